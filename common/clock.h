@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define ND_MICROSECOND UINT64_C(1000)
+#define ND_MILLISECOND UINT64_C(1000000)
+#define ND_SECOND UINT64_C(1000000000)
+#define ND_NEVER UINT64_MAX
+
+/* Monotonic nanoseconds. */
+static inline uint64_t nd_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * ND_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline struct timespec nd_timespec(uint64_t nanoseconds)
+{
+	return (struct timespec){.tv_sec = (time_t)(nanoseconds / ND_SECOND),
+				 .tv_nsec = (long)(nanoseconds % ND_SECOND)};
+}

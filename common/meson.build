@@ -1,0 +1,12 @@
+common_sources = files(
+  'cpuset.c',
+  'error.c',
+  'log.c',
+  'socket.c',
+  'units.c',
+)
+
+common = declare_dependency(
+  link_with: static_library('common', common_sources, include_directories: top),
+  include_directories: top,
+  dependencies: threads)

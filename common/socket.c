@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "common/socket.h"
+
+#include "common/cleanup.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+static int open_socket(const char *path, struct sockaddr_un *address, struct nd_error *err)
+{
+	*address = (struct sockaddr_un){.sun_family = AF_UNIX};
+	if (!memccpy(address->sun_path, path, '\0', sizeof(address->sun_path)))
+		return nd_fail(err, -ENAMETOOLONG, "socket %s", path);
+
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	return fd < 0 ? nd_fail(err, -errno, "making a socket for %s", path) : fd;
+}
+
+int nd_socket_connect(const char *path, struct nd_error *err)
+{
+	struct sockaddr_un address;
+	ND_CLEANUP(nd_closep) int fd = open_socket(path, &address, err);
+
+	if (fd < 0)
+		return fd;
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return nd_fail(err, -errno, "connecting to %s", path);
+	return nd_take_fd(&fd);
+}
+
+int nd_socket_listen(const char *path, struct nd_error *err)
+{
+	struct sockaddr_un address;
+	ND_CLEANUP(nd_closep) int fd = open_socket(path, &address, err);
+
+	if (fd < 0)
+		return fd;
+	unlink(path);
+	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
+		return nd_fail(err, -errno, "listening on %s", path);
+	return nd_take_fd(&fd);
+}
+
+int nd_socket_send(int socket, const void *data, size_t size, struct nd_error *err)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t sent = TEMP_FAILURE_RETRY(
+			send(socket, (const char *)data + done, size - done, MSG_NOSIGNAL));
+		if (sent < 0)
+			return nd_fail(err, -errno, "sending");
+		done += (size_t)sent;
+	}
+	return 0;
+}
+
+int nd_socket_receive(int socket, void *data, size_t size, struct nd_error *err)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t got = TEMP_FAILURE_RETRY(recv(socket, (char *)data + done, size - done, 0));
+
+		if (got > 0)
+			done += (size_t)got;
+		else if (got < 0 && errno != ECONNRESET)
+			return nd_fail(err, -errno, "receiving");
+		else if (done == 0)
+			return nd_reject(err, -EPIPE, "the peer closed the connection");
+		else
+			return nd_reject(err, -EBADMSG, "the message ends after %zu of %zu bytes",
+					 done, size);
+	}
+	return 0;
+}
+
+int nd_socket_receive_fd(int socket, struct nd_error *err)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(int))];
+	char byte;
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){&byte, 1},
+		.msg_iovlen = 1,
+		.msg_control = control,
+		.msg_controllen = sizeof(control),
+	};
+	int fd;
+
+	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+	if (got < 0)
+		return nd_fail(err, -errno, "receiving a descriptor");
+	if (got == 0)
+		return nd_reject(err, -EPIPE, "the peer closed the connection");
+
+	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+	if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
+		return nd_reject(err, -EBADF, "%s",
+				 message.msg_flags & MSG_CTRUNC
+					 ? "too many open files to receive a descriptor"
+					 : "the expected descriptor was not attached");
+	memcpy(&fd, CMSG_DATA(header), sizeof(fd));
+	return fd;
+}

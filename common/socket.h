@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Blocking Unix stream sockets. Every descriptor made here is close-on-exec. */
+#pragma once
+
+#include "common/error.h"
+
+/* These return a descriptor. Listening replaces whatever is at `path`. */
+int nd_socket_connect(const char *path, struct nd_error *err);
+int nd_socket_listen(const char *path, struct nd_error *err);
+
+int nd_socket_send(int socket, const void *data, size_t size, struct nd_error *err);
+
+/* Reads exactly `size` bytes. Fails with -EPIPE if the peer closed before the first of them, and
+ * with -EBADMSG if it closed part-way. */
+int nd_socket_receive(int socket, void *data, size_t size, struct nd_error *err);
+
+/* Reads one byte and returns the descriptor attached to it; -EBADF if it has none. */
+int nd_socket_receive_fd(int socket, struct nd_error *err);

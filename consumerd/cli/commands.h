@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The commands of the numadrain program. Each gets its own name as argv[0] and returns the exit
+ * status. Results go to standard output and diagnostics to standard error. */
+#pragma once
+
+enum nd_exit_status {
+	ND_EXIT_DONE = 0,
+	ND_EXIT_FAILED = 1,
+	ND_EXIT_USAGE = 2, /* wrong usage or configuration */
+};

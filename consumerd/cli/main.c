@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "common/log.h"
+#include "consumerd/cli/commands.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{0},
+};
+
+static void print_usage(FILE *out)
+{
+	fputs("Usage: numadrain COMMAND [OPTION]...\n"
+	      "       LTTNG_CONSUMERD64_BIN=/path/to/numadrain lttng-sessiond\n\n"
+	      "Drains per-CPU trace buffers with one pinned thread per NUMA node.\n\n"
+	      "Commands:\n",
+	      out);
+	for (const struct command *command = commands; command->name; command++)
+		fprintf(out, "  %-8s %s\n", command->name, command->summary);
+	fputs("\n`numadrain COMMAND --help` describes one; `numadrain --version` gives the version.\n",
+	      out);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return ND_EXIT_USAGE;
+	}
+	for (const struct command *command = commands; command->name; command++)
+		if (strcmp(argv[1], command->name) == 0)
+			return command->run(argc - 1, argv + 1);
+
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+		print_usage(stdout);
+		return ND_EXIT_DONE;
+	}
+	if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0) {
+		puts("numadrain " ND_VERSION);
+		return ND_EXIT_DONE;
+	}
+	nd_log_error("unknown command '%s'; see numadrain --help", argv[1]);
+	return ND_EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	int status = dispatch(argc, argv);
+
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		nd_log_error("writing to standard output: %m");
+		return ND_EXIT_FAILED;
+	}
+	return status;
+}

@@ -1,0 +1,5 @@
+subdir('cli')
+
+numadrain = executable('numadrain', cli_sources,
+  dependencies: [config, cli_dependencies],
+  install: true)
