@@ -2,6 +2,8 @@
 /* Sizes as people write and read them. */
 #pragma once
 
+#include "common/error.h"
+
 #include <stdint.h>
 
 #define ND_KIB UINT64_C(1024)
@@ -14,3 +16,8 @@ struct nd_size_text {
 
 /* "512 B", "1.5 MiB". Use as nd_size_format(bytes).text within one expression. */
 struct nd_size_text nd_size_format(uint64_t bytes);
+
+/* Reads "4096", "64M", "64 MiB" or "1.5G". Units are powers of 1024, in either case, and a fraction
+ * of a byte is dropped. "64MB" and "1,500K" mean different sizes to different people, and are
+ * refused. The error quotes `text`. */
+int nd_size_parse(const char *text, uint64_t *bytes, struct nd_error *err);
