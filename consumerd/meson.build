@@ -1,5 +1,6 @@
+subdir('engine')
 subdir('cli')
 
-numadrain = executable('numadrain', cli_sources,
-  dependencies: [config, cli_dependencies],
+numadrain = executable('numadrain', cli_sources, plan_sources,
+  dependencies: [config, cli_dependencies, plan_dependencies],
   install: true)

@@ -1,1 +1,2 @@
 subdir('workload')
+subdir('unit')

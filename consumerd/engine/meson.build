@@ -1,0 +1,8 @@
+plan_sources = files(
+  'plan.c',
+)
+
+plan_dependencies = [
+  config,
+  dependency('numa'),
+]
