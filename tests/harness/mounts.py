@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""File systems of our own, which may be filled and frozen."""
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator
+
+from .build import Unavailable
+from .linux import keep_mounts_private
+
+_MKFS_OPTIONS = {"ext4": ["-m0", "-b4096"], "xfs": ["-K"], "btrfs": ["-K"]}
+
+
+class Mount:
+    """An empty ext4, xfs or btrfs on a loop device, or a tmpfs. XFS needs 300 MiB."""
+
+    def __init__(self, kind: str, mebibytes: int = 320) -> None:
+        if os.geteuid() != 0:
+            raise Unavailable(f"needs root, to mount {kind}")
+        keep_mounts_private()
+        self.path = Path(tempfile.mkdtemp(prefix=f"nd-{kind}-"))
+        try:
+            if kind == "tmpfs":
+                self._mount(kind, f"size={mebibytes}m", "tmpfs")
+            else:
+                self._mount_image(kind, mebibytes)
+        except BaseException:
+            self.path.rmdir()
+            raise
+        self.path.chmod(0o755)
+
+    def __enter__(self) -> "Mount":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        subprocess.run(["umount", "--lazy", self.path], check=True)
+        self.path.rmdir()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        self._check_mounted()
+        subprocess.run(["fsfreeze", "--freeze", self.path], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run(["fsfreeze", "--unfreeze", self.path], check=True)
+
+    def fill(self) -> Path:
+        """Takes all the free space, with the file returned."""
+        self._check_mounted()
+        ballast = self.path / "ballast"
+        with open(ballast, "ab", buffering=0) as file:
+            for size in (1 << 20, 4096):
+                try:
+                    while True:
+                        file.write(bytes(size))
+                except OSError:
+                    os.fsync(file.fileno())
+        return ballast
+
+    def _check_mounted(self) -> None:
+        assert self.path.is_mount(), f"{self.path} is not our own file system"
+
+    def _mount_image(self, kind: str, mebibytes: int) -> None:
+        mkfs = shutil.which(f"mkfs.{kind}")
+        if not mkfs:
+            raise Unavailable(f"needs mkfs.{kind}")
+        # The loop device keeps the unlinked image, and goes away with the mount.
+        with tempfile.NamedTemporaryFile(prefix="nd-image-") as image:
+            image.truncate(mebibytes << 20)
+            subprocess.run([mkfs, "-q", *_MKFS_OPTIONS[kind], image.name], check=True,
+                           stdout=subprocess.DEVNULL)
+            self._mount(kind, "loop", image.name)
+
+    def _mount(self, kind: str, options: str, source: str) -> None:
+        result = subprocess.run(["mount", "-t", kind, "-o", options, source, self.path],
+                                capture_output=True, text=True)
+        if result.returncode != 0:
+            raise Unavailable(f"needs to mount {kind}: {result.stderr.strip()}")
+        self._check_mounted()
