@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reads YAML nodes into C fields, led by tables of keys. Every error made here has already been
+ * given its file, line and key. */
+#pragma once
+
+#include "config/config.h"
+
+#include <yaml.h>
+
+struct nd_value {
+	const struct nd_config *config;
+	yaml_document_t *document;
+	const yaml_node_t *node;
+	struct nd_config_origin origin;
+};
+
+typedef int nd_value_reader(const struct nd_value *value, void *field, struct nd_error *err);
+
+/* A table of these ends with a row of zeros. */
+struct nd_key {
+	const char *name;
+	nd_value_reader *read; /* NULL for a key that only a later version supports */
+	size_t offset;	       /* of the field that `read` fills */
+};
+
+int nd_value_reject(const struct nd_value *value, struct nd_error *err, const char *format, ...)
+	ND_PRINTF(3, 4);
+
+/* Nothing at all, "~" or "null". */
+bool nd_value_is_empty(const struct nd_value *value);
+
+/* NULL unless the value is a single one. */
+const char *nd_value_text(const struct nd_value *value, struct nd_error *err);
+
+/* True if `text` is all decimal digits and at most `max`. */
+bool nd_parse_number(const char *text, unsigned max, unsigned *number);
+
+/* Returns the index of the value in `names`. */
+int nd_value_choice(const struct nd_value *value, const char *const *names, size_t count,
+		    struct nd_error *err);
+
+/* Calls `visit` for each entry of a mapping. The entry's origin is the line of its key. */
+int nd_value_each_entry(const struct nd_value *value,
+			int (*visit)(const char *key, const struct nd_value *entry, void *context,
+				     struct nd_error *err),
+			void *context, struct nd_error *err);
+
+/* Fills `object` from a mapping. A key with an empty value leaves its field alone. */
+int nd_value_read_keys(const struct nd_value *value, const struct nd_key *keys, void *object,
+		       struct nd_error *err);
+
+/* These take a list or a single value. */
+nd_value_reader nd_value_read_paths; /* into struct nd_config_paths */
+nd_value_reader nd_value_read_cpus;  /* into struct nd_config_cpus */
