@@ -1,5 +1,6 @@
 cli_sources = files(
   'main.c',
+  'plan_print.c',
 )
 
 cli_dependencies = [

@@ -5,6 +5,9 @@
 
 #include "common/cpuset.h"
 #include "common/error.h"
+#include "config/config.h"
+#include "consumerd/engine/storage.h"
+#include "consumerd/engine/topology.h"
 
 #include <sys/types.h>
 
@@ -13,8 +16,16 @@ enum {
 };
 
 struct nd_plan_disk {
-	char *path; /* absolute */
+	char *path; /* absolute, without symbolic links */
 	dev_t device;
+	struct nd_storage storage;
+	uint64_t free_bytes; /* when the plan was made */
+};
+
+/* Indexes into nd_plan.disks. */
+struct nd_plan_disk_list {
+	size_t *items;
+	size_t count;
 };
 
 /* One drain thread. */
@@ -23,21 +34,50 @@ struct nd_plan_drain {
 	struct nd_cpuset runs_on; /* never empty */
 };
 
+/* A node that has CPUs, and what becomes of their streams. */
+struct nd_plan_node {
+	int id;
+	struct nd_cpuset cpus;	       /* online when the plan was made */
+	struct nd_cpuset offline_cpus; /* with its share of those whose node is unknown */
+	size_t drain;		       /* another node's, if no thread can run on this one */
+	int memory_node;
+	uint64_t memory_bytes; /* of memory_node */
+	struct nd_plan_disk_list disks;
+};
+
+struct nd_plan_route;
+
 struct nd_plan {
 	struct nd_plan_drain *drains; /* at least one */
 	size_t drain_count;
-	enum nd_io_mode {
-		ND_IO_AUTO,
-		ND_IO_URING,
-		ND_IO_SYNC
-	} io;
+	enum nd_io_mode io;
 	int fifo_priority; /* 0 for the normal scheduler */
+
+	char *config_path;	    /* absolute; NULL for the built-in defaults */
+	struct nd_plan_node *nodes; /* at least one, by rising id */
+	size_t node_count;
+	struct nd_plan_disk *disks; /* every folder in the configuration, once */
+	size_t disk_count;
+	char *notes; /* lines that tell people why the plan is not the obvious one; may be "" */
+
+	struct nd_plan_route *routes; /* by CPU; private */
+	size_t route_count;
 };
 
 /* The plan for this machine and process, from the configuration file at `config_path`, or from the
  * usual places if that is NULL. Any failure is a fault in the configuration. */
 int nd_plan_load(struct nd_plan **plan, const char *config_path, struct nd_error *err);
+
+/* The plan for any machine. It keeps no pointer into `config` or `topology`. */
+int nd_plan_build(struct nd_plan **plan, const struct nd_config *config,
+		  const struct nd_topology *topology, struct nd_error *err);
 void nd_plan_free(struct nd_plan *plan);
+
+/* For ND_CLEANUP. */
+static inline void nd_plan_freep(struct nd_plan **plan)
+{
+	nd_plan_free(*plan);
+}
 
 /* These answer for any CPU number, be it offline, absent or outside the cpuset. */
 

@@ -2,7 +2,10 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 
 # Each row builds test_NAME.c with the sources it lists.
 unit_tests = {
+  'config': ['scratch.c'],
   'cpuset': [],
+  'plan': ['scratch.c', plan_sources, '../../consumerd/cli/plan_print.c'],
+  'storage': ['scratch.c', plan_sources],
   'units': [],
 }
 
@@ -13,6 +16,7 @@ unit_dependencies = [
 
 foreach name, sources : unit_tests
   test(name, executable('test_' + name, 'test_' + name + '.c', sources,
+                        c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
                         dependencies: unit_dependencies),
     suite: 'unit')
 endforeach

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/cli/plan_print.h"
+
+#include "common/units.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+enum column {
+	NODE,
+	CPUS,
+	THREAD,
+	MEMORY,
+	COLUMNS, /* the disks come after them, and need no padding */
+};
+
+struct row {
+	char cells[COLUMNS][2 * sizeof(struct nd_cpuset_text) + 32];
+};
+
+#define SET_CELL(row, column, ...) snprintf((row).cells[column], sizeof(*(row).cells), __VA_ARGS__)
+
+static const struct row heading = {{"NODE", "CPUS", "THREAD RUNS ON", "RING MEMORY"}};
+
+static struct row describe_node(const struct nd_plan *plan, const struct nd_plan_node *node)
+{
+	const struct nd_plan_drain *drain = &plan->drains[node->drain];
+	struct row row;
+
+	SET_CELL(row, NODE, "%d", node->id);
+	if (nd_cpuset_is_empty(&node->offline_cpus))
+		SET_CELL(row, CPUS, "%s", nd_cpuset_format(&node->cpus).text);
+	else
+		SET_CELL(row, CPUS, "%s (offline: %s)", nd_cpuset_format(&node->cpus).text,
+			 nd_cpuset_format(&node->offline_cpus).text);
+
+	if (drain->node == node->id)
+		SET_CELL(row, THREAD, "%s", nd_cpuset_format(&drain->runs_on).text);
+	else
+		SET_CELL(row, THREAD, "(node %d's thread)", drain->node);
+
+	if (node->memory_node == ND_NO_NODE)
+		SET_CELL(row, MEMORY, "any (no NUMA)");
+	else
+		SET_CELL(row, MEMORY, "node %d (%s)", node->memory_node,
+			 nd_size_format(node->memory_bytes).text);
+	return row;
+}
+
+static void widen(int widths[COLUMNS], struct row row)
+{
+	for (int column = 0; column < COLUMNS; column++)
+		widths[column] = MAX(widths[column], (int)strlen(row.cells[column]));
+}
+
+static void print_cells(const int widths[COLUMNS], struct row row, FILE *out)
+{
+	for (int column = 0; column < COLUMNS; column++)
+		fprintf(out, "%-*s  ", widths[column], row.cells[column]);
+}
+
+static void print_disk(const struct nd_plan *plan, const struct nd_plan_disk *disk, FILE *out)
+{
+	unsigned nodes = nd_cpuset_count(&disk->storage.nodes);
+
+	fprintf(out, "%s (%s", disk->path,
+		*disk->storage.device ? disk->storage.device : "no block device");
+	if (nodes > 0)
+		fprintf(out, " on node%s %s", nodes > 1 ? "s" : "",
+			nd_cpuset_format(&disk->storage.nodes).text);
+	else if (plan->node_count > 1)
+		fputs(", node unknown", out);
+	fprintf(out, ", %s free)\n", nd_size_format(disk->free_bytes).text);
+}
+
+static void print_table(const struct nd_plan *plan, FILE *out)
+{
+	int widths[COLUMNS] = {0};
+
+	widen(widths, heading);
+	for (size_t i = 0; i < plan->node_count; i++)
+		widen(widths, describe_node(plan, &plan->nodes[i]));
+
+	print_cells(widths, heading, out);
+	fputs("DISKS\n", out);
+	for (size_t i = 0; i < plan->node_count; i++) {
+		const struct nd_plan_node *node = &plan->nodes[i];
+
+		print_cells(widths, describe_node(plan, node), out);
+		if (node->disks.count == 0)
+			fputs("the trace's own folder\n", out);
+		for (size_t turn = 0; turn < node->disks.count; turn++) {
+			if (turn > 0)
+				print_cells(widths, (struct row){0}, out);
+			print_disk(plan, &plan->disks[node->disks.items[turn]], out);
+		}
+	}
+}
+
+void nd_plan_print(const struct nd_plan *plan, FILE *out)
+{
+	fprintf(out, "Plan from %s (io: %s, priority: %s)\n",
+		plan->config_path ? plan->config_path : "the built-in defaults",
+		nd_io_mode_name(plan->io), nd_priority_format(plan->fifo_priority).text);
+	print_table(plan, out);
+	if (*plan->notes)
+		fprintf(out, "\n%s", plan->notes);
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/engine/sysfs.h"
+
+#include "common/cleanup.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define FORMAT_PATH(path, format)                            \
+	do {                                                 \
+		va_list args;                                \
+		va_start(args, format);                      \
+		vsnprintf(path, sizeof(path), format, args); \
+		va_end(args);                                \
+	} while (0)
+
+static char *read_text(const char *path)
+{
+	ND_CLEANUP(nd_freep) char *text = NULL;
+	FILE *file = fopen(path, "re");
+	size_t capacity = 0;
+
+	if (!file)
+		return NULL;
+	ssize_t length = getdelim(&text, &capacity, '\0', file);
+	fclose(file);
+	if (length <= 0)
+		return NULL;
+	if (text[length - 1] == '\n')
+		text[length - 1] = '\0';
+	return ND_TAKE(text);
+}
+
+char *nd_sysfs_read(const char *format, ...)
+{
+	char path[PATH_MAX];
+
+	FORMAT_PATH(path, format);
+	return read_text(path);
+}
+
+struct nd_cpuset nd_sysfs_read_set(const char *format, ...)
+{
+	struct nd_cpuset set;
+	struct nd_error ignored;
+	char path[PATH_MAX];
+
+	FORMAT_PATH(path, format);
+	ND_CLEANUP(nd_freep) char *text = read_text(path);
+	/* Some kernels print an unset nohz_full as "(null)". */
+	return text && nd_cpuset_parse(text, &set, &ignored) == 0 ? set : (struct nd_cpuset){0};
+}
+
+glob_t nd_sysfs_find(const char *format, ...)
+{
+	char pattern[PATH_MAX];
+	glob_t found = {0};
+
+	FORMAT_PATH(pattern, format);
+	glob(pattern, GLOB_NOSORT, NULL, &found);
+	return found;
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reading the kernel's small text files. Which of them exist depends on the kernel's version and
+ * build and on the container, so a missing one is an answer, not an error. */
+#pragma once
+
+#include "common/cpuset.h"
+
+#include <glob.h>
+
+/* The text of the file at the formatted path, without its last newline, to be freed; or NULL. */
+char *nd_sysfs_read(const char *format, ...) ND_PRINTF(1, 2);
+
+/* A list such as "0-3,8"; empty if the file is missing or holds something else. */
+struct nd_cpuset nd_sysfs_read_set(const char *format, ...) ND_PRINTF(1, 2);
+
+/* The paths that match the formatted pattern, for globfree. */
+glob_t nd_sysfs_find(const char *format, ...) ND_PRINTF(1, 2);

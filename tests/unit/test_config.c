@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "common/cleanup.h"
+#include "config/config.h"
+#include "config/locate.h"
+#include "tests/unit/scratch.h"
+
+#include <sys/stat.h>
+
+#define CONFIG ND_CLEANUP(nd_config_deinit) struct nd_config
+
+static struct nd_config load(const char *text)
+{
+	struct nd_config config;
+	struct nd_error err;
+
+	scratch_write("etc/c.yaml", text);
+	if (nd_config_load(&config, "etc/c.yaml", &err) < 0)
+		fail_msg("%s", err.text);
+	return config;
+}
+
+static void assert_path_refused(const char *path, const char *message)
+{
+	CONFIG config;
+	struct nd_error err;
+
+	assert_true(nd_config_load(&config, path, &err) < 0);
+	assert_contains(err.text, message);
+}
+
+static void assert_refused(const char *text, const char *message)
+{
+	scratch_write("c.yaml", text);
+	assert_path_refused("c.yaml", scratch_format("%s/c.yaml%s", scratch_root(), message));
+}
+
+static const char *repeat(const char *text, size_t times)
+{
+	char *result = scratch_format("%*s", (int)(times * strlen(text)), "");
+
+	for (size_t i = 0; i < times; i++)
+		memcpy(result + i * strlen(text), text, strlen(text));
+	return result;
+}
+
+static void every_spelling_gives_the_same_settings(void **state)
+{
+	static const char *const texts[] = {
+		"version: 1\ndisks:\n  - /a\nio: sync\npriority: fifo:10\n"
+		"nodes:\n  1:\n    cpus: 2-3,8\n    disks: [/a]\n",
+
+		"\xef\xbb\xbf# Notepad\r\ndisks: /a\r\nio: sync\r\npriority: fifo:10\r\n"
+		"nodes:\r\n  1:\r\n    cpus: 2, 3, 8\r\n    disks: /a",
+
+		"{disks: [/a,], io: sync, priority: fifo:10, nodes: {1: {cpus: [2-3, 8], disks: /a}}}",
+
+		"{\"version\": 1.0, \"disks\": [\"/a\"], \"io\": \"sync\", \"priority\": \"fifo:10\",\n"
+		"\t\"nodes\": {\"1\": {\"cpus\": [2, 3, 8], \"disks\": [\"/a\"]}}}",
+
+		"---\ndisks: &fast [/a]\nio:\tSYNC # why\npriority: !!str 'FIFO:10'\n"
+		"nodes: {1: {cpus: '2-3,8', disks: *fast}}\n---\n",
+	};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(texts); i++) {
+		CONFIG config = load(texts[i]);
+		const struct nd_config_node *node = nd_config_node(&config, 1);
+
+		assert_int_equal(config.io, ND_IO_SYNC);
+		assert_int_equal(config.fifo_priority, 10);
+		assert_int_equal(config.disks.count, 1);
+		assert_string_equal(config.disks.items[0].path, "/a");
+		assert_string_equal(nd_cpuset_format(&node->cpus.set).text, "2-3,8");
+		assert_int_equal(node->disks.count, 1);
+		assert_string_equal(node->disks.items[0].path, "/a");
+	}
+}
+
+static void assert_defaults(const struct nd_config *config)
+{
+	assert_false(config->disks.given);
+	assert_int_equal(config->io, ND_IO_AUTO);
+	assert_int_equal(config->fifo_priority, 0);
+	assert_int_equal(config->nodes.count, 0);
+}
+
+static void empty_files_and_sections_give_the_defaults(void **state)
+{
+	static const char *const texts[] = {
+		"",
+		"# nothing\n",
+		"---\n",
+		"{}",
+		"version:\ndisks: ~\nio: null\npriority:\nnodes:\n",
+	};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(texts); i++) {
+		CONFIG config = load(texts[i]);
+
+		assert_defaults(&config);
+	}
+}
+
+static void the_example_gives_the_defaults(void **state)
+{
+	CONFIG config;
+	struct nd_error err;
+
+	assert_int_equal(nd_config_load(&config, SOURCE_ROOT "/config/example.yaml", &err), 0);
+	assert_defaults(&config);
+}
+
+static void paths_become_absolute(void **state)
+{
+	setenv("HOME", "/home/ada", 1);
+	CONFIG config = load("disks: [traces, ~/traces, '/with space']");
+
+	assert_string_equal(config.disks.items[0].path,
+			    scratch_format("%s/etc/traces", scratch_root()));
+	assert_string_equal(config.disks.items[1].path, "/home/ada/traces");
+	assert_string_equal(config.disks.items[2].path, "/with space");
+	unsetenv("HOME");
+	assert_refused("disks: ~/x", ":1: disks: '~/x': HOME is not");
+}
+
+static void faults_name_file_line_key_and_cause(void **state)
+{
+	static const char *const cases[][2] = {
+		{"\ndisk: /a", ":2: disk: unknown key; did you mean 'disks'?"},
+		{"IO: sync", ":1: IO: unknown key; did you mean 'io'?"},
+		{"oi: sync", ":1: oi: unknown key; did you mean 'io'?"},
+		{"colour:",
+		 ":1: colour: unknown key; the keys here are version, disks, io, priority, nodes"},
+		{"nodes:\n 0:\n  cpu: 1", ":3: nodes.0.cpu: unknown key; did you mean 'cpus'?"},
+		{"nodes: {0: {cpus: 0,2}}", ":1: nodes.0.2: unknown key; inside { }, a list"},
+		{"nodes: {0: {cpus:0}}", ":1: nodes.0.cpus:0: unknown key; put a space"},
+		{"nodes: {0: &a {}, 1: {<<: *a}}", ":1: nodes.1.<<: YAML merge keys"},
+		{"reserve: 64M", ":1: reserve: not supported by numadrain"},
+		{"nodes: {0: {interfaces: eth0}}", ":1: nodes.0.interfaces: not supported"},
+		{"io:\n\nio: sync", ":3: io: duplicate key, first given on line 1"},
+		{"nodes:\n 1:\n 01:", ":3: nodes.01: duplicate key, first given on line 2"},
+		{"version: 2", ":1: version: numadrain " ND_VERSION " reads version 1, not '2'"},
+		{"io: io-uring",
+		 ":1: io: 'io-uring' is not one of auto, io_uring, sync; did you mean 'io_uring'?"},
+		{"io: [sync]", ":1: io: expected a single value, found a list"},
+		{"io:sync", ":1: expected 'key: value' pairs, found 'io:sync'; put a space"},
+		{"- io: sync", ":1: expected 'key: value' pairs, found a list"},
+		{"[a]: b", ":1: expected a key, found a list"},
+		{"priority: fifo:0", ":1: priority: 'fifo:0' is neither"},
+		{"priority: fifo:100", ":1: priority: 'fifo:100' is neither"},
+		{"priority: fifo:4294967297", ":1: priority: 'fifo:4294967297' is neither"},
+		{"priority: fifo", ":1: priority: 'fifo' is neither"},
+		{"priority: fifo: 10", ":1: 'priority: fifo: 10': invalid YAML at column 15"},
+		{"nodes: {-1: }", ":1: nodes.-1: expected a node number"},
+		{"nodes: [0]", ":1: nodes: expected 'key: value' pairs"},
+		{"nodes: {0: {cpus: 3-1}}", ":1: nodes.0.cpus: '3-1' is not a CPU list"},
+		{"nodes: {0: {cpus: []}}", ":1: nodes.0.cpus: names no CPU"},
+		{"disks:\n - /a\n -\n", ":3: disks: the list has an empty item"},
+		{"disks: ''", ":1: disks: the path is empty"},
+		{"disks: |\n /a\n /b", ":1: disks: the path holds a control character"},
+		{"disks: \"/a\\0b\"", ":1: the text holds a NUL"},
+		{"disks: $HOME/x", ":1: disks: '$HOME/x': variables are not expanded"},
+		{"disks: ~ada/x", ":1: disks: '~ada/x': only '~/' is expanded"},
+		{"disks: !include x", ":1: the YAML tag '!include'"},
+		{"disks: &a [*a]", ":1: disks: expected a single value"},
+		{"disks: *a", ":1: 'disks: *a': invalid YAML at column 8: found undefined alias"},
+		{"disks: [/a\nio: sync",
+		 ":2: 'io: sync': invalid YAML: did not find expected ',' or ']', while parsing a flow sequence from line 1"},
+		{"nodes:\n\t0:", ":2: '0:': YAML is indented with spaces"},
+		{"io: sync\n---\nio: auto", ":3: a second YAML document"},
+		{"io: sync\n# caf\xe9 au lait\n", ":2: not UTF-8 text"},
+	};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(cases); i++)
+		assert_refused(cases[i][0], cases[i][1]);
+}
+
+static void size_depth_and_aliases_are_limited(void **state)
+{
+	CONFIG largest = load(repeat("#", 65536));
+
+	assert_defaults(&largest);
+	assert_refused(repeat("#", 65537), ": a configuration may not be larger than 64 KiB");
+	assert_refused(repeat("[", 60000), ":1: nested more than 16 levels");
+	assert_refused(scratch_format("disks: [&a /a%s]", repeat(", *a", 257)),
+		       ":1: more than 256 aliases");
+	assert_refused(scratch_format("disks: [%s]", repeat("/a, ", 257)),
+		       ":1: disks: more than 256 paths");
+}
+
+static void only_regular_files_are_read(void **state)
+{
+	CONFIG config;
+	struct nd_error err;
+
+	assert_int_equal(mkfifo("fifo", 0600), 0);
+	assert_path_refused("fifo", "fifo: is a pipe");
+	assert_path_refused(".", "is a directory");
+	assert_path_refused("/dev/zero", "is a device");
+	assert_path_refused("absent", "absent: No such file");
+	assert_path_refused("", "name is empty");
+	assert_int_equal(nd_config_load(&config, "/dev/null", &err), 0);
+	assert_defaults(&config);
+}
+
+static void assert_located(const char *given, const char *expected)
+{
+	char path[PATH_MAX];
+	struct nd_error err;
+
+	scratch_write(expected, "");
+	assert_int_equal(nd_config_locate(given, 1000, path, &err), 1);
+	assert_string_equal(path, scratch_format("%s/%s", scratch_root(), expected));
+}
+
+static void each_place_overrides_the_one_before(void **state)
+{
+	char path[PATH_MAX] = "";
+	struct nd_error err;
+
+	setenv("NUMADRAIN_CONFIG", "", 1);
+	setenv("XDG_CONFIG_HOME", "relative", 1);
+	setenv("HOME", scratch_root(), 1);
+	assert_int_equal(nd_config_locate(NULL, 1000, path, &err), 0);
+	assert_located(NULL, ".config/numadrain/config.yaml");
+	setenv("XDG_CONFIG_HOME", scratch_format("%s/xdg", scratch_root()), 1);
+	assert_located(NULL, "xdg/numadrain/config.yaml");
+
+	nd_config_locate(NULL, 0, path, &err);
+	assert_null(strstr(path, scratch_root())); /* root looks in /etc alone */
+
+	setenv("NUMADRAIN_CONFIG", "named.yaml", 1);
+	assert_true(nd_config_locate(NULL, 1000, path, &err) < 0);
+	assert_contains(err.text, "NUMADRAIN_CONFIG: named.yaml: No such file");
+	assert_located(NULL, "named.yaml");
+	assert_located("given.yaml", "given.yaml");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		scratch_test(every_spelling_gives_the_same_settings),
+		scratch_test(empty_files_and_sections_give_the_defaults),
+		scratch_test(the_example_gives_the_defaults),
+		scratch_test(paths_become_absolute),
+		scratch_test(faults_name_file_line_key_and_cause),
+		scratch_test(size_depth_and_aliases_are_limited),
+		scratch_test(only_regular_files_are_read),
+		scratch_test(each_place_overrides_the_one_before),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
