@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Runs the measures that were asked for, and reports."""
+import signal
+import sys
+from pathlib import Path
+
+from tests.harness import Unavailable
+
+from . import Failure, fio, machine, options, plot, report, two_disks
+from .figures import DISK, Figure, Results
+from .measures import MEASURES, Measure, turns
+from .options import FIO, Options
+from .progress import Progress
+from .rig import space_for, start_rig
+from .scratch import scratch_folders
+from .trials import STORED_RATE
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Run:
+    def __init__(self, chosen: Options, results: Results, progress: Progress) -> None:
+        self._options = chosen
+        self._results = results
+        self._progress = progress
+
+    def measure_all(self) -> None:
+        with scratch_folders(self._options.disks, space_for(self._options.seconds)) as folders:
+            self._measure_disks(folders)
+            for measure in MEASURES:
+                self._compare(measure, folders)
+        self._compare_in_guest()
+
+    def _measure_disks(self, folders: list[Path]) -> None:
+        seconds = self._options.seconds
+        for _ in range(self._options.rounds[FIO]):
+            self._progress.begin(FIO)
+            try:
+                rate = fio.write_rate(folders, seconds, space_for(seconds))
+            except Failure as failure:  # as without O_DIRECT, where the consumers still work
+                self._results.note(str(failure))
+            else:
+                self._results.add(FIO, "The disks' limit", DISK, {Figure("Written", "MiB/s"): rate})
+
+    def _compare(self, measure: Measure, folders: list[Path]) -> None:
+        for who in turns(self._options.rounds[measure.name]):
+            self._progress.begin(f"{measure.name}: {who}")
+            with start_rig(self._options.consumers[who], folders, self._options.seconds) as rig:
+                try:
+                    self._results.add(measure.name, measure.title, who, measure.trial(rig))
+                except AssertionError as error:
+                    raise Failure(f"{measure.name}, under {who}: {error}\n{rig.daemon.log}")
+                for message in rig.daemon.messages():
+                    self._results.note(f"numadrain said: {message}")
+
+    def _compare_in_guest(self) -> None:
+        rounds = self._options.rounds[two_disks.NAME]
+        if rounds:
+            self._progress.begin(f"{two_disks.NAME}: a minute or two, in an emulated machine")
+            for who, rate in two_disks.samples(self._options.consumers, rounds):
+                self._results.add(two_disks.NAME, two_disks.TITLE, who, {STORED_RATE: rate})
+
+
+def _count_steps(rounds: dict[str, int]) -> int:
+    return (rounds[FIO] + sum(len(turns(rounds[measure.name])) for measure in MEASURES)
+            + bool(rounds[two_disks.NAME]))
+
+
+def _publish(results: Results, description: dict[str, str], folder: Path) -> None:
+    text = report.markdown(results, description)
+    print(text, end="", flush=True)
+    (folder / "bench.md").write_text(text)
+    (folder / "bench.json").write_text(report.as_json(results, description))
+    plot.draw(results.rows, folder / "bench.png")
+    print(f"Wrote bench.md, bench.json and bench.png in {folder}", file=sys.stderr)
+
+
+def _interrupt(*_: object) -> None:
+    """Only once: a second Ctrl-C must not cut the cleaning short."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def main() -> int:
+    chosen, results = options.parse(), Results()
+    description = machine.describe(chosen.disks)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt)
+    problem = ""
+    try:
+        chosen.output.mkdir(parents=True, exist_ok=True)
+        with Progress(_count_steps(chosen.rounds)) as progress:
+            Run(chosen, results, progress).measure_all()
+    except KeyboardInterrupt:
+        problem = "interrupted"
+    except (Failure, Unavailable, AssertionError, OSError) as error:
+        problem = str(error)
+    if problem:
+        results.note(f"The run is incomplete: {problem.splitlines()[0]}")
+    if results.rows:
+        _publish(results, description, chosen.output)
+    if problem:
+        print(f"scripts/bench: {problem}", file=sys.stderr)
+    return 1 if problem else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The disks' own limit."""
+import json
+import subprocess
+from pathlib import Path
+
+from . import MIB, Failure, scratch
+
+
+def write_rate(folders: list[Path], seconds: float, most_bytes: int) -> float:
+    """MiB/s of direct, sequential writes to a new file in each folder at once."""
+    jobs = []
+    for number, folder in enumerate(folders):
+        jobs += [f"--name=disk{number}", "--directory=" + str(folder).replace(":", r"\:")]
+    fio = subprocess.run(
+        ["fio", "--output-format=json", "--ioengine=libaio", "--direct=1", "--rw=write", "--bs=1M",
+         "--iodepth=8", f"--size={most_bytes}", f"--runtime={int(seconds * 1000)}ms", *jobs],
+        capture_output=True, text=True)
+    scratch.empty(folders)
+    if fio.returncode != 0:
+        raise Failure(f"fio failed: {' '.join(fio.stderr.split())}")
+    report = json.loads(fio.stdout[fio.stdout.index("{"):])
+    return float(sum(job["write"]["bw_bytes"] for job in report["jobs"])) / MIB

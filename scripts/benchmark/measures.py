@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The list of measures, and the order in which the consumers take turns."""
+from dataclasses import dataclass
+from functools import partial
+from typing import Callable
+
+from . import trials
+from .figures import OURS, STOCK, Readings
+from .rig import ALL_CPUS, Load, Rig
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    title: str
+    trial: Callable[[Rig], Readings]
+    rounds: int
+    quick_rounds: int
+
+
+MEASURES = [
+    Measure("cpu", "1,000-byte events at 600 MiB/s",
+            partial(trials.cost_and_footprint, Load()), 5, 2),
+    Measure("rotation", "600 MiB/s, rotating every second",
+            partial(trials.cost_and_footprint, Load(rotate_every="1s")), 3, 1),
+    Measure("default-rings", "600 MiB/s, in LTTng's default rings",
+            partial(trials.cost, Load(rings=())), 3, 1),
+    Measure("small-events", "32-byte events at 100 MiB/s",
+            partial(trials.cost, Load(size=32, rate=100)), 3, 1),
+    Measure("rate-one", "One core producing", partial(trials.loss_free_rate, 1), 3, 1),
+    Measure("rate-all", f"All {ALL_CPUS} cores producing",
+            partial(trials.loss_free_rate, ALL_CPUS), 3, 1),
+    Measure("slowdown", "A program that only emits 32-byte events", trials.slowdown, 4, 1),
+    Measure("idle", "An idle session", trials.idle, 2, 1),
+    Measure("latency", "Commands", trials.latency, 5, 1),
+]
+
+
+def turns(rounds: int) -> list[str]:
+    """Each consumer goes first in every other round."""
+    return [who for number in range(rounds)
+            for who in ((OURS, STOCK) if number % 2 else (STOCK, OURS))]

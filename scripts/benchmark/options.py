@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The command line."""
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.harness import BUILD, NUMADRAIN, STOCK
+
+from . import figures, two_disks
+from .measures import MEASURES
+
+FIO = "fio"
+
+_ROUNDS = {FIO: (3, 1), **{each.name: (each.rounds, each.quick_rounds) for each in MEASURES},
+           two_disks.NAME: (two_disks.ROUNDS, 0)}
+_TITLES = {FIO: "The disks' limit", **{each.name: each.title for each in MEASURES},
+           two_disks.NAME: two_disks.TITLE}
+
+
+@dataclass(frozen=True)
+class Options:
+    rounds: dict[str, int]  # by measure; 0 leaves it out
+    seconds: float
+    disks: list[Path]
+    consumers: dict[str, Path]
+    output: Path
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench", formatter_class=argparse.RawDescriptionHelpFormatter,
+        description="Compares numadrain with stock lttng-consumerd, in about ten minutes.",
+        epilog="measures:\n" + "\n".join(f"  {name:15}{title}" for name, title in _TITLES.items()))
+    add = parser.add_argument
+    add("--quick", action="store_true",
+        help="about a minute: shorter loads, fewer rounds, no emulated machine")
+    add("--only", action="append", choices=_TITLES, metavar="MEASURE",
+        help="a few short rounds of this measure alone; may be repeated")
+    add("--disk", action="append", type=Path, metavar="DIR",
+        help="write in a new folder under DIR (default /var/tmp); given several, stock writes to "
+             "the first and numadrain routes to all")
+    add("--rounds", type=int, metavar="N", help="rounds of every measure")
+    add("--seconds", type=float, metavar="S", help="length of a load (default 3, or 1 if short)")
+    add("--output", type=Path, default=BUILD / "results", metavar="DIR",
+        help="where bench.md, bench.json and bench.png go (default %(default)s)")
+    add("--numadrain", type=Path, default=NUMADRAIN, metavar="PROGRAM",
+        help="another build; name the stock consumer to see the machine's noise")
+    add("--stock", type=Path, default=STOCK, metavar="PROGRAM", help="default %(default)s")
+    return parser
+
+
+def _rounds(name: str, given: argparse.Namespace) -> int:
+    full, quick = _ROUNDS[name]
+    if given.only:
+        return (given.rounds or quick + 1) if name in given.only else 0
+    usual = quick if given.quick else full
+    return usual and (given.rounds or usual)
+
+
+def parse() -> Options:
+    parser = _parser()
+    given = parser.parse_args()
+    if given.rounds is not None and given.rounds < 1:
+        parser.error("--rounds goes from 1")
+    if given.seconds is not None and not 0.1 <= given.seconds <= 50:
+        parser.error("--seconds goes from 0.1 to 50")
+    consumers = {figures.STOCK: given.stock.resolve(), figures.OURS: given.numadrain.resolve()}
+    for program in consumers.values():
+        if not program.is_file():
+            parser.error(f"there is no program {program}")
+    return Options({name: _rounds(name, given) for name in _ROUNDS},
+                   given.seconds or (1 if given.quick or given.only else 3),
+                   given.disk or [Path("/var/tmp")], consumers, given.output)

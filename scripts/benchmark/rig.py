@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One consumer under a session daemon of its own, and the loads that are run through it."""
+import io
+import json
+import os
+import time
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Iterator, Optional
+
+from tests.harness import DEADLINE, Emitted, Emitter, Sandbox, Session, Sessiond, stream_files
+
+from . import GIB, MIB, counters, scratch
+from .verify import check_trace
+
+RING_BYTES = 8 * MIB
+RINGS = ("--subbuf-size=1M", "--num-subbuf=8")
+ALL_CPUS = min(len(os.sched_getaffinity(0)), 256)  # emit's limit
+
+
+@dataclass(frozen=True)
+class Load:
+    rate: float = 600  # MiB/s; 0 for as fast as the program can
+    size: int = 1000
+    threads: int = ALL_CPUS
+    rings: tuple[str, ...] = RINGS
+    rotate_every: str = ""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A load whose trace has been checked."""
+
+    emitted: Emitted
+    lost: int
+    stored_bytes: int
+    seconds: float  # until the trace was on the disk
+    consumer_cpu: float
+    kernel_cpu: Optional[float]  # of all kernel threads, if they can be seen
+    cached_share: float
+    memory: int
+
+
+def space_for(seconds: float) -> int:
+    """The most that a trial writes. A faster load ends early."""
+    return int(max(seconds, 1) * 1.5 * GIB)
+
+
+@dataclass(frozen=True)
+class Rig:
+    daemon: Sessiond
+    folders: list[Path]
+    seconds: float  # of a load
+
+    @contextmanager
+    def session(self, *channel_options: str, create: tuple[str, ...] = ()) -> Iterator[Session]:
+        """A started session. Its files are deleted afterwards."""
+        session = self.daemon.trace(*channel_options, create=create,
+                                    output=self.folders[0] / "trace")
+        yield session
+        self.daemon.lttng("destroy", "--all")
+        scratch.empty(self.folders)
+
+    def emitter(self, load: Load, seconds: float) -> Emitter:
+        """A program that has its rings, and waits for go()."""
+        most_events = space_for(self.seconds) // load.size // load.threads
+        return self.daemon.sandbox.emitter(threads=load.threads, pin=True, size=load.size,
+                                           rate=load.rate, seconds=seconds,
+                                           events=most_events).ready()
+
+    def record(self, load: Load, seconds: float) -> Recording:
+        with self.session(*load.rings) as session:
+            return self._record(session, load, seconds)
+
+    def _record(self, session: Session, load: Load, seconds: float) -> Recording:
+        emitter, consumer = self.emitter(load, seconds), self.daemon.consumer
+        if load.rotate_every:
+            session.lttng("enable-rotation", f"--timer={load.rotate_every}")
+
+        consumer_cpu = -counters.family_cpu_seconds(consumer)
+        kernel_clocks = counters.kernel_thread_cpu_seconds()
+        start = time.monotonic()
+        emitted = emitter.finish(seconds + DEADLINE)
+        memory = counters.memory_beyond_rings(consumer)
+        if load.rotate_every:
+            session.lttng("disable-rotation", "--timer")
+        session.stop()
+        scratch.flush(self.folders)
+        elapsed = time.monotonic() - start
+        consumer_cpu += counters.family_cpu_seconds(consumer)
+        kernel_cpu = counters.growth(kernel_clocks, counters.kernel_thread_cpu_seconds())
+
+        lost = count_losses(session)
+        session.destroy()
+        files = stream_files(session.output)
+        cached_share = counters.cached_bytes(files) / sum(file.stat().st_size for file in files)
+        return Recording(emitted, lost, check_trace(session.output, emitted, lost), elapsed,
+                         consumer_cpu, kernel_cpu if kernel_clocks else None, cached_share, memory)
+
+
+def count_losses(session: Session) -> int:
+    """Of a stopped session. Only a packet can report a loss, and a full ring has no room for
+    one, so a second stop adds an empty packet to the drained rings."""
+    session.start()
+    session.stop()
+    return session.discarded_events()
+
+
+@contextmanager
+def start_rig(consumer: Path, folders: list[Path], seconds: float) -> Iterator[Rig]:
+    """Traces go to the first folder. Given several, numadrain routes to all of them."""
+    config = json.dumps({"disks": list(map(str, folders))}) if len(folders) > 1 else ""
+    with Sandbox() as sandbox:
+        daemon = Sessiond(sandbox, consumer, config)
+        try:
+            yield Rig(daemon, folders, seconds)
+        finally:
+            with redirect_stderr(io.StringIO()):  # where the harness copies the daemon's log
+                daemon.close()

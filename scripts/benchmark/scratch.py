@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The folders that the benchmark makes on the disks under test. It writes nowhere else there."""
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Iterator
+
+from . import GIB, Failure
+
+
+@contextmanager
+def scratch_folders(disks: list[Path], space: int) -> Iterator[list[Path]]:
+    """A new folder in each of `disks`, which must have `space` bytes free."""
+    with ExitStack() as stack:
+        yield [Path(stack.enter_context(_make_folder(disk, space))) for disk in disks]
+
+
+def _make_folder(disk: Path, space: int) -> "tempfile.TemporaryDirectory[str]":
+    try:
+        free = shutil.disk_usage(disk).free
+        if free < space:
+            raise Failure(f"{disk} has {free / GIB:.1f} GiB free, and this run needs "
+                          f"{space / GIB:.1f}; choose another --disk, or fewer --seconds")
+        return tempfile.TemporaryDirectory(prefix="numadrain-bench-", dir=disk.resolve())
+    except OSError as error:
+        raise Failure(f"cannot make a folder in {disk}: {error.strerror}") from None
+
+
+def flush(folders: list[Path]) -> None:
+    subprocess.run(["sync", "--file-system", *folders], check=True)
+
+
+def empty(folders: list[Path]) -> None:
+    """Also waits for the file systems, so that the next trial does not pay for the deletion."""
+    for folder in folders:
+        for entry in folder.iterdir():
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
+    flush(folders)
