@@ -61,9 +61,13 @@ static bool visit_loop_file(struct walk walk, const char *folder)
 {
 	ND_CLEANUP(nd_freep) char *path = nd_sysfs_read("%s/loop/backing_file", folder);
 
-	if (path)
-		visit_path(walk, path);
-	return path != NULL;
+	if (!path)
+		return false;
+	/* The file may have been deleted since, but its folder tells the same. */
+	if (access(path, F_OK) < 0 && strchr(path, '/'))
+		strrchr(path, '/')[1] = '\0';
+	visit_path(walk, path);
+	return true;
 }
 
 /* The node is a property of the controller or of a bus above it. */

@@ -97,6 +97,9 @@ static void a_loop_device_is_where_its_file_is(void **state)
 	place_scratch_on(NVME);
 	assert_storage(VIRTUAL "/loop0", "3");
 
+	scratch_write(VIRTUAL "/loop1/loop/backing_file", "./other (deleted)\n");
+	assert_storage(VIRTUAL "/loop1", "3");
+
 	/* The file's path can be hidden by a mount of the loop device itself. */
 	place_scratch_on(VIRTUAL "/loop0");
 	assert_storage(VIRTUAL "/loop0", "none");
