@@ -8,6 +8,9 @@
 #include <stdbool.h>
 #include <sys/param.h>
 
+#define NO_BREAK_SPACE "\u00a0"
+#define NO_BREAK_ADVICE "this line has a no-break space (U+00A0); type a plain one"
+
 enum {
 	MAX_BYTES = 64 * 1024,
 	MAX_DEPTH = 16,
@@ -73,7 +76,8 @@ static int explain_syntax(const yaml_parser_t *parser, const struct source *sour
 
 	if (memchr(start, '\t', (size_t)(words - start)))
 		nd_reject(err, -EINVAL, "YAML is indented with spaces, and this line has a tab");
-	else if (parser->context && parser->context_mark.line != line)
+	else if (parser->context &&
+		 (parser->context_mark.line != line || parser->error == YAML_COMPOSER_ERROR))
 		nd_reject(err, -EINVAL, "invalid YAML: %s, %s from line %zu", parser->problem,
 			  parser->context, parser->context_mark.line + 1);
 	else
@@ -84,6 +88,15 @@ static int explain_syntax(const yaml_parser_t *parser, const struct source *sour
 	return nd_wrap(err, "%s:%zu", source->path, line + 1);
 }
 
+/* These come with text pasted from a web page, and libyaml stumbles only on the next line. */
+static const char *find_no_break_space(const yaml_parser_t *parser, const struct source *source)
+{
+	size_t line = parser->problem_mark.line;
+	const char *found = strstr(start_of_line(source, line ? line - 1 : 0), NO_BREAK_SPACE);
+
+	return found && found < start_of_line(source, line + 1) ? found : NULL;
+}
+
 static int explain(const yaml_parser_t *parser, const struct source *source, struct nd_error *err)
 {
 	if (parser->error == YAML_MEMORY_ERROR)
@@ -91,6 +104,11 @@ static int explain(const yaml_parser_t *parser, const struct source *source, str
 	if (parser->error == YAML_READER_ERROR)
 		return nd_reject(err, -EILSEQ, "%s:%zu: not UTF-8 text: %s", source->path,
 				 line_at(source, parser->problem_offset) + 1, parser->problem);
+
+	const char *space = find_no_break_space(parser, source);
+	if (space)
+		return nd_reject(err, -EINVAL, "%s:%zu: " NO_BREAK_ADVICE, source->path,
+				 line_at(source, (size_t)(space - source->text)) + 1);
 	return explain_syntax(parser, source, err);
 }
 
@@ -132,6 +150,9 @@ static int check_event(const yaml_event_t *event, struct tally *tally, struct nd
 		return nd_reject(err, -EINVAL, "the YAML tag '%.60s' is not supported", tag);
 	if (has_text && memchr(event->data.scalar.value, '\0', event->data.scalar.length))
 		return nd_reject(err, -EINVAL, "the text holds a NUL character");
+	if (has_text && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+	    strstr((const char *)event->data.scalar.value, NO_BREAK_SPACE))
+		return nd_reject(err, -EINVAL, NO_BREAK_ADVICE);
 	return 0;
 }
 

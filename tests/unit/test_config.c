@@ -166,6 +166,8 @@ static void faults_name_file_line_key_and_cause(void **state)
 		{"disks: [/a\nio: sync",
 		 ":2: 'io: sync': invalid YAML: did not find expected ',' or ']', while parsing a flow sequence from line 1"},
 		{"nodes:\n\t0:", ":2: '0:': YAML is indented with spaces"},
+		{"version:\u00a01\ndisks:", ":1: this line has a no-break space"},
+		{"nodes:\n\u00a0\u00a00:", ":2: this line has a no-break space"},
 		{"io: sync\n---\nio: auto", ":3: a second YAML document"},
 		{"io: sync\n# caf\xe9 au lait\n", ":2: not UTF-8 text"},
 	};
