@@ -66,12 +66,28 @@ static struct nd_cpuset nodes_with_usable_memory(const struct nd_topology *topol
 	return nd_cpuset_and(&nodes, &topology->allowed_memory);
 }
 
-static void place_memory(const struct nd_planner *planner, struct nd_plan_node *node)
+/* Memory on a node without CPUs is often of a slower kind, so it has to be strictly nearer. */
+static unsigned choose_memory(const struct nd_planner *planner, unsigned id)
 {
 	const struct nd_topology *topology = planner->topology;
 	struct nd_cpuset usable = nodes_with_usable_memory(topology);
-	unsigned id = (unsigned)node->id;
+	struct nd_cpuset ordinary = nd_cpuset_and(&usable, &planner->nodes_with_cpus);
 	unsigned nearest = nd_topology_nearest(topology, id, &usable);
+
+	if (nd_cpuset_is_empty(&ordinary))
+		return nearest;
+
+	unsigned usual = nd_topology_nearest(topology, id, &ordinary);
+	if (nd_topology_distance(topology, id, nearest) < nd_topology_distance(topology, id, usual))
+		return nearest;
+	return usual;
+}
+
+static void place_memory(const struct nd_planner *planner, struct nd_plan_node *node)
+{
+	const struct nd_topology *topology = planner->topology;
+	unsigned id = (unsigned)node->id;
+	unsigned nearest = choose_memory(planner, id);
 
 	node->memory_node = topology->numa ? (int)nearest : ND_NO_NODE;
 	node->memory_bytes = nd_topology_node(topology, nearest)->memory_bytes;

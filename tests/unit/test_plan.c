@@ -185,6 +185,19 @@ static void nodes_may_lack_memory_or_cpus(void **state)
 		       "c.yaml:1: nodes.0: there are no CPUs on node 0");
 }
 
+static void memory_without_cpus_is_used_only_if_nearer(void **state)
+{
+	add_machine("0-3", "0-2", "0-2");
+	add_node(0, "0", 4, "10 20 20 20");
+	add_node(1, "1", 0, "20 10 20 12");
+	add_node(2, "2", 0, "20 20 10 20");
+	add_node(3, "\n", 64, "20 12 20 10");
+	PLAN plan = plan_for((struct setting){0});
+
+	assert_route(plan, 1, 1, "1", 3);
+	assert_route(plan, 2, 2, "2", 0);
+}
+
 static void a_cpuset_may_omit_cpus_or_memory(void **state)
 {
 	add_four_nodes_with_holes();
@@ -401,6 +414,7 @@ int main(void)
 		scratch_test(numbers_may_have_holes),
 		scratch_test(offline_cpus_stay_with_their_node_and_absent_ones_are_shared),
 		scratch_test(nodes_may_lack_memory_or_cpus),
+		scratch_test(memory_without_cpus_is_used_only_if_nearer),
 		scratch_test(a_cpuset_may_omit_cpus_or_memory),
 		scratch_test(a_kernel_without_numa_is_one_node),
 		scratch_test(without_sysfs_the_scheduler_knows_enough),
