@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Fixtures. A test that starts a daemon through them fails if the consumer ends badly."""
+import grp
 import os
 from contextlib import ExitStack
 
 import pytest
 
-from tests.harness import NUMADRAIN, STOCK, Mount, Sandbox, Sessiond, Unavailable
+from tests.harness import NUMADRAIN, STOCK, Mount, Sandbox, Sessiond, Unavailable, ordinary_user
 
 
 def pytest_addoption(parser):
@@ -37,7 +38,7 @@ def mount():
 
 @pytest.fixture
 def sandbox(mount):  # so that mounts outlive the processes that use them
-    with Sandbox() as sandbox:
+    with Sandbox({"LTTNG_UST_ALLOW_BLOCKING": "1"}) as sandbox:
         yield sandbox
 
 
@@ -56,3 +57,34 @@ def start_daemon(sandbox, consumer):
 @pytest.fixture
 def daemon(start_daemon):
     return start_daemon()
+
+
+@pytest.fixture
+def disk(sandbox):
+    """An empty folder to name in `disks`."""
+    path = sandbox.folder / "disk"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture(params=["unrouted", pytest.param("routed", marks=pytest.mark.own)])
+def routing(request, disk):
+    """Runs a test twice: gives a configuration without `disks`, then one with."""
+    return f"disks: [{disk}]\n" if request.param == "routed" else ""
+
+
+@pytest.fixture
+def each_daemon(start_daemon, routing):
+    return start_daemon(config=routing)
+
+
+@pytest.fixture(params=["uid", "pid"])
+def buffers(request):
+    """Runs a test twice: gives the channel option for per-user, then per-process buffers."""
+    return f"--buffers-{request.param}"
+
+
+@pytest.fixture
+def tracing_group():
+    """A group that lets the ordinary user command root's daemon."""
+    return grp.getgrgid(ordinary_user().pw_gid)

@@ -2,11 +2,12 @@
 """Runs of tests/workload/emit."""
 import json
 import select
+import signal
 import subprocess
 from dataclasses import dataclass
 
 from .process import Process
-from .waiting import DEADLINE
+from .waiting import DEADLINE, wait_until
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Emitter:
 
     def interrupt(self) -> Emitted:
         """Ends a run that is under way."""
+        self.go()
+        wait_until(lambda: self.process.catches(signal.SIGTERM), "emit to begin")
         self.popen.terminate()
         return self.finish()
 

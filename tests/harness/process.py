@@ -69,6 +69,9 @@ class Process:
         rows = [line.split() for line in self.read("net/unix").splitlines()]
         return [row[-1] for row in rows if row[3] == "00010000" and f"socket:[{row[6]}]" in own]
 
+    def catches(self, number: int) -> bool:
+        return bool(int(self.status("SigCgt"), 16) >> (number - 1) & 1)
+
     def is_stopped(self) -> bool:
         with suppress(*GONE):
             return all(thread.status("State")[0] == "T" for thread in self.threads())

@@ -20,9 +20,11 @@ class Client:
 
     sandbox: Sandbox
     user: Optional[User] = None
+    group: str = "tracing"
 
     def __call__(self, *arguments: Argument, **options: Any) -> "subprocess.CompletedProcess[str]":
-        return self.sandbox.run(["lttng", "--no-sessiond", *arguments], self.user, **options)
+        return self.sandbox.run(["lttng", "--no-sessiond", f"--group={self.group}", *arguments],
+                                self.user, **options)
 
 
 def parse_mi(text: str) -> ElementTree.Element:

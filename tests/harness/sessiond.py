@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Mapping, Optional
 
@@ -23,16 +24,17 @@ class Sessiond:
     """Leaving the `with` block stops the daemon, and fails unless its consumers ended well.
 
     `config` is numadrain's YAML; `wrapper` is a command that execs the daemon; `options` and `env`
-    are the daemon's. The consumer inherits from all of them."""
+    are the daemon's. The consumer inherits from all of them. Members of `group` may use root's
+    daemon."""
 
     def __init__(self, sandbox: Sandbox, consumer: Path = NUMADRAIN, config: str = "",
                  user: Optional[User] = None, wrapper: Command = (), options: Command = (),
                  env: Mapping[str, str] = {}, kernel: bool = False,
-                 program: str = "lttng-sessiond") -> None:
+                 program: str = "lttng-sessiond", group: str = "tracing") -> None:
         assert consumer.exists(), f"{consumer} is missing"  # the daemon would wait for ever
         self.sandbox = sandbox
         self.user = user
-        self.lttng = Client(sandbox, user)
+        self.lttng = Client(sandbox, user, group)
         self.expected_status = 0  # of the consumer; minus N for death by signal N
         self.home = sandbox.home(user)
         self.config_file = self.home / "numadrain.yaml"
@@ -50,7 +52,8 @@ class Sessiond:
             self.popen = sandbox.start(
                 ["setpriv", "--pdeathsig=TERM", *wrapper, "env",
                  f"LD_PRELOAD={sandbox.reachable(workload('report-exit.so'), user)}", program,
-                 f"--load={no_sessions}", *([] if kernel else ["--no-kernel"]), *options],
+                 f"--load={no_sessions}", f"--group={group}",
+                 *([] if kernel else ["--no-kernel"]), *options],
                 user, {"LTTNG_CONSUMERD64_BIN": str(sandbox.reachable(consumer, user)),
                        "NUMADRAIN_CONFIG": str(self.config_file),
                        "LTTNG_APP_TIMEOUT": str(int(DEADLINE)), **env},
@@ -86,7 +89,7 @@ class Sessiond:
         """Creates a session, by default with an output folder in its user's home."""
         name, user = name or next(self._names), user or self.user
         output = output or self.sandbox.home(user) / name
-        session = Session(Client(self.sandbox, user), name, output)
+        session = Session(replace(self.lttng, user=user), name, output)
         elsewhere = any(option.startswith(("--no-output", "--set-url")) for option in options)
         session.lttng("create", *options, *([] if elsewhere else [f"--output={output}"]))
         return session
@@ -114,6 +117,8 @@ class Sessiond:
             self._end_group()
             sys.stderr.write(re.sub(r"(?m)^reaped \d+ with wait status 0\n", "", self.log))
         assert not SANITIZER_REPORT.search(self.log), f"a sanitizer reported:\n{self.log}"
+        assert self.popen.returncode in (0, -signal.SIGKILL), \
+            f"lttng-sessiond ended with {self.popen.returncode}:\n{self.log}"
         for status in statuses:
             assert status == self.expected_status, f"the consumer ended with {status}:\n{self.log}"
 

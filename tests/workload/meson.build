@@ -1,8 +1,16 @@
 lttng_ust = dependency('lttng-ust', required: false, disabler: true)
+lttng_ctl = dependency('lttng-ctl', required: false, disabler: true)
+seccomp = dependency('libseccomp', required: false, disabler: true)
+
+# The sanitizers are for numadrain. These run in, or link to, code that is built without them.
+plain = ['b_sanitize=none']
 
 emit = executable('emit', 'emit.c', dependencies: [common, lttng_ust])
 
-# Loaded into programs that are not built with our sanitizers.
-plain = ['b_sanitize=none']
+executable('await-condition', 'await-condition.c', dependencies: lttng_ctl,
+  override_options: plain)
+executable('deny', 'deny.c', dependencies: seccomp, override_options: plain)
 
-shared_module('report-exit', 'report-exit.c', name_prefix: '', override_options: plain)
+foreach name, needs : {'report-exit': [], 'still-clock': lttng_ust, 'chosen-cpu': lttng_ust}
+  shared_module(name, name + '.c', name_prefix: '', dependencies: needs, override_options: plain)
+endforeach

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Sessions and programs that have ended leave no descriptor, mapping or memory behind."""
+import re
+import resource
+import shutil
+from collections import Counter
+
+import pytest
+
+from support import POSSIBLE_CPUS, TINY, check_trace, is_sanitized, kibibytes
+from tests.harness import wait_until
+from tests.harness.session import parse_mi
+
+pytestmark = pytest.mark.own  # lttng-consumerd needs 200 ms for each process that ends
+
+
+def holdings(consumer):
+    """Its descriptors and shared mappings, by name."""
+    names = [*consumer.descriptors().values(),
+             *re.findall(r"(?m)^\S+ ...s \S+ \S+ \S+ +(.*)$", consumer.read("maps"))]
+    return Counter(re.sub(r"\[\d+\]", "", name) for name in names)
+
+
+def check_no_leak(daemon, work, rounds, growth_kib):
+    """The first round sizes the pools and the heap; the others may not add to them."""
+    daemon.trace().destroy()
+    idle = holdings(daemon.consumer)
+
+    def work_and_settle():
+        work()
+        try:
+            wait_until(lambda: not holdings(daemon.consumer) - idle, "the consumer to let go")
+        except AssertionError:
+            pytest.fail(f"leaked: {holdings(daemon.consumer) - idle}")
+        return kibibytes(daemon.consumer, "RssAnon")
+
+    memory = [work_and_settle() for _ in range(rounds)]
+    if not is_sanitized(daemon.consumer):  # there, LeakSanitizer judges at exit
+        assert memory[-1] - memory[0] < growth_kib, memory
+
+
+def test_500_sessions(each_daemon, sandbox):
+    """Loading saved sessions, 25 at a time, spares thousands of lttng commands."""
+    daemon, saved = each_daemon, sandbox.folder / "saved"
+    for number in range(25):
+        daemon.trace(*TINY, "--buffers-pid" if number % 2 else "--buffers-uid",
+                     create=("--snapshot",) if number % 5 == 0 else ())
+    daemon.lttng("save", "--all", f"--output-path={saved}")
+
+    def destroy_all():
+        daemon.lttng("destroy", "--all", "--no-wait")
+        wait_until(lambda: parse_mi(daemon.lttng("--mi=xml", "list").stdout).find(".//session")
+                   is None, "the sessions to end")
+
+    def cycle():
+        daemon.lttng("load", "--all", f"--input-path={saved}")
+        emitted = sandbox.emit(events=20)
+        destroy_all()
+        check_trace(daemon.home / "s1", emitted)
+        check_trace(daemon.home / "s2", emitted)
+        for output in daemon.home.glob("s[0-9]*"):
+            shutil.rmtree(output)
+
+    destroy_all()
+    check_no_leak(daemon, cycle, rounds=20, growth_kib=1024)
+
+
+@pytest.fixture
+def many_descriptors():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 2000 * POSSIBLE_CPUS:
+        pytest.skip(f"needs a limit of {2000 * POSSIBLE_CPUS} open files")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+def test_200_programs_at_once(many_descriptors, daemon, sandbox, buffers):
+    def crowd():
+        session = daemon.trace(buffers, *(TINY if "pid" in buffers else ()))
+        emitters = [sandbox.emitter(events=20) for _ in range(200)]
+        for emitter in emitters:
+            emitter.ready()
+        for emitter in emitters:
+            emitter.go()
+        emitted = [emitter.finish() for emitter in emitters]
+        session.destroy()
+        check_trace(session.output, *emitted)
+
+    check_no_leak(daemon, crowd, rounds=2, growth_kib=2048)
