@@ -8,3 +8,5 @@ enum nd_exit_status {
 	ND_EXIT_FAILED = 1,
 	ND_EXIT_USAGE = 2, /* wrong usage or configuration */
 };
+
+int nd_command_check(int argc, char **argv);

@@ -10,6 +10,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{"check", nd_command_check, "validate the configuration and print the plan"},
 	{0},
 };
 

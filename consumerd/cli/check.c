@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* numadrain check: validates the configuration and prints the plan. It changes nothing. */
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "consumerd/cli/commands.h"
+#include "consumerd/cli/plan_json.h"
+#include "consumerd/cli/plan_print.h"
+
+#include <getopt.h>
+
+static const char help[] =
+	"Usage: numadrain check [-c FILE] [--json]\n\n"
+	"Validates the configuration and prints the plan: for each NUMA node, its CPUs, where its\n"
+	"drain thread runs, where its rings lie and which disks take its streams.\n\n"
+	"  -c, --config FILE  default: $NUMADRAIN_CONFIG, else numadrain/config.yaml under\n"
+	"                     $XDG_CONFIG_HOME (/etc for root), else built-in defaults\n"
+	"      --json         print the plan as JSON\n"
+	"  -h, --help         print this text\n\n"
+	"Exit status: 0 if the configuration can be used here, 2 if not.\n";
+
+struct options {
+	const char *config;
+	bool json, help;
+};
+
+/* Says what is wrong if it returns false. */
+static bool parse_options(struct options *options, int argc, char **argv)
+{
+	enum {
+		OPTION_JSON = 256
+	};
+	static const struct option known[] = {
+		{"config", required_argument, NULL, 'c'},
+		{"json", no_argument, NULL, OPTION_JSON},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+
+	for (int option; (option = getopt_long(argc, argv, "c:h", known, NULL)) != -1;) {
+		if (option == 'c')
+			options->config = optarg;
+		else if (option == OPTION_JSON)
+			options->json = true;
+		else if (option == 'h')
+			options->help = true;
+		else
+			return false;
+	}
+	if (optind < argc)
+		nd_log_error("unexpected argument '%s'; name a file with -c", argv[optind]);
+	return optind == argc;
+}
+
+static int print_json(const struct nd_plan *plan)
+{
+	json_object *json = nd_plan_to_json(plan);
+	const char *text = json_object_to_json_string_ext(
+		json, JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+	int status = json && text ? ND_EXIT_DONE : ND_EXIT_FAILED;
+
+	if (status == ND_EXIT_DONE)
+		puts(text);
+	else
+		nd_log_error("writing JSON: out of memory");
+	json_object_put(json);
+	return status;
+}
+
+int nd_command_check(int argc, char **argv)
+{
+	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
+	struct options options = {0};
+	struct nd_error err;
+
+	if (!parse_options(&options, argc, argv)) {
+		nd_log_info("see numadrain check --help");
+		return ND_EXIT_USAGE;
+	}
+	if (options.help) {
+		fputs(help, stdout);
+		return ND_EXIT_DONE;
+	}
+	if (nd_plan_load(&plan, options.config, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_USAGE;
+	}
+	if (options.json)
+		return print_json(plan);
+	nd_plan_print(plan, stdout);
+	return ND_EXIT_DONE;
+}

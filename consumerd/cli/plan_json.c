@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/cli/plan_json.h"
+
+#include <string.h>
+
+static json_object *text_or_null(const char *text)
+{
+	return text && *text ? json_object_new_string(text) : NULL;
+}
+
+static json_object *set_to_json(const struct nd_cpuset *set)
+{
+	json_object *array = json_object_new_array();
+
+	nd_cpuset_for_each(member, set)
+		json_object_array_add(array, json_object_new_uint64(member));
+	return array;
+}
+
+static json_object *lines_to_json(const char *text)
+{
+	json_object *array = json_object_new_array();
+
+	for (const char *end; (end = strchr(text, '\n')); text = end + 1)
+		json_object_array_add(array, json_object_new_string_len(text, (int)(end - text)));
+	return array;
+}
+
+static json_object *thread_to_json(const struct nd_plan_drain *drain)
+{
+	json_object *object = json_object_new_object();
+
+	json_object_object_add(object, "node", json_object_new_int(drain->node));
+	json_object_object_add(object, "cpus", set_to_json(&drain->runs_on));
+	return object;
+}
+
+static json_object *memory_to_json(const struct nd_plan_node *node)
+{
+	json_object *object = json_object_new_object();
+	bool placed = node->memory_node != ND_NO_NODE;
+
+	json_object_object_add(object, "node",
+			       placed ? json_object_new_int(node->memory_node) : NULL);
+	json_object_object_add(object, "total_bytes", json_object_new_uint64(node->memory_bytes));
+	return object;
+}
+
+static json_object *node_to_json(const struct nd_plan *plan, const struct nd_plan_node *node)
+{
+	json_object *object = json_object_new_object(), *disks = json_object_new_array();
+
+	for (size_t i = 0; i < node->disks.count; i++)
+		json_object_array_add(disks, text_or_null(plan->disks[node->disks.items[i]].path));
+	json_object_object_add(object, "node", json_object_new_int(node->id));
+	json_object_object_add(object, "cpus", set_to_json(&node->cpus));
+	json_object_object_add(object, "offline_cpus", set_to_json(&node->offline_cpus));
+	json_object_object_add(object, "thread", thread_to_json(&plan->drains[node->drain]));
+	json_object_object_add(object, "memory", memory_to_json(node));
+	json_object_object_add(object, "disks", disks);
+	return object;
+}
+
+static json_object *disk_to_json(const struct nd_plan_disk *disk)
+{
+	json_object *object = json_object_new_object();
+
+	json_object_object_add(object, "path", text_or_null(disk->path));
+	json_object_object_add(object, "device", text_or_null(disk->storage.device));
+	json_object_object_add(object, "attached_nodes", set_to_json(&disk->storage.nodes));
+	json_object_object_add(object, "free_bytes", json_object_new_uint64(disk->free_bytes));
+	return object;
+}
+
+json_object *nd_plan_to_json(const struct nd_plan *plan)
+{
+	json_object *object = json_object_new_object();
+	json_object *nodes = json_object_new_array(), *disks = json_object_new_array();
+
+	for (size_t i = 0; i < plan->node_count; i++)
+		json_object_array_add(nodes, node_to_json(plan, &plan->nodes[i]));
+	for (size_t i = 0; i < plan->disk_count; i++)
+		json_object_array_add(disks, disk_to_json(&plan->disks[i]));
+	json_object_object_add(object, "config", text_or_null(plan->config_path));
+	json_object_object_add(object, "io", text_or_null(nd_io_mode_name(plan->io)));
+	json_object_object_add(object, "priority",
+			       text_or_null(nd_priority_format(plan->fifo_priority).text));
+	json_object_object_add(object, "nodes", nodes);
+	json_object_object_add(object, "disks", disks);
+	json_object_object_add(object, "notes", lines_to_json(plan->notes));
+	return object;
+}
