@@ -15,14 +15,10 @@ static const struct rule {
 	unsigned argument; /* the call is refused only if this argument has all of `flags` */
 	unsigned flags;
 } rules[] = {
-	{"io_uring", "io_uring_setup", EPERM, 0, 0},
-	{"mbind", "mbind", EPERM, 0, 0},
-	{"mbind", "get_mempolicy", EPERM, 0, 0},
-	{"mbind", "set_mempolicy", EPERM, 0, 0},
-	{"O_DIRECT", "open", EINVAL, 1, O_DIRECT},
-	{"O_DIRECT", "openat", EINVAL, 2, O_DIRECT},
-	{"O_DIRECT", "fcntl", EINVAL, 2, O_DIRECT},
-	{0},
+	{"io_uring", "io_uring_setup", EPERM, 0, 0}, {"mbind", "mbind", EPERM, 0, 0},
+	{"mbind", "get_mempolicy", EPERM, 0, 0},     {"mbind", "set_mempolicy", EPERM, 0, 0},
+	{"O_DIRECT", "open", EINVAL, 1, O_DIRECT},   {"O_DIRECT", "openat", EINVAL, 2, O_DIRECT},
+	{"O_DIRECT", "fcntl", EINVAL, 2, O_DIRECT},  {0},
 };
 
 static void deny(scmp_filter_ctx filter, const char *feature)
