@@ -11,6 +11,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{"check", nd_command_check, "validate the configuration and print the plan"},
+	{"record", nd_command_record, "trace one command"},
 	{0},
 };
 

@@ -3,8 +3,14 @@ cli_sources = files(
   'main.c',
   'plan_json.c',
   'plan_print.c',
+  'record.c',
+  'tree.c',
+  'usage.c',
 )
+
+subdir('record')
 
 cli_dependencies = [
   dependency('json-c'),
+  dependency('lttng-ctl'),
 ]

@@ -6,6 +6,7 @@ unit_tests = {
   'cpuset': [],
   'plan': ['scratch.c', plan_sources, '../../consumerd/cli/plan_print.c'],
   'storage': ['scratch.c', plan_sources],
+  'rings': ['../../consumerd/cli/record/rings.c'],
   'units': [],
 }
 

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* numadrain record: traces one command, with daemons of its own. record/supervise.h has the course
+ * of a recording. */
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/units.h"
+#include "consumerd/cli/commands.h"
+#include "consumerd/cli/record/output.h"
+#include "consumerd/cli/record/supervise.h"
+#include "consumerd/cli/usage.h"
+#include "consumerd/engine/plan.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+static int check_configuration(const char *path, struct nd_error *err)
+{
+	const char *named = path ?: getenv("NUMADRAIN_CONFIG");
+	struct nd_plan *plan;
+	struct stat status;
+
+	if (named && stat(named, &status) == 0 && S_ISFIFO(status.st_mode))
+		return nd_reject(
+			err, -ESPIPE,
+			"%s is a pipe, but the consumer has to read the configuration again",
+			named);
+	if (nd_plan_load(&plan, path, err) < 0)
+		return err->code;
+	nd_plan_free(plan);
+	return 0;
+}
+
+static void print_totals(const struct nd_output *output, const struct nd_output_contents *contents,
+			 const struct nd_outcome *outcome)
+{
+	double seconds = (double)outcome->nanoseconds / ND_SECOND;
+
+	nd_log_info("trace in %s", output->path);
+	nd_log_info("recorded %s in %.2f s (%s/s), %" PRIu64 " event%s lost",
+		    nd_size_format(contents->bytes).text, seconds,
+		    nd_size_format((uint64_t)((double)contents->bytes / seconds)).text,
+		    outcome->lost_events, outcome->lost_events == 1 ? "" : "s");
+}
+
+static void print_advice(const struct nd_record_options *options,
+			 const struct nd_output_contents *contents,
+			 const struct nd_outcome *outcome)
+{
+	if (outcome->lost_events)
+		nd_log_warning("events did not fit each CPU's %" PRIu64
+			       " sub-buffers of %s; raise --subbuf-size or --num-subbuf",
+			       options->rings.subbuf_count,
+			       nd_size_format(options->rings.subbuf_size).text);
+	else if (!contents->streams)
+		nd_log_warning("no event was recorded: '%s' ran no program that uses LTTng-UST",
+			       options->command[0]);
+	else if (!contents->has_events)
+		nd_log_warning(
+			"no event was recorded: none matched; patterns look like 'provider:*'");
+}
+
+static int summarize(const struct nd_record_options *options, const struct nd_output *output,
+		     const struct nd_outcome *outcome, struct nd_error *err)
+{
+	struct nd_output_contents contents;
+
+	/* The tracer's count of lost events says nothing of a failed write. */
+	if (outcome->consumer_failed)
+		return nd_reject(err, -EIO, "the consumer reported errors");
+	if (!outcome->command_ran)
+		return 0;
+	if (nd_output_measure(output, &contents, err) < 0)
+		return err->code;
+
+	print_advice(options, &contents, outcome);
+	if (contents.streams)
+		print_totals(output, &contents, outcome);
+	else
+		nd_log_info("recorded 0 B, 0 events lost");
+	return 0;
+}
+
+static int record(const struct nd_record_options *options, const struct nd_output *output,
+		  unsigned cpus)
+{
+	struct nd_outcome outcome;
+	struct nd_error err;
+	bool failed = nd_supervise(options, output->path, cpus, &outcome, &err) < 0 ||
+		      summarize(options, output, &outcome, &err) < 0;
+
+	if (failed && outcome.command_ran)
+		nd_log_error("the trace in %s is incomplete: %s", output->path, err.text);
+	else if (failed)
+		nd_log_error("%s", err.text);
+	nd_output_release_if_unused(output);
+	return failed && outcome.status == 0 ? ND_EXIT_FAILED : outcome.status;
+}
+
+int nd_command_record(int argc, char **argv)
+{
+	ND_CLEANUP(nd_record_options_deinit) struct nd_record_options options;
+	struct nd_ring_room room;
+	struct nd_output output = {0};
+	struct nd_error err;
+
+	if (nd_record_options_parse(&options, argc, argv, &err) < 0)
+		return nd_usage_fail("record", &err);
+	if (options.help) {
+		nd_record_print_help();
+		return ND_EXIT_DONE;
+	}
+	if (check_configuration(options.config, &err) < 0 ||
+	    nd_ring_room_measure(&room, &err) < 0 ||
+	    nd_rings_choose(&options.rings, &room, &err) < 0 ||
+	    nd_output_claim(&output, options.output, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_USAGE;
+	}
+	return record(&options, &output, room.cpus);
+}

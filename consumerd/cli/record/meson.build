@@ -1,0 +1,13 @@
+cli_sources += files(
+  'daemon_log.c',
+  'home.c',
+  'isolate.c',
+  'keeper.c',
+  'options.c',
+  'output.c',
+  'rings.c',
+  'session.c',
+  'sessiond.c',
+  'supervise.c',
+  'traced.c',
+)

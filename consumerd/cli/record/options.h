@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The command line of `numadrain record`. */
+#pragma once
+
+#include "consumerd/cli/record/rings.h"
+
+#include <stdbool.h>
+
+/* Strings point into argv. */
+struct nd_record_options {
+	bool help;
+	const char *config; /* NULL: the usual places */
+	const char *output; /* NULL: a new folder in the current one */
+	const char **patterns;
+	size_t pattern_count;
+	uint64_t contexts;     /* bit N is the lttng_event_context_type N */
+	struct nd_rings rings; /* a 0 is left to nd_rings_choose */
+	char **command;
+};
+
+/* Deinit the options even if this fails. */
+int nd_record_options_parse(struct nd_record_options *options, int argc, char **argv,
+			    struct nd_error *err);
+void nd_record_options_deinit(struct nd_record_options *options);
+
+void nd_record_print_help(void);

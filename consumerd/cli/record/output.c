@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/cli/record/output.h"
+
+#include "common/cleanup.h"
+#include "consumerd/cli/tree.h"
+
+#include <dirent.h>
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#define DOMAIN "ust"
+
+enum {
+	INDEX_HEADER_SIZE = 16,
+	INDEX_ENTRY_WORDS = 9,
+	INDEX_CONTENT_BITS_WORD = 2,
+	PACKET_HEADER_BITS = 84 * 8, /* all that an empty LTTng-UST packet holds */
+};
+
+static int open_output(const struct nd_output *output, struct nd_error *err)
+{
+	int folder = open(output->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return folder < 0 ? nd_fail(err, -errno, "opening %s", output->path) : folder;
+}
+
+static int create_named(struct nd_output *output, const char *path, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) char *partial = strdup(path);
+
+	if (!partial)
+		return nd_fail(err, -ENOMEM, "creating %s", path);
+	for (size_t end = 1; end <= strlen(path); end++) {
+		if ((path[end] && path[end] != '/') || path[end - 1] == '/')
+			continue;
+		partial[end] = '\0';
+		output->created = mkdir(partial, 0777) == 0;
+		if (!output->created && errno != EEXIST)
+			return nd_fail(err, -errno, "creating %s", partial);
+		partial[end] = path[end];
+	}
+	return realpath(path, output->path) ? 0 : nd_fail(err, -errno, "opening %s", path);
+}
+
+static int create_dated(struct nd_output *output, struct nd_error *err)
+{
+	time_t now = time(NULL);
+	char name[64];
+	size_t length = strftime(name, sizeof(name), "numadrain-%Y%m%d-%H%M%S", localtime(&now));
+
+	for (unsigned next = 2; mkdir(name, 0777) < 0; next++) {
+		if (errno != EEXIST)
+			return nd_fail(err, -errno, "creating ./%s (-o names another folder)",
+				       name);
+		snprintf(name + length, sizeof(name) - length, ".%u", next);
+	}
+	output->created = true;
+	return realpath(name, output->path) ? 0 : nd_fail(err, -errno, "opening %s", name);
+}
+
+static int refuse_used(const struct nd_output *output, struct nd_error *err)
+{
+	return nd_reject(err, -ENOTEMPTY, "%s is not empty; record into a new folder",
+			 output->path);
+}
+
+static int refuse_entry(const struct nd_tree_entry *entry, void *output, struct nd_error *err)
+{
+	return strcmp(entry->name, "lost+found") == 0 ? 0 : refuse_used(output, err);
+}
+
+int nd_output_claim(struct nd_output *output, const char *path, struct nd_error *err)
+{
+	if ((path ? create_named(output, path, err) : create_dated(output, err)) < 0)
+		return err->code;
+
+	ND_CLEANUP(nd_closep) int folder = open_output(output, err);
+	if (folder < 0 || nd_tree_list(folder, output->path, refuse_entry, output, err) < 0)
+		return err->code;
+
+	/* Of two recordings that both found the folder empty, only one can make this. */
+	if (mkdirat(folder, DOMAIN, 0770) == 0)
+		return 0;
+	return errno == EEXIST ? refuse_used(output, err)
+			       : nd_fail(err, -errno, "writing to %s", output->path);
+}
+
+void nd_output_release_if_unused(const struct nd_output *output)
+{
+	struct nd_error ignored;
+	ND_CLEANUP(nd_closep) int folder = open_output(output, &ignored);
+
+	if (folder >= 0 && unlinkat(folder, DOMAIN, AT_REMOVEDIR) == 0 && output->created)
+		rmdir(output->path);
+}
+
+static bool index_shows_events(const struct nd_tree_entry *stream)
+{
+	uint64_t packet[INDEX_ENTRY_WORDS];
+	char path[NAME_MAX + sizeof("index/.idx")];
+
+	snprintf(path, sizeof(path), "index/%s.idx", stream->name);
+	ND_CLEANUP(nd_closep) int index = openat(stream->folder, path, O_RDONLY | O_CLOEXEC);
+	for (off_t at = INDEX_HEADER_SIZE;
+	     index >= 0 && pread(index, packet, sizeof(packet), at) == sizeof(packet);
+	     at += sizeof(packet))
+		if (be64toh(packet[INDEX_CONTENT_BITS_WORD]) > PACKET_HEADER_BITS)
+			return true;
+	return false;
+}
+
+static int measure_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+{
+	struct nd_output_contents *contents = context;
+	struct stat status;
+
+	if (entry->depth == 1 && strcmp(entry->name, DOMAIN) != 0)
+		return 0;
+	if (entry->name[0] == '.' || strcmp(entry->name, "index") == 0 ||
+	    strcmp(entry->name, "metadata") == 0)
+		return 0;
+	if (entry->type == DT_DIR)
+		return nd_tree_descend(entry, measure_entry, contents, err);
+
+	if (fstatat(entry->folder, entry->name, &status, 0) < 0)
+		return nd_fail(err, -errno, "reading %s", entry->path);
+	contents->streams++;
+	contents->bytes += (uint64_t)status.st_size;
+	contents->has_events = contents->has_events || index_shows_events(entry);
+	return 0;
+}
+
+int nd_output_measure(const struct nd_output *output, struct nd_output_contents *contents,
+		      struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int folder = open_output(output, err);
+
+	*contents = (struct nd_output_contents){0};
+	return folder < 0 ? folder
+			  : nd_tree_list(folder, output->path, measure_entry, contents, err);
+}
