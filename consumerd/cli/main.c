@@ -12,6 +12,7 @@ static const struct command {
 } commands[] = {
 	{"check", nd_command_check, "validate the configuration and print the plan"},
 	{"record", nd_command_record, "trace one command"},
+	{"gather", nd_command_gather, "move a trace's routed files into its folder"},
 	{0},
 };
 

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Routed files as `gather` and `prune` meet them, after the consumer. sinks/file/layout.h has the
+ * layout. A "routed folder" is one <domain> folder of it. */
+#pragma once
+
+#include "consumerd/cli/tree.h"
+
+#include <limits.h>
+#include <sys/types.h>
+
+enum nd_routed_level {
+	ND_ROUTED_USER = 1,
+	ND_ROUTED_DAEMON,
+	ND_ROUTED_SESSION,
+	ND_ROUTED_CHUNK,
+	ND_ROUTED_DOMAIN,
+};
+
+/* A link's target, in parts. */
+struct nd_routed_link {
+	char target[PATH_MAX];
+	char disk[PATH_MAX];
+	char folder[256];      /* "<uid>/.../<domain>": the same under any name of the disk */
+	const char *in_folder; /* the usual path; points into `target` */
+	uid_t owner;
+};
+
+/* Whether the layout has such a name at `level` below a disk. */
+bool nd_routed_name_fits(const char *name, enum nd_routed_level level);
+
+/* Whether the entry is a symbolic link into the layout. Its target need not exist. */
+bool nd_routed_link_read(const struct nd_tree_entry *entry, struct nd_routed_link *link);
+
+/* Reads the path that the trace's folder had at first. */
+int nd_routed_read_origin(int routed_folder, char origin[PATH_MAX], struct nd_error *err);
+
+/* Opens a regular file for reading, or fails with -EBUSY if any process has it open for writing. */
+int nd_routed_open_idle(int folder, const char *name, struct nd_error *err);
+
+/* Whether nobody has asked to write to such a file since it was opened. */
+bool nd_routed_is_still_idle(int file);
+
+/* Deletes the routed folder if it has no stream files left, then the folders above it that this
+ * empties, short of <uid>. Does what it can. */
+void nd_routed_tidy(int disk, const char *folder);
