@@ -13,6 +13,7 @@ static const struct command {
 	{"check", nd_command_check, "validate the configuration and print the plan"},
 	{"record", nd_command_record, "trace one command"},
 	{"gather", nd_command_gather, "move a trace's routed files into its folder"},
+	{"prune", nd_command_prune, "list or delete routed files whose trace is gone"},
 	{0},
 };
 
