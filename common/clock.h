@@ -23,3 +23,11 @@ static inline struct timespec nd_timespec(uint64_t nanoseconds)
 	return (struct timespec){.tv_sec = (time_t)(nanoseconds / ND_SECOND),
 				 .tv_nsec = (long)(nanoseconds % ND_SECOND)};
 }
+
+/* Zero once `deadline` has passed. */
+static inline struct timespec nd_time_until(uint64_t deadline)
+{
+	uint64_t now = nd_now();
+
+	return nd_timespec(deadline > now ? deadline - now : 0);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <sys/param.h> /* MIN, MAX */
 
 #define ND_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define ND_ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))

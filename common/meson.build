@@ -1,8 +1,11 @@
 common_sources = files(
   'cpuset.c',
+  'directory.c',
   'error.c',
+  'identity.c',
   'log.c',
   'socket.c',
+  'thread.c',
   'units.c',
 )
 

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Paths below a directory that somebody else may write to. No call here follows a symbolic link or
+ * "..", so none can be led out of the directory. Each returns a descriptor. */
+#pragma once
+
+#include "common/error.h"
+
+#include <sys/types.h>
+
+/* `path` may be empty. */
+int nd_directory_open(int top, const char *path, struct nd_error *err);
+
+/* The same, making the missing folders with exactly `mode`. */
+int nd_directory_make(int top, const char *path, mode_t mode, struct nd_error *err);
+
+/* A new, empty file with exactly `mode`, open for writing, in place of whatever had that name. */
+int nd_directory_replace_file(int directory, const char *name, mode_t mode, struct nd_error *err);
