@@ -10,3 +10,29 @@ plan_sources = files(
 plan_dependencies = [
   config,
 ]
+
+engine_sources = files(
+  'drain.c',
+  'engine.c',
+  'hotplug.c',
+  'io_sync.c',
+  'io_uring.c',
+  'lane.c',
+  'loop.c',
+  'mailbox.c',
+  'memory.c',
+  'stream.c',
+  'timers.c',
+)
+
+engine_dependencies = [
+  plan_dependencies,
+  dependency('liburcu'),
+  dependency('liburing'),
+  dependency('numa'),
+]
+
+engine = declare_dependency(
+  link_with: static_library('engine', engine_sources, plan_sources,
+                            dependencies: engine_dependencies),
+  dependencies: engine_dependencies)

@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/engine/drain.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "common/thread.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <string.h>
+
+struct disk {
+	struct disk *next;
+	dev_t device;
+	struct nd_lane *lane;
+};
+
+struct nd_drain {
+	const struct nd_plan *plan;
+	const struct nd_plan_drain *place;
+	struct nd_worker_place workers;
+	pthread_t thread;
+	struct nd_loop *loop; /* NULL if the thread failed to start */
+	struct nd_error *start_error;
+	sem_t started;
+	struct nd_task stop;
+	bool stopping;
+
+	pthread_mutex_t disks_lock;
+	struct disk *disks;
+};
+
+static int open_io(enum nd_io_mode mode, struct nd_io **io, struct nd_error *err)
+{
+	if (mode != ND_IO_SYNC) {
+		if (nd_io_uring_new(io, err) == 0)
+			return 0;
+		if (mode == ND_IO_URING)
+			return nd_wrap(err, "the configuration says 'io: io_uring'");
+		nd_log_warning_once("writing from worker threads, which costs more CPU: %s",
+				    err->text);
+	}
+	return nd_io_sync_new(io, err);
+}
+
+static void pin_io(void *argument)
+{
+	struct nd_drain *drain = argument;
+	struct nd_io *io = nd_loop_io(drain->loop);
+
+	if (io->ops->pin)
+		io->ops->pin(io, &drain->place->runs_on);
+}
+
+/* Pinning comes first, so that the loop's memory lies on the node. */
+static int settle_in(struct nd_drain *drain, struct nd_error *err)
+{
+	struct nd_io *io;
+	int r = nd_thread_pin(pthread_self(), &drain->place->runs_on);
+
+	if (r < 0)
+		nd_log_warning_once("drain threads may leave their node: pinning them: %s",
+				    strerror(-r));
+	r = nd_thread_set_fifo(drain->plan->fifo_priority);
+	if (r < 0)
+		nd_log_warning_once(
+			"draining at normal priority: fifo:%d needs CAP_SYS_NICE or RLIMIT_RTPRIO: %s",
+			drain->plan->fifo_priority, strerror(-r));
+	if (open_io(drain->plan->io, &io, err) < 0 || nd_loop_new(&drain->loop, io, err) < 0)
+		return err->code;
+	pin_io(drain);
+	return 0;
+}
+
+static void *run_drain(void *argument)
+{
+	struct nd_drain *drain = argument;
+	int r = settle_in(drain, drain->start_error);
+
+	sem_post(&drain->started);
+	while (r == 0 && !drain->stopping)
+		nd_loop_step(drain->loop);
+	return NULL;
+}
+
+static void stop_running(struct nd_task *task)
+{
+	ND_CONTAINER_OF(task, struct nd_drain, stop)->stopping = true;
+}
+
+int nd_drain_start(struct nd_drain **result, const struct nd_plan *plan, size_t index,
+		   struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) struct nd_drain *drain = malloc(sizeof(*drain));
+	char name[ND_THREAD_NAME_SIZE];
+
+	if (!drain)
+		return nd_fail(err, -ENOMEM, "starting a drain thread");
+	*drain = (struct nd_drain){
+		.plan = plan,
+		.place = &plan->drains[index],
+		.workers = {.cpus = &plan->drains[index].runs_on,
+			    .fifo_priority = plan->fifo_priority},
+		.start_error = err,
+		.stop.run = stop_running,
+		.disks_lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	snprintf(name, sizeof(name), "nd-drain-%d", nd_drain_node(drain));
+	snprintf(drain->workers.name, sizeof(drain->workers.name), "nd-work-%d",
+		 nd_drain_node(drain));
+	sem_init(&drain->started, 0, 0);
+
+	if (nd_thread_start(&drain->thread, name, run_drain, drain, err) < 0)
+		return err->code;
+	TEMP_FAILURE_RETRY(sem_wait(&drain->started));
+	if (!drain->loop) {
+		pthread_join(drain->thread, NULL);
+		return err->code;
+	}
+	*result = ND_TAKE(drain);
+	return 0;
+}
+
+void nd_drain_stop(struct nd_drain *drain)
+{
+	nd_loop_post(drain->loop, &drain->stop);
+	pthread_join(drain->thread, NULL);
+	while (drain->disks) {
+		struct disk *disk = drain->disks;
+
+		drain->disks = disk->next;
+		nd_lane_free(disk->lane);
+		free(disk);
+	}
+	nd_loop_free(drain->loop);
+	free(drain);
+}
+
+struct nd_loop *nd_drain_loop(const struct nd_drain *drain)
+{
+	return drain->loop;
+}
+
+int nd_drain_node(const struct nd_drain *drain)
+{
+	return MAX(drain->place->node, 0);
+}
+
+static struct disk *find_or_add_disk(struct nd_drain *drain, dev_t device, struct nd_error *err)
+{
+	for (struct disk *known = drain->disks; known; known = known->next)
+		if (known->device == device)
+			return known;
+
+	ND_CLEANUP(nd_freep) struct disk *disk = malloc(sizeof(*disk));
+	if (!disk) {
+		nd_fail(err, -ENOMEM, "starting %s", drain->workers.name);
+		return NULL;
+	}
+	*disk = (struct disk){.next = drain->disks, .device = device};
+	if (nd_lane_new(&disk->lane, drain->loop, &drain->workers, err) < 0)
+		return NULL;
+	drain->disks = ND_TAKE(disk);
+	return drain->disks;
+}
+
+int nd_drain_lane(struct nd_drain *drain, dev_t device, struct nd_lane **lane, struct nd_error *err)
+{
+	pthread_mutex_lock(&drain->disks_lock);
+	struct disk *disk = find_or_add_disk(drain, device, err);
+	pthread_mutex_unlock(&drain->disks_lock);
+
+	if (!disk)
+		return err->code;
+	*lane = disk->lane;
+	return 0;
+}
+
+/* The list only ever grows at its head, so the rest can be walked without the lock. */
+static struct disk *first_disk(struct nd_drain *drain)
+{
+	pthread_mutex_lock(&drain->disks_lock);
+	struct disk *first = drain->disks;
+	pthread_mutex_unlock(&drain->disks_lock);
+	return first;
+}
+
+void nd_drain_pin(struct nd_drain *drain)
+{
+	if (nd_thread_pin(drain->thread, &drain->place->runs_on) < 0)
+		return; /* its CPUs are still offline */
+	nd_loop_call(drain->loop, pin_io, drain);
+	for (struct disk *disk = first_disk(drain); disk; disk = disk->next)
+		nd_lane_pin(disk->lane);
+}
+
+uint64_t nd_drain_busy_since(struct nd_drain *drain)
+{
+	uint64_t since = nd_loop_busy_since(drain->loop);
+
+	for (struct disk *disk = first_disk(drain); disk; disk = disk->next) {
+		uint64_t lane_since = nd_lane_busy_since(disk->lane);
+
+		since = MIN(since, lane_since);
+	}
+	return since;
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A drain thread: a loop pinned to one node, with a lane to each disk that it writes to.
+ *
+ * Threads: any may call these, between nd_drain_start and nd_drain_stop. */
+#pragma once
+
+#include "consumerd/engine/lane.h"
+#include "consumerd/engine/plan.h"
+
+struct nd_drain;
+
+/* `plan` must outlive the drain. */
+int nd_drain_start(struct nd_drain **drain, const struct nd_plan *plan, size_t index,
+		   struct nd_error *err);
+
+/* Its streams must have finished. */
+void nd_drain_stop(struct nd_drain *drain);
+
+struct nd_loop *nd_drain_loop(const struct nd_drain *drain);
+int nd_drain_node(const struct nd_drain *drain);
+
+/* The lane lives as long as the drain. */
+int nd_drain_lane(struct nd_drain *drain, dev_t device, struct nd_lane **lane,
+		  struct nd_error *err);
+
+/* Pins its threads again: the kernel frees a thread whose CPUs all went offline. */
+void nd_drain_pin(struct nd_drain *drain);
+
+/* When the oldest thing that the drain or its disks are still busy with began, or ND_NEVER. */
+uint64_t nd_drain_busy_since(struct nd_drain *drain);

@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "consumerd/engine/io.h"
+#include "consumerd/engine/lane.h"
+
+#include <errno.h>
+#include <liburing.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+enum {
+	QUEUE_ENTRIES = 256,
+	MAX_WRITE = 1 << 30, /* a larger one ends short */
+	/* Enough that a few frozen disks cannot take every io-wq worker. */
+	MAX_KERNEL_WORKERS = 8 * ND_LANE_MAX_WRITES,
+};
+
+struct uring_io {
+	struct nd_io io;
+	struct io_uring ring;
+	unsigned write_flags;
+	bool polling;
+	struct cds_list_head unqueued; /* writes that wait for a submission entry */
+};
+
+static struct uring_io *uring_of(struct nd_io *io)
+{
+	return ND_CONTAINER_OF(io, struct uring_io, io);
+}
+
+static void uring_write(struct nd_io *io, struct nd_write *write)
+{
+	cds_list_add_tail(&write->job.link, &uring_of(io)->unqueued);
+}
+
+static void queue_writes(struct uring_io *uring)
+{
+	struct nd_write *write, *next;
+
+	cds_list_for_each_entry_safe(write, next, &uring->unqueued, job.link) {
+		struct io_uring_sqe *entry = io_uring_get_sqe(&uring->ring);
+
+		if (!entry)
+			return;
+		io_uring_prep_write(entry, write->fd, write->data, MIN(write->size, MAX_WRITE),
+				    write->offset);
+		io_uring_sqe_set_flags(entry, uring->write_flags);
+		io_uring_sqe_set_data(entry, write);
+		cds_list_del(&write->job.link);
+	}
+}
+
+static void queue_poll(struct uring_io *uring, int fd)
+{
+	struct io_uring_sqe *entry = uring->polling ? NULL : io_uring_get_sqe(&uring->ring);
+
+	if (entry) {
+		io_uring_prep_poll_add(entry, fd, POLLIN);
+		io_uring_sqe_set_data(entry, NULL);
+		uring->polling = true;
+	}
+}
+
+static void uring_wait(struct nd_io *io, int fd, uint64_t deadline)
+{
+	struct uring_io *uring = uring_of(io);
+	struct io_uring_cqe *first;
+
+	queue_poll(uring, fd);
+	queue_writes(uring);
+
+	bool all_queued = uring->polling && cds_list_empty(&uring->unqueued);
+	struct timespec left = nd_time_until(all_queued ? deadline : 0);
+	struct __kernel_timespec timeout = {.tv_sec = left.tv_sec, .tv_nsec = left.tv_nsec};
+
+	/* Whatever the kernel did not accept stays in the queue for the next call. */
+	io_uring_submit_and_wait_timeout(&uring->ring, &first, 1,
+					 all_queued && deadline == ND_NEVER ? NULL : &timeout,
+					 NULL);
+}
+
+static bool uring_reap(struct nd_io *io)
+{
+	struct uring_io *uring = uring_of(io);
+	struct io_uring_cqe *completion;
+	unsigned head, count = 0;
+
+	io_uring_for_each_cqe(&uring->ring, head, completion)
+	{
+		struct nd_write *write = io_uring_cqe_get_data(completion);
+
+		if (write) {
+			write->result = completion->res;
+			nd_lane_write_ended(write);
+		} else {
+			uring->polling = false;
+		}
+		count++;
+	}
+	io_uring_cq_advance(&uring->ring, count);
+	return !uring->polling;
+}
+
+/* io-wq workers get the whole cpuset unless told otherwise. */
+static void uring_pin(struct nd_io *io, const struct nd_cpuset *cpus)
+{
+	int r = io_uring_register_iowq_aff(&uring_of(io)->ring, sizeof(cpus->mask), cpus->mask);
+
+	if (r < 0)
+		nd_log_warning_once("io_uring's workers may leave their node: pinning them: %s",
+				    strerror(-r));
+}
+
+static void uring_free(struct nd_io *io)
+{
+	io_uring_queue_exit(&uring_of(io)->ring);
+	free(uring_of(io));
+}
+
+/* Before 6.12, a write to a frozen file system puts its submitter to sleep. */
+static bool submission_can_block(void)
+{
+	struct utsname system;
+
+	uname(&system);
+	return strverscmp(system.release, "6.12") < 0;
+}
+
+static int set_up_ring(struct io_uring *ring, struct nd_error *err)
+{
+	/* From Linux 6.1, completions are left until this thread asks for them. */
+	int r = io_uring_queue_init(QUEUE_ENTRIES, ring,
+				    IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
+
+	if (r == -EINVAL)
+		r = io_uring_queue_init(QUEUE_ENTRIES, ring, 0);
+	if (r < 0)
+		return nd_fail(err, r, "setting up io_uring");
+
+	/* A filter may allow the first system call and deny the second. */
+	r = io_uring_get_events(ring);
+	if (r == 0 && !(ring->features & IORING_FEAT_NATIVE_WORKERS))
+		r = -EOPNOTSUPP; /* before Linux 5.12 */
+	if (r < 0) {
+		io_uring_queue_exit(ring);
+		return nd_fail(err, r, "entering io_uring");
+	}
+	return 0;
+}
+
+int nd_io_uring_new(struct nd_io **io, struct nd_error *err)
+{
+	static const struct nd_io_ops ops = {
+		.write = uring_write,
+		.wait = uring_wait,
+		.reap = uring_reap,
+		.pin = uring_pin,
+		.free = uring_free,
+	};
+	ND_CLEANUP(nd_freep) struct uring_io *uring = calloc(1, sizeof(*uring));
+
+	if (!uring)
+		return nd_fail(err, -ENOMEM, "setting up io_uring");
+	if (set_up_ring(&uring->ring, err) < 0)
+		return err->code;
+
+	io_uring_register_iowq_max_workers(&uring->ring, (unsigned[]){MAX_KERNEL_WORKERS, 0});
+	uring->io.ops = &ops;
+	uring->write_flags = submission_can_block() ? IOSQE_ASYNC : 0;
+	CDS_INIT_LIST_HEAD(&uring->unqueued);
+	*io = &ND_TAKE(uring)->io;
+	return 0;
+}

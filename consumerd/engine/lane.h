@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One drain thread's way to one disk. Calls that can block run on the lane's own few workers, and
+ * writes in flight are capped, so a frozen disk delays its own streams alone. */
+#pragma once
+
+#include "common/thread.h"
+#include "consumerd/engine/loop.h"
+
+#include <sys/types.h>
+
+enum {
+	ND_LANE_MAX_WRITES = 64,
+	ND_LANE_MAX_WORKERS = 4,
+};
+
+struct nd_lane;
+
+struct nd_job {
+	void (*work)(struct nd_job *job); /* on a worker; may block */
+	struct nd_task done;		  /* afterwards, on the loop that was named */
+	struct nd_loop *home;
+	struct cds_list_head link;
+};
+
+/* The kernel uses the write and its bytes until `ended` runs. */
+struct nd_write {
+	int fd;
+	const void *data;
+	size_t size;
+	uint64_t offset;
+	void (*ended)(struct nd_write *write);
+	ssize_t result; /* bytes written, or a negative errno */
+
+	struct nd_lane *lane;
+	struct cds_list_head link;
+	uint64_t started;
+	struct nd_job job; /* the back end's */
+};
+
+struct nd_worker_place {
+	char name[ND_THREAD_NAME_SIZE];
+	const struct nd_cpuset *cpus;
+	int fifo_priority;
+};
+
+/* `place` must outlive the lane. */
+int nd_lane_new(struct nd_lane **lane, struct nd_loop *loop, const struct nd_worker_place *place,
+		struct nd_error *err);
+
+/* Waits for the jobs that are left. */
+void nd_lane_free(struct nd_lane *lane);
+
+/* Any thread. */
+struct nd_loop *nd_lane_loop(const struct nd_lane *lane);
+void nd_lane_run(struct nd_lane *lane, struct nd_job *job, struct nd_loop *home);
+void nd_lane_pin(struct nd_lane *lane);
+
+/* Any thread. When the oldest write or job still under way began, or ND_NEVER. */
+uint64_t nd_lane_busy_since(struct nd_lane *lane);
+
+/* The loop's thread only. Writes start in the order they were given. */
+void nd_lane_write(struct nd_lane *lane, struct nd_write *write);
+
+/* For back ends, once `result` is set. */
+void nd_lane_write_ended(struct nd_write *write);

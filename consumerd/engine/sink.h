@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Where one stream's packets go.
+ *
+ * A sink that is slow or failing keeps the packets it was given and tries again. The ring then
+ * fills, and the tracer counts exactly what it cannot record. Only when somebody waits for the end
+ * of the data does a sink give packets up, and it says so.
+ *
+ * Threads: any thread makes it; from `start` on, only its stream's drain thread touches it.
+ * Lifetime: it frees itself after `close`, once it has called nd_sink_closed. */
+#pragma once
+
+#include "consumerd/engine/packet.h"
+
+struct nd_sink {
+	const struct nd_sink_ops *ops;
+	struct nd_stream *stream;
+	bool hurried; /* somebody waits: finish the output now, and give up on what fails */
+};
+
+struct nd_sink_ops {
+	void (*start)(struct nd_sink *sink);
+
+	/* Never refuses: the stream's depth bounds what a sink holds. */
+	void (*queue)(struct nd_sink *sink, struct nd_packet *packet);
+
+	/* Acts on what was queued, and on a change of `hurried`. */
+	void (*commit)(struct nd_sink *sink);
+
+	/* True if a reader would find all that was queued, and nothing else. */
+	bool (*settled)(const struct nd_sink *sink);
+
+	/* Finishes what was queued, in a hurry. */
+	void (*close)(struct nd_sink *sink);
+
+	/* Any thread, in place of `start`. */
+	void (*abandon)(struct nd_sink *sink);
+};
+
+/* For sinks. `whole` is false if anything is missing from the output. */
+void nd_sink_closed(struct nd_sink *sink, bool whole);
