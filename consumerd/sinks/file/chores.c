@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sinks/file/chores.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/vfs.h>
+
+static void warn_of_page_cache(const char *cause)
+{
+	nd_log_warning_once("writing through the page cache, without O_DIRECT: %s", cause);
+}
+
+static bool enable_direct(int fd)
+{
+	struct statfs system;
+
+	/* Newer kernels accept the flag on tmpfs, to no effect. */
+	if (fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC)
+		warn_of_page_cache("the output is on tmpfs");
+	else if (fcntl(fd, F_SETFL, O_DIRECT) < 0)
+		warn_of_page_cache(strerror(errno));
+	else
+		return true;
+	return false;
+}
+
+static int append_to_index(struct nd_trace_file *file, const void *bytes, size_t size,
+			   struct nd_error *err)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = pwrite(file->index, (const char *)bytes + done, size - done,
+					 (off_t)(file->index_size + done));
+		if (written < 0)
+			return nd_fail(err, -errno, "writing its index");
+		done += (size_t)written;
+	}
+	file->index_size += size;
+	return 0;
+}
+
+static int trim(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	if (ftruncate(file->data, (off_t)chores->stored) < 0)
+		return nd_fail(&chores->error, -errno, "cutting it back to its last whole packet");
+	return 0;
+}
+
+static int write_index(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	size_t size = chores->entry_count * sizeof(*chores->entries);
+
+	if (file->index < 0)
+		return 0;
+	int r = append_to_index(file, chores->entries, size, &chores->error);
+	if (r == 0 || !chores->last_try)
+		return r;
+
+	nd_log_warning("%s/%s has no index, so readers will scan it: %s",
+		       file->series->route.directory, file->series->name, chores->error.text);
+	nd_closep(&file->index);
+	nd_file_series_remove_index(file->series, file->number);
+	return 0;
+}
+
+static int evict(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	const unsigned write_and_wait =
+		SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+
+	if (sync_file_range(file->data, 0, (off_t)chores->stored, write_and_wait) < 0)
+		return nd_fail(&chores->error, -errno, "writing it out of the page cache");
+	posix_fadvise(file->data, 0, (off_t)chores->stored, POSIX_FADV_DONTNEED);
+	return 0;
+}
+
+static int undirect(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	warn_of_page_cache("the file system refuses direct writes of whole pages");
+	file->direct = false;
+	if (fcntl(file->data, F_SETFL, 0) < 0)
+		return nd_fail(&chores->error, -errno, "turning O_DIRECT off");
+	return 0;
+}
+
+static int close_file(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	nd_closep(&file->index);
+	/* Network file systems report failed writes only here. */
+	if (close(nd_take_fd(&file->data)) < 0)
+		return nd_fail(&chores->error, -errno, "closing it");
+	return 0;
+}
+
+static int open_file(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	struct nd_index_header header = nd_index_header();
+	struct nd_error *err = &chores->error;
+
+	if (nd_file_series_create(file->series, chores->next_number, &file->data, &file->index,
+				  err) < 0)
+		return err->code;
+	file->number = chores->next_number;
+	file->index_size = 0;
+	if (file->index >= 0 && append_to_index(file, &header, sizeof(header), err) < 0) {
+		nd_closep(&file->index);
+		nd_closep(&file->data);
+		nd_file_series_remove_index(file->series, file->number);
+		return err->code;
+	}
+	file->direct = file->bypass_cache && enable_direct(file->data);
+	return 0;
+}
+
+static int grow(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	return fallocate(file->data, 0, (off_t)chores->grow_from,
+			 (off_t)(chores->grow_to - chores->grow_from));
+}
+
+void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	static const struct {
+		enum nd_chore chore;
+		int (*run)(struct nd_chores *chores, struct nd_trace_file *file);
+	} order[] = {
+		{ND_CHORE_TRIM, trim},	      {ND_CHORE_INDEX, write_index},
+		{ND_CHORE_EVICT, evict},      {ND_CHORE_UNDIRECT, undirect},
+		{ND_CHORE_CLOSE, close_file}, {ND_CHORE_OPEN, open_file},
+		{ND_CHORE_GROW, grow},
+	};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(order); i++)
+		if ((chores->wanted & order[i].chore) && order[i].run(chores, file) < 0)
+			chores->failed |= order[i].chore;
+}

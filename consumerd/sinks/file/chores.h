@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* All that a file sink does besides writing packets. It can block, so it runs on a worker. */
+#pragma once
+
+#include "consumerd/sinks/file/index.h"
+#include "consumerd/sinks/file/series.h"
+
+struct nd_trace_file {
+	struct nd_file_series *series;
+	uint64_t number;
+	int data, index; /* -1 while closed */
+	uint64_t index_size;
+	bool bypass_cache; /* wanted */
+	bool direct;	   /* achieved */
+};
+
+/* Done in this order. */
+enum nd_chore {
+	ND_CHORE_TRIM = 1 << 0,	    /* cut the file back to `stored` */
+	ND_CHORE_INDEX = 1 << 1,    /* append the entries */
+	ND_CHORE_EVICT = 1 << 2,    /* push what is stored out of the page cache */
+	ND_CHORE_UNDIRECT = 1 << 3, /* stop using O_DIRECT */
+	ND_CHORE_CLOSE = 1 << 4,
+	ND_CHORE_OPEN = 1 << 5, /* create file `next_number` */
+	ND_CHORE_GROW = 1 << 6, /* allocate from `grow_from` to `grow_to` */
+};
+
+/* Packets can be written while these run. */
+#define ND_CHORES_IN_BACKGROUND (ND_CHORE_INDEX | ND_CHORE_EVICT | ND_CHORE_GROW)
+
+struct nd_chores {
+	unsigned wanted;
+	uint64_t stored;
+	const struct nd_index_entry *entries;
+	size_t entry_count;
+	bool last_try; /* an index that cannot be completed is removed, and readers rebuild it */
+	uint64_t next_number;
+	uint64_t grow_from, grow_to;
+
+	unsigned failed;
+	struct nd_error error; /* of the last chore that failed, growing aside */
+};
+
+void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file);

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sinks/file/file_folder.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "consumerd/sinks/file/file_sink.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+struct file_folder {
+	struct nd_folder folder;
+	const struct nd_plan *plan;
+	struct nd_file_home home;
+	dev_t device;
+	struct nd_file_series *series; /* every one ever made, for erasing */
+	atomic_uint users;	       /* its sinks, and its maker until `close` */
+
+	bool erase;
+	struct nd_lane *lane;
+	struct nd_job last_job;
+	struct nd_loop *closer;
+	struct nd_task *finished;
+};
+
+static void erase_series(struct nd_file_series *series)
+{
+	struct nd_error err;
+
+	if (nd_file_series_remove(series, &err) < 0)
+		nd_log_error("clearing %s: %s", series->route.directory, err.text);
+}
+
+static void release_files(struct nd_job *job)
+{
+	struct file_folder *folder = ND_CONTAINER_OF(job, struct file_folder, last_job);
+
+	while (folder->series) {
+		struct nd_file_series *series = folder->series;
+
+		folder->series = series->next;
+		if (folder->erase)
+			erase_series(series);
+		free(series);
+	}
+	nd_closep(&folder->home.directory);
+}
+
+static void free_folder(struct file_folder *folder)
+{
+	nd_closep(&folder->home.directory);
+	nd_identity_deinit(&folder->home.owner);
+	free(folder);
+}
+
+static void files_released(struct nd_task *task)
+{
+	struct file_folder *folder = ND_CONTAINER_OF(task, struct file_folder, last_job.done);
+
+	nd_loop_post(folder->closer, folder->finished);
+	free_folder(folder);
+}
+
+static void let_go(struct file_folder *folder)
+{
+	if (atomic_fetch_sub(&folder->users, 1) == 1)
+		nd_lane_run(folder->lane, &folder->last_job, folder->closer);
+}
+
+static void sink_gone(struct nd_file_series *series)
+{
+	let_go(ND_CONTAINER_OF(series->route.home, struct file_folder, home));
+}
+
+static int make_sink(struct nd_folder *base, const struct nd_sink_request *request,
+		     struct nd_sink **sink, struct nd_error *err)
+{
+	struct file_folder *folder = ND_CONTAINER_OF(base, struct file_folder, folder);
+	const struct nd_plan_disk *disk = NULL;
+	struct nd_lane *lane;
+
+	if (request->content != ND_CONTENT_METADATA)
+		disk = nd_plan_disk_of(folder->plan, request->cpu, request->disk_shift);
+	if (nd_drain_lane(request->drain, disk ? disk->device : folder->device, &lane, err) < 0)
+		return err->code;
+
+	ND_CLEANUP(nd_freep)
+	struct nd_file_series *series =
+		nd_file_series_new(&folder->home, disk ? disk->path : NULL, request);
+	*sink = series ? nd_file_sink_new(series, lane, request, sink_gone) : NULL;
+	if (!*sink)
+		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
+
+	series->next = folder->series;
+	folder->series = ND_TAKE(series);
+	atomic_fetch_add(&folder->users, 1);
+	return 0;
+}
+
+static void close_folder(struct nd_folder *base, bool erase, struct nd_loop *home,
+			 struct nd_task *finished)
+{
+	struct file_folder *folder = ND_CONTAINER_OF(base, struct file_folder, folder);
+
+	folder->erase = erase;
+	folder->closer = home;
+	folder->finished = finished;
+	let_go(folder);
+}
+
+static int set_up(struct file_folder *folder, struct nd_engine *engine,
+		  const struct nd_folder_request *request, struct nd_error *err)
+{
+	struct stat status;
+
+	if (fstat(folder->home.directory, &status) < 0)
+		return nd_fail(err, -errno, "examining the trace's folder");
+	if (!S_ISDIR(status.st_mode))
+		return nd_fail(err, -ENOTDIR, "examining the trace's folder");
+	folder->device = status.st_dev;
+	snprintf(folder->home.route, sizeof(folder->home.route), "%s", request->identity);
+	if (nd_identity_init(&folder->home.owner, request->uid, request->gid, err) < 0)
+		return err->code;
+	return nd_drain_lane(engine->drains[0], folder->device, &folder->lane, err);
+}
+
+int nd_file_folder_new(struct nd_engine *engine, const struct nd_folder_request *request,
+		       struct nd_folder **result, struct nd_error *err)
+{
+	static const struct nd_folder_ops ops = {.make_sink = make_sink, .close = close_folder};
+	struct file_folder *folder = malloc(sizeof(*folder));
+
+	if (!folder) {
+		close(request->directory);
+		return nd_fail(err, -ENOMEM, "taking on a trace's folder");
+	}
+	*folder = (struct file_folder){
+		.folder.ops = &ops,
+		.plan = engine->plan,
+		.home.directory = request->directory,
+		.users = 1,
+		.last_job = {.work = release_files, .done.run = files_released},
+	};
+	if (set_up(folder, engine, request, err) < 0) {
+		free_folder(folder);
+		return err->code;
+	}
+	*result = &folder->folder;
+	return 0;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What all the files of one trace folder have in common. It never changes. */
+#pragma once
+
+#include "common/identity.h"
+
+enum {
+	ND_TRACE_FILE_MODE = 0660,
+	ND_TRACE_FOLDER_MODE = 0770,
+};
+
+struct nd_file_home {
+	int directory; /* never turned into a path to open: LTTng renames it while we write */
+	struct nd_identity owner;
+	char route[128]; /* its routed files' folder, below DISK/<uid> */
+};

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sinks/file/route.h"
+
+#include "common/cleanup.h"
+#include "common/directory.h"
+#include "consumerd/sinks/file/layout.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static void owner_path(const struct nd_route *route, char path[PATH_MAX])
+{
+	snprintf(path, PATH_MAX, "%s/%u", route->disk, route->home->owner.uid);
+}
+
+/* Under a temporary name, so that no other thread or process finds it with the wrong owner. */
+static int make_owner_folder(const char *path, const struct nd_identity *owner)
+{
+	char temporary[PATH_MAX + sizeof(".XXXXXX")];
+
+	snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path);
+	if (!mkdtemp(temporary))
+		return -errno;
+
+	ND_CLEANUP(nd_closep)
+	int fd = open(temporary, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd >= 0 && fchown(fd, owner->uid, owner->gid) == 0 &&
+	    renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
+		return 0;
+
+	int r = errno == EEXIST ? 0 : -errno;
+	rmdir(temporary);
+	return r;
+}
+
+int nd_route_admit_owner(const struct nd_route *route, struct nd_error *err)
+{
+	const struct nd_identity *owner = &route->home->owner;
+	char path[PATH_MAX];
+	int r = 0;
+
+	owner_path(route, path);
+	if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+		return 0;
+	if (owner->foreign)
+		r = make_owner_folder(path, owner);
+	else if (mkdir(path, 0700) < 0 && errno != EEXIST)
+		r = -errno;
+	return r < 0 ? nd_fail(err, r, "creating %s", path) : 0;
+}
+
+/* On a disk that all may write to, somebody else could have made it first. */
+static int open_owner_folder(const struct nd_route *route, struct nd_error *err)
+{
+	char path[PATH_MAX];
+	struct stat status;
+
+	owner_path(route, path);
+	ND_CLEANUP(nd_closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return nd_fail(err, -errno, "opening %s", path);
+	if (status.st_uid != route->home->owner.uid)
+		return nd_reject(err, -EPERM, "%s belongs to user %u", path, status.st_uid);
+	if ((status.st_mode & 077) && fchmod(fd, 0700) < 0)
+		return nd_fail(err, -errno, "making %s private", path);
+	return nd_take_fd(&fd);
+}
+
+/* Only the first to come writes it. A folder without it is merely never pruned. */
+static void note_origin(int folder, const struct nd_file_home *home)
+{
+	char link[64], path[PATH_MAX];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", home->directory);
+	ssize_t length = readlink(link, path, sizeof(path));
+	if (length < 0)
+		return;
+
+	ND_CLEANUP(nd_closep)
+	int fd = openat(folder, ND_ORIGIN_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+			ND_TRACE_FILE_MODE);
+	if (fd >= 0 && dprintf(fd, ND_ORIGIN_HEADER "%.*s", (int)length, path) < 0)
+		unlinkat(folder, ND_ORIGIN_FILE, 0);
+}
+
+static int make_folders(const struct nd_route *route, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int owner = open_owner_folder(route, err);
+	if (owner < 0)
+		return owner;
+
+	ND_CLEANUP(nd_closep)
+	int top = nd_directory_make(owner, route->home->route, ND_TRACE_FOLDER_MODE, err);
+	if (top < 0)
+		return top;
+	note_origin(top, route->home);
+	return nd_directory_make(top, route->directory, ND_TRACE_FOLDER_MODE, err);
+}
+
+int nd_route_create(const struct nd_route *route, int link_directory, const char *name,
+		    struct nd_error *err)
+{
+	const char *separator = *route->directory ? "/" : "";
+	char target[PATH_MAX];
+
+	if (snprintf(target, sizeof(target), "%s/%u/%s/%s%s%s", route->disk, route->home->owner.uid,
+		     route->home->route, route->directory, separator, name) >= PATH_MAX)
+		return nd_fail(err, -ENAMETOOLONG, "naming %s on %s", name, route->disk);
+
+	ND_CLEANUP(nd_closep) int folder = make_folders(route, err);
+	if (folder < 0)
+		return folder;
+
+	unlinkat(link_directory, name, 0);
+	if (symlinkat(target, link_directory, name) < 0)
+		return nd_fail(err, -errno, "linking to %s", target);
+	return nd_directory_replace_file(folder, name, ND_TRACE_FILE_MODE, err);
+}
+
+/* `path` is below the owner's folder. */
+static bool remove_below_owner(const struct nd_route *route, const char *path, int flags)
+{
+	struct nd_error ignored;
+	char *parent_path = strdupa(path);
+	char *name = strrchr(parent_path, '/');
+
+	*name++ = '\0';
+	ND_CLEANUP(nd_closep) int owner = open_owner_folder(route, &ignored);
+	ND_CLEANUP(nd_closep)
+	int parent = owner < 0 ? -1 : nd_directory_open(owner, parent_path, &ignored);
+	return parent >= 0 && unlinkat(parent, name, flags) == 0;
+}
+
+void nd_route_remove(const struct nd_route *route, const char *name)
+{
+	char path[2 * PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s/%s", route->home->route, route->directory, name);
+	remove_below_owner(route, path, 0);
+}
+
+/* Each folder from `path` upwards, while it is empty and its path is longer than `keep`. */
+static void remove_upwards(const struct nd_route *route, char *path, size_t keep)
+{
+	while (strlen(path) > keep && remove_below_owner(route, path, AT_REMOVEDIR))
+		*strrchr(path, '/') = '\0';
+}
+
+static bool holds_only_origin(const struct nd_route *route)
+{
+	struct nd_error ignored;
+	ND_CLEANUP(nd_closep) int owner = open_owner_folder(route, &ignored);
+	int fd = owner < 0 ? -1 : nd_directory_open(owner, route->home->route, &ignored);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	const struct dirent *entry;
+
+	if (!folder) {
+		nd_closep(&fd);
+		return false;
+	}
+	do
+		entry = readdir(folder);
+	while (entry && entry->d_name[0] == '.');
+	closedir(folder);
+	return !entry;
+}
+
+void nd_route_remove_empty_folders(const struct nd_route *route)
+{
+	const char *top = route->home->route;
+	char path[2 * PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s", top, route->directory);
+	remove_upwards(route, path, strlen(top) + 1);
+	if (!holds_only_origin(route))
+		return;
+
+	snprintf(path, sizeof(path), "%s/" ND_ORIGIN_FILE, top);
+	remove_below_owner(route, path, 0);
+
+	/* This folder and its parent. Higher ones are shared with chunks that are being written. */
+	snprintf(path, sizeof(path), "%s", top);
+	remove_upwards(route, path, (size_t)(strrchr(top, '/') - top) - 1);
+}

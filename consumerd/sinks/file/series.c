@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sinks/file/series.h"
+
+#include "common/cleanup.h"
+#include "common/directory.h"
+#include "common/log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#define INDEX_FOLDER "index"
+#define INDEX_SUFFIX ".idx"
+
+struct file_name {
+	char text[NAME_MAX + 64]; /* a longer one than NAME_MAX is the system's to refuse */
+};
+
+/* One file of a series, for the calls that run as its owner. */
+struct member {
+	struct nd_file_series *series;
+	uint64_t number;
+	bool routed;
+	int data, index;
+};
+
+struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const char *disk,
+					  const struct nd_sink_request *request)
+{
+	size_t strings_size = strlen(request->directory) + 1 + strlen(request->name) + 1;
+	struct nd_file_series *series = malloc(sizeof(*series) + strings_size);
+
+	if (!series)
+		return NULL;
+	*series = (struct nd_file_series){
+		.route = {.home = home, .disk = disk, .directory = series->strings},
+		.numbered = request->file_size_limit > 0,
+		.indexed = request->content == ND_CONTENT_INDEXED_PACKETS,
+	};
+	char *name = stpcpy(series->strings, request->directory) + 1;
+	stpcpy(name, request->name);
+	series->name = name;
+	return series;
+}
+
+static struct file_name name_of(const struct member *member, const char *suffix)
+{
+	const struct nd_file_series *series = member->series;
+	struct file_name name;
+
+	if (series->numbered)
+		snprintf(name.text, sizeof(name.text), "%s_%" PRIu64 "%s", series->name,
+			 member->number, suffix);
+	else
+		snprintf(name.text, sizeof(name.text), "%s%s", series->name, suffix);
+	return name;
+}
+
+static int open_folder(const struct nd_file_series *series, struct nd_error *err)
+{
+	return nd_directory_open(series->route.home->directory, series->route.directory, err);
+}
+
+static void warn_not_routed(const struct nd_file_series *series, const struct nd_error *err)
+{
+	nd_log_warning("%s/%s stays in its trace's folder, not on %s: %s", series->route.directory,
+		       series->name, series->route.disk, err->text);
+}
+
+static int create_data(const struct member *member, int folder, struct nd_error *err)
+{
+	struct file_name name = name_of(member, "");
+
+	if (member->routed) {
+		int fd = nd_route_create(&member->series->route, folder, name.text, err);
+
+		if (fd >= 0)
+			return fd;
+		warn_not_routed(member->series, err);
+	}
+	return nd_directory_replace_file(folder, name.text, ND_TRACE_FILE_MODE, err);
+}
+
+static int create_index(const struct member *member, int folder, struct nd_error *err)
+{
+	struct file_name name = name_of(member, INDEX_SUFFIX);
+	ND_CLEANUP(nd_closep) int indexes = nd_directory_open(folder, INDEX_FOLDER, err);
+
+	if (indexes < 0)
+		return indexes;
+	return nd_directory_replace_file(indexes, name.text, ND_TRACE_FILE_MODE, err);
+}
+
+static int create_member(void *argument, struct nd_error *err)
+{
+	struct member *member = argument;
+	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
+
+	if (folder < 0)
+		return folder;
+	ND_CLEANUP(nd_closep) int data = create_data(member, folder, err);
+	if (data < 0)
+		return data;
+	if (member->series->indexed) {
+		member->index = create_index(member, folder, err);
+		if (member->index < 0)
+			return member->index;
+	}
+	member->data = nd_take_fd(&data);
+	return 0;
+}
+
+int nd_file_series_create(struct nd_file_series *series, uint64_t number, int *data, int *index,
+			  struct nd_error *err)
+{
+	struct member member = {.series = series, .number = number, .index = -1};
+
+	if (series->route.disk) {
+		member.routed = nd_route_admit_owner(&series->route, err) == 0;
+		if (!member.routed)
+			warn_not_routed(series, err);
+	}
+	series->file_count = MAX(series->file_count, number + 1);
+	if (nd_identity_run(&series->route.home->owner, create_member, &member, err) < 0)
+		return err->code;
+	*data = member.data;
+	*index = member.index;
+	return 0;
+}
+
+static int remove_name(int folder, const char *name, struct nd_error *err)
+{
+	if (unlinkat(folder, name, 0) < 0 && errno != ENOENT)
+		return nd_fail(err, -errno, "removing %s", name);
+	return 0;
+}
+
+static int remove_index(void *argument, struct nd_error *err)
+{
+	const struct member *member = argument;
+	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
+	ND_CLEANUP(nd_closep)
+	int indexes = folder < 0 ? folder : nd_directory_open(folder, INDEX_FOLDER, err);
+
+	if (indexes < 0)
+		return indexes == -ENOENT ? 0 : indexes;
+	return remove_name(indexes, name_of(member, INDEX_SUFFIX).text, err);
+}
+
+void nd_file_series_remove_index(struct nd_file_series *series, uint64_t number)
+{
+	struct member member = {.series = series, .number = number};
+	struct nd_error ignored; /* readers pass over an index that does not match */
+
+	nd_identity_run(&series->route.home->owner, remove_index, &member, &ignored);
+}
+
+static int remove_member(struct member *member, struct nd_error *err)
+{
+	struct file_name name = name_of(member, "");
+
+	if (member->routed)
+		nd_route_remove(&member->series->route, name.text);
+
+	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
+	if (folder < 0)
+		return folder == -ENOENT ? 0 : folder;
+	if (remove_name(folder, name.text, err) < 0)
+		return err->code;
+	return member->series->indexed ? remove_index(member, err) : 0;
+}
+
+static int remove_all(void *argument, struct nd_error *err)
+{
+	struct nd_file_series *series = argument;
+	struct member member = {.series = series, .routed = series->route.disk};
+	int r = 0;
+
+	for (; member.number < series->file_count; member.number++)
+		if (remove_member(&member, err) < 0)
+			r = err->code;
+	if (member.routed)
+		nd_route_remove_empty_folders(&series->route);
+	return r;
+}
+
+int nd_file_series_remove(struct nd_file_series *series, struct nd_error *err)
+{
+	return nd_identity_run(&series->route.home->owner, remove_all, series, err);
+}
