@@ -1,6 +1,9 @@
 subdir('engine')
+subdir('sinks/file')
+subdir('sources/lttng')
+subdir('service')
 subdir('cli')
 
-numadrain = executable('numadrain', cli_sources, plan_sources,
-  dependencies: [config, cli_dependencies, plan_dependencies],
+numadrain = executable('numadrain', cli_sources, service_sources,
+  dependencies: [engine, file_sink, lttng_source, cli_dependencies],
   install: true)

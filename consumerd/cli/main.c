@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
+#include "consumerd/cli/consumer.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -32,6 +33,8 @@ static void print_usage(FILE *out)
 
 static int dispatch(int argc, char **argv)
 {
+	if (nd_is_consumer_call(argc, argv))
+		return nd_consumer_main(argc, argv);
 	if (argc < 2) {
 		print_usage(stderr);
 		return ND_EXIT_USAGE;

@@ -2,6 +2,7 @@ cli_sources = files(
   'check.c',
   'gather.c',
   'gather/move.c',
+  'consumer.c',
   'main.c',
   'plan_json.c',
   'plan_print.c',

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* An LTTng channel: taps with the same settings, spread over the drain threads.
+ *
+ * Threads: control alone. It reaches the taps by calls that it waits for, which is safe because a
+ *          drain thread never blocks.
+ * Lifetime: it frees itself once it is closed and its last tap has ended. */
+#pragma once
+
+#include "consumerd/engine/engine.h"
+#include "consumerd/sources/lttng/chunks.h"
+#include "consumerd/sources/lttng/flow.h"
+#include "consumerd/sources/lttng/protocol.h"
+#include "consumerd/sources/lttng/tap.h"
+
+struct nd_metadata_feed;
+struct nd_ring;
+
+/* One session daemon's channels. The keys of two daemons collide. */
+struct nd_channels {
+	struct nd_engine *engine;
+	struct nd_loop *loop;
+	struct nd_requester *requester; /* NULL for the kernel */
+	int monitor_pipe;		/* -1 until it comes */
+	struct cds_list_head all;
+};
+
+struct nd_channel {
+	struct nd_channels *channels;
+	struct cds_list_head link;
+	uint64_t key, session;
+	struct nd_channel_settings settings; /* without the shared memory paths */
+	struct nd_chunk *chunk;		     /* where its taps go next; may be NULL */
+
+	struct cds_list_head taps;
+	unsigned tap_count, running_count;
+	bool closed; /* it gets no more taps, and answers no order but questions */
+
+	struct nd_flow flow;
+	struct nd_timer monitor;
+	uint64_t produced; /* by all its rings, when last sampled */
+
+	const struct nd_channel_kind *kind; /* may be NULL */
+};
+
+/* What a tracer adds to a channel. Both are optional. */
+struct nd_channel_kind {
+	/* Events were recorded lately. */
+	void (*flowed)(struct nd_channel *channel);
+
+	/* Its taps have been freed. */
+	void (*deinit)(struct nd_channel *channel);
+};
+
+/* The channel is the start of `size` zeroed bytes, the rest of which are the kind's. */
+int nd_channel_new(struct nd_channel **channel, size_t size, const struct nd_channel_kind *kind,
+		   struct nd_channels *channels, const struct nd_command *command,
+		   struct nd_chunk *chunk, struct nd_error *err);
+
+/* The newest with that key, or NULL. */
+struct nd_channel *nd_channels_find(struct nd_channels *channels, uint64_t key);
+
+/* Each takes its second argument, on failure too. */
+int nd_channel_add_ring(struct nd_channel *channel, struct nd_ring *ring, unsigned cpu,
+			struct nd_error *err);
+int nd_channel_add_metadata(struct nd_channel *channel, struct nd_metadata_feed *feed,
+			    struct nd_error *err);
+
+/* Hands the taps that were added to their drain threads. */
+int nd_channel_start(struct nd_channel *channel, struct nd_error *err);
+
+/* Runs `visit` for each started tap on that tap's drain thread, one node after another. */
+void nd_channel_for_each_tap(struct nd_channel *channel,
+			     void (*visit)(struct nd_tap *tap, void *argument), void *argument);
+
+/* The same, for an order that needs no argument. */
+void nd_channel_tell_taps(struct nd_channel *channel, void (*order)(struct nd_tap *tap));
+
+/* These may free the channel. The first lets its taps end by themselves. */
+void nd_channel_close(struct nd_channel *channel);
+void nd_channel_finish(struct nd_channel *channel);

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/connection.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "consumerd/sources/lttng/dispatch.h"
+#include "consumerd/sources/lttng/ust/requester.h"
+
+#include <errno.h>
+
+/* Programs let go of their rings when they notice that the session daemon has gone. One that is
+ * stopped, or a child that inherited the descriptors, never does. */
+#define GRACE (2 * ND_SECOND)
+
+static void finish_channels(struct nd_connection *connection, bool drained_ones_too)
+{
+	struct nd_channel *channel, *next;
+
+	cds_list_for_each_entry_safe(channel, next, &connection->channels.all, link) {
+		const struct nd_channel_settings *settings = &channel->settings;
+		bool ends_by_itself =
+			settings->monitored &&
+			(!settings->is_metadata || connection->setup.domain == ND_LTTNG_KERNEL);
+
+		channel->chunk = NULL;
+		if (drained_ones_too || !ends_by_itself)
+			nd_channel_finish(channel);
+	}
+}
+
+static void grace_ended(struct nd_timer *timer)
+{
+	finish_channels(ND_CONTAINER_OF(timer, struct nd_connection, grace), true);
+}
+
+static void close_sockets(struct nd_connection *connection)
+{
+	nd_loop_cancel_watch(connection->setup.loop, &connection->commands);
+	nd_requester_stop(ND_TAKE(connection->channels.requester));
+	nd_closep(&connection->setup.command_socket);
+	nd_closep(&connection->setup.metadata_socket);
+	nd_closep(&connection->channels.monitor_pipe);
+}
+
+void nd_connection_close(struct nd_connection *connection)
+{
+	if (connection->closing)
+		return;
+	connection->closing = true;
+	close_sockets(connection);
+	finish_channels(connection, false);
+	nd_chunks_close_all(&connection->chunks);
+	nd_loop_set_timer(connection->setup.loop, &connection->grace, GRACE);
+}
+
+bool nd_connection_has_ended(struct nd_connection *connection)
+{
+	return connection->closing && cds_list_empty(&connection->channels.all) &&
+	       cds_list_empty(&connection->chunks.all);
+}
+
+static void command_arrived(struct nd_watch *watch, uint32_t events)
+{
+	struct nd_connection *connection = ND_CONTAINER_OF(watch, struct nd_connection, commands);
+	struct nd_error err;
+
+	if (nd_dispatch_command(connection, &err) == 0)
+		return;
+	if (err.code != -EPIPE)
+		nd_log_error("leaving the session daemon: %s", err.text);
+	nd_connection_close(connection);
+}
+
+int nd_connection_init(struct nd_connection *connection, const struct nd_connection_setup *setup,
+		       struct nd_error *err)
+{
+	*connection = (struct nd_connection){
+		.setup = *setup,
+		.commands.ready = command_arrived,
+		.channels = {.engine = setup->engine,
+			     .loop = setup->loop,
+			     .monitor_pipe = -1,
+			     .all = CDS_LIST_HEAD_INIT(connection->channels.all)},
+		.chunks = {.loop = setup->loop, .all = CDS_LIST_HEAD_INIT(connection->chunks.all)},
+		.grace.expire = grace_ended,
+	};
+	if (setup->domain == ND_LTTNG_UST &&
+	    nd_requester_start(&connection->channels.requester, setup->metadata_socket, err) < 0)
+		return err->code;
+	return nd_loop_watch(setup->loop, &connection->commands, setup->command_socket, EPOLLIN,
+			     err);
+}
+
+void nd_connection_deinit(struct nd_connection *connection)
+{
+	close_sockets(connection);
+	nd_loop_cancel_timer(connection->setup.loop, &connection->grace);
+}

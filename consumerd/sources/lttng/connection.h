@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One session daemon's use of the engine as its consumer, for one tracer. All LTTng state hangs off
+ * this, none off the process.
+ *
+ * Threads: control, which is the thread of `loop`. */
+#pragma once
+
+#include "consumerd/sources/lttng/channel.h"
+
+struct nd_connection_setup {
+	struct nd_engine *engine;
+	struct nd_loop *loop;
+	enum nd_lttng_domain domain;
+	int command_socket, metadata_socket;
+
+	/* Takes the request's directory, on failure too. */
+	int (*make_folder)(struct nd_engine *engine, const struct nd_folder_request *request,
+			   struct nd_folder **folder, struct nd_error *err);
+};
+
+struct nd_connection {
+	struct nd_connection_setup setup;
+	struct nd_watch commands;
+	struct nd_channels channels;
+	struct nd_chunks chunks;
+	bool introduced;
+	uint8_t daemon_uuid[ND_UUID_SIZE];
+
+	bool closing;
+	struct nd_timer grace;
+};
+
+/* Takes both sockets. Deinit after a failure too. */
+int nd_connection_init(struct nd_connection *connection, const struct nd_connection_setup *setup,
+		       struct nd_error *err);
+
+/* Takes no more commands, and finishes the files. It does this by itself when the session daemon
+ * goes. Safe to repeat. */
+void nd_connection_close(struct nd_connection *connection);
+
+/* True once it is closed and every file is finished. */
+bool nd_connection_has_ended(struct nd_connection *connection);
+
+void nd_connection_deinit(struct nd_connection *connection);

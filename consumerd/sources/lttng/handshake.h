@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How a consumer that a session daemon has just started gets its two sockets. The session daemon
+ * waits for ever for a consumer that exits before connecting, so nothing that can fail may come
+ * before nd_handshake_begin. */
+#pragma once
+
+#include "common/error.h"
+
+/* Returns the error socket. Closing it, or writing to it again after the handshake, tells the
+ * session daemon that its consumer is dead. */
+int nd_handshake_begin(const char *error_path, struct nd_error *err);
+
+/* Fails if our parent is a session daemon of another LTTng series. The protocol has no version, and
+ * other series give the same bytes other meanings. */
+int nd_handshake_check_version(struct nd_error *err);
+
+int nd_handshake_finish(int error_socket, const char *command_path, int *command_socket,
+			int *metadata_socket, struct nd_error *err);

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* An lttng-modules ring. A mapped one is written out in place, one packet at a time, as the module
+ * lends no more and does not tell whether its writers overwrite. A spliced one gives its pages away
+ * for good, so they are copied to a buffer from which a failed write can be made again. */
+#pragma once
+
+#include "consumerd/sources/lttng/ring.h"
+
+/* Takes `fd`, on failure too. */
+int nd_kernel_ring_new(struct nd_ring **ring, int fd, bool spliced, struct nd_error *err);

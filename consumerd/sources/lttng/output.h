@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Points a channel's taps at its chunk. Control makes every sink first, so that an order either
+ * reaches all the taps or fails without changing any. */
+#pragma once
+
+#include "consumerd/sources/lttng/channel.h"
+
+/* Leaves an `order` with each tap that has not started. */
+int nd_output_prepare_start(struct nd_channel *channel, struct nd_error *err);
+
+/* A tap that already writes to the channel's chunk goes to none: that is how a stopped session is
+ * rotated or destroyed. */
+int nd_output_rotate(struct nd_channel *channel, struct nd_error *err);
+
+/* All nodes copy at once. Returns when the files are whole, or have failed. */
+int nd_output_snapshot(struct nd_channel *channel, uint64_t packet_limit, struct nd_error *err);

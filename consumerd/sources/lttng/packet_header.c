@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/packet_header.h"
+
+#include <unistd.h>
+
+size_t nd_packet_padded_size(size_t content_size)
+{
+	return ND_ROUND_UP(content_size, (size_t)getpagesize());
+}
+
+bool nd_packet_header_read(const struct nd_packet_header *header, uint64_t capacity,
+			   struct nd_packet *packet)
+{
+	uint64_t content_size = header->content_bits / 8;
+
+	if (header->magic != ND_PACKET_MAGIC || content_size < sizeof(*header) ||
+	    content_size > capacity || header->content_bits % 8 != 0 ||
+	    header->packet_bits != nd_packet_padded_size(content_size) * 8)
+		return false;
+
+	packet->size = header->packet_bits / 8;
+	packet->facts = (struct nd_packet_facts){
+		.content_bits = header->content_bits,
+		.begin = header->begin,
+		.end = header->end,
+		.discarded = header->discarded,
+		.stream_class = header->stream_class,
+		.instance = header->instance,
+		.sequence = header->sequence,
+	};
+	return true;
+}

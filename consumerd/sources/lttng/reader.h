@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reads a ring packet by packet, ahead of what is consumed, and counts what it misses. It trusts
+ * nothing that the ring says: one that fails is reported once and is empty from then on. */
+#pragma once
+
+#include "consumerd/sources/lttng/ring.h"
+
+struct nd_ring_reader {
+	struct nd_ring *ring;
+	const char *name;
+	bool consuming; /* false for snapshots */
+	atomic_bool failed;
+
+	struct nd_ring_positions positions; /* when last looked at */
+	uint64_t cursor;		    /* the next packet to take */
+	struct nd_packet_facts previous;
+	uint64_t lost_packets;
+	uint64_t uncounted_losses; /* each is at least one event that the tracer did not count */
+	bool damage_reported;
+};
+
+enum nd_read {
+	ND_READ_PACKET,
+	ND_READ_SKIPPED, /* counted as lost; the cursor has moved */
+	ND_READ_BLOCKED, /* a writer is still in the packet */
+};
+
+/* Updates `positions`, and moves the cursor past what was overwritten. */
+void nd_ring_reader_look(struct nd_ring_reader *reader);
+
+/* Where the closed packets end, when last looked at. */
+uint64_t nd_ring_reader_end(const struct nd_ring_reader *reader);
+
+/* The packet at the cursor, which must be closed. With `give_up_on_writers`, it is never blocked.
+ */
+enum nd_read nd_ring_reader_take(struct nd_ring_reader *reader, struct nd_packet *packet,
+				 bool give_up_on_writers);
+void nd_ring_reader_release(struct nd_ring_reader *reader, struct nd_packet *packet);
+
+/* Consumes all that is before the cursor. No packet may be held. */
+void nd_ring_reader_catch_up(struct nd_ring_reader *reader);
+
+/* Closes the open packet, and looks. True if the ring has moved on since before. */
+bool nd_ring_reader_flush(struct nd_ring_reader *reader, bool even_if_empty);
+
+bool nd_ring_reader_hides_loss(struct nd_ring_reader *reader);
+uint64_t nd_ring_reader_lost_events(struct nd_ring_reader *reader);

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One CPU's ring buffer, whichever tracer fills it. A position is a count of bytes since the ring
+ * was made; packets begin at multiples of `packet_size`.
+ *
+ * Threads: its stream's drain thread, unless a call says otherwise. No call waits for a writer. */
+#pragma once
+
+#include "consumerd/engine/packet.h"
+
+struct nd_ring_positions {
+	uint64_t consumed;
+	uint64_t produced; /* inside the open packet, if there is one */
+};
+
+struct nd_ring {
+	const struct nd_ring_ops *ops;
+	uint64_t packet_size;
+	unsigned depth;	       /* packets that can be held at once */
+	int wait_fd;	       /* signals edges: new packets, and the end */
+	bool woken_by_timer;   /* so packets appear well before they are signalled */
+	bool ends_by_itself;   /* the tracer flushes it last, and then it must not be flushed */
+	bool shared_positions; /* any thread may call `sample` */
+};
+
+enum nd_hold {
+	ND_HOLD_TAKEN,
+	ND_HOLD_UNFINISHED, /* a writer is still in it */
+	ND_HOLD_OVERWRITTEN,
+	ND_HOLD_DAMAGED, /* this packet is */
+	ND_HOLD_FAILED,	 /* the whole ring is */
+};
+
+/* Once a call has failed, only `free` and `expect_end` may follow. */
+struct nd_ring_ops {
+	int (*sample)(struct nd_ring *ring, struct nd_ring_positions *positions,
+		      struct nd_error *err);
+
+	/* Closes the open packet. With none open and `even_if_empty`, makes one if there is room.
+	 */
+	int (*flush)(struct nd_ring *ring, bool even_if_empty, struct nd_error *err);
+
+	/* Protects the closed packet at `packet->position` from writers, and describes it. */
+	enum nd_hold (*hold)(struct nd_ring *ring, struct nd_packet *packet, struct nd_error *err);
+
+	/* Oldest first. With `consume`, its room goes back to the writers. */
+	int (*release)(struct nd_ring *ring, const struct nd_packet *packet, bool consume,
+		       struct nd_error *err);
+
+	/* Consumes the closed packets before `position` unread. None may be held. */
+	int (*skip)(struct nd_ring *ring, uint64_t position, struct nd_error *err);
+
+	/* True if events were discarded that no packet tells of: `told` is the last one's count. */
+	bool (*hides_loss)(struct nd_ring *ring, uint64_t told);
+
+	void (*free)(struct nd_ring *ring); /* any thread */
+
+	/* The rest are optional. */
+
+	/* Copies what is whole of an unfinished packet into `packet->copy`, which is then the
+	 * caller's to free. `previous` is the packet before it, or zeros. */
+	enum nd_hold (*salvage)(struct nd_ring *ring, struct nd_packet *packet,
+				const struct nd_packet_facts *previous, struct nd_error *err);
+
+	/* Events discarded so far, where the ring knows more than its packets. */
+	uint64_t (*discarded)(struct nd_ring *ring);
+
+	/* Takes note of a signal on `wait_fd`. */
+	void (*acknowledge)(struct nd_ring *ring);
+
+	/* The channel is gone: have `wait_fd` hang up as soon as the writers have. */
+	void (*expect_end)(struct nd_ring *ring);
+
+	/* For a ring that hangs up without an edge. Asked when all its packets are consumed. */
+	bool (*has_ended)(struct nd_ring *ring);
+
+	/* Nothing has come for a while. */
+	void (*rest)(struct nd_ring *ring);
+};

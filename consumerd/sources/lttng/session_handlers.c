@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Commands about the connection, a session or a chunk. */
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "consumerd/sources/lttng/handlers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <uuid/uuid.h>
+
+/* Told that data is pending, `lttng stop` sleeps for 200 ms. It is usually written in less than
+ * this, so the answer waits a little. */
+#define MAX_LINGER (25 * ND_MILLISECOND)
+#define FIRST_LINGER (200 * ND_MICROSECOND)
+
+int nd_handle_init(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_connection *connection = exchange->connection;
+
+	if (connection->introduced)
+		exchange->status = ND_STATUS_ALREADY_SET;
+	else
+		memcpy(connection->daemon_uuid, exchange->command.daemon_uuid, ND_UUID_SIZE);
+	connection->introduced = true;
+	return 0;
+}
+
+int nd_handle_monitor_pipe(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_channels *channels = &exchange->connection->channels;
+	ND_CLEANUP(nd_closep) int pipe = nd_exchange_receive_fd(exchange, err);
+
+	if (pipe < 0)
+		return pipe;
+	if (fcntl(pipe, F_SETFL, O_NONBLOCK) < 0)
+		return nd_fail(err, -errno, "preparing the pipe");
+	if (channels->monitor_pipe >= 0)
+		exchange->status = ND_STATUS_ALREADY_SET;
+	else
+		channels->monitor_pipe = nd_take_fd(&pipe);
+	return 0;
+}
+
+static void ask_if_pending(struct nd_tap *tap, void *argument)
+{
+	*(bool *)argument |= tap->ops->pending(tap);
+}
+
+static bool session_has_pending_data(struct nd_channels *channels, uint64_t session)
+{
+	struct nd_channel *channel;
+	bool pending = false;
+
+	cds_list_for_each_entry(channel, &channels->all, link)
+		if (channel->session == session && channel->settings.monitored)
+			nd_channel_for_each_tap(channel, ask_if_pending, &pending);
+	return pending;
+}
+
+int nd_handle_data_pending(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_channels *channels = &exchange->connection->channels;
+	uint64_t start = nd_now();
+
+	while (session_has_pending_data(channels, exchange->command.session)) {
+		uint64_t waited = nd_now() - start;
+		struct timespec pause = nd_timespec(MAX(waited / 4, FIRST_LINGER));
+
+		if (waited >= MAX_LINGER) {
+			exchange->count = 1;
+			break;
+		}
+		nanosleep(&pause, NULL);
+	}
+	return 0;
+}
+
+static int make_folder(struct nd_exchange *exchange, int directory, struct nd_folder **folder,
+		       struct nd_error *err)
+{
+	const struct nd_connection_setup *setup = &exchange->connection->setup;
+	const struct nd_command *command = &exchange->command;
+	char daemon[UUID_STR_LEN], identity[128];
+	const struct nd_folder_request request = {
+		.directory = directory,
+		.uid = command->owner.uid,
+		.gid = command->owner.gid,
+		.identity = identity,
+	};
+
+	uuid_unparse_lower(exchange->connection->daemon_uuid, daemon);
+	snprintf(identity, sizeof(identity), "%s/%" PRIu64 "/%" PRIu64 "/%s", daemon,
+		 command->session, command->chunk,
+		 setup->domain == ND_LTTNG_UST ? "ust" : "kernel");
+	return setup->make_folder(setup->engine, &request, folder, err);
+}
+
+/* Channels take the new chunk at once, and their taps when they are rotated. */
+int nd_handle_create_chunk(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_connection *connection = exchange->connection;
+	const struct nd_command *command = &exchange->command;
+	struct nd_chunk *chunk =
+		nd_chunks_find(&connection->chunks, command->session, command->chunk);
+	struct nd_channel *channel;
+
+	if (chunk && chunk->folder)
+		return nd_reject(err, -EEXIST, "session %" PRIu64 " already has chunk %" PRIu64,
+				 command->session, command->chunk);
+
+	int directory = nd_exchange_receive_fd(exchange, err);
+	if (directory < 0)
+		return directory;
+	if (nd_chunks_add(&connection->chunks, command->session, command->chunk, &chunk, err) < 0) {
+		close(directory);
+		return err->code;
+	}
+	if (make_folder(exchange, directory, &chunk->folder, err) < 0) {
+		nd_chunk_forget(chunk);
+		return err->code;
+	}
+	cds_list_for_each_entry(channel, &connection->channels.all, link)
+		if (channel->session == chunk->session)
+			channel->chunk = chunk;
+	return 0;
+}
+
+static struct nd_chunk *named_chunk(struct nd_exchange *exchange)
+{
+	return nd_chunks_find(&exchange->connection->chunks, exchange->command.session,
+			      exchange->command.chunk);
+}
+
+int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_chunk *chunk = named_chunk(exchange);
+	struct nd_channel *channel;
+
+	if (!chunk) {
+		exchange->status = ND_STATUS_CHUNK_UNKNOWN;
+		return 0;
+	}
+	cds_list_for_each_entry(channel, &exchange->connection->channels.all, link)
+		if (channel->chunk == chunk)
+			channel->chunk = NULL;
+	nd_chunk_close(chunk, exchange->command.erase_chunk);
+	return 0;
+}
+
+int nd_handle_chunk_exists(struct nd_exchange *exchange, struct nd_error *err)
+{
+	exchange->status = named_chunk(exchange) ? ND_STATUS_CHUNK_EXISTS : ND_STATUS_CHUNK_UNKNOWN;
+	return 0;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Where things are in an LTTng-UST 2.13 ring's file. Reading counters from the mapping saves a
+ * system call each, and is the only way to ask about a packet without the library sleeping on it.
+ *
+ * The file is a control block and per-slot tables, then the packets, then more tables. Its writers
+ * can change all of it, so offsets come from a copy made before any of them had the file. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Offsets in the control block. */
+enum {
+	ND_UST_PRODUCED = 128,
+	ND_UST_CONSUMED = 152,
+	ND_UST_READER_ID = 192, /* the sub-buffer that the reader holds, in overwrite mode */
+	ND_UST_LOSS_COUNTERS = 392,
+	ND_UST_LOSS_COUNTER_COUNT = 3,
+};
+
+struct nd_ust_layout {
+	uint64_t packet_size, packet_count;
+	uint64_t buffer_count; /* one more than packets in overwrite mode */
+	size_t file_size;
+	size_t counter_stride;
+	size_t hot, cold, end_times, descriptor_table, data, descriptors, ids;
+	uint8_t *pristine; /* the file without its packets */
+};
+
+/* Exact for x86-64. Saturates instead of overflowing. */
+uint64_t nd_ust_file_size(uint64_t packet_size, uint64_t packet_count);
+
+/* From a file that the library has just made. Fails if it is not laid out as we know. */
+int nd_ust_layout_init(struct nd_ust_layout *layout, int fd, uint64_t packet_size,
+		       uint64_t packet_count, bool overwrite, struct nd_error *err);
+void nd_ust_layout_deinit(struct nd_ust_layout *layout);
+
+/* True if the parts that never change, which the library follows, are as they were made. */
+bool nd_ust_layout_intact(const struct nd_ust_layout *layout, const uint8_t *mapping);
+
+/* Replaces the mapping with private memory that looks like a new ring, so that the library can take
+ * it down whatever became of the file. */
+void nd_ust_layout_detach(const struct nd_ust_layout *layout, uint8_t *mapping);

@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/ust/metadata_cache.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "common/socket.h"
+#include "common/units.h"
+#include "consumerd/sources/lttng/packet_header.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#define MAX_TEXT_SIZE ND_GIB
+#define MAX_PACKET_SIZE ND_MIB
+
+struct nd_metadata_cache {
+	atomic_uint references;
+	struct nd_metadata_source source;
+	uint8_t trace_uuid[ND_UUID_SIZE];
+
+	pthread_mutex_t lock; /* a leaf, over the next three */
+	char *text;
+	size_t size;
+	uint64_t version;
+
+	/* The drain thread's. */
+	struct nd_metadata_feed feed;
+	size_t fed;
+	uint64_t fed_version;
+};
+
+static struct nd_metadata_cache *cache_of(struct nd_metadata_feed *feed)
+{
+	return ND_CONTAINER_OF(feed, struct nd_metadata_cache, feed);
+}
+
+static size_t wrap_in_packet(const struct nd_metadata_cache *cache, uint8_t *packet,
+			     size_t text_size)
+{
+	size_t content_size = sizeof(struct nd_metadata_header) + text_size;
+	size_t packet_size = nd_packet_padded_size(content_size);
+	struct nd_metadata_header header = {
+		.magic = ND_METADATA_MAGIC,
+		.content_bits = (uint32_t)content_size * 8,
+		.packet_bits = (uint32_t)packet_size * 8,
+		.major = 1,
+		.minor = 8,
+	};
+
+	memcpy(header.trace_uuid, cache->trace_uuid, ND_UUID_SIZE);
+	memcpy(packet, &header, sizeof(header));
+	memset(packet + content_size, 0, packet_size - content_size);
+	return packet_size;
+}
+
+static ssize_t next_packet(struct nd_metadata_feed *feed, uint8_t *buffer, bool *restarts,
+			   struct nd_error *err)
+{
+	struct nd_metadata_cache *cache = cache_of(feed);
+	const size_t header_size = sizeof(struct nd_metadata_header);
+
+	pthread_mutex_lock(&cache->lock);
+	*restarts = cache->fed_version != cache->version;
+	if (*restarts) {
+		cache->fed_version = cache->version;
+		cache->fed = 0;
+	}
+	size_t text_size = MIN(cache->size - cache->fed, feed->packet_size - header_size);
+	if (text_size > 0)
+		memcpy(buffer + header_size, cache->text + cache->fed, text_size);
+	pthread_mutex_unlock(&cache->lock);
+
+	cache->fed += text_size;
+	return text_size > 0 ? (ssize_t)wrap_in_packet(cache, buffer, text_size) : 0;
+}
+
+static void rewind_feed(struct nd_metadata_feed *feed)
+{
+	cache_of(feed)->fed = 0;
+}
+
+static void free_feed(struct nd_metadata_feed *feed)
+{
+	nd_metadata_cache_unref(cache_of(feed));
+}
+
+int nd_metadata_cache_new(struct nd_metadata_cache **result,
+			  const struct nd_metadata_source *source,
+			  const struct nd_channel_settings *settings, struct nd_error *err)
+{
+	static const struct nd_metadata_feed_ops ops = {
+		.next = next_packet,
+		.rewind = rewind_feed,
+		.free = free_feed,
+	};
+	ND_CLEANUP(nd_freep) struct nd_metadata_cache *cache = malloc(sizeof(*cache));
+
+	if (!cache)
+		return nd_fail(err, -ENOMEM, "making a metadata cache");
+	*cache = (struct nd_metadata_cache){
+		.references = 1,
+		.source = *source,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.feed = {.ops = &ops,
+			 .packet_size = MIN(settings->packet_size, MAX_PACKET_SIZE),
+			 .wait_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
+	};
+	if (cache->feed.wait_fd < 0)
+		return nd_fail(err, -errno, "making a metadata cache");
+	memcpy(cache->trace_uuid, settings->trace_uuid, ND_UUID_SIZE);
+	*result = ND_TAKE(cache);
+	return 0;
+}
+
+struct nd_metadata_cache *nd_metadata_cache_ref(struct nd_metadata_cache *cache)
+{
+	cache->references++;
+	return cache;
+}
+
+void nd_metadata_cache_unref(struct nd_metadata_cache *cache)
+{
+	if (!cache || --cache->references > 0)
+		return;
+	close(cache->feed.wait_fd);
+	free(cache->text);
+	free(cache);
+}
+
+const struct nd_metadata_source *nd_metadata_cache_source(const struct nd_metadata_cache *cache)
+{
+	return &cache->source;
+}
+
+struct nd_metadata_feed *nd_metadata_cache_take_feed(struct nd_metadata_cache *cache)
+{
+	return &nd_metadata_cache_ref(cache)->feed;
+}
+
+int nd_metadata_check_fragment(const struct nd_fragment *fragment, struct nd_error *err)
+{
+	if (fragment->offset > MAX_TEXT_SIZE || fragment->size > MAX_TEXT_SIZE - fragment->offset)
+		return nd_reject(err, -EFBIG,
+				 "%" PRIu64 " bytes of metadata at offset %" PRIu64
+				 " are past the limit of %s",
+				 fragment->size, fragment->offset,
+				 nd_size_format(MAX_TEXT_SIZE).text);
+	return 0;
+}
+
+/* Fragments from the two sockets can overlap, repeat, or come late from an older version. A race
+ * in the session daemon can start a new version past offset 0: the older text, which differs only
+ * in its clock's offset, then stands in for what was never sent. */
+static int store(struct nd_metadata_cache *cache, const struct nd_fragment *fragment,
+		 const char *text, struct nd_error *err)
+{
+	size_t end = fragment->offset + fragment->size;
+	bool newer = fragment->version > cache->version;
+
+	if (fragment->version < cache->version || (!newer && end <= cache->size))
+		return 0;
+	if (fragment->offset > cache->size)
+		return nd_reject(err, -EBADMSG,
+				 "metadata resumes at byte %" PRIu64 ", but only %zu came",
+				 fragment->offset, cache->size);
+
+	char *grown = realloc(cache->text, end);
+	if (!grown)
+		return nd_fail(err, -ENOMEM, "keeping metadata");
+	memcpy(grown + fragment->offset, text, fragment->size);
+	cache->text = grown;
+	cache->size = end;
+	cache->version = fragment->version;
+	return 0;
+}
+
+int nd_metadata_cache_receive(struct nd_metadata_cache *cache, const struct nd_fragment *fragment,
+			      int socket, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) char *text = malloc(fragment->size);
+
+	if (!text)
+		return nd_fail(err, -ENOMEM, "receiving metadata");
+	if (nd_socket_receive(socket, text, fragment->size, err) < 0)
+		return nd_wrap(err, "receiving metadata");
+
+	pthread_mutex_lock(&cache->lock);
+	int r = store(cache, fragment, text, err);
+	pthread_mutex_unlock(&cache->lock);
+
+	if (r < 0) {
+		nd_log_error("session %" PRIu64 ": %s", cache->source.session, err->text);
+		return ND_STATUS_METADATA_FAILED;
+	}
+	eventfd_write(cache->feed.wait_fd, 1); /* each write is an edge, so nobody needs to read */
+	return ND_STATUS_OK;
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/ust/metadata_channel.h"
+
+#include "consumerd/sources/lttng/ust/requester.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct metadata_channel {
+	struct nd_channel channel;
+	struct nd_metadata_cache *cache;
+	struct nd_timer switch_timer;
+};
+
+static struct metadata_channel *metadata_of(struct nd_channel *channel)
+{
+	return ND_CONTAINER_OF(channel, struct metadata_channel, channel);
+}
+
+static bool takes_requests(const struct nd_channel *channel)
+{
+	return channel->running_count > 0 && !channel->closed && channel->channels->requester;
+}
+
+static void refresh_soon(struct nd_channel *channel)
+{
+	if (takes_requests(channel))
+		nd_requester_refresh_soon(channel->channels->requester,
+					  metadata_of(channel)->cache);
+}
+
+static void refresh_periodically(struct nd_timer *timer)
+{
+	struct nd_channel *channel =
+		&ND_CONTAINER_OF(timer, struct metadata_channel, switch_timer)->channel;
+
+	refresh_soon(channel);
+	if (channel->settings.switch_period > 0)
+		nd_loop_set_tick(channel->channels->loop, timer, channel->settings.switch_period);
+}
+
+static void deinit(struct nd_channel *channel)
+{
+	nd_loop_cancel_timer(channel->channels->loop, &metadata_of(channel)->switch_timer);
+	nd_metadata_cache_unref(metadata_of(channel)->cache);
+}
+
+int nd_ust_metadata_channel_new(struct nd_channel **channel, struct nd_channels *channels,
+				const struct nd_command *command, struct nd_chunk *chunk,
+				struct nd_error *err)
+{
+	static const struct nd_channel_kind kind = {.deinit = deinit};
+	const struct nd_metadata_source source = {
+		.session = command->session,
+		.registry = command->channel.registry,
+		.key = command->key,
+		.application_uid = command->channel.application_uid,
+	};
+
+	if (nd_channel_new(channel, sizeof(struct metadata_channel), &kind, channels, command,
+			   chunk, err) < 0)
+		return err->code;
+
+	struct metadata_channel *metadata = metadata_of(*channel);
+	metadata->switch_timer.expire = refresh_periodically;
+	if (nd_metadata_cache_new(&metadata->cache, &source, &command->channel, err) < 0 ||
+	    nd_channel_add_metadata(*channel, nd_metadata_cache_take_feed(metadata->cache), err) <
+		    0) {
+		nd_channel_finish(*channel);
+		return err->code;
+	}
+	return 0;
+}
+
+int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *err)
+{
+	if (nd_channel_start(channel, err) < 0)
+		return err->code;
+	if (channel->settings.monitored)
+		nd_loop_set_timer(channel->channels->loop, &metadata_of(channel)->switch_timer, 0);
+	return 0;
+}
+
+struct nd_metadata_cache *nd_ust_metadata_channel_cache(struct nd_channel *channel)
+{
+	return metadata_of(channel)->cache;
+}
+
+int nd_ust_metadata_channel_refresh(struct nd_channel *channel, struct nd_error *err)
+{
+	if (!takes_requests(channel))
+		return nd_reject(err, -EINVAL, "it has not been set up");
+	return nd_requester_refresh_now(channel->channels->requester, metadata_of(channel)->cache,
+					err);
+}
+
+void nd_ust_refresh_metadata_of(struct nd_channel *data)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &data->channels->all, link)
+		if (channel->settings.is_metadata && channel->session == data->session &&
+		    memcmp(channel->settings.trace_uuid, data->settings.trace_uuid, ND_UUID_SIZE) ==
+			    0)
+			refresh_soon(channel);
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A user-space trace's metadata channel. It has no ring: its packets are made from the cache. */
+#pragma once
+
+#include "consumerd/sources/lttng/channel.h"
+#include "consumerd/sources/lttng/ust/metadata_cache.h"
+
+int nd_ust_metadata_channel_new(struct nd_channel **channel, struct nd_channels *channels,
+				const struct nd_command *command, struct nd_chunk *chunk,
+				struct nd_error *err);
+
+/* Starts its tap. From here on, the session daemon answers requests for it. */
+int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *err);
+
+struct nd_metadata_cache *nd_ust_metadata_channel_cache(struct nd_channel *channel);
+
+/* Waits until the cache has all the text there is. */
+int nd_ust_metadata_channel_refresh(struct nd_channel *channel, struct nd_error *err);
+
+/* Has the metadata of a data channel's trace brought up to date soon. */
+void nd_ust_refresh_metadata_of(struct nd_channel *data);

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Asks the session daemon for new metadata. Left alone it sends none until tracing stops, and a
+ * crash before that would leave the trace unreadable.
+ *
+ * A request can wait on a lock that the session daemon holds until control has answered a command,
+ * so requests have a thread of their own. Request only for a channel that has been set up: for any
+ * other, no answer ever comes. */
+#pragma once
+
+#include "consumerd/sources/lttng/ust/metadata_cache.h"
+
+struct nd_requester;
+
+/* Borrows `socket`. */
+int nd_requester_start(struct nd_requester **requester, int socket, struct nd_error *err);
+
+/* Abandons the requests that are left, and shuts the socket down. Accepts NULL. */
+void nd_requester_stop(struct nd_requester *requester);
+
+/* Returns at once. */
+void nd_requester_refresh_soon(struct nd_requester *requester, struct nd_metadata_cache *cache);
+
+/* Returns once the cache has all the text there is. */
+int nd_requester_refresh_now(struct nd_requester *requester, struct nd_metadata_cache *cache,
+			     struct nd_error *err);

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The files behind one channel's rings: memory files, or with --shm-path real ones that lttng-crash
+ * can read after a crash. Each lies on its CPU's node. */
+#pragma once
+
+#include "common/identity.h"
+#include "consumerd/engine/plan.h"
+#include "consumerd/sources/lttng/protocol.h"
+
+struct nd_ring_files {
+	int *fds; /* by CPU */
+	unsigned count;
+	char *root, *prefix; /* NULL for memory files */
+	struct nd_identity owner;
+};
+
+/* Empty files, for the library to fill. Deinit after a failure too. */
+int nd_ring_files_init(struct nd_ring_files *files, const struct nd_plan *plan,
+		       const struct nd_channel_settings *settings, unsigned count,
+		       struct nd_error *err);
+
+/* Once filled: stops programs from changing their size, where the kind of file allows. */
+void nd_ring_files_seal(const struct nd_ring_files *files);
+
+/* Closes and removes them. */
+void nd_ring_files_deinit(struct nd_ring_files *files);

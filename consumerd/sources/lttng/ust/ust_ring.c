@@ -1,0 +1,407 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/ust/ust_ring.h"
+
+#include "consumerd/sources/lttng/packet_header.h"
+#include "consumerd/sources/lttng/ust/guard.h"
+#include "consumerd/sources/lttng/ust/layout.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <lttng/ust-ctl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+	MAX_DEPTH = 64
+};
+
+struct ust_ring {
+	struct nd_ring ring;
+	struct lttng_ust_ctl_consumer_stream *stream;
+	uint8_t *mapping;
+	struct nd_ust_layout layout;
+	bool overwrite;
+	struct nd_packet_header constant; /* the fields that every packet shares */
+	_Atomic uint64_t consumed;	  /* in discard mode nobody else moves it */
+};
+
+static struct ust_ring *ust_of(struct nd_ring *ring)
+{
+	return ND_CONTAINER_OF(ring, struct ust_ring, ring);
+}
+
+static int faulted(struct nd_error *err)
+{
+	return nd_reject(err, -EFAULT, "a program truncated it or wrote over its control data");
+}
+
+static enum nd_hold hold_faulted(struct nd_error *err)
+{
+	faulted(err);
+	return ND_HOLD_FAILED;
+}
+
+/* Reading the mapping. All of this runs under ND_GUARDED. */
+
+static _Atomic uint64_t *word_at(const struct ust_ring *ust, size_t offset)
+{
+	return (_Atomic uint64_t *)(void *)(ust->mapping + offset);
+}
+
+static size_t slot_of(const struct ust_ring *ust, uint64_t position)
+{
+	return position / ust->layout.packet_size % ust->layout.packet_count;
+}
+
+/* A slot's counters run on from lap to lap. This gives one relative to the lap of `position`. */
+static int64_t counter_for(const struct ust_ring *ust, size_t table, uint64_t position)
+{
+	const struct nd_ust_layout *layout = &ust->layout;
+	uint64_t lap = position / layout->packet_size / layout->packet_count;
+	uint64_t counter = *word_at(ust, table + slot_of(ust, position) * layout->counter_stride);
+
+	return (int64_t)(counter - lap * layout->packet_size);
+}
+
+static const uint8_t *buffer_at(const struct ust_ring *ust, uint64_t number)
+{
+	if (number >= ust->layout.buffer_count)
+		return NULL;
+	return ust->mapping + ust->layout.data + number * ust->layout.packet_size;
+}
+
+static const uint8_t *buffer_with_id(const struct ust_ring *ust, size_t id_offset)
+{
+	return buffer_at(ust, *word_at(ust, id_offset) & UINT32_MAX);
+}
+
+/* Where the writers have the packet. */
+static const uint8_t *buffer_of(const struct ust_ring *ust, uint64_t position)
+{
+	size_t slot = slot_of(ust, position);
+
+	if (ust->overwrite)
+		return buffer_with_id(ust, ust->layout.ids + slot * sizeof(uint64_t));
+	return buffer_at(ust, slot);
+}
+
+static int read_positions(struct ust_ring *ust, struct nd_ring_positions *positions,
+			  struct nd_error *err)
+{
+	uint64_t size = ust->layout.packet_size, capacity = size * ust->layout.packet_count;
+
+	positions->consumed = ust->overwrite ? *word_at(ust, ND_UST_CONSUMED) : ust->consumed;
+	positions->produced = *word_at(ust, ND_UST_PRODUCED);
+	if (positions->produced - positions->consumed <= capacity)
+		return 0;
+
+	/* Writers push the consumed position just after they reserve. */
+	if (!ust->overwrite || positions->produced < positions->consumed)
+		return faulted(err);
+	positions->consumed = ND_ROUND_UP(positions->produced - capacity, size);
+	return 0;
+}
+
+static bool is_our_header(const struct ust_ring *ust, const struct nd_packet_header *header,
+			  uint64_t position)
+{
+	return memcmp(header, &ust->constant, offsetof(struct nd_packet_header, begin)) == 0 &&
+	       header->sequence == position / ust->layout.packet_size;
+}
+
+static enum nd_hold describe(const struct ust_ring *ust, const uint8_t *data,
+			     struct nd_packet *packet, struct nd_error *err)
+{
+	struct nd_packet_header header;
+
+	memcpy(&header, data, sizeof(header));
+	if (!is_our_header(ust, &header, packet->position) ||
+	    !nd_packet_header_read(&header, ust->layout.packet_size, packet)) {
+		nd_reject(err, -EBADMSG, "a program wrote over its header");
+		return ND_HOLD_DAMAGED;
+	}
+	packet->data = data;
+	return ND_HOLD_TAKEN;
+}
+
+static enum nd_hold swap_out(struct ust_ring *ust, struct nd_packet *packet, struct nd_error *err)
+{
+	unsigned long position = packet->position;
+
+	if (!nd_ust_layout_intact(&ust->layout, ust->mapping))
+		return hold_faulted(err);
+	if (lttng_ust_ctl_get_subbuf(ust->stream, &position) < 0)
+		return ND_HOLD_OVERWRITTEN;
+
+	const uint8_t *data = buffer_with_id(ust, ND_UST_READER_ID);
+	enum nd_hold hold = data ? describe(ust, data, packet, err) : hold_faulted(err);
+	if (hold == ND_HOLD_DAMAGED)
+		lttng_ust_ctl_put_subbuf(ust->stream);
+	return hold;
+}
+
+static enum nd_hold hold_packet(struct ust_ring *ust, struct nd_packet *packet,
+				struct nd_error *err)
+{
+	int64_t delivered = counter_for(ust, ust->layout.cold, packet->position);
+	int64_t whole = (int64_t)ust->layout.packet_size;
+
+	if (delivered >= 0 && delivered < whole)
+		return ND_HOLD_UNFINISHED;
+	if (delivered != whole)
+		return ust->overwrite && delivered > whole ? ND_HOLD_OVERWRITTEN
+							   : hold_faulted(err);
+	if (ust->overwrite)
+		return swap_out(ust, packet, err);
+	return describe(ust, buffer_of(ust, packet->position), packet, err);
+}
+
+static int consume_up_to(struct ust_ring *ust, uint64_t position)
+{
+	_Atomic uint64_t *consumed = word_at(ust, ND_UST_CONSUMED);
+
+	if (!ust->overwrite) {
+		*consumed = ust->consumed = position;
+		return 0;
+	}
+	for (uint64_t seen = *consumed; seen < position;)
+		if (atomic_compare_exchange_strong(consumed, &seen, position))
+			break;
+	return 0;
+}
+
+static int release_packet(struct ust_ring *ust, const struct nd_packet *packet, bool consume,
+			  struct nd_error *err)
+{
+	if (ust->overwrite && !packet->copy) {
+		if (!nd_ust_layout_intact(&ust->layout, ust->mapping))
+			return faulted(err);
+		lttng_ust_ctl_put_subbuf(ust->stream);
+	}
+	return consume ? consume_up_to(ust, packet->position + ust->layout.packet_size) : 0;
+}
+
+static int flush_ring(struct ust_ring *ust, bool even_if_empty, struct nd_error *err)
+{
+	if (!nd_ust_layout_intact(&ust->layout, ust->mapping) ||
+	    lttng_ust_ctl_flush_buffer(ust->stream, !even_if_empty) < 0)
+		return faulted(err);
+	return 0;
+}
+
+static uint64_t sum_loss_counters(const struct ust_ring *ust)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < ND_UST_LOSS_COUNTER_COUNT; i++)
+		sum += *word_at(ust, ND_UST_LOSS_COUNTERS + i * sizeof(uint64_t));
+	return sum;
+}
+
+/* The bytes up to the first event that was reserved and not committed. Once every byte is
+ * committed, a writer died while delivering, and the header may or may not have the size. */
+static size_t whole_prefix(const struct ust_ring *ust, uint64_t position)
+{
+	int64_t prefix = counter_for(ust, ust->layout.hot + sizeof(uint64_t), position);
+
+	return prefix > 0 && prefix < (int64_t)ust->layout.packet_size ? (size_t)prefix : 0;
+}
+
+/* The ring stays as it is, in case the writer was only stopped: a copy gets the finished header. */
+static enum nd_hold copy_prefix(struct ust_ring *ust, struct nd_packet *packet, uint8_t *copy,
+				const struct nd_packet_facts *previous, struct nd_error *err)
+{
+	const uint8_t *data = buffer_of(ust, packet->position);
+	size_t size = whole_prefix(ust, packet->position);
+	struct nd_packet_header header;
+
+	if (!data)
+		return hold_faulted(err);
+	memcpy(copy, data, size);
+	memcpy(&header, copy, sizeof(header));
+	if (size < sizeof(header) || !is_our_header(ust, &header, packet->position)) {
+		nd_reject(err, -EBADMSG, "a program stopped or died while it began that packet");
+		return ND_HOLD_DAMAGED;
+	}
+	/* Had the writer come back, the slot could have been reused under the copy. */
+	if (counter_for(ust, ust->layout.cold, packet->position) >=
+	    (int64_t)ust->layout.packet_size)
+		return ND_HOLD_UNFINISHED;
+
+	header.end = *word_at(ust, ust->layout.end_times +
+					   slot_of(ust, packet->position) * sizeof(uint64_t));
+	if (header.end < header.begin) { /* the writer died before it noted the time */
+		nd_reject(err, -EBADMSG, "a program stopped or died while it ended that packet");
+		return ND_HOLD_DAMAGED;
+	}
+	header.content_bits = size * 8;
+	header.packet_bits = nd_packet_padded_size(size) * 8;
+	header.discarded = previous->discarded;
+	memcpy(copy, &header, sizeof(header));
+	memset(copy + size, 0, nd_packet_padded_size(size) - size);
+	return describe(ust, copy, packet, err);
+}
+
+/* The ring's operations */
+
+static int sample(struct nd_ring *ring, struct nd_ring_positions *positions, struct nd_error *err)
+{
+	return ND_GUARDED(read_positions(ust_of(ring), positions, err), faulted(err));
+}
+
+static int flush(struct nd_ring *ring, bool even_if_empty, struct nd_error *err)
+{
+	return ND_GUARDED(flush_ring(ust_of(ring), even_if_empty, err), faulted(err));
+}
+
+static enum nd_hold hold(struct nd_ring *ring, struct nd_packet *packet, struct nd_error *err)
+{
+	return ND_GUARDED(hold_packet(ust_of(ring), packet, err), hold_faulted(err));
+}
+
+static int release(struct nd_ring *ring, const struct nd_packet *packet, bool consume,
+		   struct nd_error *err)
+{
+	return ND_GUARDED(release_packet(ust_of(ring), packet, consume, err), faulted(err));
+}
+
+static int skip(struct nd_ring *ring, uint64_t position, struct nd_error *err)
+{
+	return ND_GUARDED(consume_up_to(ust_of(ring), position), faulted(err));
+}
+
+static uint64_t discarded(struct nd_ring *ring)
+{
+	return ND_GUARDED(sum_loss_counters(ust_of(ring)), 0);
+}
+
+static bool hides_loss(struct nd_ring *ring, uint64_t told)
+{
+	return discarded(ring) > told;
+}
+
+static enum nd_hold guarded_copy_prefix(struct nd_ring *ring, struct nd_packet *packet,
+					const struct nd_packet_facts *previous,
+					struct nd_error *err)
+{
+	return ND_GUARDED(copy_prefix(ust_of(ring), packet, packet->copy, previous, err),
+			  hold_faulted(err));
+}
+
+static enum nd_hold salvage(struct nd_ring *ring, struct nd_packet *packet,
+			    const struct nd_packet_facts *previous, struct nd_error *err)
+{
+	packet->copy = aligned_alloc((size_t)getpagesize(), ring->packet_size);
+	if (!packet->copy) {
+		nd_fail(err, -ENOMEM, "copying what is whole of it");
+		return ND_HOLD_DAMAGED;
+	}
+
+	enum nd_hold result = guarded_copy_prefix(ring, packet, previous, err);
+	if (result != ND_HOLD_TAKEN) {
+		free(packet->copy);
+		packet->copy = NULL;
+	}
+	return result;
+}
+
+/* The bytes are hints, not a count. A pipe signals each write, so what stays behind does no harm
+ * until the pipe is full. */
+static void acknowledge(struct nd_ring *ring)
+{
+	char hints[4096];
+
+	TEMP_FAILURE_RETRY(read(ring->wait_fd, hints, sizeof(hints)));
+}
+
+/* We keep the pipe's write end for the library's flushes and timer. */
+static void expect_end(struct nd_ring *ring)
+{
+	lttng_ust_ctl_stream_close_wakeup_fd(ust_of(ring)->stream);
+}
+
+static void free_ring(struct nd_ring *ring)
+{
+	struct ust_ring *ust = ust_of(ring);
+
+	if (ust->mapping)
+		nd_ust_layout_detach(&ust->layout, ust->mapping);
+	if (ust->stream)
+		lttng_ust_ctl_destroy_stream(ust->stream);
+	nd_ust_layout_deinit(&ust->layout);
+	free(ust);
+}
+
+static int attach(struct ust_ring *ust, struct lttng_ust_ctl_consumer_channel *channel,
+		  unsigned cpu, struct nd_error *err)
+{
+	ust->stream = lttng_ust_ctl_create_stream(channel, (int)cpu);
+	return ust->stream ? 0
+			   : nd_reject(err, -EIO, "liblttng-ust-ctl gives no ring for CPU %u", cpu);
+}
+
+static int find_mapping(struct ust_ring *ust, struct nd_error *err)
+{
+	uint8_t *data = lttng_ust_ctl_get_mmap_base(ust->stream);
+
+	if (!data)
+		return faulted(err);
+	ust->mapping = data - ust->layout.data;
+	ust->ring.wait_fd = lttng_ust_ctl_stream_get_wait_fd(ust->stream);
+	if (fcntl(ust->ring.wait_fd, F_SETFL, O_NONBLOCK) < 0)
+		return nd_fail(err, -errno, "preparing a ring's pipe");
+	return 0;
+}
+
+int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel *channel,
+		    const struct nd_channel_settings *settings, unsigned cpu, int file,
+		    struct nd_error *err)
+{
+	static const struct nd_ring_ops ops = {
+		.sample = sample,
+		.flush = flush,
+		.hold = hold,
+		.release = release,
+		.skip = skip,
+		.hides_loss = hides_loss,
+		.free = free_ring,
+		.salvage = salvage,
+		.discarded = discarded,
+		.acknowledge = acknowledge,
+		.expect_end = expect_end,
+	};
+	struct ust_ring *ust = malloc(sizeof(*ust));
+
+	if (!ust)
+		return nd_fail(err, -ENOMEM, "making a ring");
+	*ust = (struct ust_ring){
+		.ring = {.ops = &ops,
+			 .packet_size = settings->packet_size,
+			 .depth = settings->overwrite ? 1 : MIN(settings->packet_count, MAX_DEPTH),
+			 .woken_by_timer = settings->read_period > 0,
+			 .shared_positions = true},
+		.overwrite = settings->overwrite,
+		.constant = {.magic = ND_PACKET_MAGIC,
+			     .stream_class = settings->stream_class,
+			     .instance = cpu},
+	};
+	memcpy(ust->constant.trace_uuid, settings->trace_uuid, ND_UUID_SIZE);
+
+	if (attach(ust, channel, cpu, err) < 0 ||
+	    nd_ust_layout_init(&ust->layout, file, settings->packet_size, settings->packet_count,
+			       settings->overwrite, err) < 0 ||
+	    find_mapping(ust, err) < 0) {
+		free_ring(&ust->ring);
+		return err->code;
+	}
+	*ring = &ust->ring;
+	return 0;
+}
+
+int nd_ust_ring_send(struct nd_ring *ring, int socket, struct nd_error *err)
+{
+	if (lttng_ust_ctl_send_stream_to_sessiond(socket, ust_of(ring)->stream) < 0)
+		return nd_fail(err, -EPIPE, "sending a ring");
+	return 0;
+}
