@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* numadrain prune: lists or deletes routed files whose trace is gone. */
 #include "common/cleanup.h"
+#include "common/directory.h"
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
@@ -86,10 +87,10 @@ static int remove_unless_origin(const struct nd_tree_entry *entry, void *context
 /* The origin goes last, so that an interrupted run can be repeated. */
 static int delete_folder(int disk, const struct nd_routed_folder *folder, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int routed = nd_tree_open(disk, folder->name);
+	ND_CLEANUP(nd_closep) int routed = nd_directory_open(disk, folder->name, err);
 
 	if (routed < 0)
-		return nd_fail(err, routed, "opening %s", folder->path);
+		return nd_wrap(err, "deleting %s", folder->path);
 	if (nd_tree_list(routed, folder->path, remove_unless_origin, NULL, err) < 0)
 		return err->code;
 	nd_routed_tidy(disk, folder->name);

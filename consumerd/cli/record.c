@@ -101,7 +101,7 @@ static int record(const struct nd_record_options *options, const struct nd_outpu
 int nd_command_record(int argc, char **argv)
 {
 	ND_CLEANUP(nd_record_options_deinit) struct nd_record_options options;
-	struct nd_ring_room room;
+	struct nd_ring_room room = nd_ring_room_measure();
 	struct nd_output output = {0};
 	struct nd_error err;
 
@@ -112,7 +112,6 @@ int nd_command_record(int argc, char **argv)
 		return ND_EXIT_DONE;
 	}
 	if (check_configuration(options.config, &err) < 0 ||
-	    nd_ring_room_measure(&room, &err) < 0 ||
 	    nd_rings_choose(&options.rings, &room, &err) < 0 ||
 	    nd_output_claim(&output, options.output, &err) < 0) {
 		nd_log_error("%s", err.text);

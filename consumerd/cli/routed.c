@@ -2,6 +2,7 @@
 #include "consumerd/cli/routed.h"
 
 #include "common/cleanup.h"
+#include "common/directory.h"
 #include "consumerd/sinks/file/layout.h"
 
 #include <dirent.h>
@@ -143,9 +144,9 @@ static int remove_if_hollow(const struct nd_tree_entry *entry, void *context, st
 
 void nd_routed_tidy(int disk, const char *folder)
 {
-	ND_CLEANUP(nd_closep) int routed = nd_tree_open(disk, folder);
-	ND_CLEANUP(nd_freep) char *path = strdup(folder);
 	struct nd_error ignored;
+	ND_CLEANUP(nd_closep) int routed = nd_directory_open(disk, folder, &ignored);
+	ND_CLEANUP(nd_freep) char *path = strdup(folder);
 
 	if (routed >= 0 && nd_tree_list(routed, folder, refuse_stream, NULL, &ignored) == 0 &&
 	    nd_tree_list(routed, folder, remove_if_hollow, NULL, &ignored) == 0)
@@ -153,7 +154,7 @@ void nd_routed_tidy(int disk, const char *folder)
 
 	for (char *slash; path && (slash = strrchr(path, '/'));) {
 		*slash = '\0';
-		ND_CLEANUP(nd_closep) int parent = nd_tree_open(disk, path);
+		ND_CLEANUP(nd_closep) int parent = nd_directory_open(disk, path, &ignored);
 
 		if (parent >= 0 && unlinkat(parent, slash + 1, AT_REMOVEDIR) < 0 && errno != ENOENT)
 			return;

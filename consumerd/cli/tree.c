@@ -77,26 +77,6 @@ int nd_tree_descend(const struct nd_tree_entry *entry, nd_tree_visitor *visit, v
 	return list(folder, entry->path, entry->depth + 1, visit, context, err);
 }
 
-int nd_tree_open(int folder, const char *path)
-{
-	ND_CLEANUP(nd_freep) char *copy = strdup(path);
-	ND_CLEANUP(nd_closep) int current = openat(folder, ".", FOLDER_FLAGS);
-	char *rest = copy;
-
-	if (!copy || current < 0)
-		return -errno;
-	for (const char *name; (name = strtok_r(rest, "/", &rest));) {
-		if (strcmp(name, "..") == 0)
-			return -EINVAL;
-		int next = openat(current, name, FOLDER_FLAGS);
-		if (next < 0)
-			return -errno;
-		close(current);
-		current = next;
-	}
-	return nd_take_fd(&current);
-}
-
 bool nd_tree_is_mount(const struct nd_tree_entry *entry)
 {
 	struct stat inner, outer;

@@ -26,9 +26,6 @@ int nd_tree_list(int folder, const char *path, nd_tree_visitor *visit, void *con
 int nd_tree_descend(const struct nd_tree_entry *entry, nd_tree_visitor *visit, void *context,
 		    struct nd_error *err);
 
-/* Returns a descriptor of the folder at the relative `path`, or a negative errno. */
-int nd_tree_open(int folder, const char *path);
-
 /* Whether the entry is on another file system than its folder. */
 bool nd_tree_is_mount(const struct nd_tree_entry *entry);
 

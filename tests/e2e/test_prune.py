@@ -62,6 +62,19 @@ def test_a_recorded_trace_through_its_life(sandbox, start_daemon, disk, prune):
     assert [path.name for path in disk.rglob("*")] == [str(os.getuid())]
 
 
+def test_the_chunks_of_a_rotated_session_go_one_by_one(sandbox, start_daemon, disk, prune):
+    session = start_daemon(config=f"disks: [{disk}]").trace()
+    runs, chunks = zip(*((sandbox.emit(), session.rotate()) for _ in range(3)))
+    assert not prune("--delete").stdout
+
+    shutil.rmtree(chunks[1])
+    assert len(prune("--delete").stdout.splitlines()) == 1
+    last = sandbox.emit()
+    session.destroy()
+    assert not prune("--delete").stdout
+    read_trace(session.output).check(runs[0], runs[2], last)
+
+
 def test_lists_and_then_deletes(sandbox, disk, prune, trace):
     other = RoutedTrace(disk, trace.output.with_name("other"))
     shutil.rmtree(trace.output)

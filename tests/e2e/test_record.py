@@ -175,6 +175,21 @@ def test_lost_events_are_counted(recorder):
     read_trace(recorder.output).check(run, lost=lost_events(stderr))
 
 
+@pytest.mark.root
+def test_events_lost_at_the_very_end_are_counted(recorder, mount):
+    disk = mount("ext4", 64)
+    recorder.output = disk.path / "trace"
+    popen = recorder.start("-u", "emit:*", "--subbuf-size=4K", "--num-subbuf=2",
+                           emit=["--events=20000", "--pin"])
+    with disk.frozen():  # so that the session stops while the ring is full
+        print(file=popen.stdin, flush=True)
+        next(line for line in popen.stderr if "still writing" in line)
+    popen.wait(DEADLINE)
+
+    read_trace(recorder.output).check(emitted(popen.stdout.read()),
+                                      lost=lost_events(popen.stderr.read()))
+
+
 def test_the_configuration_reaches_the_consumer(recorder):
     disk = recorder.home / "disk"
     disk.mkdir()
@@ -324,7 +339,7 @@ def test_a_long_tmpdir_does_no_harm(recorder):
     (["--subbuf-size=3M"], "'3M' is not a power of two"),
     (["--subbuf-size=big"], "--subbuf-size: "),
     (["--num-subbuf=1"], "'1' is not a power of two from 2"),
-    (["--subbuf-size=1G", "--num-subbuf=65536"], "need over"),
+    (["--subbuf-size=1G", "--num-subbuf=65536"], "of memory; the limit is"),
     (["-o", "wrong.yaml/trace"], "Not a directory"),
 ])
 def test_bad_usage_starts_nothing(recorder, options, complaint):
@@ -403,7 +418,7 @@ def test_follows_a_command_that_gives_up_root(recorder):
 
 @pytest.mark.root
 def test_in_a_container(sandbox):
-    sandbox.run(["mount", "-t", "tmpfs", "-o", "size=16m", "shm", "/dev/shm"])
+    sandbox.run(["mount", "-t", "tmpfs", "-o", "size=1m", "shm", "/dev/shm"])
     recorder = Recorder(sandbox, wrapper=WITHOUT_MOUNTING)
     popen = recorder.start()
     sandbox.emit()

@@ -9,13 +9,13 @@ static void sizes_rings_for_the_machine(void **state)
 		struct nd_ring_room room;
 		struct nd_rings asked, chosen;
 	} cases[] = {
-		{{4, 16 * ND_GIB, 8 * ND_GIB}, {0, 0}, {4 * ND_MIB, 8}},
-		{{512, 2048 * ND_GIB, 1024 * ND_GIB}, {0, 0}, {512 * ND_KIB, 8}},
-		{{4, 512 * ND_MIB, 256 * ND_MIB}, {0, 0}, {ND_MIB, 8}},
-		{{128, 512 * ND_GIB, 64 * ND_MIB}, {0, 0}, {32 * ND_KIB, 8}},
-		{{4, 512 * ND_MIB, 256 * ND_MIB}, {0, 64}, {128 * ND_KIB, 64}},
-		{{4, 512 * ND_MIB, 256 * ND_MIB}, {2 * ND_MIB, 0}, {2 * ND_MIB, 4}},
-		{{4, 512 * ND_MIB, 256 * ND_MIB}, {8 * ND_MIB, 4}, {8 * ND_MIB, 4}},
+		{{4, 16 * ND_GIB}, {0, 0}, {4 * ND_MIB, 8}},
+		{{512, 2048 * ND_GIB}, {0, 0}, {512 * ND_KIB, 8}},
+		{{4, 512 * ND_MIB}, {0, 0}, {ND_MIB, 8}},
+		{{128, ND_GIB}, {0, 0}, {64 * ND_KIB, 8}},
+		{{4, 512 * ND_MIB}, {0, 64}, {128 * ND_KIB, 64}},
+		{{4, 512 * ND_MIB}, {2 * ND_MIB, 0}, {2 * ND_MIB, 4}},
+		{{4, 512 * ND_MIB}, {8 * ND_MIB, 4}, {8 * ND_MIB, 4}},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(cases); i++) {
@@ -33,12 +33,8 @@ static void names_the_limit_that_rings_exceed(void **state)
 	struct nd_rings rings = {16 * ND_MIB, 8};
 	struct nd_error err;
 
-	assert_true(nd_rings_choose(&rings, &(struct nd_ring_room){4, ND_GIB, 64 * ND_MIB}, &err) <
-		    0);
-	assert_contains(err.text, "need over 512 MiB, and the free space in /dev/shm is 64 MiB");
-	assert_true(nd_rings_choose(&rings, &(struct nd_ring_room){4, 256 * ND_MIB, ND_GIB}, &err) <
-		    0);
-	assert_contains(err.text, "memory is limited to 256 MiB");
+	assert_true(nd_rings_choose(&rings, &(struct nd_ring_room){4, 256 * ND_MIB}, &err) < 0);
+	assert_contains(err.text, "need 512 MiB of memory; the limit is 256 MiB");
 }
 
 int main(void)

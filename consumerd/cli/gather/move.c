@@ -2,6 +2,7 @@
 #include "consumerd/cli/gather/move.h"
 
 #include "common/cleanup.h"
+#include "common/directory.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -60,9 +61,10 @@ static int open_folder(struct original *original, const struct nd_routed_link *l
 	original->name = strrchr(link->target, '/') + 1;
 	snprintf(path, sizeof(path), "%.*s", (int)(original->name - below_disk), below_disk);
 	original->disk = open(link->disk, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	original->folder = original->disk < 0 ? -errno : nd_tree_open(original->disk, path);
-	return original->folder < 0 ? nd_fail(err, original->folder, "opening %s", link->target)
-				    : 0;
+	if (original->disk < 0)
+		return nd_fail(err, -errno, "opening %s", link->disk);
+	original->folder = nd_directory_open(original->disk, path, err);
+	return original->folder < 0 ? nd_wrap(err, "on %s", link->disk) : 0;
 }
 
 /* Anyone can make a link to anything: root must not hand one user another's file. */

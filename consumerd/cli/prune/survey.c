@@ -2,6 +2,7 @@
 #include "consumerd/cli/prune/survey.h"
 
 #include "common/cleanup.h"
+#include "common/directory.h"
 #include "consumerd/cli/routed.h"
 #include "consumerd/sinks/file/layout.h"
 
@@ -34,11 +35,9 @@ static int inspect_file(const struct nd_tree_entry *entry, void *context, struct
 static int inspect(const struct nd_tree_entry *entry, struct nd_routed_folder *folder,
 		   char origin[PATH_MAX], struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int routed = nd_tree_open(entry->folder, entry->name);
+	ND_CLEANUP(nd_closep) int routed = nd_directory_open(entry->folder, entry->name, err);
 
-	if (routed < 0)
-		return nd_fail(err, routed, "opening it");
-	if (nd_tree_list(routed, entry->path, inspect_file, folder, err) < 0)
+	if (routed < 0 || nd_tree_list(routed, entry->path, inspect_file, folder, err) < 0)
 		return err->code;
 	return nd_routed_read_origin(routed, origin, err);
 }

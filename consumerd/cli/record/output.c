@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/cli/tree.h"
+#include "consumerd/sinks/file/index.h"
 
 #include <dirent.h>
 #include <endian.h>
@@ -16,10 +17,7 @@
 #define DOMAIN "ust"
 
 enum {
-	INDEX_HEADER_SIZE = 16,
-	INDEX_ENTRY_WORDS = 9,
-	INDEX_CONTENT_BITS_WORD = 2,
-	PACKET_HEADER_BITS = 84 * 8, /* all that an empty LTTng-UST packet holds */
+	PACKET_HEADER_BITS = 84 * 8 /* all that an empty LTTng-UST packet holds */
 };
 
 static int open_output(const struct nd_output *output, struct nd_error *err)
@@ -101,15 +99,15 @@ void nd_output_release_if_unused(const struct nd_output *output)
 
 static bool index_shows_events(const struct nd_tree_entry *stream)
 {
-	uint64_t packet[INDEX_ENTRY_WORDS];
+	struct nd_index_entry packet;
 	char path[NAME_MAX + sizeof("index/.idx")];
 
 	snprintf(path, sizeof(path), "index/%s.idx", stream->name);
 	ND_CLEANUP(nd_closep) int index = openat(stream->folder, path, O_RDONLY | O_CLOEXEC);
-	for (off_t at = INDEX_HEADER_SIZE;
-	     index >= 0 && pread(index, packet, sizeof(packet), at) == sizeof(packet);
+	for (off_t at = sizeof(struct nd_index_header);
+	     index >= 0 && pread(index, &packet, sizeof(packet), at) == sizeof(packet);
 	     at += sizeof(packet))
-		if (be64toh(packet[INDEX_CONTENT_BITS_WORD]) > PACKET_HEADER_BITS)
+		if (be64toh(packet.content_bits) > PACKET_HEADER_BITS)
 			return true;
 	return false;
 }

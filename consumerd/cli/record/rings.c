@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/statvfs.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -62,21 +61,12 @@ static uint64_t cgroup_memory_limit(void)
 	return lowest;
 }
 
-int nd_ring_room_measure(struct nd_ring_room *room, struct nd_error *err)
+struct nd_ring_room nd_ring_room_measure(void)
 {
 	uint64_t installed = (uint64_t)get_phys_pages() * (uint64_t)getpagesize();
 	uint64_t allowed = cgroup_memory_limit();
-	struct statvfs shm;
 
-	if (statvfs("/dev/shm", &shm) < 0)
-		return nd_fail(err, -errno, "LTTng keeps its buffers in /dev/shm");
-	*room = (struct nd_ring_room){
-		.cpus = (unsigned)get_nprocs_conf(),
-		.memory = MIN(installed, allowed),
-		/* A tmpfs without a limit has no blocks. */
-		.shm = shm.f_blocks ? (uint64_t)shm.f_bavail * shm.f_frsize : UINT64_MAX,
-	};
-	return 0;
+	return (struct nd_ring_room){.cpus = get_nprocs_conf(), .memory = MIN(installed, allowed)};
 }
 
 static uint64_t total_size(const struct nd_rings *rings, const struct nd_ring_room *room)
@@ -87,23 +77,20 @@ static uint64_t total_size(const struct nd_rings *rings, const struct nd_ring_ro
 static int check_fit(const struct nd_rings *rings, const struct nd_ring_room *room,
 		     struct nd_error *err)
 {
-	uint64_t available = MIN(room->shm, room->memory);
-
-	if (total_size(rings, room) < available)
+	if (total_size(rings, room) < room->memory)
 		return 0;
 	return nd_reject(
-		err, -ENOSPC,
-		"%" PRIu64 " sub-buffers of %s for each of %u CPUs need over %s, and %s %s",
+		err, -ENOMEM,
+		"%" PRIu64
+		" sub-buffers of %s for each of %u CPUs need %s of memory; the limit is %s",
 		rings->subbuf_count, nd_size_format(rings->subbuf_size).text, room->cpus,
-		nd_size_format(total_size(rings, room)).text,
-		room->shm < room->memory ? "the free space in /dev/shm is" : "memory is limited to",
-		nd_size_format(available).text);
+		nd_size_format(total_size(rings, room)).text, nd_size_format(room->memory).text);
 }
 
 int nd_rings_choose(struct nd_rings *rings, const struct nd_ring_room *room, struct nd_error *err)
 {
-	/* The traced program needs the memory more, and may use /dev/shm too. */
-	uint64_t budget = MIN(USUAL_MAX_TOTAL, MIN(room->memory / 16, room->shm / 2));
+	/* The traced program needs the memory more. */
+	uint64_t budget = MIN(USUAL_MAX_TOTAL, room->memory / 16);
 	struct nd_rings asked = *rings;
 
 	rings->subbuf_size = asked.subbuf_size ?: USUAL_SUBBUF_SIZE;

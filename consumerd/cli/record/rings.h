@@ -19,10 +19,9 @@ struct nd_rings {
 struct nd_ring_room {
 	unsigned cpus;
 	uint64_t memory; /* the machine's, or the cgroup's limit if that is lower */
-	uint64_t shm;	 /* free in /dev/shm */
 };
 
-int nd_ring_room_measure(struct nd_ring_room *room, struct nd_error *err);
+struct nd_ring_room nd_ring_room_measure(void);
 
 /* Fills in the members of `rings` that are 0. Fails if the rings cannot fit. */
 int nd_rings_choose(struct nd_rings *rings, const struct nd_ring_room *room, struct nd_error *err);
