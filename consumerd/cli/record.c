@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 static int check_configuration(const char *path, struct nd_error *err)
@@ -36,12 +37,18 @@ static void print_totals(const struct nd_output *output, const struct nd_output_
 			 const struct nd_outcome *outcome)
 {
 	double seconds = (double)outcome->nanoseconds / ND_SECOND;
+	char losses[64] = "losses unknown";
 
-	nd_log_info("trace in %s", output->path);
-	nd_log_info("recorded %s in %.2f s (%s/s), %" PRIu64 " event%s lost",
-		    nd_size_format(contents->bytes).text, seconds,
-		    nd_size_format((uint64_t)((double)contents->bytes / seconds)).text,
-		    outcome->lost_events, outcome->lost_events == 1 ? "" : "s");
+	/* The tracer's count says nothing of a failed write. */
+	if (outcome->lost_events || !outcome->consumer_failed)
+		snprintf(losses, sizeof(losses), "%s%" PRIu64 " event%s lost",
+			 outcome->consumer_failed ? "at least " : "", outcome->lost_events,
+			 outcome->lost_events == 1 ? "" : "s");
+	if (contents->streams)
+		nd_log_info("trace in %s", output->path);
+	nd_log_info("recorded %s in %.2f s (%s/s), %s", nd_size_format(contents->bytes).text,
+		    seconds, nd_size_format((uint64_t)((double)contents->bytes / seconds)).text,
+		    losses);
 }
 
 static void print_advice(const struct nd_record_options *options,
@@ -66,20 +73,14 @@ static int summarize(const struct nd_record_options *options, const struct nd_ou
 {
 	struct nd_output_contents contents;
 
-	/* The tracer's count of lost events says nothing of a failed write. */
-	if (outcome->consumer_failed)
-		return nd_reject(err, -EIO, "the consumer reported errors");
-	if (!outcome->command_ran)
-		return 0;
-	if (nd_output_measure(output, &contents, err) < 0)
-		return err->code;
-
-	print_advice(options, &contents, outcome);
-	if (contents.streams)
+	if (outcome->command_ran) {
+		if (nd_output_measure(output, &contents, err) < 0)
+			return err->code;
+		if (!outcome->consumer_failed)
+			print_advice(options, &contents, outcome);
 		print_totals(output, &contents, outcome);
-	else
-		nd_log_info("recorded 0 B, 0 events lost");
-	return 0;
+	}
+	return outcome->consumer_failed ? nd_reject(err, -EIO, "the consumer reported errors") : 0;
 }
 
 static int record(const struct nd_record_options *options, const struct nd_output *output,

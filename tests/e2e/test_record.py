@@ -292,7 +292,13 @@ def test_a_full_disk_is_a_failure_in_the_words_of_the_consumer(recorder, mount):
     recorder.output = mount("tmpfs", 1).path / "trace"
     stderr = recorder.run(recorder.emit, "--size=1000", "--events=4000", status=1).stderr
     assert re.search("^numadrain: error: .*No space left on device", stderr, re.MULTILINE)
-    assert "is incomplete" in stderr and "0 events lost" not in stderr
+    assert "is incomplete" in stderr and "losses unknown" in stderr
+
+
+def test_a_command_that_dies_inside_an_event_leaves_what_came_before(recorder):
+    result = recorder.run(recorder.emit, "--then-signal=9", status=137)
+    assert "inside an event" in result.stderr
+    read_trace(recorder.output).check(emitted(result.stdout))
 
 
 def test_never_overwrites_a_trace(recorder):
@@ -427,6 +433,23 @@ def test_in_a_container(sandbox):
     read_trace(recorder.output).check(emitted(stdout))
     assert "cannot use a mount namespace" in stderr
     assert not list(sandbox.outside("/run").glob("lttng/*lttng*"))
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("hierarchy, file", [
+    ("0::", "memory.max"),
+    (":memory:", "memory/memory.limit_in_bytes"),
+])
+def test_rings_must_fit_the_cgroup(sandbox, recorder, hierarchy, file):
+    if hierarchy not in Process(os.getpid()).read("cgroup"):
+        raise Unavailable(f"needs a cgroup hierarchy with {file}")
+    sandbox.run(["mount", "-t", "tmpfs", "cgroup", "/sys/fs/cgroup"])
+    assert sandbox.run(["stat", "-fc%T", "/sys/fs/cgroup"]).stdout == "tmpfs\n"
+    limit = sandbox.outside("/sys/fs/cgroup") / file
+    limit.parent.mkdir(exist_ok=True)
+    limit.write_text(f"{64 << 20}\n")
+    result = recorder.run("--subbuf-size=32M", "true", status=2)
+    assert "the limit is 64 MiB" in result.stderr
 
 
 @pytest.mark.root
