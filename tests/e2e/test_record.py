@@ -292,7 +292,7 @@ def test_a_full_disk_is_a_failure_in_the_words_of_the_consumer(recorder, mount):
     recorder.output = mount("tmpfs", 1).path / "trace"
     stderr = recorder.run(recorder.emit, "--size=1000", "--events=4000", status=1).stderr
     assert re.search("^numadrain: error: .*No space left on device", stderr, re.MULTILINE)
-    assert "is incomplete" in stderr and "losses unknown" in stderr
+    assert "is incomplete" in stderr and re.search(r"at least \d+ events? lost", stderr)
 
 
 def test_a_command_that_dies_inside_an_event_leaves_what_came_before(recorder):
