@@ -12,10 +12,12 @@ static bool starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Root's daemon asks for 65535 descriptors, and complains wherever the hard limit is lower. */
+/* Root's daemon asks for 65535 descriptors, and complains wherever the hard limit is lower. The
+ * eleventh daemon on a machine finds no port for Java and Python agents, which we do not record. */
 static bool is_noise(const char *line)
 {
-	return !*line || strstr(line, "failed to set open files limit");
+	return !*line || strstr(line, "failed to set open files limit") ||
+	       strstr(line, "Agent support will be deactivated");
 }
 
 static void end_line(struct nd_daemon_log *log)
