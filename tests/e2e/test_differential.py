@@ -14,7 +14,7 @@ from tests.harness.packets import index_of, read_index
 INCIDENTAL = [
     (r"/nd-\w+", "/SANDBOX"),
     (r"\d{8}T\d{6}[+-]\d{4}|\d{8}-\d{6}", "TIME"),
-    (r"emit-\d+", "emit-PID"),
+    (r"emit-\d+|emit:\(\d+\)", "emit-PID"),
     (r"(?m)^\s*(offset|uuid|vpid|tracer_buffering_id|\w+_datetime) = .*$", ""),
 ]
 
@@ -51,7 +51,7 @@ class Run:
                             for path in output.rglob("[!.]*"))
         for metadata in sorted(output.rglob("metadata"), key=general):
             self.seen += general(metadata_text(metadata.parent)).splitlines()
-            self.seen += babeltrace("--clock-cycles", metadata.parent).splitlines()
+            self.seen += general(babeltrace("--clock-cycles", metadata.parent)).splitlines()
         for stream in sorted(stream_files(output), key=general):
             self.seen.append((general(stream), read_packets(stream)))
             if index_of(stream).exists():

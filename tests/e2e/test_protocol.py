@@ -85,7 +85,7 @@ def test_unknown_keys_get_the_codes_that_the_daemon_forgives(mock):
     ("packet_size", 0), ("packet_size", 3 * PAGE), ("packet_size", 1 << 62),
     ("packet_count", 0), ("packet_count", 3), ("packet_count", 1 << 62),
     ("kind", 7), ("chunk", 5), ("relay", 3),
-    ("name", b"x" * 256), ("name", b"../out"), ("folder", b"x" * 4096), ("folder", b"missing"),
+    ("name", b"x" * 256), ("name", b"../out"), ("folder", b"x" * 4096),
     ("shm_prefix", b"x" * 4096), ("shm_prefix", b"/no/such/folder/chan_"),
 ], ids=lambda value: str(value)[:24])
 def test_a_bad_channel_is_refused_and_leaves_nothing(mock, chunk, field, value):

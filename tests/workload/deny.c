@@ -8,32 +8,37 @@
 #include <string.h>
 #include <unistd.h>
 
+/* clang-format off */
+#define HAS(argument, flags) {argument, SCMP_CMP_MASKED_EQ, flags, flags}
+
 static const struct rule {
 	const char *feature;
 	const char *system_call;
 	int error;
-	unsigned argument; /* the call is refused only if this argument has all of `flags` */
-	unsigned flags;
+	unsigned condition_count;
+	struct scmp_arg_cmp conditions[2];
 } rules[] = {
-	{"io_uring", "io_uring_setup", EPERM, 0, 0}, {"mbind", "mbind", EPERM, 0, 0},
-	{"mbind", "get_mempolicy", EPERM, 0, 0},     {"mbind", "set_mempolicy", EPERM, 0, 0},
-	{"O_DIRECT", "open", EINVAL, 1, O_DIRECT},   {"O_DIRECT", "openat", EINVAL, 2, O_DIRECT},
-	{"O_DIRECT", "fcntl", EINVAL, 2, O_DIRECT},  {0},
+	{"io_uring", "io_uring_setup", EPERM, 0, {}},
+	{"mbind", "mbind", EPERM, 0, {}},
+	{"mbind", "get_mempolicy", EPERM, 0, {}},
+	{"mbind", "set_mempolicy", EPERM, 0, {}},
+	{"O_DIRECT", "open", EINVAL, 1, {HAS(1, O_DIRECT)}},
+	{"O_DIRECT", "openat", EINVAL, 1, {HAS(2, O_DIRECT)}},
+	{"O_DIRECT", "fcntl", EINVAL, 2, {{1, SCMP_CMP_EQ, F_SETFL, 0}, HAS(2, O_DIRECT)}},
+	{0},
 };
+/* clang-format on */
 
 static void deny(scmp_filter_ctx filter, const char *feature)
 {
 	int added = 0;
 
 	for (const struct rule *rule = rules; rule->feature; rule++) {
-		struct scmp_arg_cmp has_flags = {rule->argument, SCMP_CMP_MASKED_EQ, rule->flags,
-						 rule->flags};
-
 		if (strcmp(rule->feature, feature) != 0)
 			continue;
 		if (seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(rule->error),
 					   seccomp_syscall_resolve_name(rule->system_call),
-					   rule->flags ? 1 : 0, &has_flags) < 0)
+					   rule->condition_count, rule->conditions) < 0)
 			errx(1, "cannot deny %s", rule->system_call);
 		added++;
 	}
