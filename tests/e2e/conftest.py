@@ -14,6 +14,14 @@ def pytest_addoption(parser):
                      help="check the tests themselves, by running them on lttng-consumerd")
 
 
+def pytest_collection_modifyitems(items):
+    """Workers take runs of neighbouring tests, so the slow ones go early and far apart."""
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    items[:] = [item for item in items if item not in slow]
+    for number, item in enumerate(slow):
+        items.insert(number * len(items) // (3 * len(slow)), item)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("needs root")

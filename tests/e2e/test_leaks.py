@@ -11,7 +11,8 @@ from support import POSSIBLE_CPUS, TINY, check_trace, is_sanitized, kibibytes
 from tests.harness import wait_until
 from tests.harness.session import parse_mi
 
-pytestmark = pytest.mark.own  # lttng-consumerd needs 200 ms for each process that ends
+# lttng-consumerd would take minutes: it needs 200 ms for each process that ends.
+pytestmark = [pytest.mark.own, pytest.mark.slow]
 
 
 def holdings(consumer):

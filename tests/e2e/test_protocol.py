@@ -125,8 +125,8 @@ def test_metadata_of_an_absurd_extent_is_refused(mock, metadata, offset, length)
     ([(0, b"abcd", 0), (0, b"wxyz", 1)], "wxyz"),
     ([(0, b"a" * 20_000, 0), (0, b"b", 1)], "b"),
     pytest.param([(0, b"wxyz", 1), (4, b"late", 0)], "wxyz", marks=pytest.mark.own),
-    pytest.param([(3, b"def", 0), (0, b"abc", 0)], "abcdef", marks=pytest.mark.own),
-], ids=["overlap", "new version", "shorter version", "old version", "out of order"])
+    pytest.param([(0, b"abcd", 0), (4, b"ef", 1)], "abcdef", marks=pytest.mark.own),
+], ids=["overlap", "new version", "shorter version", "old version", "new version without its start"])
 def test_metadata_fragments(mock, chunk, metadata, pushes, text):
     for offset, fragment, version in pushes:
         assert mock.push_metadata(metadata, offset, fragment, version) == 0
@@ -134,6 +134,13 @@ def test_metadata_fragments(mock, chunk, metadata, pushes, text):
     assert metadata_text(chunk) == text
     assert mock.status(Command.CLOSE_METADATA, (4, "Q", metadata)) == 0
     close_and_wait(mock)
+
+
+@pytest.mark.own
+def test_metadata_after_a_gap_is_refused(mock, metadata):
+    """The daemon resumes from what was acknowledged, so it never leaves one."""
+    assert mock.push_metadata(metadata, 3, b"def") != 0
+    assert mock.push_metadata(metadata, 0, b"abc") == 0
 
 
 @pytest.mark.own

@@ -120,6 +120,7 @@ class World:
         check_trace(self.witness.output, *load, *self.bursts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_event_is_accounted_for(each_daemon, seed):
     world = World(each_daemon, random.Random(int(seed)))
