@@ -6,12 +6,24 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 enum {
 	MAKE_NOTHING = 0
 };
+
+struct nd_path_text nd_directory_path(int directory)
+{
+	struct nd_path_text path;
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", directory);
+	ssize_t length = readlink(link, path.text, sizeof(path.text) - 1);
+	path.text[MAX(length, 0)] = '\0';
+	return path;
+}
 
 static int open_child(int parent, const char *name, mode_t mode)
 {

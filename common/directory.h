@@ -1,11 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Paths below a directory that somebody else may write to. No call here follows a symbolic link or
- * "..", so none can be led out of the directory. Each returns a descriptor. */
+ * "..", so none can be led out of the directory. Those that open return a descriptor. */
 #pragma once
 
 #include "common/error.h"
 
+#include <limits.h>
 #include <sys/types.h>
+
+struct nd_path_text {
+	char text[PATH_MAX];
+};
+
+/* Where the directory is at this moment; empty if that is not known. */
+struct nd_path_text nd_directory_path(int directory);
 
 /* `path` may be empty. */
 int nd_directory_open(int top, const char *path, struct nd_error *err);

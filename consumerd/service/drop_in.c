@@ -11,13 +11,16 @@
 #include "consumerd/sources/lttng/ust/guard.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
-/* What the stock consumer gives itself as root. A stream costs five. */
 enum {
-	ROOT_DESCRIPTOR_LIMIT = 65535
+	/* What the stock consumer gives itself as root. A stream costs five. */
+	ROOT_DESCRIPTOR_LIMIT = 65535,
+	/* Left alone, glibc raises this and then keeps what a burst of programs needed. */
+	LARGE_ALLOCATION = 128 * 1024,
 };
 
 struct drop_in {
@@ -81,6 +84,7 @@ static int start(struct drop_in *drop_in, const struct nd_drop_in_options *optio
 	struct nd_io *io;
 
 	raise_descriptor_limit();
+	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
 	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&drop_in->loop, io, err) < 0 ||
 	    take_over_signals(drop_in, err) < 0 || nd_engine_start(&drop_in->engine, plan, err) < 0)
 		return err->code;

@@ -10,6 +10,10 @@
 #include <string.h>
 #include <sys/vfs.h>
 
+enum {
+	MAX_SHARE_OF_FREE_SPACE = 16 /* one part in this many */
+};
+
 static void warn_of_page_cache(const char *cause)
 {
 	nd_log_warning_once("writing through the page cache, without O_DIRECT: %s", cause);
@@ -60,8 +64,8 @@ static int write_index(struct nd_chores *chores, struct nd_trace_file *file)
 	if (r == 0 || !chores->last_try)
 		return r;
 
-	nd_log_warning("%s/%s has no index, so readers will scan it: %s",
-		       file->series->route.directory, file->series->name, chores->error.text);
+	nd_file_series_log(file->series, LOG_WARNING,
+			   "it has no index, so readers will scan it: %s", chores->error.text);
 	nd_closep(&file->index);
 	nd_file_series_remove_index(file->series, file->number);
 	return 0;
@@ -116,10 +120,16 @@ static int open_file(struct nd_chores *chores, struct nd_trace_file *file)
 	return 0;
 }
 
+/* On a disk that is nearly full, room set aside for one stream would be missed by another. */
 static int grow(struct nd_chores *chores, struct nd_trace_file *file)
 {
-	return fallocate(file->data, 0, (off_t)chores->grow_from,
-			 (off_t)(chores->grow_to - chores->grow_from));
+	uint64_t size = chores->grow_to - chores->grow_from;
+	struct statfs disk;
+
+	if (fstatfs(file->data, &disk) < 0 ||
+	    disk.f_bavail * (uint64_t)disk.f_bsize / MAX_SHARE_OF_FREE_SPACE < size)
+		return -ENOSPC;
+	return fallocate(file->data, 0, (off_t)chores->grow_from, (off_t)size);
 }
 
 void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file)

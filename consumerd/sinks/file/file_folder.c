@@ -2,11 +2,13 @@
 #include "consumerd/sinks/file/file_folder.h"
 
 #include "common/cleanup.h"
+#include "common/directory.h"
 #include "common/log.h"
 #include "consumerd/sinks/file/file_sink.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 struct file_folder {
@@ -29,7 +31,7 @@ static void erase_series(struct nd_file_series *series)
 	struct nd_error err;
 
 	if (nd_file_series_remove(series, &err) < 0)
-		nd_log_error("clearing %s: %s", series->route.directory, err.text);
+		nd_file_series_log(series, LOG_ERR, "clearing it: %s", err.text);
 }
 
 static void release_files(struct nd_job *job)
@@ -51,6 +53,7 @@ static void free_folder(struct file_folder *folder)
 {
 	nd_closep(&folder->home.directory);
 	nd_identity_deinit(&folder->home.owner);
+	free(folder->home.label);
 	free(folder);
 }
 
@@ -119,6 +122,9 @@ static int set_up(struct file_folder *folder, struct nd_engine *engine,
 	if (!S_ISDIR(status.st_mode))
 		return nd_fail(err, -ENOTDIR, "examining the trace's folder");
 	folder->device = status.st_dev;
+	folder->home.label = strdup(nd_directory_path(folder->home.directory).text);
+	if (!folder->home.label)
+		return nd_fail(err, -ENOMEM, "examining the trace's folder");
 	snprintf(folder->home.route, sizeof(folder->home.route), "%s", request->identity);
 	if (nd_identity_init(&folder->home.owner, request->uid, request->gid, err) < 0)
 		return err->code;

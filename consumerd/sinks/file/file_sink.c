@@ -7,7 +7,6 @@
 #include "consumerd/sinks/file/file_sink.h"
 
 #include "common/clock.h"
-#include "common/log.h"
 #include "common/units.h"
 #include "consumerd/sinks/file/chores.h"
 
@@ -41,8 +40,8 @@ struct file_sink {
 	struct nd_trace_file file; /* the worker's, while it does chores in the foreground */
 	uint64_t stored, started, extent, evicted;
 	uint64_t next_number;
-	bool file_wanted; /* even with no packet for it */
-	bool growth_refused;
+	bool file_wanted;    /* even with no packet for it */
+	bool growth_refused; /* until the next tick */
 
 	struct cds_list_head waiting, writing; /* packets, oldest first */
 	unsigned writing_count;
@@ -64,11 +63,6 @@ struct file_sink {
 	size_t entry_count;
 	struct nd_index_entry entries[INDEX_CAPACITY];
 };
-
-#define PATH_FORMAT "%s%s%s"
-#define PATH_OF(sink)                                                                           \
-	(sink)->file.series->route.directory, *(sink)->file.series->route.directory ? "/" : "", \
-		(sink)->file.series->name
 
 static void advance(struct file_sink *sink);
 
@@ -102,17 +96,18 @@ static void drop_packet(struct file_sink *sink, struct nd_packet *packet)
 static void report_dropped_packets(struct file_sink *sink)
 {
 	if (sink->unreported_packets > 0)
-		nd_log_error(PATH_FORMAT ": lost %" PRIu64
-					 " packets (%s) that could not be written",
-			     PATH_OF(sink), sink->unreported_packets,
-			     nd_size_format(sink->unreported_bytes).text);
+		nd_file_series_log(sink->file.series, LOG_ERR,
+				   "lost %" PRIu64 " packet%s (%s) that could not be written",
+				   sink->unreported_packets,
+				   sink->unreported_packets == 1 ? "" : "s",
+				   nd_size_format(sink->unreported_bytes).text);
 	sink->unreported_packets = sink->unreported_bytes = 0;
 }
 
 static void back_off(struct file_sink *sink, const struct nd_error *err)
 {
 	if (!sink->failing)
-		nd_log_error(PATH_FORMAT ": %s", PATH_OF(sink), err->text);
+		nd_file_series_log(sink->file.series, LOG_ERR, "%s", err->text);
 	sink->failing = true;
 	sink->backing_off = true;
 }
@@ -157,7 +152,7 @@ static void store_packet(struct file_sink *sink, struct nd_packet *packet)
 	sink->bytes_this_tick += packet->size;
 	sink->idle = false;
 	if (sink->failing)
-		nd_log_info(PATH_FORMAT ": writing again", PATH_OF(sink));
+		nd_file_series_log(sink->file.series, LOG_INFO, "writing again");
 	sink->failing = false;
 
 	sink->writing_count--;
@@ -363,7 +358,6 @@ static void forget_indexed_entries(struct file_sink *sink)
 
 static void note_new_file(struct file_sink *sink)
 {
-	sink->growth_refused = false;
 	if (sink->size_limit > 0)
 		sink->next_number = (sink->next_number + 1) % (sink->count_limit ?: UINT64_MAX);
 }
@@ -421,7 +415,7 @@ static void tick(struct nd_timer *timer)
 	sink->idle = sink->bytes_this_tick == 0;
 	sink->bytes_last_tick = sink->bytes_this_tick;
 	sink->bytes_this_tick = 0;
-	sink->backing_off = false;
+	sink->backing_off = sink->growth_refused = false;
 	report_dropped_packets(sink);
 	advance(sink);
 }

@@ -11,6 +11,7 @@ enum {
 
 struct nd_file_home {
 	int directory; /* never turned into a path to open: LTTng renames it while we write */
+	char *label;   /* its path when it came, for messages */
 	struct nd_identity owner;
 	char route[128]; /* its routed files' folder, below DISK/<uid> */
 };

@@ -74,17 +74,15 @@ static int open_owner_folder(const struct nd_route *route, struct nd_error *err)
 /* Only the first to come writes it. A folder without it is merely never pruned. */
 static void note_origin(int folder, const struct nd_file_home *home)
 {
-	char link[64], path[PATH_MAX];
+	struct nd_path_text path = nd_directory_path(home->directory);
 
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", home->directory);
-	ssize_t length = readlink(link, path, sizeof(path));
-	if (length < 0)
+	if (!*path.text)
 		return;
 
 	ND_CLEANUP(nd_closep)
 	int fd = openat(folder, ND_ORIGIN_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 			ND_TRACE_FILE_MODE);
-	if (fd >= 0 && dprintf(fd, ND_ORIGIN_HEADER "%.*s", (int)length, path) < 0)
+	if (fd >= 0 && dprintf(fd, ND_ORIGIN_HEADER "%s", path.text) < 0)
 		unlinkat(folder, ND_ORIGIN_FILE, 0);
 }
 

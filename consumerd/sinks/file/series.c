@@ -3,11 +3,11 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
-#include "common/log.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -45,6 +45,19 @@ struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const
 	return series;
 }
 
+void nd_file_series_log(const struct nd_file_series *series, int level, const char *format, ...)
+{
+	const struct nd_route *route = &series->route;
+	char text[1280];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	nd_log(level, "%s/%s%s%s: %s", route->home->label, route->directory,
+	       *route->directory ? "/" : "", series->name, text);
+}
+
 static struct file_name name_of(const struct member *member, const char *suffix)
 {
 	const struct nd_file_series *series = member->series;
@@ -65,8 +78,8 @@ static int open_folder(const struct nd_file_series *series, struct nd_error *err
 
 static void warn_not_routed(const struct nd_file_series *series, const struct nd_error *err)
 {
-	nd_log_warning("%s/%s stays in its trace's folder, not on %s: %s", series->route.directory,
-		       series->name, series->route.disk, err->text);
+	nd_file_series_log(series, LOG_WARNING, "it stays in its trace's folder, not on %s: %s",
+			   series->route.disk, err->text);
 }
 
 static int create_data(const struct member *member, int folder, struct nd_error *err)

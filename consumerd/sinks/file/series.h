@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/log.h"
 #include "consumerd/engine/folder.h"
 #include "consumerd/sinks/file/route.h"
 
@@ -19,6 +20,10 @@ struct nd_file_series {
 /* Release it with free. */
 struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const char *disk,
 					  const struct nd_sink_request *request);
+
+/* A line of the log that begins with the files' path. */
+void nd_file_series_log(const struct nd_file_series *series, int level, const char *format, ...)
+	ND_PRINTF(3, 4);
 
 /* Creates empty files in place of any earlier ones. `index` is -1 for a series without. */
 int nd_file_series_create(struct nd_file_series *series, uint64_t number, int *data, int *index,

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -65,6 +66,8 @@ static void free_if_done(struct nd_channel *channel)
 	if (channel->kind && channel->kind->deinit)
 		channel->kind->deinit(channel);
 	cds_list_del(&channel->link);
+	if (cds_list_empty(&channel->channels->all))
+		malloc_trim(0); /* so that a crowd of programs leaves no mark */
 	free(channel);
 }
 
@@ -96,6 +99,8 @@ static struct nd_tap_place place_of(const struct nd_channel *channel, unsigned c
 		.drain = nd_engine_drain_of(channel->channels->engine, cpu),
 		.cpu = cpu,
 		.monitored = channel->settings.monitored,
+		.session = channel->session,
+		.directory = channel->settings.directory,
 		.name = name,
 	};
 }

@@ -48,8 +48,10 @@ void nd_chunk_close(struct nd_chunk *chunk, bool erase)
 {
 	struct nd_folder *folder = ND_TAKE(chunk->folder);
 
-	if (folder)
-		folder->ops->close(folder, erase, chunk->chunks->loop, &chunk->finished);
+	if (!folder)
+		return;
+	chunk->closed_at = nd_loop_now(chunk->chunks->loop);
+	folder->ops->close(folder, erase, chunk->chunks->loop, &chunk->finished);
 }
 
 void nd_chunks_close_all(struct nd_chunks *chunks)

@@ -16,6 +16,7 @@ struct nd_chunks {
 struct nd_chunk {
 	uint64_t session, id;
 	struct nd_folder *folder; /* NULL once closed */
+	uint64_t closed_at;
 
 	struct nd_chunks *chunks;
 	struct cds_list_head link;

@@ -2,6 +2,9 @@
 #include "consumerd/sources/lttng/data_tap.h"
 
 #include "common/clock.h"
+#include "common/log.h"
+#include "common/units.h"
+#include "consumerd/sources/lttng/packet_header.h"
 #include "consumerd/sources/lttng/reader.h"
 
 #include <errno.h>
@@ -152,8 +155,20 @@ static void pass_pivots(struct data_tap *data)
 	}
 }
 
+static void report_leftovers(const struct data_tap *data)
+{
+	const struct nd_ring_reader *reader = &data->reader;
+	uint64_t left = reader->positions.produced - reader->cursor;
+
+	if (!data->tap.stream.sink && left > sizeof(struct nd_packet_header))
+		nd_log_error("%s: lost up to %s that came after its trace was closed", reader->name,
+			     nd_size_format(left).text);
+}
+
 static void end(struct data_tap *data)
 {
+	if (data->tap.monitored)
+		report_leftovers(data);
 	nd_loop_cancel_timer(data->tap.stream.loop, &data->look);
 	nd_loop_cancel_timer(data->tap.stream.loop, &data->switch_timer);
 	nd_tap_end(&data->tap);
@@ -476,7 +491,7 @@ int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struc
 		free_tap(&data->tap);
 		return err->code;
 	}
-	data->reader.name = data->tap.name;
+	data->reader.name = data->tap.label;
 	data->tap.watch.ready = signalled;
 	*tap = &data->tap;
 	return 0;

@@ -74,7 +74,7 @@ static bool has_batch(struct metadata_tap *metadata)
 		return true;
 	if (fill_batch(metadata->feed, &metadata->batch, &err) < 0) {
 		if (!metadata->feed_failed)
-			nd_log_error("reading a trace's metadata: %s", err.text);
+			nd_log_error("%s: %s", metadata->tap.label, err.text);
 		metadata->feed_failed = true;
 		if (metadata->tap.snapshot)
 			metadata->tap.snapshot->incomplete = true;

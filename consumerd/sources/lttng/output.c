@@ -74,17 +74,20 @@ static void rotate_tap(struct nd_tap *tap)
 {
 	struct nd_pivot *pivot = ND_TAKE(tap->order);
 
-	if (tap->stream.ending)
+	if (!pivot || tap->stream.ending)
 		nd_pivot_abandon(pivot);
 	else
 		tap->ops->rotate(tap, pivot);
 }
 
+static bool heads_for(const struct nd_tap *tap, const struct nd_chunk *chunk)
+{
+	return tap->has_chunk && tap->chunk_id == chunk->id;
+}
+
 static bool has_new_chunk(const struct nd_tap *tap)
 {
-	const struct nd_chunk *chunk = tap->channel->chunk;
-
-	return chunk && !(tap->has_chunk && tap->chunk_id == chunk->id);
+	return tap->channel->chunk && !heads_for(tap, tap->channel->chunk);
 }
 
 int nd_output_rotate(struct nd_channel *channel, struct nd_error *err)
@@ -95,6 +98,18 @@ int nd_output_rotate(struct nd_channel *channel, struct nd_error *err)
 		return 0;
 	cds_list_for_each_entry(tap, &channel->taps, link)
 		if (tap->started && prepare_order(tap, has_new_chunk(tap), err) < 0)
+			return abandon_orders(channel, err);
+	note_destinations(channel);
+	nd_channel_tell_taps(channel, rotate_tap);
+	return 0;
+}
+
+int nd_output_leave(struct nd_channel *channel, const struct nd_chunk *chunk, struct nd_error *err)
+{
+	struct nd_tap *tap;
+
+	cds_list_for_each_entry(tap, &channel->taps, link)
+		if (heads_for(tap, chunk) && prepare_order(tap, false, err) < 0)
 			return abandon_orders(channel, err);
 	note_destinations(channel);
 	nd_channel_tell_taps(channel, rotate_tap);

@@ -3,6 +3,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "consumerd/sources/lttng/handlers.h"
+#include "consumerd/sources/lttng/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +16,9 @@
  * this, so the answer waits a little. */
 #define MAX_LINGER (25 * ND_MILLISECOND)
 #define FIRST_LINGER (200 * ND_MICROSECOND)
+
+/* Time enough for a program that was exiting during a rotation to hang up. */
+#define STRAGGLER_GRACE (2 * ND_SECOND)
 
 int nd_handle_init(struct nd_exchange *exchange, struct nd_error *err)
 {
@@ -150,8 +154,25 @@ int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
 	return 0;
 }
 
+/* The session daemon does not rotate the channels of a program that it has given up on, such as a
+ * stopped one, and yet waits for their chunk. */
+static int evict_stragglers(struct nd_channels *channels, const struct nd_chunk *chunk,
+			    struct nd_error *err)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &channels->all, link)
+		if (channel->session == chunk->session && nd_output_leave(channel, chunk, err) < 0)
+			return err->code;
+	return 0;
+}
+
 int nd_handle_chunk_exists(struct nd_exchange *exchange, struct nd_error *err)
 {
-	exchange->status = named_chunk(exchange) ? ND_STATUS_CHUNK_EXISTS : ND_STATUS_CHUNK_UNKNOWN;
-	return 0;
+	const struct nd_chunk *chunk = named_chunk(exchange);
+
+	exchange->status = chunk ? ND_STATUS_CHUNK_EXISTS : ND_STATUS_CHUNK_UNKNOWN;
+	if (!chunk || chunk->folder || nd_now() - chunk->closed_at < STRAGGLER_GRACE)
+		return 0;
+	return evict_stragglers(&exchange->connection->channels, chunk, err);
 }

@@ -2,6 +2,8 @@
 #include "consumerd/sources/lttng/tap.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,18 +21,21 @@ int nd_tap_init(struct nd_tap *tap, const struct nd_tap_ops *ops,
 		.drain = place->drain,
 		.cpu = place->cpu,
 		.monitored = place->monitored,
-		.name = strdup(place->name),
 		.pivots = CDS_LIST_HEAD_INIT(tap->pivots),
 	};
-	if (!tap->name)
+	if (asprintf(&tap->label, "session %" PRIu64 ", %s/%s", place->session,
+		     *place->directory ? place->directory : "kernel", place->name) < 0) {
+		tap->label = NULL;
 		return nd_fail(err, -ENOMEM, "making stream %s", place->name);
+	}
+	tap->name = strrchr(tap->label, '/') + 1;
 	return nd_stream_init(&tap->stream, source, nd_drain_loop(place->drain), depth, err);
 }
 
 void nd_tap_deinit(struct nd_tap *tap)
 {
 	nd_stream_deinit(&tap->stream);
-	free(tap->name);
+	free(tap->label);
 }
 
 struct nd_pivot *nd_tap_next_pivot(struct nd_tap *tap)

@@ -32,7 +32,8 @@ struct nd_tap {
 	struct nd_drain *drain;
 	unsigned cpu;
 	bool monitored;
-	char *name; /* of its files */
+	char *label;	  /* for messages */
+	const char *name; /* of its files */
 
 	/* The drain thread's. */
 	struct nd_watch watch;
@@ -74,7 +75,8 @@ struct nd_tap_place {
 	struct nd_drain *drain;
 	unsigned cpu;
 	bool monitored;
-	const char *name;
+	uint64_t session;
+	const char *directory, *name;
 };
 
 /* For the two kinds. */

@@ -15,15 +15,23 @@
 #define MAX_TEXT_SIZE ND_GIB
 #define MAX_PACKET_SIZE ND_MIB
 
+/* Text as it was received. */
+struct piece {
+	struct cds_list_head link;
+	struct nd_fragment fragment;
+	char text[];
+};
+
 struct nd_metadata_cache {
 	atomic_uint references;
 	struct nd_metadata_source source;
 	uint8_t trace_uuid[ND_UUID_SIZE];
 
-	pthread_mutex_t lock; /* a leaf, over the next three */
+	pthread_mutex_t lock; /* a leaf, over the next four */
 	char *text;
 	size_t size;
 	uint64_t version;
+	struct cds_list_head early; /* pieces that wait for the text before them */
 
 	/* The drain thread's. */
 	struct nd_metadata_feed feed;
@@ -103,6 +111,7 @@ int nd_metadata_cache_new(struct nd_metadata_cache **result,
 		.references = 1,
 		.source = *source,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.early = CDS_LIST_HEAD_INIT(cache->early),
 		.feed = {.ops = &ops,
 			 .packet_size = MIN(settings->packet_size, MAX_PACKET_SIZE),
 			 .wait_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
@@ -122,8 +131,16 @@ struct nd_metadata_cache *nd_metadata_cache_ref(struct nd_metadata_cache *cache)
 
 void nd_metadata_cache_unref(struct nd_metadata_cache *cache)
 {
+	struct piece *piece, *next;
+
 	if (!cache || --cache->references > 0)
 		return;
+	if (!cds_list_empty(&cache->early))
+		nd_log_error("session %" PRIu64
+			     ": its metadata ends at byte %zu, as the next never came",
+			     cache->source.session, cache->size);
+	cds_list_for_each_entry_safe(piece, next, &cache->early, link)
+		free(piece);
 	close(cache->feed.wait_fd);
 	free(cache->text);
 	free(cache);
@@ -150,47 +167,69 @@ int nd_metadata_check_fragment(const struct nd_fragment *fragment, struct nd_err
 	return 0;
 }
 
-/* Fragments from the two sockets can overlap, repeat, or come late from an older version. A race
- * in the session daemon can start a new version past offset 0: the older text, which differs only
- * in its clock's offset, then stands in for what was never sent. */
-static int store(struct nd_metadata_cache *cache, const struct nd_fragment *fragment,
-		 const char *text, struct nd_error *err)
+/* A race in the session daemon can start a new version past offset 0. The older text, which differs
+ * only in its clock's offset, then stands in for what was never sent. */
+static int append(struct nd_metadata_cache *cache, const struct piece *piece, struct nd_error *err)
 {
+	const struct nd_fragment *fragment = &piece->fragment;
 	size_t end = fragment->offset + fragment->size;
-	bool newer = fragment->version > cache->version;
 
-	if (fragment->version < cache->version || (!newer && end <= cache->size))
+	if (fragment->version < cache->version ||
+	    (fragment->version == cache->version && end <= cache->size))
 		return 0;
-	if (fragment->offset > cache->size)
-		return nd_reject(err, -EBADMSG,
-				 "metadata resumes at byte %" PRIu64 ", but only %zu came",
-				 fragment->offset, cache->size);
 
 	char *grown = realloc(cache->text, end);
 	if (!grown)
 		return nd_fail(err, -ENOMEM, "keeping metadata");
-	memcpy(grown + fragment->offset, text, fragment->size);
+	memcpy(grown + fragment->offset, piece->text, fragment->size);
 	cache->text = grown;
 	cache->size = end;
 	cache->version = fragment->version;
 	return 0;
 }
 
+static struct piece *take_piece_that_fits(struct nd_metadata_cache *cache)
+{
+	struct piece *piece;
+
+	cds_list_for_each_entry(piece, &cache->early, link) {
+		if (piece->fragment.offset <= cache->size ||
+		    piece->fragment.version < cache->version) {
+			cds_list_del(&piece->link);
+			return piece;
+		}
+	}
+	return NULL;
+}
+
+/* Pieces from the two sockets can overlap, repeat, pass each other, or come late from an older
+ * version. */
+static int store(struct nd_metadata_cache *cache, struct piece *piece, struct nd_error *err)
+{
+	int r = 0;
+
+	pthread_mutex_lock(&cache->lock);
+	cds_list_add_tail(&piece->link, &cache->early);
+	while (r == 0 && (piece = take_piece_that_fits(cache))) {
+		r = append(cache, piece, err);
+		free(piece);
+	}
+	pthread_mutex_unlock(&cache->lock);
+	return r;
+}
+
 int nd_metadata_cache_receive(struct nd_metadata_cache *cache, const struct nd_fragment *fragment,
 			      int socket, struct nd_error *err)
 {
-	ND_CLEANUP(nd_freep) char *text = malloc(fragment->size);
+	ND_CLEANUP(nd_freep) struct piece *piece = malloc(sizeof(*piece) + fragment->size);
 
-	if (!text)
+	if (!piece)
 		return nd_fail(err, -ENOMEM, "receiving metadata");
-	if (nd_socket_receive(socket, text, fragment->size, err) < 0)
+	piece->fragment = *fragment;
+	if (nd_socket_receive(socket, piece->text, fragment->size, err) < 0)
 		return nd_wrap(err, "receiving metadata");
 
-	pthread_mutex_lock(&cache->lock);
-	int r = store(cache, fragment, text, err);
-	pthread_mutex_unlock(&cache->lock);
-
-	if (r < 0) {
+	if (store(cache, ND_TAKE(piece), err) < 0) {
 		nd_log_error("session %" PRIu64 ": %s", cache->source.session, err->text);
 		return ND_STATUS_METADATA_FAILED;
 	}
