@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Options, marks and skips for every pytest suite."""
+import os
+
+import pytest
+
+from tests.harness import Unavailable
+
+
+def pytest_addoption(parser):
+    parser.addoption("--stock", action="store_true",
+                     help="check the tests themselves, by running them on lttng-consumerd")
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take runs of neighbouring tests, so the slow ones go early and far apart."""
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    items[:] = [item for item in items if item not in slow]
+    for number, item in enumerate(slow):
+        items.insert(number * len(items) // (3 * len(slow)), item)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("needs root")
+    if item.get_closest_marker("own") and item.config.getoption("stock"):
+        pytest.skip("needs numadrain")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(Unavailable):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1] + 1, str(call.excinfo.value))
