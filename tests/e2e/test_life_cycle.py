@@ -83,7 +83,7 @@ def test_another_lttng_series_is_refused(start_daemon, sandbox, series):
     relabelled = sandbox.folder / "lttng-sessiond"
     relabelled.write_bytes(real.replace(b"2.13.", f"{series}.".encode()))
     relabelled.chmod(0o755)
-    message = refusal(start_daemon(program=str(relabelled)), 2)
+    message = refusal(start_daemon(program=str(relabelled)), 1)
     assert series in message and "2.13" in message
 
 

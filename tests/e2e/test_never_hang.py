@@ -118,8 +118,7 @@ def test_a_writer_that_only_paused_loses_nothing(daemon, sandbox):
     trace.check(before, meanwhile)
 
 
-# Not `clear`: the session daemon fails to rename the chunk, never closes it, and waits for its end.
-@pytest.mark.parametrize("step", ["stop", "rotate"])
+@pytest.mark.parametrize("step", ["stop", "rotate", pytest.param("clear", marks=pytest.mark.own)])
 def test_with_the_output_folder_removed(each_daemon, sandbox, step):
     session = each_daemon.trace(*ROOMY, "--tracefile-size=64K")
     sandbox.emit()

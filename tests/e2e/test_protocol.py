@@ -2,6 +2,7 @@
 """Malformed and unusual messages get an answer, and the consumer serves the next one."""
 import os
 import random
+import re
 
 import pytest
 
@@ -96,6 +97,15 @@ def test_a_bad_channel_is_refused_and_leaves_nothing(mock, chunk, field, value):
 
 
 @pytest.mark.own
+def test_a_missing_folder_is_reported_after_the_reply(mock, chunk):
+    """No reply waits for a disk."""
+    assert mock.ask_channel(**METADATA, folder=b"missing") == 0
+    assert mock.status(Command.SETUP_METADATA, (4, "Q", METADATA["key"])) == 0
+    assert mock.push_metadata(METADATA["key"], 0, b"text") == 0
+    wait_until(lambda: re.search("numadrain: error: .*missing", mock.log), "the folder to be named")
+
+
+@pytest.mark.own
 @pytest.mark.parametrize("count", [0, 1, 3])
 def test_a_chunk_without_its_folder_is_refused(mock, count):
     with open(os.devnull) as file:
@@ -126,7 +136,9 @@ def test_metadata_of_an_absurd_extent_is_refused(mock, metadata, offset, length)
     ([(0, b"a" * 20_000, 0), (0, b"b", 1)], "b"),
     pytest.param([(0, b"wxyz", 1), (4, b"late", 0)], "wxyz", marks=pytest.mark.own),
     pytest.param([(0, b"abcd", 0), (4, b"ef", 1)], "abcdef", marks=pytest.mark.own),
-], ids=["overlap", "new version", "shorter version", "old version", "new version without its start"])
+    pytest.param([(3, b"def", 0), (0, b"abc", 0)], "abcdef", marks=pytest.mark.own),
+], ids=["overlap", "new version", "shorter version", "old version", "new version without its start",
+        "out of order"])
 def test_metadata_fragments(mock, chunk, metadata, pushes, text):
     for offset, fragment, version in pushes:
         assert mock.push_metadata(metadata, offset, fragment, version) == 0
@@ -137,10 +149,13 @@ def test_metadata_fragments(mock, chunk, metadata, pushes, text):
 
 
 @pytest.mark.own
-def test_metadata_after_a_gap_is_refused(mock, metadata):
-    """The daemon resumes from what was acknowledged, so it never leaves one."""
-    assert mock.push_metadata(metadata, 3, b"def") != 0
+def test_metadata_that_never_comes_is_reported(mock, chunk, metadata):
     assert mock.push_metadata(metadata, 0, b"abc") == 0
+    assert mock.push_metadata(metadata, 6, b"ghi") == 0
+    assert mock.status(Command.CLOSE_METADATA, (4, "Q", metadata)) == 0
+    close_and_wait(mock)
+    assert metadata_text(chunk) == "abc"
+    wait_until(lambda: "numadrain: error: " in mock.log, "the gap to be reported")
 
 
 @pytest.mark.own
