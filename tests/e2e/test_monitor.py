@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The monitor timer's samples make the session daemon's conditions fire."""
+import subprocess
+
 from support import LOSSLESS
 from tests.harness import DEADLINE, workload
 
@@ -7,8 +9,10 @@ MONITORED = (*LOSSLESS, "--monitor-timer=20000")
 
 
 def await_condition(sandbox, session, condition, threshold):
-    return sandbox.start([workload("await-condition"), condition, str(threshold), session.name,
-                          "chan"])
+    waiter = sandbox.start([workload("await-condition"), condition, str(threshold), session.name,
+                            "chan"], stdout=subprocess.PIPE)
+    assert waiter.stdout.readline() == "ready\n"
+    return waiter
 
 
 def test_buffer_usage_rises_and_falls(daemon, sandbox):

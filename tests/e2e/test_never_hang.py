@@ -118,7 +118,7 @@ def test_a_writer_that_only_paused_loses_nothing(daemon, sandbox):
     trace.check(before, meanwhile)
 
 
-@pytest.mark.parametrize("step", ["stop", "rotate", pytest.param("clear", marks=pytest.mark.own)])
+@pytest.mark.parametrize("step", ["stop", "rotate"])
 def test_with_the_output_folder_removed(each_daemon, sandbox, step):
     session = each_daemon.trace(*ROOMY, "--tracefile-size=64K")
     sandbox.emit()
@@ -128,6 +128,18 @@ def test_with_the_output_folder_removed(each_daemon, sandbox, step):
     session.lttng(step, check=False)
     session.lttng("destroy", check=False)
     assert session.lttng("list", check=False).returncode != 0
+    check_still_works(each_daemon, sandbox)
+
+
+def test_after_a_clear_of_a_removed_folder(each_daemon, sandbox):
+    """The session daemon never answers that clear, whichever its consumer."""
+    session = each_daemon.trace()
+    sandbox.emit()
+    with each_daemon.consumer.paused():
+        shutil.rmtree(session.output)
+    sandbox.start(["lttng", "--no-sessiond", "clear", session.name])
+    wait_until(lambda: ".tmp_old_chunk" in each_daemon.log, "the clear to fail")
+    session.destroy()
     check_still_works(each_daemon, sandbox)
 
 

@@ -152,10 +152,9 @@ def test_metadata_fragments(mock, chunk, metadata, pushes, text):
 def test_metadata_that_never_comes_is_reported(mock, chunk, metadata):
     assert mock.push_metadata(metadata, 0, b"abc") == 0
     assert mock.push_metadata(metadata, 6, b"ghi") == 0
-    assert mock.status(Command.CLOSE_METADATA, (4, "Q", metadata)) == 0
-    close_and_wait(mock)
+    assert mock.close() == 0
     assert metadata_text(chunk) == "abc"
-    wait_until(lambda: "numadrain: error: " in mock.log, "the gap to be reported")
+    assert re.search("numadrain: error: .*metadata", mock.log)
 
 
 @pytest.mark.own

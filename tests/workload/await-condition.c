@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* await-condition high|low|consumed BYTES SESSION CHANNEL: exits once the session daemon says that
- * the condition holds. The lttng command cannot make these triggers. */
+/* await-condition high|low|consumed BYTES SESSION CHANNEL: prints "ready", then exits once the
+ * session daemon says that the condition holds. The lttng command cannot make these triggers. */
 #include <err.h>
 #include <lttng/lttng.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,6 +43,8 @@ static void await(struct lttng_condition *condition)
 		errx(1, "cannot subscribe");
 	if (lttng_register_trigger_with_automatic_name(trigger) != LTTNG_OK)
 		errx(1, "cannot register the trigger");
+	puts("ready");
+	fflush(stdout);
 	if (lttng_notification_channel_get_next_notification(channel, &notification) !=
 	    LTTNG_NOTIFICATION_CHANNEL_STATUS_OK)
 		errx(1, "no notification came");
