@@ -5,12 +5,15 @@ import shutil
 import signal
 import socket
 import stat
+import struct
 from pathlib import Path
 
 import pytest
 
 from support import LOSSLESS, STEADY, check_trace, wait_for_packets
-from tests.harness import DEADLINE, STOCK, ordinary_user, wait_until
+from tests.harness import BUILD, DEADLINE, STOCK, Sessiond, ordinary_user, wait_until
+
+WRITING_DATA = 1 << 2  # in the answer to a health query
 
 
 def record(daemon, sandbox):
@@ -47,6 +50,15 @@ def test_the_command_line_is_taken_and_kept(start_daemon, sandbox, options):
     daemon = start_daemon(options=options)
     record(daemon, sandbox)
     assert daemon.consumer.argv[0] == "lttng-consumerd" and "-u" in daemon.consumer.argv
+
+
+@pytest.mark.own
+def test_the_installed_program_is_a_consumer(sandbox):
+    root = sandbox.folder / "root"
+    sandbox.run(["meson", "install", "--no-rebuild", "-C", BUILD, f"--destdir={root}"])
+    (program,) = root.rglob("bin/numadrain")
+    with Sessiond(sandbox, program) as daemon:
+        record(daemon, sandbox)
 
 
 @pytest.mark.own
@@ -95,6 +107,22 @@ def test_health_is_good_idle_and_busy(start_daemon, sandbox, user):
     sandbox.emitter(user=user, **STEADY).go()
     wait_for_packets(session)
     assert ask_health(daemon) == bytes(8)
+
+
+@pytest.mark.own
+@pytest.mark.slow
+def test_health_is_bad_while_a_write_hangs(start_daemon, sandbox, mount):
+    disk = mount("ext4", 32)
+    daemon = start_daemon(config=f"io: sync\ndisks: [{disk.path}]")
+    session = daemon.trace(*LOSSLESS)
+    sandbox.emit(events=0)
+    with disk.frozen():
+        emitted = sandbox.emit(events=200, size=1000, pin=True)
+        wait_until(lambda: ask_health(daemon) == struct.pack("=Q", WRITING_DATA),
+                   "bad health, which takes 20 s", DEADLINE + 20)
+    wait_until(lambda: ask_health(daemon) == bytes(8), "good health")
+    session.destroy()
+    check_trace(session.output, emitted)
 
 
 @pytest.mark.own

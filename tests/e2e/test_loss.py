@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Rings that overflow: emitted = stored + reported lost, and what is stored is sound."""
+import pytest
+
 from support import FIRST_CPU, PAGE, TINY, check_trace, indexed_packets, wait_for_packets
 from tests.harness import read_packets, read_trace, wait_until
 
@@ -27,6 +29,16 @@ def test_per_process_losses_are_in_the_trace(daemon, sandbox):
     lost = read_trace(session.output).discarded_events
     assert lost > 0
     check_trace(session.output, emitted, lost=lost)
+
+
+@pytest.mark.own
+def test_the_losses_of_ended_processes_add_up(daemon, sandbox):
+    session = daemon.trace("--buffers-pid", *TINY)
+    emitted = [overflow(daemon, sandbox) for _ in range(2)]
+    session.stop()
+    lost = sum(run.events for run in emitted) - read_trace(session.output).events
+    assert lost > 0
+    wait_until(lambda: session.discarded_events() == lost, f"lttng list to show {lost} events")
 
 
 def test_a_flat_out_program_is_accounted_for(daemon, sandbox):

@@ -122,9 +122,10 @@ class World:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
-def test_every_event_is_accounted_for(each_daemon, seed):
-    world = World(each_daemon, random.Random(int(seed)))
+def test_every_event_is_accounted_for(start_daemon, routing, seed):
+    daemon = start_daemon(config=routing + ("io: auto" if int(seed) % 2 else "io: sync"))
+    world = World(daemon, random.Random(int(seed)))
     for _ in range(STEPS):
         world.step()
     world.end()
-    assert each_daemon.messages("error") == []
+    assert daemon.messages("error") == []
