@@ -4,15 +4,17 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 unit_tests = {
   'config': ['scratch.c'],
   'cpuset': [],
-  'plan': ['scratch.c', plan_sources, '../../consumerd/cli/plan_print.c'],
-  'storage': ['scratch.c', plan_sources],
+  'file_sink': ['scratch.c'],
+  'plan': ['scratch.c', '../../consumerd/cli/plan_print.c'],
+  'storage': ['scratch.c'],
   'rings': ['../../consumerd/cli/record/rings.c'],
+  'timers': [],
   'units': [],
 }
 
 unit_dependencies = [
   cmocka,
-  plan_dependencies,
+  file_sink,
 ]
 
 foreach name, sources : unit_tests

@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A stream and a file sink, on a disk that ends writes out of order, short or not at all. */
+#include "common/clock.h"
+#include "common/log.h"
+#include "consumerd/engine/stream.h"
+#include "consumerd/sinks/file/file_sink.h"
+#include "consumerd/sinks/file/index.h"
+#include "tests/unit/scratch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+	PAGE = 4096,
+	SLOT_SIZE = 2 * PAGE,
+	DEPTH = 8,
+	PACKET_COUNT = 600,
+};
+
+static struct world {
+	unsigned short seed[3];
+	struct nd_io disk;
+	struct nd_write *writes[DEPTH];
+	unsigned write_count;
+	unsigned one_failure_in, failures_left;
+
+	struct nd_stream stream;
+	_Alignas(PAGE) uint8_t ring[DEPTH][SLOT_SIZE];
+	bool hurried, finished, whole;
+	size_t sizes[PACKET_COUNT]; /* 0 for a packet that was given up */
+} world;
+
+static unsigned roll(unsigned sides)
+{
+	return (unsigned)nrand48(world.seed) % sides;
+}
+
+static void disk_write(struct nd_io *io, struct nd_write *write)
+{
+	assert_true(world.write_count < DEPTH);
+	world.writes[world.write_count++] = write;
+}
+
+static void disk_wait(struct nd_io *io, int fd, uint64_t deadline)
+{
+	struct timespec timeout = nd_time_until(world.write_count > 0 ? 0 : deadline);
+
+	ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, &timeout, NULL);
+}
+
+static bool disk_reap(struct nd_io *io)
+{
+	if (world.write_count == 0)
+		return true;
+
+	unsigned chosen = roll(world.write_count);
+	struct nd_write *write = world.writes[chosen];
+	size_t size = roll(4) == 0 ? PAGE : write->size;
+
+	world.writes[chosen] = world.writes[--world.write_count];
+	write->result = pwrite(write->fd, write->data, size, (off_t)write->offset);
+	assert_int_equal(write->result, size);
+	if (world.failures_left > 0 && roll(world.one_failure_in) == 0) {
+		world.failures_left--;
+		write->result = -ENOSPC;
+	}
+	nd_lane_write_ended(write);
+	return true;
+}
+
+static void disk_free(struct nd_io *io)
+{
+}
+
+static bool take(struct nd_stream *stream, struct nd_packet *packet)
+{
+	uint64_t number = stream->taken;
+
+	if (number == PACKET_COUNT) {
+		if (nd_stream_in_flight(stream) == 0)
+			nd_stream_end(stream);
+		return false;
+	}
+	if (world.hurried)
+		nd_stream_hurry(stream);
+	packet->size = roll(3) == 0 ? PAGE : SLOT_SIZE;
+	packet->data = memset(world.ring[number % DEPTH], (int)(number % 251), packet->size);
+	packet->facts.sequence = number;
+	return true;
+}
+
+static void release(struct nd_stream *stream, struct nd_packet *packet)
+{
+	assert_int_equal(packet->facts.sequence, stream->released - 1);
+	world.sizes[packet->facts.sequence] = packet->stored ? packet->size : 0;
+}
+
+static void sink_closed(struct nd_stream *stream, bool whole)
+{
+	world.whole = whole;
+}
+
+static void finished(struct nd_stream *stream)
+{
+	world.finished = true;
+}
+
+static void free_series(struct nd_file_series *series)
+{
+	free(series);
+}
+
+static void run_stream(uint64_t file_size_limit)
+{
+	static const struct nd_io_ops disk = {
+		.write = disk_write, .wait = disk_wait, .reap = disk_reap, .free = disk_free};
+	static const struct nd_source_ops source = {take, release, sink_closed, finished};
+	const struct nd_sink_request request = {.directory = "",
+						.name = "data",
+						.content = ND_CONTENT_INDEXED_PACKETS,
+						.file_size_limit = file_size_limit};
+	struct nd_file_home home = {.directory = open(".", O_RDONLY), .label = "scratch"};
+	struct nd_cpuset cpus;
+	const struct nd_worker_place workers = {.name = "worker", .cpus = &cpus};
+	struct nd_loop *loop;
+	struct nd_lane *lane;
+	struct nd_error err;
+
+	scratch_folder("index");
+	assert_int_equal(sched_getaffinity(0, sizeof(cpus.mask), cpus.mask), 0);
+	world.disk.ops = &disk;
+	assert_int_equal(nd_loop_new(&loop, &world.disk, &err), 0);
+	assert_int_equal(nd_lane_new(&lane, loop, &workers, &err), 0);
+	assert_int_equal(nd_stream_init(&world.stream, &source, loop, DEPTH, &err), 0);
+
+	struct nd_file_series *series = nd_file_series_new(&home, NULL, &request);
+	nd_stream_switch_sink(&world.stream, nd_file_sink_new(series, lane, &request, free_series));
+	nd_stream_wake(&world.stream);
+	while (!world.finished)
+		nd_loop_step(loop);
+
+	nd_stream_deinit(&world.stream);
+	nd_lane_free(lane);
+	nd_loop_free(loop);
+	close(home.directory);
+}
+
+static unsigned next_stored(unsigned number)
+{
+	while (number < PACKET_COUNT && world.sizes[number] == 0)
+		number++;
+	return number;
+}
+
+/* The file must be exactly the stored packets from `number` on that its index lists. Returns the
+ * number of the next. */
+static unsigned check_file(const char *name, unsigned number, uint64_t size_limit)
+{
+	FILE *data = fopen(name, "r"), *index = fopen(scratch_format("index/%s.idx", name), "r");
+	uint8_t found[SLOT_SIZE], expected[SLOT_SIZE];
+	struct nd_index_entry entry;
+
+	assert_true(data && index);
+	assert_int_equal(fseek(index, sizeof(struct nd_index_header), SEEK_SET), 0);
+	while (fread(&entry, sizeof(entry), 1, index) == 1) {
+		assert_true(number < PACKET_COUNT);
+		size_t size = world.sizes[number];
+
+		assert_int_equal(be64toh(entry.sequence), number);
+		assert_int_equal(be64toh(entry.offset), ftell(data));
+		assert_int_equal(be64toh(entry.packet_bits), size * 8);
+		assert_int_equal(fread(found, 1, size, data), size);
+		assert_memory_equal(found, memset(expected, (int)(number % 251), size), size);
+		number = next_stored(number + 1);
+	}
+	assert_int_equal(fgetc(data), EOF);
+	assert_true((uint64_t)ftell(data) <= size_limit);
+	fclose(data);
+	fclose(index);
+	return number;
+}
+
+static unsigned count_given_up(void)
+{
+	unsigned count = 0;
+
+	for (unsigned number = 0; number < PACKET_COUNT; number++)
+		count += world.sizes[number] == 0;
+	return count;
+}
+
+static void a_patient_sink_loses_nothing_to_failed_writes(void **state)
+{
+	world = (struct world){.seed = {1}, .one_failure_in = 100, .failures_left = 2};
+	run_stream(0);
+	assert_int_equal(world.failures_left, 0);
+	assert_int_equal(count_given_up(), 0);
+	assert_true(world.whole);
+	assert_int_equal(check_file("data", 0, UINT64_MAX), PACKET_COUNT);
+}
+
+static void a_hurried_sink_leaves_no_hole_where_it_gave_up(void **state)
+{
+	for (unsigned short seed = 0; seed < 10; seed++) {
+		world = (struct world){
+			.seed = {seed}, .one_failure_in = 20, .failures_left = 99, .hurried = true};
+		run_stream(0);
+		assert_in_range(count_given_up(), 1, PACKET_COUNT - 1);
+		assert_false(world.whole);
+		assert_int_equal(check_file("data", next_stored(0), UINT64_MAX), PACKET_COUNT);
+	}
+}
+
+static void a_size_limit_splits_between_packets(void **state)
+{
+	const uint64_t limit = UINT64_C(25) * PAGE;
+
+	world = (struct world){
+		.seed = {2}, .one_failure_in = 20, .failures_left = 99, .hurried = true};
+	run_stream(limit);
+	for (unsigned file = 0, number = next_stored(0); number < PACKET_COUNT; file++)
+		number = check_file(scratch_format("data_%u", file), number, limit);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		scratch_test(a_patient_sink_loses_nothing_to_failed_writes),
+		scratch_test(a_hurried_sink_leaves_no_hole_where_it_gave_up),
+		scratch_test(a_size_limit_splits_between_packets),
+	};
+
+	nd_log_set_level(LOG_CRIT);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
