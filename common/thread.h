@@ -16,5 +16,9 @@ int nd_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
 /* Returns 0 or a negative errno. */
 int nd_thread_pin(pthread_t thread, const struct nd_cpuset *cpus);
 
+/* Asks for short time slices, with which Linux 6.12 and later run a thread sooner after it wakes.
+ * Its share of the CPU stays the same. */
+void nd_thread_wake_promptly(void);
+
 /* Gives the calling thread this SCHED_FIFO priority; 0 changes nothing. Returns likewise. */
 int nd_thread_set_fifo(int priority);

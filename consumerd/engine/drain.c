@@ -62,6 +62,7 @@ static int settle_in(struct nd_drain *drain, struct nd_error *err)
 	if (r < 0)
 		nd_log_warning_once("drain threads may leave their node: pinning them: %s",
 				    strerror(-r));
+	nd_thread_wake_promptly();
 	r = nd_thread_set_fifo(drain->plan->fifo_priority);
 	if (r < 0)
 		nd_log_warning_once(

@@ -11,6 +11,8 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#define MAX_UNHURRIED_DELAY (10 * ND_MILLISECOND)
+
 enum {
 	QUEUE_ENTRIES = 256,
 	MAX_WRITE = 1 << 30, /* a larger one ends short */
@@ -22,8 +24,9 @@ struct uring_io {
 	struct nd_io io;
 	struct io_uring ring;
 	unsigned write_flags;
-	bool polling;
-	struct cds_list_head unqueued; /* writes that wait for a submission entry */
+	bool polling, readable;
+	unsigned writes, hurried_writes; /* given and not yet ended */
+	struct cds_list_head unqueued;	 /* writes that wait for a submission entry */
 };
 
 static struct uring_io *uring_of(struct nd_io *io)
@@ -33,7 +36,11 @@ static struct uring_io *uring_of(struct nd_io *io)
 
 static void uring_write(struct nd_io *io, struct nd_write *write)
 {
-	cds_list_add_tail(&write->job.link, &uring_of(io)->unqueued);
+	struct uring_io *uring = uring_of(io);
+
+	uring->writes++;
+	uring->hurried_writes += !write->unhurried;
+	cds_list_add_tail(&write->job.link, &uring->unqueued);
 }
 
 static void queue_writes(struct uring_io *uring)
@@ -64,9 +71,8 @@ static void queue_poll(struct uring_io *uring, int fd)
 	}
 }
 
-static void uring_wait(struct nd_io *io, int fd, uint64_t deadline)
+static void wait_in_ring(struct uring_io *uring, int fd, uint64_t deadline)
 {
-	struct uring_io *uring = uring_of(io);
 	struct io_uring_cqe *first;
 
 	queue_poll(uring, fd);
@@ -82,6 +88,33 @@ static void uring_wait(struct nd_io *io, int fd, uint64_t deadline)
 					 NULL);
 }
 
+/* Completions do not wake a thread that sleeps outside the ring, so a steady stream costs one
+ * wake-up per packet instead of two. */
+static void wait_beside_ring(struct uring_io *uring, int fd, uint64_t deadline)
+{
+	struct pollfd watched = {.fd = fd, .events = POLLIN};
+
+	queue_writes(uring);
+	io_uring_submit(&uring->ring);
+	if (io_uring_cq_ready(&uring->ring) > 0)
+		deadline = 0;
+
+	struct timespec timeout = nd_time_until(MIN(deadline, nd_now() + MAX_UNHURRIED_DELAY));
+	uring->readable = ppoll(&watched, 1, &timeout, NULL) > 0;
+	io_uring_get_events(&uring->ring);
+}
+
+static void uring_wait(struct nd_io *io, int fd, uint64_t deadline)
+{
+	struct uring_io *uring = uring_of(io);
+
+	uring->readable = false;
+	if (uring->writes > 0 && uring->hurried_writes == 0)
+		wait_beside_ring(uring, fd, deadline);
+	else
+		wait_in_ring(uring, fd, deadline);
+}
+
 static bool uring_reap(struct nd_io *io)
 {
 	struct uring_io *uring = uring_of(io);
@@ -93,15 +126,18 @@ static bool uring_reap(struct nd_io *io)
 		struct nd_write *write = io_uring_cqe_get_data(completion);
 
 		if (write) {
+			uring->writes--;
+			uring->hurried_writes -= !write->unhurried;
 			write->result = completion->res;
 			nd_lane_write_ended(write);
 		} else {
 			uring->polling = false;
+			uring->readable = true;
 		}
 		count++;
 	}
 	io_uring_cq_advance(&uring->ring, count);
-	return !uring->polling;
+	return uring->readable;
 }
 
 /* io-wq workers get the whole cpuset unless told otherwise. */

@@ -56,6 +56,7 @@ static void *run_worker(void *argument)
 	struct nd_job *job;
 
 	nd_thread_pin(pthread_self(), lane->place->cpus);
+	nd_thread_wake_promptly();
 	nd_thread_set_fifo(lane->place->fifo_priority);
 	while ((job = wait_for_job(worker))) {
 		job->work(job);

@@ -25,6 +25,7 @@ struct nd_packet {
 
 	/* The stream's. */
 	struct nd_stream *stream;
+	bool roomy; /* the source has room to spare, so it is in no hurry to have this back */
 	bool done, stored;
 
 	/* The sink's, while it has the packet. */

@@ -30,6 +30,7 @@ static bool take_packet(struct nd_stream *stream)
 	if (!stream->source->take(stream, packet))
 		return false;
 	stream->taken++;
+	packet->roomy = nd_stream_in_flight(stream) <= stream->depth / 4;
 	stream->sink->ops->queue(stream->sink, packet);
 	return true;
 }

@@ -231,6 +231,7 @@ static void add_to_write(struct file_sink *sink, struct nd_packet *leader, struc
 	packet->joined = 0;
 	packet->write_ended = false;
 	leader->joined++;
+	leader->write.unhurried = packet->roomy && !sink->sink.hurried && sink->size_limit == 0;
 	leader->write.size += packet->size;
 }
 

@@ -55,6 +55,7 @@ int nd_ring_files_init(struct nd_ring_files *files, const struct nd_plan *plan,
 		       struct nd_error *err)
 {
 	uint64_t size = nd_ust_file_size(settings->packet_size, settings->packet_count);
+	bool huge = !*settings->shm_prefix;
 
 	*files = (struct nd_ring_files){.fds = calloc(count, sizeof(int))};
 	if (!files->fds)
@@ -67,6 +68,7 @@ int nd_ring_files_init(struct nd_ring_files *files, const struct nd_plan *plan,
 		if (nd_identity_run(&files->owner, create_next, files, err) < 0)
 			return err->code;
 		nd_memory_place_file(plan, cpu, files->fds[cpu], size);
+		huge = huge && nd_memory_use_huge_pages(files->fds[cpu], size);
 	}
 	return 0;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/ust_ring.h"
 
+#include "consumerd/engine/memory.h"
 #include "consumerd/sources/lttng/packet_header.h"
 #include "consumerd/sources/lttng/ust/guard.h"
 #include "consumerd/sources/lttng/ust/layout.h"
@@ -10,6 +11,7 @@
 #include <lttng/ust-ctl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -19,7 +21,7 @@ enum {
 struct ust_ring {
 	struct nd_ring ring;
 	struct lttng_ust_ctl_consumer_stream *stream;
-	uint8_t *mapping;
+	uint8_t *mapping, *library_mapping; /* of the same file */
 	struct nd_ust_layout layout;
 	bool overwrite;
 	struct nd_packet_header constant; /* the fields that every packet shares */
@@ -129,7 +131,7 @@ static enum nd_hold swap_out(struct ust_ring *ust, struct nd_packet *packet, str
 {
 	unsigned long position = packet->position;
 
-	if (!nd_ust_layout_intact(&ust->layout, ust->mapping))
+	if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping))
 		return hold_faulted(err);
 	if (lttng_ust_ctl_get_subbuf(ust->stream, &position) < 0)
 		return ND_HOLD_OVERWRITTEN;
@@ -175,7 +177,7 @@ static int release_packet(struct ust_ring *ust, const struct nd_packet *packet, 
 			  struct nd_error *err)
 {
 	if (ust->overwrite && !packet->copy) {
-		if (!nd_ust_layout_intact(&ust->layout, ust->mapping))
+		if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping))
 			return faulted(err);
 		lttng_ust_ctl_put_subbuf(ust->stream);
 	}
@@ -184,7 +186,7 @@ static int release_packet(struct ust_ring *ust, const struct nd_packet *packet, 
 
 static int flush_ring(struct ust_ring *ust, bool even_if_empty, struct nd_error *err)
 {
-	if (!nd_ust_layout_intact(&ust->layout, ust->mapping) ||
+	if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping) ||
 	    lttng_ust_ctl_flush_buffer(ust->stream, !even_if_empty) < 0)
 		return faulted(err);
 	return 0;
@@ -326,7 +328,9 @@ static void free_ring(struct nd_ring *ring)
 	struct ust_ring *ust = ust_of(ring);
 
 	if (ust->mapping)
-		nd_ust_layout_detach(&ust->layout, ust->mapping);
+		munmap(ust->mapping, ust->layout.file_size);
+	if (ust->library_mapping)
+		nd_ust_layout_detach(&ust->layout, ust->library_mapping);
 	if (ust->stream)
 		lttng_ust_ctl_destroy_stream(ust->stream);
 	nd_ust_layout_deinit(&ust->layout);
@@ -341,13 +345,21 @@ static int attach(struct ust_ring *ust, struct lttng_ust_ctl_consumer_channel *c
 			   : nd_reject(err, -EIO, "liblttng-ust-ctl gives no ring for CPU %u", cpu);
 }
 
-static int find_mapping(struct ust_ring *ust, struct nd_error *err)
+/* The library's mapping is not aligned for huge pages. We use one of our own, and empty the
+ * library's so that the ring is not counted twice as resident. */
+static int map(struct ust_ring *ust, int file, struct nd_error *err)
 {
 	uint8_t *data = lttng_ust_ctl_get_mmap_base(ust->stream);
 
 	if (!data)
 		return faulted(err);
-	ust->mapping = data - ust->layout.data;
+	ust->library_mapping = data - ust->layout.data;
+	madvise(data, ust->layout.descriptors - ust->layout.data, MADV_DONTNEED);
+	ust->mapping = nd_memory_map_file(file, ust->layout.file_size);
+	if (!ust->mapping)
+		return nd_fail(err, -errno, "mapping a ring");
+	madvise(ust->mapping, ust->layout.file_size, MADV_POPULATE_READ);
+
 	ust->ring.wait_fd = lttng_ust_ctl_stream_get_wait_fd(ust->stream);
 	if (fcntl(ust->ring.wait_fd, F_SETFL, O_NONBLOCK) < 0)
 		return nd_fail(err, -errno, "preparing a ring's pipe");
@@ -391,7 +403,7 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 	if (attach(ust, channel, cpu, err) < 0 ||
 	    nd_ust_layout_init(&ust->layout, file, settings->packet_size, settings->packet_count,
 			       settings->overwrite, err) < 0 ||
-	    find_mapping(ust, err) < 0) {
+	    map(ust, file, err) < 0) {
 		free_ring(&ust->ring);
 		return err->code;
 	}
