@@ -42,8 +42,10 @@ void nd_mailbox_run(struct nd_mailbox *mailbox)
 	__cds_wfcq_splice_blocking(&head, &tail, &mailbox->head, &mailbox->tail);
 	while ((link = __cds_wfcq_dequeue_blocking(&head, &tail))) {
 		struct nd_task *task = ND_CONTAINER_OF(link, struct nd_task, link);
+		bool posted = atomic_load(&task->posted);
 
-		atomic_exchange(&task->posted, false);
+		assert(posted);
+		task->posted = false;
 		task->run(task);
 	}
 }

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "consumerd/engine/planner.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
@@ -106,6 +107,7 @@ static void share_out_absent_cpus(const struct nd_planner *planner)
 	struct nd_plan *plan = planner->plan;
 	size_t turn = 0;
 
+	assert(plan->node_count > 0);
 	for (size_t i = 0; i < topology->node_count; i++)
 		absent = nd_cpuset_minus(&absent, &topology->nodes[i].cpus);
 	nd_cpuset_for_each(cpu, &absent)
