@@ -43,6 +43,22 @@ int nd_socket_listen(const char *path, struct nd_error *err)
 	return nd_take_fd(&fd);
 }
 
+struct ucred nd_socket_peer(int socket)
+{
+	struct ucred peer = {.uid = (uid_t)-1, .gid = (gid_t)-1};
+
+	getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+	return peer;
+}
+
+void nd_socket_set_timeout(int socket, unsigned seconds)
+{
+	const struct timeval timeout = {.tv_sec = seconds};
+
+	setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+}
+
 int nd_socket_send(int socket, const void *data, size_t size, struct nd_error *err)
 {
 	for (size_t done = 0; done < size;) {
@@ -99,4 +115,24 @@ int nd_socket_receive_fd(int socket, struct nd_error *err)
 					 : "the expected descriptor was not attached");
 	memcpy(&fd, CMSG_DATA(header), sizeof(fd));
 	return fd;
+}
+
+int nd_socket_send_fd(int socket, int fd, struct nd_error *err)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){&(char){0}, 1},
+		.msg_iovlen = 1,
+		.msg_control = control,
+		.msg_controllen = sizeof(control),
+	};
+	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+
+	*header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(fd)),
+				   .cmsg_level = SOL_SOCKET,
+				   .cmsg_type = SCM_RIGHTS};
+	memcpy(CMSG_DATA(header), &fd, sizeof(fd));
+	if (TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0)
+		return nd_fail(err, -errno, "sending a descriptor");
+	return 0;
 }

@@ -4,9 +4,17 @@
 
 #include "common/error.h"
 
+#include <sys/socket.h>
+
 /* These return a descriptor. Listening replaces whatever is at `path`. */
 int nd_socket_connect(const char *path, struct nd_error *err);
 int nd_socket_listen(const char *path, struct nd_error *err);
+
+/* Who connected or listens at the other end; a uid of -1 if that is not known. */
+struct ucred nd_socket_peer(int socket);
+
+/* For each later send and receive; 0 waits for ever. */
+void nd_socket_set_timeout(int socket, unsigned seconds);
 
 int nd_socket_send(int socket, const void *data, size_t size, struct nd_error *err);
 
@@ -16,3 +24,4 @@ int nd_socket_receive(int socket, void *data, size_t size, struct nd_error *err)
 
 /* Reads one byte and returns the descriptor attached to it; -EBADF if it has none. */
 int nd_socket_receive_fd(int socket, struct nd_error *err);
+int nd_socket_send_fd(int socket, int fd, struct nd_error *err);

@@ -5,6 +5,7 @@
 #include "common/cleanup.h"
 #include "config/document.h"
 #include "config/locate.h"
+#include "config/service_keys.h"
 #include "config/value.h"
 
 #include <errno.h>
@@ -65,7 +66,7 @@ static const struct nd_key node_keys[] = {
 	{"cpus", nd_value_read_cpus, offsetof(struct nd_config_node, cpus)},
 	{"disks", nd_value_read_paths, offsetof(struct nd_config_node, disks)},
 	{.name = "interfaces"},
-	{.name = "reserve"},
+	{"reserve", nd_value_read_size, offsetof(struct nd_config_node, reserve)},
 	{0},
 };
 
@@ -104,11 +105,14 @@ static const struct nd_key top_keys[] = {
 	{"io", read_io, offsetof(struct nd_config, io)},
 	{"priority", read_priority, offsetof(struct nd_config, fifo_priority)},
 	{"nodes", read_nodes, offsetof(struct nd_config, nodes)},
+	{"reserve", nd_value_read_size, offsetof(struct nd_config, reserve)},
+	{"rings", nd_read_ring_claims, offsetof(struct nd_config, service.rings)},
+	{"control", nd_read_socket_path, offsetof(struct nd_config, service.control)},
+	{"metrics", nd_read_listen_address, offsetof(struct nd_config, service.metrics)},
+	{"log_level", nd_read_log_level, offsetof(struct nd_config, service.log_level)},
+	{"shutdown_timeout", nd_read_duration,
+	 offsetof(struct nd_config, service.shutdown_timeout)},
 	{.name = "interfaces"},
-	{.name = "reserve"},
-	{.name = "rings"},
-	{.name = "control"},
-	{.name = "metrics"},
 	{.name = "killed_writers"},
 	{.name = "ftrace"},
 	{.name = "flight_recorder"},

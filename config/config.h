@@ -5,6 +5,10 @@
 #include "common/cpuset.h"
 #include "common/error.h"
 
+#include <netinet/in.h>
+#include <stdint.h>
+#include <sys/un.h>
+
 enum nd_io_mode {
 	ND_IO_AUTO,
 	ND_IO_URING,
@@ -33,11 +37,37 @@ struct nd_config_cpus {
 	struct nd_config_origin origin;
 };
 
+struct nd_config_size {
+	uint64_t bytes;
+	bool given;
+};
+
+enum {
+	ND_MAX_RING_CLAIMS = 64
+};
+
+/* The keys that do not depend on the machine, as a plain value. */
+struct nd_service_settings {
+	struct nd_ring_claims {
+		uint64_t sizes[ND_MAX_RING_CLAIMS]; /* per CPU */
+		size_t count;
+	} rings;
+	char control[sizeof((struct sockaddr_un){0}.sun_path)]; /* "" for the usual place */
+	union nd_listen_address {
+		struct sockaddr any; /* AF_UNSPEC for none */
+		struct sockaddr_in ipv4;
+		struct sockaddr_in6 ipv6;
+	} metrics;
+	int log_level;		   /* one of syslog's; 0 if not given */
+	uint64_t shutdown_timeout; /* nanoseconds; 0 if not given */
+};
+
 struct nd_config_node {
 	unsigned id;
 	struct nd_config_origin origin;
 	struct nd_config_cpus cpus;
 	struct nd_config_paths disks;
+	struct nd_config_size reserve;
 };
 
 struct nd_config_nodes {
@@ -52,6 +82,8 @@ struct nd_config {
 	enum nd_io_mode io;
 	int fifo_priority; /* 0 for the normal scheduler */
 	struct nd_config_nodes nodes;
+	struct nd_config_size reserve;
+	struct nd_service_settings service;
 };
 
 /* Reads `path`, or looks in the usual places if that is NULL. Needs nd_config_deinit either way. */

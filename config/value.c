@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "config/value.h"
 
+#include "common/units.h"
 #include "config/spelling.h"
 
 #include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
+
+#define MIN_SIZE (16 * ND_KIB)
+#define MAX_SIZE (8192 * ND_GIB)
 
 enum {
 	MAX_KEYS = 32, /* in one table */
@@ -194,8 +198,8 @@ int nd_value_read_keys(const struct nd_value *value, const struct nd_key *keys, 
 	return nd_value_each_entry(value, read_key, &reading, err);
 }
 
-static int each_item(const struct nd_value *value, nd_value_reader *read, void *field,
-		     struct nd_error *err)
+int nd_value_each_item(const struct nd_value *value, nd_value_reader *read, void *field,
+		       struct nd_error *err)
 {
 	if (value->node->type != YAML_SEQUENCE_NODE)
 		return read(value, field, err);
@@ -243,13 +247,23 @@ static char *make_absolute(const char *text, const char *config_path)
 	return asprintf(&path, "%.*s/%s", folder_length, config_path, text) < 0 ? NULL : path;
 }
 
-static int add_path(const struct nd_value *value, void *field, struct nd_error *err)
+char *nd_value_path(const struct nd_value *value, struct nd_error *err)
 {
-	struct nd_config_paths *paths = field;
 	const char *text = nd_value_text(value, err);
 
 	if (!text || check_path(value, text, err) < 0)
-		return err->code;
+		return NULL;
+
+	char *path = make_absolute(text, value->config->path);
+	if (!path)
+		nd_value_reject(value, err, "out of memory");
+	return path;
+}
+
+static int add_path(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	struct nd_config_paths *paths = field;
+
 	if (paths->count == MAX_PATHS)
 		return nd_value_reject(value, err, "more than %d paths", MAX_PATHS);
 
@@ -259,8 +273,8 @@ static int add_path(const struct nd_value *value, void *field, struct nd_error *
 	paths->items = items;
 
 	struct nd_config_path *item = &items[paths->count++];
-	*item = (struct nd_config_path){make_absolute(text, value->config->path), value->origin};
-	return item->path ? 0 : nd_value_reject(value, err, "out of memory");
+	*item = (struct nd_config_path){nd_value_path(value, err), value->origin};
+	return item->path ? 0 : err->code;
 }
 
 int nd_value_read_paths(const struct nd_value *value, void *field, struct nd_error *err)
@@ -268,7 +282,7 @@ int nd_value_read_paths(const struct nd_value *value, void *field, struct nd_err
 	struct nd_config_paths *paths = field;
 
 	paths->given = true;
-	return each_item(value, add_path, paths, err);
+	return nd_value_each_item(value, add_path, paths, err);
 }
 
 static int add_cpus(const struct nd_value *value, void *field, struct nd_error *err)
@@ -289,7 +303,26 @@ int nd_value_read_cpus(const struct nd_value *value, void *field, struct nd_erro
 	struct nd_config_cpus *cpus = field;
 
 	cpus->origin = value->origin;
-	if (each_item(value, add_cpus, &cpus->set, err) < 0)
+	if (nd_value_each_item(value, add_cpus, &cpus->set, err) < 0)
 		return err->code;
 	return nd_cpuset_is_empty(&cpus->set) ? nd_value_reject(value, err, "names no CPU") : 0;
+}
+
+int nd_value_read_size(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	const char *text = nd_value_text(value, err);
+	struct nd_config_size *size = field;
+
+	if (!text)
+		return err->code;
+	if (nd_size_parse(text, &size->bytes, err) < 0)
+		return nd_config_blame(value->config, &value->origin, err);
+	if (size->bytes > 0 && size->bytes < MIN_SIZE)
+		return nd_value_reject(value, err, "'%.60s' is under %s; is its unit missing?",
+				       text, nd_size_format(MIN_SIZE).text);
+	if (size->bytes > MAX_SIZE)
+		return nd_value_reject(value, err, "'%.60s' is past the limit of %s", text,
+				       nd_size_format(MAX_SIZE).text);
+	size->given = true;
+	return 0;
 }

@@ -49,6 +49,15 @@ int nd_value_each_entry(const struct nd_value *value,
 int nd_value_read_keys(const struct nd_value *value, const struct nd_key *keys, void *object,
 		       struct nd_error *err);
 
+/* Calls `read` for each item of a list, or once for a single value. */
+int nd_value_each_item(const struct nd_value *value, nd_value_reader *read, void *field,
+		       struct nd_error *err);
+
+/* Absolute, and the caller's to free; NULL on failure. */
+char *nd_value_path(const struct nd_value *value, struct nd_error *err);
+
+nd_value_reader nd_value_read_size; /* into struct nd_config_size */
+
 /* These take a list or a single value. */
 nd_value_reader nd_value_read_paths; /* into struct nd_config_paths */
 nd_value_reader nd_value_read_cpus;  /* into struct nd_config_cpus */

@@ -98,6 +98,20 @@ static void place_memory(const struct nd_planner *planner, struct nd_plan_node *
 			nearest);
 }
 
+/* A thread that drains several nodes has the reserves of all of them. */
+static void plan_reserve(const struct nd_planner *planner, const struct nd_plan_node *node)
+{
+	const struct nd_config_node *own = nd_config_node(planner->config, (unsigned)node->id);
+	struct nd_config_size size =
+		own && own->reserve.given ? own->reserve : planner->config->reserve;
+	struct nd_plan_drain *drain = &planner->plan->drains[node->drain];
+
+	drain->reserve.bytes += size.bytes;
+	drain->reserve.given |= size.given;
+	if (drain->node == node->id)
+		drain->memory_node = node->memory_node;
+}
+
 /* Tracers make a ring for every possible CPU, but sysfs gives no node for one that is not plugged
  * in. Sharing them out keeps their rings from all filling one node's memory. */
 static void share_out_absent_cpus(const struct nd_planner *planner)
@@ -150,14 +164,17 @@ static int run_steps(struct nd_planner *planner, struct nd_error *err)
 	struct nd_plan *plan = planner->plan;
 
 	plan->io = config->io;
+	plan->service = config->service;
 	plan->fifo_priority = config->fifo_priority;
 	if (config->path && !(plan->config_path = strdup(config->path)))
 		return nd_fail(err, -ENOMEM, "planning");
 	if (list_nodes(planner, err) < 0 || check_overridden_nodes(planner, err) < 0 ||
 	    nd_planner_place_threads(planner, err) < 0 || nd_planner_route_disks(planner, err) < 0)
 		return err->code;
-	for (size_t i = 0; i < plan->node_count; i++)
+	for (size_t i = 0; i < plan->node_count; i++) {
 		place_memory(planner, &plan->nodes[i]);
+		plan_reserve(planner, &plan->nodes[i]);
+	}
 	share_out_absent_cpus(planner);
 	return index_routes(planner, err);
 }
@@ -236,4 +253,14 @@ const struct nd_plan_disk *nd_plan_disk_of(const struct nd_plan *plan, unsigned 
 	if (disks->count == 0)
 		return NULL;
 	return &plan->disks[disks->items[((size_t)route.turn + shift) % disks->count]];
+}
+
+bool nd_plan_routes_to(const struct nd_plan *plan, unsigned cpu, const char *path)
+{
+	const struct nd_plan_disk_list *disks = &route_of(plan, cpu).node->disks;
+
+	for (size_t i = 0; path && i < disks->count; i++)
+		if (strcmp(plan->disks[disks->items[i]].path, path) == 0)
+			return true;
+	return !path && disks->count == 0;
 }

@@ -32,6 +32,8 @@ struct nd_plan_disk_list {
 struct nd_plan_drain {
 	int node;
 	struct nd_cpuset runs_on; /* never empty */
+	int memory_node;
+	struct nd_config_size reserve; /* if not given, a default that is only taken when needed */
 };
 
 /* A node that has CPUs, and what becomes of their streams. */
@@ -52,6 +54,7 @@ struct nd_plan {
 	size_t drain_count;
 	enum nd_io_mode io;
 	int fifo_priority; /* 0 for the normal scheduler */
+	struct nd_service_settings service;
 
 	char *config_path;	    /* absolute; NULL for the built-in defaults */
 	struct nd_plan_node *nodes; /* at least one, by rising id */
@@ -86,6 +89,9 @@ size_t nd_plan_drain_of(const struct nd_plan *plan, unsigned cpu);
 
 /* Where the CPU's ring pages belong; ND_NO_NODE if the kernel has no NUMA. */
 int nd_plan_memory_node_of(const struct nd_plan *plan, unsigned cpu);
+
+/* True if `path` is one of the disks that serve the CPU's node. NULL is the trace's own folder. */
+bool nd_plan_routes_to(const struct nd_plan *plan, unsigned cpu, const char *path);
 
 /* NULL if the CPU's files stay in the trace's own folder. The CPUs of a node take its disks in
  * turn; a different `shift` for each channel spreads one CPU's channels too. */

@@ -1,3 +1,4 @@
 service_sources = files(
+  'control_client.c',
   'drop_in.c',
 )

@@ -134,7 +134,7 @@ static void faults_name_file_line_key_and_cause(void **state)
 		{"nodes: {0: {cpus: 0,2}}", ":1: nodes.0.2: unknown key; inside { }, a list"},
 		{"nodes: {0: {cpus:0}}", ":1: nodes.0.cpus:0: unknown key; put a space"},
 		{"nodes: {0: &a {}, 1: {<<: *a}}", ":1: nodes.1.<<: YAML merge keys"},
-		{"reserve: 64M", ":1: reserve: not supported by numadrain"},
+		{"relay: {}", ":1: relay: not supported by numadrain"},
 		{"nodes: {0: {interfaces: eth0}}", ":1: nodes.0.interfaces: not supported"},
 		{"io:\n\nio: sync", ":3: io: duplicate key, first given on line 1"},
 		{"nodes:\n 1:\n 01:", ":3: nodes.01: duplicate key, first given on line 2"},

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "config/service_keys.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+
+#include <netdb.h>
+#include <syslog.h>
+
+#define MAX_DURATION_SECONDS 86400
+
+static int add_ring_claim(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	struct nd_ring_claims *claims = field;
+	struct nd_config_size size;
+
+	if (nd_value_read_size(value, &size, err) < 0)
+		return err->code;
+	if (size.bytes == 0)
+		return nd_value_reject(value, err, "a ring cannot be empty");
+	if (claims->count == ND_MAX_RING_CLAIMS)
+		return nd_value_reject(value, err, "more than %d channels", ND_MAX_RING_CLAIMS);
+	claims->sizes[claims->count++] = size.bytes;
+	return 0;
+}
+
+int nd_read_ring_claims(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	return nd_value_each_item(value, add_ring_claim, field, err);
+}
+
+int nd_read_socket_path(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	const size_t room = sizeof((struct nd_service_settings){0}.control);
+	ND_CLEANUP(nd_freep) char *path = nd_value_path(value, err);
+
+	if (!path)
+		return err->code;
+	if (!memccpy(field, path, '\0', room))
+		return nd_value_reject(value, err,
+				       "a socket's path can have %zu bytes, and %s has %zu",
+				       room - 1, path, strlen(path));
+	return 0;
+}
+
+/* Cuts "HOST:PORT" or "[HOST]:PORT" in two, and returns the host; NULL if it is neither. */
+static const char *split_address(char *text, const char **port)
+{
+	char *colon = strrchr(text, ':');
+
+	if (!colon || colon == text)
+		return NULL;
+	*colon = '\0';
+	*port = colon + 1;
+	if (text[0] != '[' || colon[-1] != ']')
+		return strchr(text, ':') ? NULL : text;
+	colon[-1] = '\0';
+	return text + 1;
+}
+
+/* No name is looked up: the service starts before the network does. */
+int nd_read_listen_address(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+	const char *text = nd_value_text(value, err), *port;
+	struct addrinfo *found;
+	unsigned number;
+
+	if (!text)
+		return err->code;
+	if (strcasecmp(text, "off") == 0 || strcasecmp(text, "false") == 0)
+		return 0;
+
+	const char *host = split_address(strdupa(text), &port);
+	if (!host || !nd_parse_number(port, UINT16_MAX, &number) || number == 0 ||
+	    getaddrinfo(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, port, &hints,
+			&found) != 0)
+		return nd_value_reject(
+			value, err, "'%.60s' is not an IP address and a port, as in 127.0.0.1:9477",
+			text);
+	memcpy(field, found->ai_addr, found->ai_addrlen);
+	freeaddrinfo(found);
+	return 0;
+}
+
+int nd_read_log_level(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	static const char *const names[] = {"error", "warning", "info", "debug"};
+	static const int levels[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
+	int choice = nd_value_choice(value, names, ND_ARRAY_SIZE(names), err);
+
+	if (choice < 0)
+		return choice;
+	*(int *)field = levels[choice];
+	return 0;
+}
+
+int nd_read_duration(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	static const struct {
+		const char *name;
+		double seconds;
+	} units[] = {{"ms", 0.001}, {"s", 1}, {"sec", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+	const char *text = nd_value_text(value, err);
+	char *unit;
+
+	if (!text)
+		return err->code;
+	double count = strtod(text, &unit);
+	unit += strspn(unit, " ");
+	for (size_t i = 0; i < ND_ARRAY_SIZE(units); i++) {
+		double seconds = count * units[i].seconds;
+
+		if (strcmp(unit, units[i].name) == 0 && seconds >= 0.001 &&
+		    seconds <= MAX_DURATION_SECONDS) {
+			*(uint64_t *)field = (uint64_t)(seconds * ND_SECOND);
+			return 0;
+		}
+	}
+	return nd_value_reject(value, err, "'%.60s' is not a time from 1ms to 24h, such as 30s",
+			       text);
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What is missing from a stream, and why. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Of the first four, a later one explains an earlier. */
+enum nd_cause {
+	ND_CAUSE_RING_FULL,    /* it filled before it could be drained */
+	ND_CAUSE_RESERVE_FULL, /* the sink was behind by more than the reserve holds */
+	ND_CAUSE_DISK_FULL,
+	ND_CAUSE_IO_ERROR,
+	ND_CAUSE_KILLED_WRITER,
+	ND_CAUSE_DAMAGED_RING,
+	ND_CAUSE_COUNT,
+};
+
+/* The two counts are of different things: nobody knows how many events the packets held. */
+struct nd_loss_count {
+	uint64_t events;  /* discarded, as the tracer counted them */
+	uint64_t packets; /* missing in whole or in part */
+};
+
+struct nd_loss {
+	enum nd_cause cause;
+	uint64_t begin, end; /* it lies within these, on the trace's clock */
+	struct nd_loss_count count;
+};
+
+/* "ring_full", as journals, `status` and metrics spell it. */
+static inline const char *nd_cause_name(enum nd_cause cause)
+{
+	static const char *const names[ND_CAUSE_COUNT] = {
+		"ring_full", "reserve_full",  "disk_full",
+		"io_error",  "killed_writer", "damaged_ring",
+	};
+
+	return names[cause];
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A copy of the engine's counters at one moment. Counters only ever rise: those of nodes and sinks
+ * include streams that have ended. Taking it never waits for a disk. */
+#pragma once
+
+#include "common/error.h"
+#include "consumerd/engine/loss.h"
+
+#include <time.h>
+
+struct nd_engine;
+
+struct nd_tally {
+	uint64_t stored_bytes, stored_packets;
+	uint64_t parked_bytes; /* ever copied to the reserve */
+	struct nd_loss_count lost[ND_CAUSE_COUNT];
+};
+
+struct nd_node_status {
+	int node;
+	struct nd_tally tally;
+	uint64_t reserve_size, reserve_used, reserve_peak;
+	bool reserve_claimed; /* at start, as opposed to when needed */
+	bool reserve_locked;
+	size_t stream_count;
+};
+
+/* One node's way to one file system. */
+struct nd_sink_status {
+	int node;
+	char *path; /* the configured disk, or else the mount point */
+	uint64_t stored_bytes, failed_writes;
+	unsigned writes_in_flight;
+	uint64_t busy_for; /* nanoseconds that its oldest write or other operation has taken so far
+			    */
+	int error;	   /* the errno of its last write or creation; 0 if that succeeded */
+};
+
+struct nd_stream_status {
+	uint64_t id; /* no other stream of this process ever has it */
+	int node;
+	unsigned cpu;
+	char *name;	 /* "session 0, uid/1000/64-bit/chan_3"; holds users' text */
+	char *sink_path; /* that of one of its node's sinks; NULL while it writes nowhere */
+	struct nd_tally tally;
+	uint64_t ring_size; /* 0 if the tracer does not say */
+	uint64_t ring_used, reserve_used;
+};
+
+/* Something that was asked for and could not be had, such as a channel too large for the memory. */
+struct nd_refusal {
+	time_t time;
+	char text[512];
+};
+
+enum {
+	ND_KEPT_REFUSALS = 16
+};
+
+struct nd_status {
+	uint64_t taken_at; /* nd_now() */
+	struct nd_node_status *nodes;
+	struct nd_sink_status *sinks;
+	struct nd_stream_status *streams; /* of events; metadata is left out */
+	size_t node_count, sink_count, stream_count;
+
+	uint64_t refused;			      /* ever */
+	struct nd_refusal refusals[ND_KEPT_REFUSALS]; /* the latest, oldest first */
+	size_t refusal_count;
+
+	size_t ring_claims, ring_claims_ready; /* entries of the `rings` key; those not in use */
+};
+
+/* Any thread but a drain's. Deinit after a failure too. */
+int nd_status_take(struct nd_status *status, struct nd_engine *engine, struct nd_error *err);
+void nd_status_deinit(struct nd_status *status);

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/service/control_client.h"
+
+#include "common/cleanup.h"
+#include "common/socket.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum {
+	PATIENCE_SECONDS = 10
+};
+
+struct nd_control_path nd_control_path(const struct nd_service_settings *settings)
+{
+	const char *runtime = getenv("XDG_RUNTIME_DIR");
+	struct nd_control_path path;
+
+	if (*settings->control)
+		snprintf(path.text, sizeof(path.text), "%s", settings->control);
+	else if (geteuid() == 0)
+		snprintf(path.text, sizeof(path.text), "/run/numadrain/control");
+	else if (runtime && *runtime == '/')
+		snprintf(path.text, sizeof(path.text), "%s/numadrain/control", runtime);
+	else
+		snprintf(path.text, sizeof(path.text), "/tmp/numadrain-%u/control", geteuid());
+	return path;
+}
+
+int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err)
+{
+	const struct nd_control_request request = {ND_CONTROL_VERSION, kind};
+	ND_CLEANUP(nd_closep) int socket = nd_socket_connect(path, err);
+
+	if (socket < 0)
+		return socket;
+
+	uid_t owner = nd_socket_peer(socket).uid;
+	if (owner != geteuid() && (geteuid() != 0 || kind != ND_CONTROL_STATUS))
+		return nd_reject(err, -EPERM, "%s is served by user %u", path, owner);
+	nd_socket_set_timeout(socket, PATIENCE_SECONDS);
+	if (nd_socket_send(socket, &request, sizeof(request), err) < 0)
+		return nd_wrap(err, "%s", path);
+	return nd_take_fd(&socket);
+}

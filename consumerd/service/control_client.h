@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reaching a running engine through its control socket. */
+#pragma once
+
+#include "config/config.h"
+
+/* Begins every request. Later versions go on answering this one. */
+struct nd_control_request {
+	uint32_t version;
+	uint32_t kind;
+};
+
+enum {
+	ND_CONTROL_VERSION = 1,
+	ND_CONTROL_STATUS = 1, /* answered with JSON text, up to the end of the stream */
+	ND_CONTROL_ATTACH = 2,
+};
+
+struct nd_control_path {
+	char text[sizeof((struct nd_service_settings){0}.control)];
+};
+
+/* The `control` key, or else the usual place for this user. */
+struct nd_control_path nd_control_path(const struct nd_service_settings *settings);
+
+/* Sends the request and returns the socket, on which calls time out after a few seconds. Fails with
+ * -ENOENT or -ECONNREFUSED if nobody listens. Only root talks to another user's engine. */
+int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err);
