@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.harness import NUMADRAIN, STOCK, Mount, Sandbox, Sessiond, ordinary_user
+from tests.harness import NUMADRAIN, STOCK, Mount, Sandbox, Service, Sessiond, ordinary_user
 
 
 @pytest.fixture
@@ -27,7 +27,14 @@ def consumer(request):
 
 
 @pytest.fixture
-def start_daemon(sandbox, consumer):
+def start_service(sandbox):
+    """Takes the options of Service. `start_daemon(config=service.config)` attaches to it."""
+    with ExitStack() as stack:
+        yield lambda *config, **options: stack.enter_context(Service(sandbox, *config, **options))
+
+
+@pytest.fixture
+def start_daemon(sandbox, consumer, start_service):  # so that a service outlives its daemons
     """Takes the options of Sessiond."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(Sessiond(sandbox, consumer, **options))

@@ -15,6 +15,7 @@ from .mounts import Mount
 from .packets import Packet, check_indexes, read_packets, stream_files
 from .process import Process
 from .sandbox import Sandbox, ordinary_user
+from .service import Service, free_port, status, status_command
 from .session import Session
 from .sessiond import Sessiond
 from .trace import Trace, babeltrace, read_trace
@@ -25,4 +26,5 @@ __all__ = [
     "REPOSITORY", "STOCK", "Sandbox", "Session", "Sessiond", "Trace", "Unavailable", "babeltrace",
     "check_indexes", "ordinary_user", "read_packets", "read_trace", "stream_files", "wait_until",
     "workload",
+    "Service", "free_port", "status", "status_command",
 ]
