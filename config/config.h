@@ -104,3 +104,10 @@ struct nd_priority_text {
 /* As the file spells them. */
 const char *nd_io_mode_name(enum nd_io_mode mode);
 struct nd_priority_text nd_priority_format(int fifo_priority);
+
+struct nd_address_text {
+	char text[80];
+};
+
+/* "" for none. */
+struct nd_address_text nd_listen_address_format(const union nd_listen_address *address);

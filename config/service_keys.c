@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 
+#include <net/if.h>
 #include <netdb.h>
 #include <syslog.h>
 
@@ -81,6 +82,18 @@ int nd_read_listen_address(const struct nd_value *value, void *field, struct nd_
 	memcpy(field, found->ai_addr, found->ai_addrlen);
 	freeaddrinfo(found);
 	return 0;
+}
+
+struct nd_address_text nd_listen_address_format(const union nd_listen_address *address)
+{
+	char host[INET6_ADDRSTRLEN + IF_NAMESIZE], port[sizeof("65535")];
+	struct nd_address_text name = {""};
+
+	if (getnameinfo(&address->any, sizeof(*address), host, sizeof(host), port, sizeof(port),
+			NI_NUMERICHOST | NI_NUMERICSERV) == 0)
+		snprintf(name.text, sizeof(name.text),
+			 address->any.sa_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+	return name;
 }
 
 int nd_read_log_level(const struct nd_value *value, void *field, struct nd_error *err)

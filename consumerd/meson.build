@@ -5,5 +5,5 @@ subdir('service')
 subdir('cli')
 
 numadrain = executable('numadrain', cli_sources, service_sources,
-  dependencies: [engine, file_sink, lttng_source, cli_dependencies],
+  dependencies: [engine, file_sink, lttng_source, service_dependencies, cli_dependencies],
   install: true)

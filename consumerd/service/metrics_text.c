@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/service/metrics_text.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "consumerd/service/printable.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* The sinks as they are labelled. Each `path` is a label's value, and belongs to this list. */
+struct sink_list {
+	struct nd_sink_status *items;
+	size_t count;
+};
+
+static void sink_list_deinit(struct sink_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		free(list->items[i].path);
+	free(list->items);
+}
+
+static struct nd_sink_status *find_sink(struct sink_list *list, int node, const char *label)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (list->items[i].node == node && strcmp(list->items[i].path, label) == 0)
+			return &list->items[i];
+	return NULL;
+}
+
+static struct nd_sink_status *find_or_add_sink(struct sink_list *list, int node, const char *label)
+{
+	struct nd_sink_status *found = find_sink(list, node, label);
+	size_t on_node = 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		on_node += list->items[i].node == node;
+	if (!found && on_node >= ND_MAX_SINK_LABELS) {
+		label = "other";
+		found = find_sink(list, node, label);
+	}
+	if (found)
+		return found;
+
+	struct nd_sink_status *added = &list->items[list->count++];
+	*added = (struct nd_sink_status){.node = node, .path = strdup(label)};
+	return added->path ? added : NULL;
+}
+
+/* Two file systems may have had one mount point, and a series must not appear twice. */
+static bool sink_list_init(struct sink_list *list, const struct nd_status *status)
+{
+	list->items = calloc(status->sink_count + 1, sizeof(*list->items));
+	if (!list->items)
+		return false;
+	for (size_t i = 0; i < status->sink_count; i++) {
+		const struct nd_sink_status *sink = &status->sinks[i];
+		ND_CLEANUP(nd_freep) char *label = nd_printable(sink->path);
+		struct nd_sink_status *sum =
+			label ? find_or_add_sink(list, sink->node, label) : NULL;
+
+		if (!sum)
+			return false;
+		sum->stored_bytes += sink->stored_bytes;
+		sum->failed_writes += sink->failed_writes;
+		sum->writes_in_flight += sink->writes_in_flight;
+		sum->busy_for = MAX(sum->busy_for, sink->busy_for);
+		sum->error = MAX(sum->error, sink->error);
+	}
+	return true;
+}
+
+/* The type follows from the name, as Prometheus's conventions have it. */
+static void begin_family(FILE *out, const char *name, const char *help)
+{
+	const char *suffix = strrchr(name, '_');
+
+	fprintf(out, "# HELP numadrain_%s %s\n# TYPE numadrain_%s %s\n", name, help, name,
+		suffix && strcmp(suffix, "_total") == 0 ? "counter" : "gauge");
+}
+
+static void print_single(FILE *out, const char *name, uint64_t value, const char *help)
+{
+	begin_family(out, name, help);
+	fprintf(out, "numadrain_%s %" PRIu64 "\n", name, value);
+}
+
+static void begin_sink_series(FILE *out, const char *name, const struct nd_sink_status *sink)
+{
+	fprintf(out, "numadrain_%s{node=\"%d\",sink=\"", name, sink->node);
+	for (const char *next = sink->path; *next; next++) {
+		if (*next == '"' || *next == '\\')
+			fputc('\\', out);
+		fputc(*next, out);
+	}
+	fputs("\"} ", out);
+}
+
+/* Each prints a family. `value` is an expression in `node` or `sink`. */
+
+#define PER_NODE(name, value, help)                                                               \
+	do {                                                                                      \
+		begin_family(out, name, help);                                                    \
+		for (size_t i = 0; i < status->node_count; i++) {                                 \
+			const struct nd_node_status *node = &status->nodes[i];                    \
+			fprintf(out, "numadrain_" name "{node=\"%d\"} %" PRIu64 "\n", node->node, \
+				(uint64_t)(value));                                               \
+		}                                                                                 \
+	} while (0)
+
+#define PER_SINK(name, format, value, help)                                   \
+	do {                                                                  \
+		begin_family(out, name, help);                                \
+		for (size_t i = 0; i < sinks->count; i++) {                   \
+			const struct nd_sink_status *sink = &sinks->items[i]; \
+			begin_sink_series(out, name, sink);                   \
+			fprintf(out, format "\n", value);                     \
+		}                                                             \
+	} while (0)
+
+static void print_nodes(FILE *out, const struct nd_status *status)
+{
+	PER_NODE("streams", node->stream_count, "Streams being drained.");
+	PER_NODE("stored_bytes_total", node->tally.stored_bytes, "Bytes of packets stored.");
+	PER_NODE("stored_packets_total", node->tally.stored_packets, "Packets stored.");
+	PER_NODE("parked_bytes_total", node->tally.parked_bytes, "Bytes copied to the reserve.");
+	PER_NODE("reserve_size_bytes", node->reserve_size, "The most that the reserve can hold.");
+	PER_NODE("reserve_used_bytes", node->reserve_used, "What the reserve holds.");
+	PER_NODE("reserve_peak_bytes", node->reserve_peak, "The most that the reserve has held.");
+	PER_NODE("reserve_locked", node->reserve_locked, "1 if the reserve is locked in memory.");
+}
+
+static void print_ring_fill(FILE *out, const struct nd_status *status)
+{
+	begin_family(out, "fullest_ring_ratio",
+		     "How full the node's fullest ring is, from 0 to 1.");
+	for (size_t i = 0; i < status->node_count; i++) {
+		double fullest = 0;
+
+		for (size_t k = 0; k < status->stream_count; k++) {
+			const struct nd_stream_status *stream = &status->streams[k];
+
+			if (stream->node == status->nodes[i].node && stream->ring_size > 0)
+				fullest = MAX(fullest, (double)stream->ring_used /
+							       (double)stream->ring_size);
+		}
+		fprintf(out, "numadrain_fullest_ring_ratio{node=\"%d\"} %.4f\n",
+			status->nodes[i].node, fullest);
+	}
+}
+
+/* Zeros too: increase() cannot see the first loss of a series that begins with it. */
+static void print_losses(FILE *out, const struct nd_status *status, bool packets)
+{
+	const char *name = packets ? "lost_packets_total" : "lost_events_total";
+
+	begin_family(out, name,
+		     packets ? "Packets missing in whole or in part; their events are uncounted."
+			     : "Events that the tracer discarded.");
+	for (size_t i = 0; i < status->node_count; i++) {
+		for (enum nd_cause cause = 0; cause < ND_CAUSE_COUNT; cause++) {
+			const struct nd_loss_count *lost = &status->nodes[i].tally.lost[cause];
+
+			fprintf(out, "numadrain_%s{node=\"%d\",cause=\"%s\"} %" PRIu64 "\n", name,
+				status->nodes[i].node, nd_cause_name(cause),
+				packets ? lost->packets : lost->events);
+		}
+	}
+}
+
+static void print_sinks(FILE *out, const struct sink_list *sinks)
+{
+	PER_SINK("sink_stored_bytes_total", "%" PRIu64, sink->stored_bytes, "Bytes stored there.");
+	PER_SINK("sink_failed_writes_total", "%" PRIu64, sink->failed_writes,
+		 "Writes that failed.");
+	PER_SINK("sink_writes_in_flight", "%u", sink->writes_in_flight,
+		 "Writes begun and not ended.");
+	PER_SINK("sink_busy_seconds", "%.6f", (double)sink->busy_for / ND_SECOND,
+		 "The age of the oldest unfinished operation.");
+	PER_SINK("sink_failing", "%d", sink->error != 0, "1 if the last write or creation failed.");
+}
+
+static void print_service(FILE *out, const struct nd_status *status)
+{
+	print_single(out, "refusals_total", status->refused,
+		     "Requests refused for lack of memory or descriptors.");
+	print_single(out, "ring_claims", status->ring_claims, "Entries of the rings key.");
+	print_single(out, "ring_claims_ready", status->ring_claims_ready,
+		     "Entries of the rings key that no channel is using.");
+	begin_family(out, "build_info", "Always 1.");
+	fputs("numadrain_build_info{version=\"" ND_VERSION "\"} 1\n", out);
+}
+
+int nd_metrics_text(const struct nd_status *status, char **text, struct nd_error *err)
+{
+	ND_CLEANUP(sink_list_deinit) struct sink_list sinks = {0};
+	size_t size;
+
+	*text = NULL;
+	FILE *out = sink_list_init(&sinks, status) ? open_memstream(text, &size) : NULL;
+	if (!out)
+		return nd_fail(err, -ENOMEM, "listing the metrics");
+	print_nodes(out, status);
+	print_ring_fill(out, status);
+	print_losses(out, status, false);
+	print_losses(out, status, true);
+	print_sinks(out, &sinks);
+	print_service(out, status);
+
+	bool failed = ferror(out);
+	return fclose(out) != 0 || failed ? nd_fail(err, -ENOMEM, "listing the metrics") : 0;
+}
