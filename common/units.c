@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/units.h"
 
+#include "common/clock.h"
 #include "common/macros.h"
 
 #include <ctype.h>
@@ -12,6 +13,7 @@
 
 #define DIGITS "0123456789"
 #define BLANKS " \t"
+#define MAX_DURATION_SECONDS 86400
 
 struct nd_size_text nd_size_format(uint64_t bytes)
 {
@@ -95,4 +97,26 @@ int nd_size_parse(const char *text, uint64_t *bytes, struct nd_error *err)
 	if (parse_size(text + strspn(text, BLANKS), bytes, err) < 0)
 		return nd_wrap(err, "'%.60s' is not a size", text);
 	return 0;
+}
+
+int nd_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err)
+{
+	static const struct {
+		const char *name;
+		double seconds;
+	} units[] = {{"ms", 0.001}, {"s", 1}, {"sec", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+	char *unit;
+	double count = strtod(text, &unit);
+
+	unit += strspn(unit, BLANKS);
+	for (size_t i = 0; i < ND_ARRAY_SIZE(units); i++) {
+		double seconds = count * units[i].seconds;
+
+		if (strcmp(unit, units[i].name) == 0 && seconds >= 0.001 &&
+		    seconds <= MAX_DURATION_SECONDS) {
+			*nanoseconds = (uint64_t)(seconds * ND_SECOND);
+			return 0;
+		}
+	}
+	return nd_reject(err, -EINVAL, "'%.60s' is not a time from 1ms to 24h, such as 30s", text);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Sizes as people write and read them. */
+/* Sizes and times as people write and read them. */
 #pragma once
 
 #include "common/error.h"
@@ -21,3 +21,6 @@ struct nd_size_text nd_size_format(uint64_t bytes);
  * of a byte is dropped. "64MB" and "1,500K" mean different sizes to different people, and are
  * refused. The error quotes `text`. */
 int nd_size_parse(const char *text, uint64_t *bytes, struct nd_error *err);
+
+/* Reads "250ms", "1.5s", "2 min" or "1h", from a millisecond to a day. The error quotes `text`. */
+int nd_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err);

@@ -2,13 +2,11 @@
 #include "config/service_keys.h"
 
 #include "common/cleanup.h"
-#include "common/clock.h"
+#include "common/units.h"
 
 #include <net/if.h>
 #include <netdb.h>
 #include <syslog.h>
-
-#define MAX_DURATION_SECONDS 86400
 
 static int add_ring_claim(const struct nd_value *value, void *field, struct nd_error *err)
 {
@@ -110,26 +108,11 @@ int nd_read_log_level(const struct nd_value *value, void *field, struct nd_error
 
 int nd_read_duration(const struct nd_value *value, void *field, struct nd_error *err)
 {
-	static const struct {
-		const char *name;
-		double seconds;
-	} units[] = {{"ms", 0.001}, {"s", 1}, {"sec", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
 	const char *text = nd_value_text(value, err);
-	char *unit;
 
 	if (!text)
 		return err->code;
-	double count = strtod(text, &unit);
-	unit += strspn(unit, " ");
-	for (size_t i = 0; i < ND_ARRAY_SIZE(units); i++) {
-		double seconds = count * units[i].seconds;
-
-		if (strcmp(unit, units[i].name) == 0 && seconds >= 0.001 &&
-		    seconds <= MAX_DURATION_SECONDS) {
-			*(uint64_t *)field = (uint64_t)(seconds * ND_SECOND);
-			return 0;
-		}
-	}
-	return nd_value_reject(value, err, "'%.60s' is not a time from 1ms to 24h, such as 30s",
-			       text);
+	if (nd_duration_parse(text, field, err) < 0)
+		return nd_config_blame(value->config, &value->origin, err);
+	return 0;
 }

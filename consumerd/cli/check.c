@@ -5,7 +5,9 @@
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/plan_json.h"
 #include "consumerd/cli/plan_print.h"
+#include "consumerd/cli/usage.h"
 
+#include <errno.h>
 #include <getopt.h>
 
 static const char help[] =
@@ -23,8 +25,7 @@ struct options {
 	bool json, help;
 };
 
-/* Says what is wrong if it returns false. */
-static bool parse_options(struct options *options, int argc, char **argv)
+static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
 {
 	enum {
 		OPTION_JSON = 256
@@ -36,7 +37,7 @@ static bool parse_options(struct options *options, int argc, char **argv)
 		{0},
 	};
 
-	for (int option; (option = getopt_long(argc, argv, "c:h", known, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, ":c:h", known, NULL)) != -1;) {
 		if (option == 'c')
 			options->config = optarg;
 		else if (option == OPTION_JSON)
@@ -44,11 +45,12 @@ static bool parse_options(struct options *options, int argc, char **argv)
 		else if (option == 'h')
 			options->help = true;
 		else
-			return false;
+			return nd_usage_reject_option(err, option, argv);
 	}
 	if (optind < argc)
-		nd_log_error("unexpected argument '%s'; name a file with -c", argv[optind]);
-	return optind == argc;
+		return nd_reject(err, -EINVAL, "unexpected argument '%s'; name a file with -c",
+				 argv[optind]);
+	return 0;
 }
 
 static int print_json(const struct nd_plan *plan)
@@ -72,10 +74,8 @@ int nd_command_check(int argc, char **argv)
 	struct options options = {0};
 	struct nd_error err;
 
-	if (!parse_options(&options, argc, argv)) {
-		nd_log_info("see numadrain check --help");
-		return ND_EXIT_USAGE;
-	}
+	if (parse_options(&options, argc, argv, &err) < 0)
+		return nd_usage_fail("check", &err);
 	if (options.help) {
 		fputs(help, stdout);
 		return ND_EXIT_DONE;
@@ -87,5 +87,7 @@ int nd_command_check(int argc, char **argv)
 	if (options.json)
 		return print_json(plan);
 	nd_plan_print(plan, stdout);
+	putchar('\n');
+	nd_plan_print_service(plan, stdout);
 	return ND_EXIT_DONE;
 }

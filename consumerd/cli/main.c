@@ -12,6 +12,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{"check", nd_command_check, "validate the configuration and print the plan"},
+	{"status", nd_command_status, "show rates, fill levels and losses"},
 	{"record", nd_command_record, "trace one command"},
 	{"gather", nd_command_gather, "move a trace's routed files into its folder"},
 	{"prune", nd_command_prune, "list or delete routed files whose trace is gone"},

@@ -12,6 +12,10 @@ cli_sources = files(
   'prune/verdict.c',
   'record.c',
   'routed.c',
+  'status.c',
+  'status/columns.c',
+  'status/print.c',
+  'status/sample.c',
   'tree.c',
   'usage.c',
 )

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/cli/plan_json.h"
 
+#include "consumerd/service/control_client.h"
+
 #include <string.h>
 
 static json_object *text_or_null(const char *text)
@@ -32,6 +34,9 @@ static json_object *thread_to_json(const struct nd_plan_drain *drain)
 
 	json_object_object_add(object, "node", json_object_new_int(drain->node));
 	json_object_object_add(object, "cpus", set_to_json(&drain->runs_on));
+	json_object_object_add(object, "reserve_bytes",
+			       drain->reserve.given ? json_object_new_uint64(drain->reserve.bytes)
+						    : NULL);
 	return object;
 }
 
@@ -72,6 +77,18 @@ static json_object *disk_to_json(const struct nd_plan_disk *disk)
 	return object;
 }
 
+static void add_service(json_object *object, const struct nd_service_settings *service)
+{
+	json_object *rings = json_object_new_array();
+
+	for (size_t i = 0; i < service->rings.count; i++)
+		json_object_array_add(rings, json_object_new_uint64(service->rings.sizes[i]));
+	json_object_object_add(object, "ring_bytes", rings);
+	json_object_object_add(object, "control", text_or_null(nd_control_path(service).text));
+	json_object_object_add(object, "metrics",
+			       text_or_null(nd_listen_address_format(&service->metrics).text));
+}
+
 json_object *nd_plan_to_json(const struct nd_plan *plan)
 {
 	json_object *object = json_object_new_object();
@@ -85,6 +102,7 @@ json_object *nd_plan_to_json(const struct nd_plan *plan)
 	json_object_object_add(object, "io", text_or_null(nd_io_mode_name(plan->io)));
 	json_object_object_add(object, "priority",
 			       text_or_null(nd_priority_format(plan->fifo_priority).text));
+	add_service(object, &plan->service);
 	json_object_object_add(object, "nodes", nodes);
 	json_object_object_add(object, "disks", disks);
 	json_object_object_add(object, "notes", lines_to_json(plan->notes));

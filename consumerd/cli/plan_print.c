@@ -2,6 +2,7 @@
 #include "consumerd/cli/plan_print.h"
 
 #include "common/units.h"
+#include "consumerd/service/control_client.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -105,4 +106,35 @@ void nd_plan_print(const struct nd_plan *plan, FILE *out)
 	print_table(plan, out);
 	if (*plan->notes)
 		fprintf(out, "\n%s", plan->notes);
+}
+
+static void print_reserve(const struct nd_plan_drain *drain, FILE *out)
+{
+	fprintf(out, "node %d: ", drain->node);
+	if (!drain->reserve.given)
+		fputs("the default, taken only when needed\n", out);
+	else if (drain->reserve.bytes == 0)
+		fputs("off\n", out);
+	else
+		fprintf(out, "%s, claimed at start\n", nd_size_format(drain->reserve.bytes).text);
+}
+
+void nd_plan_print_service(const struct nd_plan *plan, FILE *out)
+{
+	const struct nd_ring_claims *rings = &plan->service.rings;
+	const struct nd_address_text metrics = nd_listen_address_format(&plan->service.metrics);
+
+	for (size_t i = 0; i < plan->drain_count; i++) {
+		fputs(i == 0 ? "Reserve  " : "         ", out);
+		print_reserve(&plan->drains[i], out);
+	}
+	fputs("Rings    ", out);
+	for (size_t i = 0; i < rings->count; i++)
+		fprintf(out, "%s%s", i > 0 ? ", " : "", nd_size_format(rings->sizes[i]).text);
+	fputs(rings->count > 0 ? " per CPU, claimed at start\n" : "none claimed\n", out);
+	fprintf(out, "Control  %s\n", nd_control_path(&plan->service).text);
+	if (*metrics.text)
+		fprintf(out, "Metrics  http://%s/metrics\n", metrics.text);
+	else
+		fputs("Metrics  off\n", out);
 }

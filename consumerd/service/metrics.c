@@ -69,7 +69,8 @@ static enum MHD_Result answer(void *engine, struct MHD_Connection *connection, c
 	return scrape(connection, engine);
 }
 
-/* The library can do this too, but does not say why it failed. */
+/* The library can do this too, but does not say why it failed. Early in boot no interface has the
+ * address yet, hence IP_FREEBIND. */
 static int listen_on(const union nd_listen_address *address, struct nd_error *err)
 {
 	const struct nd_address_text name = nd_listen_address_format(address);
@@ -77,6 +78,7 @@ static int listen_on(const union nd_listen_address *address, struct nd_error *er
 	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+	    setsockopt(fd, SOL_IP, IP_FREEBIND, &(int){1}, sizeof(int)) < 0 ||
 	    bind(fd, &address->any, sizeof(*address)) < 0 || listen(fd, SOMAXCONN) < 0)
 		return nd_fail(err, -errno, "listening for metrics on %s", name.text);
 	return nd_take_fd(&fd);

@@ -56,6 +56,19 @@ def test_table_shows_settings_and_disks(check, sandbox):
     assert not list(sandbox.home().iterdir())
 
 
+def test_claims_and_sockets_are_shown_but_not_taken(check, sandbox):
+    config = "{reserve: 1T, rings: [8M, 1G], control: c.sock, metrics: '[::1]:9477'}"
+    plan = json.loads(check(config, "--json"))
+    assert plan["nodes"][0]["thread"]["reserve_bytes"] >= 1 << 40
+    assert plan["ring_bytes"] == [8 << 20, 1 << 30]
+    assert (plan["control"], plan["metrics"]) == (f"{sandbox.folder}/c.sock", "[::1]:9477")
+    assert check(config).endswith("TiB, claimed at start\n"
+                                  "Rings    8 MiB, 1 GiB per CPU, claimed at start\n"
+                                  f"Control  {sandbox.folder}/c.sock\n"
+                                  "Metrics  http://[::1]:9477/metrics\n")
+    assert not (sandbox.folder / "c.sock").exists()
+
+
 def test_given_cpus_may_lie_outside_the_inherited_affinity(check):
     cpus = sorted(os.sched_getaffinity(0))
     node = json.loads(check("", "--json"))["nodes"][0]["node"]

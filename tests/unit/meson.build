@@ -5,7 +5,11 @@ unit_tests = {
   'config': ['scratch.c'],
   'cpuset': [],
   'file_sink': ['scratch.c'],
-  'plan': ['scratch.c', '../../consumerd/cli/plan_print.c'],
+  'plan': ['scratch.c', '../../consumerd/cli/plan_print.c',
+           '../../consumerd/service/control_client.c'],
+  'status_formats': ['../../consumerd/service/metrics_text.c',
+                     '../../consumerd/service/printable.c',
+                     '../../consumerd/service/status_json.c'],
   'storage': ['scratch.c'],
   'rings': ['../../consumerd/cli/record/rings.c'],
   'timers': [],
@@ -15,6 +19,7 @@ unit_tests = {
 unit_dependencies = [
   cmocka,
   file_sink,
+  service_dependencies,
 ]
 
 foreach name, sources : unit_tests

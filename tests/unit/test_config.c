@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/units.h"
 #include "config/config.h"
 #include "config/locate.h"
 #include "tests/unit/scratch.h"
 
 #include <sys/stat.h>
+#include <syslog.h>
 
 #define CONFIG ND_CLEANUP(nd_config_deinit) struct nd_config
 
@@ -81,6 +84,9 @@ static void assert_defaults(const struct nd_config *config)
 	assert_int_equal(config->io, ND_IO_AUTO);
 	assert_int_equal(config->fifo_priority, 0);
 	assert_int_equal(config->nodes.count, 0);
+	assert_false(config->reserve.given);
+	assert_memory_equal(&config->service, &(struct nd_service_settings){0},
+			    sizeof(config->service));
 }
 
 static void empty_files_and_sections_give_the_defaults(void **state)
@@ -90,6 +96,7 @@ static void empty_files_and_sections_give_the_defaults(void **state)
 		"# nothing\n",
 		"---\n",
 		"{}",
+		"reserve:\nrings: []\ncontrol:\nmetrics: off\nlog_level:\nshutdown_timeout:\n",
 		"version:\ndisks: ~\nio: null\npriority:\nnodes:\n",
 	};
 
@@ -176,6 +183,70 @@ static void faults_name_file_line_key_and_cause(void **state)
 		assert_refused(cases[i][0], cases[i][1]);
 }
 
+static void the_services_keys_are_read(void **state)
+{
+	CONFIG config =
+		load("reserve: 1.5G\nrings: [64MiB, 4096]\ncontrol: c.sock\nlog_level: debug\n"
+		     "shutdown_timeout: 1.5 min\nnodes: {1: {reserve: 0}, 2: {}}\n");
+
+	assert_int_equal(config.reserve.bytes, 1536 * ND_MIB);
+	assert_true(nd_config_node(&config, 1)->reserve.given);
+	assert_int_equal(nd_config_node(&config, 1)->reserve.bytes, 0);
+	assert_false(nd_config_node(&config, 2)->reserve.given);
+	assert_int_equal(config.service.rings.count, 2);
+	assert_int_equal(config.service.rings.sizes[0], 64 * ND_MIB);
+	assert_int_equal(config.service.rings.sizes[1], 4096);
+	assert_string_equal(config.service.control,
+			    scratch_format("%s/etc/c.sock", scratch_root()));
+	assert_int_equal(config.service.log_level, LOG_DEBUG);
+	assert_int_equal(config.service.shutdown_timeout, 90 * ND_SECOND);
+}
+
+static void addresses_are_read_and_spelt(void **state)
+{
+	static const char *const cases[][2] = {
+		{"127.0.0.1:9477", "127.0.0.1:9477"},
+		{"localhost:1", "127.0.0.1:1"},
+		{"'[0::1]:65535'", "[::1]:65535"},
+		{"false", ""},
+	};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(cases); i++) {
+		CONFIG config = load(scratch_format("metrics: %s", cases[i][0]));
+
+		assert_string_equal(nd_listen_address_format(&config.service.metrics).text,
+				    cases[i][1]);
+	}
+}
+
+static void faults_in_the_services_keys_are_named(void **state)
+{
+	static const char *const cases[][2] = {
+		{"reserve: 64MB", ":1: reserve: '64MB' is not a size"},
+		{"reserve: -1", ":1: reserve: '-1' is not a size"},
+		{"nodes: {0: {reserve: lots}}", ":1: nodes.0.reserve: 'lots' is not a size"},
+		{"rings: [1M, 0]", ":1: rings: a ring cannot be empty"},
+		{"metrics: 9477", ":1: metrics: '9477' is not an IP address and a port"},
+		{"metrics: 127.0.0.1:0", ":1: metrics: '127.0.0.1:0' is not"},
+		{"metrics: 127.0.0.1:65536", ":1: metrics: '127.0.0.1:65536' is not"},
+		{"metrics: ::1:9477", ":1: metrics: '::1:9477' is not"},
+		{"metrics: host.invalid:9477", ":1: metrics: 'host.invalid:9477' is not"},
+		{"log_level: warn",
+		 ":1: log_level: 'warn' is not one of error, warning, info, debug"},
+		{"shutdown_timeout: 30", ":1: shutdown_timeout: '30' is not a time"},
+		{"shutdown_timeout: 0s", ":1: shutdown_timeout: '0s' is not a time"},
+		{"shutdown_timeout: 25h", ":1: shutdown_timeout: '25h' is not a time"},
+		{"shutdown_timeout: nans", ":1: shutdown_timeout: 'nans' is not a time"},
+	};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(cases); i++)
+		assert_refused(cases[i][0], cases[i][1]);
+	assert_refused(scratch_format("rings: [%s]", repeat("1M,", 65)),
+		       ":1: rings: more than 64 channels");
+	assert_refused(scratch_format("control: /%s", repeat("x", 107)),
+		       ":1: control: a socket's path can have 107 bytes");
+}
+
 static void size_depth_and_aliases_are_limited(void **state)
 {
 	CONFIG largest = load(repeat("#", 65536));
@@ -245,6 +316,9 @@ int main(void)
 		scratch_test(the_example_gives_the_defaults),
 		scratch_test(paths_become_absolute),
 		scratch_test(faults_name_file_line_key_and_cause),
+		scratch_test(the_services_keys_are_read),
+		scratch_test(addresses_are_read_and_spelt),
+		scratch_test(faults_in_the_services_keys_are_named),
 		scratch_test(size_depth_and_aliases_are_limited),
 		scratch_test(only_regular_files_are_read),
 		scratch_test(each_place_overrides_the_one_before),

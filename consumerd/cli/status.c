@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* numadrain status: asks a running engine for its counters, twice, and shows them with rates. */
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/units.h"
+#include "consumerd/cli/commands.h"
+#include "consumerd/cli/status/print.h"
+#include "consumerd/cli/status/sample.h"
+#include "consumerd/cli/usage.h"
+#include "consumerd/service/control_client.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+enum {
+	USUAL_STREAM_ROWS = 20
+};
+
+static const char help[] =
+	"Usage: numadrain status [-c FILE] [--json] [--watch] [--all] [--interval TIME]\n\n"
+	"Shows the rates, fill levels and losses of the running service or drop-in, per node, sink\n"
+	"and stream.\n\n"
+	"  -c, --config FILE    names the control socket; default: $NUMADRAIN_CONFIG, else\n"
+	"                       numadrain/config.yaml under $XDG_CONFIG_HOME (/etc for root)\n"
+	"      --json           print everything as one line of JSON\n"
+	"  -w, --watch          repeat until interrupted\n"
+	"  -a, --all            list every stream, not only the 20 that matter most\n"
+	"  -n, --interval TIME  what rates are measured over; default: 1s\n"
+	"  -h, --help           print this text\n\n"
+	"Exit status: 0 if it answered, 1 if not, 2 for wrong usage or configuration.\n";
+
+struct options {
+	const char *config;
+	uint64_t interval;
+	bool json, watch, all, help;
+};
+
+static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
+{
+	enum {
+		OPTION_JSON = 256
+	};
+	static const struct option known[] = {
+		{"config", required_argument, NULL, 'c'},
+		{"json", no_argument, NULL, OPTION_JSON},
+		{"watch", no_argument, NULL, 'w'},
+		{"all", no_argument, NULL, 'a'},
+		{"interval", required_argument, NULL, 'n'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+
+	for (int option; (option = getopt_long(argc, argv, ":c:wan:h", known, NULL)) != -1;) {
+		if (option == 'c')
+			options->config = optarg;
+		else if (option == OPTION_JSON)
+			options->json = true;
+		else if (option == 'w')
+			options->watch = true;
+		else if (option == 'a')
+			options->all = true;
+		else if (option == 'h')
+			options->help = true;
+		else if (option != 'n')
+			return nd_usage_reject_option(err, option, argv);
+		else if (nd_duration_parse(optarg, &options->interval, err) < 0)
+			return nd_wrap(err, "--interval");
+	}
+	if (optind < argc)
+		return nd_reject(err, -EINVAL, "unexpected argument '%s'; name a file with -c",
+				 argv[optind]);
+	return 0;
+}
+
+/* Draws over the last frame, and cuts off what would make the screen scroll. Every mode that it
+ * sets is undone within the frame, so an interrupt leaves nothing to restore. */
+static void redraw(const char *text)
+{
+	static const char no_wrap[] = "\033[?7l", wrap[] = "\033[?7h", home[] = "\033[H";
+	static const char clear_line[] = "\033[2K", clear_below[] = "\033[J";
+	struct winsize screen = {0};
+
+	ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen);
+	printf("%s%s", no_wrap, home);
+	for (unsigned row = 1; *text && row != screen.ws_row; row++) {
+		int length = (int)strcspn(text, "\n") + 1;
+
+		printf("%s%.*s", clear_line, length, text);
+		text += length;
+	}
+	printf("%s%s", clear_below, wrap);
+}
+
+static bool is_addressable_terminal(void)
+{
+	const char *name = getenv("TERM");
+
+	return isatty(STDOUT_FILENO) && name && strcmp(name, "dumb") != 0;
+}
+
+static int show_tables(json_object *sample, const struct options *options, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep)
+	char *text = nd_status_tables(sample, options->all ? SIZE_MAX : USUAL_STREAM_ROWS);
+
+	if (!text)
+		return nd_fail(err, -ENOMEM, "laying out the tables");
+	if (options->watch && is_addressable_terminal())
+		redraw(text);
+	else
+		printf("%s%s", text, options->watch ? "\n" : "");
+	return 0;
+}
+
+static int show_json(json_object *sample, struct nd_error *err)
+{
+	const char *text = json_object_to_json_string_ext(sample, JSON_C_TO_STRING_NOSLASHESCAPE);
+
+	if (!text)
+		return nd_fail(err, -ENOMEM, "writing JSON");
+	puts(text);
+	return 0;
+}
+
+static int report(const char *path, const struct options *options, struct nd_error *err)
+{
+	ND_CLEANUP(nd_json_putp) json_object *latest = NULL;
+	const struct timespec interval = nd_timespec(options->interval);
+
+	if (nd_sample_take(&latest, path, err) < 0)
+		return err->code;
+	do {
+		ND_CLEANUP(nd_json_putp) json_object *earlier = ND_TAKE(latest);
+
+		nanosleep(&interval, NULL);
+		if (nd_sample_take(&latest, path, err) < 0 ||
+		    nd_sample_add_rates(latest, earlier, err) < 0 ||
+		    (options->json ? show_json(latest, err) : show_tables(latest, options, err)) <
+			    0)
+			return err->code;
+	} while (options->watch && fflush(stdout) == 0);
+	return 0;
+}
+
+int nd_command_status(int argc, char **argv)
+{
+	ND_CLEANUP(nd_config_deinit) struct nd_config config = {0};
+	struct options options = {.interval = ND_SECOND};
+	struct nd_error err;
+
+	if (parse_options(&options, argc, argv, &err) < 0)
+		return nd_usage_fail("status", &err);
+	if (options.help) {
+		fputs(help, stdout);
+		return ND_EXIT_DONE;
+	}
+	/* Not the plan: making one touches the disks, and one of them may be frozen. */
+	if (nd_config_load(&config, options.config, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_USAGE;
+	}
+
+	const struct nd_control_path path = nd_control_path(&config.service);
+	setvbuf(stdout, NULL, _IOFBF, 0);
+	if (report(path.text, &options, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_FAILED;
+	}
+	return ND_EXIT_DONE;
+}

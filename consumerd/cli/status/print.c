@@ -1,0 +1,293 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/cli/status/print.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/units.h"
+#include "consumerd/cli/status/columns.h"
+#include "consumerd/cli/status/sample.h"
+#include "consumerd/service/printable.h"
+
+#include <inttypes.h>
+#include <stdbool.h>
+#include <string.h>
+
+enum {
+	REFUSAL_ROWS = 3
+};
+
+static void print_text(FILE *out, const char *text)
+{
+	ND_CLEANUP(nd_freep) char *printable = nd_printable(text);
+
+	fputs(printable ?: "?", out);
+}
+
+static void number_cell(FILE *out, json_object *item, const char *key)
+{
+	fprintf(out, "%" PRIu64 "\t", nd_sample_number(item, key));
+}
+
+static void size_cell(FILE *out, json_object *item, const char *key)
+{
+	fprintf(out, "%s\t", nd_size_format(nd_sample_number(item, key)).text);
+}
+
+static void flow_cells(FILE *out, json_object *item)
+{
+	fprintf(out, "%s/s\t",
+		nd_size_format(nd_sample_number(item, "stored_bytes_per_second")).text);
+	size_cell(out, item, "stored_bytes");
+}
+
+static double busy_seconds(json_object *sink)
+{
+	return (double)nd_sample_number(sink, "busy_ns") / ND_SECOND;
+}
+
+static void print_sink_trouble(FILE *out, json_object *sink)
+{
+	const char *state = nd_sample_text(sink, "state");
+
+	if (strcmp(state, "ok") == 0)
+		return;
+	fputs("Disk ", out);
+	print_text(out, nd_sample_text(sink, "path"));
+	fprintf(out, " of node %" PRIu64 " is ", nd_sample_number(sink, "node"));
+	print_text(out, state);
+	fputs(": ", out);
+	if (strcmp(state, "stalled") == 0)
+		fprintf(out, "an operation has been waiting for %.1f s", busy_seconds(sink));
+	else
+		print_text(out, nd_sample_text(sink, "error"));
+	fputs(".\n", out);
+}
+
+static void print_refusals(FILE *out, json_object *sample)
+{
+	size_t count = nd_sample_count(sample, "refusals"), shown = MIN(count, REFUSAL_ROWS);
+	uint64_t refused = nd_sample_number(sample, "refused");
+
+	for (size_t i = count - shown; i < count; i++) {
+		json_object *refusal = nd_sample_item(sample, "refusals", i);
+		time_t time = (time_t)nd_sample_number(refusal, "time");
+		char date[32] = "?";
+		struct tm local;
+
+		if (localtime_r(&time, &local))
+			strftime(date, sizeof(date), "%F %T", &local);
+		fprintf(out, "Refused at %s: ", date);
+		print_text(out, nd_sample_text(refusal, "text"));
+		fputc('\n', out);
+	}
+	if (refused > shown)
+		fprintf(out, "Earlier refusals: %" PRIu64 ".\n", refused - shown);
+}
+
+static void print_summary(FILE *out, json_object *sample)
+{
+	json_object *item;
+
+	fprintf(out, "Process %" PRIu64 ", with rates over %.3g s.\n",
+		nd_sample_number(sample, "pid"),
+		(double)nd_sample_number(sample, "interval_ns") / ND_SECOND);
+	if (nd_sample_number(sample, "ring_claims") > 0)
+		fprintf(out, "Claimed rings: %" PRIu64 " of %" PRIu64 " ready for a channel.\n",
+			nd_sample_number(sample, "ring_claims_ready"),
+			nd_sample_number(sample, "ring_claims"));
+	nd_sample_for_each(item, sample, "sinks")
+		print_sink_trouble(out, item);
+	nd_sample_for_each(item, sample, "nodes")
+		if (nd_sample_number(item, "lost_events_per_second") > 0)
+			fprintf(out, "Node %" PRIu64 " is losing %" PRIu64 " events a second.\n",
+				nd_sample_number(item, "node"),
+				nd_sample_number(item, "lost_events_per_second"));
+	print_refusals(out, sample);
+}
+
+static void print_reserve(FILE *out, json_object *node)
+{
+	uint64_t size = nd_sample_number(node, "reserve_bytes");
+	const char *kind = !nd_sample_number(node, "reserve_claimed") ? "on demand"
+			   : nd_sample_number(node, "reserve_locked") ? "locked"
+								      : "not locked";
+
+	if (size == 0) {
+		fputs("off\n", out);
+		return;
+	}
+	fprintf(out, "%s of %s (%s), peak %s\n",
+		nd_size_format(nd_sample_number(node, "reserve_used_bytes")).text,
+		nd_size_format(size).text, kind,
+		nd_size_format(nd_sample_number(node, "reserve_peak_bytes")).text);
+}
+
+static void print_nodes(FILE *out, json_object *sample)
+{
+	json_object *node;
+
+	fputs("\nNODE\tSTREAMS\tRATE\tSTORED\tRESERVE\n", out);
+	nd_sample_for_each(node, sample, "nodes") {
+		number_cell(out, node, "node");
+		number_cell(out, node, "stream_count");
+		flow_cells(out, node);
+		print_reserve(out, node);
+	}
+}
+
+/* An object, or NULL if nothing is lost. */
+static json_object *losses_of(json_object *item)
+{
+	json_object *losses = json_object_object_get(item, "losses");
+
+	return json_object_is_type(losses, json_type_object) && json_object_object_length(losses)
+		       ? losses
+		       : NULL;
+}
+
+static void print_losses(FILE *out, json_object *sample)
+{
+	json_object *node;
+	size_t rows = 0;
+
+	nd_sample_for_each(node, sample, "nodes") {
+		if (!losses_of(node))
+			continue;
+		json_object_object_foreach(losses_of(node), cause, count) {
+			if (rows++ == 0)
+				fputs("\nNODE\tLOST EVENTS\tLOST PACKETS\tCAUSE\n", out);
+			number_cell(out, node, "node");
+			number_cell(out, count, "events");
+			number_cell(out, count, "packets");
+			print_text(out, cause);
+			fputc('\n', out);
+		}
+	}
+	if (rows == 0)
+		fputs("\nNothing has been lost.\n", out);
+}
+
+static void print_sinks(FILE *out, json_object *sample)
+{
+	json_object *sink;
+
+	if (nd_sample_count(sample, "sinks") > 0)
+		fputs("\nNODE\tRATE\tSTORED\tIN FLIGHT\tOLDEST\tFAILED\tSINK\n", out);
+	nd_sample_for_each(sink, sample, "sinks") {
+		number_cell(out, sink, "node");
+		flow_cells(out, sink);
+		number_cell(out, sink, "writes_in_flight");
+		fprintf(out, "%.3f s\t", busy_seconds(sink));
+		number_cell(out, sink, "failed_writes");
+		print_text(out, nd_sample_text(sink, "path"));
+		fputc('\n', out);
+	}
+}
+
+/* Trouble now comes before trouble past, and that before being busy. */
+static int by_concern(const void *left, const void *right)
+{
+	static const char *const keys[] = {
+		"lost_events_per_second",  "reserve_used_bytes", "lost_packets", "lost_events",
+		"stored_bytes_per_second", "ring_used_bytes",	 "stored_bytes"};
+	json_object *a = *(json_object *const *)left, *b = *(json_object *const *)right;
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(keys); i++) {
+		uint64_t x = nd_sample_number(a, keys[i]), y = nd_sample_number(b, keys[i]);
+
+		if (x != y)
+			return x > y ? -1 : 1;
+	}
+
+	uint64_t x = nd_sample_number(a, "id"), y = nd_sample_number(b, "id");
+	return (x > y) - (x < y);
+}
+
+static void ring_cell(FILE *out, json_object *stream)
+{
+	uint64_t size = nd_sample_number(stream, "ring_bytes");
+
+	if (size > 0)
+		fprintf(out, "%" PRIu64 "%%\t",
+			100 * nd_sample_number(stream, "ring_used_bytes") / size);
+	else
+		size_cell(out, stream, "ring_used_bytes");
+}
+
+static void print_causes(FILE *out, json_object *losses)
+{
+	const char *separator = " (";
+
+	json_object_object_foreach(losses, cause, count) {
+		(void)count;
+		fputs(separator, out);
+		print_text(out, cause);
+		separator = ", ";
+	}
+	fputc(')', out);
+}
+
+static void print_stream(FILE *out, json_object *stream)
+{
+	number_cell(out, stream, "node");
+	flow_cells(out, stream);
+	ring_cell(out, stream);
+	size_cell(out, stream, "reserve_used_bytes");
+	number_cell(out, stream, "lost_events");
+	number_cell(out, stream, "lost_packets");
+	print_text(out, nd_sample_text(stream, "name"));
+	if (losses_of(stream))
+		print_causes(out, losses_of(stream));
+	fputc('\n', out);
+}
+
+static void print_streams(FILE *out, json_object *sample, size_t rows)
+{
+	size_t count = nd_sample_count(sample, "streams");
+
+	if (count == 0)
+		return;
+	json_object_array_sort(json_object_object_get(sample, "streams"), by_concern);
+	fputs("\nNODE\tRATE\tSTORED\tRING\tIN RESERVE\tLOST EVENTS\tLOST PACKETS\tSTREAM\n", out);
+	for (size_t i = 0; i < MIN(count, rows); i++)
+		print_stream(out, nd_sample_item(sample, "streams", i));
+	if (count > rows)
+		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
+}
+
+/* Closes a stream from open_memstream(text), and returns the text if it is whole. */
+static char *take_text(FILE *out, char **text)
+{
+	bool failed = ferror(out);
+
+	return fclose(out) != 0 || failed ? NULL : ND_TAKE(*text);
+}
+
+static char *tabbed_text(json_object *sample, size_t stream_rows)
+{
+	ND_CLEANUP(nd_freep) char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return NULL;
+	print_summary(out, sample);
+	print_nodes(out, sample);
+	print_losses(out, sample);
+	print_sinks(out, sample);
+	print_streams(out, sample, stream_rows);
+	return take_text(out, &text);
+}
+
+char *nd_status_tables(json_object *sample, size_t stream_rows)
+{
+	ND_CLEANUP(nd_freep) char *tabbed = tabbed_text(sample, stream_rows);
+	ND_CLEANUP(nd_freep) char *text = NULL;
+	size_t size;
+	FILE *out = tabbed ? open_memstream(&text, &size) : NULL;
+
+	if (!out)
+		return NULL;
+	nd_columns_align(tabbed, out);
+	return take_text(out, &text);
+}
