@@ -186,7 +186,7 @@ static void faults_name_file_line_key_and_cause(void **state)
 static void the_services_keys_are_read(void **state)
 {
 	CONFIG config =
-		load("reserve: 1.5G\nrings: [64MiB, 4096]\ncontrol: c.sock\nlog_level: debug\n"
+		load("reserve: 1.5G\nrings: [64MiB, 65536]\ncontrol: c.sock\nlog_level: debug\n"
 		     "shutdown_timeout: 1.5 min\nnodes: {1: {reserve: 0}, 2: {}}\n");
 
 	assert_int_equal(config.reserve.bytes, 1536 * ND_MIB);
@@ -195,7 +195,7 @@ static void the_services_keys_are_read(void **state)
 	assert_false(nd_config_node(&config, 2)->reserve.given);
 	assert_int_equal(config.service.rings.count, 2);
 	assert_int_equal(config.service.rings.sizes[0], 64 * ND_MIB);
-	assert_int_equal(config.service.rings.sizes[1], 4096);
+	assert_int_equal(config.service.rings.sizes[1], 65536);
 	assert_string_equal(config.service.control,
 			    scratch_format("%s/etc/c.sock", scratch_root()));
 	assert_int_equal(config.service.log_level, LOG_DEBUG);
@@ -226,6 +226,7 @@ static void faults_in_the_services_keys_are_named(void **state)
 		{"reserve: -1", ":1: reserve: '-1' is not a size"},
 		{"nodes: {0: {reserve: lots}}", ":1: nodes.0.reserve: 'lots' is not a size"},
 		{"rings: [1M, 0]", ":1: rings: a ring cannot be empty"},
+		{"rings: [64]", ":1: rings: '64' is under 16 KiB; is its unit missing?"},
 		{"metrics: 9477", ":1: metrics: '9477' is not an IP address and a port"},
 		{"metrics: 127.0.0.1:0", ":1: metrics: '127.0.0.1:0' is not"},
 		{"metrics: 127.0.0.1:65536", ":1: metrics: '127.0.0.1:65536' is not"},
