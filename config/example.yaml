@@ -1,6 +1,8 @@
-# numadrain's configuration. Every key is optional; the values that are not commented out are the
-# defaults. Copy this file to /etc/numadrain/config.yaml for root, or to
-# ~/.config/numadrain/config.yaml, then run `numadrain check` to see the plan it gives.
+# numadrain's configuration. Every key is optional; as it stands, this file gives the
+# defaults. Copy it to /etc/numadrain/config.yaml for root, or to ~/.config/numadrain/config.yaml,
+# then run `numadrain check` to see the plan it gives.
+#
+# SIGHUP reloads disks, nodes.N.disks, log_level and shutdown_timeout. The rest need a restart.
 
 version: 1
 
@@ -10,11 +12,34 @@ disks:
 #  - /mnt/nvme0/traces
 #  - /mnt/nvme1/traces
 
+# Memory on each node for packets whose disk has fallen behind: a node's rate times the longest
+# stall to ride out. A size is claimed and locked at start, and 0 is off. Without one, up to 64MiB
+# is taken when needed.
+#reserve: 256MiB
+
+# One size for each future LTTng-UST channel: its sub-buffer size times their count. That much,
+# plus a quarter, is claimed at start for each possible CPU, so that the channel can be made after
+# applications have taken the rest of the memory.
+#rings: [64MiB]
+
 # How packets are written: auto (io_uring where the system allows it), io_uring or sync.
 io: auto
 
 # The drain threads' scheduling: normal, or fifo:N with N from 1 to 99.
 priority: normal
+
+# The socket through which drop-ins attach and `numadrain status` asks. This is root's default;
+# other users have $XDG_RUNTIME_DIR/numadrain/control.
+#control: /run/numadrain/control
+
+# Where to serve Prometheus metrics, to anyone who can connect. Off unless set.
+#metrics: 127.0.0.1:9477
+
+# error, warning, info or debug.
+#log_level: info
+
+# How long SIGTERM may take to finish the files. Keep systemd's TimeoutStopSec= above it.
+#shutdown_timeout: 30s
 
 # Overrides, by node number. `cpus` is where the node's drain thread runs, and `disks` is where
 # its streams go.
@@ -22,3 +47,4 @@ nodes:
 #  1:
 #    cpus: 30-31
 #    disks: [/mnt/nvme1/traces]
+#    reserve: 1GiB

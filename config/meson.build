@@ -12,4 +12,13 @@ config = declare_dependency(
     dependencies: [common, dependency('yaml-0.1')]),
   dependencies: common)
 
-install_data('example.yaml', install_dir: get_option('datadir') / 'doc' / 'numadrain')
+docdir = get_option('prefix') / get_option('datadir') / 'doc' / 'numadrain'
+install_data('example.yaml', install_dir: docdir)
+install_data('../docs/service.md', install_dir: docdir)
+
+# Neither takes effect until the administrator enables or links it.
+unit_paths = {'BINDIR': get_option('prefix') / get_option('bindir'), 'DOCDIR': docdir}
+configure_file(input: 'numadrain.service.in', output: 'numadrain.service',
+  configuration: unit_paths, install_dir: 'lib/systemd/system')
+configure_file(input: 'lttng-sessiond.conf.in', output: 'lttng-sessiond.conf',
+  configuration: unit_paths, install_dir: get_option('datadir') / 'numadrain')
