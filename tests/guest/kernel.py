@@ -56,13 +56,14 @@ def kernel_trace(daemon: Sessiond, *channel_options: str, create: tuple[str, ...
 
 def log(cpus: Optional[Sequence[int]] = None, events: int = 200) -> Emitted:
     """Emits `events` on each CPU in turn, worded so that read_trace() takes them for emit's."""
-    cpus, tag, allowed = cpus or online_cpus(), next(_tags), os.sched_getaffinity(0)
+    cpus, tag = cpus or online_cpus(), next(_tags)
     with open("/proc/lttng-logger", "wb", buffering=0) as logger:
         for thread, cpu in enumerate(cpus):
             os.sched_setaffinity(0, {cpu})
             for number in range(events):
                 text = f"{{ tag = {tag}, thread = {thread}, number = {number},"
                 logger.write(text.ljust(_MESSAGE_SIZE).encode())
-    os.sched_setaffinity(0, allowed)
+    # Offline CPUs too, which sched_getaffinity() would omit: later daemons inherit this.
+    os.sched_setaffinity(0, range(os.sysconf("SC_NPROCESSORS_CONF")))
     total = events * len(cpus)
     return Emitted(tag, [events] * len(cpus), total, total * _MESSAGE_SIZE, 0)
