@@ -70,7 +70,7 @@ int nd_directory_open(int top, const char *path, struct nd_error *err)
 
 int nd_directory_replace_file(int directory, const char *name, mode_t mode, struct nd_error *err)
 {
-	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+	const int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
 	int fd = openat(directory, name, flags, mode);
 
 	if (fd < 0 && errno == EEXIST && unlinkat(directory, name, 0) == 0)

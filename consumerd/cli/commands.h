@@ -9,6 +9,7 @@ enum nd_exit_status {
 	ND_EXIT_USAGE = 2, /* wrong usage or configuration */
 };
 
+int nd_command_run(int argc, char **argv);
 int nd_command_check(int argc, char **argv);
 int nd_command_status(int argc, char **argv);
 int nd_command_record(int argc, char **argv);

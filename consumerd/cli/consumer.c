@@ -83,7 +83,7 @@ static int parse(int argc, char **argv, struct arguments *arguments)
 			break;
 		case 'v':
 		case 'q': /* a loss is never kept quiet */
-			nd_log_set_level(option == 'v' ? LOG_DEBUG : LOG_WARNING);
+			arguments->options.log_level = option == 'v' ? LOG_DEBUG : LOG_WARNING;
 			break;
 		case 'V':
 			puts("numadrain " ND_VERSION);
@@ -136,7 +136,8 @@ static int run(struct arguments *arguments)
 
 int nd_consumer_main(int argc, char **argv)
 {
-	struct arguments arguments = {.options = {.domain = ND_LTTNG_KERNEL, .group = "tracing"}};
+	struct arguments arguments = {
+		.options = {.domain = ND_LTTNG_KERNEL, .group = "tracing", .log_level = LOG_INFO}};
 	int status = parse(argc, argv, &arguments);
 
 	if (status != GO_ON)

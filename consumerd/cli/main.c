@@ -11,6 +11,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{"run", nd_command_run, "run the service"},
 	{"check", nd_command_check, "validate the configuration and print the plan"},
 	{"status", nd_command_status, "show rates, fill levels and losses"},
 	{"record", nd_command_record, "trace one command"},

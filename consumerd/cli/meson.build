@@ -12,6 +12,7 @@ cli_sources = files(
   'prune/verdict.c',
   'record.c',
   'routed.c',
+  'run.c',
   'status.c',
   'status/columns.c',
   'status/print.c',

@@ -12,7 +12,7 @@
 
 struct disk {
 	struct disk *next;
-	dev_t device;
+	struct nd_lane_key key;
 	struct nd_lane *lane;
 };
 
@@ -21,8 +21,10 @@ struct nd_drain {
 	const struct nd_plan_drain *place;
 	struct nd_worker_place workers;
 	pthread_t thread;
-	struct nd_loop *loop; /* NULL if the thread failed to start */
+	struct nd_loop *loop;
+	struct nd_stream_home home;
 	struct nd_error *start_error;
+	int start_result;
 	sem_t started;
 	struct nd_task stop;
 	bool stopping;
@@ -71,7 +73,9 @@ static int settle_in(struct nd_drain *drain, struct nd_error *err)
 	if (open_io(drain->plan->io, &io, err) < 0 || nd_loop_new(&drain->loop, io, err) < 0)
 		return err->code;
 	pin_io(drain);
-	return 0;
+	drain->home.loop = drain->loop;
+	CDS_INIT_LIST_HEAD(&drain->home.streams);
+	return nd_reserve_init(&drain->home.reserve, drain->place, drain->loop, err);
 }
 
 static void *run_drain(void *argument)
@@ -79,6 +83,7 @@ static void *run_drain(void *argument)
 	struct nd_drain *drain = argument;
 	int r = settle_in(drain, drain->start_error);
 
+	drain->start_result = r;
 	sem_post(&drain->started);
 	while (r == 0 && !drain->stopping)
 		nd_loop_step(drain->loop);
@@ -115,8 +120,10 @@ int nd_drain_start(struct nd_drain **result, const struct nd_plan *plan, size_t 
 	if (nd_thread_start(&drain->thread, name, run_drain, drain, err) < 0)
 		return err->code;
 	TEMP_FAILURE_RETRY(sem_wait(&drain->started));
-	if (!drain->loop) {
+	if (drain->start_result < 0) {
 		pthread_join(drain->thread, NULL);
+		nd_reserve_deinit(&drain->home.reserve);
+		nd_loop_free(drain->loop);
 		return err->code;
 	}
 	*result = ND_TAKE(drain);
@@ -134,6 +141,7 @@ void nd_drain_stop(struct nd_drain *drain)
 		nd_lane_free(disk->lane);
 		free(disk);
 	}
+	nd_reserve_deinit(&drain->home.reserve);
 	nd_loop_free(drain->loop);
 	free(drain);
 }
@@ -143,15 +151,22 @@ struct nd_loop *nd_drain_loop(const struct nd_drain *drain)
 	return drain->loop;
 }
 
+struct nd_stream_home *nd_drain_home(struct nd_drain *drain)
+{
+	return &drain->home;
+}
+
 int nd_drain_node(const struct nd_drain *drain)
 {
 	return MAX(drain->place->node, 0);
 }
 
-static struct disk *find_or_add_disk(struct nd_drain *drain, dev_t device, struct nd_error *err)
+static struct disk *find_or_add_disk(struct nd_drain *drain, struct nd_lane_key key,
+				     const char *path, struct nd_error *err)
 {
 	for (struct disk *known = drain->disks; known; known = known->next)
-		if (known->device == device)
+		if (known->key.packets == key.packets && known->key.others == key.others &&
+		    strcmp(nd_lane_path(known->lane), path) == 0)
 			return known;
 
 	ND_CLEANUP(nd_freep) struct disk *disk = malloc(sizeof(*disk));
@@ -159,17 +174,18 @@ static struct disk *find_or_add_disk(struct nd_drain *drain, dev_t device, struc
 		nd_fail(err, -ENOMEM, "starting %s", drain->workers.name);
 		return NULL;
 	}
-	*disk = (struct disk){.next = drain->disks, .device = device};
-	if (nd_lane_new(&disk->lane, drain->loop, &drain->workers, err) < 0)
+	*disk = (struct disk){.next = drain->disks, .key = key};
+	if (nd_lane_new(&disk->lane, drain->loop, &drain->workers, path, err) < 0)
 		return NULL;
 	drain->disks = ND_TAKE(disk);
 	return drain->disks;
 }
 
-int nd_drain_lane(struct nd_drain *drain, dev_t device, struct nd_lane **lane, struct nd_error *err)
+int nd_drain_lane(struct nd_drain *drain, struct nd_lane_key key, const char *path,
+		  struct nd_lane **lane, struct nd_error *err)
 {
 	pthread_mutex_lock(&drain->disks_lock);
-	struct disk *disk = find_or_add_disk(drain, device, err);
+	struct disk *disk = find_or_add_disk(drain, key, path, err);
 	pthread_mutex_unlock(&drain->disks_lock);
 
 	if (!disk)
@@ -185,6 +201,13 @@ static struct disk *first_disk(struct nd_drain *drain)
 	struct disk *first = drain->disks;
 	pthread_mutex_unlock(&drain->disks_lock);
 	return first;
+}
+
+void nd_drain_for_each_lane(struct nd_drain *drain,
+			    void (*visit)(struct nd_lane *lane, void *argument), void *argument)
+{
+	for (struct disk *disk = first_disk(drain); disk; disk = disk->next)
+		visit(disk->lane, argument);
 }
 
 void nd_drain_pin(struct nd_drain *drain)

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A drain thread: a loop pinned to one node, with a lane to each disk that it writes to.
+/* A drain thread: a loop pinned to one node, with that node's reserve and a lane to each disk
+ * that it writes to.
  *
  * Threads: any may call these, between nd_drain_start and nd_drain_stop. */
 #pragma once
 
-#include "consumerd/engine/lane.h"
-#include "consumerd/engine/plan.h"
+#include "consumerd/engine/stream.h"
 
 struct nd_drain;
 
@@ -17,11 +17,19 @@ int nd_drain_start(struct nd_drain **drain, const struct nd_plan *plan, size_t i
 void nd_drain_stop(struct nd_drain *drain);
 
 struct nd_loop *nd_drain_loop(const struct nd_drain *drain);
+struct nd_stream_home *nd_drain_home(struct nd_drain *drain);
 int nd_drain_node(const struct nd_drain *drain);
 
+/* The file systems that a lane's work can wait for. */
+struct nd_lane_key {
+	dev_t packets, others;
+};
+
 /* The lane lives as long as the drain. */
-int nd_drain_lane(struct nd_drain *drain, dev_t device, struct nd_lane **lane,
-		  struct nd_error *err);
+int nd_drain_lane(struct nd_drain *drain, struct nd_lane_key key, const char *path,
+		  struct nd_lane **lane, struct nd_error *err);
+void nd_drain_for_each_lane(struct nd_drain *drain,
+			    void (*visit)(struct nd_lane *lane, void *argument), void *argument);
 
 /* Pins its threads again: the kernel frees a thread whose CPUs all went offline. */
 void nd_drain_pin(struct nd_drain *drain);

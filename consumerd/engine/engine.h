@@ -1,20 +1,37 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The drain threads of a plan. Nothing here changes between start and stop. */
+/* The drain threads of a plan, and what they share.
+ *
+ * Threads: any, between start and stop. */
 #pragma once
 
 #include "consumerd/engine/drain.h"
+#include "consumerd/engine/ring_pool.h"
+#include "consumerd/engine/routes.h"
+#include "consumerd/engine/status.h"
 
 struct nd_engine {
-	const struct nd_plan *plan;
+	const struct nd_plan *plan; /* as at start; `routes` has today's disks */
+	struct nd_routes routes;
+	struct nd_ring_pool *rings;
+
+	pthread_mutex_t refusals_lock; /* a leaf */
+	uint64_t refused;
+	struct nd_refusal refusals[ND_KEPT_REFUSALS]; /* by number, modulo their count */
+
 	size_t drain_count;
 	struct nd_drain *drains[];
 };
 
-/* `plan` must outlive the engine. */
-int nd_engine_start(struct nd_engine **engine, const struct nd_plan *plan, struct nd_error *err);
+/* Claims the plan's memory. `plan` and `loop` must outlive the engine; `loop` is the caller's, and
+ * may be kept busy for as long as claiming memory takes. */
+int nd_engine_start(struct nd_engine **engine, const struct nd_plan *plan, struct nd_loop *loop,
+		    struct nd_error *err);
 
-/* Every stream must have finished. Accepts NULL. */
+/* Every stream must have finished, and `loop` must not run again. Accepts NULL. */
 void nd_engine_stop(struct nd_engine *engine);
 
 /* Any CPU number has an owner. */
 struct nd_drain *nd_engine_drain_of(const struct nd_engine *engine, unsigned cpu);
+
+/* Keeps it for `status`. */
+void nd_engine_note_refusal(struct nd_engine *engine, const struct nd_error *why);

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "consumerd/engine/drain.h"
-#include "consumerd/engine/sink.h"
 
 struct nd_folder_request {
 	int directory;
@@ -25,6 +24,7 @@ struct nd_sink_request {
 		ND_CONTENT_INDEXED_PACKETS,
 	} content;
 	unsigned cpu;
+	uint64_t packet_size, packet_count;	    /* of its ring, where known */
 	unsigned disk_shift;			    /* see nd_plan_disk_of */
 	uint64_t file_size_limit, file_count_limit; /* 0 for none */
 };

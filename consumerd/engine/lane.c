@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct worker {
 	struct nd_lane *lane;
@@ -18,7 +19,7 @@ struct nd_lane {
 
 	/* The loop's. */
 	struct cds_list_head started, waiting;
-	unsigned started_count;
+	struct nd_lane_counters counters;
 	_Atomic uint64_t oldest_start;
 
 	/* A leaf lock, never held across a job. It covers all that follows. */
@@ -29,6 +30,8 @@ struct nd_lane {
 	unsigned worker_count;
 	struct worker workers[ND_LANE_MAX_WORKERS];
 	bool closing;
+
+	char path[];
 };
 
 /* NULL once the lane closes. */
@@ -83,9 +86,9 @@ static int add_worker(struct nd_lane *lane, struct nd_error *err)
 }
 
 int nd_lane_new(struct nd_lane **result, struct nd_loop *loop, const struct nd_worker_place *place,
-		struct nd_error *err)
+		const char *path, struct nd_error *err)
 {
-	struct nd_lane *lane = malloc(sizeof(*lane));
+	struct nd_lane *lane = malloc(sizeof(*lane) + strlen(path) + 1);
 
 	if (!lane)
 		return nd_fail(err, -ENOMEM, "starting %s", place->name);
@@ -99,6 +102,7 @@ int nd_lane_new(struct nd_lane **result, struct nd_loop *loop, const struct nd_w
 		.wanted = PTHREAD_COND_INITIALIZER,
 		.jobs = CDS_LIST_HEAD_INIT(lane->jobs),
 	};
+	stpcpy(lane->path, path);
 	if (add_worker(lane, err) < 0) {
 		free(lane);
 		return err->code;
@@ -122,6 +126,16 @@ void nd_lane_free(struct nd_lane *lane)
 struct nd_loop *nd_lane_loop(const struct nd_lane *lane)
 {
 	return lane->loop;
+}
+
+const char *nd_lane_path(const struct nd_lane *lane)
+{
+	return lane->path;
+}
+
+struct nd_lane_counters *nd_lane_counters(struct nd_lane *lane)
+{
+	return &lane->counters;
 }
 
 void nd_lane_run(struct nd_lane *lane, struct nd_job *job, struct nd_loop *home)
@@ -161,17 +175,18 @@ static void start_waiting_writes(struct nd_lane *lane)
 	struct nd_io *io = nd_loop_io(lane->loop);
 	uint64_t oldest = ND_NEVER;
 
-	while (lane->started_count < ND_LANE_MAX_WRITES && !cds_list_empty(&lane->waiting)) {
+	while (lane->counters.writes_in_flight < ND_LANE_MAX_WRITES &&
+	       !cds_list_empty(&lane->waiting)) {
 		struct nd_write *write =
 			cds_list_first_entry(&lane->waiting, struct nd_write, link);
 
 		cds_list_del(&write->link);
 		cds_list_add_tail(&write->link, &lane->started);
-		lane->started_count++;
+		lane->counters.writes_in_flight++;
 		write->started = nd_loop_now(lane->loop);
 		io->ops->write(io, write);
 	}
-	if (lane->started_count > 0)
+	if (lane->counters.writes_in_flight > 0)
 		oldest = cds_list_first_entry(&lane->started, struct nd_write, link)->started;
 	atomic_store_explicit(&lane->oldest_start, oldest, memory_order_relaxed);
 }
@@ -186,7 +201,7 @@ void nd_lane_write(struct nd_lane *lane, struct nd_write *write)
 void nd_lane_write_ended(struct nd_write *write)
 {
 	cds_list_del(&write->link);
-	write->lane->started_count--;
+	write->lane->counters.writes_in_flight--;
 	start_waiting_writes(write->lane);
 	write->ended(write);
 }

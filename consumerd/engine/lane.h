@@ -38,21 +38,29 @@ struct nd_write {
 	struct nd_job job; /* the back end's */
 };
 
+/* The loop's. Sinks keep all but the last. */
+struct nd_lane_counters {
+	uint64_t stored_bytes, failed_writes;
+	int error; /* the errno of the last attempt, or 0 */
+	unsigned writes_in_flight;
+};
+
 struct nd_worker_place {
 	char name[ND_THREAD_NAME_SIZE];
 	const struct nd_cpuset *cpus;
 	int fifo_priority;
 };
 
-/* `place` must outlive the lane. */
+/* `place` must outlive the lane. `path` names the disk to people. */
 int nd_lane_new(struct nd_lane **lane, struct nd_loop *loop, const struct nd_worker_place *place,
-		struct nd_error *err);
+		const char *path, struct nd_error *err);
 
 /* Waits for the jobs that are left. */
 void nd_lane_free(struct nd_lane *lane);
 
 /* Any thread. */
 struct nd_loop *nd_lane_loop(const struct nd_lane *lane);
+const char *nd_lane_path(const struct nd_lane *lane);
 void nd_lane_run(struct nd_lane *lane, struct nd_job *job, struct nd_loop *home);
 void nd_lane_pin(struct nd_lane *lane);
 
@@ -61,6 +69,7 @@ uint64_t nd_lane_busy_since(struct nd_lane *lane);
 
 /* The loop's thread only. Writes start in the order they were given. */
 void nd_lane_write(struct nd_lane *lane, struct nd_write *write);
+struct nd_lane_counters *nd_lane_counters(struct nd_lane *lane);
 
 /* For back ends, once `result` is set. */
 void nd_lane_write_ended(struct nd_write *write);

@@ -24,7 +24,8 @@ struct nd_loss_count {
 
 struct nd_loss {
 	enum nd_cause cause;
-	uint64_t begin, end; /* it lies within these, on the trace's clock */
+	uint64_t begin,
+		end; /* it lies within these, on the trace's clock; `end` may be UINT64_MAX */
 	struct nd_loss_count count;
 };
 

@@ -10,17 +10,21 @@
 int nd_mailbox_init(struct nd_mailbox *mailbox, struct nd_error *err)
 {
 	__cds_wfcq_init(&mailbox->head, &mailbox->tail);
+	mailbox->posters = 0;
 	mailbox->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	return mailbox->doorbell < 0 ? nd_fail(err, -errno, "making a mailbox") : 0;
 }
 
 void nd_mailbox_deinit(struct nd_mailbox *mailbox)
 {
+	while (mailbox->posters > 0)
+		usleep(100);
 	nd_closep(&mailbox->doorbell);
 }
 
 void nd_mailbox_post(struct nd_mailbox *mailbox, struct nd_task *task)
 {
+	mailbox->posters++;
 	cds_wfcq_node_init(&task->link);
 	bool was_posted = atomic_exchange(&task->posted, true);
 	assert(!was_posted);
@@ -28,6 +32,7 @@ void nd_mailbox_post(struct nd_mailbox *mailbox, struct nd_task *task)
 	/* Whoever finds the queue empty rings, and rings last, so the owner finds the task. */
 	if (!cds_wfcq_enqueue(&mailbox->head, &mailbox->tail, &task->link))
 		eventfd_write(mailbox->doorbell, 1);
+	mailbox->posters--;
 }
 
 void nd_mailbox_run(struct nd_mailbox *mailbox)

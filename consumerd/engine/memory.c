@@ -1,68 +1,81 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/engine/memory.h"
 
+#include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "common/units.h"
+#include "consumerd/engine/sysfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
+#include <linux/mman.h>
 #include <numaif.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1 */
-#endif
-
-#define HUGE_PAGE (2 * ND_MIB)
 #define SLOW_HUGE_PAGE (50 * ND_MILLISECOND)
 
 enum {
 	MAX_NODES = 1024
 };
 
-static uint64_t available_memory(void)
+static int prefer_node(void *mapping, size_t size, int node)
 {
-	static const char key[] = "MemAvailable:";
-	FILE *meminfo = fopen("/proc/meminfo", "re");
-	uint64_t bytes = UINT64_MAX;
-	char line[128];
+	unsigned long nodes[MAX_NODES / LONG_BIT] = {0};
 
-	while (meminfo && fgets(line, sizeof(line), meminfo))
-		if (strncmp(line, key, strlen(key)) == 0)
-			bytes = strtoull(line + strlen(key), NULL, 10) * ND_KIB;
-	if (meminfo)
-		fclose(meminfo);
-	return bytes;
+	if (node == ND_NO_NODE || node >= MAX_NODES)
+		return 0;
+	nodes[node / LONG_BIT] = 1UL << (node % LONG_BIT);
+	return mbind(mapping, size, MPOL_PREFERRED, nodes, MAX_NODES + 1, 0) < 0 ? -errno : 0;
 }
 
-int nd_memory_check_available(uint64_t bytes, struct nd_error *err)
+static uint8_t *map_on_node(size_t size, int flags, int node)
 {
-	uint64_t available = available_memory();
+	void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
 
-	if (bytes > available)
-		return nd_reject(err, -ENOMEM, "its rings need %s of memory, and %s is available",
-				 nd_size_format(bytes).text, nd_size_format(available).text);
-	return 0;
+	if (mapping == MAP_FAILED)
+		return NULL;
+	prefer_node(mapping, size, node);
+	return mapping;
+}
+
+uint8_t *nd_memory_map(size_t size, int node)
+{
+	return map_on_node(size, MAP_NORESERVE, node);
+}
+
+uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node)
+{
+	ND_CLEANUP(nd_freep)
+	char *free_pages = nd_sysfs_read(
+		"/sys/devices/system/node/node%d/hugepages/hugepages-2048kB/free_hugepages", node);
+
+	if (!free_pages || strtoull(free_pages, NULL, 10) < size / ND_HUGE_PAGE)
+		return NULL;
+
+	uint8_t *mapping = map_on_node(size, MAP_HUGETLB | MAP_HUGE_2MB, node);
+	if (mapping && madvise(mapping, size, MADV_POPULATE_WRITE) < 0) {
+		munmap(mapping, size);
+		return NULL;
+	}
+	return mapping;
 }
 
 /* The policy belongs to the file, and outlives this mapping. */
-static int prefer_node(int fd, size_t size, unsigned node)
+static int prefer_node_for_file(int fd, size_t size, int node)
 {
-	unsigned long nodes[MAX_NODES / LONG_BIT] = {0};
 	void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 	if (mapping == MAP_FAILED)
 		return -errno;
-	nodes[node / LONG_BIT] = 1UL << (node % LONG_BIT);
-	int r = mbind(mapping, size, MPOL_PREFERRED, nodes, MAX_NODES + 1, 0) < 0 ? -errno : 0;
+	int r = prefer_node(mapping, size, node);
 	munmap(mapping, size);
 	return r;
 }
@@ -80,11 +93,8 @@ static void fill_from(const struct nd_cpuset *cpus, int fd, size_t size)
 
 void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size)
 {
-	int node = nd_plan_memory_node_of(plan, cpu);
+	int r = prefer_node_for_file(fd, size, nd_plan_memory_node_of(plan, cpu));
 
-	if (node == ND_NO_NODE || node >= MAX_NODES)
-		return;
-	int r = prefer_node(fd, size, (unsigned)node);
 	if (r == 0)
 		return;
 	nd_log_warning_once(
@@ -96,20 +106,20 @@ void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size
 uint8_t *nd_memory_map_file(int fd, size_t size)
 {
 	size_t mapped_size = ND_ROUND_UP(size, (size_t)getpagesize());
-	uint8_t *room =
-		mmap(NULL, mapped_size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint8_t *room = mmap(NULL, mapped_size + ND_HUGE_PAGE, PROT_NONE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (room == MAP_FAILED)
 		return NULL;
-	size_t before = -(uintptr_t)room % HUGE_PAGE;
+	size_t before = -(uintptr_t)room % ND_HUGE_PAGE;
 	uint8_t *start = room + before;
 	if (mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) ==
 	    MAP_FAILED) {
-		munmap(room, mapped_size + HUGE_PAGE);
+		munmap(room, mapped_size + ND_HUGE_PAGE);
 		return NULL;
 	}
 	munmap(room, before);
-	munmap(start + mapped_size, HUGE_PAGE - before);
+	munmap(start + mapped_size, ND_HUGE_PAGE - before);
 	return start;
 }
 
@@ -119,18 +129,34 @@ static bool collapse(int fd, uint8_t *mapping, size_t offset)
 	uint64_t start = nd_now();
 
 	return fallocate(fd, 0, (off_t)offset, 1) == 0 &&
-	       madvise(mapping + offset, HUGE_PAGE, MADV_COLLAPSE) == 0 &&
+	       madvise(mapping + offset, ND_HUGE_PAGE, MADV_COLLAPSE) == 0 &&
 	       nd_now() - start < SLOW_HUGE_PAGE;
 }
 
-bool nd_memory_use_huge_pages(int fd, size_t size)
+static bool use_huge_pages(int fd, size_t size)
 {
 	uint8_t *mapping = ftruncate(fd, (off_t)size) == 0 ? nd_memory_map_file(fd, size) : NULL;
 	bool easy = mapping;
 
-	for (size_t offset = 0; easy && offset + HUGE_PAGE <= size; offset += HUGE_PAGE)
+	for (size_t offset = 0; easy && offset + ND_HUGE_PAGE <= size; offset += ND_HUGE_PAGE)
 		easy = collapse(fd, mapping, offset);
 	if (mapping)
 		munmap(mapping, size);
 	return easy;
+}
+
+int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t size, bool *huge,
+			    struct nd_error *err)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "numadrain-ring-%u", cpu);
+	ND_CLEANUP(nd_closep) int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	/* It is born open to all who can reach a descriptor of it through /proc. */
+	if (fd < 0 || fchmod(fd, 0600) < 0)
+		return nd_fail(err, -errno, "making a ring's file");
+	nd_memory_place_file(plan, cpu, fd, size);
+	*huge = *huge && use_huge_pages(fd, size);
+	return nd_take_fd(&fd);
 }

@@ -1,23 +1,31 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Memory for rings: whether there is enough, and putting it on the right node. */
+/* Putting memory on the right node. A full node lends from its neighbours rather than fail. */
 #pragma once
 
+#include "common/units.h"
 #include "consumerd/engine/plan.h"
 
 #include <stdbool.h>
-#include <stdint.h>
 
-/* Fails, with both figures, if taking `bytes` would bring on the out-of-memory killer. */
-int nd_memory_check_available(uint64_t bytes, struct nd_error *err);
+#define ND_HUGE_PAGE (2 * ND_MIB)
 
-/* Has the first `size` bytes of an empty memory file come from `cpu`'s node, whoever fills them.
- * A full node lends from its neighbours rather than fail. */
+/* Has the first `size` bytes of an empty file in memory come from `cpu`'s node, whoever fills
+ * them. */
 void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size);
 
-/* Backs a placed memory file with huge pages, which a disk takes as a few segments rather than
- * hundreds. Stops, and returns false, as soon as the kernel has trouble finding one. */
-bool nd_memory_use_huge_pages(int fd, size_t size);
+/* Returns a placed memory file. While `*huge`, it gets huge pages, which a disk takes as a few
+ * segments rather than hundreds; that turns false once the kernel has trouble finding one. */
+int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t size, bool *huge,
+			    struct nd_error *err);
 
-/* A shared mapping, aligned so that each huge page of the file is one entry in the page tables and
- * is pinned for a write in one step. Release it with munmap. NULL on failure. */
+/* Release these with munmap. They give NULL on failure. */
+
+/* Shared, and aligned so that each huge page of the file is one entry in the page tables and is
+ * pinned for a write in one step. */
 uint8_t *nd_memory_map_file(int fd, size_t size);
+
+/* Private and untouched. If `node` cannot be named, it lies where it is first touched. */
+uint8_t *nd_memory_map(size_t size, int node);
+
+/* From the huge pages that the administrator has set aside on that node, if they suffice. */
+uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node);

@@ -21,6 +21,12 @@ engine_sources = files(
   'loop.c',
   'mailbox.c',
   'memory.c',
+  'parking.c',
+  'reserve.c',
+  'ring_pool.c',
+  'room.c',
+  'routes.c',
+  'status.c',
   'stream.c',
   'timers.c',
 )

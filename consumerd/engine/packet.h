@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A run of bytes on its way from a source to a sink. The bytes stay where the source has them, and
- * stay unchanged, until the sink calls nd_packet_done. */
+/* A run of bytes on its way from a source to a sink. The bytes stay where the source has them until
+ * the sink is done, unless the stream parks the packet in the reserve. That can happen under a
+ * write, whose bytes may then change: the sink must make that write again. */
 #pragma once
 
 #include "consumerd/engine/lane.h"
+#include "consumerd/engine/loss.h"
+#include "consumerd/engine/reserve.h"
 
 /* What an index says of a packet. */
 struct nd_packet_facts {
@@ -16,7 +19,7 @@ struct nd_packet_facts {
 
 struct nd_packet {
 	/* Filled in by the source. */
-	const uint8_t *data; /* on a page boundary */
+	const uint8_t *data; /* on a page boundary; NULL once parked */
 	size_t size;	     /* whole pages */
 	struct nd_packet_facts facts;
 	bool restarts;	   /* replaces all that the sink has stored */
@@ -25,16 +28,33 @@ struct nd_packet {
 
 	/* The stream's. */
 	struct nd_stream *stream;
-	bool roomy; /* the source has room to spare, so it is in no hurry to have this back */
+	struct cds_list_head order;
+	nd_chain parked;   /* its bytes */
+	nd_chain own_page; /* where this structure is, if in the reserve */
+	uint64_t taken_at;
+	uint64_t backlog; /* the stream's, when this was taken */
+	bool roomy;	  /* the source has room to spare, so it is in no hurry to have this back */
 	bool done, stored;
 
 	/* The sink's, while it has the packet. */
 	struct nd_sink *sink;
 	struct cds_list_head link;
+	bool pinned;	   /* it must not be parked */
+	bool from_reserve; /* it was already parked when its write began */
 	struct nd_write write;
 	unsigned joined; /* packets that this one's write covers, itself included */
+	size_t to_write, written;
 	bool write_ended;
 };
 
-/* For sinks, in any order. The source counts a packet that was not `stored` as lost. */
-void nd_packet_done(struct nd_packet *packet, bool stored);
+static inline bool nd_packet_is_parked(const struct nd_packet *packet)
+{
+	return packet->parked != ND_NO_CHAIN;
+}
+
+/* The contiguous bytes at `offset`. Sets `size` to their number. */
+const uint8_t *nd_packet_run(const struct nd_packet *packet, size_t offset, size_t *size);
+
+/* A sink ends each packet with one of these, in any order, and must not touch it afterwards. */
+void nd_packet_stored(struct nd_packet *packet);
+void nd_packet_dropped(struct nd_packet *packet, enum nd_cause cause);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Where one stream's packets go.
  *
- * A sink that is slow or failing keeps the packets it was given and tries again. The ring then
- * fills, and the tracer counts exactly what it cannot record. Only when somebody waits for the end
- * of the data does a sink give packets up, and it says so.
+ * A sink that is slow or failing keeps the packets it was given and tries again. The reserve and
+ * then the ring fill, and the tracer counts exactly what it cannot record. Only when somebody waits
+ * for the end of the data does a sink give packets up, and it says so.
  *
  * Threads: any thread makes it; from `start` on, only its stream's drain thread touches it.
  * Lifetime: it frees itself after `close`, once it has called nd_sink_closed. */
@@ -15,16 +15,24 @@ struct nd_sink {
 	const struct nd_sink_ops *ops;
 	struct nd_stream *stream;
 	bool hurried; /* somebody waits: finish the output now, and give up on what fails */
+
+	/* The sink keeps these current. */
+	const char *path;	 /* of where it writes, for `status` */
+	enum nd_cause fault;	 /* ND_CAUSE_RING_FULL unless it is failing */
+	bool needs_stable_bytes; /* so it pins the packets that it writes from the source */
 };
 
 struct nd_sink_ops {
 	void (*start)(struct nd_sink *sink);
 
-	/* Never refuses: the stream's depth bounds what a sink holds. */
+	/* Never refuses: the ring and the reserve bound what a sink holds. */
 	void (*queue)(struct nd_sink *sink, struct nd_packet *packet);
 
 	/* Acts on what was queued, and on a change of `hurried`. */
 	void (*commit)(struct nd_sink *sink);
+
+	/* Keeps this with the trace. */
+	void (*record_loss)(struct nd_sink *sink, const struct nd_loss *loss);
 
 	/* True if a reader would find all that was queued, and nothing else. */
 	bool (*settled)(const struct nd_sink *sink);

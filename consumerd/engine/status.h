@@ -16,6 +16,8 @@ struct nd_tally {
 	struct nd_loss_count lost[ND_CAUSE_COUNT];
 };
 
+void nd_tally_add(struct nd_tally *total, const struct nd_tally *more);
+
 struct nd_node_status {
 	int node;
 	struct nd_tally tally;

@@ -159,3 +159,26 @@ void nd_storage_add_btrfs(struct nd_storage *storage, const char *root, const ch
 {
 	visit_btrfs((struct walk){.storage = storage, .root = root}, uuid);
 }
+
+bool nd_storage_needs_stable_bytes(int fd)
+{
+	struct statfs system;
+	struct stat file;
+
+	if (fstatfs(fd, &system) < 0 || fstat(fd, &file) < 0 || system.f_type == BTRFS_SUPER_MAGIC)
+		return true;
+
+	/* A partition has its disk's queue. */
+	for (int depth = 0; depth < 2; depth++) {
+		char device[64];
+
+		snprintf(device, sizeof(device), "/sys/dev/block/%u:%u%s", major(file.st_dev),
+			 minor(file.st_dev), depth ? "/.." : "");
+		ND_CLEANUP(nd_freep) char *stable = nd_sysfs_read("%s/queue/stable_writes", device);
+		ND_CLEANUP(nd_freep) char *raid = nd_sysfs_read("%s/md/level", device);
+		if (stable)
+			return *stable == '1' ||
+			       (raid && strcmp(raid, "raid0") != 0 && strcmp(raid, "linear") != 0);
+	}
+	return false;
+}

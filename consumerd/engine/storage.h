@@ -15,3 +15,7 @@ struct nd_storage {
 void nd_storage_add_path(struct nd_storage *storage, const char *root, const char *path);
 void nd_storage_add_device(struct nd_storage *storage, const char *root, dev_t device);
 void nd_storage_add_btrfs(struct nd_storage *storage, const char *root, const char *uuid);
+
+/* True if the file's bytes are checksummed or mirrored on their way out, so that changing them
+ * under a write could do harm that writing them again does not undo. */
+bool nd_storage_needs_stable_bytes(int fd);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/engine/stream.h"
 
+#include "consumerd/engine/parking.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -9,30 +11,49 @@ enum {
 	PACKETS_PER_TURN = 16
 };
 
-static struct nd_packet *packet_at(const struct nd_stream *stream, uint64_t count)
-{
-	return &stream->packets[count % stream->depth];
-}
-
 static void release_done_packets(struct nd_stream *stream)
 {
-	while (nd_stream_in_flight(stream) > 0 && packet_at(stream, stream->released)->done)
-		stream->source->release(stream, packet_at(stream, stream->released++));
+	while (stream->held_count > 0) {
+		struct nd_packet *oldest =
+			cds_list_first_entry(&stream->held, struct nd_packet, order);
+
+		if (!oldest->done)
+			return;
+		nd_parking_release_oldest(stream);
+		nd_parking_free_packet(stream, oldest);
+	}
 }
 
 static bool take_packet(struct nd_stream *stream)
 {
-	struct nd_packet *packet = packet_at(stream, stream->taken);
+	if (stream->ending || stream->held_count == stream->depth)
+		return false;
 
-	if (stream->ending || nd_stream_in_flight(stream) == stream->depth)
+	struct nd_packet *packet = nd_parking_new_packet(stream);
+	if (!packet)
 		return false;
-	*packet = (struct nd_packet){.stream = stream};
-	if (!stream->source->take(stream, packet))
+	if (!stream->source->take(stream, packet)) {
+		nd_parking_free_packet(stream, packet);
 		return false;
-	stream->taken++;
-	packet->roomy = nd_stream_in_flight(stream) <= stream->depth / 4;
+	}
+	cds_list_add_tail(&packet->order, &stream->held);
+	stream->held_count++;
+	stream->backlog += packet->size;
+	packet->taken_at = nd_loop_now(stream->loop);
+	packet->backlog = stream->backlog;
+	packet->roomy = stream->held_count <= stream->depth / 4 && stream->parked_count == 0;
 	stream->sink->ops->queue(stream->sink, packet);
 	return true;
+}
+
+static void finish(struct nd_stream *stream)
+{
+	nd_loop_cancel_turn(&stream->turn);
+	nd_loop_cancel_timer(stream->loop, &stream->patience);
+	cds_list_del(&stream->link);
+	if (stream->source->describe)
+		nd_tally_add(&stream->home->tally, &stream->tally);
+	stream->source->finished(stream);
 }
 
 static void take_turn(struct nd_turn *turn)
@@ -45,32 +66,54 @@ static void take_turn(struct nd_turn *turn)
 		count++;
 	if (count == PACKETS_PER_TURN)
 		nd_stream_wake(stream);
-	if (count > 0 && stream->sink)
+	nd_parking_relieve(stream);
+	if (stream->backlog > 0 && stream->sink)
 		stream->sink->ops->commit(stream->sink);
 
-	if (stream->ending && nd_stream_settled(stream)) {
-		nd_loop_cancel_turn(&stream->turn);
-		stream->source->finished(stream);
-	}
+	if (stream->ending && nd_stream_settled(stream))
+		finish(stream);
+}
+
+static void patience_ended(struct nd_timer *timer)
+{
+	nd_stream_wake(ND_CONTAINER_OF(timer, struct nd_stream, patience));
 }
 
 int nd_stream_init(struct nd_stream *stream, const struct nd_source_ops *source,
-		   struct nd_loop *loop, unsigned depth, struct nd_error *err)
+		   struct nd_stream_home *home, unsigned depth, struct nd_error *err)
 {
+	static _Atomic uint64_t last_id;
+
 	*stream = (struct nd_stream){
 		.source = source,
-		.loop = loop,
+		.home = home,
+		.loop = home->loop,
+		.id = ++last_id,
 		.turn.run = take_turn,
 		.packets = calloc(depth, sizeof(struct nd_packet)),
 		.depth = depth,
+		.spare = CDS_LIST_HEAD_INIT(stream->spare),
+		.held = CDS_LIST_HEAD_INIT(stream->held),
+		.patience.expire = patience_ended,
 	};
-	return stream->packets ? 0 : nd_fail(err, -ENOMEM, "making a stream");
+	if (!stream->packets)
+		return nd_fail(err, -ENOMEM, "making a stream");
+	for (unsigned i = 0; i < depth; i++)
+		cds_list_add_tail(&stream->packets[i].order, &stream->spare);
+	return 0;
 }
 
 void nd_stream_deinit(struct nd_stream *stream)
 {
 	free(stream->packets);
 	stream->packets = NULL;
+}
+
+void nd_stream_start(struct nd_stream *stream, struct nd_sink *sink)
+{
+	cds_list_add_tail(&stream->link, &stream->home->streams);
+	nd_stream_switch_sink(stream, sink);
+	nd_stream_wake(stream);
 }
 
 void nd_stream_wake(struct nd_stream *stream)
@@ -111,7 +154,7 @@ void nd_stream_relax(struct nd_stream *stream)
 
 bool nd_stream_settled(const struct nd_stream *stream)
 {
-	return nd_stream_in_flight(stream) == 0 && stream->sinks_closing == 0 &&
+	return stream->held_count == 0 && stream->parked_count == 0 && stream->sinks_closing == 0 &&
 	       (!stream->sink || stream->sink->ops->settled(stream->sink));
 }
 
@@ -122,16 +165,49 @@ void nd_stream_end(struct nd_stream *stream)
 	nd_stream_wake(stream);
 }
 
-void nd_packet_done(struct nd_packet *packet, bool stored)
+void nd_stream_count_loss(struct nd_stream *stream, enum nd_cause cause, struct nd_loss_count count)
+{
+	stream->tally.lost[cause].events += count.events;
+	stream->tally.lost[cause].packets += count.packets;
+}
+
+void nd_stream_record_loss(struct nd_stream *stream, const struct nd_loss *loss)
+{
+	if (stream->sink)
+		stream->sink->ops->record_loss(stream->sink, loss);
+}
+
+static void be_done_with(struct nd_packet *packet)
 {
 	struct nd_stream *stream = packet->stream;
 
-	if (stored)
-		atomic_fetch_add_explicit(&stream->stored_bytes, packet->size,
-					  memory_order_relaxed);
+	stream->backlog -= packet->size;
 	packet->done = true;
-	packet->stored = stored;
+	if (nd_packet_is_parked(packet))
+		nd_parking_free_packet(stream, packet);
 	nd_stream_wake(stream);
+}
+
+void nd_packet_stored(struct nd_packet *packet)
+{
+	struct nd_stream *stream = packet->stream;
+
+	packet->stored = true;
+	stream->tally.stored_packets++;
+	stream->tally.stored_bytes += packet->size;
+	atomic_store_explicit(&stream->stored_bytes, stream->tally.stored_bytes,
+			      memory_order_relaxed);
+	be_done_with(packet);
+}
+
+void nd_packet_dropped(struct nd_packet *packet, enum nd_cause cause)
+{
+	struct nd_stream *stream = packet->stream;
+
+	nd_stream_count_loss(stream, cause, (struct nd_loss_count){.packets = 1});
+	if (stream->source->dropped)
+		stream->source->dropped(stream, packet);
+	be_done_with(packet);
 }
 
 void nd_sink_closed(struct nd_sink *sink, bool whole)

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One buffer on its way to a sink. The stream takes packets from its source, keeps up to `depth` of
- * them in flight, and gives them back in the order it took them.
+/* One buffer on its way to a sink. The stream takes packets from its source, holds up to `depth` of
+ * them, and gives them back in the order it took them: once they are stored, or once they have been
+ * parked in the node's reserve because the sink is behind.
  *
  * Threads: any thread builds it; after that only its drain thread touches it, so it has no lock.
  * Lifetime: until `finished`, which follows the last completion that points at it. */
 #pragma once
 
+#include "consumerd/engine/reserve.h"
 #include "consumerd/engine/sink.h"
+#include "consumerd/engine/status.h"
 
 struct nd_stream;
 
@@ -18,26 +21,62 @@ struct nd_source_ops {
 	void (*release)(struct nd_stream *stream, struct nd_packet *packet);
 	void (*sink_closed)(struct nd_stream *stream, bool whole);
 	void (*finished)(struct nd_stream *stream); /* may free the stream */
+
+	/* The rest are optional. */
+
+	/* The sink gave up a packet, which may have been released already. */
+	void (*dropped)(struct nd_stream *stream, const struct nd_packet *packet);
+
+	/* True if the source is short of room, and would have its packets parked. */
+	bool (*crowded)(struct nd_stream *stream);
+
+	/* It is crowded and cannot be relieved: what it loses next has this cause. */
+	void (*obstructed)(struct nd_stream *stream, enum nd_cause cause);
+
+	/* Brings the tally up to date, sets the CPU and the ring's figures, and returns a name. */
+	const char *(*describe)(struct nd_stream *stream, struct nd_stream_status *status);
+};
+
+/* What the streams of one drain thread share. */
+struct nd_stream_home {
+	struct nd_loop *loop;
+	struct nd_reserve reserve;
+	struct cds_list_head streams; /* from start to finish */
+	struct nd_tally tally;	      /* of those that have finished */
 };
 
 struct nd_stream {
 	const struct nd_source_ops *source;
+	struct nd_stream_home *home;
 	struct nd_loop *loop;
+	struct cds_list_head link;
+	uint64_t id;
+
 	struct nd_sink *sink; /* NULL while there is nowhere to write */
 	unsigned sinks_closing;
 	struct nd_turn turn;
 	bool ending;
 
-	struct nd_packet *packets;
+	struct nd_packet *packets; /* `depth` of them; more come from the reserve */
 	unsigned depth;
-	uint64_t taken, released; /* packets so far */
+	struct cds_list_head spare, held; /* the latter oldest first */
+	unsigned held_count;
+	uint64_t parked_count;
+	uint64_t backlog;      /* bytes taken and not yet done */
+	uint64_t reserve_used; /* its account there */
+	struct nd_timer patience;
+	bool may_park; /* the source sets this */
 
-	_Atomic uint64_t stored_bytes; /* any thread may read it */
+	struct nd_tally tally;
+	_Atomic uint64_t stored_bytes; /* the tally's, for other threads */
 };
 
 int nd_stream_init(struct nd_stream *stream, const struct nd_source_ops *source,
-		   struct nd_loop *loop, unsigned depth, struct nd_error *err);
+		   struct nd_stream_home *home, unsigned depth, struct nd_error *err);
 void nd_stream_deinit(struct nd_stream *stream);
+
+/* The first call on its drain thread. `sink` may be NULL. */
+void nd_stream_start(struct nd_stream *stream, struct nd_sink *sink);
 
 /* The source may have packets. */
 void nd_stream_wake(struct nd_stream *stream);
@@ -55,7 +94,8 @@ bool nd_stream_settled(const struct nd_stream *stream);
 /* Takes no more packets, closes the sink, and finishes. */
 void nd_stream_end(struct nd_stream *stream);
 
-static inline unsigned nd_stream_in_flight(const struct nd_stream *stream)
-{
-	return (unsigned)(stream->taken - stream->released);
-}
+/* A source counts a loss as soon as it knows of it, and has it kept with the trace once it knows
+ * when it was. */
+void nd_stream_count_loss(struct nd_stream *stream, enum nd_cause cause,
+			  struct nd_loss_count count);
+void nd_stream_record_loss(struct nd_stream *stream, const struct nd_loss *loss);

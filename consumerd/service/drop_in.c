@@ -3,141 +3,162 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "consumerd/engine/hotplug.h"
-#include "consumerd/sinks/file/file_folder.h"
-#include "consumerd/sources/lttng/connection.h"
-#include "consumerd/sources/lttng/handshake.h"
+#include "common/socket.h"
+#include "consumerd/service/host.h"
+#include "consumerd/service/process.h"
 #include "consumerd/sources/lttng/health.h"
-#include "consumerd/sources/lttng/ust/guard.h"
 
 #include <errno.h>
-#include <malloc.h>
+#include <grp.h>
+#include <poll.h>
 #include <signal.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
-
-enum {
-	/* What the stock consumer gives itself as root. A stream costs five. */
-	ROOT_DESCRIPTOR_LIMIT = 65535,
-	/* Left alone, glibc raises this and then keeps what a burst of programs needed. */
-	LARGE_ALLOCATION = 128 * 1024,
-};
 
 struct drop_in {
-	struct nd_loop *loop;
-	struct nd_engine *engine;
-	struct nd_health *health;
-	struct nd_connection connection;
+	const struct nd_drop_in_options *options;
+	const struct nd_plan *plan;
+	struct nd_attach_request request;
 	int signal_fd;
-	struct nd_watch signals;
-	bool interrupted;
 };
 
-static void raise_descriptor_limit(void)
+static void describe_self(struct drop_in *drop_in)
 {
-	struct rlimit limit;
+	struct nd_attach_request *request = &drop_in->request;
+	const struct group *group = getuid() == 0 ? getgrnam(drop_in->options->group) : NULL;
 
-	getrlimit(RLIMIT_NOFILE, &limit);
-	rlim_t wanted = MAX(limit.rlim_max, ROOT_DESCRIPTOR_LIMIT);
-	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, wanted}) < 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+	request->domain = drop_in->options->domain;
+	request->daemon_pid = getppid();
+	request->health_group = group ? group->gr_gid : 0;
+	nd_health_find_path(request->health_path, drop_in->options->domain);
+	nd_surroundings_find(&request->surroundings, drop_in->plan);
 }
 
-/* A terminal's Ctrl-C reaches the session daemon too, which needs its consumer to wind down. */
-static void signal_arrived(struct nd_watch *watch, uint32_t events)
+static int hand_over(const struct drop_in *drop_in, int engine, struct nd_error *err)
 {
-	struct drop_in *drop_in = ND_CONTAINER_OF(watch, struct drop_in, signals);
-	struct signalfd_siginfo signal;
-
-	if (read(watch->fd, &signal, sizeof(signal)) < 0)
-		return;
-	if (signal.ssi_signo == SIGINT && !drop_in->interrupted)
-		drop_in->interrupted = true;
-	else
-		nd_connection_close(&drop_in->connection);
+	return nd_attach_hand_over(engine, drop_in->options->error_socket,
+				   drop_in->options->command_path, err);
 }
 
-static int take_over_signals(struct drop_in *drop_in, struct nd_error *err)
+static int await_last_word(int engine, struct nd_error *err)
 {
-	sigset_t endings;
-
-	/* A failed write says the same as these, without ending the process. */
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	nd_guard_install();
-
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGTERM);
-	sigaddset(&endings, SIGHUP);
-	pthread_sigmask(SIG_BLOCK, &endings, NULL);
-	drop_in->signal_fd = signalfd(-1, &endings, SFD_CLOEXEC | SFD_NONBLOCK);
-	if (drop_in->signal_fd < 0)
-		return nd_fail(err, -errno, "taking over signals");
-	drop_in->signals.ready = signal_arrived;
-	return nd_loop_watch(drop_in->loop, &drop_in->signals, drop_in->signal_fd, EPOLLIN, err);
-}
-
-static int start(struct drop_in *drop_in, const struct nd_drop_in_options *options,
-		 const struct nd_plan *plan, struct nd_error *err)
-{
-	struct nd_io *io;
-
-	raise_descriptor_limit();
-	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
-	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&drop_in->loop, io, err) < 0 ||
-	    take_over_signals(drop_in, err) < 0 || nd_engine_start(&drop_in->engine, plan, err) < 0)
-		return err->code;
-	if (nd_health_start(&drop_in->health, drop_in->engine, drop_in->loop, options->domain,
-			    options->group, err) < 0)
-		nd_log_warning("health queries will go unanswered: %s", err->text);
+	if (nd_socket_receive(engine, &(char){0}, 1, err) < 0)
+		return nd_reject(err, -EPIPE,
+				 "the engine ended before it had finished this session daemon's "
+				 "files; restart lttng-sessiond");
 	return 0;
 }
 
-static void run_until_ended(struct drop_in *drop_in)
+/* Two session daemons that each have the default engine are in nobody's way. */
+static bool would_compete(const struct nd_plan *plan)
 {
-	struct nd_hotplug hotplug;
+	bool claims_memory = plan->service.rings.count > 0;
 
-	nd_hotplug_start(&hotplug, drop_in->engine, drop_in->loop);
-	while (!nd_connection_has_ended(&drop_in->connection))
-		nd_loop_step(drop_in->loop);
-	nd_hotplug_stop(&hotplug);
+	for (size_t i = 0; i < plan->drain_count; i++)
+		claims_memory |= plan->drains[i].reserve.bytes > 0;
+	return claims_memory || *plan->service.control;
 }
 
-static int serve(struct drop_in *drop_in, const struct nd_drop_in_options *options,
-		 struct nd_error *err)
+/* Returns the socket of an engine that has accepted us, or -1. */
+static int find_engine(const struct drop_in *drop_in)
 {
-	struct nd_connection_setup setup = {
-		.engine = drop_in->engine,
-		.loop = drop_in->loop,
-		.domain = options->domain,
-		.make_folder = nd_file_folder_new,
-	};
+	const struct nd_control_path path = nd_control_path(&drop_in->plan->service);
+	struct nd_error err;
 
-	if (nd_handshake_finish(options->error_socket, options->command_path, &setup.command_socket,
-				&setup.metadata_socket, err) < 0)
+	ND_CLEANUP(nd_closep) int engine = nd_control_connect(path.text, ND_CONTROL_ATTACH, &err);
+	if (engine == -ENOENT || engine == -ECONNREFUSED)
+		return -1;
+
+	int verdict = engine < 0 ? engine : nd_attach_ask(engine, &drop_in->request, &err);
+	if (verdict == ND_ATTACH_ACCEPTED)
+		return nd_take_fd(&engine);
+	if (verdict != ND_ATTACH_NOT_A_SERVICE || would_compete(drop_in->plan))
+		nd_log_warning("running an engine beside the one on %s: %s", path.text, err.text);
+	return -1;
+}
+
+/* The session daemon takes the end of this process for the end of its consumer. */
+static int stay_attached(const struct drop_in *drop_in, int engine, struct nd_error *err)
+{
+	struct pollfd watched[] = {{.fd = engine, .events = POLLIN},
+				   {.fd = drop_in->signal_fd, .events = POLLIN}};
+	pid_t host = nd_socket_peer(engine).pid;
+	bool interrupted = false;
+
+	if (hand_over(drop_in, engine, err) < 0)
+		return err->code;
+	nd_log_debug("attached to process %d", host);
+	while (!watched[0].revents) {
+		poll(watched, ND_ARRAY_SIZE(watched), -1);
+
+		int signal = nd_process_next_signal(drop_in->signal_fd);
+		if (signal == SIGHUP)
+			nd_log_info("to reload, send SIGHUP to process %d, which has the engine",
+				    host);
+		else if (signal == SIGINT && !interrupted)
+			interrupted = true; /* Ctrl-C reaches the session daemon too */
+		else if (signal != 0)
+			shutdown(engine, SHUT_WR);
+	}
+	return await_last_word(engine, err);
+}
+
+static int attach_to_own(const struct drop_in *drop_in, struct nd_host *host, struct nd_error *err)
+{
+	const struct nd_control_request attach = {ND_CONTROL_VERSION, ND_CONTROL_ATTACH};
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return nd_fail(err, -errno, "making a socket pair");
+	nd_reception_admit(&host->reception, ends[1]);
+
+	ND_CLEANUP(nd_closep) int engine = ends[0];
+	if (nd_socket_send(engine, &attach, sizeof(attach), err) < 0 ||
+	    nd_attach_ask(engine, &drop_in->request, err) != ND_ATTACH_ACCEPTED ||
+	    hand_over(drop_in, engine, err) < 0)
+		return err->code;
+	return nd_take_fd(&engine);
+}
+
+static int run_own_engine(const struct drop_in *drop_in, enum nd_host_kind kind,
+			  struct nd_error *err)
+{
+	const struct nd_host_setup setup = {
+		.kind = kind,
+		.plan = drop_in->plan,
+		.log_level = drop_in->options->log_level,
+		.signal_fd = drop_in->signal_fd,
+	};
+	ND_CLEANUP(nd_host_stop) struct nd_host host;
+
+	if (nd_host_start(&host, &setup, err) < 0)
 		return err->code;
 
-	int r = nd_connection_init(&drop_in->connection, &setup, err);
-	if (r == 0)
-		run_until_ended(drop_in);
-	nd_connection_deinit(&drop_in->connection);
-	return r;
+	ND_CLEANUP(nd_closep) int engine = attach_to_own(drop_in, &host, err);
+	nd_host_run(&host);
+	return engine < 0 ? engine : await_last_word(engine, err);
+}
+
+static int serve(const struct drop_in *drop_in, struct nd_error *err)
+{
+	if (getenv(ND_PRIVATE_VARIABLE))
+		return run_own_engine(drop_in, ND_HOST_PRIVATE_DROP_IN, err);
+
+	ND_CLEANUP(nd_closep) int engine = find_engine(drop_in);
+	return engine < 0 ? run_own_engine(drop_in, ND_HOST_DROP_IN, err)
+			  : stay_attached(drop_in, engine, err);
 }
 
 int nd_drop_in_run(const struct nd_drop_in_options *options, const struct nd_plan *plan,
 		   struct nd_error *err)
 {
-	struct drop_in drop_in = {.signal_fd = -1};
-	int r = start(&drop_in, options, plan, err);
+	ND_CLEANUP(nd_closep) int signal_fd = nd_process_take_over_signals(err);
+	struct drop_in drop_in = {.options = options, .plan = plan, .signal_fd = signal_fd};
 
-	if (r == 0) {
-		r = serve(&drop_in, options, err);
-		unlink(options->command_path);
-	}
-	nd_health_stop(drop_in.health);
-	nd_engine_stop(drop_in.engine); /* before the loop that its threads post to */
-	nd_loop_free(drop_in.loop);
-	nd_closep(&drop_in.signal_fd);
+	if (signal_fd < 0)
+		return signal_fd;
+	nd_log_set_level(plan->service.log_level ?: options->log_level);
+	describe_self(&drop_in);
+
+	int r = serve(&drop_in, err);
+	unlink(options->command_path);
 	return r;
 }

@@ -1,16 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The process that lttng-sessiond starts in place of lttng-consumerd: an engine that serves that
- * one session daemon until it goes. */
+/* The process that lttng-sessiond starts in place of lttng-consumerd. It hands that session daemon
+ * to the engine on the control socket, or else runs one itself. */
 #pragma once
 
 #include "common/error.h"
 #include "consumerd/engine/plan.h"
 #include "consumerd/sources/lttng/protocol.h"
 
+/* In a session daemon's environment, this keeps its drop-ins from attaching. */
+#define ND_PRIVATE_VARIABLE "NUMADRAIN_PRIVATE"
+
 struct nd_drop_in_options {
 	enum nd_lttng_domain domain;
 	const char *command_path;
 	const char *group;
+	int log_level;
 	int error_socket; /* borrowed */
 };
 

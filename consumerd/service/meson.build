@@ -1,13 +1,23 @@
 service_sources = files(
+  'attachment.c',
+  'consumer_role.c',
   'control_client.c',
+  'control_socket.c',
   'drop_in.c',
+  'host.c',
+  'metrics.c',
   'metrics_text.c',
   'printable.c',
+  'process.c',
+  'reload.c',
   'status_json.c',
+  'visitor.c',
+  'watchdog.c',
 )
 
 service_dependencies = [
   dependency('json-c'),
   dependency('libmicrohttpd'),
+  dependency('libsystemd'),
   meson.get_compiler('c').find_library('unistring', has_headers: 'unistr.h'),
 ]

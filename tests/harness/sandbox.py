@@ -43,7 +43,7 @@ class Sandbox:
         self.folder = Path(tempfile.mkdtemp(prefix="nd-")).resolve()
         self.folder.chmod(0o755)
         self.env = {name: value for name, value in os.environ.items()
-                    if not name.startswith(("LTTNG_", "XDG_", "NUMADRAIN_CONFIG"))}
+                    if not name.startswith(("LTTNG_", "XDG_", "NUMADRAIN_CONFIG", "NOTIFY_SOCKET"))}
         self.env.update(LTTNG_UST_REGISTER_TIMEOUT="-1", LC_ALL="C", **env)
 
     def __enter__(self) -> "Sandbox":
@@ -86,7 +86,8 @@ class Sandbox:
         home = str(self.home(user))
         popen_options.setdefault("stdin", subprocess.DEVNULL)
         popen = subprocess.Popen([*prefix, *command], text=True, **popen_options,
-                                 env={**self.env, "HOME": home, "LTTNG_HOME": home, **env})
+                                 env={**self.env, "HOME": home, "LTTNG_HOME": home,
+                                      "XDG_RUNTIME_DIR": home, **env})
         self._started.append(popen)
         return popen
 

@@ -11,6 +11,7 @@ unit_tests = {
                      '../../consumerd/service/printable.c',
                      '../../consumerd/service/status_json.c'],
   'storage': ['scratch.c'],
+  'reserve': [],
   'rings': ['../../consumerd/cli/record/rings.c'],
   'timers': [],
   'units': [],

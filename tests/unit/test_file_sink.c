@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A stream and a file sink, on a disk that ends writes out of order, short or not at all. */
+/* A stream, its reserve and a file sink, on a disk that ends writes out of order, short or not at
+ * all. */
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/engine/stream.h"
@@ -24,11 +25,16 @@ enum {
 static struct world {
 	unsigned short seed[3];
 	struct nd_io disk;
-	struct nd_write *writes[DEPTH];
+	struct nd_write *writes[ND_LANE_MAX_WRITES];
 	unsigned write_count;
 	unsigned one_failure_in, failures_left;
+	bool hangs; /* each write, until the stream can take no more */
 
+	uint64_t reserve_size, reserve_peak;
 	struct nd_stream stream;
+	unsigned taken, released;
+	enum nd_cause obstacle;
+	bool obstructed;
 	_Alignas(PAGE) uint8_t ring[DEPTH][SLOT_SIZE];
 	bool hurried, finished, whole;
 	size_t sizes[PACKET_COUNT]; /* 0 for a packet that was given up */
@@ -41,20 +47,26 @@ static unsigned roll(unsigned sides)
 
 static void disk_write(struct nd_io *io, struct nd_write *write)
 {
-	assert_true(world.write_count < DEPTH);
+	assert_true(world.write_count < ND_LANE_MAX_WRITES);
 	world.writes[world.write_count++] = write;
+}
+
+static bool disk_is_working(void)
+{
+	return world.write_count > 0 &&
+	       (!world.hangs || world.obstructed || world.taken == PACKET_COUNT);
 }
 
 static void disk_wait(struct nd_io *io, int fd, uint64_t deadline)
 {
-	struct timespec timeout = nd_time_until(world.write_count > 0 ? 0 : deadline);
+	struct timespec timeout = nd_time_until(disk_is_working() ? 0 : deadline);
 
 	ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, &timeout, NULL);
 }
 
 static bool disk_reap(struct nd_io *io)
 {
-	if (world.write_count == 0)
+	if (!disk_is_working())
 		return true;
 
 	unsigned chosen = roll(world.write_count);
@@ -78,25 +90,43 @@ static void disk_free(struct nd_io *io)
 
 static bool take(struct nd_stream *stream, struct nd_packet *packet)
 {
-	uint64_t number = stream->taken;
+	unsigned number = world.taken;
 
 	if (number == PACKET_COUNT) {
-		if (nd_stream_in_flight(stream) == 0)
+		if (stream->held_count == 0)
 			nd_stream_end(stream);
 		return false;
 	}
 	if (world.hurried)
 		nd_stream_hurry(stream);
-	packet->size = roll(3) == 0 ? PAGE : SLOT_SIZE;
+	packet->size = world.sizes[number] = roll(3) == 0 ? PAGE : SLOT_SIZE;
 	packet->data = memset(world.ring[number % DEPTH], (int)(number % 251), packet->size);
-	packet->facts.sequence = number;
+	packet->facts.sequence = world.taken++;
+	world.obstructed = false;
 	return true;
 }
 
+/* Writers have the slot back at once, whatever write still points at it. */
 static void release(struct nd_stream *stream, struct nd_packet *packet)
 {
-	assert_int_equal(packet->facts.sequence, stream->released - 1);
-	world.sizes[packet->facts.sequence] = packet->stored ? packet->size : 0;
+	assert_int_equal(packet->facts.sequence, world.released);
+	memset(world.ring[world.released++ % DEPTH], 0xff, SLOT_SIZE);
+}
+
+static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
+{
+	world.sizes[packet->facts.sequence] = 0;
+}
+
+static bool crowded(struct nd_stream *stream)
+{
+	return world.taken < PACKET_COUNT;
+}
+
+static void obstructed(struct nd_stream *stream, enum nd_cause cause)
+{
+	world.obstructed = true;
+	world.obstacle = MAX(world.obstacle, cause);
 }
 
 static void sink_closed(struct nd_stream *stream, bool whole)
@@ -109,16 +139,23 @@ static void finished(struct nd_stream *stream)
 	world.finished = true;
 }
 
-static void free_series(struct nd_file_series *series)
-{
-	free(series);
-}
-
 static void run_stream(uint64_t file_size_limit)
 {
 	static const struct nd_io_ops disk = {
 		.write = disk_write, .wait = disk_wait, .reap = disk_reap, .free = disk_free};
-	static const struct nd_source_ops source = {take, release, sink_closed, finished};
+	static const struct nd_source_ops source = {
+		.take = take,
+		.release = release,
+		.sink_closed = sink_closed,
+		.finished = finished,
+		.dropped = dropped,
+		.crowded = crowded,
+		.obstructed = obstructed,
+	};
+	const struct nd_plan_drain drain = {.memory_node = ND_NO_NODE,
+					    .reserve = {world.reserve_size, .given = true}};
+	struct nd_stream_home streams = {.streams = CDS_LIST_HEAD_INIT(streams.streams)};
+	struct nd_file_place place = {.gone = nd_file_series_free};
 	const struct nd_sink_request request = {.directory = "",
 						.name = "data",
 						.content = ND_CONTENT_INDEXED_PACKETS,
@@ -126,26 +163,28 @@ static void run_stream(uint64_t file_size_limit)
 	struct nd_file_home home = {.directory = open(".", O_RDONLY), .label = "scratch"};
 	struct nd_cpuset cpus;
 	const struct nd_worker_place workers = {.name = "worker", .cpus = &cpus};
-	struct nd_loop *loop;
-	struct nd_lane *lane;
 	struct nd_error err;
 
 	scratch_folder("index");
 	assert_int_equal(sched_getaffinity(0, sizeof(cpus.mask), cpus.mask), 0);
 	world.disk.ops = &disk;
-	assert_int_equal(nd_loop_new(&loop, &world.disk, &err), 0);
-	assert_int_equal(nd_lane_new(&lane, loop, &workers, &err), 0);
-	assert_int_equal(nd_stream_init(&world.stream, &source, loop, DEPTH, &err), 0);
+	assert_int_equal(nd_loop_new(&streams.loop, &world.disk, &err), 0);
+	assert_int_equal(nd_reserve_init(&streams.reserve, &drain, streams.loop, &err), 0);
+	assert_int_equal(nd_lane_new(&place.lane, streams.loop, &workers, ".", &err), 0);
+	assert_int_equal(nd_stream_init(&world.stream, &source, &streams, DEPTH, &err), 0);
 
-	struct nd_file_series *series = nd_file_series_new(&home, NULL, &request);
-	nd_stream_switch_sink(&world.stream, nd_file_sink_new(series, lane, &request, free_series));
-	nd_stream_wake(&world.stream);
+	world.stream.may_park = true;
+	nd_stream_start(&world.stream, nd_file_sink_new(nd_file_series_new(&home, "", &request),
+							&place, &request));
 	while (!world.finished)
-		nd_loop_step(loop);
+		nd_loop_step(streams.loop);
 
+	assert_int_equal(streams.reserve.used, 0);
+	world.reserve_peak = streams.reserve.peak;
 	nd_stream_deinit(&world.stream);
-	nd_lane_free(lane);
-	nd_loop_free(loop);
+	nd_lane_free(place.lane);
+	nd_reserve_deinit(&streams.reserve);
+	nd_loop_free(streams.loop);
 	close(home.directory);
 }
 
@@ -226,12 +265,44 @@ static void a_size_limit_splits_between_packets(void **state)
 		number = check_file(scratch_format("data_%u", file), number, limit);
 }
 
+static void packets_parked_under_a_hung_write_are_stored_whole(void **state)
+{
+	for (unsigned short seed = 0; seed < 5; seed++) {
+		world = (struct world){
+			.seed = {seed}, .hangs = true, .reserve_size = 64 * SLOT_SIZE};
+		run_stream(0);
+		assert_in_range(world.reserve_peak, world.reserve_size / 2, world.reserve_size);
+		assert_int_equal(world.obstacle, ND_CAUSE_RESERVE_FULL);
+		assert_int_equal(count_given_up(), 0);
+		assert_int_equal(check_file("data", 0, UINT64_MAX), PACKET_COUNT);
+	}
+}
+
+static void parked_packets_that_are_given_up_leave_no_hole(void **state)
+{
+	const uint64_t limit = UINT64_C(25) * PAGE;
+
+	world = (struct world){.seed = {3},
+			       .one_failure_in = 100,
+			       .failures_left = 5,
+			       .hangs = true,
+			       .hurried = true,
+			       .reserve_size = 32 * SLOT_SIZE};
+	run_stream(limit);
+	assert_in_range(count_given_up(), 1, PACKET_COUNT - 1);
+	assert_int_equal(world.stream.tally.lost[ND_CAUSE_DISK_FULL].packets, count_given_up());
+	for (unsigned file = 0, number = next_stored(0); number < PACKET_COUNT; file++)
+		number = check_file(scratch_format("data_%u", file), number, limit);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(a_patient_sink_loses_nothing_to_failed_writes),
 		scratch_test(a_hurried_sink_leaves_no_hole_where_it_gave_up),
 		scratch_test(a_size_limit_splits_between_packets),
+		scratch_test(packets_parked_under_a_hung_write_are_stored_whole),
+		scratch_test(parked_packets_that_are_given_up_leave_no_hole),
 	};
 
 	nd_log_set_level(LOG_CRIT);

@@ -117,15 +117,14 @@ static void a_sink_has_a_state(void **state)
 static void sink_labels_are_bounded_and_unique(void **state)
 {
 	char paths[100][16];
-	struct nd_sink_status sinks[102] = {
-		[100] = {.path = "/0", .stored_bytes = 5},
-		[101] = {.node = 1, .path = "/99", .stored_bytes = 9},
-	};
+	ND_CLEANUP(nd_freep) struct nd_sink_status *sinks = calloc(102, sizeof(*sinks));
 
 	for (int i = 0; i < 100; i++) {
 		snprintf(paths[i], sizeof(paths[i]), "/%d", i);
 		sinks[i] = (struct nd_sink_status){.path = paths[i], .stored_bytes = 1};
 	}
+	sinks[100] = (struct nd_sink_status){.path = "/0", .stored_bytes = 5};
+	sinks[101] = (struct nd_sink_status){.node = 1, .path = "/99", .stored_bytes = 9};
 
 	TEXT text = as_metrics((struct nd_status){.sinks = sinks, .sink_count = 102});
 	assert_int_equal(occurrences(text, "sink_stored_bytes_total{"), ND_MAX_SINK_LABELS + 2);

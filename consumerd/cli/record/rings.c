@@ -2,12 +2,10 @@
 #include "consumerd/cli/record/rings.h"
 
 #include "common/units.h"
+#include "consumerd/engine/room.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -19,54 +17,10 @@ enum {
 #define USUAL_SUBBUF_SIZE (4 * ND_MIB)
 #define USUAL_MAX_TOTAL (2 * ND_GIB)
 
-/* The lowest limit from `group` up to the root, which in a container is its own cgroup. */
-static uint64_t lowest_limit(const char *mount, char *group, const char *file)
-{
-	uint64_t lowest = UINT64_MAX, limit;
-
-	for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
-		char path[2 * PATH_MAX];
-
-		*end = '\0';
-		snprintf(path, sizeof(path), "%s%s/%s", mount, group, file);
-		FILE *in = fopen(path, "re");
-		if (!in)
-			continue;
-		if (fscanf(in, "%" SCNu64, &limit) == 1)
-			lowest = MIN(lowest, limit);
-		fclose(in);
-	}
-	return lowest;
-}
-
-static uint64_t cgroup_memory_limit(void)
-{
-	FILE *in = fopen("/proc/self/cgroup", "re");
-	uint64_t lowest = UINT64_MAX;
-	char line[PATH_MAX], group[PATH_MAX];
-
-	if (!in)
-		return lowest;
-	while (fgets(line, sizeof(line), in)) {
-		uint64_t limit = UINT64_MAX;
-
-		if (sscanf(line, "0::%[^\n]", group) == 1)
-			limit = lowest_limit("/sys/fs/cgroup", group, "memory.max");
-		else if (sscanf(line, "%*u:memory:%[^\n]", group) == 1)
-			limit = lowest_limit("/sys/fs/cgroup/memory", group,
-					     "memory.limit_in_bytes");
-		lowest = MIN(lowest, limit);
-	}
-	fclose(in);
-	return lowest;
-}
-
 struct nd_ring_room nd_ring_room_measure(void)
 {
-	uint64_t installed = (uint64_t)get_phys_pages() * (uint64_t)getpagesize();
-	uint64_t allowed = cgroup_memory_limit();
-
-	return (struct nd_ring_room){.cpus = get_nprocs_conf(), .memory = MIN(installed, allowed)};
+	return (struct nd_ring_room){.cpus = get_nprocs_conf(),
+				     .memory = nd_room_for_memory().limit};
 }
 
 static uint64_t total_size(const struct nd_rings *rings, const struct nd_ring_room *room)

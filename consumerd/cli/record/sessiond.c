@@ -3,6 +3,7 @@
 
 #include "common/log.h"
 #include "consumerd/cli/record/isolate.h"
+#include "consumerd/service/drop_in.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,7 +78,7 @@ static int set_environment(const struct nd_home *home, const char *config, struc
 	if (config && !realpath(config, absolute))
 		return nd_fail(err, -errno, "finding %s", config);
 	if (setenv("LTTNG_CONSUMERD64_BIN", self, 1) < 0 ||
-	    setenv("LTTNG_HOME", home->path, 1) < 0 ||
+	    setenv("LTTNG_HOME", home->path, 1) < 0 || setenv(ND_PRIVATE_VARIABLE, "1", 1) < 0 ||
 	    (config && setenv("NUMADRAIN_CONFIG", absolute, 1) < 0))
 		return nd_fail(err, -errno, "setting the environment");
 	return 0;

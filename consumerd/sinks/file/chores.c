@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "consumerd/engine/storage.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,20 +34,6 @@ static bool enable_direct(int fd)
 	return false;
 }
 
-static int append_to_index(struct nd_trace_file *file, const void *bytes, size_t size,
-			   struct nd_error *err)
-{
-	for (size_t done = 0; done < size;) {
-		ssize_t written = pwrite(file->index, (const char *)bytes + done, size - done,
-					 (off_t)(file->index_size + done));
-		if (written < 0)
-			return nd_fail(err, -errno, "writing its index");
-		done += (size_t)written;
-	}
-	file->index_size += size;
-	return 0;
-}
-
 static int trim(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	if (ftruncate(file->data, (off_t)chores->stored) < 0)
@@ -60,7 +47,8 @@ static int write_index(struct nd_chores *chores, struct nd_trace_file *file)
 
 	if (file->index < 0)
 		return 0;
-	int r = append_to_index(file, chores->entries, size, &chores->error);
+	int r = nd_file_append(file->index, &file->index_size, chores->entries, size, "index",
+			       &chores->error);
 	if (r == 0 || !chores->last_try)
 		return r;
 
@@ -110,13 +98,15 @@ static int open_file(struct nd_chores *chores, struct nd_trace_file *file)
 		return err->code;
 	file->number = chores->next_number;
 	file->index_size = 0;
-	if (file->index >= 0 && append_to_index(file, &header, sizeof(header), err) < 0) {
+	if (file->index >= 0 && nd_file_append(file->index, &file->index_size, &header,
+					       sizeof(header), "index", err) < 0) {
 		nd_closep(&file->index);
 		nd_closep(&file->data);
 		nd_file_series_remove_index(file->series, file->number);
 		return err->code;
 	}
 	file->direct = file->bypass_cache && enable_direct(file->data);
+	file->needs_stable_bytes = file->direct && nd_storage_needs_stable_bytes(file->data);
 	return 0;
 }
 
@@ -132,6 +122,13 @@ static int grow(struct nd_chores *chores, struct nd_trace_file *file)
 	return fallocate(file->data, 0, (off_t)chores->grow_from, (off_t)size);
 }
 
+static int write_journal(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	struct nd_error ignored; /* the disk's trouble is told of for the packets */
+
+	return nd_journal_write(chores->journal, chores->journal_series, &ignored);
+}
+
 void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	static const struct {
@@ -141,7 +138,7 @@ void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file)
 		{ND_CHORE_TRIM, trim},	      {ND_CHORE_INDEX, write_index},
 		{ND_CHORE_EVICT, evict},      {ND_CHORE_UNDIRECT, undirect},
 		{ND_CHORE_CLOSE, close_file}, {ND_CHORE_OPEN, open_file},
-		{ND_CHORE_GROW, grow},
+		{ND_CHORE_GROW, grow},	      {ND_CHORE_JOURNAL, write_journal},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(order); i++)

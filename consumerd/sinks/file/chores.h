@@ -3,7 +3,7 @@
 #pragma once
 
 #include "consumerd/sinks/file/index.h"
-#include "consumerd/sinks/file/series.h"
+#include "consumerd/sinks/file/journal.h"
 
 struct nd_trace_file {
 	struct nd_file_series *series;
@@ -12,6 +12,7 @@ struct nd_trace_file {
 	uint64_t index_size;
 	bool bypass_cache; /* wanted */
 	bool direct;	   /* achieved */
+	bool needs_stable_bytes;
 };
 
 /* Done in this order. */
@@ -23,10 +24,11 @@ enum nd_chore {
 	ND_CHORE_CLOSE = 1 << 4,
 	ND_CHORE_OPEN = 1 << 5, /* create file `next_number` */
 	ND_CHORE_GROW = 1 << 6, /* allocate from `grow_from` to `grow_to` */
+	ND_CHORE_JOURNAL = 1 << 7,
 };
 
 /* Packets can be written while these run. */
-#define ND_CHORES_IN_BACKGROUND (ND_CHORE_INDEX | ND_CHORE_EVICT | ND_CHORE_GROW)
+#define ND_CHORES_IN_BACKGROUND (ND_CHORE_INDEX | ND_CHORE_EVICT | ND_CHORE_GROW | ND_CHORE_JOURNAL)
 
 struct nd_chores {
 	unsigned wanted;
@@ -36,9 +38,11 @@ struct nd_chores {
 	bool last_try; /* an index that cannot be completed is removed, and readers rebuild it */
 	uint64_t next_number;
 	uint64_t grow_from, grow_to;
+	struct nd_journal *journal;
+	struct nd_file_series *journal_series;
 
 	unsigned failed;
-	struct nd_error error; /* of the last chore that failed, growing aside */
+	struct nd_error error; /* of the last that failed, among those that hold packets up */
 };
 
 void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file);

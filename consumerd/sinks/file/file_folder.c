@@ -7,15 +7,15 @@
 #include "consumerd/sinks/file/file_sink.h"
 
 #include <errno.h>
+#include <libmount.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 struct file_folder {
 	struct nd_folder folder;
-	const struct nd_plan *plan;
+	struct nd_routes *routes;
 	struct nd_file_home home;
-	dev_t device;
 	struct nd_file_series *series; /* every one ever made, for erasing */
 	atomic_uint users;	       /* its sinks, and its maker until `close` */
 
@@ -30,8 +30,9 @@ static void erase_series(struct nd_file_series *series)
 {
 	struct nd_error err;
 
-	if (nd_file_series_remove(series, &err) < 0)
-		nd_file_series_log(series, LOG_ERR, "clearing it: %s", err.text);
+	for (; series; series = series->sequel)
+		if (nd_file_series_remove(series, &err) < 0)
+			nd_file_series_log(series, LOG_ERR, "clearing it: %s", err.text);
 }
 
 static void release_files(struct nd_job *job)
@@ -44,7 +45,7 @@ static void release_files(struct nd_job *job)
 		folder->series = series->next;
 		if (folder->erase)
 			erase_series(series);
-		free(series);
+		nd_file_series_free(series);
 	}
 	nd_closep(&folder->home.directory);
 }
@@ -54,6 +55,7 @@ static void free_folder(struct file_folder *folder)
 	nd_closep(&folder->home.directory);
 	nd_identity_deinit(&folder->home.owner);
 	free(folder->home.label);
+	free(folder->home.mount_point);
 	free(folder);
 }
 
@@ -80,18 +82,25 @@ static int make_sink(struct nd_folder *base, const struct nd_sink_request *reque
 		     struct nd_sink **sink, struct nd_error *err)
 {
 	struct file_folder *folder = ND_CONTAINER_OF(base, struct file_folder, folder);
-	const struct nd_plan_disk *disk = NULL;
-	struct nd_lane *lane;
+	struct nd_disk_choice disk = {0};
+	struct nd_file_place place = {
+		.routes = request->content == ND_CONTENT_METADATA ? NULL : folder->routes,
+		.routes_generation = folder->routes->generation,
+		.drain = request->drain,
+		.cpu = request->cpu,
+		.disk_shift = request->disk_shift,
+		.gone = sink_gone,
+	};
 
-	if (request->content != ND_CONTENT_METADATA)
-		disk = nd_plan_disk_of(folder->plan, request->cpu, request->disk_shift);
-	if (nd_drain_lane(request->drain, disk ? disk->device : folder->device, &lane, err) < 0)
+	if (place.routes)
+		nd_routes_choose(place.routes, place.cpu, place.disk_shift, &disk);
+	place.device = disk.device;
+	if (nd_file_lane(request->drain, &folder->home, &disk, &place.lane, err) < 0)
 		return err->code;
 
 	ND_CLEANUP(nd_freep)
-	struct nd_file_series *series =
-		nd_file_series_new(&folder->home, disk ? disk->path : NULL, request);
-	*sink = series ? nd_file_sink_new(series, lane, request, sink_gone) : NULL;
+	struct nd_file_series *series = nd_file_series_new(&folder->home, disk.path, request);
+	*sink = series ? nd_file_sink_new(series, &place, request) : NULL;
 	if (!*sink)
 		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
 
@@ -121,14 +130,18 @@ static int set_up(struct file_folder *folder, struct nd_engine *engine,
 		return nd_fail(err, -errno, "examining the trace's folder");
 	if (!S_ISDIR(status.st_mode))
 		return nd_fail(err, -ENOTDIR, "examining the trace's folder");
-	folder->device = status.st_dev;
+	folder->home.device = status.st_dev;
 	folder->home.label = strdup(nd_directory_path(folder->home.directory).text);
-	if (!folder->home.label)
+	if (folder->home.label)
+		folder->home.mount_point =
+			mnt_get_mountpoint(folder->home.label) ?: strdup(folder->home.label);
+	if (!folder->home.mount_point)
 		return nd_fail(err, -ENOMEM, "examining the trace's folder");
 	snprintf(folder->home.route, sizeof(folder->home.route), "%s", request->identity);
 	if (nd_identity_init(&folder->home.owner, request->uid, request->gid, err) < 0)
 		return err->code;
-	return nd_drain_lane(engine->drains[0], folder->device, &folder->lane, err);
+	return nd_file_lane(engine->drains[0], &folder->home, &(struct nd_disk_choice){0},
+			    &folder->lane, err);
 }
 
 int nd_file_folder_new(struct nd_engine *engine, const struct nd_folder_request *request,
@@ -143,7 +156,7 @@ int nd_file_folder_new(struct nd_engine *engine, const struct nd_folder_request 
 	}
 	*folder = (struct file_folder){
 		.folder.ops = &ops,
-		.plan = engine->plan,
+		.routes = &engine->routes,
 		.home.directory = request->directory,
 		.users = 1,
 		.last_job = {.work = release_files, .done.run = files_released},

@@ -1,11 +1,29 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A sink that writes a stream's packets back to back into a series of files, with their indexes. */
+/* A sink that writes a stream's packets back to back into a series of files, with their indexes and
+ * a journal. */
 #pragma once
 
+#include "consumerd/engine/routes.h"
 #include "consumerd/sinks/file/series.h"
 
-/* The sink borrows `series`, and calls `gone` with it as its last act. Returns NULL without
- * memory. */
-struct nd_sink *nd_file_sink_new(struct nd_file_series *series, struct nd_lane *lane,
-				 const struct nd_sink_request *request,
-				 void (*gone)(struct nd_file_series *series));
+struct nd_file_place {
+	struct nd_lane *lane;
+	dev_t device;
+
+	/* For moving to another disk. `routes` is NULL for a stream that never does. */
+	struct nd_routes *routes;
+	unsigned routes_generation; /* from before the disk was chosen */
+	struct nd_drain *drain;
+	unsigned cpu, disk_shift;
+
+	/* The sink's last act. */
+	void (*gone)(struct nd_file_series *series);
+};
+
+/* The sink borrows `series`, and may give it sequels. Returns NULL without memory. */
+struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_file_place *place,
+				 const struct nd_sink_request *request);
+
+/* The drain's lane for a stream of `home` whose files go to `disk`. */
+int nd_file_lane(struct nd_drain *drain, const struct nd_file_home *home,
+		 const struct nd_disk_choice *disk, struct nd_lane **lane, struct nd_error *err);

@@ -12,6 +12,8 @@ enum {
 struct nd_file_home {
 	int directory; /* never turned into a path to open: LTTng renames it while we write */
 	char *label;   /* its path when it came, for messages */
+	dev_t device;
+	char *mount_point;
 	struct nd_identity owner;
 	char route[128]; /* its routed files' folder, below DISK/<uid> */
 };

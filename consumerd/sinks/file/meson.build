@@ -2,10 +2,16 @@ file_sink_sources = files(
   'chores.c',
   'file_folder.c',
   'file_sink.c',
+  'journal.c',
+  'moves.c',
   'route.c',
   'series.c',
+  'upkeep.c',
+  'writes.c',
 )
 
+file_sink_dependencies = [engine, dependency('mount')]
+
 file_sink = declare_dependency(
-  link_with: static_library('file_sink', file_sink_sources, dependencies: engine),
-  dependencies: engine)
+  link_with: static_library('file_sink', file_sink_sources, dependencies: file_sink_dependencies),
+  dependencies: file_sink_dependencies)

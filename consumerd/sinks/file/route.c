@@ -13,9 +13,37 @@
 #include <string.h>
 #include <sys/stat.h>
 
+static bool is_empty_but_for(int folder, const char *name)
+{
+	struct dirent **entries;
+	int count = scandirat(folder, ".", &entries, NULL, NULL);
+	bool empty = count >= 0;
+
+	for (int i = 0; i < count; i++) {
+		const char *found = entries[i]->d_name;
+
+		empty &= strcmp(found, ".") == 0 || strcmp(found, "..") == 0 ||
+			 strcmp(found, name) == 0;
+		free(entries[i]);
+	}
+	if (count >= 0)
+		free((void *)entries);
+	return empty;
+}
+
 static void owner_path(const struct nd_route *route, char path[PATH_MAX])
 {
 	snprintf(path, PATH_MAX, "%s/%u", route->disk, route->home->owner.uid);
+}
+
+/* Whoever may write to the disk's folder can put another under our name. */
+static bool is_our_own(int folder)
+{
+	struct stat status;
+
+	errno = EPERM;
+	return fstat(folder, &status) == 0 && status.st_uid == geteuid() &&
+	       is_empty_but_for(folder, "");
 }
 
 /* Under a temporary name, so that no other thread or process finds it with the wrong owner. */
@@ -29,7 +57,7 @@ static int make_owner_folder(const char *path, const struct nd_identity *owner)
 
 	ND_CLEANUP(nd_closep)
 	int fd = open(temporary, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (fd >= 0 && fchown(fd, owner->uid, owner->gid) == 0 &&
+	if (fd >= 0 && is_our_own(fd) && fchown(fd, owner->uid, owner->gid) == 0 &&
 	    renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
 		return 0;
 
@@ -153,19 +181,10 @@ static bool holds_only_origin(const struct nd_route *route)
 {
 	struct nd_error ignored;
 	ND_CLEANUP(nd_closep) int owner = open_owner_folder(route, &ignored);
-	int fd = owner < 0 ? -1 : nd_directory_open(owner, route->home->route, &ignored);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-	const struct dirent *entry;
+	ND_CLEANUP(nd_closep)
+	int folder = owner < 0 ? -1 : nd_directory_open(owner, route->home->route, &ignored);
 
-	if (!folder) {
-		nd_closep(&fd);
-		return false;
-	}
-	do
-		entry = readdir(folder);
-	while (entry && entry->d_name[0] == '.');
-	closedir(folder);
-	return !entry;
+	return folder >= 0 && is_empty_but_for(folder, ND_ORIGIN_FILE);
 }
 
 void nd_route_remove_empty_folders(const struct nd_route *route)

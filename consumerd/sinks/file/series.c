@@ -26,23 +26,56 @@ struct member {
 	int data, index;
 };
 
-struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const char *disk,
-					  const struct nd_sink_request *request)
+static struct nd_file_series *new_series(const struct nd_file_home *home, const char *directory,
+					 const char *name, const char *disk)
 {
-	size_t strings_size = strlen(request->directory) + 1 + strlen(request->name) + 1;
-	struct nd_file_series *series = malloc(sizeof(*series) + strings_size);
+	struct nd_file_series *series = malloc(sizeof(*series) + strlen(directory) + 1 +
+					       strlen(name) + 1 + strlen(disk) + 1);
 
 	if (!series)
 		return NULL;
-	*series = (struct nd_file_series){
-		.route = {.home = home, .disk = disk, .directory = series->strings},
-		.numbered = request->file_size_limit > 0,
-		.indexed = request->content == ND_CONTENT_INDEXED_PACKETS,
-	};
-	char *name = stpcpy(series->strings, request->directory) + 1;
-	stpcpy(name, request->name);
-	series->name = name;
+	*series = (struct nd_file_series){.route = {.home = home, .directory = series->strings}};
+	char *own_name = stpcpy(series->strings, directory) + 1,
+	     *own_disk = stpcpy(own_name, name) + 1;
+	stpcpy(own_disk, disk);
+	series->name = own_name;
+	series->route.disk = *disk ? own_disk : NULL;
 	return series;
+}
+
+struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const char *disk,
+					  const struct nd_sink_request *request)
+{
+	struct nd_file_series *series = new_series(home, request->directory, request->name, disk);
+
+	if (series) {
+		series->numbered = request->file_size_limit > 0;
+		series->indexed = request->content == ND_CONTENT_INDEXED_PACKETS;
+	}
+	return series;
+}
+
+struct nd_file_series *nd_file_series_add_sequel(struct nd_file_series *series, const char *name,
+						 const char *disk)
+{
+	struct nd_file_series *sequel =
+		new_series(series->route.home, series->route.directory, name, disk);
+
+	if (sequel) {
+		sequel->numbered = series->numbered;
+		sequel->indexed = series->indexed;
+		sequel->sequel = series->sequel;
+		series->sequel = sequel;
+	}
+	return sequel;
+}
+
+void nd_file_series_free(struct nd_file_series *series)
+{
+	for (struct nd_file_series *sequel; series; series = sequel) {
+		sequel = series->sequel;
+		free(series);
+	}
 }
 
 void nd_file_series_log(const struct nd_file_series *series, int level, const char *format, ...)
@@ -143,6 +176,30 @@ int nd_file_series_create(struct nd_file_series *series, uint64_t number, int *d
 	return 0;
 }
 
+static struct file_name journal_name(const struct nd_file_series *series)
+{
+	struct file_name name;
+
+	snprintf(name.text, sizeof(name.text), ".%s.journal", series->name);
+	return name;
+}
+
+static int create_journal(void *argument, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int folder = open_folder(argument, err);
+
+	if (folder < 0)
+		return folder;
+	return nd_directory_replace_file(folder, journal_name(argument).text, ND_TRACE_FILE_MODE,
+					 err);
+}
+
+int nd_file_series_create_journal(struct nd_file_series *series, struct nd_error *err)
+{
+	series->has_journal = true;
+	return nd_identity_run(&series->route.home->owner, create_journal, series, err);
+}
+
 static int remove_name(int folder, const char *name, struct nd_error *err)
 {
 	if (unlinkat(folder, name, 0) < 0 && errno != ENOENT)
@@ -170,8 +227,9 @@ void nd_file_series_remove_index(struct nd_file_series *series, uint64_t number)
 	nd_identity_run(&series->route.home->owner, remove_index, &member, &ignored);
 }
 
-static int remove_member(struct member *member, struct nd_error *err)
+static int remove_member(void *argument, struct nd_error *err)
 {
+	struct member *member = argument;
 	struct file_name name = name_of(member, "");
 
 	if (member->routed)
@@ -185,11 +243,28 @@ static int remove_member(struct member *member, struct nd_error *err)
 	return member->series->indexed ? remove_index(member, err) : 0;
 }
 
+void nd_file_series_remove_file(struct nd_file_series *series, uint64_t number)
+{
+	struct member member = {.series = series, .number = number, .routed = series->route.disk};
+	struct nd_error ignored; /* the caller is reporting worse */
+
+	nd_identity_run(&series->route.home->owner, remove_member, &member, &ignored);
+}
+
+static int remove_journal(const struct nd_file_series *series, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int folder = open_folder(series, err);
+
+	if (folder < 0)
+		return folder == -ENOENT ? 0 : folder;
+	return remove_name(folder, journal_name(series).text, err);
+}
+
 static int remove_all(void *argument, struct nd_error *err)
 {
 	struct nd_file_series *series = argument;
 	struct member member = {.series = series, .routed = series->route.disk};
-	int r = 0;
+	int r = series->has_journal ? remove_journal(series, err) : 0;
 
 	for (; member.number < series->file_count; member.number++)
 		if (remove_member(&member, err) < 0)
@@ -202,4 +277,19 @@ static int remove_all(void *argument, struct nd_error *err)
 int nd_file_series_remove(struct nd_file_series *series, struct nd_error *err)
 {
 	return nd_identity_run(&series->route.home->owner, remove_all, series, err);
+}
+
+int nd_file_append(int fd, uint64_t *end, const void *bytes, size_t size, const char *what,
+		   struct nd_error *err)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written =
+			pwrite(fd, (const char *)bytes + done, size - done, (off_t)(*end + done));
+
+		if (written < 0)
+			return nd_fail(err, -errno, "writing its %s", what);
+		done += (size_t)written;
+	}
+	*end += size;
+	return 0;
 }

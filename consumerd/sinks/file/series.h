@@ -9,17 +9,23 @@
 #include "consumerd/sinks/file/route.h"
 
 struct nd_file_series {
-	struct nd_file_series *next; /* the folder's list */
-	struct nd_route route;	     /* `disk` is NULL for files that stay in the folder */
+	struct nd_file_series *next;   /* the folder's list */
+	struct nd_file_series *sequel; /* the same stream's other series, after a move */
+	struct nd_route route;	       /* `disk` is NULL for files that stay in the folder */
 	const char *name;
-	bool numbered, indexed;
+	bool numbered, indexed, has_journal;
 	uint64_t file_count; /* that may exist */
 	char strings[];
 };
 
-/* Release it with free. */
+/* `disk` is "" for the trace's folder. Both give NULL without memory. */
 struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const char *disk,
 					  const struct nd_sink_request *request);
+struct nd_file_series *nd_file_series_add_sequel(struct nd_file_series *series, const char *name,
+						 const char *disk);
+
+/* With its sequels. Accepts NULL. */
+void nd_file_series_free(struct nd_file_series *series);
 
 /* A line of the log that begins with the files' path. */
 void nd_file_series_log(const struct nd_file_series *series, int level, const char *format, ...)
@@ -29,7 +35,15 @@ void nd_file_series_log(const struct nd_file_series *series, int level, const ch
 int nd_file_series_create(struct nd_file_series *series, uint64_t number, int *data, int *index,
 			  struct nd_error *err);
 
+/* Returns a descriptor. */
+int nd_file_series_create_journal(struct nd_file_series *series, struct nd_error *err);
+
+void nd_file_series_remove_file(struct nd_file_series *series, uint64_t number);
 void nd_file_series_remove_index(struct nd_file_series *series, uint64_t number);
 
-/* Removes every file, link and index that the series created. */
+/* Removes every file, link, index and journal that the series created. */
 int nd_file_series_remove(struct nd_file_series *series, struct nd_error *err);
+
+/* Writes all of `bytes` at `*end` and moves that on, or fails and leaves it. */
+int nd_file_append(int fd, uint64_t *end, const void *bytes, size_t size, const char *what,
+		   struct nd_error *err);

@@ -21,6 +21,10 @@
 #define FIRST_LOOK_INTERVAL (4 * ND_MILLISECOND)
 #define MAX_LOOK_INTERVAL (128 * ND_MILLISECOND)
 
+enum {
+	USUAL_PACKET_COUNT = 4
+};
+
 struct data_tap {
 	struct nd_tap tap;
 	struct nd_ring_reader reader;
@@ -29,15 +33,16 @@ struct data_tap {
 	bool quiescent; /* no packet may be stamped, as tracing has stopped */
 	bool awaited;	/* from a stop to the next start */
 	bool finishing;
+	bool writers_gone;
 	bool chunk_dated;  /* a packet was begun within the newest chunk */
 	bool loss_checked; /* since it was last awaited */
-	uint64_t snapshot_end;
+	uint64_t last_end; /* of a snapshot, or of the stream once it is finishing */
 
 	uint64_t blocked_at, blocked_since; /* a position, and a time */
 
 	struct nd_timer look;
 	uint64_t look_interval; /* 0 while the signals are enough */
-	unsigned packets_since_look;
+	uint64_t end_at_look;
 
 	struct nd_timer switch_timer;
 	uint64_t switch_period;
@@ -75,7 +80,7 @@ static void update_urgency(struct data_tap *data)
 /* A flush signals nothing on a ring that is woken by a timer. */
 static bool flush(struct data_tap *data, bool even_if_empty)
 {
-	if (data->finishing && data->reader.ring->ends_by_itself)
+	if (data->writers_gone && data->reader.ring->ends_by_itself)
 		return false;
 	nd_stream_wake(&data->tap.stream);
 	return nd_ring_reader_flush(&data->reader, even_if_empty);
@@ -92,18 +97,19 @@ static void look_again(struct nd_timer *timer)
 	if (data->look_interval == 0)
 		return;
 
-	if (data->packets_since_look == 0)
+	nd_ring_reader_look(&data->reader);
+	if (nd_ring_reader_end(&data->reader) == data->end_at_look)
 		data->look_interval += data->look_interval / 4;
 	else
 		data->look_interval = MAX(data->look_interval / 2, MIN_LOOK_INTERVAL);
-	data->packets_since_look = 0;
+	data->end_at_look = nd_ring_reader_end(&data->reader);
 
 	if (data->look_interval <= MAX_LOOK_INTERVAL) {
 		nd_loop_set_timer(data->tap.stream.loop, timer, data->look_interval);
 		return;
 	}
 	data->look_interval = 0;
-	if (ring->ops->rest && nd_stream_in_flight(&data->tap.stream) == 0)
+	if (ring->ops->rest && data->tap.stream.held_count == 0)
 		ring->ops->rest(ring);
 }
 
@@ -112,10 +118,9 @@ static void note_packet(struct data_tap *data)
 	if (!data->tap.monitored)
 		return;
 	nd_flow_note(data->flow);
-
-	data->packets_since_look++;
 	if (data->reader.ring->woken_by_timer && data->look_interval == 0) {
 		data->look_interval = FIRST_LOOK_INTERVAL;
+		data->end_at_look = nd_ring_reader_end(&data->reader);
 		nd_loop_set_timer(data->tap.stream.loop, &data->look, data->look_interval);
 	}
 }
@@ -126,7 +131,7 @@ static bool out_of_patience(struct data_tap *data)
 
 	if (!data->tap.snapshot && !data->reader.ring->ops->salvage)
 		return false; /* the kernel always finishes its events */
-	if (data->finishing)
+	if (data->writers_gone)
 		return true;
 	return is_urgent(data) && data->blocked_at == data->reader.cursor &&
 	       waited >= (data->tap.snapshot ? PATIENCE_IN_SNAPSHOT : PATIENCE);
@@ -144,44 +149,94 @@ static void note_blocked(struct data_tap *data)
 		nd_loop_set_timer(loop, &data->look, BLOCKED_RETRY);
 }
 
+/* A ring that was full when tracing stopped had no room for a last packet, which is the only place
+ * where the trace can tell of the events discarded since the one before. */
+static bool owes_loss_check(const struct data_tap *data)
+{
+	return (data->awaited || data->finishing) && !data->loss_checked && data->tap.stream.sink;
+}
+
+static bool reveal_loss(struct data_tap *data)
+{
+	if (!owes_loss_check(data))
+		return false;
+	data->loss_checked = true;
+	if (!nd_ring_reader_hides_loss(&data->reader) || !flush(data, true))
+		return false;
+	data->last_end = nd_ring_reader_end(&data->reader);
+	return true;
+}
+
+static bool may_pass(struct data_tap *data, struct nd_pivot *pivot)
+{
+	if (data->reader.failed)
+		return true;
+	if (pivot->position > data->reader.cursor)
+		return false;
+	if (pivot->sink || !owes_loss_check(data))
+		return true;
+	if (data->tap.stream.held_count > 0)
+		return false;
+	if (!reveal_loss(data))
+		return true;
+	pivot->position = nd_ring_reader_end(&data->reader);
+	return false;
+}
+
 static void pass_pivots(struct data_tap *data)
 {
 	struct nd_pivot *pivot;
 
-	while ((pivot = nd_tap_next_pivot(&data->tap)) &&
-	       (pivot->position <= data->reader.cursor || data->reader.failed)) {
+	while ((pivot = nd_tap_next_pivot(&data->tap)) && may_pass(data, pivot)) {
+		if (!pivot->sink)
+			nd_ledger_close(&data->reader.ledger);
 		nd_tap_pass_pivot(&data->tap, pivot);
 		update_urgency(data);
 	}
 }
 
-static void report_leftovers(const struct data_tap *data)
+static void report_leftovers(struct data_tap *data)
 {
-	const struct nd_ring_reader *reader = &data->reader;
+	struct nd_ring_reader *reader = &data->reader;
 	uint64_t left = reader->positions.produced - reader->cursor;
 
-	if (!data->tap.stream.sink && left > sizeof(struct nd_packet_header))
-		nd_log_error("%s: lost up to %s that came after its trace was closed", reader->name,
-			     nd_size_format(left).text);
+	if (left <= sizeof(struct nd_packet_header))
+		return;
+	nd_log_error("%s: lost up to %s that was still in its ring when its trace was closed",
+		     reader->name, nd_size_format(left).text);
 }
 
 static void end(struct data_tap *data)
 {
-	if (data->tap.monitored)
+	if (data->tap.monitored) {
+		nd_ring_reader_update_losses(&data->reader);
 		report_leftovers(data);
+		nd_ledger_close(&data->reader.ledger);
+	}
 	nd_loop_cancel_timer(data->tap.stream.loop, &data->look);
 	nd_loop_cancel_timer(data->tap.stream.loop, &data->switch_timer);
 	nd_tap_end(&data->tap);
 }
 
-/* A ring that was full when tracing stopped had no room for a last packet, which is the only place
- * where the trace can tell of the events discarded since the one before. */
-static bool reveal_loss(struct data_tap *data)
+static void finish(struct nd_tap *tap)
 {
-	if (!(data->awaited || data->finishing) || data->loss_checked || !data->tap.stream.sink)
-		return false;
-	data->loss_checked = true;
-	return nd_ring_reader_hides_loss(&data->reader) && flush(data, true);
+	struct data_tap *data = data_of(tap);
+	struct nd_ring *ring = data->reader.ring;
+
+	if (has_ended(data) || data->finishing)
+		return;
+	if (ring->ops->has_ended && ring->ops->has_ended(ring))
+		data->writers_gone = true;
+	if (tap->stream.sink)
+		flush(data, !data->quiescent && !ring->ends_by_itself);
+	nd_ring_reader_look(&data->reader);
+
+	/* Programs that are still writing could otherwise keep it going for ever. */
+	data->last_end = nd_ring_reader_end(&data->reader);
+	data->finishing = true;
+	data->loss_checked |= ring->ends_by_itself;
+	nd_loop_cancel_timer(tap->stream.loop, &data->switch_timer);
+	update_urgency(data);
 }
 
 static void ran_dry(struct data_tap *data)
@@ -189,15 +244,16 @@ static void ran_dry(struct data_tap *data)
 	struct nd_ring *ring = data->reader.ring;
 
 	if (data->tap.snapshot) {
+		nd_ledger_close(&data->reader.ledger);
 		nd_stream_switch_sink(&data->tap.stream, NULL);
 		return;
 	}
-	if (nd_stream_in_flight(&data->tap.stream) > 0)
+	if (data->tap.stream.held_count > 0)
 		return;
 	if (data->tap.monitored) {
 		nd_ring_reader_catch_up(&data->reader);
 		if (ring->ops->has_ended && ring->ops->has_ended(ring))
-			data->finishing = true;
+			finish(&data->tap);
 		if (reveal_loss(data))
 			return;
 	}
@@ -205,12 +261,15 @@ static void ran_dry(struct data_tap *data)
 		end(data);
 }
 
-static bool has_packet(const struct data_tap *data)
+static bool has_packet(struct data_tap *data)
 {
 	const struct nd_ring_reader *reader = &data->reader;
-	uint64_t end = data->tap.snapshot ? data->snapshot_end : nd_ring_reader_end(reader);
+	const struct nd_pivot *pivot = nd_tap_next_pivot(&data->tap);
+	uint64_t end =
+		data->tap.snapshot || data->finishing ? data->last_end : nd_ring_reader_end(reader);
 
-	return data->tap.stream.sink && !reader->failed && reader->cursor < end;
+	return data->tap.stream.sink && !reader->failed &&
+	       reader->cursor < (pivot ? pivot->position : end);
 }
 
 static bool take(struct nd_stream *stream, struct nd_packet *packet)
@@ -251,20 +310,49 @@ static void release(struct nd_stream *stream, struct nd_packet *packet)
 	}
 }
 
-/* Orders */
-
-static void finish(struct nd_tap *tap)
+static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 {
-	struct data_tap *data = data_of(tap);
-
-	if (has_ended(data) || data->finishing)
-		return;
-	data->finishing = true;
-	if (tap->stream.sink && !data->quiescent)
-		flush(data, true);
-	nd_loop_cancel_timer(tap->stream.loop, &data->switch_timer);
-	update_urgency(data);
+	data_of_stream(stream)->reader.uncounted_losses +=
+		packet->facts.content_bits > sizeof(struct nd_packet_header) * 8;
 }
+
+static bool crowded(struct nd_stream *stream)
+{
+	struct data_tap *data = data_of_stream(stream);
+	struct nd_ring_reader *reader = &data->reader;
+
+	if (!data->tap.monitored || has_ended(data))
+		return false;
+	nd_ring_reader_look(reader);
+	return nd_ring_reader_end(reader) - reader->positions.consumed >=
+	       reader->ring->crowd * reader->ring->packet_size;
+}
+
+/* The ring may fill the rest of the way without another look. The packet after that tells the
+ * count. */
+static void obstructed(struct nd_stream *stream, enum nd_cause cause)
+{
+	struct nd_ring_reader *reader = &data_of_stream(stream)->reader;
+	struct nd_ring *ring = reader->ring;
+	uint64_t room = ring->packet_count ?: USUAL_PACKET_COUNT;
+
+	nd_ledger_blame(&reader->ledger, cause,
+			reader->positions.consumed + room * ring->packet_size, reader->cursor);
+}
+
+static const char *describe(struct nd_stream *stream, struct nd_stream_status *status)
+{
+	struct data_tap *data = data_of_stream(stream);
+	struct nd_ring_reader *reader = &data->reader;
+
+	nd_ring_reader_update_losses(reader);
+	status->cpu = data->tap.cpu;
+	status->ring_size = reader->ring->packet_count * reader->ring->packet_size;
+	status->ring_used = reader->positions.produced - reader->positions.consumed;
+	return data->tap.label;
+}
+
+/* Orders */
 
 static void signalled(struct nd_watch *watch, uint32_t events)
 {
@@ -274,8 +362,10 @@ static void signalled(struct nd_watch *watch, uint32_t events)
 	if (ring->ops->acknowledge)
 		ring->ops->acknowledge(ring);
 	nd_stream_wake(&data->tap.stream);
-	if (events & EPOLLHUP)
+	if (events & EPOLLHUP) {
+		data->writers_gone = true;
 		finish(&data->tap);
+	}
 }
 
 static void switch_packet(struct nd_timer *timer)
@@ -290,8 +380,7 @@ static int start(struct nd_tap *tap, struct nd_sink *sink, struct nd_error *err)
 {
 	struct data_tap *data = data_of(tap);
 
-	nd_stream_switch_sink(&tap->stream, sink);
-	nd_stream_wake(&tap->stream);
+	nd_stream_start(&tap->stream, sink);
 	if (data->switch_period > 0)
 		nd_loop_set_tick(tap->stream.loop, &data->switch_timer, data->switch_period);
 	if (!tap->monitored)
@@ -339,9 +428,10 @@ static void take_snapshot(struct nd_tap *tap, struct nd_sink *sink)
 		flush(data, true);
 	nd_ring_reader_look(reader);
 	reader->cursor = reader->positions.consumed;
-	data->snapshot_end = nd_ring_reader_end(reader);
-	if (limit > 0 && (data->snapshot_end - reader->cursor) / size > limit)
-		reader->cursor = data->snapshot_end - limit * size;
+	reader->ledger.last_time = 0;
+	data->last_end = nd_ring_reader_end(reader);
+	if (limit > 0 && (data->last_end - reader->cursor) / size > limit)
+		reader->cursor = data->last_end - limit * size;
 
 	nd_stream_switch_sink(&tap->stream, sink);
 	update_urgency(data);
@@ -426,7 +516,8 @@ void nd_data_tap_add_losses(struct nd_tap *tap, struct nd_losses *total)
 	struct nd_ring_reader *reader = &data_of(tap)->reader;
 
 	total->events += nd_ring_reader_lost_events(reader);
-	total->packets += reader->lost_packets;
+	for (size_t cause = 0; cause < ND_CAUSE_COUNT; cause++)
+		total->packets += tap->stream.tally.lost[cause].packets;
 }
 
 bool nd_data_tap_shares_positions(struct nd_tap *tap)
@@ -463,6 +554,10 @@ int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struc
 		.release = release,
 		.sink_closed = nd_tap_sink_closed,
 		.finished = nd_tap_finished,
+		.dropped = dropped,
+		.crowded = crowded,
+		.obstructed = obstructed,
+		.describe = describe,
 	};
 	static const struct nd_tap_ops ops = {
 		.start = start,
@@ -492,6 +587,10 @@ int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struc
 		return err->code;
 	}
 	data->reader.name = data->tap.label;
+	data->reader.ledger.stream = &data->tap.stream;
+	data->tap.packet_size = ring->packet_size;
+	data->tap.packet_count = ring->packet_count;
+	data->tap.stream.may_park = place->monitored && !ring->survives_crash;
 	data->tap.watch.ready = signalled;
 	*tap = &data->tap;
 	return 0;

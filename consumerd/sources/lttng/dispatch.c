@@ -27,8 +27,9 @@ struct command {
 		METADATA_CHANNEL,
 	} needs;
 	bool closed_will_do;
-	enum nd_status if_missing; /* as the session daemon forgives it when a program has gone */
-	enum nd_status if_failed;
+	enum nd_reply_code
+		if_missing; /* as the session daemon forgives it when a program has gone */
+	enum nd_reply_code if_failed;
 };
 
 static const struct command commands[ND_COMMAND_KINDS] = {
@@ -178,6 +179,7 @@ int nd_dispatch_command(struct nd_connection *connection, struct nd_error *err)
 		if (exchange.broken)
 			return nd_wrap(err, "%s", name);
 		nd_log_error("refusing %s: %s", name, err->text);
+		nd_engine_note_refusal(connection->setup.engine, err);
 		if (exchange.status == ND_STATUS_OK)
 			exchange.status = command->if_failed ?: ND_STATUS_INVALID;
 	}

@@ -11,7 +11,7 @@ struct nd_exchange {
 	struct nd_command command;
 	struct nd_channel *channel; /* for commands that name one */
 
-	enum nd_status status;
+	enum nd_reply_code status;
 	uint64_t count;
 	bool broken; /* the two sides are out of step */
 };

@@ -6,7 +6,6 @@
 #include "common/socket.h"
 
 #include <errno.h>
-#include <grp.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -55,11 +54,10 @@ static uint64_t diagnose(const struct nd_health *health)
 
 static void answer(const struct nd_health *health, int client)
 {
-	struct timeval patience = {.tv_sec = 1};
 	struct nd_error ignored; /* the client's trouble */
 	uint32_t question;
 
-	setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	nd_socket_set_timeout(client, 1);
 	if (nd_socket_receive(client, &question, sizeof(question), &ignored) < 0)
 		return;
 
@@ -84,8 +82,7 @@ static void *serve(void *argument)
 	}
 }
 
-/* Clients look here, wherever the other sockets were put. */
-static void find_path(char path[PATH_MAX], enum nd_lttng_domain domain)
+void nd_health_find_path(char path[PATH_MAX], enum nd_lttng_domain domain)
 {
 	const char *consumer = domain == ND_LTTNG_UST ? "ustconsumerd64" : "kconsumerd";
 	const char *home = getenv("LTTNG_HOME") ?: getenv("HOME");
@@ -97,19 +94,16 @@ static void find_path(char path[PATH_MAX], enum nd_lttng_domain domain)
 		snprintf(path, PATH_MAX, "%s/.lttng/%s/health", user ? user->pw_dir : home ?: "", consumer);
 }
 
-static int share_with_group(const char *path, const char *name, struct nd_error *err)
+static int share_with_group(const char *path, gid_t group, struct nd_error *err)
 {
-	const struct group *group = getgrnam(name);
-
 	/* In a user namespace the group may have no number. */
-	if ((chown(path, 0, group ? group->gr_gid : 0) < 0 && errno != EINVAL) ||
-	    chmod(path, 0660) < 0)
-		return nd_fail(err, -errno, "opening %s to group %s", path, name);
+	if ((chown(path, 0, group) < 0 && errno != EINVAL) || chmod(path, 0660) < 0)
+		return nd_fail(err, -errno, "opening %s to group %u", path, group);
 	return 0;
 }
 
 int nd_health_start(struct nd_health **result, struct nd_engine *engine, struct nd_loop *control,
-		    enum nd_lttng_domain domain, const char *group, struct nd_error *err)
+		    const char *path, gid_t group, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep) struct nd_health *health = malloc(sizeof(*health));
 
@@ -117,7 +111,7 @@ int nd_health_start(struct nd_health **result, struct nd_engine *engine, struct 
 		return nd_fail(err, -ENOMEM, "making the health socket");
 	health->engine = engine;
 	health->control = control;
-	find_path(health->path, domain);
+	snprintf(health->path, sizeof(health->path), "%s", path);
 	health->listener = nd_socket_listen(health->path, err);
 	if (health->listener < 0)
 		return err->code;

@@ -12,6 +12,7 @@ lttng_sources = files(
   'kernel/kernel_metadata.c',
   'kernel/kernel_ring.c',
   'kernel/mapping.c',
+  'ledger.c',
   'metadata_tap.c',
   'monitor.c',
   'output.c',

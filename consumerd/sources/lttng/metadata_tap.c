@@ -158,8 +158,7 @@ static void signalled(struct nd_watch *watch, uint32_t events)
 
 static int start(struct nd_tap *tap, struct nd_sink *sink, struct nd_error *err)
 {
-	nd_stream_switch_sink(&tap->stream, sink);
-	nd_stream_wake(&tap->stream);
+	nd_stream_start(&tap->stream, sink);
 	if (!tap->monitored)
 		return 0;
 	return nd_loop_watch(tap->stream.loop, &tap->watch, metadata_of(tap)->feed->wait_fd,

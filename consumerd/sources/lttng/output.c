@@ -22,6 +22,8 @@ static int prepare_order(struct nd_tap *tap, bool to_chunk, struct nd_error *err
 		.drain = tap->drain,
 		.content = content_of(settings),
 		.cpu = tap->cpu,
+		.packet_size = tap->packet_size,
+		.packet_count = tap->packet_count,
 		.disk_shift = (unsigned)channel->key,
 		.file_size_limit = settings->is_metadata ? 0 : settings->file_size_limit,
 		.file_count_limit = settings->file_count_limit,

@@ -46,7 +46,7 @@ enum nd_command_kind {
 	ND_REGISTRY_GONE = 12,
 };
 
-enum nd_status {
+enum nd_reply_code {
 	ND_STATUS_OK = 0,
 	ND_STATUS_UST_CHANNEL_NOT_FOUND = 59,
 	ND_STATUS_READY = 100,
@@ -89,6 +89,7 @@ struct nd_channel_settings {
 	uint8_t trace_uuid[ND_UUID_SIZE];
 	uint64_t registry;
 	uint32_t application_uid;
+	bool has_shm_path;
 	const char *shm_root, *shm_prefix; /* empty without --shm-path */
 	uint32_t shm_uid, shm_gid;
 };

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/reader.h"
 
+#include "common/cleanup.h"
 #include "common/log.h"
 #include "common/units.h"
-#include "consumerd/sources/lttng/packet_header.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -14,7 +14,8 @@ static void fail(struct nd_ring_reader *reader, const struct nd_error *err)
 	nd_log_error("%s: its ring is lost, with all that is written to it from now on: %s",
 		     reader->name, err->text);
 	reader->failed = true;
-	reader->lost_packets++;
+	nd_ledger_miss_packets(&reader->ledger, ND_CAUSE_DAMAGED_RING, 1);
+	nd_ledger_close(&reader->ledger);
 	reader->uncounted_losses++;
 	reader->positions = (struct nd_ring_positions){reader->cursor, reader->cursor};
 }
@@ -54,7 +55,9 @@ void nd_ring_reader_look(struct nd_ring_reader *reader)
 	if (now.consumed <= reader->cursor)
 		return;
 	if (reader->consuming)
-		reader->lost_packets += (now.consumed - reader->cursor) / ring->packet_size;
+		nd_ledger_miss_packets(&reader->ledger,
+				       nd_ledger_cause_at(&reader->ledger, reader->cursor),
+				       (now.consumed - reader->cursor) / ring->packet_size);
 	reader->cursor = now.consumed;
 }
 
@@ -66,9 +69,17 @@ static enum nd_hold salvage(struct nd_ring_reader *reader, struct nd_packet *pac
 	if (!ring->ops->salvage)
 		return ND_HOLD_OVERWRITTEN;
 
-	enum nd_hold hold = ring->ops->salvage(ring, packet, &reader->previous, err);
-	if (hold != ND_HOLD_TAKEN)
+	/* The slot stays blocked, so the tracer will discard all that reaches it on the next lap.
+	 */
+	nd_ledger_blame(&reader->ledger, ND_CAUSE_KILLED_WRITER,
+			reader->cursor + ring->packet_count * ring->packet_size, reader->cursor);
+	ring->marks += reader->consuming;
+	enum nd_hold hold = ring->ops->salvage(ring, packet, reader->last_discarded, err);
+	if (hold != ND_HOLD_TAKEN) {
+		ring->marks -= reader->consuming;
 		return hold;
+	}
+	nd_ledger_miss_packets(&reader->ledger, ND_CAUSE_KILLED_WRITER, 1);
 	nd_log_error("%s: a program stopped or died inside an event: packet %" PRIu64
 		     " keeps the %s before that event, and loses the rest",
 		     reader->name, packet->facts.sequence,
@@ -94,6 +105,8 @@ enum nd_read nd_ring_reader_take(struct nd_ring_reader *reader, struct nd_packet
 
 	packet->position = reader->cursor;
 	enum nd_hold hold = ring->ops->hold(ring, packet, &err);
+	enum nd_cause cause =
+		hold == ND_HOLD_UNFINISHED ? ND_CAUSE_KILLED_WRITER : ND_CAUSE_DAMAGED_RING;
 	if (hold == ND_HOLD_UNFINISHED && give_up_on_writers)
 		hold = salvage(reader, packet, &err);
 
@@ -104,16 +117,21 @@ enum nd_read nd_ring_reader_take(struct nd_ring_reader *reader, struct nd_packet
 		fail(reader, &err);
 		return ND_READ_SKIPPED;
 	case ND_HOLD_TAKEN:
-		reader->previous = packet->facts;
+		/* What a snapshot leaves out was never meant to be stored. */
+		nd_ledger_note_packet(&reader->ledger, packet,
+				      reader->consuming ? packet->facts.discarded - ring->marks
+							: 0);
+		reader->last_discarded = packet->facts.discarded - ring->marks;
 		reader->cursor += ring->packet_size;
 		return ND_READ_PACKET;
 	case ND_HOLD_DAMAGED:
 		report_damage(reader, &err);
 		break;
 	case ND_HOLD_OVERWRITTEN:
+		cause = nd_ledger_cause_at(&reader->ledger, reader->cursor);
 		break;
 	}
-	reader->lost_packets++;
+	nd_ledger_miss_packets(&reader->ledger, cause, 1);
 	reader->cursor += ring->packet_size;
 	return ND_READ_SKIPPED;
 }
@@ -123,14 +141,9 @@ void nd_ring_reader_release(struct nd_ring_reader *reader, struct nd_packet *pac
 	struct nd_ring *ring = reader->ring;
 	struct nd_error err;
 
-	if (!packet->stored) {
-		reader->lost_packets++;
-		reader->uncounted_losses +=
-			packet->facts.content_bits > sizeof(struct nd_packet_header) * 8;
-	}
 	if (!reader->failed && ring->ops->release(ring, packet, reader->consuming, &err) < 0)
 		fail(reader, &err);
-	free(packet->copy);
+	free(ND_TAKE(packet->copy));
 }
 
 void nd_ring_reader_catch_up(struct nd_ring_reader *reader)
@@ -161,16 +174,22 @@ bool nd_ring_reader_hides_loss(struct nd_ring_reader *reader)
 	struct nd_ring *ring = reader->ring;
 
 	return !reader->failed && reader->positions.produced == reader->cursor &&
-	       ring->ops->hides_loss(ring, reader->previous.discarded);
+	       ring->ops->hides_loss(ring, reader->last_discarded);
+}
+
+void nd_ring_reader_update_losses(struct nd_ring_reader *reader)
+{
+	struct nd_ring *ring = reader->ring;
+
+	nd_ring_reader_look(reader);
+	if (!reader->failed && reader->consuming && ring->ops->discarded)
+		nd_ledger_count_discarded(&reader->ledger, ring->ops->discarded(ring),
+					  nd_ring_reader_end(reader));
 }
 
 uint64_t nd_ring_reader_lost_events(struct nd_ring_reader *reader)
 {
-	struct nd_ring *ring = reader->ring;
-	uint64_t counted = reader->previous.discarded;
-
-	nd_ring_reader_look(reader);
-	if (!reader->failed && ring->ops->discarded)
-		counted = ring->ops->discarded(ring);
-	return counted + reader->uncounted_losses;
+	nd_ring_reader_update_losses(reader);
+	return MAX(reader->ledger.counted_events, reader->last_discarded) +
+	       reader->uncounted_losses;
 }

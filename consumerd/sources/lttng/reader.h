@@ -3,6 +3,7 @@
  * nothing that the ring says: one that fails is reported once and is empty from then on. */
 #pragma once
 
+#include "consumerd/sources/lttng/ledger.h"
 #include "consumerd/sources/lttng/ring.h"
 
 struct nd_ring_reader {
@@ -13,8 +14,8 @@ struct nd_ring_reader {
 
 	struct nd_ring_positions positions; /* when last looked at */
 	uint64_t cursor;		    /* the next packet to take */
-	struct nd_packet_facts previous;
-	uint64_t lost_packets;
+	uint64_t last_discarded;	    /* the tracer's count, in the last packet */
+	struct nd_ledger ledger;
 	uint64_t uncounted_losses; /* each is at least one event that the tracer did not count */
 	bool damage_reported;
 };
@@ -44,4 +45,7 @@ void nd_ring_reader_catch_up(struct nd_ring_reader *reader);
 bool nd_ring_reader_flush(struct nd_ring_reader *reader, bool even_if_empty);
 
 bool nd_ring_reader_hides_loss(struct nd_ring_reader *reader);
+
+/* Counts what the tracer has discarded and no packet has told of yet. */
+void nd_ring_reader_update_losses(struct nd_ring_reader *reader);
 uint64_t nd_ring_reader_lost_events(struct nd_ring_reader *reader);

@@ -15,7 +15,15 @@ struct nd_ring_positions {
 struct nd_ring {
 	const struct nd_ring_ops *ops;
 	uint64_t packet_size;
+	uint64_t packet_count; /* 0 if the tracer does not say */
 	unsigned depth;	       /* packets that can be held at once */
+	unsigned crowd;	       /* closed packets in it that leave its writers short of room */
+	bool survives_crash;   /* so a packet stays in it until it is stored */
+
+	/* Added to the discarded count of each packet that is held, so that readers show the gaps
+	 * that the tracer does not know of. Only for a ring that can salvage. */
+	uint64_t marks;
+
 	int wait_fd;	       /* signals edges: new packets, and the end */
 	bool woken_by_timer;   /* so packets appear well before they are signalled */
 	bool ends_by_itself;   /* the tracer flushes it last, and then it must not be flushed */
@@ -57,9 +65,9 @@ struct nd_ring_ops {
 	/* The rest are optional. */
 
 	/* Copies what is whole of an unfinished packet into `packet->copy`, which is then the
-	 * caller's to free. `previous` is the packet before it, or zeros. */
+	 * caller's to free. `discarded_before` is the tracer's last known count. */
 	enum nd_hold (*salvage)(struct nd_ring *ring, struct nd_packet *packet,
-				const struct nd_packet_facts *previous, struct nd_error *err);
+				uint64_t discarded_before, struct nd_error *err);
 
 	/* Events discarded so far, where the ring knows more than its packets. */
 	uint64_t (*discarded)(struct nd_ring *ring);

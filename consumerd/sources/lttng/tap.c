@@ -29,7 +29,7 @@ int nd_tap_init(struct nd_tap *tap, const struct nd_tap_ops *ops,
 		return nd_fail(err, -ENOMEM, "making stream %s", place->name);
 	}
 	tap->name = strrchr(tap->label, '/') + 1;
-	return nd_stream_init(&tap->stream, source, nd_drain_loop(place->drain), depth, err);
+	return nd_stream_init(&tap->stream, source, nd_drain_home(place->drain), depth, err);
 }
 
 void nd_tap_deinit(struct nd_tap *tap)

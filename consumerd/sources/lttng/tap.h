@@ -32,8 +32,9 @@ struct nd_tap {
 	struct nd_drain *drain;
 	unsigned cpu;
 	bool monitored;
-	char *label;	  /* for messages */
-	const char *name; /* of its files */
+	uint64_t packet_size, packet_count; /* of its ring, where known */
+	char *label;			    /* for messages */
+	const char *name;		    /* of its files */
 
 	/* The drain thread's. */
 	struct nd_watch watch;

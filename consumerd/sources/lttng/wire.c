@@ -90,6 +90,7 @@ static int decode_ust_channel(const struct nd_message *m, struct nd_command *com
 		.monitored = u32_at(m, 4482),
 		.application_uid = u32_at(m, 4486),
 		.blocking_timeout_us = (int64_t)u64_at(m, 4490),
+		.has_shm_path = m->bytes[8594],
 		.shm_root = string_at(m, 4498, PATH_FIELD),
 		.shm_prefix = string_at(m, 8594, PATH_FIELD),
 	};

@@ -33,7 +33,9 @@ int nd_handle_kernel_stream(struct nd_exchange *exchange, struct nd_error *err)
 {
 	int fd = nd_exchange_receive_fd(exchange, err);
 
-	if (fd < 0 || add_tap(exchange->channel, fd, exchange->command.cpu, err) < 0)
-		return err->code;
-	return nd_channel_start(exchange->channel, err);
+	if (fd >= 0 && add_tap(exchange->channel, fd, exchange->command.cpu, err) == 0 &&
+	    nd_channel_start(exchange->channel, err) == 0)
+		return 0;
+	exchange->channel->settings.stream_count = 0; /* the rest will not come */
+	return err->code;
 }

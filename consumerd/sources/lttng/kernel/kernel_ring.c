@@ -199,6 +199,7 @@ static int prepare_splicing(struct kernel_ring *kernel, struct nd_error *err)
 		return nd_fail(err, -errno, "making room for spliced packets");
 	kernel->copies = copies;
 	kernel->ring.depth = SPLICED_DEPTH;
+	kernel->ring.crowd = 1; /* the ring's size is unknown, and both copies are in use by then */
 	return 0;
 }
 
@@ -232,6 +233,8 @@ int nd_kernel_ring_new(struct nd_ring **ring, int fd, bool spliced, struct nd_er
 	};
 	int r = nd_kernel_mapping_init(&kernel->mapping, fd, spliced, err);
 	kernel->ring.packet_size = kernel->mapping.packet_size;
+	kernel->ring.crowd =
+		r < 0 ? 0 : MAX(kernel->mapping.size / kernel->ring.packet_size / 2, 1);
 	if (r < 0 || (spliced && prepare_splicing(kernel, err) < 0)) {
 		free_ring(&kernel->ring);
 		return err->code;

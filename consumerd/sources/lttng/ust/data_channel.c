@@ -96,8 +96,8 @@ int nd_ust_data_channel_new(struct nd_channel **channel, struct nd_channels *cha
 
 	struct data_channel *data = data_of(*channel);
 	data->hang_up.ready = hung_up;
-	if (nd_ring_files_init(&data->files, channels->engine->plan, &command->channel, cpu_count,
-			       err) < 0 ||
+	if (nd_ring_files_init(&data->files, channels->engine, &command->channel, cpu_count, err) <
+		    0 ||
 	    create_rings(data, err) < 0 || add_taps(data, err) < 0 ||
 	    nd_loop_watch(channels->loop, &data->hang_up,
 			  lttng_ust_ctl_channel_get_wait_fd(data->handle), 0, err) < 0 ||

@@ -1,18 +1,26 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/ring_files.h"
+#include "consumerd/engine/room.h"
 
 #include "consumerd/engine/memory.h"
+#include "consumerd/engine/room.h"
 #include "consumerd/sources/lttng/ust/layout.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/vfs.h>
 #include <unistd.h>
+
+/* A ring, its pipe's two ends, a file and an index; the last two twice during a rotation. */
+enum {
+	DESCRIPTORS_PER_RING = 7
+};
 
 struct file_path {
 	char text[PATH_MAX + 16];
@@ -22,7 +30,7 @@ static struct file_path path_of(const struct nd_ring_files *files, unsigned cpu)
 {
 	struct file_path path;
 
-	snprintf(path.text, sizeof(path.text), "%s%u", files->prefix ?: "numadrain-ring-", cpu);
+	snprintf(path.text, sizeof(path.text), "%s%u", files->prefix, cpu);
 	return path;
 }
 
@@ -30,47 +38,86 @@ static int create_next(void *argument, struct nd_error *err)
 {
 	struct nd_ring_files *files = argument;
 	struct file_path path = path_of(files, files->count);
-	int fd = files->prefix ? open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
-			       : memfd_create(path.text, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	int fd = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	if (fd < 0)
 		return nd_fail(err, -errno, "creating %s", path.text);
 	files->fds[files->count++] = fd;
-	/* A memory file is open to all who can reach a descriptor of it through /proc. */
-	return fchmod(fd, 0600) < 0 ? nd_fail(err, -errno, "protecting %s", path.text) : 0;
+	return 0;
 }
 
-static int use_shm_path(struct nd_ring_files *files, const struct nd_channel_settings *settings,
-			struct nd_error *err)
+static bool is_in_memory(int fd)
 {
+	struct statfs system;
+
+	return fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC;
+}
+
+static int create_real_files(struct nd_ring_files *files, const struct nd_plan *plan,
+			     const struct nd_channel_settings *settings, unsigned count,
+			     struct nd_error *err)
+{
+	uint64_t size = nd_ust_file_size(settings->packet_size, settings->packet_count);
+
 	files->root = strdup(settings->shm_root);
 	files->prefix = strdup(settings->shm_prefix);
 	if (!files->root || !files->prefix)
 		return nd_fail(err, -ENOMEM, "making ring files");
-	return nd_identity_init(&files->owner, settings->shm_uid, settings->shm_gid, err);
-}
-
-int nd_ring_files_init(struct nd_ring_files *files, const struct nd_plan *plan,
-		       const struct nd_channel_settings *settings, unsigned count,
-		       struct nd_error *err)
-{
-	uint64_t size = nd_ust_file_size(settings->packet_size, settings->packet_count);
-	bool huge = !*settings->shm_prefix;
-
-	*files = (struct nd_ring_files){.fds = calloc(count, sizeof(int))};
-	if (!files->fds)
-		return nd_fail(err, -ENOMEM, "making ring files");
-	if ((*settings->shm_prefix ? use_shm_path(files, settings, err)
-				   : nd_memory_check_available(size * count, err)) < 0)
+	if (nd_identity_init(&files->owner, settings->shm_uid, settings->shm_gid, err) < 0)
 		return err->code;
 
 	for (unsigned cpu = 0; cpu < count; cpu++) {
 		if (nd_identity_run(&files->owner, create_next, files, err) < 0)
 			return err->code;
 		nd_memory_place_file(plan, cpu, files->fds[cpu], size);
-		huge = huge && nd_memory_use_huge_pages(files->fds[cpu], size);
+	}
+	if (nd_room_check_file_system(files->fds[0], size * count, err) < 0 ||
+	    (is_in_memory(files->fds[0]) &&
+	     nd_room_check_memory(size * count, ND_NO_NODE, err) < 0))
+		return nd_wrap(err, "%s", files->root);
+	return 0;
+}
+
+static int create_memory_files(struct nd_ring_files *files, struct nd_engine *engine,
+			       const struct nd_channel_settings *settings, unsigned count,
+			       struct nd_error *err)
+{
+	uint64_t size = nd_ust_file_size(settings->packet_size, settings->packet_count);
+	uint64_t ring_size;
+	bool huge = true;
+
+	if (!__builtin_mul_overflow(settings->packet_size, settings->packet_count, &ring_size))
+		files->loan = nd_ring_pool_lend(engine->rings, ring_size, files->fds, count);
+	if (files->loan.claim)
+		files->count = count;
+	if (nd_room_check_memory((size - MIN(size, files->loan.file_size)) * count, ND_NO_NODE,
+				 err) < 0)
+		return err->code;
+
+	for (unsigned cpu = 0; files->loan.claim && cpu < count; cpu++)
+		nd_memory_place_file(engine->plan, cpu, files->fds[cpu], size);
+	while (files->count < count) {
+		int fd = nd_memory_new_ring_file(engine->plan, files->count, size, &huge, err);
+
+		if (fd < 0)
+			return fd;
+		files->fds[files->count++] = fd;
 	}
 	return 0;
+}
+
+int nd_ring_files_init(struct nd_ring_files *files, struct nd_engine *engine,
+		       const struct nd_channel_settings *settings, unsigned count,
+		       struct nd_error *err)
+{
+	*files = (struct nd_ring_files){.fds = calloc(count, sizeof(int))};
+	if (!files->fds)
+		return nd_fail(err, -ENOMEM, "making ring files");
+	if (nd_room_check_descriptors((uint64_t)count * DESCRIPTORS_PER_RING, err) < 0)
+		return err->code;
+	if (settings->has_shm_path)
+		return create_real_files(files, engine->plan, settings, count, err);
+	return create_memory_files(files, engine, settings, count, err);
 }
 
 void nd_ring_files_seal(const struct nd_ring_files *files)
@@ -104,6 +151,7 @@ void nd_ring_files_deinit(struct nd_ring_files *files)
 		close(files->fds[cpu]);
 	if (files->prefix && files->count > 0)
 		nd_identity_run(&files->owner, remove_all, files, &ignored);
+	nd_ring_pool_end_loan(&files->loan);
 	nd_identity_deinit(&files->owner);
 	free(files->fds);
 	free(files->root);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/identity.h"
-#include "consumerd/engine/plan.h"
+#include "consumerd/engine/engine.h"
 #include "consumerd/sources/lttng/protocol.h"
 
 struct nd_ring_files {
@@ -12,10 +12,11 @@ struct nd_ring_files {
 	unsigned count;
 	char *root, *prefix; /* NULL for memory files */
 	struct nd_identity owner;
+	struct nd_ring_loan loan;
 };
 
-/* Empty files, for the library to fill. Deinit after a failure too. */
-int nd_ring_files_init(struct nd_ring_files *files, const struct nd_plan *plan,
+/* Files for the library to fill. Deinit after a failure too. */
+int nd_ring_files_init(struct nd_ring_files *files, struct nd_engine *engine,
 		       const struct nd_channel_settings *settings, unsigned count,
 		       struct nd_error *err);
 

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <lttng/ust-ctl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,20 +67,20 @@ static int64_t counter_for(const struct ust_ring *ust, size_t table, uint64_t po
 	return (int64_t)(counter - lap * layout->packet_size);
 }
 
-static const uint8_t *buffer_at(const struct ust_ring *ust, uint64_t number)
+static uint8_t *buffer_at(const struct ust_ring *ust, uint64_t number)
 {
 	if (number >= ust->layout.buffer_count)
 		return NULL;
 	return ust->mapping + ust->layout.data + number * ust->layout.packet_size;
 }
 
-static const uint8_t *buffer_with_id(const struct ust_ring *ust, size_t id_offset)
+static uint8_t *buffer_with_id(const struct ust_ring *ust, size_t id_offset)
 {
 	return buffer_at(ust, *word_at(ust, id_offset) & UINT32_MAX);
 }
 
 /* Where the writers have the packet. */
-static const uint8_t *buffer_of(const struct ust_ring *ust, uint64_t position)
+static uint8_t *buffer_of(const struct ust_ring *ust, uint64_t position)
 {
 	size_t slot = slot_of(ust, position);
 
@@ -112,8 +113,8 @@ static bool is_our_header(const struct ust_ring *ust, const struct nd_packet_hea
 	       header->sequence == position / ust->layout.packet_size;
 }
 
-static enum nd_hold describe(const struct ust_ring *ust, const uint8_t *data,
-			     struct nd_packet *packet, struct nd_error *err)
+static enum nd_hold describe(const struct ust_ring *ust, uint8_t *data, struct nd_packet *packet,
+			     struct nd_error *err)
 {
 	struct nd_packet_header header;
 
@@ -122,6 +123,11 @@ static enum nd_hold describe(const struct ust_ring *ust, const uint8_t *data,
 	    !nd_packet_header_read(&header, ust->layout.packet_size, packet)) {
 		nd_reject(err, -EBADMSG, "a program wrote over its header");
 		return ND_HOLD_DAMAGED;
+	}
+	if (ust->ring.marks > 0) {
+		packet->facts.discarded += ust->ring.marks;
+		memcpy(data + offsetof(struct nd_packet_header, discarded),
+		       &packet->facts.discarded, sizeof(header.discarded));
 	}
 	packet->data = data;
 	return ND_HOLD_TAKEN;
@@ -136,7 +142,7 @@ static enum nd_hold swap_out(struct ust_ring *ust, struct nd_packet *packet, str
 	if (lttng_ust_ctl_get_subbuf(ust->stream, &position) < 0)
 		return ND_HOLD_OVERWRITTEN;
 
-	const uint8_t *data = buffer_with_id(ust, ND_UST_READER_ID);
+	uint8_t *data = buffer_with_id(ust, ND_UST_READER_ID);
 	enum nd_hold hold = data ? describe(ust, data, packet, err) : hold_faulted(err);
 	if (hold == ND_HOLD_DAMAGED)
 		lttng_ust_ctl_put_subbuf(ust->stream);
@@ -212,7 +218,7 @@ static size_t whole_prefix(const struct ust_ring *ust, uint64_t position)
 
 /* The ring stays as it is, in case the writer was only stopped: a copy gets the finished header. */
 static enum nd_hold copy_prefix(struct ust_ring *ust, struct nd_packet *packet, uint8_t *copy,
-				const struct nd_packet_facts *previous, struct nd_error *err)
+				uint64_t discarded_before, struct nd_error *err)
 {
 	const uint8_t *data = buffer_of(ust, packet->position);
 	size_t size = whole_prefix(ust, packet->position);
@@ -239,7 +245,7 @@ static enum nd_hold copy_prefix(struct ust_ring *ust, struct nd_packet *packet, 
 	}
 	header.content_bits = size * 8;
 	header.packet_bits = nd_packet_padded_size(size) * 8;
-	header.discarded = previous->discarded;
+	header.discarded = discarded_before;
 	memcpy(copy, &header, sizeof(header));
 	memset(copy + size, 0, nd_packet_padded_size(size) - size);
 	return describe(ust, copy, packet, err);
@@ -284,15 +290,14 @@ static bool hides_loss(struct nd_ring *ring, uint64_t told)
 }
 
 static enum nd_hold guarded_copy_prefix(struct nd_ring *ring, struct nd_packet *packet,
-					const struct nd_packet_facts *previous,
-					struct nd_error *err)
+					uint64_t discarded_before, struct nd_error *err)
 {
-	return ND_GUARDED(copy_prefix(ust_of(ring), packet, packet->copy, previous, err),
+	return ND_GUARDED(copy_prefix(ust_of(ring), packet, packet->copy, discarded_before, err),
 			  hold_faulted(err));
 }
 
 static enum nd_hold salvage(struct nd_ring *ring, struct nd_packet *packet,
-			    const struct nd_packet_facts *previous, struct nd_error *err)
+			    uint64_t discarded_before, struct nd_error *err)
 {
 	packet->copy = aligned_alloc((size_t)getpagesize(), ring->packet_size);
 	if (!packet->copy) {
@@ -300,7 +305,7 @@ static enum nd_hold salvage(struct nd_ring *ring, struct nd_packet *packet,
 		return ND_HOLD_DAMAGED;
 	}
 
-	enum nd_hold result = guarded_copy_prefix(ring, packet, previous, err);
+	enum nd_hold result = guarded_copy_prefix(ring, packet, discarded_before, err);
 	if (result != ND_HOLD_TAKEN) {
 		free(packet->copy);
 		packet->copy = NULL;
@@ -391,6 +396,9 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 		.ring = {.ops = &ops,
 			 .packet_size = settings->packet_size,
 			 .depth = settings->overwrite ? 1 : MIN(settings->packet_count, MAX_DEPTH),
+			 .packet_count = settings->packet_count,
+			 .crowd = MAX(MIN(settings->packet_count / 2, UINT_MAX), 1),
+			 .survives_crash = settings->has_shm_path,
 			 .woken_by_timer = settings->read_period > 0,
 			 .shared_positions = true},
 		.overwrite = settings->overwrite,

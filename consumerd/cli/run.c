@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "consumerd/cli/commands.h"
+#include "consumerd/cli/usage.h"
+#include "consumerd/service/host.h"
+#include "consumerd/service/process.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+
+static const char help[] =
+	"Usage: numadrain run [-c FILE]\n\n"
+	"Runs the service in the foreground. This user's session daemons attach to it when\n"
+	"LTTNG_CONSUMERD64_BIN names numadrain. SIGHUP reloads the configuration; SIGTERM finishes\n"
+	"every file and stops.\n\n"
+	"  -c, --config FILE  read FILE instead of the usual configuration\n"
+	"  -h, --help         print this text\n";
+
+struct options {
+	const char *config;
+	bool help;
+};
+
+static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
+{
+	static const struct option known[] = {
+		{"config", required_argument, NULL, 'c'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+
+	for (int option; (option = getopt_long(argc, argv, ":c:h", known, NULL)) != -1;) {
+		if (option == 'c')
+			options->config = optarg;
+		else if (option == 'h')
+			options->help = true;
+		else
+			return nd_usage_reject_option(err, option, argv);
+	}
+	if (optind < argc)
+		return nd_reject(err, -EINVAL, "unexpected argument '%s'; name a file with -c",
+				 argv[optind]);
+	return 0;
+}
+
+static int serve(const struct nd_plan *plan, const char *config_path, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int signal_fd = nd_process_take_over_signals(err);
+	const struct nd_host_setup setup = {
+		.kind = ND_HOST_SERVICE,
+		.plan = plan,
+		.config_path = config_path,
+		.log_level = LOG_INFO,
+		.signal_fd = signal_fd,
+	};
+
+	if (signal_fd < 0)
+		return signal_fd;
+
+	ND_CLEANUP(nd_host_stop) struct nd_host host;
+	if (nd_host_start(&host, &setup, err) < 0)
+		return err->code;
+	nd_host_run(&host);
+	return 0;
+}
+
+int nd_command_run(int argc, char **argv)
+{
+	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
+	struct options options = {0};
+	struct nd_error err;
+
+	if (parse_options(&options, argc, argv, &err) < 0)
+		return nd_usage_fail("run", &err);
+	if (options.help) {
+		fputs(help, stdout);
+		return ND_EXIT_DONE;
+	}
+	if (nd_plan_load(&plan, options.config, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_USAGE;
+	}
+	if (serve(plan, options.config, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_FAILED;
+	}
+	return ND_EXIT_DONE;
+}

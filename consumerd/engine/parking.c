@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/engine/parking.h"
+
+#include "common/clock.h"
+#include "common/units.h"
+
+#include <string.h>
+
+/* A crowded source may only mean that this thread woke late. The sink counts as behind once it has
+ * had a packet for longer than a disk of 500 MiB/s would need. */
+#define PATIENCE ND_MILLISECOND
+#define PATIENCE_PER_MIB (2 * ND_MILLISECOND)
+
+/* After copying this much, the node's other streams have their turn. */
+#define BYTES_PER_TURN (2 * ND_MIB)
+
+static struct nd_packet *oldest_held(struct nd_stream *stream)
+{
+	return stream->held_count > 0 ? cds_list_first_entry(&stream->held, struct nd_packet, order)
+				      : NULL;
+}
+
+struct nd_packet *nd_parking_new_packet(struct nd_stream *stream)
+{
+	struct nd_reserve *reserve = &stream->home->reserve;
+	nd_chain page = ND_NO_CHAIN;
+	struct nd_packet *packet;
+
+	if (cds_list_empty(&stream->spare)) {
+		page = nd_reserve_take(reserve, sizeof(*packet), &stream->reserve_used);
+		if (page == ND_NO_CHAIN)
+			return NULL;
+		packet = (void *)nd_reserve_run(reserve, page, 0, &(size_t){0});
+	} else {
+		packet = cds_list_first_entry(&stream->spare, struct nd_packet, order);
+		cds_list_del(&packet->order);
+	}
+	*packet = (struct nd_packet){.stream = stream, .own_page = page, .parked = ND_NO_CHAIN};
+	return packet;
+}
+
+void nd_parking_free_packet(struct nd_stream *stream, struct nd_packet *packet)
+{
+	struct nd_reserve *reserve = &stream->home->reserve;
+
+	if (nd_packet_is_parked(packet)) {
+		stream->parked_count--;
+		nd_reserve_give_back(reserve, packet->parked, &stream->reserve_used);
+	}
+	if (packet->own_page == ND_NO_CHAIN)
+		cds_list_add(&packet->order, &stream->spare);
+	else
+		nd_reserve_give_back(reserve, packet->own_page, &stream->reserve_used);
+}
+
+void nd_parking_release_oldest(struct nd_stream *stream)
+{
+	struct nd_packet *packet = cds_list_first_entry(&stream->held, struct nd_packet, order);
+
+	cds_list_del(&packet->order);
+	stream->held_count--;
+	stream->source->release(stream, packet);
+}
+
+const uint8_t *nd_packet_run(const struct nd_packet *packet, size_t offset, size_t *size)
+{
+	if (nd_packet_is_parked(packet))
+		return nd_reserve_run(&packet->stream->home->reserve, packet->parked, offset, size);
+	*size = packet->size - offset;
+	return packet->data + offset;
+}
+
+static bool park(struct nd_stream *stream, struct nd_packet *oldest)
+{
+	struct nd_reserve *reserve = &stream->home->reserve;
+
+	if (oldest->pinned)
+		return false;
+	oldest->parked = nd_reserve_take(reserve, oldest->size, &stream->reserve_used);
+	if (!nd_packet_is_parked(oldest))
+		return false;
+
+	for (size_t done = 0, size; done < oldest->size; done += size) {
+		uint8_t *run = nd_reserve_run(reserve, oldest->parked, done, &size);
+
+		memcpy(run, oldest->data + done, size);
+	}
+	stream->parked_count++;
+	stream->tally.parked_bytes += oldest->size;
+	nd_parking_release_oldest(stream);
+	oldest->data = NULL;
+	return true;
+}
+
+static bool sink_is_behind(struct nd_stream *stream, const struct nd_packet *oldest)
+{
+	uint64_t patience = PATIENCE + PATIENCE_PER_MIB * oldest->size / ND_MIB;
+	uint64_t waited = nd_loop_now(stream->loop) - oldest->taken_at;
+
+	if (stream->parked_count > 0 || waited >= patience)
+		return true;
+	nd_loop_set_timer(stream->loop, &stream->patience, patience - waited);
+	return false;
+}
+
+static enum nd_cause obstacle(const struct nd_stream *stream, const struct nd_packet *oldest)
+{
+	bool has_reserve = stream->home->reserve.size > 0 && !(oldest && oldest->pinned);
+	enum nd_cause cause = has_reserve ? ND_CAUSE_RESERVE_FULL : ND_CAUSE_RING_FULL;
+
+	return stream->sink ? MAX(cause, stream->sink->fault) : cause;
+}
+
+/* A write that hangs can only be left behind if the bytes under it may change. */
+static void copy_for_sink(struct nd_stream *stream)
+{
+	struct nd_packet *oldest;
+
+	while ((oldest = oldest_held(stream)) && !oldest->done && park(stream, oldest))
+		nd_stream_wake(stream);
+}
+
+void nd_parking_relieve(struct nd_stream *stream)
+{
+	if (stream->backlog == 0 || !stream->source->crowded)
+		return;
+	if (stream->may_park && stream->sink && stream->sink->needs_stable_bytes &&
+	    stream->home->reserve.claimed)
+		copy_for_sink(stream);
+
+	for (size_t copied = 0; copied < BYTES_PER_TURN && stream->source->crowded(stream);) {
+		struct nd_packet *oldest = oldest_held(stream);
+
+		if (oldest ? oldest->done || !sink_is_behind(stream, oldest) : stream->turn.queued)
+			return;
+		if (!oldest || !stream->may_park || !park(stream, oldest)) {
+			stream->source->obstructed(stream, obstacle(stream, oldest));
+			return;
+		}
+		copied += oldest->size;
+		nd_stream_wake(stream);
+	}
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A node's reserve: memory in which packets wait for a slow sink, so that their rings are free.
+ *
+ * It gives out chains of pages, which are contiguous where they can be. So any mix of packet sizes
+ * can use all of it.
+ *
+ * Threads: its drain thread alone. */
+#pragma once
+
+#include "consumerd/engine/loop.h"
+#include "consumerd/engine/plan.h"
+
+typedef uint32_t nd_chain; /* its first page */
+
+#define ND_NO_CHAIN UINT32_MAX
+
+/* All zero is a reserve without room. */
+struct nd_reserve {
+	uint64_t size, used, peak;
+	bool claimed, locked;
+
+	uint8_t *pages;
+	size_t page_size, mapped_size;
+	uint32_t page_count, cursor;
+	uint32_t *next;	 /* by page: the one after it in its chain */
+	uint64_t *taken; /* a bit per page */
+	struct nd_loop *loop;
+	struct nd_timer unused;
+};
+
+/* A configured reserve is claimed now. The default one costs nothing until it is used. Deinit after
+ * a failure too. */
+int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *place,
+		    struct nd_loop *loop, struct nd_error *err);
+void nd_reserve_deinit(struct nd_reserve *reserve);
+
+/* `account` is the bytes that the taker has. Gives ND_NO_CHAIN if it would have more than its
+ * share, which shrinks as the reserve fills so that some is always left for others. */
+nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *account);
+void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *account);
+
+/* The contiguous bytes at `offset` in a chain. Sets `size` to their number. */
+uint8_t *nd_reserve_run(const struct nd_reserve *reserve, nd_chain chain, size_t offset,
+			size_t *size);

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* How much this process can still have before something is refused or killed. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdint.h>
+
+struct nd_memory_room {
+	uint64_t limit;	    /* the machine's memory, or its cgroup's if that is less */
+	uint64_t available; /* counting the page cache as free */
+};
+
+struct nd_memory_room nd_room_for_memory(void);
+
+/* These fail with the amounts needed and available. `node` may be ND_NO_NODE. */
+int nd_room_check_memory(uint64_t bytes, int node, struct nd_error *err);
+int nd_room_check_descriptors(uint64_t count, struct nd_error *err);
+int nd_room_check_file_system(int fd, uint64_t bytes, struct nd_error *err);

@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/service/host.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/units.h"
+#include "consumerd/service/metrics.h"
+#include "consumerd/service/process.h"
+#include "consumerd/service/reload.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <systemd/sd-daemon.h>
+
+#define DEFAULT_SHUTDOWN_TIMEOUT (30 * ND_SECOND)
+
+static bool is_service(const struct nd_host *host)
+{
+	return host->setup.kind == ND_HOST_SERVICE;
+}
+
+/* A drop-in has its session daemon's NOTIFY_SOCKET, and must not speak for it. */
+static void tell_systemd(const struct nd_host *host, const char *state)
+{
+	if (is_service(host))
+		sd_notify(false, state);
+}
+
+static void apply_log_level(const struct nd_host *host)
+{
+	nd_log_set_level(host->settings.log_level ?: host->setup.log_level);
+}
+
+static void reload(struct nd_host *host)
+{
+	struct nd_error err;
+
+	tell_systemd(host, "RELOADING=1");
+	if (nd_reload(host->reception.engine, host->setup.config_path, &host->settings, &err) < 0) {
+		nd_log_error("not reloading: %s", err.text);
+	} else {
+		apply_log_level(host);
+		nd_log_info("reloaded the configuration");
+	}
+	tell_systemd(host, "READY=1");
+}
+
+static void name_unfinished_disks(const struct nd_status *status)
+{
+	for (size_t i = 0; i < status->sink_count; i++) {
+		const struct nd_sink_status *sink = &status->sinks[i];
+
+		if (sink->busy_for > 0)
+			nd_log_error(
+				"%s: node %d has waited %.1f s for it, so its files are unfinished",
+				sink->path, sink->node, (double)sink->busy_for / ND_SECOND);
+	}
+	for (size_t i = 0; i < status->stream_count; i++) {
+		const struct nd_stream_status *stream = &status->streams[i];
+
+		nd_log_error("%s: lost up to %s that was still in memory", stream->name,
+			     nd_size_format(stream->ring_used + stream->reserve_used).text);
+	}
+}
+
+static void give_up(struct nd_timer *timer)
+{
+	struct nd_host *host = ND_CONTAINER_OF(timer, struct nd_host, stop_deadline);
+	struct nd_status status;
+	struct nd_error err;
+
+	nd_log_error("giving up: shutdown_timeout has passed");
+	if (nd_status_take(&status, host->reception.engine, &err) == 0)
+		name_unfinished_disks(&status);
+	_exit(EXIT_FAILURE); /* threads that wait for a disk cannot be joined */
+}
+
+static void begin_stopping(struct nd_host *host)
+{
+	if (host->stopping)
+		return;
+	host->stopping = true;
+	tell_systemd(host, "STOPPING=1");
+	nd_control_socket_close(&host->control);
+	nd_reception_dismiss_all(&host->reception);
+	nd_loop_set_timer(host->reception.loop, &host->stop_deadline,
+			  host->settings.shutdown_timeout ?: DEFAULT_SHUTDOWN_TIMEOUT);
+}
+
+static void signal_arrived(struct nd_watch *watch, uint32_t events)
+{
+	struct nd_host *host = ND_CONTAINER_OF(watch, struct nd_host, signals);
+	int signal = nd_process_next_signal(watch->fd);
+
+	if (signal == 0 || host->stopping)
+		return;
+	if (signal == SIGHUP) {
+		reload(host);
+	} else if (signal == SIGINT && !is_service(host) && !host->interrupted) {
+		/* A terminal's Ctrl-C reaches the session daemon too, which needs its consumer. */
+		host->interrupted = true;
+	} else {
+		nd_log_info("stopping on SIG%s", sigabbrev_np(signal));
+		begin_stopping(host);
+	}
+}
+
+static void client_connected(struct nd_control_socket *control, int client)
+{
+	nd_reception_admit(&ND_CONTAINER_OF(control, struct nd_host, control)->reception, client);
+}
+
+/* A drop-in drains all the same. It has already said if another engine has the socket. */
+static int open_control(struct nd_host *host, struct nd_error *err)
+{
+	if (host->setup.kind == ND_HOST_PRIVATE_DROP_IN && !*host->settings.control)
+		return 0;
+
+	int r = nd_control_socket_open(&host->control, host->reception.loop, &host->settings, err);
+	if (r == 0 || is_service(host))
+		return r;
+	if (r != -EADDRINUSE)
+		nd_log_warning("`numadrain status` will not find this engine: %s", err->text);
+	return 0;
+}
+
+static int open_metrics(struct nd_host *host, struct nd_error *err)
+{
+	if (host->settings.metrics.any.sa_family == AF_UNSPEC)
+		return 0;
+
+	int r = nd_metrics_start(&host->metrics, host->reception.engine, &host->settings.metrics,
+				 err);
+	if (r == 0 || is_service(host))
+		return r;
+	nd_log_warning("going without metrics: %s", err->text);
+	return 0;
+}
+
+int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struct nd_error *err)
+{
+	struct nd_reception *reception = &host->reception;
+	struct nd_io *io;
+
+	*host = (struct nd_host){
+		.setup = *setup,
+		.settings = setup->plan->service,
+		.reception = {.only_daemon = setup->kind == ND_HOST_SERVICE ? 0 : getppid(),
+			      .visitors = CDS_LIST_HEAD_INIT(reception->visitors)},
+		.control.connected = client_connected,
+		.signals.ready = signal_arrived,
+		.stop_deadline.expire = give_up,
+	};
+	apply_log_level(host);
+	nd_process_prepare_for_engine();
+	nd_surroundings_find(&reception->surroundings, setup->plan);
+
+	/* The socket comes first, so that a second service claims no memory. */
+	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&reception->loop, io, err) < 0 ||
+	    nd_loop_watch(reception->loop, &host->signals, setup->signal_fd, EPOLLIN, err) < 0 ||
+	    open_control(host, err) < 0 ||
+	    nd_engine_start(&reception->engine, setup->plan, reception->loop, err) < 0)
+		return err->code;
+	return open_metrics(host, err);
+}
+
+static void announce(struct nd_host *host)
+{
+	size_t count = host->reception.engine->drain_count;
+
+	nd_watchdog_start(&host->watchdog, host->reception.engine, host->reception.loop);
+	nd_log_info("ready on %s, with %zu drain thread%s", host->control.path.text, count,
+		    count == 1 ? "" : "s");
+	tell_systemd(host, "READY=1");
+}
+
+void nd_host_run(struct nd_host *host)
+{
+	struct nd_reception *reception = &host->reception;
+	struct nd_hotplug hotplug;
+
+	if (is_service(host))
+		announce(host);
+	nd_hotplug_start(&hotplug, reception->engine, reception->loop);
+	while (reception->visitor_count > 0 || (is_service(host) && !host->stopping))
+		nd_loop_step(reception->loop);
+	nd_hotplug_stop(&hotplug);
+}
+
+void nd_host_stop(struct nd_host *host)
+{
+	nd_control_socket_close(&host->control);
+	nd_metrics_stop(host->metrics);
+	nd_engine_stop(host->reception.engine);
+	nd_loop_free(host->reception.loop);
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A process that has an engine: the service, or a drop-in that found none. Its main thread takes
+ * signals and admits clients, and never waits for a disk or a session daemon.
+ *
+ * Threads: the main thread, which must be the only one at the start. */
+#pragma once
+
+#include "consumerd/engine/hotplug.h"
+#include "consumerd/service/control_socket.h"
+#include "consumerd/service/visitor.h"
+#include "consumerd/service/watchdog.h"
+
+enum nd_host_kind {
+	ND_HOST_SERVICE,	 /* lasts until it is told to stop */
+	ND_HOST_DROP_IN,	 /* lasts as long as its session daemon */
+	ND_HOST_PRIVATE_DROP_IN, /* likewise, and leaves the usual control socket to others */
+};
+
+struct nd_host_setup {
+	enum nd_host_kind kind;
+	const struct nd_plan *plan;
+	const char *config_path; /* for reloading; NULL to look in the usual places */
+	int log_level;		 /* unless the configuration has one */
+	int signal_fd;		 /* borrowed, from nd_process_take_over_signals */
+};
+
+struct nd_host {
+	struct nd_host_setup setup;
+	struct nd_service_settings settings; /* as last loaded */
+	struct nd_reception reception;	     /* with the engine and the loop */
+	struct nd_control_socket control;
+	struct nd_metrics *metrics;
+	struct nd_watchdog watchdog;
+
+	struct nd_watch signals;
+	bool interrupted, stopping;
+	struct nd_timer stop_deadline;
+};
+
+/* Claims the memory and starts the threads. Stop it after a failure too. */
+int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struct nd_error *err);
+
+/* Returns once every file is finished. If a signal asked for that and it takes too long, this says
+ * what is left and ends the process. */
+void nd_host_run(struct nd_host *host);
+
+void nd_host_stop(struct nd_host *host);

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/service/process.h"
+
+#include "consumerd/sources/lttng/ust/guard.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+enum {
+	/* What the stock consumer gives itself as root. A stream costs five. */
+	ROOT_DESCRIPTOR_LIMIT = 65535,
+	/* Left alone, glibc raises this and then keeps what a burst of programs needed. */
+	LARGE_ALLOCATION = 128 * 1024,
+};
+
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	rlim_t wanted = MAX(limit.rlim_max, ROOT_DESCRIPTOR_LIMIT);
+	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, wanted}) < 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+void nd_process_prepare_for_engine(void)
+{
+	raise_descriptor_limit();
+	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
+
+	/* A failed write says the same as these, without ending the process. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	nd_guard_install();
+}
+
+int nd_process_take_over_signals(struct nd_error *err)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+
+	int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	return fd < 0 ? nd_fail(err, -errno, "taking over signals") : fd;
+}
+
+int nd_process_next_signal(int signal_fd)
+{
+	struct signalfd_siginfo signal;
+
+	return read(signal_fd, &signal, sizeof(signal)) < 0 ? 0 : (int)signal.ssi_signo;
+}

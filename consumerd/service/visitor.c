@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/service/visitor.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "common/socket.h"
+#include "consumerd/service/consumer_role.h"
+#include "consumerd/service/control_client.h"
+#include "consumerd/service/status_json.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	MAX_VISITORS = 256,
+	PATIENCE_SECONDS = 10,
+};
+
+struct visitor {
+	struct nd_reception *reception;
+	struct cds_list_head link;
+	pthread_t thread;
+	int socket;
+	uid_t user;
+	struct nd_task left;
+};
+
+static int send_status(const struct visitor *visitor, struct nd_error *err)
+{
+	ND_CLEANUP(nd_status_deinit) struct nd_status status;
+
+	if (nd_status_take(&status, visitor->reception->engine, err) < 0)
+		return err->code;
+
+	json_object *json = nd_status_to_json(&status);
+	const char *text =
+		json ? json_object_to_json_string_ext(json, JSON_C_TO_STRING_PLAIN) : NULL;
+	int r = text ? nd_socket_send(visitor->socket, text, strlen(text), err)
+		     : nd_fail(err, -ENOMEM, "writing the status");
+	json_object_put(json);
+	return r;
+}
+
+static int decline(const struct visitor *visitor, enum nd_attach_verdict verdict,
+		   const char *reason, const char *detail, struct nd_error *err)
+{
+	struct nd_attach_reply reply = {.verdict = verdict};
+
+	snprintf(reply.reason, sizeof(reply.reason), "%s%s", reason, detail);
+	return nd_socket_send(visitor->socket, &reply, sizeof(reply), err);
+}
+
+static bool is_well_formed(const struct nd_attach_request *request)
+{
+	return (request->domain == ND_LTTNG_UST || request->domain == ND_LTTNG_KERNEL) &&
+	       memchr(request->health_path, '\0', PATH_MAX) &&
+	       memchr(request->surroundings.config_path, '\0', PATH_MAX) &&
+	       memchr(request->surroundings.clock_plugin, '\0', PATH_MAX);
+}
+
+static int attach(const struct visitor *visitor, struct nd_error *err)
+{
+	const struct nd_reception *reception = visitor->reception;
+	struct nd_attach_request request;
+
+	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
+		return err->code;
+	if (!is_well_formed(&request))
+		return nd_reject(err, -EBADMSG, "its request to attach is malformed");
+	if (reception->only_daemon && request.daemon_pid != reception->only_daemon)
+		return decline(visitor, ND_ATTACH_NOT_A_SERVICE,
+			       "it belongs to another session daemon", "", err);
+
+	const char *difference =
+		nd_surroundings_difference(&reception->surroundings, &request.surroundings);
+	if (difference)
+		return decline(visitor, ND_ATTACH_DIFFERENT, "it has another ", difference, err);
+
+	if (nd_consumer_role_play(reception->engine, visitor->socket, &request, err) < 0)
+		nd_log_error("serving session daemon %d: %s", request.daemon_pid, err->text);
+	return 0;
+}
+
+static int answer(const struct visitor *visitor, struct nd_error *err)
+{
+	struct nd_control_request request;
+
+	nd_socket_set_timeout(visitor->socket, PATIENCE_SECONDS);
+	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
+		return err->code;
+	if (request.version == ND_CONTROL_VERSION && request.kind == ND_CONTROL_STATUS)
+		return send_status(visitor, err);
+	if (request.version != ND_CONTROL_VERSION || request.kind != ND_CONTROL_ATTACH)
+		return nd_reject(err, -EPROTO, "request %u of version %u is unknown", request.kind,
+				 request.version);
+	if (visitor->user != geteuid())
+		return nd_reject(err, -EPERM, "user %u may not attach", visitor->user);
+	return attach(visitor, err);
+}
+
+static void *serve(void *argument)
+{
+	struct visitor *visitor = argument;
+	struct nd_error err;
+
+	if (answer(visitor, &err) < 0 && err.code != -EPIPE)
+		nd_log_warning("dropping a client of the control socket: %s", err.text);
+	nd_loop_post(visitor->reception->loop, &visitor->left);
+	return NULL;
+}
+
+static void see_off(struct nd_task *task)
+{
+	struct visitor *visitor = ND_CONTAINER_OF(task, struct visitor, left);
+
+	pthread_join(visitor->thread, NULL);
+	close(visitor->socket);
+	cds_list_del(&visitor->link);
+	visitor->reception->visitor_count--;
+	free(visitor);
+}
+
+static int admit(struct nd_reception *reception, int socket, struct nd_error *err)
+{
+	uid_t user = nd_socket_peer(socket).uid;
+
+	if (user != geteuid() && user != 0)
+		return nd_reject(err, -EPERM, "it is user %u", user);
+	if (reception->visitor_count == MAX_VISITORS)
+		return nd_reject(err, -EBUSY, "there are %d already", MAX_VISITORS);
+
+	ND_CLEANUP(nd_freep) struct visitor *visitor = malloc(sizeof(*visitor));
+	if (!visitor)
+		return nd_fail(err, -ENOMEM, "admitting it");
+	*visitor = (struct visitor){
+		.reception = reception, .socket = socket, .user = user, .left.run = see_off};
+	if (nd_thread_start(&visitor->thread, "nd-control", serve, visitor, err) < 0)
+		return err->code;
+	cds_list_add(&ND_TAKE(visitor)->link, &reception->visitors);
+	reception->visitor_count++;
+	return 0;
+}
+
+void nd_reception_admit(struct nd_reception *reception, int socket)
+{
+	struct nd_error err;
+
+	if (admit(reception, socket, &err) == 0)
+		return;
+	nd_log_warning("refusing a client of the control socket: %s", err.text);
+	close(socket);
+}
+
+void nd_reception_dismiss_all(struct nd_reception *reception)
+{
+	struct visitor *visitor;
+
+	cds_list_for_each_entry(visitor, &reception->visitors, link)
+		shutdown(visitor->socket, SHUT_RD);
+}

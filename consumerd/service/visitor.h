@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One client of the control socket, served on a thread of its own. For an attached drop-in that is
+ * the control thread of its session daemon, so one daemon's snapshot never delays another's
+ * commands.
+ *
+ * Threads: the host's makes these calls. */
+#pragma once
+
+#include "consumerd/engine/engine.h"
+#include "consumerd/service/attachment.h"
+
+/* What all visitors share. */
+struct nd_reception {
+	struct nd_engine *engine;
+	struct nd_loop *loop;
+	struct nd_surroundings surroundings;
+	pid_t only_daemon; /* the one session daemon that may attach; 0 for any */
+
+	/* The host thread's. */
+	struct cds_list_head visitors;
+	unsigned visitor_count;
+};
+
+/* Takes `socket`. Only this user is served, and root may ask for the status. */
+void nd_reception_admit(struct nd_reception *reception, int socket);
+
+/* Has every visitor finish its files and leave. */
+void nd_reception_dismiss_all(struct nd_reception *reception);

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sinks/file/journal.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#define FORMAT_VERSION 1
+#define SLOW (20 * ND_MILLISECOND)
+
+/* Each kind of entry always finds room, or one of its own to join. */
+enum {
+	KINDS = ND_CAUSE_COUNT + 1
+};
+
+static struct nd_journal_entry *last_like(struct nd_journal_batch *batch,
+					  const struct nd_journal_entry *entry)
+{
+	for (size_t i = batch->count; i-- > 0;)
+		if (batch->entries[i].is_delay == entry->is_delay &&
+		    batch->entries[i].loss.cause == entry->loss.cause)
+			return &batch->entries[i];
+	return NULL;
+}
+
+static void add(struct nd_journal_batch *batch, const struct nd_journal_entry *entry,
+		bool continues)
+{
+	struct nd_journal_entry *last = last_like(batch, entry);
+
+	if (!last || (!continues && entry->loss.begin > last->loss.end &&
+		      batch->count < ND_JOURNAL_BATCH - KINDS)) {
+		batch->entries[batch->count++] = *entry;
+		return;
+	}
+	last->loss.begin = MIN(last->loss.begin, entry->loss.begin);
+	last->loss.end = MAX(last->loss.end, entry->loss.end);
+	last->loss.count.events += entry->loss.count.events;
+	last->loss.count.packets += entry->loss.count.packets;
+	last->longest = MAX(last->longest, entry->longest);
+	last->peak_backlog = MAX(last->peak_backlog, entry->peak_backlog);
+}
+
+void nd_journal_add_loss(struct nd_journal *journal, const struct nd_loss *loss)
+{
+	journal->worth_keeping = true;
+	add(&journal->fresh, &(struct nd_journal_entry){.loss = *loss}, false);
+}
+
+void nd_journal_add_packet(struct nd_journal *journal, const struct nd_packet *packet, uint64_t now)
+{
+	const struct nd_journal_entry delay = {
+		.is_delay = true,
+		.loss = {.begin = packet->facts.begin, .end = packet->facts.end},
+		.longest = now - packet->taken_at,
+		.peak_backlog = packet->backlog,
+	};
+	/* A sink that needs stable bytes has every packet parked, late or not. */
+	bool displaced = nd_packet_is_parked(packet) && !packet->sink->needs_stable_bytes;
+	bool continues = journal->delayed;
+
+	journal->delayed = displaced || delay.longest > SLOW;
+	if (!journal->delayed)
+		return;
+	/* Until there is a loss or a need for the reserve, only the latest delay may matter. */
+	if (!journal->worth_keeping && !continues)
+		journal->fresh.count = 0;
+	journal->worth_keeping |= nd_packet_is_parked(packet);
+	add(&journal->fresh, &delay, continues);
+}
+
+bool nd_journal_has_news(const struct nd_journal *journal)
+{
+	return journal->outgoing.count > 0 || (journal->worth_keeping && journal->fresh.count > 0);
+}
+
+void nd_journal_prepare_batch(struct nd_journal *journal)
+{
+	for (size_t i = 0; i < journal->fresh.count; i++)
+		add(&journal->outgoing, &journal->fresh.entries[i], false);
+	journal->fresh.count = 0;
+}
+
+void nd_journal_forget_batch(struct nd_journal *journal)
+{
+	journal->outgoing.count = 0;
+}
+
+static void print_heading(const struct nd_journal_heading *heading, FILE *out)
+{
+	fprintf(out,
+		"{\"numadrain_journal\":%d,\"cpu\":%u,\"subbuf_size\":%" PRIu64
+		",\"num_subbuf\":%" PRIu64 ",\"node\":%d,\"reserve_bytes\":%" PRIu64 "}\n",
+		FORMAT_VERSION, heading->cpu, heading->packet_size, heading->packet_count,
+		heading->node, heading->reserve_size);
+}
+
+static void print_entry(const struct nd_journal_entry *entry, FILE *out)
+{
+	const struct nd_loss *loss = &entry->loss;
+
+	if (entry->is_delay)
+		fputs("{\"type\":\"delay\"", out);
+	else
+		fprintf(out, "{\"type\":\"loss\",\"cause\":\"%s\"", nd_cause_name(loss->cause));
+
+	fprintf(out, ",\"begin\":%" PRIu64, loss->begin);
+	if (loss->end == UINT64_MAX)
+		fputs(",\"end\":null", out);
+	else
+		fprintf(out, ",\"end\":%" PRIu64, loss->end);
+
+	if (entry->is_delay)
+		fprintf(out, ",\"longest_ns\":%" PRIu64 ",\"peak_backlog_bytes\":%" PRIu64 "}\n",
+			entry->longest, entry->peak_backlog);
+	else
+		fprintf(out, ",\"events\":%" PRIu64 ",\"packets\":%" PRIu64 "}\n",
+			loss->count.events, loss->count.packets);
+}
+
+static int append_batch(struct nd_journal *journal, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return nd_fail(err, -ENOMEM, "writing its journal");
+	if (journal->size == 0)
+		print_heading(&journal->heading, out);
+	for (size_t i = 0; i < journal->outgoing.count; i++)
+		print_entry(&journal->outgoing.entries[i], out);
+	if (fclose(out) != 0)
+		return nd_fail(err, -ENOMEM, "writing its journal");
+	return nd_file_append(journal->fd, &journal->size, text, size, "journal", err);
+}
+
+int nd_journal_write(struct nd_journal *journal, struct nd_file_series *series,
+		     struct nd_error *err)
+{
+	if (journal->size_limit > 0 && journal->size > journal->size_limit)
+		nd_closep(&journal->fd);
+	if (journal->fd < 0) {
+		journal->size = 0;
+		journal->fd = nd_file_series_create_journal(series, err);
+	}
+	if (journal->fd < 0 || append_batch(journal, err) < 0)
+		return err->code;
+	return 0;
+}

@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Taking a stream to another disk, because its own has failed or a reload has routed it elsewhere.
+ * It goes on in a new file, which readers join to the old one by what its packets say. */
+#include "common/cleanup.h"
+#include "consumerd/sinks/file/state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sendfile.h>
+
+/* A file that its failed disk will not let us trim, on its way to the new one. */
+struct rescue {
+	struct nd_job job;
+	struct nd_file_sink *sink;
+	struct nd_file_series *from, *to;
+	uint64_t number, size;
+	int fd;
+	bool failed;
+};
+
+int nd_file_lane(struct nd_drain *drain, const struct nd_file_home *home,
+		 const struct nd_disk_choice *disk, struct nd_lane **lane, struct nd_error *err)
+{
+	/* Indexes and links are written to the trace's folder, which can freeze on its own. */
+	const struct nd_lane_key key = {*disk->path ? disk->device : home->device, home->device};
+
+	return nd_drain_lane(drain, key, *disk->path ? disk->path : home->mount_point, lane, err);
+}
+
+static void begin_move(struct nd_file_sink *sink, const struct nd_disk_choice *disk)
+{
+	const struct nd_file_series *first = sink->first_series;
+	char name[NAME_MAX + 32];
+	struct nd_error err;
+
+	snprintf(name, sizeof(name), "%s-%u", first->name, sink->moves + 1);
+	if (nd_file_lane(sink->place.drain, first->route.home, disk, &sink->move.lane, &err) < 0) {
+		nd_file_series_log(first, LOG_WARNING, "it cannot move: %s", err.text);
+		return;
+	}
+	sink->move.series = nd_file_series_add_sequel(sink->first_series, name, disk->path);
+	sink->move.device = disk->device;
+}
+
+void nd_file_sink_follow_routes(struct nd_file_sink *sink)
+{
+	const struct nd_file_place *place = &sink->place;
+	const char *present = sink->file.series->route.disk;
+
+	if (!place->routes || sink->move.series)
+		return;
+	unsigned generation =
+		atomic_load_explicit(&place->routes->generation, memory_order_relaxed);
+	if (generation == sink->routes_seen)
+		return;
+	sink->routes_seen = generation;
+	if (nd_routes_allow(place->routes, place->cpu, present, place->device))
+		return;
+
+	struct nd_disk_choice disk;
+	nd_routes_choose(place->routes, place->cpu, place->disk_shift, &disk);
+	if (strcmp(disk.path, present ?: "") != 0)
+		begin_move(sink, &disk);
+}
+
+void nd_file_sink_note_disk_failure(struct nd_file_sink *sink)
+{
+	const char *disk = sink->file.series->route.disk;
+
+	if (!disk || !sink->place.routes)
+		return;
+	if (nd_routes_note_failure(sink->place.routes, sink->place.device))
+		nd_log_warning(
+			"%s has failed: until a reload, its streams go to other disks if there are any",
+			disk);
+	nd_file_sink_follow_routes(sink);
+}
+
+void nd_file_sink_complete_move(struct nd_file_sink *sink)
+{
+	struct nd_file_series *series = ND_TAKE(sink->move.series);
+
+	nd_file_series_log(sink->file.series, LOG_INFO, "it goes on as %s, in %s", series->name,
+			   series->route.disk ?: "its trace's folder");
+	sink->file.series = series;
+	sink->place.lane = sink->move.lane;
+	sink->place.device = sink->move.device;
+	sink->sink.path = nd_lane_path(sink->place.lane);
+	sink->moves++;
+	sink->next_number = 0;
+	sink->backing_off = false;
+}
+
+static int copy_whole_packets(const struct rescue *rescue, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int copy = -1;
+	int no_index;
+
+	if (nd_file_series_create(rescue->to, rescue->number, &copy, &no_index, err) < 0)
+		return err->code;
+	for (off_t done = 0; (uint64_t)done < rescue->size;) {
+		ssize_t copied = sendfile(copy, rescue->fd, &done, rescue->size - (uint64_t)done);
+
+		if (copied <= 0)
+			return nd_fail(err, copied < 0 ? -errno : -ENODATA, "copying it");
+	}
+	return 0;
+}
+
+/* One bad file would make readers refuse the whole trace. */
+static void run_rescue(struct nd_job *job)
+{
+	struct rescue *rescue = ND_CONTAINER_OF(job, struct rescue, job);
+	struct nd_error err;
+
+	fcntl(rescue->fd, F_SETFL, 0);
+	rescue->failed = copy_whole_packets(rescue, &err) < 0;
+	close(rescue->fd);
+	if (!rescue->failed)
+		return;
+	nd_file_series_log(rescue->from, LOG_ERR, "it is left out of its trace, on %s: %s",
+			   rescue->from->route.disk, err.text);
+	nd_file_series_remove_file(rescue->to, rescue->number);
+	nd_file_series_remove_index(rescue->from, rescue->number);
+}
+
+static void rescue_ended(struct nd_task *task)
+{
+	ND_CLEANUP(nd_freep) struct rescue *rescue = ND_CONTAINER_OF(task, struct rescue, job.done);
+
+	rescue->sink->rescues--;
+	rescue->sink->damaged |= rescue->failed;
+	nd_file_sink_advance(rescue->sink);
+}
+
+void nd_file_sink_rescue(struct nd_file_sink *sink)
+{
+	struct nd_file_series *from = sink->file.series;
+	struct nd_file_series *to = nd_file_series_add_sequel(sink->first_series, from->name,
+							      sink->move.series->route.disk ?: "");
+	ND_CLEANUP(nd_freep) struct rescue *rescue = malloc(sizeof(*rescue));
+	int fd = to && rescue && from->route.disk ? fcntl(sink->file.data, F_DUPFD_CLOEXEC, 0) : -1;
+
+	if (fd < 0)
+		return;
+	to->indexed = false; /* the index stays as it is */
+	*rescue = (struct rescue){
+		.job = {.work = run_rescue, .done.run = rescue_ended},
+		.sink = sink,
+		.from = from,
+		.to = to,
+		.number = sink->file.number,
+		.size = sink->stored,
+		.fd = fd,
+	};
+	sink->rescues++;
+	sink->trim_failed = false;
+	nd_lane_run(sink->place.lane, &ND_TAKE(rescue)->job, sink->loop);
+}

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The inside of a file sink, for the files that make it up.
+ *
+ * A file is packets up to `stored`, then writes in flight up to `started`, then allocated zeros up
+ * to `extent`. Readers refuse a whole trace for one zero tail or hole, so the file is cut back to
+ * `stored` after a failed write, when idle, and before it is reported as settled.
+ *
+ * Every event ends in nd_file_sink_advance, which starts whatever the state then allows. */
+#pragma once
+
+#include "consumerd/sinks/file/chores.h"
+#include "consumerd/sinks/file/file_sink.h"
+
+enum {
+	ND_INDEX_BATCH = 128,
+	ND_INDEX_CAPACITY = 2 * ND_INDEX_BATCH,
+};
+
+struct nd_file_sink {
+	struct nd_sink sink;
+	struct nd_loop *loop;
+	struct nd_file_place place;
+	struct nd_file_series *first_series;
+	uint64_t size_limit, count_limit;
+
+	struct nd_trace_file file; /* the worker's, while it does chores in the foreground */
+	uint64_t stored, started, extent, evicted;
+	uint64_t next_number;
+	bool file_wanted;    /* even with no packet for it */
+	bool growth_refused; /* until the next tick */
+	bool trim_failed;    /* so there may be a tail, whatever `extent` says */
+
+	struct cds_list_head waiting, writing; /* packets, oldest first */
+	unsigned writing_count, parked_writing_count;
+
+	struct nd_job job;
+	struct nd_chores chores;
+	unsigned chores_owed; /* after a failed write, before any other */
+
+	struct nd_timer tick;
+	uint64_t bytes_this_tick, bytes_last_tick;
+	bool ticked, idle;
+
+	bool failing;	  /* since the failure was logged */
+	bool backing_off; /* until the next tick */
+	bool damaged;	  /* something is missing for good */
+	bool closing;
+	uint64_t unreported_packets, unreported_bytes; /* dropped */
+
+	unsigned routes_seen, moves, rescues;
+	struct nd_file_move {
+		struct nd_file_series *series; /* NULL unless a move is under way */
+		struct nd_lane *lane;
+		dev_t device;
+	} move;
+
+	struct nd_journal journal;
+	bool journal_wanted, journal_stuck;
+
+	size_t entry_count;
+	struct nd_index_entry entries[ND_INDEX_CAPACITY];
+};
+
+static inline struct nd_packet *nd_first_packet(struct cds_list_head *packets)
+{
+	return cds_list_empty(packets) ? NULL
+				       : cds_list_first_entry(packets, struct nd_packet, link);
+}
+
+static inline bool nd_file_sink_has_packets(struct nd_file_sink *sink)
+{
+	return sink->writing_count > 0 || nd_first_packet(&sink->waiting);
+}
+
+static inline bool nd_file_sink_may_try(const struct nd_file_sink *sink)
+{
+	return !sink->backing_off || sink->sink.hurried;
+}
+
+/* file_sink.c. The first may free the sink. */
+void nd_file_sink_advance(struct nd_file_sink *sink);
+void nd_file_sink_drop(struct nd_file_sink *sink, struct nd_packet *packet, enum nd_cause cause);
+void nd_file_sink_back_off(struct nd_file_sink *sink, const struct nd_error *err);
+void nd_file_sink_cannot_store(struct nd_file_sink *sink, const struct nd_error *err);
+
+/* writes.c */
+bool nd_file_sink_needs_new_file(const struct nd_file_sink *sink, const struct nd_packet *packet);
+void nd_file_sink_start_writes(struct nd_file_sink *sink);
+
+/* upkeep.c */
+void nd_file_sink_start_chores(struct nd_file_sink *sink);
+
+/* moves.c */
+
+/* Begins a move if the routes no longer allow its disk, and give another. */
+void nd_file_sink_follow_routes(struct nd_file_sink *sink);
+void nd_file_sink_note_disk_failure(struct nd_file_sink *sink);
+
+/* Before the old file is closed, if it could not be trimmed: has what is whole copied over. */
+void nd_file_sink_rescue(struct nd_file_sink *sink);
+
+/* Once the old file is closed. */
+void nd_file_sink_complete_move(struct nd_file_sink *sink);

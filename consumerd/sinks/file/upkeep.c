@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Which chores a file sink needs, and what their results mean for it. */
+#include "common/units.h"
+#include "consumerd/sinks/file/state.h"
+
+#include <string.h>
+
+/* Direct writes that extend a file run one at a time, on a kernel worker. So a busy file is
+ * allocated ahead, by about what it receives in two ticks. */
+#define BUSY_BYTES_PER_TICK (4 * ND_MIB)
+#define MAX_GROWTH (256 * ND_MIB)
+
+#define MAX_CACHED_BYTES (8 * ND_MIB)
+
+static uint64_t growth_target(const struct nd_file_sink *sink)
+{
+	uint64_t rate = MAX(sink->bytes_this_tick, sink->bytes_last_tick);
+	uint64_t step = MIN(2 * MAX(rate, BUSY_BYTES_PER_TICK), MAX_GROWTH);
+	bool busy = rate >= BUSY_BYTES_PER_TICK || sink->writing_count > 1;
+	bool nearly_done = sink->sink.hurried && sink->parked_writing_count == 0;
+
+	if (!busy || sink->writing_count == 0 || nearly_done || !sink->file.direct ||
+	    sink->growth_refused || sink->failing || sink->extent - sink->started >= step / 2)
+		return 0;
+	return MIN(sink->started + step, sink->size_limit ?: UINT64_MAX);
+}
+
+static bool file_ends(struct nd_file_sink *sink)
+{
+	const struct nd_packet *next = nd_first_packet(&sink->waiting);
+
+	if (sink->writing_count > 0)
+		return false;
+	return sink->move.series ||
+	       (next ? nd_file_sink_needs_new_file(sink, next) : sink->closing);
+}
+
+static bool is_done_for_now(struct nd_file_sink *sink)
+{
+	return !nd_file_sink_has_packets(sink) && (sink->sink.hurried || sink->idle);
+}
+
+/* A file that is left behind is trimmed before it is closed, so that it can still be rescued. */
+static unsigned chores_to_end_file(struct nd_file_sink *sink, unsigned others)
+{
+	if (sink->move.series)
+		return others & ND_CHORE_TRIM ? 0 : ND_CHORE_CLOSE;
+	if (!nd_file_sink_may_try(sink))
+		return 0;
+	return ND_CHORE_CLOSE | (sink->trim_failed ? ND_CHORE_TRIM : 0) |
+	       (nd_first_packet(&sink->waiting) ? ND_CHORE_OPEN : 0);
+}
+
+static unsigned chores_for_open_file(struct nd_file_sink *sink)
+{
+	bool ends = file_ends(sink), resting = is_done_for_now(sink);
+	bool due = ends || resting || sink->ticked;
+	bool cached = sink->file.bypass_cache && !sink->file.direct;
+	unsigned chores = sink->chores_owed;
+
+	if (((ends || resting) && sink->extent > sink->stored) ||
+	    (resting && sink->ticked && sink->trim_failed))
+		chores |= ND_CHORE_TRIM;
+	if (nd_file_sink_may_try(sink) && sink->entry_count >= (due ? 1 : ND_INDEX_BATCH))
+		chores |= ND_CHORE_INDEX;
+	if (cached && sink->stored - sink->evicted >= (due ? 1 : MAX_CACHED_BYTES))
+		chores |= ND_CHORE_EVICT;
+	if (growth_target(sink) > sink->extent)
+		chores |= ND_CHORE_GROW;
+	return ends ? chores | chores_to_end_file(sink, chores) : chores;
+}
+
+static bool journal_is_due(struct nd_file_sink *sink)
+{
+	if (!sink->journal_wanted || !nd_journal_has_news(&sink->journal))
+		return false;
+	return sink->ticked || (is_done_for_now(sink) && !sink->journal_stuck);
+}
+
+static unsigned chores_needed(struct nd_file_sink *sink)
+{
+	unsigned chores = journal_is_due(sink) ? ND_CHORE_JOURNAL : 0;
+
+	if (sink->file.data >= 0)
+		return chores | chores_for_open_file(sink);
+	if (sink->file_wanted || (nd_file_sink_has_packets(sink) && nd_file_sink_may_try(sink)))
+		chores |= ND_CHORE_OPEN;
+	return chores;
+}
+
+static void forget_indexed_entries(struct nd_file_sink *sink)
+{
+	size_t count = sink->chores.entry_count;
+
+	sink->entry_count -= count;
+	memmove(sink->entries, sink->entries + count, sink->entry_count * sizeof(*sink->entries));
+}
+
+static void note_closed_file(struct nd_file_sink *sink)
+{
+	sink->damaged |= sink->trim_failed;
+	sink->trim_failed = false;
+	sink->stored = sink->started = sink->extent = sink->evicted = 0;
+}
+
+static void note_new_file(struct nd_file_sink *sink)
+{
+	sink->sink.needs_stable_bytes = sink->file.needs_stable_bytes;
+	if (sink->size_limit > 0)
+		sink->next_number = (sink->next_number + 1) % (sink->count_limit ?: UINT64_MAX);
+}
+
+static void note_failures(struct nd_file_sink *sink, const struct nd_chores *chores)
+{
+	if (chores->failed & ND_CHORE_GROW)
+		sink->growth_refused = true;
+	if (chores->failed & (ND_CHORE_EVICT | ND_CHORE_CLOSE))
+		sink->damaged = true;
+
+	if (chores->failed & ND_CHORE_OPEN)
+		nd_file_sink_cannot_store(sink, &chores->error);
+	else if (chores->failed & ~(unsigned)(ND_CHORE_GROW | ND_CHORE_JOURNAL))
+		nd_file_sink_back_off(sink, &chores->error);
+}
+
+static void chores_done(struct nd_task *task)
+{
+	struct nd_file_sink *sink = ND_CONTAINER_OF(task, struct nd_file_sink, job.done);
+	struct nd_chores *chores = &sink->chores;
+	unsigned succeeded = chores->wanted & ~chores->failed;
+
+	if (chores->wanted & ND_CHORE_TRIM) {
+		sink->extent = sink->stored;
+		sink->trim_failed = chores->failed & ND_CHORE_TRIM;
+	}
+	if (succeeded & ND_CHORE_INDEX)
+		forget_indexed_entries(sink);
+	if (chores->wanted & ND_CHORE_EVICT)
+		sink->evicted = chores->stored;
+	if (succeeded & ND_CHORE_JOURNAL)
+		nd_journal_forget_batch(&sink->journal);
+	if (chores->wanted & ND_CHORE_JOURNAL)
+		sink->journal_stuck = chores->failed & ND_CHORE_JOURNAL;
+	if (chores->wanted & ND_CHORE_CLOSE)
+		note_closed_file(sink);
+	if (succeeded & ND_CHORE_OPEN)
+		note_new_file(sink);
+	note_failures(sink, chores);
+
+	chores->wanted = 0;
+	nd_file_sink_advance(sink);
+}
+
+static void do_chores(struct nd_job *job)
+{
+	struct nd_file_sink *sink = ND_CONTAINER_OF(job, struct nd_file_sink, job);
+
+	nd_chores_do(&sink->chores, &sink->file);
+}
+
+void nd_file_sink_start_chores(struct nd_file_sink *sink)
+{
+	unsigned wanted = chores_needed(sink);
+
+	sink->ticked = false;
+	if (!wanted)
+		return;
+	if ((wanted & ND_CHORE_CLOSE) && sink->entry_count > 0)
+		wanted |= ND_CHORE_INDEX;
+	sink->chores = (struct nd_chores){
+		.wanted = wanted,
+		.stored = sink->stored,
+		.entries = sink->entries,
+		.entry_count = sink->entry_count,
+		.last_try = sink->sink.hurried || (wanted & ND_CHORE_CLOSE),
+		.next_number = sink->next_number,
+		.grow_from = sink->extent,
+		.grow_to = growth_target(sink),
+		.journal = &sink->journal,
+		.journal_series = sink->first_series,
+	};
+	if (wanted & ND_CHORE_GROW)
+		sink->extent = sink->chores.grow_to; /* a failure may leave part of it, too */
+	if (wanted & ND_CHORE_JOURNAL)
+		nd_journal_prepare_batch(&sink->journal);
+	if ((wanted & ND_CHORE_CLOSE) && sink->move.series && sink->trim_failed)
+		nd_file_sink_rescue(sink);
+	sink->chores_owed = 0;
+	sink->file_wanted = false;
+	sink->job.work = do_chores;
+	sink->job.done.run = chores_done;
+	nd_lane_run(sink->place.lane, &sink->job, sink->loop);
+}

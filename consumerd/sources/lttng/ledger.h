@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One ring's losses: what was lost, why, and between which times. Counts are made at once. A time
+ * range is only known, and recorded, when the next packet comes. */
+#pragma once
+
+#include "consumerd/engine/stream.h"
+
+struct nd_ledger {
+	struct nd_stream *stream;
+
+	enum nd_cause obstacle; /* of what the tracer loses before this position: */
+	uint64_t obstacle_ends;
+
+	uint64_t last_time;	  /* the end of the last packet */
+	uint64_t recorded_events; /* discarded, as that packet said */
+	uint64_t counted_events;  /* as the ring has said since */
+	uint64_t unrecorded_packets[ND_CAUSE_COUNT];
+};
+
+/* What the tracer loses up to the packet that begins at `position` is down to this. */
+void nd_ledger_blame(struct nd_ledger *ledger, enum nd_cause cause, uint64_t position,
+		     uint64_t cursor);
+
+/* Why the tracer would have lost something at `position`. */
+enum nd_cause nd_ledger_cause_at(const struct nd_ledger *ledger, uint64_t position);
+
+void nd_ledger_miss_packets(struct nd_ledger *ledger, enum nd_cause cause, uint64_t count);
+
+/* `total` is the tracer's count, which the packet at `position` will tell. */
+void nd_ledger_count_discarded(struct nd_ledger *ledger, uint64_t total, uint64_t position);
+
+/* `discarded` is the tracer's count in it. */
+void nd_ledger_note_packet(struct nd_ledger *ledger, const struct nd_packet *packet,
+			   uint64_t discarded);
+
+/* No packet will follow what was missed. */
+void nd_ledger_close(struct nd_ledger *ledger);
