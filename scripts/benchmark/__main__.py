@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Runs the measures that were asked for, and reports."""
+import os
 import signal
 import sys
 from pathlib import Path
@@ -43,14 +44,20 @@ class Run:
                 self._results.add(FIO, "The disks' limit", DISK, {Figure("Written", "MiB/s"): rate})
 
     def _compare(self, measure: Measure, folders: list[Path]) -> None:
+        if measure.freezes and os.geteuid() != 0 and self._options.rounds[measure.name]:
+            self._results.note(f"`{measure.name}` is left out: freezing a file system needs root")
+            return
+        if measure.freezes:
+            folders = folders[:1]
         for who in turns(self._options.rounds[measure.name]):
             self._progress.begin(f"{measure.name}: {who}")
-            with start_rig(self._options.consumers[who], folders, self._options.seconds) as rig:
+            with start_rig(who, self._options.consumers[who], folders, self._options.seconds,
+                           measure.config) as rig:
                 try:
                     self._results.add(measure.name, measure.title, who, measure.trial(rig))
                 except AssertionError as error:
                     raise Failure(f"{measure.name}, under {who}: {error}\n{rig.daemon.log}")
-                for message in rig.daemon.messages():
+                for message in [] if measure.freezes else rig.daemon.messages():
                     self._results.note(f"numadrain said: {message}")
 
     def _compare_in_guest(self) -> None:

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The list of measures, and the order in which the consumers take turns."""
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Callable
+from typing import Callable, Mapping
 
-from . import trials
+from . import MIB, stalls, trials
 from .figures import OURS, STOCK, Readings
 from .rig import ALL_CPUS, Load, Rig
 
@@ -16,6 +16,8 @@ class Measure:
     trial: Callable[[Rig], Readings]
     rounds: int
     quick_rounds: int
+    config: Mapping[str, object] = field(default_factory=dict)
+    freezes: bool = False
 
 
 MEASURES = [
@@ -23,6 +25,8 @@ MEASURES = [
             partial(trials.cost_and_footprint, Load()), 5, 2),
     Measure("rotation", "600 MiB/s, rotating every second",
             partial(trials.cost_and_footprint, Load(rotate_every="1s")), 3, 1),
+    Measure("reserve", "600 MiB/s, with a 512 MiB reserve",
+            partial(trials.cost_and_footprint, Load()), 3, 0, stalls.EQUAL_RINGS.config),
     Measure("default-rings", "600 MiB/s, in LTTng's default rings",
             partial(trials.cost, Load(rings=())), 3, 1),
     Measure("small-events", "32-byte events at 100 MiB/s",
@@ -33,6 +37,15 @@ MEASURES = [
     Measure("slowdown", "A program that only emits 32-byte events", trials.slowdown, 4, 1),
     Measure("idle", "An idle session", trials.idle, 2, 1),
     Measure("latency", "Commands", trials.latency, 5, 1),
+    Measure("freeze", "Frozen for 1 s of 4, at 200 MiB/s, with a 512 MiB reserve",
+            stalls.one_second, 2, 1, stalls.EQUAL_RINGS.config, freezes=True),
+    Measure("stall-rings", "Frozen output: equal rings, and a 512 MiB reserve",
+            partial(stalls.limits, stalls.EQUAL_RINGS), 2, 0, stalls.EQUAL_RINGS.config,
+            freezes=True),
+    Measure("stall-memory", f"Frozen output: {stalls.EQUAL_MEMORY.total // MIB} MiB in all",
+            partial(stalls.limits, stalls.EQUAL_MEMORY), 2, 0, stalls.EQUAL_MEMORY.config,
+            freezes=True),
+    Measure("report", "10 GiB of indexed trace", trials.report_time, 2, 0),
 ]
 
 

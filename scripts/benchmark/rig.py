@@ -7,9 +7,10 @@ import time
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterator, Optional
+from typing import Iterator, Mapping, Optional
 
-from tests.harness import DEADLINE, Emitted, Emitter, Sandbox, Session, Sessiond, stream_files
+from tests.harness import (DEADLINE, STOCK, Emitted, Emitter, Sandbox, Session, Sessiond,
+                           stream_files)
 
 from . import GIB, MIB, counters, scratch
 from .verify import check_trace
@@ -49,9 +50,16 @@ def space_for(seconds: float) -> int:
 
 @dataclass(frozen=True)
 class Rig:
+    who: str
+    consumer: Path
     daemon: Sessiond
     folders: list[Path]
     seconds: float  # of a load
+
+    @property
+    def is_numadrain(self) -> bool:
+        """Either side may be given either program."""
+        return self.consumer.name != STOCK.name
 
     @contextmanager
     def session(self, *channel_options: str, create: tuple[str, ...] = ()) -> Iterator[Session]:
@@ -108,13 +116,14 @@ def count_losses(session: Session) -> int:
 
 
 @contextmanager
-def start_rig(consumer: Path, folders: list[Path], seconds: float) -> Iterator[Rig]:
+def start_rig(who: str, consumer: Path, folders: list[Path], seconds: float,
+              config: Mapping[str, object] = {}) -> Iterator[Rig]:
     """Traces go to the first folder. Given several, numadrain routes to all of them."""
-    config = json.dumps({"disks": list(map(str, folders))}) if len(folders) > 1 else ""
+    disks = {"disks": list(map(str, folders))} if len(folders) > 1 else {}
     with Sandbox() as sandbox:
-        daemon = Sessiond(sandbox, consumer, config)
+        daemon = Sessiond(sandbox, consumer, json.dumps({**disks, **config}))
         try:
-            yield Rig(daemon, folders, seconds)
+            yield Rig(who, consumer, daemon, folders, seconds)
         finally:
             with redirect_stderr(io.StringIO()):  # where the harness copies the daemon's log
                 daemon.close()

@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Each trial takes one sample of some figures, from one consumer."""
+import json
+import math
+import os
+import shutil
 import time
 from typing import Callable, Optional, TypeVar
 
-from tests.harness import Session
+from tests.harness import Session, status, stream_files
 
 from . import GIB, MIB, counters
 from .figures import Figure, Readings, Target
@@ -37,12 +41,18 @@ def cost(load: Load, rig: Rig) -> Readings:
 def cost_and_footprint(load: Load, rig: Rig) -> Readings:
     seconds = max(rig.seconds, 1.5) if load.rotate_every else rig.seconds  # or none would come
     recording = rig.record(load, seconds)
+    nodes = status(rig.daemon)["nodes"] if rig.is_numadrain else []
+    reserve = sum(node["reserve_bytes"] for node in nodes if node["reserve_claimed"])
+    copied = {Figure("Copied to the reserve", "%"):
+              100 * sum(node["parked_bytes"] for node in nodes) / recording.stored_bytes}
     return {
         **_cost(recording, A_THIRD),
+        **(copied if nodes else {}),
         Figure("Trace left in the page cache", "%", Target("under", 1, relative=False)):
             100 * recording.cached_share,
-        Figure("Memory beyond the rings", "MiB per node", Target("under", 16, relative=False)):
-            recording.memory / MIB / counters.nodes_with_cpus(),
+        Figure("Memory beyond rings and reserve", "MiB per node",
+               Target("under", 16, relative=False)):
+            (recording.memory - reserve) / MIB / counters.nodes_with_cpus(),
     }
 
 
@@ -130,6 +140,24 @@ def _time_recording(rig: Rig, session: Session, readings: Readings) -> None:
     lost = count_losses(session)
     _timed(readings, "`lttng destroy`", session.destroy)
     check_trace(session.output, emitted, lost)
+
+
+def report_time(rig: Rig) -> Readings:
+    """A real trace, hard-linked until there is 10 GiB of it."""
+    if not rig.is_numadrain:
+        return {}
+    with rig.session(*RINGS) as session:
+        rig.emitter(Load(), 1).finish()
+        session.destroy()
+        size = sum(file.stat().st_size for file in stream_files(session.output))
+        copies = rig.folders[0] / "copies"
+        for number in range(math.ceil(10 * GIB / size)):
+            shutil.copytree(session.output, copies / str(number), copy_function=os.link)
+        start = time.perf_counter()
+        answer = rig.daemon.sandbox.run([rig.consumer, "report", "--json", copies])
+        seconds = time.perf_counter() - start
+        assert json.loads(answer.stdout)["stored_bytes"] >= 10 * GIB, "report missed some files"
+    return {Figure("`numadrain report`", "s", Target("under", 2, relative=False)): seconds}
 
 
 def stored_rate(load: Load, rig: Rig) -> Readings:

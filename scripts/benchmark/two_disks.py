@@ -47,7 +47,7 @@ def _measure_in_guest(consumers: dict[str, Path], rounds: int) -> None:
     with scratch_folders([Path("/mnt/node0"), Path("/mnt/node1")], space) as folders:
         print(DISK, fio.write_rate(folders, _SECONDS, space), flush=True)
         for who in turns(rounds):
-            with start_rig(consumers[who], folders, _SECONDS) as rig:
+            with start_rig(who, consumers[who], folders, _SECONDS) as rig:
                 print(who, trials.stored_rate(_LOAD, rig)[trials.STORED_RATE], flush=True)
 
 

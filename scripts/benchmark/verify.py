@@ -54,6 +54,20 @@ def check_snapshot(folder: Path, emitted: Emitted, at_least: int) -> None:
             f"{folder}: not the last {stored} events of thread {thread}"
 
 
+def events_before_loss(folder: Path, emitted: Emitted) -> int:
+    """In the thread that lost one first."""
+    def unbroken(spans: list[Span]) -> int:
+        count = 0
+        for span in spans:
+            if span.last != count + span.count - 1:
+                break
+            count += span.count
+        return count
+
+    threads = _read(folder, emitted)
+    return min(unbroken(threads[thread]) for thread in range(len(emitted.threads)))
+
+
 def _event_size(emitted: Emitted) -> int:
     return emitted.bytes // emitted.events
 

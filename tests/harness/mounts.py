@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Optional
 
 from .build import Unavailable
 from .linux import keep_mounts_private
@@ -17,7 +17,7 @@ _MKFS_OPTIONS = {"ext4": ["-m0", "-b4096"], "xfs": ["-K"], "btrfs": ["-K"]}
 class Mount:
     """An empty ext4, xfs or btrfs on a loop device, or a tmpfs. XFS needs 300 MiB."""
 
-    def __init__(self, kind: str, mebibytes: int = 320) -> None:
+    def __init__(self, kind: str, mebibytes: int = 320, image_in: Optional[Path] = None) -> None:
         if os.geteuid() != 0:
             raise Unavailable(f"needs root, to mount {kind}")
         keep_mounts_private()
@@ -26,7 +26,7 @@ class Mount:
             if kind == "tmpfs":
                 self._mount(kind, f"size={mebibytes}m", "tmpfs")
             else:
-                self._mount_image(kind, mebibytes)
+                self._mount_image(kind, mebibytes, image_in)
         except BaseException:
             self.path.rmdir()
             raise
@@ -64,12 +64,12 @@ class Mount:
     def _check_mounted(self) -> None:
         assert self.path.is_mount(), f"{self.path} is not our own file system"
 
-    def _mount_image(self, kind: str, mebibytes: int) -> None:
+    def _mount_image(self, kind: str, mebibytes: int, folder: Optional[Path]) -> None:
         mkfs = shutil.which(f"mkfs.{kind}")
         if not mkfs:
             raise Unavailable(f"needs mkfs.{kind}")
         # The loop device keeps the unlinked image, and goes away with the mount.
-        with tempfile.NamedTemporaryFile(prefix="nd-image-") as image:
+        with tempfile.NamedTemporaryFile(prefix="nd-image-", dir=folder) as image:
             image.truncate(mebibytes << 20)
             subprocess.run([mkfs, "-q", *_MKFS_OPTIONS[kind], image.name], check=True,
                            stdout=subprocess.DEVNULL)
