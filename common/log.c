@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/log.h"
 
+#include "common/log_queue.h"
+
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -13,6 +15,7 @@ enum {
 
 static atomic_int threshold = LOG_INFO;
 static atomic_bool to_syslog;
+static struct nd_log_queue queue = ND_LOG_QUEUE_INIT;
 
 void nd_log_set_level(int level)
 {
@@ -36,21 +39,43 @@ static void escape_controls(char *out, const char *in)
 	*out = '\0';
 }
 
+static void write_line(int level, const char *text)
+{
+	const char *label = level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "";
+	char message[MESSAGE_MAX * 4];
+
+	escape_controls(message, text);
+	if (to_syslog)
+		syslog(level, "%s%s", label, message);
+	else
+		dprintf(STDERR_FILENO, "numadrain: %s%s\n", label, message);
+}
+
+int nd_log_start_writer(struct nd_error *err)
+{
+	return nd_log_queue_start(&queue, write_line, err);
+}
+
+void nd_log_stop_writer(void)
+{
+	nd_log_queue_stop(&queue);
+}
+
+void nd_log_flush(void)
+{
+	nd_log_queue_flush(&queue);
+}
+
 void nd_log(int level, const char *format, ...)
 {
-	char raw[MESSAGE_MAX], message[MESSAGE_MAX * 4];
-	const char *label = level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "";
+	char text[MESSAGE_MAX];
 	va_list args;
 
 	if (level > threshold)
 		return;
 	va_start(args, format);
-	vsnprintf(raw, sizeof(raw), format, args);
+	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	escape_controls(message, raw);
-
-	if (to_syslog)
-		syslog(level, "%s%s", label, message);
-	else
-		dprintf(STDERR_FILENO, "numadrain: %s%s\n", label, message);
+	if (!nd_log_queue_add(&queue, level, text))
+		write_line(level, text);
 }

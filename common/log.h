@@ -3,6 +3,7 @@
  * so a name from outside cannot forge a line. */
 #pragma once
 
+#include "common/error.h"
 #include "common/macros.h"
 
 #include <stdatomic.h>
@@ -13,6 +14,14 @@ void nd_log_set_level(int level);
 
 /* Sends lines to the system log instead, for a daemon whose standard error leads nowhere. */
 void nd_log_use_syslog(void);
+
+/* From start to stop, lines are queued for a thread of their own, so that a log on a frozen disk or
+ * a full pipe holds nobody up. Lines that overflow the queue are counted, and the log says so. */
+int nd_log_start_writer(struct nd_error *err);
+void nd_log_stop_writer(void); /* waits for the queue; safe without a start */
+
+/* Waits for the lines queued so far, unless the log has been stuck for a second. */
+void nd_log_flush(void);
 
 void nd_log(int level, const char *format, ...) ND_PRINTF(2, 3);
 

@@ -4,6 +4,7 @@ common_sources = files(
   'error.c',
   'identity.c',
   'log.c',
+  'log_queue.c',
   'socket.c',
   'thread.c',
   'units.c',

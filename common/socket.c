@@ -8,6 +8,11 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+/* Connecting waits only for a listener whose backlog is full. */
+enum {
+	CONNECT_PATIENCE_SECONDS = 2
+};
+
 static int open_socket(const char *path, struct sockaddr_un *address, struct nd_error *err)
 {
 	*address = (struct sockaddr_un){.sun_family = AF_UNIX};
@@ -25,8 +30,11 @@ int nd_socket_connect(const char *path, struct nd_error *err)
 
 	if (fd < 0)
 		return fd;
+	nd_socket_set_timeout(fd, CONNECT_PATIENCE_SECONDS);
 	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
-		return nd_fail(err, -errno, "connecting to %s", path);
+		return nd_fail(err, errno == EAGAIN ? -ETIMEDOUT : -errno, "connecting to %s",
+			       path);
+	nd_socket_set_timeout(fd, 0);
 	return nd_take_fd(&fd);
 }
 

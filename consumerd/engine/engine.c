@@ -42,6 +42,21 @@ void nd_engine_stop(struct nd_engine *engine)
 	free(engine);
 }
 
+static void finish_streams(void *argument)
+{
+	struct nd_stream *stream;
+
+	cds_list_for_each_entry(stream, &nd_drain_home(argument)->streams, link)
+		if (stream->source->finish)
+			stream->source->finish(stream);
+}
+
+void nd_engine_finish_streams(struct nd_engine *engine)
+{
+	for (size_t i = 0; i < engine->drain_count; i++)
+		nd_loop_call(nd_drain_loop(engine->drains[i]), finish_streams, engine->drains[i]);
+}
+
 struct nd_drain *nd_engine_drain_of(const struct nd_engine *engine, unsigned cpu)
 {
 	return engine->drains[nd_plan_drain_of(engine->plan, cpu)];

@@ -30,6 +30,9 @@ int nd_engine_start(struct nd_engine **engine, const struct nd_plan *plan, struc
 /* Every stream must have finished, and `loop` must not run again. Accepts NULL. */
 void nd_engine_stop(struct nd_engine *engine);
 
+/* Has every stream store what there is and end, without waiting to be told by its owner. */
+void nd_engine_finish_streams(struct nd_engine *engine);
+
 /* Any CPU number has an owner. */
 struct nd_drain *nd_engine_drain_of(const struct nd_engine *engine, unsigned cpu);
 

@@ -24,7 +24,7 @@ struct nd_packet {
 	struct nd_packet_facts facts;
 	bool restarts;	   /* replaces all that the sink has stored */
 	uint64_t position; /* for the source's own use */
-	void *copy;	   /* likewise */
+	void *copy;	   /* if `data` is from malloc; the stream frees it after the last write */
 
 	/* The stream's. */
 	struct nd_stream *stream;

@@ -4,12 +4,16 @@
 #include "common/clock.h"
 #include "common/units.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* A crowded source may only mean that this thread woke late. The sink counts as behind once it has
  * had a packet for longer than a disk of 500 MiB/s would need. */
 #define PATIENCE ND_MILLISECOND
 #define PATIENCE_PER_MIB (2 * ND_MILLISECOND)
+
+/* Nothing tells an obstructed stream that another has given room back. */
+#define RETRY_PERIOD (20 * ND_MILLISECOND)
 
 /* After copying this much, the node's other streams have their turn. */
 #define BYTES_PER_TURN (2 * ND_MIB)
@@ -43,6 +47,7 @@ void nd_parking_free_packet(struct nd_stream *stream, struct nd_packet *packet)
 {
 	struct nd_reserve *reserve = &stream->home->reserve;
 
+	free(packet->copy);
 	if (nd_packet_is_parked(packet)) {
 		stream->parked_count--;
 		nd_reserve_give_back(reserve, packet->parked, &stream->reserve_used);
@@ -135,6 +140,8 @@ void nd_parking_relieve(struct nd_stream *stream)
 			return;
 		if (!oldest || !stream->may_park || !park(stream, oldest)) {
 			stream->source->obstructed(stream, obstacle(stream, oldest));
+			if (stream->may_park && stream->home->reserve.size > 0)
+				nd_loop_set_tick(stream->loop, &stream->patience, RETRY_PERIOD);
 			return;
 		}
 		copied += oldest->size;

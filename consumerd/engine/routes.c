@@ -56,12 +56,19 @@ static const struct nd_plan_disk *choose(const struct nd_routes *routes, unsigne
 	const struct nd_plan *plan = routes->plan;
 	const struct nd_plan_disk *usual = nd_plan_disk_of(plan, cpu, shift);
 
-	for (unsigned i = 0; usual && i < 2 * plan->disk_count; i++) {
-		const struct nd_plan_disk *disk =
-			i < plan->disk_count ? nd_plan_disk_of(plan, cpu, shift + i)
-					     : &plan->disks[(cpu + i) % plan->disk_count];
-		if (!has_failed(routes, disk->device))
-			return disk;
+	if (!usual)
+		return NULL;
+	for (unsigned i = 0; i < plan->disk_count; i++) {
+		const struct nd_plan_disk *own = nd_plan_disk_of(plan, cpu, shift + i);
+
+		if (!has_failed(routes, own->device))
+			return own;
+	}
+	for (unsigned i = 0; i < plan->disk_count; i++) {
+		const struct nd_plan_disk *any = &plan->disks[(cpu + i) % plan->disk_count];
+
+		if (!has_failed(routes, any->device))
+			return any;
 	}
 	return usual;
 }

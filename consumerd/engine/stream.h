@@ -24,6 +24,9 @@ struct nd_source_ops {
 
 	/* The rest are optional. */
 
+	/* The engine is stopping: stores what there is, and ends. */
+	void (*finish)(struct nd_stream *stream);
+
 	/* The sink gave up a packet, which may have been released already. */
 	void (*dropped)(struct nd_stream *stream, const struct nd_packet *packet);
 

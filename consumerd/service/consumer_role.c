@@ -20,7 +20,7 @@ static void told_to_finish(struct nd_watch *watch, uint32_t events)
 	struct role *role = ND_CONTAINER_OF(watch, struct role, drop_in);
 
 	nd_loop_cancel_watch(role->connection.setup.loop, watch);
-	nd_connection_close(&role->connection);
+	nd_connection_leave(&role->connection);
 }
 
 static int receive_sockets(int socket, struct nd_connection_setup *setup, struct nd_error *err)

@@ -7,7 +7,6 @@
 #include "common/units.h"
 #include "consumerd/service/metrics.h"
 #include "consumerd/service/process.h"
-#include "consumerd/service/reload.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -33,18 +32,24 @@ static void apply_log_level(const struct nd_host *host)
 	nd_log_set_level(host->settings.log_level ?: host->setup.log_level);
 }
 
-static void reload(struct nd_host *host)
+static void reload_ended(struct nd_reload *reload, const struct nd_service_settings *settings)
 {
-	struct nd_error err;
+	struct nd_host *host = ND_CONTAINER_OF(reload, struct nd_host, reload);
 
-	tell_systemd(host, "RELOADING=1");
-	if (nd_reload(host->reception.engine, host->setup.config_path, &host->settings, &err) < 0) {
-		nd_log_error("not reloading: %s", err.text);
-	} else {
+	if (settings) {
+		host->settings = *settings;
 		apply_log_level(host);
 		nd_log_info("reloaded the configuration");
 	}
-	tell_systemd(host, "READY=1");
+	if (!host->stopping)
+		tell_systemd(host, "READY=1");
+}
+
+static void reload(struct nd_host *host)
+{
+	tell_systemd(host, "RELOADING=1");
+	nd_reload_begin(&host->reload, host->reception.engine, host->reception.loop,
+			host->setup.config_path);
 }
 
 static void name_unfinished_disks(const struct nd_status *status)
@@ -74,19 +79,29 @@ static void give_up(struct nd_timer *timer)
 	nd_log_error("giving up: shutdown_timeout has passed");
 	if (nd_status_take(&status, host->reception.engine, &err) == 0)
 		name_unfinished_disks(&status);
+	nd_log_flush();
 	_exit(EXIT_FAILURE); /* threads that wait for a disk cannot be joined */
+}
+
+/* A control thread that waits for a snapshot to a frozen disk cannot end its other sessions. */
+static void finish_stragglers(struct nd_timer *timer)
+{
+	nd_engine_finish_streams(
+		ND_CONTAINER_OF(timer, struct nd_host, last_call)->reception.engine);
 }
 
 static void begin_stopping(struct nd_host *host)
 {
+	uint64_t timeout = host->settings.shutdown_timeout ?: DEFAULT_SHUTDOWN_TIMEOUT;
+
 	if (host->stopping)
 		return;
 	host->stopping = true;
 	tell_systemd(host, "STOPPING=1");
 	nd_control_socket_close(&host->control);
 	nd_reception_dismiss_all(&host->reception);
-	nd_loop_set_timer(host->reception.loop, &host->stop_deadline,
-			  host->settings.shutdown_timeout ?: DEFAULT_SHUTDOWN_TIMEOUT);
+	nd_loop_set_timer(host->reception.loop, &host->last_call, timeout / 2);
+	nd_loop_set_timer(host->reception.loop, &host->stop_deadline, timeout);
 }
 
 static void signal_arrived(struct nd_watch *watch, uint32_t events)
@@ -151,6 +166,8 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 			      .visitors = CDS_LIST_HEAD_INIT(reception->visitors)},
 		.control.connected = client_connected,
 		.signals.ready = signal_arrived,
+		.reload.ended = reload_ended,
+		.last_call.expire = finish_stragglers,
 		.stop_deadline.expire = give_up,
 	};
 	apply_log_level(host);
@@ -163,7 +180,9 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 	    open_control(host, err) < 0 ||
 	    nd_engine_start(&reception->engine, setup->plan, reception->loop, err) < 0)
 		return err->code;
-	return open_metrics(host, err);
+	if (open_metrics(host, err) < 0)
+		return err->code;
+	return nd_log_start_writer(err);
 }
 
 static void announce(struct nd_host *host)
@@ -184,7 +203,8 @@ void nd_host_run(struct nd_host *host)
 	if (is_service(host))
 		announce(host);
 	nd_hotplug_start(&hotplug, reception->engine, reception->loop);
-	while (reception->visitor_count > 0 || (is_service(host) && !host->stopping))
+	while (reception->visitor_count > 0 || host->reload.running ||
+	       (is_service(host) && !host->stopping))
 		nd_loop_step(reception->loop);
 	nd_hotplug_stop(&hotplug);
 }
@@ -195,4 +215,5 @@ void nd_host_stop(struct nd_host *host)
 	nd_metrics_stop(host->metrics);
 	nd_engine_stop(host->reception.engine);
 	nd_loop_free(host->reception.loop);
+	nd_log_stop_writer();
 }

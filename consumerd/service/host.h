@@ -7,6 +7,7 @@
 
 #include "consumerd/engine/hotplug.h"
 #include "consumerd/service/control_socket.h"
+#include "consumerd/service/reload.h"
 #include "consumerd/service/visitor.h"
 #include "consumerd/service/watchdog.h"
 
@@ -31,10 +32,11 @@ struct nd_host {
 	struct nd_control_socket control;
 	struct nd_metrics *metrics;
 	struct nd_watchdog watchdog;
+	struct nd_reload reload;
 
 	struct nd_watch signals;
 	bool interrupted, stopping;
-	struct nd_timer stop_deadline;
+	struct nd_timer last_call, stop_deadline;
 };
 
 /* Claims the memory and starts the threads. Stop it after a failure too. */

@@ -57,18 +57,60 @@ static void name_what_needs_a_restart(const struct nd_plan *old, const struct nd
 				       keys[i].key);
 }
 
-int nd_reload(struct nd_engine *engine, const char *config_path,
-	      struct nd_service_settings *settings, struct nd_error *err)
+static void *load(void *argument)
 {
+	struct nd_reload *reload = argument;
+	const char *before = reload->engine->plan->config_path;
 	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
+	int r = nd_plan_load(&plan, reload->config_path, &reload->error);
 
-	if (nd_plan_load(&plan, config_path, err) < 0)
-		return err->code;
-	if (engine->plan->config_path && !plan->config_path)
-		return nd_reject(err, -ENOENT, "%s is gone", engine->plan->config_path);
+	if (r == 0 && before && !plan->config_path)
+		r = nd_reject(&reload->error, -ENOENT, "%s is gone", before);
+	if (r == 0)
+		reload->plan = ND_TAKE(plan);
+	nd_loop_post(reload->loop, &reload->loaded);
+	return NULL;
+}
 
-	name_what_needs_a_restart(engine->plan, plan);
-	*settings = plan->service;
-	nd_routes_replace(&engine->routes, ND_TAKE(plan));
-	return 0;
+static void apply(struct nd_reload *reload)
+{
+	struct nd_plan *plan = ND_TAKE(reload->plan);
+
+	if (!plan) {
+		nd_log_error("not reloading: %s", reload->error.text);
+		reload->ended(reload, NULL);
+		return;
+	}
+	name_what_needs_a_restart(reload->engine->plan, plan);
+	nd_routes_replace(&reload->engine->routes, plan);
+	reload->ended(reload, &plan->service);
+}
+
+static void loaded(struct nd_task *task)
+{
+	struct nd_reload *reload = ND_CONTAINER_OF(task, struct nd_reload, loaded);
+
+	pthread_join(reload->thread, NULL);
+	reload->running = false;
+	apply(reload);
+	if (reload->asked_again)
+		nd_reload_begin(reload, reload->engine, reload->loop, reload->config_path);
+}
+
+void nd_reload_begin(struct nd_reload *reload, struct nd_engine *engine, struct nd_loop *loop,
+		     const char *config_path)
+{
+	reload->asked_again = reload->running;
+	if (reload->running) {
+		nd_log_info("waiting for the previous reload, which is still looking at the disks");
+		return;
+	}
+	reload->engine = engine;
+	reload->loop = loop;
+	reload->config_path = config_path;
+	reload->loaded.run = loaded;
+	reload->running =
+		nd_thread_start(&reload->thread, "nd-reload", load, reload, &reload->error) == 0;
+	if (!reload->running)
+		apply(reload);
 }

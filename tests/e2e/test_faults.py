@@ -179,7 +179,7 @@ def test_a_channel_too_large_for_its_shm_path_is_refused(daemon, sandbox, mount)
     assert float(found[1]) * (1024 if found[2] == "G" else 1) >= 8 * POSSIBLE_CPUS
     assert 3 < float(found[3]) <= 4
     session.destroy()
-    assert not [each for each in shm.path.rglob("*") if each.is_file()]
+    assert not list(shm.path.rglob("chan_*"))
     check_still_records(daemon, sandbox)
 
 

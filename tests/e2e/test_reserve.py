@@ -209,7 +209,8 @@ def test_size_limits_apply_to_parked_packets(daemon, sandbox, disk, count):
     sizes = [each.stat().st_size for each in stream_files(session.output)
              if re.fullmatch(rf"chan_{FIRST_CPU}_\d+", each.name)]
     assert max(sizes) == limit and (len(sizes) == count if count else len(sizes) > 12)
-    assert f".chan_{FIRST_CPU}.journal" in [each.path.name for each in read_journals(session.output)]
+    journals = [each.path.name for each in read_journals(session.output)]
+    assert f".chan_{FIRST_CPU}.journal" in journals
 
 
 def test_overwrite_mode_parks_packets_before_they_are_overwritten(daemon, sandbox, disk):

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from stalls import settle, wait_for_sink
 from support import (LOSSLESS, ROOMY, STEADY, check_trace, files_under, wait_for_message,
                      wait_for_packets)
 from tests.harness import (DEADLINE, NUMADRAIN, Sessiond, ordinary_user, read_trace, status,
@@ -216,6 +217,74 @@ def test_sigterm_finishes_every_file(start_service, start_daemon, sandbox, routi
     check_trace(session.output, emitted)
     assert not (sandbox.home() / "control").exists()
     wait_until(lambda: not consumer.alive, "the drop-in to exit")
+
+
+def test_sigterm_fetches_the_metadata_of_the_last_events(start_service, start_daemon, sandbox):
+    service = start_service(CONTROL)
+    daemon = start_daemon(config=CONTROL)
+    session = daemon.create()
+    session.lttng("enable-channel", "--userspace", "chan", *ROOMY)
+    session.start()
+    emitter = sandbox.emitter(events=10).ready()
+    # After the trace's metadata was first fetched.
+    session.lttng("enable-event", "--userspace", "--channel=chan", "emit:*")
+    emitted = emitter.finish()  # too few for a packet, which would have had it fetched again
+    assert service.stop() == 0
+    check_trace(session.output, emitted)
+
+
+def test_sigterm_finishes_sessions_behind_a_stuck_snapshot(start_service, start_daemon, sandbox,
+                                                           mount):
+    disk = mount("ext4", 64)
+    timeout = "shutdown_timeout: 4s\n"
+    service = start_service(CONTROL + timeout)
+    daemon = start_daemon(config=service.config)
+    healthy, snapshots = daemon.trace(*ROOMY), daemon.trace(*ROOMY, create=("--snapshot",))
+    first = settle(healthy, sandbox)
+    last = sandbox.emit(events=10)  # these stay in the ring
+    service.expected_status = daemon.expected_status = 1
+    assert daemon.consumer.alive
+    with disk.frozen():
+        reload(service, f"{timeout}disks: {disk.path}\n")
+        wait_until(lambda: service.log.count("reloaded") == 1, "the route to the frozen disk")
+        recording = sandbox.start(["lttng", "--no-sessiond", "snapshot", "record",
+                                   f"--session={snapshots.name}"])
+        wait_for_sink(service, "stalled")
+        reload(service, timeout)
+        wait_until(lambda: service.log.count("reloaded") == 2, "the old route")
+        service.popen.terminate()
+        wait_for_message(service, "giving up")
+    assert service.wait() == 1
+    check_trace(healthy.output, first, last)
+    wait_until(lambda: recording.poll() is not None, "the snapshot to fail")
+
+
+def test_a_log_that_nobody_reads_holds_nothing_up(start_service, start_daemon, sandbox):
+    fifo = sandbox.folder / "log"
+    os.mkfifo(fifo)
+    with open(os.open(fifo, os.O_RDWR | os.O_NONBLOCK), "r+b", buffering=0) as pipe:
+        while pipe.write(b"\n" * 4096):
+            pass
+        service = start_service(CONTROL + "log_level: debug\nio: sync\n", wait=False,
+                                wrapper=["sh", "-c", f'exec "$@" 2>{fifo}', "sh"])
+        wait_until((service.config_file.parent / "control").exists, "the control socket")
+        daemon = start_daemon(config=service.config)
+        record(daemon, sandbox)
+        assert stored(service) > 0
+        daemon.close()
+        wait_until(lambda: b"numadrain: ready" in (pipe.read(1 << 20) or b""), "the queued lines")
+        assert service.stop() == 0
+
+
+def test_a_listener_that_never_accepts_does_not_hang_a_drop_in(start_daemon, sandbox):
+    path = str(sandbox.home() / "control")
+    with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as backlog:
+        listener.bind(path)
+        listener.listen(0)
+        backlog.connect(path)
+        daemon = start_daemon(config=CONTROL)
+        record(daemon, sandbox)
+        assert has_own_engine(daemon) and "timed out" in " ".join(daemon.messages())
 
 
 def test_sigterm_gives_up_on_a_frozen_disk(start_service, start_daemon, sandbox, mount):

@@ -5,6 +5,7 @@ unit_tests = {
   'config': ['scratch.c'],
   'cpuset': [],
   'file_sink': ['scratch.c'],
+  'log_queue': [],
   'plan': ['scratch.c', '../../consumerd/cli/plan_print.c',
            '../../consumerd/service/control_client.c'],
   'status_formats': ['../../consumerd/service/metrics_text.c',

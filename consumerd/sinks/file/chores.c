@@ -129,16 +129,27 @@ static int write_journal(struct nd_chores *chores, struct nd_trace_file *file)
 	return nd_journal_write(chores->journal, chores->journal_series, &ignored);
 }
 
+static int close_journal(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	nd_closep(&chores->journal->fd);
+	return 0;
+}
+
 void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	static const struct {
 		enum nd_chore chore;
 		int (*run)(struct nd_chores *chores, struct nd_trace_file *file);
 	} order[] = {
-		{ND_CHORE_TRIM, trim},	      {ND_CHORE_INDEX, write_index},
-		{ND_CHORE_EVICT, evict},      {ND_CHORE_UNDIRECT, undirect},
-		{ND_CHORE_CLOSE, close_file}, {ND_CHORE_OPEN, open_file},
-		{ND_CHORE_GROW, grow},	      {ND_CHORE_JOURNAL, write_journal},
+		{ND_CHORE_TRIM, trim},
+		{ND_CHORE_INDEX, write_index},
+		{ND_CHORE_EVICT, evict},
+		{ND_CHORE_UNDIRECT, undirect},
+		{ND_CHORE_CLOSE, close_file},
+		{ND_CHORE_OPEN, open_file},
+		{ND_CHORE_GROW, grow},
+		{ND_CHORE_JOURNAL, write_journal},
+		{ND_CHORE_CLOSE_JOURNAL, close_journal},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(order); i++)

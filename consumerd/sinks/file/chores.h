@@ -25,6 +25,7 @@ enum nd_chore {
 	ND_CHORE_OPEN = 1 << 5, /* create file `next_number` */
 	ND_CHORE_GROW = 1 << 6, /* allocate from `grow_from` to `grow_to` */
 	ND_CHORE_JOURNAL = 1 << 7,
+	ND_CHORE_CLOSE_JOURNAL = 1 << 8,
 };
 
 /* Packets can be written while these run. */

@@ -110,7 +110,6 @@ static void finish(struct nd_file_sink *sink)
 	if (owes_journal(sink))
 		nd_file_series_log(sink->first_series, LOG_WARNING,
 				   "its journal could not be written, and misses some entries");
-	nd_closep(&sink->journal.fd);
 	nd_loop_cancel_timer(sink->loop, &sink->tick);
 	nd_sink_closed(&sink->sink, !sink->damaged && !sink->failing);
 	abandon(&sink->sink);

@@ -85,6 +85,8 @@ static unsigned chores_needed(struct nd_file_sink *sink)
 		return chores | chores_for_open_file(sink);
 	if (sink->file_wanted || (nd_file_sink_has_packets(sink) && nd_file_sink_may_try(sink)))
 		chores |= ND_CHORE_OPEN;
+	if (!chores && sink->closing && !nd_file_sink_has_packets(sink) && sink->journal.fd >= 0)
+		return ND_CHORE_CLOSE_JOURNAL;
 	return chores;
 }
 

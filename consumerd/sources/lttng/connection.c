@@ -4,7 +4,9 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/socket.h"
 #include "consumerd/sources/lttng/dispatch.h"
+#include "consumerd/sources/lttng/ust/metadata_channel.h"
 #include "consumerd/sources/lttng/ust/requester.h"
 
 #include <errno.h>
@@ -12,6 +14,10 @@
 /* Programs let go of their rings when they notice that the session daemon has gone. One that is
  * stopped, or a child that inherited the descriptors, never does. */
 #define GRACE (2 * ND_SECOND)
+
+enum {
+	METADATA_PATIENCE_SECONDS = 10
+};
 
 static void finish_channels(struct nd_connection *connection, bool drained_ones_too)
 {
@@ -34,16 +40,21 @@ static void grace_ended(struct nd_timer *timer)
 	finish_channels(ND_CONTAINER_OF(timer, struct nd_connection, grace), true);
 }
 
-static void close_sockets(struct nd_connection *connection)
+static void stop_taking_commands(struct nd_connection *connection)
 {
 	nd_loop_cancel_watch(connection->setup.loop, &connection->commands);
-	nd_requester_stop(ND_TAKE(connection->channels.requester));
 	nd_closep(&connection->setup.command_socket);
+}
+
+static void close_sockets(struct nd_connection *connection)
+{
+	stop_taking_commands(connection);
+	nd_requester_stop(ND_TAKE(connection->channels.requester));
 	nd_closep(&connection->setup.metadata_socket);
 	nd_closep(&connection->channels.monitor_pipe);
 }
 
-void nd_connection_close(struct nd_connection *connection)
+static void close_connection(struct nd_connection *connection)
 {
 	if (connection->closing)
 		return;
@@ -52,6 +63,36 @@ void nd_connection_close(struct nd_connection *connection)
 	finish_channels(connection, false);
 	nd_chunks_close_all(&connection->chunks);
 	nd_loop_set_timer(connection->setup.loop, &connection->grace, GRACE);
+}
+
+static void fetch_last_metadata(struct nd_connection *connection)
+{
+	struct nd_channel *channel;
+	struct nd_error err;
+
+	nd_socket_set_timeout(connection->setup.metadata_socket, METADATA_PATIENCE_SECONDS);
+	cds_list_for_each_entry(channel, &connection->channels.all, link)
+		if (channel->settings.monitored && channel->settings.is_metadata &&
+		    nd_ust_metadata_channel_takes_requests(channel) &&
+		    nd_ust_metadata_channel_refresh(channel, &err) < 0 && err.code != -EPIPE)
+			nd_log_error("the newest kinds of event may be unreadable: %s", err.text);
+}
+
+/* Metadata that is fetched after the rings' last packets are fixed describes all of those. */
+void nd_connection_leave(struct nd_connection *connection)
+{
+	struct nd_channel *channel, *next;
+
+	if (connection->closing)
+		return;
+	stop_taking_commands(connection);
+	cds_list_for_each_entry_safe(channel, next, &connection->channels.all, link)
+		if (!channel->settings.is_metadata)
+			nd_channel_finish(channel);
+	if (connection->channels.requester)
+		fetch_last_metadata(connection);
+	close_connection(connection);
+	finish_channels(connection, true);
 }
 
 bool nd_connection_has_ended(struct nd_connection *connection)
@@ -69,7 +110,7 @@ static void command_arrived(struct nd_watch *watch, uint32_t events)
 		return;
 	if (err.code != -EPIPE)
 		nd_log_error("leaving the session daemon: %s", err.text);
-	nd_connection_close(connection);
+	close_connection(connection);
 }
 
 int nd_connection_init(struct nd_connection *connection, const struct nd_connection_setup *setup,

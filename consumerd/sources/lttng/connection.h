@@ -34,9 +34,9 @@ struct nd_connection {
 int nd_connection_init(struct nd_connection *connection, const struct nd_connection_setup *setup,
 		       struct nd_error *err);
 
-/* Takes no more commands, and finishes the files. It does this by itself when the session daemon
- * goes. Safe to repeat. */
-void nd_connection_close(struct nd_connection *connection);
+/* Takes no more commands from a session daemon that may still be there, and finishes the files.
+ * When the daemon goes first, the connection closes by itself. Safe to repeat. */
+void nd_connection_leave(struct nd_connection *connection);
 
 /* True once it is closed and every file is finished. */
 bool nd_connection_has_ended(struct nd_connection *connection);

@@ -554,6 +554,7 @@ int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struc
 		.release = release,
 		.sink_closed = nd_tap_sink_closed,
 		.finished = nd_tap_finished,
+		.finish = nd_tap_finish,
 		.dropped = dropped,
 		.crowded = crowded,
 		.obstructed = obstructed,

@@ -183,6 +183,7 @@ int nd_dispatch_command(struct nd_connection *connection, struct nd_error *err)
 		if (exchange.status == ND_STATUS_OK)
 			exchange.status = command->if_failed ?: ND_STATUS_INVALID;
 	}
+	nd_log_flush(); /* whoever gave the command may read the log next */
 	return reply(command, &exchange, err);
 }
 

@@ -30,7 +30,15 @@ struct nd_health {
 	int listener;
 	pthread_t thread;
 	char path[PATH_MAX];
+	ino_t inode;
 };
+
+static ino_t inode_at(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) == 0 ? status.st_ino : 0;
+}
 
 static bool is_stuck(uint64_t busy_since)
 {
@@ -115,6 +123,7 @@ int nd_health_start(struct nd_health **result, struct nd_engine *engine, struct 
 	health->listener = nd_socket_listen(health->path, err);
 	if (health->listener < 0)
 		return err->code;
+	health->inode = inode_at(health->path);
 	if ((getuid() == 0 && share_with_group(health->path, group, err) < 0) ||
 	    nd_thread_start(&health->thread, "nd-health", serve, health, err) < 0) {
 		close(health->listener);
@@ -128,7 +137,9 @@ void nd_health_stop(struct nd_health *health)
 {
 	if (!health)
 		return;
-	unlink(health->path);
+	/* The next session daemon may have attached while this one's files were being finished. */
+	if (inode_at(health->path) == health->inode)
+		unlink(health->path);
 	shutdown(health->listener, SHUT_RDWR);
 	pthread_join(health->thread, NULL);
 	close(health->listener);

@@ -214,6 +214,7 @@ int nd_metadata_tap_new(struct nd_tap **tap, const struct nd_tap_place *place,
 		.release = release,
 		.sink_closed = nd_tap_sink_closed,
 		.finished = nd_tap_finished,
+		.finish = nd_tap_finish,
 	};
 	static const struct nd_tap_ops ops = {
 		.start = start,

@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/reader.h"
 
-#include "common/cleanup.h"
 #include "common/log.h"
 #include "common/units.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 static void fail(struct nd_ring_reader *reader, const struct nd_error *err)
 {
@@ -143,7 +141,6 @@ void nd_ring_reader_release(struct nd_ring_reader *reader, struct nd_packet *pac
 
 	if (!reader->failed && ring->ops->release(ring, packet, reader->consuming, &err) < 0)
 		fail(reader, &err);
-	free(ND_TAKE(packet->copy));
 }
 
 void nd_ring_reader_catch_up(struct nd_ring_reader *reader)

@@ -75,6 +75,11 @@ void nd_tap_sink_closed(struct nd_stream *stream, bool whole)
 	sem_post(&snapshot->finished);
 }
 
+void nd_tap_finish(struct nd_stream *stream)
+{
+	tap_of(stream)->ops->finish(tap_of(stream));
+}
+
 void nd_tap_finished(struct nd_stream *stream)
 {
 	nd_loop_post(tap_of(stream)->control, &tap_of(stream)->ended);

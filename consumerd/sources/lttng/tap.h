@@ -95,6 +95,7 @@ void nd_tap_end(struct nd_tap *tap);
 
 /* For nd_source_ops. */
 void nd_tap_sink_closed(struct nd_stream *stream, bool whole);
+void nd_tap_finish(struct nd_stream *stream);
 void nd_tap_finished(struct nd_stream *stream);
 
 /* Frees a pivot that was never passed, with its sink. Accepts NULL. */

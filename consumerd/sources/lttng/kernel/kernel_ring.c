@@ -155,7 +155,7 @@ static int skip(struct nd_ring *ring, uint64_t position, struct nd_error *err)
 /* The module does not show its loss counters, but it only discards while the ring is full. */
 static bool hides_loss(struct nd_ring *ring, uint64_t told)
 {
-	struct nd_ring_positions now;
+	struct nd_ring_positions now = {0};
 	struct nd_error ignored;
 
 	return sample(ring, &now, &ignored) == 0 && now.produced == kernel_of(ring)->backed_up_at;

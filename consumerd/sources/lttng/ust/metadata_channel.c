@@ -17,14 +17,14 @@ static struct metadata_channel *metadata_of(struct nd_channel *channel)
 	return ND_CONTAINER_OF(channel, struct metadata_channel, channel);
 }
 
-static bool takes_requests(const struct nd_channel *channel)
+bool nd_ust_metadata_channel_takes_requests(const struct nd_channel *channel)
 {
 	return channel->running_count > 0 && !channel->closed && channel->channels->requester;
 }
 
 static void refresh_soon(struct nd_channel *channel)
 {
-	if (takes_requests(channel))
+	if (nd_ust_metadata_channel_takes_requests(channel))
 		nd_requester_refresh_soon(channel->channels->requester,
 					  metadata_of(channel)->cache);
 }
@@ -88,7 +88,7 @@ struct nd_metadata_cache *nd_ust_metadata_channel_cache(struct nd_channel *chann
 
 int nd_ust_metadata_channel_refresh(struct nd_channel *channel, struct nd_error *err)
 {
-	if (!takes_requests(channel))
+	if (!nd_ust_metadata_channel_takes_requests(channel))
 		return nd_reject(err, -EINVAL, "it has not been set up");
 	return nd_requester_refresh_now(channel->channels->requester, metadata_of(channel)->cache,
 					err);

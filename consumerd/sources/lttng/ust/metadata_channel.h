@@ -14,6 +14,8 @@ int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *
 
 struct nd_metadata_cache *nd_ust_metadata_channel_cache(struct nd_channel *channel);
 
+bool nd_ust_metadata_channel_takes_requests(const struct nd_channel *channel);
+
 /* Waits until the cache has all the text there is. */
 int nd_ust_metadata_channel_refresh(struct nd_channel *channel, struct nd_error *err);
 

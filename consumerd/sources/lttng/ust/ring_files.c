@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/ring_files.h"
-#include "consumerd/engine/room.h"
 
 #include "consumerd/engine/memory.h"
 #include "consumerd/engine/room.h"

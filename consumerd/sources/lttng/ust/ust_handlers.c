@@ -15,7 +15,7 @@ int nd_handle_ust_channel(struct nd_exchange *exchange, struct nd_error *err)
 	struct nd_chunk *chunk;
 	int r = nd_exchange_find_chunk(exchange, &chunk, err);
 
-	if (r == 0)
+	if (r >= 0)
 		r = command->channel.is_metadata
 			    ? nd_ust_metadata_channel_new(&channel, channels, command, chunk, err)
 			    : nd_ust_data_channel_new(&channel, channels, command, chunk, err);
