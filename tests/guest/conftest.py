@@ -11,6 +11,7 @@ from tests.harness import NUMADRAIN, STOCK, Sandbox, Sessiond
 
 from .cpus import Hotplug
 from .relay import Receiver, Sender
+from .storage import Storage
 
 pytest.register_assert_rewrite(f"{__package__}.placement")
 
@@ -54,6 +55,12 @@ def in_machine(machine):
 def hotplug():
     with Hotplug() as hotplug:
         yield hotplug
+
+
+@pytest.fixture
+def storage():
+    with Storage() as storage:
+        yield storage
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import (NUMADRAIN, STOCK, Sessiond, babeltrace, check_indexes, read_packets,
-                           read_trace, stream_files, wait_until)
+                           read_trace, status, stream_files, wait_until)
 from tests.harness.packets import read_index
 
 from .kernel import ROOMY, TIGHT, Daemons, add_kernel_channel, kernel_trace, log
@@ -270,12 +270,15 @@ def test_routed_chunk_and_snapshot_can_be_moved(routing_daemon, sandbox):
         assert [disk_of(moved, cpu) for cpu in range(4)] == node_disks(0, 0, 1, 1)
 
 
-def test_kernel_and_user_space_in_one_session(start_daemon, sandbox):
+@pytest.mark.own
+def test_kernel_and_user_space_share_one_engine(start_daemon, sandbox):
     daemon = start_daemon(kernel=True, config=configure(all_node_disks()))
     session = daemon.create(output=new_folder())
     add_kernel_channel(session, *ROOMY)
     session.add_channel(*RINGS)
     session.start()
+    engines = [child for child in daemon.process.children() if child.threads("nd-drain-")]
+    assert len(engines) == 1 and len(status(daemon)["streams"]) == 8
     check_complete(session, log(), emitter_on(sandbox, [0, 1, 2, 3]).finish())
 
 
