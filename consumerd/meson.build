@@ -1,6 +1,7 @@
 subdir('engine')
 subdir('sinks/file')
 subdir('sources/lttng')
+subdir('report')
 subdir('service')
 subdir('cli')
 

@@ -15,6 +15,7 @@ static const struct command {
 	{"check", nd_command_check, "validate the configuration and print the plan"},
 	{"status", nd_command_status, "show rates, fill levels and losses"},
 	{"record", nd_command_record, "trace one command"},
+	{"report", nd_command_report, "tell what a trace lost, and the sizes that would do"},
 	{"gather", nd_command_gather, "move a trace's routed files into its folder"},
 	{"prune", nd_command_prune, "list or delete routed files whose trace is gone"},
 	{0},

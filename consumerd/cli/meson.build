@@ -11,6 +11,7 @@ cli_sources = files(
   'prune/survey.c',
   'prune/verdict.c',
   'record.c',
+  'report.c',
   'routed.c',
   'run.c',
   'status.c',
@@ -26,4 +27,5 @@ subdir('record')
 cli_dependencies = [
   dependency('json-c'),
   dependency('lttng-ctl'),
+  report,
 ]

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* numadrain report: what a trace lost, and the sizes that would have been enough. */
+#include "consumerd/report/report.h"
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "consumerd/cli/commands.h"
+#include "consumerd/cli/usage.h"
+#include "consumerd/report/output.h"
+
+#include <errno.h>
+#include <getopt.h>
+
+#define MAX_SUBBUF_COUNT (1 << 20)
+
+static const char help[] =
+	"Usage: numadrain report DIR [--json] [--html FILE] [--num-subbuf COUNT]\n\n"
+	"Tells what the LTTng traces under DIR lost, where, when and why, and the ring and reserve\n"
+	"sizes that would have been enough.\n\n"
+	"      --json              print the report as JSON\n"
+	"      --html FILE         also write a page with each CPU's rate, fill and gaps\n"
+	"      --num-subbuf COUNT  the sub-buffers that each ring had, if the trace does not say\n"
+	"  -h, --help              print this text\n\n"
+	"Exit status: 0 if everything could be read, whatever was lost; 1 if not.\n";
+
+struct options {
+	const char *folder, *html;
+	uint64_t subbuf_count;
+	bool json, help;
+};
+
+static int parse_count(const char *text, uint64_t *count, struct nd_error *err)
+{
+	char *rest;
+
+	*count = strtoull(text, &rest, 10);
+	if (*rest || *count < 2 || *count > MAX_SUBBUF_COUNT || !powerof2(*count))
+		return nd_reject(err, -EINVAL,
+				 "--num-subbuf takes a power of two from 2 to %d, not '%s'",
+				 MAX_SUBBUF_COUNT, text);
+	return 0;
+}
+
+static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
+{
+	enum {
+		OPTION_JSON = 256,
+		OPTION_HTML,
+		OPTION_COUNT,
+	};
+	static const struct option known[] = {
+		{"json", no_argument, NULL, OPTION_JSON},
+		{"html", required_argument, NULL, OPTION_HTML},
+		{"num-subbuf", required_argument, NULL, OPTION_COUNT},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+
+	for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+		if (option == OPTION_JSON)
+			options->json = true;
+		else if (option == OPTION_HTML)
+			options->html = optarg;
+		else if (option == 'h')
+			options->help = true;
+		else if (option != OPTION_COUNT)
+			return nd_usage_reject_option(err, option, argv);
+		else if (parse_count(optarg, &options->subbuf_count, err) < 0)
+			return err->code;
+	}
+	if (!options->help && argc - optind != 1)
+		return nd_reject(err, -EINVAL, "report takes one folder");
+	options->folder = argv[optind];
+	return 0;
+}
+
+static int write_page(const struct nd_report *report, const char *path, struct nd_error *err)
+{
+	FILE *page = fopen(path, "we");
+
+	if (!page)
+		return nd_fail(err, -errno, "creating %s", path);
+	nd_report_write_html(report, page);
+
+	bool failed = ferror(page);
+	if (fclose(page) != 0)
+		return nd_fail(err, -errno, "writing %s", path);
+	return failed ? nd_fail(err, -EIO, "writing %s", path) : 0;
+}
+
+static int run(const struct options *options, struct nd_error *err)
+{
+	ND_CLEANUP(nd_report_deinit) struct nd_report report;
+
+	if (nd_report_init(&report, options->folder, options->subbuf_count, err) < 0)
+		return err->code;
+	if (options->json)
+		nd_report_write_json(&report, stdout);
+	else
+		nd_report_write_text(&report, stdout);
+	if (options->html && write_page(&report, options->html, err) < 0)
+		return err->code;
+	if (report.incomplete)
+		return nd_reject(err, -EBADMSG, "not all of %s could be read, so more may be lost",
+				 options->folder);
+	return 0;
+}
+
+int nd_command_report(int argc, char **argv)
+{
+	struct options options = {0};
+	struct nd_error err;
+
+	if (parse_options(&options, argc, argv, &err) < 0)
+		return nd_usage_fail("report", &err);
+	if (options.help) {
+		fputs(help, stdout);
+		return ND_EXIT_DONE;
+	}
+	if (run(&options, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_FAILED;
+	}
+	return ND_EXIT_DONE;
+}

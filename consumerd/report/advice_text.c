@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "common/units.h"
+#include "consumerd/report/advice.h"
+#include "consumerd/report/output.h"
+#include "consumerd/report/words.h"
+
+#include <inttypes.h>
+
+static void write_basis(const struct nd_channel_advice *advice, FILE *out)
+{
+	fprintf(out, "  An estimated %s found no room, going by %s.\n",
+		nd_size_format(advice->lost_bytes).text,
+		advice->lost_bytes_by_rate ? "the rate before each gap"
+					   : "the size of what was stored");
+	fprintf(out, "  Each ring %s %" PRIu64 " x %s%s.\n",
+		advice->count_assumed ? "is assumed to have been" : "was",
+		advice->recorded.subbuf_count, nd_size_format(advice->recorded.subbuf_size).text,
+		advice->count_assumed ? "; --num-subbuf corrects the count" : "");
+}
+
+static void write_sizes(const struct nd_report_channel *channel,
+			const struct nd_reserve_advice *reserve, FILE *out)
+{
+	const struct nd_channel_advice *advice = &channel->advice;
+
+	write_basis(advice, out);
+	if (advice->cause_unknown)
+		fprintf(out, "  Enough with no reserve, at %s for each CPU:\n    %s\n",
+			nd_size_format(nd_ring_bytes(advice->without_reserve)).text,
+			nd_say_command(channel, advice->without_reserve).text);
+	fprintf(out, "  Enough with numadrain's reserve%s, at %s for each CPU:\n    %s\n",
+		advice->cause_unknown ? " if the disk was the cause" : "",
+		nd_size_format(nd_ring_bytes(advice->with_reserve)).text,
+		nd_say_command(channel, advice->with_reserve).text);
+	fprintf(out, "  and in numadrain's configuration:\n    %s\n",
+		nd_say_reserve(reserve->advised).text);
+}
+
+void nd_channel_write_advice(const struct nd_report_channel *channel,
+			     const struct nd_reserve_advice *reserve, FILE *out)
+{
+	static const char *const remedies[ND_CAUSE_COUNT] = {
+		[ND_CAUSE_DISK_FULL] =
+			"No size makes up for a full disk: free space, or rotate the trace away.",
+		[ND_CAUSE_IO_ERROR] =
+			"No size makes up for I/O errors: check the disk, and list a second one in `disks`.",
+		[ND_CAUSE_KILLED_WRITER] =
+			"No size makes up for a killed writer. Other tools count each cut packet as one event.",
+		[ND_CAUSE_DAMAGED_RING] =
+			"No size makes up for a program that damages its ring; --buffers-pid spares the others.",
+	};
+
+	if (channel->advice.lost_bytes > 0)
+		write_sizes(channel, reserve, out);
+	if (channel->advice.overloaded)
+		fputs("  The loss went on for most of the recording, so a longer one needs a faster disk.\n",
+		      out);
+	if (channel->advice.oversized_events)
+		fprintf(out,
+			"  Some events were lost before the ring could be full: they were probably larger than\n"
+			"  a sub-buffer. Their size is not recorded; raise --subbuf-size until they fit.\n");
+	for (enum nd_cause cause = 0; cause < ND_CAUSE_COUNT; cause++)
+		if (remedies[cause] && nd_any_loss(channel->lost_by_cause[cause]))
+			fprintf(out, "  %s\n", remedies[cause]);
+}

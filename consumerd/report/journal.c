@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/report/journal.h"
+
+#include "common/cleanup.h"
+#include "consumerd/report/input.h"
+
+#include <errno.h>
+#include <json.h>
+#include <string.h>
+
+#define VERSION 1
+#define MAX_SUBBUF_SIZE (UINT64_C(1) << 40)
+#define MAX_SUBBUF_COUNT (UINT64_C(1) << 20)
+
+static uint64_t number(json_object *line, const char *key)
+{
+	return json_object_get_uint64(json_object_object_get(line, key));
+}
+
+static bool says(json_object *line, const char *key, const char *text)
+{
+	const char *value = json_object_get_string(json_object_object_get(line, key));
+
+	return value && strcmp(value, text) == 0;
+}
+
+static enum nd_cause cause_of(json_object *line)
+{
+	enum nd_cause cause = 0;
+
+	while (cause < ND_CAUSE_UNKNOWN && !says(line, "cause", nd_cause_name(cause)))
+		cause++;
+	return cause;
+}
+
+static bool read_heading(struct nd_report_stream *stream, json_object *line)
+{
+	if (number(line, "numadrain_journal") != VERSION ||
+	    number(line, "subbuf_size") > MAX_SUBBUF_SIZE ||
+	    number(line, "num_subbuf") > MAX_SUBBUF_COUNT)
+		return false;
+	stream->has_journal = true;
+	stream->node = json_object_get_int(json_object_object_get(line, "node"));
+	stream->subbuf_size = number(line, "subbuf_size");
+	stream->subbuf_count = number(line, "num_subbuf");
+	stream->reserve = number(line, "reserve_bytes");
+	return true;
+}
+
+static void read_entry(struct nd_report_stream *stream, const struct nd_trace_metadata *metadata,
+		       json_object *line)
+{
+	uint64_t begin = nd_trace_time(metadata, number(line, "begin"));
+	uint64_t end = MAX(begin, nd_trace_time(metadata, number(line, "end")));
+	struct nd_loss_count count = {number(line, "events"), number(line, "packets")};
+
+	if (says(line, "type", "loss") && nd_any_loss(count))
+		*nd_list_add(&stream->gaps) = (struct nd_loss){cause_of(line), begin, end, count};
+	else if (says(line, "type", "delay"))
+		*nd_list_add(&stream->delays) = (struct nd_report_delay){
+			begin, end, number(line, "longest_ns"), number(line, "peak_backlog_bytes")};
+}
+
+static void json_putp(json_object **object)
+{
+	json_object_put(*object);
+}
+
+int nd_journal_read(struct nd_report_stream *stream, const struct nd_report_file *file,
+		    struct nd_error *err)
+{
+	ND_CLEANUP(nd_input_closep) FILE *input = nd_input_open(file->path, NULL, err);
+	ND_CLEANUP(nd_freep) char *text = NULL;
+	size_t room = 0, line_number = 0;
+	int r = 0;
+
+	if (!input)
+		return err->code;
+	for (ssize_t length; (length = getline(&text, &room, input)) > 0;) {
+		ND_CLEANUP(json_putp) json_object *line = json_tokener_parse(text);
+
+		line_number++;
+		if (!line && text[length - 1] != '\n')
+			break; /* its writer has not finished it */
+		if (line_number == 1 && !read_heading(stream, line))
+			return nd_reject(err, -EBADMSG, "it is no journal of version %d", VERSION);
+		if (json_object_is_type(line, json_type_object))
+			read_entry(stream, &file->folder->metadata, line);
+		else if (r == 0)
+			r = nd_reject(err, -EBADMSG, "line %zu is damaged", line_number);
+	}
+	return ferror(input) ? nd_fail(err, -errno, "reading it") : r;
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Growing arrays. A report cannot go on without memory, so running out ends the command. */
+#pragma once
+
+#include <stdlib.h>
+
+#define ND_LIST(type)         \
+	struct {              \
+		type *items;  \
+		size_t count; \
+	}
+
+/* Adds a zeroed item and gives its address, which holds until the next addition. */
+#define nd_list_add(list)                                                                   \
+	({                                                                                  \
+		(list)->items =                                                             \
+			nd_list_grow((list)->items, (list)->count, sizeof(*(list)->items)); \
+		&(list)->items[(list)->count++];                                            \
+	})
+
+#define nd_list_for_each(item, list)                         \
+	for (__typeof__((list)->items) item = (list)->items; \
+	     item && item < (list)->items + (list)->count; item++)
+
+#define nd_list_sort(list, compare)                                                           \
+	do {                                                                                  \
+		if ((list)->count > 1)                                                        \
+			qsort((list)->items, (list)->count, sizeof(*(list)->items), compare); \
+	} while (0)
+
+#define ND_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+void *nd_list_grow(void *items, size_t count, size_t item_size);
+
+/* Passes on the result of an allocation. */
+void *nd_allocated(void *memory) __attribute__((returns_nonnull));

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The few facts that a report needs from a trace's CTF 1.8 metadata, as LTTng lays it out. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Texts are printable, and empty if unknown. */
+struct nd_trace_metadata {
+	char uuid[40];
+	char host[256], session[256], created[32];
+	char owner[96]; /* "uid 1000", "nginx[812]"; empty for the kernel */
+	bool kernel, per_process;
+	bool narrow_counter; /* a 32-bit tracer's count of discarded events */
+
+	uint64_t frequency; /* of the clock; 0 if unknown */
+	int64_t offset_seconds, offset_cycles;
+};
+
+/* After a failure, `metadata` has what could be read. -EPROTONOSUPPORT means that the packets are
+ * not laid out as LTTng's. */
+int nd_trace_metadata_read(struct nd_trace_metadata *metadata, const char *path,
+			   struct nd_error *err);
+
+/* Nanoseconds since 1970, from 0 to INT64_MAX. */
+uint64_t nd_trace_time(const struct nd_trace_metadata *metadata, uint64_t cycles);

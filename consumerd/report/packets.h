@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Lists a stream file's packets: from its index as far as that agrees with the file, and from the
+ * packets' own headers after that. */
+#pragma once
+
+#include "consumerd/report/report.h"
+
+#include <stdio.h>
+
+struct nd_report_packet {
+	uint64_t offset, size;
+	uint64_t content;     /* bytes, with the header */
+	uint64_t event_bytes; /* without */
+	uint64_t begin, end;
+	uint64_t sequence, discarded;
+	uint64_t stream_class, cpu;
+};
+
+struct nd_packet_list {
+	const struct nd_trace_metadata *metadata;
+	FILE *data, *index;
+	uint64_t size;
+	struct nd_report_packet previous;
+	unsigned checks_left;
+	bool index_wrong;
+};
+
+/* Deinitialize the list in any case. */
+int nd_packet_list_init(struct nd_packet_list *list, const struct nd_report_file *file,
+			struct nd_error *err);
+void nd_packet_list_deinit(struct nd_packet_list *list);
+
+/* Without this, only headers are read. */
+void nd_packet_list_use_index(struct nd_packet_list *list, const struct nd_report_file *file);
+
+/* Returns 1, or 0 at the end of the file. */
+int nd_packet_list_next(struct nd_packet_list *list, struct nd_report_packet *packet,
+			struct nd_error *err);

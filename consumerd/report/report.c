@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/report/report.h"
+
+#include "consumerd/report/account.h"
+#include "consumerd/report/advice.h"
+#include "consumerd/report/event_size.h"
+#include "consumerd/report/survey.h"
+#include "consumerd/report/words.h"
+
+#include <string.h>
+
+static int compare_channels(const struct nd_report_file *a, const struct nd_report_file *b)
+{
+	const struct nd_trace_metadata *x = &a->folder->metadata, *y = &b->folder->metadata;
+
+	return strcmp(x->host, y->host) ?: strcmp(x->created, y->created) ?:
+	       strverscmp(x->session, y->session) ?: ND_COMPARE(x->kernel, y->kernel) ?:
+	       strverscmp(a->channel, b->channel);
+}
+
+/* A trace keeps its UUID from chunk to chunk, and from snapshot to snapshot. */
+static int compare_streams(const struct nd_report_file *a, const struct nd_report_file *b)
+{
+	const struct nd_trace_metadata *x = &a->folder->metadata, *y = &b->folder->metadata;
+
+	return compare_channels(a, b) ?: ND_COMPARE(a->cpu, b->cpu) ?:
+	       strverscmp(x->owner, y->owner) ?: strcmp(x->uuid, y->uuid) ?:
+	       (*x->uuid ? 0 : strcmp(a->folder->path, b->folder->path));
+}
+
+/* Names do not give the order, as a size-limited series wraps round. */
+static int compare_files(const void *first, const void *second)
+{
+	const struct nd_report_file *a = first, *b = second;
+
+	return compare_streams(a, b) ?: ND_COMPARE(b->is_journal, a->is_journal) ?:
+	       ND_COMPARE(a->sequence, b->sequence) ?: strverscmp(a->path, b->path);
+}
+
+static void group_files(struct nd_report *report)
+{
+	struct nd_report_channel *channel = NULL;
+	struct nd_report_stream *stream = NULL;
+
+	nd_list_sort(&report->files, compare_files);
+	nd_list_for_each(file, &report->files)
+	{
+		if (!channel || compare_channels(file - 1, file) != 0) {
+			channel = nd_list_add(&report->channels);
+			channel->name = file->channel;
+			channel->metadata = &file->folder->metadata;
+		}
+		if (!stream || compare_streams(file - 1, file) != 0) {
+			stream = nd_list_add(&channel->streams);
+			stream->files = file;
+			stream->cpu = file->cpu;
+			stream->owner = file->folder->metadata.owner;
+		}
+		stream->file_count++;
+	}
+}
+
+static void add_stream(struct nd_report_channel *channel, const struct nd_report_stream *stream)
+{
+	if (stream->packets > 0 || stream->gaps.count > 0) {
+		channel->begin = MIN(channel->begin, stream->begin);
+		channel->end = MAX(channel->end, stream->end);
+	}
+	channel->packets += stream->packets;
+	channel->bytes += stream->bytes;
+	channel->burst = MAX(channel->burst, stream->burst);
+	nd_add_loss(&channel->lost, stream->lost);
+	nd_add_loss(&channel->outside, stream->outside);
+	nd_list_for_each(gap, &stream->gaps)
+		nd_add_loss(&channel->lost_by_cause[gap->cause], gap->count);
+	nd_list_for_each(delay, &stream->delays)
+	{
+		channel->longest_delay = MAX(channel->longest_delay, delay->longest);
+		channel->peak_backlog = MAX(channel->peak_backlog, delay->backlog);
+	}
+}
+
+int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_count,
+		   struct nd_error *err)
+{
+	*report = (struct nd_report){.path = nd_make_printable(nd_allocated(strdup(path)))};
+	if (nd_report_survey(report, path, err) < 0)
+		return err->code;
+	group_files(report);
+	nd_list_for_each(channel, &report->channels)
+	{
+		channel->begin = UINT64_MAX;
+		nd_list_for_each(stream, &channel->streams)
+		{
+			nd_stream_account(report, stream);
+			add_stream(channel, stream);
+		}
+		channel->begin = MIN(channel->begin, channel->end);
+		nd_add_loss(&report->lost, channel->lost);
+	}
+	nd_report_measure_events(report);
+	nd_report_advise(report, subbuf_count);
+	return 0;
+}
+
+void nd_report_deinit(struct nd_report *report)
+{
+	nd_list_for_each(channel, &report->channels)
+	{
+		nd_list_for_each(stream, &channel->streams)
+		{
+			free(stream->gaps.items);
+			free(stream->delays.items);
+		}
+		free(channel->streams.items);
+	}
+	nd_list_for_each(file, &report->files)
+	{
+		free(file->path);
+		free(file->channel);
+	}
+	nd_list_for_each(folder, &report->folders)
+	{
+		free((*folder)->path);
+		free(*folder);
+	}
+	nd_list_for_each(warning, &report->warnings) free(*warning);
+	free(report->channels.items);
+	free(report->files.items);
+	free(report->folders.items);
+	free(report->warnings.items);
+	free(report->path);
+	*report = (struct nd_report){0};
+}

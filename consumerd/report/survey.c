@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/report/survey.h"
+
+#include "common/cleanup.h"
+#include "consumerd/report/input.h"
+#include "consumerd/report/names.h"
+#include "consumerd/report/packets.h"
+#include "consumerd/report/warnings.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Returns 1, or 0 for an empty file. */
+static int identify(struct nd_report_file *file, struct nd_error *err)
+{
+	ND_CLEANUP(nd_packet_list_deinit) struct nd_packet_list list;
+	struct nd_report_packet first;
+
+	if (nd_packet_list_init(&list, file, err) < 0)
+		return err->code;
+
+	int r = nd_packet_list_next(&list, &first, err);
+	if (r == 1) {
+		file->cpu = first.cpu;
+		file->stream_class = first.stream_class;
+		file->sequence = first.sequence;
+	}
+	return r;
+}
+
+static void add_file(struct nd_report *report, const struct nd_report_folder *folder,
+		     const char *name)
+{
+	struct nd_report_file file = {.folder = folder, .path = nd_path_join(folder->path, name)};
+	struct nd_error err;
+	int r = *name == '.' ? nd_name_journal(&file) : identify(&file, &err);
+
+	if (r < 0)
+		nd_report_damage(report, file.path, &err);
+	if (r == 1)
+		*nd_list_add(&report->files) = file;
+	else
+		free(file.path);
+}
+
+static bool holds(const FTSENT *children, const char *name, bool folder)
+{
+	for (; children; children = children->fts_link)
+		if (strcmp(children->fts_name, name) == 0)
+			return (children->fts_info == FTS_D) == folder;
+	return false;
+}
+
+static void add_folder(struct nd_report *report, const char *path, const FTSENT *children)
+{
+	struct nd_report_folder *folder = nd_allocated(calloc(1, sizeof(*folder)));
+	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(path, "metadata");
+	size_t first = report->files.count;
+	struct nd_error err;
+
+	*nd_list_add(&report->folders) = folder;
+	folder->path = nd_allocated(strdup(path));
+	folder->indexed = holds(children, "index", true);
+	if (nd_trace_metadata_read(&folder->metadata, metadata, &err) < 0) {
+		nd_report_damage(report, metadata, &err);
+		if (err.code == -EPROTONOSUPPORT)
+			return;
+	}
+	for (const FTSENT *child = children; child; child = child->fts_link)
+		if (child->fts_info != FTS_D && strcmp(child->fts_name, "metadata") != 0)
+			add_file(report, folder, child->fts_name);
+	if (report->files.count > first)
+		nd_name_channels(report->files.items + first, report->files.count - first);
+}
+
+static void visit(struct nd_report *report, FTS *walk, const FTSENT *entry)
+{
+	struct nd_error err;
+
+	if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
+		nd_fail(&err, -entry->fts_errno, "reading it");
+		nd_report_damage(report, entry->fts_path, &err);
+	} else if (entry->fts_info == FTS_D) {
+		/* Listing a folder reuses the memory of its path. */
+		ND_CLEANUP(nd_freep) char *path = nd_allocated(strdup(entry->fts_path));
+		const FTSENT *children = fts_children(walk, 0);
+
+		if (holds(children, "metadata", false))
+			add_folder(report, path, children);
+	}
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+	return strverscmp((*a)->fts_name, (*b)->fts_name);
+}
+
+int nd_report_survey(struct nd_report *report, const char *path, struct nd_error *err)
+{
+	char *roots[] = {(char *)path, NULL};
+	struct stat status;
+
+	if (stat(path, &status) < 0)
+		return nd_fail(err, -errno, "opening %s", path);
+
+	FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
+	if (!walk)
+		return nd_fail(err, -errno, "opening %s", path);
+	for (const FTSENT *entry; (entry = fts_read(walk));)
+		visit(report, walk, entry);
+	fts_close(walk);
+
+	if (report->folders.count == 0)
+		return nd_reject(err, -ENOENT, "%s holds no trace: no folder has a metadata file",
+				 path);
+	return 0;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/report/warnings.h"
+
+#include "common/log.h"
+#include "consumerd/report/words.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <string.h>
+
+enum {
+	MAX_KEPT = 100
+};
+
+void nd_report_warn(struct nd_report *report, const char *format, ...)
+{
+	char text[PATH_MAX + sizeof(struct nd_error)];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	nd_log_warning("%s", text);
+	if (report->warnings.count < MAX_KEPT)
+		*nd_list_add(&report->warnings) = nd_make_printable(nd_allocated(strdup(text)));
+}
+
+void nd_report_damage(struct nd_report *report, const char *path, const struct nd_error *err)
+{
+	nd_report_warn(report, "%s: %s", path, err->text);
+	report->incomplete = true;
+}

@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/report/words.h"
+
+#include "common/clock.h"
+#include "common/units.h"
+
+#include <inttypes.h>
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <wchar.h>
+#include <wctype.h>
+
+#define SAFE_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.+:,"
+
+char *nd_make_printable(char *text)
+{
+	static locale_t utf8;
+
+	if (!utf8)
+		utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+
+	locale_t before = uselocale(utf8);
+	for (char *at = text, *end = text + strlen(text); at < end;) {
+		wchar_t character;
+		ssize_t length = (ssize_t)mbrtowc(&character, at, end - at, &(mbstate_t){0});
+
+		if (length > 0 && iswprint(character))
+			at += length;
+		else
+			*at++ = '?';
+	}
+	uselocale(before);
+	return text;
+}
+
+ND_PRINTF(2, 3) static void append(struct nd_phrase *phrase, const char *format, ...)
+{
+	size_t length = strlen(phrase->text);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(phrase->text + length, sizeof(phrase->text) - length, format, arguments);
+	va_end(arguments);
+}
+
+struct nd_phrase nd_say_count(uint64_t count)
+{
+	struct nd_phrase phrase = {0};
+	uint64_t scale = 1;
+
+	while (count / scale >= 1000)
+		scale *= 1000;
+	append(&phrase, "%" PRIu64, count / scale);
+	while ((scale /= 1000) > 0)
+		append(&phrase, ",%03" PRIu64, count / scale % 1000);
+	return phrase;
+}
+
+struct nd_phrase nd_say_amount(uint64_t count, const char *noun)
+{
+	struct nd_phrase phrase = nd_say_count(count);
+
+	append(&phrase, " %s%s", noun, count == 1 ? "" : "s");
+	return phrase;
+}
+
+struct nd_phrase nd_say_duration(uint64_t nanoseconds)
+{
+	struct nd_phrase phrase = {0};
+	double seconds = (double)nanoseconds / ND_SECOND;
+
+	if (seconds < 1)
+		append(&phrase, "%.*f ms", seconds < 0.01 ? 2 : 0, seconds * 1000);
+	else if (seconds < 600)
+		append(&phrase, "%.2f s", seconds);
+	else if (seconds < 3 * 3600)
+		append(&phrase, "%.1f min", seconds / 60);
+	else
+		append(&phrase, "%.1f h", seconds / 3600);
+	return phrase;
+}
+
+struct nd_phrase nd_say_loss(struct nd_loss_count count)
+{
+	struct nd_phrase phrase = {0};
+
+	if (!nd_any_loss(count))
+		append(&phrase, "nothing");
+	if (count.events > 0)
+		append(&phrase, "%s%s", nd_say_amount(count.events, "event").text,
+		       count.packets > 0 ? ", and " : "");
+	if (count.packets > 0)
+		append(&phrase, "%s whose events cannot be counted",
+		       nd_say_amount(count.packets, "packet").text);
+	return phrase;
+}
+
+struct nd_phrase nd_say_channel(const struct nd_report_channel *channel)
+{
+	const struct nd_trace_metadata *metadata = channel->metadata;
+	struct nd_phrase phrase = {0};
+
+	append(&phrase, "%s %s", metadata->kernel ? "Kernel channel" : "Channel", channel->name);
+	if (*metadata->session)
+		append(&phrase, " of session %s", metadata->session);
+	if (*metadata->host)
+		append(&phrase, " on %s", metadata->host);
+	return phrase;
+}
+
+struct nd_phrase nd_say_extent(const struct nd_report_channel *channel)
+{
+	struct nd_phrase phrase = {0};
+
+	append(&phrase, "%s in %s, over %s from %s", nd_size_format(channel->bytes).text,
+	       nd_say_amount(channel->streams.count, "stream").text,
+	       nd_say_duration(channel->end - channel->begin).text,
+	       nd_say_time(channel, channel->begin).text);
+	return phrase;
+}
+
+const char *nd_say_cause(enum nd_cause cause)
+{
+	static const char *const words[ND_CAUSE_UNKNOWN + 1] = {
+		[ND_CAUSE_RING_FULL] = "ring full",
+		[ND_CAUSE_RESERVE_FULL] = "reserve full",
+		[ND_CAUSE_DISK_FULL] = "disk full",
+		[ND_CAUSE_IO_ERROR] = "I/O error",
+		[ND_CAUSE_KILLED_WRITER] = "killed writer",
+		[ND_CAUSE_DAMAGED_RING] = "damaged ring",
+		[ND_CAUSE_UNKNOWN] = "unknown",
+	};
+
+	return words[cause];
+}
+
+struct nd_phrase nd_say_time(const struct nd_report_channel *channel, uint64_t time)
+{
+	time_t seconds = (time_t)(time / ND_SECOND);
+	struct nd_phrase phrase = {0};
+	struct tm local;
+
+	if (channel->metadata->frequency == 0 || !localtime_r(&seconds, &local)) {
+		append(&phrase, "cycle %" PRIu64, time);
+		return phrase;
+	}
+	strftime(phrase.text, sizeof(phrase.text), "%F %T", &local);
+	append(&phrase, ".%03" PRIu64 " %s", time % ND_SECOND / ND_MILLISECOND, local.tm_zone);
+	return phrase;
+}
+
+/* Exactly, unlike nd_size_format. */
+static void append_size(struct nd_phrase *phrase, uint64_t bytes, const char *const units[4])
+{
+	size_t unit = 0;
+
+	for (; unit < 3 && bytes > 0 && bytes % 1024 == 0; unit++)
+		bytes /= 1024;
+	append(phrase, "%" PRIu64 "%s", bytes, units[unit]);
+}
+
+static void append_quoted(struct nd_phrase *phrase, const char *word)
+{
+	const char *quote = word[strspn(word, SAFE_IN_SHELL)] ? "'" : "";
+
+	append(phrase, "%s", quote);
+	for (; *word; word++)
+		append(phrase, *word == '\'' ? "'\\%c'" : "%c", *word);
+	append(phrase, "%s", quote);
+}
+
+struct nd_phrase nd_say_command(const struct nd_report_channel *channel, struct nd_ring_shape ring)
+{
+	struct nd_phrase phrase = {0};
+
+	append(&phrase, "lttng enable-channel %s%s --subbuf-size=",
+	       channel->metadata->kernel ? "--kernel" : "--userspace",
+	       channel->metadata->per_process ? " --buffers-pid" : "");
+	append_size(&phrase, ring.subbuf_size, (const char *const[]){"", "k", "M", "G"});
+	append(&phrase, " --num-subbuf=%" PRIu64 " %s", ring.subbuf_count,
+	       *channel->name == '-' ? "-- " : "");
+	append_quoted(&phrase, channel->name);
+	return phrase;
+}
+
+struct nd_phrase nd_say_reserve(uint64_t bytes)
+{
+	struct nd_phrase phrase = {"reserve: "};
+
+	append_size(&phrase, bytes, (const char *const[]){"", "KiB", "MiB", "GiB"});
+	return phrase;
+}

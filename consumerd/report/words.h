@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The phrases that the text, JSON and HTML reports share. Use one as nd_say_time(...).text within
+ * one expression. */
+#pragma once
+
+#include "consumerd/report/report.h"
+
+struct nd_phrase {
+	char text[1280];
+};
+
+/* Puts '?' for each byte that is not part of a printable UTF-8 character. Returns `text`. */
+char *nd_make_printable(char *text);
+
+struct nd_phrase nd_say_count(uint64_t count);			  /* "135,212" */
+struct nd_phrase nd_say_amount(uint64_t count, const char *noun); /* "1 event" */
+struct nd_phrase nd_say_duration(uint64_t nanoseconds);		  /* "1.25 s" */
+struct nd_phrase nd_say_loss(struct nd_loss_count count);	  /* "nothing", "7 events" */
+struct nd_phrase nd_say_channel(const struct nd_report_channel *channel);
+struct nd_phrase nd_say_extent(const struct nd_report_channel *channel);
+const char *nd_say_cause(enum nd_cause cause);
+
+/* In the local time zone, to the millisecond. */
+struct nd_phrase nd_say_time(const struct nd_report_channel *channel, uint64_t time);
+
+/* For a shell, and for the configuration. */
+struct nd_phrase nd_say_command(const struct nd_report_channel *channel, struct nd_ring_shape ring);
+struct nd_phrase nd_say_reserve(uint64_t bytes);
