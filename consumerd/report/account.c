@@ -5,12 +5,12 @@
 #include "consumerd/report/journal.h"
 #include "consumerd/report/pace.h"
 #include "consumerd/report/walk.h"
-#include "consumerd/report/warnings.h"
 
 /* Gaps of one cause that are closer than this are told as one. */
 #define MERGE_DISTANCE (100 * ND_MILLISECOND)
 
 struct account {
+	const struct nd_report *report;
 	struct nd_report_stream *stream;
 	struct nd_pace pace;
 	const struct nd_report_file *file; /* of the previous packet */
@@ -33,20 +33,16 @@ static int by_time(const void *first, const void *second)
 static void read_journals(struct nd_report *report, struct account *account)
 {
 	struct nd_report_stream *stream = account->stream;
-	struct nd_error err;
 
 	for (size_t i = 0; i < stream->file_count && stream->files[i].is_journal; i++)
-		if (nd_journal_read(stream, &stream->files[i], &err) < 0)
-			nd_report_damage(report, stream->files[i].path, &err);
+		nd_journal_read(report, stream, &stream->files[i]);
 
 	nd_list_sort(&stream->gaps, by_time);
-	nd_list_for_each(gap, &stream->gaps)
-	{
+	for (ND_EACH(gap, &stream->gaps)) {
 		struct nd_loss *unseen = nd_list_add(&account->unseen);
 
 		*unseen = *gap;
-		/* The consumer adds one to the count for each cut packet, so that readers show it.
-		 */
+		/* The consumer counts a cut packet as one event, so that readers show it. */
 		if (gap->cause == ND_CAUSE_KILLED_WRITER)
 			unseen->count.events = nd_sum(gap->count.events, gap->count.packets);
 	}
@@ -81,7 +77,7 @@ static void explain(struct account *account, struct nd_loss *step)
 static bool absorb(struct nd_loss *gap, const struct nd_loss *later)
 {
 	if (gap->cause != later->cause || later->begin < gap->begin ||
-	    later->begin > gap->end + MERGE_DISTANCE)
+	    later->begin > nd_sum(gap->end, MERGE_DISTANCE))
 		return false;
 	gap->end = MAX(gap->end, later->end);
 	nd_add_loss(&gap->count, later->count);
@@ -134,13 +130,15 @@ static struct nd_loss step_to(const struct account *account, const struct nd_rep
 	return step;
 }
 
-/* The folder may start in the middle of a stream, and snapshots leave out what lies between. */
+/* Packets can be absent without being lost: before the first file, between snapshots, in a chunk
+ * that was taken away, or in a file that cannot be read. */
 static bool follows_a_break(const struct account *account, const struct nd_report_file *file,
 			    const struct nd_report_packet *packet)
 {
-	return packet->sequence != account->sequence &&
-	       (!account->file ||
-		(account->file->folder != file->folder && !file->folder->indexed));
+	if (packet->sequence == account->sequence || account->file == file)
+		return false;
+	return !account->file || account->file->folder != file->folder ||
+	       account->report->incomplete;
 }
 
 static void note_step(struct account *account, const struct nd_report_file *file,
@@ -186,6 +184,7 @@ static void note_packet(void *context, const struct nd_report_file *file,
 
 static void total_gaps(struct nd_report_stream *stream)
 {
+	uint64_t clock_zero = nd_trace_time(&stream->files->folder->metadata, 0);
 	size_t count = stream->gaps.count;
 
 	nd_list_sort(&stream->gaps, by_time);
@@ -193,17 +192,21 @@ static void total_gaps(struct nd_report_stream *stream)
 	for (size_t i = 0; i < count; i++) {
 		struct nd_loss gap = stream->gaps.items[i], *kept = stream->gaps.items;
 
+		/* A loss before a stream's first packet begins at 0 on the trace's clock. */
+		if (gap.begin == clock_zero && stream->packets > 0)
+			gap.begin = MIN(stream->begin, gap.end);
+
 		if (stream->gaps.count == 0 || !absorb(&kept[stream->gaps.count - 1], &gap))
 			kept[stream->gaps.count++] = gap;
 		nd_add_loss(&stream->lost, gap.count);
 		stream->begin = MIN(stream->begin, gap.begin);
-		stream->end = MAX(stream->end, gap.end);
+		stream->end = MAX(stream->end, gap.end == ND_OPEN_END ? gap.begin : gap.end);
 	}
 }
 
 void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream)
 {
-	struct account account = {.stream = stream};
+	struct account account = {.report = report, .stream = stream};
 
 	stream->begin = UINT64_MAX;
 	read_journals(report, &account);

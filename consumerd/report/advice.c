@@ -53,7 +53,8 @@ static uint64_t guess_subbuf_count(const struct nd_report_channel *channel)
 {
 	uint64_t most = 0;
 
-	nd_list_for_each(stream, &channel->streams) most = MAX(most, stream->packets_to_first_loss);
+	for (ND_EACH(stream, &channel->streams))
+		most = MAX(most, stream->packets_to_first_loss);
 	if (most == 0 || most > MAX_EVIDENT_SUBBUF_COUNT)
 		return ASSUMED_SUBBUF_COUNT;
 
@@ -67,8 +68,7 @@ static void find_recorded_ring(struct nd_report_channel *channel, uint64_t subbu
 	struct nd_ring_shape told = {0};
 	uint64_t largest_packet = getpagesize();
 
-	nd_list_for_each(stream, &channel->streams)
-	{
+	for (ND_EACH(stream, &channel->streams)) {
 		told.subbuf_size = MAX(told.subbuf_size, stream->subbuf_size);
 		told.subbuf_count = MAX(told.subbuf_count, stream->subbuf_count);
 		largest_packet = MAX(largest_packet, stream->largest_packet);
@@ -154,8 +154,7 @@ static void advise_channel(struct nd_report_channel *channel, struct claims *cla
 	struct nd_shortages shortages = {0};
 	struct ring_needs needs = {0};
 
-	nd_list_for_each(stream, &channel->streams)
-	{
+	for (ND_EACH(stream, &channel->streams)) {
 		size_t first = shortages.count;
 
 		nd_find_shortages(&shortages, stream, advice);
@@ -166,8 +165,7 @@ static void advise_channel(struct nd_report_channel *channel, struct claims *cla
 	advice->with_reserve = grow(advice->recorded, needs.with_reserve, needs.closed_early);
 	advice->without_reserve = grow(advice->recorded, needs.without_reserve, needs.closed_early);
 
-	nd_list_for_each(shortage, &shortages)
-	{
+	for (ND_EACH(shortage, &shortages)) {
 		advice->cause_unknown |= shortage->lost_unexplained > 0;
 		advice->overloaded |= is_overload(shortage, channel);
 		add_claim(claims, shortage, advice);
@@ -190,14 +188,12 @@ static double reserve_for(struct claims *claims)
 	double most = 0;
 
 	nd_list_sort(claims, by_node_and_time);
-	nd_list_for_each(claim, claims)
-	{
+	for (ND_EACH(claim, claims)) {
 		double total = 0, largest = 0;
 		size_t kept = 0;
 
 		*nd_list_add(&held) = *claim;
-		nd_list_for_each(other, &held)
-		{
+		for (ND_EACH(other, &held)) {
 			if (other->node != claim->node || other->end < claim->begin)
 				continue;
 			total += other->bytes;
@@ -215,11 +211,11 @@ static struct nd_reserve_advice recorded_reserve(const struct nd_report *report)
 {
 	struct nd_reserve_advice reserve = {0};
 
-	nd_list_for_each(channel, &report->channels) nd_list_for_each(stream, &channel->streams)
-	{
-		reserve.recorded |= stream->has_journal;
-		reserve.had = MAX(reserve.had, whole_bytes((double)stream->reserve));
-	}
+	for (ND_EACH(channel, &report->channels))
+		for (ND_EACH(stream, &channel->streams)) {
+			reserve.recorded |= stream->has_journal;
+			reserve.had = MAX(reserve.had, whole_bytes((double)stream->reserve));
+		}
 	if (!reserve.recorded)
 		reserve.had = DEFAULT_RESERVE;
 	return reserve;
@@ -231,7 +227,8 @@ static void advise_reserve(struct nd_report *report, struct claims *claims)
 	uint64_t needed = whole_bytes(MARGIN * reserve_for(claims));
 	bool refused = false;
 
-	nd_list_for_each(claim, claims) refused |= claim->refused;
+	for (ND_EACH(claim, claims))
+		refused |= claim->refused;
 	/* Then streams outside this folder had the rest. */
 	if (refused && needed <= reserve.had)
 		needed += reserve.had;
@@ -245,8 +242,7 @@ void nd_report_advise(struct nd_report *report, uint64_t subbuf_count)
 {
 	struct claims claims = {0};
 
-	nd_list_for_each(channel, &report->channels)
-	{
+	for (ND_EACH(channel, &report->channels)) {
 		find_recorded_ring(channel, subbuf_count);
 		advise_channel(channel, &claims);
 	}

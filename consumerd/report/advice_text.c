@@ -32,8 +32,12 @@ static void write_sizes(const struct nd_report_channel *channel,
 		advice->cause_unknown ? " if the disk was the cause" : "",
 		nd_size_format(nd_ring_bytes(advice->with_reserve)).text,
 		nd_say_command(channel, advice->with_reserve).text);
-	fprintf(out, "  and in numadrain's configuration:\n    %s\n",
-		nd_say_reserve(reserve->advised).text);
+	if (reserve->recorded && reserve->advised == reserve->had)
+		fprintf(out, "  The reserve of %s can stay as it is.\n",
+			nd_size_format(reserve->had).text);
+	else
+		fprintf(out, "  and in numadrain's configuration:\n    %s\n",
+			nd_say_reserve(reserve->advised).text);
 }
 
 void nd_channel_write_advice(const struct nd_report_channel *channel,

@@ -24,8 +24,7 @@ static void list_cpus(struct chart *chart, const struct nd_report_channel *chann
 {
 	struct nd_timeline *row = NULL;
 
-	nd_list_for_each(stream, &channel->streams)
-	{
+	for (ND_EACH(stream, &channel->streams)) {
 		if (!row || row->streams->cpu != stream->cpu) {
 			row = nd_list_add(chart);
 			row->channel = channel;
@@ -53,8 +52,7 @@ static int by_interest(const void *first, const void *second)
 
 static void read_rows(struct chart *chart)
 {
-	nd_list_for_each(row, chart)
-	{
+	for (ND_EACH(row, chart)) {
 		nd_timeline_read(row);
 		for (int step = 0; step < ND_TIMELINE_STEPS; step++) {
 			chart->top_rate = MAX(chart->top_rate, row->rate[step]);
@@ -151,7 +149,8 @@ void nd_channel_write_chart(const struct nd_report_channel *channel, size_t limi
 
 	fputs("<figure>", out);
 	draw_heading(&chart, channel, out);
-	nd_list_for_each(row, &chart) draw_row(&chart, row, out);
+	for (ND_EACH(row, &chart))
+		draw_row(&chart, row, out);
 	if (left_out > 0)
 		fprintf(out, "<p>Not drawn: %s with less loss or data.</p>",
 			nd_say_amount(left_out, "CPU").text);

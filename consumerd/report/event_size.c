@@ -94,11 +94,10 @@ static struct nd_report_stream *worst_unmeasured(struct nd_report_channel *chann
 {
 	struct nd_report_stream *worst = NULL;
 
-	nd_list_for_each(stream, &channel->streams) if (stream->event_size == 0 &&
-							stream->onset.sample.file &&
-							stream->lost.events >
-								(worst ? worst->lost.events : 0))
-		worst = stream;
+	for (ND_EACH(stream, &channel->streams))
+		if (stream->event_size == 0 && stream->onset.sample.file &&
+		    stream->lost.events > (worst ? worst->lost.events : 0))
+			worst = stream;
 	return worst;
 }
 
@@ -106,9 +105,11 @@ static void share_sizes(struct nd_report_channel *channel)
 {
 	double largest = 0;
 
-	nd_list_for_each(stream, &channel->streams) largest = MAX(largest, stream->event_size);
-	nd_list_for_each(stream, &channel->streams) if (stream->event_size == 0)
-		stream->event_size = largest;
+	for (ND_EACH(stream, &channel->streams))
+		largest = MAX(largest, stream->event_size);
+	for (ND_EACH(stream, &channel->streams))
+		if (stream->event_size == 0)
+			stream->event_size = largest;
 }
 
 void nd_report_measure_events(struct nd_report *report)
@@ -117,8 +118,7 @@ void nd_report_measure_events(struct nd_report *report)
 
 	/* In rounds, so that each channel has one sample before any has two. */
 	for (int round = 0; round < MAX_SAMPLES_PER_CHANNEL; round++)
-		nd_list_for_each(channel, &report->channels)
-		{
+		for (ND_EACH(channel, &report->channels)) {
 			struct nd_report_stream *stream = worst_unmeasured(channel);
 
 			if (!stream || samples_left == 0 || stream->onset.sample.size > bytes_left)
@@ -129,5 +129,6 @@ void nd_report_measure_events(struct nd_report *report)
 			if (stream->event_size == 0)
 				stream->onset.sample.file = NULL;
 		}
-	nd_list_for_each(channel, &report->channels) share_sizes(channel);
+	for (ND_EACH(channel, &report->channels))
+		share_sizes(channel);
 }

@@ -84,13 +84,12 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 		return;
 	fputs("<table><tr><th>CPU<th>Owner<th>Cause<th>From<th>Within<th>Events lost<th>Packets lost\n",
 	      out);
-	nd_list_for_each(item, &gaps)
-	{
+	for (ND_EACH(item, &gaps)) {
 		fprintf(out, "<tr><td>%" PRIu32 "</td>", item->stream->cpu);
 		write_element("td", item->stream->owner, out);
 		write_element("td", nd_say_cause(item->gap->cause), out);
 		write_element("td", nd_say_time(channel, item->gap->begin).text, out);
-		write_element("td", nd_say_duration(item->gap->end - item->gap->begin).text, out);
+		write_element("td", nd_say_length(item->gap).text, out);
 		write_element("td", nd_say_count(item->gap->count.events).text, out);
 		write_element("td", nd_say_count(item->gap->count.packets).text, out);
 	}
@@ -125,7 +124,8 @@ static void write_channels(const struct nd_report *report, FILE *out)
 {
 	ND_LIST(const struct nd_report_channel *) ranked = {0};
 
-	nd_list_for_each(channel, &report->channels) * nd_list_add(&ranked) = channel;
+	for (ND_EACH(channel, &report->channels))
+		*nd_list_add(&ranked) = channel;
 	nd_list_sort(&ranked, by_loss);
 	for (size_t i = 0; i < MIN(ranked.count, MAX_CHANNELS); i++)
 		write_channel(report, ranked.items[i], out);
@@ -146,7 +146,8 @@ void nd_report_write_html(const struct nd_report *report, FILE *out)
 	end_passage(&passage, "p", out);
 	if (report->warnings.count > 0) {
 		fputs("<ul class=warning>", out);
-		nd_list_for_each(warning, &report->warnings) write_element("li", *warning, out);
+		for (ND_EACH(warning, &report->warnings))
+			write_element("li", *warning, out);
 		fputs("</ul>\n", out);
 	}
 	write_channels(report, out);

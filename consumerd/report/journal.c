@@ -3,8 +3,10 @@
 
 #include "common/cleanup.h"
 #include "consumerd/report/input.h"
+#include "consumerd/report/warnings.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <json.h>
 #include <string.h>
 
@@ -33,30 +35,38 @@ static enum nd_cause cause_of(json_object *line)
 	return cause;
 }
 
-static bool read_heading(struct nd_report_stream *stream, json_object *line)
+static int read_heading(struct nd_report_stream *stream, json_object *line, struct nd_error *err)
 {
-	if (number(line, "numadrain_journal") != VERSION ||
-	    number(line, "subbuf_size") > MAX_SUBBUF_SIZE ||
+	uint64_t version = number(line, "numadrain_journal");
+
+	if (version > VERSION)
+		return nd_reject(err, -EPROTONOSUPPORT,
+				 "this journal is of version %" PRIu64
+				 ", and needs a later numadrain",
+				 version);
+	if (version != VERSION || number(line, "subbuf_size") > MAX_SUBBUF_SIZE ||
 	    number(line, "num_subbuf") > MAX_SUBBUF_COUNT)
-		return false;
+		return nd_reject(err, -EBADMSG, "line 1 is damaged");
 	stream->has_journal = true;
 	stream->node = json_object_get_int(json_object_object_get(line, "node"));
 	stream->subbuf_size = number(line, "subbuf_size");
 	stream->subbuf_count = number(line, "num_subbuf");
 	stream->reserve = number(line, "reserve_bytes");
-	return true;
+	return 0;
 }
 
 static void read_entry(struct nd_report_stream *stream, const struct nd_trace_metadata *metadata,
 		       json_object *line)
 {
 	uint64_t begin = nd_trace_time(metadata, number(line, "begin"));
-	uint64_t end = MAX(begin, nd_trace_time(metadata, number(line, "end")));
+	uint64_t end = json_object_object_get(line, "end")
+			       ? MAX(begin, nd_trace_time(metadata, number(line, "end")))
+			       : ND_OPEN_END;
 	struct nd_loss_count count = {number(line, "events"), number(line, "packets")};
 
 	if (says(line, "type", "loss") && nd_any_loss(count))
 		*nd_list_add(&stream->gaps) = (struct nd_loss){cause_of(line), begin, end, count};
-	else if (says(line, "type", "delay"))
+	else if (says(line, "type", "delay") && end != ND_OPEN_END)
 		*nd_list_add(&stream->delays) = (struct nd_report_delay){
 			begin, end, number(line, "longest_ns"), number(line, "peak_backlog_bytes")};
 }
@@ -66,28 +76,46 @@ static void json_putp(json_object **object)
 	json_object_put(*object);
 }
 
-int nd_journal_read(struct nd_report_stream *stream, const struct nd_report_file *file,
-		    struct nd_error *err)
+/* Returns 1, or 0 if its writer did not finish it. Reads on after a damaged entry. */
+static int read_lines(struct nd_report_stream *stream, const struct nd_report_file *file,
+		      struct nd_error *err)
 {
 	ND_CLEANUP(nd_input_closep) FILE *input = nd_input_open(file->path, NULL, err);
 	ND_CLEANUP(nd_freep) char *text = NULL;
-	size_t room = 0, line_number = 0;
-	int r = 0;
+	size_t room = 0, line_number = 0, first_damaged = 0;
+	bool finished = false;
 
 	if (!input)
 		return err->code;
 	for (ssize_t length; (length = getline(&text, &room, input)) > 0;) {
 		ND_CLEANUP(json_putp) json_object *line = json_tokener_parse(text);
 
-		line_number++;
-		if (!line && text[length - 1] != '\n')
-			break; /* its writer has not finished it */
-		if (line_number == 1 && !read_heading(stream, line))
-			return nd_reject(err, -EBADMSG, "it is no journal of version %d", VERSION);
+		finished = line || text[length - 1] == '\n';
+		if (!finished)
+			break;
+		if (++line_number == 1 && read_heading(stream, line, err) < 0)
+			return err->code;
 		if (json_object_is_type(line, json_type_object))
 			read_entry(stream, &file->folder->metadata, line);
-		else if (r == 0)
-			r = nd_reject(err, -EBADMSG, "line %zu is damaged", line_number);
+		else if (first_damaged == 0)
+			first_damaged = line_number;
 	}
-	return ferror(input) ? nd_fail(err, -errno, "reading it") : r;
+	if (ferror(input))
+		return nd_fail(err, -errno, "reading it");
+	if (first_damaged > 0)
+		return nd_reject(err, -EBADMSG, "line %zu is damaged", first_damaged);
+	return finished;
+}
+
+void nd_journal_read(struct nd_report *report, struct nd_report_stream *stream,
+		     const struct nd_report_file *file)
+{
+	struct nd_error err;
+	int r = read_lines(stream, file, &err);
+
+	if (r < 0)
+		nd_report_damage(report, file->path, &err);
+	else if (r == 0)
+		nd_report_warn(report, "%s: it is cut short, so a loss may lack its cause",
+			       file->path);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The names here are a promise: add to them, but never change or remove one. */
+#include "common/cleanup.h"
 #include "consumerd/report/output.h"
 #include "consumerd/report/words.h"
 
@@ -56,7 +57,10 @@ static void set_count(json_object *object, struct nd_loss_count count)
 static void set_times(json_object *object, uint64_t begin, uint64_t end)
 {
 	set_number(object, "begin_ns", begin);
-	set_number(object, "end_ns", end);
+	if (end == ND_OPEN_END)
+		json_object_object_add(object, "end_ns", NULL);
+	else
+		set_number(object, "end_ns", end);
 }
 
 static void set_stored(json_object *object, uint64_t packets, uint64_t bytes)
@@ -75,8 +79,7 @@ static void set_stream(json_object *object, const struct nd_report_stream *strea
 	set_count(add_object(object, "outside"), stream->outside);
 
 	json_object *gaps = add_array(object, "gaps");
-	nd_list_for_each(gap, &stream->gaps)
-	{
+	for (ND_EACH(gap, &stream->gaps)) {
 		json_object *item = add_item(gaps);
 
 		set_times(item, gap->begin, gap->end);
@@ -110,12 +113,15 @@ static void set_advice(json_object *object, const struct nd_report_channel *chan
 	set_text(object, "estimated_by", advice->lost_bytes_by_rate ? "rate" : "size");
 	set_proposal(add_object(object, "with_reserve"), channel, advice->with_reserve);
 	set_proposal(add_object(object, "without_reserve"), channel, advice->without_reserve);
+	set_flag(object, "cause_unknown", advice->cause_unknown);
 	set_flag(object, "overloaded", advice->overloaded);
 }
 
 static void set_channel(json_object *object, const struct nd_report_channel *channel)
 {
-	set_text(object, "name", channel->name);
+	ND_CLEANUP(nd_freep) char *name = nd_readable(channel->name);
+
+	set_text(object, "name", name);
 	set_text(object, "session", channel->metadata->session);
 	set_text(object, "host", channel->metadata->host);
 	set_text(object, "domain", channel->metadata->kernel ? "kernel" : "ust");
@@ -140,7 +146,8 @@ static void set_channel(json_object *object, const struct nd_report_channel *cha
 		json_object_object_add(object, "advice", NULL);
 
 	json_object *streams = add_array(object, "streams");
-	nd_list_for_each(stream, &channel->streams) set_stream(add_item(streams), stream);
+	for (ND_EACH(stream, &channel->streams))
+		set_stream(add_item(streams), stream);
 }
 
 static void set_reserve(json_object *object, const struct nd_reserve_advice *reserve)
@@ -162,10 +169,11 @@ void nd_report_write_json(const struct nd_report *report, FILE *out)
 	set_reserve(add_object(object, "reserve"), &report->reserve);
 
 	json_object *channels = add_array(object, "channels");
-	nd_list_for_each(channel, &report->channels) set_channel(add_item(channels), channel);
+	for (ND_EACH(channel, &report->channels))
+		set_channel(add_item(channels), channel);
 
 	json_object *warnings = add_array(object, "warnings");
-	nd_list_for_each(warning, &report->warnings)
+	for (ND_EACH(warning, &report->warnings))
 		json_object_array_add(warnings, json_object_new_string(*warning));
 
 	int style = JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;

@@ -18,9 +18,11 @@
 		&(list)->items[(list)->count++];                                            \
 	})
 
-#define nd_list_for_each(item, list)                         \
-	for (__typeof__((list)->items) item = (list)->items; \
-	     item && item < (list)->items + (list)->count; item++)
+/* As in `for (ND_EACH(item, &list))`, where `item` points to each in turn. */
+#define ND_EACH(item, list)                               \
+	__typeof__(*(list)->items) *item = (list)->items; \
+	item &&item < (list)->items + (list)->count;      \
+	item++
 
 #define nd_list_sort(list, compare)                                                           \
 	do {                                                                                  \

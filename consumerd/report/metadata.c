@@ -10,6 +10,7 @@
 
 #include <byteswap.h>
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 /* All that we need comes before the first event's description. */
@@ -56,15 +57,20 @@ static const char *find_value(const char *text, const char *opening, const char 
 
 static void copy_string(char *out, size_t size, const char *value)
 {
+	char raw[NAME_MAX + 1];
 	size_t length = 0;
 
 	if (*value == '"')
-		for (value++; *value && *value != '"' && length + 1 < size; value++) {
-			value += value[0] == '\\' && value[1];
-			out[length++] = *value;
+		for (value++; *value && *value != '"' && length < NAME_MAX; value++) {
+			bool escaped = value[0] == '\\' && value[1];
+
+			value += escaped;
+			raw[length++] = escaped && *value == 'n' ? '\n' : *value;
 		}
-	out[length] = '\0';
-	nd_make_printable(out);
+	raw[length] = '\0';
+
+	ND_CLEANUP(nd_freep) char *shown = nd_readable(raw);
+	snprintf(out, size, "%s", strlen(shown) < size ? shown : "");
 }
 
 static const char *environment(const char *text, const char *key)
@@ -80,7 +86,7 @@ static bool starts_with(const char *text, const char *start)
 static void read_owner(struct nd_trace_metadata *metadata, const char *text)
 {
 	const char *id = environment(text, "tracer_buffering_id"), *pid = environment(text, "vpid");
-	char program[64];
+	char program[96];
 
 	copy_string(program, sizeof(program), environment(text, "procname"));
 	metadata->kernel = starts_with(environment(text, "domain"), "\"kernel\"");

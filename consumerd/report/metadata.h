@@ -10,8 +10,8 @@
 /* Texts are printable, and empty if unknown. */
 struct nd_trace_metadata {
 	char uuid[40];
-	char host[256], session[256], created[32];
-	char owner[96]; /* "uid 1000", "nginx[812]"; empty for the kernel */
+	char host[1024], session[1024], created[32];
+	char owner[128]; /* "uid 1000", "nginx[812]"; empty for the kernel */
 	bool kernel, per_process;
 	bool narrow_counter; /* a 32-bit tracer's count of discarded events */
 

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/report/names.h"
 
-#include "consumerd/report/words.h"
-
 #include <ctype.h>
 #include <string.h>
 
@@ -24,7 +22,7 @@ static bool cut_number(const char *name, size_t *length, char mark, uint32_t *nu
 
 static char *copy_name(const char *name, size_t length)
 {
-	return nd_make_printable(nd_allocated(strndup(name, length)));
+	return nd_allocated(strndup(name, length));
 }
 
 bool nd_name_journal(struct nd_report_file *file)
@@ -73,9 +71,9 @@ static void name_channel(struct nd_report_file *files, size_t count)
 
 	for (struct nd_report_file *file = files; file < files + count; file++) {
 		const char *name = basename(file->path);
+		size_t length = channel_length(file, in_series) ?: channel_length(file, !in_series);
 
-		file->channel = copy_name(name, channel_length(file, in_series) ?:
-						channel_length(file, !in_series) ?: strlen(name));
+		file->channel = copy_name(name, length ?: strlen(name));
 	}
 }
 

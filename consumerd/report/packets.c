@@ -129,11 +129,15 @@ void nd_packet_list_use_index(struct nd_packet_list *list, const struct nd_repor
 	struct nd_error ignored; /* the headers say the same */
 	uint64_t size;
 
+	if (!file->folder->indexed)
+		return;
 	snprintf(name, sizeof(name), "index/%s.idx", basename(file->path));
 	ND_CLEANUP(nd_freep) char *path = nd_path_join(file->folder->path, name);
 	list->index = nd_input_open(path, &size, &ignored);
-	if (list->index && !index_fits(list, size)) {
-		list->index_wrong = true;
+	if (!list->index) {
+		list->index_fault = ignored.code == -ENOENT ? "is missing" : "cannot be read";
+	} else if (!index_fits(list, size)) {
+		list->index_fault = "does not match it";
 		nd_input_closep(&list->index);
 	}
 }
@@ -158,7 +162,7 @@ static bool next_from_index(struct nd_packet_list *list, struct nd_report_packet
 
 	if (r == 1 && is_believable(list, packet))
 		return true;
-	list->index_wrong = r != 0;
+	list->index_fault = r == 0 ? "ends early" : "does not match it";
 	nd_input_closep(&list->index);
 	return false;
 }

@@ -22,7 +22,7 @@ struct nd_packet_list {
 	uint64_t size;
 	struct nd_report_packet previous;
 	unsigned checks_left;
-	bool index_wrong;
+	const char *index_fault; /* why headers were read instead; NULL if they were not */
 };
 
 /* Deinitialize the list in any case. */
@@ -30,7 +30,7 @@ int nd_packet_list_init(struct nd_packet_list *list, const struct nd_report_file
 			struct nd_error *err);
 void nd_packet_list_deinit(struct nd_packet_list *list);
 
-/* Without this, only headers are read. */
+/* Without this, only headers are read. Does nothing in a folder without indexes. */
 void nd_packet_list_use_index(struct nd_packet_list *list, const struct nd_report_file *file);
 
 /* Returns 1, or 0 at the end of the file. */

@@ -37,8 +37,9 @@ struct nd_ranking nd_largest_gaps(const struct nd_report_channel *channel, size_
 {
 	struct nd_ranking all = {0};
 
-	nd_list_for_each(stream, &channel->streams) nd_list_for_each(gap, &stream->gaps) *
-		nd_list_add(&all) = (struct nd_ranked){stream, gap};
+	for (ND_EACH(stream, &channel->streams))
+		for (ND_EACH(gap, &stream->gaps))
+			*nd_list_add(&all) = (struct nd_ranked){stream, gap};
 	return keep_largest(all, limit);
 }
 
@@ -46,8 +47,9 @@ struct nd_ranking nd_lossiest_streams(const struct nd_report_channel *channel, s
 {
 	struct nd_ranking all = {0};
 
-	nd_list_for_each(stream, &channel->streams) if (nd_any_loss(stream->lost)) *
-		nd_list_add(&all) = (struct nd_ranked){stream, NULL};
+	for (ND_EACH(stream, &channel->streams))
+		if (nd_any_loss(stream->lost))
+			*nd_list_add(&all) = (struct nd_ranked){stream, NULL};
 	return keep_largest(all, limit);
 }
 

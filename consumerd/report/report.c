@@ -43,8 +43,7 @@ static void group_files(struct nd_report *report)
 	struct nd_report_stream *stream = NULL;
 
 	nd_list_sort(&report->files, compare_files);
-	nd_list_for_each(file, &report->files)
-	{
+	for (ND_EACH(file, &report->files)) {
 		if (!channel || compare_channels(file - 1, file) != 0) {
 			channel = nd_list_add(&report->channels);
 			channel->name = file->channel;
@@ -62,7 +61,7 @@ static void group_files(struct nd_report *report)
 
 static void add_stream(struct nd_report_channel *channel, const struct nd_report_stream *stream)
 {
-	if (stream->packets > 0 || stream->gaps.count > 0) {
+	if (stream->packets > 0) {
 		channel->begin = MIN(channel->begin, stream->begin);
 		channel->end = MAX(channel->end, stream->end);
 	}
@@ -71,10 +70,9 @@ static void add_stream(struct nd_report_channel *channel, const struct nd_report
 	channel->burst = MAX(channel->burst, stream->burst);
 	nd_add_loss(&channel->lost, stream->lost);
 	nd_add_loss(&channel->outside, stream->outside);
-	nd_list_for_each(gap, &stream->gaps)
+	for (ND_EACH(gap, &stream->gaps))
 		nd_add_loss(&channel->lost_by_cause[gap->cause], gap->count);
-	nd_list_for_each(delay, &stream->delays)
-	{
+	for (ND_EACH(delay, &stream->delays)) {
 		channel->longest_delay = MAX(channel->longest_delay, delay->longest);
 		channel->peak_backlog = MAX(channel->peak_backlog, delay->backlog);
 	}
@@ -83,15 +81,13 @@ static void add_stream(struct nd_report_channel *channel, const struct nd_report
 int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_count,
 		   struct nd_error *err)
 {
-	*report = (struct nd_report){.path = nd_make_printable(nd_allocated(strdup(path)))};
+	*report = (struct nd_report){.path = nd_readable(path)};
 	if (nd_report_survey(report, path, err) < 0)
 		return err->code;
 	group_files(report);
-	nd_list_for_each(channel, &report->channels)
-	{
+	for (ND_EACH(channel, &report->channels)) {
 		channel->begin = UINT64_MAX;
-		nd_list_for_each(stream, &channel->streams)
-		{
+		for (ND_EACH(stream, &channel->streams)) {
 			nd_stream_account(report, stream);
 			add_stream(channel, stream);
 		}
@@ -105,26 +101,23 @@ int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_c
 
 void nd_report_deinit(struct nd_report *report)
 {
-	nd_list_for_each(channel, &report->channels)
-	{
-		nd_list_for_each(stream, &channel->streams)
-		{
+	for (ND_EACH(channel, &report->channels)) {
+		for (ND_EACH(stream, &channel->streams)) {
 			free(stream->gaps.items);
 			free(stream->delays.items);
 		}
 		free(channel->streams.items);
 	}
-	nd_list_for_each(file, &report->files)
-	{
+	for (ND_EACH(file, &report->files)) {
 		free(file->path);
 		free(file->channel);
 	}
-	nd_list_for_each(folder, &report->folders)
-	{
+	for (ND_EACH(folder, &report->folders)) {
 		free((*folder)->path);
 		free(*folder);
 	}
-	nd_list_for_each(warning, &report->warnings) free(*warning);
+	for (ND_EACH(warning, &report->warnings))
+		free(*warning);
 	free(report->channels.items);
 	free(report->files.items);
 	free(report->folders.items);

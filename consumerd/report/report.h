@@ -13,6 +13,9 @@
 /* A gap that no journal explains. */
 #define ND_CAUSE_UNKNOWN ND_CAUSE_COUNT
 
+/* The end of a gap that lasts as long as its stream. */
+#define ND_OPEN_END UINT64_MAX
+
 /* One with a metadata file: a whole trace, a chunk or a snapshot. */
 struct nd_report_folder {
 	char *path;
@@ -23,7 +26,7 @@ struct nd_report_folder {
 /* A stream file or a journal. */
 struct nd_report_file {
 	const struct nd_report_folder *folder;
-	char *path, *channel;
+	char *path, *channel; /* any bytes */
 	bool is_journal;
 	uint32_t cpu;
 	uint64_t stream_class, sequence; /* of its first packet */
@@ -83,14 +86,15 @@ struct nd_channel_advice {
 	bool size_assumed, count_assumed; /* of `recorded` */
 	uint64_t lost_bytes;		  /* an estimate, for the gaps that memory can close */
 	bool lost_bytes_by_rate;	  /* for want of an event size */
-	bool cause_unknown;
+	bool cause_unknown;		  /* so a reserve may not help */
+	bool overwrite;			  /* only that mode loses whole packets to a full ring */
 	bool oversized_events;
 	bool overloaded; /* the loss went on for most of the recording */
 };
 
 /* All the streams of a session's channel, whichever user or process owned them. */
 struct nd_report_channel {
-	const char *name;
+	const char *name; /* any bytes */
 	const struct nd_trace_metadata *metadata;
 	ND_LIST(struct nd_report_stream) streams; /* by CPU */
 
@@ -139,6 +143,11 @@ static inline void nd_add_loss(struct nd_loss_count *total, struct nd_loss_count
 {
 	total->events = nd_sum(total->events, more.events);
 	total->packets = nd_sum(total->packets, more.packets);
+}
+
+static inline uint64_t nd_gap_end(const struct nd_loss *gap, const struct nd_report_stream *stream)
+{
+	return MIN(gap->end, stream->end);
 }
 
 static inline const char *nd_gap_cause_name(enum nd_cause cause)

@@ -16,17 +16,10 @@ static double lost_bytes(const struct nd_report_stream *stream, const struct nd_
 		return in_packets + events * stream->event_size;
 
 	/* Too much if the load ended within the gap; but no event is larger than a sub-buffer. */
-	double seconds = (double)(gap->end - gap->begin) / ND_SECOND;
+	double seconds = (double)(nd_gap_end(gap, stream) - gap->begin) / ND_SECOND;
 	double by_rate = stream->onset.bytes_per_second * seconds;
 	advice->lost_bytes_by_rate = true;
 	return in_packets + MIN(MAX(by_rate, subbuf_size), events * subbuf_size);
-}
-
-static bool was_delayed(const struct nd_report_stream *stream, const struct nd_loss *gap)
-{
-	nd_list_for_each(delay, &stream->delays) if (delay->begin <= gap->end &&
-						     gap->begin <= delay->end) return true;
-	return false;
 }
 
 static void add_gap(struct nd_shortages *parts, const struct nd_report_stream *stream,
@@ -35,7 +28,7 @@ static void add_gap(struct nd_shortages *parts, const struct nd_report_stream *s
 	if (gap->cause != ND_CAUSE_RING_FULL && gap->cause != ND_CAUSE_RESERVE_FULL &&
 	    gap->cause != ND_CAUSE_UNKNOWN)
 		return;
-	if (gap->end <= stream->unfilled_until) {
+	if (gap->count.packets == 0 && gap->end <= stream->unfilled_until) {
 		advice->oversized_events = true;
 		return;
 	}
@@ -43,14 +36,14 @@ static void add_gap(struct nd_shortages *parts, const struct nd_report_stream *s
 	struct nd_shortage *part = nd_list_add(parts);
 	double bytes = lost_bytes(stream, gap, advice);
 
-	*part = (struct nd_shortage){.begin = gap->begin, .end = gap->end};
-	if (gap->cause == ND_CAUSE_UNKNOWN)
-		part->lost_unexplained = bytes;
-	else if (gap->cause == ND_CAUSE_RESERVE_FULL ||
-		 (stream->reserve == 0 && was_delayed(stream, gap)))
+	*part = (struct nd_shortage){.begin = gap->begin, .end = nd_gap_end(gap, stream)};
+	advice->overwrite |= gap->count.packets > 0;
+	if (gap->cause == ND_CAUSE_RESERVE_FULL)
 		part->lost_to_disk = bytes;
-	else
+	else if (gap->cause == ND_CAUSE_RING_FULL && stream->reserve > 0)
 		part->lost_in_ring = bytes;
+	else /* without a reserve, a slow disk too shows as a full ring */
+		part->lost_unexplained = bytes;
 }
 
 /* A backlog is taken to need as long to clear as it did to build up. */
@@ -79,13 +72,15 @@ void nd_find_shortages(struct nd_shortages *shortages, const struct nd_report_st
 	struct nd_shortages parts = {0};
 	struct nd_shortage *last = NULL;
 
-	nd_list_for_each(gap, &stream->gaps) add_gap(&parts, stream, gap, advice);
-	nd_list_for_each(delay, &stream->delays) * nd_list_add(&parts) = (struct nd_shortage){
-		.begin = delay->begin, .end = delay->end, .backlog = (double)delay->backlog};
+	for (ND_EACH(gap, &stream->gaps))
+		add_gap(&parts, stream, gap, advice);
+	for (ND_EACH(delay, &stream->delays))
+		*nd_list_add(&parts) = (struct nd_shortage){.begin = delay->begin,
+							    .end = delay->end,
+							    .backlog = (double)delay->backlog};
 	nd_list_sort(&parts, by_beginning);
 
-	nd_list_for_each(part, &parts)
-	{
+	for (ND_EACH(part, &parts)) {
 		if (last && absorb(last, part))
 			continue;
 		last = nd_list_add(shortages);

@@ -28,10 +28,11 @@ void nd_channel_write_summary(const struct nd_report_channel *channel, FILE *out
 			fprintf(out, "  Cause    %s%s: %s\n", nd_say_cause(cause),
 				cause == ND_CAUSE_UNKNOWN ? " (not recorded)" : "",
 				nd_say_loss(channel->lost_by_cause[cause]).text);
-	if (nd_any_loss(channel->outside))
-		fprintf(out,
-			"  Outside  %s, and %s discarded, are from times that this folder lacks\n",
-			nd_say_amount(channel->outside.packets, "packet").text,
+	if (channel->outside.packets > 0)
+		fprintf(out, "  Absent   %s from before or between these files\n",
+			nd_say_amount(channel->outside.packets, "packet").text);
+	if (channel->outside.events > 0)
+		fprintf(out, "           %s lost at those times, and not counted here\n",
 			nd_say_amount(channel->outside.events, "event").text);
 }
 
@@ -49,7 +50,7 @@ static void write_streams(const struct nd_report_channel *channel, FILE *out)
 
 	fprintf(out, "\n  %4s %14s %9s %11s  %s\n", "CPU", "Events lost", "Packets", "Stored",
 		"Owner");
-	nd_list_for_each(item, &streams)
+	for (ND_EACH(item, &streams))
 		fprintf(out, "  %4" PRIu32 " %14s %9s %11s  %s\n", item->stream->cpu,
 			nd_say_count(item->stream->lost.events).text,
 			nd_say_count(item->stream->lost.packets).text,
@@ -64,12 +65,12 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 
 	fprintf(out, "\n  %4s %14s %9s %11s  %-28s %s\n", "CPU", "Events lost", "Packets", "Within",
 		"From", "Cause");
-	nd_list_for_each(item, &gaps) fprintf(
-		out, "  %4" PRIu32 " %14s %9s %11s  %-28s %s\n", item->stream->cpu,
-		nd_say_count(item->gap->count.events).text,
-		nd_say_count(item->gap->count.packets).text,
-		nd_say_duration(item->gap->end - item->gap->begin).text,
-		nd_say_time(channel, item->gap->begin).text, nd_say_cause(item->gap->cause));
+	for (ND_EACH(item, &gaps))
+		fprintf(out, "  %4" PRIu32 " %14s %9s %11s  %-28s %s\n", item->stream->cpu,
+			nd_say_count(item->gap->count.events).text,
+			nd_say_count(item->gap->count.packets).text, nd_say_length(item->gap).text,
+			nd_say_time(channel, item->gap->begin).text,
+			nd_say_cause(item->gap->cause));
 	write_rest(&gaps, out);
 }
 
@@ -89,8 +90,7 @@ void nd_report_write_verdict(const struct nd_report *report, FILE *out)
 
 void nd_report_write_text(const struct nd_report *report, FILE *out)
 {
-	nd_list_for_each(channel, &report->channels)
-	{
+	for (ND_EACH(channel, &report->channels)) {
 		fprintf(out, "%s\n", nd_say_channel(channel).text);
 		nd_channel_write_summary(channel, out);
 		if (nd_any_loss(channel->lost)) {

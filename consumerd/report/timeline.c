@@ -36,13 +36,16 @@ static void add_packet(void *context, const struct nd_report_file *file,
 	timeline->fill[(int)to] = MAX(timeline->fill[(int)to], (double)packet->content);
 }
 
-static void mark(struct nd_timeline *timeline, uint64_t begin, uint64_t end, uint64_t fill,
-		 unsigned causes)
+/* A journal gives only the peak. Until then, no more can have waited than had come. */
+static void add_delay(struct nd_timeline *timeline, const struct nd_report_delay *delay)
 {
-	for (int step = (int)place_of(timeline, begin); step <= (int)place_of(timeline, end);
-	     step++) {
-		timeline->fill[step] = MAX(timeline->fill[step], (double)fill);
-		timeline->causes[step] |= causes;
+	int last = (int)place_of(timeline, delay->end);
+	double come = 0, peak = (double)delay->backlog;
+
+	for (int step = (int)place_of(timeline, delay->begin); step <= last; step++) {
+		come += timeline->rate[step] * step_duration(timeline) / ND_SECOND;
+		timeline->fill[step] =
+			MAX(timeline->fill[step], step == last ? peak : MIN(come, peak));
 	}
 }
 
@@ -52,18 +55,28 @@ static bool found_ring_full(const struct nd_report_stream *stream, const struct 
 	       gap->cause != ND_CAUSE_DAMAGED_RING;
 }
 
+static void add_gap(struct nd_timeline *timeline, const struct nd_report_stream *stream,
+		    const struct nd_loss *gap)
+{
+	double ring = (double)nd_ring_bytes(timeline->channel->advice.recorded);
+	int last = (int)place_of(timeline, gap->end);
+
+	for (int step = (int)place_of(timeline, gap->begin); step <= last; step++) {
+		if (found_ring_full(stream, gap))
+			timeline->fill[step] = MAX(timeline->fill[step], ring);
+		timeline->causes[step] |= 1U << gap->cause;
+	}
+}
+
 void nd_timeline_read(struct nd_timeline *timeline)
 {
-	uint64_t ring = nd_ring_bytes(timeline->channel->advice.recorded);
-
 	for (size_t i = 0; i < timeline->stream_count; i++) {
 		const struct nd_report_stream *stream = &timeline->streams[i];
 
 		nd_stream_walk(stream, NULL, add_packet, timeline);
-		nd_list_for_each(delay, &stream->delays)
-			mark(timeline, delay->begin, delay->end, delay->backlog, 0);
-		nd_list_for_each(gap, &stream->gaps)
-			mark(timeline, gap->begin, gap->end,
-			     found_ring_full(stream, gap) ? ring : 0, 1U << gap->cause);
+		for (ND_EACH(delay, &stream->delays))
+			add_delay(timeline, delay);
+		for (ND_EACH(gap, &stream->gaps))
+			add_gap(timeline, stream, gap);
 	}
 }

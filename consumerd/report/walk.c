@@ -34,9 +34,10 @@ static int walk_file(struct walk *walk, const struct nd_report_file *file, struc
 		walk->next_sequence = nd_sum(packet.sequence, 1);
 		walk->visit(walk->context, file, &packet);
 	}
-	if (r == 0 && list.index_wrong && walk->report)
-		nd_report_warn(walk->report, "%s: its index does not match it, and was passed over",
-			       file->path);
+	if (r == 0 && list.index_fault && walk->report)
+		nd_report_warn(walk->report,
+			       "%s: its index %s, so packet headers were read instead", file->path,
+			       list.index_fault);
 	return r;
 }
 

@@ -6,7 +6,7 @@
 
 #include <limits.h>
 #include <stdarg.h>
-#include <string.h>
+#include <stdio.h>
 
 enum {
 	MAX_KEPT = 100
@@ -22,7 +22,7 @@ void nd_report_warn(struct nd_report *report, const char *format, ...)
 	va_end(arguments);
 	nd_log_warning("%s", text);
 	if (report->warnings.count < MAX_KEPT)
-		*nd_list_add(&report->warnings) = nd_make_printable(nd_allocated(strdup(text)));
+		*nd_list_add(&report->warnings) = nd_readable(text);
 }
 
 void nd_report_damage(struct nd_report *report, const char *path, const struct nd_error *err)

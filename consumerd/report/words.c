@@ -1,38 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/report/words.h"
 
+#include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/units.h"
+#include "consumerd/service/printable.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <wchar.h>
-#include <wctype.h>
 
 #define SAFE_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.+:,"
 
-char *nd_make_printable(char *text)
+char *nd_readable(const char *text)
 {
-	static locale_t utf8;
-
-	if (!utf8)
-		utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-
-	locale_t before = uselocale(utf8);
-	for (char *at = text, *end = text + strlen(text); at < end;) {
-		wchar_t character;
-		ssize_t length = (ssize_t)mbrtowc(&character, at, end - at, &(mbstate_t){0});
-
-		if (length > 0 && iswprint(character))
-			at += length;
-		else
-			*at++ = '?';
-	}
-	uselocale(before);
-	return text;
+	return nd_allocated(nd_printable(text));
 }
 
 ND_PRINTF(2, 3) static void append(struct nd_phrase *phrase, const char *format, ...)
@@ -82,6 +65,12 @@ struct nd_phrase nd_say_duration(uint64_t nanoseconds)
 	return phrase;
 }
 
+struct nd_phrase nd_say_length(const struct nd_loss *gap)
+{
+	return gap->end == ND_OPEN_END ? (struct nd_phrase){"to the end"}
+				       : nd_say_duration(gap->end - gap->begin);
+}
+
 struct nd_phrase nd_say_loss(struct nd_loss_count count)
 {
 	struct nd_phrase phrase = {0};
@@ -100,9 +89,10 @@ struct nd_phrase nd_say_loss(struct nd_loss_count count)
 struct nd_phrase nd_say_channel(const struct nd_report_channel *channel)
 {
 	const struct nd_trace_metadata *metadata = channel->metadata;
+	ND_CLEANUP(nd_freep) char *name = nd_readable(channel->name);
 	struct nd_phrase phrase = {0};
 
-	append(&phrase, "%s %s", metadata->kernel ? "Kernel channel" : "Channel", channel->name);
+	append(&phrase, "%s %s", metadata->kernel ? "Kernel channel" : "Channel", name);
 	if (*metadata->session)
 		append(&phrase, " of session %s", metadata->session);
 	if (*metadata->host)
@@ -161,23 +151,34 @@ static void append_size(struct nd_phrase *phrase, uint64_t bytes, const char *co
 	append(phrase, "%" PRIu64 "%s", bytes, units[unit]);
 }
 
+/* Bytes that cannot be shown need $'...'. Nothing in it ends the quotes, even in a shell that lacks
+ * that form. */
 static void append_quoted(struct nd_phrase *phrase, const char *word)
 {
-	const char *quote = word[strspn(word, SAFE_IN_SHELL)] ? "'" : "";
+	ND_CLEANUP(nd_freep) char *shown = nd_readable(word);
+	bool escaped = strcmp(shown, word) != 0;
 
-	append(phrase, "%s", quote);
+	if (word[strspn(word, SAFE_IN_SHELL)] == '\0') {
+		append(phrase, "%s", word);
+		return;
+	}
+	append(phrase, escaped ? "$'" : "'");
 	for (; *word; word++)
-		append(phrase, *word == '\'' ? "'\\%c'" : "%c", *word);
-	append(phrase, "%s", quote);
+		if (escaped && !strchr(SAFE_IN_SHELL, *word))
+			append(phrase, "\\x%02x", (unsigned char)*word);
+		else
+			append(phrase, *word == '\'' ? "'\\%c'" : "%c", *word);
+	append(phrase, "'");
 }
 
 struct nd_phrase nd_say_command(const struct nd_report_channel *channel, struct nd_ring_shape ring)
 {
 	struct nd_phrase phrase = {0};
 
-	append(&phrase, "lttng enable-channel %s%s --subbuf-size=",
+	append(&phrase, "lttng enable-channel %s%s%s --subbuf-size=",
 	       channel->metadata->kernel ? "--kernel" : "--userspace",
-	       channel->metadata->per_process ? " --buffers-pid" : "");
+	       channel->metadata->per_process ? " --buffers-pid" : "",
+	       channel->advice.overwrite ? " --overwrite" : "");
 	append_size(&phrase, ring.subbuf_size, (const char *const[]){"", "k", "M", "G"});
 	append(&phrase, " --num-subbuf=%" PRIu64 " %s", ring.subbuf_count,
 	       *channel->name == '-' ? "-- " : "");

@@ -6,11 +6,11 @@
 #include "consumerd/report/report.h"
 
 struct nd_phrase {
-	char text[1280];
+	char text[4096]; /* three names, with every byte escaped */
 };
 
-/* Puts '?' for each byte that is not part of a printable UTF-8 character. Returns `text`. */
-char *nd_make_printable(char *text);
+/* A copy from malloc that is valid UTF-8, with "\xNN" for each byte that cannot be shown. */
+char *nd_readable(const char *text);
 
 struct nd_phrase nd_say_count(uint64_t count);			  /* "135,212" */
 struct nd_phrase nd_say_amount(uint64_t count, const char *noun); /* "1 event" */
@@ -19,6 +19,7 @@ struct nd_phrase nd_say_loss(struct nd_loss_count count);	  /* "nothing", "7 eve
 struct nd_phrase nd_say_channel(const struct nd_report_channel *channel);
 struct nd_phrase nd_say_extent(const struct nd_report_channel *channel);
 const char *nd_say_cause(enum nd_cause cause);
+struct nd_phrase nd_say_length(const struct nd_loss *gap); /* "1.25 s", "to the end" */
 
 /* In the local time zone, to the millisecond. */
 struct nd_phrase nd_say_time(const struct nd_report_channel *channel, uint64_t time);
