@@ -101,7 +101,7 @@ static int run(const struct options *options, struct nd_error *err)
 		return err->code;
 	if (report.incomplete)
 		return nd_reject(err, -EBADMSG, "not all of %s could be read, so more may be lost",
-				 options->folder);
+				 report.path);
 	return 0;
 }
 

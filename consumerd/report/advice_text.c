@@ -18,25 +18,31 @@ static void write_basis(const struct nd_channel_advice *advice, FILE *out)
 		advice->count_assumed ? "; --num-subbuf corrects the count" : "");
 }
 
+static void write_rings(const char *lead, const struct nd_report_channel *channel,
+			struct nd_ring_shape ring, FILE *out)
+{
+	fprintf(out, "  %s of %s for each CPU would have been enough:\n    %s\n", lead,
+		nd_size_format(nd_ring_bytes(ring)).text, nd_say_command(channel, ring).text);
+}
+
 static void write_sizes(const struct nd_report_channel *channel,
 			const struct nd_reserve_advice *reserve, FILE *out)
 {
 	const struct nd_channel_advice *advice = &channel->advice;
 
 	write_basis(advice, out);
-	if (advice->cause_unknown)
-		fprintf(out, "  Enough with no reserve, at %s for each CPU:\n    %s\n",
-			nd_size_format(nd_ring_bytes(advice->without_reserve)).text,
-			nd_say_command(channel, advice->without_reserve).text);
-	fprintf(out, "  Enough with numadrain's reserve%s, at %s for each CPU:\n    %s\n",
-		advice->cause_unknown ? " if the disk was the cause" : "",
-		nd_size_format(nd_ring_bytes(advice->with_reserve)).text,
-		nd_say_command(channel, advice->with_reserve).text);
+	if (advice->cause_unknown) {
+		write_rings("A ring", channel, advice->without_reserve, out);
+		if (nd_ring_bytes(advice->with_reserve) >= nd_ring_bytes(advice->without_reserve))
+			return;
+	}
+	write_rings(advice->cause_unknown ? "If the disk was the cause, a ring" : "A ring", channel,
+		    advice->with_reserve, out);
 	if (reserve->recorded && reserve->advised == reserve->had)
 		fprintf(out, "  The reserve of %s can stay as it is.\n",
 			nd_size_format(reserve->had).text);
 	else
-		fprintf(out, "  and in numadrain's configuration:\n    %s\n",
+		fprintf(out, "  with this in numadrain's configuration:\n    %s\n",
 			nd_say_reserve(reserve->advised).text);
 }
 

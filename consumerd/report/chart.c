@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/report/chart.h"
 
+#include "common/clock.h"
 #include "common/units.h"
 #include "consumerd/report/advice.h"
 #include "consumerd/report/ranking.h"
@@ -10,8 +11,8 @@
 #include <inttypes.h>
 
 enum {
-	HEIGHT = 40,
-	TICKS = 4,
+	HEIGHT = 48,
+	MAX_TICKS = 10,
 };
 
 struct chart {
@@ -98,20 +99,35 @@ static void draw_gaps(const struct nd_timeline *row, enum nd_cause cause, FILE *
 		fprintf(out, "'><title>Gap: %s</title></path>", nd_say_cause(cause));
 }
 
+static void begin_strip(const char *name, FILE *out)
+{
+	fprintf(out, "<small>%s</small><svg viewBox='0 0 %d %d' preserveAspectRatio=none>", name,
+		ND_TIMELINE_STEPS, HEIGHT);
+}
+
+static void end_strip(const struct nd_timeline *row, FILE *out)
+{
+	for (enum nd_cause cause = 0; cause <= ND_CAUSE_UNKNOWN; cause++)
+		draw_gaps(row, cause, out);
+	fputs("</svg>", out);
+}
+
 static void draw_row(const struct chart *chart, const struct nd_timeline *row, FILE *out)
 {
 	double ring = (double)nd_ring_bytes(row->channel->advice.recorded);
 
 	fprintf(out, "<div class=row><b>CPU %" PRIu32 "</b>", row->streams->cpu);
-	fprintf(out, "<svg viewBox='0 0 %d %d' preserveAspectRatio=none>", ND_TIMELINE_STEPS,
-		HEIGHT);
+	begin_strip("rate", out);
 	draw_steps("rate", row->rate, chart->top_rate, out);
-	for (enum nd_cause cause = 0; cause <= ND_CAUSE_UNKNOWN; cause++)
-		draw_gaps(row, cause, out);
+	end_strip(row, out);
+
+	begin_strip("fill", out);
+	draw_steps("fill", row->fill, chart->top_fill, out);
 	fprintf(out, "<path class=ring d='M0 %dH%d'/>", level(ring, chart->top_fill),
 		ND_TIMELINE_STEPS);
-	draw_steps("fill", row->fill, chart->top_fill, out);
-	fprintf(out, "</svg><span>%s", nd_size_format(row->bytes).text);
+	end_strip(row, out);
+
+	fprintf(out, "<span>%s stored", nd_size_format(row->bytes).text);
 	if (row->lost.events > 0)
 		fprintf(out, "<em>%s lost</em>", nd_say_amount(row->lost.events, "event").text);
 	if (row->lost.packets > 0)
@@ -119,20 +135,40 @@ static void draw_row(const struct chart *chart, const struct nd_timeline *row, F
 	fputs("</span></div>\n", out);
 }
 
-static void draw_heading(const struct chart *chart, const struct nd_report_channel *channel,
-			 FILE *out)
+static void draw_legend(const struct chart *chart, const struct nd_report_channel *channel,
+			FILE *out)
 {
 	fprintf(out,
-		"<p class=legend><i class=rate></i>Rate, up to %s/s <i class=fill></i>Known fill, up to %s "
-		"<i class=ring></i>Ring of %s%s <i class=gap></i>Gap</p>\n",
+		"<p class=legend><span><i class=rate></i>Stored rate, 0 to %s/s</span>"
+		"<span><i class=fill></i>Known fill of ring and reserve, 0 to %s</span>"
+		"<span><i class=ring></i>Ring of %s%s</span><span><i class=gap></i>Gap</span></p>\n",
 		nd_size_format((uint64_t)MIN(chart->top_rate, 0x1p63)).text,
 		nd_size_format((uint64_t)MIN(chart->top_fill, 0x1p63)).text,
 		nd_size_format(nd_ring_bytes(channel->advice.recorded)).text,
 		channel->advice.count_assumed ? " (assumed)" : "");
-	fputs("<div class=axis><div><span>0</span>", out);
-	for (int tick = 1; tick <= TICKS; tick++)
-		fprintf(out, "<span>%s</span>",
-			nd_say_duration((channel->end - channel->begin) / TICKS * tick).text);
+}
+
+/* 1, 2 or 5 times a power of ten. */
+static uint64_t tick_interval(uint64_t duration)
+{
+	static const unsigned factors[] = {1, 2, 5};
+
+	for (uint64_t power = ND_MICROSECOND;; power *= 10)
+		for (size_t i = 0; i < ND_ARRAY_SIZE(factors); i++)
+			if (duration / (factors[i] * power) < MAX_TICKS)
+				return factors[i] * power;
+}
+
+static void draw_axis(uint64_t duration, FILE *out)
+{
+	uint64_t interval = tick_interval(duration);
+	bool brief = duration < ND_SECOND;
+
+	fputs("<div class=axis><div>", out);
+	for (uint64_t time = 0; time < duration; time += interval)
+		fprintf(out, "<span style='left:%.2f%%'>%.10g %s</span>",
+			100 * (double)time / (double)duration,
+			(double)time / (brief ? ND_MILLISECOND : ND_SECOND), brief ? "ms" : "s");
 	fputs("</div></div>\n", out);
 }
 
@@ -148,7 +184,8 @@ void nd_channel_write_chart(const struct nd_report_channel *channel, size_t limi
 	read_rows(&chart);
 
 	fputs("<figure>", out);
-	draw_heading(&chart, channel, out);
+	draw_legend(&chart, channel, out);
+	draw_axis(channel->end - channel->begin, out);
 	for (ND_EACH(row, &chart))
 		draw_row(&chart, row, out);
 	if (left_out > 0)

@@ -20,25 +20,26 @@ static const char head[] =
 	"<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
 	"<meta name=viewport content='width=device-width'>\n"
 	"<style>\n"
-	":root{color-scheme:light dark;--rate:#4c8fd6;--fill:#d97a00;--gap:#e0303c;--faint:#8882}\n"
+	":root{color-scheme:light dark;--rate:#4c8fd6;--fill:#e8b04a;--gap:#e0303c;--faint:#8882}\n"
 	"body{font:15px/1.45 system-ui,sans-serif;max-width:75em;margin:2em auto;padding:0 1em}\n"
 	"h1,h2,li{overflow-wrap:anywhere}h1{font-size:1.4em}h2{font-size:1.15em;margin-top:2em}\n"
 	"pre{background:var(--faint);padding:.8em 0;overflow-x:auto;font-size:13px}\n"
 	"figure{margin:1em 0;font-size:13px}\n"
-	".row,.axis{display:grid;grid-template-columns:5em 1fr 13em;gap:.7em;align-items:center}\n"
-	".row{margin:3px 0}.row svg{width:100%;height:56px;background:var(--faint)}\n"
+	".row,.axis{display:grid;grid-template-columns:4.5em 2.2em 1fr 13em;gap:2px .6em;align-items:center}\n"
+	".row{margin:0 0 12px}.row>b,.row>span{grid-row:1/3}.row>span{grid-column:4}\n"
+	".row svg{width:100%;height:48px;background:var(--faint)}small{color:gray}\n"
 	".axis{position:sticky;top:0;background:Canvas}\n"
-	".axis div{grid-column:2;display:flex;justify-content:space-between}\n"
-	".axis span{width:0;display:flex;justify-content:center;white-space:nowrap}\n"
+	".axis div{grid-column:3;position:relative;height:1.7em}\n"
+	".axis span{position:absolute;bottom:0;padding-left:3px;border-left:1px solid gray;white-space:nowrap}\n"
 	"em,.warning{display:block;color:var(--gap);font-style:normal}\n"
 	"path{vector-effect:non-scaling-stroke}\n"
 	".rate{fill:var(--rate);background:var(--rate)}\n"
-	".gap{fill:var(--gap);background:var(--gap);opacity:.4}\n"
-	".fill{fill:none;stroke:var(--fill);stroke-width:2;border-top:2px solid var(--fill)}\n"
-	".ring{stroke:gray;stroke-dasharray:4;border-top:1px dashed gray}\n"
-	"i{display:inline-block;width:1.4em;height:.7em;margin:0 .4em 0 1.2em}\n"
-	"i.fill,i.ring{height:.3em}.legend{margin-left:4.5em}\n"
-	"table{border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}\n"
+	".fill{fill:var(--fill);background:var(--fill)}\n"
+	".gap{fill:var(--gap);background:var(--gap);opacity:.35}\n"
+	".ring{stroke:CanvasText;stroke-dasharray:4;border-top:1px dashed;opacity:.6}\n"
+	"i{display:inline-block;width:1.4em;height:.7em;margin-right:.4em}i.ring{height:.3em}\n"
+	".legend{display:flex;flex-wrap:wrap;gap:0 1.6em}\n"
+	"table{margin:1em 0;border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}\n"
 	"td,th{padding:.2em .9em;text-align:left;border-bottom:1px solid var(--faint)}\n"
 	"tr>:nth-last-child(-n+3){text-align:right}\n"
 	"</style>\n";
@@ -82,7 +83,7 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 
 	if (gaps.count == 0)
 		return;
-	fputs("<table><tr><th>CPU<th>Owner<th>Cause<th>From<th>Within<th>Events lost<th>Packets lost\n",
+	fputs("<table><tr><th>CPU<th>Owner<th>Cause<th>Gap from<th>Within<th>Events lost<th>Packets lost\n",
 	      out);
 	for (ND_EACH(item, &gaps)) {
 		fprintf(out, "<tr><td>%" PRIu32 "</td>", item->stream->cpu);
@@ -107,10 +108,10 @@ static void write_channel(const struct nd_report *report, const struct nd_report
 	write_element("h2", nd_say_channel(channel).text, out);
 	nd_channel_write_summary(channel, begin_passage(&passage));
 	end_passage(&passage, "pre", out);
-	nd_channel_write_advice(channel, &report->reserve, begin_passage(&passage));
-	end_passage(&passage, "pre", out);
 	nd_channel_write_chart(channel, MAX_ROWS / MIN(report->channels.count, MAX_CHANNELS), out);
 	write_gaps(channel, out);
+	nd_channel_write_advice(channel, &report->reserve, begin_passage(&passage));
+	end_passage(&passage, "pre", out);
 }
 
 static int by_loss(const void *first, const void *second)

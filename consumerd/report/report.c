@@ -61,7 +61,7 @@ static void group_files(struct nd_report *report)
 
 static void add_stream(struct nd_report_channel *channel, const struct nd_report_stream *stream)
 {
-	if (stream->packets > 0) {
+	if (stream->packets > 0 || stream->gaps.count > 0) {
 		channel->begin = MIN(channel->begin, stream->begin);
 		channel->end = MAX(channel->end, stream->end);
 	}

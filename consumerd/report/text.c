@@ -48,10 +48,10 @@ static void write_streams(const struct nd_report_channel *channel, FILE *out)
 	ND_CLEANUP(nd_ranking_deinit)
 	struct nd_ranking streams = nd_lossiest_streams(channel, MAX_STREAMS);
 
-	fprintf(out, "\n  %4s %14s %9s %11s  %s\n", "CPU", "Events lost", "Packets", "Stored",
+	fprintf(out, "\n  %4s %14s %13s %11s  %s\n", "CPU", "Events lost", "Packets lost", "Stored",
 		"Owner");
 	for (ND_EACH(item, &streams))
-		fprintf(out, "  %4" PRIu32 " %14s %9s %11s  %s\n", item->stream->cpu,
+		fprintf(out, "  %4" PRIu32 " %14s %13s %11s  %s\n", item->stream->cpu,
 			nd_say_count(item->stream->lost.events).text,
 			nd_say_count(item->stream->lost.packets).text,
 			nd_size_format(item->stream->bytes).text,
@@ -63,10 +63,10 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 {
 	ND_CLEANUP(nd_ranking_deinit) struct nd_ranking gaps = nd_largest_gaps(channel, MAX_GAPS);
 
-	fprintf(out, "\n  %4s %14s %9s %11s  %-28s %s\n", "CPU", "Events lost", "Packets", "Within",
-		"From", "Cause");
+	fprintf(out, "\n  %4s %14s %13s %11s  %-28s %s\n", "CPU", "Events lost", "Packets lost",
+		"Within", "Gap from", "Cause");
 	for (ND_EACH(item, &gaps))
-		fprintf(out, "  %4" PRIu32 " %14s %9s %11s  %-28s %s\n", item->stream->cpu,
+		fprintf(out, "  %4" PRIu32 " %14s %13s %11s  %-28s %s\n", item->stream->cpu,
 			nd_say_count(item->gap->count.events).text,
 			nd_say_count(item->gap->count.packets).text, nd_say_length(item->gap).text,
 			nd_say_time(channel, item->gap->begin).text,

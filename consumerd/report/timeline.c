@@ -27,13 +27,15 @@ static void add_packet(void *context, const struct nd_report_file *file,
 	struct nd_timeline *timeline = context;
 	double from = place_of(timeline, packet->begin), to = place_of(timeline, packet->end);
 	double rate = (double)packet->event_bytes * ND_SECOND / step_duration(timeline);
+	double filled = 0;
 
 	for (int step = (int)from; step <= (int)to; step++) {
 		double share = to > from ? (MIN(to, step + 1) - MAX(from, step)) / (to - from) : 1;
 
+		filled += share * (double)packet->content;
 		timeline->rate[step] += rate * share;
+		timeline->fill[step] = MAX(timeline->fill[step], filled);
 	}
-	timeline->fill[(int)to] = MAX(timeline->fill[(int)to], (double)packet->content);
 }
 
 /* A journal gives only the peak. Until then, no more can have waited than had come. */

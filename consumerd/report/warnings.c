@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/report/warnings.h"
 
+#include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/report/words.h"
 
@@ -20,9 +21,11 @@ void nd_report_warn(struct nd_report *report, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	nd_log_warning("%s", text);
+
+	ND_CLEANUP(nd_freep) char *shown = nd_readable(text);
+	nd_log_warning("%s", shown);
 	if (report->warnings.count < MAX_KEPT)
-		*nd_list_add(&report->warnings) = nd_readable(text);
+		*nd_list_add(&report->warnings) = ND_TAKE(shown);
 }
 
 void nd_report_damage(struct nd_report *report, const char *path, const struct nd_error *err)

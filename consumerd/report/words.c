@@ -171,17 +171,36 @@ static void append_quoted(struct nd_phrase *phrase, const char *word)
 	append(phrase, "'");
 }
 
+static void append_shape(struct nd_phrase *phrase, struct nd_ring_shape ring)
+{
+	append(phrase, " --subbuf-size=");
+	append_size(phrase, ring.subbuf_size, (const char *const[]){"", "k", "M", "G"});
+	append(phrase, " --num-subbuf=%" PRIu64, ring.subbuf_count);
+}
+
+/* It makes its own channel, so its user has no use for an lttng command. */
+static bool is_from_record(const struct nd_report_channel *channel)
+{
+	return strcmp(channel->metadata->session, "numadrain") == 0 &&
+	       strcmp(channel->name, "channel0") == 0 && !channel->metadata->kernel;
+}
+
 struct nd_phrase nd_say_command(const struct nd_report_channel *channel, struct nd_ring_shape ring)
 {
 	struct nd_phrase phrase = {0};
 
-	append(&phrase, "lttng enable-channel %s%s%s --subbuf-size=",
+	if (is_from_record(channel)) {
+		append(&phrase, "numadrain record");
+		append_shape(&phrase, ring);
+		append(&phrase, " -- COMMAND");
+		return phrase;
+	}
+	append(&phrase, "lttng enable-channel %s%s%s",
 	       channel->metadata->kernel ? "--kernel" : "--userspace",
 	       channel->metadata->per_process ? " --buffers-pid" : "",
 	       channel->advice.overwrite ? " --overwrite" : "");
-	append_size(&phrase, ring.subbuf_size, (const char *const[]){"", "k", "M", "G"});
-	append(&phrase, " --num-subbuf=%" PRIu64 " %s", ring.subbuf_count,
-	       *channel->name == '-' ? "-- " : "");
+	append_shape(&phrase, ring);
+	append(&phrase, *channel->name == '-' ? " -- " : " ");
 	append_quoted(&phrase, channel->name);
 	return phrase;
 }
