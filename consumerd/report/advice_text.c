@@ -8,20 +8,23 @@
 
 static void write_basis(const struct nd_channel_advice *advice, FILE *out)
 {
-	fprintf(out, "  An estimated %s found no room, going by %s.\n",
+	fprintf(out, "  About %s found no room, going by %s.\n",
 		nd_size_format(advice->lost_bytes).text,
 		advice->lost_bytes_by_rate ? "the rate before each gap"
 					   : "the size of what was stored");
-	fprintf(out, "  Each ring %s %" PRIu64 " x %s%s.\n",
+	fprintf(out, "  Each CPU's ring %s %s (%" PRIu64 " x %s)%s.\n",
 		advice->count_assumed ? "is assumed to have been" : "was",
-		advice->recorded.subbuf_count, nd_size_format(advice->recorded.subbuf_size).text,
-		advice->count_assumed ? "; --num-subbuf corrects the count" : "");
+		nd_size_format(nd_ring_bytes(advice->recorded)).text, advice->recorded.subbuf_count,
+		nd_size_format(advice->recorded.subbuf_size).text,
+		advice->count_assumed ? "; if not, give report --num-subbuf" : "");
 }
 
-static void write_rings(const char *lead, const struct nd_report_channel *channel,
-			struct nd_ring_shape ring, FILE *out)
+static void write_ring(const struct nd_report_channel *channel, struct nd_ring_shape ring,
+		       FILE *out)
 {
-	fprintf(out, "  %s of %s for each CPU would have been enough:\n    %s\n", lead,
+	bool same = nd_ring_bytes(ring) == nd_ring_bytes(channel->advice.recorded);
+
+	fprintf(out, "%s ring of %s:\n    %s\n", same ? "the same" : "a",
 		nd_size_format(nd_ring_bytes(ring)).text, nd_say_command(channel, ring).text);
 }
 
@@ -31,18 +34,20 @@ static void write_sizes(const struct nd_report_channel *channel,
 	const struct nd_channel_advice *advice = &channel->advice;
 
 	write_basis(advice, out);
+	fputs("  To lose nothing, this load needs ", out);
 	if (advice->cause_unknown) {
-		write_rings("A ring", channel, advice->without_reserve, out);
+		write_ring(channel, advice->without_reserve, out);
 		if (nd_ring_bytes(advice->with_reserve) >= nd_ring_bytes(advice->without_reserve))
 			return;
+		fputs("  Or, if a slow disk was the cause, ", out);
 	}
-	write_rings(advice->cause_unknown ? "If the disk was the cause, a ring" : "A ring", channel,
-		    advice->with_reserve, out);
+	write_ring(channel, advice->with_reserve, out);
 	if (reserve->recorded && reserve->advised == reserve->had)
 		fprintf(out, "  The reserve of %s can stay as it is.\n",
 			nd_size_format(reserve->had).text);
 	else
-		fprintf(out, "  with this in numadrain's configuration:\n    %s\n",
+		fprintf(out, "  and a %sreserve, in numadrain's configuration:\n    %s\n",
+			reserve->had > 0 && reserve->recorded ? "larger " : "",
 			nd_say_reserve(reserve->advised).text);
 }
 

@@ -83,7 +83,7 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 
 	if (gaps.count == 0)
 		return;
-	fputs("<table><tr><th>CPU<th>Owner<th>Cause<th>Gap from<th>Within<th>Events lost<th>Packets lost\n",
+	fputs("<table><tr><th>CPU<th>Owner<th>Cause<th>Gap start<th>Gap length<th>Events lost<th>Packets lost\n",
 	      out);
 	for (ND_EACH(item, &gaps)) {
 		fprintf(out, "<tr><td>%" PRIu32 "</td>", item->stream->cpu);
@@ -108,10 +108,10 @@ static void write_channel(const struct nd_report *report, const struct nd_report
 	write_element("h2", nd_say_channel(channel).text, out);
 	nd_channel_write_summary(channel, begin_passage(&passage));
 	end_passage(&passage, "pre", out);
-	nd_channel_write_chart(channel, MAX_ROWS / MIN(report->channels.count, MAX_CHANNELS), out);
-	write_gaps(channel, out);
 	nd_channel_write_advice(channel, &report->reserve, begin_passage(&passage));
 	end_passage(&passage, "pre", out);
+	nd_channel_write_chart(channel, MAX_ROWS / MIN(report->channels.count, MAX_CHANNELS), out);
+	write_gaps(channel, out);
 }
 
 static int by_loss(const void *first, const void *second)

@@ -165,6 +165,7 @@ void nd_report_write_json(const struct nd_report *report, FILE *out)
 	set_number(object, "numadrain_report", VERSION);
 	set_text(object, "path", report->path);
 	set_flag(object, "complete", !report->incomplete);
+	set_stored(add_object(object, "stored"), report->packets, report->bytes);
 	set_count(add_object(object, "lost"), report->lost);
 	set_reserve(add_object(object, "reserve"), &report->reserve);
 

@@ -92,6 +92,8 @@ int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_c
 			add_stream(channel, stream);
 		}
 		channel->begin = MIN(channel->begin, channel->end);
+		report->packets += channel->packets;
+		report->bytes += channel->bytes;
 		nd_add_loss(&report->lost, channel->lost);
 	}
 	nd_report_measure_events(report);

@@ -115,6 +115,7 @@ struct nd_report {
 	ND_LIST(struct nd_report_folder *) folders;
 	ND_LIST(struct nd_report_file) files;
 	ND_LIST(struct nd_report_channel) channels;
+	uint64_t packets, bytes;
 	struct nd_loss_count lost;
 	struct nd_reserve_advice reserve;
 

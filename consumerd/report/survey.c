@@ -45,15 +45,16 @@ static void add_file(struct nd_report *report, const struct nd_report_folder *fo
 		free(file.path);
 }
 
-static bool holds(const FTSENT *children, const char *name, bool folder)
+static bool holds_metadata(const FTSENT *children)
 {
 	for (; children; children = children->fts_link)
-		if (strcmp(children->fts_name, name) == 0)
-			return (children->fts_info == FTS_D) == folder;
+		if (strcmp(children->fts_name, "metadata") == 0)
+			return children->fts_info != FTS_D;
 	return false;
 }
 
-static void add_folder(struct nd_report *report, const char *path, const FTSENT *children)
+static struct nd_report_folder *add_folder(struct nd_report *report, const char *path,
+					   const FTSENT *children)
 {
 	struct nd_report_folder *folder = nd_allocated(calloc(1, sizeof(*folder)));
 	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(path, "metadata");
@@ -62,20 +63,31 @@ static void add_folder(struct nd_report *report, const char *path, const FTSENT 
 
 	*nd_list_add(&report->folders) = folder;
 	folder->path = nd_allocated(strdup(path));
-	folder->indexed = holds(children, "index", true);
 	if (nd_trace_metadata_read(&folder->metadata, metadata, &err) < 0) {
 		nd_report_damage(report, metadata, &err);
 		if (err.code == -EPROTONOSUPPORT)
-			return;
+			return folder;
 	}
 	for (const FTSENT *child = children; child; child = child->fts_link)
 		if (child->fts_info != FTS_D && strcmp(child->fts_name, "metadata") != 0)
 			add_file(report, folder, child->fts_name);
 	if (report->files.count > first)
 		nd_name_channels(report->files.items + first, report->files.count - first);
+	return folder;
 }
 
-static void visit(struct nd_report *report, FTS *walk, const FTSENT *entry)
+/* A snapshot has an index folder too, but nothing in it. */
+static void note_file_in(const FTSENT *parent)
+{
+	if (parent->fts_level <= FTS_ROOTLEVEL || strcmp(parent->fts_name, "index") != 0)
+		return;
+
+	struct nd_report_folder *folder = parent->fts_parent->fts_pointer;
+	if (folder)
+		folder->indexed = true;
+}
+
+static void visit(struct nd_report *report, FTS *walk, FTSENT *entry)
 {
 	struct nd_error err;
 
@@ -87,8 +99,10 @@ static void visit(struct nd_report *report, FTS *walk, const FTSENT *entry)
 		ND_CLEANUP(nd_freep) char *path = nd_allocated(strdup(entry->fts_path));
 		const FTSENT *children = fts_children(walk, 0);
 
-		if (holds(children, "metadata", false))
-			add_folder(report, path, children);
+		if (holds_metadata(children))
+			entry->fts_pointer = add_folder(report, path, children);
+	} else {
+		note_file_in(entry->fts_parent);
 	}
 }
 
@@ -108,7 +122,7 @@ int nd_report_survey(struct nd_report *report, const char *path, struct nd_error
 	FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
 	if (!walk)
 		return nd_fail(err, -errno, "opening %s", path);
-	for (const FTSENT *entry; (entry = fts_read(walk));)
+	for (FTSENT *entry; (entry = fts_read(walk));)
 		visit(report, walk, entry);
 	fts_close(walk);
 

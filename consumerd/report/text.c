@@ -64,7 +64,7 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 	ND_CLEANUP(nd_ranking_deinit) struct nd_ranking gaps = nd_largest_gaps(channel, MAX_GAPS);
 
 	fprintf(out, "\n  %4s %14s %13s %11s  %-28s %s\n", "CPU", "Events lost", "Packets lost",
-		"Within", "Gap from", "Cause");
+		"Gap length", "Gap start", "Cause");
 	for (ND_EACH(item, &gaps))
 		fprintf(out, "  %4" PRIu32 " %14s %13s %11s  %-28s %s\n", item->stream->cpu,
 			nd_say_count(item->gap->count.events).text,
@@ -78,9 +78,9 @@ void nd_report_write_verdict(const struct nd_report *report, FILE *out)
 {
 	const struct nd_reserve_advice *reserve = &report->reserve;
 
-	fprintf(out, "In all, %s lost %s%s.\n",
+	fprintf(out, "In all, %s stored %s and lost %s%s.\n",
 		nd_say_amount(report->channels.count, "channel").text,
-		nd_say_loss(report->lost).text,
+		nd_size_format(report->bytes).text, nd_say_loss(report->lost).text,
 		report->incomplete ? ", as far as the trace could be read" : "");
 	if (reserve->recorded && reserve->advised > reserve->had)
 		fprintf(out,

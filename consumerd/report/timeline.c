@@ -60,12 +60,15 @@ static bool found_ring_full(const struct nd_report_stream *stream, const struct 
 static void add_gap(struct nd_timeline *timeline, const struct nd_report_stream *stream,
 		    const struct nd_loss *gap)
 {
-	double ring = (double)nd_ring_bytes(timeline->channel->advice.recorded);
-	int last = (int)place_of(timeline, gap->end);
+	double held = (double)nd_ring_bytes(timeline->channel->advice.recorded);
+	int first = (int)place_of(timeline, gap->begin), last = (int)place_of(timeline, gap->end);
 
-	for (int step = (int)place_of(timeline, gap->begin); step <= last; step++) {
+	/* The backlog that used up the reserve is there for as long as the gap lasts. */
+	if (gap->cause == ND_CAUSE_RESERVE_FULL)
+		held = MAX(held, timeline->fill[first]);
+	for (int step = first; step <= last; step++) {
 		if (found_ring_full(stream, gap))
-			timeline->fill[step] = MAX(timeline->fill[step], ring);
+			timeline->fill[step] = MAX(timeline->fill[step], held);
 		timeline->causes[step] |= 1U << gap->cause;
 	}
 }
