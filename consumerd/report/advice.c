@@ -221,6 +221,15 @@ static struct nd_reserve_advice recorded_reserve(const struct nd_report *report)
 	return reserve;
 }
 
+static bool rings_alone_suffice(const struct nd_report *report)
+{
+	for (ND_EACH(channel, &report->channels))
+		if (nd_ring_bytes(channel->advice.with_reserve) <
+		    nd_ring_bytes(channel->advice.without_reserve))
+			return false;
+	return true;
+}
+
 static void advise_reserve(struct nd_report *report, struct claims *claims)
 {
 	struct nd_reserve_advice reserve = recorded_reserve(report);
@@ -234,7 +243,8 @@ static void advise_reserve(struct nd_report *report, struct claims *claims)
 		needed += reserve.had;
 
 	uint64_t step = MAX(power_of_two_from(needed) / 16, ND_MIB);
-	reserve.advised = needed > reserve.had ? ND_ROUND_UP(needed, step) : reserve.had;
+	bool enough = needed <= reserve.had || rings_alone_suffice(report);
+	reserve.advised = enough ? reserve.had : ND_ROUND_UP(needed, step);
 	report->reserve = reserve;
 }
 

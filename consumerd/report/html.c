@@ -39,9 +39,9 @@ static const char head[] =
 	".ring{stroke:CanvasText;stroke-dasharray:4;border-top:1px dashed;opacity:.6}\n"
 	"i{display:inline-block;width:1.4em;height:.7em;margin-right:.4em}i.ring{height:.3em}\n"
 	".legend{display:flex;flex-wrap:wrap;gap:0 1.6em}\n"
-	"table{margin:1em 0;border-collapse:collapse;font-size:14px;font-variant-numeric:tabular-nums}\n"
-	"td,th{padding:.2em .9em;text-align:left;border-bottom:1px solid var(--faint)}\n"
-	"tr>:nth-last-child(-n+3){text-align:right}\n"
+	"table{display:block;overflow-x:auto;margin:1em 0;border-collapse:collapse;font-size:14px}\n"
+	"td,th{padding:.2em .9em;text-align:left;white-space:nowrap;border-bottom:1px solid var(--faint)}\n"
+	"tr>:nth-last-child(-n+3){text-align:right;font-variant-numeric:tabular-nums}\n"
 	"</style>\n";
 
 /* All text that may come from a trace goes through here. */

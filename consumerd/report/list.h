@@ -10,12 +10,14 @@
 		size_t count; \
 	}
 
+/* By type, as clang-tidy takes the size of a pointer expression for a slip. */
+#define ND_ITEM_SIZE(list) sizeof(__typeof__(*(list)->items))
+
 /* Adds a zeroed item and gives its address, which holds until the next addition. */
-#define nd_list_add(list)                                                                   \
-	({                                                                                  \
-		(list)->items =                                                             \
-			nd_list_grow((list)->items, (list)->count, sizeof(*(list)->items)); \
-		&(list)->items[(list)->count++];                                            \
+#define nd_list_add(list)                                                                       \
+	({                                                                                      \
+		(list)->items = nd_list_grow((list)->items, (list)->count, ND_ITEM_SIZE(list)); \
+		&(list)->items[(list)->count++];                                                \
 	})
 
 /* As in `for (ND_EACH(item, &list))`, where `item` points to each in turn. */
@@ -24,10 +26,10 @@
 	item &&item < (list)->items + (list)->count;      \
 	item++
 
-#define nd_list_sort(list, compare)                                                           \
-	do {                                                                                  \
-		if ((list)->count > 1)                                                        \
-			qsort((list)->items, (list)->count, sizeof(*(list)->items), compare); \
+#define nd_list_sort(list, compare)                                                       \
+	do {                                                                              \
+		if ((list)->count > 1)                                                    \
+			qsort((list)->items, (list)->count, ND_ITEM_SIZE(list), compare); \
 	} while (0)
 
 #define ND_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

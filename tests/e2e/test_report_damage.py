@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from reports import causes, gaps, lost_by_cpu, only_channel, record_losses, report, run_report
-from stalls import MIB, PACKET, RING
+from stalls import EVENT, MIB, PACKET, RING
 from support import FIRST_CPU
 from tests.harness import DEADLINE, NUMADRAIN, Packet, read_packets, stream_files
 from tests.harness.packets import index_of
@@ -149,6 +149,19 @@ def test_the_count_of_sub_buffers_can_be_given(trace):
                                                "num_subbuf_assumed": False}.items()
     proposal = advice["without_reserve"]
     assert proposal["num_subbuf"] * proposal["subbuf_size"] > 4 * RING
+
+
+@pytest.mark.parametrize("cause, grows", [("ring_full", "ring"), ("reserve_full", "reserve")])
+def test_only_what_ran_out_is_enlarged(trace, cause, grows):
+    last = read_packets(trace.stream)[-1]
+    span = {"begin": last.end + 10**9, "end": last.end + 2 * 10**9}
+    append(trace.journal, {"type": "loss", "cause": cause, **span, "events": 200 * MIB // EVENT},
+           {"type": "delay", **span, "longest_ns": 10**9, "peak_backlog_bytes": RING})
+    document = report(trace.folder)
+    ring = only_channel(document)["advice"]["with_reserve"]
+    sizes = {"ring": ring["subbuf_size"] * ring["num_subbuf"],
+             "reserve": document["reserve"]["advised_bytes"]}
+    assert [name for name, size in sizes.items() if size > 200 * MIB] == [grows]
 
 
 def test_random_damage_never_crashes_it(trace, tmp_path):

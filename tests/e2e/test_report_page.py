@@ -25,7 +25,8 @@ onload = () => {
   const shapes = (row, kind) => all(row, `path.${kind}`).map(path => {
     const box = path.getBoundingClientRect(), strip = path.parentNode.getBoundingClientRect();
     return {left: (box.left - strip.left) / strip.width, height: box.height,
-            right: (box.right - strip.left) / strip.width, colour: page.getComputedStyle(path).fill};
+            right: (box.right - strip.left) / strip.width,
+            colour: page.getComputedStyle(path).fill};
   });
   document.querySelector("pre").textContent = JSON.stringify({
     text: page.document.body.innerText,
