@@ -24,13 +24,13 @@ def in_status(engine, unit="events"):
     return {cause: count for cause, count in totals.items() if count}
 
 
+@pytest.mark.slow
 def test_a_second_of_200_mebibytes_waits_for_a_frozen_disk(start_daemon, sandbox, mount):
     disk, daemon = mount("ext4", 320), start_daemon(config="reserve: 512MiB")
     session = daemon.trace(*channel(MIB, 8 * MIB), output=disk.path / "trace")
     before = settle(session, sandbox)
     with disk.frozen():
-        during = patient(sandbox, 200 * MIB // THREADS, threads=THREADS, size=32_000,
-                         rate=200).finish()
+        during = patient(sandbox, 200 * MIB // THREADS, threads=THREADS, rate=200).finish()
     session.destroy()
     assert check_accounts(session.output, before, during).discarded_events == 0
 
@@ -48,15 +48,16 @@ def test_a_disk_frozen_for_good_is_named_and_costs_others_nothing(start_daemon, 
     stuck.stop()
     stuck.start()
     with frozen.frozen():
-        flood = exhaust(daemon, sandbox, 2 * MIB, tag=101)
+        # More than its share of the reserve, yet it ends: the session daemon would drop a program
+        # that is waiting for room when the other session is destroyed.
+        flood = patient(sandbox, 2 * MIB + RING // 2, tag=101).finish()
         meanwhile = patient(sandbox, 4 * RING, threads=THREADS, tag=102).finish()
         wait_until(lambda: {each["path"] for each in wait_for_sink(daemon, "stalled")}
                    == {str(frozen.path)}, "status to name the frozen disk alone")
         bystander.destroy()
         check_trace(bystander.output, meanwhile)
-    emitted = flood.finish()
     stuck.destroy()
-    check_trace(stuck.output, emitted)
+    check_trace(stuck.output, flood)
 
 
 @pytest.mark.parametrize("io", ["auto", "sync"])

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from stalls import MIB, channel, needed_and_available, patient
-from support import POSSIBLE_CPUS, check_trace
+from support import POSSIBLE_CPUS, check_trace, is_sanitized
 from tests.harness import wait_until
 from tests.harness.cgroup import MemoryGroup
 
@@ -99,6 +99,8 @@ def test_a_claim_comes_back_as_new_files(start_service, start_daemon, sandbox):
 def test_sessions_start_when_applications_have_the_rest(group, start_service, start_daemon,
                                                         sandbox):
     service = start_service(f"rings: [{LARGE}]", wrapper=group.wrapper)
+    if is_sanitized(service.process):  # their shadow memory outgrows what is left
+        pytest.skip("needs a build without sanitizers")
     daemon = start_daemon(config=service.config)
     hog = group.fill(sandbox, leaving=LEFT)
     for _ in range(2):
