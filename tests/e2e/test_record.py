@@ -59,6 +59,8 @@ class Recorder:
 
 
 def member_of_tracing(sandbox):
+    if "libtsan" in sandbox.run(["ldd", NUMADRAIN]).stdout:
+        raise Unavailable("needs a build without TSan, whose thread rules out user namespaces")
     user = ordinary_user()
     try:
         group = grp.getgrnam("tracing").gr_gid

@@ -15,6 +15,7 @@ from tests.harness import (DEADLINE, NUMADRAIN, Sessiond, ordinary_user, read_tr
 pytestmark = pytest.mark.own
 
 CONTROL = "control: control\n"  # beside the configuration, away from the user's real service
+ABANDONS_THREADS = {"TSAN_OPTIONS": "report_thread_leaks=0"}  # as a service that gives up must
 
 
 def record(daemon, sandbox):
@@ -237,7 +238,7 @@ def test_sigterm_finishes_sessions_behind_a_stuck_snapshot(start_service, start_
                                                            mount):
     disk = mount("ext4", 64)
     timeout = "shutdown_timeout: 4s\n"
-    service = start_service(CONTROL + timeout)
+    service = start_service(CONTROL + timeout, env=ABANDONS_THREADS)
     daemon = start_daemon(config=service.config)
     healthy, snapshots = daemon.trace(*ROOMY), daemon.trace(*ROOMY, create=("--snapshot",))
     first = settle(healthy, sandbox)
@@ -289,7 +290,8 @@ def test_a_listener_that_never_accepts_does_not_hang_a_drop_in(start_daemon, san
 
 def test_sigterm_gives_up_on_a_frozen_disk(start_service, start_daemon, sandbox, mount):
     disk = mount("ext4", 64)
-    service = start_service(f"{CONTROL}disks: {disk.path}\nshutdown_timeout: 200ms\n")
+    service = start_service(f"{CONTROL}disks: {disk.path}\nshutdown_timeout: 200ms\n",
+                            env=ABANDONS_THREADS)
     daemon = start_daemon(config=service.config)
     daemon.trace(*ROOMY)
     emitter = sandbox.emitter(events=1000, size=1000, pin=True).ready()
