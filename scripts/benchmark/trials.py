@@ -156,7 +156,7 @@ def report_time(rig: Rig) -> Readings:
         start = time.perf_counter()
         answer = rig.daemon.sandbox.run([rig.consumer, "report", "--json", copies])
         seconds = time.perf_counter() - start
-        assert json.loads(answer.stdout)["stored_bytes"] >= 10 * GIB, "report missed some files"
+        assert json.loads(answer.stdout)["stored"]["bytes"] >= 10 * GIB, "report missed files"
     return {Figure("`numadrain report`", "s", Target("under", 2, relative=False)): seconds}
 
 

@@ -234,6 +234,11 @@ def test_sigterm_fetches_the_metadata_of_the_last_events(start_service, start_da
     check_trace(session.output, emitted)
 
 
+def wait_for_exit_to_begin(service):
+    """A thread that sleeps on a frozen disk keeps the exit from ending."""
+    wait_until(lambda: service.process.status("State")[0] == "Z", "the main thread to exit")
+
+
 def test_sigterm_finishes_sessions_behind_a_stuck_snapshot(start_service, start_daemon, sandbox,
                                                            mount):
     disk = mount("ext4", 64)
@@ -255,6 +260,7 @@ def test_sigterm_finishes_sessions_behind_a_stuck_snapshot(start_service, start_
         wait_until(lambda: service.log.count("reloaded") == 2, "the old route")
         service.popen.terminate()
         wait_for_message(service, "giving up")
+        wait_for_exit_to_begin(service)
     assert service.wait() == 1
     check_trace(healthy.output, first, last)
     wait_until(lambda: recording.poll() is not None, "the snapshot to fail")
@@ -301,7 +307,8 @@ def test_sigterm_gives_up_on_a_frozen_disk(start_service, start_daemon, sandbox,
         emitter.finish()
         service.popen.terminate()
         wait_for_message(service, str(disk.path))
-    assert service.wait() == 1  # a thread that sleeps on the frozen disk keeps it until now
+        wait_for_exit_to_begin(service)
+    assert service.wait() == 1
 
 
 def test_systemd_is_told_of_readiness_life_and_the_end(start_service, sandbox):
