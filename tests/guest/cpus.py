@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The guest's CPUs: which there are, and taking them away."""
+import os
 import subprocess
 from pathlib import Path
 
@@ -18,12 +19,15 @@ class Hotplug:
 
     def __init__(self) -> None:
         self._offline: set[int] = set()
+        self._affinity = os.sched_getaffinity(0)
 
     def __enter__(self) -> "Hotplug":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.online(*self._offline)
+        # One that was set meanwhile lacks the offline CPUs, and later daemons would inherit it.
+        os.sched_setaffinity(0, self._affinity)
 
     def offline(self, *cpus: int) -> None:
         for cpu in cpus:

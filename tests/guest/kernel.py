@@ -63,7 +63,6 @@ def log(cpus: Optional[Sequence[int]] = None, events: int = 200) -> Emitted:
             for number in range(events):
                 text = f"{{ tag = {tag}, thread = {thread}, number = {number},"
                 logger.write(text.ljust(_MESSAGE_SIZE).encode())
-    # Offline CPUs too, which sched_getaffinity() would omit: later daemons inherit this.
-    os.sched_setaffinity(0, range(os.sysconf("SC_NPROCESSORS_CONF")))
+    os.sched_setaffinity(0, online_cpus())
     total = events * len(cpus)
     return Emitted(tag, [events] * len(cpus), total, total * _MESSAGE_SIZE, 0)

@@ -277,9 +277,10 @@ def test_kernel_and_user_space_share_one_engine(start_daemon, sandbox):
     add_kernel_channel(session, *ROOMY)
     session.add_channel(*RINGS)
     session.start()
+    emitter = emitter_on(sandbox, [0, 1, 2, 3])
     engines = [child for child in daemon.process.children() if child.threads("nd-drain-")]
     assert len(engines) == 1 and len(status(daemon)["streams"]) == 8
-    check_complete(session, log(), emitter_on(sandbox, [0, 1, 2, 3]).finish())
+    check_complete(session, log(), emitter.finish())
 
 
 def test_stop_and_destroy_return_in_odd_states(daemon):
