@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Options, marks and skips for every pytest suite."""
 import os
+import signal
 
 import pytest
 
@@ -10,6 +11,13 @@ from tests.harness import Unavailable
 def pytest_addoption(parser):
     parser.addoption("--stock", action="store_true",
                      help="check the tests themselves, by running them on lttng-consumerd")
+
+
+def pytest_configure():
+    """Under nohup, perf or `&`, programs would inherit ignored signals. Handlers end at exec."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR2):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):

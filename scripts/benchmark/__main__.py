@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Runs the measures that were asked for, and reports."""
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
 
 from tests.harness import Unavailable
 
-from . import Failure, fio, machine, options, plot, report, two_disks
+from . import GIB, Failure, fio, machine, options, plot, report, two_disks
 from .figures import DISK, Figure, Results
 from .measures import MEASURES, Measure, turns
 from .options import FIO, Options
@@ -44,7 +45,13 @@ class Run:
                 self._results.add(FIO, "The disks' limit", DISK, {Figure("Written", "MiB/s"): rate})
 
     def _compare(self, measure: Measure, folders: list[Path]) -> None:
-        if measure.freezes and os.geteuid() != 0 and self._options.rounds[measure.name]:
+        if not self._options.rounds[measure.name]:
+            return
+        needed = measure.extra_space + GIB
+        if measure.extra_space and min(shutil.disk_usage(each).free for each in folders) < needed:
+            self._results.note(f"`{measure.name}` is left out: it needs {needed // GIB} GiB free")
+            return
+        if measure.freezes and os.geteuid() != 0:
             self._results.note(f"`{measure.name}` is left out: freezing a file system needs root")
             return
         if measure.freezes:

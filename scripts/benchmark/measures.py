@@ -18,6 +18,7 @@ class Measure:
     quick_rounds: int
     config: Mapping[str, object] = field(default_factory=dict)
     freezes: bool = False
+    extra_space: int = 0
 
 
 MEASURES = [
@@ -45,7 +46,8 @@ MEASURES = [
     Measure("stall-memory", f"Frozen output: {stalls.EQUAL_MEMORY.total // MIB} MiB in all",
             partial(stalls.limits, stalls.EQUAL_MEMORY), 2, 0, stalls.EQUAL_MEMORY.config,
             freezes=True),
-    Measure("report", "10 GiB of indexed trace", trials.report_time, 2, 0),
+    Measure("report", "10 GiB of indexed trace", trials.report_time, 2, 0,
+            extra_space=trials.REPORTED_BYTES),
 ]
 
 

@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Each trial takes one sample of some figures, from one consumer."""
 import json
-import math
 import os
-import shutil
 import time
 from typing import Callable, Optional, TypeVar
 
@@ -18,6 +16,7 @@ T = TypeVar("T")
 
 A_THIRD = Target("at most", 1 / 3)
 NO_MORE = Target("at most", 1)
+REPORTED_BYTES = 10 * GIB
 STORED_RATE = Figure("Stored", "MiB/s", Target("at least", 1.8))
 
 _BURST_SECONDS = 0.3
@@ -143,20 +142,17 @@ def _time_recording(rig: Rig, session: Session, readings: Readings) -> None:
 
 
 def report_time(rig: Rig) -> Readings:
-    """A real trace, hard-linked until there is 10 GiB of it."""
     if not rig.is_numadrain:
         return {}
     with rig.session(*RINGS) as session:
-        rig.emitter(Load(), 1).finish()
+        while sum(file.stat().st_size for file in stream_files(session.output)) < REPORTED_BYTES:
+            rig.emitter(Load(), 1).finish()
         session.destroy()
-        size = sum(file.stat().st_size for file in stream_files(session.output))
-        copies = rig.folders[0] / "copies"
-        for number in range(math.ceil(10 * GIB / size)):
-            shutil.copytree(session.output, copies / str(number), copy_function=os.link)
         start = time.perf_counter()
-        answer = rig.daemon.sandbox.run([rig.consumer, "report", "--json", copies])
+        answer = rig.daemon.sandbox.run([rig.consumer, "report", "--json", session.output])
         seconds = time.perf_counter() - start
-        assert json.loads(answer.stdout)["stored"]["bytes"] >= 10 * GIB, "report missed files"
+        size = sum(file.stat().st_size for file in stream_files(session.output))
+        assert json.loads(answer.stdout)["stored"]["bytes"] == size, "report missed some packets"
     return {Figure("`numadrain report`", "s", Target("under", 2, relative=False)): seconds}
 
 

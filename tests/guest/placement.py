@@ -88,15 +88,22 @@ def check_helpers_follow_drains(consumer: Process) -> None:
                 assert os.sched_getaffinity(helper.pid) <= cpus, f"{helper.name} of node {node}"
 
 
-def bytes_written(consumer: Process) -> Counter[int]:
-    """By each node's threads."""
-    totals: Counter[int] = Counter()
+def bytes_written(consumer: Process) -> Counter[tuple[int, int]]:
+    """By node and thread, as a worker that exits takes its count with it."""
+    totals: Counter[tuple[int, int]] = Counter()
     for node, drain in drain_threads(consumer).items():
         for thread in [drain, *helpers(consumer, node)]:
             with suppress(*GONE):
                 counters = consumer.read(f"task/{thread.pid}/io")
-                totals[node] += int(counters.partition("\nwrite_bytes:")[2].split()[0])
+                totals[node, thread.pid] = int(counters.partition("\nwrite_bytes:")[2].split()[0])
     return totals
+
+
+def nodes_that_wrote(consumer: Process, before: Counter[tuple[int, int]], least: int) -> list[int]:
+    totals: Counter[int] = Counter()
+    for (node, _), written in (bytes_written(consumer) - before).items():
+        totals[node] += written
+    return [node for node in totals if totals[node] >= least]
 
 
 def ring_node(program: Process, cpu: int) -> int:

@@ -16,7 +16,7 @@ from .kernel import ROOMY, TIGHT, Daemons, add_kernel_channel, kernel_trace, log
 from .machines import KERNEL_TRACER, on
 from .placement import (RINGS, all_node_disks, bytes_written, check_complete,
                         check_helpers_follow_drains, configure, disk_of, drain_cpus, emitter_on,
-                        new_folder, node_disks)
+                        new_folder, node_disks, nodes_that_wrote)
 
 pytestmark = on(KERNEL_TRACER)
 
@@ -250,8 +250,7 @@ def test_streams_stay_on_their_node(routing_daemon, output):
         before = bytes_written(consumer)
         emitted.append(log([cpu], events=1000))
         session.stop()
-        written = bytes_written(consumer) - before
-        assert [writer for writer in written if written[writer] >= emitted[-1].bytes] == [node]
+        assert nodes_that_wrote(consumer, before, emitted[-1].bytes) == [node]
         session.start()
     check_complete(session, *emitted)
     assert drain_cpus(consumer) == {0: {0, 1}, 1: {2, 3}}

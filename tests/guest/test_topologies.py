@@ -11,7 +11,7 @@ from .cpus import online_cpus
 from .machines import FOUR_NODES, ISOLATED, LOPSIDED, NUMA_OFF, TWO_NODES, on
 from .placement import (EVENT_SIZE, EVENTS, RINGS, Placement, all_node_disks, bytes_written,
                         check_complete, configure, disk_of, drain_cpus, emitter_on, io_workers,
-                        new_folder, node_disks, observe)
+                        new_folder, node_disks, nodes_that_wrote, observe)
 
 pytestmark = pytest.mark.own
 
@@ -67,8 +67,7 @@ def test_each_node_writes_its_own_cpus_packets(machine, daemon, sandbox):
         before = bytes_written(daemon.consumer)
         emitted.append(emitter_on(sandbox, [cpu]).finish())
         session.stop()
-        written = bytes_written(daemon.consumer) - before
-        assert [writer for writer in written if written[writer] >= EVENTS * EVENT_SIZE] == [node]
+        assert nodes_that_wrote(daemon.consumer, before, EVENTS * EVENT_SIZE) == [node]
         session.start()
     check_complete(session, *emitted)
 
