@@ -112,7 +112,7 @@ def count_losses(session: Session) -> int:
     one, so a second stop adds an empty packet to the drained rings."""
     session.start()
     session.stop()
-    return session.discarded_events()
+    return session.discarded_events() % 2 ** 63  # stock adds that when a rotation meets a loss
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Each trial takes one sample of some figures, from one consumer."""
 import json
-import os
 import time
 from typing import Callable, Optional, TypeVar
 
