@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -29,6 +30,16 @@ static void return_to_system(struct nd_timer *timer)
 		madvise(reserve->pages, reserve->mapped_size, MADV_DONTNEED);
 }
 
+/* A disk that is behind must catch up from these pages, and takes huge ones in fewer segments. */
+static int map(struct nd_reserve *reserve, int node, struct nd_error *err)
+{
+	reserve->pages = nd_memory_map(reserve->mapped_size, node);
+	if (!reserve->pages)
+		return nd_fail(err, -errno, "mapping %s", nd_size_format(reserve->size).text);
+	madvise(reserve->pages, reserve->mapped_size, MADV_HUGEPAGE);
+	return 0;
+}
+
 static int claim(struct nd_reserve *reserve, int node, struct nd_error *err)
 {
 	reserve->pages = nd_memory_map_reserved_huge_pages(reserve->mapped_size, node);
@@ -38,11 +49,8 @@ static int claim(struct nd_reserve *reserve, int node, struct nd_error *err)
 
 	if (nd_room_check_memory(reserve->size, node, err) < 0)
 		return err->code;
-	reserve->pages = nd_memory_map(reserve->mapped_size, node);
-	if (!reserve->pages)
-		return nd_fail(err, -errno, "mapping %s", nd_size_format(reserve->size).text);
-
-	madvise(reserve->pages, reserve->mapped_size, MADV_HUGEPAGE);
+	if (map(reserve, node, err) < 0)
+		return err->code;
 	for (size_t at = 0; at < reserve->size; at += reserve->page_size)
 		reserve->pages[at] = 0;
 	reserve->locked = mlock(reserve->pages, reserve->size) == 0;
@@ -50,14 +58,6 @@ static int claim(struct nd_reserve *reserve, int node, struct nd_error *err)
 		nd_log_warning_once(
 			"the reserve may be swapped out: locking it needs CAP_IPC_LOCK or RLIMIT_MEMLOCK: %m");
 	return 0;
-}
-
-static int map_for_later(struct nd_reserve *reserve, int node, struct nd_error *err)
-{
-	reserve->pages = nd_memory_map(reserve->mapped_size, node);
-	return reserve->pages
-		       ? 0
-		       : nd_fail(err, -errno, "mapping %s", nd_size_format(reserve->size).text);
 }
 
 int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *place,
@@ -70,7 +70,7 @@ int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *plac
 	*reserve = (struct nd_reserve){
 		.claimed = place->reserve.given,
 		.page_size = page_size,
-		.page_count = (uint32_t)MIN(size / page_size, ND_NO_CHAIN - WORD_BITS),
+		.page_count = (uint32_t)MIN(size / page_size, ND_NO_CHAIN - 2 * WORD_BITS),
 		.mapped_size = ND_ROUND_UP(size, ND_HUGE_PAGE),
 		.loop = loop,
 		.unused.expire = return_to_system,
@@ -78,7 +78,7 @@ int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *plac
 	reserve->size = reserve->page_count * page_size;
 	if (reserve->size == 0)
 		return 0;
-	if ((reserve->claimed ? claim : map_for_later)(reserve, place->memory_node, err) < 0)
+	if ((reserve->claimed ? claim : map)(reserve, place->memory_node, err) < 0)
 		return nd_wrap(err, "the reserve of node %d", place->node);
 
 	reserve->next = calloc(reserve->page_count, sizeof(*reserve->next));
@@ -102,29 +102,57 @@ static uint64_t bit_of(uint32_t page)
 	return UINT64_C(1) << (page % WORD_BITS);
 }
 
-/* The next free page after the last one taken. There must be one. */
-static uint32_t take_page(struct nd_reserve *reserve)
+/* The next free block of 2^order pages, aligned to its size, after the last such one taken. */
+static uint32_t take_block(struct nd_reserve *reserve, unsigned order)
 {
-	uint32_t page = reserve->cursor;
+	uint32_t length = 1U << order, page = reserve->cursors[order];
+	uint64_t bits = UINT64_MAX >> (WORD_BITS - length);
 
-	for (;;) {
-		if (page >= reserve->page_count)
+	for (uint64_t passed = 0; passed < reserve->page_count + WORD_BITS;) {
+		if (page + length > reserve->page_count)
 			page = 0;
 
-		uint64_t word = reserve->taken[page / WORD_BITS];
-		if (!(word & bit_of(page)))
-			break;
-		page = word == UINT64_MAX ? ND_ROUND_UP(page + 1, WORD_BITS) : page + 1;
+		uint64_t *word = &reserve->taken[page / WORD_BITS];
+		if (!(*word & bits << page % WORD_BITS)) {
+			*word |= bits << page % WORD_BITS;
+			reserve->cursors[order] = page + length;
+			return page;
+		}
+		uint32_t step = *word == UINT64_MAX ? WORD_BITS - page % WORD_BITS : length;
+		page += step;
+		passed += step;
 	}
-	reserve->taken[page / WORD_BITS] |= bit_of(page);
-	reserve->cursor = page + 1;
-	return page;
+	return ND_NO_CHAIN;
+}
+
+/* There must be that many free pages. Each run of a chain costs a write, and taking any free page
+ * would cut the runs shorter with every lap of a full reserve. */
+static nd_chain take_pages(struct nd_reserve *reserve, uint32_t count)
+{
+	unsigned order = ND_RESERVE_ORDERS - 1;
+	nd_chain chain, *link = &chain;
+
+	while (count > 0) {
+		uint32_t length = 1U << order;
+		uint32_t first = length <= count ? take_block(reserve, order) : ND_NO_CHAIN;
+
+		if (first == ND_NO_CHAIN) {
+			order--;
+			continue;
+		}
+		for (uint32_t page = first; page < first + length; page++) {
+			*link = page;
+			link = &reserve->next[page];
+		}
+		count -= length;
+	}
+	*link = ND_NO_CHAIN;
+	return chain;
 }
 
 nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *account)
 {
 	uint64_t left = reserve->size - reserve->used;
-	nd_chain chain, *link = &chain;
 
 	if (size > left)
 		return ND_NO_CHAIN;
@@ -132,15 +160,10 @@ nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *acco
 	if (*account + size > SHARE_OF_FREE * (left - size))
 		return ND_NO_CHAIN;
 
-	for (size_t taken = 0; taken < size; taken += reserve->page_size) {
-		*link = take_page(reserve);
-		link = &reserve->next[*link];
-	}
-	*link = ND_NO_CHAIN;
 	*account += size;
 	reserve->used += size;
 	reserve->peak = MAX(reserve->peak, reserve->used);
-	return chain;
+	return take_pages(reserve, (uint32_t)(size / reserve->page_size));
 }
 
 void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *account)
@@ -152,7 +175,7 @@ void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *
 	}
 	if (reserve->used > 0)
 		return;
-	reserve->cursor = 0;
+	memset(reserve->cursors, 0, sizeof(reserve->cursors));
 	if (!reserve->claimed)
 		nd_loop_set_timer(reserve->loop, &reserve->unused, KEPT_AFTER_USE);
 }

@@ -14,6 +14,11 @@ typedef uint32_t nd_chain; /* its first page */
 
 #define ND_NO_CHAIN UINT32_MAX
 
+/* Pages are taken in blocks of 1, 2, 4 ... 64. */
+enum {
+	ND_RESERVE_ORDERS = 7
+};
+
 /* All zero is a reserve without room. */
 struct nd_reserve {
 	uint64_t size, used, peak;
@@ -21,7 +26,7 @@ struct nd_reserve {
 
 	uint8_t *pages;
 	size_t page_size, mapped_size;
-	uint32_t page_count, cursor;
+	uint32_t page_count, cursors[ND_RESERVE_ORDERS];
 	uint32_t *next;	 /* by page: the one after it in its chain */
 	uint64_t *taken; /* a bit per page */
 	struct nd_loop *loop;

@@ -98,6 +98,34 @@ static void chains_of_any_size_never_overlap(void **state)
 	assert_in_range(reserve.peak, reserve.size * 9 / 10, reserve.size);
 }
 
+/* Two streams park packets, each with a page that describes it, and store them in turn. */
+static void a_long_backlog_keeps_its_runs_long(void **state)
+{
+	enum {
+		PACKET_PAGES = 64,
+		QUEUED = 6
+	};
+	nd_chain queues[2][QUEUED][2];
+	uint64_t accounts[2] = {0};
+	unsigned counts[2] = {0};
+	unsigned short seed[3] = {1};
+
+	for (int round = 0; round < 2000; round++) {
+		int stream = (int)(nrand48(seed) % 2);
+		nd_chain *chains = queues[stream][counts[stream] % QUEUED];
+		size_t run_size;
+
+		for (int i = 0; counts[stream] >= QUEUED && i < 2; i++)
+			nd_reserve_give_back(&reserve, chains[i], &accounts[stream]);
+		counts[stream]++;
+		chains[0] = nd_reserve_take(&reserve, page, &accounts[stream]);
+		chains[1] = nd_reserve_take(&reserve, PACKET_PAGES * page, &accounts[stream]);
+		assert_int_not_equal(chains[1], ND_NO_CHAIN);
+		nd_reserve_run(&reserve, chains[1], 0, &run_size);
+		assert_in_range(run_size, PACKET_PAGES * page / 2, PACKET_PAGES * page);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -106,6 +134,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(more_than_there_is_cannot_be_taken, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(chains_of_any_size_never_overlap, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(a_long_backlog_keeps_its_runs_long, set_up,
 						tear_down),
 	};
 
