@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Iterator, Mapping, Optional
 
 from tests.harness import (DEADLINE, STOCK, Emitted, Emitter, Sandbox, Session, Sessiond,
-                           stream_files)
+                           status, stream_files)
 
 from . import GIB, MIB, counters, scratch
 from .verify import check_trace
@@ -85,12 +85,13 @@ class Rig:
         emitter, consumer = self.emitter(load, seconds), self.daemon.consumer
         if load.rotate_every:
             session.lttng("enable-rotation", f"--timer={load.rotate_every}")
+        nodes = status(self.daemon)["nodes"] if self.is_numadrain else []
 
         consumer_cpu = -counters.family_cpu_seconds(consumer)
         kernel_clocks = counters.kernel_thread_cpu_seconds()
         start = time.monotonic()
         emitted = emitter.finish(seconds + DEADLINE)
-        memory = counters.memory_beyond_rings(consumer)
+        memory = counters.memory_beyond_rings(consumer, [node["reserve_bytes"] for node in nodes])
         if load.rotate_every:
             session.lttng("disable-rotation", "--timer")
         session.stop()

@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The folders that the benchmark makes on the disks under test. It writes nowhere else there."""
+import os
 import shutil
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Iterator
 
 from . import GIB, Failure
+
+_QUIET_SECONDS, _MOST_LOOKS = 0.2, 25
 
 
 @contextmanager
@@ -41,3 +45,17 @@ def empty(folders: list[Path]) -> None:
             else:
                 entry.unlink()
     flush(folders)
+    _await_discards(folders)
+
+
+def _await_discards(folders: list[Path]) -> None:
+    """With `-o discard` they go on after a sync. A disk that others use may never fall quiet."""
+    devices = {folder.stat().st_dev for folder in folders}
+    files = [Path(f"/sys/dev/block/{os.major(each)}:{os.minor(each)}/stat") for each in devices]
+    before = None
+    for _ in range(_MOST_LOOKS):
+        now = [file.read_text() for file in files if file.exists()]
+        if now == before:
+            return
+        before = now
+        time.sleep(_QUIET_SECONDS)

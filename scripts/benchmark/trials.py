@@ -40,7 +40,6 @@ def cost_and_footprint(load: Load, rig: Rig) -> Readings:
     seconds = max(rig.seconds, 1.5) if load.rotate_every else rig.seconds  # or none would come
     recording = rig.record(load, seconds)
     nodes = status(rig.daemon)["nodes"] if rig.is_numadrain else []
-    reserve = sum(node["reserve_bytes"] for node in nodes if node["reserve_claimed"])
     copied = {Figure("Copied to the reserve", "%"):
               100 * sum(node["parked_bytes"] for node in nodes) / recording.stored_bytes}
     return {
@@ -50,7 +49,7 @@ def cost_and_footprint(load: Load, rig: Rig) -> Readings:
             100 * recording.cached_share,
         Figure("Memory beyond rings and reserve", "MiB per node",
                Target("under", 16, relative=False)):
-            (recording.memory - reserve) / MIB / counters.nodes_with_cpus(),
+            recording.memory / MIB / counters.nodes_with_cpus(),
     }
 
 
