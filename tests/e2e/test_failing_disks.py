@@ -14,7 +14,8 @@ SMALL = ("--subbuf-size=64K", "--num-subbuf=4")
 
 @pytest.fixture(params=["auto", "sync"])
 def daemon(request, start_daemon):
-    return start_daemon(config=f"io: {request.param}")
+    """Without a reserve, which would hold these loads whole."""
+    return start_daemon(config=f"io: {request.param}\nreserve: 0")
 
 
 def begin_trace(daemon, sandbox, output):
