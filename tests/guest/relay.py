@@ -14,7 +14,7 @@ import pytest
 
 from tests.harness import BUILD
 
-from .machines import Machine
+from .machines import KERNEL_TRACER, Machine
 
 RIG = Path(__file__).with_name("numa-guest")
 
@@ -115,7 +115,8 @@ class Receiver:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        items.sort(key=lambda item: machine_of(item) or ())
+        # The kernel tracer comes last, so that its modules can be built meanwhile.
+        items.sort(key=lambda item: (machine_of(item) == KERNEL_TRACER, machine_of(item) or ()))
         for item in filter(machine_of, items):
             item.add_marker(pytest.mark.timeout(0))  # the guest has its own
 
