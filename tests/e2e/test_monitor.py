@@ -22,9 +22,9 @@ def test_buffer_usage_rises_and_falls(daemon, sandbox):
     sandbox.emit(events=40, size=1000, pin=True)  # stays in the open packet
     assert high.wait(DEADLINE) == 0
     low = await_condition(sandbox, session, "low", 10_000)
+    assert never.poll() is None  # before the stop, whose closed packet counts whole
     session.stop()
     assert low.wait(DEADLINE) == 0
-    assert never.poll() is None
 
 
 def test_consumed_size_adds_up_across_a_rotation(daemon, sandbox):
