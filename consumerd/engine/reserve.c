@@ -13,12 +13,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define DEFAULT_SIZE (64 * ND_MIB)
 #define KEPT_AFTER_USE (2 * ND_SECOND)
 
 enum {
 	DEFAULT_ONE_IN = 16, /* of the available memory, at most */
-	SHARE_OF_FREE = 8,   /* a taker may have this many times what it leaves */
 	WORD_BITS = 64,
 };
 
@@ -65,7 +63,8 @@ int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *plac
 {
 	size_t page_size = (size_t)getpagesize();
 	uint64_t modest = nd_room_for_memory().available / DEFAULT_ONE_IN;
-	uint64_t size = place->reserve.given ? place->reserve.bytes : MIN(DEFAULT_SIZE, modest);
+	uint64_t size =
+		place->reserve.given ? place->reserve.bytes : MIN(ND_RESERVE_DEFAULT_SIZE, modest);
 
 	*reserve = (struct nd_reserve){
 		.claimed = place->reserve.given,
@@ -157,7 +156,7 @@ nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *acco
 	if (size > left)
 		return ND_NO_CHAIN;
 	size = ND_ROUND_UP(size, reserve->page_size);
-	if (*account + size > SHARE_OF_FREE * (left - size))
+	if (*account + size > ND_RESERVE_SHARE_OF_FREE * (left - size))
 		return ND_NO_CHAIN;
 
 	*account += size;

@@ -7,6 +7,7 @@
  * Threads: its drain thread alone. */
 #pragma once
 
+#include "common/units.h"
 #include "consumerd/engine/loop.h"
 #include "consumerd/engine/plan.h"
 
@@ -14,9 +15,11 @@ typedef uint32_t nd_chain; /* its first page */
 
 #define ND_NO_CHAIN UINT32_MAX
 
-/* Pages are taken in blocks of 1, 2, 4 ... 64. */
+#define ND_RESERVE_DEFAULT_SIZE (64 * ND_MIB)
+
 enum {
-	ND_RESERVE_ORDERS = 7
+	ND_RESERVE_ORDERS = 7,	      /* pages are taken in blocks of 1, 2, 4 ... 64 */
+	ND_RESERVE_SHARE_OF_FREE = 8, /* a taker may have this many times what it leaves */
 };
 
 /* All zero is a reserve without room. */

@@ -2,14 +2,13 @@
 #include "consumerd/report/advice.h"
 
 #include "common/units.h"
+#include "consumerd/engine/reserve.h"
 #include "consumerd/report/pace.h"
 #include "consumerd/report/shortage.h"
 
 #include <unistd.h>
 
 #define MARGIN 1.5
-#define DEFAULT_RESERVE (64 * ND_MIB)
-#define RESERVE_SHARE 8 /* a stream may hold this many times what is still free */
 #define USUAL_SUBBUF_COUNT 8
 #define LARGE_SUBBUF_SIZE (16 * ND_MIB) /* beyond it, rings grow by their count */
 #define ASSUMED_SUBBUF_COUNT 16
@@ -201,7 +200,7 @@ static double reserve_for(struct claims *claims)
 			held.items[kept++] = *other;
 		}
 		held.count = kept;
-		most = MAX(most, total + largest / RESERVE_SHARE);
+		most = MAX(most, total + largest / ND_RESERVE_SHARE_OF_FREE);
 	}
 	free(held.items);
 	return most;
@@ -217,7 +216,7 @@ static struct nd_reserve_advice recorded_reserve(const struct nd_report *report)
 			reserve.had = MAX(reserve.had, whole_bytes((double)stream->reserve));
 		}
 	if (!reserve.recorded)
-		reserve.had = DEFAULT_RESERVE;
+		reserve.had = ND_RESERVE_DEFAULT_SIZE;
 	return reserve;
 }
 
