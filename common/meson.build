@@ -6,6 +6,7 @@ common_sources = files(
   'log.c',
   'log_queue.c',
   'socket.c',
+  'tcp.c',
   'thread.c',
   'units.c',
 )

@@ -5,6 +5,7 @@
 #include "common/cleanup.h"
 #include "config/document.h"
 #include "config/locate.h"
+#include "config/network_keys.h"
 #include "config/service_keys.h"
 #include "config/value.h"
 
@@ -65,7 +66,7 @@ static int read_priority(const struct nd_value *value, void *field, struct nd_er
 static const struct nd_key node_keys[] = {
 	{"cpus", nd_value_read_cpus, offsetof(struct nd_config_node, cpus)},
 	{"disks", nd_value_read_paths, offsetof(struct nd_config_node, disks)},
-	{.name = "interfaces"},
+	{"interfaces", nd_read_interfaces, offsetof(struct nd_config_node, interfaces)},
 	{"reserve", nd_value_read_size, offsetof(struct nd_config_node, reserve)},
 	{0},
 };
@@ -112,12 +113,12 @@ static const struct nd_key top_keys[] = {
 	{"log_level", nd_read_log_level, offsetof(struct nd_config, service.log_level)},
 	{"shutdown_timeout", nd_read_duration,
 	 offsetof(struct nd_config, service.shutdown_timeout)},
-	{.name = "interfaces"},
+	{"interfaces", nd_read_interfaces, offsetof(struct nd_config, interfaces)},
+	{"relay", nd_read_relay, offsetof(struct nd_config, service.relay)},
+	{"collect", nd_read_collect, offsetof(struct nd_config, service.collect)},
 	{.name = "killed_writers"},
 	{.name = "ftrace"},
 	{.name = "flight_recorder"},
-	{.name = "relay"},
-	{.name = "collect"},
 	{.name = "archive"},
 	{0},
 };

@@ -4,8 +4,9 @@
 
 #include "common/cpuset.h"
 #include "common/error.h"
+#include "config/network.h"
 
-#include <netinet/in.h>
+#include <net/if.h>
 #include <stdint.h>
 #include <sys/un.h>
 
@@ -43,7 +44,15 @@ struct nd_config_size {
 };
 
 enum {
-	ND_MAX_RING_CLAIMS = 64
+	ND_MAX_RING_CLAIMS = 64,
+	ND_MAX_INTERFACES = 32,
+};
+
+struct nd_config_interfaces {
+	char names[ND_MAX_INTERFACES][IF_NAMESIZE];
+	size_t count;
+	bool given;
+	struct nd_config_origin origin;
 };
 
 /* The keys that do not depend on the machine, as a plain value. */
@@ -53,13 +62,11 @@ struct nd_service_settings {
 		size_t count;
 	} rings;
 	char control[sizeof((struct sockaddr_un){0}.sun_path)]; /* "" for the usual place */
-	union nd_listen_address {
-		struct sockaddr any; /* AF_UNSPEC for none */
-		struct sockaddr_in ipv4;
-		struct sockaddr_in6 ipv6;
-	} metrics;
+	union nd_listen_address metrics;
 	int log_level;		   /* one of syslog's; 0 if not given */
 	uint64_t shutdown_timeout; /* nanoseconds; 0 if not given */
+	struct nd_relay_settings relay;
+	struct nd_collect_settings collect;
 };
 
 struct nd_config_node {
@@ -67,6 +74,7 @@ struct nd_config_node {
 	struct nd_config_origin origin;
 	struct nd_config_cpus cpus;
 	struct nd_config_paths disks;
+	struct nd_config_interfaces interfaces;
 	struct nd_config_size reserve;
 };
 
@@ -79,6 +87,7 @@ struct nd_config_nodes {
 struct nd_config {
 	char *path; /* absolute; NULL if no file was read */
 	struct nd_config_paths disks;
+	struct nd_config_interfaces interfaces;
 	enum nd_io_mode io;
 	int fifo_priority; /* 0 for the normal scheduler */
 	struct nd_config_nodes nodes;

@@ -2,6 +2,7 @@ config_sources = files(
   'config.c',
   'document.c',
   'locate.c',
+  'network_keys.c',
   'service_keys.c',
   'spelling.c',
   'value.c',

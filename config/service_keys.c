@@ -42,8 +42,7 @@ int nd_read_socket_path(const struct nd_value *value, void *field, struct nd_err
 	return 0;
 }
 
-/* Cuts "HOST:PORT" or "[HOST]:PORT" in two, and returns the host; NULL if it is neither. */
-static const char *split_address(char *text, const char **port)
+const char *nd_split_address(char *text, const char **port)
 {
 	char *colon = strrchr(text, ':');
 
@@ -70,7 +69,7 @@ int nd_read_listen_address(const struct nd_value *value, void *field, struct nd_
 	if (strcasecmp(text, "off") == 0 || strcasecmp(text, "false") == 0)
 		return 0;
 
-	const char *host = split_address(strdupa(text), &port);
+	const char *host = nd_split_address(strdupa(text), &port);
 	if (!host || !nd_parse_number(port, UINT16_MAX, &number) || number == 0 ||
 	    getaddrinfo(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, port, &hints,
 			&found) != 0)

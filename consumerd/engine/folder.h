@@ -7,7 +7,17 @@
 
 #include "consumerd/engine/drain.h"
 
+/* Which stretch of which session a folder is for. */
+struct nd_chunk_facts {
+	uint8_t origin[16]; /* the session daemon's UUID */
+	uint64_t session, id;
+	uint64_t created;   /* Unix seconds */
+	const char *name;   /* a snapshot's; otherwise "" */
+	const char *domain; /* "ust" or "kernel" */
+};
+
 struct nd_folder_request {
+	struct nd_chunk_facts chunk;
 	int directory;
 	uid_t uid; /* whose files they are */
 	gid_t gid;
@@ -29,6 +39,15 @@ struct nd_sink_request {
 	uint64_t file_size_limit, file_count_limit; /* 0 for none */
 };
 
+struct nd_folder_end {
+	enum nd_fate {
+		ND_FATE_STAYS,
+		ND_FATE_ROTATED, /* it joins its session's archives */
+		ND_FATE_ERASED,
+	} fate;
+	uint64_t time; /* Unix seconds; 0 if its session daemon went without closing it */
+};
+
 struct nd_folder {
 	const struct nd_folder_ops *ops;
 };
@@ -38,7 +57,14 @@ struct nd_folder_ops {
 	int (*make_sink)(struct nd_folder *folder, const struct nd_sink_request *request,
 			 struct nd_sink **sink, struct nd_error *err);
 
-	/* With `erase`, what its sinks stored is deleted before `finished` is posted to `home`. */
-	void (*close)(struct nd_folder *folder, bool erase, struct nd_loop *home,
+	/* An erased folder's files are deleted before `finished` is posted to `home`. */
+	void (*close)(struct nd_folder *folder, struct nd_folder_end end, struct nd_loop *home,
 		      struct nd_task *finished);
+};
+
+/* What decides which kind of folder a source gets. Any thread may call it. */
+struct nd_folder_maker {
+	/* Takes `request->directory`, on failure too. */
+	int (*make)(struct nd_folder_maker *maker, const struct nd_folder_request *request,
+		    struct nd_folder **folder, struct nd_error *err);
 };

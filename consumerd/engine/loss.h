@@ -5,12 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Of the first four, a later one explains an earlier. */
+/* Of the first six, a later one explains an earlier. */
 enum nd_cause {
 	ND_CAUSE_RING_FULL,    /* it filled before it could be drained */
 	ND_CAUSE_RESERVE_FULL, /* the sink was behind by more than the reserve holds */
 	ND_CAUSE_DISK_FULL,
 	ND_CAUSE_IO_ERROR,
+	ND_CAUSE_SPOOL_FULL,   /* the collector was behind by more than the spool holds */
+	ND_CAUSE_RELAY_FAILED, /* it never reached the collector or lttng-relayd */
 	ND_CAUSE_KILLED_WRITER,
 	ND_CAUSE_DAMAGED_RING,
 	ND_CAUSE_COUNT,
@@ -33,8 +35,8 @@ struct nd_loss {
 static inline const char *nd_cause_name(enum nd_cause cause)
 {
 	static const char *const names[ND_CAUSE_COUNT] = {
-		"ring_full", "reserve_full",  "disk_full",
-		"io_error",  "killed_writer", "damaged_ring",
+		"ring_full",  "reserve_full", "disk_full",     "io_error",
+		"spool_full", "relay_failed", "killed_writer", "damaged_ring",
 	};
 
 	return names[cause];

@@ -1,6 +1,7 @@
 plan_sources = files(
   'plan.c',
   'plan_disks.c',
+  'plan_interfaces.c',
   'plan_threads.c',
   'storage.c',
   'sysfs.c',

@@ -55,6 +55,10 @@ static inline bool nd_packet_is_parked(const struct nd_packet *packet)
 /* The contiguous bytes at `offset`. Sets `size` to their number. */
 const uint8_t *nd_packet_run(const struct nd_packet *packet, size_t offset, size_t *size);
 
+/* For a sink that is going to read the packet over time: parks it now. False if the reserve has no
+ * room, if its source forbids that, or if an older packet of its stream is still in its source. */
+bool nd_packet_park(struct nd_packet *packet);
+
 /* A sink ends each packet with one of these, in any order, and must not touch it afterwards. */
 void nd_packet_stored(struct nd_packet *packet);
 void nd_packet_dropped(struct nd_packet *packet, enum nd_cause cause);

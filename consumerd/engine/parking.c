@@ -97,6 +97,18 @@ static bool park(struct nd_stream *stream, struct nd_packet *oldest)
 	return true;
 }
 
+bool nd_packet_park(struct nd_packet *packet)
+{
+	struct nd_stream *stream = packet->stream;
+
+	if (nd_packet_is_parked(packet))
+		return true;
+	if (!stream->may_park || packet != oldest_held(stream) || !park(stream, packet))
+		return false;
+	nd_stream_wake(stream);
+	return true;
+}
+
 static bool sink_is_behind(struct nd_stream *stream, const struct nd_packet *oldest)
 {
 	uint64_t patience = PATIENCE + PATIENCE_PER_MIB * oldest->size / ND_MIB;

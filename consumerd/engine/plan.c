@@ -98,6 +98,27 @@ static void place_memory(const struct nd_planner *planner, struct nd_plan_node *
 			nearest);
 }
 
+/* A device of unknown node beats a remote one: it may be local, and it does not take bandwidth from
+ * the node that owns the other. */
+unsigned nd_planner_rank(const struct nd_planner *planner, const struct nd_cpuset *attached_to,
+			 unsigned node)
+{
+	const struct nd_topology *topology = planner->topology;
+	unsigned best = UINT_MAX;
+
+	if (planner->plan->node_count == 1)
+		return ND_RANK_LOCAL;
+	nd_cpuset_for_each(attached, attached_to) {
+		if (!nd_topology_node(topology, attached))
+			continue;
+		/* One on a node without CPUs would otherwise idle beside local ones. */
+		if (nd_topology_nearest(topology, attached, &planner->nodes_with_cpus) == node)
+			return ND_RANK_LOCAL;
+		best = MIN(best, ND_RANK_REMOTE + nd_topology_distance(topology, node, attached));
+	}
+	return best == UINT_MAX ? ND_RANK_UNKNOWN : best;
+}
+
 /* A thread that drains several nodes has the reserves of all of them. */
 static void plan_reserve(const struct nd_planner *planner, const struct nd_plan_node *node)
 {
@@ -169,7 +190,9 @@ static int run_steps(struct nd_planner *planner, struct nd_error *err)
 	if (config->path && !(plan->config_path = strdup(config->path)))
 		return nd_fail(err, -ENOMEM, "planning");
 	if (list_nodes(planner, err) < 0 || check_overridden_nodes(planner, err) < 0 ||
-	    nd_planner_place_threads(planner, err) < 0 || nd_planner_route_disks(planner, err) < 0)
+	    nd_planner_place_threads(planner, err) < 0 ||
+	    nd_planner_route_disks(planner, err) < 0 ||
+	    nd_planner_route_interfaces(planner, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < plan->node_count; i++) {
 		place_memory(planner, &plan->nodes[i]);
@@ -222,6 +245,7 @@ void nd_plan_free(struct nd_plan *plan)
 	free(plan->routes);
 	free(plan->notes);
 	free(plan->disks);
+	free(plan->interfaces);
 	free(plan->nodes);
 	free(plan->config_path);
 	free(plan->drains);
@@ -263,4 +287,14 @@ bool nd_plan_routes_to(const struct nd_plan *plan, unsigned cpu, const char *pat
 		if (strcmp(plan->disks[disks->items[i]].path, path) == 0)
 			return true;
 	return !path && disks->count == 0;
+}
+
+int nd_plan_interface_of(const struct nd_plan *plan, unsigned cpu, unsigned shift)
+{
+	struct nd_plan_route route = route_of(plan, cpu);
+	const struct nd_plan_node *node = route.node;
+
+	if (node->interface_count == 0)
+		return -1;
+	return (int)node->interfaces[((size_t)route.turn + shift) % node->interface_count];
 }

@@ -28,6 +28,11 @@ struct nd_plan_disk_list {
 	size_t count;
 };
 
+struct nd_plan_interface {
+	char name[IF_NAMESIZE];
+	struct nd_cpuset nodes; /* several under a bond; empty if unknown */
+};
+
 /* One drain thread. */
 struct nd_plan_drain {
 	int node;
@@ -45,6 +50,8 @@ struct nd_plan_node {
 	int memory_node;
 	uint64_t memory_bytes; /* of memory_node */
 	struct nd_plan_disk_list disks;
+	unsigned interfaces[ND_MAX_INTERFACES]; /* indexes into nd_plan.interfaces */
+	unsigned interface_count;
 };
 
 struct nd_plan_route;
@@ -61,6 +68,8 @@ struct nd_plan {
 	size_t node_count;
 	struct nd_plan_disk *disks; /* every folder in the configuration, once */
 	size_t disk_count;
+	struct nd_plan_interface *interfaces; /* likewise */
+	size_t interface_count;
 	char *notes; /* lines that tell people why the plan is not the obvious one; may be "" */
 
 	struct nd_plan_route *routes; /* by CPU; private */
@@ -97,3 +106,6 @@ bool nd_plan_routes_to(const struct nd_plan *plan, unsigned cpu, const char *pat
  * turn; a different `shift` for each channel spreads one CPU's channels too. */
 const struct nd_plan_disk *nd_plan_disk_of(const struct nd_plan *plan, unsigned cpu,
 					   unsigned shift);
+
+/* An index into `interfaces`, taken in turn as disks are; -1 to leave it to the routing table. */
+int nd_plan_interface_of(const struct nd_plan *plan, unsigned cpu, unsigned shift);

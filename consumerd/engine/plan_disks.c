@@ -12,13 +12,6 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-/* How well a disk suits a node. The distance is added to RANK_REMOTE. */
-enum rank {
-	RANK_LOCAL,
-	RANK_UNKNOWN,
-	RANK_REMOTE
-};
-
 /* Files go under a folder named after the user, which an administrator may have made for them. */
 static int check_writable(const char *path, struct nd_error *err)
 {
@@ -128,33 +121,15 @@ static int list_add_paths(const struct nd_planner *planner, struct nd_plan_disk_
 	return 0;
 }
 
-/* Lower is better. A disk of unknown node beats a remote one: it may be local, and it does not
- * take bandwidth from the node that owns the other. */
-static unsigned rank_disk(const struct nd_planner *planner, size_t disk, unsigned node)
-{
-	const struct nd_topology *topology = planner->topology;
-	unsigned best = UINT_MAX;
-
-	if (planner->plan->node_count == 1)
-		return RANK_LOCAL;
-	nd_cpuset_for_each(attached, &planner->plan->disks[disk].storage.nodes) {
-		if (!nd_topology_node(topology, attached))
-			continue;
-		/* A disk on a node without CPUs would otherwise idle beside local ones. */
-		if (nd_topology_nearest(topology, attached, &planner->nodes_with_cpus) == node)
-			return RANK_LOCAL;
-		best = MIN(best, RANK_REMOTE + nd_topology_distance(topology, node, attached));
-	}
-	return best == UINT_MAX ? RANK_UNKNOWN : best;
-}
-
 static int choose_disks(const struct nd_planner *planner, struct nd_plan_node *node,
 			const struct nd_plan_disk_list *shared, struct nd_error *err)
 {
 	unsigned best = UINT_MAX;
 
 	for (size_t i = 0; i < shared->count; i++) {
-		unsigned rank = rank_disk(planner, shared->items[i], (unsigned)node->id);
+		unsigned rank = nd_planner_rank(
+			planner, &planner->plan->disks[shared->items[i]].storage.nodes,
+			(unsigned)node->id);
 
 		if (rank < best) {
 			best = rank;
@@ -163,10 +138,10 @@ static int choose_disks(const struct nd_planner *planner, struct nd_plan_node *n
 		if (rank == best && list_add(&node->disks, shared->items[i], err) < 0)
 			return err->code;
 	}
-	if (shared->count > 0 && best != RANK_LOCAL)
+	if (shared->count > 0 && best != ND_RANK_LOCAL)
 		fprintf(planner->notes,
 			"Node %d has no disk of its own and uses %s; nodes.%d.disks overrides that.\n",
-			node->id, best == RANK_UNKNOWN ? "those of unknown node" : "the nearest",
+			node->id, best == ND_RANK_UNKNOWN ? "those of unknown node" : "the nearest",
 			node->id);
 	return 0;
 }

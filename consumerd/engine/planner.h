@@ -16,3 +16,14 @@ struct nd_planner {
 
 int nd_planner_place_threads(const struct nd_planner *planner, struct nd_error *err);
 int nd_planner_route_disks(const struct nd_planner *planner, struct nd_error *err);
+int nd_planner_route_interfaces(const struct nd_planner *planner, struct nd_error *err);
+
+/* How well a device suits a node; lower is better. The distance is added to ND_RANK_REMOTE. */
+enum nd_rank {
+	ND_RANK_LOCAL,
+	ND_RANK_UNKNOWN,
+	ND_RANK_REMOTE
+};
+
+unsigned nd_planner_rank(const struct nd_planner *planner, const struct nd_cpuset *attached_to,
+			 unsigned node);

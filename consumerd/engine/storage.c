@@ -29,11 +29,6 @@ struct walk {
 static void visit_path(struct walk walk, const char *path);
 static void visit_block(struct walk walk, const char *link);
 
-static void go_up(char *folder)
-{
-	*strrchr(folder, '/') = '\0';
-}
-
 /* Frees `links`. Returns whether there were any. */
 static bool visit_blocks(struct walk walk, glob_t links)
 {
@@ -70,19 +65,6 @@ static bool visit_loop_file(struct walk walk, const char *folder)
 	return true;
 }
 
-/* The node is a property of the controller or of a bus above it. */
-static void visit_hardware(struct walk walk, char *folder)
-{
-	for (; *folder; go_up(folder)) {
-		ND_CLEANUP(nd_freep) char *node = nd_sysfs_read("%s/numa_node", folder);
-
-		if (node && atoi(node) >= 0) {
-			nd_cpuset_add(&walk.storage->nodes, (unsigned)atoi(node));
-			return;
-		}
-	}
-}
-
 static void visit_block(struct walk walk, const char *link)
 {
 	ND_CLEANUP(nd_freep) char *folder = realpath(link, NULL);
@@ -95,10 +77,10 @@ static void visit_block(struct walk walk, const char *link)
 
 	ND_CLEANUP(nd_freep) char *partition = nd_sysfs_read("%s/partition", folder);
 	if (partition)
-		go_up(folder);
+		*strrchr(folder, '/') = '\0';
 	if (!visit_blocks(walk, nd_sysfs_find("%s/slaves/*", folder)) &&
 	    !visit_nvme_paths(walk, folder) && !visit_loop_file(walk, folder))
-		visit_hardware(walk, folder);
+		nd_sysfs_add_device_node(&walk.storage->nodes, folder);
 }
 
 static void visit_device(struct walk walk, dev_t device)

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #define FORMAT_PATH(path, format)                            \
 	do {                                                 \
@@ -60,4 +61,17 @@ glob_t nd_sysfs_find(const char *format, ...)
 	FORMAT_PATH(pattern, format);
 	glob(pattern, GLOB_NOSORT, NULL, &found);
 	return found;
+}
+
+/* The node is a property of the controller or of a bus above it. */
+void nd_sysfs_add_device_node(struct nd_cpuset *nodes, char *folder)
+{
+	for (; *folder; *strrchr(folder, '/') = '\0') {
+		ND_CLEANUP(nd_freep) char *node = nd_sysfs_read("%s/numa_node", folder);
+
+		if (node && atoi(node) >= 0) {
+			nd_cpuset_add(nodes, (unsigned)atoi(node));
+			return;
+		}
+	}
 }

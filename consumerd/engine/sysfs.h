@@ -15,3 +15,6 @@ struct nd_cpuset nd_sysfs_read_set(const char *format, ...) ND_PRINTF(1, 2);
 
 /* The paths that match the formatted pattern, for globfree. */
 glob_t nd_sysfs_find(const char *format, ...) ND_PRINTF(1, 2);
+
+/* Adds the node of the device at `folder`, a real path, if it has one. Cuts `folder` short. */
+void nd_sysfs_add_device_node(struct nd_cpuset *nodes, char *folder);

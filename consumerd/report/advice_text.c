@@ -59,6 +59,10 @@ void nd_channel_write_advice(const struct nd_report_channel *channel,
 			"No size makes up for a full disk: free space, or rotate the trace away.",
 		[ND_CAUSE_IO_ERROR] =
 			"No size makes up for I/O errors: check the disk, and list a second one in `disks`.",
+		[ND_CAUSE_SPOOL_FULL] =
+			"The collector was away or behind for too long: raise relay.spool.limit.",
+		[ND_CAUSE_RELAY_FAILED] =
+			"No size makes up for packets that never arrived: the sender's log has the reason.",
 		[ND_CAUSE_KILLED_WRITER] =
 			"No size makes up for a killed writer. Other tools count each cut packet as one event.",
 		[ND_CAUSE_DAMAGED_RING] =

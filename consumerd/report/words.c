@@ -118,6 +118,8 @@ const char *nd_say_cause(enum nd_cause cause)
 		[ND_CAUSE_RESERVE_FULL] = "reserve full",
 		[ND_CAUSE_DISK_FULL] = "disk full",
 		[ND_CAUSE_IO_ERROR] = "I/O error",
+		[ND_CAUSE_SPOOL_FULL] = "spool full",
+		[ND_CAUSE_RELAY_FAILED] = "relay failed",
 		[ND_CAUSE_KILLED_WRITER] = "killed writer",
 		[ND_CAUSE_DAMAGED_RING] = "damaged ring",
 		[ND_CAUSE_UNKNOWN] = "unknown",

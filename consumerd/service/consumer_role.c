@@ -4,7 +4,6 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "common/socket.h"
-#include "consumerd/sinks/file/file_folder.h"
 #include "consumerd/sources/lttng/connection.h"
 #include "consumerd/sources/lttng/health.h"
 
@@ -57,13 +56,13 @@ static int serve(struct nd_connection_setup *setup, int socket, struct nd_error 
 	return r;
 }
 
-int nd_consumer_role_play(struct nd_engine *engine, int socket,
+int nd_consumer_role_play(struct nd_engine *engine, struct nd_folder_maker *folders, int socket,
 			  const struct nd_attach_request *request, struct nd_error *err)
 {
 	struct nd_connection_setup setup = {
 		.engine = engine,
 		.domain = request->domain,
-		.make_folder = nd_file_folder_new,
+		.folders = folders,
 	};
 	struct nd_health *health = NULL;
 	struct nd_io *io;

@@ -180,7 +180,9 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 	    open_control(host, err) < 0 ||
 	    nd_engine_start(&reception->engine, setup->plan, reception->loop, err) < 0)
 		return err->code;
-	if (open_metrics(host, err) < 0)
+	reception->folders = &host->outputs.folders;
+	if (nd_outputs_start(&host->outputs, reception->engine, err) < 0 ||
+	    open_metrics(host, err) < 0)
 		return err->code;
 	return nd_log_start_writer(err);
 }
@@ -213,6 +215,7 @@ void nd_host_stop(struct nd_host *host)
 {
 	nd_control_socket_close(&host->control);
 	nd_metrics_stop(host->metrics);
+	nd_outputs_stop(&host->outputs);
 	nd_engine_stop(host->reception.engine);
 	nd_loop_free(host->reception.loop);
 	nd_log_stop_writer();

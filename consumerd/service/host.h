@@ -7,6 +7,7 @@
 
 #include "consumerd/engine/hotplug.h"
 #include "consumerd/service/control_socket.h"
+#include "consumerd/service/outputs.h"
 #include "consumerd/service/reload.h"
 #include "consumerd/service/visitor.h"
 #include "consumerd/service/watchdog.h"
@@ -29,6 +30,7 @@ struct nd_host {
 	struct nd_host_setup setup;
 	struct nd_service_settings settings; /* as last loaded */
 	struct nd_reception reception;	     /* with the engine and the loop */
+	struct nd_outputs outputs;
 	struct nd_control_socket control;
 	struct nd_metrics *metrics;
 	struct nd_watchdog watchdog;

@@ -7,6 +7,7 @@ service_sources = files(
   'host.c',
   'metrics.c',
   'metrics_text.c',
+  'outputs.c',
   'printable.c',
   'process.c',
   'reload.c',

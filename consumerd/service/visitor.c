@@ -77,7 +77,8 @@ static int attach(const struct visitor *visitor, struct nd_error *err)
 	if (difference)
 		return decline(visitor, ND_ATTACH_DIFFERENT, "it has another ", difference, err);
 
-	if (nd_consumer_role_play(reception->engine, visitor->socket, &request, err) < 0)
+	if (nd_consumer_role_play(reception->engine, reception->folders, visitor->socket, &request,
+				  err) < 0)
 		nd_log_error("serving session daemon %d: %s", request.daemon_pid, err->text);
 	return 0;
 }

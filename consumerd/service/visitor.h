@@ -7,11 +7,13 @@
 #pragma once
 
 #include "consumerd/engine/engine.h"
+#include "consumerd/engine/folder.h"
 #include "consumerd/service/attachment.h"
 
 /* What all visitors share. */
 struct nd_reception {
 	struct nd_engine *engine;
+	struct nd_folder_maker *folders;
 	struct nd_loop *loop;
 	struct nd_surroundings surroundings;
 	pid_t only_daemon; /* the one session daemon that may attach; 0 for any */

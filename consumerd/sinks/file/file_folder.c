@@ -110,12 +110,12 @@ static int make_sink(struct nd_folder *base, const struct nd_sink_request *reque
 	return 0;
 }
 
-static void close_folder(struct nd_folder *base, bool erase, struct nd_loop *home,
+static void close_folder(struct nd_folder *base, struct nd_folder_end end, struct nd_loop *home,
 			 struct nd_task *finished)
 {
 	struct file_folder *folder = ND_CONTAINER_OF(base, struct file_folder, folder);
 
-	folder->erase = erase;
+	folder->erase = end.fate == ND_FATE_ERASED;
 	folder->closer = home;
 	folder->finished = finished;
 	let_go(folder);

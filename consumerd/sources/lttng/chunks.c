@@ -44,14 +44,14 @@ struct nd_chunk *nd_chunks_find(struct nd_chunks *chunks, uint64_t session, uint
 	return NULL;
 }
 
-void nd_chunk_close(struct nd_chunk *chunk, bool erase)
+void nd_chunk_close(struct nd_chunk *chunk, struct nd_folder_end end)
 {
 	struct nd_folder *folder = ND_TAKE(chunk->folder);
 
 	if (!folder)
 		return;
 	chunk->closed_at = nd_loop_now(chunk->chunks->loop);
-	folder->ops->close(folder, erase, chunk->chunks->loop, &chunk->finished);
+	folder->ops->close(folder, end, chunk->chunks->loop, &chunk->finished);
 }
 
 void nd_chunks_close_all(struct nd_chunks *chunks)
@@ -59,5 +59,5 @@ void nd_chunks_close_all(struct nd_chunks *chunks)
 	struct nd_chunk *chunk;
 
 	cds_list_for_each_entry(chunk, &chunks->all, link)
-		nd_chunk_close(chunk, false);
+		nd_chunk_close(chunk, (struct nd_folder_end){ND_FATE_STAYS});
 }

@@ -32,5 +32,5 @@ void nd_chunk_forget(struct nd_chunk *chunk);
 struct nd_chunk *nd_chunks_find(struct nd_chunks *chunks, uint64_t session, uint64_t id);
 
 /* Streams that write to it go on until they rotate or end. Safe to repeat. */
-void nd_chunk_close(struct nd_chunk *chunk, bool erase);
+void nd_chunk_close(struct nd_chunk *chunk, struct nd_folder_end end);
 void nd_chunks_close_all(struct nd_chunks *chunks);

@@ -12,10 +12,7 @@ struct nd_connection_setup {
 	struct nd_loop *loop;
 	enum nd_lttng_domain domain;
 	int command_socket, metadata_socket;
-
-	/* Takes the request's directory, on failure too. */
-	int (*make_folder)(struct nd_engine *engine, const struct nd_folder_request *request,
-			   struct nd_folder **folder, struct nd_error *err);
+	struct nd_folder_maker *folders; /* for local outputs */
 };
 
 struct nd_connection {

@@ -2,6 +2,8 @@
 /* What a session daemon asks of its consumer, apart from how any LTTng series encodes it. */
 #pragma once
 
+#include "consumerd/engine/folder.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -111,8 +113,10 @@ struct nd_command {
 		uint8_t daemon_uuid[ND_UUID_SIZE];
 		struct {
 			uint32_t uid, gid;
-		} owner;
-		bool erase_chunk;
+			uint64_t time;
+			const char *name;
+		} new_chunk;
+		struct nd_folder_end chunk_end;
 	};
 };
 

@@ -88,18 +88,23 @@ static int make_folder(struct nd_exchange *exchange, int directory, struct nd_fo
 	const struct nd_connection_setup *setup = &exchange->connection->setup;
 	const struct nd_command *command = &exchange->command;
 	char daemon[UUID_STR_LEN], identity[128];
-	const struct nd_folder_request request = {
+	struct nd_folder_request request = {
+		.chunk = {.session = command->session,
+			  .id = command->chunk,
+			  .created = command->new_chunk.time,
+			  .name = command->new_chunk.name,
+			  .domain = setup->domain == ND_LTTNG_UST ? "ust" : "kernel"},
 		.directory = directory,
-		.uid = command->owner.uid,
-		.gid = command->owner.gid,
+		.uid = command->new_chunk.uid,
+		.gid = command->new_chunk.gid,
 		.identity = identity,
 	};
 
+	uuid_copy(request.chunk.origin, exchange->connection->daemon_uuid);
 	uuid_unparse_lower(exchange->connection->daemon_uuid, daemon);
 	snprintf(identity, sizeof(identity), "%s/%" PRIu64 "/%" PRIu64 "/%s", daemon,
-		 command->session, command->chunk,
-		 setup->domain == ND_LTTNG_UST ? "ust" : "kernel");
-	return setup->make_folder(setup->engine, &request, folder, err);
+		 command->session, command->chunk, request.chunk.domain);
+	return setup->folders->make(setup->folders, &request, folder, err);
 }
 
 /* Channels take the new chunk at once, and their taps when they are rotated. */
@@ -150,7 +155,7 @@ int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
 	cds_list_for_each_entry(channel, &exchange->connection->channels.all, link)
 		if (channel->chunk == chunk)
 			channel->chunk = NULL;
-	nd_chunk_close(chunk, exchange->command.erase_chunk);
+	nd_chunk_close(chunk, exchange->command.chunk_end);
 	return 0;
 }
 

@@ -18,6 +18,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(long) == 8,
 enum {
 	NAME_FIELD = 256,
 	PATH_FIELD = 4096,
+	CHUNK_NAME_FIELD = 255,
+	CLOSE_ACTION_ARCHIVE = 0,
 	CLOSE_ACTION_DELETE = 2,
 };
 
@@ -138,8 +140,12 @@ static int decode_new_chunk(const struct nd_message *m, struct nd_command *comma
 	command->to_relay = m->bytes[4];
 	command->session = u64_at(m, 268);
 	command->chunk = u64_at(m, 276);
-	command->owner.uid = u32_at(m, 293);
-	command->owner.gid = u32_at(m, 297);
+	command->new_chunk.name = string_at(m, 13, CHUNK_NAME_FIELD);
+	command->new_chunk.time = u64_at(m, 284);
+	command->new_chunk.uid = u32_at(m, 293);
+	command->new_chunk.gid = u32_at(m, 297);
+	if (!command->new_chunk.name)
+		return nd_reject(err, -EBADMSG, "the chunk's name does not end");
 	if (!command->to_relay && !m->bytes[292])
 		return nd_reject(err, -EBADMSG, "a local chunk comes without its owner");
 	return 0;
@@ -150,6 +156,15 @@ static void decode_chunk_name(const struct nd_message *m, struct nd_command *com
 	command->to_relay = m->bytes[4];
 	command->session = u64_at(m, 13);
 	command->chunk = u64_at(m, 21);
+}
+
+static enum nd_fate decode_fate(const struct nd_message *m)
+{
+	if (m->bytes[37] && u32_at(m, 38) == CLOSE_ACTION_ARCHIVE)
+		return ND_FATE_ROTATED;
+	if (m->bytes[37] && u32_at(m, 38) == CLOSE_ACTION_DELETE)
+		return ND_FATE_ERASED;
+	return ND_FATE_STAYS;
 }
 
 int nd_wire_decode(const struct nd_message *m, struct nd_command *command, struct nd_error *err)
@@ -197,7 +212,7 @@ int nd_wire_decode(const struct nd_message *m, struct nd_command *command, struc
 		break;
 	case ND_CLOSE_TRACE_CHUNK:
 		decode_chunk_name(m, command);
-		command->erase_chunk = m->bytes[37] && u32_at(m, 38) == CLOSE_ACTION_DELETE;
+		command->chunk_end = (struct nd_folder_end){decode_fate(m), u64_at(m, 29)};
 		break;
 	case ND_TRACE_CHUNK_EXISTS:
 		decode_chunk_name(m, command);
