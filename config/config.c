@@ -3,6 +3,7 @@
 #include "config/config.h"
 
 #include "common/cleanup.h"
+#include "config/archive_keys.h"
 #include "config/document.h"
 #include "config/locate.h"
 #include "config/network_keys.h"
@@ -116,10 +117,10 @@ static const struct nd_key top_keys[] = {
 	{"interfaces", nd_read_interfaces, offsetof(struct nd_config, interfaces)},
 	{"relay", nd_read_relay, offsetof(struct nd_config, service.relay)},
 	{"collect", nd_read_collect, offsetof(struct nd_config, service.collect)},
+	{"archive", nd_read_archive, offsetof(struct nd_config, service.archive)},
 	{.name = "killed_writers"},
 	{.name = "ftrace"},
 	{.name = "flight_recorder"},
-	{.name = "archive"},
 	{0},
 };
 
@@ -134,7 +135,9 @@ static int read_file(struct nd_config *config, struct nd_error *err)
 	if (!root.node)
 		return 0;
 	root.origin.line = (unsigned)root.node->start_mark.line + 1;
-	return nd_value_read_keys(&root, top_keys, config, err);
+	if (nd_value_read_keys(&root, top_keys, config, err) < 0)
+		return err->code;
+	return nd_check_archive(config, err);
 }
 
 int nd_config_load(struct nd_config *config, const char *path, struct nd_error *err)

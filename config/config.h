@@ -55,6 +55,16 @@ struct nd_config_interfaces {
 	struct nd_config_origin origin;
 };
 
+/* Paths are absolute. */
+struct nd_archive_settings {
+	char to[PATH_MAX]; /* as rclone spells it; "" if there is no archive */
+	bool keep_local;
+	char rclone_config[PATH_MAX]; /* "" for rclone's own choice */
+	char queue[PATH_MAX];
+	uint64_t shutdown_wait; /* nanoseconds */
+	struct nd_config_origin origin;
+};
+
 /* The keys that do not depend on the machine, as a plain value. */
 struct nd_service_settings {
 	struct nd_ring_claims {
@@ -67,6 +77,7 @@ struct nd_service_settings {
 	uint64_t shutdown_timeout; /* nanoseconds; 0 if not given */
 	struct nd_relay_settings relay;
 	struct nd_collect_settings collect;
+	struct nd_archive_settings archive;
 };
 
 struct nd_config_node {

@@ -1,4 +1,5 @@
 config_sources = files(
+  'archive_keys.c',
   'config.c',
   'document.c',
   'locate.c',
