@@ -1,10 +1,11 @@
 subdir('engine')
 subdir('sinks/file')
 subdir('sources/lttng')
+subdir('archive')
 subdir('report')
 subdir('service')
 subdir('cli')
 
 numadrain = executable('numadrain', cli_sources, service_sources,
-  dependencies: [engine, file_sink, lttng_source, service_dependencies, cli_dependencies],
+  dependencies: [archive, engine, file_sink, lttng_source, service_dependencies, cli_dependencies],
   install: true)

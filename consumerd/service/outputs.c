@@ -1,23 +1,57 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/service/outputs.h"
 
+#include "consumerd/archive/archived_folder.h"
+#include "consumerd/service/drop_in.h"
 #include "consumerd/sinks/file/file_folder.h"
+
+#include <stdlib.h>
+
+static int make_file_folder(struct nd_folder_maker *maker, const struct nd_folder_request *request,
+			    struct nd_folder **folder, struct nd_error *err)
+{
+	struct nd_outputs *outputs = ND_CONTAINER_OF(maker, struct nd_outputs, files);
+
+	return nd_file_folder_new(outputs->engine, request, folder, err);
+}
 
 static int make_folder(struct nd_folder_maker *maker, const struct nd_folder_request *request,
 		       struct nd_folder **folder, struct nd_error *err)
 {
 	struct nd_outputs *outputs = ND_CONTAINER_OF(maker, struct nd_outputs, folders);
 
-	return nd_file_folder_new(outputs->engine, request, folder, err);
+	if (outputs->archive)
+		return nd_archived_folder_new(outputs->archive, &outputs->files, request, folder,
+					      err);
+	return make_file_folder(&outputs->files, request, folder, err);
+}
+
+static int start_archive(struct nd_outputs *outputs, struct nd_error *err)
+{
+	const struct nd_plan *plan = outputs->engine->plan;
+	const struct nd_archive_setup setup = {
+		.settings = &plan->service.archive,
+		.config_path = plan->config_path,
+		.keep_own = getenv(ND_PRIVATE_VARIABLE), /* `record` goes on to read its trace */
+	};
+
+	if (*setup.settings->to && nd_archive_start(&outputs->archive, &setup, err) < 0)
+		return nd_wrap(err, "archive");
+	return 0;
 }
 
 int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, struct nd_error *err)
 {
-	*outputs = (struct nd_outputs){.folders.make = make_folder, .engine = engine};
-	return 0;
+	*outputs = (struct nd_outputs){
+		.folders.make = make_folder,
+		.files.make = make_file_folder,
+		.engine = engine,
+	};
+	return start_archive(outputs, err);
 }
 
 void nd_outputs_stop(struct nd_outputs *outputs)
 {
+	nd_archive_stop(outputs->archive);
 	*outputs = (struct nd_outputs){0};
 }

@@ -4,12 +4,15 @@
  * Threads: the host's starts and stops it. */
 #pragma once
 
+#include "consumerd/archive/archive.h"
 #include "consumerd/engine/engine.h"
 #include "consumerd/engine/folder.h"
 
 struct nd_outputs {
 	struct nd_folder_maker folders;
+	struct nd_folder_maker files; /* plain local folders, which nothing archives */
 	struct nd_engine *engine;
+	struct nd_archive *archive; /* NULL if not configured */
 };
 
 int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, struct nd_error *err);

@@ -1,0 +1,314 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/archive/contents.h"
+
+#include "common/cleanup.h"
+#include "consumerd/archive/chunk_paths.h"
+#include "consumerd/cli/routed.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/vfs.h>
+
+#define TOP "./" /* what a walk's paths start with */
+
+/* A file's name in the trace's folder, and where its bytes are. */
+struct place {
+	int folder;
+	const char *name;
+	int routed_folder; /* -1 unless it is a link */
+	struct nd_routed_link link;
+};
+
+struct opening {
+	const struct nd_contents *contents;
+	struct nd_content_file *file;
+};
+
+/* Unlike nd_directory_open, this needs no right to list the folders on the way. A link could lead
+ * through /proc to this process's own descriptors. */
+static int open_without_links(const char *path, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int current = open("/", O_PATH | O_CLOEXEC);
+	char *rest = strdupa(path);
+
+	for (const char *name; current >= 0 && (name = strsep(&rest, "/"));) {
+		int child = openat(current, *name ? name : ".",
+				   O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+		if (child < 0)
+			return nd_fail(err, -errno, "opening %s", path);
+		close(current);
+		current = child;
+	}
+	return current < 0 ? nd_fail(err, -errno, "opening %s", path) : nd_take_fd(&current);
+}
+
+/* Returns whether it was empty, and is gone. */
+static bool remove_folder(const char *path)
+{
+	struct nd_error ignored;
+	ND_CLEANUP(nd_closep) int parent = open_without_links(nd_path_parent(path).text, &ignored);
+
+	return parent >= 0 && unlinkat(parent, basename(path), AT_REMOVEDIR) == 0;
+}
+
+static int open_if_our_chunk(const struct nd_tree_entry *found, void *context, struct nd_error *err)
+{
+	struct nd_contents *contents = context;
+
+	if (contents->folder >= 0 || !nd_chunk_is_named(contents->entry, found->name))
+		return 0;
+	snprintf(contents->path.text, PATH_MAX, "%s/%s", found->path,
+		 basename(contents->entry->folder));
+	contents->folder = open_without_links(contents->path.text, err);
+	return contents->folder == -ENOENT ? 0 : MIN(contents->folder, 0);
+}
+
+static int find_folder(void *argument, struct nd_error *err)
+{
+	struct nd_contents *contents = argument;
+	const struct nd_archive_entry *entry = contents->entry;
+	char path[PATH_MAX + sizeof(ND_ARCHIVES)];
+
+	snprintf(contents->path.text, PATH_MAX, "%s", entry->folder);
+	contents->folder = open_without_links(entry->folder, err);
+	if (contents->folder != -ENOENT || entry->snapshot)
+		return MIN(contents->folder, 0);
+
+	snprintf(path, sizeof(path), "%s/" ND_ARCHIVES, nd_chunk_output(entry).text);
+	ND_CLEANUP(nd_closep) int archives = open_without_links(path, err);
+	int r = archives < 0 ? archives
+			     : nd_tree_list(archives, path, open_if_our_chunk, contents, err);
+	if (r < 0 && r != -ENOENT)
+		return r;
+	return contents->folder < 0 ? nd_reject(err, -ENOENT, "it is gone") : 0;
+}
+
+int nd_contents_init(struct nd_contents *contents, const struct nd_archive_entry *entry,
+		     struct nd_error *err)
+{
+	*contents = (struct nd_contents){.entry = entry, .folder = -1};
+	if (nd_identity_init(&contents->owner, entry->uid, entry->gid, err) < 0)
+		return err->code;
+	return nd_identity_run(&contents->owner, find_folder, contents, err);
+}
+
+void nd_contents_deinit(struct nd_contents *contents)
+{
+	for (size_t i = 0; i < contents->count; i++)
+		free(contents->files[i].path);
+	free(contents->files);
+	nd_closep(&contents->folder);
+	nd_identity_deinit(&contents->owner);
+}
+
+static bool read_own_link(const struct nd_contents *contents, const struct nd_tree_entry *found,
+			  struct nd_routed_link *link)
+{
+	return nd_routed_link_read(found, link) && link->owner == contents->owner.uid;
+}
+
+static int add_file(struct nd_contents *contents, const char *path, struct nd_error *err)
+{
+	if (contents->count == contents->capacity) {
+		size_t capacity = 2 * contents->capacity + 16;
+		void *files = reallocarray(contents->files, capacity, sizeof(*contents->files));
+
+		if (!files)
+			return nd_fail(err, -ENOMEM, "listing its files");
+		contents->files = files;
+		contents->capacity = capacity;
+	}
+
+	char *copy = strdup(path);
+	if (!copy)
+		return nd_fail(err, -ENOMEM, "listing its files");
+	contents->files[contents->count++] = (struct nd_content_file){.path = copy};
+	return 0;
+}
+
+static int note_entry(const struct nd_tree_entry *found, void *context, struct nd_error *err)
+{
+	struct nd_contents *contents = context;
+
+	if (strlen(found->path) >= PATH_MAX)
+		return nd_fail(err, -ENAMETOOLONG, "listing %s", found->name);
+	if (found->type == DT_DIR)
+		return nd_tree_descend(found, note_entry, contents, err);
+
+	struct nd_routed_link link;
+	if (found->type == DT_REG || read_own_link(contents, found, &link))
+		return add_file(contents, found->path + strlen(TOP), err);
+	contents->strays++;
+	return 0;
+}
+
+static int list_files(void *argument, struct nd_error *err)
+{
+	struct nd_contents *contents = argument;
+
+	return nd_tree_list(contents->folder, TOP, note_entry, contents, err);
+}
+
+int nd_contents_list(struct nd_contents *contents, struct nd_error *err)
+{
+	return nd_identity_run(&contents->owner, list_files, contents, err);
+}
+
+static void leave_place(struct place *place)
+{
+	nd_closep(&place->folder);
+	nd_closep(&place->routed_folder);
+}
+
+/* These refuse a lease whenever their server has not delegated the file. */
+static bool is_on_network(int file)
+{
+	struct statfs status;
+
+	return fstatfs(file, &status) == 0 &&
+	       (status.f_type == NFS_SUPER_MAGIC || status.f_type == CIFS_SUPER_MAGIC ||
+		status.f_type == SMB2_SUPER_MAGIC);
+}
+
+/* A lease is refused while there is a writer. Some file systems have none, and cannot tell. */
+static int open_idle(int folder, const char *name, const char *label, struct stat *status,
+		     struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep)
+	int file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	if (file < 0 || fstat(file, status) < 0)
+		return nd_fail(err, -errno, "opening %s", label);
+	if (!S_ISREG(status->st_mode))
+		return nd_reject(err, -EINVAL, "%s is not a regular file", label);
+	if (fcntl(file, F_SETLEASE, F_RDLCK) == 0)
+		fcntl(file, F_SETLEASE, F_UNLCK);
+	else if (errno == EAGAIN && !is_on_network(file))
+		return nd_reject(err, -EBUSY, "%s is still being written", label);
+	return nd_take_fd(&file);
+}
+
+/* Needs leave_place either way. */
+static int open_at_place(const struct nd_contents *contents, const char *path, struct place *place,
+			 struct stat *status, struct nd_error *err)
+{
+	const char *target = place->link.target;
+
+	place->routed_folder = -1;
+	place->name = basename(path);
+	place->folder = nd_directory_open(contents->folder, nd_path_parent(path).text, err);
+	if (place->folder < 0)
+		return place->folder;
+
+	const struct nd_tree_entry found = {.folder = place->folder, .name = place->name};
+	if (!read_own_link(contents, &found, &place->link))
+		return open_idle(place->folder, place->name, path, status, err);
+
+	place->routed_folder = open_without_links(nd_path_parent(target).text, err);
+	int file = place->routed_folder < 0
+			   ? place->routed_folder
+			   : open_idle(place->routed_folder, basename(target), target, status, err);
+	return file < 0 ? nd_wrap(err, "following %s", path) : file;
+}
+
+static int open_file(void *argument, struct nd_error *err)
+{
+	const struct opening *opening = argument;
+	ND_CLEANUP(leave_place) struct place place;
+
+	return open_at_place(opening->contents, opening->file->path, &place, &opening->file->status,
+			     err);
+}
+
+int nd_contents_open(struct nd_contents *contents, struct nd_content_file *file,
+		     struct nd_error *err)
+{
+	return nd_identity_run(&contents->owner, open_file, &(struct opening){contents, file}, err);
+}
+
+static bool is_unchanged(const struct stat *then, const struct stat *now)
+{
+	return then->st_dev == now->st_dev && then->st_ino == now->st_ino &&
+	       then->st_size == now->st_size && then->st_mtim.tv_sec == now->st_mtim.tv_sec &&
+	       then->st_mtim.tv_nsec == now->st_mtim.tv_nsec;
+}
+
+/* Stops short of the session's folder, in which other chunks may be appearing. */
+static void tidy_disk(const struct nd_routed_link *link)
+{
+	const char *session = strchr(strchr(link->folder, '/') + 1, '/') + 1;
+	char daemon_path[2 * PATH_MAX];
+	struct nd_error ignored;
+
+	snprintf(daemon_path, sizeof(daemon_path), "%s%.*s", link->disk,
+		 (int)(session - link->folder), link->folder);
+	ND_CLEANUP(nd_closep) int daemon = open_without_links(daemon_path, &ignored);
+	if (daemon >= 0)
+		nd_routed_tidy(daemon, session);
+}
+
+/* The link goes first: one that dangled after a kill would look like a missing disk. */
+static int delete_file(const struct nd_contents *contents, const struct nd_content_file *file,
+		       struct nd_error *err)
+{
+	ND_CLEANUP(leave_place) struct place place;
+	struct stat status;
+	ND_CLEANUP(nd_closep)
+	int opened = open_at_place(contents, file->path, &place, &status, err);
+
+	if (opened < 0)
+		return opened;
+	nd_closep(&opened);
+	if (!is_unchanged(&file->status, &status))
+		return nd_reject(err, -ESTALE, "%s has changed since", file->path);
+	if (unlinkat(place.folder, place.name, 0) < 0)
+		return nd_fail(err, -errno, "deleting %s", file->path);
+	if (place.routed_folder < 0)
+		return 0;
+	if (unlinkat(place.routed_folder, basename(place.link.target), 0) < 0)
+		return nd_fail(err, -errno, "deleting %s", place.link.target);
+
+	/* Only a folder that has just become empty is worth the walk. Kernel streams have none. */
+	if (!strchr(place.link.in_folder, '/') ||
+	    remove_folder(nd_path_parent(place.link.target).text))
+		tidy_disk(&place.link);
+	return 0;
+}
+
+static int remove_if_hollow(const struct nd_tree_entry *found, void *context, struct nd_error *err)
+{
+	if (found->type == DT_DIR && nd_tree_descend(found, remove_if_hollow, NULL, err) == 0)
+		unlinkat(found->folder, found->name, AT_REMOVEDIR);
+	return 0;
+}
+
+static int delete_all(void *argument, struct nd_error *err)
+{
+	const struct nd_contents *contents = argument;
+	const char *path = contents->path.text;
+	struct nd_error problem;
+	int r = 0;
+
+	for (size_t i = 0; i < contents->count; i++) {
+		if (delete_file(contents, &contents->files[i], &problem) < 0) {
+			*err = problem;
+			r = problem.code;
+		}
+	}
+	nd_tree_list(contents->folder, TOP, remove_if_hollow, NULL, &problem);
+
+	/* Anywhere else, a session daemon may be about to use the folder again. */
+	if ((contents->entry->snapshot || nd_chunk_is_in_archives(path)) && remove_folder(path))
+		remove_folder(nd_path_parent(path).text);
+	return r;
+}
+
+int nd_contents_delete(struct nd_contents *contents, struct nd_error *err)
+{
+	return nd_identity_run(&contents->owner, delete_all, contents, err);
+}

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/archive/rclone.h"
+
+#include "common/cleanup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+enum {
+	MAX_ARGUMENTS = 48,
+	OUTPUT_BLOCK = 65536,
+};
+
+/* posix_spawn has no parent-death signal, and a fork would make every drain thread fault on its
+ * pages. */
+static const char *const launcher[] = {"setpriv", "--pdeathsig=KILL", "--", "rclone", NULL};
+
+/* The first row overrides RCLONE_* variables that would hide a result or weaken a check. */
+static const char *const common_options[] = {"--log-level=NOTICE",    "--log-file=",
+					     "--syslog=false",	      "--use-json-log=false",
+					     "--progress=false",      "--size-only=false",
+					     "--log-format=",	      "--stats=0",
+					     "--ask-password=false",  "--retries=1",
+					     "--low-level-retries=3", NULL};
+
+static const char **append(const char **next, const char *const *words)
+{
+	while (*words)
+		*next++ = *words++;
+	return next;
+}
+
+static void list_arguments(const struct nd_rclone *rclone, const struct nd_rclone_call *call,
+			   const char **next)
+{
+	next = append(append(append(next, launcher), call->words), common_options);
+	if (*rclone->config)
+		next = append(next, (const char *[]){"--config", rclone->config, NULL});
+	*next++ = "--";
+	if (call->source)
+		*next++ = call->source;
+	*next++ = call->destination;
+	*next = NULL;
+}
+
+/* As the files ascend, none is overwritten before its turn. Returns an errno. */
+static int arrange_descriptors(posix_spawn_file_actions_t *actions,
+			       const struct nd_rclone_call *call, int output, int log)
+{
+	int next = ND_RCLONE_FIRST_FILE;
+	int r = posix_spawn_file_actions_adddup2(actions, output, STDOUT_FILENO);
+
+	r = r ?: posix_spawn_file_actions_adddup2(actions, log, STDERR_FILENO);
+	for (size_t i = 0; i < call->file_count; i++)
+		r = r ?: posix_spawn_file_actions_adddup2(actions, call->files[i], next++);
+	r = r ?: posix_spawn_file_actions_addclosefrom_np(actions, next);
+	return r
+		       ?: posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null",
+							   O_RDONLY, 0);
+}
+
+/* The service is shielded from the OOM killer, and its children would be too. */
+static void offer_to_oom_killer(pid_t child)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", child);
+	ND_CLEANUP(nd_closep) int file = open(path, O_WRONLY | O_CLOEXEC);
+	if (file >= 0)
+		dprintf(file, "1000");
+}
+
+static pid_t spawn(const struct nd_rclone *rclone, const struct nd_rclone_call *call, int output,
+		   int log, struct nd_error *err)
+{
+	ND_CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
+	ND_CLEANUP(posix_spawnattr_destroy) posix_spawnattr_t attributes;
+	const char *arguments[MAX_ARGUMENTS];
+	sigset_t none, all;
+	pid_t child = 0;
+
+	sigemptyset(&none);
+	sigfillset(&all);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setsigdefault(&attributes, &all);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+						      POSIX_SPAWN_SETSID);
+	posix_spawn_file_actions_init(&actions);
+	list_arguments(rclone, call, arguments);
+
+	int r = arrange_descriptors(&actions, call, output, log);
+	r = r
+		    ?: posix_spawnp(&child, *launcher, &actions, &attributes, (char **)arguments,
+				    environ);
+	if (r != 0)
+		return nd_fail(err, -r, "starting rclone through util-linux's %s", *launcher);
+	offer_to_oom_killer(child);
+	return child;
+}
+
+static int relay_output(const struct nd_rclone *rclone, const struct nd_rclone_call *call,
+			int output, struct nd_error *err)
+{
+	struct pollfd watched[] = {{.fd = rclone->cancel, .events = POLLIN},
+				   {.fd = output, .events = POLLIN}};
+	char block[OUTPUT_BLOCK];
+
+	for (;;) {
+		if (TEMP_FAILURE_RETRY(poll(watched, ND_ARRAY_SIZE(watched), -1)) < 0)
+			return nd_fail(err, -errno, "waiting for rclone");
+		if (watched[0].revents)
+			return nd_fail(err, -ECANCELED, "running rclone");
+
+		ssize_t size = TEMP_FAILURE_RETRY(read(output, block, sizeof(block)));
+		if (size <= 0)
+			return size < 0 ? nd_fail(err, -errno, "reading from rclone") : 0;
+		if (call->take_output &&
+		    call->take_output(call->context, block, (size_t)size, err) < 0)
+			return err->code;
+	}
+}
+
+/* The first error is the cause, and later ones sum up. A fatal one has no label, and comes last. */
+static void read_log(FILE *log, struct nd_rclone_call *call, struct nd_error *reason)
+{
+	static const char label[] = "ERROR : ";
+	ND_CLEANUP(nd_freep) char *line = NULL;
+	bool found = false;
+	size_t size = 0;
+
+	rewind(log);
+	while (getline(&line, &size, log) > 0) {
+		const char *labelled = strstr(line, label);
+
+		line[strcspn(line, "\n")] = '\0';
+		call->lacked_hashes |= strstr(line, "hashes could not be checked") ||
+				       strstr(line, "No common hash found");
+		if (!found && *line && *line != '\t')
+			nd_reject(reason, -EREMOTEIO, "%s",
+				  labelled ? labelled + strlen(label) : line);
+		found |= labelled != NULL;
+	}
+}
+
+static void fclosep(FILE **file)
+{
+	if (*file)
+		fclose(*file);
+}
+
+int nd_rclone_run(const struct nd_rclone *rclone, struct nd_rclone_call *call, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int log_file = memfd_create("rclone-log", MFD_CLOEXEC);
+	ND_CLEANUP(fclosep) FILE *log = log_file < 0 ? NULL : fdopen(log_file, "r");
+	int ends[2], status = -1;
+
+	if (log)
+		log_file = -1;
+	if (!log || pipe2(ends, O_CLOEXEC) < 0)
+		return nd_fail(err, -errno, "preparing to run rclone");
+
+	ND_CLEANUP(nd_closep) int output = ends[0];
+	pid_t child = spawn(rclone, call, ends[1], fileno(log), err);
+	close(ends[1]);
+	if (child < 0)
+		return child;
+
+	int r = relay_output(rclone, call, output, err);
+	if (r < 0)
+		killpg(child, SIGKILL);
+	TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+	if (r < 0)
+		return r;
+
+	nd_reject(err, -EREMOTEIO, "it failed without a word");
+	read_log(log, call, err);
+	if (WIFSIGNALED(status))
+		nd_reject(err, -EREMOTEIO, "it was ended by signal %d", WTERMSIG(status));
+	return status == 0 ? 0 : nd_wrap(err, "rclone %s", call->words[0]);
+}
+
+int nd_rclone_probe(const struct nd_rclone *rclone, struct nd_error *err)
+{
+	struct nd_rclone_call call = {.words = (const char *[]){"version", NULL}};
+
+	/* rclone would go on without the file. */
+	if (*rclone->config && access(rclone->config, R_OK) < 0)
+		return nd_fail(err, -errno, "reading rclone_config %s", rclone->config);
+	if (nd_rclone_run(rclone, &call, err) < 0)
+		return nd_wrap(err, "cannot run rclone; is it installed, and in PATH?");
+	return 0;
+}

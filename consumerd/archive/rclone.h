@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Runs rclone: with no shell, none of this process's signal settings or descriptors, and no chance
+ * of outliving the calling thread. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdbool.h>
+
+enum {
+	ND_RCLONE_FIRST_FILE = 3
+};
+
+struct nd_rclone {
+	const char *config; /* "" for rclone's own choice */
+	int cancel;	    /* once this is readable, calls fail with -ECANCELED */
+};
+
+struct nd_rclone_call {
+	const char *const *words;	  /* the command and its options, up to a NULL */
+	const char *source, *destination; /* either may be NULL */
+
+	/* In ascending order. They become its descriptors from ND_RCLONE_FIRST_FILE on. */
+	const int *files;
+	size_t file_count;
+
+	/* Takes its standard output; may be NULL. A negative result ends the call. */
+	int (*take_output)(void *context, const char *bytes, size_t size, struct nd_error *err);
+	void *context;
+
+	bool lacked_hashes; /* a result: `check` compared some files by their sizes alone */
+};
+
+/* Fails with -EREMOTEIO, and rclone's reason, if rclone does. */
+int nd_rclone_run(const struct nd_rclone *rclone, struct nd_rclone_call *call,
+		  struct nd_error *err);
+
+/* Whether it can be run at all. */
+int nd_rclone_probe(const struct nd_rclone *rclone, struct nd_error *err);

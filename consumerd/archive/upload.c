@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/archive/upload.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "common/units.h"
+#include "consumerd/archive/chunk_paths.h"
+#include "consumerd/archive/transfer.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+	/* A session daemon that has died never moves a rotated chunk. */
+	RENAME_PATIENCE_SECONDS = 60,
+	/* A folder that is missing may only be on a disk that is not mounted. */
+	MISSING_PATIENCE_SECONDS = 7 * 24 * 3600,
+};
+
+struct staging_path {
+	char text[PATH_MAX + UUID_STR_LEN + 8];
+};
+
+static struct staging_path staging_path_of(const struct nd_uploader *uploader,
+					   const struct nd_archive_job *job)
+{
+	struct staging_path path;
+
+	snprintf(path.text, sizeof(path.text), "%s/%s.links", uploader->settings->queue,
+		 job->id.text);
+	return path;
+}
+
+static bool is_older_than(const struct nd_archive_entry *entry, long long seconds)
+{
+	return llabs((long long)time(NULL) - (long long)entry->queued) > seconds;
+}
+
+static int transfer_all(const struct nd_uploader *uploader, const struct nd_archive_job *job,
+			struct nd_contents *contents, struct nd_error *err)
+{
+	const char *to = uploader->settings->to;
+	const struct staging_path path = staging_path_of(uploader, job);
+	char remote[2 * PATH_MAX];
+
+	snprintf(remote, sizeof(remote), "%s%s%s", to, strchr(":/", to[strlen(to) - 1]) ? "" : "/",
+		 job->entry.name);
+	for (size_t first = 0; first < contents->count; first += ND_STAGING_MAX_FILES) {
+		ND_CLEANUP(nd_staging_deinit) struct nd_staging staging;
+
+		if (nd_staging_init(&staging, path.text, contents, first, err) < 0)
+			return err->code;
+		if (job->reused)
+			return nd_fail(err, -EBUSY, "opening its files");
+		if (nd_transfer(&uploader->rclone, &staging, remote, err) < 0)
+			return err->code;
+	}
+	return 0;
+}
+
+static void conclude(const struct nd_uploader *uploader, const struct nd_archive_job *job,
+		     struct nd_contents *contents, struct nd_upload *upload)
+{
+	const char *path = contents->path.text;
+	bool keep = uploader->settings->keep_local || job->entry.keep_local || job->reused;
+	struct nd_error err;
+
+	for (size_t i = 0; i < contents->count; i++)
+		upload->bytes += (uint64_t)contents->files[i].status.st_size;
+	if (contents->strays > 0)
+		nd_log_warning("archiving %s: left out %zu that %s neither files nor routed links",
+			       path, contents->strays, contents->strays == 1 ? "is" : "are");
+	if (!keep && nd_contents_delete(contents, &err) < 0)
+		nd_log_warning("%s is archived, but some of it stays: %s", path, err.text);
+	if (contents->count > 0)
+		nd_log_info("archived %s as %s (%s)", path, job->entry.name,
+			    nd_size_format(upload->bytes).text);
+}
+
+static enum nd_upload_outcome try_entry(struct nd_uploader *uploader,
+					const struct nd_archive_job *job, struct nd_upload *upload)
+{
+	const struct nd_archive_entry *entry = &job->entry;
+	ND_CLEANUP(nd_contents_deinit) struct nd_contents contents;
+	struct nd_error *err = &upload->error;
+	int r = nd_contents_init(&contents, entry, err);
+
+	if (job->reused) {
+		nd_log_warning("%s was not archived before another session began to write to it; "
+			       "what remains of it goes with that session",
+			       entry->folder);
+		return ND_UPLOAD_DROPPED;
+	}
+	if (r == -ENOENT && is_older_than(entry, MISSING_PATIENCE_SECONDS)) {
+		nd_log_warning("giving up on archiving %s: it is gone", entry->folder);
+		return ND_UPLOAD_DROPPED;
+	}
+	if (r == 0 && entry->rotated && !nd_chunk_is_in_archives(contents.path.text) &&
+	    !uploader->stopping && !is_older_than(entry, RENAME_PATIENCE_SECONDS))
+		return ND_UPLOAD_TOO_EARLY;
+	if (r < 0 || nd_contents_list(&contents, err) < 0 ||
+	    transfer_all(uploader, job, &contents, err) < 0) {
+		nd_wrap(err, "archiving %s", r < 0 ? entry->folder : contents.path.text);
+		return ND_UPLOAD_FAILED;
+	}
+	conclude(uploader, job, &contents, upload);
+	return contents.count > 0 ? ND_UPLOAD_DONE : ND_UPLOAD_DROPPED;
+}
+
+struct nd_upload nd_upload(struct nd_uploader *uploader, const struct nd_archive_job *job)
+{
+	struct nd_upload upload = {.outcome = ND_UPLOAD_FAILED};
+	ND_CLEANUP(nd_closep) int claim = nd_queue_claim(uploader->queue, &job->id, &upload.error);
+
+	if (claim == -EAGAIN)
+		upload.outcome = ND_UPLOAD_TAKEN;
+	else if (claim == -ENOENT && job->durable)
+		upload.outcome = ND_UPLOAD_DROPPED;
+	else if (claim >= 0 || claim == -ENOENT)
+		upload.outcome = try_entry(uploader, job, &upload);
+	else
+		nd_wrap(&upload.error, "archiving %s", job->entry.folder);
+
+	if (claim >= 0 &&
+	    (upload.outcome == ND_UPLOAD_DONE || upload.outcome == ND_UPLOAD_DROPPED)) {
+		nd_staging_remove(staging_path_of(uploader, job).text);
+		nd_queue_remove(uploader->queue, &job->id);
+	}
+	return upload;
+}
