@@ -25,7 +25,7 @@
 #define CANCEL_PATIENCE (3 * ND_SECOND)
 
 enum {
-	LOWEST_NICE = 19,
+	NICENESS = 10, /* at 19, uploads would starve on a busy machine */
 	LOWEST_IO_LEVEL = 7,
 	QUIET_BUSY_TRIES = 2, /* the kernel may take a moment to let go of a closed file */
 };
@@ -196,7 +196,7 @@ static void try_each_once_more(struct nd_archive *archive)
 static void give_way_to_others(void)
 {
 	pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
-	setpriority(PRIO_PROCESS, (id_t)gettid(), LOWEST_NICE);
+	setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS);
 	syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0,
 		IOPRIO_PRIO_VALUE(IOPRIO_CLASS_BE, LOWEST_IO_LEVEL));
 }

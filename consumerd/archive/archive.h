@@ -24,7 +24,7 @@ struct nd_archive_counters {
 	char last_error[sizeof((struct nd_error){0}.text)]; /* any bytes; "" once none is waiting */
 };
 
-/* Fails if rclone cannot be run. Takes up what earlier processes left in the queue. */
+/* Fails if rclone is missing. Takes up what earlier processes left in the queue. */
 int nd_archive_start(struct nd_archive **archive, const struct nd_archive_setup *setup,
 		     struct nd_error *err);
 

@@ -15,7 +15,7 @@
 #include <sys/utsname.h>
 
 enum {
-	MAX_LABEL = 200 /* with what is added to it, still a file's name */
+	MAX_LABEL = 72 /* escaped, and with its suffix, it still fits a file's name */
 };
 
 struct archived_folder {

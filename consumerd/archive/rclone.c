@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -44,8 +45,7 @@ static void list_arguments(const struct nd_rclone *rclone, const struct nd_rclon
 	if (*rclone->config)
 		next = append(next, (const char *[]){"--config", rclone->config, NULL});
 	*next++ = "--";
-	if (call->source)
-		*next++ = call->source;
+	*next++ = call->source;
 	*next++ = call->destination;
 	*next = NULL;
 }
@@ -92,7 +92,7 @@ static pid_t spawn(const struct nd_rclone *rclone, const struct nd_rclone_call *
 	posix_spawnattr_setsigmask(&attributes, &none);
 	posix_spawnattr_setsigdefault(&attributes, &all);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-						      POSIX_SPAWN_SETSID);
+						      POSIX_SPAWN_SETPGROUP);
 	posix_spawn_file_actions_init(&actions);
 	list_arguments(rclone, call, arguments);
 
@@ -101,7 +101,7 @@ static pid_t spawn(const struct nd_rclone *rclone, const struct nd_rclone_call *
 		    ?: posix_spawnp(&child, *launcher, &actions, &attributes, (char **)arguments,
 				    environ);
 	if (r != 0)
-		return nd_fail(err, -r, "starting rclone through util-linux's %s", *launcher);
+		return nd_fail(err, -r, "starting rclone through %s", *launcher);
 	offer_to_oom_killer(child);
 	return child;
 }
@@ -187,14 +187,27 @@ int nd_rclone_run(const struct nd_rclone *rclone, struct nd_rclone_call *call, s
 	return status == 0 ? 0 : nd_wrap(err, "rclone %s", call->words[0]);
 }
 
+static bool is_in_path(const char *program)
+{
+	ND_CLEANUP(nd_freep) char *folders = strdup(getenv("PATH") ?: "/bin:/usr/bin");
+	char *rest = folders, path[PATH_MAX];
+
+	for (const char *folder; (folder = strsep(&rest, ":"));) {
+		snprintf(path, sizeof(path), "%s/%s", *folder ? folder : ".", program);
+		if (access(path, X_OK) == 0)
+			return true;
+	}
+	return false;
+}
+
 int nd_rclone_probe(const struct nd_rclone *rclone, struct nd_error *err)
 {
-	struct nd_rclone_call call = {.words = (const char *[]){"version", NULL}};
-
+	if (!is_in_path("rclone"))
+		return nd_reject(err, -ENOENT, "cannot find rclone; is it installed, and in PATH?");
+	if (!is_in_path(*launcher))
+		return nd_reject(err, -ENOENT, "cannot find util-linux's %s in PATH", *launcher);
 	/* rclone would go on without the file. */
 	if (*rclone->config && access(rclone->config, R_OK) < 0)
 		return nd_fail(err, -errno, "reading rclone_config %s", rclone->config);
-	if (nd_rclone_run(rclone, &call, err) < 0)
-		return nd_wrap(err, "cannot run rclone; is it installed, and in PATH?");
 	return 0;
 }

@@ -18,7 +18,7 @@ struct nd_rclone {
 
 struct nd_rclone_call {
 	const char *const *words;	  /* the command and its options, up to a NULL */
-	const char *source, *destination; /* either may be NULL */
+	const char *source, *destination; /* the latter may be NULL */
 
 	/* In ascending order. They become its descriptors from ND_RCLONE_FIRST_FILE on. */
 	const int *files;
@@ -35,5 +35,5 @@ struct nd_rclone_call {
 int nd_rclone_run(const struct nd_rclone *rclone, struct nd_rclone_call *call,
 		  struct nd_error *err);
 
-/* Whether it can be run at all. */
+/* Whether it is installed, and its configuration readable. */
 int nd_rclone_probe(const struct nd_rclone *rclone, struct nd_error *err);

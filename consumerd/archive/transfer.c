@@ -2,6 +2,7 @@
 #include "consumerd/archive/transfer.h"
 
 #include "common/cleanup.h"
+#include "consumerd/archive/remote_path.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -121,7 +122,7 @@ static int complete_file(const struct transfer *transfer, size_t index, struct n
 	const struct nd_staging *staging = transfer->staging;
 	const struct nd_content_file *file = staging->files[index];
 	struct comparison comparison = {.file = staging->descriptors[index]};
-	char ours[2 * PATH_MAX], theirs[3 * PATH_MAX];
+	char ours[2 * PATH_MAX], theirs[ND_REMOTE_PATH_MAX + PATH_MAX];
 	struct nd_rclone_call call = {.words = (const char *[]){"cat", NULL},
 				      .source = theirs,
 				      .take_output = compare,

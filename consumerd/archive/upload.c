@@ -5,11 +5,11 @@
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/archive/chunk_paths.h"
+#include "consumerd/archive/remote_path.h"
 #include "consumerd/archive/transfer.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <time.h>
 
 enum {
@@ -41,12 +41,11 @@ static bool is_older_than(const struct nd_archive_entry *entry, long long second
 static int transfer_all(const struct nd_uploader *uploader, const struct nd_archive_job *job,
 			struct nd_contents *contents, struct nd_error *err)
 {
-	const char *to = uploader->settings->to;
 	const struct staging_path path = staging_path_of(uploader, job);
-	char remote[2 * PATH_MAX];
+	ND_CLEANUP(nd_freep) char *remote = nd_remote_path(uploader->settings->to, job->entry.name);
 
-	snprintf(remote, sizeof(remote), "%s%s%s", to, strchr(":/", to[strlen(to) - 1]) ? "" : "/",
-		 job->entry.name);
+	if (!remote)
+		return nd_fail(err, -ENOMEM, "naming it");
 	for (size_t first = 0; first < contents->count; first += ND_STAGING_MAX_FILES) {
 		ND_CLEANUP(nd_staging_deinit) struct nd_staging staging;
 
