@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "consumerd/archive/contents.h"
 #include "consumerd/archive/upload.h"
 
 #include <errno.h>
@@ -317,6 +318,7 @@ int nd_archive_add_entry(struct nd_archive *archive, struct nd_archive_entry *en
 			 struct nd_error *err)
 {
 	entry->queued = (uint64_t)time(NULL);
+	entry->file_system = nd_file_system_at(entry->folder);
 	entry->keep_local = archive->settings.keep_local || archive->keep_own;
 	entry->to = archive->settings.to;
 	entry->config_path = archive->config_path;

@@ -11,6 +11,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <sys/vfs.h>
 
 #define TOP "./" /* what a walk's paths start with */
@@ -56,6 +57,20 @@ static bool remove_folder(const char *path)
 	return parent >= 0 && unlinkat(parent, basename(path), AT_REMOVEDIR) == 0;
 }
 
+uint64_t nd_file_system_at(const char *path)
+{
+	struct nd_path_text nearest;
+	struct statvfs status;
+
+	snprintf(nearest.text, PATH_MAX, "%s", path);
+	while (statvfs(*nearest.text ? nearest.text : "/", &status) < 0) {
+		if (!*nearest.text)
+			return 0;
+		nearest = nd_path_parent(nearest.text);
+	}
+	return status.f_fsid;
+}
+
 static int open_if_our_chunk(const struct nd_tree_entry *found, void *context, struct nd_error *err)
 {
 	struct nd_contents *contents = context;
@@ -85,7 +100,7 @@ static int find_folder(void *argument, struct nd_error *err)
 			     : nd_tree_list(archives, path, open_if_our_chunk, contents, err);
 	if (r < 0 && r != -ENOENT)
 		return r;
-	return contents->folder < 0 ? nd_reject(err, -ENOENT, "it is gone") : 0;
+	return contents->folder < 0 ? nd_reject(err, -ENOENT, "it is missing") : 0;
 }
 
 int nd_contents_init(struct nd_contents *contents, const struct nd_archive_entry *entry,

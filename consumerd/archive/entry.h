@@ -16,7 +16,8 @@ struct nd_archive_entry {
 	uint64_t chunk, created; /* by which it is known there */
 
 	/* The archive fills these in. */
-	uint64_t queued; /* Unix seconds */
+	uint64_t queued;      /* Unix seconds */
+	uint64_t file_system; /* see nd_file_system_at */
 	bool keep_local;
 	const char *to, *config_path;
 };

@@ -93,6 +93,7 @@ static struct json_object *encode(const struct nd_archive_entry *entry)
 		{"chunk", json_object_new_uint64(entry->chunk)},
 		{"created", json_object_new_uint64(entry->created)},
 		{"queued", json_object_new_uint64(entry->queued)},
+		{"file_system", json_object_new_uint64(entry->file_system)},
 		{"keep_local", json_object_new_boolean(entry->keep_local)},
 		{"to", json_object_new_string(entry->to)},
 		{"config", json_object_new_string(entry->config_path)},
@@ -162,6 +163,8 @@ static int decode(struct json_object *in, struct nd_archive_entry *entry, struct
 	entry->chunk = json_object_get_uint64(field(in, "chunk", json_type_int, &whole));
 	entry->created = json_object_get_uint64(field(in, "created", json_type_int, &whole));
 	entry->queued = json_object_get_uint64(field(in, "queued", json_type_int, &whole));
+	entry->file_system =
+		json_object_get_uint64(field(in, "file_system", json_type_int, &whole));
 	entry->keep_local =
 		json_object_get_boolean(field(in, "keep_local", json_type_boolean, &whole));
 	entry->to = json_object_get_string(field(in, "to", json_type_string, &whole));

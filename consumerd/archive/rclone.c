@@ -23,13 +23,21 @@ enum {
  * pages. */
 static const char *const launcher[] = {"setpriv", "--pdeathsig=KILL", "--", "rclone", NULL};
 
-/* The first row overrides RCLONE_* variables that would hide a result or weaken a check. */
-static const char *const common_options[] = {"--log-level=NOTICE",    "--log-file=",
-					     "--syslog=false",	      "--use-json-log=false",
-					     "--progress=false",      "--size-only=false",
-					     "--log-format=",	      "--stats=0",
-					     "--ask-password=false",  "--retries=1",
-					     "--low-level-retries=3", NULL};
+static const char *const common_options[] = {
+	"--ask-password=false",
+	"--retries=1",
+	"--low-level-retries=3",
+	"--log-format=",
+	"--stats=0",
+	/* These override RCLONE_* variables that would hide a result or weaken a check. */
+	"--log-level=NOTICE",
+	"--log-file=",
+	"--syslog=false",
+	"--use-json-log=false",
+	"--progress=false",
+	"--size-only=false",
+	NULL,
+};
 
 static const char **append(const char **next, const char *const *words)
 {

@@ -15,8 +15,7 @@
 enum {
 	/* A session daemon that has died never moves a rotated chunk. */
 	RENAME_PATIENCE_SECONDS = 60,
-	/* A folder that is missing may only be on a disk that is not mounted. */
-	MISSING_PATIENCE_SECONDS = 7 * 24 * 3600,
+	MOUNT_PATIENCE_SECONDS = 7 * 24 * 3600,
 };
 
 struct staging_path {
@@ -38,6 +37,23 @@ static bool is_older_than(const struct nd_archive_entry *entry, long long second
 	return llabs((long long)time(NULL) - (long long)entry->queued) > seconds;
 }
 
+/* A missing folder may only be on a disk that is not mounted. */
+static bool is_gone_for_good(const struct nd_archive_entry *entry)
+{
+	return nd_file_system_at(entry->folder) == entry->file_system ||
+	       is_older_than(entry, MOUNT_PATIENCE_SECONDS);
+}
+
+/* It would pass every check, and then be deleted. */
+static bool is_own_destination(const struct nd_contents *contents, const char *remote)
+{
+	struct stat ours, theirs;
+
+	return *remote == '/' && stat(remote, &theirs) == 0 &&
+	       fstat(contents->folder, &ours) == 0 && ours.st_dev == theirs.st_dev &&
+	       ours.st_ino == theirs.st_ino;
+}
+
 static int transfer_all(const struct nd_uploader *uploader, const struct nd_archive_job *job,
 			struct nd_contents *contents, struct nd_error *err)
 {
@@ -46,6 +62,8 @@ static int transfer_all(const struct nd_uploader *uploader, const struct nd_arch
 
 	if (!remote)
 		return nd_fail(err, -ENOMEM, "naming it");
+	if (is_own_destination(contents, remote))
+		return nd_reject(err, -EINVAL, "'to' leads back to that folder");
 	for (size_t first = 0; first < contents->count; first += ND_STAGING_MAX_FILES) {
 		ND_CLEANUP(nd_staging_deinit) struct nd_staging staging;
 
@@ -92,8 +110,8 @@ static enum nd_upload_outcome try_entry(struct nd_uploader *uploader,
 			       entry->folder);
 		return ND_UPLOAD_DROPPED;
 	}
-	if (r == -ENOENT && is_older_than(entry, MISSING_PATIENCE_SECONDS)) {
-		nd_log_warning("giving up on archiving %s: it is gone", entry->folder);
+	if (r == -ENOENT && is_gone_for_good(entry)) {
+		nd_log_warning("%s was deleted or moved before it was archived", entry->folder);
 		return ND_UPLOAD_DROPPED;
 	}
 	if (r == 0 && entry->rotated && !nd_chunk_is_in_archives(contents.path.text) &&
