@@ -5,13 +5,20 @@ common_sources = files(
   'identity.c',
   'log.c',
   'log_queue.c',
+  'printable.c',
   'socket.c',
   'tcp.c',
   'thread.c',
+  'tree.c',
   'units.c',
 )
+
+common_dependencies = [
+  meson.get_compiler('c').find_library('unistring', has_headers: 'unistr.h'),
+  threads,
+]
 
 common = declare_dependency(
   link_with: static_library('common', common_sources, include_directories: top),
   include_directories: top,
-  dependencies: threads)
+  dependencies: common_dependencies)

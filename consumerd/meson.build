@@ -2,10 +2,13 @@ subdir('engine')
 subdir('sinks/file')
 subdir('sources/lttng')
 subdir('archive')
+subdir('sinks/relay')
+subdir('collector')
 subdir('report')
 subdir('service')
 subdir('cli')
 
 numadrain = executable('numadrain', cli_sources, service_sources,
-  dependencies: [archive, engine, file_sink, lttng_source, service_dependencies, cli_dependencies],
+  dependencies: [archive, collector, relay_sink,
+                 engine, file_sink, lttng_source, service_dependencies, cli_dependencies],
   install: true)

@@ -2,9 +2,9 @@
 #include "consumerd/archive/staging.h"
 
 #include "common/cleanup.h"
+#include "common/tree.h"
 #include "consumerd/archive/chunk_paths.h"
 #include "consumerd/archive/rclone.h"
-#include "consumerd/cli/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,6 +6,8 @@
 #include "consumerd/cli/plan_json.h"
 #include "consumerd/cli/plan_print.h"
 #include "consumerd/cli/usage.h"
+#include "consumerd/collector/collector.h"
+#include "consumerd/sinks/relay/relay.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -53,6 +55,15 @@ static int parse_options(struct options *options, int argc, char **argv, struct 
 	return 0;
 }
 
+static int check_network_files(const struct nd_service_settings *settings, struct nd_error *err)
+{
+	char name[ND_HOST_NAME_SIZE];
+
+	if (*settings->relay.to.host && nd_relay_check(&settings->relay, name, err) < 0)
+		return err->code;
+	return *settings->collect.output ? nd_collector_check(&settings->collect, err) : 0;
+}
+
 static int print_json(const struct nd_plan *plan)
 {
 	json_object *json = nd_plan_to_json(plan);
@@ -80,7 +91,8 @@ int nd_command_check(int argc, char **argv)
 		fputs(help, stdout);
 		return ND_EXIT_DONE;
 	}
-	if (nd_plan_load(&plan, options.config, &err) < 0) {
+	if (nd_plan_load(&plan, options.config, &err) < 0 ||
+	    check_network_files(&plan->service, &err) < 0) {
 		nd_log_error("%s", err.text);
 		return ND_EXIT_USAGE;
 	}

@@ -12,6 +12,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{"run", nd_command_run, "run the service"},
+	{"collect", nd_command_collect, "store the traces that other machines send"},
 	{"check", nd_command_check, "validate the configuration and print the plan"},
 	{"status", nd_command_status, "show rates, fill levels and losses"},
 	{"record", nd_command_record, "trace one command"},

@@ -18,7 +18,6 @@ cli_sources = files(
   'status/columns.c',
   'status/print.c',
   'status/sample.c',
-  'tree.c',
   'usage.c',
 )
 

@@ -63,6 +63,12 @@ static json_object *node_to_json(const struct nd_plan *plan, const struct nd_pla
 	json_object_object_add(object, "thread", thread_to_json(&plan->drains[node->drain]));
 	json_object_object_add(object, "memory", memory_to_json(node));
 	json_object_object_add(object, "disks", disks);
+
+	json_object *interfaces = json_object_new_array();
+	for (unsigned i = 0; i < node->interface_count; i++)
+		json_object_array_add(interfaces,
+				      text_or_null(plan->interfaces[node->interfaces[i]].name));
+	json_object_object_add(object, "interfaces", interfaces);
 	return object;
 }
 
@@ -77,6 +83,38 @@ static json_object *disk_to_json(const struct nd_plan_disk *disk)
 	return object;
 }
 
+static json_object *relay_to_json(const struct nd_relay_settings *relay)
+{
+	if (!*relay->to.host)
+		return NULL;
+
+	json_object *object = json_object_new_object();
+	json_object_object_add(object, "to", text_or_null(nd_peer_name_format(&relay->to).text));
+	json_object_object_add(object, "tls",
+			       json_object_new_boolean(relay->tls.mode == ND_TLS_ON));
+	json_object_object_add(object, "compression",
+			       text_or_null(nd_compression_name(relay->compression)));
+	json_object_object_add(object, "spool",
+			       text_or_null(relay->spool.limit > 0 ? relay->spool.path : NULL));
+	json_object_object_add(object, "spool_limit_bytes",
+			       json_object_new_uint64(relay->spool.limit));
+	return object;
+}
+
+static json_object *collect_to_json(const struct nd_collect_settings *collect)
+{
+	if (!*collect->output)
+		return NULL;
+
+	json_object *object = json_object_new_object();
+	json_object_object_add(object, "listen",
+			       text_or_null(nd_listen_address_format(&collect->listen).text));
+	json_object_object_add(object, "tls",
+			       json_object_new_boolean(collect->tls.mode == ND_TLS_ON));
+	json_object_object_add(object, "output", text_or_null(collect->output));
+	return object;
+}
+
 static void add_service(json_object *object, const struct nd_service_settings *service)
 {
 	json_object *rings = json_object_new_array();
@@ -84,7 +122,11 @@ static void add_service(json_object *object, const struct nd_service_settings *s
 	for (size_t i = 0; i < service->rings.count; i++)
 		json_object_array_add(rings, json_object_new_uint64(service->rings.sizes[i]));
 	json_object_object_add(object, "ring_bytes", rings);
-	json_object_object_add(object, "control", text_or_null(nd_control_path(service).text));
+	json_object_object_add(object, "relay", relay_to_json(&service->relay));
+	json_object_object_add(object, "collect", collect_to_json(&service->collect));
+	json_object_object_add(object, "archive", text_or_null(service->archive.to));
+	json_object_object_add(object, "control",
+			       text_or_null(nd_usual_control_path(service).text));
 	json_object_object_add(object, "metrics",
 			       text_or_null(nd_listen_address_format(&service->metrics).text));
 }

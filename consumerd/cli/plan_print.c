@@ -119,6 +119,48 @@ static void print_reserve(const struct nd_plan_drain *drain, FILE *out)
 		fprintf(out, "%s, claimed at start\n", nd_size_format(drain->reserve.bytes).text);
 }
 
+static void print_interfaces(const struct nd_plan *plan, FILE *out)
+{
+	for (size_t i = 0; plan->interface_count > 0 && i < plan->node_count; i++) {
+		const struct nd_plan_node *node = &plan->nodes[i];
+
+		fprintf(out, "%snode %d: ", i == 0 ? "Network  " : "         ", node->id);
+		for (unsigned turn = 0; turn < node->interface_count; turn++)
+			fprintf(out, "%s%s", turn > 0 ? ", " : "",
+				plan->interfaces[node->interfaces[turn]].name);
+		fputs(node->interface_count > 0 ? "\n" : "as the routing table says\n", out);
+	}
+}
+
+static const char *say_tls(const struct nd_tls_settings *tls)
+{
+	return tls->mode == ND_TLS_ON ? "with TLS" : "in plain text";
+}
+
+static void print_destinations(const struct nd_service_settings *settings, FILE *out)
+{
+	const struct nd_relay_settings *relay = &settings->relay;
+	const struct nd_collect_settings *collect = &settings->collect;
+
+	if (*relay->to.host) {
+		fprintf(out, "Relay    to %s, %s; compression: %s\n",
+			nd_peer_name_format(&relay->to).text, say_tls(&relay->tls),
+			nd_compression_name(relay->compression));
+		if (relay->spool.limit > 0)
+			fprintf(out, "Spool    %s, up to %s\n", relay->spool.path,
+				nd_size_format(relay->spool.limit).text);
+		else
+			fputs("Spool    off\n", out);
+	}
+	if (*collect->output)
+		fprintf(out, "Collect  from %s, %s, into %s\n",
+			nd_listen_address_format(&collect->listen).text, say_tls(&collect->tls),
+			collect->output);
+	if (*settings->archive.to)
+		fprintf(out, "Archive  to %s, %s local files\n", settings->archive.to,
+			settings->archive.keep_local ? "keeping" : "then deleting");
+}
+
 void nd_plan_print_service(const struct nd_plan *plan, FILE *out)
 {
 	const struct nd_ring_claims *rings = &plan->service.rings;
@@ -132,7 +174,9 @@ void nd_plan_print_service(const struct nd_plan *plan, FILE *out)
 	for (size_t i = 0; i < rings->count; i++)
 		fprintf(out, "%s%s", i > 0 ? ", " : "", nd_size_format(rings->sizes[i]).text);
 	fputs(rings->count > 0 ? " per CPU, claimed at start\n" : "none claimed\n", out);
-	fprintf(out, "Control  %s\n", nd_control_path(&plan->service).text);
+	print_interfaces(plan, out);
+	print_destinations(&plan->service, out);
+	fprintf(out, "Control  %s\n", nd_usual_control_path(&plan->service).text);
 	if (*metrics.text)
 		fprintf(out, "Metrics  http://%s/metrics\n", metrics.text);
 	else

@@ -10,13 +10,15 @@
 #include "consumerd/cli/record/supervise.h"
 #include "consumerd/cli/usage.h"
 #include "consumerd/engine/plan.h"
+#include "consumerd/sinks/relay/relay.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-static int check_configuration(const char *path, struct nd_error *err)
+static int check_configuration(const char *path, struct nd_peer_text *collector,
+			       struct nd_error *err)
 {
 	const char *named = path ?: getenv("NUMADRAIN_CONFIG");
 	struct nd_plan *plan;
@@ -29,8 +31,23 @@ static int check_configuration(const char *path, struct nd_error *err)
 			named);
 	if (nd_plan_load(&plan, path, err) < 0)
 		return err->code;
+
+	const struct nd_relay_settings *relay = &plan->service.relay;
+	int r = *relay->to.host ? nd_relay_check(relay, (char[ND_HOST_NAME_SIZE]){""}, err) : 0;
+	*collector = *relay->to.host ? nd_peer_name_format(&relay->to) : (struct nd_peer_text){""};
 	nd_plan_free(plan);
-	return 0;
+	return r;
+}
+
+/* The trace is not here to be measured. */
+static void print_relayed(const struct nd_output *output, const char *collector,
+			  const struct nd_outcome *outcome)
+{
+	nd_log_info("trace relayed to %s, as %s", collector, basename(output->path));
+	nd_log_info("recorded for %.2f s, %s%" PRIu64 " event%s lost",
+		    (double)outcome->nanoseconds / ND_SECOND,
+		    outcome->consumer_failed ? "at least " : "", outcome->lost_events,
+		    outcome->lost_events == 1 ? "" : "s");
 }
 
 static void print_totals(const struct nd_output *output, const struct nd_output_contents *contents,
@@ -69,11 +86,13 @@ static void print_advice(const struct nd_record_options *options,
 }
 
 static int summarize(const struct nd_record_options *options, const struct nd_output *output,
-		     const struct nd_outcome *outcome, struct nd_error *err)
+		     const char *collector, const struct nd_outcome *outcome, struct nd_error *err)
 {
 	struct nd_output_contents contents;
 
-	if (outcome->command_ran) {
+	if (outcome->command_ran && *collector) {
+		print_relayed(output, collector, outcome);
+	} else if (outcome->command_ran) {
 		if (nd_output_measure(output, &contents, err) < 0)
 			return err->code;
 		if (!outcome->consumer_failed)
@@ -84,17 +103,19 @@ static int summarize(const struct nd_record_options *options, const struct nd_ou
 }
 
 static int record(const struct nd_record_options *options, const struct nd_output *output,
-		  unsigned cpus)
+		  const char *collector, unsigned cpus)
 {
 	struct nd_outcome outcome;
 	struct nd_error err;
 	bool failed = nd_supervise(options, output->path, cpus, &outcome, &err) < 0 ||
-		      summarize(options, output, &outcome, &err) < 0;
+		      summarize(options, output, collector, &outcome, &err) < 0;
 
 	if (failed && outcome.command_ran)
 		nd_log_error("the trace in %s is incomplete: %s", output->path, err.text);
 	else if (failed)
 		nd_log_error("%s", err.text);
+	if (*collector)
+		nd_output_remove_empty_folders(output);
 	nd_output_release_if_unused(output);
 	return failed && outcome.status == 0 ? ND_EXIT_FAILED : outcome.status;
 }
@@ -104,6 +125,7 @@ int nd_command_record(int argc, char **argv)
 	ND_CLEANUP(nd_record_options_deinit) struct nd_record_options options;
 	struct nd_ring_room room = nd_ring_room_measure();
 	struct nd_output output = {0};
+	struct nd_peer_text collector;
 	struct nd_error err;
 
 	if (nd_record_options_parse(&options, argc, argv, &err) < 0)
@@ -112,11 +134,11 @@ int nd_command_record(int argc, char **argv)
 		nd_record_print_help();
 		return ND_EXIT_DONE;
 	}
-	if (check_configuration(options.config, &err) < 0 ||
+	if (check_configuration(options.config, &collector, &err) < 0 ||
 	    nd_rings_choose(&options.rings, &room, &err) < 0 ||
 	    nd_output_claim(&output, options.output, &err) < 0) {
 		nd_log_error("%s", err.text);
 		return ND_EXIT_USAGE;
 	}
-	return record(&options, &output, room.cpus);
+	return record(&options, &output, collector.text, room.cpus);
 }

@@ -3,7 +3,7 @@
  * layout. A "routed folder" is one <domain> folder of it. */
 #pragma once
 
-#include "consumerd/cli/tree.h"
+#include "common/tree.h"
 
 #include <limits.h>
 #include <sys/types.h>

@@ -10,11 +10,21 @@
 #include <getopt.h>
 #include <stdio.h>
 
-static const char help[] =
+/* `run` and `collect` differ only in the kind of host that they start. */
+
+static const char run_help[] =
 	"Usage: numadrain run [-c FILE]\n\n"
 	"Runs the service in the foreground. This user's session daemons attach to it when\n"
 	"LTTNG_CONSUMERD64_BIN names numadrain. SIGHUP reloads the configuration; SIGTERM finishes\n"
 	"every file and stops.\n\n"
+	"  -c, --config FILE  read FILE instead of the usual configuration\n"
+	"  -h, --help         print this text\n";
+
+static const char collect_help[] =
+	"Usage: numadrain collect [-c FILE]\n\n"
+	"Stores the traces of machines whose `relay` key names this one, as the `collect` key says.\n"
+	"SIGHUP reloads the disks; SIGTERM finishes every file and stops. Senders keep what comes\n"
+	"meanwhile.\n\n"
 	"  -c, --config FILE  read FILE instead of the usual configuration\n"
 	"  -h, --help         print this text\n";
 
@@ -45,11 +55,12 @@ static int parse_options(struct options *options, int argc, char **argv, struct 
 	return 0;
 }
 
-static int serve(const struct nd_plan *plan, const char *config_path, struct nd_error *err)
+static int serve(enum nd_host_kind kind, const struct nd_plan *plan, const char *config_path,
+		 struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int signal_fd = nd_process_take_over_signals(err);
 	const struct nd_host_setup setup = {
-		.kind = ND_HOST_SERVICE,
+		.kind = kind,
 		.plan = plan,
 		.config_path = config_path,
 		.log_level = LOG_INFO,
@@ -66,25 +77,48 @@ static int serve(const struct nd_plan *plan, const char *config_path, struct nd_
 	return 0;
 }
 
-int nd_command_run(int argc, char **argv)
+static int check_files(enum nd_host_kind kind, const struct nd_plan *plan, struct nd_error *err)
+{
+	const struct nd_service_settings *settings = &plan->service;
+	char name[ND_HOST_NAME_SIZE];
+
+	if (kind == ND_HOST_SERVICE)
+		return *settings->relay.to.host ? nd_relay_check(&settings->relay, name, err) : 0;
+	if (*settings->collect.output)
+		return nd_collector_check(&settings->collect, err);
+	return nd_reject(err, -EINVAL, "%s: a collector needs at least `collect: {output: FOLDER}`",
+			 plan->config_path ?: "there is no configuration");
+}
+
+static int run_host(enum nd_host_kind kind, const char *help, int argc, char **argv)
 {
 	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
 	struct options options = {0};
 	struct nd_error err;
 
 	if (parse_options(&options, argc, argv, &err) < 0)
-		return nd_usage_fail("run", &err);
+		return nd_usage_fail(argv[0], &err);
 	if (options.help) {
 		fputs(help, stdout);
 		return ND_EXIT_DONE;
 	}
-	if (nd_plan_load(&plan, options.config, &err) < 0) {
+	if (nd_plan_load(&plan, options.config, &err) < 0 || check_files(kind, plan, &err) < 0) {
 		nd_log_error("%s", err.text);
 		return ND_EXIT_USAGE;
 	}
-	if (serve(plan, options.config, &err) < 0) {
+	if (serve(kind, plan, options.config, &err) < 0) {
 		nd_log_error("%s", err.text);
 		return ND_EXIT_FAILED;
 	}
 	return ND_EXIT_DONE;
+}
+
+int nd_command_run(int argc, char **argv)
+{
+	return run_host(ND_HOST_SERVICE, run_help, argc, argv);
+}
+
+int nd_command_collect(int argc, char **argv)
+{
+	return run_host(ND_HOST_COLLECTOR, collect_help, argc, argv);
 }

@@ -21,28 +21,32 @@ enum {
 };
 
 static const char help[] =
-	"Usage: numadrain status [-c FILE] [--json] [--watch] [--all] [--interval TIME]\n\n"
-	"Shows the rates, fill levels and losses of the running service or drop-in, per node, sink\n"
-	"and stream.\n\n"
+	"Usage: numadrain status [-c FILE] [--json] [--watch] [--all] [--interval TIME]\n"
+	"                        [--collector]\n\n"
+	"Shows the rates, fill levels and losses of the running service, drop-in or collector, per\n"
+	"node, sink, link and stream.\n\n"
 	"  -c, --config FILE    names the control socket; default: $NUMADRAIN_CONFIG, else\n"
 	"                       numadrain/config.yaml under $XDG_CONFIG_HOME (/etc for root)\n"
 	"      --json           print everything as one line of JSON\n"
 	"  -w, --watch          repeat until interrupted\n"
 	"  -a, --all            list every stream, not only the 20 that matter most\n"
 	"  -n, --interval TIME  what rates are measured over; default: 1s\n"
+	"      --collector      ask the collector; the default if the configuration has `collect`\n"
+	"                       and no `relay`\n"
 	"  -h, --help           print this text\n\n"
 	"Exit status: 0 if it answered, 1 if not, 2 for wrong usage or configuration.\n";
 
 struct options {
 	const char *config;
 	uint64_t interval;
-	bool json, watch, all, help;
+	bool json, watch, all, collector, help;
 };
 
 static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
 {
 	enum {
-		OPTION_JSON = 256
+		OPTION_JSON = 256,
+		OPTION_COLLECTOR,
 	};
 	static const struct option known[] = {
 		{"config", required_argument, NULL, 'c'},
@@ -50,6 +54,7 @@ static int parse_options(struct options *options, int argc, char **argv, struct 
 		{"watch", no_argument, NULL, 'w'},
 		{"all", no_argument, NULL, 'a'},
 		{"interval", required_argument, NULL, 'n'},
+		{"collector", no_argument, NULL, OPTION_COLLECTOR},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
@@ -59,6 +64,8 @@ static int parse_options(struct options *options, int argc, char **argv, struct 
 			options->config = optarg;
 		else if (option == OPTION_JSON)
 			options->json = true;
+		else if (option == OPTION_COLLECTOR)
+			options->collector = true;
 		else if (option == 'w')
 			options->watch = true;
 		else if (option == 'a')
@@ -164,7 +171,9 @@ int nd_command_status(int argc, char **argv)
 		return ND_EXIT_USAGE;
 	}
 
-	const struct nd_control_path path = nd_control_path(&config.service);
+	const struct nd_service_settings *settings = &config.service;
+	const struct nd_control_path path = options.collector ? nd_collector_control_path(settings)
+							      : nd_usual_control_path(settings);
 	setvbuf(stdout, NULL, _IOFBF, 0);
 	if (report(path.text, &options, &err) < 0) {
 		nd_log_error("%s", err.text);

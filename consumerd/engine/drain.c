@@ -75,6 +75,7 @@ static int settle_in(struct nd_drain *drain, struct nd_error *err)
 	pin_io(drain);
 	drain->home.loop = drain->loop;
 	CDS_INIT_LIST_HEAD(&drain->home.streams);
+	CDS_INIT_LIST_HEAD(&drain->home.links);
 	return nd_reserve_init(&drain->home.reserve, drain->place, drain->loop, err);
 }
 
@@ -159,6 +160,11 @@ struct nd_stream_home *nd_drain_home(struct nd_drain *drain)
 int nd_drain_node(const struct nd_drain *drain)
 {
 	return MAX(drain->place->node, 0);
+}
+
+const struct nd_cpuset *nd_drain_cpus(const struct nd_drain *drain)
+{
+	return &drain->place->runs_on;
 }
 
 static struct disk *find_or_add_disk(struct nd_drain *drain, struct nd_lane_key key,

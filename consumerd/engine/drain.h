@@ -19,6 +19,7 @@ void nd_drain_stop(struct nd_drain *drain);
 struct nd_loop *nd_drain_loop(const struct nd_drain *drain);
 struct nd_stream_home *nd_drain_home(struct nd_drain *drain);
 int nd_drain_node(const struct nd_drain *drain);
+const struct nd_cpuset *nd_drain_cpus(const struct nd_drain *drain);
 
 /* The file systems that a lane's work can wait for. */
 struct nd_lane_key {

@@ -13,6 +13,7 @@ plan_dependencies = [
 ]
 
 engine_sources = files(
+  'acceptor.c',
   'drain.c',
   'engine.c',
   'hotplug.c',

@@ -22,9 +22,12 @@ struct nd_packet {
 	const uint8_t *data; /* on a page boundary; NULL once parked */
 	size_t size;	     /* whole pages */
 	struct nd_packet_facts facts;
-	bool restarts;	   /* replaces all that the sink has stored */
-	uint64_t position; /* for the source's own use */
-	void *copy;	   /* if `data` is from malloc; the stream frees it after the last write */
+	bool restarts; /* replaces all that the sink has stored */
+	union {	       /* for the source's own use */
+		uint64_t position;
+		void *origin;
+	};
+	void *copy; /* if `data` is from malloc; the stream frees it after the last write */
 
 	/* The stream's. */
 	struct nd_stream *stream;

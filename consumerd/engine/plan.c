@@ -129,6 +129,8 @@ static void plan_reserve(const struct nd_planner *planner, const struct nd_plan_
 
 	drain->reserve.bytes += size.bytes;
 	drain->reserve.given |= size.given;
+	drain->on_network =
+		*planner->config->service.relay.to.host || *planner->config->service.collect.output;
 	if (drain->node == node->id)
 		drain->memory_node = node->memory_node;
 }

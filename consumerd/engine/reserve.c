@@ -63,8 +63,9 @@ int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *plac
 {
 	size_t page_size = (size_t)getpagesize();
 	uint64_t modest = nd_room_for_memory().available / DEFAULT_ONE_IN;
-	uint64_t size =
-		place->reserve.given ? place->reserve.bytes : MIN(ND_RESERVE_DEFAULT_SIZE, modest);
+	uint64_t usual =
+		place->on_network ? ND_RESERVE_DEFAULT_SIZE_ON_NETWORK : ND_RESERVE_DEFAULT_SIZE;
+	uint64_t size = place->reserve.given ? place->reserve.bytes : MIN(usual, modest);
 
 	*reserve = (struct nd_reserve){
 		.claimed = place->reserve.given,
@@ -149,20 +150,78 @@ static nd_chain take_pages(struct nd_reserve *reserve, uint32_t count)
 	return chain;
 }
 
-nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *account)
+static bool is_within_share(const struct nd_reserve *reserve, size_t size, uint64_t account)
 {
 	uint64_t left = reserve->size - reserve->used;
 
 	if (size > left)
-		return ND_NO_CHAIN;
+		return false;
 	size = ND_ROUND_UP(size, reserve->page_size);
-	if (*account + size > ND_RESERVE_SHARE_OF_FREE * (left - size))
+	return account + size <= ND_RESERVE_SHARE_OF_FREE * (left - size);
+}
+
+static uint32_t pages_for(const struct nd_reserve *reserve, size_t size)
+{
+	return (uint32_t)(ND_ROUND_UP(size, reserve->page_size) / reserve->page_size);
+}
+
+static void charge(struct nd_reserve *reserve, uint32_t pages, uint64_t *account)
+{
+	*account += pages * reserve->page_size;
+	reserve->used += pages * reserve->page_size;
+	reserve->peak = MAX(reserve->peak, reserve->used);
+}
+
+/* A reserve that is never empty would otherwise touch all its pages, however few it uses. */
+static void keep_to_the_start(struct nd_reserve *reserve)
+{
+	for (unsigned order = 0; order < ND_RESERVE_ORDERS; order++)
+		if (reserve->cursors[order] * reserve->page_size > 2 * reserve->used + ND_HUGE_PAGE)
+			reserve->cursors[order] = 0;
+}
+
+nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *account)
+{
+	if (!is_within_share(reserve, size, *account))
+		return ND_NO_CHAIN;
+	charge(reserve, pages_for(reserve, size), account);
+	keep_to_the_start(reserve);
+	return take_pages(reserve, pages_for(reserve, size));
+}
+
+/* The lowest will have been used last, and may still be in the cache. */
+static uint32_t find_run(const struct nd_reserve *reserve, uint32_t count)
+{
+	uint32_t first = 0;
+
+	for (uint32_t page = 0; first + count <= reserve->page_count;) {
+		uint64_t word = reserve->taken[page / WORD_BITS];
+		bool uniform = page % WORD_BITS == 0 && (word == 0 || word == UINT64_MAX);
+		bool taken = word & bit_of(page);
+
+		page += uniform ? WORD_BITS : 1;
+		if (taken)
+			first = page;
+		else if (page - first >= count)
+			return first;
+	}
+	return ND_NO_CHAIN;
+}
+
+nd_chain nd_reserve_take_run(struct nd_reserve *reserve, size_t size, uint64_t *account)
+{
+	if (!is_within_share(reserve, size, *account))
 		return ND_NO_CHAIN;
 
-	*account += size;
-	reserve->used += size;
-	reserve->peak = MAX(reserve->peak, reserve->used);
-	return take_pages(reserve, (uint32_t)(size / reserve->page_size));
+	uint32_t count = pages_for(reserve, size), first = find_run(reserve, count);
+	if (first == ND_NO_CHAIN)
+		return ND_NO_CHAIN;
+	for (uint32_t page = first; page < first + count; page++) {
+		reserve->taken[page / WORD_BITS] |= bit_of(page);
+		reserve->next[page] = page + 1 < first + count ? page + 1 : ND_NO_CHAIN;
+	}
+	charge(reserve, count, account);
+	return first;
 }
 
 void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *account)

@@ -17,6 +17,9 @@ typedef uint32_t nd_chain; /* its first page */
 
 #define ND_RESERVE_DEFAULT_SIZE (64 * ND_MIB)
 
+/* There, every packet passes through it. */
+#define ND_RESERVE_DEFAULT_SIZE_ON_NETWORK (256 * ND_MIB)
+
 enum {
 	ND_RESERVE_ORDERS = 7,	      /* pages are taken in blocks of 1, 2, 4 ... 64 */
 	ND_RESERVE_SHARE_OF_FREE = 8, /* a taker may have this many times what it leaves */
@@ -45,6 +48,10 @@ void nd_reserve_deinit(struct nd_reserve *reserve);
 /* `account` is the bytes that the taker has. Gives ND_NO_CHAIN if it would have more than its
  * share, which shrinks as the reserve fills so that some is always left for others. */
 nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *account);
+
+/* The same, as one run. */
+nd_chain nd_reserve_take_run(struct nd_reserve *reserve, size_t size, uint64_t *account);
+
 void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *account);
 
 /* The contiguous bytes at `offset` in a chain. Sets `size` to their number. */

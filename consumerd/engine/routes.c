@@ -50,6 +50,14 @@ bool nd_routes_note_failure(struct nd_routes *routes, dev_t device)
 	return grown;
 }
 
+bool nd_routes_has_failed(struct nd_routes *routes, dev_t device)
+{
+	pthread_mutex_lock(&routes->lock);
+	bool failed = has_failed(routes, device);
+	pthread_mutex_unlock(&routes->lock);
+	return failed;
+}
+
 static const struct nd_plan_disk *choose(const struct nd_routes *routes, unsigned cpu,
 					 unsigned shift)
 {

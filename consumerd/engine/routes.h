@@ -35,6 +35,7 @@ void nd_routes_replace(struct nd_routes *routes, struct nd_plan *plan);
 
 /* True the first time. */
 bool nd_routes_note_failure(struct nd_routes *routes, dev_t device);
+bool nd_routes_has_failed(struct nd_routes *routes, dev_t device);
 
 /* One of the node's disks that works, else any that does. `shift` is nd_plan_disk_of's. */
 void nd_routes_choose(struct nd_routes *routes, unsigned cpu, unsigned shift,

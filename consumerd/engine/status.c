@@ -99,12 +99,28 @@ static bool make_room_for_streams(struct nd_status *status, struct nd_stream_hom
 	return streams;
 }
 
+static void survey_link(struct survey *survey, struct nd_link_entry *entry)
+{
+	struct nd_status *status = survey->status;
+	struct nd_link_status *links =
+		reallocarray(status->links, status->link_count + 1, sizeof(*links));
+
+	if (!links) {
+		survey->complete = false;
+		return;
+	}
+	status->links = links;
+	entry->describe(entry, &links[status->link_count]);
+	links[status->link_count++].node = nd_drain_node(survey->drain);
+}
+
 /* On the drain's own thread, which owns all that this reads. */
 static void survey_drain(void *argument)
 {
 	struct survey *survey = argument;
 	struct nd_stream_home *home = nd_drain_home(survey->drain);
 	struct nd_node_status *node = &survey->status->nodes[survey->status->node_count++];
+	struct nd_link_entry *link;
 	struct nd_stream *stream;
 
 	*node = (struct nd_node_status){
@@ -117,6 +133,8 @@ static void survey_drain(void *argument)
 		.reserve_locked = home->reserve.locked,
 	};
 	nd_drain_for_each_lane(survey->drain, survey_lane, survey);
+	cds_list_for_each_entry(link, &home->links, link)
+		survey_link(survey, link);
 	survey->complete &= make_room_for_streams(survey->status, home);
 	cds_list_for_each_entry(stream, &home->streams, link)
 		if (survey->complete && stream->source->describe)
@@ -163,6 +181,7 @@ void nd_status_deinit(struct nd_status *status)
 	}
 	free(status->nodes);
 	free(status->sinks);
+	free(status->links);
 	free(status->streams);
 	*status = (struct nd_status){0};
 }

@@ -6,7 +6,9 @@
 #include "common/error.h"
 #include "consumerd/engine/loss.h"
 
+#include <net/if.h>
 #include <time.h>
+#include <urcu/list.h>
 
 struct nd_engine;
 
@@ -49,6 +51,26 @@ struct nd_stream_status {
 	uint64_t ring_used, reserve_used;
 };
 
+/* A sender's connection to its collector, seen from either end. */
+struct nd_link_status {
+	uint64_t id; /* a sender's links count from 0; a collector never repeats one */
+	int node;
+	bool incoming, connected;
+	char peer[336]; /* holds a sender's text */
+	char interface[IF_NAMESIZE];
+	char error[256];		   /* why it is down, or the spool unusable; else "" */
+	uint64_t wire_bytes;		   /* after compression */
+	uint64_t delivered_bytes;	   /* of packets that are durable at the collector */
+	uint64_t memory_bytes;		   /* of those that are not yet */
+	uint64_t spool_bytes, spool_limit; /* all links share the limit */
+};
+
+/* Puts a link in the status, from its drain thread's list. */
+struct nd_link_entry {
+	struct cds_list_head link;
+	void (*describe)(struct nd_link_entry *entry, struct nd_link_status *status);
+};
+
 /* Something that was asked for and could not be had, such as a channel too large for the memory. */
 struct nd_refusal {
 	time_t time;
@@ -64,13 +86,20 @@ struct nd_status {
 	struct nd_node_status *nodes;
 	struct nd_sink_status *sinks;
 	struct nd_stream_status *streams; /* of events; metadata is left out */
-	size_t node_count, sink_count, stream_count;
+	struct nd_link_status *links;
+	size_t node_count, sink_count, stream_count, link_count;
 
 	uint64_t refused;			      /* ever */
 	struct nd_refusal refusals[ND_KEPT_REFUSALS]; /* the latest, oldest first */
 	size_t refusal_count;
 
 	size_t ring_claims, ring_claims_ready; /* entries of the `rings` key; those not in use */
+
+	struct nd_archive_status {
+		bool configured; /* the engine leaves all of this zero */
+		uint64_t waiting, uploaded, uploaded_bytes, failures;
+		char error[sizeof((struct nd_error){0}.text)];
+	} archive;
 };
 
 /* Any thread but a drain's. Deinit after a failure too. */

@@ -197,6 +197,8 @@ void nd_packet_stored(struct nd_packet *packet)
 	stream->tally.stored_bytes += packet->size;
 	atomic_store_explicit(&stream->stored_bytes, stream->tally.stored_bytes,
 			      memory_order_relaxed);
+	if (stream->source->stored)
+		stream->source->stored(stream, packet);
 	be_done_with(packet);
 }
 

@@ -27,6 +27,9 @@ struct nd_source_ops {
 	/* The engine is stopping: stores what there is, and ends. */
 	void (*finish)(struct nd_stream *stream);
 
+	/* The sink has stored a packet. This runs inside the sink, so it must not call it. */
+	void (*stored)(struct nd_stream *stream, const struct nd_packet *packet);
+
 	/* The sink gave up a packet, which may have been released already. */
 	void (*dropped)(struct nd_stream *stream, const struct nd_packet *packet);
 
@@ -46,6 +49,7 @@ struct nd_stream_home {
 	struct nd_reserve reserve;
 	struct cds_list_head streams; /* from start to finish */
 	struct nd_tally tally;	      /* of those that have finished */
+	struct cds_list_head links;   /* of struct nd_link_entry */
 };
 
 struct nd_stream {

@@ -3,8 +3,8 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/printable.h"
 #include "common/units.h"
-#include "consumerd/service/printable.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -11,7 +11,8 @@ enum {
 	PATIENCE_SECONDS = 10
 };
 
-struct nd_control_path nd_control_path(const struct nd_service_settings *settings)
+static struct nd_control_path path_of(const struct nd_service_settings *settings,
+				      const char *suffix)
 {
 	const char *runtime = getenv("XDG_RUNTIME_DIR");
 	struct nd_control_path path;
@@ -19,12 +20,30 @@ struct nd_control_path nd_control_path(const struct nd_service_settings *setting
 	if (*settings->control)
 		snprintf(path.text, sizeof(path.text), "%s", settings->control);
 	else if (geteuid() == 0)
-		snprintf(path.text, sizeof(path.text), "/run/numadrain/control");
+		snprintf(path.text, sizeof(path.text), "/run/numadrain%s/control", suffix);
 	else if (runtime && *runtime == '/')
-		snprintf(path.text, sizeof(path.text), "%s/numadrain/control", runtime);
+		snprintf(path.text, sizeof(path.text), "%s/numadrain%s/control", runtime, suffix);
 	else
-		snprintf(path.text, sizeof(path.text), "/tmp/numadrain-%u/control", geteuid());
+		snprintf(path.text, sizeof(path.text), "/tmp/numadrain%s-%u/control", suffix,
+			 geteuid());
 	return path;
+}
+
+struct nd_control_path nd_control_path(const struct nd_service_settings *settings)
+{
+	return path_of(settings, "");
+}
+
+struct nd_control_path nd_collector_control_path(const struct nd_service_settings *settings)
+{
+	return path_of(settings, "-collector");
+}
+
+struct nd_control_path nd_usual_control_path(const struct nd_service_settings *settings)
+{
+	bool only_collects = *settings->collect.output && !*settings->relay.to.host;
+
+	return only_collects ? nd_collector_control_path(settings) : nd_control_path(settings);
 }
 
 int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err)

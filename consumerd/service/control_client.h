@@ -23,6 +23,12 @@ struct nd_control_path {
 /* The `control` key, or else the usual place for this user. */
 struct nd_control_path nd_control_path(const struct nd_service_settings *settings);
 
+/* A collector has a usual place of its own, so that it can run beside the service. */
+struct nd_control_path nd_collector_control_path(const struct nd_service_settings *settings);
+
+/* The collector's, if the settings are for nothing else. */
+struct nd_control_path nd_usual_control_path(const struct nd_service_settings *settings);
+
 /* Sends the request and returns the socket, on which calls time out after a few seconds. Fails with
  * -ENOENT or -ECONNREFUSED if nobody listens. Only root talks to another user's engine. */
 int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err);

@@ -2,15 +2,11 @@
 #include "consumerd/service/control_socket.h"
 
 #include "common/cleanup.h"
-#include "common/clock.h"
 #include "common/socket.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <sys/stat.h>
-
-#define PAUSE_WITHOUT_DESCRIPTORS (100 * ND_MILLISECOND)
 
 /* One of the usual places is in /tmp, where anybody could have made it first. */
 static int make_usual_folder(struct nd_control_path path, struct nd_error *err)
@@ -42,60 +38,28 @@ static int check_is_free(const char *path, struct nd_error *err)
 	return other == -ECONNREFUSED ? 0 : other;
 }
 
-static void client_arrived(struct nd_watch *watch, uint32_t events)
-{
-	struct nd_control_socket *control = ND_CONTAINER_OF(watch, struct nd_control_socket, watch);
-	int client = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
-
-	if (client >= 0) {
-		control->connected(control, client);
-	} else if (errno != EAGAIN) {
-		nd_loop_cancel_watch(control->loop, watch);
-		nd_loop_set_timer(control->loop, &control->pause, PAUSE_WITHOUT_DESCRIPTORS);
-	}
-}
-
-static void resume(struct nd_timer *timer)
-{
-	struct nd_control_socket *control = ND_CONTAINER_OF(timer, struct nd_control_socket, pause);
-	struct nd_error ignored; /* the same shortage */
-
-	if (nd_loop_watch(control->loop, &control->watch, control->watch.fd, EPOLLIN, &ignored) < 0)
-		nd_loop_set_timer(control->loop, timer, PAUSE_WITHOUT_DESCRIPTORS);
-}
-
 int nd_control_socket_open(struct nd_control_socket *control, struct nd_loop *loop,
-			   const struct nd_service_settings *settings, struct nd_error *err)
+			   const struct nd_service_settings *settings, bool of_collector,
+			   struct nd_error *err)
 {
-	const struct nd_control_path path = nd_control_path(settings);
+	const struct nd_control_path path =
+		of_collector ? nd_collector_control_path(settings) : nd_control_path(settings);
 
 	if ((!*settings->control && make_usual_folder(path, err) < 0) ||
 	    check_is_free(path.text, err) < 0)
 		return err->code;
 
-	ND_CLEANUP(nd_closep) int listener = nd_socket_listen(path.text, err);
+	int listener = nd_socket_listen(path.text, err);
 	if (listener < 0)
 		return listener;
 	chmod(path.text, 0600); /* each peer is checked as well */
-	fcntl(listener, F_SETFL, O_NONBLOCK);
-	control->watch.ready = client_arrived;
-	control->pause.expire = resume;
-	if (nd_loop_watch(loop, &control->watch, listener, EPOLLIN, err) < 0)
-		return err->code;
-	nd_take_fd(&listener);
-	control->loop = loop;
 	control->path = path;
-	return 0;
+	return nd_acceptor_start(&control->acceptor, loop, listener, 0, err);
 }
 
 void nd_control_socket_close(struct nd_control_socket *control)
 {
-	struct nd_loop *loop = ND_TAKE(control->loop);
-
-	if (!loop)
-		return;
-	unlink(control->path.text);
-	nd_loop_cancel_timer(loop, &control->pause);
-	nd_loop_cancel_watch(loop, &control->watch);
-	close(control->watch.fd);
+	if (control->acceptor.loop)
+		unlink(control->path.text);
+	nd_acceptor_stop(&control->acceptor);
 }

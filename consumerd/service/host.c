@@ -17,7 +17,7 @@
 
 static bool is_service(const struct nd_host *host)
 {
-	return host->setup.kind == ND_HOST_SERVICE;
+	return host->setup.kind == ND_HOST_SERVICE || host->setup.kind == ND_HOST_COLLECTOR;
 }
 
 /* A drop-in has its session daemon's NOTIFY_SOCKET, and must not speak for it. */
@@ -100,6 +100,8 @@ static void begin_stopping(struct nd_host *host)
 	tell_systemd(host, "STOPPING=1");
 	nd_control_socket_close(&host->control);
 	nd_reception_dismiss_all(&host->reception);
+	if (host->collector)
+		nd_collector_close(host->collector);
 	nd_loop_set_timer(host->reception.loop, &host->last_call, timeout / 2);
 	nd_loop_set_timer(host->reception.loop, &host->stop_deadline, timeout);
 }
@@ -122,9 +124,10 @@ static void signal_arrived(struct nd_watch *watch, uint32_t events)
 	}
 }
 
-static void client_connected(struct nd_control_socket *control, int client)
+static void client_connected(struct nd_acceptor *acceptor, int client)
 {
-	nd_reception_admit(&ND_CONTAINER_OF(control, struct nd_host, control)->reception, client);
+	nd_reception_admit(&ND_CONTAINER_OF(acceptor, struct nd_host, control.acceptor)->reception,
+			   client);
 }
 
 /* A drop-in drains all the same. It has already said if another engine has the socket. */
@@ -133,7 +136,8 @@ static int open_control(struct nd_host *host, struct nd_error *err)
 	if (host->setup.kind == ND_HOST_PRIVATE_DROP_IN && !*host->settings.control)
 		return 0;
 
-	int r = nd_control_socket_open(&host->control, host->reception.loop, &host->settings, err);
+	int r = nd_control_socket_open(&host->control, host->reception.loop, &host->settings,
+				       host->setup.kind == ND_HOST_COLLECTOR, err);
 	if (r == 0 || is_service(host))
 		return r;
 	if (r != -EADDRINUSE)
@@ -146,12 +150,39 @@ static int open_metrics(struct nd_host *host, struct nd_error *err)
 	if (host->settings.metrics.any.sa_family == AF_UNSPEC)
 		return 0;
 
-	int r = nd_metrics_start(&host->metrics, host->reception.engine, &host->settings.metrics,
-				 err);
+	int r = nd_metrics_start(&host->metrics, &host->reception, &host->settings.metrics, err);
 	if (r == 0 || is_service(host))
 		return r;
 	nd_log_warning("going without metrics: %s", err->text);
 	return 0;
+}
+
+static pid_t daemon_served(enum nd_host_kind kind)
+{
+	if (kind == ND_HOST_SERVICE)
+		return ND_ANY_DAEMON;
+	return kind == ND_HOST_COLLECTOR ? ND_NO_DAEMON : getppid();
+}
+
+static int open_outputs(struct nd_host *host, struct nd_error *err)
+{
+	struct nd_reception *reception = &host->reception;
+	bool collects = host->setup.kind == ND_HOST_COLLECTOR;
+
+	if (!collects && *host->settings.relay.to.host) {
+		if (nd_relay_start(&host->relay, reception->engine, err) < 0)
+			return err->code;
+		reception->folders = nd_relay_folders(host->relay);
+		return 0;
+	}
+	if (nd_outputs_start(&host->outputs, reception->engine, err) < 0)
+		return err->code;
+	reception->folders = &host->outputs.folders;
+	reception->archive = host->outputs.archive;
+	if (!collects)
+		return 0;
+	return nd_collector_start(&host->collector, reception->engine, reception->loop,
+				  host->outputs.archive, err);
 }
 
 int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struct nd_error *err)
@@ -162,9 +193,9 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 	*host = (struct nd_host){
 		.setup = *setup,
 		.settings = setup->plan->service,
-		.reception = {.only_daemon = setup->kind == ND_HOST_SERVICE ? 0 : getppid(),
+		.reception = {.only_daemon = daemon_served(setup->kind),
 			      .visitors = CDS_LIST_HEAD_INIT(reception->visitors)},
-		.control.connected = client_connected,
+		.control.acceptor.connected = client_connected,
 		.signals.ready = signal_arrived,
 		.reload.ended = reload_ended,
 		.last_call.expire = finish_stragglers,
@@ -180,9 +211,7 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 	    open_control(host, err) < 0 ||
 	    nd_engine_start(&reception->engine, setup->plan, reception->loop, err) < 0)
 		return err->code;
-	reception->folders = &host->outputs.folders;
-	if (nd_outputs_start(&host->outputs, reception->engine, err) < 0 ||
-	    open_metrics(host, err) < 0)
+	if (open_outputs(host, err) < 0 || open_metrics(host, err) < 0)
 		return err->code;
 	return nd_log_start_writer(err);
 }
@@ -192,6 +221,12 @@ static void announce(struct nd_host *host)
 	size_t count = host->reception.engine->drain_count;
 
 	nd_watchdog_start(&host->watchdog, host->reception.engine, host->reception.loop);
+	if (host->collector)
+		nd_log_info("collecting from %s into %s, %s",
+			    nd_listen_address_format(&host->settings.collect.listen).text,
+			    host->settings.collect.output,
+			    host->settings.collect.tls.mode == ND_TLS_ON ? "with TLS"
+									 : "in plain text");
 	nd_log_info("ready on %s, with %zu drain thread%s", host->control.path.text, count,
 		    count == 1 ? "" : "s");
 	tell_systemd(host, "READY=1");
@@ -206,6 +241,7 @@ void nd_host_run(struct nd_host *host)
 		announce(host);
 	nd_hotplug_start(&hotplug, reception->engine, reception->loop);
 	while (reception->visitor_count > 0 || host->reload.running ||
+	       (host->collector && nd_collector_is_busy(host->collector)) ||
 	       (is_service(host) && !host->stopping))
 		nd_loop_step(reception->loop);
 	nd_hotplug_stop(&hotplug);
@@ -215,6 +251,8 @@ void nd_host_stop(struct nd_host *host)
 {
 	nd_control_socket_close(&host->control);
 	nd_metrics_stop(host->metrics);
+	nd_relay_stop(host->relay);
+	nd_collector_free(host->collector);
 	nd_outputs_stop(&host->outputs);
 	nd_engine_stop(host->reception.engine);
 	nd_loop_free(host->reception.loop);

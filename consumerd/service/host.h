@@ -1,19 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A process that has an engine: the service, or a drop-in that found none. Its main thread takes
- * signals and admits clients, and never waits for a disk or a session daemon.
+/* A process that has an engine: the service, a collector, or a drop-in that found none. Its main
+ * thread takes signals and admits clients, and never waits for a disk or a session daemon.
  *
  * Threads: the main thread, which must be the only one at the start. */
 #pragma once
 
+#include "consumerd/collector/collector.h"
 #include "consumerd/engine/hotplug.h"
 #include "consumerd/service/control_socket.h"
 #include "consumerd/service/outputs.h"
 #include "consumerd/service/reload.h"
 #include "consumerd/service/visitor.h"
 #include "consumerd/service/watchdog.h"
+#include "consumerd/sinks/relay/relay.h"
 
 enum nd_host_kind {
 	ND_HOST_SERVICE,	 /* lasts until it is told to stop */
+	ND_HOST_COLLECTOR,	 /* likewise, and serves senders rather than session daemons */
 	ND_HOST_DROP_IN,	 /* lasts as long as its session daemon */
 	ND_HOST_PRIVATE_DROP_IN, /* likewise, and leaves the usual control socket to others */
 };
@@ -31,6 +34,8 @@ struct nd_host {
 	struct nd_service_settings settings; /* as last loaded */
 	struct nd_reception reception;	     /* with the engine and the loop */
 	struct nd_outputs outputs;
+	struct nd_relay *relay;
+	struct nd_collector *collector;
 	struct nd_control_socket control;
 	struct nd_metrics *metrics;
 	struct nd_watchdog watchdog;

@@ -8,7 +8,6 @@ service_sources = files(
   'metrics.c',
   'metrics_text.c',
   'outputs.c',
-  'printable.c',
   'process.c',
   'reload.c',
   'status_json.c',
@@ -20,5 +19,4 @@ service_dependencies = [
   dependency('json-c'),
   dependency('libmicrohttpd'),
   dependency('libsystemd'),
-  meson.get_compiler('c').find_library('unistring', has_headers: 'unistr.h'),
 ]

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/service/metrics_text.h"
+#include "consumerd/service/visitor.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -40,13 +41,14 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned code, 
 		"text/plain");
 }
 
-static enum MHD_Result scrape(struct MHD_Connection *connection, struct nd_engine *engine)
+static enum MHD_Result scrape(struct MHD_Connection *connection,
+			      const struct nd_reception *reception)
 {
 	ND_CLEANUP(nd_status_deinit) struct nd_status status = {0};
 	ND_CLEANUP(nd_freep) char *text = NULL;
 	struct nd_error err;
 
-	if (nd_status_take(&status, engine, &err) < 0 ||
+	if (nd_reception_take_status(reception, &status, &err) < 0 ||
 	    nd_metrics_text(&status, &text, &err) < 0) {
 		nd_log_warning_once("serving metrics: %s", err.text);
 		return refuse(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "See numadrain's log.\n");
@@ -58,7 +60,7 @@ static enum MHD_Result scrape(struct MHD_Connection *connection, struct nd_engin
 
 /* Answering as soon as the headers are in makes the library close the connection afterwards, so
  * no scraper holds one of the few between scrapes. */
-static enum MHD_Result answer(void *engine, struct MHD_Connection *connection, const char *url,
+static enum MHD_Result answer(void *reception, struct MHD_Connection *connection, const char *url,
 			      const char *method, const char *version, const char *body,
 			      size_t *body_size, void **request)
 {
@@ -66,7 +68,7 @@ static enum MHD_Result answer(void *engine, struct MHD_Connection *connection, c
 		return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET /metrics.\n");
 	if (strcmp(url, "/metrics") != 0)
 		return refuse(connection, MHD_HTTP_NOT_FOUND, "Use GET /metrics.\n");
-	return scrape(connection, engine);
+	return scrape(connection, reception);
 }
 
 /* The library can do this too, but does not say why it failed. Early in boot no interface has the
@@ -84,7 +86,7 @@ static int listen_on(const union nd_listen_address *address, struct nd_error *er
 	return nd_take_fd(&fd);
 }
 
-int nd_metrics_start(struct nd_metrics **metrics, struct nd_engine *engine,
+int nd_metrics_start(struct nd_metrics **metrics, struct nd_reception *reception,
 		     const union nd_listen_address *address, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep) struct nd_metrics *new = calloc(1, sizeof(*new));
@@ -98,7 +100,7 @@ int nd_metrics_start(struct nd_metrics **metrics, struct nd_engine *engine,
 
 	/* The socket is the library's from here on. Its numbers may be too high for select(). */
 	new->server = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-				       answer, engine, MHD_OPTION_LISTEN_SOCKET, fd,
+				       answer, reception, MHD_OPTION_LISTEN_SOCKET, fd,
 				       MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
 				       MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
 	if (!new->server)

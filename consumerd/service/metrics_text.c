@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "consumerd/service/printable.h"
+#include "common/printable.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -121,6 +121,18 @@ static void begin_sink_series(FILE *out, const char *name, const struct nd_sink_
 		}                                                             \
 	} while (0)
 
+#define PER_LINK(name, value, help)                                                             \
+	do {                                                                                    \
+		begin_family(out, name, help);                                                  \
+		for (size_t i = 0; i < status->link_count; i++) {                               \
+			const struct nd_link_status *link = &status->links[i];                  \
+			fprintf(out,                                                            \
+				"numadrain_" name "{node=\"%d\",link=\"%" PRIu64 "\"} %" PRIu64 \
+				"\n",                                                           \
+				link->node, link->id, (uint64_t)(value));                       \
+		}                                                                               \
+	} while (0)
+
 static void print_nodes(FILE *out, const struct nd_status *status)
 {
 	PER_NODE("streams", node->stream_count, "Streams being drained.");
@@ -183,10 +195,38 @@ static void print_sinks(FILE *out, const struct sink_list *sinks)
 	PER_SINK("sink_failing", "%d", sink->error != 0, "1 if the last write or creation failed.");
 }
 
+/* A collector's senders are only counted: any number of them can come and go. */
+static void print_links(FILE *out, const struct nd_status *status)
+{
+	if (status->link_count == 0 || status->links[0].incoming) {
+		print_single(out, "senders", status->link_count, "Connections to this collector.");
+		return;
+	}
+	PER_LINK("link_connected", link->connected, "1 while the link has a connection.");
+	PER_LINK("link_wire_bytes_total", link->wire_bytes, "Bytes sent, after compression.");
+	PER_LINK("link_delivered_bytes_total", link->delivered_bytes,
+		 "Bytes of packets that the collector has acknowledged.");
+	PER_LINK("link_memory_bytes", link->memory_bytes, "The backlog in memory.");
+	PER_LINK("link_spool_bytes", link->spool_bytes, "The backlog in the spool.");
+	print_single(out, "spool_limit_bytes", status->links[0].spool_limit,
+		     "The most that the spool can hold.");
+}
+
+static void print_archive(FILE *out, const struct nd_archive_status *archive)
+{
+	if (!archive->configured)
+		return;
+	print_single(out, "archive_waiting", archive->waiting, "Folders yet to be uploaded.");
+	print_single(out, "archive_uploads_total", archive->uploaded,
+		     "Folders uploaded and verified.");
+	print_single(out, "archive_uploaded_bytes_total", archive->uploaded_bytes, "Their bytes.");
+	print_single(out, "archive_failures_total", archive->failures, "Tries that failed.");
+}
+
 static void print_service(FILE *out, const struct nd_status *status)
 {
 	print_single(out, "refusals_total", status->refused,
-		     "Requests refused for lack of memory or descriptors.");
+		     "Commands of a session daemon, and senders, that were refused.");
 	print_single(out, "ring_claims", status->ring_claims, "Entries of the rings key.");
 	print_single(out, "ring_claims_ready", status->ring_claims_ready,
 		     "Entries of the rings key that no channel is using.");
@@ -208,6 +248,8 @@ int nd_metrics_text(const struct nd_status *status, char **text, struct nd_error
 	print_losses(out, status, false);
 	print_losses(out, status, true);
 	print_sinks(out, &sinks);
+	print_links(out, status);
+	print_archive(out, &status->archive);
 	print_service(out, status);
 
 	bool failed = ferror(out);

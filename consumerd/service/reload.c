@@ -36,6 +36,58 @@ static bool same_address(const union nd_listen_address *old, const union nd_list
 	return strcmp(nd_listen_address_format(old).text, nd_listen_address_format(new).text) == 0;
 }
 
+static bool same_text(const char *old, const char *new)
+{
+	return strcmp(old, new) == 0;
+}
+
+static const char *interface_of(const struct nd_plan *plan, unsigned cpu, unsigned shift)
+{
+	int index = nd_plan_interface_of(plan, cpu, shift);
+
+	return index < 0 ? "" : plan->interfaces[index].name;
+}
+
+static bool same_interfaces(const struct nd_plan *old, const struct nd_plan *new)
+{
+	for (unsigned cpu = 0; cpu < old->route_count; cpu++)
+		for (unsigned shift = 0; shift < ND_MAX_INTERFACES; shift++)
+			if (!same_text(interface_of(old, cpu, shift),
+				       interface_of(new, cpu, shift)))
+				return false;
+	return true;
+}
+
+static bool same_tls(const struct nd_tls_settings *old, const struct nd_tls_settings *new)
+{
+	return same_text(old->ca, new->ca) && same_text(old->cert, new->cert) &&
+	       same_text(old->key, new->key);
+}
+
+static bool same_relay(const struct nd_relay_settings *old, const struct nd_relay_settings *new)
+{
+	return same_text(nd_peer_name_format(&old->to).text, nd_peer_name_format(&new->to).text) &&
+	       same_text(old->name, new->name) &&
+	       old->compression == new->compression &&same_text(old->spool.path, new->spool.path) &&
+	       old->spool.limit == new->spool.limit &&same_tls(&old->tls, &new->tls);
+}
+
+static bool same_collect(const struct nd_collect_settings *old,
+			 const struct nd_collect_settings *new)
+{
+	return same_address(&old->listen, &new->listen) && same_text(old->output, new->output) &&
+	       old->max_connections == new->max_connections &&same_tls(&old->tls, &new->tls);
+}
+
+static bool same_archive(const struct nd_archive_settings *old,
+			 const struct nd_archive_settings *new)
+{
+	return same_text(old->to, new->to) &&
+	       old->keep_local ==
+		       new->keep_local &&same_text(old->rclone_config, new->rclone_config) &&
+	       same_text(old->queue, new->queue) && old->shutdown_wait == new->shutdown_wait;
+}
+
 static void name_what_needs_a_restart(const struct nd_plan *old, const struct nd_plan *new)
 {
 	const struct {
@@ -49,6 +101,10 @@ static void name_what_needs_a_restart(const struct nd_plan *old, const struct nd
 		{"rings", same_rings(&old->service.rings, &new->service.rings)},
 		{"control", strcmp(old->service.control, new->service.control) == 0},
 		{"metrics", same_address(&old->service.metrics, &new->service.metrics)},
+		{"interfaces", same_interfaces(old, new)},
+		{"relay", same_relay(&old->service.relay, &new->service.relay)},
+		{"collect", same_collect(&old->service.collect, &new->service.collect)},
+		{"archive", same_archive(&old->service.archive, &new->service.archive)},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(keys); i++)

@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "consumerd/service/printable.h"
+#include "common/printable.h"
 
 #include <errno.h>
 #include <string.h>
@@ -136,6 +136,33 @@ static void fill_stream(bool *ok, json_object *object, const struct nd_stream_st
 	put_count(ok, object, "reserve_used_bytes", stream->reserve_used);
 }
 
+static void fill_link(bool *ok, json_object *object, const struct nd_link_status *link)
+{
+	put_count(ok, object, "id", link->id);
+	put(ok, object, "node", json_object_new_int(link->node));
+	put_text(ok, object, "peer", link->peer);
+	put(ok, object, "connected", json_object_new_boolean(link->connected));
+	put_count(ok, object, "wire_bytes", link->wire_bytes);
+	put_count(ok, object, "delivered_bytes", link->delivered_bytes);
+	put_count(ok, object, "memory_bytes", link->memory_bytes);
+	if (link->incoming)
+		return;
+	put_text(ok, object, "interface", *link->interface ? link->interface : NULL);
+	put_text(ok, object, "error", *link->error ? link->error : NULL);
+	put_count(ok, object, "spool_bytes", link->spool_bytes);
+	put_count(ok, object, "spool_limit_bytes", link->spool_limit);
+	put_count(ok, object, "backlog_bytes", link->memory_bytes + link->spool_bytes);
+}
+
+static void fill_archive(bool *ok, json_object *object, const struct nd_archive_status *archive)
+{
+	put_count(ok, object, "waiting", archive->waiting);
+	put_count(ok, object, "uploaded", archive->uploaded);
+	put_count(ok, object, "uploaded_bytes", archive->uploaded_bytes);
+	put_count(ok, object, "failures", archive->failures);
+	put_text(ok, object, "error", *archive->error ? archive->error : NULL);
+}
+
 static void fill_refusal(bool *ok, json_object *object, const struct nd_refusal *refusal)
 {
 	put(ok, object, "time", json_object_new_int64(refusal->time));
@@ -157,6 +184,18 @@ static void fill_status(bool *ok, json_object *object, const struct nd_status *s
 	json_object *streams = put(ok, object, "streams", json_object_new_array());
 	for (size_t i = 0; i < status->stream_count; i++)
 		fill_stream(ok, append_object(ok, streams), &status->streams[i]);
+
+	json_object *links = put(ok, object, "links", json_object_new_array());
+	json_object *senders = put(ok, object, "senders", json_object_new_array());
+	for (size_t i = 0; i < status->link_count; i++)
+		fill_link(ok, append_object(ok, status->links[i].incoming ? senders : links),
+			  &status->links[i]);
+
+	if (status->archive.configured)
+		fill_archive(ok, put(ok, object, "archive", json_object_new_object()),
+			     &status->archive);
+	else
+		put_null(ok, object, "archive");
 
 	json_object *refusals = put(ok, object, "refusals", json_object_new_array());
 	for (size_t i = 0; i < status->refusal_count; i++)

@@ -26,11 +26,30 @@ struct visitor {
 	struct nd_task left;
 };
 
+int nd_reception_take_status(const struct nd_reception *reception, struct nd_status *status,
+			     struct nd_error *err)
+{
+	int r = nd_status_take(status, reception->engine, err);
+
+	if (!reception->archive)
+		return r;
+
+	const struct nd_archive_counters archive = nd_archive_count(reception->archive);
+	status->archive = (struct nd_archive_status){true,
+						     archive.waiting,
+						     archive.uploaded_chunks,
+						     archive.uploaded_bytes,
+						     archive.failures,
+						     ""};
+	stpcpy(status->archive.error, archive.last_error);
+	return r;
+}
+
 static int send_status(const struct visitor *visitor, struct nd_error *err)
 {
 	ND_CLEANUP(nd_status_deinit) struct nd_status status;
 
-	if (nd_status_take(&status, visitor->reception->engine, err) < 0)
+	if (nd_reception_take_status(visitor->reception, &status, err) < 0)
 		return err->code;
 
 	json_object *json = nd_status_to_json(&status);
@@ -68,7 +87,9 @@ static int attach(const struct visitor *visitor, struct nd_error *err)
 		return err->code;
 	if (!is_well_formed(&request))
 		return nd_reject(err, -EBADMSG, "its request to attach is malformed");
-	if (reception->only_daemon && request.daemon_pid != reception->only_daemon)
+	if (reception->only_daemon == ND_NO_DAEMON)
+		return decline(visitor, ND_ATTACH_NOT_A_SERVICE, "it is a collector", "", err);
+	if (reception->only_daemon != ND_ANY_DAEMON && request.daemon_pid != reception->only_daemon)
 		return decline(visitor, ND_ATTACH_NOT_A_SERVICE,
 			       "it belongs to another session daemon", "", err);
 

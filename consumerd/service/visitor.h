@@ -6,17 +6,24 @@
  * Threads: the host's makes these calls. */
 #pragma once
 
+#include "consumerd/archive/archive.h"
 #include "consumerd/engine/engine.h"
 #include "consumerd/engine/folder.h"
 #include "consumerd/service/attachment.h"
+
+enum {
+	ND_ANY_DAEMON = 0,
+	ND_NO_DAEMON = -1,
+};
 
 /* What all visitors share. */
 struct nd_reception {
 	struct nd_engine *engine;
 	struct nd_folder_maker *folders;
+	struct nd_archive *archive; /* may be NULL */
 	struct nd_loop *loop;
 	struct nd_surroundings surroundings;
-	pid_t only_daemon; /* the one session daemon that may attach; 0 for any */
+	pid_t only_daemon; /* the one session daemon that may attach */
 
 	/* The host thread's. */
 	struct cds_list_head visitors;
@@ -28,3 +35,7 @@ void nd_reception_admit(struct nd_reception *reception, int socket);
 
 /* Has every visitor finish its files and leave. */
 void nd_reception_dismiss_all(struct nd_reception *reception);
+
+/* Any thread but a drain's. The engine's status, with the archive's. Deinit after a failure too. */
+int nd_reception_take_status(const struct nd_reception *reception, struct nd_status *status,
+			     struct nd_error *err);

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """File systems of our own, which may be filled and frozen."""
+import fcntl
 import os
 import shutil
+import struct
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -10,7 +12,9 @@ from typing import Iterator, Optional
 
 from .build import Unavailable
 from .linux import keep_mounts_private
+from .waiting import wait_until
 
+_SHUTDOWN, _WITHOUT_FLUSHING_THE_LOG = 0x8004587D, struct.pack("I", 2)  # of ext4 and XFS
 _MKFS_OPTIONS = {"ext4": ["-m0", "-b4096"], "xfs": ["-K"], "btrfs": ["-K"]}
 
 
@@ -60,6 +64,25 @@ class Mount:
                 except OSError:
                     os.fsync(file.fileno())
         return ballast
+
+    def cut_power(self) -> None:
+        """The file system drops all that is not on its disk, and fails from then on."""
+        self._check_mounted()
+        folder = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.ioctl(folder, _SHUTDOWN, _WITHOUT_FLUSHING_THE_LOG)
+        finally:
+            os.close(folder)
+
+    def mount_again(self) -> None:
+        """Once nobody uses it."""
+        self._check_mounted()
+        kind, device = subprocess.check_output(
+            ["findmnt", "--noheadings", "--output=FSTYPE,SOURCE", self.path], text=True).split()
+        with open(device, "rb"):  # or the loop device would go
+            wait_until(lambda: subprocess.run(["umount", "--quiet", self.path]).returncode == 0,
+                       f"{self.path} to be let go")
+            self._mount(kind, "rw", device)
 
     def _check_mounted(self) -> None:
         assert self.path.is_mount(), f"{self.path} is not our own file system"

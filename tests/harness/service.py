@@ -21,20 +21,22 @@ class Service:
     The drop-in of a Sessiond attaches if it has the same sandbox, `user` and `config`. Both use one
     file, so a reload reaches both. With `wait=False` the service need not become ready."""
 
+    command, config_name, log_name = "run", "numadrain.yaml", "service.log"
+
     def __init__(self, sandbox: Sandbox, config: str = "", user: Optional[User] = None,
                  wrapper: Command = (), env: Mapping[str, str] = {}, wait: bool = True) -> None:
         self.sandbox = sandbox
         self.user = user
         self.config = config
         self.expected_status = 0  # minus N for death by signal N
-        self.config_file = sandbox.home(user) / "numadrain.yaml"
+        self.config_file = sandbox.home(user) / self.config_name
         self.config_file.write_text(config)
-        self._log_file = sandbox.home(user) / "service.log"
+        self._log_file = sandbox.home(user) / self.log_name
         self._closed = False
         with open(self._log_file, "w"), open(self._log_file, "a") as log:
             self.popen = sandbox.start(
                 ["setpriv", "--pdeathsig=KILL", *wrapper, sandbox.reachable(NUMADRAIN, user),
-                 "run", "-c", self.config_file],
+                 self.command, "-c", self.config_file],
                 user, env, stdout=log, stderr=log, start_new_session=True)
         self.process = Process(self.popen.pid)
         if wait:
@@ -65,6 +67,11 @@ class Service:
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
         self.popen.send_signal(how)
         return self.wait()
+
+    def kill(self) -> None:
+        """Ends it as a crash would."""
+        self.expected_status = -signal.SIGKILL
+        self.stop(signal.SIGKILL)
 
     def wait(self) -> int:
         wait_until(lambda: self.popen.poll() is not None, "the service to exit")

@@ -9,7 +9,6 @@ unit_tests = {
   'plan': ['scratch.c', '../../consumerd/cli/plan_print.c',
            '../../consumerd/service/control_client.c'],
   'status_formats': ['../../consumerd/service/metrics_text.c',
-                     '../../consumerd/service/printable.c',
                      '../../consumerd/service/status_json.c'],
   'storage': ['scratch.c'],
   'reserve': [],

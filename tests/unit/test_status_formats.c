@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/printable.h"
 #include "consumerd/service/metrics_text.h"
-#include "consumerd/service/printable.h"
 #include "consumerd/service/status_json.h"
 #include "tests/unit/unit.h"
 

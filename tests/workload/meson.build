@@ -6,7 +6,7 @@ seccomp = dependency('libseccomp', required: false, disabler: true)
 plain = ['b_sanitize=none']
 
 emit = executable('emit', 'emit.c', common_sources, include_directories: top,
-  dependencies: [threads, lttng_ust], override_options: plain)
+  dependencies: [common_dependencies, lttng_ust], override_options: plain)
 
 executable('await-condition', 'await-condition.c', dependencies: lttng_ctl,
   override_options: plain)

@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "consumerd/cli/tree.h"
+#include "common/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>

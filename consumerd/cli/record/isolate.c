@@ -2,7 +2,7 @@
 #include "consumerd/cli/record/isolate.h"
 
 #include "common/cleanup.h"
-#include "consumerd/cli/tree.h"
+#include "common/tree.h"
 
 #include <dirent.h>
 #include <errno.h>

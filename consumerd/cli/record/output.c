@@ -2,7 +2,7 @@
 #include "consumerd/cli/record/output.h"
 
 #include "common/cleanup.h"
-#include "consumerd/cli/tree.h"
+#include "common/tree.h"
 #include "consumerd/sinks/file/index.h"
 
 #include <dirent.h>
@@ -95,6 +95,23 @@ void nd_output_release_if_unused(const struct nd_output *output)
 
 	if (folder >= 0 && unlinkat(folder, DOMAIN, AT_REMOVEDIR) == 0 && output->created)
 		rmdir(output->path);
+}
+
+static int remove_if_empty(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+{
+	if (entry->type == DT_DIR && nd_tree_descend(entry, remove_if_empty, NULL, err) == 0 &&
+	    entry->depth > 1)
+		unlinkat(entry->folder, entry->name, AT_REMOVEDIR);
+	return 0;
+}
+
+void nd_output_remove_empty_folders(const struct nd_output *output)
+{
+	struct nd_error ignored;
+	ND_CLEANUP(nd_closep) int folder = open_output(output, &ignored);
+
+	if (folder >= 0)
+		nd_tree_list(folder, output->path, remove_if_empty, NULL, &ignored);
 }
 
 static bool index_shows_events(const struct nd_tree_entry *stream)

@@ -26,5 +26,8 @@ int nd_output_claim(struct nd_output *output, const char *path, struct nd_error 
 /* Undoes the claim if nothing was written, so that the same command line can be tried again. */
 void nd_output_release_if_unused(const struct nd_output *output);
 
+/* Those that the session daemon made below the claim, for a trace that went elsewhere. */
+void nd_output_remove_empty_folders(const struct nd_output *output);
+
 int nd_output_measure(const struct nd_output *output, struct nd_output_contents *contents,
 		      struct nd_error *err);

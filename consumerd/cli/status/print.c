@@ -3,10 +3,10 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/printable.h"
 #include "common/units.h"
 #include "consumerd/cli/status/columns.h"
 #include "consumerd/cli/status/sample.h"
-#include "consumerd/service/printable.h"
 
 #include <inttypes.h>
 #include <stdbool.h>
@@ -84,6 +84,46 @@ static void print_refusals(FILE *out, json_object *sample)
 		fprintf(out, "Earlier refusals: %" PRIu64 ".\n", refused - shown);
 }
 
+static void print_backlog(FILE *out, json_object *sample)
+{
+	uint64_t memory = 0, spooled = 0, limit = 0;
+	json_object *link;
+
+	nd_sample_for_each(link, sample, "links") {
+		memory += nd_sample_number(link, "memory_bytes");
+		spooled += nd_sample_number(link, "spool_bytes");
+		limit = nd_sample_number(link, "spool_limit_bytes");
+		if (!*nd_sample_text(link, "error"))
+			continue;
+		fprintf(out, "Node %" PRIu64 " has trouble with ", nd_sample_number(link, "node"));
+		print_text(out, nd_sample_text(link, "peer"));
+		fputs(": ", out);
+		print_text(out, nd_sample_text(link, "error"));
+		fputc('\n', out);
+	}
+	if (nd_sample_count(sample, "links") == 0)
+		return;
+	fprintf(out, "Backlog: %s in memory, ", nd_size_format(memory).text);
+	if (limit > 0)
+		fprintf(out, "%s in the spool of %s.\n", nd_size_format(spooled).text,
+			nd_size_format(limit).text);
+	else
+		fputs("and no spool.\n", out);
+}
+
+static void print_archive(FILE *out, json_object *archive)
+{
+	if (!archive)
+		return;
+	fprintf(out, "Archive: %" PRIu64 " uploaded (%s), %" PRIu64 " waiting",
+		nd_sample_number(archive, "uploaded"),
+		nd_size_format(nd_sample_number(archive, "uploaded_bytes")).text,
+		nd_sample_number(archive, "waiting"));
+	fputs(*nd_sample_text(archive, "error") ? ": " : ".", out);
+	print_text(out, nd_sample_text(archive, "error"));
+	fputc('\n', out);
+}
+
 static void print_summary(FILE *out, json_object *sample)
 {
 	json_object *item;
@@ -102,6 +142,8 @@ static void print_summary(FILE *out, json_object *sample)
 			fprintf(out, "Node %" PRIu64 " is losing %" PRIu64 " events a second.\n",
 				nd_sample_number(item, "node"),
 				nd_sample_number(item, "lost_events_per_second"));
+	print_backlog(out, sample);
+	print_archive(out, json_object_object_get(sample, "archive"));
 	print_refusals(out, sample);
 }
 
@@ -182,6 +224,48 @@ static void print_sinks(FILE *out, json_object *sample)
 		print_text(out, nd_sample_text(sink, "path"));
 		fputc('\n', out);
 	}
+}
+
+static void delivery_cells(FILE *out, json_object *link)
+{
+	number_cell(out, link, "node");
+	fprintf(out, "%s/s\t%s/s\t",
+		nd_size_format(nd_sample_number(link, "delivered_bytes_per_second")).text,
+		nd_size_format(nd_sample_number(link, "wire_bytes_per_second")).text);
+	size_cell(out, link, "delivered_bytes");
+	size_cell(out, link, "memory_bytes");
+}
+
+static void print_links(FILE *out, json_object *sample)
+{
+	json_object *link;
+
+	if (nd_sample_count(sample, "links") > 0)
+		fputs("\nNODE\tRATE\tON THE WIRE\tDELIVERED\tIN MEMORY\tIN SPOOL\tCOLLECTOR\n",
+		      out);
+	nd_sample_for_each(link, sample, "links") {
+		delivery_cells(out, link);
+		size_cell(out, link, "spool_bytes");
+		print_text(out, nd_sample_text(link, "peer"));
+		fputs(*nd_sample_text(link, "interface") ? " through " : "", out);
+		print_text(out, nd_sample_text(link, "interface"));
+		fputs(nd_sample_number(link, "connected") ? "\n" : " (down)\n", out);
+	}
+}
+
+static void print_senders(FILE *out, json_object *sample, size_t rows)
+{
+	size_t count = nd_sample_count(sample, "senders");
+
+	if (count > 0)
+		fputs("\nNODE\tRATE\tON THE WIRE\tDELIVERED\tIN MEMORY\tSENDER\n", out);
+	for (size_t i = 0; i < MIN(count, rows); i++) {
+		delivery_cells(out, nd_sample_item(sample, "senders", i));
+		print_text(out, nd_sample_text(nd_sample_item(sample, "senders", i), "peer"));
+		fputc('\n', out);
+	}
+	if (count > rows)
+		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
 }
 
 /* Trouble now comes before trouble past, and that before being busy. */
@@ -275,6 +359,8 @@ static char *tabbed_text(json_object *sample, size_t stream_rows)
 	print_nodes(out, sample);
 	print_losses(out, sample);
 	print_sinks(out, sample);
+	print_links(out, sample);
+	print_senders(out, sample, stream_rows);
 	print_streams(out, sample, stream_rows);
 	return take_text(out, &text);
 }

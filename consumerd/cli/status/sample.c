@@ -77,7 +77,7 @@ int nd_sample_take(json_object **sample, const char *control_path, struct nd_err
 	if (socket == -ENOENT || socket == -ECONNREFUSED)
 		return nd_reject(
 			err, socket,
-			"nothing is running at %s; start `numadrain run`, or a session under the drop-in",
+			"nothing is running at %s; start `numadrain run` or `collect`, or a session under the drop-in",
 			control_path);
 	if (socket < 0)
 		return socket;
@@ -126,6 +126,8 @@ static int add_item_rates(json_object *item, json_object *earlier, uint64_t inte
 	} rates[] = {
 		{"stored_bytes", "stored_bytes_per_second"},
 		{"lost_events", "lost_events_per_second"},
+		{"delivered_bytes", "delivered_bytes_per_second"},
+		{"wire_bytes", "wire_bytes_per_second"},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(rates); i++) {
@@ -157,7 +159,7 @@ static int add_list_rates(json_object *sample, json_object *earlier, const char 
 
 int nd_sample_add_rates(json_object *sample, json_object *earlier, struct nd_error *err)
 {
-	static const char *const lists[] = {"nodes", "sinks", "streams"};
+	static const char *const lists[] = {"nodes", "sinks", "streams", "links", "senders"};
 	uint64_t interval = MAX(1, nd_sample_number(sample, "monotonic_ns") -
 					   nd_sample_number(earlier, "monotonic_ns"));
 

@@ -34,6 +34,12 @@ static bool enable_direct(int fd)
 	return false;
 }
 
+void nd_trace_file_choose_io(struct nd_trace_file *file)
+{
+	file->direct = file->bypass_cache && enable_direct(file->data);
+	file->needs_stable_bytes = file->direct && nd_storage_needs_stable_bytes(file->data);
+}
+
 static int trim(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	if (ftruncate(file->data, (off_t)chores->stored) < 0)
@@ -49,7 +55,7 @@ static int write_index(struct nd_chores *chores, struct nd_trace_file *file)
 		return 0;
 	int r = nd_file_append(file->index, &file->index_size, chores->entries, size, "index",
 			       &chores->error);
-	if (r == 0 || !chores->last_try)
+	if (r == 0 || !chores->last_try || chores->durability)
 		return r;
 
 	nd_file_series_log(file->series, LOG_WARNING,
@@ -93,6 +99,8 @@ static int open_file(struct nd_chores *chores, struct nd_trace_file *file)
 	struct nd_index_header header = nd_index_header();
 	struct nd_error *err = &chores->error;
 
+	if (chores->failed & ND_CHORE_SYNC)
+		return err->code; /* the checkpoint may be of the file that this would replace */
 	if (nd_file_series_create(file->series, chores->next_number, &file->data, &file->index,
 				  err) < 0)
 		return err->code;
@@ -105,8 +113,7 @@ static int open_file(struct nd_chores *chores, struct nd_trace_file *file)
 		nd_file_series_remove_index(file->series, file->number);
 		return err->code;
 	}
-	file->direct = file->bypass_cache && enable_direct(file->data);
-	file->needs_stable_bytes = file->direct && nd_storage_needs_stable_bytes(file->data);
+	nd_trace_file_choose_io(file);
 	return 0;
 }
 
@@ -126,7 +133,28 @@ static int write_journal(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	struct nd_error ignored; /* the disk's trouble is told of for the packets */
 
-	return nd_journal_write(chores->journal, chores->journal_series, &ignored);
+	return nd_journal_write(chores->journal, chores->journal_series,
+				chores->durability ? &chores->error : &ignored);
+}
+
+static int sync_files(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	const int fds[] = {file->data, file->index,
+			   chores->wanted & ND_CHORE_JOURNAL ? chores->journal->fd : -1};
+	struct nd_checkpoint *checkpoint = &chores->durability->checkpoint;
+	bool opens = chores->wanted & ND_CHORE_OPEN;
+
+	if (chores->failed & ~(unsigned)ND_CHORE_GROW)
+		return chores->error.code;
+	for (size_t i = 0; i < ND_ARRAY_SIZE(fds); i++)
+		if (fds[i] >= 0 && fdatasync(fds[i]) < 0)
+			return nd_fail(&chores->error, -errno, "making it durable");
+
+	checkpoint->number = opens ? chores->next_number : file->number;
+	checkpoint->stored = opens ? 0 : chores->stored;
+	checkpoint->index_size = opens ? 0 : file->index_size;
+	checkpoint->journal_size = chores->journal->size;
+	return nd_checkpoint_write(chores->durability->fd, checkpoint, &chores->error);
 }
 
 static int close_journal(struct nd_chores *chores, struct nd_trace_file *file)
@@ -141,15 +169,11 @@ void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file)
 		enum nd_chore chore;
 		int (*run)(struct nd_chores *chores, struct nd_trace_file *file);
 	} order[] = {
-		{ND_CHORE_TRIM, trim},
-		{ND_CHORE_INDEX, write_index},
-		{ND_CHORE_EVICT, evict},
-		{ND_CHORE_UNDIRECT, undirect},
-		{ND_CHORE_CLOSE, close_file},
-		{ND_CHORE_OPEN, open_file},
-		{ND_CHORE_GROW, grow},
-		{ND_CHORE_JOURNAL, write_journal},
-		{ND_CHORE_CLOSE_JOURNAL, close_journal},
+		{ND_CHORE_TRIM, trim},	     {ND_CHORE_INDEX, write_index},
+		{ND_CHORE_EVICT, evict},     {ND_CHORE_UNDIRECT, undirect},
+		{ND_CHORE_GROW, grow},	     {ND_CHORE_JOURNAL, write_journal},
+		{ND_CHORE_SYNC, sync_files}, {ND_CHORE_CLOSE, close_file},
+		{ND_CHORE_OPEN, open_file},  {ND_CHORE_CLOSE_JOURNAL, close_journal},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(order); i++)

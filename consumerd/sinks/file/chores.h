@@ -2,6 +2,7 @@
 /* All that a file sink does besides writing packets. It can block, so it runs on a worker. */
 #pragma once
 
+#include "consumerd/sinks/file/durability.h"
 #include "consumerd/sinks/file/index.h"
 #include "consumerd/sinks/file/journal.h"
 
@@ -21,15 +22,17 @@ enum nd_chore {
 	ND_CHORE_INDEX = 1 << 1,    /* append the entries */
 	ND_CHORE_EVICT = 1 << 2,    /* push what is stored out of the page cache */
 	ND_CHORE_UNDIRECT = 1 << 3, /* stop using O_DIRECT */
-	ND_CHORE_CLOSE = 1 << 4,
-	ND_CHORE_OPEN = 1 << 5, /* create file `next_number` */
-	ND_CHORE_GROW = 1 << 6, /* allocate from `grow_from` to `grow_to` */
-	ND_CHORE_JOURNAL = 1 << 7,
-	ND_CHORE_CLOSE_JOURNAL = 1 << 8,
+	ND_CHORE_GROW = 1 << 4,	    /* allocate from `grow_from` to `grow_to` */
+	ND_CHORE_JOURNAL = 1 << 5,
+	ND_CHORE_SYNC = 1 << 6, /* make all of that durable, then write the checkpoint */
+	ND_CHORE_CLOSE = 1 << 7,
+	ND_CHORE_OPEN = 1 << 8, /* create file `next_number` */
+	ND_CHORE_CLOSE_JOURNAL = 1 << 9,
 };
 
 /* Packets can be written while these run. */
-#define ND_CHORES_IN_BACKGROUND (ND_CHORE_INDEX | ND_CHORE_EVICT | ND_CHORE_GROW | ND_CHORE_JOURNAL)
+#define ND_CHORES_IN_BACKGROUND \
+	(ND_CHORE_INDEX | ND_CHORE_EVICT | ND_CHORE_GROW | ND_CHORE_JOURNAL | ND_CHORE_SYNC)
 
 struct nd_chores {
 	unsigned wanted;
@@ -41,9 +44,13 @@ struct nd_chores {
 	uint64_t grow_from, grow_to;
 	struct nd_journal *journal;
 	struct nd_file_series *journal_series;
+	struct nd_durability *durability;
 
 	unsigned failed;
 	struct nd_error error; /* of the last that failed, among those that hold packets up */
 };
 
 void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file);
+
+/* Once its data file is open. */
+void nd_trace_file_choose_io(struct nd_trace_file *file);

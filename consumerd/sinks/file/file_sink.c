@@ -14,19 +14,16 @@
 
 #define MIN_JOURNAL_LIMIT (64 * ND_KIB)
 
-static struct nd_file_sink *file_sink_of(const struct nd_sink *sink)
-{
-	return ND_CONTAINER_OF(sink, struct nd_file_sink, sink);
-}
-
 void nd_file_sink_drop(struct nd_file_sink *sink, struct nd_packet *packet, enum nd_cause cause)
 {
 	const struct nd_loss loss = {cause, packet->facts.begin, packet->facts.end, {.packets = 1}};
 
 	sink->damaged = true;
-	sink->unreported_packets++;
-	sink->unreported_bytes += packet->size;
-	nd_journal_add_loss(&sink->journal, &loss);
+	if (!sink->durability) { /* or else its sender still has it */
+		sink->unreported_packets++;
+		sink->unreported_bytes += packet->size;
+		nd_journal_add_loss(&sink->journal, &loss);
+	}
 	cds_list_del(&packet->link);
 	nd_packet_dropped(packet, cause);
 }
@@ -46,7 +43,8 @@ void nd_file_sink_back_off(struct nd_file_sink *sink, const struct nd_error *err
 {
 	bool full = err->code == -ENOSPC || err->code == -EDQUOT || err->code == -EFBIG;
 
-	if (!sink->failing)
+	nd_file_sink_break_promise(sink, err);
+	if (!sink->failing && !sink->durability)
 		nd_file_series_log(sink->file.series, LOG_ERR, "%s", err->text);
 	sink->failing = sink->backing_off = true;
 	sink->sink.fault = full ? ND_CAUSE_DISK_FULL : ND_CAUSE_IO_ERROR;
@@ -77,11 +75,11 @@ static bool owes_journal(struct nd_file_sink *sink)
 /* A journal that cannot be written holds nobody up. */
 static bool settled(const struct nd_sink *base)
 {
-	struct nd_file_sink *sink = file_sink_of(base);
+	struct nd_file_sink *sink = nd_file_sink_of(base);
 
 	return !nd_file_sink_has_packets(sink) && !sink->chores.wanted && sink->entry_count == 0 &&
 	       sink->extent == sink->stored && sink->rescues == 0 &&
-	       (sink->journal_stuck || !owes_journal(sink));
+	       !nd_file_sink_owes_sync(sink) && (sink->journal_stuck || !owes_journal(sink));
 }
 
 static void tick(struct nd_timer *timer)
@@ -99,7 +97,7 @@ static void tick(struct nd_timer *timer)
 
 static void abandon(struct nd_sink *base)
 {
-	struct nd_file_sink *sink = file_sink_of(base);
+	struct nd_file_sink *sink = nd_file_sink_of(base);
 
 	sink->place.gone(sink->first_series);
 	free(sink);
@@ -107,10 +105,11 @@ static void abandon(struct nd_sink *base)
 
 static void finish(struct nd_file_sink *sink)
 {
-	if (owes_journal(sink))
+	if (owes_journal(sink) && !sink->durability)
 		nd_file_series_log(sink->first_series, LOG_WARNING,
 				   "its journal could not be written, and misses some entries");
 	nd_loop_cancel_timer(sink->loop, &sink->tick);
+	nd_loop_cancel_timer(sink->loop, &sink->next_sync);
 	nd_sink_closed(&sink->sink, !sink->damaged && !sink->failing);
 	abandon(&sink->sink);
 }
@@ -119,6 +118,8 @@ void nd_file_sink_advance(struct nd_file_sink *sink)
 {
 	if (sink->chores.wanted & ~(unsigned)ND_CHORES_IN_BACKGROUND)
 		return;
+	while (sink->durability && sink->durability->broken && nd_first_packet(&sink->waiting))
+		nd_file_sink_drop(sink, nd_first_packet(&sink->waiting), sink->sink.fault);
 	if (nd_first_packet(&sink->waiting))
 		nd_file_sink_follow_routes(sink);
 	if (sink->move.series && sink->file.data < 0 && !sink->chores.wanted)
@@ -139,31 +140,33 @@ void nd_file_sink_advance(struct nd_file_sink *sink)
 
 static void commit(struct nd_sink *base)
 {
-	nd_file_sink_advance(file_sink_of(base));
+	nd_file_sink_advance(nd_file_sink_of(base));
 }
 
 static void start(struct nd_sink *base)
 {
-	file_sink_of(base)->journal.heading.reserve_size = base->stream->home->reserve.size;
+	if (!nd_file_sink_of(base)->durability)
+		nd_file_sink_of(base)->journal.heading.reserve_size =
+			base->stream->home->reserve.size;
 	commit(base);
 }
 
 static void queue(struct nd_sink *base, struct nd_packet *packet)
 {
 	packet->sink = base;
-	cds_list_add_tail(&packet->link, &file_sink_of(base)->waiting);
+	cds_list_add_tail(&packet->link, &nd_file_sink_of(base)->waiting);
 }
 
 static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 {
-	nd_journal_add_loss(&file_sink_of(base)->journal, loss);
+	nd_journal_add_loss(&nd_file_sink_of(base)->journal, loss);
 	commit(base);
 }
 
 static void close_sink(struct nd_sink *base)
 {
-	file_sink_of(base)->closing = true;
-	file_sink_of(base)->journal_stuck = false; /* it gets a last try */
+	nd_file_sink_of(base)->closing = true;
+	nd_file_sink_of(base)->journal_stuck = false; /* it gets a last try */
 	commit(base);
 }
 

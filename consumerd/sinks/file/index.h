@@ -6,6 +6,8 @@
 
 #include <endian.h>
 
+#define ND_INDEX_FOLDER "index"
+
 struct nd_index_header {
 	uint32_t magic, major, minor, entry_size;
 };

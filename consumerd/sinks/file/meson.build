@@ -1,9 +1,11 @@
 file_sink_sources = files(
   'chores.c',
+  'durability.c',
   'file_folder.c',
   'file_sink.c',
   'journal.c',
   'moves.c',
+  'resume.c',
   'route.c',
   'series.c',
   'upkeep.c',

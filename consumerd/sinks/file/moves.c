@@ -29,18 +29,25 @@ int nd_file_lane(struct nd_drain *drain, const struct nd_file_home *home,
 	return nd_drain_lane(drain, key, *disk->path ? disk->path : home->mount_point, lane, err);
 }
 
+struct nd_file_series *nd_file_sink_add_sequel(struct nd_file_sink *sink, unsigned moves,
+					       const char *disk)
+{
+	char name[NAME_MAX + 32];
+
+	snprintf(name, sizeof(name), "%s-%u", sink->first_series->name, moves);
+	return nd_file_series_add_sequel(sink->first_series, name, disk);
+}
+
 static void begin_move(struct nd_file_sink *sink, const struct nd_disk_choice *disk)
 {
 	const struct nd_file_series *first = sink->first_series;
-	char name[NAME_MAX + 32];
 	struct nd_error err;
 
-	snprintf(name, sizeof(name), "%s-%u", first->name, sink->moves + 1);
 	if (nd_file_lane(sink->place.drain, first->route.home, disk, &sink->move.lane, &err) < 0) {
 		nd_file_series_log(first, LOG_WARNING, "it cannot move: %s", err.text);
 		return;
 	}
-	sink->move.series = nd_file_series_add_sequel(sink->first_series, name, disk->path);
+	sink->move.series = nd_file_sink_add_sequel(sink, sink->moves + 1, disk->path);
 	sink->move.device = disk->device;
 }
 

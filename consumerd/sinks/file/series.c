@@ -3,15 +3,16 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "consumerd/sinks/file/index.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-#define INDEX_FOLDER "index"
 #define INDEX_SUFFIX ".idx"
 
 struct file_name {
@@ -132,7 +133,7 @@ static int create_data(const struct member *member, int folder, struct nd_error 
 static int create_index(const struct member *member, int folder, struct nd_error *err)
 {
 	struct file_name name = name_of(member, INDEX_SUFFIX);
-	ND_CLEANUP(nd_closep) int indexes = nd_directory_open(folder, INDEX_FOLDER, err);
+	ND_CLEANUP(nd_closep) int indexes = nd_directory_open(folder, ND_INDEX_FOLDER, err);
 
 	if (indexes < 0)
 		return indexes;
@@ -184,6 +185,29 @@ static struct file_name journal_name(const struct nd_file_series *series)
 	return name;
 }
 
+static int reopen(int folder, const char *name)
+{
+	int fd = folder < 0 ? folder : openat(folder, name, O_RDWR | O_CLOEXEC);
+
+	return folder >= 0 && fd < 0 ? -errno : fd;
+}
+
+struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t number,
+					 const struct nd_file_series *first)
+{
+	const struct member member = {.series = series, .number = number};
+	struct nd_error ignored; /* the codes say as much */
+	ND_CLEANUP(nd_closep) int folder = open_folder(series, &ignored);
+	ND_CLEANUP(nd_closep)
+	int indexes = folder < 0 ? folder : nd_directory_open(folder, ND_INDEX_FOLDER, &ignored);
+
+	return (struct nd_reopened){
+		.data = reopen(folder, name_of(&member, "").text),
+		.index = reopen(indexes, name_of(&member, INDEX_SUFFIX).text),
+		.journal = reopen(folder, journal_name(first).text),
+	};
+}
+
 static int create_journal(void *argument, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int folder = open_folder(argument, err);
@@ -212,7 +236,7 @@ static int remove_index(void *argument, struct nd_error *err)
 	const struct member *member = argument;
 	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
 	ND_CLEANUP(nd_closep)
-	int indexes = folder < 0 ? folder : nd_directory_open(folder, INDEX_FOLDER, err);
+	int indexes = folder < 0 ? folder : nd_directory_open(folder, ND_INDEX_FOLDER, err);
 
 	if (indexes < 0)
 		return indexes == -ENOENT ? 0 : indexes;

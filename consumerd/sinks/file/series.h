@@ -35,6 +35,15 @@ void nd_file_series_log(const struct nd_file_series *series, int level, const ch
 int nd_file_series_create(struct nd_file_series *series, uint64_t number, int *data, int *index,
 			  struct nd_error *err);
 
+/* Opens those that it created before, wherever their links lead. Each is a descriptor or a negative
+ * errno, and the caller's to close. */
+struct nd_reopened {
+	int data, index, journal;
+};
+
+struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t number,
+					 const struct nd_file_series *first);
+
 /* Returns a descriptor. */
 int nd_file_series_create_journal(struct nd_file_series *series, struct nd_error *err);
 

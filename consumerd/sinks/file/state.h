@@ -57,9 +57,17 @@ struct nd_file_sink {
 	struct nd_journal journal;
 	bool journal_wanted, journal_stuck;
 
+	struct nd_durability *durability; /* NULL unless a collector answers for its packets */
+	struct nd_timer next_sync;
+
 	size_t entry_count;
 	struct nd_index_entry entries[ND_INDEX_CAPACITY];
 };
+
+static inline struct nd_file_sink *nd_file_sink_of(const struct nd_sink *sink)
+{
+	return ND_CONTAINER_OF(sink, struct nd_file_sink, sink);
+}
 
 static inline struct nd_packet *nd_first_packet(struct cds_list_head *packets)
 {
@@ -89,8 +97,19 @@ void nd_file_sink_start_writes(struct nd_file_sink *sink);
 
 /* upkeep.c */
 void nd_file_sink_start_chores(struct nd_file_sink *sink);
+void nd_file_sink_note_new_file(struct nd_file_sink *sink);
+
+/* durability.c. They do nothing for a sink without. */
+bool nd_file_sink_owes_sync(const struct nd_file_sink *sink);
+unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned chores);
+void nd_file_sink_note_sync(struct nd_file_sink *sink);
+void nd_file_sink_break_promise(struct nd_file_sink *sink, const struct nd_error *err);
 
 /* moves.c */
+
+/* The series for its `moves`th move. NULL without memory. */
+struct nd_file_series *nd_file_sink_add_sequel(struct nd_file_sink *sink, unsigned moves,
+					       const char *disk);
 
 /* Begins a move if the routes no longer allow its disk, and give another. */
 void nd_file_sink_follow_routes(struct nd_file_sink *sink);

@@ -105,7 +105,7 @@ static void note_closed_file(struct nd_file_sink *sink)
 	sink->stored = sink->started = sink->extent = sink->evicted = 0;
 }
 
-static void note_new_file(struct nd_file_sink *sink)
+void nd_file_sink_note_new_file(struct nd_file_sink *sink)
 {
 	sink->sink.needs_stable_bytes = sink->file.needs_stable_bytes;
 	if (sink->size_limit > 0)
@@ -119,9 +119,10 @@ static void note_failures(struct nd_file_sink *sink, const struct nd_chores *cho
 	if (chores->failed & (ND_CHORE_EVICT | ND_CHORE_CLOSE))
 		sink->damaged = true;
 
-	if (chores->failed & ND_CHORE_OPEN)
+	if (chores->failed & (ND_CHORE_OPEN | ND_CHORE_SYNC))
 		nd_file_sink_cannot_store(sink, &chores->error);
-	else if (chores->failed & ~(unsigned)(ND_CHORE_GROW | ND_CHORE_JOURNAL))
+	else if (chores->failed &
+		 ~(unsigned)(ND_CHORE_GROW | (sink->durability ? 0 : ND_CHORE_JOURNAL)))
 		nd_file_sink_back_off(sink, &chores->error);
 }
 
@@ -135,7 +136,7 @@ static void chores_done(struct nd_task *task)
 		sink->extent = sink->stored;
 		sink->trim_failed = chores->failed & ND_CHORE_TRIM;
 	}
-	if (succeeded & ND_CHORE_INDEX)
+	if ((succeeded & ND_CHORE_INDEX) || (sink->durability && (chores->wanted & ND_CHORE_INDEX)))
 		forget_indexed_entries(sink);
 	if (chores->wanted & ND_CHORE_EVICT)
 		sink->evicted = chores->stored;
@@ -143,10 +144,12 @@ static void chores_done(struct nd_task *task)
 		nd_journal_forget_batch(&sink->journal);
 	if (chores->wanted & ND_CHORE_JOURNAL)
 		sink->journal_stuck = chores->failed & ND_CHORE_JOURNAL;
+	if (succeeded & ND_CHORE_SYNC)
+		nd_file_sink_note_sync(sink);
 	if (chores->wanted & ND_CHORE_CLOSE)
 		note_closed_file(sink);
 	if (succeeded & ND_CHORE_OPEN)
-		note_new_file(sink);
+		nd_file_sink_note_new_file(sink);
 	note_failures(sink, chores);
 
 	chores->wanted = 0;
@@ -162,7 +165,7 @@ static void do_chores(struct nd_job *job)
 
 void nd_file_sink_start_chores(struct nd_file_sink *sink)
 {
-	unsigned wanted = chores_needed(sink);
+	unsigned wanted = nd_file_sink_add_sync(sink, chores_needed(sink));
 
 	sink->ticked = false;
 	if (!wanted)
@@ -180,6 +183,7 @@ void nd_file_sink_start_chores(struct nd_file_sink *sink)
 		.grow_to = growth_target(sink),
 		.journal = &sink->journal,
 		.journal_series = sink->first_series,
+		.durability = sink->durability,
 	};
 	if (wanted & ND_CHORE_GROW)
 		sink->extent = sink->chores.grow_to; /* a failure may leave part of it, too */

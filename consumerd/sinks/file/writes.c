@@ -67,7 +67,8 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 
 	if (sink->file.series->indexed)
 		sink->entries[sink->entry_count++] = nd_index_entry(packet, sink->stored);
-	nd_journal_add_packet(&sink->journal, packet, nd_loop_now(sink->loop));
+	if (!sink->durability) /* its delays say nothing of the sender's rings */
+		nd_journal_add_packet(&sink->journal, packet, nd_loop_now(sink->loop));
 	sink->stored += packet->size;
 	sink->bytes_this_tick += packet->size;
 	sink->idle = false;

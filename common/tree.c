@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/cli/tree.h"
+#include "common/tree.h"
 
 #include "common/cleanup.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/service/printable.h"
+#include "common/printable.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The inside of a collector, for the files that make it up. A caller is one connection.
+ *
+ * Records are stored by stream and acknowledged in the order they came. Any failure ends the
+ * connection: its sender still has all that was not acknowledged, and the streams' checkpoints say
+ * where to go on.
+ *
+ * Threads: the host's makes and frees a caller. In between, it belongs to its drain thread. */
+#pragma once
+
+#include "consumerd/collector/collector.h"
+#include "consumerd/collector/shelf.h"
+#include "consumerd/engine/acceptor.h"
+#include "consumerd/sinks/relay/codec.h"
+#include "consumerd/sinks/relay/transport.h"
+
+struct nd_collector {
+	struct nd_engine *engine;
+	struct nd_loop *loop;
+	struct nd_shelf shelf;
+	struct nd_tls tls;
+	struct nd_acceptor acceptor;
+	struct cds_list_head callers;
+	unsigned caller_count;
+	uint64_t last_id;
+
+	unsigned max_open_streams;
+	atomic_uint open_streams;
+
+	struct nd_collector_node {
+		struct nd_lane *lane; /* to the output's disk */
+		unsigned cpu;	      /* stands for the node when disks are chosen */
+		unsigned caller_count;
+		unsigned next_disk; /* its drain thread's */
+	} nodes[];
+};
+
+/* A record, from its head until it is acknowledged. */
+struct nd_arrival {
+	struct cds_list_head order; /* on its connection */
+	struct cds_list_head link;  /* in its stream */
+	struct nd_record_start start;
+	uint64_t number, packets;
+	struct nd_packet_facts facts;
+	nd_chain chain; /* its body, until that is written */
+	uint8_t *bytes;
+	uint8_t *head; /* of a chunk's end */
+	bool durable;
+	unsigned loss_count;
+	struct nd_record_loss losses[];
+};
+
+struct nd_caller;
+
+struct nd_intake {
+	int (*step)(struct nd_caller *caller, struct nd_error *err); /* see intake.c */
+	size_t have;
+	union {
+		struct nd_record_start start;
+		uint8_t head[ND_RELAY_MAX_HEAD];
+	};
+	struct nd_record record;
+	struct nd_arrival *arrival;
+	size_t body_done;
+	struct nd_block_header block;
+	uint8_t *packed; /* NULL without compression */
+	uint64_t unpacked;
+	struct nd_codec codec;
+	uint64_t heard_at, heard_bytes;
+};
+
+struct nd_caller {
+	struct nd_collector *collector;
+	struct nd_collector_node *node;
+	struct nd_drain *drain;
+	struct nd_loop *loop;
+	int socket;
+	uint64_t id;
+	struct nd_address_text address;
+	struct nd_relay_hello hello; /* fixed once `greeted` is posted */
+
+	/* The host's. */
+	struct cds_list_head link;
+	struct nd_task begin, greeted, ended;
+	bool known;
+	const char *_Atomic dismissal; /* why it must go; "" if that is nobody's fault */
+
+	struct nd_transport *transport;
+	struct nd_watch watch;
+	struct nd_turn turn;
+	struct nd_timer tick, retry;
+	struct nd_link_entry entry;
+	struct nd_intake intake;
+	bool secured, welcomed; /* it is past the handshake; past the greeting */
+	bool reply_due, closing;
+
+	struct cds_list_head arrivals; /* oldest first */
+	unsigned arrival_count;
+	uint64_t durable_count, durable_bytes, undurable_bytes;
+	uint64_t reserve_used;
+
+	void *inflows_by_key;	      /* for tsearch */
+	struct cds_list_head inflows; /* the one used longest ago first */
+	unsigned inflow_count;
+
+	struct nd_job chunk_job;
+	struct nd_arrival *chunk_end; /* NULL unless that job is under way */
+	struct nd_error chunk_error;
+};
+
+static inline void nd_caller_wake(struct nd_caller *caller)
+{
+	nd_loop_ask_turn(caller->loop, &caller->turn);
+}
+
+/* caller.c */
+void nd_caller_begin(struct nd_task *begin);
+void nd_caller_reply(struct nd_caller *caller, enum nd_relay_reply_kind kind, uint64_t value,
+		     const char *text);
+
+/* Logs why, tells the sender, and closes. */
+void nd_caller_refuse(struct nd_caller *caller, const struct nd_error *why);
+void nd_caller_release_body(struct nd_caller *caller, struct nd_arrival *arrival);
+
+/* intake.c */
+void nd_intake_init(struct nd_caller *caller);
+int nd_intake_read(struct nd_caller *caller, struct nd_error *err);
+void nd_intake_deinit(struct nd_caller *caller);
+
+/* inflow.c */
+
+/* Hands a whole record to its stream. Returns 0 if another stream must close first, and then 1. */
+int nd_inflow_deliver(struct nd_caller *caller, const struct nd_record *record, const uint8_t *head,
+		      struct nd_arrival *arrival, struct nd_error *err);
+
+/* Closes the streams that have had no record since then, behind what they have. */
+void nd_inflows_dismiss(struct nd_caller *caller, uint64_t idle_since);

@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Opening and closing inflows. Any of them can be closed at any time and opened again from its
+ * checkpoint, which is how a collector keeps within its descriptors. */
+#include "consumerd/collector/inflow.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "consumerd/sinks/file/file_folder.h"
+
+#include <errno.h>
+#include <search.h>
+#include <stdio.h>
+#include <string.h>
+
+/* While an earlier connection is still closing the stream. */
+#define RETRY (20 * ND_MILLISECOND)
+
+enum {
+	MAX_PER_CONNECTION = 2048,
+	DEPTH = 32,
+};
+
+static int compare_keys(const void *left, const void *right)
+{
+	return memcmp(left, right, sizeof(struct nd_stream_key));
+}
+
+static void free_inflow(struct nd_inflow *inflow)
+{
+	struct nd_caller *caller = inflow->caller;
+
+	tdelete(inflow, &caller->inflows_by_key, compare_keys);
+	cds_list_del(&inflow->link);
+	caller->inflow_count--;
+	caller->collector->open_streams--;
+	nd_caller_wake(caller);
+	free(inflow->label);
+	free(inflow);
+}
+
+void nd_inflow_refuse(struct nd_inflow *inflow, const struct nd_error *why)
+{
+	struct nd_error err = *why;
+
+	nd_wrap(&err, "cannot store %s", inflow->label);
+	nd_caller_refuse(inflow->caller, &err);
+}
+
+static int make_sink(struct nd_inflow *inflow, int directory, struct nd_error *err)
+{
+	const struct nd_record_fields *fields = &inflow->record.fields;
+	const struct nd_caller *caller = inflow->caller;
+	const struct nd_route_text route = nd_shelf_route(caller->hello.name, &inflow->key);
+	const struct nd_folder_request folder = {
+		.directory = directory, .uid = geteuid(), .gid = getegid(), .identity = route.text};
+	const struct nd_sink_request sink = {
+		.directory = inflow->record.names.directory,
+		.name = inflow->record.names.stream,
+		.drain = caller->drain,
+		.content = fields->content,
+		.cpu = caller->node->cpu,
+		.disk_shift = inflow->disk_shift,
+		.file_size_limit = fields->file_size_limit,
+		.file_count_limit = fields->file_count_limit,
+	};
+	const struct nd_journal_heading heading = {fields->cpu, fields->node, fields->packet_size,
+						   fields->packet_count, fields->reserve_size};
+
+	if (nd_file_folder_new(caller->collector->engine, &folder, &inflow->folder, err) < 0 ||
+	    inflow->folder->ops->make_sink(inflow->folder, &sink, &inflow->sink, err) < 0)
+		return err->code;
+	return nd_file_sink_resume(inflow->sink, &inflow->durability, &heading, err);
+}
+
+static void open_files(struct nd_job *job)
+{
+	struct nd_inflow *inflow = ND_CONTAINER_OF(job, struct nd_inflow, opening);
+	const struct nd_caller *caller = inflow->caller;
+	int directory =
+		nd_shelf_open_stream(&caller->collector->shelf, caller->hello.name, &inflow->record,
+				     &inflow->durability.fd, &inflow->error);
+
+	inflow->error.code =
+		directory < 0 ? directory : make_sink(inflow, directory, &inflow->error);
+}
+
+static void folder_finished(struct nd_task *task)
+{
+	nd_inflow_part_closed(ND_CONTAINER_OF(task, struct nd_inflow, folder_finished));
+}
+
+static void start_stream(struct nd_inflow *inflow)
+{
+	inflow->error.code =
+		nd_stream_init(&inflow->stream, &nd_inflow_source,
+			       nd_drain_home(inflow->caller->drain), DEPTH, &inflow->error);
+	if (inflow->error.code < 0)
+		return;
+	inflow->streaming = true;
+	inflow->parts_open++;
+	inflow->next_number = inflow->durability.durable_records;
+	inflow->open_sink = ND_TAKE(inflow->sink);
+	nd_stream_start(&inflow->stream, inflow->open_sink);
+}
+
+static void files_opened(struct nd_task *task)
+{
+	struct nd_inflow *inflow = ND_CONTAINER_OF(task, struct nd_inflow, opening.done);
+	struct nd_caller *caller = inflow->caller;
+
+	if (inflow->error.code == -EWOULDBLOCK && !caller->closing) {
+		nd_loop_set_timer(caller->loop, &inflow->retry, RETRY);
+		return;
+	}
+	inflow->parts_open = 1;
+	if (inflow->error.code == 0)
+		start_stream(inflow);
+	if (inflow->error.code == -EALREADY) {
+		cds_list_splice(&inflow->waiting, &inflow->undurable);
+		CDS_INIT_LIST_HEAD(&inflow->waiting);
+		nd_inflow_acknowledge(inflow, UINT64_MAX);
+	} else if (inflow->error.code < 0) {
+		nd_inflow_refuse(inflow, &inflow->error);
+	}
+	if (inflow->sink)
+		inflow->sink->ops->abandon(inflow->sink);
+	if (inflow->folder)
+		inflow->folder->ops->close(inflow->folder, (struct nd_folder_end){ND_FATE_STAYS},
+					   caller->loop, &inflow->folder_finished);
+	else
+		nd_inflow_part_closed(inflow);
+}
+
+static void open_inflow(struct nd_inflow *inflow)
+{
+	inflow->folder = NULL;
+	inflow->sink = NULL;
+	inflow->durability = (struct nd_durability){.fd = -1};
+	inflow->opening = (struct nd_job){.work = open_files, .done.run = files_opened};
+	nd_lane_run(inflow->caller->node->lane, &inflow->opening, inflow->caller->loop);
+}
+
+static void retry(struct nd_timer *timer)
+{
+	open_inflow(ND_CONTAINER_OF(timer, struct nd_inflow, retry));
+}
+
+void nd_inflow_part_closed(struct nd_inflow *inflow)
+{
+	if (--inflow->parts_open > 0)
+		return;
+	nd_closep(&inflow->durability.fd);
+	inflow->leaving = false;
+	if (inflow->caller->closing || cds_list_empty(&inflow->waiting))
+		free_inflow(inflow);
+	else
+		open_inflow(inflow);
+}
+
+static struct nd_inflow *new_inflow(struct nd_caller *caller, const struct nd_record *record,
+				    const uint8_t *head, struct nd_error *err)
+{
+	const struct nd_record_names *names = &record->names;
+	ND_CLEANUP(nd_freep)
+	struct nd_inflow *inflow = malloc(sizeof(*inflow) + record->fields.start.head_size);
+	ND_CLEANUP(nd_freep) char *label = NULL;
+
+	if (!inflow)
+		return NULL;
+	*inflow = (struct nd_inflow){
+		.key = record->fields.key,
+		.caller = caller,
+		.waiting = CDS_LIST_HEAD_INIT(inflow->waiting),
+		.undurable = CDS_LIST_HEAD_INIT(inflow->undurable),
+		.disk_shift = caller->node->next_disk++,
+		.retry.expire = retry,
+		.folder_finished.run = folder_finished,
+	};
+	memcpy(inflow->head, head, record->fields.start.head_size);
+	if (asprintf(&label, "%s, %s, %s/%s", caller->hello.name, names->session,
+		     *names->directory ? names->directory : nd_domain_names[inflow->key.domain],
+		     names->stream) < 0)
+		label = NULL;
+	if (!label || nd_record_decode(inflow->head, &inflow->record, err) < 0 ||
+	    !tsearch(inflow, &caller->inflows_by_key, compare_keys))
+		return NULL;
+	inflow->label = ND_TAKE(label);
+	cds_list_add_tail(&inflow->link, &caller->inflows);
+	caller->inflow_count++;
+	caller->collector->open_streams++;
+	open_inflow(inflow);
+	return ND_TAKE(inflow);
+}
+
+static void dismiss(struct nd_inflow *inflow)
+{
+	inflow->leaving = true;
+	if (inflow->streaming)
+		nd_stream_wake(&inflow->stream);
+}
+
+static bool make_way(struct nd_caller *caller)
+{
+	const struct nd_collector *collector = caller->collector;
+
+	if (caller->inflow_count == 0 || (caller->inflow_count < MAX_PER_CONNECTION &&
+					  collector->open_streams < collector->max_open_streams))
+		return true;
+	dismiss(cds_list_first_entry(&caller->inflows, struct nd_inflow, link));
+	return false;
+}
+
+int nd_inflow_deliver(struct nd_caller *caller, const struct nd_record *record, const uint8_t *head,
+		      struct nd_arrival *arrival, struct nd_error *err)
+{
+	struct nd_inflow **found =
+		tfind(&record->fields.key, &caller->inflows_by_key, compare_keys);
+
+	if (!found && !make_way(caller))
+		return 0;
+
+	struct nd_inflow *inflow = found ? *found : new_inflow(caller, record, head, err);
+	if (!inflow)
+		return nd_fail(err, -ENOMEM, "opening a stream");
+	inflow->used_at = nd_loop_now(caller->loop);
+	cds_list_del(&inflow->link);
+	cds_list_add_tail(&inflow->link, &caller->inflows);
+	cds_list_add_tail(&arrival->link, &inflow->waiting);
+	if (inflow->streaming)
+		nd_stream_wake(&inflow->stream);
+	return 1;
+}
+
+void nd_inflows_dismiss(struct nd_caller *caller, uint64_t idle_since)
+{
+	struct nd_inflow *inflow;
+
+	cds_list_for_each_entry(inflow, &caller->inflows, link) {
+		if (inflow->used_at >= idle_since)
+			return;
+		dismiss(inflow);
+	}
+}

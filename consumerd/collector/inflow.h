@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One of a sender's streams, while it is open at the collector. It is a source of the engine, whose
+ * packets are a connection's records. */
+#pragma once
+
+#include "consumerd/collector/caller.h"
+#include "consumerd/sinks/file/durability.h"
+
+struct nd_inflow {
+	struct nd_stream_key key; /* first, for tsearch */
+	struct nd_caller *caller;
+	struct cds_list_head link;
+	uint64_t used_at;
+	bool leaving; /* it closes once it has nothing to store */
+
+	struct cds_list_head waiting, undurable; /* arrivals */
+	uint64_t next_number;
+
+	/* The worker's, while it opens. */
+	struct nd_job opening;
+	unsigned disk_shift;
+	struct nd_folder *folder;
+	struct nd_sink *sink; /* until the stream has it */
+	struct nd_durability durability;
+	struct nd_error error;
+
+	struct nd_timer retry;
+	struct nd_stream stream;
+	struct nd_sink *open_sink; /* the stream lets go of it before its last packets are stored */
+	bool streaming;
+	struct nd_task folder_finished;
+	unsigned parts_open; /* of its stream and its folder */
+
+	char *label;
+	struct nd_record record; /* its first, whose names are in `head` */
+	uint8_t head[];
+};
+
+/* inflow_source.c */
+extern const struct nd_source_ops nd_inflow_source;
+void nd_inflow_acknowledge(struct nd_inflow *inflow, uint64_t records);
+
+/* inflow.c */
+void nd_inflow_refuse(struct nd_inflow *inflow, const struct nd_error *why);
+void nd_inflow_part_closed(struct nd_inflow *inflow);

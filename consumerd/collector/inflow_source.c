@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Turning a stream's records into packets and losses, each once. */
+#include "common/log.h"
+#include "consumerd/collector/inflow.h"
+
+#include <inttypes.h>
+
+_Static_assert((int)ND_CAUSE_COUNT <= ND_RECEIPT_CAUSES, "a receipt has room for each cause");
+
+static struct nd_inflow *inflow_of(struct nd_stream *stream)
+{
+	return ND_CONTAINER_OF(stream, struct nd_inflow, stream);
+}
+
+static struct nd_arrival *first_arrival(struct cds_list_head *arrivals)
+{
+	return cds_list_empty(arrivals) ? NULL
+					: cds_list_first_entry(arrivals, struct nd_arrival, link);
+}
+
+static struct nd_arrival *arrival_of(const struct nd_packet *packet)
+{
+	return packet->origin;
+}
+
+void nd_inflow_acknowledge(struct nd_inflow *inflow, uint64_t records)
+{
+	struct nd_arrival *arrival;
+
+	while ((arrival = first_arrival(&inflow->undurable)) && arrival->number < records) {
+		cds_list_del(&arrival->link);
+		arrival->durable = true;
+		nd_caller_wake(inflow->caller);
+	}
+}
+
+static void add_loss(struct nd_inflow *inflow, const struct nd_loss *loss)
+{
+	nd_stream_count_loss(&inflow->stream, loss->cause, loss->count);
+	nd_file_sink_add_loss(inflow->open_sink, loss);
+}
+
+static uint64_t rise(uint64_t *known, uint64_t total)
+{
+	uint64_t more = total - MIN(total, *known);
+
+	*known += more;
+	return more;
+}
+
+/* Only the collector can tell which of the packets that a sender gave up never came. */
+static void note_gap(struct nd_inflow *inflow, const struct nd_arrival *arrival, uint64_t missing)
+{
+	uint64_t begin = inflow->durability.stored.last_time;
+	uint64_t end = arrival->start.kind == ND_RECORD_PACKET ? arrival->facts.begin : UINT64_MAX;
+
+	nd_log_error("%s: %" PRIu64 " packet%s never arrived", inflow->label, missing,
+		     missing == 1 ? "" : "s");
+	add_loss(inflow,
+		 &(struct nd_loss){
+			 ND_CAUSE_RELAY_FAILED, MIN(begin, end), end, {.packets = missing}});
+}
+
+/* In the order of their numbers, and for a packet, as it is stored. */
+static void receive(struct nd_inflow *inflow, const struct nd_arrival *arrival)
+{
+	struct nd_receipt *receipt = &inflow->durability.stored;
+	uint64_t missing = rise(&receipt->packets, arrival->packets);
+
+	if (missing > 0)
+		note_gap(inflow, arrival, missing);
+	for (size_t i = 0; i < arrival->loss_count; i++) {
+		const struct nd_record_loss *told = &arrival->losses[i];
+		struct nd_loss_count *known = &receipt->lost[told->cause];
+		const struct nd_loss loss = {
+			.cause = nd_cause_from_wire(told->cause),
+			.begin = MIN(MIN(told->begin, told->end),
+				     missing ? receipt->last_time : UINT64_MAX),
+			.end = told->end,
+			.count = {rise(&known->events, told->total.events),
+				  rise(&known->packets, told->total.packets)},
+		};
+
+		if (loss.count.events > 0 || loss.count.packets > 0)
+			add_loss(inflow, &loss);
+	}
+	receipt->records = arrival->number + 1;
+	if (arrival->start.kind == ND_RECORD_PACKET) {
+		receipt->packets++;
+		receipt->last_time = arrival->facts.end;
+	}
+}
+
+/* Returns the next packet, once what comes before it has been dealt with. */
+static struct nd_arrival *next_packet(struct nd_inflow *inflow)
+{
+	struct nd_stream *stream = &inflow->stream;
+	struct nd_arrival *arrival;
+
+	while ((arrival = first_arrival(&inflow->waiting))) {
+		bool is_new = arrival->number >= inflow->next_number;
+		enum nd_record_kind kind = arrival->start.kind;
+
+		if (is_new && kind != ND_RECORD_PACKET && stream->backlog > 0)
+			return NULL;
+		cds_list_del(&arrival->link);
+		cds_list_add_tail(&arrival->link, &inflow->undurable);
+		inflow->leaving |= kind == ND_RECORD_STREAM_END;
+		if (!is_new) {
+			nd_caller_release_body(inflow->caller, arrival);
+			continue;
+		}
+		inflow->next_number = arrival->number + 1;
+		nd_stream_relax(stream);
+		if (kind == ND_RECORD_PACKET)
+			return arrival;
+		receive(inflow, arrival);
+		if (kind == ND_RECORD_FLUSH || first_arrival(&inflow->waiting))
+			nd_stream_hurry(stream);
+	}
+	return NULL;
+}
+
+static bool take(struct nd_stream *stream, struct nd_packet *packet)
+{
+	struct nd_inflow *inflow = inflow_of(stream);
+	const struct nd_durability *durability = &inflow->durability;
+	struct nd_arrival *arrival = durability->broken ? NULL : next_packet(inflow);
+
+	nd_inflow_acknowledge(inflow, durability->durable_records);
+	if (arrival) {
+		packet->data = arrival->bytes;
+		packet->size = arrival->start.body_size;
+		packet->facts = arrival->facts;
+		packet->restarts = arrival->start.flags & ND_RECORD_RESTARTS;
+		packet->origin = arrival;
+		return true;
+	}
+	if (durability->broken)
+		nd_inflow_refuse(inflow, &durability->error);
+	if (durability->broken || (inflow->leaving && !first_arrival(&inflow->waiting)))
+		nd_stream_end(stream);
+	return false;
+}
+
+static void stored(struct nd_stream *stream, const struct nd_packet *packet)
+{
+	receive(inflow_of(stream), arrival_of(packet));
+}
+
+static void release(struct nd_stream *stream, struct nd_packet *packet)
+{
+	nd_caller_release_body(inflow_of(stream)->caller, arrival_of(packet));
+}
+
+static void sink_closed(struct nd_stream *stream, bool whole)
+{
+	inflow_of(stream)->open_sink = NULL;
+}
+
+static void finished(struct nd_stream *stream)
+{
+	struct nd_inflow *inflow = inflow_of(stream);
+
+	nd_inflow_acknowledge(inflow, inflow->durability.durable_records);
+	if (inflow->durability.broken)
+		nd_inflow_refuse(inflow, &inflow->durability.error);
+	inflow->streaming = false;
+	nd_stream_deinit(stream);
+	nd_inflow_part_closed(inflow);
+}
+
+static const char *describe(struct nd_stream *stream, struct nd_stream_status *status)
+{
+	status->cpu = inflow_of(stream)->record.fields.cpu;
+	status->reserve_used = stream->backlog;
+	return inflow_of(stream)->label;
+}
+
+const struct nd_source_ops nd_inflow_source = {
+	.take = take,
+	.release = release,
+	.sink_closed = sink_closed,
+	.finished = finished,
+	.stored = stored,
+	.describe = describe,
+};

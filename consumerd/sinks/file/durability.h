@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a collector adds to a file sink: it says which of the records that it was given would
+ * survive a power cut, and goes on from exactly there.
+ *
+ * The files are synced, and then a checkpoint with their lengths. Whatever lies past a checkpoint
+ * was never acknowledged, so the sender still has it. That is also the answer to any failure: the
+ * sink promises nothing more, and the next one starts from the checkpoint. */
+#pragma once
+
+#include "consumerd/sinks/file/journal.h"
+
+enum {
+	ND_RECEIPT_CAUSES = 16
+};
+
+/* How much of its sender's stream a sink has. The sink itself only reads `records`. */
+struct nd_receipt {
+	uint64_t records, packets;
+	uint64_t last_time;
+	struct nd_loss_count lost[ND_RECEIPT_CAUSES]; /* by the protocol's numbers */
+};
+
+/* As it is stored: one sector, which a disk writes whole or not at all. */
+struct nd_checkpoint {
+	char format[24];
+	uint64_t moves, number; /* which of the stream's files is the last */
+	uint64_t stored, index_size, journal_size;
+	struct nd_receipt receipt;
+};
+
+/* It must outlive its sink. */
+struct nd_durability {
+	int fd;				 /* of the checkpoint */
+	struct nd_checkpoint checkpoint; /* the worker's, during a sync */
+	struct nd_receipt stored;	 /* the source keeps this current */
+	uint64_t synced_at;
+
+	/* The sink wakes its stream when these change. */
+	uint64_t durable_records;
+	bool broken;
+	struct nd_error error;
+};
+
+/* Can block. Before the sink starts: cuts its files back to the checkpoint in `durability->fd`,
+ * which is empty for a new stream. After a failure, abandon the sink. */
+int nd_file_sink_resume(struct nd_sink *sink, struct nd_durability *durability,
+			const struct nd_journal_heading *heading, struct nd_error *err);
+
+/* Part of the record that `stored` is about to count. Safe within the source's `stored`. */
+void nd_file_sink_add_loss(struct nd_sink *sink, const struct nd_loss *loss);
+
+/* These can block. */
+int nd_checkpoint_read(int fd, struct nd_checkpoint *checkpoint, struct nd_error *err);
+int nd_checkpoint_write(int fd, const struct nd_checkpoint *checkpoint, struct nd_error *err);

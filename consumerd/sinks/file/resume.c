@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Taking up a stream's files where its checkpoint left them. */
+#include "common/cleanup.h"
+#include "consumerd/sinks/file/state.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static void close_all(struct nd_reopened *files)
+{
+	nd_closep(&files->data);
+	nd_closep(&files->index);
+	nd_closep(&files->journal);
+}
+
+/* `fd` may be a negative errno. A file that is too short is as good as gone. */
+static int cut_back(int fd, uint64_t size)
+{
+	struct stat status;
+
+	if (fd < 0)
+		return fd;
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	if ((uint64_t)status.st_size < size)
+		return -ENOENT;
+	return (uint64_t)status.st_size > size && ftruncate(fd, (off_t)size) < 0 ? -errno : 0;
+}
+
+static bool is_on_failed_disk(const struct nd_file_sink *sink, int fd)
+{
+	struct stat status;
+
+	return sink->place.routes && fstat(fd, &status) == 0 &&
+	       status.st_dev != sink->place.device &&
+	       nd_routes_has_failed(sink->place.routes, status.st_dev);
+}
+
+static int go_to_sequel(struct nd_file_sink *sink, uint64_t moves, struct nd_error *err)
+{
+	sink->moves = (unsigned)moves;
+	sink->file.series =
+		nd_file_sink_add_sequel(sink, sink->moves, sink->first_series->route.disk ?: "");
+	return sink->file.series ? 0 : nd_fail(err, -ENOMEM, "reopening it");
+}
+
+static void adopt_files(struct nd_file_sink *sink, struct nd_reopened *files)
+{
+	const struct nd_checkpoint *checkpoint = &sink->durability->checkpoint;
+
+	sink->file.number = checkpoint->number;
+	sink->file.data = nd_take_fd(&files->data);
+	sink->file.index_size = checkpoint->index_size;
+	if (checkpoint->index_size > 0 && cut_back(files->index, checkpoint->index_size) == 0)
+		sink->file.index = nd_take_fd(&files->index);
+	else
+		nd_file_series_remove_index(sink->file.series, checkpoint->number);
+	nd_trace_file_choose_io(&sink->file);
+	sink->stored = sink->started = sink->extent = sink->evicted = checkpoint->stored;
+	sink->file_wanted = false;
+	nd_file_sink_note_new_file(sink);
+}
+
+static int resume_data(struct nd_file_sink *sink, struct nd_reopened *files, struct nd_error *err)
+{
+	struct nd_file_series *series = sink->file.series;
+	int r = cut_back(files->data, sink->durability->checkpoint.stored);
+
+	if (r == 0 && is_on_failed_disk(sink, files->data))
+		r = -EIO;
+	if (r == 0) {
+		adopt_files(sink, files);
+		return 0;
+	}
+	if (r == -ENOENT) {
+		nd_file_series_log(series, LOG_WARNING,
+				   "it has been removed or cut short, and begins again");
+		return 0;
+	}
+	if (!series->route.disk)
+		return nd_fail(err, r, "reopening it");
+	nd_file_series_log(series, LOG_WARNING, "it goes on in a new file: %s", strerror(-r));
+	sink->next_number = 0;
+	return go_to_sequel(sink, sink->moves + 1, err);
+}
+
+static void resume_journal(struct nd_file_sink *sink, struct nd_reopened *files)
+{
+	uint64_t size = sink->durability->checkpoint.journal_size;
+
+	if (cut_back(files->journal, size) < 0)
+		return;
+	sink->journal.fd = nd_take_fd(&files->journal);
+	sink->journal.size = size;
+}
+
+int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
+			const struct nd_journal_heading *heading, struct nd_error *err)
+{
+	struct nd_file_sink *sink = nd_file_sink_of(base);
+	const struct nd_checkpoint *checkpoint = &durability->checkpoint;
+
+	if (nd_checkpoint_read(durability->fd, &durability->checkpoint, err) < 0 ||
+	    (checkpoint->moves > 0 && go_to_sequel(sink, checkpoint->moves, err) < 0))
+		return err->code;
+	durability->stored = checkpoint->receipt;
+	durability->durable_records = checkpoint->receipt.records;
+	sink->durability = durability;
+	sink->journal.heading = *heading;
+	sink->next_number = checkpoint->number;
+
+	ND_CLEANUP(close_all)
+	struct nd_reopened files =
+		nd_file_series_reopen(sink->file.series, checkpoint->number, sink->first_series);
+	if (checkpoint->stored > 0 && resume_data(sink, &files, err) < 0)
+		return err->code;
+	resume_journal(sink, &files);
+	return 0;
+}

@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A sender, a collector, and a cable between them that can fail."""
+import socket
+import threading
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from tests.harness import status, wait_until
+from tests.harness.collector import Collector, Site
+
+
+class Network:
+    def __init__(self, stack, sandbox, start_daemon):
+        self._stack, self.sandbox, self._start_daemon = stack, sandbox, start_daemon
+        self.site = Site(sandbox)
+
+    def collector(self, more="", **keys):
+        return self._stack.enter_context(
+            Collector(self.sandbox, self.site.collector_config(more, **keys)))
+
+    def sender(self, more="", **keys):
+        return self._start_daemon(config=self.site.sender_config(more, **keys))
+
+    def cable(self):
+        return self._stack.enter_context(Cable(self.site.address))
+
+    def wait_for_delivery(self):
+        wait_until(lambda: not list(self.site.spool.glob("*.spool")), "the spool to be delivered")
+
+
+@pytest.fixture
+def collectors():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def network(sandbox, collectors, start_daemon):  # so that collectors outlive their senders
+    return Network(collectors, sandbox, start_daemon)
+
+
+def link_of(engine):
+    return status(engine)["links"][0]
+
+
+def backlog(engine):
+    return sum(link["backlog_bytes"] for link in status(engine)["links"])
+
+
+class Cable:
+    """Passes connections on to the collector. What it does not pass, it swallows."""
+
+    def __init__(self, destination):
+        host, port = destination.rsplit(":", 1)
+        self._destination = host, int(port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets = []
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self.passes_records = self.passes_replies = True
+        self.carried = 0
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.snap()
+
+    def snap(self):
+        """Ends the present connections, wherever in a record they are."""
+        while self._sockets:
+            with suppress(OSError), self._sockets.pop() as each:
+                each.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, _ = self._listener.accept()
+                try:
+                    far = socket.create_connection(self._destination)
+                except OSError:
+                    near.close()
+                    continue
+                self._sockets += near, far
+                for ends in ((near, far, "passes_records"), (far, near, "passes_replies")):
+                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
+
+    def _carry(self, source, destination, switch):
+        whole = True
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                whole = whole and getattr(self, switch)
+                if whole:
+                    destination.sendall(data)
+                    self.carried += len(data)
+        if whole and getattr(self, switch):
+            with suppress(OSError):
+                destination.shutdown(socket.SHUT_RDWR)
