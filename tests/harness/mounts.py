@@ -76,7 +76,6 @@ class Mount:
 
     def mount_again(self) -> None:
         """Once nobody uses it."""
-        self._check_mounted()
         kind, device = subprocess.check_output(
             ["findmnt", "--noheadings", "--output=FSTYPE,SOURCE", self.path], text=True).split()
         with open(device, "rb"):  # or the loop device would go
