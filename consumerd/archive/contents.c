@@ -75,14 +75,17 @@ static int open_if_our_chunk(const struct nd_tree_entry *found, void *context, s
 {
 	struct nd_contents *contents = context;
 
-	if (contents->folder >= 0 || !nd_chunk_is_named(contents->entry, found->name))
+	if (!nd_chunk_is_named(contents->entry, found->name))
 		return 0;
 	snprintf(contents->path.text, PATH_MAX, "%s/%s", found->path,
 		 basename(contents->entry->folder));
+	nd_closep(&contents->folder);
 	contents->folder = open_without_links(contents->path.text, err);
-	return contents->folder == -ENOENT ? 0 : MIN(contents->folder, 0);
+	return MIN(contents->folder, 0);
 }
 
+/* The old place is tried first, so that a rename cannot slip between the two looks. The new one
+ * wins, as another chunk may have the old name by now. */
 static int find_folder(void *argument, struct nd_error *err)
 {
 	struct nd_contents *contents = argument;
@@ -91,7 +94,7 @@ static int find_folder(void *argument, struct nd_error *err)
 
 	snprintf(contents->path.text, PATH_MAX, "%s", entry->folder);
 	contents->folder = open_without_links(entry->folder, err);
-	if (contents->folder != -ENOENT || entry->snapshot)
+	if (contents->folder >= 0 ? !entry->rotated : contents->folder != -ENOENT)
 		return MIN(contents->folder, 0);
 
 	snprintf(path, sizeof(path), "%s/" ND_ARCHIVES, nd_chunk_output(entry).text);
@@ -272,7 +275,7 @@ static int delete_file(const struct nd_contents *contents, const struct nd_conte
 		       struct nd_error *err)
 {
 	ND_CLEANUP(leave_place) struct place place;
-	struct stat status;
+	struct stat status = {0};
 	ND_CLEANUP(nd_closep)
 	int opened = open_at_place(contents, file->path, &place, &status, err);
 

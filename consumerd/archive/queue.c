@@ -151,9 +151,9 @@ static int decode(struct json_object *in, struct nd_archive_entry *entry, struct
 	bool whole = true;
 	int version = json_object_get_int(field(in, VERSION_KEY, json_type_int, &whole));
 
+	*entry = (struct nd_archive_entry){.folder = "", .name = ""};
 	if (whole && version != VERSION)
 		return nd_reject(err, -EPROTO, "it is of version %d, not %d", version, VERSION);
-	*entry = (struct nd_archive_entry){0};
 	entry->folder = json_object_get_string(field(in, "folder", json_type_string, &whole));
 	entry->name = json_object_get_string(field(in, "name", json_type_string, &whole));
 	entry->uid = json_object_get_int64(field(in, "uid", json_type_int, &whole));

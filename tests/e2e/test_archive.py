@@ -132,7 +132,7 @@ def test_an_output_folder_that_is_used_again(start_daemon, sandbox, store):
 
 def test_record_uploads_its_trace_and_keeps_it(sandbox, store):
     config, output = sandbox.folder / "config.yaml", sandbox.folder / "trace"
-    config.write_text(store.config(keep_local=False, shutdown_wait="60s"))
+    config.write_text(store.config(keep_local=False))
     result = sandbox.run([NUMADRAIN, "record", "-c", config, "-o", output, "--", EMIT, "--tag=1"])
     check_trace(output, Emitted(tag=1, **json.loads(result.stdout)))
     (chunk,) = chunks_in(store.folder)

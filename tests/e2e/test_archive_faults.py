@@ -81,11 +81,14 @@ def test_a_kill_leaves_no_rclone_and_loses_no_chunk(start_daemon, start_service,
     daemon.close()
     service.close()
 
+    decoy = session.output / ".tmp_old_chunk/ust/metadata"  # as a later session would leave it
+    decoy.parent.mkdir(parents=True)
+    decoy.touch()
     folder = sandbox.folder / "other remote"
     start_service(silent_store.config(to=folder, keep_local=False))
     silent_store.wait()
     check_trace(folder, emitted)
-    assert not chunk.exists() and list(silent_store.queue.iterdir()) == []
+    assert decoy.exists() and not chunk.exists() and list(silent_store.queue.iterdir()) == []
 
 
 def test_a_silent_store_holds_up_neither_tracing_nor_shutdown(start_daemon, sandbox, silent_store):

@@ -34,7 +34,7 @@ class Store:
     def config(self, **keys: Any) -> str:
         """The `archive` key."""
         keys = {"to": "store:traces", "rclone_config": self.rclone_config, "queue": self.queue,
-                **keys}
+                "shutdown_wait": f"{DEADLINE:g}s", **keys}
         return f"archive: {json.dumps(keys, default=str)}\n"
 
     def rclone(self, *arguments: Union[str, Path]) -> str:
