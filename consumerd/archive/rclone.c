@@ -136,25 +136,34 @@ static int relay_output(const struct nd_rclone *rclone, const struct nd_rclone_c
 	}
 }
 
-/* The first error is the cause, and later ones sum up. A fatal one has no label, and comes last. */
+/* The first error is the cause, and later ones sum up. A fatal one has no label, and comes last.
+ * The S3 library continues an error on further lines. */
 static void read_log(FILE *log, struct nd_rclone_call *call, struct nd_error *reason)
 {
-	static const char label[] = "ERROR : ";
+	static const char label[] = "ERROR : ", sequel[] = "caused by: ";
 	ND_CLEANUP(nd_freep) char *line = NULL;
-	bool found = false;
+	bool found = false, in_reason = false;
 	size_t size = 0;
 
 	rewind(log);
 	while (getline(&line, &size, log) > 0) {
 		const char *labelled = strstr(line, label);
+		size_t used = strlen(reason->text);
 
 		line[strcspn(line, "\n")] = '\0';
 		call->lacked_hashes |= strstr(line, "hashes could not be checked") ||
 				       strstr(line, "No common hash found");
-		if (!found && *line && *line != '\t')
-			nd_reject(reason, -EREMOTEIO, "%s",
-				  labelled ? labelled + strlen(label) : line);
-		found |= labelled != NULL;
+		if (strncmp(line, sequel, strlen(sequel)) == 0) {
+			if (in_reason)
+				snprintf(reason->text + used, sizeof(reason->text) - used, ": %s",
+					 line + strlen(sequel));
+		} else if (*line && *line != '\t') {
+			in_reason = !found;
+			found |= labelled != NULL;
+			if (in_reason)
+				nd_reject(reason, -EREMOTEIO, "%s",
+					  labelled ? labelled + strlen(label) : line);
+		}
 	}
 }
 

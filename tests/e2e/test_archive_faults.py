@@ -110,10 +110,11 @@ def test_rclone_starts_clean_and_at_low_priority(start_service, sandbox, store, 
     spy = fake_rclone(sandbox, f"""
         {{ nice; ionice; grep -E '^Sig(Blk|Ign)' /proc/self/status; }} >{seen}
         find /proc/self/fd/ -mindepth 1 -printf '%l\\n' >>{seen}
-        echo 'seen enough' >&2; exit 1""")
+        printf '%s\\n' 'NOTICE: x' 'ERROR : seen' 'caused by: enough' 'ERROR : 1 error' >&2
+        exit 1""")
     service = start_service(store.config(), env=spy,
                             wrapper=["bash", "-c", 'exec "$@" 900<"$0"', sys.executable])
-    wait_for_message(service, "rclone copy: seen enough")
+    wait_for_message(service, "rclone copy: seen: enough; will try again")
     service.close()
 
     nice, io, blocked, ignored, *opened = seen.read_text().splitlines()
