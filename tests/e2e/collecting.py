@@ -15,12 +15,12 @@ class Network:
         self._stack, self.sandbox, self._start_daemon = stack, sandbox, start_daemon
         self.site = Site(sandbox)
 
-    def collector(self, more="", **keys):
+    def collector(self, more="", wrapper=(), **keys):
         return self._stack.enter_context(
-            Collector(self.sandbox, self.site.collector_config(more, **keys)))
+            Collector(self.sandbox, self.site.collector_config(more, **keys), wrapper=wrapper))
 
-    def sender(self, more="", **keys):
-        return self._start_daemon(config=self.site.sender_config(more, **keys))
+    def sender(self, more="", wrapper=(), **keys):
+        return self._start_daemon(config=self.site.sender_config(more, **keys), wrapper=wrapper)
 
     def cable(self):
         return self._stack.enter_context(Cable(self.site.address))

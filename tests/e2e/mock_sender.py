@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A sender written from docs/protocol.md. It pins version 1, and can break each of its rules."""
+import socket
+import struct
+from contextlib import suppress
+
+from tests.harness import DEADLINE
+
+HEARTBEAT, PACKET, FLUSH, STREAM_END, CHUNK_END = range(1, 6)
+WELCOME, DURABLE, REFUSAL = range(1, 4)
+ERASES = 2
+METADATA, PACKETS, INDEXED = range(3)
+PAGE = 4096
+
+
+def hello(name=b"mock", version=1, link=0, compression=0, run=b"run"):
+    return struct.pack("<8sIHH16s256s", b"NDRELAY\n", version, link, compression, run, name)
+
+
+def record(kind=PACKET, number=0, body=None, body_size=None, head_size=None, packets=None, flags=0,
+           stream=0, chunk_id=0, domain=0, content=PACKETS, losses=(), session=b"s", chunk=b"",
+           directory=b"d", name=b"chan_0", names_end=b"\0"):
+    if body is None:
+        body = bytes([number % 256]) * PAGE if kind == PACKET else b""
+    if packets is None:
+        packets = 0 if kind == CHUNK_END else number
+    rest = (struct.pack("<16sQQIIQQBBHI5Q7Q", b"origin", 0, chunk_id, domain, stream, number,
+                        packets, content, len(losses), 0, 0, PAGE, 4, 0, 0, 0, *[0] * 7)
+            + b"".join(struct.pack("<5Q", *loss) for loss in losses)
+            + b"\0".join([session, chunk, directory, name]) + names_end)
+    return struct.pack("<HBBI", 8 + len(rest) if head_size is None else head_size, kind, flags,
+                       len(body) if body_size is None else body_size) + rest + body
+
+
+def block(size, packed):
+    return struct.pack("<II", size, len(packed)) + packed
+
+
+class MockSender:
+    def __init__(self, address, greeting=None, **keys):
+        host, port = address.rsplit(":", 1)
+        self.socket = socket.create_connection((host, int(port)), DEADLINE)
+        self._replies = self.socket.makefile("rb")
+        self.send(hello(**keys) if greeting is None else greeting)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._replies.close()
+        self.socket.close()
+
+    def send(self, *records):
+        with suppress(ConnectionError):  # the refusal is still there to read
+            self.socket.sendall(b"".join(records))
+        return self
+
+    def reply(self):
+        """None once the collector has hung up."""
+        try:
+            header = self._replies.read(16)
+        except ConnectionResetError:
+            return None
+        if not header:
+            return None
+        kind, size, value = struct.unpack("<IIQ", header)
+        return kind, value, self._replies.read(size).decode(errors="replace")
+
+    def wait_for(self, count):
+        while (reply := self.reply()) != (DURABLE, count, ""):
+            assert reply and reply[0] != REFUSAL, reply
+
+    def refusal(self):
+        """The text, which must be the last that the collector says."""
+        replies = list(iter(self.reply, None))
+        assert replies and replies[-1][0] == REFUSAL, replies
+        return replies[-1][2]
