@@ -1,5 +1,6 @@
 subdir('engine')
 subdir('sinks/file')
+subdir('sinks/relayd')
 subdir('sources/lttng')
 subdir('archive')
 subdir('sinks/relay')
@@ -9,6 +10,6 @@ subdir('service')
 subdir('cli')
 
 numadrain = executable('numadrain', cli_sources, service_sources,
-  dependencies: [archive, collector, relay_sink,
+  dependencies: [archive, collector, relay_sink, relayd_sink,
                  engine, file_sink, lttng_source, service_dependencies, cli_dependencies],
   install: true)

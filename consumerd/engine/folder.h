@@ -24,6 +24,24 @@ struct nd_folder_request {
 	const char *identity; /* a relative path of at least three parts that no other folder has */
 };
 
+/* What a stream's sinks share, from folder to folder, where they need to. The source keeps it. */
+struct nd_lineage {
+	const struct nd_lineage_ops *ops;
+};
+
+/* The first two are for live streams, on their drain thread. */
+struct nd_lineage_ops {
+	/* The metadata for the stream's first `count` packets is stored, so viewers may see them.
+	 */
+	void (*describe)(struct nd_lineage *lineage, uint64_t count);
+
+	/* No packet after those that were queued has an event before `time`. */
+	void (*promise_quiet)(struct nd_lineage *lineage, uint64_t time, uint64_t stream_class);
+
+	/* Any thread, once every sink has closed or been abandoned. */
+	void (*release)(struct nd_lineage *lineage);
+};
+
 struct nd_sink_request {
 	const char *directory; /* within the folder; may be empty */
 	const char *name;
@@ -37,6 +55,10 @@ struct nd_sink_request {
 	uint64_t packet_size, packet_count;	    /* of its ring, where known */
 	unsigned disk_shift;			    /* see nd_plan_disk_of */
 	uint64_t file_size_limit, file_count_limit; /* 0 for none */
+	bool live;				    /* viewers read it while it is written */
+
+	/* The stream's, which the folder may fill in. NULL if this is the stream's only sink. */
+	struct nd_lineage *_Atomic *lineage;
 };
 
 struct nd_folder_end {
@@ -60,6 +82,15 @@ struct nd_folder_ops {
 	/* An erased folder's files are deleted before `finished` is posted to `home`. */
 	void (*close)(struct nd_folder *folder, struct nd_folder_end end, struct nd_loop *home,
 		      struct nd_task *finished);
+
+	/* The rest are optional. */
+
+	/* Straight after `close`: the folder's path on another machine, or "" if that does not say
+	 * in time. Valid until `home` runs again. */
+	const char *(*locate)(struct nd_folder *folder);
+
+	/* Shows live viewers the streams whose sinks have started. */
+	int (*publish)(struct nd_folder *folder, struct nd_error *err);
 };
 
 /* What decides which kind of folder a source gets. Any thread may call it. */
@@ -68,3 +99,33 @@ struct nd_folder_maker {
 	int (*make)(struct nd_folder_maker *maker, const struct nd_folder_request *request,
 		    struct nd_folder **folder, struct nd_error *err);
 };
+
+/* One session's place on another machine, to which its session daemon has connected.
+ *
+ * Threads: the one of `home`, which is also the home of its folders. */
+struct nd_remote {
+	const struct nd_remote_ops *ops;
+};
+
+struct nd_remote_ops {
+	int (*make_folder)(struct nd_remote *remote, const struct nd_chunk_facts *chunk,
+			   struct nd_folder **folder, struct nd_error *err);
+
+	/* While somebody waits for the session to stop or end, a long silence is a failure. */
+	void (*set_awaited)(struct nd_remote *remote, bool awaited);
+
+	/* `finished` is posted once its folders and lineages are gone, and its sockets closed. */
+	void (*release)(struct nd_remote *remote, struct nd_task *finished);
+};
+
+struct nd_remote_request {
+	struct nd_engine *engine;
+	struct nd_loop *home;
+	uint64_t session;
+	int control, data;     /* connected sockets */
+	unsigned major, minor; /* the protocol's version */
+};
+
+/* Takes both sockets, on failure too. */
+typedef int nd_remote_opener(const struct nd_remote_request *request, struct nd_remote **remote,
+			     struct nd_error *err);

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "common/socket.h"
+#include "consumerd/sinks/relayd/relayd.h"
 #include "consumerd/sources/lttng/connection.h"
 #include "consumerd/sources/lttng/health.h"
 
@@ -63,6 +64,7 @@ int nd_consumer_role_play(struct nd_engine *engine, struct nd_folder_maker *fold
 		.engine = engine,
 		.domain = request->domain,
 		.folders = folders,
+		.open_relay = nd_relayd_open,
 	};
 	struct nd_health *health = NULL;
 	struct nd_io *io;

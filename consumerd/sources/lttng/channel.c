@@ -81,6 +81,12 @@ struct nd_channel *nd_channels_find(struct nd_channels *channels, uint64_t key)
 	return NULL;
 }
 
+bool nd_channel_describes(const struct nd_channel *channel, const struct nd_channel *data)
+{
+	return channel->settings.is_metadata && channel->session == data->session &&
+	       memcmp(channel->settings.trace_uuid, data->settings.trace_uuid, ND_UUID_SIZE) == 0;
+}
+
 /* A monitored channel needs no order to go: it goes with the last of the taps it was promised. */
 static void tap_ended(struct nd_task *task)
 {
@@ -99,6 +105,7 @@ static struct nd_tap_place place_of(const struct nd_channel *channel, unsigned c
 		.drain = nd_engine_drain_of(channel->channels->engine, cpu),
 		.cpu = cpu,
 		.monitored = channel->settings.monitored,
+		.live = channel->settings.live,
 		.session = channel->session,
 		.directory = channel->settings.directory,
 		.name = name,
@@ -122,8 +129,7 @@ int nd_channel_add_ring(struct nd_channel *channel, struct nd_ring *ring, unsign
 	struct nd_tap *tap;
 
 	snprintf(name, sizeof(name), "%s_%u", channel->settings.name, cpu);
-	if (nd_data_tap_new(&tap, &place, ring, channel->settings.switch_period, &channel->flow,
-			    err) < 0)
+	if (nd_data_tap_new(&tap, &place, ring, &channel->settings, &channel->flow, err) < 0)
 		return err->code;
 	adopt(channel, tap);
 	return 0;

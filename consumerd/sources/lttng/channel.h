@@ -33,7 +33,8 @@ struct nd_channel {
 
 	struct cds_list_head taps;
 	unsigned tap_count, running_count;
-	bool closed; /* it gets no more taps, and answers no order but questions */
+	bool closed;	/* it gets no more taps, and answers no order but questions */
+	bool published; /* its first taps have been shown to viewers */
 
 	struct nd_flow flow;
 	struct nd_timer monitor;
@@ -58,6 +59,9 @@ int nd_channel_new(struct nd_channel **channel, size_t size, const struct nd_cha
 
 /* The newest with that key, or NULL. */
 struct nd_channel *nd_channels_find(struct nd_channels *channels, uint64_t key);
+
+/* True if `channel` has the metadata of `data`'s trace. */
+bool nd_channel_describes(const struct nd_channel *channel, const struct nd_channel *data);
 
 /* Each takes its second argument, on failure too. */
 int nd_channel_add_ring(struct nd_channel *channel, struct nd_ring *ring, unsigned cpu,

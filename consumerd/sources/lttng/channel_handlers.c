@@ -24,6 +24,7 @@ int nd_handle_resume(struct nd_exchange *exchange, struct nd_error *err)
 
 int nd_handle_open_packets(struct nd_exchange *exchange, struct nd_error *err)
 {
+	nd_relays_set_awaited(&exchange->connection->relays, exchange->channel->session, false);
 	nd_channel_tell_taps(exchange->channel, nd_data_tap_mark_start);
 	return 0;
 }
@@ -47,7 +48,7 @@ int nd_handle_snapshot(struct nd_exchange *exchange, struct nd_error *err)
 	if (channel->settings.is_metadata && is_user_space(exchange) &&
 	    nd_ust_metadata_channel_refresh(channel, err) < 0)
 		return err->code;
-	return nd_output_snapshot(channel, exchange->command.snapshot_packet_limit, err);
+	return nd_output_snapshot(channel, &exchange->command.snapshot, err);
 }
 
 int nd_handle_destroy(struct nd_exchange *exchange, struct nd_error *err)

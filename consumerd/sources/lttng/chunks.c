@@ -44,6 +44,16 @@ struct nd_chunk *nd_chunks_find(struct nd_chunks *chunks, uint64_t session, uint
 	return NULL;
 }
 
+bool nd_chunks_has_open(struct nd_chunks *chunks, uint64_t session)
+{
+	struct nd_chunk *chunk;
+
+	cds_list_for_each_entry(chunk, &chunks->all, link)
+		if (chunk->session == session && chunk->folder)
+			return true;
+	return false;
+}
+
 void nd_chunk_close(struct nd_chunk *chunk, struct nd_folder_end end)
 {
 	struct nd_folder *folder = ND_TAKE(chunk->folder);

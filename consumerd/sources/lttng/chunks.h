@@ -17,6 +17,7 @@ struct nd_chunk {
 	uint64_t session, id;
 	struct nd_folder *folder; /* NULL once closed */
 	uint64_t closed_at;
+	bool is_snapshot;
 
 	struct nd_chunks *chunks;
 	struct cds_list_head link;
@@ -30,6 +31,9 @@ void nd_chunk_forget(struct nd_chunk *chunk);
 
 /* NULL if it is not known. */
 struct nd_chunk *nd_chunks_find(struct nd_chunks *chunks, uint64_t session, uint64_t id);
+
+/* True if the session has one that is not closed. */
+bool nd_chunks_has_open(struct nd_chunks *chunks, uint64_t session);
 
 /* Streams that write to it go on until they rotate or end. Safe to repeat. */
 void nd_chunk_close(struct nd_chunk *chunk, struct nd_folder_end end);

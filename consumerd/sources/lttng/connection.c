@@ -62,6 +62,7 @@ static void close_connection(struct nd_connection *connection)
 	close_sockets(connection);
 	finish_channels(connection, false);
 	nd_chunks_close_all(&connection->chunks);
+	nd_relays_release_all(&connection->relays);
 	nd_loop_set_timer(connection->setup.loop, &connection->grace, GRACE);
 }
 
@@ -98,7 +99,7 @@ void nd_connection_leave(struct nd_connection *connection)
 bool nd_connection_has_ended(struct nd_connection *connection)
 {
 	return connection->closing && cds_list_empty(&connection->channels.all) &&
-	       cds_list_empty(&connection->chunks.all);
+	       cds_list_empty(&connection->chunks.all) && cds_list_empty(&connection->relays.all);
 }
 
 static void command_arrived(struct nd_watch *watch, uint32_t events)
@@ -124,6 +125,10 @@ int nd_connection_init(struct nd_connection *connection, const struct nd_connect
 			     .monitor_pipe = -1,
 			     .all = CDS_LIST_HEAD_INIT(connection->channels.all)},
 		.chunks = {.loop = setup->loop, .all = CDS_LIST_HEAD_INIT(connection->chunks.all)},
+		.relays = {.engine = setup->engine,
+			   .loop = setup->loop,
+			   .open = setup->open_relay,
+			   .all = CDS_LIST_HEAD_INIT(connection->relays.all)},
 		.grace.expire = grace_ended,
 	};
 	if (setup->domain == ND_LTTNG_UST &&

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "consumerd/sources/lttng/channel.h"
+#include "consumerd/sources/lttng/relays.h"
 
 struct nd_connection_setup {
 	struct nd_engine *engine;
@@ -13,6 +14,7 @@ struct nd_connection_setup {
 	enum nd_lttng_domain domain;
 	int command_socket, metadata_socket;
 	struct nd_folder_maker *folders; /* for local outputs */
+	nd_remote_opener *open_relay;
 };
 
 struct nd_connection {
@@ -20,6 +22,7 @@ struct nd_connection {
 	struct nd_watch commands;
 	struct nd_channels channels;
 	struct nd_chunks chunks;
+	struct nd_relays relays;
 	bool introduced;
 	uint8_t daemon_uuid[ND_UUID_SIZE];
 

@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/units.h"
+#include "consumerd/sources/lttng/live.h"
 #include "consumerd/sources/lttng/packet_header.h"
 #include "consumerd/sources/lttng/reader.h"
 
@@ -46,6 +47,10 @@ struct data_tap {
 
 	struct nd_timer switch_timer;
 	uint64_t switch_period;
+
+	struct nd_live live;
+	struct nd_timer live_timer;
+	uint64_t live_period;
 };
 
 static struct data_tap *data_of(struct nd_tap *tap)
@@ -118,6 +123,8 @@ static void note_packet(struct data_tap *data)
 	if (!data->tap.monitored)
 		return;
 	nd_flow_note(data->flow);
+	if (data->tap.live)
+		nd_live_note_packet(&data->live);
 	if (data->reader.ring->woken_by_timer && data->look_interval == 0) {
 		data->look_interval = FIRST_LOOK_INTERVAL;
 		data->end_at_look = nd_ring_reader_end(&data->reader);
@@ -215,6 +222,7 @@ static void end(struct data_tap *data)
 	}
 	nd_loop_cancel_timer(data->tap.stream.loop, &data->look);
 	nd_loop_cancel_timer(data->tap.stream.loop, &data->switch_timer);
+	nd_loop_cancel_timer(data->tap.stream.loop, &data->live_timer);
 	nd_tap_end(&data->tap);
 }
 
@@ -236,6 +244,7 @@ static void finish(struct nd_tap *tap)
 	data->finishing = true;
 	data->loss_checked |= ring->ends_by_itself;
 	nd_loop_cancel_timer(tap->stream.loop, &data->switch_timer);
+	nd_loop_cancel_timer(tap->stream.loop, &data->live_timer);
 	update_urgency(data);
 }
 
@@ -316,6 +325,11 @@ static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 		packet->facts.content_bits > sizeof(struct nd_packet_header) * 8;
 }
 
+static void finished(struct nd_stream *stream)
+{
+	nd_live_finish_tap(&data_of_stream(stream)->live);
+}
+
 static bool crowded(struct nd_stream *stream)
 {
 	struct data_tap *data = data_of_stream(stream);
@@ -376,6 +390,27 @@ static void switch_packet(struct nd_timer *timer)
 	nd_loop_set_tick(data->tap.stream.loop, timer, data->switch_period);
 }
 
+/* Viewers merge streams by time, so each must show a packet or promise that it has none. The clock
+ * is read first: an event that misses the flush is stamped later. */
+static void serve_viewers(struct nd_timer *timer)
+{
+	struct data_tap *data = ND_CONTAINER_OF(timer, struct data_tap, live_timer);
+	struct nd_ring_reader *reader = &data->reader;
+	struct nd_lineage *lineage = data->tap.lineage;
+	struct nd_ring_clock now;
+	struct nd_error ignored; /* the reader will come across it too */
+
+	nd_loop_set_tick(data->tap.stream.loop, timer, data->live_period);
+	if (!lineage || reader->failed ||
+	    reader->ring->ops->read_clock(reader->ring, &now, &ignored) < 0)
+		return;
+	if (data->tap.stream.sink)
+		flush(data, false);
+	nd_ring_reader_look(reader);
+	if (reader->positions.produced == reader->cursor)
+		lineage->ops->promise_quiet(lineage, now.time, now.stream_class);
+}
+
 static int start(struct nd_tap *tap, struct nd_sink *sink, struct nd_error *err)
 {
 	struct data_tap *data = data_of(tap);
@@ -383,6 +418,8 @@ static int start(struct nd_tap *tap, struct nd_sink *sink, struct nd_error *err)
 	nd_stream_start(&tap->stream, sink);
 	if (data->switch_period > 0)
 		nd_loop_set_tick(tap->stream.loop, &data->switch_timer, data->switch_period);
+	if (tap->live && data->live_period > 0)
+		nd_loop_set_tick(tap->stream.loop, &data->live_timer, data->live_period);
 	if (!tap->monitored)
 		return 0;
 	/* The kernel reports a full ring as EPOLLPRI alone. */
@@ -547,13 +584,14 @@ static void free_tap(struct nd_tap *tap)
 }
 
 int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struct nd_ring *ring,
-		    uint64_t switch_period, struct nd_flow *flow, struct nd_error *err)
+		    const struct nd_channel_settings *settings, struct nd_flow *flow,
+		    struct nd_error *err)
 {
 	static const struct nd_source_ops source = {
 		.take = take,
 		.release = release,
 		.sink_closed = nd_tap_sink_closed,
-		.finished = nd_tap_finished,
+		.finished = finished,
 		.finish = nd_tap_finish,
 		.dropped = dropped,
 		.crowded = crowded,
@@ -581,7 +619,10 @@ int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struc
 		.blocked_at = UINT64_MAX,
 		.look.expire = look_again,
 		.switch_timer.expire = switch_packet,
-		.switch_period = switch_period,
+		.switch_period = settings->switch_period,
+		.live.tap = &data->tap,
+		.live_timer.expire = serve_viewers,
+		.live_period = settings->live_period,
 	};
 	if (nd_tap_init(&data->tap, &ops, &source, place, ring->depth, err) < 0) {
 		free_tap(&data->tap);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "consumerd/sources/lttng/flow.h"
+#include "consumerd/sources/lttng/protocol.h"
 #include "consumerd/sources/lttng/ring.h"
 #include "consumerd/sources/lttng/tap.h"
 
@@ -11,9 +12,10 @@ struct nd_losses {
 	uint64_t packets;
 };
 
-/* Takes `ring`, on failure too. A `switch_period` of 0 is off. */
+/* Takes `ring`, on failure too. */
 int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struct nd_ring *ring,
-		    uint64_t switch_period, struct nd_flow *flow, struct nd_error *err);
+		    const struct nd_channel_settings *settings, struct nd_flow *flow,
+		    struct nd_error *err);
 
 /* Tracing has stopped: ends the stream with a packet, and stamps no other until it resumes. */
 void nd_data_tap_quiesce(struct nd_tap *tap);

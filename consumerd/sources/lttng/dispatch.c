@@ -37,8 +37,9 @@ static const struct command commands[ND_COMMAND_KINDS] = {
 	[ND_SET_CHANNEL_MONITOR_PIPE] = {"SET_CHANNEL_MONITOR_PIPE", nd_handle_monitor_pipe,
 					 .if_failed = ND_STATUS_NO_DESCRIPTOR},
 	[ND_DATA_PENDING] = {"DATA_PENDING", nd_handle_data_pending, .reply = REPLY_PENDING},
-	[ND_ADD_RELAYD_SOCKET] = {"ADD_RELAYD_SOCKET"},
-	[ND_DESTROY_RELAYD] = {"DESTROY_RELAYD"},
+	[ND_ADD_RELAYD_SOCKET] = {"ADD_RELAYD_SOCKET", nd_handle_relay_socket,
+				  .if_failed = ND_STATUS_RELAY_FAILED},
+	[ND_DESTROY_RELAYD] = {"DESTROY_RELAYD", nd_handle_destroy_relay},
 
 	[ND_CREATE_TRACE_CHUNK] = {"CREATE_TRACE_CHUNK", nd_handle_create_chunk,
 				   .if_failed = ND_STATUS_CHUNK_CREATION_FAILED},
@@ -72,8 +73,8 @@ static const struct command commands[ND_COMMAND_KINDS] = {
 	[ND_ADD_STREAM] = {"ADD_STREAM", nd_handle_kernel_stream, ND_LTTNG_KERNEL,
 			   .needs = ANY_CHANNEL, .if_missing = ND_STATUS_CHANNEL_NOT_FOUND,
 			   .if_failed = ND_STATUS_STREAM_FAILED},
-	[ND_STREAMS_SENT] = {"STREAMS_SENT", NULL, ND_LTTNG_KERNEL, .needs = ANY_CHANNEL,
-			     .if_missing = ND_STATUS_CHANNEL_NOT_FOUND},
+	[ND_STREAMS_SENT] = {"STREAMS_SENT", nd_handle_streams_sent, ND_LTTNG_KERNEL,
+			     .needs = ANY_CHANNEL, .if_missing = ND_STATUS_CHANNEL_NOT_FOUND},
 
 	[ND_DESTROY_CHANNEL] = {"DESTROY_CHANNEL", nd_handle_destroy, .needs = ANY_CHANNEL},
 	[ND_ROTATE_CHANNEL] = {"ROTATE_CHANNEL", nd_handle_rotate, .needs = ANY_CHANNEL,
@@ -107,12 +108,6 @@ static int check_addressee(const struct command *command, struct nd_exchange *ex
 				 exchange->command.kind);
 	if (command->only_for && command->only_for != exchange->connection->setup.domain)
 		return nd_reject(err, -EBADMSG, "it is meant for the other tracer's consumer");
-	if (exchange->command.to_relay) {
-		exchange->status = ND_STATUS_RELAY_FAILED;
-		return nd_reject(
-			err, -EOPNOTSUPP,
-			"numadrain does not send to lttng-relayd; give the session a local output");
-	}
 	return 0;
 }
 
@@ -155,7 +150,8 @@ static int reply(const struct command *command, const struct nd_exchange *exchan
 	case REPLY_COUNT:
 		return nd_wire_send_count(socket, exchange->count, err);
 	case REPLY_CHUNK_CLOSED:
-		return nd_wire_send_chunk_closed(socket, exchange->status, err);
+		return nd_wire_send_chunk_closed(socket, exchange->status, exchange->path ?: "",
+						 err);
 	default:
 		return nd_wire_send_status(socket, exchange->status, err);
 	}
@@ -197,12 +193,26 @@ int nd_exchange_receive_fd(struct nd_exchange *exchange, struct nd_error *err)
 	return r;
 }
 
+int nd_exchange_find_relay(struct nd_exchange *exchange, struct nd_relay **relay,
+			   struct nd_error *err)
+{
+	*relay = nd_relays_find(&exchange->connection->relays, exchange->command.relay);
+	if (!*relay)
+		return nd_reject(err, -ENOENT, "there is no relay %" PRIu64,
+				 exchange->command.relay);
+	return 0;
+}
+
 int nd_exchange_find_chunk(struct nd_exchange *exchange, struct nd_chunk **chunk,
 			   struct nd_error *err)
 {
 	const struct nd_command *command = &exchange->command;
+	struct nd_relay *relay;
 
 	*chunk = NULL;
+	if (command->to_relay && command->channel.monitored &&
+	    nd_exchange_find_relay(exchange, &relay, err) < 0)
+		return err->code;
 	if (!command->channel.has_chunk)
 		return 0;
 	*chunk = nd_chunks_find(&exchange->connection->chunks, command->session, command->chunk);

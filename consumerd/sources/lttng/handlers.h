@@ -13,13 +13,18 @@ struct nd_exchange {
 
 	enum nd_reply_code status;
 	uint64_t count;
-	bool broken; /* the two sides are out of step */
+	const char *path; /* of a chunk that was closed on a relay */
+	bool broken;	  /* the two sides are out of step */
 };
 
 typedef int nd_handler(struct nd_exchange *exchange, struct nd_error *err);
 
 /* For commands that carry a descriptor: agrees to take it, and returns it. */
 int nd_exchange_receive_fd(struct nd_exchange *exchange, struct nd_error *err);
+
+/* The relay that the command names. */
+int nd_exchange_find_relay(struct nd_exchange *exchange, struct nd_relay **relay,
+			   struct nd_error *err);
 
 /* The open chunk that a new channel names, or NULL if it names none. */
 int nd_exchange_find_chunk(struct nd_exchange *exchange, struct nd_chunk **chunk,
@@ -28,6 +33,7 @@ int nd_exchange_find_chunk(struct nd_exchange *exchange, struct nd_chunk **chunk
 /* session_handlers.c */
 nd_handler nd_handle_init, nd_handle_monitor_pipe, nd_handle_data_pending;
 nd_handler nd_handle_create_chunk, nd_handle_close_chunk, nd_handle_chunk_exists;
+nd_handler nd_handle_relay_socket, nd_handle_destroy_relay;
 
 /* channel_handlers.c */
 nd_handler nd_handle_flush, nd_handle_resume, nd_handle_open_packets, nd_handle_clear;
@@ -39,4 +45,4 @@ nd_handler nd_handle_ust_channel, nd_handle_get_channel;
 nd_handler nd_handle_set_up_metadata, nd_handle_push_metadata;
 
 /* kernel/kernel_handlers.c */
-nd_handler nd_handle_kernel_channel, nd_handle_kernel_stream;
+nd_handler nd_handle_kernel_channel, nd_handle_kernel_stream, nd_handle_streams_sent;

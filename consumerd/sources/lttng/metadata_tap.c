@@ -13,8 +13,9 @@
 
 struct batch {
 	uint8_t *bytes; /* NULL if there is none */
-	size_t size;
+	size_t size, capacity;
 	bool restarts;
+	bool complete;
 };
 
 struct metadata_tap {
@@ -25,6 +26,7 @@ struct metadata_tap {
 	bool refused;	    /* the sink gave up the batch */
 	bool feed_failed;
 	bool finishing;
+	struct cds_list_head waiters;
 };
 
 static struct metadata_tap *metadata_of(struct nd_tap *tap)
@@ -44,13 +46,27 @@ static void drop_batch(struct metadata_tap *metadata)
 	metadata->refused = false;
 }
 
-static int fill_batch(struct nd_metadata_feed *feed, struct batch *batch, struct nd_error *err)
+static int make_room(struct batch *batch, size_t size, struct nd_error *err)
 {
-	batch->bytes = malloc(BATCH_SIZE + feed->packet_size);
-	if (!batch->bytes)
-		return nd_fail(err, -ENOMEM, "copying it");
+	if (batch->capacity - batch->size >= size)
+		return 0;
 
-	while (batch->size < BATCH_SIZE) {
+	size_t capacity = MAX(2 * batch->size, BATCH_SIZE) + size;
+	uint8_t *bytes = realloc(batch->bytes, capacity);
+	if (!bytes)
+		return nd_fail(err, -ENOMEM, "copying it");
+	batch->bytes = bytes;
+	batch->capacity = capacity;
+	return 0;
+}
+
+static int fill_batch(struct nd_metadata_feed *feed, struct batch *batch, size_t limit,
+		      struct nd_error *err)
+{
+	while (batch->size < limit) {
+		if (make_room(batch, feed->packet_size, err) < 0)
+			return err->code;
+
 		bool restarts = false;
 		ssize_t size = feed->ops->next(feed, batch->bytes + batch->size, &restarts, err);
 
@@ -66,24 +82,29 @@ static int fill_batch(struct nd_metadata_feed *feed, struct batch *batch, struct
 	return 0;
 }
 
+/* A viewer may read after any batch, so a live one takes all the text, up to a point that parses.
+ */
 static bool has_batch(struct metadata_tap *metadata)
 {
+	bool live = metadata->tap.live;
 	struct nd_error err;
 
-	if (metadata->batch.bytes)
+	if (metadata->batch.complete)
 		return true;
-	if (fill_batch(metadata->feed, &metadata->batch, &err) < 0) {
+	if (fill_batch(metadata->feed, &metadata->batch, live ? SIZE_MAX : BATCH_SIZE, &err) < 0) {
 		if (!metadata->feed_failed)
 			nd_log_error("%s: %s", metadata->tap.label, err.text);
 		metadata->feed_failed = true;
 		if (metadata->tap.snapshot)
 			metadata->tap.snapshot->incomplete = true;
 	}
-	if (metadata->batch.size == 0)
+	if (metadata->batch.size == 0) {
 		drop_batch(metadata);
-	else
-		metadata->has_text = true;
-	return metadata->batch.bytes;
+		return false;
+	}
+	metadata->has_text = true;
+	metadata->batch.complete = !live || !metadata->feed->torn;
+	return metadata->batch.complete;
 }
 
 static bool file_is_ending(struct metadata_tap *metadata)
@@ -115,9 +136,13 @@ static bool take(struct nd_stream *stream, struct nd_packet *packet)
 	struct metadata_tap *metadata = metadata_of_stream(stream);
 	bool ending = file_is_ending(metadata);
 
+	if (metadata->refused)
+		nd_waiters_wake(&metadata->waiters);
 	if (!stream->sink || (ending && metadata->refused) || !has_batch(metadata)) {
 		if (ending)
 			move_on(metadata);
+		if (stream->ending || (!ending && metadata->batch.size == 0) || !stream->sink)
+			nd_waiters_wake(&metadata->waiters);
 		return false;
 	}
 	if (ending)
@@ -196,6 +221,15 @@ static bool pending(struct nd_tap *tap)
 	return !metadata->has_text;
 }
 
+void nd_metadata_tap_wake_when_stored(struct nd_tap *tap, struct nd_waiter *waiter)
+{
+	cds_list_add_tail(&waiter->link, &metadata_of(tap)->waiters);
+	if (tap->stream.ending)
+		nd_waiters_wake(&metadata_of(tap)->waiters);
+	else
+		nd_stream_wake(&tap->stream);
+}
+
 static void free_tap(struct nd_tap *tap)
 {
 	struct metadata_tap *metadata = metadata_of(tap);
@@ -231,6 +265,7 @@ int nd_metadata_tap_new(struct nd_tap **tap, const struct nd_tap_place *place,
 		return nd_fail(err, -ENOMEM, "making a metadata stream");
 	}
 	metadata->feed = feed;
+	CDS_INIT_LIST_HEAD(&metadata->waiters);
 	if (nd_tap_init(&metadata->tap, &ops, &source, place, 1, err) < 0) {
 		free_tap(&metadata->tap);
 		return err->code;

@@ -3,13 +3,14 @@
  * apply. */
 #pragma once
 
-#include "consumerd/sources/lttng/tap.h"
+#include "consumerd/sources/lttng/live.h"
 
 /* Where the text comes from, as CTF metadata packets. For the drain thread alone. */
 struct nd_metadata_feed {
 	const struct nd_metadata_feed_ops *ops;
 	size_t packet_size; /* at most */
 	int wait_fd;	    /* signals edges: new text, and the end */
+	bool torn;	    /* the last packet is known to end inside a declaration */
 };
 
 struct nd_metadata_feed_ops {
@@ -25,3 +26,6 @@ struct nd_metadata_feed_ops {
 /* Takes `feed`, on failure too. */
 int nd_metadata_tap_new(struct nd_tap **tap, const struct nd_tap_place *place,
 			struct nd_metadata_feed *feed, struct nd_error *err);
+
+/* Posts `waiter` once all the text that the feed has now is stored, or never will be. */
+void nd_metadata_tap_wake_when_stored(struct nd_tap *tap, struct nd_waiter *waiter);

@@ -12,12 +12,13 @@ static enum nd_content content_of(const struct nd_channel_settings *settings)
 	return settings->monitored ? ND_CONTENT_INDEXED_PACKETS : ND_CONTENT_PACKETS;
 }
 
-static int prepare_order(struct nd_tap *tap, bool to_chunk, struct nd_error *err)
+static int prepare_order_in(struct nd_tap *tap, const char *directory, bool to_chunk,
+			    struct nd_error *err)
 {
 	const struct nd_channel *channel = tap->channel;
 	const struct nd_channel_settings *settings = &channel->settings;
 	const struct nd_sink_request request = {
-		.directory = settings->directory,
+		.directory = directory,
 		.name = tap->name,
 		.drain = tap->drain,
 		.content = content_of(settings),
@@ -27,6 +28,8 @@ static int prepare_order(struct nd_tap *tap, bool to_chunk, struct nd_error *err
 		.disk_shift = (unsigned)channel->key,
 		.file_size_limit = settings->is_metadata ? 0 : settings->file_size_limit,
 		.file_count_limit = settings->file_count_limit,
+		.live = settings->live,
+		.lineage = settings->monitored ? &tap->lineage : NULL,
 	};
 
 	tap->order = calloc(1, sizeof(*tap->order));
@@ -37,6 +40,11 @@ static int prepare_order(struct nd_tap *tap, bool to_chunk, struct nd_error *err
 
 	struct nd_folder *folder = channel->chunk->folder;
 	return folder->ops->make_sink(folder, &request, &tap->order->sink, err);
+}
+
+static int prepare_order(struct nd_tap *tap, bool to_chunk, struct nd_error *err)
+{
+	return prepare_order_in(tap, tap->channel->settings.directory, to_chunk, err);
 }
 
 static int abandon_orders(struct nd_channel *channel, const struct nd_error *err)
@@ -118,6 +126,16 @@ int nd_output_leave(struct nd_channel *channel, const struct nd_chunk *chunk, st
 	return 0;
 }
 
+int nd_output_publish(struct nd_channel *channel, struct nd_error *err)
+{
+	struct nd_folder *folder = channel->chunk ? channel->chunk->folder : NULL;
+
+	channel->published = true;
+	if (!channel->settings.live || !folder || !folder->ops->publish)
+		return 0;
+	return folder->ops->publish(folder, err);
+}
+
 static void begin_snapshot(struct nd_tap *tap, void *argument)
 {
 	struct nd_pivot *pivot = ND_TAKE(tap->order);
@@ -133,9 +151,11 @@ static void begin_snapshot(struct nd_tap *tap, void *argument)
 	free(pivot);
 }
 
-int nd_output_snapshot(struct nd_channel *channel, uint64_t packet_limit, struct nd_error *err)
+int nd_output_snapshot(struct nd_channel *channel, const struct nd_snapshot_order *order,
+		       struct nd_error *err)
 {
-	struct nd_snapshot snapshot = {.packet_limit = packet_limit};
+	struct nd_snapshot snapshot = {.packet_limit = order->packet_limit};
+	const char *directory = order->directory ?: channel->settings.directory;
 	unsigned copying = 0;
 	struct nd_tap *tap;
 
@@ -144,7 +164,7 @@ int nd_output_snapshot(struct nd_channel *channel, uint64_t packet_limit, struct
 	if (!channel->chunk)
 		return nd_reject(err, -EINVAL, "its session has no chunk to write to");
 	cds_list_for_each_entry(tap, &channel->taps, link) {
-		if (tap->started && prepare_order(tap, true, err) < 0)
+		if (tap->started && prepare_order_in(tap, directory, true, err) < 0)
 			return abandon_orders(channel, err);
 		copying += tap->started;
 	}

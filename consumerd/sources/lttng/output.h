@@ -15,5 +15,9 @@ int nd_output_rotate(struct nd_channel *channel, struct nd_error *err);
 /* The taps that still head for this closed chunk go to none. */
 int nd_output_leave(struct nd_channel *channel, const struct nd_chunk *chunk, struct nd_error *err);
 
+/* Shows viewers the streams of a live session that have started. */
+int nd_output_publish(struct nd_channel *channel, struct nd_error *err);
+
 /* All nodes copy at once. Returns when the files are whole, or have failed. */
-int nd_output_snapshot(struct nd_channel *channel, uint64_t packet_limit, struct nd_error *err);
+int nd_output_snapshot(struct nd_channel *channel, const struct nd_snapshot_order *order,
+		       struct nd_error *err);

@@ -75,8 +75,9 @@ struct nd_channel_settings {
 	bool is_metadata;
 	bool monitored; /* drained all the time, as opposed to by snapshots */
 	bool has_chunk;
+	bool live;
 	uint64_t file_size_limit, file_count_limit;
-	uint64_t monitor_period;
+	uint64_t monitor_period, live_period;
 
 	/* Kernel only. */
 	unsigned stream_count;
@@ -103,13 +104,21 @@ struct nd_command {
 	uint64_t session;
 	uint64_t chunk;
 	bool to_relay;
+	uint64_t relay;
 	union {
 		struct nd_channel_settings channel;
 		unsigned cpu;
 		struct nd_fragment {
 			uint64_t offset, size, version;
 		} fragment;
-		uint64_t snapshot_packet_limit; /* 0 for all */
+		struct nd_snapshot_order {
+			uint64_t packet_limit; /* 0 for all */
+			const char *directory; /* in place of the channel's; may be NULL */
+		} snapshot;
+		struct {
+			bool for_data;
+			unsigned major, minor;
+		} relay_socket;
 		uint8_t daemon_uuid[ND_UUID_SIZE];
 		struct {
 			uint32_t uid, gid;

@@ -12,6 +12,11 @@ struct nd_ring_positions {
 	uint64_t produced; /* inside the open packet, if there is one */
 };
 
+struct nd_ring_clock {
+	uint64_t time;
+	uint64_t stream_class; /* which tells a reader what clock that is */
+};
+
 struct nd_ring {
 	const struct nd_ring_ops *ops;
 	uint64_t packet_size;
@@ -59,6 +64,8 @@ struct nd_ring_ops {
 
 	/* True if events were discarded that no packet tells of: `told` is the last one's count. */
 	bool (*hides_loss)(struct nd_ring *ring, uint64_t told);
+
+	int (*read_clock)(struct nd_ring *ring, struct nd_ring_clock *now, struct nd_error *err);
 
 	void (*free)(struct nd_ring *ring); /* any thread */
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Commands about the connection, a session or a chunk. */
+/* Commands about the connection, a session, a relay or a chunk. */
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "consumerd/sources/lttng/handlers.h"
@@ -69,6 +69,7 @@ int nd_handle_data_pending(struct nd_exchange *exchange, struct nd_error *err)
 	struct nd_channels *channels = &exchange->connection->channels;
 	uint64_t start = nd_now();
 
+	nd_relays_set_awaited(&exchange->connection->relays, exchange->command.session, true);
 	while (session_has_pending_data(channels, exchange->command.session)) {
 		uint64_t waited = nd_now() - start;
 		struct timespec pause = nd_timespec(MAX(waited / 4, FIRST_LINGER));
@@ -82,29 +83,74 @@ int nd_handle_data_pending(struct nd_exchange *exchange, struct nd_error *err)
 	return 0;
 }
 
-static int make_folder(struct nd_exchange *exchange, int directory, struct nd_folder **folder,
-		       struct nd_error *err)
+int nd_handle_relay_socket(struct nd_exchange *exchange, struct nd_error *err)
+{
+	int socket = nd_exchange_receive_fd(exchange, err);
+
+	if (socket < 0)
+		return socket;
+	return nd_relays_add_socket(&exchange->connection->relays, &exchange->command, socket, err);
+}
+
+/* A snapshot's relay has gone with its chunk, so an unknown one is no fault. */
+int nd_handle_destroy_relay(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_relay *relay =
+		nd_relays_find(&exchange->connection->relays, exchange->command.relay);
+
+	if (relay)
+		nd_relay_release(relay);
+	else
+		exchange->status = ND_STATUS_RELAY_FAILED;
+	return 0;
+}
+
+static struct nd_chunk_facts chunk_facts(const struct nd_exchange *exchange)
+{
+	const struct nd_command *command = &exchange->command;
+	struct nd_chunk_facts facts = {
+		.session = command->session,
+		.id = command->chunk,
+		.created = command->new_chunk.time,
+		.name = command->new_chunk.name,
+		.domain = exchange->connection->setup.domain == ND_LTTNG_UST ? "ust" : "kernel",
+	};
+
+	uuid_copy(facts.origin, exchange->connection->daemon_uuid);
+	return facts;
+}
+
+static int make_local_folder(struct nd_exchange *exchange, struct nd_folder **folder,
+			     struct nd_error *err)
 {
 	const struct nd_connection_setup *setup = &exchange->connection->setup;
 	const struct nd_command *command = &exchange->command;
 	char daemon[UUID_STR_LEN], identity[128];
-	struct nd_folder_request request = {
-		.chunk = {.session = command->session,
-			  .id = command->chunk,
-			  .created = command->new_chunk.time,
-			  .name = command->new_chunk.name,
-			  .domain = setup->domain == ND_LTTNG_UST ? "ust" : "kernel"},
-		.directory = directory,
+	const struct nd_folder_request request = {
+		.chunk = chunk_facts(exchange),
+		.directory = nd_exchange_receive_fd(exchange, err),
 		.uid = command->new_chunk.uid,
 		.gid = command->new_chunk.gid,
 		.identity = identity,
 	};
 
-	uuid_copy(request.chunk.origin, exchange->connection->daemon_uuid);
+	if (request.directory < 0)
+		return request.directory;
 	uuid_unparse_lower(exchange->connection->daemon_uuid, daemon);
 	snprintf(identity, sizeof(identity), "%s/%" PRIu64 "/%" PRIu64 "/%s", daemon,
 		 command->session, command->chunk, request.chunk.domain);
 	return setup->folders->make(setup->folders, &request, folder, err);
+}
+
+static int make_remote_folder(struct nd_exchange *exchange, struct nd_folder **folder,
+			      struct nd_error *err)
+{
+	const struct nd_chunk_facts facts = chunk_facts(exchange);
+	struct nd_relay *relay;
+
+	if (nd_exchange_find_relay(exchange, &relay, err) < 0)
+		return err->code;
+	return relay->remote->ops->make_folder(relay->remote, &facts, folder, err);
 }
 
 /* Channels take the new chunk at once, and their taps when they are rotated. */
@@ -120,17 +166,15 @@ int nd_handle_create_chunk(struct nd_exchange *exchange, struct nd_error *err)
 		return nd_reject(err, -EEXIST, "session %" PRIu64 " already has chunk %" PRIu64,
 				 command->session, command->chunk);
 
-	int directory = nd_exchange_receive_fd(exchange, err);
-	if (directory < 0)
-		return directory;
-	if (nd_chunks_add(&connection->chunks, command->session, command->chunk, &chunk, err) < 0) {
-		close(directory);
+	if (nd_chunks_add(&connection->chunks, command->session, command->chunk, &chunk, err) < 0)
 		return err->code;
-	}
-	if (make_folder(exchange, directory, &chunk->folder, err) < 0) {
+	if ((command->to_relay ? make_remote_folder(exchange, &chunk->folder, err)
+			       : make_local_folder(exchange, &chunk->folder, err)) < 0) {
 		nd_chunk_forget(chunk);
 		return err->code;
 	}
+	chunk->is_snapshot = *command->new_chunk.name;
+	nd_relays_set_awaited(&connection->relays, command->session, chunk->is_snapshot);
 	cds_list_for_each_entry(channel, &connection->channels.all, link)
 		if (channel->session == chunk->session)
 			channel->chunk = chunk;
@@ -141,6 +185,18 @@ static struct nd_chunk *named_chunk(struct nd_exchange *exchange)
 {
 	return nd_chunks_find(&exchange->connection->chunks, exchange->command.session,
 			      exchange->command.chunk);
+}
+
+/* A session without a chunk is stopped or ending. No command ends a snapshot's relay. */
+static void wind_down_relay(struct nd_exchange *exchange, const struct nd_chunk *closed)
+{
+	struct nd_connection *connection = exchange->connection;
+	struct nd_relay *relay = nd_relays_find(&connection->relays, exchange->command.relay);
+
+	if (relay && closed->is_snapshot)
+		nd_relay_release(relay);
+	else if (!nd_chunks_has_open(&connection->chunks, closed->session))
+		nd_relays_set_awaited(&connection->relays, closed->session, true);
 }
 
 int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
@@ -155,7 +211,14 @@ int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
 	cds_list_for_each_entry(channel, &exchange->connection->channels.all, link)
 		if (channel->chunk == chunk)
 			channel->chunk = NULL;
+
+	struct nd_folder *folder = chunk->folder;
+	bool has_location = folder && folder->ops->locate; /* any other may be gone once closed */
 	nd_chunk_close(chunk, exchange->command.chunk_end);
+	if (has_location)
+		exchange->path = folder->ops->locate(folder);
+	if (exchange->command.to_relay)
+		wind_down_relay(exchange, chunk);
 	return 0;
 }
 

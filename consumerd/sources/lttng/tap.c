@@ -21,6 +21,7 @@ int nd_tap_init(struct nd_tap *tap, const struct nd_tap_ops *ops,
 		.drain = place->drain,
 		.cpu = place->cpu,
 		.monitored = place->monitored,
+		.live = place->live,
 		.pivots = CDS_LIST_HEAD_INIT(tap->pivots),
 	};
 	if (asprintf(&tap->label, "session %" PRIu64 ", %s/%s", place->session,
@@ -34,6 +35,10 @@ int nd_tap_init(struct nd_tap *tap, const struct nd_tap_ops *ops,
 
 void nd_tap_deinit(struct nd_tap *tap)
 {
+	struct nd_lineage *lineage = tap->lineage;
+
+	if (lineage)
+		lineage->ops->release(lineage);
 	nd_stream_deinit(&tap->stream);
 	free(tap->label);
 }

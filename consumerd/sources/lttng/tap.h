@@ -7,7 +7,7 @@
  * Lifetime: a tap that has ended ignores orders, so control can give them until it frees it. */
 #pragma once
 
-#include "consumerd/engine/drain.h"
+#include "consumerd/engine/folder.h"
 #include "consumerd/engine/stream.h"
 
 #include <semaphore.h>
@@ -31,10 +31,11 @@ struct nd_tap {
 	const struct nd_tap_ops *ops;
 	struct nd_drain *drain;
 	unsigned cpu;
-	bool monitored;
+	bool monitored, live;
 	uint64_t packet_size, packet_count; /* of its ring, where known */
 	char *label;			    /* for messages */
 	const char *name;		    /* of its files */
+	struct nd_lineage *_Atomic lineage; /* a folder may set it, once */
 
 	/* The drain thread's. */
 	struct nd_watch watch;
@@ -75,7 +76,7 @@ struct nd_tap_ops {
 struct nd_tap_place {
 	struct nd_drain *drain;
 	unsigned cpu;
-	bool monitored;
+	bool monitored, live;
 	uint64_t session;
 	const char *directory, *name;
 };

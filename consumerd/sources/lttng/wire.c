@@ -52,6 +52,12 @@ static const char *string_at(const struct nd_message *message, size_t offset, si
 	return memchr(string, '\0', size) ? string : NULL;
 }
 
+static void decode_relay(const struct nd_message *m, size_t offset, struct nd_command *command)
+{
+	command->relay = u64_at(m, offset);
+	command->to_relay = command->relay != NO_RELAY;
+}
+
 static int check_channel_names(const struct nd_channel_settings *channel, struct nd_error *err)
 {
 	if (!channel->name || !channel->directory)
@@ -69,7 +75,7 @@ static int decode_ust_channel(const struct nd_message *m, struct nd_command *com
 	uint32_t type = u32_at(m, 45);
 
 	command->session = u64_at(m, 49);
-	command->to_relay = u64_at(m, 4417) != NO_RELAY;
+	decode_relay(m, 4417, command);
 	command->key = u64_at(m, 4425);
 	command->chunk = u64_at(m, 4434);
 	*channel = (struct nd_channel_settings){
@@ -78,6 +84,8 @@ static int decode_ust_channel(const struct nd_message *m, struct nd_command *com
 		.overwrite = u32_at(m, 20) == 1,
 		.switch_period = period_at(m, 24),
 		.read_period = period_at(m, 28),
+		.live_period = period_at(m, 32),
+		.live = m->bytes[36],
 		.monitor_period = period_at(m, 37),
 		.is_metadata = type == 1,
 		.directory = string_at(m, 57, PATH_FIELD),
@@ -118,7 +126,7 @@ static int decode_kernel_channel(const struct nd_message *m, struct nd_command *
 {
 	command->session = u64_at(m, 12);
 	command->chunk = u64_at(m, 21);
-	command->to_relay = u64_at(m, 4125) != NO_RELAY;
+	decode_relay(m, 4125, command);
 	command->channel = (struct nd_channel_settings){
 		.has_chunk = m->bytes[20],
 		.directory = string_at(m, 29, PATH_FIELD),
@@ -129,6 +137,8 @@ static int decode_kernel_channel(const struct nd_message *m, struct nd_command *
 		.file_size_limit = u64_at(m, 4401),
 		.file_count_limit = u32_at(m, 4409),
 		.monitored = u32_at(m, 4413),
+		.live_period = period_at(m, 4417),
+		.live = m->bytes[4421],
 		.monitor_period = period_at(m, 4422),
 	};
 	return check_channel_names(&command->channel, err);
@@ -138,6 +148,7 @@ static int decode_new_chunk(const struct nd_message *m, struct nd_command *comma
 			    struct nd_error *err)
 {
 	command->to_relay = m->bytes[4];
+	command->relay = u64_at(m, 5);
 	command->session = u64_at(m, 268);
 	command->chunk = u64_at(m, 276);
 	command->new_chunk.name = string_at(m, 13, CHUNK_NAME_FIELD);
@@ -154,6 +165,7 @@ static int decode_new_chunk(const struct nd_message *m, struct nd_command *comma
 static void decode_chunk_name(const struct nd_message *m, struct nd_command *command)
 {
 	command->to_relay = m->bytes[4];
+	command->relay = u64_at(m, 5);
 	command->session = u64_at(m, 13);
 	command->chunk = u64_at(m, 21);
 }
@@ -165,6 +177,32 @@ static enum nd_fate decode_fate(const struct nd_message *m)
 	if (m->bytes[37] && u32_at(m, 38) == CLOSE_ACTION_DELETE)
 		return ND_FATE_ERASED;
 	return ND_FATE_STAYS;
+}
+
+/* Before LTTng 2.13.5 the fields lay further out, where later releases leave zeros. */
+static void decode_relay_socket(const struct nd_message *m, struct nd_command *command)
+{
+	bool old_layout = u32_at(m, 64) != 0;
+
+	decode_relay(m, 4, command);
+	command->session = u64_at(m, old_layout ? 72 : 25);
+	command->relay_socket.for_data = u32_at(m, 12) == 1;
+	command->relay_socket.major = u32_at(m, old_layout ? 64 : 16);
+	command->relay_socket.minor = u32_at(m, old_layout ? 68 : 20);
+}
+
+static int decode_snapshot(const struct nd_message *m, struct nd_command *command,
+			   struct nd_error *err)
+{
+	decode_relay(m, 4108, command);
+	command->key = u64_at(m, 4116);
+	command->snapshot = (struct nd_snapshot_order){
+		.packet_limit = u64_at(m, 4124),
+		.directory = command->to_relay ? string_at(m, 4, PATH_FIELD) : NULL,
+	};
+	if (command->to_relay && !command->snapshot.directory)
+		return nd_reject(err, -EBADMSG, "the snapshot's folder does not end");
+	return 0;
 }
 
 int nd_wire_decode(const struct nd_message *m, struct nd_command *command, struct nd_error *err)
@@ -184,8 +222,10 @@ int nd_wire_decode(const struct nd_message *m, struct nd_command *command, struc
 		command->cpu = u32_at(m, 20);
 		break;
 	case ND_ADD_RELAYD_SOCKET:
+		decode_relay_socket(m, command);
+		break;
 	case ND_DESTROY_RELAYD:
-		command->to_relay = true;
+		decode_relay(m, 4, command);
 		break;
 	case ND_DATA_PENDING:
 		command->session = u64_at(m, 4);
@@ -195,16 +235,12 @@ int nd_wire_decode(const struct nd_message *m, struct nd_command *command, struc
 			(struct nd_fragment){u64_at(m, 12), u64_at(m, 20), u64_at(m, 28)};
 		break;
 	case ND_SNAPSHOT_CHANNEL:
-		command->to_relay = u64_at(m, 4108) != NO_RELAY;
-		command->key = u64_at(m, 4116);
-		command->snapshot_packet_limit = u64_at(m, 4124);
-		break;
+		return decode_snapshot(m, command, err);
 	case ND_DISCARDED_EVENTS:
 	case ND_LOST_PACKETS:
 		command->key = u64_at(m, 12);
 		break;
 	case ND_ROTATE_CHANNEL:
-		command->to_relay = u64_at(m, 8) != NO_RELAY;
 		command->key = u64_at(m, 16);
 		break;
 	case ND_INIT:
@@ -245,15 +281,16 @@ int nd_wire_send_channel_status(int socket, int32_t status, uint64_t key, uint32
 	return nd_socket_send(socket, &reply, sizeof(reply), err);
 }
 
-int nd_wire_send_chunk_closed(int socket, int32_t status, struct nd_error *err)
+int nd_wire_send_chunk_closed(int socket, int32_t status, const char *path, struct nd_error *err)
 {
 	const struct __attribute__((packed)) {
 		int32_t status;
 		uint32_t path_size;
-		char path[1]; /* only a relay has one to give */
-	} reply = {status, 1, ""};
+	} reply = {status, (uint32_t)strnlen(path, PATH_FIELD - 2) + 1};
+	char bytes[sizeof(reply) + PATH_FIELD] = "";
 
-	return nd_socket_send(socket, &reply, sizeof(reply), err);
+	memcpy(mempcpy(bytes, &reply, sizeof(reply)), path, reply.path_size - 1);
+	return nd_socket_send(socket, bytes, sizeof(reply) + reply.path_size, err);
 }
 
 int nd_wire_send_metadata_request(int socket, const struct nd_metadata_source *source,

@@ -20,7 +20,7 @@ int nd_wire_send_status(int socket, int32_t status, struct nd_error *err);
 int nd_wire_send_count(int socket, uint64_t count, struct nd_error *err);
 int nd_wire_send_channel_status(int socket, int32_t status, uint64_t key, uint32_t stream_count,
 				struct nd_error *err);
-int nd_wire_send_chunk_closed(int socket, int32_t status, struct nd_error *err);
+int nd_wire_send_chunk_closed(int socket, int32_t status, const char *path, struct nd_error *err);
 int nd_wire_send_metadata_request(int socket, const struct nd_metadata_source *source,
 				  struct nd_error *err);
 

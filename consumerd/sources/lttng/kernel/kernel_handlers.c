@@ -4,6 +4,7 @@
 #include "consumerd/sources/lttng/handlers.h"
 #include "consumerd/sources/lttng/kernel/kernel_metadata.h"
 #include "consumerd/sources/lttng/kernel/kernel_ring.h"
+#include "consumerd/sources/lttng/output.h"
 
 int nd_handle_kernel_channel(struct nd_exchange *exchange, struct nd_error *err)
 {
@@ -35,7 +36,12 @@ int nd_handle_kernel_stream(struct nd_exchange *exchange, struct nd_error *err)
 
 	if (fd >= 0 && add_tap(exchange->channel, fd, exchange->command.cpu, err) == 0 &&
 	    nd_channel_start(exchange->channel, err) == 0)
-		return 0;
+		return exchange->channel->published ? nd_output_publish(exchange->channel, err) : 0;
 	exchange->channel->settings.stream_count = 0; /* the rest will not come */
 	return err->code;
+}
+
+int nd_handle_streams_sent(struct nd_exchange *exchange, struct nd_error *err)
+{
+	return nd_output_publish(exchange->channel, err);
 }

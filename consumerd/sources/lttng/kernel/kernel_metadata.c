@@ -39,12 +39,25 @@ static ssize_t copy_held_packet(struct kernel_metadata *metadata, uint8_t *buffe
 	return (ssize_t)size;
 }
 
+/* Older modules do not say whether the text parses. */
+static int hold_next_packet(struct nd_metadata_feed *feed)
+{
+	uint32_t parses = 1;
+	int r = ioctl(feed->wait_fd, ND_KERNEL_METADATA_GET_NEXT, &parses);
+
+	if (r < 0 && errno == ENOTTY)
+		r = ioctl(feed->wait_fd, ND_KERNEL_GET_NEXT);
+	if (r == 0)
+		feed->torn = !parses;
+	return r;
+}
+
 static ssize_t next_packet(struct nd_metadata_feed *feed, uint8_t *buffer, bool *restarts,
 			   struct nd_error *err)
 {
 	struct kernel_metadata *metadata = metadata_of(feed);
 
-	if (ioctl(feed->wait_fd, ND_KERNEL_GET_NEXT) < 0)
+	if (hold_next_packet(feed) < 0)
 		return errno == EAGAIN || errno == ENODATA
 			       ? 0
 			       : nd_fail(err, -errno, "asking the kernel for a packet");

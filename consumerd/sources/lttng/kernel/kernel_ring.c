@@ -161,6 +161,16 @@ static bool hides_loss(struct nd_ring *ring, uint64_t told)
 	return sample(ring, &now, &ignored) == 0 && now.produced == kernel_of(ring)->backed_up_at;
 }
 
+static int read_clock(struct nd_ring *ring, struct nd_ring_clock *now, struct nd_error *err)
+{
+	const struct nd_kernel_mapping *mapping = &kernel_of(ring)->mapping;
+	const char *what = "give a ring's time";
+
+	if (nd_kernel_ask(mapping, ND_KERNEL_STREAM_CLASS, &now->stream_class, what, err) < 0)
+		return err->code;
+	return nd_kernel_ask(mapping, ND_KERNEL_TIME, &now->time, what, err);
+}
+
 static bool has_ended(struct nd_ring *ring)
 {
 	return poll_now(kernel_of(ring)) & (POLLHUP | POLLERR);
@@ -212,6 +222,7 @@ int nd_kernel_ring_new(struct nd_ring **ring, int fd, bool spliced, struct nd_er
 		.release = release,
 		.skip = skip,
 		.hides_loss = hides_loss,
+		.read_clock = read_clock,
 		.free = free_ring,
 		.has_ended = has_ended,
 		.rest = rest,

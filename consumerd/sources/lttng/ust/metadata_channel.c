@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 
+#include "consumerd/sources/lttng/output.h"
 #include "consumerd/sources/lttng/ust/requester.h"
 
 #include <errno.h>
-#include <string.h>
 
 struct metadata_channel {
 	struct nd_channel channel;
@@ -22,11 +22,16 @@ bool nd_ust_metadata_channel_takes_requests(const struct nd_channel *channel)
 	return channel->running_count > 0 && !channel->closed && channel->channels->requester;
 }
 
+void nd_ust_metadata_channel_refresh_for(struct nd_channel *channel, struct nd_waiter *waiter)
+{
+	nd_requester_refresh_soon(channel->channels->requester, metadata_of(channel)->cache,
+				  waiter);
+}
+
 static void refresh_soon(struct nd_channel *channel)
 {
 	if (nd_ust_metadata_channel_takes_requests(channel))
-		nd_requester_refresh_soon(channel->channels->requester,
-					  metadata_of(channel)->cache);
+		nd_ust_metadata_channel_refresh_for(channel, NULL);
 }
 
 static void refresh_periodically(struct nd_timer *timer)
@@ -78,7 +83,7 @@ int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *
 		return err->code;
 	if (channel->settings.monitored)
 		nd_loop_set_timer(channel->channels->loop, &metadata_of(channel)->switch_timer, 0);
-	return 0;
+	return nd_output_publish(channel, err);
 }
 
 struct nd_metadata_cache *nd_ust_metadata_channel_cache(struct nd_channel *channel)
@@ -99,8 +104,6 @@ void nd_ust_refresh_metadata_of(struct nd_channel *data)
 	struct nd_channel *channel;
 
 	cds_list_for_each_entry(channel, &data->channels->all, link)
-		if (channel->settings.is_metadata && channel->session == data->session &&
-		    memcmp(channel->settings.trace_uuid, data->settings.trace_uuid, ND_UUID_SIZE) ==
-			    0)
+		if (nd_channel_describes(channel, data))
 			refresh_soon(channel);
 }

@@ -19,5 +19,8 @@ bool nd_ust_metadata_channel_takes_requests(const struct nd_channel *channel);
 /* Waits until the cache has all the text there is. */
 int nd_ust_metadata_channel_refresh(struct nd_channel *channel, struct nd_error *err);
 
+/* For one that takes requests. Returns at once, and posts `waiter` when the cache has it all. */
+void nd_ust_metadata_channel_refresh_for(struct nd_channel *channel, struct nd_waiter *waiter);
+
 /* Has the metadata of a data channel's trace brought up to date soon. */
 void nd_ust_refresh_metadata_of(struct nd_channel *data);

@@ -13,6 +13,7 @@
 struct request {
 	struct cds_list_head link;
 	struct nd_metadata_cache *cache;
+	struct cds_list_head waiters;
 };
 
 struct nd_requester {
@@ -92,31 +93,42 @@ static void *run_requester(void *argument)
 		if (nd_requester_refresh_now(requester, request->cache, &err) < 0 &&
 		    err.code != -EPIPE)
 			nd_log_error("%s", err.text);
+		nd_waiters_wake(&request->waiters);
 		nd_metadata_cache_unref(request->cache);
 		free(request);
 	}
 	return NULL;
 }
 
-static bool is_queued(struct nd_requester *requester, const struct nd_metadata_cache *cache)
+/* NULL if there is no memory. */
+static struct request *find_or_queue(struct nd_requester *requester,
+				     struct nd_metadata_cache *cache)
 {
 	struct request *request;
 
 	cds_list_for_each_entry(request, &requester->queue, link)
 		if (request->cache == cache)
-			return true;
-	return false;
+			return request;
+
+	request = malloc(sizeof(*request));
+	if (!request)
+		return NULL;
+	request->cache = nd_metadata_cache_ref(cache);
+	CDS_INIT_LIST_HEAD(&request->waiters);
+	cds_list_add_tail(&request->link, &requester->queue);
+	pthread_cond_signal(&requester->wanted);
+	return request;
 }
 
-void nd_requester_refresh_soon(struct nd_requester *requester, struct nd_metadata_cache *cache)
+void nd_requester_refresh_soon(struct nd_requester *requester, struct nd_metadata_cache *cache,
+			       struct nd_waiter *waiter)
 {
 	pthread_mutex_lock(&requester->queue_lock);
-	struct request *request = is_queued(requester, cache) ? NULL : malloc(sizeof(*request));
-	if (request) {
-		request->cache = nd_metadata_cache_ref(cache);
-		cds_list_add_tail(&request->link, &requester->queue);
-		pthread_cond_signal(&requester->wanted);
-	}
+	struct request *request = find_or_queue(requester, cache);
+	if (waiter && request)
+		cds_list_add_tail(&waiter->link, &request->waiters);
+	else if (waiter)
+		nd_loop_post(waiter->home, &waiter->task);
 	pthread_mutex_unlock(&requester->queue_lock);
 }
 

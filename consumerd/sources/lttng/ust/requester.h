@@ -17,8 +17,9 @@ int nd_requester_start(struct nd_requester **requester, int socket, struct nd_er
 /* Abandons the requests that are left, and shuts the socket down. Accepts NULL. */
 void nd_requester_stop(struct nd_requester *requester);
 
-/* Returns at once. */
-void nd_requester_refresh_soon(struct nd_requester *requester, struct nd_metadata_cache *cache);
+/* Returns at once. `waiter` may be NULL; it is posted afterwards, whatever the outcome. */
+void nd_requester_refresh_soon(struct nd_requester *requester, struct nd_metadata_cache *cache,
+			       struct nd_waiter *waiter);
 
 /* Returns once the cache has all the text there is. */
 int nd_requester_refresh_now(struct nd_requester *requester, struct nd_metadata_cache *cache,

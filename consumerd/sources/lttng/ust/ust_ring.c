@@ -198,6 +198,14 @@ static int flush_ring(struct ust_ring *ust, bool even_if_empty, struct nd_error 
 	return 0;
 }
 
+static int ask_time(struct ust_ring *ust, uint64_t *time, struct nd_error *err)
+{
+	if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping) ||
+	    lttng_ust_ctl_get_current_timestamp(ust->stream, time) < 0)
+		return faulted(err);
+	return 0;
+}
+
 static uint64_t sum_loss_counters(const struct ust_ring *ust)
 {
 	uint64_t sum = 0;
@@ -277,6 +285,12 @@ static int release(struct nd_ring *ring, const struct nd_packet *packet, bool co
 static int skip(struct nd_ring *ring, uint64_t position, struct nd_error *err)
 {
 	return ND_GUARDED(consume_up_to(ust_of(ring), position), faulted(err));
+}
+
+static int read_clock(struct nd_ring *ring, struct nd_ring_clock *now, struct nd_error *err)
+{
+	now->stream_class = ust_of(ring)->constant.stream_class;
+	return ND_GUARDED(ask_time(ust_of(ring), &now->time, err), faulted(err));
 }
 
 static uint64_t discarded(struct nd_ring *ring)
@@ -382,6 +396,7 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 		.release = release,
 		.skip = skip,
 		.hides_loss = hides_loss,
+		.read_clock = read_clock,
 		.free = free_ring,
 		.salvage = salvage,
 		.discarded = discarded,

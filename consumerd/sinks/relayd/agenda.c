@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sinks/relayd/agenda.h"
+
+static bool changes_chunks(const struct nd_relayd_item *item)
+{
+	return item->role == ND_RELAYD_CREATES || item->role == ND_RELAYD_CLOSES;
+}
+
+static bool may_go(const struct nd_relayd_agenda *agenda, const struct nd_relayd_item *item)
+{
+	if (!changes_chunks(item))
+		return item->stage->created;
+	if (item->role == ND_RELAYD_CLOSES && item->stage != agenda->current)
+		return true;
+	return !agenda->current || agenda->current->expected == 0;
+}
+
+/* Changes of chunk keep their order. */
+static struct nd_relayd_item *next_to_go(struct nd_relayd_agenda *agenda)
+{
+	struct nd_relayd_item *item;
+	bool change_waits = false;
+
+	cds_list_for_each_entry(item, &agenda->waiting, request.link) {
+		if (agenda->control->socket < 0)
+			return item;
+		if (!(change_waits && changes_chunks(item)) && may_go(agenda, item))
+			return item;
+		change_waits |= changes_chunks(item);
+	}
+	return NULL;
+}
+
+void nd_relayd_agenda_review(struct nd_relayd_agenda *agenda)
+{
+	struct nd_relayd_item *item;
+
+	while ((item = next_to_go(agenda))) {
+		if (item->role == ND_RELAYD_CREATES) {
+			item->stage->created = true;
+			agenda->current = item->stage;
+		} else if (item->role == ND_RELAYD_CLOSES && item->stage == agenda->current) {
+			agenda->current = NULL;
+		} else if (item->role == ND_RELAYD_ENTERS) {
+			item->stage->expected--;
+		}
+		cds_list_del(&item->request.link);
+		nd_relayd_control_send(agenda->control, &item->request);
+	}
+}
+
+static void item_arrived(struct nd_task *task)
+{
+	struct nd_relayd_item *item = ND_CONTAINER_OF(task, struct nd_relayd_item, arrival);
+	struct nd_relayd_agenda *agenda = item->agenda;
+
+	if (item->role == ND_RELAYD_ANY_TIME) {
+		nd_relayd_control_send(agenda->control, &item->request);
+		return;
+	}
+	cds_list_add_tail(&item->request.link, &agenda->waiting);
+	nd_relayd_agenda_review(agenda);
+}
+
+void nd_relayd_agenda_submit(struct nd_relayd_agenda *agenda, struct nd_relayd_item *item,
+			     enum nd_relayd_role role, struct nd_relayd_stage *stage)
+{
+	item->role = role;
+	item->stage = stage;
+	item->agenda = agenda;
+	item->arrival.run = item_arrived;
+	nd_loop_post(agenda->control->loop, &item->arrival);
+}

@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sinks/relayd/session.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "consumerd/sinks/relayd/chunk.h"
+#include "consumerd/sinks/relayd/relayd.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define DEFAULT_PATIENCE (10 * ND_SECOND)
+
+static struct nd_relayd_session *session_of(struct nd_remote *remote)
+{
+	return ND_CONTAINER_OF(remote, struct nd_relayd_session, remote);
+}
+
+struct nd_relayd_session *nd_relayd_session_ref(struct nd_relayd_session *session)
+{
+	session->references++;
+	return session;
+}
+
+/* Each connection is closed on its own thread, so this goes from one to the next. */
+static void tear_down(struct nd_task *task)
+{
+	struct nd_relayd_session *session =
+		ND_CONTAINER_OF(task, struct nd_relayd_session, teardown);
+
+	if (session->closed_count < session->data_count) {
+		nd_relayd_data_close(&session->data[session->closed_count++]);
+		nd_loop_post(session->closed_count < session->data_count
+				     ? session->data[session->closed_count].loop
+				     : session->control.loop,
+			     task);
+		return;
+	}
+	nd_relayd_control_close(&session->control);
+	nd_closep(&(int){session->spare_socket});
+	nd_loop_post(session->home, session->finished);
+	free(session);
+}
+
+void nd_relayd_session_unref(struct nd_relayd_session *session)
+{
+	if (--session->references == 0)
+		nd_loop_post(session->data[0].loop, &session->teardown);
+}
+
+static bool ref_unless_ended(struct nd_relayd_session *session)
+{
+	unsigned seen = session->references;
+
+	while (seen > 0 && !atomic_compare_exchange_weak(&session->references, &seen, seen + 1))
+		continue;
+	return seen > 0;
+}
+
+static void control_failed(struct nd_task *task)
+{
+	struct nd_relayd_session *session =
+		ND_CONTAINER_OF(task, struct nd_relayd_session, control_failure);
+
+	nd_relayd_control_close(&session->control);
+	nd_relayd_agenda_review(&session->agenda);
+}
+
+/* The reference puts these tasks ahead of the teardown on every thread. */
+void nd_relayd_session_fail(struct nd_relayd_session *session, const struct nd_error *err)
+{
+	if (!ref_unless_ended(session))
+		return;
+	if (atomic_compare_exchange_strong(&session->failure, &(int){0}, -err->code)) {
+		nd_log_error("%s: nothing more can be sent to it: %s", session->label, err->text);
+		nd_loop_post(session->control.loop, &session->control_failure);
+		for (size_t i = 0; i < session->data_count; i++)
+			nd_loop_post(session->data[i].loop, &session->data[i].failure);
+	}
+	nd_relayd_session_unref(session);
+}
+
+void nd_relayd_session_note_silence(struct nd_relayd_session *session, uint64_t since)
+{
+	uint64_t now = nd_now(), awaited_since = session->awaited_since;
+	double seconds = (double)(now - since) / ND_SECOND;
+	struct nd_error err;
+
+	if (now - since < session->patience)
+		return;
+	if (awaited_since < now && now - awaited_since >= session->patience) {
+		nd_reject(&err, -ETIMEDOUT, "it has been silent for %.0f s", seconds);
+		nd_relayd_session_fail(session, &err);
+	} else if (!atomic_exchange(&session->silence_told, true)) {
+		nd_log_warning("%s: it has been silent for %.0f s; packets wait for it",
+			       session->label, seconds);
+	}
+}
+
+int nd_relayd_session_route(struct nd_relayd_session *session,
+			    const struct nd_sink_request *request, struct nd_relayd_data **data,
+			    struct nd_lane **lane, struct nd_error *err)
+{
+	const struct nd_plan *plan = session->engine->plan;
+	int interface = session->is_local || request->content == ND_CONTENT_METADATA
+				? -1
+				: nd_plan_interface_of(plan, request->cpu, request->disk_shift);
+	size_t drain = nd_plan_drain_of(plan, request->cpu);
+	char path[sizeof(session->host) + IF_NAMESIZE + 16];
+
+	*data = &session->data[drain * (plan->interface_count + 1) + (size_t)(interface + 1)];
+	snprintf(path, sizeof(path), "net://%s%s%s", session->host, interface < 0 ? "" : " via ",
+		 interface < 0 ? "" : plan->interfaces[interface].name);
+	return nd_drain_lane(request->drain, (struct nd_lane_key){0}, path, lane, err);
+}
+
+static int make_folder(struct nd_remote *remote, const struct nd_chunk_facts *chunk,
+		       struct nd_folder **folder, struct nd_error *err)
+{
+	return nd_relayd_chunk_new(session_of(remote), chunk, folder, err);
+}
+
+static void set_awaited(struct nd_remote *remote, bool awaited)
+{
+	struct nd_relayd_session *session = session_of(remote);
+
+	session->awaited_since = awaited ? MIN(session->awaited_since, nd_now()) : ND_NEVER;
+}
+
+static void release(struct nd_remote *remote, struct nd_task *finished)
+{
+	set_awaited(remote, true);
+	session_of(remote)->finished = finished;
+	nd_relayd_session_unref(session_of(remote));
+}
+
+static void start(struct nd_task *task)
+{
+	nd_relayd_control_start(&ND_CONTAINER_OF(task, struct nd_relayd_session, start)->control);
+}
+
+/* LTTng's own setting, in milliseconds. */
+static uint64_t find_patience(void)
+{
+	long timeout = strtol(getenv("LTTNG_NETWORK_SOCKET_TIMEOUT") ?: "", NULL, 10);
+
+	return timeout > 0 ? (uint64_t)MIN(timeout, INT_MAX) * ND_MILLISECOND : DEFAULT_PATIENCE;
+}
+
+/* The session daemon does not say where lttng-relayd is, but its socket does. */
+static int find_address(struct nd_relayd_session *session, const struct nd_remote_request *request,
+			struct nd_error *err)
+{
+	char host[sizeof(session->host) - 2], own_host[sizeof(host)], port[NI_MAXSERV];
+	struct sockaddr_storage own;
+	socklen_t own_size = sizeof(own);
+
+	session->address_size = sizeof(session->address);
+	if (getpeername(request->data, &session->address.any, &session->address_size) < 0 ||
+	    getsockname(request->data, (struct sockaddr *)&own, &own_size) < 0)
+		return nd_fail(err, -errno, "finding lttng-relayd's address");
+
+	int family = session->address.any.sa_family;
+	if ((family != AF_INET && family != AF_INET6) ||
+	    getnameinfo(&session->address.any, session->address_size, host, sizeof(host), port,
+			sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV) != 0 ||
+	    getnameinfo((struct sockaddr *)&own, own_size, own_host, sizeof(own_host), NULL, 0,
+			NI_NUMERICHOST) != 0)
+		return nd_reject(err, -EAFNOSUPPORT, "the data socket is not an Internet one");
+
+	session->is_local = strcmp(host, own_host) == 0 || strncmp(host, "127.", 4) == 0;
+	snprintf(session->host, sizeof(session->host), family == AF_INET6 ? "[%s]" : "%s", host);
+	snprintf(session->label, sizeof(session->label),
+		 "session %" PRIu64 ", lttng-relayd at %s:%.5s", request->session, session->host,
+		 port);
+	return 0;
+}
+
+static void init_data_connections(struct nd_relayd_session *session)
+{
+	const struct nd_plan *plan = session->engine->plan;
+	size_t per_drain = plan->interface_count + 1;
+
+	for (size_t i = 0; i < session->data_count; i++)
+		nd_relayd_data_init(&session->data[i], session,
+				    nd_drain_loop(session->engine->drains[i / per_drain]),
+				    i % per_drain ? plan->interfaces[i % per_drain - 1].name
+						  : NULL);
+}
+
+int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote **remote,
+		   struct nd_error *err)
+{
+	static const struct nd_remote_ops ops = {
+		.make_folder = make_folder,
+		.set_awaited = set_awaited,
+		.release = release,
+	};
+	struct nd_engine *engine = request->engine;
+	size_t data_count = engine->drain_count * (engine->plan->interface_count + 1);
+	ND_CLEANUP(nd_closep) int control = request->control;
+	ND_CLEANUP(nd_closep) int data = request->data;
+
+	if (request->major != ND_RELAYD_MAJOR || request->minor < ND_RELAYD_OLDEST_MINOR ||
+	    request->minor > ND_RELAYD_NEWEST_MINOR)
+		return nd_reject(err, -EPROTONOSUPPORT,
+				 "lttng-relayd speaks protocol %u.%u, and numadrain 2.%d to 2.%d",
+				 request->major, request->minor, ND_RELAYD_OLDEST_MINOR,
+				 ND_RELAYD_NEWEST_MINOR);
+
+	ND_CLEANUP(nd_freep)
+	struct nd_relayd_session *session =
+		malloc(sizeof(*session) + data_count * sizeof(*session->data));
+	if (!session)
+		return nd_fail(err, -ENOMEM, "taking on lttng-relayd");
+	*session = (struct nd_relayd_session){
+		.remote.ops = &ops,
+		.engine = engine,
+		.home = request->home,
+		.patience = find_patience(),
+		.references = 1,
+		.awaited_since = ND_NEVER,
+		.agenda = {.control = &session->control,
+			   .waiting = CDS_LIST_HEAD_INIT(session->agenda.waiting)},
+		.start.run = start,
+		.control_failure.run = control_failed,
+		.teardown.run = tear_down,
+		.data_count = data_count,
+	};
+	if (find_address(session, request, err) < 0)
+		return err->code;
+
+	session->spare_socket = nd_take_fd(&data);
+	init_data_connections(session);
+	nd_relayd_control_init(&session->control, session,
+			       nd_drain_loop(nd_engine_drain_of(engine, 0)), nd_take_fd(&control));
+	nd_loop_post(session->control.loop, &session->start);
+	*remote = &ND_TAKE(session)->remote;
+	return 0;
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One session on lttng-relayd, and its connections. It cannot be resumed: the first failure is the
+ * end of it.
+ *
+ * Threads: any may call these. The control connection belongs to the drain thread of CPU 0, which
+ *          has the metadata too, and each data connection to its own.
+ * Lifetime: counted references, held by its opener, its chunks and its tracks. */
+#pragma once
+
+#include "consumerd/engine/engine.h"
+#include "consumerd/sinks/relayd/agenda.h"
+#include "consumerd/sinks/relayd/data.h"
+
+#include <netdb.h>
+
+struct nd_relayd_session {
+	struct nd_remote remote;
+	struct nd_engine *engine;
+	struct nd_loop *home; /* its opener's */
+	char host[INET6_ADDRSTRLEN + IF_NAMESIZE + 2], label[160];
+	union {
+		struct sockaddr any;
+		struct sockaddr_storage storage;
+	} address; /* for data */
+	socklen_t address_size;
+	bool is_local;
+	uint64_t patience;
+
+	atomic_uint references;
+	atomic_int failure;		/* an errno; 0 while it works */
+	atomic_int spare_socket;	/* for data; -1 once taken */
+	_Atomic uint64_t awaited_since; /* ND_NEVER while nobody waits for its end */
+	atomic_bool silence_told, loss_told;
+
+	struct nd_relayd_control control;
+	struct nd_relayd_agenda agenda;
+	struct nd_task start, control_failure, teardown;
+	struct nd_task *finished;
+
+	size_t data_count, closed_count;
+	struct nd_relayd_data data[]; /* by drain, then by interface */
+};
+
+struct nd_relayd_session *nd_relayd_session_ref(struct nd_relayd_session *session);
+void nd_relayd_session_unref(struct nd_relayd_session *session);
+
+/* Logs the first failure, and has every connection closed. */
+void nd_relayd_session_fail(struct nd_relayd_session *session, const struct nd_error *err);
+
+/* lttng-relayd has owed us something `since` then. Too long a silence is a failure, if somebody
+ * waits. */
+void nd_relayd_session_note_silence(struct nd_relayd_session *session, uint64_t since);
+
+/* The opener's thread. The connection for a stream, and the lane that counts for it in `status`. */
+int nd_relayd_session_route(struct nd_relayd_session *session,
+			    const struct nd_sink_request *request, struct nd_relayd_data **data,
+			    struct nd_lane **lane, struct nd_error *err);

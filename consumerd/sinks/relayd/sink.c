@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sinks/relayd/sink.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "consumerd/sinks/relayd/track.h"
+
+#include <errno.h>
+
+static struct nd_relayd_sink *sink_of(const struct nd_sink *sink)
+{
+	return ND_CONTAINER_OF(sink, struct nd_relayd_sink, sink);
+}
+
+static void start(struct nd_sink *base)
+{
+	nd_relayd_track_add_sink(sink_of(base)->track, sink_of(base));
+}
+
+/* Nothing that waits for a failed session will be stored, so it gets none of the reserve. */
+static void queue(struct nd_sink *base, struct nd_packet *packet)
+{
+	struct nd_relayd_sink *sink = sink_of(base);
+
+	packet->pinned = sink->chunk->session->failure;
+	cds_list_add_tail(&packet->link, &sink->packets);
+	sink->track->has_beacon = false;
+}
+
+static void commit(struct nd_sink *base)
+{
+	nd_relayd_track_commit(sink_of(base)->track);
+}
+
+/* lttng-relayd has no place for a journal. */
+static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
+{
+	struct nd_relayd_session *session = sink_of(base)->chunk->session;
+
+	if (loss->cause == ND_CAUSE_RELAY_FAILED && !session->failure &&
+	    !atomic_exchange(&session->loss_told, true))
+		nd_log_warning("%s: it fell behind, so events were lost; `lttng list` counts them",
+			       session->label);
+}
+
+static bool settled(const struct nd_sink *base)
+{
+	return nd_relayd_track_has_stored(sink_of(base)->track, sink_of(base));
+}
+
+static void close_sink(struct nd_sink *base)
+{
+	struct nd_relayd_sink *sink = sink_of(base);
+
+	sink->closing = true;
+	sink->track->ending |= sink->owns_track || base->stream->ending;
+	nd_relayd_track_wake(sink->track);
+}
+
+static void free_sink(struct nd_relayd_sink *sink)
+{
+	if (sink->owns_track)
+		sink->track->lineage.ops->release(&sink->track->lineage);
+	nd_relayd_chunk_unref(sink->chunk);
+	free(sink);
+}
+
+void nd_relayd_sink_finish(struct nd_relayd_sink *sink, bool whole)
+{
+	cds_list_del(&sink->link);
+	nd_sink_closed(&sink->sink, whole);
+	free_sink(sink);
+}
+
+static void withdraw_from_chunk(struct nd_task *task)
+{
+	struct nd_relayd_sink *sink = ND_CONTAINER_OF(task, struct nd_relayd_sink, abandonment);
+
+	sink->chunk->stage.expected--;
+	nd_relayd_agenda_review(&sink->chunk->session->agenda);
+	free_sink(sink);
+}
+
+static void abandon(struct nd_sink *base)
+{
+	nd_loop_post(sink_of(base)->chunk->session->control.loop, &sink_of(base)->abandonment);
+}
+
+static int find_track(struct nd_relayd_chunk *chunk, const struct nd_sink_request *request,
+		      struct nd_relayd_track **track, struct nd_error *err)
+{
+	struct nd_lineage *lineage = request->lineage ? *request->lineage : NULL;
+
+	if (!lineage) {
+		if (nd_relayd_track_new(track, chunk, request, err) < 0)
+			return err->code;
+		if (request->lineage)
+			*request->lineage = &(*track)->lineage;
+		return 0;
+	}
+	*track = ND_CONTAINER_OF(lineage, struct nd_relayd_track, lineage);
+	if ((*track)->session != chunk->session)
+		return nd_reject(err, -EXDEV, "%s cannot move to another lttng-relayd",
+				 request->name);
+	return 0;
+}
+
+int nd_relayd_sink_new(struct nd_relayd_chunk *chunk, const struct nd_sink_request *request,
+		       struct nd_sink **result, struct nd_error *err)
+{
+	static const struct nd_sink_ops ops = {
+		.start = start,
+		.queue = queue,
+		.commit = commit,
+		.record_loss = record_loss,
+		.settled = settled,
+		.close = close_sink,
+		.abandon = abandon,
+	};
+	ND_CLEANUP(nd_freep) struct nd_relayd_sink *sink = malloc(sizeof(*sink));
+	struct nd_relayd_track *track;
+
+	if (!sink)
+		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
+	if (find_track(chunk, request, &track, err) < 0)
+		return err->code;
+
+	/* A stream asks for the fault only when its sink holds it up, which is lttng-relayd's
+	 * doing. */
+	*sink = (struct nd_relayd_sink){
+		.sink = {.ops = &ops,
+			 .path = nd_lane_path(track->lane),
+			 .fault = ND_CAUSE_RELAY_FAILED},
+		.track = track,
+		.chunk = nd_relayd_chunk_ref(chunk),
+		.owns_track = !request->lineage,
+		.packets = CDS_LIST_HEAD_INIT(sink->packets),
+		.abandonment.run = withdraw_from_chunk,
+	};
+	chunk->stage.expected++;
+	*result = &ND_TAKE(sink)->sink;
+	return 0;
+}

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One stream on lttng-relayd, from chunk to chunk. It serves its oldest sink, and has one request
+ * under way at a time.
+ *
+ * lttng-relayd crashes on a packet that overtakes the rotation before it, and nothing orders the
+ * connections. So a track only moves on once all that it sent is confirmed as written, and only
+ * sends again once the move has been answered.
+ *
+ * Threads: the session's opener makes it; after that, its stream's drain thread.
+ * Lifetime: it frees itself once it is released and lttng-relayd has closed the stream. */
+#pragma once
+
+#include "consumerd/sinks/relayd/sink.h"
+
+enum {
+	ND_RELAYD_WAITING_INDEXES = 4 * ND_RELAYD_INDEXES_PER_MESSAGE,
+
+	/* A size limit with no count makes lttng-relayd divide by zero. It keeps a record for each
+	 * file that the count allows. */
+	ND_RELAYD_UNLIMITED_FILES = 65536,
+};
+
+struct nd_relayd_track {
+	struct nd_lineage lineage;
+	struct nd_relayd_session *session;
+	struct nd_relayd_data *data;
+	struct nd_lane *lane;
+	struct nd_relayd_stream_facts facts;
+	enum nd_content content;
+	bool live;
+
+	struct nd_relayd_sender sender;
+	struct cds_list_head sinks; /* oldest first */
+	struct nd_task release;
+	bool joined, ending, released;
+
+	/* Where it is on lttng-relayd. */
+	bool has_handle, has_been_added;
+	uint64_t handle;
+	struct nd_relayd_chunk *chunk; /* NULL for none */
+	uint64_t pivot;		       /* the tracer's number for the packet after the last */
+	uint64_t metadata_version;
+	uint64_t file_size, file_count;
+
+	struct nd_relayd_item item;
+	void (*answered)(struct nd_relayd_track *track); /* set while `item` is under way */
+
+	/* Counts of packets. None of the first four exceeds the one before. */
+	uint64_t sent, indexed, queried, confirmed;
+	uint64_t described;
+	size_t sent_of_next; /* bytes, with the header */
+	struct nd_relayd_index
+		indexes[ND_RELAYD_WAITING_INDEXES]; /* by number, modulo their count */
+	struct nd_relayd_index beacon;
+	bool has_beacon;
+
+	struct nd_timer timer;
+	bool report_due;
+	uint64_t hurried_delay, waiting_since;
+
+	/* Once the session has failed. */
+	uint64_t unlogged_packets, unlogged_bytes;
+};
+
+int nd_relayd_track_new(struct nd_relayd_track **track, struct nd_relayd_chunk *chunk,
+			const struct nd_sink_request *request, struct nd_error *err);
+
+void nd_relayd_track_add_sink(struct nd_relayd_track *track, struct nd_relayd_sink *sink);
+
+/* The first sends what it can at once; both leave the rest to the track's turn. */
+void nd_relayd_track_commit(struct nd_relayd_track *track);
+void nd_relayd_track_wake(struct nd_relayd_track *track);
+
+/* True if nothing more will become of what the sink was given. */
+bool nd_relayd_track_has_stored(struct nd_relayd_track *track, struct nd_relayd_sink *sink);
+
+/* For the track's own files. */
+
+/* NULL if it has none. */
+static inline struct nd_relayd_sink *nd_relayd_track_sink(struct nd_relayd_track *track)
+{
+	return cds_list_empty(&track->sinks)
+		       ? NULL
+		       : cds_list_first_entry(&track->sinks, struct nd_relayd_sink, link);
+}
+
+/* NULL if the sink has none. */
+static inline struct nd_packet *nd_relayd_next_packet(struct nd_relayd_sink *sink)
+{
+	return cds_list_empty(&sink->packets)
+		       ? NULL
+		       : cds_list_first_entry(&sink->packets, struct nd_packet, link);
+}
+
+/* packets.c */
+bool nd_relayd_track_can_send(struct nd_relayd_track *track);
+ssize_t nd_relayd_track_send(struct nd_relayd_sender *sender, int socket);
+void nd_relayd_track_packet_sent(struct nd_relayd_track *track, struct nd_packet *packet);
+
+/* requests.c: submits the request that is due, if any. None may be under way. */
+void nd_relayd_track_ask(struct nd_relayd_track *track);
+
+/* losses.c */
+void nd_relayd_track_give_up(struct nd_relayd_track *track);
+void nd_relayd_track_log_losses(struct nd_relayd_track *track);
