@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.harness import NUMADRAIN, STOCK, Mount, Sandbox, Service, Sessiond, ordinary_user
+from tests.harness.relayd import Relayd
 
 
 @pytest.fixture
@@ -34,7 +35,19 @@ def start_service(sandbox):
 
 
 @pytest.fixture
-def start_daemon(sandbox, consumer, start_service):  # so that a service outlives its daemons
+def start_relay(sandbox):
+    """Takes the options of Relayd."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(Relayd(sandbox, **options))
+
+
+@pytest.fixture
+def relay(start_relay):
+    return start_relay()
+
+
+@pytest.fixture
+def start_daemon(sandbox, consumer, start_service, start_relay):  # so that those outlive daemons
     """Takes the options of Sessiond."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(Sessiond(sandbox, consumer, **options))

@@ -16,6 +16,7 @@ READY, CHUNK_EXISTS, CHUNK_UNKNOWN = 100, 126, 128
 
 
 class Command(IntEnum):
+    ADD_RELAYD_SOCKET = 4
     DESTROY_RELAYD = 5
     DATA_PENDING = 6
     ASK_CHANNEL_CREATION = 7
@@ -109,6 +110,12 @@ class MockSessiond:
         assert self.status(Command.CREATE_TRACE_CHUNK, (284, "Q", 1), (292, "B", 1),
                            (293, "I", os.geteuid()), (297, "I", os.getegid())) == 0
         socket.send_fds(self.commands, [b"\0"], descriptors)
+        return self.receive()
+
+    def add_relay_socket(self, relay, kind, connection, minor=13):
+        assert self.status(Command.ADD_RELAYD_SOCKET, (4, "Q", relay), (12, "I", kind),
+                           (16, "I", 2), (20, "I", minor), (24, "B", 1)) == 0
+        socket.send_fds(self.commands, [b"\0"], [connection.fileno()])
         return self.receive()
 
     def close_chunk(self):

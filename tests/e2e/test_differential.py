@@ -2,6 +2,7 @@
 """One scenario, run under lttng-consumerd and under numadrain, leaves the same things behind."""
 import re
 import stat
+from contextlib import nullcontext
 
 import pytest
 
@@ -9,10 +10,12 @@ from support import PAGE, POSSIBLE_CPUS, ROOMY, TINY, indexed_packets, metadata_
 from tests.harness import (STOCK, Sandbox, Sessiond, babeltrace, read_packets, stream_files,
                            wait_until, workload)
 from tests.harness.packets import index_of, read_index
+from tests.harness.relayd import Relayd
 
 # What differs between any two runs.
 INCIDENTAL = [
     (r"/nd-\w+", "/SANDBOX"),
+    (r"(?<=127.0.0.1:)[\d:]+|(?<=_port>)\d+|(?<=data: )\d+|(?<=/relayd-)\w+", "ANY"),
     (r"\d{8}T\d{6}[+-]\d{4}|\d{8}-\d{6}", "TIME"),
     (r"emit-\d+|emit:\(\d+\)", "emit-PID"),
     (r"(?m)^\s*(offset|uuid|vpid|tracer_buffering_id|\w+_datetime) = .*$", ""),
@@ -28,12 +31,13 @@ def general(text):
 class Run:
     """Plays a scenario and notes all that a user could see."""
 
-    def __init__(self, daemon):
+    def __init__(self, daemon, relay):
         self.daemon = daemon
+        self.relay = relay
         self.seen = []
 
     def begin(self, *channel_options, create=()):
-        self.session = self.daemon.create(*create)
+        self.session = self.daemon.create(*create, relay=self.relay)
         self.session.add_channel(*channel_options)
         self.lttng("start")
 
@@ -141,12 +145,13 @@ def no_output(run):
     run.lttng("rotate", "snapshot record", "stop", "list", "destroy")
 
 
-def play(scenario, consumer, routed):
+def play(scenario, consumer, routed=False, relayed=False):
     # Under a clock that stands still, even timestamps and packet sizes repeat.
     with Sandbox({"LTTNG_UST_CLOCK_PLUGIN": str(workload("still-clock.so"))}) as sandbox:
         config = f"disks: [{sandbox.folder}]" if routed else ""
-        with Sessiond(sandbox, consumer, config) as daemon:
-            run = Run(daemon)
+        with Relayd(sandbox) if relayed else nullcontext() as relay, \
+                Sessiond(sandbox, consumer, config) as daemon:
+            run = Run(daemon, relay)
             scenario(run)
             run.note_files()
     return run.seen
@@ -156,6 +161,12 @@ def play(scenario, consumer, routed):
     plain, destroyed_while_tracing, no_events, per_process, discarded, rotated, cleared, limited,
     regenerated, snapshots, no_output])
 def test_same_as_stock(consumer, scenario):
-    expected = play(scenario, STOCK, routed=False)
+    expected = play(scenario, STOCK)
     for routed in (False, True):
         assert play(scenario, consumer, routed) == expected
+
+
+@pytest.mark.parametrize("scenario", [
+    plain, per_process, discarded, rotated, cleared, limited, regenerated, snapshots])
+def test_same_as_stock_through_relayd(consumer, scenario):
+    assert play(scenario, consumer, relayed=True) == play(scenario, STOCK, relayed=True)

@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""`stop` and `destroy` return, whatever became of the programs, the folder or the network."""
+"""`stop` and `destroy` return, whatever became of the programs or the folder."""
 import shutil
 import signal
-import socket
-from contextlib import ExitStack
 
 import pytest
 
 from support import LOSSLESS, ROOMY, STEADY, check_trace, files_under, wait_for_packets
-from tests.harness import DEADLINE, Process, read_trace, wait_until
+from tests.harness import DEADLINE, read_trace, wait_until
 
 
 def check_still_works(daemon, sandbox):
@@ -154,29 +152,3 @@ def test_with_the_disk_folder_removed(start_daemon, sandbox, disk):
     emitter.popen.kill()
     session.lttng("destroy", check=False)
     assert session.lttng("list", check=False).returncode != 0
-
-
-def start_relay(sandbox):
-    """An lttng-relayd on free loopback ports. Returns its URL."""
-    with ExitStack() as stack:
-        ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                 for _ in range(3)]
-    relay = sandbox.start(["lttng-relayd", *(f"--{kind}-port=tcp://127.0.0.1:{port}" for kind, port
-                                             in zip(("control", "data", "live"), ports))])
-    for port in ports:
-        wait_until(lambda: f"0100007F:{port:04X} 00000000:0000 0A"
-                   in Process(relay.pid).read("net/tcp"), "lttng-relayd to listen")
-    return f"net://127.0.0.1:{ports[0]}:{ports[1]}"
-
-
-@pytest.mark.own
-def test_network_output_is_refused(daemon, sandbox):
-    url = start_relay(sandbox)
-    streaming = daemon.create(f"--set-url={url}")
-    assert streaming.lttng("enable-event", "--userspace", "--all", check=False).returncode != 0
-    streaming.lttng("destroy", check=False)
-    snapshots = daemon.trace(create=("--snapshot",))
-    sandbox.emit()
-    assert snapshots.lttng("snapshot record", url, check=False).returncode != 0
-    assert daemon.messages("error")
-    check_still_works(daemon, sandbox)

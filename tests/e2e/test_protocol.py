@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import socket
 
 import pytest
 
@@ -114,6 +115,18 @@ def test_a_chunk_without_its_folder_is_refused(mock, count):
 
 
 @pytest.mark.own
+@pytest.mark.parametrize("minor, words", [(10, "protocol 2.10"), (13, "not an Internet one")])
+def test_an_unusable_relay_is_refused(mock, minor, words):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        assert mock.add_relay_socket(3, 1, theirs) != 0  # data before control
+        assert mock.add_relay_socket(3, 0, theirs, minor) == 0
+        assert mock.add_relay_socket(3, 1, theirs) != 0
+    assert words in mock.log
+    assert mock.status(Command.DESTROY_RELAYD, (4, "Q", 3)) != 0
+
+
+@pytest.mark.own
 def test_commands_for_the_other_kind_of_channel(mock, metadata):
     assert mock.ask_channel() == 0
     assert mock.status(Command.GET_CHANNEL, (4, "Q", metadata)) != 0
@@ -164,7 +177,8 @@ def test_random_fields(mock, metadata, seed):
     dice = random.Random(seed)
     replies = {Command.ASK_CHANNEL_CREATION: "i12x", Command.DISCARDED_EVENTS: "Q",
                Command.LOST_PACKETS: "Q", Command.CLOSE_TRACE_CHUNK: "i5x"}
-    commands = sorted(set(Command) - {Command.SET_CHANNEL_MONITOR_PIPE, Command.CREATE_TRACE_CHUNK})
+    commands = sorted(set(Command) - {Command.SET_CHANNEL_MONITOR_PIPE, Command.CREATE_TRACE_CHUNK,
+                                      Command.ADD_RELAYD_SOCKET})
     for command in dice.choices(commands, k=200):
         mock.send(command, (4, f"{MESSAGE_SIZE - 4}s", dice.randbytes(MESSAGE_SIZE - 4)))
         mock.receive(replies.get(command, "i"))

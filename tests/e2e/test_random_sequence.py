@@ -19,9 +19,9 @@ class Model:
 
     A burst runs between two commands, so its fate is known exactly. The load runs across them."""
 
-    def __init__(self, daemon, kind, bursts):
+    def __init__(self, daemon, kind, bursts, relay):
         self.snapshots = kind == "snapshot"
-        self.session = daemon.create(*(["--snapshot"] if self.snapshots else []))
+        self.session = daemon.create(*(["--snapshot"] if self.snapshots else []), relay=relay)
         buffers = "--buffers-pid" if kind == "pid" else "--buffers-uid"
         for name, comparison in (("bursts", "<"), ("load", ">=")):
             self.session.lttng("enable-channel", "--userspace", name, buffers,
@@ -82,13 +82,13 @@ class Model:
 
 
 class World:
-    def __init__(self, daemon, dice):
-        self.daemon, self.sandbox, self.dice = daemon, daemon.sandbox, dice
+    def __init__(self, daemon, dice, relay):
+        self.daemon, self.sandbox, self.dice, self.relay = daemon, daemon.sandbox, dice, relay
         self.bursts, self.visitors = [], []
         self.load_tags = itertools.count(FIRST_LOAD_TAG)
-        self.witness = daemon.trace(*LOSSLESS)  # only ever rotated, so it misses nothing
+        self.witness = daemon.trace(*LOSSLESS, relay=relay)  # only ever rotated: misses nothing
         self.resident = self.start_load(threads=2, seconds=3000, rate=0.05)
-        self.models = [Model(daemon, kind, self.bursts) for kind in ("uid", "pid", "snapshot")]
+        self.models = [self.new_model(kind) for kind in ("uid", "pid", "snapshot")]
 
     def step(self):
         if self.dice.random() < 0.5:
@@ -101,7 +101,10 @@ class World:
         move()
         if move == model.destroy:
             kind = self.dice.choice(["uid", "pid", "snapshot"])
-            self.models[self.models.index(model)] = Model(self.daemon, kind, self.bursts)
+            self.models[self.models.index(model)] = self.new_model(kind)
+
+    def new_model(self, kind):
+        return Model(self.daemon, kind, self.bursts, self.relay)
 
     def start_load(self, **options):
         return self.sandbox.emitter(tag=next(self.load_tags), size=500, **options).go()
@@ -120,12 +123,22 @@ class World:
         check_trace(self.witness.output, *load, *self.bursts)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", SEEDS)
-def test_every_event_is_accounted_for(start_daemon, routing, seed):
-    daemon = start_daemon(config=routing + ("io: auto" if int(seed) % 2 else "io: sync"))
-    world = World(daemon, random.Random(int(seed)))
+def play(daemon, seed, relay=None):
+    world = World(daemon, random.Random(int(seed)), relay)
     for _ in range(STEPS):
         world.step()
     world.end()
     assert daemon.messages("error") == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_event_is_accounted_for(start_daemon, routing, seed):
+    daemon = start_daemon(config=routing + ("io: auto" if int(seed) % 2 else "io: sync"))
+    play(daemon, seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_event_reaches_relayd(daemon, relay, seed):
+    play(daemon, seed, relay)

@@ -37,6 +37,7 @@ class Session:
     client: Client
     name: str
     output: Path
+    relay_output: Optional[Path] = None  # of the lttng-relayd that writes it
 
     def lttng(self, command: str, *arguments: Argument, mi: bool = False,
               **options: Any) -> "subprocess.CompletedProcess[str]":
@@ -68,9 +69,10 @@ class Session:
 
     def rotate(self) -> Path:
         """Returns the finished chunk."""
-        path = self.mi("rotate").findtext(".//absolute_path")
+        result = self.mi("rotate")
+        path = result.findtext(".//relative_path" if self.relay_output else ".//absolute_path")
         assert path, "the rotation named no archive"
-        return Path(path)
+        return self.relay_output / path if self.relay_output else Path(path)
 
     def snapshot(self, *options: str) -> Path:
         """Returns the folder written."""

@@ -13,6 +13,7 @@ from typing import Mapping, Optional
 from .build import NUMADRAIN, workload
 from .linux import adopting_orphans
 from .process import GONE, Process
+from .relayd import Relayd
 from .sandbox import Command, Sandbox, User
 from .session import Client, Session
 from .waiting import DEADLINE, wait_until
@@ -85,19 +86,22 @@ class Sessiond:
         return re.findall(rf"^numadrain: (?:{level}): (.*)$", self.log, re.MULTILINE)
 
     def create(self, *options: str, output: Optional[Path] = None, name: str = "",
-               user: Optional[User] = None) -> Session:
+               user: Optional[User] = None, relay: Optional[Relayd] = None) -> Session:
         """Creates a session, by default with an output folder in its user's home."""
         name, user = name or next(self._names), user or self.user
+        if relay:
+            output, options = relay.folder(name), (*options, f"--set-url={relay.url(name)}")
         output = output or self.sandbox.home(user) / name
-        session = Session(replace(self.lttng, user=user), name, output)
+        session = Session(replace(self.lttng, user=user), name, output, relay.output if relay else None)
         elsewhere = any(option.startswith(("--no-output", "--set-url")) for option in options)
         session.lttng("create", *options, *([] if elsewhere else [f"--output={output}"]))
         return session
 
     def trace(self, *channel_options: str, create: tuple[str, ...] = (),
-              output: Optional[Path] = None, user: Optional[User] = None) -> Session:
+              output: Optional[Path] = None, user: Optional[User] = None,
+              relay: Optional[Relayd] = None) -> Session:
         """A started session with one channel, "chan", that records emit's events."""
-        session = self.create(*create, output=output, user=user)
+        session = self.create(*create, output=output, user=user, relay=relay)
         session.add_channel(*channel_options)
         session.start()
         return session
