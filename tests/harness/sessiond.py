@@ -92,7 +92,8 @@ class Sessiond:
         if relay:
             output, options = relay.folder(name), (*options, f"--set-url={relay.url(name)}")
         output = output or self.sandbox.home(user) / name
-        session = Session(replace(self.lttng, user=user), name, output, relay.output if relay else None)
+        session = Session(replace(self.lttng, user=user), name, output,
+                          relay.output if relay else None)
         elsewhere = any(option.startswith(("--no-output", "--set-url")) for option in options)
         session.lttng("create", *options, *([] if elsewhere else [f"--output={output}"]))
         return session
