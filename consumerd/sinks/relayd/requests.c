@@ -4,6 +4,8 @@
 #include "common/clock.h"
 #include "consumerd/sinks/relayd/track.h"
 
+#define MAX_QUERY_PAUSE ND_SECOND
+
 static void request_done(struct nd_task *task)
 {
 	struct nd_relayd_track *track =
@@ -121,12 +123,19 @@ static void send_metadata(struct nd_relayd_track *track, const struct nd_packet 
 
 static void reported(struct nd_relayd_track *track)
 {
+	/* The replies say no more than that it worked. */
 }
 
+/* lttng-relayd reads no packets while it has commands, so thousands of streams that kept asking
+ * would starve what they ask about. Each pauses for twice as long as its answer took. */
 static void reported_and_queried(struct nd_relayd_track *track)
 {
-	if (track->item.request.answer.pending)
+	uint64_t now = nd_loop_now(track->data->loop);
+
+	if (track->item.request.answer.pending) {
+		track->next_query_at = now + MIN(2 * (now - track->queried_at), MAX_QUERY_PAUSE);
 		return;
+	}
 	track->confirmed = track->queried;
 	track->waiting_since = ND_NEVER;
 	track->hurried_delay = 0;
@@ -148,6 +157,19 @@ static bool beacon_may_go(struct nd_relayd_track *track)
 }
 
 /* A busy stream's newest packet is always still on its way, so a query is repeated as it was. */
+static bool put_query(struct nd_relayd_track *track, struct nd_relayd_message *message)
+{
+	uint64_t now = nd_loop_now(track->data->loop);
+
+	if (track->confirmed == track->indexed || now < track->next_query_at)
+		return false;
+	if (track->queried == track->confirmed)
+		track->queried = track->indexed;
+	track->queried_at = now;
+	nd_relayd_put_data_pending(message, track->handle, track->queried);
+	return true;
+}
+
 static void report(struct nd_relayd_track *track)
 {
 	uint64_t ready = ready_indexes(track);
@@ -166,11 +188,7 @@ static void report(struct nd_relayd_track *track)
 		track->has_beacon = false;
 	}
 
-	bool query = track->report_due && track->confirmed < track->indexed;
-	if (query && track->queried == track->confirmed)
-		track->queried = track->indexed;
-	if (query)
-		nd_relayd_put_data_pending(message, track->handle, track->queried);
+	bool query = track->report_due && put_query(track, message);
 	track->report_due = false;
 	if (message->size > 0)
 		submit(track, query ? reported_and_queried : reported, NULL);

@@ -57,6 +57,7 @@ struct nd_relayd_track {
 	struct nd_timer timer;
 	bool report_due;
 	uint64_t hurried_delay, waiting_since;
+	uint64_t queried_at, next_query_at;
 
 	/* Once the session has failed. */
 	uint64_t unlogged_packets, unlogged_bytes;
