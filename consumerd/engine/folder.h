@@ -111,6 +111,9 @@ struct nd_remote_ops {
 	int (*make_folder)(struct nd_remote *remote, const struct nd_chunk_facts *chunk,
 			   struct nd_folder **folder, struct nd_error *err);
 
+	/* Its folders then store nothing more, and still finish. */
+	bool (*has_failed)(struct nd_remote *remote);
+
 	/* While somebody waits for the session to stop or end, a long silence is a failure. */
 	void (*set_awaited)(struct nd_remote *remote, bool awaited);
 

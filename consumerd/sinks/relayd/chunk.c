@@ -39,8 +39,7 @@ static void dispose(struct nd_task *task)
 {
 	struct nd_relayd_chunk *chunk = ND_CONTAINER_OF(task, struct nd_relayd_chunk, disposal);
 
-	if (chunk->finished)
-		nd_loop_post(chunk->session->home, chunk->finished);
+	nd_loop_post(chunk->session->home, chunk->finished);
 	nd_relayd_session_unref(chunk->session);
 	sem_destroy(&chunk->creation.ended);
 	sem_destroy(&chunk->closure.ended);
@@ -152,11 +151,6 @@ int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk
 	nd_relayd_put_create_chunk(&chunk->creation.item.request.message, facts);
 	begin_step(chunk, &chunk->creation, ND_RELAYD_CREATES);
 	wait_for_step(&chunk->creation);
-	if (session->failure) {
-		close_chunk(&chunk->folder, (struct nd_folder_end){0}, session->home, NULL);
-		return nd_reject(err, -session->failure, "%s: nothing more can be sent to it",
-				 session->label);
-	}
 	*folder = &chunk->folder;
 	return 0;
 }

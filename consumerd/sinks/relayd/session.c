@@ -123,6 +123,11 @@ static int make_folder(struct nd_remote *remote, const struct nd_chunk_facts *ch
 	return nd_relayd_chunk_new(session_of(remote), chunk, folder, err);
 }
 
+static bool has_failed(struct nd_remote *remote)
+{
+	return session_of(remote)->failure;
+}
+
 static void set_awaited(struct nd_remote *remote, bool awaited)
 {
 	struct nd_relayd_session *session = session_of(remote);
@@ -196,6 +201,7 @@ int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote **r
 {
 	static const struct nd_remote_ops ops = {
 		.make_folder = make_folder,
+		.has_failed = has_failed,
 		.set_awaited = set_awaited,
 		.release = release,
 	};

@@ -235,11 +235,23 @@ static int evict_stragglers(struct nd_channels *channels, const struct nd_chunk 
 	return 0;
 }
 
+/* This is where a rotation learns of a failed relay. Refusing its new chunk instead would leave
+ * `lttng clear` unanswered for ever. */
+static enum nd_reply_code status_of_finished_chunk(struct nd_exchange *exchange)
+{
+	struct nd_relay *relay =
+		nd_relays_find(&exchange->connection->relays, exchange->command.relay);
+
+	if (exchange->command.to_relay && relay && relay->remote->ops->has_failed(relay->remote))
+		return ND_STATUS_RELAY_FAILED;
+	return ND_STATUS_CHUNK_UNKNOWN;
+}
+
 int nd_handle_chunk_exists(struct nd_exchange *exchange, struct nd_error *err)
 {
 	const struct nd_chunk *chunk = named_chunk(exchange);
 
-	exchange->status = chunk ? ND_STATUS_CHUNK_EXISTS : ND_STATUS_CHUNK_UNKNOWN;
+	exchange->status = chunk ? ND_STATUS_CHUNK_EXISTS : status_of_finished_chunk(exchange);
 	if (!chunk || chunk->folder || nd_now() - chunk->closed_at < STRAGGLER_GRACE)
 		return 0;
 	return evict_stragglers(&exchange->connection->channels, chunk, err);

@@ -30,6 +30,8 @@ int nd_handle_get_channel(struct nd_exchange *exchange, struct nd_error *err)
 	if (!nd_ust_data_channel_can_send(exchange->channel))
 		return nd_reject(err, -EALREADY, "it has been sent before");
 
+	/* A session that had no channel when it was started again says so only by this. */
+	nd_relays_set_awaited(&exchange->connection->relays, exchange->channel->session, false);
 	exchange->broken = nd_wire_send_status(exchange->socket, ND_STATUS_OK, err) < 0 ||
 			   nd_ust_data_channel_send(exchange->channel, exchange->socket, err) < 0;
 	return exchange->broken ? err->code : 0;
