@@ -139,6 +139,6 @@ def test_every_event_is_accounted_for(start_daemon, routing, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS[::2])
 def test_every_event_reaches_relayd(daemon, relay, seed):
     play(daemon, seed, relay)

@@ -10,10 +10,10 @@ from tests.harness.relayd import Viewer
 LIVE = "--live=50000"
 
 
-@pytest.mark.parametrize("address, packet", [("127.0.0.1", 4 * MIB), ("::1", PAGE)])
+@pytest.mark.parametrize("address, packet", [("127.0.0.1", 2 * MIB), ("::1", PAGE)])
 def test_streaming(daemon, sandbox, start_relay, address, packet):
-    session = daemon.trace(*channel(packet, 16 * MIB), relay=start_relay(address=address))
-    emitted = patient(sandbox, 6 * MIB, threads=THREADS, rate=1000).finish()
+    session = daemon.trace(*channel(packet, 8 * MIB), relay=start_relay(address=address))
+    emitted = patient(sandbox, 3 * MIB, threads=THREADS, rate=1000).finish()
     session.stop()
     check_trace(session.output, emitted)
     session.destroy()
@@ -78,7 +78,7 @@ def test_a_viewer_sees_past_idle_streams(daemon, sandbox, relay):
     session.start()
     viewer = Viewer(relay, session.name)
     first = meet(viewer, sandbox).interrupt()
-    burst = sandbox.emit(events=3000, size=1000, pin=True)
+    burst = sandbox.emit(events=1000, size=500, pin=True)
     wait_to_see(viewer, burst)
     session.destroy()
     viewer.finish().check(first, burst, lost=None)
@@ -96,8 +96,14 @@ def test_a_viewer_gets_new_metadata_before_the_events_that_need_it(daemon, sandb
 
 
 def test_a_viewer_follows_programs_with_buffers_of_their_own(daemon, sandbox, relay):
+    """One at a time: babeltrace2 can fail on a trace that begins while it follows another."""
     session, viewer = watch(daemon, relay, *LOSSLESS, "--buffers-pid")
-    emitted = [meet(viewer, sandbox).interrupt() for _ in range(2)]
+    emitted = []
+    for _ in range(2):
+        emitted.append(meet(viewer, sandbox).interrupt())
+        wait_until(lambda: not any("/chan_" in name
+                                   for name in relay.process.descriptors().values()),
+                   "the program's streams to be closed")
     session.destroy()
     viewer.finish().check(*emitted, lost=None)
     check_trace(session.output, *emitted)

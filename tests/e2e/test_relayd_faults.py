@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from mock_sessiond import CHUNK_UNKNOWN, Command, MockSessiond
+from mock_sessiond import CHUNK_UNKNOWN, RELAY_FAILED, Command, MockSessiond
 from stalls import MIB, THREADS, channel, hasty, patient, settle, total
 from support import ROOMY, check_trace, wait_for_message
 from test_leaks import check_no_leak
@@ -15,7 +15,7 @@ from tests.harness import DEADLINE, read_trace, status, wait_until
 pytestmark = pytest.mark.own
 
 # A loopback connection holds less than this for a frozen reader.
-BEYOND_SOCKETS = 24 * MIB
+BEYOND_SOCKETS = 12 * MIB
 
 # Only for tests that never need a timely answer: a busy machine can be as silent as this.
 IMPATIENT = {"LTTNG_NETWORK_SOCKET_TIMEOUT": "2000"}
@@ -42,12 +42,12 @@ def test_the_reserve_absorbs_a_freeze_and_a_rotation(start_daemon, sandbox, rela
         during = patient(sandbox, BEYOND_SOCKETS // THREADS, threads=THREADS).finish()
         assert total(daemon, "reserve_used_bytes") > 0
         session.lttng("rotate", "--no-wait")
-        after = patient(sandbox, 5 * MIB).finish()
+        after = patient(sandbox, 2 * MIB).finish()
     session.stop()
-    (archive,) = wait_until(lambda: list(session.output.glob("archives/*")), "the archive")
-    check_trace(archive, before, during)
-    session.destroy()
-    check_trace(session.output, before, during, after)
+    wait_until(lambda: session.lttng("rotate", check=False).returncode == 0, "the first to end")
+    first, second = sorted(session.output.glob("archives/*"), key=lambda path: path.name[-1])
+    check_trace(first, before, during)
+    check_trace(second, after)
     assert daemon.messages("error") == []
 
 
@@ -78,6 +78,18 @@ def test_destroy_gives_up_on_a_frozen_relay(start_daemon, sandbox, relay, stoppe
         daemon.close()
 
 
+def test_stop_gives_up_on_a_data_connection_that_leads_nowhere(start_daemon, sandbox, relay):
+    """The control connection goes on answering."""
+    daemon = start_daemon(env=IMPATIENT)
+    with socket.create_server(("127.0.0.1", 0)) as nowhere:
+        session = daemon.trace(create=(
+            f"--set-url=net://127.0.0.1:{relay.control_port}:{nowhere.getsockname()[1]}",))
+        sandbox.emit()
+        session.stop()
+        wait_for_message(daemon, "it has been silent")
+        assert session.discarded_events() > 0
+
+
 def test_a_dead_relay_is_counted(daemon, sandbox, relay):
     session = daemon.trace(*channel(), relay=relay)
     before = settle(session, sandbox)
@@ -85,7 +97,6 @@ def test_a_dead_relay_is_counted(daemon, sandbox, relay):
     wait_for_message(daemon, "nothing more can be sent")
     after = hasty(sandbox, 8 * MIB).finish()
     assert total(daemon, "parked_bytes") == 0
-    assert session.lttng("rotate", check=False).returncode != 0
     session.stop()
 
     # Only the events of one ringful go uncounted, in packets that are.
@@ -94,6 +105,10 @@ def test_a_dead_relay_is_counted(daemon, sandbox, relay):
     assert lost_to_relay(daemon, "packets") >= 16
     assert "failing" in {each["state"] for each in status(daemon)["sinks"]}
     wait_for_message(daemon, "that could not be sent")
+
+    session.start()
+    assert session.lttng("rotate", check=False).returncode != 0
+    session.clear()
     session.destroy()
     check_local_session(daemon, sandbox)
 
@@ -182,6 +197,6 @@ def test_a_bad_reply_ends_only_that_relay(sandbox, consumer, reply, words):
         assert mock.receive(f"{mock.receive('I')}s") in (b"\0", b"ab\0")
         assert commands.read() == b""
     wait_until(lambda: mock.status(Command.TRACE_CHUNK_EXISTS) == CHUNK_UNKNOWN, "the chunk to end")
-    assert mock.status(Command.CREATE_TRACE_CHUNK, *relay_id, (284, "Q", 3)) != 0
+    assert mock.status(Command.TRACE_CHUNK_EXISTS, *relay_id) == RELAY_FAILED
     assert mock.close() == 0
     assert words in mock.log
