@@ -5,19 +5,21 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from typing import Iterator
 
-from tests.harness import Unavailable
+from tests.harness import Sandbox, Unavailable
 
-from . import GIB, Failure, fio, machine, options, plot, report, two_disks
-from .figures import DISK, Figure, Results
+from . import GIB, Failure, crowd, fio, iperf, links, machine, options, plot, report
+from .figures import DISK, LINK, OURS, Figure, Readings, Results
 from .measures import MEASURES, Measure, turns
-from .options import FIO, Options
+from .options import CROWD, FIO, IN_GUEST, IPERF, TITLES, TWO_LINKS, Options
 from .progress import Progress
+from .remote import Route
 from .rig import space_for, start_rig
 from .scratch import scratch_folders
-from .trials import STORED_RATE
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SENT = Figure("Sent", "MiB/s")
 
 
 class Run:
@@ -29,20 +31,51 @@ class Run:
     def measure_all(self) -> None:
         with scratch_folders(self._options.disks, space_for(self._options.seconds)) as folders:
             self._measure_disks(folders)
+            self._measure_loopback()
             for measure in MEASURES:
                 self._compare(measure, folders)
+            self._measure_two_links(folders[:1])
+            self._measure_crowd(folders[:1])
         self._compare_in_guest()
+
+    def _rounds(self, name: str) -> Iterator[None]:
+        for _ in range(self._options.rounds[name]):
+            self._progress.begin(name)
+            yield
+
+    def _add(self, name: str, who: str, readings: Readings) -> None:
+        self._results.add(name, TITLES[name], who, readings)
 
     def _measure_disks(self, folders: list[Path]) -> None:
         seconds = self._options.seconds
-        for _ in range(self._options.rounds[FIO]):
-            self._progress.begin(FIO)
+        for _ in self._rounds(FIO):
             try:
                 rate = fio.write_rate(folders, seconds, space_for(seconds))
             except Failure as failure:  # as without O_DIRECT, where the consumers still work
                 self._results.note(str(failure))
             else:
-                self._results.add(FIO, "The disks' limit", DISK, {Figure("Written", "MiB/s"): rate})
+                self._add(FIO, DISK, {Figure("Written", "MiB/s"): rate})
+
+    def _measure_loopback(self) -> None:
+        for _ in self._rounds(IPERF):
+            with Sandbox() as sandbox:
+                self._add(IPERF, LINK, {_SENT: iperf.rate(sandbox, Route(), self._options.seconds)})
+
+    def _measure_two_links(self, folders: list[Path]) -> None:
+        for _ in self._rounds(TWO_LINKS):
+            try:
+                readings, limit = links.two_links(self._options.consumers[OURS], folders,
+                                                  self._options.seconds)
+            except Unavailable as lack:
+                self._results.note(f"`{TWO_LINKS}` is left out: it {lack}")
+                return
+            self._add(TWO_LINKS, OURS, readings)
+            self._add(TWO_LINKS, LINK, {_SENT: limit})
+
+    def _measure_crowd(self, folders: list[Path]) -> None:
+        for _ in self._rounds(CROWD):
+            self._add(CROWD, OURS,
+                      crowd.measure(self._options.consumers[OURS], folders, self._options.seconds))
 
     def _compare(self, measure: Measure, folders: list[Path]) -> None:
         if not self._options.rounds[measure.name]:
@@ -59,7 +92,7 @@ class Run:
         for who in turns(self._options.rounds[measure.name]):
             self._progress.begin(f"{measure.name}: {who}")
             with start_rig(who, self._options.consumers[who], folders, self._options.seconds,
-                           measure.config) as rig:
+                           measure.config, measure.route) as rig:
                 try:
                     self._results.add(measure.name, measure.title, who, measure.trial(rig))
                 except AssertionError as error:
@@ -68,16 +101,18 @@ class Run:
                     self._results.note(f"numadrain said: {message}")
 
     def _compare_in_guest(self) -> None:
-        rounds = self._options.rounds[two_disks.NAME]
-        if rounds:
-            self._progress.begin(f"{two_disks.NAME}: a minute or two, in an emulated machine")
-            for who, rate in two_disks.samples(self._options.consumers, rounds):
-                self._results.add(two_disks.NAME, two_disks.TITLE, who, {STORED_RATE: rate})
+        for each in IN_GUEST:
+            rounds = self._options.rounds[each.NAME]
+            if rounds:
+                self._progress.begin(f"{each.NAME}: a minute or two, in an emulated machine")
+                for who, readings in each.samples(self._options.consumers, rounds):
+                    self._add(each.NAME, who, readings)
 
 
 def _count_steps(rounds: dict[str, int]) -> int:
-    return (rounds[FIO] + sum(len(turns(rounds[measure.name])) for measure in MEASURES)
-            + bool(rounds[two_disks.NAME]))
+    return (sum(rounds[name] for name in (FIO, IPERF, TWO_LINKS, CROWD))
+            + sum(len(turns(rounds[measure.name])) for measure in MEASURES)
+            + sum(bool(rounds[each.NAME]) for each in IN_GUEST))
 
 
 def _publish(results: Results, description: dict[str, str], folder: Path) -> None:

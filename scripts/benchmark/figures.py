@@ -6,7 +6,7 @@ import statistics
 from dataclasses import dataclass, field
 from typing import NamedTuple, Optional
 
-STOCK, OURS, DISK = "stock", "numadrain", "fio"
+STOCK, OURS, DISK, LINK = "stock", "numadrain", "fio", "iperf3"
 
 _COMPARISONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
 
@@ -21,7 +21,8 @@ class Target:
         return bool(_COMPARISONS[self.comparison](value, self.bound))
 
     def __str__(self) -> str:
-        return f"{self.comparison} {self.bound:.3g}" + (" × stock" if self.relative else "")
+        bound = f"{self.bound:,.0f}" if self.bound >= 100 else f"{self.bound:.3g}"
+        return f"{self.comparison} {bound}" + (" × stock" if self.relative else "")
 
 
 @dataclass(frozen=True)

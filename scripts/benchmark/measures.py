@@ -2,10 +2,11 @@
 """The list of measures, and the order in which the consumers take turns."""
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Callable, Mapping
+from typing import Callable, Mapping, Optional
 
-from . import MIB, stalls, trials
-from .figures import OURS, STOCK, Readings
+from . import MIB, links, stalls, trials
+from .figures import OURS, STOCK, Readings, Target
+from .remote import Route
 from .rig import ALL_CPUS, Load, Rig
 
 
@@ -19,6 +20,7 @@ class Measure:
     config: Mapping[str, object] = field(default_factory=dict)
     freezes: bool = False
     extra_space: int = 0
+    route: Optional[Route] = None
 
 
 MEASURES = [
@@ -48,6 +50,18 @@ MEASURES = [
             freezes=True),
     Measure("report", "10 GiB of indexed trace", trials.report_time, 2, 0,
             extra_space=trials.REPORTED_BYTES),
+    Measure("relayd", "To lttng-relayd",
+            partial(links.cost_and_rate, Target("under", 1), None, Target("at least", 1)), 3, 0,
+            route=Route(to_collector=False)),
+    Measure("collect", "To a collector, against stock and lttng-relayd",
+            partial(links.cost_and_rate, None, Target("at most", 0.5), Target("at least", 2)), 3, 0,
+            route=Route()),
+    Measure("tls", "To a collector with TLS, against the same in plain text",
+            partial(links.cost_and_rate, None, None, Target("at least", 1)), 3, 0,
+            route=Route(tls=True)),
+    *(Measure(name, f"To a collector with {name}, against the same uncompressed",
+              partial(links.cost_and_rate, None, None, None), 1, 0, route=Route(compression=name))
+      for name in ("lz4", "zstd")),
 ]
 
 

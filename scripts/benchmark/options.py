@@ -6,15 +6,22 @@ from pathlib import Path
 
 from tests.harness import BUILD, NUMADRAIN, STOCK
 
-from . import figures, two_disks
+from . import crowd, figures, links, round_trip, two_disks
 from .measures import MEASURES
 
-FIO = "fio"
+FIO, IPERF, TWO_LINKS, CROWD = "fio", "iperf3", "two-links", "crowd"
+IN_GUEST = (two_disks, round_trip)
 
-_ROUNDS = {FIO: (3, 1), **{each.name: (each.rounds, each.quick_rounds) for each in MEASURES},
-           two_disks.NAME: (two_disks.ROUNDS, 0)}
-_TITLES = {FIO: "The disks' limit", **{each.name: each.title for each in MEASURES},
-           two_disks.NAME: two_disks.TITLE}
+# By name: the title, the rounds, and those of a quick run.
+_MEASURES = {
+    FIO: ("The disks' limit", 3, 1),
+    IPERF: ("Loopback's limit", 3, 0),
+    **{each.name: (each.title, each.rounds, each.quick_rounds) for each in MEASURES},
+    TWO_LINKS: (f"Two links shaped to {links.SHAPED_RATE} MiB/s", 2, 0),
+    CROWD: (f"{crowd.SENDERS} senders of {crowd.RATE} MiB/s, with TLS", 1, 0),
+    **{each.NAME: (each.TITLE, each.ROUNDS, 0) for each in IN_GUEST},
+}
+TITLES = {name: title for name, (title, _, _) in _MEASURES.items()}
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,12 @@ class Options:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scripts/bench", formatter_class=argparse.RawDescriptionHelpFormatter,
-        description="Compares numadrain with stock lttng-consumerd, in about fifteen minutes.",
-        epilog="measures:\n" + "\n".join(f"  {name:15}{title}" for name, title in _TITLES.items()))
+        description="Compares numadrain with stock lttng-consumerd, in about half an hour.",
+        epilog="measures:\n" + "\n".join(f"  {name:15}{title}" for name, title in TITLES.items()))
     add = parser.add_argument
     add("--quick", action="store_true",
         help="about a minute: shorter loads, fewer rounds, no emulated machine")
-    add("--only", action="append", choices=_TITLES, metavar="MEASURE",
+    add("--only", action="append", choices=TITLES, metavar="MEASURE",
         help="a few short rounds of this measure alone; may be repeated")
     add("--disk", action="append", type=Path, metavar="DIR",
         help="write in a new folder under DIR (default /var/tmp); given several, stock writes to "
@@ -50,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _rounds(name: str, given: argparse.Namespace) -> int:
-    full, quick = _ROUNDS[name]
+    _, full, quick = _MEASURES[name]
     if given.only:
         return (given.rounds or quick + 1) if name in given.only else 0
     usual = quick if given.quick else full
@@ -68,6 +75,6 @@ def parse() -> Options:
     for program in consumers.values():
         if not program.is_file():
             parser.error(f"there is no program {program}")
-    return Options({name: _rounds(name, given) for name in _ROUNDS},
+    return Options({name: _rounds(name, given) for name in _MEASURES},
                    given.seconds or (1 if given.quick or given.only else 3),
                    given.disk or [Path("/var/tmp")], consumers, given.output)

@@ -7,10 +7,10 @@ from typing import Any
 
 from matplotlib.figure import Figure  # type: ignore[import]
 
-from .figures import DISK, OURS, STOCK, Row
+from .figures import DISK, LINK, OURS, STOCK, Row
 from .report import number
 
-_COLOURS = {STOCK: "#a0a0a0", OURS: "#2a7ab9", DISK: "#d9c58b"}
+_COLOURS = {STOCK: "#a0a0a0", OURS: "#2a7ab9", DISK: "#d9c58b", LINK: "#d9c58b"}
 _COLUMNS = 3
 
 

@@ -5,7 +5,7 @@ import math
 from itertools import groupby
 from typing import Optional
 
-from .figures import DISK, OURS, STOCK, Results, Row, spread
+from .figures import DISK, LINK, OURS, STOCK, Results, Row, spread
 
 
 def number(value: float) -> str:
@@ -36,8 +36,9 @@ def _table(rows: list[Row]) -> list[str]:
 
 def markdown(results: Results, machine: dict[str, str]) -> str:
     compared = [row for row in results.rows if row.of(STOCK) or row.of(OURS)]
-    limits = [f"{row.title}: fio writes {_cell(row.of(DISK))} {row.figure.unit}."
-              for row in results.rows if row.of(DISK)]
+    limits = [f"{row.title}: {who} {verb} {_cell(row.of(who))} {row.figure.unit}."
+              for row in results.rows for who, verb in ((DISK, "writes"), (LINK, "sends"))
+              if row.of(who)]
     notes = ["Each cell is the median of the rounds, then the lowest and the highest.", *limits,
              *results.notes, "; ".join(f"{key}: {value}" for key, value in machine.items()) + "."]
     return "\n".join([*(_table(compared) + [""] if compared else []),

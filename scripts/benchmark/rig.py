@@ -4,8 +4,8 @@ import io
 import json
 import os
 import time
-from contextlib import contextmanager, redirect_stderr
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator, Mapping, Optional
 
@@ -13,6 +13,7 @@ from tests.harness import (DEADLINE, STOCK, Emitted, Emitter, Sandbox, Session, 
                            status, stream_files)
 
 from . import GIB, MIB, counters, scratch
+from .remote import Remote, Route, start_remote
 from .verify import check_trace
 
 RING_BYTES = 8 * MIB
@@ -37,7 +38,9 @@ class Recording:
     lost: int
     stored_bytes: int
     seconds: float  # until the trace was on the disk
+    stopped_after: float  # until `lttng stop` returned
     consumer_cpu: float
+    server_cpu: float
     kernel_cpu: Optional[float]  # of all kernel threads, if they can be seen
     cached_share: float
     memory: int
@@ -55,6 +58,7 @@ class Rig:
     daemon: Sessiond
     folders: list[Path]
     seconds: float  # of a load
+    remote: Optional[Remote]
 
     @property
     def is_numadrain(self) -> bool:
@@ -64,9 +68,10 @@ class Rig:
     @contextmanager
     def session(self, *channel_options: str, create: tuple[str, ...] = ()) -> Iterator[Session]:
         """A started session. Its files are deleted afterwards."""
+        create += self.remote.create if self.remote else ()
         session = self.daemon.trace(*channel_options, create=create,
                                     output=self.folders[0] / "trace")
-        yield session
+        yield replace(session, output=self.remote.folder) if self.remote else session
         self.daemon.lttng("destroy", "--all")
         scratch.empty(self.folders)
 
@@ -88,6 +93,7 @@ class Rig:
         nodes = status(self.daemon)["nodes"] if self.is_numadrain else []
 
         consumer_cpu = -counters.family_cpu_seconds(consumer)
+        server_cpu = -self._server_cpu()
         kernel_clocks = counters.kernel_thread_cpu_seconds()
         start = time.monotonic()
         emitted = emitter.finish(seconds + DEADLINE)
@@ -95,9 +101,11 @@ class Rig:
         if load.rotate_every:
             session.lttng("disable-rotation", "--timer")
         session.stop()
+        stopped_after = time.monotonic() - start
         scratch.flush(self.folders)
         elapsed = time.monotonic() - start
         consumer_cpu += counters.family_cpu_seconds(consumer)
+        server_cpu += self._server_cpu()
         kernel_cpu = counters.growth(kernel_clocks, counters.kernel_thread_cpu_seconds())
 
         lost = count_losses(session)
@@ -105,7 +113,11 @@ class Rig:
         files = stream_files(session.output)
         cached_share = counters.cached_bytes(files) / sum(file.stat().st_size for file in files)
         return Recording(emitted, lost, check_trace(session.output, emitted, lost), elapsed,
-                         consumer_cpu, kernel_cpu if kernel_clocks else None, cached_share, memory)
+                         stopped_after, consumer_cpu, server_cpu,
+                         kernel_cpu if kernel_clocks else None, cached_share, memory)
+
+    def _server_cpu(self) -> float:
+        return counters.family_cpu_seconds(self.remote.server) if self.remote else 0
 
 
 def count_losses(session: Session) -> int:
@@ -118,13 +130,16 @@ def count_losses(session: Session) -> int:
 
 @contextmanager
 def start_rig(who: str, consumer: Path, folders: list[Path], seconds: float,
-              config: Mapping[str, object] = {}) -> Iterator[Rig]:
+              config: Mapping[str, object] = {}, route: Optional[Route] = None) -> Iterator[Rig]:
     """Traces go to the first folder. Given several, numadrain routes to all of them."""
-    disks = {"disks": list(map(str, folders))} if len(folders) > 1 else {}
-    with Sandbox() as sandbox:
-        daemon = Sessiond(sandbox, consumer, json.dumps({**disks, **config}))
+    disks = {"disks": list(map(str, folders))} if len(folders) > 1 and not route else {}
+    with Sandbox() as sandbox, ExitStack() as stack:
+        remote = route and stack.enter_context(
+            start_remote(sandbox, route, consumer.name != STOCK.name, folders[0]))
+        keys = {**disks, **config, **(remote.config if remote else {})}
+        daemon = Sessiond(sandbox, consumer, json.dumps(keys), wrapper=route.near if route else ())
         try:
-            yield Rig(who, consumer, daemon, folders, seconds)
+            yield Rig(who, consumer, daemon, folders, seconds, remote)
         finally:
             with redirect_stderr(io.StringIO()):  # where the harness copies the daemon's log
                 daemon.close()

@@ -53,23 +53,29 @@ def cost_and_footprint(load: Load, rig: Rig) -> Readings:
     }
 
 
-def loss_free_rate(threads: int, rig: Rig) -> Readings:
-    """Bisects between nothing and what the program emits flat out."""
-    def attempt(rate: float) -> tuple[float, Recording]:
-        recording = rig.record(Load(rate=rate, threads=threads), rig.seconds / 3)
-        return recording.emitted.bytes / MIB / recording.emitted.seconds, recording
-
-    high, flat_out = attempt(0)
-    low = best = 0.0 if flat_out.lost else high
+def search_loss_free_rate(rig: Rig, threads: int, seconds: float,
+                          rate_of: Callable[[Recording], float]) -> tuple[float, Recording]:
+    """Bisects between nothing and what the program emits flat out, which it returns too."""
+    flat_out = rig.record(Load(rate=0, threads=threads), seconds)
+    if not flat_out.lost:
+        return rate_of(flat_out), flat_out
+    low, high, best = 0.0, _emitted_rate(flat_out), 0.0
     for _ in range(5 if rig.seconds >= 3 else 3):
-        if low == high:
-            break
         rate = (low + high) / 2
-        reached, recording = attempt(rate)
+        recording = rig.record(Load(rate=rate, threads=threads), seconds)
         if recording.lost:
             high = rate
         else:
-            low, best = rate, max(best, reached)
+            low, best = rate, max(best, rate_of(recording))
+    return best, flat_out
+
+
+def _emitted_rate(recording: Recording) -> float:
+    return recording.emitted.bytes / MIB / recording.emitted.seconds
+
+
+def loss_free_rate(threads: int, rig: Rig) -> Readings:
+    best, flat_out = search_loss_free_rate(rig, threads, rig.seconds / 3, _emitted_rate)
     return {
         Figure("Highest loss-free rate", "MiB/s", Target("at least", 1)): best,
         Figure("Stored, flat out", "MiB/s"):

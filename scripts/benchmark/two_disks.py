@@ -1,14 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Two nodes with a throttled disk each, in an emulated machine. This file runs on both sides."""
-import subprocess
 import sys
 from pathlib import Path
 from typing import Iterator
 
-from tests.harness import BUILD, REPOSITORY
-
-from . import MIB, Failure, fio, trials
-from .figures import DISK, OURS, STOCK
+from . import MIB, fio, guest, trials
+from .figures import DISK, OURS, STOCK, Readings
 from .measures import turns
 from .rig import Load, start_rig
 from .scratch import scratch_folders
@@ -23,23 +20,10 @@ _SECONDS = 4
 TITLE = f"Two nodes, two disks of {_DISK_RATE} MiB/s (emulated)"
 
 
-def samples(consumers: dict[str, Path], rounds: int) -> Iterator[tuple[str, float]]:
-    """Who stored how many MiB/s, as the guest reports it."""
-    with subprocess.Popen(
-            [REPOSITORY / "tests/guest/numa-guest", "--nodes", "2", "--cpus-per-node", "1",
-             "--disk-mbps", str(_DISK_RATE), "--timeout", str(180 + 120 * rounds), "--",
-             "env", f"NUMADRAIN_BUILD={BUILD}", sys.executable, "-m", __name__,
-             consumers[STOCK], consumers[OURS], str(rounds)],
-            cwd=REPOSITORY, stdout=subprocess.PIPE, text=True) as guest:
-        assert guest.stdout
-        try:
-            for who, rate in map(str.split, guest.stdout):
-                yield who, float(rate)
-            guest.wait()
-        finally:
-            guest.terminate()
-    if guest.returncode != 0:
-        raise Failure(f"the emulated machine ended with status {guest.returncode}")
+def samples(consumers: dict[str, Path], rounds: int) -> Iterator[tuple[str, Readings]]:
+    machine = ["--nodes", "2", "--cpus-per-node", "1", "--disk-mbps", str(_DISK_RATE)]
+    for who, rate in guest.run(__name__, machine, rounds, consumers[STOCK], consumers[OURS]):
+        yield who, {trials.STORED_RATE: float(rate)}
 
 
 def _measure_in_guest(consumers: dict[str, Path], rounds: int) -> None:
@@ -52,4 +36,4 @@ def _measure_in_guest(consumers: dict[str, Path], rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    _measure_in_guest({STOCK: Path(sys.argv[1]), OURS: Path(sys.argv[2])}, int(sys.argv[3]))
+    _measure_in_guest({STOCK: Path(sys.argv[2]), OURS: Path(sys.argv[3])}, int(sys.argv[1]))

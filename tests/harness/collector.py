@@ -46,10 +46,12 @@ class Site:
         self.output.mkdir(exist_ok=True)
         self.spool = sandbox.folder / "spool"
 
-    def sender_config(self, more: str = "", limit: str = "256MiB", **relay: Any) -> str:
-        relay = {"to": self.address, "name": SENDER, "tls": self._tls(SENDER),
-                 "spool": {"path": str(self.spool), "limit": limit}, **relay}
-        return f"relay: {json.dumps(relay)}\n{more}"
+    def relay_keys(self, limit: str = "256MiB", **relay: Any) -> dict[str, Any]:
+        return {"to": self.address, "name": SENDER, "tls": self._tls(SENDER),
+                "spool": {"path": str(self.spool), "limit": limit}, **relay}
+
+    def sender_config(self, more: str = "", **relay: Any) -> str:
+        return f"relay: {json.dumps(self.relay_keys(**relay))}\n{more}"
 
     def collector_config(self, more: str = "", **collect: Any) -> str:
         collect = {"listen": self.address, "output": str(self.output),
