@@ -12,9 +12,15 @@ disks:
 #  - /mnt/nvme0/traces
 #  - /mnt/nvme1/traces
 
+# Network interfaces for sending to a collector or lttng-relayd. Each serves the node that it is
+# attached to. With none, the routing table decides.
+interfaces:
+#  - eth0
+#  - eth1
+
 # Memory on each node for packets whose disk has fallen behind: a node's rate times the longest
 # stall to ride out. A size is claimed and locked at start, and 0 is off. Without one, up to 64MiB
-# is taken when needed.
+# is taken when needed, or 256MiB with `relay` or `collect`.
 #reserve: 256MiB
 
 # One size for each future LTTng-UST channel: its sub-buffer size times their count. That much,
@@ -41,10 +47,27 @@ priority: normal
 # How long SIGTERM may take to finish the files. Keep systemd's TimeoutStopSec= above it.
 #shutdown_timeout: 30s
 
+# Has `numadrain collect` store what would have been written here. See collector.md.
+relay:
+#  to: traces.example.org:5350
+#  compression: zstd
+#  spool: {path: /var/spool/numadrain, limit: 20GiB}
+#  tls: {ca: ca.pem, cert: host.pem, key: host.key}
+
+# For `numadrain collect`.
+collect:
+#  listen: 0.0.0.0:5350
+#  output: /srv/traces
+#  tls: {ca: ca.pem, cert: collector.pem, key: collector.key}
+
+# Uploads finished chunks to an rclone remote. With `keep_local: false`, verified ones are deleted.
+#archive: {to: "store:traces", keep_local: true}
+
 # Overrides, by node number. `cpus` is where the node's drain thread runs, and `disks` is where
 # its streams go.
 nodes:
 #  1:
 #    cpus: 30-31
 #    disks: [/mnt/nvme1/traces]
+#    interfaces: [eth1]
 #    reserve: 1GiB

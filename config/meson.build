@@ -16,11 +16,14 @@ config = declare_dependency(
 
 docdir = get_option('prefix') / get_option('datadir') / 'doc' / 'numadrain'
 install_data('example.yaml', install_dir: docdir)
-install_data('../docs/service.md', install_dir: docdir)
+install_data('../docs/collector.md', '../docs/service.md', install_dir: docdir)
+install_data('../scripts/make-certificates', install_dir: get_option('datadir') / 'numadrain')
 
-# Neither takes effect until the administrator enables or links it.
+# None takes effect until the administrator enables or links it.
 unit_paths = {'BINDIR': get_option('prefix') / get_option('bindir'), 'DOCDIR': docdir}
-configure_file(input: 'numadrain.service.in', output: 'numadrain.service',
-  configuration: unit_paths, install_dir: 'lib/systemd/system')
+foreach unit : ['numadrain.service', 'numadrain-collect.service']
+  configure_file(input: unit + '.in', output: unit, configuration: unit_paths,
+    install_dir: 'lib/systemd/system')
+endforeach
 configure_file(input: 'lttng-sessiond.conf.in', output: 'lttng-sessiond.conf',
   configuration: unit_paths, install_dir: get_option('datadir') / 'numadrain')

@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/archive/chunk_paths.h"
-#include "consumerd/cli/routed.h"
+#include "consumerd/sinks/file/routed.h"
 
 #include <dirent.h>
 #include <errno.h>

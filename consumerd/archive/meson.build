@@ -12,6 +12,8 @@ archive_sources = files(
   'upload.c',
 )
 
-archive = declare_dependency(sources: archive_sources,
-  dependencies: [engine, dependency('json-c'), dependency('uuid'),
-                 meson.get_compiler('c').find_library('unistring')])
+archive_dependencies = [file_sink, dependency('json-c'), dependency('uuid')]
+
+archive = declare_dependency(
+  link_with: static_library('archive', archive_sources, dependencies: archive_dependencies),
+  dependencies: archive_dependencies)

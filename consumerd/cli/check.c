@@ -2,6 +2,7 @@
 /* numadrain check: validates the configuration and prints the plan. It changes nothing. */
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "consumerd/archive/rclone.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/plan_json.h"
 #include "consumerd/cli/plan_print.h"
@@ -61,6 +62,10 @@ static int check_network_files(const struct nd_service_settings *settings, struc
 
 	if (*settings->relay.to.host && nd_relay_check(&settings->relay, name, err) < 0)
 		return err->code;
+	if (*settings->archive.to &&
+	    nd_rclone_probe(&(struct nd_rclone){.config = settings->archive.rclone_config}, err) <
+		    0)
+		return nd_wrap(err, "archive");
 	return *settings->collect.output ? nd_collector_check(&settings->collect, err) : 0;
 }
 

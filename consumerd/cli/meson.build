@@ -12,7 +12,6 @@ cli_sources = files(
   'prune/verdict.c',
   'record.c',
   'report.c',
-  'routed.c',
   'run.c',
   'status.c',
   'status/columns.c',

@@ -6,10 +6,10 @@
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/prune/verdict.h"
-#include "consumerd/cli/routed.h"
 #include "consumerd/cli/usage.h"
 #include "consumerd/engine/plan.h"
 #include "consumerd/sinks/file/layout.h"
+#include "consumerd/sinks/file/routed.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -73,17 +73,6 @@ void nd_caller_refuse(struct nd_caller *caller, const struct nd_error *why)
 	close_caller(caller);
 }
 
-void nd_caller_release_body(struct nd_caller *caller, struct nd_arrival *arrival)
-{
-	if (!arrival->bytes)
-		return;
-	arrival->bytes = NULL;
-	nd_reserve_give_back(&nd_drain_home(caller->drain)->reserve, arrival->chain,
-			     &caller->reserve_used);
-	if (caller->retry.set)
-		nd_caller_wake(caller);
-}
-
 static struct nd_arrival *oldest_arrival(struct nd_caller *caller)
 {
 	return caller->arrival_count > 0
@@ -96,7 +85,7 @@ static void forget(struct nd_caller *caller, struct nd_arrival *arrival)
 	cds_list_del(&arrival->order);
 	caller->arrival_count--;
 	caller->undurable_bytes -= arrival->start.body_size;
-	nd_caller_release_body(caller, arrival);
+	nd_share_release_body(caller, arrival);
 	free(arrival->head);
 	free(arrival);
 }
@@ -149,6 +138,7 @@ static void finish(struct nd_caller *caller)
 	while ((arrival = oldest_arrival(caller)))
 		forget(caller, arrival);
 	nd_intake_deinit(caller);
+	nd_share_leave(caller);
 	nd_transport_free(caller->transport);
 	nd_loop_cancel_turn(&caller->turn);
 	cds_list_del(&caller->entry.link);

@@ -31,8 +31,20 @@ struct nd_collector {
 		struct nd_lane *lane; /* to the output's disk */
 		unsigned cpu;	      /* stands for the node when disks are chosen */
 		unsigned caller_count;
-		unsigned next_disk; /* its drain thread's */
+
+		/* Its drain thread's. */
+		unsigned next_disk;
+		struct cds_list_head shares;
+		bool has_outsize_packet; /* one too large for the reserve, on the heap */
 	} nodes[];
+};
+
+/* What one host has of one node, over all its connections there. */
+struct nd_share {
+	struct cds_list_head link;
+	unsigned callers, streams;
+	uint64_t reserve_used;
+	char host[];
 };
 
 /* A record, from its head until it is acknowledged. */
@@ -42,9 +54,9 @@ struct nd_arrival {
 	struct nd_record_start start;
 	uint64_t number, packets;
 	struct nd_packet_facts facts;
-	nd_chain chain; /* its body, until that is written */
-	uint8_t *bytes;
-	uint8_t *head; /* of a chunk's end */
+	uint8_t *bytes; /* its body, until that is written */
+	nd_chain chain; /* ND_NO_CHAIN if that is on the heap */
+	uint8_t *head;	/* of a chunk's end */
 	bool durable;
 	unsigned loss_count;
 	struct nd_record_loss losses[];
@@ -97,7 +109,7 @@ struct nd_caller {
 	struct cds_list_head arrivals; /* oldest first */
 	unsigned arrival_count;
 	uint64_t durable_count, durable_bytes, undurable_bytes;
-	uint64_t reserve_used;
+	struct nd_share *share; /* NULL until it is welcomed */
 
 	void *inflows_by_key;	      /* for tsearch */
 	struct cds_list_head inflows; /* the one used longest ago first */
@@ -120,7 +132,16 @@ void nd_caller_reply(struct nd_caller *caller, enum nd_relay_reply_kind kind, ui
 
 /* Logs why, tells the sender, and closes. */
 void nd_caller_refuse(struct nd_caller *caller, const struct nd_error *why);
-void nd_caller_release_body(struct nd_caller *caller, struct nd_arrival *arrival);
+
+/* share.c */
+int nd_share_join(struct nd_caller *caller, struct nd_error *err);
+void nd_share_leave(struct nd_caller *caller);
+
+/* False if there is no room for it now. */
+bool nd_share_take_body(struct nd_caller *caller, struct nd_arrival *arrival);
+void nd_share_release_body(struct nd_caller *caller, struct nd_arrival *arrival);
+
+bool nd_share_allows_stream(const struct nd_caller *caller);
 
 /* intake.c */
 void nd_intake_init(struct nd_caller *caller);

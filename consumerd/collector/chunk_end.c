@@ -14,6 +14,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 
 struct ending {
 	const struct nd_shelf *shelf;
@@ -109,7 +110,8 @@ static int move(const struct ending *ending, int chunk, struct nd_error *err)
 	int to = nd_directory_make(ending->session->folder, destination, ND_TRACE_FOLDER_MODE, err);
 	if (to < 0)
 		return to;
-	if (renameat2(chunk, ending->domain, to, ending->domain, RENAME_NOREPLACE) == 0)
+	if (renameat2(chunk, ending->domain, to, ending->domain, RENAME_NOREPLACE) == 0 &&
+	    fsync(to) == 0)
 		return 0;
 	return errno == EEXIST || errno == EINVAL
 		       ? 1
@@ -171,7 +173,7 @@ int nd_shelf_end_chunk(const struct nd_shelf *shelf, const char *host,
 	const struct ending ending = {shelf, host, nd_domain_names[record->fields.key.domain],
 				      record, &session};
 
-	if (nd_shelf_enter(&session, shelf, host, &record->fields.key, err) < 0 ||
+	if (nd_shelf_enter(&session, shelf, host, &record->fields.key, LOCK_EX, err) < 0 ||
 	    end_chunk(&ending, err) < 0)
 		return nd_wrap(err, "cannot end chunk %" PRIu64 " of %s", record->fields.key.chunk,
 			       record->names.session);

@@ -135,6 +135,7 @@ static int prepare_nodes(struct nd_collector *collector, struct nd_error *err)
 	const struct nd_engine *engine = collector->engine;
 
 	for (size_t i = 0; i < engine->drain_count; i++) {
+		CDS_INIT_LIST_HEAD(&collector->nodes[i].shares);
 		if (nd_drain_home(engine->drains[i])->reserve.size < ND_MIB)
 			return nd_reject(err, -EINVAL,
 					 "it receives into the reserve, which is under 1 MiB");

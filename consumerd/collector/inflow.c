@@ -12,11 +12,12 @@
 #include <stdio.h>
 #include <string.h>
 
-/* While an earlier connection is still closing the stream. */
-#define RETRY (20 * ND_MILLISECOND)
+/* While an earlier connection still has the stream, or a chunk of its session is ending. The pauses
+ * double, and together outlast a half-open connection. */
+#define FIRST_PAUSE (10 * ND_MILLISECOND)
+#define LAST_PAUSE (8 * ND_SECOND)
 
 enum {
-	MAX_PER_CONNECTION = 2048,
 	DEPTH = 32,
 };
 
@@ -32,6 +33,7 @@ static void free_inflow(struct nd_inflow *inflow)
 	tdelete(inflow, &caller->inflows_by_key, compare_keys);
 	cds_list_del(&inflow->link);
 	caller->inflow_count--;
+	caller->share->streams--;
 	caller->collector->open_streams--;
 	nd_caller_wake(caller);
 	free(inflow->label);
@@ -108,10 +110,14 @@ static void files_opened(struct nd_task *task)
 	struct nd_inflow *inflow = ND_CONTAINER_OF(task, struct nd_inflow, opening.done);
 	struct nd_caller *caller = inflow->caller;
 
-	if (inflow->error.code == -EWOULDBLOCK && !caller->closing) {
-		nd_loop_set_timer(caller->loop, &inflow->retry, RETRY);
+	if (inflow->error.code == -EWOULDBLOCK && !caller->closing && inflow->pause < LAST_PAUSE) {
+		inflow->pause = MAX(2 * inflow->pause, FIRST_PAUSE);
+		nd_loop_set_timer(caller->loop, &inflow->retry, inflow->pause);
 		return;
 	}
+	if (inflow->error.code == -EWOULDBLOCK)
+		nd_reject(&inflow->error, -EBUSY, "another connection has it");
+	inflow->pause = 0;
 	inflow->parts_open = 1;
 	if (inflow->error.code == 0)
 		start_stream(inflow);
@@ -187,6 +193,7 @@ static struct nd_inflow *new_inflow(struct nd_caller *caller, const struct nd_re
 	inflow->label = ND_TAKE(label);
 	cds_list_add_tail(&inflow->link, &caller->inflows);
 	caller->inflow_count++;
+	caller->share->streams++;
 	caller->collector->open_streams++;
 	open_inflow(inflow);
 	return ND_TAKE(inflow);
@@ -197,14 +204,13 @@ static void dismiss(struct nd_inflow *inflow)
 	inflow->leaving = true;
 	if (inflow->streaming)
 		nd_stream_wake(&inflow->stream);
+	else if (inflow->retry.set && inflow->caller->closing)
+		nd_loop_set_timer(inflow->caller->loop, &inflow->retry, 0);
 }
 
 static bool make_way(struct nd_caller *caller)
 {
-	const struct nd_collector *collector = caller->collector;
-
-	if (caller->inflow_count == 0 || (caller->inflow_count < MAX_PER_CONNECTION &&
-					  collector->open_streams < collector->max_open_streams))
+	if (caller->inflow_count == 0 || nd_share_allows_stream(caller))
 		return true;
 	dismiss(cds_list_first_entry(&caller->inflows, struct nd_inflow, link));
 	return false;

@@ -25,6 +25,7 @@ struct nd_inflow {
 	struct nd_error error;
 
 	struct nd_timer retry;
+	uint64_t pause;
 	struct nd_stream stream;
 	struct nd_sink *open_sink; /* the stream lets go of it before its last packets are stored */
 	bool streaming;

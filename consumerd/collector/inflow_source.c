@@ -107,7 +107,7 @@ static struct nd_arrival *next_packet(struct nd_inflow *inflow)
 		cds_list_add_tail(&arrival->link, &inflow->undurable);
 		inflow->leaving |= kind == ND_RECORD_STREAM_END;
 		if (!is_new) {
-			nd_caller_release_body(inflow->caller, arrival);
+			nd_share_release_body(inflow->caller, arrival);
 			continue;
 		}
 		inflow->next_number = arrival->number + 1;
@@ -150,7 +150,7 @@ static void stored(struct nd_stream *stream, const struct nd_packet *packet)
 
 static void release(struct nd_stream *stream, struct nd_packet *packet)
 {
-	nd_caller_release_body(inflow_of(stream)->caller, arrival_of(packet));
+	nd_share_release_body(inflow_of(stream)->caller, arrival_of(packet));
 }
 
 static void sink_closed(struct nd_stream *stream, bool whole)
@@ -162,10 +162,10 @@ static void finished(struct nd_stream *stream)
 {
 	struct nd_inflow *inflow = inflow_of(stream);
 
+	inflow->streaming = false; /* so that nothing wakes it again */
 	nd_inflow_acknowledge(inflow, inflow->durability.durable_records);
 	if (inflow->durability.broken)
 		nd_inflow_refuse(inflow, &inflow->durability.error);
-	inflow->streaming = false;
 	nd_stream_deinit(stream);
 	nd_inflow_part_closed(inflow);
 }

@@ -13,9 +13,6 @@
 /* After this much, the node's other connections and its streams have their turn. */
 #define BYTES_PER_TURN ND_MIB
 
-/* Of the reserve, for one connection, unless a single packet is larger. */
-#define MAX_BUFFERED (32 * ND_MIB)
-
 /* Less than this is silence, so that a trickle cannot hold a packet's room for ever. */
 #define PROGRESS (64 * ND_KIB)
 
@@ -129,20 +126,8 @@ static int read_block_header(struct nd_caller *caller, struct nd_error *err)
 
 static int find_room(struct nd_caller *caller, struct nd_error *err)
 {
-	struct nd_reserve *reserve = &nd_drain_home(caller->drain)->reserve;
-	struct nd_arrival *arrival = caller->intake.arrival;
-	size_t size = arrival->start.body_size;
-
-	if (size > reserve->size / 2)
-		return nd_reject(err, -EMSGSIZE,
-				 "a packet of %s is over half the collector's reserve",
-				 nd_size_format(size).text);
-	if (caller->reserve_used > 0 && caller->reserve_used + size > MAX_BUFFERED)
+	if (!nd_share_take_body(caller, caller->intake.arrival))
 		return hold_back(caller);
-	arrival->chain = nd_reserve_take_run(reserve, size, &caller->reserve_used);
-	if (arrival->chain == ND_NO_CHAIN)
-		return hold_back(caller);
-	arrival->bytes = nd_reserve_run(reserve, arrival->chain, 0, &size);
 	caller->intake.body_done = 0;
 	return go_on_to(caller, caller->intake.packed ? read_block_header : read_plain_body);
 }
@@ -222,7 +207,7 @@ static int read_hello(struct nd_caller *caller, struct nd_error *err)
 					 : "it is not a numadrain sender");
 	if (r <= 0)
 		return r;
-	if (check_hello(caller, err) < 0)
+	if (check_hello(caller, err) < 0 || nd_share_join(caller, err) < 0)
 		return err->code;
 	intake->codec.compression = caller->hello.compression;
 	if (intake->codec.compression && !(intake->packed = malloc(ND_RELAY_MAX_BLOCK)))
@@ -279,7 +264,7 @@ void nd_intake_deinit(struct nd_caller *caller)
 	struct nd_intake *intake = &caller->intake;
 
 	if (intake->arrival)
-		nd_caller_release_body(caller, intake->arrival);
+		nd_share_release_body(caller, intake->arrival);
 	free(intake->arrival);
 	free(intake->packed);
 	nd_codec_deinit(&intake->codec);

@@ -5,6 +5,7 @@ collector_sources = files(
   'inflow.c',
   'inflow_source.c',
   'intake.c',
+  'share.c',
   'shelf.c',
 )
 

@@ -61,7 +61,7 @@ struct nd_route_text nd_shelf_route(const char *host, const struct nd_stream_key
 }
 
 int nd_shelf_enter(struct nd_shelf_session *session, const struct nd_shelf *shelf, const char *host,
-		   const struct nd_stream_key *key, struct nd_error *err)
+		   const struct nd_stream_key *key, int lock, struct nd_error *err)
 {
 	char origin[UUID_STR_LEN], state[128];
 
@@ -78,7 +78,11 @@ int nd_shelf_enter(struct nd_shelf_session *session, const struct nd_shelf *shel
 	session->state = nd_directory_make(session->host, state, ND_TRACE_FOLDER_MODE, err);
 	if (session->state < 0)
 		return err->code;
-	return flock(session->state, LOCK_EX) < 0 ? nd_fail(err, -errno, "locking %s", state) : 0;
+
+	/* Only one may give it its name. */
+	if (faccessat(session->state, NAME_FILE, F_OK, 0) < 0)
+		lock = LOCK_EX;
+	return flock(session->state, lock) < 0 ? nd_fail(err, -errno, "locking %s", state) : 0;
 }
 
 void nd_shelf_leave(struct nd_shelf_session *session)
@@ -119,7 +123,8 @@ static int give_name(struct nd_shelf_session *session, const char *wanted, struc
 	int fd = nd_directory_replace_file(session->state, NAME_FILE ".new", ND_TRACE_FILE_MODE,
 					   err);
 	if (fd >= 0 && dprintf(fd, NAME_HEADER "%s", session->name) > 0 && fsync(fd) == 0 &&
-	    renameat(session->state, NAME_FILE ".new", session->state, NAME_FILE) == 0)
+	    renameat(session->state, NAME_FILE ".new", session->state, NAME_FILE) == 0 &&
+	    fsync(session->state) == 0)
 		return 0;
 	if (fd >= 0)
 		nd_fail(err, -errno, "writing its session's state");
@@ -180,10 +185,12 @@ int nd_shelf_open_stream(const struct nd_shelf *shelf, const char *host,
 {
 	ND_CLEANUP(nd_shelf_leave) struct nd_shelf_session session;
 
-	if (nd_shelf_enter(&session, shelf, host, &record->fields.key, err) < 0)
+	if (nd_shelf_enter(&session, shelf, host, &record->fields.key, LOCK_SH | LOCK_NB, err) < 0)
 		return err->code;
 	if (faccessat(session.state, session.tombstone, F_OK, 0) == 0)
-		return nd_reject(err, -EALREADY, "its chunk has ended");
+		return fsync(session.state) < 0
+			       ? nd_fail(err, -errno, "making its chunk's end durable")
+			       : nd_reject(err, -EALREADY, "its chunk has ended");
 	*checkpoint = lock_checkpoint(&session, record->fields.key.stream, err);
 	if (*checkpoint < 0 || nd_shelf_open_folder(&session, record->names.session, err) < 0)
 		return err->code;

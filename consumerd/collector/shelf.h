@@ -6,7 +6,7 @@
  *   HOST/.state/UUID-ID/ID-DOMAIN/         an open chunk's checkpoints, and the parts of its end
  *   HOST/.state/UUID-ID/ID-DOMAIN.ended    so that its records are known for repeats
  *
- * Threads: any. The calls block, and those for one session take turns. */
+ * Threads: any. The calls block. A chunk's end has its session to itself. */
 #pragma once
 
 #include "consumerd/archive/archive.h"
@@ -27,7 +27,8 @@ int nd_shelf_lane(const struct nd_shelf *shelf, struct nd_drain *drain, struct n
 		  struct nd_error *err);
 
 /* Returns the folder of the record's domain, and gives its stream's checkpoint, locked. Fails with
- * -EWOULDBLOCK while another connection has the stream, and -EALREADY if its chunk has ended. */
+ * -EWOULDBLOCK while another connection has the stream or the session, and -EALREADY if its chunk
+ * has ended. */
 int nd_shelf_open_stream(const struct nd_shelf *shelf, const char *host,
 			 const struct nd_record *record, int *checkpoint, struct nd_error *err);
 
@@ -51,9 +52,9 @@ struct nd_shelf_session {
 	char chunk[48], tombstone[56]; /* in `state` */
 };
 
-/* Leave it after a failure too. The folder is not opened. */
+/* `lock` is for flock. Leave it after a failure too. The folder is not opened. */
 int nd_shelf_enter(struct nd_shelf_session *session, const struct nd_shelf *shelf, const char *host,
-		   const struct nd_stream_key *key, struct nd_error *err);
+		   const struct nd_stream_key *key, int lock, struct nd_error *err);
 int nd_shelf_open_folder(struct nd_shelf_session *session, const char *wanted,
 			 struct nd_error *err);
 void nd_shelf_leave(struct nd_shelf_session *session);

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 from collecting import collectors, network  # noqa: F401
-from mock_sender import (CHUNK_END, ERASES, FLUSH, INDEXED, PAGE, STREAM_END, WELCOME, MockSender,
-                         block, hello, record)
-from support import is_sanitized, kibibytes
+from mock_sender import (CHUNK_END, ERASES, FLUSH, INDEXED, PACKET, PAGE, STREAM_END,
+                         WELCOME, MockSender, block, hello, record)
+from support import files_under, is_sanitized, kibibytes
 from tests.harness import wait_until
 from tests.harness.accounts import journalled
 from tests.harness.collector import Collector
@@ -34,7 +34,6 @@ OFFENCES = [
         ({"head_size": 60000}, "head has 60000 bytes"),
         ({"head_size": 12}, "head has 12 bytes"),
         ({"body_size": 65 * MIB}, "over the limit of 64 MiB"),
-        ({"body_size": 9 * MIB}, "over half the collector's reserve"),
         ({"body": b""}, "a body of 0 bytes"),
         ({"kind": FLUSH, "body": b"x"}, "a body of 1 bytes"),
         ({"names_end": b"x"}, "names do not end"),
@@ -49,7 +48,8 @@ OFFENCES = [
         ({"directory": b"a/../../../../../out"}, "cannot be a folder's name"),
         ({"directory": b"/out"}, "cannot be a folder's name"),
         ({"directory": b"a/" * 9}, "over 8 parts"),
-        ({"name": b"../out"}, "cannot be a stream's name"),
+        ({"name": b"a/../../out"}, "cannot be a stream's name"),
+        ({"name": b".origin"}, "begins with a dot"),
         ({"name": b""}, "cannot be a stream's name"),
         ({"kind": CHUNK_END, "number": 1, "directory": b"../../out"}, "cannot be a folder's name"),
         ({"kind": CHUNK_END, "number": 10 ** 9}, "cannot have part"),
@@ -147,6 +147,43 @@ def test_a_link_that_calls_again_replaces_its_half_open_connection(network):
         with MockSender(network.site.address) as new:
             new.send(record(number=1)).wait_for(1)
     assert not any("sent next to nothing" in line for line in collector.messages())
+
+
+@pytest.mark.parametrize("kind", [PACKET, FLUSH, STREAM_END])
+def test_a_file_that_cannot_be_made_is_refused(network, kind):
+    network.collector()
+    with MockSender(network.site.address) as sender:
+        assert "creating index" in sender.send(record(kind, content=INDEXED, name=b"index")).refusal()
+
+
+def test_a_host_that_hoards_leaves_room_for_others(network):
+    collector = network.collector("reserve: 128MiB")
+    with ExitStack() as stack:
+        for link, size in enumerate([32, 32, 16, 16, 8, 8, 4, 2, 1, 1, 1]):
+            hoarder = stack.enter_context(MockSender(network.site.address, link=link))
+            assert hoarder.send(record(stream=link, body_size=size * MIB)).reply()[0] == WELCOME
+        other = stack.enter_context(MockSender(network.site.address, name=b"other"))
+        other.send(record(body=bytes(16 * MIB))).wait_for(1)
+        assert collector.messages() == []  # none had to time out first
+
+
+def test_a_packet_larger_than_the_reserve_is_stored(network):
+    network.collector("reserve: 1MiB")
+    with MockSender(network.site.address) as sender:
+        sender.send(*(record(number=number, body=b"x" * 2 * MIB) for number in (0, 1))).wait_for(2)
+        sender.send(record(FLUSH, 2)).wait_for(3)
+    assert (network.site.output / "mock/s/ust/d/chan_0").read_bytes() == b"x" * 4 * MIB
+
+
+def test_a_stream_opens_again_on_its_own_disk(network, sandbox):
+    disks = [sandbox.folder / name for name in ("one", "two")]
+    for disk in disks:
+        disk.mkdir()
+    network.collector(f"disks: [{disks[0]}, {disks[1]}]")
+    for number in range(4):
+        with MockSender(network.site.address) as sender:
+            sender.send(record(number=number, file_limits=(PAGE, 3))).wait_for(1)
+    assert sorted(len(files_under(disk)) for disk in disks) == [0, 3]
 
 
 def test_any_number_of_streams_fit_in_few_descriptors(network, sandbox):

@@ -176,6 +176,16 @@ def test_what_a_stop_gives_up_is_counted_at_both_ends(network, sandbox, limit):
     assert journalled(folder, "packets") == {"relay_failed": given_up}
 
 
+def test_a_collector_that_only_acknowledges_repeats_is_stuck(network, sandbox):
+    collector = network.collector(wrapper=["prlimit", f"--fsize={300 << 10}"])
+    daemon = network.sender(limit="4MiB")
+    session = daemon.trace(*channel())
+    patient(sandbox, 8 * MIB).finish()
+    session.stop()
+    assert total(daemon, "lost_packets") > 0
+    assert 0 < sum("File too large" in line for line in collector.messages()) < 50
+
+
 def test_damage_in_the_spool_costs_only_the_packet_that_it_hits(network, sandbox, start_service):
     daemon = network.sender()
     session = daemon.trace(*channel())

@@ -42,13 +42,17 @@ def test_systemd_accepts_the_units(sandbox, installed):
     (units / service.name).write_text(service.read_text().replace(path, str(program)))
     (units / "sysinit.target.wants" / service.name).symlink_to(units / service.name)
     shutil.copy(snippet, units / "lttng-sessiond.service.d/numadrain.conf")
-    result = sandbox.run(["systemd-analyze", "verify", service.name, "lttng-sessiond.service"],
+    collector = service.with_name("numadrain-collect.service")
+    (units / collector.name).write_text(collector.read_text().replace(path, str(program)))
+    result = sandbox.run(["systemd-analyze", "verify", service.name, collector.name,
+                          "lttng-sessiond.service"],
                          env={"SYSTEMD_UNIT_PATH": f"{units}:"})
     assert "numadrain" not in result.stdout + result.stderr  # it forgives unknown keys and cycles
 
 
 def test_installing_enables_nothing(installed):
-    assert [path.name for path in installed.rglob("systemd/*/*")] == ["numadrain.service"]
+    assert {path.name for path in installed.rglob("systemd/*/*")} == {
+        "numadrain.service", "numadrain-collect.service"}
     assert not list(installed.rglob("etc"))
 
 

@@ -10,7 +10,7 @@
  * Trace readers skip names that start with a dot. */
 #pragma once
 
-#include "consumerd/cli/routed.h"
+#include "consumerd/sinks/file/routed.h"
 
 #include <stdint.h>
 

@@ -2,7 +2,7 @@
 #include "consumerd/cli/prune/links.h"
 
 #include "common/cleanup.h"
-#include "consumerd/cli/routed.h"
+#include "consumerd/sinks/file/routed.h"
 
 #include <dirent.h>
 #include <errno.h>

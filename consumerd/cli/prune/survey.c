@@ -3,8 +3,8 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
-#include "consumerd/cli/routed.h"
 #include "consumerd/sinks/file/layout.h"
+#include "consumerd/sinks/file/routed.h"
 
 #include <dirent.h>
 #include <errno.h>

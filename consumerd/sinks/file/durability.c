@@ -26,6 +26,8 @@ int nd_checkpoint_read(int fd, struct nd_checkpoint *checkpoint, struct nd_error
 	else if (size != sizeof(*checkpoint) ||
 		 memcmp(checkpoint->format, FORMAT, sizeof(FORMAT)) != 0)
 		return nd_reject(err, -EBADMSG, "its checkpoint is damaged, or of a later version");
+	else if (fdatasync(fd) < 0) /* whoever wrote it may have been killed before that */
+		return nd_fail(err, -errno, "making its checkpoint durable");
 	return 0;
 }
 

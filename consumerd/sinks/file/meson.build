@@ -7,6 +7,7 @@ file_sink_sources = files(
   'moves.c',
   'resume.c',
   'route.c',
+  'routed.c',
   'series.c',
   'upkeep.c',
   'writes.c',

@@ -85,6 +85,28 @@ static int resume_data(struct nd_file_sink *sink, struct nd_reopened *files, str
 	return go_to_sequel(sink, sink->moves + 1, err);
 }
 
+/* Whichever disk it would be given today, its files are where they are. */
+static int return_to_its_disk(struct nd_file_sink *sink, struct nd_error *err)
+{
+	struct nd_file_series *series = sink->file.series;
+	struct nd_disk_choice disk;
+	struct stat status = {0};
+
+	if (!sink->place.routes || !nd_file_series_find_disk(series, disk.path) ||
+	    strcmp(disk.path, series->route.disk ?: "") == 0)
+		return 0;
+	if (*disk.path && (stat(disk.path, &status) < 0 ||
+			   nd_routes_has_failed(sink->place.routes, status.st_dev)))
+		return 0;
+
+	sink->place.device = disk.device = status.st_dev;
+	if (nd_file_lane(sink->place.drain, series->route.home, &disk, &sink->place.lane, err) < 0)
+		return err->code;
+	sink->sink.path = nd_lane_path(sink->place.lane);
+	sink->file.series = nd_file_series_add_sequel(sink->first_series, series->name, disk.path);
+	return sink->file.series ? 0 : nd_fail(err, -ENOMEM, "reopening it");
+}
+
 static void resume_journal(struct nd_file_sink *sink, struct nd_reopened *files)
 {
 	uint64_t size = sink->durability->checkpoint.journal_size;
@@ -113,8 +135,12 @@ int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
 	ND_CLEANUP(close_all)
 	struct nd_reopened files =
 		nd_file_series_reopen(sink->file.series, checkpoint->number, sink->first_series);
-	if (checkpoint->stored > 0 && resume_data(sink, &files, err) < 0)
+	if ((checkpoint->stored > 0 && resume_data(sink, &files, err) < 0) ||
+	    return_to_its_disk(sink, err) < 0) {
+		nd_closep(&sink->file.data);
+		nd_closep(&sink->file.index);
 		return err->code;
+	}
 	resume_journal(sink, &files);
 	return 0;
 }

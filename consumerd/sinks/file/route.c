@@ -148,6 +148,24 @@ int nd_route_create(const struct nd_route *route, int link_directory, const char
 	return nd_directory_replace_file(folder, name, ND_TRACE_FILE_MODE, err);
 }
 
+bool nd_route_read_link(const struct nd_route *route, int link_directory, const char *name,
+			char disk[PATH_MAX])
+{
+	ssize_t length = readlinkat(link_directory, name, disk, PATH_MAX - 1);
+	char below_disk[sizeof(route->home->route) + 16];
+
+	disk[MAX(length, 0)] = '\0';
+	if (length < 0)
+		return errno == EINVAL;
+	snprintf(below_disk, sizeof(below_disk), "/%u/%s/", route->home->owner.uid,
+		 route->home->route);
+
+	char *end = strstr(disk, below_disk);
+	if (end)
+		*end = '\0';
+	return end;
+}
+
 /* `path` is below the owner's folder. */
 static bool remove_below_owner(const struct nd_route *route, const char *path, int flags)
 {

@@ -4,6 +4,8 @@
 
 #include "consumerd/sinks/file/home.h"
 
+#include <limits.h>
+
 struct nd_route {
 	const struct nd_file_home *home;
 	const char *disk;
@@ -17,6 +19,10 @@ int nd_route_admit_owner(const struct nd_route *route, struct nd_error *err);
  * file's descriptor. */
 int nd_route_create(const struct nd_route *route, int link_directory, const char *name,
 		    struct nd_error *err);
+
+/* The disk that such a link leads to, or "" for a file that is no link. False if it is neither. */
+bool nd_route_read_link(const struct nd_route *route, int link_directory, const char *name,
+			char disk[PATH_MAX]);
 
 /* As the owner: removes a file, if it is there. */
 void nd_route_remove(const struct nd_route *route, const char *name);

@@ -208,6 +208,16 @@ struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t
 	};
 }
 
+bool nd_file_series_find_disk(struct nd_file_series *series, char disk[PATH_MAX])
+{
+	const struct member first = {.series = series};
+	struct nd_error ignored; /* then there is no file either */
+	ND_CLEANUP(nd_closep) int folder = open_folder(series, &ignored);
+
+	return folder >= 0 &&
+	       nd_route_read_link(&series->route, folder, name_of(&first, "").text, disk);
+}
+
 static int create_journal(void *argument, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int folder = open_folder(argument, err);

@@ -8,6 +8,8 @@
 #include "consumerd/engine/folder.h"
 #include "consumerd/sinks/file/route.h"
 
+#include <limits.h>
+
 struct nd_file_series {
 	struct nd_file_series *next;   /* the folder's list */
 	struct nd_file_series *sequel; /* the same stream's other series, after a move */
@@ -43,6 +45,9 @@ struct nd_reopened {
 
 struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t number,
 					 const struct nd_file_series *first);
+
+/* The disk that its first file was created on; false if there is no such file. */
+bool nd_file_series_find_disk(struct nd_file_series *series, char disk[PATH_MAX]);
 
 /* Returns a descriptor. */
 int nd_file_series_create_journal(struct nd_file_series *series, struct nd_error *err);

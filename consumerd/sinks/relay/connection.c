@@ -33,7 +33,8 @@ static void note_failure(struct nd_link *link, const struct nd_error *why)
 		       link->relay->collector.text, why->text);
 }
 
-/* Being let in is not enough: a collector with a full disk does that too. */
+/* Neither being let in nor having repeats acknowledged is one: a collector whose disk is full does
+ * both. */
 static void note_success(struct nd_link *link)
 {
 	if (*link->trouble)
@@ -42,6 +43,14 @@ static void note_success(struct nd_link *link)
 	*link->trouble = '\0';
 	link->dial_pause = 0;
 	link->progress_at = nd_loop_now(link->loop);
+}
+
+void nd_link_note_delivery(struct nd_link *link)
+{
+	link->connection.acknowledged_at_progress = link->connection.acknowledged;
+	link->furthest = 0;
+	if (link->connection.transport)
+		note_success(link);
 }
 
 void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why)
@@ -162,13 +171,17 @@ static int take_acknowledgement(struct nd_link *link, struct nd_error *err)
 	    reply->value > connection->finished)
 		return nd_reject(err, -EPROTO, "it acknowledges what was never sent");
 	connection->heard_at = nd_loop_now(link->loop);
-	if (reply->value > connection->acknowledged || !nd_link_has_backlog(link))
-		note_success(link);
 	connection->acknowledged = reply->value;
+
+	uint64_t reach = connection->acknowledged - connection->acknowledged_at_progress;
+	if (reach > link->furthest || !nd_link_has_backlog(link))
+		note_success(link);
+	link->furthest = MAX(link->furthest, reach);
 
 	while ((shipment = nd_first_shipment(&link->sent)) && shipment->sent_as <= reply->value) {
 		link->delivered_bytes += shipment->body_size;
 		shipment->acknowledged = true;
+		nd_link_note_delivery(link);
 		nd_link_unqueue(link, shipment);
 		if (!shipment->spilling)
 			nd_link_give_back(link, shipment);

@@ -61,6 +61,9 @@ struct nd_link {
 	uint64_t postponed_count, postponed_bytes;
 	uint64_t progress_at; /* when the collector last had nothing to do, or did something */
 
+	/* Records acknowledged since any left the queue: on the best connection so far. */
+	uint64_t furthest;
+
 	struct nd_link_connection {
 		struct nd_transport *transport; /* NULL while the link is down */
 		int interface;
@@ -69,6 +72,7 @@ struct nd_link {
 		struct nd_reply_reader replies;
 		struct nd_sending sending;
 		uint64_t begun, finished, acknowledged; /* counts of records */
+		uint64_t acknowledged_at_progress;
 		uint64_t heard_at, spoke_at;
 	} connection;
 	struct nd_codec codec;
@@ -162,6 +166,7 @@ void nd_link_give_up_if_stuck(struct nd_link *link);
 /* connection.c */
 void nd_link_keep_connected(struct nd_link *link);
 void nd_link_read_replies(struct nd_link *link);
+void nd_link_note_delivery(struct nd_link *link); /* something has left the queue */
 void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why); /* or NULL */
 
 /* sending.c */

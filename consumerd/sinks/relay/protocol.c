@@ -73,8 +73,8 @@ static int check_names(const struct nd_record *record, struct nd_error *err)
 	const struct nd_record_names *names = &record->names;
 
 	/* A collector keeps its own files under such names. */
-	if (*names->session == '.')
-		return nd_reject(err, -EINVAL, "a session's name begins with a dot");
+	if (*names->session == '.' || *names->stream == '.')
+		return nd_reject(err, -EINVAL, "a session's or a stream's name begins with a dot");
 	if (check_name("session's name", names->session, strlen(names->session), err) < 0 ||
 	    (*names->chunk &&
 	     check_name("chunk's name", names->chunk, strlen(names->chunk), err) < 0) ||

@@ -167,7 +167,10 @@ static void remove_if_due(struct nd_link *link)
 				break; /* nor is any after it */
 			continue;
 		}
-		link->delivered_bytes += segment->delivered ? 0 : segment->body_bytes;
+		if (!segment->delivered && segment->last_sent_as > 0) {
+			link->delivered_bytes += segment->body_bytes;
+			nd_link_note_delivery(link);
+		}
 		segment->delivered = segment->sealed = true;
 		oldest = oldest ?: segment;
 	}

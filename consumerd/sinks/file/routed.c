@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/cli/routed.h"
+#include "consumerd/sinks/file/routed.h"
 
 #include "common/cleanup.h"
 #include "common/directory.h"
