@@ -118,6 +118,17 @@ def cleared(run):
     run.lttng("stop", "list", "destroy")
 
 
+def cleared_once_sent(run):
+    """Under lttng-consumerd, clearing a stream that has sent nothing races with its rotation."""
+    run.begin(*ROOMY)
+    run.emit(100)
+    run.lttng("stop", "start", "clear")
+    run.emit(10)
+    run.lttng("rotate", "stop", "clear", "start")
+    run.emit(100)
+    run.lttng("destroy")
+
+
 def limited(run):
     run.begin(*ROOMY, "--tracefile-size=128K", "--tracefile-count=3")
     run.emit(600)
@@ -167,6 +178,6 @@ def test_same_as_stock(consumer, scenario):
 
 
 @pytest.mark.parametrize("scenario", [
-    plain, per_process, discarded, rotated, cleared, limited, regenerated, snapshots])
+    plain, per_process, discarded, rotated, cleared_once_sent, limited, regenerated, snapshots])
 def test_same_as_stock_through_relayd(consumer, scenario):
     assert play(scenario, consumer, relayed=True) == play(scenario, STOCK, relayed=True)
