@@ -3,7 +3,7 @@
 import socket
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Optional
 
@@ -87,11 +87,13 @@ class Relayd:
     def _free_ports(self) -> list[int]:
         host, family = ("::1", socket.AF_INET6) if self._six else ("127.0.0.1", socket.AF_INET)
         try:
-            with ExitStack() as stack:
-                return [stack.enter_context(socket.create_server((host, 0), family=family))
-                        .getsockname()[1] for _ in range(3)]
+            servers = [socket.create_server((host, 0), family=family) for _ in range(3)]
         except OSError as error:
             raise Unavailable(f"needs {host}: {error}") from None
+        ports = [server.getsockname()[1] for server in servers]
+        for server in servers:
+            server.close()
+        return ports
 
     def _listening(self) -> set[int]:
         with suppress(OSError):  # /proc shuts us out during an exec
