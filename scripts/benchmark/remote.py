@@ -12,6 +12,7 @@ from tests.harness.relayd import Relayd
 from tests.harness.sandbox import Command
 
 NAME = "trace"
+RESERVE = "256MiB"  # the default size, but claimed at start, so that a short load is not charged
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,10 @@ def start_remote(sandbox: Sandbox, route: Route, is_numadrain: bool,
             keys = Certificates(sandbox.folder / "tls", route.host) if route.tls else None
             site = Site(sandbox, output, f"{route.host}:{free_port()}", keys)
             collector = stack.enter_context(
-                Collector(sandbox, site.collector_config(), wrapper=route.far))
+                Collector(sandbox, site.collector_config(f"reserve: {RESERVE}"), wrapper=route.far))
             yield Remote(collector.process, output / SENDER / NAME, (),
-                         {"relay": site.relay_keys(spool="off", compression=route.compression)})
+                         {"reserve": RESERVE,
+                          "relay": site.relay_keys(spool="off", compression=route.compression)})
         else:
             relayd = stack.enter_context(Relayd(sandbox, output, route.far, route.host))
             yield Remote(relayd.process, relayd.folder(NAME), (f"--set-url={relayd.url(NAME)}",), {})

@@ -136,7 +136,7 @@ def start_rig(who: str, consumer: Path, folders: list[Path], seconds: float,
     with Sandbox() as sandbox, ExitStack() as stack:
         remote = route and stack.enter_context(
             start_remote(sandbox, route, consumer.name != STOCK.name, folders[0]))
-        keys = {**disks, **config, **(remote.config if remote else {})}
+        keys = {**disks, **(remote.config if remote else {}), **config}
         daemon = Sessiond(sandbox, consumer, json.dumps(keys), wrapper=route.near if route else ())
         try:
             yield Rig(who, consumer, daemon, folders, seconds, remote)
