@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Options, marks and skips for every pytest suite."""
+import itertools
 import os
 import signal
 
@@ -11,6 +12,8 @@ from tests.harness import Unavailable
 def pytest_addoption(parser):
     parser.addoption("--stock", action="store_true",
                      help="check the tests themselves, by running them on lttng-consumerd")
+    parser.addoption("--half", type=int, choices=(0, 1),
+                     help="run only this half of the cases of each test that has several")
 
 
 def pytest_configure():
@@ -20,8 +23,18 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)
 
 
-def pytest_collection_modifyitems(items):
+def take_half(items, half):
+    """By the parity of a case's place in binary, so that a half has both values of each option."""
+    for _, group in itertools.groupby(items, key=lambda item: item.function):
+        cases = list(group)
+        yield from (case for place, case in enumerate(cases)
+                    if len(cases) == 1 or place.bit_count() % 2 == half)
+
+
+def pytest_collection_modifyitems(config, items):
     """Workers take runs of neighbouring tests, so the slow ones go early and far apart."""
+    if config.option.half is not None:
+        items[:] = take_half(items, config.option.half)
     slow = [item for item in items if item.get_closest_marker("slow")]
     items[:] = [item for item in items if item not in slow]
     for number, item in enumerate(slow):

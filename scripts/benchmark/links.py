@@ -54,5 +54,6 @@ def two_links(consumer: Path, folders: list[Path], seconds: float) -> tuple[Read
     return {
         Figure("Delivered through one", "MiB/s"): rates[0],
         Figure("Delivered through two", "MiB/s"): rates[1],
-        Figure("Two against one", "×", Target("at least", 1.8, relative=False)): rates[1] / rates[0],
+        Figure("Two against one", "×", Target("at least", 1.8, relative=False)):
+            rates[1] / rates[0],
     }, limit

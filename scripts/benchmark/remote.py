@@ -50,6 +50,7 @@ def start_remote(sandbox: Sandbox, route: Route, is_numadrain: bool,
                           "relay": site.relay_keys(spool="off", compression=route.compression)})
         else:
             relayd = stack.enter_context(Relayd(sandbox, output, route.far, route.host))
-            yield Remote(relayd.process, relayd.folder(NAME), (f"--set-url={relayd.url(NAME)}",), {})
+            yield Remote(relayd.process, relayd.folder(NAME),
+                         (f"--set-url={relayd.url(NAME)}",), {})
         with redirect_stderr(io.StringIO()):  # where the harness copies the server's log
             stack.close()

@@ -132,12 +132,17 @@ def count_losses(session: Session) -> int:
 def start_rig(who: str, consumer: Path, folders: list[Path], seconds: float,
               config: Mapping[str, object] = {}, route: Optional[Route] = None) -> Iterator[Rig]:
     """Traces go to the first folder. Given several, numadrain routes to all of them."""
-    disks = {"disks": list(map(str, folders))} if len(folders) > 1 and not route else {}
+    keys: dict[str, object] = {}
+    if len(folders) > 1 and not route:
+        keys["disks"] = list(map(str, folders))
     with Sandbox() as sandbox, ExitStack() as stack:
-        remote = route and stack.enter_context(
-            start_remote(sandbox, route, consumer.name != STOCK.name, folders[0]))
-        keys = {**disks, **(remote.config if remote else {}), **config}
-        daemon = Sessiond(sandbox, consumer, json.dumps(keys), wrapper=route.near if route else ())
+        remote = None
+        if route:
+            remote = stack.enter_context(
+                start_remote(sandbox, route, consumer.name != STOCK.name, folders[0]))
+            keys.update(remote.config)
+        daemon = Sessiond(sandbox, consumer, json.dumps({**keys, **config}),
+                          wrapper=route.near if route else ())
         try:
             yield Rig(who, consumer, daemon, folders, seconds, remote)
         finally:

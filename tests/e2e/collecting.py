@@ -2,9 +2,7 @@
 """A sender, a collector, and a cable between them that can fail."""
 import socket
 import threading
-from contextlib import ExitStack, suppress
-
-import pytest
+from contextlib import suppress
 
 from tests.harness import status, wait_until
 from tests.harness.collector import Collector, Site
@@ -27,17 +25,6 @@ class Network:
 
     def wait_for_delivery(self):
         wait_until(lambda: not list(self.site.spool.glob("*.spool")), "the spool to be delivered")
-
-
-@pytest.fixture
-def collectors():
-    with ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def network(sandbox, collectors, start_daemon):  # so that collectors outlive their senders
-    return Network(collectors, sandbox, start_daemon)
 
 
 def link_of(engine):

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from collecting import Network
 from tests.harness import NUMADRAIN, STOCK, Mount, Sandbox, Service, Sessiond, ordinary_user
 from tests.harness.relayd import Relayd
 
@@ -51,6 +52,17 @@ def start_daemon(sandbox, consumer, start_service, start_relay):  # so that thos
     """Takes the options of Sessiond."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(Sessiond(sandbox, consumer, **options))
+
+
+@pytest.fixture
+def collectors():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def network(sandbox, collectors, start_daemon):  # so that collectors outlive their senders
+    return Network(collectors, sandbox, start_daemon)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from collecting import collectors, link_of, network  # noqa: F401
+from collecting import link_of
 from reports import burst, causes, report
 from stalls import THREADS, channel, settle
 from support import LOSSLESS, ROOMY, TINY, check_trace, files_under, metadata_text
@@ -14,9 +14,6 @@ from tests.harness import (EMIT, NUMADRAIN, free_port, read_packets, read_trace,
                            stream_files, wait_until)
 from tests.harness.accounts import check_accounts, journalled
 from tests.harness.collector import SENDER, Certificates
-
-# flake8 takes each use of a fixture for a redefinition.
-# flake8: noqa: F811
 
 pytestmark = pytest.mark.own
 

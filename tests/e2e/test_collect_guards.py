@@ -7,15 +7,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from collecting import collectors, network  # noqa: F401
 from mock_sender import (CHUNK_END, ERASES, FLUSH, INDEXED, PACKET, PAGE, STREAM_END,
                          WELCOME, MockSender, block, hello, record)
 from support import files_under, is_sanitized, kibibytes
 from tests.harness import wait_until
 from tests.harness.accounts import journalled
 from tests.harness.collector import Collector
-
-# flake8: noqa: F811
 
 pytestmark = pytest.mark.own
 
@@ -153,7 +150,8 @@ def test_a_link_that_calls_again_replaces_its_half_open_connection(network):
 def test_a_file_that_cannot_be_made_is_refused(network, kind):
     network.collector()
     with MockSender(network.site.address) as sender:
-        assert "creating index" in sender.send(record(kind, content=INDEXED, name=b"index")).refusal()
+        sender.send(record(kind, content=INDEXED, name=b"index"))
+        assert "creating index" in sender.refusal()
 
 
 def test_a_host_that_hoards_leaves_room_for_others(network):
@@ -196,6 +194,7 @@ def test_any_number_of_streams_fit_in_few_descriptors(network, sandbox):
                           for number in (0, 1) for stream in range(streams))).wait_for(2 * streams)
             assert collector.messages() == []
             assert len(collector.status()["streams"]) < 20
-            assert is_sanitized(collector.process) or kibibytes(collector.process, "VmHWM") < 32 << 10
+            if not is_sanitized(collector.process):
+                assert kibibytes(collector.process, "VmHWM") < 32 << 10
     files = list((network.site.output / "mock/s/ust/d").iterdir())
     assert len(files) == streams and {file.read_bytes()[::PAGE] for file in files} == {b"\0\1"}

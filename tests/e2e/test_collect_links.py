@@ -4,14 +4,12 @@ import json
 
 import pytest
 
-from collecting import backlog, collectors, network  # noqa: F401
+from collecting import backlog
 from stalls import MIB, THREADS, channel, patient
 from support import check_trace
 from tests.harness import NUMADRAIN, status, wait_until
 from tests.harness.collector import SENDER, Certificates, Site
 from tests.harness.network import FAR_ADDRESS, Cables
-
-# flake8: noqa: F811
 
 pytestmark = pytest.mark.own
 
@@ -63,7 +61,7 @@ def test_faults_in_the_keys_name_their_cause(sandbox):
     }.items():
         result = check(sandbox, config)
         assert result.returncode == 2 and cause in result.stderr, config
-    assert "needs at least `collect: {output: FOLDER}`" in check(sandbox, "", command="collect").stderr
+    assert "`collect: {output: FOLDER}`" in check(sandbox, "", command="collect").stderr
 
 
 def test_each_side_verifies_the_other(network, sandbox, start_service):

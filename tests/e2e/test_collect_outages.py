@@ -8,14 +8,12 @@ import time
 
 import pytest
 
-from collecting import backlog, collectors, link_of, network  # noqa: F401
+from collecting import backlog, link_of
 from stalls import MIB, channel, hasty, patient, settle, total
 from support import LOSSLESS, STEADY, check_trace, wait_for_message
 from tests.harness import check_indexes, read_trace, status_command, wait_until
 from tests.harness.accounts import check_accounts, journalled
 from tests.harness.collector import Site
-
-# flake8: noqa: F811
 
 pytestmark = pytest.mark.own
 
