@@ -26,8 +26,10 @@ static void add_nodes(struct nd_cpuset *nodes, const char *link, unsigned layers
 	nd_sysfs_add_device_node(nodes, folder);
 }
 
-/* Returns its index in plan->interfaces. */
-static int find_or_add(const struct nd_planner *planner, const char *name, struct nd_error *err)
+/* Returns its index in plan->interfaces. One that is given to a node by name may come later, as a
+ * bond does at boot. */
+static int find_or_add(const struct nd_planner *planner, const char *name, bool must_exist,
+		       struct nd_error *err)
 {
 	struct nd_plan *plan = planner->plan;
 	char link[PATH_MAX];
@@ -38,8 +40,12 @@ static int find_or_add(const struct nd_planner *planner, const char *name, struc
 
 	/* sysfs may be that of another network namespace. */
 	snprintf(link, sizeof(link), "%s/sys/class/net/%s", planner->topology->root, name);
-	if (access(link, F_OK) < 0 && if_nametoindex(name) == 0)
-		return nd_reject(err, -ENODEV, "this machine has no interface %s", name);
+	if (access(link, F_OK) < 0 && if_nametoindex(name) == 0) {
+		if (must_exist)
+			return nd_reject(err, -ENODEV, "this machine has no interface %s", name);
+		fprintf(planner->notes, "There is no interface %s yet; it is used once there is.\n",
+			name);
+	}
 
 	struct nd_plan_interface *all =
 		reallocarray(plan->interfaces, plan->interface_count + 1, sizeof(*all));
@@ -56,7 +62,8 @@ static int list(const struct nd_planner *planner, const struct nd_config_interfa
 		unsigned indexes[ND_MAX_INTERFACES], struct nd_error *err)
 {
 	for (size_t i = 0; i < given->count; i++) {
-		int index = find_or_add(planner, given->names[i], err);
+		int index = find_or_add(planner, given->names[i],
+					given == &planner->config->interfaces, err);
 
 		if (index < 0)
 			return nd_config_blame(planner->config, &given->origin, err);

@@ -33,6 +33,7 @@ def test_keys_as_people_type_them(sandbox):
         assert {key: relay[key] for key in meant} == meant
     plan = check(sandbox, "interfaces: lo\ncollect: {output: .}").stdout
     assert "node 0: lo\n" in plan and "from 127.0.0.1:5350, in plain text" in plan
+    assert "no interface bond9 yet" in check(sandbox, "nodes: {0: {interfaces: bond9}}").stdout
 
 
 def test_faults_in_the_keys_name_their_cause(sandbox):

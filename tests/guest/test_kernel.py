@@ -11,6 +11,7 @@ import pytest
 from tests.harness import (NUMADRAIN, STOCK, Sessiond, babeltrace, check_indexes, read_packets,
                            read_trace, status, stream_files, wait_until)
 from tests.harness.packets import read_index
+from tests.harness.collector import Collector, Site
 
 from .kernel import ROOMY, TIGHT, Daemons, add_kernel_channel, kernel_trace, log
 from .machines import KERNEL_TRACER, on
@@ -280,6 +281,24 @@ def test_kernel_and_user_space_share_one_engine(start_daemon, sandbox):
     engines = [child for child in daemon.process.children() if child.threads("nd-drain-")]
     assert len(engines) == 1 and len(status(daemon)["streams"]) == 8
     check_complete(session, log(), emitter.finish())
+
+
+@pytest.mark.own
+def test_both_tracers_send_to_a_collector(start_daemon, sandbox):
+    site = Site(sandbox, new_folder())
+    with Collector(sandbox, site.collector_config()):
+        daemon = start_daemon(kernel=True, config=site.sender_config())
+        sessions = recording, snapshots = daemon.create(), daemon.create("--snapshot")
+        recording.add_channel(*RINGS)
+        for session in sessions:
+            add_kernel_channel(session, *ROOMY)
+            session.start()
+        runs = log(events=50), emitter_on(sandbox, [0, 2]).finish()
+        chunk, snapshot = recording.rotate().name, snapshots.snapshot().name
+        wait_until(lambda: not site.spooled_bytes(), "the spool to be delivered")
+        read_trace(site.folder(recording) / "archives" / chunk).check(*runs)
+        read_trace(site.folder(snapshots) / snapshot).check(runs[0])
+        daemon.close()
 
 
 def test_stop_and_destroy_return_in_odd_states(daemon):

@@ -408,6 +408,45 @@ static void the_probe_sees_past_affinity_and_leaves_it_alone(void **state)
 	assert_memory_equal(&after.inherited, &one, sizeof(one));
 }
 
+static void add_interface(const char *name, const char *folder)
+{
+	scratch_folder(scratch_format("sys/devices/%s/net/%s", folder, name));
+	scratch_link(scratch_format("sys/class/net/%s", name),
+		     scratch_format("sys/devices/%s/net/%s", folder, name));
+}
+
+static const char *interface_of(const struct nd_plan *plan, unsigned cpu)
+{
+	int index = nd_plan_interface_of(plan, cpu, 0);
+
+	return index < 0 ? "" : plan->interfaces[index].name;
+}
+
+static void nodes_share_out_their_own_interfaces(void **state)
+{
+	add_two_nodes();
+	scratch_write("sys/devices/pci0/numa_node", "0\n");
+	scratch_write("sys/devices/pci1/numa_node", "1\n");
+	add_interface("a0", "pci0/card");
+	add_interface("b0", "pci0/card");
+	add_interface("a1", "pci1/card");
+	add_interface("bond", "virtual");
+	scratch_link("sys/devices/virtual/net/bond/lower_a1", "sys/devices/pci1/card/net/a1");
+
+	PLAN plan = plan_for((struct setting){.config = "interfaces: [bond, a0, b0]"});
+	assert_string_equal(interface_of(plan, 0), "a0");
+	assert_string_equal(interface_of(plan, 1), "b0");
+	assert_string_equal(interface_of(plan, 4), "bond");
+	assert_string_equal(interface_of(plan, 5), "bond");
+	assert_string_equal(plan->notes, "");
+
+	PLAN lopsided = plan_for(
+		(struct setting){.config = "interfaces: a1\nnodes: {1: {interfaces: []}}"});
+	assert_string_equal(interface_of(lopsided, 0), "a1");
+	assert_string_equal(interface_of(lopsided, 4), "");
+	assert_non_null(strstr(lopsided->notes, "Node 0 has no interface of its own"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -426,6 +465,7 @@ int main(void)
 		scratch_test(shared_disks_get_equal_loads),
 		scratch_test(given_disks_replace_a_nodes_own),
 		scratch_test(unusable_disks_are_refused),
+		scratch_test(nodes_share_out_their_own_interfaces),
 		scratch_test(sixteen_nodes_of_32_interleaved_cpus),
 		scratch_test(the_table_has_a_row_for_each_node),
 		cmocka_unit_test(the_probe_sees_past_affinity_and_leaves_it_alone),
