@@ -3,8 +3,9 @@
 import pytest
 
 from stalls import KIB, MIB, THREADS, channel, patient
-from support import LOSSLESS, PAGE, ROOMY, check_trace, metadata_text
+from support import LOSSLESS, PAGE, ROOMY, check_trace, stored_bytes
 from tests.harness import read_trace, status, stream_files, wait_until
+from tests.harness.packets import read_index
 from tests.harness.relayd import Viewer
 
 LIVE = "--live=50000"
@@ -85,13 +86,22 @@ def test_a_viewer_sees_past_idle_streams(daemon, sandbox, relay):
     check_trace(session.output, first, burst)
 
 
-def test_a_viewer_gets_new_metadata_before_the_events_that_need_it(daemon, sandbox, relay):
-    """The periodic request for metadata comes a second after these packets are sent."""
+@pytest.mark.own
+def test_an_index_waits_for_the_metadata_that_its_packet_may_need(daemon, sandbox, relay):
     session, viewer = watch(daemon, relay, *LOSSLESS)
     meet(viewer, sandbox).interrupt()
-    assert "lttng_ust_statedump" not in metadata_text(session.output)
     session.lttng("enable-event", "--userspace", "--channel=chan", "lttng_ust_statedump:*")
-    wait_to_see(viewer, sandbox.emit(pin=True))
+    emitter = sandbox.emitter(events=300, size=1000, pin=True).ready()
+
+    # Only the session daemon can say that there is no more metadata.
+    with daemon.process.paused():
+        stored = stored_bytes(session.output)
+        emitted = emitter.result()
+        wait_until(lambda: stored_bytes(session.output) >= stored + emitted.bytes, "the packets")
+        indexed = sum(packet.packet_bits // 8 for stream in stream_files(session.output)
+                      for packet in read_index(stream))
+        assert indexed < stored + 64 * KIB
+    wait_to_see(viewer, emitted)
     assert "lttng_ust_statedump:end" in viewer.text
 
 

@@ -72,7 +72,10 @@ class Session:
         result = self.mi("rotate")
         path = result.findtext(".//relative_path" if self.relay_output else ".//absolute_path")
         assert path, "the rotation named no archive"
-        return self.relay_output / path if self.relay_output else Path(path)
+        folder = self.relay_output / path if self.relay_output else Path(path)
+        if folder == self.output:  # all that lttng-relayd says of a session's first archive
+            (folder,) = folder.glob("archives/*")
+        return folder
 
     def snapshot(self, *options: str) -> Path:
         """Returns the folder written."""
