@@ -31,9 +31,9 @@ class Run:
     def measure_all(self) -> None:
         with scratch_folders(self._options.disks, space_for(self._options.seconds)) as folders:
             self._measure_disks(folders)
-            self._measure_loopback()
             for measure in MEASURES:
                 self._compare(measure, folders)
+            self._measure_route(folders[:1])
             self._measure_two_links(folders[:1])
             self._measure_crowd(folders[:1])
         self._compare_in_guest()
@@ -56,10 +56,13 @@ class Run:
             else:
                 self._add(FIO, DISK, {Figure("Written", "MiB/s"): rate})
 
-    def _measure_loopback(self) -> None:
+    def _measure_route(self, folders: list[Path]) -> None:
+        seconds = self._options.seconds
         for _ in self._rounds(IPERF):
             with Sandbox() as sandbox:
-                self._add(IPERF, LINK, {_SENT: iperf.rate(sandbox, Route(), self._options.seconds)})
+                self._add(IPERF, LINK, {_SENT: iperf.rate(sandbox, Route(), seconds)})
+            rate = fio.write_rate(folders, seconds, space_for(seconds), synced=True)
+            self._add(IPERF, DISK, {Figure("Written durably", "MiB/s"): rate})
 
     def _measure_two_links(self, folders: list[Path]) -> None:
         for _ in self._rounds(TWO_LINKS):

@@ -7,14 +7,16 @@ from pathlib import Path
 from . import MIB, Failure, scratch
 
 
-def write_rate(folders: list[Path], seconds: float, most_bytes: int) -> float:
-    """MiB/s of direct, sequential writes to a new file in each folder at once."""
+def write_rate(folders: list[Path], seconds: float, most_bytes: int, synced: bool = False) -> float:
+    """MiB/s of direct, sequential writes to a new file in each folder at once. With `synced`,
+    they are flushed about as often as a collector does."""
     jobs = []
     for number, folder in enumerate(folders):
         jobs += [f"--name=disk{number}", "--directory=" + str(folder).replace(":", r"\:")]
     fio = subprocess.run(
         ["fio", "--output-format=json", "--ioengine=libaio", "--direct=1", "--rw=write", "--bs=1M",
-         "--iodepth=8", f"--size={most_bytes}", f"--runtime={int(seconds * 1000)}ms", *jobs],
+         "--iodepth=8", f"--size={most_bytes}", f"--runtime={int(seconds * 1000)}ms",
+         f"--fdatasync={32 if synced else 0}", *jobs],
         capture_output=True, text=True)
     scratch.empty(folders)
     if fio.returncode != 0:

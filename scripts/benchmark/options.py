@@ -15,8 +15,8 @@ IN_GUEST = (two_disks, round_trip)
 # By name: the title, the rounds, and those of a quick run.
 _MEASURES = {
     FIO: ("The disks' limit", 3, 1),
-    IPERF: ("Loopback's limit", 3, 0),
     **{each.name: (each.title, each.rounds, each.quick_rounds) for each in MEASURES},
+    IPERF: ("The limits of loopback, and of durable writes", 3, 0),
     TWO_LINKS: (f"Two links shaped to {links.SHAPED_RATE} MiB/s", 2, 0),
     CROWD: (f"{crowd.SENDERS} senders of {crowd.RATE} MiB/s, with TLS", 1, 0),
     **{each.NAME: (each.TITLE, each.ROUNDS, 0) for each in IN_GUEST},

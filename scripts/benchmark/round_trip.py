@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A collector 20 ms away, in an emulated machine, which has netem. This file runs on both sides."""
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ NAME = "round-trip"
 ROUNDS = 3
 TITLE = "To a collector 20 ms away (emulated)"
 
-_PEER = ("ip", "netns", "exec", "peer")
+_PEER = ("nsenter", f"--net=/proc/{os.getpid()}/root/run/netns/peer")  # a sandbox hides /run
 _ROUTE = Route(host="198.18.0.2", far=_PEER)
 _DELAY_EACH_WAY = "10ms"
 _SECONDS = 6
@@ -35,8 +36,8 @@ def samples(consumers: dict[str, Path], rounds: int) -> Iterator[tuple[str, Read
 
 
 def _delay(time: str) -> None:
-    for side in ((), _PEER):
-        subprocess.run([*side, "tc", "qdisc", "replace", "dev", "nic0", "root", "netem", "delay",
+    for side, name in (((), "nic0"), (_PEER, "peer0")):
+        subprocess.run([*side, "tc", "qdisc", "replace", "dev", name, "root", "netem", "delay",
                         time, "limit", "100000"], check=True)
 
 
