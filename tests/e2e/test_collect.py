@@ -10,8 +10,8 @@ from collecting import link_of
 from reports import burst, causes, report
 from stalls import THREADS, channel, settle
 from support import LOSSLESS, ROOMY, TINY, check_trace, files_under, metadata_text
-from tests.harness import (EMIT, NUMADRAIN, free_port, read_packets, read_trace, status_command,
-                           stream_files, wait_until)
+from tests.harness import (EMIT, NUMADRAIN, REPOSITORY, free_port, read_packets, read_trace,
+                           status_command, stream_files, wait_until)
 from tests.harness.accounts import check_accounts, journalled
 from tests.harness.collector import SENDER, Certificates
 
@@ -173,7 +173,7 @@ def metrics(port):
 
 def test_both_ends_show_the_link(network, sandbox):
     ports = free_port(), free_port()
-    collector = network.collector(f"metrics: 127.0.0.1:{ports[0]}")
+    collector = network.collector(f"metrics: 127.0.0.1:{ports[0]}\narchive: {{to: ./s, queue: q}}")
     daemon = network.sender(f"metrics: 127.0.0.1:{ports[1]}")
     session = daemon.trace(*TINY, "--blocking-timeout=inf")
     sandbox.emit(events=100, size=1000)
@@ -183,6 +183,9 @@ def test_both_ends_show_the_link(network, sandbox):
     (sender,) = [each for each in collector.status()["senders"] if each["delivered_bytes"]]
     assert sender["delivered_bytes"] == delivered > 100_000
     there, here = map(metrics, ports)
+    manual = (REPOSITORY / "docs/monitoring.md").read_text()
+    assert ({series.partition("{")[0] for series in {*there, *here}}
+            >= set(re.findall(r"numadrain_\w+", manual)))
     assert int(there["numadrain_senders"]) >= 1
     assert here['numadrain_link_delivered_bytes_total{node="0",link="0"}'] == str(delivered)
     tables = [sandbox.run(status_command(engine, "--interval=1ms")).stdout

@@ -78,7 +78,7 @@ def test_metrics_agree_with_status_and_the_manual(lossy, port):
     assert total(samples, "lost_events_total", "ring_full") == session.discarded_events() > 0
     assert total(samples, "stored_bytes_total") == sum(node["stored_bytes"] for node in nodes) > 0
     assert {series.partition("{")[0] for series in samples} == \
-        set(re.findall(r"numadrain_\w+", MANUAL))
+        set(re.findall(r"numadrain_\w+", MANUAL.partition("### With `relay`")[0]))
 
 
 def test_sessions_add_no_series(start_service, start_daemon, sandbox, config, port):
