@@ -43,7 +43,7 @@ static int check_configuration(const char *path, struct nd_peer_text *collector,
 static void print_relayed(const struct nd_output *output, const char *collector,
 			  const struct nd_outcome *outcome)
 {
-	nd_log_info("trace relayed to %s, as %s", collector, basename(output->path));
+	nd_log_info("trace for the collector at %s, as %s", collector, basename(output->path));
 	nd_log_info("recorded for %.2f s, %s%" PRIu64 " event%s lost",
 		    (double)outcome->nanoseconds / ND_SECOND,
 		    outcome->consumer_failed ? "at least " : "", outcome->lost_events,

@@ -145,7 +145,7 @@ def test_record_relays(network, sandbox):
     config.write_text(network.site.sender_config())
     result = sandbox.run([NUMADRAIN, "record", "-c", config, "-o", sandbox.folder / "hunt", "--",
                           EMIT, "--events=700"])
-    assert f"trace relayed to {network.site.address}, as hunt" in result.stderr
+    assert f"trace for the collector at {network.site.address}, as hunt" in result.stderr
     assert "warning" not in result.stderr and not (sandbox.folder / "hunt").exists()
     assert read_trace(network.site.output / SENDER / "hunt").events == 700
 
