@@ -2,6 +2,7 @@
 """A sender, a collector, and a cable between them that can fail."""
 import socket
 import threading
+import time
 from contextlib import suppress
 
 from tests.harness import status, wait_until
@@ -45,7 +46,7 @@ class Cable:
         self._sockets = []
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self.passes_records = self.passes_replies = True
-        self.carried = 0
+        self.pause = 0  # seconds, after each 64 KiB
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
@@ -82,7 +83,7 @@ class Cable:
                 whole = whole and getattr(self, switch)
                 if whole:
                     destination.sendall(data)
-                    self.carried += len(data)
+                    time.sleep(self.pause)
         if whole and getattr(self, switch):
             with suppress(OSError):
                 destination.shutdown(socket.SHUT_RDWR)

@@ -209,6 +209,25 @@ def test_damage_in_the_spool_costs_only_the_packet_that_it_hits(network, sandbox
     assert journalled(folder, "packets") == {"relay_failed": 1}
 
 
+def test_a_snapshot_goes_behind_a_long_backlog(network, sandbox):
+    network.collector()
+    cable = network.cable()
+    cable.pause = 0.1
+    daemon = network.sender("reserve: 4MiB", to=cable.address)
+    recording = daemon.trace(*channel())
+    load = patient(sandbox, 40 * MIB, size=16000, rate=100).finish()
+    recording.destroy()
+
+    snapshots = daemon.trace(*channel()[:2], create=("--snapshot",))
+    emitted = sandbox.emit(events=900, size=1000, pin=True)
+    name = snapshots.snapshot().name
+    assert not network.site.folder(snapshots).exists()
+    cable.pause = 0
+    network.wait_for_delivery()
+    read_trace(network.site.folder(snapshots) / name).check(emitted)
+    check_trace(network.site.folder(recording), load)
+
+
 def test_a_second_engine_goes_without_the_spool(network, sandbox, start_service):
     network.collector()
     start_service(network.site.sender_config(f"control: {sandbox.folder}/other"))

@@ -46,7 +46,10 @@ static bool is_due(struct nd_link *link)
 		return true;
 	if (cds_list_empty(&link->urgent))
 		return false;
-	return down || stuck ||
+
+	/* A snapshot would otherwise wait out its patience for each packet. */
+	bool far_behind = link->spool.bytes > 2 * MAX_SEGMENT;
+	return down || stuck || far_behind ||
 	       now >= cds_list_first_entry(&link->urgent, struct nd_shipment, urgency)->queued_at +
 			       PATIENCE;
 }
