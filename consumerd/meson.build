@@ -6,6 +6,7 @@ subdir('archive')
 subdir('sinks/relay')
 subdir('collector')
 subdir('report')
+subdir('reader')
 subdir('service')
 subdir('cli')
 

@@ -1,4 +1,11 @@
 cli_sources = files(
+  'cat.c',
+  'cat/chrome.c',
+  'cat/json.c',
+  'cat/jsonl.c',
+  'cat/options.c',
+  'cat/output.c',
+  'cat/text.c',
   'check.c',
   'gather.c',
   'gather/move.c',
@@ -25,5 +32,6 @@ subdir('record')
 cli_dependencies = [
   dependency('json-c'),
   dependency('lttng-ctl'),
+  reader,
   report,
 ]

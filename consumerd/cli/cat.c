@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* numadrain cat: the events of any mix of traces, in time order. */
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "consumerd/cli/cat/options.h"
+#include "consumerd/cli/commands.h"
+#include "consumerd/cli/usage.h"
+#include "consumerd/reader/inputs.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+/* libbabeltrace2 has no descriptor to wait on. */
+#define IDLE_MILLISECONDS 20
+
+static volatile sig_atomic_t stop_signal;
+
+static void note_signal(int number)
+{
+	stop_signal = number;
+}
+
+/* The first signal lets us finish the output and remove temporary files. A second one kills. */
+static void catch_signals(void)
+{
+	static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
+	struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND}, old;
+
+	signal(SIGPIPE, SIG_IGN);
+	for (size_t i = 0; i < ND_ARRAY_SIZE(numbers); i++)
+		if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+			sigaction(numbers[i], &action, NULL);
+}
+
+/* Each stream under way holds a file open, and a large machine has thousands. */
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+/* Also notices a reader that leaves while there is nothing to write. */
+static void wait_for_events(struct nd_output *out)
+{
+	struct pollfd reader = {.fd = out->fd};
+
+	if (poll(&reader, 1, IDLE_MILLISECONDS) > 0)
+		out->error = reader.revents & POLLNVAL ? EBADF : EPIPE;
+}
+
+static void print_events(struct nd_reading *reading, const struct nd_format *format,
+			 struct nd_printer *printer)
+{
+	const struct nd_event *event;
+
+	while (!stop_signal && !printer->out.error) {
+		enum nd_step step = nd_merge_step(&reading->merge, reading->selection->end, &event);
+
+		if (step == ND_STEP_EVENT) {
+			format->print(printer, event);
+		} else if (step == ND_STEP_IDLE) {
+			nd_output_flush(&printer->out);
+			nd_reading_log_faults(reading);
+			wait_for_events(&printer->out);
+		} else if (step == ND_STEP_END) {
+			break;
+		}
+	}
+	if (format->finish)
+		format->finish(printer);
+	nd_output_flush(&printer->out);
+}
+
+static int run(const struct nd_cat_options *options)
+{
+	ND_CLEANUP(nd_reading_deinit)
+	struct nd_reading reading = {.selection = &options->selection};
+	struct nd_printer printer = {.out = {.fd = STDOUT_FILENO, .interrupted = &stop_signal}};
+
+	allow_many_files();
+	nd_inputs_open(&reading, options->inputs, options->input_count);
+	catch_signals();
+	printer.shows_hosts = reading.hosts.names.count + options->url_count > 1;
+	print_events(&reading, options->format, &printer);
+
+	if (printer.out.error == EPIPE)
+		return ND_EXIT_DONE;
+	nd_reading_log_faults(&reading);
+	if (printer.out.error && !stop_signal) {
+		errno = printer.out.error;
+		nd_log_error("writing to standard output: %m");
+		return ND_EXIT_FAILED;
+	}
+	return reading.incomplete ? ND_EXIT_FAILED : ND_EXIT_DONE;
+}
+
+int nd_command_cat(int argc, char **argv)
+{
+	ND_CLEANUP(nd_cat_options_deinit) struct nd_cat_options options;
+	struct nd_error err;
+
+	if (nd_cat_options_parse(&options, argc, argv, &err) < 0)
+		return nd_usage_fail("cat", &err);
+	if (options.help) {
+		fputs(nd_cat_help, stdout);
+		return ND_EXIT_DONE;
+	}
+
+	int status = run(&options);
+	if (stop_signal)
+		raise(stop_signal);
+	return status;
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Buffered output of numbers and escaped texts. Printing is most of what `cat` does, and stdio
+ * takes several times as long over it. */
+#pragma once
+
+#include <signal.h>
+#include <stdint.h>
+#include <string.h>
+
+#define ND_OUTPUT_SIZE (64 * 1024)
+
+struct nd_output {
+	int fd;
+	const volatile sig_atomic_t *interrupted;
+	int error; /* an errno; from then on, output is dropped */
+	size_t used;
+	char bytes[ND_OUTPUT_SIZE];
+};
+
+void nd_output_flush(struct nd_output *out);
+
+/* Where up to `size` bytes, a small number, can go. The caller adds to `used`. */
+static inline char *nd_output_room(struct nd_output *out, size_t size)
+{
+	if (size > sizeof(out->bytes) - out->used)
+		nd_output_flush(out);
+	return out->bytes + out->used;
+}
+
+/* For short texts of our own. */
+static inline void nd_put(struct nd_output *out, const char *text)
+{
+	size_t size = strlen(text);
+
+	memcpy(nd_output_room(out, size), text, size);
+	out->used += size;
+}
+
+/* With zeros in front, up to `width` digits. */
+void nd_put_padded(struct nd_output *out, uint64_t value, unsigned width);
+
+static inline void nd_put_unsigned(struct nd_output *out, uint64_t value)
+{
+	nd_put_padded(out, value, 1);
+}
+
+void nd_put_signed(struct nd_output *out, int64_t value);
+void nd_put_hex(struct nd_output *out, uint64_t value);
+
+/* With as many digits as it takes to read the same value back. */
+void nd_put_real(struct nd_output *out, double value);
+
+enum nd_escapes {
+	ND_ESCAPES_C,
+	ND_ESCAPES_JSON,
+};
+
+/* What goes between double quotes: valid UTF-8 with no control characters, whatever the bytes. */
+void nd_put_escaped(struct nd_output *out, const char *bytes, size_t length,
+		    enum nd_escapes escapes);

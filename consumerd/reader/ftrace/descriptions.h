@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Loads the kernel's descriptions of its events, tasks and symbols out of a trace.dat. */
+#pragma once
+
+#include "consumerd/reader/ftrace/formats.h"
+#include "consumerd/reader/ftrace/layout.h"
+
+/* After a failure `*formats` has what could be read, or is NULL if no page can be understood. */
+int nd_dat_load_descriptions(const struct nd_dat_file *file, const struct nd_dat_layout *layout,
+			     const struct nd_selection *selection,
+			     struct nd_ftrace_formats **formats, struct nd_error *err);

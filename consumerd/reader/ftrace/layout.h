@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Where things lie in a trace.dat of version 6 or 7 (trace-cmd.dat.v6(5), trace-cmd.dat.v7(5)). */
+#pragma once
+
+#include "consumerd/reader/ftrace/scanner.h"
+#include "consumerd/report/list.h"
+
+/* In the order of version 6, and of version 7's numbers. */
+enum nd_dat_part {
+	ND_DAT_HEADERS,
+	ND_DAT_FTRACE_FORMATS,
+	ND_DAT_EVENT_FORMATS,
+	ND_DAT_SYMBOLS,
+	ND_DAT_PRINTK_FORMATS,
+	ND_DAT_TASK_NAMES,
+	ND_DAT_PART_COUNT,
+};
+
+struct nd_dat_cpu {
+	uint32_t number;
+	uint32_t page_size;
+	struct nd_dat_extent data; /* may reach beyond a file that is cut short */
+};
+
+struct nd_dat_instance {
+	struct nd_dat_name name, clock; /* the top instance's name is empty */
+	ND_LIST(struct nd_dat_cpu) cpus;
+};
+
+struct nd_dat_layout {
+	struct nd_dat_extent parts[ND_DAT_PART_COUNT]; /* of size 0 if absent */
+	ND_LIST(struct nd_dat_instance) instances;
+	struct nd_dat_name host;
+
+	/* Nanoseconds are (time * multiplier >> shift) + offset. */
+	uint32_t multiplier, shift;
+	int64_t offset;
+	bool dated; /* the offset leads to 1970 */
+};
+
+/* Also sets the file's byte order and compression. After a failure, `layout` has what could be
+ * read. Deinitialize it in any case. */
+int nd_dat_layout_read(struct nd_dat_layout *layout, struct nd_dat_file *file,
+		       struct nd_error *err);
+void nd_dat_layout_deinit(struct nd_dat_layout *layout);

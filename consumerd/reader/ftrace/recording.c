@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/reader/ftrace/recording.h"
+
+#include "common/cleanup.h"
+#include "consumerd/reader/ftrace/descriptions.h"
+#include "consumerd/reader/ftrace/pages.h"
+#include "consumerd/report/input.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define TOP_CHANNEL "ftrace"
+#define MAX_FAULTS_PER_CPU 5
+
+struct recording {
+	struct nd_reading *reading;
+	char *path;
+	unsigned references;
+	struct nd_dat_file file;
+	struct nd_dat_layout layout;
+	bool loaded;
+	struct nd_ftrace_formats *formats; /* NULL if loading failed */
+};
+
+struct cpu_cursor {
+	struct nd_cursor cursor;
+	struct recording *recording;
+	int64_t time_offset;
+	struct nd_dat_pages pages;
+	struct nd_dat_page page;
+	struct nd_ftrace_records records;
+
+	struct nd_ftrace_record held; /* waits behind a gap, if it has bytes */
+	uint64_t lost;		      /* since the last record */
+	bool has_begun;
+	unsigned faults;
+};
+
+static void release(struct recording *recording)
+{
+	if (--recording->references > 0)
+		return;
+	nd_ftrace_formats_free(recording->formats);
+	nd_dat_layout_deinit(&recording->layout);
+	nd_input_closep(&recording->file.stream);
+	free(recording->path);
+	free(recording);
+}
+
+static bool load(struct recording *recording)
+{
+	struct nd_error err;
+
+	if (recording->loaded)
+		return recording->formats;
+	recording->loaded = true;
+	recording->file.stream = nd_input_open(recording->path, &recording->file.size, &err);
+	if (!recording->file.stream ||
+	    nd_dat_load_descriptions(&recording->file, &recording->layout,
+				     recording->reading->selection, &recording->formats, &err) < 0)
+		nd_reading_add_fault(recording->reading, recording->path, &err);
+	return recording->formats;
+}
+
+static uint64_t nanoseconds(const struct cpu_cursor *cpu, uint64_t ticks)
+{
+	const struct nd_dat_layout *layout = &cpu->recording->layout;
+	__int128 time = ((__int128)ticks * layout->multiplier >> layout->shift) + layout->offset +
+			cpu->time_offset;
+
+	return MIN(MAX(time, 0), INT64_MAX);
+}
+
+static enum nd_step note_fault(struct cpu_cursor *cpu, struct nd_error *err)
+{
+	if (cpu->faults > MAX_FAULTS_PER_CPU)
+		return ND_STEP_PASSED;
+	if (cpu->faults++ == MAX_FAULTS_PER_CPU)
+		nd_reject(err, -EBADMSG, "there is more damage, which is not listed");
+	nd_wrap(err, "CPU %" PRIu32, cpu->cursor.event.cpu);
+	nd_reading_add_fault(cpu->recording->reading, cpu->recording->path, err);
+	return ND_STEP_PASSED;
+}
+
+static enum nd_step note_bad_page(struct cpu_cursor *cpu, const char *what)
+{
+	const struct nd_dat_cpu *source = cpu->pages.cpu;
+	struct nd_error err;
+
+	/* Where the file ends within a page, the next read says so. */
+	if (!source->data.compressed && cpu->page.size < source->page_size &&
+	    cpu->pages.next < cpu->pages.end)
+		return ND_STEP_PASSED;
+	nd_reject(&err, -EBADMSG, "%s at byte %" PRIu64 " %s",
+		  source->data.compressed ? "a page of the compressed block" : "the page",
+		  cpu->page.offset, what);
+	return note_fault(cpu, &err);
+}
+
+static enum nd_step turn_page(struct cpu_cursor *cpu)
+{
+	struct nd_error err;
+	int r = nd_dat_pages_next(&cpu->pages, &cpu->page, &err);
+
+	if (r <= 0)
+		return r < 0 ? note_fault(cpu, &err) : ND_STEP_END;
+	if (!nd_ftrace_records_init(&cpu->records,
+				    nd_ftrace_formats_machine(cpu->recording->formats),
+				    cpu->page.bytes, cpu->page.size, cpu->pages.cpu->page_size))
+		return note_bad_page(cpu, "has an impossible length");
+	if (__builtin_add_overflow(cpu->lost, cpu->records.lost, &cpu->lost))
+		cpu->lost = ND_UNKNOWN_COUNT;
+	return ND_STEP_PASSED;
+}
+
+/* The gap runs from the CPU's last event to `end`. */
+static enum nd_step give_gap(struct cpu_cursor *cpu, uint64_t end)
+{
+	struct nd_event *gap = &cpu->cursor.event;
+
+	gap->kind = ND_EVENT_LOST_EVENTS;
+	if (!cpu->has_begun)
+		gap->time = end;
+	gap->end = MAX(end, gap->time);
+	gap->lost = cpu->lost;
+	cpu->lost = 0;
+	return gap->end >= cpu->recording->reading->selection->begin ? ND_STEP_EVENT
+								     : ND_STEP_PASSED;
+}
+
+static enum nd_step give_record(struct cpu_cursor *cpu, struct nd_ftrace_record record)
+{
+	struct nd_event *event = &cpu->cursor.event;
+
+	cpu->has_begun = true;
+	event->kind = ND_EVENT_RECORDED;
+	event->time = nanoseconds(cpu, cpu->records.time);
+	if (event->time < cpu->recording->reading->selection->begin)
+		return ND_STEP_PASSED;
+
+	int r = nd_ftrace_decode(cpu->recording->formats, record, event);
+	if (r < 0)
+		return note_bad_page(cpu, r == -ENOENT
+						  ? "has an event of a type that is not described"
+						  : "has an event that does not fit its format");
+	return r ? ND_STEP_EVENT : ND_STEP_PASSED;
+}
+
+static enum nd_step step(struct nd_cursor *cursor)
+{
+	struct cpu_cursor *cpu = ND_CONTAINER_OF(cursor, struct cpu_cursor, cursor);
+	struct nd_ftrace_record record = cpu->held;
+
+	if (!load(cpu->recording))
+		return ND_STEP_END;
+	cpu->held.bytes = NULL;
+
+	int r = record.bytes ? 1 : nd_ftrace_records_next(&cpu->records, &record);
+	if (r < 0)
+		return note_bad_page(cpu, "has a record of an impossible length");
+	if (r == 0) {
+		enum nd_step turned = turn_page(cpu);
+
+		return turned == ND_STEP_END && cpu->lost ? give_gap(cpu, cursor->event.time)
+							  : turned;
+	}
+	if (!cpu->lost)
+		return give_record(cpu, record);
+	cpu->held = record;
+	return give_gap(cpu, nanoseconds(cpu, cpu->records.time));
+}
+
+static void free_cursor(struct nd_cursor *cursor)
+{
+	struct cpu_cursor *cpu = ND_CONTAINER_OF(cursor, struct cpu_cursor, cursor);
+
+	nd_dat_pages_deinit(&cpu->pages);
+	nd_event_deinit(&cursor->event);
+	release(cpu->recording);
+	free(cpu);
+}
+
+/* The time that the first page begins with. A failure will be met again, and told then. */
+static uint64_t first_ticks(const struct nd_dat_file *file, const struct nd_dat_cpu *source)
+{
+	ND_CLEANUP(nd_dat_pages_deinit) struct nd_dat_pages pages;
+	struct nd_dat_page page;
+	struct nd_error ignored;
+
+	nd_dat_pages_init(&pages, file, source);
+	if (nd_dat_pages_next(&pages, &page, &ignored) <= 0 || page.size < sizeof(uint64_t))
+		return 0;
+	return nd_dat_number(page.bytes, sizeof(uint64_t), file->big_endian);
+}
+
+static void add_instance(struct recording *recording, const struct nd_dat_instance *instance,
+			 const struct nd_clocks *clocks)
+{
+	struct nd_reading *reading = recording->reading;
+	const char *host = recording->layout.host.text;
+	const char *channel = *instance->name.text ? instance->name.text : TOP_CHANNEL;
+
+	nd_name_set_add(&reading->channels, channel);
+	if (instance->cpus.count == 0 || !nd_selection_has_channel(reading->selection, channel))
+		return;
+
+	int64_t time_offset =
+		recording->layout.dated
+			? 0
+			: nd_clocks_offset(clocks, recording->path, host, instance->clock.text);
+	for (ND_EACH(source, &instance->cpus)) {
+		if (!nd_selection_has_cpu(reading->selection, source->number))
+			continue;
+
+		struct cpu_cursor *cpu = nd_allocated(malloc(sizeof(*cpu)));
+		*cpu = (struct cpu_cursor){
+			.cursor.step = step,
+			.cursor.free = free_cursor,
+			.cursor.event = {.host = host, .channel = channel, .cpu = source->number},
+			.recording = recording,
+			.time_offset = time_offset,
+		};
+		cpu->cursor.event.time = nanoseconds(cpu, first_ticks(&recording->file, source));
+		nd_dat_pages_init(&cpu->pages, &recording->file, source);
+		recording->references++;
+		nd_merge_add(&reading->merge, &cpu->cursor);
+	}
+}
+
+void nd_recording_open(struct nd_reading *reading, const char *path, const struct nd_clocks *clocks)
+{
+	struct recording *recording = nd_allocated(malloc(sizeof(*recording)));
+	struct nd_dat_file *file = &recording->file;
+	struct nd_error err;
+
+	*recording = (struct recording){
+		.reading = reading, .path = nd_allocated(strdup(path)), .references = 1};
+	file->stream = nd_input_open(path, &file->size, &err);
+	if (!file->stream || nd_dat_layout_read(&recording->layout, file, &err) < 0)
+		nd_reading_add_fault(reading, path, &err);
+	if (*recording->layout.host.text)
+		nd_name_set_add(&reading->hosts, recording->layout.host.text);
+	for (ND_EACH(instance, &recording->layout.instances))
+		add_instance(recording, instance, clocks);
+	nd_input_closep(&file->stream);
+	release(recording);
+}

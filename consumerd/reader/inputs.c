@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/reader/inputs.h"
+
+#include "common/log.h"
+#include "consumerd/reader/clocks.h"
+#include "consumerd/reader/find.h"
+#include "consumerd/reader/ftrace/recording.h"
+#include "consumerd/reader/lttng/live.h"
+#include "consumerd/reader/lttng/trace.h"
+
+#include <string.h>
+
+bool nd_input_is_url(const char *input)
+{
+	return strncmp(input, "net://", strlen("net://")) == 0 ||
+	       strncmp(input, "net4://", strlen("net4://")) == 0;
+}
+
+static void warn_of_absent_channels(const struct nd_reading *reading)
+{
+	for (ND_EACH(channel, &reading->selection->channels))
+		if (!nd_name_set_find(&reading->channels, *channel))
+			nd_log_warning("no trace has a channel named '%s'", *channel);
+}
+
+void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t count)
+{
+	struct nd_found found = {0};
+	struct nd_clocks clocks = {0};
+
+	for (size_t i = 0; i < count; i++) {
+		if (nd_input_is_url(inputs[i])) {
+			nd_live_open(reading, inputs[i]);
+			clocks.has_dates = true;
+		} else {
+			nd_find_traces(&found, reading, inputs[i]);
+		}
+	}
+	/* First, as they date the recordings. */
+	nd_lttng_traces_open(reading, found.folders.items, found.folders.count, &clocks);
+	for (ND_EACH(path, &found.recordings))
+		nd_recording_open(reading, *path, &clocks);
+	warn_of_absent_channels(reading);
+	nd_clocks_deinit(&clocks);
+	nd_found_deinit(&found);
+}

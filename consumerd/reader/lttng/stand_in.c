@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/reader/lttng/stand_in.h"
+
+#include "common/cleanup.h"
+#include "common/tree.h"
+#include "consumerd/report/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/sendfile.h>
+
+static int add_link(const struct nd_stand_in *stand_in, const char *name, const char *target,
+		    struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) char *link = nd_path_join(stand_in->path, name);
+
+	return symlink(target, link) < 0 ? nd_fail(err, -errno, "creating %s", link) : 0;
+}
+
+static int link_original(const struct nd_stand_in *stand_in, const char *path, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) char *absolute = realpath(path, NULL);
+
+	if (!absolute)
+		return nd_fail(err, -errno, "finding %s", path);
+	return add_link(stand_in, basename(path), absolute, err);
+}
+
+static int copy_start(int from, int to, uint64_t size)
+{
+	for (off_t done = 0; (uint64_t)done < size;) {
+		/* The first shares blocks where it can, but works only within a file system. */
+		ssize_t copied = copy_file_range(from, &done, to, NULL, size - done, 0);
+
+		if (copied < 0)
+			copied = sendfile(to, from, &done, size - done);
+		if (copied <= 0)
+			return copied < 0 ? -errno : -ENODATA;
+	}
+	return 0;
+}
+
+static int link_copy(struct nd_stand_in *stand_in, const char *path, uint64_t size,
+		     struct nd_error *err)
+{
+	ND_CLEANUP(nd_input_closep) FILE *original = nd_input_open(path, NULL, err);
+	ND_CLEANUP(nd_freep) char *name = nd_path_join(stand_in->path, ".XXXXXX");
+	char target[32];
+
+	if (!original)
+		return err->code;
+
+	ND_CLEANUP(nd_closep) int copy = mkostemp(name, O_CLOEXEC);
+	int r = copy < 0 || unlink(name) < 0 ? -errno : copy_start(fileno(original), copy, size);
+	if (r < 0)
+		return nd_fail(err, r, "copying its whole packets to %s (TMPDIR chooses the place)",
+			       stand_in->path);
+	snprintf(target, sizeof(target), "/proc/self/fd/%d", copy);
+	*nd_list_add(&stand_in->copies) = nd_take_fd(&copy);
+	return add_link(stand_in, basename(path), target, err);
+}
+
+int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder *folder,
+		     struct nd_reading *reading, struct nd_error *err)
+{
+	const char *temporary = getenv("TMPDIR");
+
+	/* /tmp is often memory, and stream files are large. */
+	if (!temporary || !*temporary)
+		temporary = "/var/tmp";
+
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(temporary, "numadrain-cat-XXXXXX");
+	if (!mkdtemp(path))
+		return nd_fail(err, -errno,
+			       "making room for its whole packets in %s (TMPDIR chooses the place)",
+			       temporary);
+	stand_in->path = ND_TAKE(path);
+
+	for (size_t i = 0; i < folder->files.count; i++) {
+		const struct nd_whole_part *whole = &folder->whole[i];
+		const char *file = folder->files.items[i].path;
+
+		if (whole->selected &&
+		    (whole->is_all ? link_original(stand_in, file, err)
+				   : link_copy(stand_in, file, whole->size, err)) < 0)
+			nd_reading_add_fault(reading, file, err);
+	}
+
+	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(folder->base.path, "metadata");
+	return link_original(stand_in, metadata, err);
+}
+
+void nd_stand_in_remove(struct nd_stand_in *stand_in)
+{
+	struct nd_error ignored;
+
+	for (ND_EACH(copy, &stand_in->copies))
+		close(*copy);
+	free(stand_in->copies.items);
+	if (!stand_in->path)
+		return;
+
+	ND_CLEANUP(nd_closep) int folder = open(stand_in->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder >= 0 && nd_tree_empty(folder, stand_in->path, &ignored) == 0)
+		rmdir(stand_in->path);
+	free(stand_in->path);
+}

@@ -1,0 +1,36 @@
+reader_sources = files(
+  'clocks.c',
+  'event.c',
+  'find.c',
+  'ftrace/addresses.c',
+  'ftrace/descriptions.c',
+  'ftrace/file.c',
+  'ftrace/formats.c',
+  'ftrace/layout.c',
+  'ftrace/pages.c',
+  'ftrace/recording.c',
+  'ftrace/records.c',
+  'ftrace/scanner.c',
+  'inputs.c',
+  'lttng/folder.c',
+  'lttng/graph.c',
+  'lttng/live.c',
+  'lttng/messages.c',
+  'lttng/stand_in.c',
+  'lttng/trace.c',
+  'merge.c',
+  'reading.c',
+  'selection.c',
+)
+
+reader_dependencies = [
+  report,
+  dependency('babeltrace2'),
+  dependency('libtraceevent', include_type: 'system'),
+  dependency('libzstd'),
+  dependency('zlib'),
+]
+
+reader = declare_dependency(
+  link_with: static_library('reader', reader_sources, dependencies: [engine, reader_dependencies]),
+  dependencies: reader_dependencies)

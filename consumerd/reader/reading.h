@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What all the inputs of one run share. A fault in one input never stops the others: it is noted
+ * here, and told after the events. */
+#pragma once
+
+#include "consumerd/reader/merge.h"
+#include "consumerd/reader/selection.h"
+
+struct nd_name_set {
+	ND_LIST(char *) names;
+};
+
+struct nd_reading {
+	const struct nd_selection *selection;
+	struct nd_merge merge;
+	struct nd_name_set hosts, channels; /* of all files, selected or not */
+	ND_LIST(char *) faults;		    /* not yet told */
+	bool incomplete;
+};
+
+/* Returns the set's own copy of the name. */
+const char *nd_name_set_add(struct nd_name_set *set, const char *name);
+const char *nd_name_set_find(const struct nd_name_set *set, const char *name);
+
+void nd_reading_add_fault(struct nd_reading *reading, const char *path, const struct nd_error *err);
+void nd_reading_log_faults(struct nd_reading *reading);
+
+void nd_reading_deinit(struct nd_reading *reading);
