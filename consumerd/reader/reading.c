@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/reader/reading.h"
 
+#include "common/cleanup.h"
 #include "common/log.h"
+#include "common/printable.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -39,7 +41,10 @@ void nd_reading_add_fault(struct nd_reading *reading, const char *path, const st
 void nd_reading_log_faults(struct nd_reading *reading)
 {
 	for (ND_EACH(fault, &reading->faults)) {
-		nd_log_error("%s", *fault);
+		/* It may quote a damaged file. */
+		ND_CLEANUP(nd_freep) char *shown = nd_allocated(nd_printable(*fault));
+
+		nd_log_error("%s", shown);
 		free(*fault);
 	}
 	reading->faults.count = 0;

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Runs of `numadrain cat`."""
+import json
+import subprocess
+
+from tests.harness import DEADLINE, NUMADRAIN
+from tests.harness.sessiond import SANITIZER_REPORT
+
+
+def run_cat(*arguments, status=0, **options):
+    """Whatever the trace holds, both outputs must be UTF-8. `status` may be a tuple."""
+    result = subprocess.run([NUMADRAIN, "cat", *arguments], capture_output=True, encoding="utf-8",
+                            timeout=DEADLINE, **options)
+    assert not SANITIZER_REPORT.search(result.stderr), result.stderr
+    assert result.returncode in (status if isinstance(status, tuple) else [status]), result.stderr
+    return result
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+    return json.loads(text, parse_constant=refuse)
+
+
+def read(*arguments, **options):
+    """The events and gaps, and what was said on standard error."""
+    result = run_cat("--format=jsonl", *arguments, **options)
+    return [strict_json(line) for line in result.stdout.split("\n")[:-1]], result.stderr
+
+
+def cat(*arguments):
+    """The events and gaps of a run that has nothing to say."""
+    items, said = read(*arguments)
+    assert said == ""
+    return items
+
+
+def events(items):
+    return [item for item in items if item["type"] == "event"]
+
+
+def gaps(items):
+    return [item for item in items if item["type"] == "gap"]
+
+
+def numbers(items):
+    return [event["fields"]["number"] for event in events(items)]
+
+
+def seconds(nanoseconds):
+    return f"{nanoseconds // 10**9}.{nanoseconds % 10**9:09}"
+
+
+def peak_kibibytes(*arguments):
+    """A child of ours would start with our own peak, so a small program stands between."""
+    result = subprocess.run(["time", "--format=%M", NUMADRAIN, "cat", *arguments], check=True,
+                            stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, timeout=DEADLINE)
+    return int(result.stderr)
