@@ -203,6 +203,13 @@ def test_a_damaged_compressed_block_is_passed_over(tmp_path):
     assert numbers(items) == [1] and f"block at byte {places[0] + 4} is damaged" in said
 
 
+def test_a_format_that_would_crash_libtraceevent(tmp_path):
+    maker, path = Maker(), tmp_path / "t.dat"
+    maker.write(path, {0: [maker.page(10, maker.event(0))]})
+    path.write_bytes(path.read_bytes().replace(b"char[]", b"char[\xc1"))
+    assert "type that is not described" in run_cat(path, status=1).stderr
+
+
 def test_options_that_lead_in_a_circle(tmp_path):
     maker, path = Maker(), tmp_path / "t.dat"
     maker.write(path, {}, [(0, maker.pack("Q", 32))])

@@ -41,19 +41,22 @@ void nd_output_flush(struct nd_output *out)
 
 void nd_put_padded(struct nd_output *out, uint64_t value, unsigned width)
 {
-	/* Twice the room, so that the copy can be of a fixed size. */
-	char digits[2 * MAX_DIGITS], *end = digits + MAX_DIGITS, *first = end;
+	unsigned count = 1;
 
-	memset(digits, '0', sizeof(digits));
-	for (; value > 0; value /= 100) {
-		unsigned pair = value % 100;
+	for (uint64_t limit = 10; count < MAX_DIGITS && value >= limit; limit *= 10)
+		count++;
+	count = MAX(count, width);
 
-		*--first = (char)('0' + pair % 10);
-		*--first = (char)('0' + pair / 10);
+	char *digits = nd_output_room(out, count);
+	out->used += count;
+	for (; count >= 2; value /= 100) {
+		uint8_t pair = value % 100;
+
+		digits[--count] = (char)('0' + pair % 10);
+		digits[--count] = (char)('0' + pair / 10);
 	}
-	first = MIN(first + (*first == '0'), end - width);
-	memcpy(nd_output_room(out, MAX_DIGITS), first, MAX_DIGITS);
-	out->used += end - first;
+	if (count > 0)
+		digits[0] = (char)('0' + value);
 }
 
 void nd_put_signed(struct nd_output *out, int64_t value)
@@ -85,10 +88,11 @@ void nd_put_real(struct nd_output *out, double value)
 	nd_put(out, text);
 }
 
-static bool is_plain(uint8_t byte)
-{
-	return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
-}
+static const bool is_plain[UINT8_MAX + 1] = {
+	[' ' ... '"' - 1] = true,
+	['"' + 1 ... '\\' - 1] = true,
+	['\\' + 1 ... '~'] = true,
+};
 
 /* Writes the character or stray byte that `bytes` begins with. Returns how many bytes that was. */
 static size_t put_special(struct nd_output *out, const uint8_t *bytes, size_t length,
@@ -124,7 +128,7 @@ void nd_put_escaped(struct nd_output *out, const char *text, size_t length, enum
 		size_t piece = MIN(length, PIECE_SIZE), done = 0;
 		char *room = nd_output_room(out, piece);
 
-		for (; done < piece && is_plain(bytes[done]); done++)
+		for (; done < piece && is_plain[bytes[done]]; done++)
 			room[done] = (char)bytes[done];
 		out->used += done;
 		if (done < piece)

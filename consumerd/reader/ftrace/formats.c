@@ -5,6 +5,7 @@
 #include "consumerd/reader/ftrace/addresses.h"
 #include "consumerd/reader/ftrace/file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <event-parse.h>
 
@@ -57,6 +58,32 @@ static bool is_number_size(size_t size)
 	return size == 1 || size == 2 || size == 4 || size == 8;
 }
 
+/* libtraceevent can crash on a bracket or a quote that is left open, or on a stray byte. */
+static bool is_safe_to_parse(const char *text, size_t length)
+{
+	bool in_brackets = false;
+	unsigned parentheses = 0;
+
+	for (const char *at = text; at < text + length; at++) {
+		if (*at == '[' || *at == ']') {
+			if (in_brackets == (*at == '['))
+				return false;
+			in_brackets = !in_brackets;
+		} else if (*at == '(') {
+			parentheses++;
+		} else if (*at == ')') {
+			if (parentheses-- == 0)
+				return false;
+		} else if (*at == ';' || *at == '\n') {
+			if (in_brackets || parentheses > 0)
+				return false;
+		} else if ((!isprint((unsigned char)*at) && *at != '\t') || strchr("\"'\\", *at)) {
+			return false;
+		}
+	}
+	return !in_brackets && parentheses == 0;
+}
+
 struct nd_ftrace_formats *nd_ftrace_formats_new(char *header_page, bool big_endian,
 						const struct nd_selection *selection)
 {
@@ -65,7 +92,7 @@ struct nd_ftrace_formats *nd_ftrace_formats_new(char *header_page, bool big_endi
 	tep_set_loglevel(TEP_LOG_NONE);
 	formats->tep = nd_allocated(tep_alloc());
 	formats->selection = selection;
-	if (*header_page)
+	if (*header_page && is_safe_to_parse(header_page, strlen(header_page)))
 		tep_parse_header_page(formats->tep, header_page, strlen(header_page), sizeof(long));
 
 	int long_size = tep_get_header_page_size(formats->tep);
@@ -166,7 +193,7 @@ static struct tep_event *parse_fields(struct tep_handle *tep, const char *system
 	ND_CLEANUP(nd_freep) char *harmless = NULL;
 	struct tep_event *parsed = NULL;
 
-	if (!print_format)
+	if (!print_format || !is_safe_to_parse(text, print_format - text))
 		return NULL;
 
 	int size = asprintf(&harmless, "%.*s\nprint fmt: \"\"\n", (int)(print_format - text), text);
