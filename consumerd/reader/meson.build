@@ -10,6 +10,7 @@ reader_sources = files(
   'ftrace/pages.c',
   'ftrace/recording.c',
   'ftrace/records.c',
+  'ftrace/salvage.c',
   'ftrace/scanner.c',
   'inputs.c',
   'lttng/folder.c',

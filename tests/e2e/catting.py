@@ -1,18 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Runs of `numadrain cat`."""
 import json
+import os
 import subprocess
+from pathlib import Path
 
 from tests.harness import DEADLINE, NUMADRAIN
 from tests.harness.sessiond import SANITIZER_REPORT
 
+FIXTURES = Path(__file__).with_name("fixtures")
+
+# The environment for a run that gives a library a damaged text to parse.
+LEAKY_PARSERS = {**os.environ,
+                 "LSAN_OPTIONS": f"suppressions={FIXTURES}/parsers.supp:print_suppressions=0"}
+
 
 def run_cat(*arguments, status=0, **options):
-    """Whatever the trace holds, both outputs must be UTF-8. `status` may be a tuple."""
+    """Whatever the trace holds, both outputs must be UTF-8."""
     result = subprocess.run([NUMADRAIN, "cat", *arguments], capture_output=True, encoding="utf-8",
                             timeout=DEADLINE, **options)
     assert not SANITIZER_REPORT.search(result.stderr), result.stderr
-    assert result.returncode in (status if isinstance(status, tuple) else [status]), result.stderr
+    assert result.returncode == status, result.stderr
     return result
 
 

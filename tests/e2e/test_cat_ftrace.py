@@ -7,15 +7,14 @@ import random
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from catting import cat, events, gaps, numbers, read, run_cat, seconds
+from catting import FIXTURES, LEAKY_PARSERS, cat, events, gaps, numbers, read, run_cat, seconds
 from made_dat import PAGE, Maker
 from tests.harness import DEADLINE, Unavailable
 
-RECORDING = Path(__file__).with_name("fixtures") / "guest.dat"
+RECORDING = FIXTURES / "guest.dat"
 LINE = re.compile(r"(?:(\w+):)? *(.+)-(\d+) +\[(\d+)\] +(\d+)\.(\d{9}): (\w+): +(.*)")
 
 pytestmark = pytest.mark.own
@@ -164,7 +163,7 @@ def test_a_cut_file_gives_its_whole_events(tmp_path):
     assert f"{path}: CPU 1: it is cut short: it ends at byte {size}" in line
 
 
-def test_trace_cmds_own_files_cut_short(tmp_path, recorded):
+def test_version_6_cut_short(tmp_path, recorded):
     old = converted(tmp_path, "--file-version=6")
     old.write_bytes(old.read_bytes()[:old.stat().st_size // 2])
     items, said = read(old, status=1)
@@ -172,9 +171,18 @@ def test_trace_cmds_own_files_cut_short(tmp_path, recorded):
     assert [item for item in recorded if item["cpu"] == 0 and item["channel"] == "ftrace"] == \
         [item for item in items if item["cpu"] == 0]
 
-    old.write_bytes(RECORDING.read_bytes()[:50_000])
-    items, said = read(old, status=1)
-    assert items == [] and "cut short: it ends at byte 50000" in said
+
+@pytest.mark.parametrize("options, size", [([], 46_000), (["--compression=none"], 291_000)])
+def test_version_7_cut_short_loses_the_numbers_of_its_cpus(tmp_path, recorded, options, size):
+    """The cut is early in the third CPU's data."""
+    cut = tmp_path / "cut.dat"
+    cut.write_bytes((converted(tmp_path, *options) if options else RECORDING).read_bytes()[:size])
+    items, said = read(cut, status=1)
+    assert f"{cut}: it is cut short: it ends at byte {size}" in said
+    whole = [{**item, "cpu": None} for item in recorded
+             if item["channel"] == "ftrace" and item["cpu"] < 2]
+    third = {item["time"] for item in recorded if item["cpu"] == 2}
+    assert [item for item in items if item["time"] not in third] == whole
 
 
 @pytest.mark.parametrize("damage, complaint", [
@@ -226,6 +234,6 @@ def test_random_damage_never_crashes(tmp_path, options):
         for _ in range(10):
             data[dice.randrange(dice.choice([1000, 30_000, len(data)]))] = dice.randrange(256)
         (folder / f"{number}.dat").write_bytes(data)
-    result = run_cat("--event=sched:*", folder, status=1)
+    result = run_cat("--event=sched:*", folder, status=1, env=LEAKY_PARSERS)
     assert "sched_switch" in result.stdout
     assert all(f"error: {folder}/" in line for line in result.stderr.splitlines())

@@ -9,11 +9,12 @@ import subprocess
 
 import pytest
 
-from catting import cat, events, gaps, numbers, read, run_cat, seconds, strict_json
+from catting import LEAKY_PARSERS, cat, events, gaps, numbers, read, run_cat, seconds, strict_json
 from made_ctf import EPOCH, HEADER, PACKET, MadeTrace, numbered, typed
 from support import LOSSLESS, PAGE, ROOMY, TINY
 from tests.harness import (DEADLINE, NUMADRAIN, STOCK, Sessiond, babeltrace, free_port,
                            read_packets, read_trace, stream_files, wait_until)
+from tests.harness.collector import Collector, Site
 from tests.harness.relayd import Relayd
 
 LINE = re.compile(r"\[(\d+)\.(\d+)\] (\S+) (\S+): \{ cpu_id = (\d+) \}.*"
@@ -73,6 +74,19 @@ def test_overlapping_snapshots_give_each_event_once(daemon, sandbox):
         sandbox.emit(threads=2, events=500)
         session.snapshot()
     assert len(events(check_against_babeltrace(session.output))) == 2000
+
+
+def test_a_collectors_output(start_daemon, sandbox):
+    site = Site(sandbox)
+    with Collector(sandbox, site.collector_config()), \
+            start_daemon(config=site.sender_config()) as daemon:
+        session = daemon.trace(*LOSSLESS)
+        sandbox.emit(events=100)
+        session.rotate()
+        sandbox.emit(events=50)
+        session.destroy()
+    assert list(site.output.glob("*/.state"))
+    assert numbers(check_against_babeltrace(site.output)) == [*range(100), *range(50)]
 
 
 def test_discarded_events_and_a_crashs_zero_tail(daemon, sandbox, tmp_path):
@@ -146,7 +160,7 @@ def test_chunks_that_are_missing_or_torn(tmp_path):
 
     metadata = tmp_path / "4/metadata"
     metadata.write_text(metadata.read_text()[:-30])
-    left, said = read(tmp_path, status=1)
+    left, said = read(tmp_path, status=1, env=LEAKY_PARSERS)
     assert left == items[:-1] and f"{metadata.parent}: its metadata" in said
 
 
@@ -228,6 +242,14 @@ def test_an_idle_follower_ends_when_its_reader_leaves(live):
     popen = live.follow()
     popen.stdout.close()
     assert popen.wait(DEADLINE) == 0 and popen.stderr.read() == ""
+
+
+def test_a_relay_that_dies_is_an_error(live):
+    popen = live.follow()
+    live.relayd.kill()
+    said = popen.communicate(timeout=DEADLINE)[1]
+    assert popen.returncode == 1 and said.startswith("numadrain: error: net://")
+    assert len(said.splitlines()) == 1
 
 
 def test_a_relay_that_is_not_there():

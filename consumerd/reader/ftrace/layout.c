@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/cpuset.h"
 #include "common/units.h"
+#include "consumerd/reader/ftrace/salvage.h"
 
 #include <errno.h>
 
@@ -32,7 +33,9 @@ enum option {
 struct parser {
 	struct nd_dat_layout *layout;
 	const struct nd_dat_file *file;
-	bool has_sections; /* version 7 */
+	bool has_sections;	/* version 7 */
+	uint64_t after_options; /* the end of the last whole section of them */
+	struct nd_dat_name top_clock;
 
 	/* Version 6 gives these once, for all instances. */
 	uint32_t page_size, cpu_count;
@@ -75,14 +78,18 @@ static struct nd_dat_instance *add_instance(struct parser *parser, struct nd_sca
 	return instance;
 }
 
+static bool is_page_size(uint32_t size)
+{
+	return size >= MIN_PAGE_SIZE && size <= MAX_PAGE_SIZE && powerof2(size);
+}
+
 static void scan_cpu(struct nd_scanner *in, struct nd_dat_instance *instance, struct nd_dat_cpu cpu)
 {
 	cpu.data.offset = nd_scan_number(in, 8);
 	cpu.data.size = nd_scan_number(in, 8);
 	if (cpu.number >= ND_MAX_CPUS)
 		nd_scanner_reject(in, "a CPU has an impossible number");
-	if (cpu.page_size < MIN_PAGE_SIZE || cpu.page_size > MAX_PAGE_SIZE ||
-	    !powerof2(cpu.page_size))
+	if (!is_page_size(cpu.page_size))
 		nd_scanner_reject(in, "the page size is impossible");
 	if (cpu.data.offset > INT64_MAX / 2 || cpu.data.size > INT64_MAX / 2)
 		nd_scanner_reject(in, "a CPU's data has an impossible place or size");
@@ -124,6 +131,16 @@ static void scan_host(struct parser *parser, struct nd_scanner *in)
 	sscanf(uname, "%*s %255s", parser->layout->host.text);
 }
 
+/* From the kernel's list of clocks, which has the chosen one in brackets. */
+static void scan_clock(struct nd_scanner *in, uint64_t size, struct nd_dat_name *clock)
+{
+	ND_CLEANUP(nd_freep) char *clocks = nd_scan_text(in, size);
+	const char *chosen = strchr(clocks, '[');
+
+	if (chosen)
+		sscanf(chosen, "[%255[^]]", clock->text);
+}
+
 static void scan_tsc_scale(struct parser *parser, struct nd_scanner *in)
 {
 	uint32_t multiplier = nd_scan_number(in, 4), shift = nd_scan_number(in, 4);
@@ -158,6 +175,7 @@ static void scan_option(struct parser *parser, struct nd_scanner *in, unsigned i
 		scan_tsc_scale(parser, in);
 	} else if (id == OPTION_TRACE_CLOCK) {
 		parser->names_clock = true;
+		scan_clock(in, size, &parser->top_clock);
 	} else if (id == OPTION_BUFFER_TEXT) {
 		nd_scanner_reject(in, LATENCY_TEXT);
 	} else if (id == OPTION_BUFFER && parser->has_sections) {
@@ -190,7 +208,8 @@ static uint64_t scan_v7_options(struct parser *parser, struct nd_scanner *header
 	nd_scan_skip(&in, 4);
 
 	uint64_t next = nd_scan_number(&in, 8);
-	nd_scanner_result(&in, &header->err);
+	if (nd_scanner_result(&in, &header->err) == 0)
+		parser->after_options = section.offset + section.size;
 	return next;
 }
 
@@ -208,6 +227,25 @@ static void scan_compression(struct nd_scanner *in, struct nd_dat_file *file)
 			  name.text);
 }
 
+/* An instance's data lies between two sections of options, and the second one describes it. */
+static void salvage_instance(struct parser *parser)
+{
+	bool is_top = parser->layout->instances.count == 0;
+	ND_CLEANUP(nd_scanner_deinit) struct nd_scanner in;
+
+	nd_scanner_init(&in, parser->file, rest_of_file(0));
+
+	struct nd_dat_extent data = find_section(&in, parser->after_options, OPTION_BUFFER);
+	if (in.err.code || !is_page_size(parser->page_size))
+		return;
+
+	struct nd_dat_instance *instance = add_instance(
+		parser, &in, is_top ? (struct nd_dat_name){""} : (struct nd_dat_name){"unknown"});
+	if (*parser->top_clock.text)
+		instance->clock = parser->top_clock;
+	nd_dat_salvage(parser->file, data, parser->page_size, instance);
+}
+
 static void scan_v7(struct parser *parser, struct nd_scanner *in)
 {
 	uint64_t visited[MAX_OPTION_SECTIONS], offset = nd_scan_number(in, 8);
@@ -221,7 +259,11 @@ static void scan_v7(struct parser *parser, struct nd_scanner *in)
 				return;
 			}
 		visited[count] = offset;
+
+		size_t instances = parser->layout->instances.count;
 		offset = scan_v7_options(parser, in, offset);
+		if (in->err.code == -ENODATA && parser->layout->instances.count == instances)
+			salvage_instance(parser);
 	}
 }
 
@@ -267,14 +309,8 @@ static void scan_v6_instance(struct parser *parser, struct nd_scanner *in, const
 	for (uint32_t cpu = 0; cpu < parser->cpu_count && !in->err.code; cpu++)
 		scan_cpu(in, instance,
 			 (struct nd_dat_cpu){.number = cpu, .page_size = parser->page_size});
-	if (!parser->names_clock)
-		return;
-
-	/* The kernel's list of clocks, with the chosen one in brackets. */
-	ND_CLEANUP(nd_freep) char *clocks = nd_scan_text(in, nd_scan_number(in, 8));
-	const char *chosen = strchr(clocks, '[');
-	if (chosen)
-		sscanf(chosen, "[%255[^]]", instance->clock.text);
+	if (parser->names_clock)
+		scan_clock(in, nd_scan_number(in, 8), &instance->clock);
 }
 
 static void scan_v6(struct parser *parser, struct nd_scanner *in)

@@ -17,7 +17,7 @@ enum nd_dat_part {
 };
 
 struct nd_dat_cpu {
-	uint32_t number;
+	uint32_t number; /* may be ND_UNKNOWN_CPU */
 	uint32_t page_size;
 	struct nd_dat_extent data; /* may reach beyond a file that is cut short */
 };

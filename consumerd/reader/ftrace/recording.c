@@ -77,7 +77,8 @@ static enum nd_step note_fault(struct cpu_cursor *cpu, struct nd_error *err)
 		return ND_STEP_PASSED;
 	if (cpu->faults++ == MAX_FAULTS_PER_CPU)
 		nd_reject(err, -EBADMSG, "there is more damage, which is not listed");
-	nd_wrap(err, "CPU %" PRIu32, cpu->cursor.event.cpu);
+	if (cpu->cursor.event.cpu != ND_UNKNOWN_CPU)
+		nd_wrap(err, "CPU %" PRIu32, cpu->cursor.event.cpu);
 	nd_reading_add_fault(cpu->recording->reading, cpu->recording->path, err);
 	return ND_STEP_PASSED;
 }
