@@ -36,7 +36,7 @@ class Options:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scripts/bench", formatter_class=argparse.RawDescriptionHelpFormatter,
-        description="Compares numadrain with stock lttng-consumerd, in about half an hour.",
+        description="Compares numadrain with stock lttng-consumerd, in about forty minutes.",
         epilog="measures:\n" + "\n".join(f"  {name:15}{title}" for name, title in TITLES.items()))
     add = parser.add_argument
     add("--quick", action="store_true",
