@@ -34,7 +34,8 @@ static int check_configuration(const char *path, struct nd_peer_text *collector,
 
 	const struct nd_relay_settings *relay = &plan->service.relay;
 	int r = *relay->to.host ? nd_relay_check(relay, (char[ND_HOST_NAME_SIZE]){""}, err) : 0;
-	*collector = *relay->to.host ? nd_peer_name_format(&relay->to) : (struct nd_peer_text){""};
+	if (*relay->to.host)
+		*collector = nd_peer_name_format(&relay->to);
 	nd_plan_free(plan);
 	return r;
 }
@@ -125,7 +126,7 @@ int nd_command_record(int argc, char **argv)
 	ND_CLEANUP(nd_record_options_deinit) struct nd_record_options options;
 	struct nd_ring_room room = nd_ring_room_measure();
 	struct nd_output output = {0};
-	struct nd_peer_text collector;
+	struct nd_peer_text collector = {""};
 	struct nd_error err;
 
 	if (nd_record_options_parse(&options, argc, argv, &err) < 0)

@@ -29,11 +29,12 @@ bool nd_link_spool_is_sent(struct nd_link *link)
 
 static void free_shipments(struct cds_list_head *shipments)
 {
-	struct nd_shipment *shipment, *next;
+	struct nd_shipment *shipment;
 
-	cds_list_for_each_entry_safe(shipment, next, shipments, order)
+	while ((shipment = nd_first_shipment(shipments))) {
+		cds_list_del(&shipment->order);
 		nd_shipment_free(shipment);
-	CDS_INIT_LIST_HEAD(shipments);
+	}
 }
 
 void nd_link_rewind_spool(struct nd_link *link)

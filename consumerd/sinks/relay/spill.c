@@ -118,7 +118,8 @@ static void written(struct nd_task *task)
 	nd_link_note_spool_trouble(link, failed ? &spill->error : NULL);
 	if (failed) {
 		nd_spool_release(&link->relay->spool, spill->size);
-		segment->sealed = link->spool_is_full = true;
+		segment->sealed = true;
+		link->spool_is_full = true;
 		link->spool.retry_at = nd_loop_now(link->loop) + REST_AFTER_FAILURE;
 	} else {
 		link->spool.bytes += spill->size;

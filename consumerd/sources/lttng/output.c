@@ -63,7 +63,7 @@ static void note_destinations(struct nd_channel *channel)
 	cds_list_for_each_entry(tap, &channel->taps, link) {
 		if (!tap->order)
 			continue;
-		tap->has_chunk = tap->order->sink;
+		tap->has_chunk = channel->chunk && tap->order->sink;
 		tap->chunk_id = tap->has_chunk ? channel->chunk->id : 0;
 	}
 }
