@@ -1,28 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "config/archive_keys.h"
 
-#include "common/cleanup.h"
 #include "common/clock.h"
 #include "config/service_keys.h"
 
 #include <errno.h>
 
 #define DEFAULT_SHUTDOWN_WAIT (10 * ND_SECOND)
-
-static int copy_text(const struct nd_value *value, char field[PATH_MAX], const char *text,
-		     struct nd_error *err)
-{
-	if (!memccpy(field, text, '\0', PATH_MAX))
-		return nd_value_reject(value, err, "the path is over %d bytes", PATH_MAX - 1);
-	return 0;
-}
-
-static int read_path(const struct nd_value *value, void *field, struct nd_error *err)
-{
-	ND_CLEANUP(nd_freep) char *path = nd_value_path(value, err);
-
-	return path ? copy_text(value, field, path, err) : err->code;
-}
 
 /* To rclone a bare word is a local folder, but it is more likely a remote that lacks its colon. */
 static int read_destination(const struct nd_value *value, void *field, struct nd_error *err)
@@ -34,7 +18,7 @@ static int read_destination(const struct nd_value *value, void *field, struct nd
 
 	const char *mark = text + strcspn(text, ":/");
 	if (*mark == '/' && strchr("/.~", *text))
-		return read_path(value, field, err);
+		return nd_value_read_path(value, field, err);
 	if (*mark != ':' || strcmp(text, ":") == 0)
 		return nd_value_reject(
 			value, err,
@@ -45,7 +29,7 @@ static int read_destination(const struct nd_value *value, void *field, struct nd
 			value, err,
 			"'%.60s' is a URL; expected REMOTE:PATH, with a remote from `rclone config`",
 			text);
-	return copy_text(value, field, text, err);
+	return nd_value_copy_path(value, field, text, err);
 }
 
 static int read_boolean(const struct nd_value *value, void *field, struct nd_error *err)
@@ -79,8 +63,9 @@ int nd_read_archive(const struct nd_value *value, void *field, struct nd_error *
 	static const struct nd_key keys[] = {
 		{"to", read_destination, offsetof(struct nd_archive_settings, to)},
 		{"keep_local", read_boolean, offsetof(struct nd_archive_settings, keep_local)},
-		{"rclone_config", read_path, offsetof(struct nd_archive_settings, rclone_config)},
-		{"queue", read_path, offsetof(struct nd_archive_settings, queue)},
+		{"rclone_config", nd_value_read_path,
+		 offsetof(struct nd_archive_settings, rclone_config)},
+		{"queue", nd_value_read_path, offsetof(struct nd_archive_settings, queue)},
 		{"shutdown_wait", nd_read_duration,
 		 offsetof(struct nd_archive_settings, shutdown_wait)},
 		{0},

@@ -5,6 +5,7 @@
 #include "common/cleanup.h"
 #include "config/archive_keys.h"
 #include "config/document.h"
+#include "config/ftrace_keys.h"
 #include "config/locate.h"
 #include "config/network_keys.h"
 #include "config/service_keys.h"
@@ -119,7 +120,7 @@ static const struct nd_key top_keys[] = {
 	{"collect", nd_read_collect, offsetof(struct nd_config, service.collect)},
 	{"archive", nd_read_archive, offsetof(struct nd_config, service.archive)},
 	{.name = "killed_writers"},
-	{.name = "ftrace"},
+	{"ftrace", nd_read_ftrace, offsetof(struct nd_config, service.ftrace)},
 	{.name = "flight_recorder"},
 	{0},
 };

@@ -4,6 +4,7 @@
 
 #include "common/cpuset.h"
 #include "common/error.h"
+#include "config/ftrace.h"
 #include "config/network.h"
 
 #include <net/if.h>
@@ -78,6 +79,7 @@ struct nd_service_settings {
 	struct nd_relay_settings relay;
 	struct nd_collect_settings collect;
 	struct nd_archive_settings archive;
+	struct nd_ftrace_settings ftrace;
 };
 
 struct nd_config_node {

@@ -70,17 +70,6 @@ int nd_read_interfaces(const struct nd_value *value, void *field, struct nd_erro
 	return nd_value_each_item(value, add_interface, field, err);
 }
 
-static int read_path(const struct nd_value *value, void *field, struct nd_error *err)
-{
-	ND_CLEANUP(nd_freep) char *path = nd_value_path(value, err);
-
-	if (!path)
-		return err->code;
-	if (!memccpy(field, path, '\0', PATH_MAX))
-		return nd_value_reject(value, err, "the path is over %d bytes", PATH_MAX - 1);
-	return 0;
-}
-
 static bool says_off(const struct nd_value *value)
 {
 	static const char *const words[] = {"off", "false", "no", "none"};
@@ -94,9 +83,9 @@ static bool says_off(const struct nd_value *value)
 static int read_tls(const struct nd_value *value, void *field, struct nd_error *err)
 {
 	static const struct nd_key keys[] = {
-		{"ca", read_path, offsetof(struct nd_tls_settings, ca)},
-		{"cert", read_path, offsetof(struct nd_tls_settings, cert)},
-		{"key", read_path, offsetof(struct nd_tls_settings, key)},
+		{"ca", nd_value_read_path, offsetof(struct nd_tls_settings, ca)},
+		{"cert", nd_value_read_path, offsetof(struct nd_tls_settings, cert)},
+		{"key", nd_value_read_path, offsetof(struct nd_tls_settings, key)},
 		{0},
 	};
 	struct nd_tls_settings *tls = field;
@@ -200,7 +189,7 @@ static int read_spool_limit(const struct nd_value *value, void *field, struct nd
 static int read_spool(const struct nd_value *value, void *field, struct nd_error *err)
 {
 	static const struct nd_key keys[] = {
-		{"path", read_path, offsetof(struct nd_spool_settings, path)},
+		{"path", nd_value_read_path, offsetof(struct nd_spool_settings, path)},
 		{"limit", read_spool_limit, offsetof(struct nd_spool_settings, limit)},
 		{0},
 	};
@@ -266,7 +255,7 @@ int nd_read_collect(const struct nd_value *value, void *field, struct nd_error *
 {
 	static const struct nd_key keys[] = {
 		{"listen", nd_read_listen_address, offsetof(struct nd_collect_settings, listen)},
-		{"output", read_path, offsetof(struct nd_collect_settings, output)},
+		{"output", nd_value_read_path, offsetof(struct nd_collect_settings, output)},
 		{"max_connections", read_max_connections,
 		 offsetof(struct nd_collect_settings, max_connections)},
 		{"tls", read_tls, offsetof(struct nd_collect_settings, tls)},

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "config/value.h"
 
+#include "common/cleanup.h"
 #include "common/units.h"
 #include "config/spelling.h"
 
@@ -258,6 +259,21 @@ char *nd_value_path(const struct nd_value *value, struct nd_error *err)
 	if (!path)
 		nd_value_reject(value, err, "out of memory");
 	return path;
+}
+
+int nd_value_copy_path(const struct nd_value *value, char field[PATH_MAX], const char *text,
+		       struct nd_error *err)
+{
+	if (!memccpy(field, text, '\0', PATH_MAX))
+		return nd_value_reject(value, err, "the path is over %d bytes", PATH_MAX - 1);
+	return 0;
+}
+
+int nd_value_read_path(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) char *path = nd_value_path(value, err);
+
+	return path ? nd_value_copy_path(value, field, path, err) : err->code;
 }
 
 static int add_path(const struct nd_value *value, void *field, struct nd_error *err)

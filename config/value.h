@@ -56,6 +56,10 @@ int nd_value_each_item(const struct nd_value *value, nd_value_reader *read, void
 /* Absolute, and the caller's to free; NULL on failure. */
 char *nd_value_path(const struct nd_value *value, struct nd_error *err);
 
+int nd_value_copy_path(const struct nd_value *value, char field[PATH_MAX], const char *text,
+		       struct nd_error *err);
+
+nd_value_reader nd_value_read_path; /* into char[PATH_MAX] */
 nd_value_reader nd_value_read_size; /* into struct nd_config_size */
 
 /* These take a list or a single value. */

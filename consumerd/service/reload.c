@@ -105,6 +105,7 @@ static void name_what_needs_a_restart(const struct nd_plan *old, const struct nd
 		{"relay", same_relay(&old->service.relay, &new->service.relay)},
 		{"collect", same_collect(&old->service.collect, &new->service.collect)},
 		{"archive", same_archive(&old->service.archive, &new->service.archive)},
+		{"ftrace", nd_ftrace_settings_equal(&old->service.ftrace, &new->service.ftrace)},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(keys); i++)
