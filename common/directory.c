@@ -68,6 +68,25 @@ int nd_directory_open(int top, const char *path, struct nd_error *err)
 	return nd_directory_make(top, path, MAKE_NOTHING, err);
 }
 
+int nd_directory_make_all(const char *path, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) char *partial = strdup(path);
+	bool created = false;
+
+	if (!partial)
+		return nd_fail(err, -ENOMEM, "creating %s", path);
+	for (size_t end = 1; end <= strlen(path); end++) {
+		if ((path[end] && path[end] != '/') || path[end - 1] == '/')
+			continue;
+		partial[end] = '\0';
+		created = mkdir(partial, 0777) == 0;
+		if (!created && errno != EEXIST)
+			return nd_fail(err, -errno, "creating %s", partial);
+		partial[end] = path[end];
+	}
+	return created;
+}
+
 int nd_directory_replace_file(int directory, const char *name, mode_t mode, struct nd_error *err)
 {
 	const int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;

@@ -21,5 +21,9 @@ int nd_directory_open(int top, const char *path, struct nd_error *err);
 /* The same, making the missing folders with exactly `mode`. */
 int nd_directory_make(int top, const char *path, mode_t mode, struct nd_error *err);
 
+/* For a path that the user gave, whose links are followed: as `mkdir -p`. Returns 1 if the last
+ * folder is new. */
+int nd_directory_make_all(const char *path, struct nd_error *err);
+
 /* A new, empty file with exactly `mode`, open, in place of whatever had that name. */
 int nd_directory_replace_file(int directory, const char *name, mode_t mode, struct nd_error *err);

@@ -2,6 +2,7 @@ common_sources = files(
   'cpuset.c',
   'directory.c',
   'error.c',
+  'file.c',
   'identity.c',
   'log.c',
   'log_queue.c',

@@ -1,7 +1,9 @@
 subdir('engine')
+subdir('dat')
 subdir('sinks/file')
 subdir('sinks/relayd')
 subdir('sources/lttng')
+subdir('sources/ftrace')
 subdir('archive')
 subdir('sinks/relay')
 subdir('collector')
@@ -12,5 +14,6 @@ subdir('cli')
 
 numadrain = executable('numadrain', cli_sources, service_sources,
   dependencies: [archive, collector, relay_sink, relayd_sink,
-                 engine, file_sink, lttng_source, service_dependencies, cli_dependencies],
+                 engine, file_sink, ftrace_source, lttng_source, service_dependencies,
+                 cli_dependencies],
   install: true)

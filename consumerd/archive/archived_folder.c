@@ -50,7 +50,7 @@ static void describe(struct archived_folder *folder, const struct nd_folder_requ
 		.chunk = chunk->id,
 		.created = chunk->created,
 	};
-	folder->domain = strcmp(chunk->domain, "ust") == 0 ? "ust" : "kernel";
+	folder->domain = chunk->domain;
 	snprintf(folder->session, sizeof(folder->session), "%02x%02x%02x%02x%02x%02x-%" PRIu64,
 		 daemon[0], daemon[1], daemon[2], daemon[3], daemon[4], daemon[5], chunk->session);
 

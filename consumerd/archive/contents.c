@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/archive/chunk_paths.h"
+#include "consumerd/dat/names.h"
 #include "consumerd/sinks/file/routed.h"
 
 #include <dirent.h>
@@ -155,6 +156,9 @@ static int note_entry(const struct nd_tree_entry *found, void *context, struct n
 
 	if (strlen(found->path) >= PATH_MAX)
 		return nd_fail(err, -ENAMETOOLONG, "listing %s", found->name);
+	/* Its sparse files would go up as terabytes of zeros. */
+	if (strcmp(found->path, TOP ND_DAT_WORK_FOLDER) == 0)
+		return nd_reject(err, -EBUSY, "it is unfinished, until `numadrain recover`");
 	if (found->type == DT_DIR)
 		return nd_tree_descend(found, note_entry, contents, err);
 

@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* numadrain cat: the events of any mix of traces, in time order. */
 #include "common/cleanup.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/cli/cat/options.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/usage.h"
+#include "consumerd/reader/ftrace/follow.h"
 #include "consumerd/reader/inputs.h"
+#include "consumerd/service/control_client.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -15,6 +19,11 @@
 
 /* libbabeltrace2 has no descriptor to wait on. */
 #define IDLE_MILLISECONDS 20
+
+/* For a signal that comes just before a wait. */
+#define SIGNAL_MILLISECONDS 500
+
+#define DEFAULT_LATENCY (100 * ND_MILLISECOND)
 
 static volatile sig_atomic_t stop_signal;
 
@@ -47,12 +56,13 @@ static void allow_many_files(void)
 }
 
 /* Also notices a reader that leaves while there is nothing to write. */
-static void wait_for_events(struct nd_output *out)
+static void wait_for_events(const struct nd_reading *reading, struct nd_output *out)
 {
-	struct pollfd reader = {.fd = out->fd};
+	struct pollfd watched[] = {{.fd = out->fd}, {.fd = reading->news, .events = POLLIN}};
+	int timeout = reading->news < 0 ? IDLE_MILLISECONDS : SIGNAL_MILLISECONDS;
 
-	if (poll(&reader, 1, IDLE_MILLISECONDS) > 0)
-		out->error = reader.revents & POLLNVAL ? EBADF : EPIPE;
+	if (poll(watched, ND_ARRAY_SIZE(watched), timeout) > 0 && watched[0].revents)
+		out->error = watched[0].revents & POLLNVAL ? EBADF : EPIPE;
 }
 
 static void print_events(struct nd_reading *reading, const struct nd_format *format,
@@ -68,7 +78,7 @@ static void print_events(struct nd_reading *reading, const struct nd_format *for
 		} else if (step == ND_STEP_IDLE) {
 			nd_output_flush(&printer->out);
 			nd_reading_log_faults(reading);
-			wait_for_events(&printer->out);
+			wait_for_events(reading, &printer->out);
 		} else if (step == ND_STEP_END) {
 			break;
 		}
@@ -78,12 +88,49 @@ static void print_events(struct nd_reading *reading, const struct nd_format *for
 	nd_output_flush(&printer->out);
 }
 
+static int follow_service(struct nd_reading *reading, const struct nd_cat_options *options)
+{
+	ND_CLEANUP(nd_config_deinit) struct nd_config config;
+	struct nd_error err;
+
+	if (nd_config_load(&config, options->config, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_USAGE;
+	}
+
+	const struct nd_control_path path = nd_control_path(&config.service);
+	ND_CLEANUP(nd_closep) int socket = nd_control_connect(path.text, ND_CONTROL_FOLLOW, &err);
+	if (socket == -ENOENT || socket == -ECONNREFUSED)
+		nd_reject(&err, socket,
+			  "none is running; start `numadrain run` with the `ftrace` key");
+	if (socket >= 0 &&
+	    nd_follow_open(reading, socket, options->latency ?: DEFAULT_LATENCY, &err) == 0)
+		return ND_EXIT_DONE;
+	nd_log_error("following the service on %s: %s", path.text, err.text);
+	return ND_EXIT_FAILED;
+}
+
+static void tell_shortfalls(const struct nd_reading *reading)
+{
+	if (reading->late_events > 0)
+		nd_log_warning("%" PRIu64 " event%s came late, and out of order; raise --latency",
+			       reading->late_events, reading->late_events == 1 ? "" : "s");
+	if (reading->missed_events > 0)
+		nd_log_warning("missed %" PRIu64
+			       " event%s by reading too slowly; the gaps say where",
+			       reading->missed_events, reading->missed_events == 1 ? "" : "s");
+}
+
 static int run(const struct nd_cat_options *options)
 {
 	ND_CLEANUP(nd_reading_deinit)
-	struct nd_reading reading = {.selection = &options->selection};
+	struct nd_reading reading = {.selection = &options->selection, .news = -1};
 	struct nd_printer printer = {.out = {.fd = STDOUT_FILENO, .interrupted = &stop_signal}};
+	int status =
+		nd_cat_follows_service(options) ? follow_service(&reading, options) : ND_EXIT_DONE;
 
+	if (status != ND_EXIT_DONE)
+		return status;
 	allow_many_files();
 	nd_inputs_open(&reading, options->inputs, options->input_count);
 	catch_signals();
@@ -92,6 +139,7 @@ static int run(const struct nd_cat_options *options)
 
 	if (printer.out.error == EPIPE)
 		return ND_EXIT_DONE;
+	tell_shortfalls(&reading);
 	nd_reading_log_faults(&reading);
 	if (printer.out.error && !stop_signal) {
 		errno = printer.out.error;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* numadrain check: validates the configuration and prints the plan. It changes nothing. */
+/* numadrain check: validates the configuration and prints the plan. */
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/archive/rclone.h"
@@ -9,6 +9,7 @@
 #include "consumerd/cli/usage.h"
 #include "consumerd/collector/collector.h"
 #include "consumerd/sinks/relay/relay.h"
+#include "consumerd/sources/ftrace/machine.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -97,7 +98,9 @@ int nd_command_check(int argc, char **argv)
 		return ND_EXIT_DONE;
 	}
 	if (nd_plan_load(&plan, options.config, &err) < 0 ||
-	    check_network_files(&plan->service, &err) < 0) {
+	    check_network_files(&plan->service, &err) < 0 ||
+	    (*plan->service.ftrace.events &&
+	     nd_ftrace_check(plan, &plan->service.ftrace, &err) < 0)) {
 		nd_log_error("%s", err.text);
 		return ND_EXIT_USAGE;
 	}

@@ -115,6 +115,22 @@ static json_object *collect_to_json(const struct nd_collect_settings *collect)
 	return object;
 }
 
+static json_object *ftrace_to_json(const struct nd_ftrace_settings *ftrace)
+{
+	if (!*ftrace->events)
+		return NULL;
+
+	json_object *object = json_object_new_object();
+	json_object_object_add(object, "events", text_or_null(ftrace->events));
+	json_object_object_add(object, "buffer_bytes", json_object_new_uint64(ftrace->buffer));
+	json_object_object_add(object, "clock", text_or_null(ftrace->clock));
+	json_object_object_add(object, "output", text_or_null(ftrace->output));
+	json_object_object_add(object, "rotate_bytes", json_object_new_uint64(ftrace->rotate.size));
+	json_object_object_add(object, "rotate_ns", json_object_new_uint64(ftrace->rotate.time));
+	json_object_object_add(object, "quota_bytes", json_object_new_uint64(ftrace->quota));
+	return object;
+}
+
 static void add_service(json_object *object, const struct nd_service_settings *service)
 {
 	json_object *rings = json_object_new_array();
@@ -122,6 +138,7 @@ static void add_service(json_object *object, const struct nd_service_settings *s
 	for (size_t i = 0; i < service->rings.count; i++)
 		json_object_array_add(rings, json_object_new_uint64(service->rings.sizes[i]));
 	json_object_object_add(object, "ring_bytes", rings);
+	json_object_object_add(object, "ftrace", ftrace_to_json(&service->ftrace));
 	json_object_object_add(object, "relay", relay_to_json(&service->relay));
 	json_object_object_add(object, "collect", collect_to_json(&service->collect));
 	json_object_object_add(object, "archive", text_or_null(service->archive.to));

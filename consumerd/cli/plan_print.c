@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/cli/plan_print.h"
 
+#include "common/clock.h"
 #include "common/units.h"
 #include "consumerd/service/control_client.h"
 
@@ -161,6 +162,23 @@ static void print_destinations(const struct nd_service_settings *settings, FILE 
 			settings->archive.keep_local ? "keeping" : "then deleting");
 }
 
+static void print_ftrace(const struct nd_ftrace_settings *ftrace, FILE *out)
+{
+	if (!*ftrace->events)
+		return;
+	fprintf(out, "ftrace   %s; %s per CPU; clock %s\n", ftrace->events,
+		nd_size_format(ftrace->buffer).text, ftrace->clock);
+	fprintf(out, "         %s%s", *ftrace->output ? "into " : "only for cat --follow",
+		ftrace->output);
+	if (ftrace->rotate.size > 0)
+		fprintf(out, ", in chunks of %s", nd_size_format(ftrace->rotate.size).text);
+	if (ftrace->rotate.time > 0)
+		fprintf(out, ", anew every %g s", (double)ftrace->rotate.time / ND_SECOND);
+	if (ftrace->quota > 0)
+		fprintf(out, ", within %s", nd_size_format(ftrace->quota).text);
+	fputc('\n', out);
+}
+
 void nd_plan_print_service(const struct nd_plan *plan, FILE *out)
 {
 	const struct nd_ring_claims *rings = &plan->service.rings;
@@ -174,6 +192,7 @@ void nd_plan_print_service(const struct nd_plan *plan, FILE *out)
 	for (size_t i = 0; i < rings->count; i++)
 		fprintf(out, "%s%s", i > 0 ? ", " : "", nd_size_format(rings->sizes[i]).text);
 	fputs(rings->count > 0 ? " per CPU, claimed at start\n" : "none claimed\n", out);
+	print_ftrace(&plan->service.ftrace, out);
 	print_interfaces(plan, out);
 	print_destinations(&plan->service, out);
 	fprintf(out, "Control  %s\n", nd_usual_control_path(&plan->service).text);

@@ -11,16 +11,17 @@
 #include "consumerd/cli/usage.h"
 #include "consumerd/engine/plan.h"
 #include "consumerd/sinks/relay/relay.h"
+#include "consumerd/sources/ftrace/machine.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-static int check_configuration(const char *path, struct nd_peer_text *collector,
-			       struct nd_error *err)
+static int check_configuration(const struct nd_record_options *options,
+			       struct nd_peer_text *collector, struct nd_error *err)
 {
-	const char *named = path ?: getenv("NUMADRAIN_CONFIG");
+	const char *path = options->config, *named = path ?: getenv("NUMADRAIN_CONFIG");
 	struct nd_plan *plan;
 	struct stat status;
 
@@ -34,56 +35,74 @@ static int check_configuration(const char *path, struct nd_peer_text *collector,
 
 	const struct nd_relay_settings *relay = &plan->service.relay;
 	int r = *relay->to.host ? nd_relay_check(relay, (char[ND_HOST_NAME_SIZE]){""}, err) : 0;
+	if (r == 0 && *options->ftrace.events)
+		r = nd_ftrace_check(plan, &options->ftrace, err);
 	if (*relay->to.host)
 		*collector = nd_peer_name_format(&relay->to);
 	nd_plan_free(plan);
 	return r;
 }
 
+static uint64_t count_lost(const struct nd_outcome *outcome)
+{
+	return outcome->lost_events + outcome->kernel.lost_events;
+}
+
 /* The trace is not here to be measured. */
 static void print_relayed(const struct nd_output *output, const char *collector,
 			  const struct nd_outcome *outcome)
 {
+	uint64_t lost = count_lost(outcome);
+
 	nd_log_info("trace for the collector at %s, as %s", collector, basename(output->path));
 	nd_log_info("recorded for %.2f s, %s%" PRIu64 " event%s lost",
 		    (double)outcome->nanoseconds / ND_SECOND,
-		    outcome->consumer_failed ? "at least " : "", outcome->lost_events,
-		    outcome->lost_events == 1 ? "" : "s");
+		    outcome->consumer_failed ? "at least " : "", lost, lost == 1 ? "" : "s");
 }
 
 static void print_totals(const struct nd_output *output, const struct nd_output_contents *contents,
 			 const struct nd_outcome *outcome)
 {
 	double seconds = (double)outcome->nanoseconds / ND_SECOND;
+	uint64_t bytes = contents->bytes + outcome->kernel.bytes, lost = count_lost(outcome);
 	char losses[64] = "losses unknown";
 
 	/* The tracer's count says nothing of a failed write. */
-	if (outcome->lost_events || !outcome->consumer_failed)
+	if (lost || !outcome->consumer_failed)
 		snprintf(losses, sizeof(losses), "%s%" PRIu64 " event%s lost",
-			 outcome->consumer_failed ? "at least " : "", outcome->lost_events,
-			 outcome->lost_events == 1 ? "" : "s");
-	if (contents->streams)
+			 outcome->consumer_failed ? "at least " : "", lost, lost == 1 ? "" : "s");
+	if (contents->streams || outcome->kernel.bytes)
 		nd_log_info("trace in %s", output->path);
-	nd_log_info("recorded %s in %.2f s (%s/s), %s", nd_size_format(contents->bytes).text,
-		    seconds, nd_size_format((uint64_t)((double)contents->bytes / seconds)).text,
-		    losses);
+	nd_log_info("recorded %s in %.2f s (%s/s), %s", nd_size_format(bytes).text, seconds,
+		    nd_size_format((uint64_t)((double)bytes / seconds)).text, losses);
 }
 
 static void print_advice(const struct nd_record_options *options,
 			 const struct nd_output_contents *contents,
 			 const struct nd_outcome *outcome)
 {
+	const char *kind = *options->ftrace.events ? "user-space event" : "event";
+
+	if (outcome->kernel.lost_events)
+		nd_log_warning("kernel events did not fit each CPU's buffer of %s; raise --buffer",
+			       nd_size_format(options->ftrace.buffer).text);
+	else if (*options->ftrace.events && !outcome->kernel.bytes)
+		nd_log_warning(
+			"no kernel event was recorded: none happened, or none passed its filter");
+
+	if (options->pattern_count == 0)
+		return;
 	if (outcome->lost_events)
 		nd_log_warning("events did not fit each CPU's %" PRIu64
 			       " sub-buffers of %s; raise --subbuf-size or --num-subbuf",
 			       options->rings.subbuf_count,
 			       nd_size_format(options->rings.subbuf_size).text);
 	else if (!contents->streams)
-		nd_log_warning("no event was recorded: '%s' ran no program that uses LTTng-UST",
+		nd_log_warning("no %s was recorded: '%s' ran no program that uses LTTng-UST", kind,
 			       options->command[0]);
 	else if (!contents->has_events)
-		nd_log_warning(
-			"no event was recorded: none matched; patterns look like 'provider:*'");
+		nd_log_warning("no %s was recorded: none matched; patterns look like 'provider:*'",
+			       kind);
 }
 
 static int summarize(const struct nd_record_options *options, const struct nd_output *output,
@@ -135,8 +154,8 @@ int nd_command_record(int argc, char **argv)
 		nd_record_print_help();
 		return ND_EXIT_DONE;
 	}
-	if (check_configuration(options.config, &collector, &err) < 0 ||
-	    nd_rings_choose(&options.rings, &room, &err) < 0 ||
+	if (check_configuration(&options, &collector, &err) < 0 ||
+	    (options.pattern_count > 0 && nd_rings_choose(&options.rings, &room, &err) < 0) ||
 	    nd_output_claim(&output, options.output, &err) < 0) {
 		nd_log_error("%s", err.text);
 		return ND_EXIT_USAGE;

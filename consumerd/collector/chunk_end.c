@@ -3,8 +3,10 @@
  * made first and the chunk's state removed last, so a repeat finishes what a crash cut short. */
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/log.h"
 #include "common/tree.h"
 #include "consumerd/collector/shelf.h"
+#include "consumerd/sinks/file/dat_folder.h"
 #include "consumerd/sinks/file/home.h"
 
 #include <dirent.h>
@@ -130,6 +132,22 @@ static int hand_to_archive(const struct ending *ending, const char *place, struc
 	return nd_archive_add(ending->shelf->archive, path, name, err);
 }
 
+/* The sender repeats an end that fails, which can only help if the fault is this machine's. */
+static int finish_recording(const struct ending *ending, int chunk, struct nd_error *err)
+{
+	if (ending->record->fields.key.domain != ND_DOMAIN_FTRACE || !exists(chunk, ending->domain))
+		return 0;
+
+	ND_CLEANUP(nd_closep) int folder = nd_directory_open(chunk, ending->domain, err);
+	if (folder >= 0 && nd_dat_folder_finish(folder, err) >= 0)
+		return 0;
+	if (err->code == -ENOSPC || err->code == -EDQUOT || err->code == -EMFILE)
+		return err->code;
+	nd_log_error("%s, %s: chunk %s stays unfinished: %s", ending->host, ending->session->name,
+		     ending->record->names.chunk, err->text);
+	return 0;
+}
+
 static int carry_out(const struct ending *ending, struct nd_error *err)
 {
 	const struct nd_record_names *names = &ending->record->names;
@@ -139,7 +157,7 @@ static int carry_out(const struct ending *ending, struct nd_error *err)
 	int r = chunk == -ENOENT ? 0 : chunk;
 
 	if (chunk >= 0)
-		r = erases ? erase(ending, chunk, err) : move(ending, chunk, err);
+		r = erases ? erase(ending, chunk, err) : finish_recording(ending, chunk, err) ?: move(ending, chunk, err);
 	if (r < 0)
 		return r;
 	if (*names->chunk)

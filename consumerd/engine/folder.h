@@ -13,7 +13,7 @@ struct nd_chunk_facts {
 	uint64_t session, id;
 	uint64_t created;   /* Unix seconds */
 	const char *name;   /* a snapshot's; otherwise "" */
-	const char *domain; /* "ust" or "kernel" */
+	const char *domain; /* the constant "ust", "kernel" or "ftrace" */
 };
 
 struct nd_folder_request {
@@ -50,12 +50,16 @@ struct nd_sink_request {
 		ND_CONTENT_METADATA,
 		ND_CONTENT_PACKETS,
 		ND_CONTENT_INDEXED_PACKETS,
+		ND_CONTENT_PAGES, /* ftrace's, for a region of `file_size_limit` in a shared file */
 	} content;
 	unsigned cpu;
 	uint64_t packet_size, packet_count;	    /* of its ring, where known */
 	unsigned disk_shift;			    /* see nd_plan_disk_of */
 	uint64_t file_size_limit, file_count_limit; /* 0 for none */
-	bool live;				    /* viewers read it while it is written */
+	uint64_t head_size; /* of a shared file: room to set aside, so that a full disk can finish
+			       it */
+	bool irreplaceable; /* metadata that a power cut must not find in the page cache */
+	bool live;	    /* viewers read it while it is written */
 
 	/* The stream's, which the folder may fill in. NULL if this is the stream's only sink. */
 	struct nd_lineage *_Atomic *lineage;

@@ -57,6 +57,7 @@ struct nd_event {
 	uint32_t cpu;
 
 	const char *name;
+	bool late; /* it came after later ones had been given */
 	struct nd_fields context, payload;
 
 	/* Of a gap. */

@@ -5,11 +5,12 @@ reader_sources = files(
   'ftrace/addresses.c',
   'ftrace/descriptions.c',
   'ftrace/file.c',
+  'ftrace/follow.c',
+  'ftrace/follow_cpu.c',
   'ftrace/formats.c',
   'ftrace/layout.c',
   'ftrace/pages.c',
   'ftrace/recording.c',
-  'ftrace/records.c',
   'ftrace/salvage.c',
   'ftrace/scanner.c',
   'inputs.c',
@@ -25,6 +26,7 @@ reader_sources = files(
 )
 
 reader_dependencies = [
+  dat,
   report,
   dependency('babeltrace2'),
   dependency('libtraceevent', include_type: 'system'),

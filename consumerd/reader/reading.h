@@ -16,6 +16,8 @@ struct nd_reading {
 	struct nd_name_set hosts, channels; /* of all files, selected or not */
 	ND_LIST(char *) faults;		    /* not yet told */
 	bool incomplete;
+	uint64_t late_events, missed_events; /* of a followed service */
+	int news; /* becomes readable when a live input may have more; -1 if none does */
 };
 
 /* Returns the set's own copy of the name. */

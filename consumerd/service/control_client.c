@@ -55,7 +55,7 @@ int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err)
 		return socket;
 
 	uid_t owner = nd_socket_peer(socket).uid;
-	if (owner != geteuid() && (geteuid() != 0 || kind != ND_CONTROL_STATUS))
+	if (owner != geteuid() && (geteuid() != 0 || kind == ND_CONTROL_ATTACH))
 		return nd_reject(err, -EPERM, "%s is served by user %u", path, owner);
 	nd_socket_set_timeout(socket, PATIENCE_SECONDS);
 	if (nd_socket_send(socket, &request, sizeof(request), err) < 0)

@@ -14,6 +14,7 @@ enum {
 	ND_CONTROL_VERSION = 1,
 	ND_CONTROL_STATUS = 1, /* answered with JSON text, up to the end of the stream */
 	ND_CONTROL_ATTACH = 2,
+	ND_CONTROL_FOLLOW = 3, /* see dat/feed.h */
 };
 
 struct nd_control_path {

@@ -58,12 +58,11 @@ static bool would_compete(const struct nd_plan *plan)
 }
 
 /* Returns the socket of an engine that has accepted us, or -1. */
-static int find_engine(const struct drop_in *drop_in)
+static int find_engine(const struct drop_in *drop_in, const char *path)
 {
-	const struct nd_control_path path = nd_control_path(&drop_in->plan->service);
 	struct nd_error err;
 
-	ND_CLEANUP(nd_closep) int engine = nd_control_connect(path.text, ND_CONTROL_ATTACH, &err);
+	ND_CLEANUP(nd_closep) int engine = nd_control_connect(path, ND_CONTROL_ATTACH, &err);
 	if (engine == -ENOENT || engine == -ECONNREFUSED)
 		return -1;
 
@@ -71,7 +70,7 @@ static int find_engine(const struct drop_in *drop_in)
 	if (verdict == ND_ATTACH_ACCEPTED)
 		return nd_take_fd(&engine);
 	if (verdict != ND_ATTACH_NOT_A_SERVICE || would_compete(drop_in->plan))
-		nd_log_warning("running an engine beside the one on %s: %s", path.text, err.text);
+		nd_log_warning("running an engine beside the one on %s: %s", path, err.text);
 	return -1;
 }
 
@@ -139,12 +138,13 @@ static int run_own_engine(const struct drop_in *drop_in, enum nd_host_kind kind,
 
 static int serve(const struct drop_in *drop_in, struct nd_error *err)
 {
-	if (getenv(ND_PRIVATE_VARIABLE))
-		return run_own_engine(drop_in, ND_HOST_PRIVATE_DROP_IN, err);
+	const struct nd_control_path usual = nd_control_path(&drop_in->plan->service);
+	const char *private = getenv(ND_PRIVATE_VARIABLE), *path = private ?: usual.text;
+	ND_CLEANUP(nd_closep) int engine = *path == '/' ? find_engine(drop_in, path) : -1;
 
-	ND_CLEANUP(nd_closep) int engine = find_engine(drop_in);
-	return engine < 0 ? run_own_engine(drop_in, ND_HOST_DROP_IN, err)
-			  : stay_attached(drop_in, engine, err);
+	if (engine >= 0)
+		return stay_attached(drop_in, engine, err);
+	return run_own_engine(drop_in, private ? ND_HOST_PRIVATE_DROP_IN : ND_HOST_DROP_IN, err);
 }
 
 int nd_drop_in_run(const struct nd_drop_in_options *options, const struct nd_plan *plan,

@@ -7,7 +7,8 @@
 #include "consumerd/engine/plan.h"
 #include "consumerd/sources/lttng/protocol.h"
 
-/* In a session daemon's environment, this keeps its drop-ins from attaching. */
+/* In a session daemon's environment, this keeps its drop-ins from attaching, unless it is the
+ * absolute path of the one control socket that they are to attach to. */
 #define ND_PRIVATE_VARIABLE "NUMADRAIN_PRIVATE"
 
 struct nd_drop_in_options {

@@ -20,6 +20,11 @@ static bool is_service(const struct nd_host *host)
 	return host->setup.kind == ND_HOST_SERVICE || host->setup.kind == ND_HOST_COLLECTOR;
 }
 
+static bool lasts_until_told(const struct nd_host *host)
+{
+	return is_service(host) || host->setup.kind == ND_HOST_RECORDER;
+}
+
 /* A drop-in has its session daemon's NOTIFY_SOCKET, and must not speak for it. */
 static void tell_systemd(const struct nd_host *host, const char *state)
 {
@@ -102,6 +107,8 @@ static void begin_stopping(struct nd_host *host)
 	nd_reception_dismiss_all(&host->reception);
 	if (host->collector)
 		nd_collector_close(host->collector);
+	if (host->ftrace_is_running)
+		nd_ftrace_stop(host->reception.ftrace);
 	nd_loop_set_timer(host->reception.loop, &host->last_call, timeout / 2);
 	nd_loop_set_timer(host->reception.loop, &host->stop_deadline, timeout);
 }
@@ -119,7 +126,8 @@ static void signal_arrived(struct nd_watch *watch, uint32_t events)
 		/* A terminal's Ctrl-C reaches the session daemon too, which needs its consumer. */
 		host->interrupted = true;
 	} else {
-		nd_log_info("stopping on SIG%s", sigabbrev_np(signal));
+		nd_log(host->setup.kind == ND_HOST_RECORDER ? LOG_DEBUG : LOG_INFO,
+		       "stopping on SIG%s", sigabbrev_np(signal));
 		begin_stopping(host);
 	}
 }
@@ -138,7 +146,7 @@ static int open_control(struct nd_host *host, struct nd_error *err)
 
 	int r = nd_control_socket_open(&host->control, host->reception.loop, &host->settings,
 				       host->setup.kind == ND_HOST_COLLECTOR, err);
-	if (r == 0 || is_service(host))
+	if (r == 0 || lasts_until_told(host))
 		return r;
 	if (r != -EADDRINUSE)
 		nd_log_warning("`numadrain status` will not find this engine: %s", err->text);
@@ -159,7 +167,7 @@ static int open_metrics(struct nd_host *host, struct nd_error *err)
 
 static pid_t daemon_served(enum nd_host_kind kind)
 {
-	if (kind == ND_HOST_SERVICE)
+	if (kind == ND_HOST_SERVICE || kind == ND_HOST_RECORDER)
 		return ND_ANY_DAEMON;
 	return kind == ND_HOST_COLLECTOR ? ND_NO_DAEMON : getppid();
 }
@@ -185,6 +193,36 @@ static int open_outputs(struct nd_host *host, struct nd_error *err)
 				  host->outputs.archive, err);
 }
 
+static void ftrace_ended(struct nd_task *task)
+{
+	ND_CONTAINER_OF(task, struct nd_host, ftrace_ended)->ftrace_is_running = false;
+}
+
+/* The last step of a start, as only nd_host_run can end it. */
+static int start_ftrace(struct nd_host *host, struct nd_error *err)
+{
+	struct nd_reception *reception = &host->reception;
+	const struct nd_plan *plan = host->setup.plan;
+	const struct nd_ftrace_settings *settings = &plan->service.ftrace;
+	const struct nd_ftrace_setup setup = {
+		.engine = reception->engine,
+		.settings = settings,
+		.store = *settings->output ? &host->ftrace_output.store : NULL,
+		.home = reception->loop,
+		.ended = &host->ftrace_ended,
+	};
+
+	if (!*settings->events || daemon_served(host->setup.kind) != ND_ANY_DAEMON)
+		return 0;
+	if (setup.store && nd_ftrace_output_open(&host->ftrace_output, plan, settings,
+						 reception->folders, err) < 0)
+		return nd_wrap(err, "ftrace");
+	if (nd_ftrace_start(&reception->ftrace, &setup, err) < 0)
+		return err->code;
+	host->ftrace_is_running = true;
+	return 0;
+}
+
 int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struct nd_error *err)
 {
 	struct nd_reception *reception = &host->reception;
@@ -197,6 +235,7 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 			      .visitors = CDS_LIST_HEAD_INIT(reception->visitors)},
 		.control.acceptor.connected = client_connected,
 		.signals.ready = signal_arrived,
+		.ftrace_ended.run = ftrace_ended,
 		.reload.ended = reload_ended,
 		.last_call.expire = finish_stragglers,
 		.stop_deadline.expire = give_up,
@@ -211,9 +250,10 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 	    open_control(host, err) < 0 ||
 	    nd_engine_start(&reception->engine, setup->plan, reception->loop, err) < 0)
 		return err->code;
-	if (open_outputs(host, err) < 0 || open_metrics(host, err) < 0)
+	if (open_outputs(host, err) < 0 || open_metrics(host, err) < 0 ||
+	    nd_log_start_writer(err) < 0)
 		return err->code;
-	return nd_log_start_writer(err);
+	return start_ftrace(host, err);
 }
 
 static void announce(struct nd_host *host)
@@ -227,6 +267,10 @@ static void announce(struct nd_host *host)
 			    host->settings.collect.output,
 			    host->settings.collect.tls.mode == ND_TLS_ON ? "with TLS"
 									 : "in plain text");
+	if (host->ftrace_is_running && *host->settings.ftrace.output)
+		nd_log_info("recording ftrace events in %s", host->settings.ftrace.output);
+	else if (host->ftrace_is_running)
+		nd_log_info("ftrace has no output, so it runs only for `numadrain cat --follow`");
 	nd_log_info("ready on %s, with %zu drain thread%s", host->control.path.text, count,
 		    count == 1 ? "" : "s");
 	tell_systemd(host, "READY=1");
@@ -240,9 +284,9 @@ void nd_host_run(struct nd_host *host)
 	if (is_service(host))
 		announce(host);
 	nd_hotplug_start(&hotplug, reception->engine, reception->loop);
-	while (reception->visitor_count > 0 || host->reload.running ||
+	while (reception->visitor_count > 0 || host->reload.running || host->ftrace_is_running ||
 	       (host->collector && nd_collector_is_busy(host->collector)) ||
-	       (is_service(host) && !host->stopping))
+	       (lasts_until_told(host) && !host->stopping))
 		nd_loop_step(reception->loop);
 	nd_hotplug_stop(&hotplug);
 }
@@ -251,6 +295,8 @@ void nd_host_stop(struct nd_host *host)
 {
 	nd_control_socket_close(&host->control);
 	nd_metrics_stop(host->metrics);
+	nd_ftrace_free(host->reception.ftrace);
+	nd_ftrace_output_close(&host->ftrace_output);
 	nd_relay_stop(host->relay);
 	nd_collector_free(host->collector);
 	nd_outputs_stop(&host->outputs);

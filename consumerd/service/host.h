@@ -8,6 +8,7 @@
 #include "consumerd/collector/collector.h"
 #include "consumerd/engine/hotplug.h"
 #include "consumerd/service/control_socket.h"
+#include "consumerd/service/ftrace_output.h"
 #include "consumerd/service/outputs.h"
 #include "consumerd/service/reload.h"
 #include "consumerd/service/visitor.h"
@@ -17,6 +18,7 @@
 enum nd_host_kind {
 	ND_HOST_SERVICE,	 /* lasts until it is told to stop */
 	ND_HOST_COLLECTOR,	 /* likewise, and serves senders rather than session daemons */
+	ND_HOST_RECORDER,	 /* the service of one `record -k` */
 	ND_HOST_DROP_IN,	 /* lasts as long as its session daemon */
 	ND_HOST_PRIVATE_DROP_IN, /* likewise, and leaves the usual control socket to others */
 };
@@ -36,6 +38,9 @@ struct nd_host {
 	struct nd_outputs outputs;
 	struct nd_relay *relay;
 	struct nd_collector *collector;
+	struct nd_ftrace_output ftrace_output;
+	struct nd_task ftrace_ended;
+	bool ftrace_is_running;
 	struct nd_control_socket control;
 	struct nd_metrics *metrics;
 	struct nd_watchdog watchdog;

@@ -113,6 +113,8 @@ static int answer(const struct visitor *visitor, struct nd_error *err)
 		return err->code;
 	if (request.version == ND_CONTROL_VERSION && request.kind == ND_CONTROL_STATUS)
 		return send_status(visitor, err);
+	if (request.version == ND_CONTROL_VERSION && request.kind == ND_CONTROL_FOLLOW)
+		return nd_ftrace_admit_follower(visitor->reception->ftrace, visitor->socket, err);
 	if (request.version != ND_CONTROL_VERSION || request.kind != ND_CONTROL_ATTACH)
 		return nd_reject(err, -EPROTO, "request %u of version %u is unknown", request.kind,
 				 request.version);

@@ -10,6 +10,7 @@
 #include "consumerd/engine/engine.h"
 #include "consumerd/engine/folder.h"
 #include "consumerd/service/attachment.h"
+#include "consumerd/sources/ftrace/source.h"
 
 enum {
 	ND_ANY_DAEMON = 0,
@@ -21,6 +22,7 @@ struct nd_reception {
 	struct nd_engine *engine;
 	struct nd_folder_maker *folders;
 	struct nd_archive *archive; /* may be NULL */
+	struct nd_ftrace *ftrace;   /* likewise */
 	struct nd_loop *loop;
 	struct nd_surroundings surroundings;
 	pid_t only_daemon; /* the one session daemon that may attach */
@@ -30,7 +32,7 @@ struct nd_reception {
 	unsigned visitor_count;
 };
 
-/* Takes `socket`. Only this user is served, and root may ask for the status. */
+/* Takes `socket`. Only this user is served, and root may ask for the status, or follow. */
 void nd_reception_admit(struct nd_reception *reception, int socket);
 
 /* Has every visitor finish its files and leave. */

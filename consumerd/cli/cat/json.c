@@ -95,6 +95,8 @@ void nd_put_json_details(struct nd_output *out, const struct nd_event *event)
 		put_object(out, &event->context);
 		nd_put(out, ",\"fields\":");
 		put_object(out, &event->payload);
+		if (event->late)
+			nd_put(out, ",\"late\":true");
 		return;
 	}
 	nd_put(out, event->kind == ND_EVENT_LOST_EVENTS ? "\"lost\":\"events\""

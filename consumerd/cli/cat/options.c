@@ -2,6 +2,7 @@
 #include "consumerd/cli/cat/options.h"
 
 #include "common/clock.h"
+#include "common/units.h"
 #include "consumerd/cli/usage.h"
 #include "consumerd/reader/inputs.h"
 
@@ -11,10 +12,14 @@
 #include <string.h>
 
 const char nd_cat_help[] =
-	"Usage: numadrain cat [OPTION]... PATH|URL...\n\n"
+	"Usage: numadrain cat [OPTION]... PATH|URL...\n"
+	"       numadrain cat --follow [-c FILE] [--latency TIME] [OPTION]...\n\n"
 	"Prints the events and gaps of LTTng traces and ftrace recordings, in time order. A PATH is a\n"
 	"trace.dat file, or a folder to search. A URL is net://RELAY[:PORT]/host/HOST/SESSION.\n\n"
-	"  -f, --follow         print a live session's events as they arrive; needed for a URL\n"
+	"  -f, --follow         print events as they happen: those of the live session at a URL, or\n"
+	"                       else the running service's ftrace events\n"
+	"  -c, --config FILE    the configuration of that service\n"
+	"      --latency TIME   how soon its events are printed; default 100ms\n"
 	"      --format FORMAT  text (the default), jsonl, or chrome for Perfetto\n"
 	"      --channel NAME   only this LTTng channel or ftrace instance; repeatable\n"
 	"      --cpu LIST       only these CPUs, such as 0-3,8\n"
@@ -30,7 +35,10 @@ enum {
 	OPTION_CPU,
 	OPTION_BEGIN,
 	OPTION_END,
+	OPTION_LATENCY,
 };
+
+#define MIN_LATENCY (5 * ND_MILLISECOND)
 
 static int parse_format(struct nd_cat_options *options, const char *name, struct nd_error *err)
 {
@@ -76,6 +84,13 @@ static int parse_time(const char *option, const char *text, uint64_t *time, stru
 	return 0;
 }
 
+static int parse_latency(const char *text, uint64_t *latency, struct nd_error *err)
+{
+	if (nd_duration_parse(text, latency, err) < 0)
+		return nd_wrap(err, "--latency");
+	return *latency < MIN_LATENCY ? nd_reject(err, -ERANGE, "--latency is at least 5ms") : 0;
+}
+
 static int parse_option(struct nd_cat_options *options, int option, char **argv,
 			struct nd_error *err)
 {
@@ -85,6 +100,11 @@ static int parse_option(struct nd_cat_options *options, int option, char **argv,
 	case 'f':
 		options->follow = true;
 		return 0;
+	case 'c':
+		options->config = optarg;
+		return 0;
+	case OPTION_LATENCY:
+		return parse_latency(optarg, &options->latency, err);
 	case 'h':
 		options->help = true;
 		return 0;
@@ -109,9 +129,13 @@ static int parse_option(struct nd_cat_options *options, int option, char **argv,
 
 static int check(const struct nd_cat_options *options, struct nd_error *err)
 {
-	if (options->follow && options->url_count == 0)
-		return nd_reject(err, -EINVAL, "--follow needs the net:// URL of a live session");
-	if (options->input_count == 0)
+	if (options->follow && options->url_count == 0 && options->input_count > 0)
+		return nd_reject(
+			err, -EINVAL,
+			"--follow needs the net:// URL of a live session, or no input at all for the running service");
+	if (!nd_cat_follows_service(options) && (options->config || options->latency))
+		return nd_reject(err, -EINVAL, "-c and --latency are for --follow without a URL");
+	if (!options->follow && options->input_count == 0)
 		return nd_reject(err, -EINVAL, "cat needs a trace to read");
 	if (options->url_count > 0 && !options->follow)
 		return nd_reject(err, -EINVAL, "a live session's URL needs --follow");
@@ -129,6 +153,8 @@ int nd_cat_options_parse(struct nd_cat_options *options, int argc, char **argv,
 {
 	static const struct option known[] = {
 		{"follow", no_argument, NULL, 'f'},
+		{"config", required_argument, NULL, 'c'},
+		{"latency", required_argument, NULL, OPTION_LATENCY},
 		{"format", required_argument, NULL, OPTION_FORMAT},
 		{"channel", required_argument, NULL, OPTION_CHANNEL},
 		{"cpu", required_argument, NULL, OPTION_CPU},
@@ -140,7 +166,7 @@ int nd_cat_options_parse(struct nd_cat_options *options, int argc, char **argv,
 	};
 
 	*options = (struct nd_cat_options){.format = &nd_format_text, .selection.end = UINT64_MAX};
-	for (int option; (option = getopt_long(argc, argv, ":fe:h", known, NULL)) != -1;)
+	for (int option; (option = getopt_long(argc, argv, ":fc:e:h", known, NULL)) != -1;)
 		if (parse_option(options, option, argv, err) < 0)
 			return err->code;
 	options->inputs = argv + optind;

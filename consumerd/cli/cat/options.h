@@ -9,6 +9,8 @@ struct nd_cat_options {
 	size_t input_count, url_count;
 	struct nd_selection selection;
 	const struct nd_format *format;
+	const char *config; /* which names the service to follow; may be NULL */
+	uint64_t latency;   /* 0 if not given */
 	bool follow, help;
 };
 
@@ -17,4 +19,10 @@ extern const char nd_cat_help[];
 /* Deinitialize the options in any case. */
 int nd_cat_options_parse(struct nd_cat_options *options, int argc, char **argv,
 			 struct nd_error *err);
+
+static inline bool nd_cat_follows_service(const struct nd_cat_options *options)
+{
+	return options->follow && options->input_count == 0;
+}
+
 void nd_cat_options_deinit(struct nd_cat_options *options);

@@ -112,6 +112,8 @@ static void print(struct nd_printer *printer, const struct nd_event *event)
 		if (event->payload.count > 0)
 			nd_put(out, " ");
 		put_fields(out, &event->payload);
+		if (event->late)
+			nd_put(out, " LATE");
 	}
 	nd_put(out, "\n");
 }

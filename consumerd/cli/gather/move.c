@@ -2,7 +2,7 @@
 #include "consumerd/cli/gather/move.h"
 
 #include "common/cleanup.h"
-#include "common/directory.h"
+#include "common/file.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -52,62 +52,37 @@ static void original_deinit(struct original *original)
 	nd_closep(&original->disk);
 }
 
-static int open_folder(struct original *original, const struct nd_routed_link *link,
-		       struct nd_error *err)
-{
-	const char *below_disk = link->target + strlen(link->disk);
-	char path[PATH_MAX];
-
-	original->name = strrchr(link->target, '/') + 1;
-	snprintf(path, sizeof(path), "%.*s", (int)(original->name - below_disk), below_disk);
-	original->disk = open(link->disk, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (original->disk < 0)
-		return nd_fail(err, -errno, "opening %s", link->disk);
-	original->folder = nd_directory_open(original->disk, path, err);
-	return original->folder < 0 ? nd_wrap(err, "on %s", link->disk) : 0;
-}
-
-/* Anyone can make a link to anything: root must not hand one user another's file. */
-static int check_owners(const struct nd_tree_entry *entry, const struct nd_routed_link *link,
-			const struct original *original, struct nd_error *err)
-{
-	struct stat of_link, of_folder;
-
-	if (fstatat(entry->folder, entry->name, &of_link, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    fstat(original->folder, &of_folder) < 0)
-		return nd_fail(err, -errno, "finding its owner");
-	if (original->status.st_uid != link->owner || of_folder.st_uid != link->owner)
-		return nd_reject(err, -EPERM, "%s does not belong to user %u", link->target,
-				 link->owner);
-	if (of_link.st_uid != link->owner && of_link.st_uid != 0)
-		return nd_reject(err, -EPERM,
-				 "the link belongs to user %u, and its file to user %u",
-				 of_link.st_uid, link->owner);
-	return 0;
-}
-
 static int open_original(struct original *original, const struct nd_tree_entry *entry,
 			 const struct nd_routed_link *link, struct nd_error *err)
 {
-	if (open_folder(original, link, err) < 0)
+	ND_CLEANUP(nd_closep) int routed = nd_routed_open_folder(entry, link, err);
+
+	original->name = strrchr(link->target, '/') + 1;
+	original->disk = open(link->disk, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	original->folder = routed < 0 ? routed : nd_routed_open_parent(routed, link, err);
+	if (original->folder < 0)
 		return err->code;
 	original->file = nd_routed_open_idle(original->folder, original->name, err);
 	if (original->file < 0)
 		return err->code;
 	if (fstat(original->file, &original->status) < 0)
 		return nd_fail(err, -errno, "opening %s", link->target);
-	return check_owners(entry, link, original, err);
+	if (original->status.st_uid != link->owner)
+		return nd_reject(err, -EPERM, "%s does not belong to user %u", link->target,
+				 link->owner);
+	return 0;
 }
 
-static int copy_attributes(int copy, const struct stat *status)
+int nd_move_open(const struct nd_tree_entry *entry, struct nd_error *err)
 {
-	/* A user cannot give a file to a group of which they are no member. */
-	if (fchown(copy, status->st_uid, status->st_gid) < 0 &&
-	    fchown(copy, status->st_uid, -1) < 0)
-		return -1;
-	if (fchmod(copy, status->st_mode & ACCESSPERMS) < 0)
-		return -1;
-	return futimens(copy, (struct timespec[]){status->st_atim, status->st_mtim});
+	ND_CLEANUP(original_deinit)
+	struct original original = {.disk = -1, .folder = -1, .file = -1};
+	struct nd_routed_link link;
+
+	if (!nd_routed_link_read(entry, &link))
+		return nd_routed_open_idle(entry->folder, entry->name, err);
+	return open_original(&original, entry, &link, err) < 0 ? err->code
+							       : nd_take_fd(&original.file);
 }
 
 static int write_copy(const struct original *original, int folder, const char *name,
@@ -122,7 +97,7 @@ static int write_copy(const struct original *original, int folder, const char *n
 	/* In steps, because a writer that has come waits for our lease. */
 	while (sent > 0 && nd_routed_is_still_idle(original->file))
 		sent = sendfile(copy, original->file, NULL, 64 * ND_MIB);
-	if (sent < 0 || copy_attributes(copy, &original->status) < 0 || fsync(copy) < 0)
+	if (sent < 0 || nd_file_copy_attributes(copy, &original->status) < 0 || fsync(copy) < 0)
 		return nd_fail(err, -errno, "copying %s",
 			       nd_size_format(original->status.st_size).text);
 	if (sent > 0 || !nd_routed_is_still_idle(original->file))

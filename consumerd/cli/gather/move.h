@@ -18,3 +18,6 @@
  * file has moved, or 0 if the link was left over from an interrupted move, which is now settled. */
 int nd_move_home(const struct nd_tree_entry *entry, const struct nd_routed_link *link,
 		 uint64_t *bytes, struct nd_error *err);
+
+/* Opens a file that nobody is writing, in the trace's folder or wherever it is routed to. */
+int nd_move_open(const struct nd_tree_entry *entry, struct nd_error *err);

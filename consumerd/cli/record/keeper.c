@@ -52,16 +52,54 @@ static int start_session(const struct duty *duty, pid_t sessiond, struct nd_erro
 	return r;
 }
 
-static int run_session(const struct duty *duty, pid_t sessiond, uint64_t *lost_events,
-		       struct nd_error *err)
+static void await_dismissal(const struct duty *duty)
 {
 	char nothing;
 
-	if (start_session(duty, sessiond, err) < 0)
-		return err->code;
 	send_report(duty, &(struct nd_keeper_report){0});
 	TEMP_FAILURE_RETRY(recv(duty->socket, &nothing, 1, 0));
-	return nd_session_finish(lost_events, err);
+}
+
+/* `engine` is the control socket for its drop-in, or "" to have it run its own. */
+static int run_session(const struct duty *duty, const char *engine, uint64_t *lost_events,
+		       struct nd_error *err)
+{
+	pid_t sessiond = nd_sessiond_start(duty->home, engine, duty->log, err);
+
+	if (sessiond < 0)
+		return err->code;
+
+	int r = start_session(duty, sessiond, err);
+	if (r == 0) {
+		await_dismissal(duty);
+		r = nd_session_finish(lost_events, err);
+	}
+	nd_sessiond_stop(sessiond);
+	return r;
+}
+
+/* The recorder starts within the session daemon's namespaces, so that its drop-in can attach. */
+static int record(const struct duty *duty, struct nd_keeper_report *report)
+{
+	const struct nd_record_options *options = duty->options;
+	struct nd_error *err = &report->error, later;
+	struct nd_recorder recorder;
+	int r = 0;
+
+	if (options->pattern_count > 0 && nd_sessiond_prepare(duty->home, options->config, err) < 0)
+		return err->code;
+	if (!*options->ftrace.events)
+		return run_session(duty, "", &report->lost_events, err);
+
+	if (nd_recorder_start(&recorder, options, duty->folder, duty->home, duty->log, err) < 0)
+		return err->code;
+	if (options->pattern_count > 0)
+		r = run_session(duty, recorder.control.text, &report->lost_events, err);
+	else
+		await_dismissal(duty);
+
+	int finished = nd_recorder_finish(&recorder, &report->kernel, r < 0 ? &later : err);
+	return r ?: finished;
 }
 
 static _Noreturn void keep(const struct duty *duty)
@@ -69,12 +107,7 @@ static _Noreturn void keep(const struct duty *duty)
 	struct nd_keeper_report report = {0};
 
 	setsid();
-	pid_t sessiond =
-		nd_sessiond_start(duty->home, duty->options->config, duty->log, &report.error);
-	if (sessiond > 0) {
-		report.error.code = run_session(duty, sessiond, &report.lost_events, &report.error);
-		nd_sessiond_stop(sessiond);
-	}
+	report.error.code = record(duty, &report);
 	nd_home_remove(duty->home);
 	send_report(duty, &report);
 	_exit(0);

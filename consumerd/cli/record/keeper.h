@@ -5,8 +5,7 @@
  * which leaves `record` free to answer signals. */
 #pragma once
 
-#include "consumerd/cli/record/home.h"
-#include "consumerd/cli/record/options.h"
+#include "consumerd/cli/record/recorder.h"
 
 #include <sys/types.h>
 
@@ -19,7 +18,8 @@ struct nd_keeper {
 
 struct nd_keeper_report {
 	struct nd_error error; /* code 0 for success; a failure is the last report */
-	uint64_t lost_events;
+	uint64_t lost_events;  /* in user space */
+	struct nd_kernel_totals kernel;
 };
 
 /* The keeper inherits the caller's signal mask, which must block the signals that end a process. */

@@ -1,4 +1,6 @@
 cli_sources += files(
+  '../gather/recording.c',
+  'recorder.c',
   'daemon_log.c',
   'home.c',
   'isolate.c',

@@ -16,6 +16,9 @@
 enum {
 	OPTION_SUBBUF_SIZE = 256,
 	OPTION_NUM_SUBBUF,
+	OPTION_FILTER,
+	OPTION_BUFFER,
+	OPTION_CLOCK,
 	MAX_SUBBUFS = 65536,
 };
 
@@ -49,13 +52,18 @@ static const struct context {
 void nd_record_print_help(void)
 {
 	fputs("Usage: numadrain record [OPTION]... -- COMMAND [ARGUMENT]...\n\n"
-	      "Records the LTTng-UST events of COMMAND and its children. Exits with its status.\n\n"
+	      "Records the LTTng-UST events of COMMAND and its children, the whole machine's ftrace\n"
+	      "events while it runs, or both. Exits with its status.\n\n"
 	      "  -c, --config FILE        the configuration\n"
 	      "  -o, --output DIR         a new or empty folder; default ./numadrain-DATE-TIME\n"
-	      "  -u, --userspace PATTERN  events, such as 'app:*'; repeatable; default all\n"
+	      "  -u, --userspace PATTERN  events, such as 'app:*'; repeatable; default all, without -k\n"
 	      "  -t, --context TYPE,...   fields to add to each event; repeatable\n"
 	      "      --subbuf-size SIZE   of one sub-buffer, a power of two; default up to 4MiB\n"
 	      "      --num-subbuf COUNT   sub-buffers for each CPU, a power of two; default 8\n"
+	      "  -k, --kernel PATTERN     ftrace events, such as 'sched:*'; repeatable\n"
+	      "      --filter EXPRESSION  for those of the -k before it, such as 'prev_pid == 1'\n"
+	      "      --buffer SIZE        of each CPU's ftrace ring; default 4MiB\n"
+	      "      --clock NAME         ftrace's; default mono, which is LTTng's\n"
 	      "  -h, --help\n\n"
 	      "Context types:",
 	      stdout);
@@ -132,6 +140,46 @@ static int parse_subbuf_count(const char *text, uint64_t *count, struct nd_error
 	return 0;
 }
 
+static int apply_kernel_option(struct nd_record_options *options, int option, struct nd_error *err)
+{
+	struct nd_ftrace_settings *ftrace = &options->ftrace;
+
+	options->shapes_ftrace = true;
+	if (option == OPTION_BUFFER)
+		return nd_ftrace_set_buffer(ftrace, optarg, err) < 0 ? nd_wrap(err, "--buffer") : 0;
+	if (option == OPTION_CLOCK)
+		return nd_ftrace_set_clock(ftrace, optarg, err) < 0 ? nd_wrap(err, "--clock") : 0;
+	if (option == 'k') {
+		options->last_kernel_events = optarg;
+		return nd_ftrace_add_events(ftrace, optarg, err);
+	}
+	if (!options->last_kernel_events)
+		return nd_reject(err, -EINVAL, "--filter comes after the -k that it is for");
+	return nd_ftrace_add_filter(ftrace, options->last_kernel_events, optarg, err);
+}
+
+static int check_domains(struct nd_record_options *options, struct nd_error *err)
+{
+	bool has_kernel = *options->ftrace.events;
+
+	if (!has_kernel && options->shapes_ftrace)
+		return nd_reject(err, -EINVAL, "--buffer and --clock are for ftrace, and need -k");
+	if (!has_kernel && options->pattern_count == 0)
+		options->patterns[options->pattern_count++] = "*";
+	if (options->pattern_count == 0 &&
+	    (options->contexts || options->rings.subbuf_size || options->rings.subbuf_count))
+		return nd_reject(
+			err, -EINVAL,
+			"-t, --subbuf-size and --num-subbuf are for LTTng-UST, and need -u beside -k");
+	if (options->pattern_count > 0 &&
+	    strcmp(options->ftrace.clock, ND_FTRACE_DEFAULT_CLOCK) != 0)
+		return nd_reject(err, -EINVAL, "with -u, the clock must be LTTng's, which is mono");
+	if (options->pattern_count > 0 && has_kernel && getenv("LTTNG_UST_CLOCK_PLUGIN"))
+		return nd_reject(err, -EINVAL,
+				 "LTTNG_UST_CLOCK_PLUGIN would put -u and -k on different clocks");
+	return 0;
+}
+
 static int apply_option(struct nd_record_options *options, int option, char **argv,
 			struct nd_error *err)
 {
@@ -144,6 +192,11 @@ static int apply_option(struct nd_record_options *options, int option, char **ar
 		return *optarg ? 0 : nd_reject(err, -EINVAL, "the output folder's name is empty");
 	case 'u':
 		return add_pattern(options, optarg, err);
+	case 'k':
+	case OPTION_FILTER:
+	case OPTION_BUFFER:
+	case OPTION_CLOCK:
+		return apply_kernel_option(options, option, err);
 	case 't':
 		return add_contexts(options, optarg, err);
 	case OPTION_SUBBUF_SIZE:
@@ -168,6 +221,10 @@ int nd_record_options_parse(struct nd_record_options *options, int argc, char **
 		{"context", required_argument, NULL, 't'},
 		{"subbuf-size", required_argument, NULL, OPTION_SUBBUF_SIZE},
 		{"num-subbuf", required_argument, NULL, OPTION_NUM_SUBBUF},
+		{"kernel", required_argument, NULL, 'k'},
+		{"filter", required_argument, NULL, OPTION_FILTER},
+		{"buffer", required_argument, NULL, OPTION_BUFFER},
+		{"clock", required_argument, NULL, OPTION_CLOCK},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
@@ -175,16 +232,15 @@ int nd_record_options_parse(struct nd_record_options *options, int argc, char **
 	*options = (struct nd_record_options){.patterns = calloc(argc, sizeof(char *))};
 	if (!options->patterns)
 		return nd_fail(err, -ENOMEM, "reading the options");
-	for (int option; (option = getopt_long(argc, argv, "+:c:o:u:t:h", known, NULL)) != -1;)
+	nd_ftrace_settings_init(&options->ftrace);
+	for (int option; (option = getopt_long(argc, argv, "+:c:o:u:k:t:h", known, NULL)) != -1;)
 		if (apply_option(options, option, argv, err) < 0)
 			return err->code;
 
-	if (options->pattern_count == 0)
-		options->patterns[options->pattern_count++] = "*";
 	options->command = argv + optind;
 	if (!options->command[0] && !options->help)
 		return nd_reject(err, -EINVAL, "no command to record");
-	return 0;
+	return check_domains(options, err);
 }
 
 void nd_record_options_deinit(struct nd_record_options *options)

@@ -2,6 +2,7 @@
 /* The command line of `numadrain record`. */
 #pragma once
 
+#include "config/ftrace.h"
 #include "consumerd/cli/record/rings.h"
 
 #include <stdbool.h>
@@ -12,9 +13,12 @@ struct nd_record_options {
 	const char *config; /* NULL: the usual places */
 	const char *output; /* NULL: a new folder in the current one */
 	const char **patterns;
-	size_t pattern_count;
-	uint64_t contexts;     /* bit N is the lttng_event_context_type N */
-	struct nd_rings rings; /* a 0 is left to nd_rings_choose */
+	size_t pattern_count;		  /* 0 if only the kernel is traced */
+	uint64_t contexts;		  /* bit N is the lttng_event_context_type N */
+	struct nd_rings rings;		  /* a 0 is left to nd_rings_choose */
+	struct nd_ftrace_settings ftrace; /* without an output */
+	const char *last_kernel_events;
+	bool shapes_ftrace;
 	char **command;
 };
 

@@ -2,6 +2,7 @@
 #include "consumerd/cli/record/output.h"
 
 #include "common/cleanup.h"
+#include "common/directory.h"
 #include "common/tree.h"
 #include "consumerd/sinks/file/index.h"
 
@@ -29,19 +30,11 @@ static int open_output(const struct nd_output *output, struct nd_error *err)
 
 static int create_named(struct nd_output *output, const char *path, struct nd_error *err)
 {
-	ND_CLEANUP(nd_freep) char *partial = strdup(path);
+	int created = nd_directory_make_all(path, err);
 
-	if (!partial)
-		return nd_fail(err, -ENOMEM, "creating %s", path);
-	for (size_t end = 1; end <= strlen(path); end++) {
-		if ((path[end] && path[end] != '/') || path[end - 1] == '/')
-			continue;
-		partial[end] = '\0';
-		output->created = mkdir(partial, 0777) == 0;
-		if (!output->created && errno != EEXIST)
-			return nd_fail(err, -errno, "creating %s", partial);
-		partial[end] = path[end];
-	}
+	if (created < 0)
+		return created;
+	output->created = created;
 	return realpath(path, output->path) ? 0 : nd_fail(err, -errno, "opening %s", path);
 }
 

@@ -78,7 +78,7 @@ static int set_environment(const struct nd_home *home, const char *config, struc
 	if (config && !realpath(config, absolute))
 		return nd_fail(err, -errno, "finding %s", config);
 	if (setenv("LTTNG_CONSUMERD64_BIN", self, 1) < 0 ||
-	    setenv("LTTNG_HOME", home->path, 1) < 0 || setenv(ND_PRIVATE_VARIABLE, "1", 1) < 0 ||
+	    setenv("LTTNG_HOME", home->path, 1) < 0 ||
 	    (config && setenv("NUMADRAIN_CONFIG", absolute, 1) < 0))
 		return nd_fail(err, -errno, "setting the environment");
 	return 0;
@@ -131,14 +131,19 @@ static int await_readiness(pid_t sessiond, const sigset_t *news, struct nd_error
 	return nd_reject(err, -ECHILD, "lttng-sessiond ended as it started");
 }
 
-pid_t nd_sessiond_start(const struct nd_home *home, const char *config, int log,
+int nd_sessiond_prepare(const struct nd_home *home, const char *config, struct nd_error *err)
+{
+	return set_environment(home, config, err) ?: keep_apart_from_other_daemons(home, err);
+}
+
+pid_t nd_sessiond_start(const struct nd_home *home, const char *engine, int log,
 			struct nd_error *err)
 {
 	pid_t self = getpid();
 	sigset_t news;
 
-	if (set_environment(home, config, err) < 0 || keep_apart_from_other_daemons(home, err) < 0)
-		return err->code;
+	if (setenv(ND_PRIVATE_VARIABLE, *engine ? engine : "1", 1) < 0)
+		return nd_fail(err, -errno, "setting the environment");
 
 	sigemptyset(&news);
 	sigaddset(&news, SIGUSR1);

@@ -6,10 +6,15 @@
 
 #include <sys/types.h>
 
-/* Returns the daemon's pid once it is ready. From then on, liblttng-ctl in this process talks to it
- * and to no other; to that end this changes the environment, the signal mask and perhaps
- * the namespaces. The daemon and its consumer write to `log`, and end if this process dies. */
-pid_t nd_sessiond_start(const struct nd_home *home, const char *config, int log,
+/* Has liblttng-ctl in this process talk to that daemon and to no other. To that end, it changes the
+ * environment and perhaps the namespaces. */
+int nd_sessiond_prepare(const struct nd_home *home, const char *config, struct nd_error *err);
+
+/* Returns the daemon's pid once it is ready, and changes the signal mask. Its consumer attaches to
+ * the control socket `engine`, unless that is "". Both write to `log`, and end if this process
+ * dies.
+ */
+pid_t nd_sessiond_start(const struct nd_home *home, const char *engine, int log,
 			struct nd_error *err);
 
 /* Returns once the daemon and its consumer have exited. */

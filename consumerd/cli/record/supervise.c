@@ -160,7 +160,7 @@ int nd_supervise(const struct nd_record_options *options, const char *folder, un
 	if (nd_keeper_start(&self.keeper, options, folder, err) < 0)
 		return err->code;
 	self.log.fd = self.keeper.log;
-	self.command.lttng_home = self.keeper.home.path;
+	self.command.lttng_home = options->pattern_count > 0 ? self.keeper.home.path : NULL;
 
 	if (await_session(&self, outcome))
 		run_command(&self, outcome);
@@ -170,6 +170,7 @@ int nd_supervise(const struct nd_record_options *options, const char *folder, un
 	nd_closep(&self.log.fd);
 
 	outcome->lost_events = self.report.lost_events;
+	outcome->kernel = self.report.kernel;
 	outcome->consumer_failed = self.log.consumer_failed;
 	*err = self.report.error;
 	return err->code;

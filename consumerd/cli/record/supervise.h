@@ -3,13 +3,14 @@
  * while it answers signals and passes on what the daemons print. */
 #pragma once
 
-#include "consumerd/cli/record/options.h"
+#include "consumerd/cli/record/recorder.h"
 
 struct nd_outcome {
 	int status; /* the command's, or what a shell gives for one that did not run */
 	bool command_ran;
 	uint64_t nanoseconds; /* for which it ran */
-	uint64_t lost_events;
+	uint64_t lost_events; /* in user space */
+	struct nd_kernel_totals kernel;
 	bool consumer_failed; /* it has logged an error */
 };
 

@@ -27,16 +27,21 @@ static void make_room_for_rings(unsigned cpus)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static bool lead_to_daemon(const struct nd_traced *command)
+{
+	make_room_for_rings(command->cpus);
+	return setenv("LTTNG_HOME", command->lttng_home, 1) == 0 &&
+	       setenv("LTTNG_UST_REGISTER_TIMEOUT", REGISTER_TIMEOUT_MS, 1) == 0;
+}
+
 static _Noreturn void become_command(const struct nd_traced *command, pid_t parent, int failure)
 {
 	/* The one signal that cannot be passed on by hand. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
-	make_room_for_rings(command->cpus);
 	sigprocmask(SIG_SETMASK, &command->signal_mask, NULL);
-	if (setenv("LTTNG_HOME", command->lttng_home, 1) == 0 &&
-	    setenv("LTTNG_UST_REGISTER_TIMEOUT", REGISTER_TIMEOUT_MS, 1) == 0)
+	if (!command->lttng_home || lead_to_daemon(command))
 		execvp(command->argv[0], command->argv);
 
 	int code = errno;

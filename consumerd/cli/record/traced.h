@@ -9,7 +9,7 @@
 
 struct nd_traced {
 	char **argv;
-	const char *lttng_home;
+	const char *lttng_home; /* NULL to leave its LTTng-UST alone */
 	unsigned cpus;
 	sigset_t signal_mask;
 	pid_t pid;

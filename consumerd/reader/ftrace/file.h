@@ -4,12 +4,9 @@
 #pragma once
 
 #include "common/error.h"
+#include "consumerd/dat/number.h"
 
-#include <endian.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
-#include <string.h>
 
 enum nd_dat_compression {
 	ND_DAT_PLAIN,
@@ -23,28 +20,6 @@ struct nd_dat_file {
 	bool big_endian;
 	enum nd_dat_compression compression;
 };
-
-/* A number of 1, 2, 4 or 8 bytes. */
-static inline uint64_t nd_dat_number(const uint8_t *bytes, size_t size, bool big_endian)
-{
-	uint16_t half;
-	uint32_t word;
-	uint64_t wide;
-
-	switch (size) {
-	case 2:
-		memcpy(&half, bytes, 2);
-		return big_endian ? be16toh(half) : le16toh(half);
-	case 4:
-		memcpy(&word, bytes, 4);
-		return big_endian ? be32toh(word) : le32toh(word);
-	case 8:
-		memcpy(&wide, bytes, 8);
-		return big_endian ? be64toh(wide) : le64toh(wide);
-	default:
-		return *bytes;
-	}
-}
 
 /* Reads all of `size`, or fails. */
 int nd_dat_read(const struct nd_dat_file *file, uint64_t offset, void *bytes, size_t size,

@@ -227,6 +227,28 @@ void nd_ftrace_formats_add_task_names(struct nd_ftrace_formats *formats, const c
 	tep_parse_saved_cmdlines(formats->tep, saved_cmdlines);
 }
 
+void nd_ftrace_formats_update_task_names(struct nd_ftrace_formats *formats, char *saved_cmdlines)
+{
+	for (char *line, *name; (line = strsep(&saved_cmdlines, "\n"));) {
+		int pid = (int)strtol(line, &name, 10);
+
+		if (pid > 0 && *name++ == ' ' &&
+		    strcmp(name, tep_data_comm_from_pid(formats->tep, pid)) != 0)
+			tep_override_comm(formats->tep, name, pid);
+	}
+}
+
+static int32_t task_of(const struct nd_ftrace_formats *formats, struct nd_ftrace_record record)
+{
+	return nd_dat_number(record.bytes + PID_OFFSET, PID_SIZE, formats->machine.big_endian);
+}
+
+bool nd_ftrace_formats_know_task(struct nd_ftrace_formats *formats, struct nd_ftrace_record record)
+{
+	return record.size < PID_OFFSET + PID_SIZE ||
+	       tep_is_pid_registered(formats->tep, task_of(formats, record));
+}
+
 void nd_ftrace_formats_take_symbols(struct nd_ftrace_formats *formats, char *kallsyms)
 {
 	formats->symbols = (struct nd_addresses){.text = kallsyms, .of_code = true};
@@ -308,7 +330,7 @@ int nd_ftrace_decode(struct nd_ftrace_formats *formats, struct nd_ftrace_record 
 	event->name = format->name;
 	event->context.count = event->payload.count = 0;
 
-	int32_t pid = nd_dat_number(record.bytes + PID_OFFSET, PID_SIZE, big_endian);
+	int32_t pid = task_of(formats, record);
 	const char *comm = tep_data_comm_from_pid(formats->tep, pid);
 	nd_fields_add(&event->context, "pid", ND_FIELD_SIGNED)->integer = pid;
 	nd_fields_add_string(&event->context, "comm", comm, strlen(comm));

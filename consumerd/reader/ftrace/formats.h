@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "consumerd/dat/records.h"
 #include "consumerd/reader/event.h"
-#include "consumerd/reader/ftrace/records.h"
 #include "consumerd/reader/selection.h"
 
 struct nd_ftrace_formats;
@@ -22,6 +22,12 @@ void nd_ftrace_formats_add_event(struct nd_ftrace_formats *formats, const char *
 				 const char *format);
 void nd_ftrace_formats_add_task_names(struct nd_ftrace_formats *formats,
 				      const char *saved_cmdlines);
+
+/* The same, where they may replace earlier ones. It cuts the text up. */
+void nd_ftrace_formats_update_task_names(struct nd_ftrace_formats *formats, char *saved_cmdlines);
+
+/* True if the record's task has a name. */
+bool nd_ftrace_formats_know_task(struct nd_ftrace_formats *formats, struct nd_ftrace_record record);
 
 /* These two keep their text, which is from malloc. */
 void nd_ftrace_formats_take_symbols(struct nd_ftrace_formats *formats, char *kallsyms);

@@ -9,26 +9,12 @@
 
 #include <errno.h>
 
-#define MAGIC "\x17\x08\x44tracing"
 #define MIN_PAGE_SIZE 64
 #define MAX_PAGE_SIZE (8 * ND_MIB)
 #define MAX_INSTANCES 256
 #define MAX_OPTION_SECTIONS 1024
 #define SECTION_COMPRESSED 1
 #define LATENCY_TEXT "it holds a latency tracer's text, not events"
-
-/* A section has the number of the option that points to it. */
-enum option {
-	OPTION_DONE = 0,
-	OPTION_DATE = 1,
-	OPTION_BUFFER = 3,
-	OPTION_TRACE_CLOCK = 4,
-	OPTION_UNAME = 5,
-	OPTION_OFFSET = 7,
-	OPTION_TSC_TO_NSEC = 14,
-	OPTION_FIRST_PART = 16,
-	OPTION_BUFFER_TEXT = 22,
-};
 
 struct parser {
 	struct nd_dat_layout *layout;
@@ -99,7 +85,7 @@ static void scan_cpu(struct nd_scanner *in, struct nd_dat_instance *instance, st
 
 static void scan_v7_instance(struct parser *parser, struct nd_scanner *in)
 {
-	bool compressed = find_section(in, nd_scan_number(in, 8), OPTION_BUFFER).compressed;
+	bool compressed = find_section(in, nd_scan_number(in, 8), ND_OPTION_BUFFER).compressed;
 	struct nd_dat_instance *instance = add_instance(parser, in, nd_scan_name(in));
 
 	instance->clock = nd_scan_name(in);
@@ -164,30 +150,30 @@ static void scan_option(struct parser *parser, struct nd_scanner *in, unsigned i
 	in->end = in->position;
 	in->position = start;
 
-	if (id == OPTION_DATE) {
+	if (id == ND_OPTION_DATE) {
 		scan_time_offset(parser, in, ND_MICROSECOND);
 		parser->layout->dated = true;
-	} else if (id == OPTION_OFFSET) {
+	} else if (id == ND_OPTION_OFFSET) {
 		scan_time_offset(parser, in, 1);
-	} else if (id == OPTION_UNAME) {
+	} else if (id == ND_OPTION_UNAME) {
 		scan_host(parser, in);
-	} else if (id == OPTION_TSC_TO_NSEC) {
+	} else if (id == ND_OPTION_TSC_TO_NSEC) {
 		scan_tsc_scale(parser, in);
-	} else if (id == OPTION_TRACE_CLOCK) {
+	} else if (id == ND_OPTION_TRACE_CLOCK) {
 		parser->names_clock = true;
 		scan_clock(in, size, &parser->top_clock);
-	} else if (id == OPTION_BUFFER_TEXT) {
+	} else if (id == ND_OPTION_BUFFER_TEXT) {
 		nd_scanner_reject(in, LATENCY_TEXT);
-	} else if (id == OPTION_BUFFER && parser->has_sections) {
+	} else if (id == ND_OPTION_BUFFER && parser->has_sections) {
 		scan_v7_instance(parser, in);
-	} else if (id == OPTION_BUFFER) {
+	} else if (id == ND_OPTION_BUFFER) {
 		uint64_t table = nd_scan_number(in, 8);
 
 		add_instance(parser, in, nd_scan_name(in));
 		if (!in->err.code)
 			parser->tables[parser->layout->instances.count - 1] = table;
-	} else if (parser->has_sections && id - OPTION_FIRST_PART < ND_DAT_PART_COUNT) {
-		parser->layout->parts[id - OPTION_FIRST_PART] =
+	} else if (parser->has_sections && id - ND_OPTION_FIRST_PART < ND_DAT_PART_COUNT) {
+		parser->layout->parts[id - ND_OPTION_FIRST_PART] =
 			find_section(in, nd_scan_number(in, 8), id);
 	}
 	in->position = in->end;
@@ -197,13 +183,13 @@ static void scan_option(struct parser *parser, struct nd_scanner *in, unsigned i
 /* Returns the offset of the next such section, or 0. A failure goes to `header`. */
 static uint64_t scan_v7_options(struct parser *parser, struct nd_scanner *header, uint64_t offset)
 {
-	struct nd_dat_extent section = find_section(header, offset, OPTION_DONE);
+	struct nd_dat_extent section = find_section(header, offset, ND_OPTION_DONE);
 	ND_CLEANUP(nd_scanner_deinit) struct nd_scanner in;
 
 	nd_scanner_init(&in, parser->file, section);
 	if (header->err.code)
 		return 0;
-	for (unsigned id; (id = nd_scan_number(&in, 2)) != OPTION_DONE;)
+	for (unsigned id; (id = nd_scan_number(&in, 2)) != ND_OPTION_DONE;)
 		scan_option(parser, &in, id);
 	nd_scan_skip(&in, 4);
 
@@ -235,7 +221,7 @@ static void salvage_instance(struct parser *parser)
 
 	nd_scanner_init(&in, parser->file, rest_of_file(0));
 
-	struct nd_dat_extent data = find_section(&in, parser->after_options, OPTION_BUFFER);
+	struct nd_dat_extent data = find_section(&in, parser->after_options, ND_OPTION_BUFFER);
 	if (in.err.code || !is_page_size(parser->page_size))
 		return;
 
@@ -327,7 +313,7 @@ static void scan_v6(struct parser *parser, struct nd_scanner *in)
 
 	struct nd_dat_name label = nd_scan_name(in);
 	if (strcmp(label.text, "options  ") == 0) {
-		for (unsigned id; (id = nd_scan_number(in, 2)) != OPTION_DONE;)
+		for (unsigned id; (id = nd_scan_number(in, 2)) != ND_OPTION_DONE;)
 			scan_option(parser, in, id);
 		label = nd_scan_name(in);
 	}
@@ -343,12 +329,12 @@ int nd_dat_layout_read(struct nd_dat_layout *layout, struct nd_dat_file *file, s
 {
 	struct parser parser = {.layout = layout, .file = file};
 	ND_CLEANUP(nd_scanner_deinit) struct nd_scanner in;
-	char magic[sizeof(MAGIC) - 1];
+	char magic[sizeof(ND_DAT_MAGIC) - 1];
 
 	*layout = (struct nd_dat_layout){.multiplier = 1};
 	nd_scanner_init(&in, file, rest_of_file(0));
 	nd_scan_bytes(&in, magic, sizeof(magic));
-	if (memcmp(magic, MAGIC, sizeof(magic)) != 0)
+	if (memcmp(magic, ND_DAT_MAGIC, sizeof(magic)) != 0)
 		return nd_reject(err, -EBADMSG,
 				 "it is not a trace.dat file; for an LTTng trace, name its folder");
 

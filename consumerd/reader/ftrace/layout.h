@@ -2,19 +2,9 @@
 /* Where things lie in a trace.dat of version 6 or 7 (trace-cmd.dat.v6(5), trace-cmd.dat.v7(5)). */
 #pragma once
 
+#include "consumerd/dat/format.h"
 #include "consumerd/reader/ftrace/scanner.h"
 #include "consumerd/report/list.h"
-
-/* In the order of version 6, and of version 7's numbers. */
-enum nd_dat_part {
-	ND_DAT_HEADERS,
-	ND_DAT_FTRACE_FORMATS,
-	ND_DAT_EVENT_FORMATS,
-	ND_DAT_SYMBOLS,
-	ND_DAT_PRINTK_FORMATS,
-	ND_DAT_TASK_NAMES,
-	ND_DAT_PART_COUNT,
-};
 
 struct nd_dat_cpu {
 	uint32_t number; /* may be ND_UNKNOWN_CPU */

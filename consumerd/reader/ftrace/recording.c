@@ -2,6 +2,7 @@
 #include "consumerd/reader/ftrace/recording.h"
 
 #include "common/cleanup.h"
+#include "consumerd/dat/names.h"
 #include "consumerd/reader/ftrace/descriptions.h"
 #include "consumerd/reader/ftrace/pages.h"
 #include "consumerd/report/input.h"
@@ -9,7 +10,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#define TOP_CHANNEL "ftrace"
 #define MAX_FAULTS_PER_CPU 5
 
 struct recording {
@@ -199,7 +199,7 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 {
 	struct nd_reading *reading = recording->reading;
 	const char *host = recording->layout.host.text;
-	const char *channel = *instance->name.text ? instance->name.text : TOP_CHANNEL;
+	const char *channel = *instance->name.text ? instance->name.text : ND_FTRACE_DOMAIN;
 
 	nd_name_set_add(&reading->channels, channel);
 	if (instance->cpus.count == 0 || !nd_selection_has_channel(reading->selection, channel))

@@ -42,7 +42,7 @@ void nd_trace_file_choose_io(struct nd_trace_file *file)
 
 static int trim(struct nd_chores *chores, struct nd_trace_file *file)
 {
-	if (ftruncate(file->data, (off_t)chores->stored) < 0)
+	if (nd_region_cut(&file->series->region, file->data, chores->stored) < 0)
 		return nd_fail(&chores->error, -errno, "cutting it back to its last whole packet");
 	return 0;
 }
@@ -69,10 +69,11 @@ static int evict(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	const unsigned write_and_wait =
 		SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+	const off_t start = (off_t)file->series->region.offset;
 
-	if (sync_file_range(file->data, 0, (off_t)chores->stored, write_and_wait) < 0)
+	if (sync_file_range(file->data, start, (off_t)chores->stored, write_and_wait) < 0)
 		return nd_fail(&chores->error, -errno, "writing it out of the page cache");
-	posix_fadvise(file->data, 0, (off_t)chores->stored, POSIX_FADV_DONTNEED);
+	posix_fadvise(file->data, start, (off_t)chores->stored, POSIX_FADV_DONTNEED);
 	return 0;
 }
 

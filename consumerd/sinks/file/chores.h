@@ -13,6 +13,7 @@ struct nd_trace_file {
 	uint64_t index_size;
 	bool bypass_cache; /* wanted */
 	bool direct;	   /* achieved */
+	bool write_back;   /* promptly, though it goes through the page cache */
 	bool needs_stable_bytes;
 };
 

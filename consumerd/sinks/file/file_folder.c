@@ -4,6 +4,8 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "common/log.h"
+#include "consumerd/dat/names.h"
+#include "consumerd/sinks/file/dat_folder.h"
 #include "consumerd/sinks/file/file_sink.h"
 
 #include <errno.h>
@@ -19,7 +21,7 @@ struct file_folder {
 	struct nd_file_series *series; /* every one ever made, for erasing */
 	atomic_uint users;	       /* its sinks, and its maker until `close` */
 
-	bool erase;
+	bool erase, of_ftrace;
 	struct nd_lane *lane;
 	struct nd_job last_job;
 	struct nd_loop *closer;
@@ -38,6 +40,7 @@ static void erase_series(struct nd_file_series *series)
 static void release_files(struct nd_job *job)
 {
 	struct file_folder *folder = ND_CONTAINER_OF(job, struct file_folder, last_job);
+	struct nd_error err;
 
 	while (folder->series) {
 		struct nd_file_series *series = folder->series;
@@ -47,6 +50,9 @@ static void release_files(struct nd_job *job)
 			erase_series(series);
 		nd_file_series_free(series);
 	}
+	if (folder->of_ftrace && nd_dat_folder_finish(folder->home.directory, &err) < 0)
+		nd_log_error("%s is unfinished, until `numadrain recover`: %s", folder->home.label,
+			     err.text);
 	nd_closep(&folder->home.directory);
 }
 
@@ -159,6 +165,7 @@ int nd_file_folder_new(struct nd_engine *engine, const struct nd_folder_request 
 		.routes = &engine->routes,
 		.home.directory = request->directory,
 		.users = 1,
+		.of_ftrace = strcmp(request->chunk.domain ?: "", ND_FTRACE_DOMAIN) == 0,
 		.last_job = {.work = release_files, .done.run = files_released},
 	};
 	if (set_up(folder, engine, request, err) < 0) {

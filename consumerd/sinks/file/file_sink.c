@@ -207,10 +207,13 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 	sink->place = *place;
 	sink->routes_seen = place->routes_generation;
 	sink->first_series = series;
-	sink->size_limit = request->file_size_limit;
+	sink->size_limit = series->numbered ? request->file_size_limit : 0;
 	sink->count_limit = request->file_count_limit;
-	sink->file = (struct nd_trace_file){
-		.series = series, .data = -1, .index = -1, .bypass_cache = has_events};
+	sink->file = (struct nd_trace_file){.series = series,
+					    .data = -1,
+					    .index = -1,
+					    .bypass_cache = has_events,
+					    .write_back = request->irreplaceable};
 	sink->file_wanted = true;
 	CDS_INIT_LIST_HEAD(&sink->waiting);
 	CDS_INIT_LIST_HEAD(&sink->writing);

@@ -3,8 +3,8 @@
  *
  *   DISK/<uid>/<session daemon's UUID>/<session id>/<chunk id>/<domain>/<usual path>
  *
- * <uid> belongs to that user and has mode 0700. <domain> is "ust" or "kernel". Metadata and index
- * files stay in the trace's folder. A link is made before its target. */
+ * <uid> belongs to that user and has mode 0700. <domain> is "ust", "kernel" or "ftrace".
+ * Metadata and index files stay in the trace's folder. A link is made before its target. */
 #pragma once
 
 /* Each <domain> folder holds this file: the header, then, up to the end of the file, the absolute

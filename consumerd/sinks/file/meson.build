@@ -1,10 +1,12 @@
 file_sink_sources = files(
   'chores.c',
+  'dat_folder.c',
   'durability.c',
   'file_folder.c',
   'file_sink.c',
   'journal.c',
   'moves.c',
+  'region.c',
   'resume.c',
   'route.c',
   'routed.c',
@@ -13,7 +15,7 @@ file_sink_sources = files(
   'writes.c',
 )
 
-file_sink_dependencies = [engine, dependency('mount')]
+file_sink_dependencies = [dat, engine, dependency('mount')]
 
 file_sink = declare_dependency(
   link_with: static_library('file_sink', file_sink_sources, dependencies: file_sink_dependencies),

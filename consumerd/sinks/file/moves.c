@@ -148,7 +148,9 @@ void nd_file_sink_rescue(struct nd_file_sink *sink)
 	struct nd_file_series *to = nd_file_series_add_sequel(sink->first_series, from->name,
 							      sink->move.series->route.disk ?: "");
 	ND_CLEANUP(nd_freep) struct rescue *rescue = malloc(sizeof(*rescue));
-	int fd = to && rescue && from->route.disk ? fcntl(sink->file.data, F_DUPFD_CLOEXEC, 0) : -1;
+	/* A region spoils no other, and stays where it is. */
+	bool can_move = to && rescue && from->route.disk && from->region.size == 0;
+	int fd = can_move ? fcntl(sink->file.data, F_DUPFD_CLOEXEC, 0) : -1;
 
 	if (fd < 0)
 		return;

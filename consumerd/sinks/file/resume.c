@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+static const struct nd_region whole_file;
+
 static void close_all(struct nd_reopened *files)
 {
 	nd_closep(&files->data);
@@ -15,17 +17,18 @@ static void close_all(struct nd_reopened *files)
 }
 
 /* `fd` may be a negative errno. A file that is too short is as good as gone. */
-static int cut_back(int fd, uint64_t size)
+static int cut_back(const struct nd_region *region, int fd, uint64_t size)
 {
+	uint64_t end = region->offset + size;
 	struct stat status;
 
 	if (fd < 0)
 		return fd;
 	if (fstat(fd, &status) < 0)
 		return -errno;
-	if ((uint64_t)status.st_size < size)
+	if ((uint64_t)status.st_size < end)
 		return -ENOENT;
-	return (uint64_t)status.st_size > size && ftruncate(fd, (off_t)size) < 0 ? -errno : 0;
+	return (uint64_t)status.st_size > end && nd_region_cut(region, fd, size) < 0 ? -errno : 0;
 }
 
 static bool is_on_failed_disk(const struct nd_file_sink *sink, int fd)
@@ -52,7 +55,8 @@ static void adopt_files(struct nd_file_sink *sink, struct nd_reopened *files)
 	sink->file.number = checkpoint->number;
 	sink->file.data = nd_take_fd(&files->data);
 	sink->file.index_size = checkpoint->index_size;
-	if (checkpoint->index_size > 0 && cut_back(files->index, checkpoint->index_size) == 0)
+	if (checkpoint->index_size > 0 &&
+	    cut_back(&whole_file, files->index, checkpoint->index_size) == 0)
 		sink->file.index = nd_take_fd(&files->index);
 	else
 		nd_file_series_remove_index(sink->file.series, checkpoint->number);
@@ -65,7 +69,7 @@ static void adopt_files(struct nd_file_sink *sink, struct nd_reopened *files)
 static int resume_data(struct nd_file_sink *sink, struct nd_reopened *files, struct nd_error *err)
 {
 	struct nd_file_series *series = sink->file.series;
-	int r = cut_back(files->data, sink->durability->checkpoint.stored);
+	int r = cut_back(&series->region, files->data, sink->durability->checkpoint.stored);
 
 	if (r == 0 && is_on_failed_disk(sink, files->data))
 		r = -EIO;
@@ -111,7 +115,7 @@ static void resume_journal(struct nd_file_sink *sink, struct nd_reopened *files)
 {
 	uint64_t size = sink->durability->checkpoint.journal_size;
 
-	if (cut_back(files->journal, size) < 0)
+	if (cut_back(&whole_file, files->journal, size) < 0)
 		return;
 	sink->journal.fd = nd_take_fd(&files->journal);
 	sink->journal.size = size;

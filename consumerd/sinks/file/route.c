@@ -129,7 +129,7 @@ static int make_folders(const struct nd_route *route, struct nd_error *err)
 }
 
 int nd_route_create(const struct nd_route *route, int link_directory, const char *name,
-		    struct nd_error *err)
+		    nd_file_creator *create, struct nd_error *err)
 {
 	const char *separator = *route->directory ? "/" : "";
 	char target[PATH_MAX];
@@ -145,7 +145,7 @@ int nd_route_create(const struct nd_route *route, int link_directory, const char
 	unlinkat(link_directory, name, 0);
 	if (symlinkat(target, link_directory, name) < 0)
 		return nd_fail(err, -errno, "linking to %s", target);
-	return nd_directory_replace_file(folder, name, ND_TRACE_FILE_MODE, err);
+	return create(folder, name, ND_TRACE_FILE_MODE, err);
 }
 
 bool nd_route_read_link(const struct nd_route *route, int link_directory, const char *name,

@@ -15,10 +15,12 @@ struct nd_route {
 /* As the daemon: makes sure that the trace's owner has a folder on the disk. */
 int nd_route_admit_owner(const struct nd_route *route, struct nd_error *err);
 
+typedef int nd_file_creator(int directory, const char *name, mode_t mode, struct nd_error *err);
+
 /* As the owner: creates the file, and a link of the same name in `link_directory`. Returns the
  * file's descriptor. */
 int nd_route_create(const struct nd_route *route, int link_directory, const char *name,
-		    struct nd_error *err);
+		    nd_file_creator *create, struct nd_error *err);
 
 /* The disk that such a link leads to, or "" for a file that is no link. False if it is neither. */
 bool nd_route_read_link(const struct nd_route *route, int link_directory, const char *name,

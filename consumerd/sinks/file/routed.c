@@ -3,11 +3,13 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "consumerd/dat/names.h"
 #include "consumerd/sinks/file/layout.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -31,7 +33,8 @@ bool nd_routed_name_fits(const char *name, enum nd_routed_level level)
 	if (level == ND_ROUTED_DAEMON)
 		return is_made_of(name, "0123456789abcdef-", UUID_LENGTH, UUID_LENGTH);
 	if (level == ND_ROUTED_DOMAIN)
-		return strcmp(name, "ust") == 0 || strcmp(name, "kernel") == 0;
+		return strcmp(name, "ust") == 0 || strcmp(name, "kernel") == 0 ||
+		       strcmp(name, ND_FTRACE_DOMAIN) == 0;
 	return is_made_of(name, "0123456789", 1, MAX_DIGITS);
 }
 
@@ -75,6 +78,67 @@ bool nd_routed_link_read(const struct nd_tree_entry *entry, struct nd_routed_lin
 		found = true;
 	}
 	return found;
+}
+
+int nd_routed_open_folder(const struct nd_tree_entry *entry, const struct nd_routed_link *link,
+			  struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int disk = open(link->disk, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct stat of_link, of_folder;
+
+	if (disk < 0)
+		return nd_fail(err, -errno, "opening %s", link->disk);
+
+	ND_CLEANUP(nd_closep) int folder = nd_directory_open(disk, link->folder, err);
+	if (folder < 0)
+		return nd_wrap(err, "on %s", link->disk);
+	if (fstatat(entry->folder, entry->name, &of_link, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    fstat(folder, &of_folder) < 0)
+		return nd_fail(err, -errno, "finding its owner");
+	if (of_folder.st_uid != link->owner)
+		return nd_reject(err, -EPERM, "%s does not belong to user %u", link->target,
+				 link->owner);
+	if (of_link.st_uid != link->owner && of_link.st_uid != 0)
+		return nd_reject(err, -EPERM,
+				 "the link belongs to user %u, and its file to user %u",
+				 of_link.st_uid, link->owner);
+	return nd_take_fd(&folder);
+}
+
+int nd_routed_open_parent(int routed_folder, const struct nd_routed_link *link,
+			  struct nd_error *err)
+{
+	return nd_directory_open(routed_folder, dirname(strdupa(link->in_folder)), err);
+}
+
+static int remove_target(const struct nd_tree_entry *entry, const struct nd_routed_link *link,
+			 struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int folder = nd_routed_open_folder(entry, link, err);
+	ND_CLEANUP(nd_closep)
+	int parent = folder < 0 ? folder : nd_routed_open_parent(folder, link, err);
+
+	if (parent < 0)
+		return parent == -ENOENT ? 0 : parent;
+	if (unlinkat(parent, strrchr(link->target, '/') + 1, 0) < 0 && errno != ENOENT)
+		return nd_fail(err, -errno, "deleting %s", link->target);
+
+	ND_CLEANUP(nd_closep) int disk = open(link->disk, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	nd_routed_tidy(disk, link->folder);
+	return 0;
+}
+
+int nd_routed_remove(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+{
+	struct nd_routed_link link;
+
+	if (entry->type == DT_LNK && nd_routed_link_read(entry, &link) &&
+	    remove_target(entry, &link, err) < 0)
+		return err->code;
+	if (entry->type == DT_DIR && !nd_tree_is_mount(entry) &&
+	    nd_tree_descend(entry, nd_routed_remove, NULL, err) < 0)
+		return err->code;
+	return nd_tree_remove(entry, NULL, err);
 }
 
 int nd_routed_read_origin(int routed_folder, char origin[PATH_MAX], struct nd_error *err)

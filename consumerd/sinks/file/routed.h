@@ -31,6 +31,18 @@ bool nd_routed_name_fits(const char *name, enum nd_routed_level level);
 /* Whether the entry is a symbolic link into the layout. Its target need not exist. */
 bool nd_routed_link_read(const struct nd_tree_entry *entry, struct nd_routed_link *link);
 
+/* Opens the routed folder that the link leads into. Anyone can make a link to anything, so this
+ * fails unless the link is root's or that folder's owner's. */
+int nd_routed_open_folder(const struct nd_tree_entry *entry, const struct nd_routed_link *link,
+			  struct nd_error *err);
+
+/* From there, the one that holds the link's file. */
+int nd_routed_open_parent(int routed_folder, const struct nd_routed_link *link,
+			  struct nd_error *err);
+
+/* As nd_tree_remove, and a link takes its routed file with it. */
+nd_tree_visitor nd_routed_remove;
+
 /* Reads the path that the trace's folder had at first. */
 int nd_routed_read_origin(int routed_folder, char origin[PATH_MAX], struct nd_error *err);
 

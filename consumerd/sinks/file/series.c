@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "consumerd/dat/description.h"
 #include "consumerd/sinks/file/index.h"
 
 #include <errno.h>
@@ -49,7 +50,11 @@ struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const
 {
 	struct nd_file_series *series = new_series(home, request->directory, request->name, disk);
 
-	if (series) {
+	if (series && request->content == ND_CONTENT_PAGES) {
+		series->region = (struct nd_region){
+			nd_dat_region_offset(request->cpu, request->file_size_limit),
+			request->file_size_limit, request->head_size};
+	} else if (series) {
 		series->numbered = request->file_size_limit > 0;
 		series->indexed = request->content == ND_CONTENT_INDEXED_PACKETS;
 	}
@@ -63,6 +68,7 @@ struct nd_file_series *nd_file_series_add_sequel(struct nd_file_series *series, 
 		new_series(series->route.home, series->route.directory, name, disk);
 
 	if (sequel) {
+		sequel->region = series->region;
 		sequel->numbered = series->numbered;
 		sequel->indexed = series->indexed;
 		sequel->sequel = series->sequel;
@@ -119,15 +125,17 @@ static void warn_not_routed(const struct nd_file_series *series, const struct nd
 static int create_data(const struct member *member, int folder, struct nd_error *err)
 {
 	struct file_name name = name_of(member, "");
+	nd_file_creator *create =
+		member->series->region.size > 0 ? nd_region_link_file : nd_directory_replace_file;
 
 	if (member->routed) {
-		int fd = nd_route_create(&member->series->route, folder, name.text, err);
+		int fd = nd_route_create(&member->series->route, folder, name.text, create, err);
 
 		if (fd >= 0)
 			return fd;
 		warn_not_routed(member->series, err);
 	}
-	return nd_directory_replace_file(folder, name.text, ND_TRACE_FILE_MODE, err);
+	return create(folder, name.text, ND_TRACE_FILE_MODE, err);
 }
 
 static int create_index(const struct member *member, int folder, struct nd_error *err)
@@ -150,6 +158,9 @@ static int create_member(void *argument, struct nd_error *err)
 	ND_CLEANUP(nd_closep) int data = create_data(member, folder, err);
 	if (data < 0)
 		return data;
+	if (member->series->region.size > 0 &&
+	    nd_region_prepare(&member->series->region, data, err) < 0)
+		return err->code;
 	if (member->series->indexed) {
 		member->index = create_index(member, folder, err);
 		if (member->index < 0)
@@ -311,19 +322,4 @@ static int remove_all(void *argument, struct nd_error *err)
 int nd_file_series_remove(struct nd_file_series *series, struct nd_error *err)
 {
 	return nd_identity_run(&series->route.home->owner, remove_all, series, err);
-}
-
-int nd_file_append(int fd, uint64_t *end, const void *bytes, size_t size, const char *what,
-		   struct nd_error *err)
-{
-	for (size_t done = 0; done < size;) {
-		ssize_t written =
-			pwrite(fd, (const char *)bytes + done, size - done, (off_t)(*end + done));
-
-		if (written < 0)
-			return nd_fail(err, -errno, "writing its %s", what);
-		done += (size_t)written;
-	}
-	*end += size;
-	return 0;
 }

@@ -4,8 +4,10 @@
  */
 #pragma once
 
+#include "common/file.h"
 #include "common/log.h"
 #include "consumerd/engine/folder.h"
+#include "consumerd/sinks/file/region.h"
 #include "consumerd/sinks/file/route.h"
 
 #include <limits.h>
@@ -15,6 +17,7 @@ struct nd_file_series {
 	struct nd_file_series *sequel; /* the same stream's other series, after a move */
 	struct nd_route route;	       /* `disk` is NULL for files that stay in the folder */
 	const char *name;
+	struct nd_region region;
 	bool numbered, indexed, has_journal;
 	uint64_t file_count; /* that may exist */
 	char strings[];
@@ -57,7 +60,3 @@ void nd_file_series_remove_index(struct nd_file_series *series, uint64_t number)
 
 /* Removes every file, link, index and journal that the series created. */
 int nd_file_series_remove(struct nd_file_series *series, struct nd_error *err);
-
-/* Writes all of `bytes` at `*end` and moves that on, or fails and leaves it. */
-int nd_file_append(int fd, uint64_t *end, const void *bytes, size_t size, const char *what,
-		   struct nd_error *err);

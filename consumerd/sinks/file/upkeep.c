@@ -20,7 +20,8 @@ static uint64_t growth_target(const struct nd_file_sink *sink)
 	bool nearly_done = sink->sink.hurried && sink->parked_writing_count == 0;
 
 	if (!busy || sink->writing_count == 0 || nearly_done || !sink->file.direct ||
-	    sink->growth_refused || sink->failing || sink->extent - sink->started >= step / 2)
+	    sink->file.series->region.size > 0 || sink->growth_refused || sink->failing ||
+	    sink->extent - sink->started >= step / 2)
 		return 0;
 	return MIN(sink->started + step, sink->size_limit ?: UINT64_MAX);
 }
@@ -55,7 +56,7 @@ static unsigned chores_for_open_file(struct nd_file_sink *sink)
 {
 	bool ends = file_ends(sink), resting = is_done_for_now(sink);
 	bool due = ends || resting || sink->ticked;
-	bool cached = sink->file.bypass_cache && !sink->file.direct;
+	bool cached = sink->file.write_back || (sink->file.bypass_cache && !sink->file.direct);
 	unsigned chores = sink->chores_owed;
 
 	if (((ends || resting) && sink->extent > sink->stored) ||

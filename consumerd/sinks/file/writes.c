@@ -170,12 +170,20 @@ static bool is_its_turn(struct nd_file_sink *sink, const struct nd_packet *packe
 		sink->started - sink->stored < MAX_PARKED_BYTES_IN_FLIGHT);
 }
 
+static bool overflows_region(const struct nd_file_sink *sink, const struct nd_packet *packet)
+{
+	uint64_t size = sink->file.series->region.size;
+
+	return size > 0 && sink->started + packet->size > size;
+}
+
 /* The next waiting packet, if it can be written to the open file now. */
 static struct nd_packet *writable_packet(struct nd_file_sink *sink)
 {
 	struct nd_packet *packet = nd_first_packet(&sink->waiting);
 
-	if (!packet || nd_file_sink_needs_new_file(sink, packet) || !is_its_turn(sink, packet) ||
+	if (!packet || nd_file_sink_needs_new_file(sink, packet) ||
+	    overflows_region(sink, packet) || !is_its_turn(sink, packet) ||
 	    sink->entry_count + sink->writing_count >= ND_INDEX_CAPACITY)
 		return NULL;
 	return packet;
@@ -212,8 +220,10 @@ static void start_write(struct nd_file_sink *sink, struct nd_packet *leader)
 {
 	struct nd_packet *packet = leader;
 
-	leader->write = (struct nd_write){
-		.fd = sink->file.data, .offset = sink->started, .ended = write_ended};
+	leader->write =
+		(struct nd_write){.fd = sink->file.data,
+				  .offset = sink->file.series->region.offset + sink->started,
+				  .ended = write_ended};
 	do
 		add_to_write(sink, leader, packet);
 	while ((packet = writable_packet(sink)) && can_join(leader, packet));
@@ -225,10 +235,17 @@ static void start_write(struct nd_file_sink *sink, struct nd_packet *leader)
 void nd_file_sink_start_writes(struct nd_file_sink *sink)
 {
 	struct nd_packet *packet;
+	struct nd_error err;
 
 	if (sink->file.data < 0 || sink->chores_owed || sink->move.series ||
 	    !nd_file_sink_may_try(sink))
 		return;
 	while ((packet = writable_packet(sink)))
 		start_write(sink, packet);
+
+	packet = nd_first_packet(&sink->waiting);
+	if (packet && sink->writing_count == 0 && overflows_region(sink, packet)) {
+		nd_reject(&err, -EFBIG, "its region of the file is full");
+		nd_file_sink_cannot_store(sink, &err);
+	}
 }

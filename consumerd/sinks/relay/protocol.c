@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sinks/relay/protocol.h"
 
+#include "consumerd/dat/description.h"
+#include "consumerd/dat/names.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -10,14 +13,14 @@ _Static_assert(sizeof(struct nd_relay_hello) == 288 && sizeof(struct nd_relay_re
 		       sizeof(struct nd_record_loss) == 40,
 	       "these are version 1's layouts");
 _Static_assert(ND_CONTENT_METADATA == 0 && ND_CONTENT_PACKETS == 1 &&
-		       ND_CONTENT_INDEXED_PACKETS == 2,
+		       ND_CONTENT_INDEXED_PACKETS == 2 && ND_CONTENT_PAGES == 3,
 	       "these are version 1's numbers");
 
 enum {
 	NAME_COUNT = 4
 };
 
-const char *const nd_domain_names[2] = {"ust", "kernel"};
+const char *const nd_domain_names[ND_DOMAIN_COUNT] = {"ust", "kernel", ND_FTRACE_DOMAIN};
 
 /* A new cause goes at the end. */
 static const enum nd_cause wire_causes[ND_CAUSE_COUNT] = {
@@ -85,14 +88,25 @@ static int check_names(const struct nd_record *record, struct nd_error *err)
 	return check_name("stream's name", names->stream, strlen(names->stream), err);
 }
 
+static bool has_a_region(const struct nd_record *record)
+{
+	const struct nd_record_fields *fields = &record->fields;
+
+	return fields->key.domain == ND_DOMAIN_FTRACE && fields->cpu < ND_MAX_CPUS &&
+	       nd_dat_is_region_size(fields->file_size_limit) &&
+	       strcmp(record->names.directory, ND_DAT_WORK_FOLDER) == 0;
+}
+
 int nd_record_check(const struct nd_record *record, struct nd_error *err)
 {
 	const struct nd_record_fields *fields = &record->fields;
 
 	if (fields->key.domain >= ND_ARRAY_SIZE(nd_domain_names) ||
-	    fields->content > ND_CONTENT_INDEXED_PACKETS)
+	    fields->content > ND_CONTENT_PAGES)
 		return nd_reject(err, -EBADMSG, "domain %u or content %u is unknown",
 				 fields->key.domain, fields->content);
+	if (fields->content == ND_CONTENT_PAGES && !has_a_region(record))
+		return nd_reject(err, -EBADMSG, "ftrace pages have an impossible place");
 	if (fields->number > INT64_MAX || fields->packets > fields->number)
 		return nd_reject(err, -EBADMSG,
 				 "record %" PRIu64 " cannot follow %" PRIu64 " packets",

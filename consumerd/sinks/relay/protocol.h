@@ -108,7 +108,14 @@ struct nd_block_header {
 	uint32_t packed_size; /* the same if it is sent as it is */
 };
 
-extern const char *const nd_domain_names[2];
+enum nd_domain {
+	ND_DOMAIN_UST,
+	ND_DOMAIN_KERNEL,
+	ND_DOMAIN_FTRACE,
+	ND_DOMAIN_COUNT,
+};
+
+extern const char *const nd_domain_names[ND_DOMAIN_COUNT];
 
 uint64_t nd_cause_to_wire(enum nd_cause cause);
 enum nd_cause nd_cause_from_wire(uint64_t number); /* of a record that was decoded */

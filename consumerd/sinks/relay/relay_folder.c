@@ -204,14 +204,15 @@ int nd_relay_folder_new(struct nd_folder_maker *maker, const struct nd_folder_re
 	*folder = (struct relay_folder){
 		.folder.ops = &ops,
 		.relay = ND_CONTAINER_OF(maker, struct nd_relay, folders),
-		.key = {.session = chunk->session,
-			.chunk = chunk->id,
-			.domain = strcmp(chunk->domain, nd_domain_names[0]) != 0},
+		.key = {.session = chunk->session, .chunk = chunk->id},
 		.created = chunk->created,
 		.is_snapshot = *chunk->name,
 		.users = 1,
 		.sinks_gone.run = send_end,
 	};
+	for (enum nd_domain domain = 0; domain < ND_DOMAIN_COUNT; domain++)
+		if (strcmp(chunk->domain, nd_domain_names[domain]) == 0)
+			folder->key.domain = domain;
 	memcpy(folder->key.origin, chunk->origin, sizeof(folder->key.origin));
 	if (folder->is_snapshot)
 		snprintf(folder->chunk, sizeof(folder->chunk), "%s", chunk->name);

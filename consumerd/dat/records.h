@@ -22,7 +22,7 @@ struct nd_ftrace_records {
 	const uint8_t *next, *end;
 	bool big_endian;
 	uint64_t time; /* of the last record */
-	uint64_t lost; /* events before this page; may be ND_UNKNOWN_COUNT */
+	uint64_t lost; /* events before this page; UINT64_MAX if it does not say how many */
 };
 
 /* `size` is how much of the page there is. Returns false, and has no records, if it is damaged. */

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/dat/join.h"
+
+#include "common/cleanup.h"
+#include "consumerd/dat/head.h"
+#include "consumerd/dat/page.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+/* A CPU that moved to another disk has one in several files. */
+struct stretch {
+	struct nd_dat_piece piece;
+	uint64_t time;
+	int fd;
+};
+
+struct sources {
+	struct nd_dat_description description;
+	struct stretch *stretches;
+	size_t count;
+};
+
+static void sources_deinit(struct sources *sources)
+{
+	nd_dat_description_deinit(&sources->description);
+	free(sources->stretches);
+}
+
+static int add_source(struct sources *sources, int fd, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) struct nd_dat_table *table = nd_dat_table_read(fd, err);
+
+	if (!table || nd_dat_table_locate(table, fd, err) < 0)
+		return err->code;
+	if (!sources->stretches && nd_dat_head_read(fd, table, &sources->description, err) < 0)
+		return err->code;
+	if (memcmp(&table->heading, &sources->description.heading, sizeof(table->heading)) != 0)
+		return nd_reject(err, -EINVAL, "they are not of one recording");
+
+	struct stretch *grown =
+		reallocarray(sources->stretches, sources->count + table->count + 1, sizeof(*grown));
+	if (!grown)
+		return nd_fail(err, -ENOMEM, "listing their CPUs");
+	sources->stretches = grown;
+	for (size_t i = 0; i < table->count; i++) {
+		struct nd_page first = {0};
+
+		if (pread(fd, &first, sizeof(first), (off_t)table->pieces[i].offset) < 0)
+			return nd_fail(err, -errno, "reading a page");
+		grown[sources->count++] = (struct stretch){table->pieces[i], first.time, fd};
+	}
+	return 0;
+}
+
+static int by_cpu_and_time(const void *first, const void *second)
+{
+	const struct stretch *a = first, *b = second;
+
+	if (a->piece.cpu != b->piece.cpu)
+		return a->piece.cpu < b->piece.cpu ? -1 : 1;
+	return (a->time > b->time) - (a->time < b->time);
+}
+
+static void lay_out(struct nd_dat_table *table, const struct stretch *stretches, size_t count)
+{
+	for (const struct stretch *next = stretches; next < stretches + count; next++) {
+		if (next == stretches || next->piece.cpu != next[-1].piece.cpu)
+			table->pieces[table->count++].cpu = next->piece.cpu;
+		table->pieces[table->count - 1].size += next->piece.size;
+	}
+	table->spread_size = table->head_size = nd_dat_head_size(&table->heading, table->count);
+	for (size_t i = 0; i < table->count; i++) {
+		table->pieces[i].offset = table->spread_size;
+		table->spread_size += table->pieces[i].size;
+	}
+}
+
+/* Within one file system, the new file shares the blocks where it can. */
+static int append(int to, const struct stretch *stretch, struct nd_error *err)
+{
+	off_t offset = (off_t)stretch->piece.offset, end = offset + (off_t)stretch->piece.size;
+	struct stat source, target;
+
+	if (fstat(stretch->fd, &source) < 0 || fstat(to, &target) < 0)
+		return nd_fail(err, -errno, "examining it");
+	while (offset < end) {
+		size_t left = (size_t)(end - offset);
+		ssize_t copied = source.st_dev == target.st_dev
+					 ? copy_file_range(stretch->fd, &offset, to, NULL, left, 0)
+					 : sendfile(to, stretch->fd, &offset, left);
+
+		if (copied <= 0)
+			return nd_fail(err, copied < 0 ? -errno : -ENODATA, "copying its pages");
+	}
+	return 0;
+}
+
+static int write_file(int to, const struct nd_dat_description *description,
+		      const struct stretch *stretches, size_t count, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep)
+	struct nd_dat_table *table = nd_dat_table_new(&description->heading, err);
+
+	if (!table)
+		return err->code;
+	lay_out(table, stretches, count);
+	if (lseek(to, (off_t)table->head_size, SEEK_SET) < 0)
+		return nd_fail(err, -errno, "leaving room for its head");
+	for (size_t i = 0; i < count; i++)
+		if (append(to, &stretches[i], err) < 0)
+			return err->code;
+	if (nd_dat_table_write(table, to, err) < 0)
+		return err->code;
+	return nd_dat_head_write(to, description, table, err);
+}
+
+int nd_dat_join(int to, const int *from, size_t count, struct nd_error *err)
+{
+	ND_CLEANUP(sources_deinit) struct sources sources = {0};
+
+	for (size_t i = 0; i < count; i++)
+		if (add_source(&sources, from[i], err) < 0)
+			return err->code;
+	if (sources.count > 1)
+		qsort(sources.stretches, sources.count, sizeof(*sources.stretches),
+		      by_cpu_and_time);
+	return write_file(to, &sources.description, sources.stretches, sources.count, err);
+}
+
+int nd_dat_write_empty(int to, const struct nd_dat_description *description, struct nd_error *err)
+{
+	return write_file(to, description, &(struct stretch){0}, 0, err);
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Copying the pages of finished files into a new one, without gaps. It blocks. */
+#pragma once
+
+#include "consumerd/dat/description.h"
+
+/* The files are of one chunk. `to` is empty, and durable afterwards. */
+int nd_dat_join(int to, const int *from, size_t count, struct nd_error *err);
+
+/* Writes a trace.dat that has no pages. */
+int nd_dat_write_empty(int to, const struct nd_dat_description *description, struct nd_error *err);

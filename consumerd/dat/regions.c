@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/dat/regions.h"
+
+#include "common/cleanup.h"
+#include "consumerd/dat/head.h"
+#include "consumerd/dat/page.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+/* Writes that a crash cut short can leave holes before the last stretch of data. Readers take those
+ * for blank pages. */
+static int find_last_stretch(int fd, off_t *begin, off_t *end, struct nd_error *err)
+{
+	const off_t limit = *end;
+	off_t data;
+
+	for (*end = *begin; (data = lseek(fd, *end, SEEK_DATA)) >= 0 && data < limit;) {
+		*begin = data;
+		*end = lseek(fd, data, SEEK_HOLE);
+		if (*end < 0)
+			return nd_fail(err, -errno, "looking for its pages");
+	}
+	*end = MIN(*end, limit);
+	return data < 0 && errno != ENXIO ? nd_fail(err, -errno, "looking for its pages") : 0;
+}
+
+/* Some file systems tell of holes only in large steps, or not at all. */
+static int measure(int fd, const struct nd_dat_heading *heading, struct nd_dat_piece *piece,
+		   struct nd_error *err)
+{
+	off_t begin = (off_t)piece->offset, end = begin + (off_t)heading->region_size;
+	const off_t page_size = heading->page_size;
+
+	if (find_last_stretch(fd, &begin, &end, err) < 0)
+		return err->code;
+
+	off_t used = begin / page_size;
+	for (off_t blank = end / page_size; used < blank;) {
+		off_t middle = used + (blank - used) / 2;
+		struct nd_page page = {0};
+
+		if (pread(fd, &page, sizeof(page), middle * page_size) < 0)
+			return nd_fail(err, -errno, "looking for its pages");
+		if (page.time != 0 || page.commit != 0)
+			used = middle + 1;
+		else
+			blank = middle;
+	}
+	piece->size = (uint64_t)(used * page_size) - piece->offset;
+	return 0;
+}
+
+static int make_table(int fd, struct nd_dat_table *table, const struct nd_cpuset *cpus,
+		      struct nd_error *err)
+{
+	const struct nd_dat_heading *heading = &table->heading;
+	uint64_t end = 0;
+
+	for (unsigned cpu = 0; cpu < heading->cpu_count; cpu++) {
+		struct nd_dat_piece piece = {cpu, nd_dat_region_offset(cpu, heading->region_size),
+					     0};
+
+		if (nd_cpuset_has(cpus, cpu) && measure(fd, heading, &piece, err) < 0)
+			return err->code;
+		if (piece.size > 0) {
+			table->pieces[table->count++] = piece;
+			end = piece.offset + piece.size;
+		}
+	}
+	table->head_size = nd_dat_head_size(heading, table->count);
+	table->spread_size = MAX(end, table->head_size);
+	if (ftruncate(fd, (off_t)table->spread_size) < 0)
+		return nd_fail(err, -errno, "cutting it after its last page");
+	if (nd_dat_table_write(table, fd, err) < 0)
+		return err->code;
+	return fdatasync(fd) < 0 ? nd_fail(err, -errno, "making its table durable") : 0;
+}
+
+/* An earlier table counts once a gap has been closed. Until then it may be torn, and is not needed.
+ */
+static struct nd_dat_table *get_table(int fd, const struct nd_dat_heading *heading,
+				      const struct nd_cpuset *cpus, struct nd_error *err)
+{
+	struct nd_dat_table earlier = {0};
+	struct stat status;
+
+	if (fstat(fd, &status) < 0 ||
+	    pread(fd, &earlier, sizeof(earlier), ND_DAT_TABLE_OFFSET) < 0) {
+		nd_fail(err, -errno, "reading it");
+		return NULL;
+	}
+	if ((uint64_t)status.st_size < earlier.spread_size)
+		return nd_dat_table_read(fd, err);
+
+	ND_CLEANUP(nd_freep) struct nd_dat_table *table = nd_dat_table_new(heading, err);
+	return table && make_table(fd, table, cpus, err) == 0 ? ND_TAKE(table) : NULL;
+}
+
+/* Returns how many stay open. */
+static int close_gaps(int fd, const struct nd_dat_table *table, struct nd_error *err)
+{
+	int open = nd_dat_count_open_gaps(table, fd, err);
+
+	for (; open > 0; open--) {
+		uint64_t size = nd_dat_gap_size(table, (size_t)open - 1);
+
+		if (size > 0 &&
+		    fallocate(fd, FALLOC_FL_COLLAPSE_RANGE,
+			      (off_t)(table->pieces[open - 1].offset - size), (off_t)size) < 0)
+			break;
+	}
+	return open;
+}
+
+int nd_dat_finish(int fd, const struct nd_dat_description *description,
+		  const struct nd_cpuset *cpus, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep)
+	struct nd_dat_table *table = get_table(fd, &description->heading, cpus, err);
+	int open = table ? close_gaps(fd, table, err) : err->code;
+
+	if (open < 0 || nd_dat_table_locate(table, fd, err) < 0 ||
+	    nd_dat_head_write(fd, description, table, err) < 0)
+		return err->code;
+	return open > 0;
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Finishing an ftrace chunk once nothing writes to it: each disk's file of regions becomes a
+ * trace.dat, named or linked in the chunk's folder. It blocks. */
+#pragma once
+
+#include "common/error.h"
+
+/* Returns the number of files; 0 if it was finished already, or had none. Safe to interrupt and to
+ * repeat. After a failure, the files that could be finished are, and nothing is deleted. */
+int nd_dat_folder_finish(int folder, struct nd_error *err);

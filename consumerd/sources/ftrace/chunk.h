@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One stretch of a recording, which becomes one trace.dat on each disk.
+ *
+ * Threads: the source's.
+ * Lifetime: until `finished`, which follows `close`. */
+#pragma once
+
+#include "consumerd/dat/description.h"
+#include "consumerd/dat/task_names.h"
+#include "consumerd/engine/engine.h"
+#include "consumerd/sources/ftrace/notes.h"
+#include "consumerd/sources/ftrace/store.h"
+#include "consumerd/sources/ftrace/tap.h"
+
+struct nd_ftrace_chunk {
+	void *owner;
+	struct nd_chunk_gauge gauge;
+	struct nd_task finished;
+
+	struct nd_folder *folder;
+	struct nd_notes *notes;
+	struct nd_task_names names; /* that the notes have */
+	unsigned cpu_count;
+	struct nd_sink *sinks[]; /* by CPU, for the taps to take */
+};
+
+/* NULL without memory. The caller fills in the gauge's home and limit, and both tasks. */
+struct nd_ftrace_chunk *nd_ftrace_chunk_new(const struct nd_ring_facts *rings);
+void nd_ftrace_chunk_free(struct nd_ftrace_chunk *chunk);
+
+/* Makes its folder and its sinks, and starts writing its description. After a failure it has no
+ * sinks; if it has a folder, it must still be closed. */
+int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
+			 struct nd_engine *engine, const struct nd_ring_facts *rings,
+			 const struct nd_dat_description *description, struct nd_error *err);
+
+/* Adds the names that the kernel has learnt since the last time. */
+void nd_ftrace_chunk_note_tasks(struct nd_ftrace_chunk *chunk);
+
+/* It finishes once the taps have let go of its sinks. */
+void nd_ftrace_chunk_close(struct nd_ftrace_chunk *chunk);

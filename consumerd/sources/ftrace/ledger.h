@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What one CPU's ring has lost. The kernel marks the page after each loss, but counts it there only
+ * if there is room; its totals give the rest.
+ *
+ * Threads: the CPU's drain thread. */
+#pragma once
+
+#include "consumerd/engine/stream.h"
+
+struct nd_ftrace_ledger {
+	struct nd_stream *stream;
+	int stats;		/* per_cpu/cpuN/stats */
+	enum nd_cause obstacle; /* why the ring is not being read */
+	uint64_t last_time;	/* of the last event that was read */
+
+	uint64_t counted;  /* in the stream's tally */
+	uint64_t marked;   /* of the overwritten events: given to pages */
+	uint64_t unmarked; /* of the others: in the journal */
+};
+
+/* Brings the tally up to date, and returns about how many bytes the ring holds. */
+uint64_t nd_ftrace_ledger_update(struct nd_ftrace_ledger *ledger);
+
+/* Fills in the events lost before each of these pages, which have just been read: 0 for none, and
+ * UINT64_MAX for a loss that has been counted with an earlier one. */
+void nd_ftrace_ledger_count(struct nd_ftrace_ledger *ledger, const uint8_t *pages, size_t count,
+			    size_t page_size, uint64_t *lost);
+
+/* Puts in the journal what no page will show, as lost since `begin`. */
+void nd_ftrace_ledger_settle(struct nd_ftrace_ledger *ledger, uint64_t begin);

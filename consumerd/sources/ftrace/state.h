@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The inside of the ftrace source, for the files that make it up. */
+#pragma once
+
+#include "consumerd/sources/ftrace/chunk.h"
+#include "consumerd/sources/ftrace/describe.h"
+#include "consumerd/sources/ftrace/node.h"
+#include "consumerd/sources/ftrace/source.h"
+
+struct nd_ftrace_member {
+	struct nd_ftrace_node node;
+	struct nd_ftrace *source;
+	struct nd_task ended;
+};
+
+struct nd_ftrace {
+	struct nd_ftrace_setup setup;
+	struct nd_ftrace_instance instance;
+	struct nd_ftrace_member *members; /* by drain */
+	size_t member_count;
+
+	/* Followers are admitted on other threads. Drain threads never take this. */
+	pthread_mutex_t lock;
+	struct nd_ftrace_descriptions descriptions; /* its own thread alone changes them */
+	bool tracing, stopping;
+
+	/* Its own thread's. */
+	pthread_t thread;
+	bool has_thread;
+	struct nd_loop *loop;
+	struct nd_task stop;
+	struct nd_timer tick, retry, chunk_ends;
+	struct nd_ftrace_chunk *chunk;
+	unsigned chunks_closing, members_running;
+	bool rotation_is_due, rotation_is_failing;
+};
+
+/* With the lock. */
+int nd_ftrace_set_tracing(struct nd_ftrace *source, bool on, struct nd_error *err);
