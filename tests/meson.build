@@ -1,2 +1,3 @@
 subdir('workload')
+subdir('guest/workload')
 subdir('unit')

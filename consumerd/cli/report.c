@@ -14,8 +14,8 @@
 
 static const char help[] =
 	"Usage: numadrain report DIR [--json] [--html FILE] [--num-subbuf COUNT]\n\n"
-	"Tells what the LTTng traces under DIR lost, where, when and why, and the ring and reserve\n"
-	"sizes that would have been enough.\n\n"
+	"Tells what the traces under DIR lost, where, when and why, and the ring and reserve sizes\n"
+	"that would have been enough.\n\n"
 	"      --json              print the report as JSON\n"
 	"      --html FILE         also write a page with each CPU's rate, fill and gaps\n"
 	"      --num-subbuf COUNT  the sub-buffers that each ring had, if the trace does not say\n"

@@ -61,6 +61,7 @@ static int make_sink(struct nd_inflow *inflow, int directory, struct nd_error *e
 		.drain = caller->drain,
 		.content = fields->content,
 		.cpu = caller->node->cpu,
+		.region = fields->cpu,
 		.disk_shift = inflow->disk_shift,
 		.file_size_limit = fields->file_size_limit,
 		.file_count_limit = fields->file_count_limit,

@@ -52,7 +52,8 @@ struct nd_sink_request {
 		ND_CONTENT_INDEXED_PACKETS,
 		ND_CONTENT_PAGES, /* ftrace's, for a region of `file_size_limit` in a shared file */
 	} content;
-	unsigned cpu;
+	unsigned cpu;				    /* of this machine, which chooses the disk */
+	unsigned region;			    /* of a shared file: the CPU that was traced */
 	uint64_t packet_size, packet_count;	    /* of its ring, where known */
 	unsigned disk_shift;			    /* see nd_plan_disk_of */
 	uint64_t file_size_limit, file_count_limit; /* 0 for none */

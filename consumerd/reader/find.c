@@ -3,7 +3,6 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "consumerd/dat/names.h"
 #include "consumerd/report/input.h"
 
 #include <errno.h>
@@ -57,13 +56,6 @@ static bool holds_metadata(const char *folder)
 	return lstat(path, &status) == 0 && !S_ISDIR(status.st_mode);
 }
 
-static bool is_unfinished_recording(const char *folder)
-{
-	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder, ND_DAT_DESCRIPTION);
-
-	return strcmp(basename(folder), ND_DAT_WORK_FOLDER) == 0 && access(path, F_OK) == 0;
-}
-
 static bool is_named_as_recording(const char *name)
 {
 	size_t length = strlen(name), suffix = strlen(".dat");
@@ -85,9 +77,7 @@ static bool visit(struct nd_found *found, struct nd_reading *reading, FTS *walk,
 	}
 	if (entry->fts_info == FTS_DP)
 		return false;
-	if (entry->fts_info == FTS_D && is_unfinished_recording(path)) {
-		nd_reject(&err, -EBUSY,
-			  "this recording is still being written, or needs `numadrain recover`");
+	if (entry->fts_info == FTS_D && nd_is_unfinished_recording(path, &err)) {
 		nd_reading_add_fault(reading, path, &err);
 		fts_set(walk, entry, FTS_SKIP);
 		return true;

@@ -93,7 +93,9 @@ static void add_gap(struct nd_report_stream *stream, const struct nd_loss *gap)
 static bool could_be_full(const struct nd_report_stream *stream,
 			  const struct nd_report_packet *packet)
 {
-	return packet->sequence + 1 >= MAX(stream->subbuf_count, 2);
+	/* ftrace loses its oldest events, so a gap can precede every packet. */
+	return stream->files->folder->metadata.ftrace ||
+	       packet->sequence + 1 >= MAX(stream->subbuf_count, 2);
 }
 
 static void note_evidence(struct account *account, const struct nd_report_packet *packet,

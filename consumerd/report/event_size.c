@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/units.h"
 #include "consumerd/report/input.h"
+#include "consumerd/report/recording.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -125,7 +126,9 @@ void nd_report_measure_events(struct nd_report *report)
 				continue;
 			samples_left--;
 			bytes_left -= stream->onset.sample.size;
-			stream->event_size = mean_event_size(&stream->onset);
+			stream->event_size = channel->metadata->ftrace
+						     ? nd_recording_event_size(&stream->onset)
+						     : mean_event_size(&stream->onset);
 			if (stream->event_size == 0)
 				stream->onset.sample.file = NULL;
 		}

@@ -124,7 +124,10 @@ static void set_channel(json_object *object, const struct nd_report_channel *cha
 	set_text(object, "name", name);
 	set_text(object, "session", channel->metadata->session);
 	set_text(object, "host", channel->metadata->host);
-	set_text(object, "domain", channel->metadata->kernel ? "kernel" : "ust");
+	set_text(object, "domain",
+		 channel->metadata->ftrace   ? "ftrace"
+		 : channel->metadata->kernel ? "kernel"
+					     : "ust");
 	set_flag(object, "wall_clock", channel->metadata->frequency > 0);
 	set_times(object, channel->begin, channel->end);
 	set_stored(add_object(object, "stored"), channel->packets, channel->bytes);

@@ -14,6 +14,7 @@ report_sources = files(
   'pace.c',
   'packets.c',
   'ranking.c',
+  'recording.c',
   'report.c',
   'shortage.c',
   'survey.c',
@@ -25,5 +26,6 @@ report_sources = files(
 )
 
 report = declare_dependency(
-  link_with: static_library('report', report_sources, dependencies: [engine, dependency('json-c')]),
+  link_with: static_library('report', report_sources,
+                            dependencies: [dat, engine, dependency('json-c')]),
   dependencies: common)

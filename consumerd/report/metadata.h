@@ -13,6 +13,7 @@ struct nd_trace_metadata {
 	char host[1024], session[1024], created[32];
 	char owner[128]; /* "uid 1000", "nginx[812]"; empty for the kernel */
 	bool kernel, per_process;
+	bool ftrace; /* then all else but the host is empty, and times are the trace's own */
 	bool narrow_counter; /* a 32-bit tracer's count of discarded events */
 
 	uint64_t frequency; /* of the clock; 0 if unknown */

@@ -15,6 +15,7 @@ static int compare_channels(const struct nd_report_file *a, const struct nd_repo
 
 	return strcmp(x->host, y->host) ?: strcmp(x->created, y->created) ?:
 	       strverscmp(x->session, y->session) ?: ND_COMPARE(x->kernel, y->kernel) ?:
+	       ND_COMPARE(x->ftrace, y->ftrace) ?:
 	       strverscmp(a->channel, b->channel);
 }
 
@@ -25,7 +26,7 @@ static int compare_streams(const struct nd_report_file *a, const struct nd_repor
 
 	return compare_channels(a, b) ?: ND_COMPARE(a->cpu, b->cpu) ?:
 	       strverscmp(x->owner, y->owner) ?: strcmp(x->uuid, y->uuid) ?:
-	       (*x->uuid ? 0 : strcmp(a->folder->path, b->folder->path));
+	       (*x->uuid || x->ftrace ? 0 : strcmp(a->folder->path, b->folder->path));
 }
 
 /* Names do not give the order, as a size-limited series wraps round. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What a folder of LTTng traces holds and lacks. The survey finds the files, the account of each
+/* What a folder of traces holds and lacks. The survey finds the files, the account of each
  * stream finds its gaps, and the advice sizes rings and the reserve for them.
  *
  * Times are nanoseconds since 1970, or on the trace's own clock if its metadata is unreadable. */
@@ -16,7 +16,7 @@
 /* The end of a gap that lasts as long as its stream. */
 #define ND_OPEN_END UINT64_MAX
 
-/* One with a metadata file: a whole trace, a chunk or a snapshot. */
+/* One with a metadata file or a trace.dat: a whole trace, a chunk or a snapshot. */
 struct nd_report_folder {
 	char *path;
 	struct nd_trace_metadata metadata;
@@ -29,7 +29,11 @@ struct nd_report_file {
 	char *path, *channel; /* any bytes */
 	bool is_journal;
 	uint32_t cpu;
-	uint64_t stream_class, sequence; /* of its first packet */
+	uint64_t stream_class, sequence; /* of its first packet; for ftrace, its first time */
+	struct {
+		uint64_t offset, size;
+		size_t page_size;
+	} pages; /* ftrace's, within a trace.dat */
 };
 
 struct nd_report_delay {

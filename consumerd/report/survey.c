@@ -2,9 +2,11 @@
 #include "consumerd/report/survey.h"
 
 #include "common/cleanup.h"
+#include "consumerd/dat/names.h"
 #include "consumerd/report/input.h"
 #include "consumerd/report/names.h"
 #include "consumerd/report/packets.h"
+#include "consumerd/report/recording.h"
 #include "consumerd/report/warnings.h"
 
 #include <errno.h>
@@ -53,16 +55,23 @@ static bool holds_metadata(const FTSENT *children)
 	return false;
 }
 
+static struct nd_report_folder *new_folder(struct nd_report *report, const char *path)
+{
+	struct nd_report_folder *folder = nd_allocated(calloc(1, sizeof(*folder)));
+
+	*nd_list_add(&report->folders) = folder;
+	folder->path = nd_allocated(strdup(path));
+	return folder;
+}
+
 static struct nd_report_folder *add_folder(struct nd_report *report, const char *path,
 					   const FTSENT *children)
 {
-	struct nd_report_folder *folder = nd_allocated(calloc(1, sizeof(*folder)));
+	struct nd_report_folder *folder = new_folder(report, path);
 	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(path, "metadata");
 	size_t first = report->files.count;
 	struct nd_error err;
 
-	*nd_list_add(&report->folders) = folder;
-	folder->path = nd_allocated(strdup(path));
 	if (nd_trace_metadata_read(&folder->metadata, metadata, &err) < 0) {
 		nd_report_damage(report, metadata, &err);
 		if (err.code == -EPROTONOSUPPORT)
@@ -74,6 +83,22 @@ static struct nd_report_folder *add_folder(struct nd_report *report, const char 
 	if (report->files.count > first)
 		nd_name_channels(report->files.items + first, report->files.count - first);
 	return folder;
+}
+
+static void add_recording(struct nd_report *report, const char *path, const FTSENT *children)
+{
+	struct nd_report_folder *folder = NULL;
+
+	for (const FTSENT *child = children; child; child = child->fts_link) {
+		if (child->fts_info == FTS_D || !nd_dat_is_file(child->fts_name))
+			continue;
+		folder = folder ?: new_folder(report, path);
+		folder->metadata.ftrace = true;
+		nd_recording_survey(report, folder, child->fts_name);
+	}
+	for (const FTSENT *child = children; folder && child; child = child->fts_link)
+		if (nd_dat_is_journal(child->fts_name))
+			add_file(report, folder, child->fts_name);
 }
 
 /* A snapshot has an index folder too, but nothing in it. */
@@ -101,6 +126,10 @@ static void visit(struct nd_report *report, FTS *walk, FTSENT *entry)
 
 		if (holds_metadata(children))
 			entry->fts_pointer = add_folder(report, path, children);
+		else if (nd_is_unfinished_recording(path, &err))
+			nd_report_damage(report, path, &err);
+		else
+			add_recording(report, path, children);
 	} else {
 		note_file_in(entry->fts_parent);
 	}
@@ -127,7 +156,9 @@ int nd_report_survey(struct nd_report *report, const char *path, struct nd_error
 	fts_close(walk);
 
 	if (report->folders.count == 0)
-		return nd_reject(err, -ENOENT, "%s holds no trace: no folder has a metadata file",
-				 path);
+		return nd_reject(
+			err, -ENOENT,
+			"%s holds no trace: no folder has a metadata file, or a finished trace.dat",
+			path);
 	return 0;
 }

@@ -2,6 +2,7 @@
 #include "consumerd/report/walk.h"
 
 #include "common/cleanup.h"
+#include "consumerd/report/recording.h"
 #include "consumerd/report/warnings.h"
 
 #include <errno.h>
@@ -50,7 +51,13 @@ void nd_stream_walk(const struct nd_report_stream *stream, struct nd_report *rep
 	for (size_t i = 0; i < stream->file_count; i++) {
 		const struct nd_report_file *file = &stream->files[i];
 
-		if (!file->is_journal && walk_file(&walk, file, &err) < 0 && report)
+		if (file->is_journal)
+			continue;
+
+		int r = file->folder->metadata.ftrace
+				? nd_recording_walk(file, &walk.next_sequence, visit, context, &err)
+				: walk_file(&walk, file, &err);
+		if (r < 0 && report)
 			nd_report_damage(report, file->path, &err);
 	}
 }

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/printable.h"
 #include "common/units.h"
+#include "consumerd/report/advice.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -92,7 +93,10 @@ struct nd_phrase nd_say_channel(const struct nd_report_channel *channel)
 	ND_CLEANUP(nd_freep) char *name = nd_readable(channel->name);
 	struct nd_phrase phrase = {0};
 
-	append(&phrase, "%s %s", metadata->kernel ? "Kernel channel" : "Channel", name);
+	if (metadata->ftrace)
+		append(&phrase, "ftrace");
+	else
+		append(&phrase, "%s %s", metadata->kernel ? "Kernel channel" : "Channel", name);
 	if (*metadata->session)
 		append(&phrase, " of session %s", metadata->session);
 	if (*metadata->host)
@@ -134,6 +138,11 @@ struct nd_phrase nd_say_time(const struct nd_report_channel *channel, uint64_t t
 	struct nd_phrase phrase = {0};
 	struct tm local;
 
+	if (channel->metadata->ftrace) {
+		append(&phrase, "%" PRIu64 ".%06" PRIu64, time / ND_SECOND,
+		       time % ND_SECOND / ND_MICROSECOND);
+		return phrase;
+	}
 	if (channel->metadata->frequency == 0 || !localtime_r(&seconds, &local)) {
 		append(&phrase, "cycle %" PRIu64, time);
 		return phrase;
@@ -191,6 +200,13 @@ struct nd_phrase nd_say_command(const struct nd_report_channel *channel, struct 
 {
 	struct nd_phrase phrase = {0};
 
+	if (channel->metadata->ftrace) {
+		append(&phrase, "buffer: ");
+		append_size(&phrase, nd_ring_bytes(ring),
+			    (const char *const[]){"", "KiB", "MiB", "GiB"});
+		append(&phrase, "  # under `ftrace`, or as record's --buffer");
+		return phrase;
+	}
 	if (is_from_record(channel)) {
 		append(&phrase, "numadrain record");
 		append_shape(&phrase, ring);

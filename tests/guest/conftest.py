@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import NUMADRAIN, STOCK, Sandbox, Sessiond
+from tests.harness import NUMADRAIN, STOCK, Sandbox, Service, Sessiond
+from tests.harness.ftrace import hide_symbols, instances
 
 from .cpus import Hotplug
 from .relay import Receiver, Sender
@@ -79,3 +80,19 @@ def start_daemon(sandbox, consumer):
     """Takes the options of Sessiond."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(Sessiond(sandbox, consumer, **options))
+
+
+@pytest.fixture
+def ftrace(request, sandbox):
+    """Fails a test that leaves an instance behind."""
+    if not request.node.get_closest_marker("symbols"):
+        hide_symbols(sandbox)
+    yield
+    assert instances() == []
+
+
+@pytest.fixture
+def start_service(sandbox, ftrace):
+    """Takes the options of Service."""
+    with ExitStack() as stack:
+        yield lambda *config, **options: stack.enter_context(Service(sandbox, *config, **options))

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 PARTITION_SECTORS = 64 * 2048
@@ -66,3 +66,12 @@ class Storage(ExitStack):
         run("mount", device, folder)
         self.callback(run, "umount", folder)
         return folder
+
+    @contextmanager
+    def frozen(self, folder):
+        assert folder.is_mount()
+        run("fsfreeze", "--freeze", folder)
+        try:
+            yield
+        finally:
+            run("fsfreeze", "--unfreeze", folder)

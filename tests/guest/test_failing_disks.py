@@ -10,7 +10,6 @@ from tests.harness.accounts import check_accounts, journalled
 from .cpus import online_cpus
 from .machines import TWO_NODES, on
 from .placement import RINGS, check_complete, configure, disk_of, emitter_on, new_folder
-from .storage import run
 
 pytestmark = [pytest.mark.own, on(TWO_NODES)]
 
@@ -54,9 +53,7 @@ def test_a_frozen_disk_costs_the_other_node_nothing(storage, start_daemon, sandb
     session, before = settled_trace(daemon)
     cpus = online_cpus()
 
-    assert frozen.is_mount()
-    run("fsfreeze", "--freeze", frozen)
-    try:
+    with storage.frozen(frozen):
         # Each is less than a ring, and together they are more than two rings and the reserve.
         during = []
         for _ in range(6):
@@ -65,8 +62,6 @@ def test_a_frozen_disk_costs_the_other_node_nothing(storage, start_daemon, sandb
                                    for stream in status(daemon)["streams"] if stream["node"] == 0),
                        "the healthy node's rings to be drained")
         assert wait_until(lambda: sinks_in(daemon, "stalled"), "a stall") == {(1, str(frozen))}
-    finally:
-        run("fsfreeze", "--unfreeze", frozen)
     session.destroy()
 
     trace = check_accounts(session.output, before, *during, cpus=cpus)

@@ -2,6 +2,7 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 
 # Each row builds test_NAME.c with the sources it lists.
 unit_tests = {
+  'batch': ['../../consumerd/sources/ftrace/batch.c'],
   'config': ['scratch.c'],
   'cpuset': [],
   'file_sink': ['scratch.c'],

@@ -89,6 +89,23 @@ static void assert_defaults(const struct nd_config *config)
 			    sizeof(config->service));
 }
 
+static void every_spelling_of_ftrace_gives_the_same_settings(void **state)
+{
+	static const char *const texts[] = {
+		"ftrace: {events: [\"sched:*\", irq:softirq_entry], buffer: 8MiB, clock: boot}",
+		"ftrace:\r\n  events: sched:*, irq:softirq_entry\r\n  buffer: 8 M\r\n  clock: BOOT",
+		"ftrace:\n  events: >\n    sched/*\n    irq/softirq_entry\n  buffer: 8192k\n  clock: boot",
+	};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(texts); i++) {
+		CONFIG config = load(texts[i]);
+
+		assert_string_equal(config.service.ftrace.events, "sched:*,irq:softirq_entry");
+		assert_int_equal(config.service.ftrace.buffer, 8 * ND_MIB);
+		assert_string_equal(config.service.ftrace.clock, "boot");
+	}
+}
+
 static void empty_files_and_sections_give_the_defaults(void **state)
 {
 	static const char *const texts[] = {
@@ -141,7 +158,17 @@ static void faults_name_file_line_key_and_cause(void **state)
 		{"nodes: {0: {cpus: 0,2}}", ":1: nodes.0.2: unknown key; inside { }, a list"},
 		{"nodes: {0: {cpus:0}}", ":1: nodes.0.cpus:0: unknown key; put a space"},
 		{"nodes: {0: &a {}, 1: {<<: *a}}", ":1: nodes.1.<<: YAML merge keys"},
-		{"ftrace: {}", ":1: ftrace: not supported by numadrain"},
+		{"ftrace: {buffer: 1M}", ":1: ftrace: 'events' is missing"},
+		{"ftrace:\n events:\n - sched: sched_switch",
+		 ":3: ftrace.events: a pattern has no space after its colon"},
+		{"ftrace: {events: a, buffer: 8K}", ":1: ftrace.buffer: '8K' is not from 64"},
+		{"ftrace: {events: a, filters: {a: ' '}}",
+		 ":1: ftrace.filters.a: the filter is empty"},
+		{"ftrace: {events: a, quota: 1G}", ":1: ftrace: 'rotate' and 'quota' need an"},
+		{"ftrace: {events: a, output: /k, rotate: 1G}",
+		 ":1: ftrace.rotate: expected {size"},
+		{"ftrace: {events: a, output: /k, rotate: {size: 1G}, quota: 3G}",
+		 ":1: ftrace: the quota must hold at least 4 chunks"},
 		{"io:\n\nio: sync", ":3: io: duplicate key, first given on line 1"},
 		{"nodes:\n 1:\n 01:", ":3: nodes.01: duplicate key, first given on line 2"},
 		{"version: 2", ":1: version: numadrain " ND_VERSION " reads version 1, not '2'"},
@@ -312,6 +339,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		scratch_test(every_spelling_gives_the_same_settings),
+		scratch_test(every_spelling_of_ftrace_gives_the_same_settings),
 		scratch_test(empty_files_and_sections_give_the_defaults),
 		scratch_test(the_example_gives_the_defaults),
 		scratch_test(paths_become_absolute),

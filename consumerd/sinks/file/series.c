@@ -52,7 +52,7 @@ struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const
 
 	if (series && request->content == ND_CONTENT_PAGES) {
 		series->region = (struct nd_region){
-			nd_dat_region_offset(request->cpu, request->file_size_limit),
+			nd_dat_region_offset(request->region, request->file_size_limit),
 			request->file_size_limit, request->head_size};
 	} else if (series) {
 		series->numbered = request->file_size_limit > 0;

@@ -45,6 +45,7 @@ static int make_sinks(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
 
 	for (; request.cpu < chunk->cpu_count; request.cpu++) {
 		snprintf(name, sizeof(name), ND_DAT_STREAM_PREFIX "%u", request.cpu);
+		request.region = request.cpu;
 		request.drain = nd_engine_drain_of(engine, request.cpu);
 		if (chunk->folder->ops->make_sink(chunk->folder, &request,
 						  &chunk->sinks[request.cpu], err) < 0)

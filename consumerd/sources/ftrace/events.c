@@ -157,7 +157,7 @@ static int set_filter(const struct nd_ftrace_event *event, struct tracefs_instan
 	static const char mark[] = "parse_error: ";
 
 	if (tracefs_event_file_write(instance, event->system, event->name, "filter",
-				     event->filter) == 0)
+				     event->filter) >= 0)
 		return 0;
 
 	ND_CLEANUP(nd_freep)

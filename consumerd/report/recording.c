@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/report/recording.h"
+
+#include "common/cleanup.h"
+#include "consumerd/dat/names.h"
+#include "consumerd/dat/page.h"
+#include "consumerd/dat/table.h"
+#include "consumerd/report/input.h"
+#include "consumerd/report/warnings.h"
+#include "consumerd/report/words.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#define PAGES_PER_PACKET 64
+
+static int read_page(FILE *data, uint64_t offset, struct nd_page *page, size_t size,
+		     struct nd_error *err)
+{
+	ssize_t got = pread(fileno(data), page, size, (off_t)offset);
+
+	if (got != (ssize_t)size)
+		return nd_fail(err, got < 0 ? -errno : -ENODATA, "reading at byte %" PRIu64,
+			       offset);
+	return 0;
+}
+
+static void describe(struct nd_trace_metadata *metadata, const struct nd_dat_heading *heading)
+{
+	char host[sizeof(heading->system)] = "";
+
+	sscanf(heading->system, "%*s %255s", host);
+
+	ND_CLEANUP(nd_freep) char *readable = nd_readable(host);
+	snprintf(metadata->host, sizeof(metadata->host), "%s", readable);
+}
+
+static int add_pieces(struct nd_report *report, struct nd_report_folder *folder, const char *path,
+		      struct nd_error *err)
+{
+	ND_CLEANUP(nd_input_closep) FILE *data = nd_input_open(path, NULL, err);
+	ND_CLEANUP(nd_freep)
+	struct nd_dat_table *table = data ? nd_dat_table_read(fileno(data), err) : NULL;
+
+	if (!table || nd_dat_table_locate(table, fileno(data), err) < 0)
+		return err->code;
+	describe(&folder->metadata, &table->heading);
+	for (const struct nd_dat_piece *piece = table->pieces; piece < table->pieces + table->count;
+	     piece++) {
+		struct nd_page first = {0};
+
+		if (read_page(data, piece->offset, &first, sizeof(first), err) < 0)
+			return err->code;
+		*nd_list_add(&report->files) = (struct nd_report_file){
+			.folder = folder,
+			.path = nd_allocated(strdup(path)),
+			.channel = nd_allocated(strdup(ND_FTRACE_DOMAIN)),
+			.cpu = (uint32_t)piece->cpu,
+			.sequence = first.time,
+			.pages = {piece->offset, piece->size, table->heading.page_size},
+		};
+	}
+	return 0;
+}
+
+void nd_recording_survey(struct nd_report *report, struct nd_report_folder *folder,
+			 const char *name)
+{
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->path, name);
+	struct nd_error err;
+	int r = add_pieces(report, folder, path, &err);
+
+	if (r == -ENOMSG)
+		nd_report_warn(report, "%s is left out: %s; `numadrain cat` shows its gaps", path,
+			       err.text);
+	else if (r < 0)
+		nd_report_damage(report, path, &err);
+}
+
+int nd_recording_walk(const struct nd_report_file *file, uint64_t *sequence,
+		      nd_packet_visitor *visit, void *context, struct nd_error *err)
+{
+	const size_t page_size = file->pages.page_size;
+	const uint64_t end = file->pages.offset + file->pages.size;
+	ND_CLEANUP(nd_input_closep) FILE *data = nd_input_open(file->path, NULL, err);
+	ND_CLEANUP(nd_freep) struct nd_page *last = nd_allocated(malloc(page_size));
+	struct nd_report_packet packet = {.offset = file->pages.offset,
+					  .cpu = file->cpu,
+					  .end = MIN(file->sequence, INT64_MAX)};
+
+	if (!data)
+		return err->code;
+	posix_fadvise(fileno(data), 0, 0, POSIX_FADV_RANDOM);
+	for (; packet.offset < end; packet.offset += packet.size) {
+		packet.size = MIN(PAGES_PER_PACKET * page_size, end - packet.offset);
+		if (read_page(data, packet.offset + packet.size - page_size, last, page_size, err) <
+		    0)
+			return err->code;
+
+		uint64_t last_time = nd_page_survey(last, page_size, UINT_MAX).last;
+		packet.content = packet.event_bytes = packet.size;
+		packet.begin = packet.end;
+		packet.end = MAX(packet.begin, MIN(last_time, INT64_MAX));
+		packet.sequence = (*sequence)++;
+		visit(context, file, &packet);
+	}
+	return 0;
+}
+
+double nd_recording_event_size(const struct nd_report_onset *onset)
+{
+	const struct nd_report_file *file = onset->sample.file;
+	struct nd_error ignored;
+	ND_CLEANUP(nd_input_closep) FILE *data = nd_input_open(file->path, NULL, &ignored);
+	ND_CLEANUP(nd_freep) struct nd_page *page = nd_allocated(malloc(file->pages.page_size));
+	uint64_t events = 0, bytes = 0;
+
+	for (uint64_t done = 0; data && done < onset->sample.size; done += file->pages.page_size) {
+		if (read_page(data, onset->sample.offset + done, page, file->pages.page_size,
+			      &ignored) < 0)
+			break;
+
+		const struct nd_page_survey survey =
+			nd_page_survey(page, file->pages.page_size, UINT_MAX);
+		events += survey.events;
+		bytes += survey.length;
+	}
+	return events > 0 ? (double)bytes / (double)events : 0;
+}

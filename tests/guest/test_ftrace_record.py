@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`numadrain record -k`."""
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.harness import EMIT, NUMADRAIN, ordinary_user
+from tests.harness.ftrace import (QUIET_EVENT, TRACEFS, Marks, read_with_cat, read_with_trace_cmd,
+                                  trace_cmd_report)
+
+from .machines import NUMA_OFF, TWO_NODES, on
+from .placement import new_folder
+
+pytestmark = [pytest.mark.own, pytest.mark.usefixtures("ftrace")]
+
+
+def record(sandbox, *options, command=("true",)):
+    output = new_folder()
+    sandbox.run([NUMADRAIN, "record", "-o", output, *options, "--", *command])
+    return output
+
+
+def refusal(sandbox, *options, wrapper=(), user=None):
+    output = sandbox.home(user) / "refused"
+    result = sandbox.run([*wrapper, sandbox.reachable(NUMADRAIN, user), "record", "-o", output,
+                          *options, "--", "echo", "it ran"], user, check=False)
+    assert result.returncode in (1, 2) and not result.stdout and not output.exists(), result
+    return result.stderr
+
+
+@on(TWO_NODES)
+@pytest.mark.symbols
+def test_trace_cmd_reads_names_symbols_and_the_last_page(sandbox):
+    marks = Marks("a", (0, 1, 2, 3), 101)
+    output = record(sandbox, "-k", "sched:sched_process_*", command=marks.command())
+    assert [path.name for path in output.glob("[!.]*")] == ["trace.dat"]
+    assert (output / "trace.dat").stat().st_size < 16 << 20
+
+    report = trace_cmd_report(sandbox, [output / "trace.dat"])
+    assert len(re.findall(r" mark-\d+ .* tracing_mark_write: mark a \d ", report)) == 404
+    assert re.search(r"sched_process_exec: +filename=\S+/mark ", report)
+
+
+@on(TWO_NODES)
+def test_others_tracing_is_left_alone_and_filters_apply(sandbox):
+    def their_settings():
+        return [(folder / file).read_text() for folder in (TRACEFS, theirs) for file in (
+            "set_event", "tracing_on", "buffer_size_kb", "trace_clock", "trace_options",
+            "events/sched/sched_process_exec/filter")]
+
+    theirs = TRACEFS / "instances/theirs"
+    theirs.mkdir()
+    try:
+        (theirs / "set_event").write_text("sched:sched_process_exec")
+        before = their_settings()
+        output = record(sandbox, "-k", "sched_process_exec", "--filter", 'filename ~ "*/uname"',
+                        "--clock=boot", "--buffer=128K", command=["sh", "-c", "/bin/id; uname"])
+        assert their_settings() == before
+        assert "/bin/id" in (theirs / "trace").read_text()
+    finally:
+        theirs.rmdir()
+    report = trace_cmd_report(sandbox, [output / "trace.dat"])
+    assert re.findall(r"filename=\S*/(\w+)", report) == ["uname"]
+
+
+@on(TWO_NODES)
+def test_user_and_kernel_events_merge_in_order(sandbox):
+    steps = [step for turn in range(2) for step in (
+        [EMIT, "--events=1", f"--tag={turn}"], Marks(f"k{turn}", (3 * turn,), 1).command())]
+    output = record(sandbox, "-u", "*", "-k", QUIET_EVENT, command=[
+        "sh", "-ec", ";".join(shlex.join(map(str, step)) for step in steps)])
+
+    result = sandbox.run([NUMADRAIN, "cat", "--format=jsonl", output])
+    fields = [json.loads(line)["fields"] for line in result.stdout.splitlines()]
+    assert [each["buf"].split()[1] if "buf" in each else each["tag"]
+            for each in fields if {"buf", "tag"} & set(each)] == [0, "k0", 1, "k1"]
+    assert result.stderr == ""
+
+
+@on(TWO_NODES)
+def test_refusals_say_which_and_what_to_do(sandbox):
+    assert "did you mean 'sched:sched_switch'" in refusal(sandbox, "-k", "sched:sched_swich")
+    assert re.search("too big for node 0; make it smaller.* is available",
+                     refusal(sandbox, "-k", QUIET_EVENT, "--buffer=600M"))
+    assert re.search("no clock 'sundial'; it has .*mono",
+                     refusal(sandbox, "-k", QUIET_EVENT, "--clock=sundial"))
+    assert "refuses the filter 'colour == 1' for sched:sched_switch: Field not found" in refusal(
+        sandbox, "-k", "sched_switch", "--filter", "colour == 1")
+    assert re.search("no permission to use /sys/kernel/tracing; run as root",
+                     refusal(sandbox, "-k", QUIET_EVENT, user=ordinary_user()))
+
+    hide = "umount -a -t tracefs,debugfs; mount -t tmpfs none /sys/kernel && exec \"$@\""
+    assert "there is no tracefs" in refusal(
+        sandbox, "-k", QUIET_EVENT, wrapper=["unshare", "--mount", "sh", "-c", hide, "sh"])
+
+
+@on(NUMA_OFF)
+def test_one_node_records_until_the_kernel_is_locked_down(sandbox):
+    """No other test on this machine traces the kernel, as there is no way back."""
+    marks = Marks("a", (0, 3), 500)
+    output = record(sandbox, "-k", QUIET_EVENT, command=marks.command())
+    read_with_cat(sandbox, output).check_whole(marks)
+    read_with_trace_cmd(sandbox, output).check_whole(marks)
+
+    sandbox.run(["mount", "-t", "securityfs", "none", "/sys/kernel/security"])
+    sandbox.outside(Path("/sys/kernel/security/lockdown")).write_text("confidentiality")
+    assert "the kernel is locked down" in refusal(sandbox, "-k", QUIET_EVENT)
