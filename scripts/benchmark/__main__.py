@@ -12,7 +12,7 @@ from tests.harness import Sandbox, Unavailable
 from . import GIB, Failure, crowd, fio, iperf, links, machine, options, plot, report
 from .figures import DISK, LINK, OURS, Figure, Readings, Results
 from .measures import MEASURES, Measure, turns
-from .options import CROWD, FIO, IN_GUEST, IPERF, TITLES, TWO_LINKS, Options
+from .options import APART, CROWD, FIO, IPERF, TITLES, TWO_LINKS, Options
 from .progress import Progress
 from .remote import Route
 from .rig import space_for, start_rig
@@ -36,7 +36,7 @@ class Run:
             self._measure_route(folders[:1])
             self._measure_two_links(folders[:1])
             self._measure_crowd(folders[:1])
-        self._compare_in_guest()
+        self._compare_apart()
 
     def _rounds(self, name: str) -> Iterator[None]:
         for _ in range(self._options.rounds[name]):
@@ -103,11 +103,11 @@ class Run:
                 for message in [] if measure.freezes else rig.daemon.messages():
                     self._results.note(f"numadrain said: {message}")
 
-    def _compare_in_guest(self) -> None:
-        for each in IN_GUEST:
+    def _compare_apart(self) -> None:
+        for each in APART:
             rounds = self._options.rounds[each.NAME]
             if rounds:
-                self._progress.begin(f"{each.NAME}: a minute or two, in an emulated machine")
+                self._progress.begin(f"{each.NAME}: a minute or two")
                 for who, readings in each.samples(self._options.consumers, rounds):
                     self._add(each.NAME, who, readings)
 
@@ -115,7 +115,7 @@ class Run:
 def _count_steps(rounds: dict[str, int]) -> int:
     return (sum(rounds[name] for name in (FIO, IPERF, TWO_LINKS, CROWD))
             + sum(len(turns(rounds[measure.name])) for measure in MEASURES)
-            + sum(bool(rounds[each.NAME]) for each in IN_GUEST))
+            + sum(bool(rounds[each.NAME]) for each in APART))
 
 
 def _publish(results: Results, description: dict[str, str], folder: Path) -> None:

@@ -6,11 +6,14 @@ from pathlib import Path
 
 from tests.harness import BUILD, NUMADRAIN, STOCK
 
-from . import crowd, figures, links, round_trip, two_disks
+from . import (cat_ftrace, cat_lttng, crowd, figures, follow, ftrace_cpu, ftrace_disks, links,
+               round_trip, two_disks)
 from .measures import MEASURES
 
 FIO, IPERF, TWO_LINKS, CROWD = "fio", "iperf3", "two-links", "crowd"
-IN_GUEST = (two_disks, round_trip)
+
+# Each sets itself up, most in an emulated machine, and has `samples`.
+APART = (two_disks, round_trip, ftrace_cpu, ftrace_disks, follow, cat_ftrace, cat_lttng)
 
 # By name: the title, the rounds, and those of a quick run.
 _MEASURES = {
@@ -19,7 +22,7 @@ _MEASURES = {
     IPERF: ("The limits of loopback, and of durable writes", 3, 0),
     TWO_LINKS: (f"Two links shaped to {links.SHAPED_RATE} MiB/s", 2, 0),
     CROWD: (f"{crowd.SENDERS} senders of {crowd.RATE} MiB/s, with TLS", 1, 0),
-    **{each.NAME: (each.TITLE, each.ROUNDS, 0) for each in IN_GUEST},
+    **{each.NAME: (each.TITLE, each.ROUNDS, 0) for each in APART},
 }
 TITLES = {name: title for name, (title, _, _) in _MEASURES.items()}
 

@@ -86,7 +86,8 @@ def test_the_reserve_outlasts_a_frozen_disk_and_then_loss_is_counted(storage, st
     recording = read_with_cat(sandbox, output)
     recording.check(*runs)
     assert all(len(recording.numbers(f"kept{turn}", 2)) == 250 for turn in range(5))
-    assert {2: journalled(output)["reserve_full"]} == recording.lost
+    causes = journalled(output)
+    assert "reserve_full" in causes and recording.lost == {2: sum(causes.values())}
 
 
 def test_cpus_leave_a_disk_that_returns_errors(storage, start_service, sandbox):
