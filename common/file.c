@@ -1,8 +1,41 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/file.h"
 
+#include "common/cleanup.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
+
+int nd_file_open_regular(int folder, const char *name, int access, uint64_t *size,
+			 struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep)
+	int fd = openat(folder, name, access | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return nd_fail(err, -errno, "opening %s", name);
+	if (!S_ISREG(status.st_mode))
+		return nd_reject(err, -EINVAL, "%s is not a regular file", name);
+	if (size)
+		*size = (uint64_t)status.st_size;
+	return nd_take_fd(&fd);
+}
+
+int nd_file_read_at(int fd, void *bytes, size_t size, uint64_t offset, struct nd_error *err)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t got = pread(fd, (char *)bytes + done, size - done, (off_t)(offset + done));
+
+		if (got < 0)
+			return nd_fail(err, -errno, "reading it");
+		if (got == 0)
+			return nd_reject(err, -ENODATA, "it is cut short");
+		done += (size_t)got;
+	}
+	return 0;
+}
 
 int nd_file_append(int fd, uint64_t *end, const void *bytes, size_t size, const char *what,
 		   struct nd_error *err)

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/cpuset.h"
+#include "common/file.h"
 #include "consumerd/dat/task_names.h"
 
 #include <errno.h>
@@ -31,16 +32,6 @@ int nd_dat_heading_check(const struct nd_dat_heading *heading, struct nd_error *
 	return 0;
 }
 
-static int read_whole(int fd, uint64_t *offset, void *bytes, size_t size, struct nd_error *err)
-{
-	ssize_t got = pread(fd, bytes, size, (off_t)*offset);
-
-	if (got < 0)
-		return nd_fail(err, -errno, "reading it");
-	*offset += size;
-	return (size_t)got < size ? nd_reject(err, -ENODATA, "it is cut short") : 0;
-}
-
 int nd_dat_description_read_part(struct nd_dat_description *description, enum nd_dat_part part,
 				 int fd, uint64_t *offset, struct nd_error *err)
 {
@@ -49,7 +40,8 @@ int nd_dat_description_read_part(struct nd_dat_description *description, enum nd
 	description->parts[part] = malloc(MAX(size, 1));
 	if (!description->parts[part])
 		return nd_fail(err, -ENOMEM, "reading it");
-	return read_whole(fd, offset, description->parts[part], size, err);
+	*offset += size;
+	return nd_file_read_at(fd, description->parts[part], size, *offset - size, err);
 }
 
 /* A last line without its newline was cut short. */
@@ -97,10 +89,10 @@ static int set_task_names(struct nd_dat_description *description, const struct n
 int nd_dat_description_read(struct nd_dat_description *description, int fd, struct nd_error *err)
 {
 	ND_CLEANUP(nd_task_names_deinit) struct nd_task_names names = {0};
-	uint64_t offset = 0;
+	uint64_t offset = sizeof(description->heading);
 
 	*description = (struct nd_dat_description){0};
-	if (read_whole(fd, &offset, &description->heading, sizeof(description->heading), err) < 0 ||
+	if (nd_file_read_at(fd, &description->heading, sizeof(description->heading), 0, err) < 0 ||
 	    nd_dat_heading_check(&description->heading, err) < 0)
 		return err->code;
 	for (enum nd_dat_part part = 0; part < ND_DAT_TASK_NAMES; part++)

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "consumerd/dat/head.h"
 #include "consumerd/dat/page.h"
+#include "consumerd/dat/regions.h"
 
 #include <errno.h>
 #include <string.h>
@@ -29,17 +30,9 @@ static void sources_deinit(struct sources *sources)
 	free(sources->stretches);
 }
 
-static int add_source(struct sources *sources, int fd, struct nd_error *err)
+static int add_stretches(struct sources *sources, int fd, const struct nd_dat_table *table,
+			 struct nd_error *err)
 {
-	ND_CLEANUP(nd_freep) struct nd_dat_table *table = nd_dat_table_read(fd, err);
-
-	if (!table || nd_dat_table_locate(table, fd, err) < 0)
-		return err->code;
-	if (!sources->stretches && nd_dat_head_read(fd, table, &sources->description, err) < 0)
-		return err->code;
-	if (memcmp(&table->heading, &sources->description.heading, sizeof(table->heading)) != 0)
-		return nd_reject(err, -EINVAL, "they are not of one recording");
-
 	struct stretch *grown =
 		reallocarray(sources->stretches, sources->count + table->count + 1, sizeof(*grown));
 	if (!grown)
@@ -53,6 +46,19 @@ static int add_source(struct sources *sources, int fd, struct nd_error *err)
 		grown[sources->count++] = (struct stretch){table->pieces[i], first.time, fd};
 	}
 	return 0;
+}
+
+static int add_source(struct sources *sources, int fd, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) struct nd_dat_table *table = nd_dat_table_read(fd, err);
+
+	if (!table || nd_dat_table_locate(table, fd, err) < 0)
+		return err->code;
+	if (!sources->stretches && nd_dat_head_read(fd, table, &sources->description, err) < 0)
+		return err->code;
+	if (memcmp(&table->heading, &sources->description.heading, sizeof(table->heading)) != 0)
+		return nd_reject(err, -EINVAL, "they are not of one recording");
+	return add_stretches(sources, fd, table, err);
 }
 
 static int by_cpu_and_time(const void *first, const void *second)
@@ -99,13 +105,15 @@ static int append(int to, const struct stretch *stretch, struct nd_error *err)
 }
 
 static int write_file(int to, const struct nd_dat_description *description,
-		      const struct stretch *stretches, size_t count, struct nd_error *err)
+		      struct stretch *stretches, size_t count, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep)
 	struct nd_dat_table *table = nd_dat_table_new(&description->heading, err);
 
 	if (!table)
 		return err->code;
+	if (count > 1)
+		qsort(stretches, count, sizeof(*stretches), by_cpu_and_time);
 	lay_out(table, stretches, count);
 	if (lseek(to, (off_t)table->head_size, SEEK_SET) < 0)
 		return nd_fail(err, -errno, "leaving room for its head");
@@ -124,10 +132,23 @@ int nd_dat_join(int to, const int *from, size_t count, struct nd_error *err)
 	for (size_t i = 0; i < count; i++)
 		if (add_source(&sources, from[i], err) < 0)
 			return err->code;
-	if (sources.count > 1)
-		qsort(sources.stretches, sources.count, sizeof(*sources.stretches),
-		      by_cpu_and_time);
 	return write_file(to, &sources.description, sources.stretches, sources.count, err);
+}
+
+int nd_dat_join_regions(int to, const struct nd_dat_description *description,
+			const struct nd_dat_regions *from, size_t count, struct nd_error *err)
+{
+	ND_CLEANUP(sources_deinit) struct sources sources = {0};
+
+	for (size_t i = 0; i < count; i++) {
+		ND_CLEANUP(nd_freep)
+		struct nd_dat_table *table = nd_dat_table_new(&description->heading, err);
+
+		if (!table || nd_dat_find_pieces(from[i].fd, from[i].cpus, table, err) < 0 ||
+		    add_stretches(&sources, from[i].fd, table, err) < 0)
+			return err->code;
+	}
+	return write_file(to, description, sources.stretches, sources.count, err);
 }
 
 int nd_dat_write_empty(int to, const struct nd_dat_description *description, struct nd_error *err)

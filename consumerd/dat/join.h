@@ -1,11 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Copying the pages of finished files into a new one, without gaps. It blocks. */
+/* Copying the pages of several files into a new one, without gaps. It blocks. */
 #pragma once
 
+#include "common/cpuset.h"
 #include "consumerd/dat/description.h"
 
 /* The files are of one chunk. `to` is empty, and durable afterwards. */
 int nd_dat_join(int to, const int *from, size_t count, struct nd_error *err);
+
+struct nd_dat_regions {
+	int fd;
+	const struct nd_cpuset *cpus;
+};
+
+/* The same for the files of an unfinished chunk, which stay as they are. */
+int nd_dat_join_regions(int to, const struct nd_dat_description *description,
+			const struct nd_dat_regions *from, size_t count, struct nd_error *err);
 
 /* Writes a trace.dat that has no pages. */
 int nd_dat_write_empty(int to, const struct nd_dat_description *description, struct nd_error *err);

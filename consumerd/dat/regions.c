@@ -52,8 +52,8 @@ static int measure(int fd, const struct nd_dat_heading *heading, struct nd_dat_p
 	return 0;
 }
 
-static int make_table(int fd, struct nd_dat_table *table, const struct nd_cpuset *cpus,
-		      struct nd_error *err)
+int nd_dat_find_pieces(int fd, const struct nd_cpuset *cpus, struct nd_dat_table *table,
+		       struct nd_error *err)
 {
 	const struct nd_dat_heading *heading = &table->heading;
 	uint64_t end = 0;
@@ -71,6 +71,14 @@ static int make_table(int fd, struct nd_dat_table *table, const struct nd_cpuset
 	}
 	table->head_size = nd_dat_head_size(heading, table->count);
 	table->spread_size = MAX(end, table->head_size);
+	return 0;
+}
+
+static int make_table(int fd, struct nd_dat_table *table, const struct nd_cpuset *cpus,
+		      struct nd_error *err)
+{
+	if (nd_dat_find_pieces(fd, cpus, table, err) < 0)
+		return err->code;
 	if (ftruncate(fd, (off_t)table->spread_size) < 0)
 		return nd_fail(err, -errno, "cutting it after its last page");
 	if (nd_dat_table_write(table, fd, err) < 0)

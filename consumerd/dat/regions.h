@@ -3,7 +3,11 @@
 #pragma once
 
 #include "common/cpuset.h"
-#include "consumerd/dat/description.h"
+#include "consumerd/dat/table.h"
+
+/* Adds to a new table where the pages of these CPUs lie. It only reads the file. */
+int nd_dat_find_pieces(int fd, const struct nd_cpuset *cpus, struct nd_dat_table *table,
+		       struct nd_error *err);
 
 /* `cpus` are those that had a region in it. Safe to interrupt and to repeat. Returns 1 if the file
  * system could not close the gaps between them; the file is readable all the same. */

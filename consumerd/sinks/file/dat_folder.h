@@ -3,8 +3,11 @@
  * trace.dat, named or linked in the chunk's folder. It blocks. */
 #pragma once
 
-#include "common/error.h"
+#include "consumerd/sinks/file/dat_work.h"
 
 /* Returns the number of files; 0 if it was finished already, or had none. Safe to interrupt and to
  * repeat. After a failure, the files that could be finished are, and nothing is deleted. */
 int nd_dat_folder_finish(int folder, struct nd_error *err);
+
+/* The same, for a caller that has looked at it first. */
+int nd_dat_work_finish(struct nd_dat_work *chunk, struct nd_error *err);

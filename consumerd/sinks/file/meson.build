@@ -1,6 +1,7 @@
 file_sink_sources = files(
   'chores.c',
   'dat_folder.c',
+  'dat_work.c',
   'durability.c',
   'file_folder.c',
   'file_sink.c',

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/file.h"
 #include "consumerd/dat/names.h"
 #include "consumerd/sinks/file/layout.h"
 
@@ -161,14 +162,10 @@ int nd_routed_read_origin(int routed_folder, char origin[PATH_MAX], struct nd_er
 /* The kernel grants a read lease only on a file that has no writer, in any namespace. */
 int nd_routed_open_idle(int folder, const char *name, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int file = openat(folder, name, FILE_FLAGS);
-	struct stat status;
+	ND_CLEANUP(nd_closep) int file = nd_file_open_regular(folder, name, O_RDONLY, NULL, err);
 
-	if (file < 0 || fstat(file, &status) < 0)
-		return nd_fail(err, -errno, "opening %s", name);
-	if (!S_ISREG(status.st_mode))
-		return nd_reject(err, -EINVAL, "%s is not a regular file", name);
-
+	if (file < 0)
+		return file;
 	signal(SIGIO, SIG_IGN); /* by which the kernel announces a writer */
 	if (fcntl(file, F_SETLEASE, F_RDLCK) == 0)
 		return nd_take_fd(&file);
