@@ -9,6 +9,7 @@ subdir('sinks/relay')
 subdir('collector')
 subdir('report')
 subdir('reader')
+subdir('recover')
 subdir('service')
 subdir('cli')
 

@@ -16,5 +16,6 @@ int nd_command_status(int argc, char **argv);
 int nd_command_record(int argc, char **argv);
 int nd_command_report(int argc, char **argv);
 int nd_command_cat(int argc, char **argv);
+int nd_command_recover(int argc, char **argv);
 int nd_command_gather(int argc, char **argv);
 int nd_command_prune(int argc, char **argv);

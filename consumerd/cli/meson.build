@@ -18,6 +18,7 @@ cli_sources = files(
   'prune/survey.c',
   'prune/verdict.c',
   'record.c',
+  'recover.c',
   'report.c',
   'run.c',
   'status.c',
@@ -33,5 +34,6 @@ cli_dependencies = [
   dependency('json-c'),
   dependency('lttng-ctl'),
   reader,
+  recover,
   report,
 ]

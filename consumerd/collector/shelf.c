@@ -16,9 +16,6 @@
 #include <sys/stat.h>
 #include <uuid/uuid.h>
 
-#define NAME_FILE "folder"
-#define NAME_HEADER "numadrain-session 1\n"
-
 /* It is never created: its disk may merely be unmounted. */
 int nd_shelf_open(struct nd_shelf *shelf, const char *path, struct nd_archive *archive,
 		  struct nd_error *err)
@@ -68,9 +65,10 @@ int nd_shelf_enter(struct nd_shelf_session *session, const struct nd_shelf *shel
 	*session = (struct nd_shelf_session){.state = -1, .folder = -1};
 	snprintf(session->chunk, sizeof(session->chunk), "%" PRIu64 "-%.8s", key->chunk,
 		 nd_domain_names[key->domain]);
-	snprintf(session->tombstone, sizeof(session->tombstone), "%s.ended", session->chunk);
+	snprintf(session->tombstone, sizeof(session->tombstone), "%s" ND_SHELF_ENDED,
+		 session->chunk);
 	uuid_unparse_lower(key->origin, origin);
-	snprintf(state, sizeof(state), ".state/%s-%" PRIu64, origin, key->session);
+	snprintf(state, sizeof(state), ND_SHELF_STATE "/%s-%" PRIu64, origin, key->session);
 
 	session->host = nd_directory_make(shelf->output, host, ND_TRACE_FOLDER_MODE, err);
 	if (session->host < 0)
@@ -80,7 +78,7 @@ int nd_shelf_enter(struct nd_shelf_session *session, const struct nd_shelf *shel
 		return err->code;
 
 	/* Only one may give it its name. */
-	if (faccessat(session->state, NAME_FILE, F_OK, 0) < 0)
+	if (faccessat(session->state, ND_SHELF_NAME_FILE, F_OK, 0) < 0)
 		lock = LOCK_EX;
 	return flock(session->state, lock) < 0 ? nd_fail(err, -errno, "locking %s", state) : 0;
 }
@@ -95,15 +93,16 @@ void nd_shelf_leave(struct nd_shelf_session *session)
 static int recall_name(struct nd_shelf_session *session, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep)
-	int fd = openat(session->state, NAME_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-	char text[sizeof(NAME_HEADER) + NAME_MAX] = "";
+	int fd = openat(session->state, ND_SHELF_NAME_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	char text[sizeof(ND_SHELF_NAME_HEADER) + NAME_MAX] = "";
 
 	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
 		return nd_fail(err, -errno, "reading its session's state");
-	if (strncmp(text, NAME_HEADER, strlen(NAME_HEADER)) != 0 || !text[strlen(NAME_HEADER)])
+	if (strncmp(text, ND_SHELF_NAME_HEADER, strlen(ND_SHELF_NAME_HEADER)) != 0 ||
+	    !text[strlen(ND_SHELF_NAME_HEADER)])
 		return nd_reject(err, -EBADMSG,
 				 "its session's state is damaged, or of a later version");
-	stpcpy(session->name, text + strlen(NAME_HEADER));
+	stpcpy(session->name, text + strlen(ND_SHELF_NAME_HEADER));
 	return 0;
 }
 
@@ -120,10 +119,12 @@ static int give_name(struct nd_shelf_session *session, const char *wanted, struc
 	fchmodat(session->host, session->name, ND_TRACE_FOLDER_MODE, 0); /* whatever the umask */
 
 	ND_CLEANUP(nd_closep)
-	int fd = nd_directory_replace_file(session->state, NAME_FILE ".new", ND_TRACE_FILE_MODE,
-					   err);
-	if (fd >= 0 && dprintf(fd, NAME_HEADER "%s", session->name) > 0 && fsync(fd) == 0 &&
-	    renameat(session->state, NAME_FILE ".new", session->state, NAME_FILE) == 0 &&
+	int fd = nd_directory_replace_file(session->state, ND_SHELF_NAME_FILE ".new",
+					   ND_TRACE_FILE_MODE, err);
+	if (fd >= 0 && dprintf(fd, ND_SHELF_NAME_HEADER "%s", session->name) > 0 &&
+	    fsync(fd) == 0 &&
+	    renameat(session->state, ND_SHELF_NAME_FILE ".new", session->state,
+		     ND_SHELF_NAME_FILE) == 0 &&
 	    fsync(session->state) == 0)
 		return 0;
 	if (fd >= 0)

@@ -12,6 +12,11 @@
 #include "consumerd/archive/archive.h"
 #include "consumerd/sinks/relay/protocol.h"
 
+#define ND_SHELF_STATE ".state"
+#define ND_SHELF_NAME_FILE "folder"
+#define ND_SHELF_NAME_HEADER "numadrain-session 1\n"
+#define ND_SHELF_ENDED ".ended"
+
 struct nd_shelf {
 	int output;
 	struct nd_archive *archive; /* may be NULL */

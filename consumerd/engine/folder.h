@@ -62,6 +62,9 @@ struct nd_sink_request {
 	bool irreplaceable; /* metadata that a power cut must not find in the page cache */
 	bool live;	    /* viewers read it while it is written */
 
+	/* The session's --shm-path folder, or "". NULL if a crash need not leave a mark. */
+	const char *shm_root;
+
 	/* The stream's, which the folder may fill in. NULL if this is the stream's only sink. */
 	struct nd_lineage *_Atomic *lineage;
 };

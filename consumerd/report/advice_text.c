@@ -54,7 +54,7 @@ static void write_sizes(const struct nd_report_channel *channel,
 void nd_channel_write_advice(const struct nd_report_channel *channel,
 			     const struct nd_reserve_advice *reserve, FILE *out)
 {
-	static const char *const remedies[ND_CAUSE_COUNT] = {
+	static const char *const remedies[ND_CAUSE_UNKNOWN] = {
 		[ND_CAUSE_DISK_FULL] =
 			"No size makes up for a full disk: free space, or rotate the trace away.",
 		[ND_CAUSE_IO_ERROR] =
@@ -67,6 +67,8 @@ void nd_channel_write_advice(const struct nd_report_channel *channel,
 			"No size makes up for a killed writer. Other tools count each cut packet as one event.",
 		[ND_CAUSE_DAMAGED_RING] =
 			"No size makes up for a program that damages its ring; --buffers-pid spares the others.",
+		[ND_CAUSE_CRASH] =
+			"No size makes up for a crash; the rings of a session with --shm-path outlast one.",
 	};
 
 	if (channel->advice.lost_bytes > 0)
@@ -78,7 +80,7 @@ void nd_channel_write_advice(const struct nd_report_channel *channel,
 		fprintf(out,
 			"  Some events were lost before the ring could be full: they were probably larger than\n"
 			"  a sub-buffer. Their size is not recorded; raise --subbuf-size until they fit.\n");
-	for (enum nd_cause cause = 0; cause < ND_CAUSE_COUNT; cause++)
+	for (enum nd_cause cause = 0; cause < ND_CAUSE_UNKNOWN; cause++)
 		if (remedies[cause] && nd_any_loss(channel->lost_by_cause[cause]))
 			fprintf(out, "  %s\n", remedies[cause]);
 }

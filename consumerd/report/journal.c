@@ -30,7 +30,7 @@ static enum nd_cause cause_of(json_object *line)
 {
 	enum nd_cause cause = 0;
 
-	while (cause < ND_CAUSE_UNKNOWN && !says(line, "cause", nd_cause_name(cause)))
+	while (cause < ND_CAUSE_UNKNOWN && !says(line, "cause", nd_gap_cause_name(cause)))
 		cause++;
 	return cause;
 }
@@ -47,6 +47,8 @@ static int read_heading(struct nd_report_stream *stream, json_object *line, stru
 	if (version != VERSION || number(line, "subbuf_size") > MAX_SUBBUF_SIZE ||
 	    number(line, "num_subbuf") > MAX_SUBBUF_COUNT)
 		return nd_reject(err, -EBADMSG, "line 1 is damaged");
+	if (!json_object_object_get(line, "subbuf_size")) /* `recover` knows no sizes */
+		return 0;
 	stream->has_journal = true;
 	stream->node = json_object_get_int(json_object_object_get(line, "node"));
 	stream->subbuf_size = number(line, "subbuf_size");

@@ -10,8 +10,11 @@
 #include "consumerd/report/list.h"
 #include "consumerd/report/metadata.h"
 
+/* Only `numadrain recover` gives this cause. */
+#define ND_CAUSE_CRASH ND_CAUSE_COUNT
+
 /* A gap that no journal explains. */
-#define ND_CAUSE_UNKNOWN ND_CAUSE_COUNT
+#define ND_CAUSE_UNKNOWN (ND_CAUSE_CRASH + 1)
 
 /* The end of a gap that lasts as long as its stream. */
 #define ND_OPEN_END UINT64_MAX
@@ -157,5 +160,7 @@ static inline uint64_t nd_gap_end(const struct nd_loss *gap, const struct nd_rep
 
 static inline const char *nd_gap_cause_name(enum nd_cause cause)
 {
+	if (cause == ND_CAUSE_CRASH)
+		return "crash";
 	return cause == ND_CAUSE_UNKNOWN ? "unknown" : nd_cause_name(cause);
 }

@@ -41,8 +41,9 @@ def _missing():
 def pytest_runtest_setup(item):
     """These tests format disks and take CPUs offline, which must never happen on the host."""
     if not Path("/run/numa-guest").exists():
-        assert _missing(), "the test names no machine"
-        pytest.skip(_missing())
+        if _missing():
+            pytest.skip(_missing())
+        assert item.get_closest_marker("boots"), "the test names no machine"
     if item.get_closest_marker("own") and item.config.option.on_stock:
         pytest.skip("needs numadrain")
 

@@ -375,3 +375,18 @@ def test_real_time_program_records_a_snapshot_of_all_events(daemon):
     assert re.search(r'lttng_logger: .*procname = "sh".*msg = "late"', text)
     assert re.search(r'sched_switch: .*prev_comm = "lttng", prev_tid = \d+, prev_prio = -51', text)
     assert "syscall_entry_execve" in text
+
+
+@pytest.mark.own
+def test_recover_checks_kernel_packets(daemon):
+    session = kernel_trace(daemon, *ROOMY)
+    emitted = log([0])
+    session.destroy()
+    file = stream(session, 0)
+    whole = file.read_bytes()
+    shutil.rmtree(file.parent / "index")
+    os.truncate(file, len(whole) + (1 << 20))
+    subprocess.run([NUMADRAIN, "recover", session.output], check=True)
+    assert file.read_bytes() == whole
+    check_indexes(session.output)
+    read_trace(session.output).check(emitted)

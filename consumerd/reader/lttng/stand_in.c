@@ -18,6 +18,16 @@ static int add_link(const struct nd_stand_in *stand_in, const char *name, const 
 	return symlink(target, link) < 0 ? nd_fail(err, -errno, "creating %s", link) : 0;
 }
 
+int nd_stand_in_add_open_file(struct nd_stand_in *stand_in, const char *name, int fd,
+			      struct nd_error *err)
+{
+	char target[32];
+
+	snprintf(target, sizeof(target), "/proc/self/fd/%d", fd);
+	*nd_list_add(&stand_in->copies) = fd;
+	return add_link(stand_in, name, target, err);
+}
+
 static int link_original(const struct nd_stand_in *stand_in, const char *path, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep) char *absolute = realpath(path, NULL);
@@ -46,7 +56,6 @@ static int link_copy(struct nd_stand_in *stand_in, const char *path, uint64_t si
 {
 	ND_CLEANUP(nd_input_closep) FILE *original = nd_input_open(path, NULL, err);
 	ND_CLEANUP(nd_freep) char *name = nd_path_join(stand_in->path, ".XXXXXX");
-	char target[32];
 
 	if (!original)
 		return err->code;
@@ -56,13 +65,10 @@ static int link_copy(struct nd_stand_in *stand_in, const char *path, uint64_t si
 	if (r < 0)
 		return nd_fail(err, r, "copying its whole packets to %s (TMPDIR chooses the place)",
 			       stand_in->path);
-	snprintf(target, sizeof(target), "/proc/self/fd/%d", copy);
-	*nd_list_add(&stand_in->copies) = nd_take_fd(&copy);
-	return add_link(stand_in, basename(path), target, err);
+	return nd_stand_in_add_open_file(stand_in, basename(path), nd_take_fd(&copy), err);
 }
 
-int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder *folder,
-		     struct nd_reading *reading, struct nd_error *err)
+int nd_stand_in_make_empty(struct nd_stand_in *stand_in, struct nd_error *err)
 {
 	const char *temporary = getenv("TMPDIR");
 
@@ -70,13 +76,20 @@ int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder 
 	if (!temporary || !*temporary)
 		temporary = "/var/tmp";
 
-	ND_CLEANUP(nd_freep) char *path = nd_path_join(temporary, "numadrain-cat-XXXXXX");
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(temporary, "numadrain-XXXXXX");
 	if (!mkdtemp(path))
 		return nd_fail(err, -errno,
-			       "making room for its whole packets in %s (TMPDIR chooses the place)",
+			       "making room for whole packets in %s (TMPDIR chooses the place)",
 			       temporary);
 	stand_in->path = ND_TAKE(path);
+	return 0;
+}
 
+int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder *folder,
+		     struct nd_reading *reading, struct nd_error *err)
+{
+	if (nd_stand_in_make_empty(stand_in, err) < 0)
+		return err->code;
 	for (size_t i = 0; i < folder->files.count; i++) {
 		const struct nd_whole_part *whole = &folder->whole[i];
 		const char *file = folder->files.items[i].path;

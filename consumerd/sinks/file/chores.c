@@ -89,6 +89,8 @@ static int undirect(struct nd_chores *chores, struct nd_trace_file *file)
 static int close_file(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	nd_closep(&file->index);
+	if (chores->ends_stream)
+		nd_file_series_unmark(chores->journal_series);
 	/* Network file systems report failed writes only here. */
 	if (close(nd_take_fd(&file->data)) < 0)
 		return nd_fail(&chores->error, -errno, "closing it");

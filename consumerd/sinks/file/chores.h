@@ -40,7 +40,8 @@ struct nd_chores {
 	uint64_t stored;
 	const struct nd_index_entry *entries;
 	size_t entry_count;
-	bool last_try; /* an index that cannot be completed is removed, and readers rebuild it */
+	bool last_try;	  /* an index that cannot be completed is removed, and readers rebuild it */
+	bool ends_stream; /* no file follows the one that it closes */
 	uint64_t next_number;
 	uint64_t grow_from, grow_to;
 	struct nd_journal *journal;

@@ -46,6 +46,7 @@ static void release_files(struct nd_job *job)
 		struct nd_file_series *series = folder->series;
 
 		folder->series = series->next;
+		nd_file_series_unmark(series);
 		if (folder->erase)
 			erase_series(series);
 		nd_file_series_free(series);
@@ -137,6 +138,7 @@ static int set_up(struct file_folder *folder, struct nd_engine *engine,
 	if (!S_ISDIR(status.st_mode))
 		return nd_fail(err, -ENOTDIR, "examining the trace's folder");
 	folder->home.device = status.st_dev;
+	folder->home.chunk = request->chunk.id;
 	folder->home.label = strdup(nd_directory_path(folder->home.directory).text);
 	if (folder->home.label)
 		folder->home.mount_point =

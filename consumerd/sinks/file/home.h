@@ -4,6 +4,8 @@
 
 #include "common/identity.h"
 
+#include <stdint.h>
+
 enum {
 	ND_TRACE_FILE_MODE = 0660,
 	ND_TRACE_FOLDER_MODE = 0770,
@@ -15,5 +17,6 @@ struct nd_file_home {
 	dev_t device;
 	char *mount_point;
 	struct nd_identity owner;
+	uint64_t chunk;
 	char route[128]; /* its routed files' folder, below DISK/<uid> */
 };

@@ -115,7 +115,9 @@ static void resume_journal(struct nd_file_sink *sink, struct nd_reopened *files)
 {
 	uint64_t size = sink->durability->checkpoint.journal_size;
 
-	if (cut_back(&whole_file, files->journal, size) < 0)
+	if (size == 0 && files->journal >= 0) /* an empty one would look cut short */
+		nd_file_series_remove_journal(sink->first_series);
+	if (size == 0 || cut_back(&whole_file, files->journal, size) < 0)
 		return;
 	sink->journal.fd = nd_take_fd(&files->journal);
 	sink->journal.size = size;

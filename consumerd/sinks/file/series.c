@@ -5,6 +5,7 @@
 #include "common/directory.h"
 #include "consumerd/dat/description.h"
 #include "consumerd/sinks/file/index.h"
+#include "consumerd/sinks/file/mark.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,17 +30,20 @@ struct member {
 };
 
 static struct nd_file_series *new_series(const struct nd_file_home *home, const char *directory,
-					 const char *name, const char *disk)
+					 const char *name, const char *disk, const char *shm_root)
 {
-	struct nd_file_series *series = malloc(sizeof(*series) + strlen(directory) + 1 +
-					       strlen(name) + 1 + strlen(disk) + 1);
+	struct nd_file_series *series =
+		malloc(sizeof(*series) + strlen(directory) + 1 + strlen(name) + 1 + strlen(disk) +
+		       1 + strlen(shm_root ?: "") + 1);
 
 	if (!series)
 		return NULL;
 	*series = (struct nd_file_series){.route = {.home = home, .directory = series->strings}};
 	char *own_name = stpcpy(series->strings, directory) + 1,
 	     *own_disk = stpcpy(own_name, name) + 1;
-	stpcpy(own_disk, disk);
+	char *own_root = stpcpy(own_disk, disk) + 1;
+	stpcpy(own_root, shm_root ?: "");
+	series->shm_root = shm_root ? own_root : NULL;
 	series->name = own_name;
 	series->route.disk = *disk ? own_disk : NULL;
 	return series;
@@ -48,13 +52,15 @@ static struct nd_file_series *new_series(const struct nd_file_home *home, const 
 struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const char *disk,
 					  const struct nd_sink_request *request)
 {
-	struct nd_file_series *series = new_series(home, request->directory, request->name, disk);
+	struct nd_file_series *series =
+		new_series(home, request->directory, request->name, disk, request->shm_root);
 
 	if (series && request->content == ND_CONTENT_PAGES) {
 		series->region = (struct nd_region){
 			nd_dat_region_offset(request->region, request->file_size_limit),
 			request->file_size_limit, request->head_size};
 	} else if (series) {
+		series->leads_channel = request->cpu == 0;
 		series->numbered = request->file_size_limit > 0;
 		series->indexed = request->content == ND_CONTENT_INDEXED_PACKETS;
 	}
@@ -65,7 +71,7 @@ struct nd_file_series *nd_file_series_add_sequel(struct nd_file_series *series, 
 						 const char *disk)
 {
 	struct nd_file_series *sequel =
-		new_series(series->route.home, series->route.directory, name, disk);
+		new_series(series->route.home, series->route.directory, name, disk, NULL);
 
 	if (sequel) {
 		sequel->region = series->region;
@@ -148,6 +154,30 @@ static int create_index(const struct member *member, int folder, struct nd_error
 	return nd_directory_replace_file(indexes, name.text, ND_TRACE_FILE_MODE, err);
 }
 
+static struct file_name mark_name(const struct nd_file_series *series)
+{
+	struct file_name name;
+
+	snprintf(name.text, sizeof(name.text), ".%s" ND_MARK_SUFFIX, series->name);
+	return name;
+}
+
+/* One mark that outlasts a power cut is enough to find the rings. */
+static void mark(struct nd_file_series *series, int folder)
+{
+	struct nd_error ignored; /* the trace is as good without */
+	ND_CLEANUP(nd_closep)
+	int fd = nd_directory_replace_file(folder, mark_name(series).text, ND_TRACE_FILE_MODE,
+					   &ignored);
+
+	series->marked = fd >= 0;
+	if (fd < 0)
+		return;
+	dprintf(fd, ND_MARK_HEADER "%" PRIu64 "\n%s", series->route.home->chunk, series->shm_root);
+	if (*series->shm_root && series->leads_channel)
+		fsync(fd);
+}
+
 static int create_member(void *argument, struct nd_error *err)
 {
 	struct member *member = argument;
@@ -166,6 +196,8 @@ static int create_member(void *argument, struct nd_error *err)
 		if (member->index < 0)
 			return member->index;
 	}
+	if (member->series->shm_root && !member->series->marked)
+		mark(member->series, folder);
 	member->data = nd_take_fd(&data);
 	return 0;
 }
@@ -252,6 +284,22 @@ static int remove_name(int folder, const char *name, struct nd_error *err)
 	return 0;
 }
 
+static int remove_mark(void *series, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int folder = open_folder(series, err);
+
+	return folder < 0 ? folder : remove_name(folder, mark_name(series).text, err);
+}
+
+void nd_file_series_unmark(struct nd_file_series *series)
+{
+	struct nd_error ignored; /* readers pass over it */
+
+	if (series->marked)
+		nd_identity_run(&series->route.home->owner, remove_mark, series, &ignored);
+	series->marked = false;
+}
+
 static int remove_index(void *argument, struct nd_error *err)
 {
 	const struct member *member = argument;
@@ -303,6 +351,13 @@ static int remove_journal(const struct nd_file_series *series, struct nd_error *
 	if (folder < 0)
 		return folder == -ENOENT ? 0 : folder;
 	return remove_name(folder, journal_name(series).text, err);
+}
+
+void nd_file_series_remove_journal(const struct nd_file_series *series)
+{
+	struct nd_error ignored; /* the next journal replaces it */
+
+	remove_journal(series, &ignored);
 }
 
 static int remove_all(void *argument, struct nd_error *err)

@@ -18,7 +18,8 @@ struct nd_file_series {
 	struct nd_route route;	       /* `disk` is NULL for files that stay in the folder */
 	const char *name;
 	struct nd_region region;
-	bool numbered, indexed, has_journal;
+	const char *shm_root; /* NULL if it gets no mark (mark.h) */
+	bool numbered, indexed, has_journal, marked, leads_channel;
 	uint64_t file_count; /* that may exist */
 	char strings[];
 };
@@ -55,6 +56,10 @@ bool nd_file_series_find_disk(struct nd_file_series *series, char disk[PATH_MAX]
 /* Returns a descriptor. */
 int nd_file_series_create_journal(struct nd_file_series *series, struct nd_error *err);
 
+/* Once its stream has no more for this folder. Safe to repeat. */
+void nd_file_series_unmark(struct nd_file_series *series);
+
+void nd_file_series_remove_journal(const struct nd_file_series *series);
 void nd_file_series_remove_file(struct nd_file_series *series, uint64_t number);
 void nd_file_series_remove_index(struct nd_file_series *series, uint64_t number);
 

@@ -179,6 +179,7 @@ void nd_file_sink_start_chores(struct nd_file_sink *sink)
 		.entries = sink->entries,
 		.entry_count = sink->entry_count,
 		.last_try = sink->sink.hurried || (wanted & ND_CHORE_CLOSE),
+		.ends_stream = sink->closing && !nd_file_sink_has_packets(sink),
 		.next_number = sink->next_number,
 		.grow_from = sink->extent,
 		.grow_to = growth_target(sink),

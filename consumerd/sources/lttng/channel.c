@@ -26,8 +26,10 @@ int nd_channel_new(struct nd_channel **result, size_t size, const struct nd_chan
 		   struct nd_chunk *chunk, struct nd_error *err)
 {
 	const struct nd_channel_settings *settings = &command->channel;
+	const char *shm_root = settings->has_shm_path ? settings->shm_root : "";
 	struct nd_channel *channel =
-		calloc(1, size + strlen(settings->name) + 1 + strlen(settings->directory) + 1);
+		calloc(1, size + strlen(settings->name) + 1 + strlen(settings->directory) + 1 +
+				  strlen(shm_root) + 1);
 
 	if (!channel)
 		return nd_fail(err, -ENOMEM, "making a channel");
@@ -41,10 +43,10 @@ int nd_channel_new(struct nd_channel **result, size_t size, const struct nd_chan
 		.kind = kind,
 	};
 	char *name = (char *)channel + size, *directory = stpcpy(name, settings->name) + 1;
-	stpcpy(directory, settings->directory);
+	channel->settings.shm_root = strcpy(stpcpy(directory, settings->directory) + 1, shm_root);
 	channel->settings.name = name;
 	channel->settings.directory = directory;
-	channel->settings.shm_root = channel->settings.shm_prefix = NULL;
+	channel->settings.shm_prefix = NULL;
 
 	nd_flow_init(&channel->flow, channels->loop, flowed);
 	nd_monitor_start(channel);

@@ -28,7 +28,7 @@ struct nd_channel {
 	struct nd_channels *channels;
 	struct cds_list_head link;
 	uint64_t key, session;
-	struct nd_channel_settings settings; /* without the shared memory paths */
+	struct nd_channel_settings settings; /* without `shm_prefix` */
 	struct nd_chunk *chunk;		     /* where its taps go next; may be NULL */
 
 	struct cds_list_head taps;

@@ -29,6 +29,8 @@ static int prepare_order_in(struct nd_tap *tap, const char *directory, bool to_c
 		.file_size_limit = settings->is_metadata ? 0 : settings->file_size_limit,
 		.file_count_limit = settings->file_count_limit,
 		.live = settings->live,
+		.shm_root = content_of(settings) == ND_CONTENT_INDEXED_PACKETS ? settings->shm_root
+									       : NULL,
 		.lineage = settings->monitored ? &tap->lineage : NULL,
 	};
 

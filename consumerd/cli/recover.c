@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* numadrain recover: makes what a crash left readable. */
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "consumerd/cli/commands.h"
+#include "consumerd/cli/usage.h"
+#include "consumerd/dat/names.h"
+#include "consumerd/recover/tree.h"
+#include "consumerd/report/input.h"
+#include "consumerd/report/words.h"
+#include "consumerd/sinks/file/home.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const char help[] =
+	"Usage: numadrain recover [--shm-path PATH] [--final] DIR\n\n"
+	"Makes the traces under DIR readable after a kill or a power cut, and joins to them what is\n"
+	"still in their --shm-path rings. It is safe to interrupt and to repeat.\n\n"
+	"  --shm-path PATH  where the rings are, if the trace does not say or they have moved\n"
+	"  --final          finish a collector's open ftrace chunks, instead of copying them;\n"
+	"                   whatever their sender still has for them will be dropped\n";
+
+static int sum_up(const struct nd_recovery *recovery)
+{
+	if (recovery->faults > 0) {
+		nd_log_error("%s is not fully recovered, for the reasons above", recovery->path);
+		return ND_EXIT_FAILED;
+	}
+	if (recovery->traces == 0) {
+		nd_log_error("%s holds no trace", recovery->path);
+		return ND_EXIT_FAILED;
+	}
+	printf("checked %s: %s\n", nd_say_amount(recovery->traces, "trace folder").text,
+	       recovery->repairs ? nd_say_amount(recovery->repairs, "repair").text
+				 : "nothing to repair");
+	return ND_EXIT_DONE;
+}
+
+/* Other commands name an ftrace recording by its work folder. */
+static const char *tidy_path(char *path)
+{
+	for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
+		path[length - 1] = '\0';
+
+	ND_CLEANUP(nd_freep) char *description = nd_path_join(path, ND_DAT_DESCRIPTION);
+	if (fnmatch("?(*/)" ND_DAT_WORK_FOLDER, path, FNM_EXTMATCH) == 0 &&
+	    access(description, F_OK) == 0)
+		return dirname(path);
+	return path;
+}
+
+static int recover(struct nd_recovery *recovery, const char *path)
+{
+	if (recovery->shm_path && access(recovery->shm_path, F_OK) < 0) {
+		nd_log_error("opening %s: %m", recovery->shm_path);
+		return ND_EXIT_FAILED;
+	}
+	if (recovery->shm_path) /* the rings may be all that is left */
+		mkdir(path, ND_TRACE_FOLDER_MODE);
+
+	ND_CLEANUP(nd_closep) int top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (top < 0) {
+		nd_log_error("opening %s: %m", path);
+		return ND_EXIT_FAILED;
+	}
+	recovery->top = top;
+	recovery->path = path;
+	signal(SIGXFSZ, SIG_IGN);
+	nd_recover_tree(recovery);
+	return sum_up(recovery);
+}
+
+int nd_command_recover(int argc, char **argv)
+{
+	static const struct option known[] = {
+		{"shm-path", required_argument, NULL, 's'},
+		{"final", no_argument, NULL, 'f'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+	struct nd_recovery recovery = {0};
+	struct nd_error err;
+
+	for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+		switch (option) {
+		case 's':
+			recovery.shm_path = optarg;
+			break;
+		case 'f':
+			recovery.final = true;
+			break;
+		case 'h':
+			fputs(help, stdout);
+			return ND_EXIT_DONE;
+		default:
+			nd_usage_reject_option(&err, option, argv);
+			return nd_usage_fail("recover", &err);
+		}
+	}
+	if (argc - optind == 1)
+		return recover(&recovery, tidy_path(argv[optind]));
+	nd_reject(&err, -EINVAL, "recover takes one folder");
+	return nd_usage_fail("recover", &err);
+}

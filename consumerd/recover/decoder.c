@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/recover/decoder.h"
+
+#include "common/cleanup.h"
+#include "common/units.h"
+#include "consumerd/reader/lttng/graph.h"
+#include "consumerd/report/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define BATCH_SIZE (32 * ND_MIB)
+
+enum {
+	SECTOR = 512,
+	/* Tracers number their events from 0, so a higher number is one of bad bytes. */
+	MAX_PLAUSIBLE_EVENT = 4096,
+	/* The library makes an object of each element of an array, however long it claims to be. */
+	MEMORY_PER_BYTE = 256,
+};
+
+struct nd_decoding {
+	enum nd_verdict verdict;
+	uint64_t last_time; /* of the last event */
+};
+
+static int add_file(struct nd_decoder *decoder, const char *name, int *fd, struct nd_error *err)
+{
+	*fd = memfd_create(name, MFD_CLOEXEC);
+	if (*fd < 0)
+		return nd_fail(err, -errno, "preparing to decode packets");
+	return nd_stand_in_add_open_file(&decoder->folder, name, *fd, err);
+}
+
+int nd_decoder_init(struct nd_decoder *decoder, struct nd_error *err)
+{
+	void *shared = mmap(NULL, sizeof(*decoder->result), PROT_READ | PROT_WRITE,
+			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	*decoder = (struct nd_decoder){.result = shared == MAP_FAILED ? NULL : shared};
+	if (!decoder->result)
+		return nd_fail(err, -errno, "preparing to decode packets");
+	signal(SIGCHLD, SIG_DFL);
+
+	/* This has nothing to read, but loads the plug-in once for all the children. */
+	nd_graph_free(nd_graph_open_folders(NULL, 0, err));
+	if (err->code == -ENOENT || nd_stand_in_make_empty(&decoder->folder, err) < 0)
+		return err->code;
+	chmod(decoder->folder.path, 0755); /* the child is the trace's owner */
+	return add_file(decoder, "metadata", &decoder->metadata, err)
+		       ?: add_file(decoder, "stream", &decoder->stream, err);
+}
+
+void nd_decoder_deinit(struct nd_decoder *decoder)
+{
+	nd_stand_in_remove(&decoder->folder);
+	if (decoder->result)
+		munmap(decoder->result, sizeof(*decoder->result));
+}
+
+static int resize(int fd, uint64_t size, struct nd_error *err)
+{
+	return ftruncate(fd, (off_t)size) < 0 ? nd_fail(err, -errno, "decoding it") : 0;
+}
+
+int nd_decoder_use_metadata(struct nd_decoder *decoder, const struct nd_bytes *text,
+			    struct nd_error *err)
+{
+	static const char signature[] =
+		"/* CTF 1.8 */\n"; /* which the kernel tracer's text lacks */
+
+	decoder->state = text->size > 0 ? ND_METADATA_UNTRIED : ND_METADATA_USELESS;
+	if (resize(decoder->metadata, 0, err) < 0 ||
+	    nd_write_at(decoder->metadata, signature, strlen(signature), 0, err) < 0)
+		return err->code;
+	return nd_write_at(decoder->metadata, text->data, text->size, strlen(signature), err);
+}
+
+/* The child */
+
+static enum nd_verdict verdict_on(const struct nd_error *err)
+{
+	static const char key[] = "event-class-id=";
+	const char *event = strstr(err->text, "No event class") ? strstr(err->text, key) : NULL;
+
+	if (event && strtoull(event + strlen(key), NULL, 10) < MAX_PLAUSIBLE_EVENT)
+		return ND_UNDESCRIBED;
+	return strstr(err->text, "No stream class") ? ND_UNDESCRIBED : ND_TORN;
+}
+
+static const bt_clock_snapshot *time_of(const bt_message *message)
+{
+	switch (bt_message_get_type(message)) {
+	case BT_MESSAGE_TYPE_PACKET_BEGINNING:
+		return bt_message_packet_beginning_borrow_default_clock_snapshot_const(message);
+	case BT_MESSAGE_TYPE_EVENT:
+		return bt_message_event_borrow_default_clock_snapshot_const(message);
+	case BT_MESSAGE_TYPE_PACKET_END:
+		return bt_message_packet_end_borrow_default_clock_snapshot_const(message);
+	default:
+		return NULL;
+	}
+}
+
+/* Zeros often decode as events, but their times then run past the packet's end. */
+static enum nd_verdict read_stream(struct nd_graph *graph, const struct nd_piece *pieces,
+				   size_t count, uint64_t *last_time)
+{
+	int port = nd_graph_find_port(graph, pieces->header.stream_class, pieces->header.instance);
+	const bt_message *message;
+	struct nd_error err;
+	uint64_t now = 0;
+	int r;
+
+	if (port < 0)
+		return ND_TORN;
+	while ((r = nd_graph_next(graph, port, &message, &err)) == 1) {
+		const bt_clock_snapshot *snapshot = time_of(message);
+		bt_message_type type = bt_message_get_type(message);
+
+		count -= type == BT_MESSAGE_TYPE_PACKET_END;
+		if (!snapshot || (type == BT_MESSAGE_TYPE_PACKET_END && pieces->open))
+			continue;
+		if (bt_clock_snapshot_get_value(snapshot) < now)
+			return ND_TORN;
+		now = bt_clock_snapshot_get_value(snapshot);
+		*last_time = now;
+	}
+	if (r < 0)
+		return verdict_on(&err);
+	return count == 0 ? ND_WHOLE : ND_TORN;
+}
+
+static void limit_memory(uint64_t largest_packet)
+{
+	ND_CLEANUP(nd_input_closep) FILE *file = fopen("/proc/self/statm", "re");
+	char pages[32];
+
+	if (!file || !fgets(pages, sizeof(pages), file))
+		return;
+
+	rlim_t limit = strtoull(pages, NULL, 10) * (uint64_t)getpagesize() + ND_GIB +
+		       MEMORY_PER_BYTE * MIN(largest_packet, 8 * ND_MIB);
+	setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit});
+}
+
+static _Noreturn void decode(const struct nd_decoder *decoder, const struct nd_piece *pieces,
+			     size_t count)
+{
+	uid_t uid = (uid_t)setfsuid((uid_t)-1);
+	gid_t gid = (gid_t)setfsgid((gid_t)-1);
+	uint64_t largest = 0;
+	struct nd_error err;
+
+	if (setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+		raise(SIGKILL);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	prctl(PR_SET_DUMPABLE, 0);
+	close(STDERR_FILENO);
+	for (size_t i = 0; i < count; i++)
+		largest = MAX(largest, nd_piece_content(&pieces[i]));
+	limit_memory(largest);
+
+	struct nd_graph *graph = nd_graph_open_folders(&decoder->folder.path, 1, &err);
+	if (!graph)
+		decoder->result->verdict = verdict_on(&err);
+	else if (count == 0)
+		decoder->result->verdict = ND_WHOLE;
+	else
+		decoder->result->verdict =
+			read_stream(graph, pieces, count, &decoder->result->last_time);
+	_exit(0);
+}
+
+/* The parent */
+
+static int copy_piece(const struct nd_decoder *decoder, int file, const struct nd_piece *piece,
+		      uint64_t *end, bool *has_zero_sector, struct nd_error *err)
+{
+	struct nd_packet_header header = piece->header;
+	uint64_t size = nd_piece_content(piece);
+	uint8_t block[128 * SECTOR];
+
+	for (uint64_t done = 0, step; done < size; done += step) {
+		const uint8_t *bytes = piece->bytes ? piece->bytes + done : block;
+
+		step = MIN(sizeof(block), size - done);
+		if ((!piece->bytes &&
+		     nd_file_read_at(file, block, step, piece->offset + done, err) < 0) ||
+		    nd_write_at(decoder->stream, bytes, step, *end + done, err) < 0)
+			return err->code;
+		for (size_t at = 0; at + SECTOR <= step; at += SECTOR)
+			*has_zero_sector |= nd_is_all_zeros(bytes + at, SECTOR);
+	}
+	header.packet_bits = nd_piece_least_extent(piece) * 8;
+	if (nd_write_at(decoder->stream, &header, MIN(sizeof(header), size), *end, err) < 0)
+		return err->code;
+	*end += nd_piece_least_extent(piece);
+	return resize(decoder->stream, *end, err);
+}
+
+/* Returns one verdict on them all. */
+static int try_pieces(const struct nd_decoder *decoder, int file, const struct nd_piece *pieces,
+		      size_t count, struct nd_error *err)
+{
+	bool has_zero_sector = false;
+	uint64_t end = 0;
+	int status;
+
+	if (resize(decoder->stream, 0, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < count; i++)
+		if (copy_piece(decoder, file, &pieces[i], &end, &has_zero_sector, err) < 0)
+			return err->code;
+
+	*decoder->result = (struct nd_decoding){.verdict = ND_TORN};
+	pid_t child = fork();
+	if (child == 0)
+		decode(decoder, pieces, count);
+	if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+		return nd_fail(err, -errno, "decoding it");
+	/* A crash is a verdict on the bytes. Being ended from outside is not. */
+	if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM))
+		return nd_reject(err, -EINTR, "the process that decoded it was killed");
+	if (decoder->result->verdict == ND_UNDESCRIBED && has_zero_sector)
+		return ND_TORN;
+	return (int)decoder->result->verdict;
+}
+
+/* A packet is not to blame for metadata that does not parse. */
+static int try_metadata(struct nd_decoder *decoder, struct nd_error *err)
+{
+	int verdict = try_pieces(decoder, -1, NULL, 0, err);
+
+	decoder->state = verdict == ND_WHOLE ? ND_METADATA_PARSES : ND_METADATA_USELESS;
+	return verdict;
+}
+
+static int judge_batch(struct nd_decoder *decoder, int file, struct nd_piece *pieces, size_t count,
+		       struct nd_error *err)
+{
+	int verdict = decoder->state == ND_METADATA_USELESS
+			      ? ND_UNDESCRIBED
+			      : try_pieces(decoder, file, pieces, count, err);
+
+	if (verdict < 0 || (verdict != ND_WHOLE && decoder->state == ND_METADATA_UNTRIED &&
+			    try_metadata(decoder, err) < 0))
+		return err->code;
+	if (decoder->state == ND_METADATA_USELESS)
+		verdict = ND_UNDESCRIBED;
+	else if (verdict != ND_WHOLE && count > 1)
+		return judge_batch(decoder, file, pieces, count / 2, err)
+			       ?: judge_batch(decoder, file, pieces + count / 2, count - count / 2,
+					      err);
+	for (size_t i = 0; i < count; i++)
+		pieces[i].verdict = verdict;
+	if (pieces->open && verdict == ND_WHOLE)
+		pieces->header.end = decoder->result->last_time;
+	return 0;
+}
+
+int nd_decoder_judge(struct nd_decoder *decoder, int file, struct nd_piece *pieces, size_t count,
+		     struct nd_error *err)
+{
+	for (size_t first = 0, end; first < count; first = end) {
+		uint64_t size = nd_piece_least_extent(&pieces[first]);
+
+		for (end = first + 1;
+		     end < count && !pieces[first].open && !pieces[end].open && size < BATCH_SIZE;
+		     end++)
+			size += nd_piece_least_extent(&pieces[end]);
+		if (judge_batch(decoder, file, pieces + first, end - first, err) < 0)
+			return err->code;
+	}
+	return 0;
+}

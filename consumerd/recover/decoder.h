@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Tells whole packets from torn ones by decoding them. libbabeltrace2 can abort on bad bytes, so it
+ * runs in a child process, on copies in memory. */
+#pragma once
+
+#include "consumerd/reader/lttng/stand_in.h"
+#include "consumerd/recover/files.h"
+#include "consumerd/recover/piece.h"
+
+struct nd_decoder {
+	struct nd_stand_in folder; /* owns the next two */
+	int metadata, stream;
+	enum {
+		ND_METADATA_UNTRIED,
+		ND_METADATA_PARSES,
+		ND_METADATA_USELESS
+	} state;
+	struct nd_decoding *result; /* shared with the child */
+};
+
+/* Deinitialize it in any case. */
+int nd_decoder_init(struct nd_decoder *decoder, struct nd_error *err);
+void nd_decoder_deinit(struct nd_decoder *decoder);
+
+int nd_decoder_use_metadata(struct nd_decoder *decoder, const struct nd_bytes *text,
+			    struct nd_error *err);
+
+/* Gives each piece of one stream its verdict, and an open one its last event's time as its end.
+ * `file` has those without bytes of their own. */
+int nd_decoder_judge(struct nd_decoder *decoder, int file, struct nd_piece *pieces, size_t count,
+		     struct nd_error *err);

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Makes a stream file match its list of pieces. Whole packets are never moved, events reach the
+ * disk before the headers that claim them, and the index comes last. So after any interruption the
+ * next run finds all that this one did. */
+#pragma once
+
+#include "consumerd/recover/workshop.h"
+
+/* Drops what follows the last header's packet. It comes first, as it frees room on a full disk. */
+int nd_mend_tail(const struct nd_workshop *workshop, const struct nd_worked_file *file,
+		 struct nd_error *err);
+
+/* Copies each rejected packet that the stream lacks to a dot-file. */
+int nd_mend_set_aside(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
+		      const struct nd_worked_file *file, struct nd_error *err);
+
+int nd_mend_file(const struct nd_workshop *workshop, const struct nd_worked_file *file,
+		 struct nd_error *err);

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One folder under repair, and its streams. Steps change these lists, and mend.c then makes the
+ * files match. */
+#pragma once
+
+#include "consumerd/recover/decoder.h"
+#include "consumerd/recover/model.h"
+#include "consumerd/recover/recovery.h"
+#include "consumerd/recover/resumable.h"
+
+struct nd_workshop {
+	struct nd_recovery *recovery;
+	struct nd_decoder *decoder;
+	struct nd_crashed_folder *folder;
+	int fd;
+	struct nd_resumable resumable;
+	size_t header_size; /* a 32-bit tracer's is shorter */
+};
+
+struct nd_worked_file {
+	char *name, *path;
+	bool is_new;
+	uint64_t size;
+	nd_pieces pieces;   /* those that stay, in order */
+	nd_pieces rejected; /* torn, or not where they belong */
+	unsigned joined, holes;
+};
+
+struct nd_worked_stream {
+	char *name;
+	ND_LIST(struct nd_worked_file) files; /* in order; empty ones last */
+	bool incomplete;		      /* one of its files cannot be used */
+};
+
+static inline uint64_t nd_end_of_pieces(const struct nd_worked_file *file)
+{
+	const struct nd_piece *last = nd_last_piece(&file->pieces);
+
+	return last ? last->offset + nd_piece_extent(last) : 0;
+}
