@@ -46,6 +46,20 @@ static int read_io(const struct nd_value *value, void *field, struct nd_error *e
 	return 0;
 }
 
+static int read_killed_writers(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	static const char *const names[] = {
+		[ND_KILLED_WRITERS_REPAIR] = "repair",
+		[ND_KILLED_WRITERS_REPORT] = "report",
+	};
+	int choice = nd_value_choice(value, names, ND_ARRAY_SIZE(names), err);
+
+	if (choice < 0)
+		return choice;
+	*(enum nd_killed_writers *)field = (enum nd_killed_writers)choice;
+	return 0;
+}
+
 static int read_priority(const struct nd_value *value, void *field, struct nd_error *err)
 {
 	static const char fifo[] = "fifo:";
@@ -119,8 +133,8 @@ static const struct nd_key top_keys[] = {
 	{"relay", nd_read_relay, offsetof(struct nd_config, service.relay)},
 	{"collect", nd_read_collect, offsetof(struct nd_config, service.collect)},
 	{"archive", nd_read_archive, offsetof(struct nd_config, service.archive)},
-	{.name = "killed_writers"},
 	{"ftrace", nd_read_ftrace, offsetof(struct nd_config, service.ftrace)},
+	{"killed_writers", read_killed_writers, offsetof(struct nd_config, service.killed_writers)},
 	{.name = "flight_recorder"},
 	{0},
 };

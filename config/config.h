@@ -76,6 +76,10 @@ struct nd_service_settings {
 	union nd_listen_address metrics;
 	int log_level;		   /* one of syslog's; 0 if not given */
 	uint64_t shutdown_timeout; /* nanoseconds; 0 if not given */
+	enum nd_killed_writers {
+		ND_KILLED_WRITERS_REPAIR,
+		ND_KILLED_WRITERS_REPORT,
+	} killed_writers;
 	struct nd_relay_settings relay;
 	struct nd_collect_settings collect;
 	struct nd_archive_settings archive;

@@ -101,6 +101,7 @@ static void name_what_needs_a_restart(const struct nd_plan *old, const struct nd
 		{"rings", same_rings(&old->service.rings, &new->service.rings)},
 		{"control", strcmp(old->service.control, new->service.control) == 0},
 		{"metrics", same_address(&old->service.metrics, &new->service.metrics)},
+		{"killed_writers", old->service.killed_writers == new->service.killed_writers},
 		{"interfaces", same_interfaces(old, new)},
 		{"relay", same_relay(&old->service.relay, &new->service.relay)},
 		{"collect", same_collect(&old->service.collect, &new->service.collect)},
