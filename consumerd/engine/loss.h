@@ -41,3 +41,30 @@ static inline const char *nd_cause_name(enum nd_cause cause)
 
 	return names[cause];
 }
+
+/* What befell a ring whose writer stopped or died inside an event. */
+enum nd_incident_kind {
+	ND_INCIDENT_STALL,
+	ND_INCIDENT_RESUMPTION, /* the writer finished after all */
+	ND_INCIDENT_SALVAGE,
+	ND_INCIDENT_REPAIR,
+	ND_INCIDENT_LATE_COMMIT,
+	ND_INCIDENT_COUNT,
+};
+
+struct nd_incident {
+	enum nd_incident_kind kind;
+	uint64_t begin,
+		end;	 /* on the trace's clock: a salvaged packet's, or else both the moment */
+	uint64_t packet; /* a sequence number */
+	uint64_t kept_bytes, aside_bytes; /* of a salvage */
+};
+
+static inline const char *nd_incident_name(enum nd_incident_kind kind)
+{
+	static const char *const names[ND_INCIDENT_COUNT] = {
+		"stall", "resumption", "salvage", "repair", "late_commit",
+	};
+
+	return names[kind];
+}

@@ -24,6 +24,8 @@ void nd_tally_add(struct nd_tally *total, const struct nd_tally *more)
 		total->lost[cause].events += more->lost[cause].events;
 		total->lost[cause].packets += more->lost[cause].packets;
 	}
+	for (size_t kind = 0; kind < ND_INCIDENT_COUNT; kind++)
+		total->incidents[kind] += more->incidents[kind];
 }
 
 static char *copy_text(struct survey *survey, const char *text)
@@ -83,6 +85,7 @@ static void survey_stream(struct survey *survey, struct nd_stream *stream,
 	row->tally = stream->tally;
 	nd_tally_add(&node->tally, &stream->tally);
 	node->stream_count++;
+	node->stalled_count += row->stall.state != ND_NOT_STALLED;
 }
 
 static bool make_room_for_streams(struct nd_status *status, struct nd_stream_home *home)

@@ -16,6 +16,7 @@ struct nd_tally {
 	uint64_t stored_bytes, stored_packets;
 	uint64_t parked_bytes; /* ever copied to the reserve */
 	struct nd_loss_count lost[ND_CAUSE_COUNT];
+	uint64_t incidents[ND_INCIDENT_COUNT];
 };
 
 void nd_tally_add(struct nd_tally *total, const struct nd_tally *more);
@@ -26,7 +27,7 @@ struct nd_node_status {
 	uint64_t reserve_size, reserve_used, reserve_peak;
 	bool reserve_claimed; /* at start, as opposed to when needed */
 	bool reserve_locked;
-	size_t stream_count;
+	size_t stream_count, stalled_count;
 };
 
 /* One node's way to one file system. */
@@ -40,6 +41,22 @@ struct nd_sink_status {
 	int error;	   /* the errno of its last write or creation; 0 if that succeeded */
 };
 
+enum {
+	ND_STALL_REASON_SIZE = 96
+};
+
+/* A ring in which a writer has stopped or died. */
+struct nd_stall_status {
+	enum nd_stall_state {
+		ND_NOT_STALLED,
+		ND_STALL_WAITING, /* for evidence that the writer has gone */
+		ND_STALL_REPAIRING,
+		ND_STALL_LEFT, /* the writer has gone, and repairs are off */
+	} state;
+	uint64_t packet, duration;
+	char reason[ND_STALL_REASON_SIZE]; /* for waiting; may be "" */
+};
+
 struct nd_stream_status {
 	uint64_t id; /* no other stream of this process ever has it */
 	int node;
@@ -49,6 +66,7 @@ struct nd_stream_status {
 	struct nd_tally tally;
 	uint64_t ring_size; /* 0 if the tracer does not say */
 	uint64_t ring_used, reserve_used;
+	struct nd_stall_status stall;
 };
 
 /* A sender's connection to its collector, seen from either end. */

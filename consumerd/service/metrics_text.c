@@ -183,6 +183,19 @@ static void print_losses(FILE *out, const struct nd_status *status, bool packets
 	}
 }
 
+static void print_stalls(FILE *out, const struct nd_status *status)
+{
+	PER_NODE("stalled_rings", node->stalled_count, "Rings that a writer has left stalled.");
+	begin_family(out, "ring_incidents_total", "Stalls, and what became of them.");
+	for (size_t i = 0; i < status->node_count; i++)
+		for (enum nd_incident_kind kind = 0; kind < ND_INCIDENT_COUNT; kind++)
+			fprintf(out,
+				"numadrain_ring_incidents_total{node=\"%d\",kind=\"%s\"} %" PRIu64
+				"\n",
+				status->nodes[i].node, nd_incident_name(kind),
+				status->nodes[i].tally.incidents[kind]);
+}
+
 static void print_sinks(FILE *out, const struct sink_list *sinks)
 {
 	PER_SINK("sink_stored_bytes_total", "%" PRIu64, sink->stored_bytes, "Bytes stored there.");
@@ -247,6 +260,7 @@ int nd_metrics_text(const struct nd_status *status, char **text, struct nd_error
 	print_ring_fill(out, status);
 	print_losses(out, status, false);
 	print_losses(out, status, true);
+	print_stalls(out, status);
 	print_sinks(out, &sinks);
 	print_links(out, status);
 	print_archive(out, &status->archive);

@@ -76,18 +76,29 @@ static void put_losses(bool *ok, json_object *object, const struct nd_loss_count
 	put_count(ok, object, "lost_packets", total.packets);
 }
 
+static void put_incidents(bool *ok, json_object *object, const uint64_t *counts)
+{
+	json_object *kinds = put(ok, object, "incidents", json_object_new_object());
+
+	for (enum nd_incident_kind kind = 0; kind < ND_INCIDENT_COUNT; kind++)
+		if (counts[kind] > 0)
+			put_count(ok, kinds, nd_incident_name(kind), counts[kind]);
+}
+
 static void put_tally(bool *ok, json_object *object, const struct nd_tally *tally)
 {
 	put_count(ok, object, "stored_bytes", tally->stored_bytes);
 	put_count(ok, object, "stored_packets", tally->stored_packets);
 	put_count(ok, object, "parked_bytes", tally->parked_bytes);
 	put_losses(ok, object, tally->lost);
+	put_incidents(ok, object, tally->incidents);
 }
 
 static void fill_node(bool *ok, json_object *object, const struct nd_node_status *node)
 {
 	put(ok, object, "node", json_object_new_int(node->node));
 	put_count(ok, object, "stream_count", node->stream_count);
+	put_count(ok, object, "stalled_rings", node->stalled_count);
 	put_tally(ok, object, &node->tally);
 	put_count(ok, object, "reserve_bytes", node->reserve_size);
 	put_count(ok, object, "reserve_used_bytes", node->reserve_used);
@@ -120,6 +131,26 @@ static void fill_sink(bool *ok, json_object *object, const struct nd_sink_status
 	put_count(ok, object, "busy_ns", sink->busy_for);
 }
 
+static void put_stall(bool *ok, json_object *stream, const struct nd_stall_status *stall)
+{
+	static const char *const states[] = {
+		[ND_STALL_WAITING] = "waiting",
+		[ND_STALL_REPAIRING] = "repairing",
+		[ND_STALL_LEFT] = "left",
+	};
+
+	if (stall->state == ND_NOT_STALLED) {
+		put_null(ok, stream, "stall");
+		return;
+	}
+
+	json_object *object = put(ok, stream, "stall", json_object_new_object());
+	put_text(ok, object, "state", states[stall->state]);
+	put_count(ok, object, "packet", stall->packet);
+	put_count(ok, object, "duration_ns", stall->duration);
+	put_text(ok, object, "reason", *stall->reason ? stall->reason : NULL);
+}
+
 static void fill_stream(bool *ok, json_object *object, const struct nd_stream_status *stream)
 {
 	put_count(ok, object, "id", stream->id);
@@ -134,6 +165,7 @@ static void fill_stream(bool *ok, json_object *object, const struct nd_stream_st
 		put_null(ok, object, "ring_bytes");
 	put_count(ok, object, "ring_used_bytes", stream->ring_used);
 	put_count(ok, object, "reserve_used_bytes", stream->reserve_used);
+	put_stall(ok, object, &stream->stall);
 }
 
 static void fill_link(bool *ok, json_object *object, const struct nd_link_status *link)

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/cpuset.h"
 #include "common/units.h"
+#include "tests/workload/mishap.h"
 
 #include <err.h>
 #include <getopt.h>
@@ -18,11 +19,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum {
 	EVENT_OVERHEAD = 26, /* LTTng's 6-byte event header and the fixed fields */
+	TRAPPED_FILLER = 64,
 	MAX_THREADS = 256,
 	BATCH_BYTES = 64 * 1024, /* emitted between two looks at the clock, at most */
 };
@@ -37,7 +39,12 @@ static const char usage[] =
 	"  --rate MIB       MiB/s of all threads together; default no limit\n"
 	"  --tag N          stored in each event, to tell runs apart\n"
 	"  --wait           print \"ready\", then wait for a line on standard input\n"
-	"  --then-signal N  end by raising this signal in the middle of one more event\n";
+	"  --filler N       the byte that fills an event; default 120, which is x\n"
+	"  --undumpable     hide from other processes of the same user\n"
+	"  --then-signal N  end by raising this signal in the middle of one more event\n"
+	"  --at-step N      raise it just after that event's Nth change to the rings, if it makes one\n"
+	"  --then-spin      after raising it, stay busy in that event until SIGUSR1\n"
+	"  --then-sleep     likewise, but asleep\n";
 
 struct load {
 	unsigned threads;
@@ -45,8 +52,8 @@ struct load {
 	uint64_t events;
 	double seconds, rate;
 	uint32_t size, tag;
-	int then_signal;
-	char *filler;
+	struct mishap mishap;
+	char filler_byte, *filler;
 	uint64_t start;
 };
 
@@ -58,10 +65,6 @@ struct writer {
 };
 
 static atomic_bool interrupted;
-static struct {
-	void *page;
-	int signal;
-} trap;
 
 static void on_interrupt(int signal)
 {
@@ -122,23 +125,21 @@ static void *write_events(void *argument)
 	return NULL;
 }
 
-static void on_trap(int signal)
+static void emit_last_event(const struct load *load)
 {
-	raise(trap.signal);
-	mprotect(trap.page, 1, PROT_READ); /* if it only stopped us, let the event finish */
-}
-
-/* The tracer faults while it copies the filler, which is between its reserve and its commit. */
-static void signal_mid_event(const struct load *load)
-{
-	trap.signal = load->then_signal;
-	trap.page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (trap.page == MAP_FAILED)
-		err(1, "mapping the trap");
-	signal(SIGSEGV, on_trap);
 	if (load->pin)
 		pin(0);
-	lttng_ust_tracepoint(emit, numbered, load->tag, load->threads, 0, trap.page, 64);
+	if (load->mishap.step > 0) {
+		mishap_begin_stepping(&load->mishap);
+		lttng_ust_tracepoint(emit, numbered, load->tag, load->threads, 0, load->filler,
+				     load->size - EVENT_OVERHEAD);
+		mishap_end_stepping();
+	} else {
+		const char *trap = mishap_set_trap(&load->mishap);
+
+		lttng_ust_tracepoint(emit, numbered, load->tag, load->threads, 0, trap,
+				     TRAPPED_FILLER);
+	}
 }
 
 static double parse_number(const char *text)
@@ -163,9 +164,14 @@ static struct load parse_options(int argc, char **argv)
 		{"tag", required_argument, NULL, 'g'},
 		{"wait", no_argument, NULL, 'w'},
 		{"then-signal", required_argument, NULL, 'k'},
+		{"at-step", required_argument, NULL, 'a'},
+		{"then-spin", no_argument, NULL, 'i'},
+		{"then-sleep", no_argument, NULL, 'l'},
+		{"filler", required_argument, NULL, 'f'},
+		{"undumpable", no_argument, NULL, 'u'},
 		{0},
 	};
-	struct load load = {.threads = 1, .seconds = 60, .size = 32};
+	struct load load = {.threads = 1, .seconds = 60, .size = 32, .filler_byte = 'x'};
 	bool counted = false, timed = false;
 
 	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -199,7 +205,22 @@ static struct load parse_options(int argc, char **argv)
 			load.wait = true;
 			break;
 		case 'k':
-			load.then_signal = (int)value;
+			load.mishap.signal = (int)value;
+			break;
+		case 'a':
+			load.mishap.step = (unsigned)value;
+			break;
+		case 'i':
+			load.mishap.lingering = MISHAP_SPINS;
+			break;
+		case 'l':
+			load.mishap.lingering = MISHAP_SLEEPS;
+			break;
+		case 'f':
+			load.filler_byte = (char)value;
+			break;
+		case 'u':
+			prctl(PR_SET_DUMPABLE, 0);
 			break;
 		default:
 			fputs(usage, stderr);
@@ -237,7 +258,7 @@ int main(int argc, char **argv)
 	load.filler = malloc(load.size);
 	if (!load.filler)
 		err(1, "allocating the filler");
-	memset(load.filler, 'x', load.size);
+	memset(load.filler, load.filler_byte, load.size);
 	if (load.wait) {
 		puts("ready");
 		fflush(stdout);
@@ -257,8 +278,8 @@ int main(int argc, char **argv)
 		pthread_join(writers[i].thread, NULL);
 	print_result(&load, writers, nd_now() - load.start);
 
-	if (load.then_signal)
-		signal_mid_event(&load);
+	if (load.mishap.signal)
+		emit_last_event(&load);
 	free(load.filler);
 	return 0;
 }

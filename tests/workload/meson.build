@@ -5,7 +5,7 @@ seccomp = dependency('libseccomp', required: false, disabler: true)
 # The sanitizers are for numadrain. These run in, or link to, code that is built without them.
 plain = ['b_sanitize=none']
 
-emit = executable('emit', 'emit.c', common_sources, include_directories: top,
+emit = executable('emit', 'emit.c', 'mishap.c', common_sources, include_directories: top,
   dependencies: [common_dependencies, lttng_ust], override_options: plain)
 
 executable('await-condition', 'await-condition.c', dependencies: lttng_ctl,

@@ -63,6 +63,27 @@ static void print_sink_trouble(FILE *out, json_object *sink)
 	fputs(".\n", out);
 }
 
+static void print_stall(FILE *out, json_object *stream)
+{
+	json_object *stall = json_object_object_get(stream, "stall");
+	const char *state = nd_sample_text(stall, "state"),
+		   *reason = nd_sample_text(stall, "reason");
+
+	if (!*state)
+		return;
+	fputs("The ring of ", out);
+	print_text(out, nd_sample_text(stream, "name"));
+	fprintf(out, " has been stalled for %.1f s: ",
+		(double)nd_sample_number(stall, "duration_ns") / ND_SECOND);
+	if (strcmp(state, "left") == 0)
+		fputs("its writer has gone, and killed_writers is report", out);
+	else if (strcmp(state, "repairing") == 0)
+		fputs("it is being repaired", out);
+	else
+		print_text(out, *reason ? reason : "a writer may still be in it");
+	fputs(".\n", out);
+}
+
 static void print_refusals(FILE *out, json_object *sample)
 {
 	size_t count = nd_sample_count(sample, "refusals"), shown = MIN(count, REFUSAL_ROWS);
@@ -137,6 +158,8 @@ static void print_summary(FILE *out, json_object *sample)
 			nd_sample_number(sample, "ring_claims"));
 	nd_sample_for_each(item, sample, "sinks")
 		print_sink_trouble(out, item);
+	nd_sample_for_each(item, sample, "streams")
+		print_stall(out, item);
 	nd_sample_for_each(item, sample, "nodes")
 		if (nd_sample_number(item, "lost_events_per_second") > 0)
 			fprintf(out, "Node %" PRIu64 " is losing %" PRIu64 " events a second.\n",

@@ -12,6 +12,7 @@
 #include "consumerd/sources/lttng/protocol.h"
 #include "consumerd/sources/lttng/tap.h"
 
+struct nd_metadata_cache;
 struct nd_metadata_feed;
 struct nd_ring;
 
@@ -19,8 +20,9 @@ struct nd_ring;
 struct nd_channels {
 	struct nd_engine *engine;
 	struct nd_loop *loop;
-	struct nd_requester *requester; /* NULL for the kernel */
-	int monitor_pipe;		/* -1 until it comes */
+	struct nd_requester *requester;	  /* NULL for the kernel */
+	struct nd_inspectors *inspectors; /* likewise */
+	int monitor_pipe;		  /* -1 until it comes */
 	struct cds_list_head all;
 };
 
@@ -38,7 +40,11 @@ struct nd_channel {
 
 	struct nd_flow flow;
 	struct nd_timer monitor;
-	uint64_t produced; /* by all its rings, when last sampled */
+	uint64_t produced;  /* by all its rings, when last sampled */
+	uint64_t inspected; /* the same, when its taps last looked for stalls */
+
+	/* Of a user-space data channel's trace, once that has any. Its taps may read this. */
+	struct nd_metadata_cache *_Atomic metadata;
 
 	const struct nd_channel_kind *kind; /* may be NULL */
 };

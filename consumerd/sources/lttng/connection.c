@@ -6,6 +6,8 @@
 #include "common/log.h"
 #include "common/socket.h"
 #include "consumerd/sources/lttng/dispatch.h"
+#include "consumerd/sources/lttng/monitor.h"
+#include "consumerd/sources/lttng/stall/inspectors.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 #include "consumerd/sources/lttng/ust/requester.h"
 
@@ -114,6 +116,22 @@ static void command_arrived(struct nd_watch *watch, uint32_t events)
 	close_connection(connection);
 }
 
+static void program_exited(struct nd_exits *exits)
+{
+	nd_monitor_look_for_stalls(&ND_CONTAINER_OF(exits, struct nd_connection, exits)->channels);
+}
+
+static int prepare_for_programs(struct nd_connection *connection, struct nd_error *err)
+{
+	struct nd_channels *channels = &connection->channels;
+
+	if (nd_requester_start(&connection->requester, connection->setup.metadata_socket, err) < 0)
+		return err->code;
+	channels->requester = connection->requester;
+	nd_exits_watch(&connection->exits, channels->loop, program_exited);
+	return nd_inspectors_start(&channels->inspectors, channels->loop, channels->requester, err);
+}
+
 int nd_connection_init(struct nd_connection *connection, const struct nd_connection_setup *setup,
 		       struct nd_error *err)
 {
@@ -131,8 +149,7 @@ int nd_connection_init(struct nd_connection *connection, const struct nd_connect
 			   .all = CDS_LIST_HEAD_INIT(connection->relays.all)},
 		.grace.expire = grace_ended,
 	};
-	if (setup->domain == ND_LTTNG_UST &&
-	    nd_requester_start(&connection->channels.requester, setup->metadata_socket, err) < 0)
+	if (setup->domain == ND_LTTNG_UST && prepare_for_programs(connection, err) < 0)
 		return err->code;
 	return nd_loop_watch(setup->loop, &connection->commands, setup->command_socket, EPOLLIN,
 			     err);
@@ -142,4 +159,7 @@ void nd_connection_deinit(struct nd_connection *connection)
 {
 	close_sockets(connection);
 	nd_loop_cancel_timer(connection->setup.loop, &connection->grace);
+	nd_exits_deinit(&connection->exits);
+	nd_inspectors_stop(ND_TAKE(connection->channels.inspectors));
+	nd_requester_free(ND_TAKE(connection->requester));
 }

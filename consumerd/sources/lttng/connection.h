@@ -7,6 +7,7 @@
 
 #include "consumerd/sources/lttng/channel.h"
 #include "consumerd/sources/lttng/relays.h"
+#include "consumerd/sources/lttng/stall/exits.h"
 
 struct nd_connection_setup {
 	struct nd_engine *engine;
@@ -23,6 +24,8 @@ struct nd_connection {
 	struct nd_channels channels;
 	struct nd_chunks chunks;
 	struct nd_relays relays;
+	struct nd_requester *requester; /* outlasts the channels' use of it, for the inspectors */
+	struct nd_exits exits;
 	bool introduced;
 	uint8_t daemon_uuid[ND_UUID_SIZE];
 

@@ -30,6 +30,9 @@ void nd_data_tap_clear(struct nd_tap *tap);
 /* The channel is gone. The tap finishes once its writers are. */
 void nd_data_tap_expect_end(struct nd_tap *tap);
 
+/* Its ring may have stalled, which it would not signal. */
+void nd_data_tap_look_for_stall(struct nd_tap *tap);
+
 void nd_data_tap_add_losses(struct nd_tap *tap, struct nd_losses *total);
 
 /* Any thread may ask this. If it is true, any thread may also call nd_data_tap_positions. */

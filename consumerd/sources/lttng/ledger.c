@@ -15,6 +15,12 @@ void nd_ledger_blame(struct nd_ledger *ledger, enum nd_cause cause, uint64_t pos
 	ledger->obstacle_ends = position + 1;
 }
 
+void nd_ledger_absolve(struct nd_ledger *ledger, enum nd_cause cause, uint64_t position)
+{
+	if (ledger->obstacle == cause)
+		ledger->obstacle_ends = MIN(ledger->obstacle_ends, position + 1);
+}
+
 void nd_ledger_miss_packets(struct nd_ledger *ledger, enum nd_cause cause, uint64_t count)
 {
 	nd_stream_count_loss(ledger->stream, cause, (struct nd_loss_count){.packets = count});
@@ -67,7 +73,16 @@ void nd_ledger_note_packet(struct nd_ledger *ledger, const struct nd_packet *pac
 	ledger->last_time = packet->facts.end;
 }
 
-void nd_ledger_close(struct nd_ledger *ledger)
+void nd_ledger_close(struct nd_ledger *ledger, uint64_t position)
 {
 	record_missed_packets(ledger, UINT64_MAX);
+
+	/* A stalled ring has no room for a packet that would tell of these. */
+	if (ledger->counted_events > ledger->recorded_events &&
+	    nd_ledger_cause_at(ledger, position) == ND_CAUSE_KILLED_WRITER) {
+		record(ledger, ND_CAUSE_KILLED_WRITER, UINT64_MAX,
+		       (struct nd_loss_count){.events = ledger->counted_events -
+							ledger->recorded_events});
+		ledger->recorded_events = ledger->counted_events;
+	}
 }

@@ -21,6 +21,9 @@ struct nd_ledger {
 void nd_ledger_blame(struct nd_ledger *ledger, enum nd_cause cause, uint64_t position,
 		     uint64_t cursor);
 
+/* That cause is over: it explains nothing beyond the packet at `position`. */
+void nd_ledger_absolve(struct nd_ledger *ledger, enum nd_cause cause, uint64_t position);
+
 /* Why the tracer would have lost something at `position`. */
 enum nd_cause nd_ledger_cause_at(const struct nd_ledger *ledger, uint64_t position);
 
@@ -33,5 +36,5 @@ void nd_ledger_count_discarded(struct nd_ledger *ledger, uint64_t total, uint64_
 void nd_ledger_note_packet(struct nd_ledger *ledger, const struct nd_packet *packet,
 			   uint64_t discarded);
 
-/* No packet will follow what was missed. */
-void nd_ledger_close(struct nd_ledger *ledger);
+/* No packet will follow what was missed. `position` is where the next would have been. */
+void nd_ledger_close(struct nd_ledger *ledger, uint64_t position);

@@ -36,6 +36,14 @@ static void survey_taps(struct nd_channel *channel, struct survey *survey)
 		survey_tap(tap, survey);
 }
 
+/* A ring stalls only by a reservation, and a tap that has seen that one keeps looking by itself. */
+static void look_for_stalls(struct nd_channel *channel, uint64_t produced)
+{
+	if (channel->channels->inspectors && produced != channel->inspected)
+		nd_channel_tell_taps(channel, nd_data_tap_look_for_stall);
+	channel->inspected = produced;
+}
+
 static void take_sample(struct nd_timer *timer)
 {
 	struct nd_channel *channel = ND_CONTAINER_OF(timer, struct nd_channel, monitor);
@@ -52,6 +60,21 @@ static void take_sample(struct nd_timer *timer)
 	if (survey.produced != channel->produced && channel->kind && channel->kind->flowed)
 		channel->kind->flowed(channel);
 	channel->produced = survey.produced;
+	look_for_stalls(channel, survey.produced);
+}
+
+void nd_monitor_look_for_stalls(struct nd_channels *channels)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &channels->all, link) {
+		struct survey survey = {0};
+
+		if (channel->settings.is_metadata || channel->running_count == 0)
+			continue;
+		survey_taps(channel, &survey);
+		look_for_stalls(channel, survey.produced);
+	}
 }
 
 void nd_monitor_start(struct nd_channel *channel)

@@ -3,6 +3,7 @@
 
 #include "common/log.h"
 #include "common/units.h"
+#include "consumerd/sources/lttng/stall/salvage.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,7 +14,7 @@ static void fail(struct nd_ring_reader *reader, const struct nd_error *err)
 		     reader->name, err->text);
 	reader->failed = true;
 	nd_ledger_miss_packets(&reader->ledger, ND_CAUSE_DAMAGED_RING, 1);
-	nd_ledger_close(&reader->ledger);
+	nd_ledger_close(&reader->ledger, reader->cursor);
 	reader->uncounted_losses++;
 	reader->positions = (struct nd_ring_positions){reader->cursor, reader->cursor};
 }
@@ -52,38 +53,54 @@ void nd_ring_reader_look(struct nd_ring_reader *reader)
 	reader->positions = now;
 	if (now.consumed <= reader->cursor)
 		return;
+
+	/* A salvaged packet is out of the writers' reach. */
+	const struct nd_salvage *salvage = nd_salvages_next(reader->salvages, reader->cursor);
+	uint64_t oldest = salvage && salvage->replaces_original && reader->consuming
+				  ? MIN(now.consumed, salvage->original.position)
+				  : now.consumed;
 	if (reader->consuming)
 		nd_ledger_miss_packets(&reader->ledger,
 				       nd_ledger_cause_at(&reader->ledger, reader->cursor),
-				       (now.consumed - reader->cursor) / ring->packet_size);
-	reader->cursor = now.consumed;
+				       (oldest - reader->cursor) / ring->packet_size);
+	reader->cursor = oldest;
 }
 
-static enum nd_hold salvage(struct nd_ring_reader *reader, struct nd_packet *packet,
-			    struct nd_error *err)
+uint64_t nd_ring_reader_oldest_wanted(const struct nd_ring_reader *reader)
 {
-	struct nd_ring *ring = reader->ring;
+	return reader->consuming ? reader->cursor : reader->positions.consumed;
+}
 
-	if (!ring->ops->salvage)
-		return ND_HOLD_OVERWRITTEN;
+void nd_ring_reader_record(struct nd_ring_reader *reader, struct nd_incident incident)
+{
+	struct nd_stream *stream = reader->ledger.stream;
+	struct nd_ring_clock now = {.time = reader->ledger.last_time};
+	struct nd_error ignored; /* the next use of the ring will come across it too */
 
-	/* The slot stays blocked, so the tracer will discard all that reaches it on the next lap.
-	 */
-	nd_ledger_blame(&reader->ledger, ND_CAUSE_KILLED_WRITER,
-			reader->cursor + ring->packet_count * ring->packet_size, reader->cursor);
-	ring->marks += reader->consuming;
-	enum nd_hold hold = ring->ops->salvage(ring, packet, reader->last_discarded, err);
-	if (hold != ND_HOLD_TAKEN) {
-		ring->marks -= reader->consuming;
-		return hold;
+	if (incident.kind != ND_INCIDENT_SALVAGE) {
+		reader->ring->ops->read_clock(reader->ring, &now, &ignored);
+		incident.begin = incident.end = now.time;
 	}
-	nd_ledger_miss_packets(&reader->ledger, ND_CAUSE_KILLED_WRITER, 1);
-	nd_log_error("%s: a program stopped or died inside an event: packet %" PRIu64
-		     " keeps the %s before that event, and loses the rest",
-		     reader->name, packet->facts.sequence,
-		     nd_size_format(packet->facts.content_bits / 8).text);
-	reader->uncounted_losses++;
-	return hold;
+	stream->tally.incidents[incident.kind]++;
+	if (stream->sink && stream->sink->ops->record_incident)
+		stream->sink->ops->record_incident(stream->sink, &incident);
+}
+
+static void pass_packet(struct nd_ring_reader *reader, const struct nd_packet *packet)
+{
+	reader->last_discarded = packet->facts.discarded - reader->ring->marks;
+
+	/* What a snapshot leaves out was never meant to be stored. */
+	nd_ledger_note_packet(&reader->ledger, packet,
+			      reader->consuming ? reader->last_discarded : 0);
+	reader->cursor += reader->ring->packet_size;
+}
+
+static enum nd_read skip_packet(struct nd_ring_reader *reader, enum nd_cause cause)
+{
+	nd_ledger_miss_packets(&reader->ledger, cause, 1);
+	reader->cursor += reader->ring->packet_size;
+	return ND_READ_SKIPPED;
 }
 
 static void report_damage(struct nd_ring_reader *reader, const struct nd_error *err)
@@ -95,42 +112,110 @@ static void report_damage(struct nd_ring_reader *reader, const struct nd_error *
 	reader->uncounted_losses++;
 }
 
-enum nd_read nd_ring_reader_take(struct nd_ring_reader *reader, struct nd_packet *packet,
-				 bool give_up_on_writers)
+static void report_salvage(struct nd_ring_reader *reader, const struct nd_salvage *salvage,
+			   const struct nd_packet *packet)
+{
+	const size_t header_size = sizeof(struct nd_packet_header);
+	size_t kept = salvage->copy.whole - header_size;
+	const struct nd_incident incident = {
+		.kind = ND_INCIDENT_SALVAGE,
+		.packet = packet->facts.sequence,
+		.begin = packet->facts.begin,
+		.end = packet->facts.end,
+		.kept_bytes = kept,
+		.aside_bytes = kept > 0 ? 0 : salvage->copy.used - header_size,
+	};
+
+	nd_ring_reader_record(reader, incident);
+	reader->uncounted_losses++;
+	if (kept > 0)
+		nd_log_error("%s: a program stopped or died inside an event: packet %" PRIu64
+			     " is salvaged, with %s of events",
+			     reader->name, incident.packet, nd_size_format(kept).text);
+	else
+		nd_log_error("%s: a program stopped or died inside an event: packet %" PRIu64
+			     " is stored empty, with its bytes aside: %s",
+			     reader->name, incident.packet,
+			     salvage->rejection.code ? salvage->rejection.text
+						     : "no event is known to be whole");
+}
+
+static enum nd_read take_salvage(struct nd_ring_reader *reader, struct nd_salvage *salvage,
+				 struct nd_packet *packet)
 {
 	struct nd_ring *ring = reader->ring;
 	struct nd_error err;
 
-	packet->position = reader->cursor;
-	enum nd_hold hold = ring->ops->hold(ring, packet, &err);
-	enum nd_cause cause =
-		hold == ND_HOLD_UNFINISHED ? ND_CAUSE_KILLED_WRITER : ND_CAUSE_DAMAGED_RING;
-	if (hold == ND_HOLD_UNFINISHED && give_up_on_writers)
-		hold = salvage(reader, packet, &err);
-
-	switch (hold) {
-	case ND_HOLD_UNFINISHED:
+	if (!nd_salvage_is_ready(salvage, nd_loop_now(reader->ledger.stream->loop)))
 		return ND_READ_BLOCKED;
-	case ND_HOLD_FAILED:
-		fail(reader, &err);
-		return ND_READ_SKIPPED;
+
+	bool cut = !salvage->copy.intact, dated = salvage->copy.has_end;
+	uint64_t marks = ring->marks + (cut && reader->consuming);
+	if (nd_salvage_make_packet(salvage, reader->ledger.last_time,
+				   reader->last_discarded + marks, packet, &err) < 0) {
+		report_damage(reader, &err);
+		return skip_packet(reader, ND_CAUSE_KILLED_WRITER);
+	}
+	ring->marks = marks;
+
+	/* Without its true end, what it lacks lies before the next packet. */
+	nd_ledger_miss_packets(&reader->ledger, ND_CAUSE_KILLED_WRITER, cut && dated);
+	pass_packet(reader, packet);
+	nd_ledger_miss_packets(&reader->ledger, ND_CAUSE_KILLED_WRITER, cut && !dated);
+	if (!salvage->copy.intact)
+		report_salvage(reader, salvage, packet);
+	nd_salvages_forget_before(reader->salvages, nd_ring_reader_oldest_wanted(reader));
+	return ND_READ_PACKET;
+}
+
+static enum nd_read take_unfinished(struct nd_ring_reader *reader, struct nd_packet *packet)
+{
+	struct nd_ring *ring = reader->ring;
+	struct nd_unfinished unfinished;
+	struct nd_salvage *salvage;
+	struct nd_error err;
+
+	if (!ring->mending)
+		return skip_packet(reader, nd_ledger_cause_at(&reader->ledger, reader->cursor));
+	if (!ring->mending->find(ring, reader->cursor, &unfinished) ||
+	    unfinished.position != reader->cursor)
+		return ND_READ_BLOCKED; /* it has just been finished */
+
+	int r = nd_salvages_get(reader->salvages, &unfinished, &salvage);
+	if (r == 0)
+		return take_salvage(reader, salvage, packet);
+	if (r == -EAGAIN)
+		return ND_READ_BLOCKED;
+	nd_fail(&err, r, "copying what is left of it");
+	report_damage(reader, &err);
+	return skip_packet(reader, ND_CAUSE_KILLED_WRITER);
+}
+
+enum nd_read nd_ring_reader_take(struct nd_ring_reader *reader, struct nd_packet *packet,
+				 bool give_up_on_writers)
+{
+	struct nd_salvage *salvage = nd_salvages_next(reader->salvages, reader->cursor);
+	struct nd_error err;
+
+	packet->position = reader->cursor;
+	if (salvage && salvage->replaces_original && salvage->original.position == reader->cursor)
+		return take_salvage(reader, salvage, packet);
+
+	switch (reader->ring->ops->hold(reader->ring, packet, &err)) {
 	case ND_HOLD_TAKEN:
-		/* What a snapshot leaves out was never meant to be stored. */
-		nd_ledger_note_packet(&reader->ledger, packet,
-				      reader->consuming ? packet->facts.discarded - ring->marks
-							: 0);
-		reader->last_discarded = packet->facts.discarded - ring->marks;
-		reader->cursor += ring->packet_size;
+		pass_packet(reader, packet);
 		return ND_READ_PACKET;
+	case ND_HOLD_UNFINISHED:
+		return give_up_on_writers ? take_unfinished(reader, packet) : ND_READ_BLOCKED;
+	case ND_HOLD_OVERWRITTEN:
+		return skip_packet(reader, nd_ledger_cause_at(&reader->ledger, reader->cursor));
 	case ND_HOLD_DAMAGED:
 		report_damage(reader, &err);
-		break;
-	case ND_HOLD_OVERWRITTEN:
-		cause = nd_ledger_cause_at(&reader->ledger, reader->cursor);
+		return skip_packet(reader, ND_CAUSE_DAMAGED_RING);
+	case ND_HOLD_FAILED:
 		break;
 	}
-	nd_ledger_miss_packets(&reader->ledger, cause, 1);
-	reader->cursor += ring->packet_size;
+	fail(reader, &err);
 	return ND_READ_SKIPPED;
 }
 
@@ -189,4 +274,10 @@ uint64_t nd_ring_reader_lost_events(struct nd_ring_reader *reader)
 	nd_ring_reader_update_losses(reader);
 	return MAX(reader->ledger.counted_events, reader->last_discarded) +
 	       reader->uncounted_losses;
+}
+
+void nd_ring_reader_close_ledger(struct nd_ring_reader *reader)
+{
+	nd_ring_reader_update_losses(reader);
+	nd_ledger_close(&reader->ledger, reader->cursor);
 }

@@ -18,6 +18,7 @@ struct nd_ring_reader {
 	struct nd_ledger ledger;
 	uint64_t uncounted_losses; /* each is at least one event that the tracer did not count */
 	bool damage_reported;
+	struct nd_salvages *salvages; /* which stand in for unfinished packets */
 };
 
 enum nd_read {
@@ -32,8 +33,11 @@ void nd_ring_reader_look(struct nd_ring_reader *reader);
 /* Where the closed packets end, when last looked at. */
 uint64_t nd_ring_reader_end(const struct nd_ring_reader *reader);
 
-/* The packet at the cursor, which must be closed. With `give_up_on_writers`, it is never blocked.
- */
+/* Where the packets begin that it may yet take. */
+uint64_t nd_ring_reader_oldest_wanted(const struct nd_ring_reader *reader);
+
+/* The packet at the cursor, which must be closed. With `give_up_on_writers`, it is blocked only
+ * while that packet is being salvaged. */
 enum nd_read nd_ring_reader_take(struct nd_ring_reader *reader, struct nd_packet *packet,
 				 bool give_up_on_writers);
 void nd_ring_reader_release(struct nd_ring_reader *reader, struct nd_packet *packet);
@@ -49,3 +53,9 @@ bool nd_ring_reader_hides_loss(struct nd_ring_reader *reader);
 /* Counts what the tracer has discarded and no packet has told of yet. */
 void nd_ring_reader_update_losses(struct nd_ring_reader *reader);
 uint64_t nd_ring_reader_lost_events(struct nd_ring_reader *reader);
+
+/* No packet will follow in the present sink. */
+void nd_ring_reader_close_ledger(struct nd_ring_reader *reader);
+
+/* Dates the incident, counts it, and has it kept with the trace. */
+void nd_ring_reader_record(struct nd_ring_reader *reader, struct nd_incident incident);

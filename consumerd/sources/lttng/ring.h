@@ -25,8 +25,13 @@ struct nd_ring {
 	unsigned crowd;	       /* closed packets in it that leave its writers short of room */
 	bool survives_crash;   /* so a packet stays in it until it is stored */
 
+	/* For a ring that programs share. */
+	const struct nd_mending_ops *mending; /* NULL if its writers always finish their events */
+	uintptr_t address;		      /* of our mapping */
+	bool overwrites;
+
 	/* Added to the discarded count of each packet that is held, so that readers show the gaps
-	 * that the tracer does not know of. Only for a ring that can salvage. */
+	 * that the tracer does not know of. Only for a ring with `mending`. */
 	uint64_t marks;
 
 	int wait_fd;	       /* signals edges: new packets, and the end */
@@ -70,11 +75,6 @@ struct nd_ring_ops {
 	void (*free)(struct nd_ring *ring); /* any thread */
 
 	/* The rest are optional. */
-
-	/* Copies what is whole of an unfinished packet into `packet->copy`, which is then the
-	 * caller's to free. `discarded_before` is the tracer's last known count. */
-	enum nd_hold (*salvage)(struct nd_ring *ring, struct nd_packet *packet,
-				uint64_t discarded_before, struct nd_error *err);
 
 	/* Events discarded so far, where the ring knows more than its packets. */
 	uint64_t (*discarded)(struct nd_ring *ring);

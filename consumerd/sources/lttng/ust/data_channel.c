@@ -33,6 +33,7 @@ static void deinit(struct nd_channel *channel)
 	if (data->handle)
 		lttng_ust_ctl_destroy_channel(data->handle);
 	nd_ring_files_deinit(&data->files);
+	nd_metadata_cache_unref(channel->metadata);
 }
 
 static void hung_up(struct nd_watch *watch, uint32_t events)
@@ -96,6 +97,7 @@ int nd_ust_data_channel_new(struct nd_channel **channel, struct nd_channels *cha
 
 	struct data_channel *data = data_of(*channel);
 	data->hang_up.ready = hung_up;
+	nd_ust_find_metadata_of(*channel);
 	if (nd_ring_files_init(&data->files, channels->engine, &command->channel, cpu_count, err) <
 		    0 ||
 	    create_rings(data, err) < 0 || add_taps(data, err) < 0 ||

@@ -20,10 +20,12 @@ struct __attribute__((packed)) control_block {
 	uint32_t hot_stride;
 	uint8_t unused_1[16];
 	uint64_t packet_size, packet_count;
-	uint8_t unused_2[120];
+	uint8_t unused_2[88];
+	uint64_t deliveries_at;
+	uint8_t unused_3[24];
 	uint64_t data_at;
-	uint8_t unused_3[112];
-	uint64_t cold_at, unused_4, end_times_at;
+	uint8_t unused_4[112];
+	uint64_t cold_at, unused_5, end_times_at;
 };
 
 _Static_assert(offsetof(struct control_block, packet_size) == 104, "the crash header");
@@ -33,7 +35,6 @@ _Static_assert(offsetof(struct control_block, end_times_at) == 376, "the control
 enum {
 	CONTROL_BLOCK_USED = 488,
 	TABLE_ENTRY_SIZE = 16,
-	DESCRIPTOR_SIZE = 64,
 	ID_SIZE = 8,
 };
 
@@ -54,7 +55,7 @@ uint64_t nd_ust_file_size(uint64_t packet_size, uint64_t packet_count)
 	if (packet_size >= absurd / packet_count)
 		return absurd;
 	return ND_ROUND_UP(656 + 280 * packet_count, (uint64_t)getpagesize()) +
-	       (packet_size + DESCRIPTOR_SIZE) * (packet_count + 1) + 16 * packet_count;
+	       (packet_size + ND_UST_DESCRIPTOR_SIZE) * (packet_count + 1) + 16 * packet_count;
 }
 
 static bool is_known(const struct nd_ust_layout *layout, const struct control_block *block)
@@ -64,7 +65,7 @@ static bool is_known(const struct nd_ust_layout *layout, const struct control_bl
 
 	return block->major == 0 && block->minor == 0 && block->word_size == sizeof(uint64_t) &&
 	       block->produced_at == ND_UST_PRODUCED && block->consumed_at == ND_UST_CONSUMED &&
-	       block->sequence_within_hot == sizeof(uint64_t) &&
+	       block->sequence_within_hot == ND_UST_IN_ORDER &&
 	       block->packet_size == layout->packet_size &&
 	       block->packet_count == layout->packet_count && layout->hot >= CONTROL_BLOCK_USED &&
 	       layout->hot % sizeof(uint64_t) == 0 &&
@@ -75,7 +76,8 @@ static bool is_known(const struct nd_ust_layout *layout, const struct control_bl
 		       layout->end_times + sizeof(uint64_t) * layout->packet_count &&
 	       layout->data == ND_ROUND_UP(table_end, (size_t)getpagesize()) &&
 	       block->ids_at == (uint32_t)layout->ids &&
-	       layout->ids + ID_SIZE * layout->packet_count <= layout->file_size;
+	       block->deliveries_at == layout->deliveries &&
+	       layout->deliveries + sizeof(uint64_t) * layout->packet_count <= layout->file_size;
 }
 
 static size_t tail_size(const struct nd_ust_layout *layout)
@@ -117,7 +119,8 @@ int nd_ust_layout_init(struct nd_ust_layout *layout, int fd, uint64_t packet_siz
 		.data = block.data_at,
 	};
 	layout->descriptors = layout->data + packet_size * layout->buffer_count;
-	layout->ids = layout->descriptors + DESCRIPTOR_SIZE * layout->buffer_count;
+	layout->ids = layout->descriptors + ND_UST_DESCRIPTOR_SIZE * layout->buffer_count;
+	layout->deliveries = layout->ids + ID_SIZE * layout->packet_count;
 	if (!is_known(layout, &block))
 		return nd_reject(
 			err, -EPROTO,
@@ -148,7 +151,8 @@ bool nd_ust_layout_intact(const struct nd_ust_layout *layout, const uint8_t *map
 	    !spans_match(&table, 1, mapping, layout->pristine))
 		return false;
 
-	for (size_t at = 0; at < DESCRIPTOR_SIZE * layout->buffer_count; at += DESCRIPTOR_SIZE)
+	for (size_t at = 0; at < ND_UST_DESCRIPTOR_SIZE * layout->buffer_count;
+	     at += ND_UST_DESCRIPTOR_SIZE)
 		if (!spans_match(fixed_in_descriptor, ND_ARRAY_SIZE(fixed_in_descriptor),
 				 mapping + layout->descriptors + at,
 				 layout->pristine + layout->data + at))

@@ -20,12 +20,19 @@ enum {
 	ND_UST_LOSS_COUNTER_COUNT = 3,
 };
 
+enum {
+	ND_UST_IN_ORDER =
+		8, /* from a slot's hot counter, to its count of bytes committed in order */
+	ND_UST_DESCRIPTOR_SIZE = 64,
+	ND_UST_USED_SIZE = 24, /* within a sub-buffer's descriptor */
+};
+
 struct nd_ust_layout {
 	uint64_t packet_size, packet_count;
 	uint64_t buffer_count; /* one more than packets in overwrite mode */
 	size_t file_size;
 	size_t counter_stride;
-	size_t hot, cold, end_times, descriptor_table, data, descriptors, ids;
+	size_t hot, cold, end_times, descriptor_table, data, descriptors, ids, deliveries;
 	uint8_t *pristine; /* the file without its packets */
 };
 

@@ -151,6 +151,17 @@ const struct nd_metadata_source *nd_metadata_cache_source(const struct nd_metada
 	return &cache->source;
 }
 
+char *nd_metadata_cache_copy_text(struct nd_metadata_cache *cache, size_t *size)
+{
+	pthread_mutex_lock(&cache->lock);
+	*size = cache->size;
+	char *text = malloc(cache->size + 1);
+	if (text && cache->size > 0)
+		memcpy(text, cache->text, cache->size);
+	pthread_mutex_unlock(&cache->lock);
+	return text;
+}
+
 struct nd_metadata_feed *nd_metadata_cache_take_feed(struct nd_metadata_cache *cache)
 {
 	return &nd_metadata_cache_ref(cache)->feed;

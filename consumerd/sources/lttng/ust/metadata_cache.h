@@ -18,6 +18,9 @@ void nd_metadata_cache_unref(struct nd_metadata_cache *cache); /* accepts NULL *
 
 const struct nd_metadata_source *nd_metadata_cache_source(const struct nd_metadata_cache *cache);
 
+/* All the text so far, which the caller frees. NULL without memory. */
+char *nd_metadata_cache_copy_text(struct nd_metadata_cache *cache, size_t *size);
+
 /* Fails for a fragment that would be refused, before its text is sent. */
 int nd_metadata_check_fragment(const struct nd_fragment *fragment, struct nd_error *err);
 

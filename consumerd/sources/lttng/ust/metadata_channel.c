@@ -77,10 +77,29 @@ int nd_ust_metadata_channel_new(struct nd_channel **channel, struct nd_channels 
 	return 0;
 }
 
+static void share_cache(struct nd_channel *channel, struct nd_channel *data)
+{
+	if (!data->settings.is_metadata && !data->metadata && nd_channel_describes(channel, data) &&
+	    nd_ust_metadata_channel_takes_requests(channel))
+		data->metadata = nd_metadata_cache_ref(metadata_of(channel)->cache);
+}
+
+void nd_ust_find_metadata_of(struct nd_channel *data)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &data->channels->all, link)
+		share_cache(channel, data);
+}
+
 int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *err)
 {
+	struct nd_channel *data;
+
 	if (nd_channel_start(channel, err) < 0)
 		return err->code;
+	cds_list_for_each_entry(data, &channel->channels->all, link)
+		share_cache(channel, data);
 	if (channel->settings.monitored)
 		nd_loop_set_timer(channel->channels->loop, &metadata_of(channel)->switch_timer, 0);
 	return nd_output_publish(channel, err);

@@ -24,3 +24,6 @@ void nd_ust_metadata_channel_refresh_for(struct nd_channel *channel, struct nd_w
 
 /* Has the metadata of a data channel's trace brought up to date soon. */
 void nd_ust_refresh_metadata_of(struct nd_channel *data);
+
+/* Gives a new data channel its `metadata`, if that has been set up. If not, setting it up will. */
+void nd_ust_find_metadata_of(struct nd_channel *data);

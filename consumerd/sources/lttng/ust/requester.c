@@ -161,5 +161,13 @@ void nd_requester_stop(struct nd_requester *requester)
 	pthread_cond_signal(&requester->wanted);
 	pthread_mutex_unlock(&requester->queue_lock);
 	pthread_join(requester->thread, NULL);
+
+	pthread_mutex_lock(&requester->exchange_lock);
+	requester->broken = true;
+	pthread_mutex_unlock(&requester->exchange_lock);
+}
+
+void nd_requester_free(struct nd_requester *requester)
+{
 	free(requester);
 }

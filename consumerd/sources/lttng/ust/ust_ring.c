@@ -2,9 +2,8 @@
 #include "consumerd/sources/lttng/ust/ust_ring.h"
 
 #include "consumerd/engine/memory.h"
-#include "consumerd/sources/lttng/packet_header.h"
 #include "consumerd/sources/lttng/ust/guard.h"
-#include "consumerd/sources/lttng/ust/layout.h"
+#include "consumerd/sources/lttng/ust/ring_state.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,21 +18,6 @@ enum {
 	MAX_DEPTH = 64
 };
 
-struct ust_ring {
-	struct nd_ring ring;
-	struct lttng_ust_ctl_consumer_stream *stream;
-	uint8_t *mapping, *library_mapping; /* of the same file */
-	struct nd_ust_layout layout;
-	bool overwrite;
-	struct nd_packet_header constant; /* the fields that every packet shares */
-	_Atomic uint64_t consumed;	  /* in discard mode nobody else moves it */
-};
-
-static struct ust_ring *ust_of(struct nd_ring *ring)
-{
-	return ND_CONTAINER_OF(ring, struct ust_ring, ring);
-}
-
 static int faulted(struct nd_error *err)
 {
 	return nd_reject(err, -EFAULT, "a program truncated it or wrote over its control data");
@@ -47,73 +31,24 @@ static enum nd_hold hold_faulted(struct nd_error *err)
 
 /* Reading the mapping. All of this runs under ND_GUARDED. */
 
-static _Atomic uint64_t *word_at(const struct ust_ring *ust, size_t offset)
-{
-	return (_Atomic uint64_t *)(void *)(ust->mapping + offset);
-}
-
-static size_t slot_of(const struct ust_ring *ust, uint64_t position)
-{
-	return position / ust->layout.packet_size % ust->layout.packet_count;
-}
-
-/* A slot's counters run on from lap to lap. This gives one relative to the lap of `position`. */
-static int64_t counter_for(const struct ust_ring *ust, size_t table, uint64_t position)
-{
-	const struct nd_ust_layout *layout = &ust->layout;
-	uint64_t lap = position / layout->packet_size / layout->packet_count;
-	uint64_t counter = *word_at(ust, table + slot_of(ust, position) * layout->counter_stride);
-
-	return (int64_t)(counter - lap * layout->packet_size);
-}
-
-static uint8_t *buffer_at(const struct ust_ring *ust, uint64_t number)
-{
-	if (number >= ust->layout.buffer_count)
-		return NULL;
-	return ust->mapping + ust->layout.data + number * ust->layout.packet_size;
-}
-
-static uint8_t *buffer_with_id(const struct ust_ring *ust, size_t id_offset)
-{
-	return buffer_at(ust, *word_at(ust, id_offset) & UINT32_MAX);
-}
-
-/* Where the writers have the packet. */
-static uint8_t *buffer_of(const struct ust_ring *ust, uint64_t position)
-{
-	size_t slot = slot_of(ust, position);
-
-	if (ust->overwrite)
-		return buffer_with_id(ust, ust->layout.ids + slot * sizeof(uint64_t));
-	return buffer_at(ust, slot);
-}
-
-static int read_positions(struct ust_ring *ust, struct nd_ring_positions *positions,
+static int read_positions(struct nd_ust_ring *ust, struct nd_ring_positions *positions,
 			  struct nd_error *err)
 {
 	uint64_t size = ust->layout.packet_size, capacity = size * ust->layout.packet_count;
 
-	positions->consumed = ust->overwrite ? *word_at(ust, ND_UST_CONSUMED) : ust->consumed;
+	positions->consumed = ust->ring.overwrites ? *word_at(ust, ND_UST_CONSUMED) : ust->consumed;
 	positions->produced = *word_at(ust, ND_UST_PRODUCED);
 	if (positions->produced - positions->consumed <= capacity)
 		return 0;
 
 	/* Writers push the consumed position just after they reserve. */
-	if (!ust->overwrite || positions->produced < positions->consumed)
+	if (!ust->ring.overwrites || positions->produced < positions->consumed)
 		return faulted(err);
 	positions->consumed = ND_ROUND_UP(positions->produced - capacity, size);
 	return 0;
 }
 
-static bool is_our_header(const struct ust_ring *ust, const struct nd_packet_header *header,
-			  uint64_t position)
-{
-	return memcmp(header, &ust->constant, offsetof(struct nd_packet_header, begin)) == 0 &&
-	       header->sequence == position / ust->layout.packet_size;
-}
-
-static enum nd_hold describe(const struct ust_ring *ust, uint8_t *data, struct nd_packet *packet,
+static enum nd_hold describe(const struct nd_ust_ring *ust, uint8_t *data, struct nd_packet *packet,
 			     struct nd_error *err)
 {
 	struct nd_packet_header header;
@@ -133,7 +68,8 @@ static enum nd_hold describe(const struct ust_ring *ust, uint8_t *data, struct n
 	return ND_HOLD_TAKEN;
 }
 
-static enum nd_hold swap_out(struct ust_ring *ust, struct nd_packet *packet, struct nd_error *err)
+static enum nd_hold swap_out(struct nd_ust_ring *ust, struct nd_packet *packet,
+			     struct nd_error *err)
 {
 	unsigned long position = packet->position;
 
@@ -142,34 +78,36 @@ static enum nd_hold swap_out(struct ust_ring *ust, struct nd_packet *packet, str
 	if (lttng_ust_ctl_get_subbuf(ust->stream, &position) < 0)
 		return ND_HOLD_OVERWRITTEN;
 
-	uint8_t *data = buffer_with_id(ust, ND_UST_READER_ID);
+	uint8_t *data = buffer_at(ust, *word_at(ust, ND_UST_READER_ID) & UINT32_MAX);
 	enum nd_hold hold = data ? describe(ust, data, packet, err) : hold_faulted(err);
 	if (hold == ND_HOLD_DAMAGED)
 		lttng_ust_ctl_put_subbuf(ust->stream);
 	return hold;
 }
 
-static enum nd_hold hold_packet(struct ust_ring *ust, struct nd_packet *packet,
+static enum nd_hold hold_packet(struct nd_ust_ring *ust, struct nd_packet *packet,
 				struct nd_error *err)
 {
 	int64_t delivered = counter_for(ust, ust->layout.cold, packet->position);
 	int64_t whole = (int64_t)ust->layout.packet_size;
+	struct nd_unfinished unfinished;
 
-	if (delivered >= 0 && delivered < whole)
+	if ((delivered >= 0 && delivered < whole) ||
+	    (ust->repaired && nd_ust_ring_is_unfinished(ust, packet->position, &unfinished)))
 		return ND_HOLD_UNFINISHED;
 	if (delivered != whole)
-		return ust->overwrite && delivered > whole ? ND_HOLD_OVERWRITTEN
-							   : hold_faulted(err);
-	if (ust->overwrite)
+		return ust->ring.overwrites && delivered > whole ? ND_HOLD_OVERWRITTEN
+								 : hold_faulted(err);
+	if (ust->ring.overwrites)
 		return swap_out(ust, packet, err);
-	return describe(ust, buffer_of(ust, packet->position), packet, err);
+	return describe(ust, buffer_at(ust, slot_of(ust, packet->position)), packet, err);
 }
 
-static int consume_up_to(struct ust_ring *ust, uint64_t position)
+static int consume_up_to(struct nd_ust_ring *ust, uint64_t position)
 {
 	_Atomic uint64_t *consumed = word_at(ust, ND_UST_CONSUMED);
 
-	if (!ust->overwrite) {
+	if (!ust->ring.overwrites) {
 		*consumed = ust->consumed = position;
 		return 0;
 	}
@@ -179,10 +117,10 @@ static int consume_up_to(struct ust_ring *ust, uint64_t position)
 	return 0;
 }
 
-static int release_packet(struct ust_ring *ust, const struct nd_packet *packet, bool consume,
+static int release_packet(struct nd_ust_ring *ust, const struct nd_packet *packet, bool consume,
 			  struct nd_error *err)
 {
-	if (ust->overwrite && !packet->copy) {
+	if (ust->ring.overwrites && !packet->copy) {
 		if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping))
 			return faulted(err);
 		lttng_ust_ctl_put_subbuf(ust->stream);
@@ -190,7 +128,7 @@ static int release_packet(struct ust_ring *ust, const struct nd_packet *packet, 
 	return consume ? consume_up_to(ust, packet->position + ust->layout.packet_size) : 0;
 }
 
-static int flush_ring(struct ust_ring *ust, bool even_if_empty, struct nd_error *err)
+static int flush_ring(struct nd_ust_ring *ust, bool even_if_empty, struct nd_error *err)
 {
 	if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping) ||
 	    lttng_ust_ctl_flush_buffer(ust->stream, !even_if_empty) < 0)
@@ -198,7 +136,7 @@ static int flush_ring(struct ust_ring *ust, bool even_if_empty, struct nd_error 
 	return 0;
 }
 
-static int ask_time(struct ust_ring *ust, uint64_t *time, struct nd_error *err)
+static int ask_time(struct nd_ust_ring *ust, uint64_t *time, struct nd_error *err)
 {
 	if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping) ||
 	    lttng_ust_ctl_get_current_timestamp(ust->stream, time) < 0)
@@ -206,57 +144,13 @@ static int ask_time(struct ust_ring *ust, uint64_t *time, struct nd_error *err)
 	return 0;
 }
 
-static uint64_t sum_loss_counters(const struct ust_ring *ust)
+static uint64_t sum_loss_counters(const struct nd_ust_ring *ust)
 {
 	uint64_t sum = 0;
 
 	for (size_t i = 0; i < ND_UST_LOSS_COUNTER_COUNT; i++)
 		sum += *word_at(ust, ND_UST_LOSS_COUNTERS + i * sizeof(uint64_t));
 	return sum;
-}
-
-/* The bytes up to the first event that was reserved and not committed. Once every byte is
- * committed, a writer died while delivering, and the header may or may not have the size. */
-static size_t whole_prefix(const struct ust_ring *ust, uint64_t position)
-{
-	int64_t prefix = counter_for(ust, ust->layout.hot + sizeof(uint64_t), position);
-
-	return prefix > 0 && prefix < (int64_t)ust->layout.packet_size ? (size_t)prefix : 0;
-}
-
-/* The ring stays as it is, in case the writer was only stopped: a copy gets the finished header. */
-static enum nd_hold copy_prefix(struct ust_ring *ust, struct nd_packet *packet, uint8_t *copy,
-				uint64_t discarded_before, struct nd_error *err)
-{
-	const uint8_t *data = buffer_of(ust, packet->position);
-	size_t size = whole_prefix(ust, packet->position);
-	struct nd_packet_header header;
-
-	if (!data)
-		return hold_faulted(err);
-	memcpy(copy, data, size);
-	memcpy(&header, copy, sizeof(header));
-	if (size < sizeof(header) || !is_our_header(ust, &header, packet->position)) {
-		nd_reject(err, -EBADMSG, "a program stopped or died while it began that packet");
-		return ND_HOLD_DAMAGED;
-	}
-	/* Had the writer come back, the slot could have been reused under the copy. */
-	if (counter_for(ust, ust->layout.cold, packet->position) >=
-	    (int64_t)ust->layout.packet_size)
-		return ND_HOLD_UNFINISHED;
-
-	header.end = *word_at(ust, ust->layout.end_times +
-					   slot_of(ust, packet->position) * sizeof(uint64_t));
-	if (header.end < header.begin) { /* the writer died before it noted the time */
-		nd_reject(err, -EBADMSG, "a program stopped or died while it ended that packet");
-		return ND_HOLD_DAMAGED;
-	}
-	header.content_bits = size * 8;
-	header.packet_bits = nd_packet_padded_size(size) * 8;
-	header.discarded = discarded_before;
-	memcpy(copy, &header, sizeof(header));
-	memset(copy + size, 0, nd_packet_padded_size(size) - size);
-	return describe(ust, copy, packet, err);
 }
 
 /* The ring's operations */
@@ -303,37 +197,15 @@ static bool hides_loss(struct nd_ring *ring, uint64_t told)
 	return discarded(ring) > told;
 }
 
-static enum nd_hold guarded_copy_prefix(struct nd_ring *ring, struct nd_packet *packet,
-					uint64_t discarded_before, struct nd_error *err)
-{
-	return ND_GUARDED(copy_prefix(ust_of(ring), packet, packet->copy, discarded_before, err),
-			  hold_faulted(err));
-}
-
-static enum nd_hold salvage(struct nd_ring *ring, struct nd_packet *packet,
-			    uint64_t discarded_before, struct nd_error *err)
-{
-	packet->copy = aligned_alloc((size_t)getpagesize(), ring->packet_size);
-	if (!packet->copy) {
-		nd_fail(err, -ENOMEM, "copying what is whole of it");
-		return ND_HOLD_DAMAGED;
-	}
-
-	enum nd_hold result = guarded_copy_prefix(ring, packet, discarded_before, err);
-	if (result != ND_HOLD_TAKEN) {
-		free(packet->copy);
-		packet->copy = NULL;
-	}
-	return result;
-}
-
-/* The bytes are hints, not a count. A pipe signals each write, so what stays behind does no harm
- * until the pipe is full. */
+/* The bytes are hints, not a count. */
 static void acknowledge(struct nd_ring *ring)
 {
 	char hints[4096];
+	unsigned reads = 16; /* a pipeful, as a program could keep it filled */
 
-	TEMP_FAILURE_RETRY(read(ring->wait_fd, hints, sizeof(hints)));
+	while (TEMP_FAILURE_RETRY(read(ring->wait_fd, hints, sizeof(hints))) == sizeof(hints) &&
+	       --reads > 0)
+		continue;
 }
 
 /* We keep the pipe's write end for the library's flushes and timer. */
@@ -344,7 +216,7 @@ static void expect_end(struct nd_ring *ring)
 
 static void free_ring(struct nd_ring *ring)
 {
-	struct ust_ring *ust = ust_of(ring);
+	struct nd_ust_ring *ust = ust_of(ring);
 
 	if (ust->mapping)
 		munmap(ust->mapping, ust->layout.file_size);
@@ -356,7 +228,7 @@ static void free_ring(struct nd_ring *ring)
 	free(ust);
 }
 
-static int attach(struct ust_ring *ust, struct lttng_ust_ctl_consumer_channel *channel,
+static int attach(struct nd_ust_ring *ust, struct lttng_ust_ctl_consumer_channel *channel,
 		  unsigned cpu, struct nd_error *err)
 {
 	ust->stream = lttng_ust_ctl_create_stream(channel, (int)cpu);
@@ -366,7 +238,7 @@ static int attach(struct ust_ring *ust, struct lttng_ust_ctl_consumer_channel *c
 
 /* The library's mapping is not aligned for huge pages. We use one of our own, and empty the
  * library's so that the ring is not counted twice as resident. */
-static int map(struct ust_ring *ust, int file, struct nd_error *err)
+static int map(struct nd_ust_ring *ust, int file, struct nd_error *err)
 {
 	uint8_t *data = lttng_ust_ctl_get_mmap_base(ust->stream);
 
@@ -377,6 +249,7 @@ static int map(struct ust_ring *ust, int file, struct nd_error *err)
 	ust->mapping = nd_memory_map_file(file, ust->layout.file_size);
 	if (!ust->mapping)
 		return nd_fail(err, -errno, "mapping a ring");
+	ust->ring.address = (uintptr_t)ust->mapping;
 	madvise(ust->mapping, ust->layout.file_size, MADV_POPULATE_READ);
 
 	ust->ring.wait_fd = lttng_ust_ctl_stream_get_wait_fd(ust->stream);
@@ -398,17 +271,18 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 		.hides_loss = hides_loss,
 		.read_clock = read_clock,
 		.free = free_ring,
-		.salvage = salvage,
 		.discarded = discarded,
 		.acknowledge = acknowledge,
 		.expect_end = expect_end,
 	};
-	struct ust_ring *ust = malloc(sizeof(*ust));
+	struct nd_ust_ring *ust = malloc(sizeof(*ust));
 
 	if (!ust)
 		return nd_fail(err, -ENOMEM, "making a ring");
-	*ust = (struct ust_ring){
+	*ust = (struct nd_ust_ring){
 		.ring = {.ops = &ops,
+			 .mending = &nd_ust_mending_ops,
+			 .overwrites = settings->overwrite,
 			 .packet_size = settings->packet_size,
 			 .depth = settings->overwrite ? 1 : MIN(settings->packet_count, MAX_DEPTH),
 			 .packet_count = settings->packet_count,
@@ -416,10 +290,10 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 			 .survives_crash = settings->has_shm_path,
 			 .woken_by_timer = settings->read_period > 0,
 			 .shared_positions = true},
-		.overwrite = settings->overwrite,
 		.constant = {.magic = ND_PACKET_MAGIC,
 			     .stream_class = settings->stream_class,
-			     .instance = cpu},
+			     .instance = cpu,
+			     .cpu = cpu},
 	};
 	memcpy(ust->constant.trace_uuid, settings->trace_uuid, ND_UUID_SIZE);
 

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/stall/census.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+struct nd_shared_mapping {
+	pid_t pid;
+	uintptr_t start, end;
+	unsigned major, minor;
+	uint64_t inode;
+};
+
+struct nd_closed_process {
+	pid_t pid;
+	uid_t real, effective;
+	bool has_tracer_threads;
+};
+
+static int add_mapping(struct nd_census *census, pid_t pid, const char *line)
+{
+	struct nd_shared_mapping found = {.pid = pid};
+
+	if (!strstr(line, " rw-s ") ||
+	    sscanf(line, "%" SCNxPTR "-%" SCNxPTR " rw-s %*x %x:%x %" SCNu64, &found.start,
+		   &found.end, &found.major, &found.minor, &found.inode) != 5)
+		return 0;
+
+	struct nd_shared_mapping *mappings =
+		nd_grow_by_one(census->mappings, census->mapping_count, sizeof(found));
+	if (!mappings)
+		return -ENOMEM;
+	census->mappings = mappings;
+	mappings[census->mapping_count++] = found;
+	return 0;
+}
+
+/* Returns 1, or 0 for a thread without memory: a kernel thread, or one that has exited. */
+static int read_map(struct nd_census *census, struct nd_thread_id id)
+{
+	ND_CLEANUP(nd_closep) int fd = nd_proc_open(id, "maps");
+	ND_CLEANUP(nd_freep) char *line = NULL;
+	size_t room = 0;
+	int r = 0;
+
+	if (fd < 0)
+		return nd_proc_says_gone(fd) ? 0 : fd;
+
+	FILE *map = fdopen(fd, "r");
+	if (!map)
+		return -errno;
+	nd_take_fd(&fd);
+	while (r >= 0 && getline(&line, &room, map) > 0)
+		r = add_mapping(census, id.process, line) ?: 1;
+	if (r >= 0 && !feof(map))
+		r = nd_proc_says_gone(-errno) ? 0 : -errno;
+	fclose(map);
+	return r;
+}
+
+/* LTTng-UST names its listeners after their program. */
+static bool is_tracer_thread(struct nd_thread_id id)
+{
+	struct nd_proc_text name;
+
+	return nd_proc_read(id, "comm", &name) == 0 && strstr(name.text, "-ust\n");
+}
+
+static int add_closed_process(struct nd_census *census, pid_t pid, const struct nd_pids *threads)
+{
+	struct nd_closed_process found = {.pid = pid};
+	struct nd_proc_text status;
+	int r = nd_proc_read((struct nd_thread_id){pid, pid}, "status", &status);
+
+	if (r < 0)
+		return r;
+	if (sscanf(nd_proc_status_value(&status, "Uid"), "%u %u", &found.real, &found.effective) !=
+	    2)
+		return -EBADMSG;
+	for (size_t i = 0; i < threads->count && !found.has_tracer_threads; i++)
+		found.has_tracer_threads =
+			is_tracer_thread((struct nd_thread_id){pid, threads->items[i]});
+
+	struct nd_closed_process *closed =
+		nd_grow_by_one(census->closed, census->closed_count, sizeof(found));
+	if (!closed)
+		return -ENOMEM;
+	census->closed = closed;
+	closed[census->closed_count++] = found;
+	return 0;
+}
+
+/* A process whose first thread has exited shows its map only through the others. */
+static int read_process(struct nd_census *census, pid_t pid)
+{
+	struct nd_pids threads = {0};
+	int r = read_map(census, (struct nd_thread_id){pid, pid});
+
+	if (r > 0)
+		return 0;
+
+	int listed = nd_proc_list_threads(pid, &threads);
+	for (size_t i = 0; r == 0 && i < threads.count; i++)
+		if (threads.items[i] != pid)
+			r = read_map(census, (struct nd_thread_id){pid, threads.items[i]});
+	if (listed < 0)
+		r = listed;
+	else if (r == -EACCES || r == -EPERM)
+		r = add_closed_process(census, pid, &threads);
+	free(threads.items);
+	return r > 0 || nd_proc_says_gone(r) ? 0 : r;
+}
+
+static int take(struct nd_census *census, struct nd_error *err)
+{
+	uint64_t now = nd_now();
+	struct nd_pids pids = {0};
+	int r = nd_proc_list_processes(&pids);
+
+	nd_census_deinit(census);
+	if (r < 0)
+		nd_fail(err, r, "listing /proc");
+	else if (pids.count == 0 || pids.items[0] != 1)
+		r = nd_reject(err, -EACCES, "/proc hides some processes");
+	for (size_t i = 0; r == 0 && i < pids.count; i++)
+		if ((r = read_process(census, pids.items[i])) < 0)
+			nd_fail(err, r, "reading /proc/%d", pids.items[i]);
+	free(pids.items);
+	census->begun_at = r == 0 ? now : 0;
+	return r;
+}
+
+/* Maps name a file by numbers that `stat` does not always give, so ours is the key to the rest. */
+static const struct nd_shared_mapping *find_ours(const struct nd_census *census, uintptr_t address)
+{
+	char self[16] = "";
+	pid_t pid = readlink("/proc/self", self, sizeof(self) - 1) > 0
+			    ? (pid_t)strtol(self, NULL, 10)
+			    : 0;
+
+	for (size_t i = 0; i < census->mapping_count; i++) {
+		const struct nd_shared_mapping *mapping = &census->mappings[i];
+
+		if (mapping->pid == pid && mapping->start <= address && address < mapping->end)
+			return mapping;
+	}
+	return NULL;
+}
+
+/* A program that began as root keeps root's rings under any later identity. */
+static bool could_have_been_given(const struct nd_closed_process *process, uid_t uid)
+{
+	return uid == 0 || process->real == uid || process->effective == uid;
+}
+
+static int pick_sharers(const struct nd_census *census, const struct nd_census_question *question,
+			struct nd_sharer **result, size_t *count, struct nd_error *err)
+{
+	const struct nd_shared_mapping *ours = find_ours(census, question->address);
+	struct nd_sharer *sharers;
+
+	if (!ours)
+		return nd_reject(err, -ENOENT, "/proc does not show who has the ring");
+	*result = sharers = calloc(census->mapping_count + census->closed_count, sizeof(*sharers));
+	if (!sharers)
+		return nd_fail(err, -ENOMEM, "listing who has the ring");
+
+	for (size_t i = 0; i < census->mapping_count; i++) {
+		const struct nd_shared_mapping *other = &census->mappings[i];
+
+		if (other->pid != ours->pid && other->inode == ours->inode &&
+		    other->major == ours->major && other->minor == ours->minor &&
+		    (*count == 0 || sharers[*count - 1].pid != other->pid))
+			sharers[(*count)++] = (struct nd_sharer){other->pid, ND_SHARES};
+	}
+	for (size_t i = 0; i < census->closed_count; i++) {
+		const struct nd_closed_process *other = &census->closed[i];
+
+		if (could_have_been_given(other, question->uid))
+			sharers[(*count)++] = (struct nd_sharer){
+				other->pid,
+				other->has_tracer_threads ? ND_MAY_SHARE : ND_UNLIKELY_SHARER};
+	}
+	return 0;
+}
+
+int nd_census_find_sharers(struct nd_census *census, const struct nd_census_question *question,
+			   struct nd_sharer **sharers, size_t *count, struct nd_error *err)
+{
+	*sharers = NULL;
+	*count = 0;
+	pthread_mutex_lock(&census->lock);
+	int r = census->begun_at > question->since ? 0 : take(census, err);
+	if (r == 0)
+		r = pick_sharers(census, question, sharers, count, err);
+	pthread_mutex_unlock(&census->lock);
+	return r;
+}
+
+void nd_census_deinit(struct nd_census *census)
+{
+	free(ND_TAKE(census->mappings));
+	free(ND_TAKE(census->closed));
+	census->mapping_count = census->closed_count = census->begun_at = 0;
+}

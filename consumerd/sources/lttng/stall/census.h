@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Which processes have a ring mapped. Nobody tells a consumer, so it reads every process's map. One
+ * death can stall a ring on each CPU, and those share a reading.
+ *
+ * Threads: workers, any number at once. */
+#pragma once
+
+#include "common/error.h"
+#include "consumerd/sources/lttng/stall/proc.h"
+
+#include <pthread.h>
+
+enum nd_sharing {
+	ND_SHARES,
+	ND_MAY_SHARE,	    /* its map is closed to us, and it has LTTng-UST's threads */
+	ND_UNLIKELY_SHARER, /* the same without those, as in a traced program's forked child */
+};
+
+struct nd_sharer {
+	pid_t pid;
+	enum nd_sharing sharing;
+};
+
+/* Zeroed but for `lock` before first use. */
+struct nd_census {
+	pthread_mutex_t lock;
+	uint64_t begun_at; /* 0 if there is no reading */
+	struct nd_shared_mapping *mappings;
+	struct nd_closed_process *closed;
+	size_t mapping_count, closed_count;
+};
+
+struct nd_census_question {
+	uintptr_t address; /* of our own mapping of the ring */
+	uid_t uid;	   /* of the programs that were given it */
+	uint64_t since;	   /* an earlier reading will not do */
+};
+
+/* Leaves out this process. Free `*sharers`, after a failure too. */
+int nd_census_find_sharers(struct nd_census *census, const struct nd_census_question *question,
+			   struct nd_sharer **sharers, size_t *count, struct nd_error *err);
+
+void nd_census_deinit(struct nd_census *census);

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reading /proc. Any of this can block on another process's memory, so it is for workers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct nd_thread_id {
+	pid_t process, thread;
+};
+
+struct nd_pids {
+	pid_t *items;
+	size_t count;
+};
+
+struct nd_proc_text {
+	char text[4096];
+};
+
+/* These return a negative errno on failure. */
+int nd_proc_open(struct nd_thread_id id, const char *name);
+int nd_proc_read(struct nd_thread_id id, const char *name, struct nd_proc_text *text);
+
+/* Each adds to `pids`, which starts as zeros. Free its items after a failure too. */
+int nd_proc_list_processes(struct nd_pids *pids);
+int nd_proc_list_threads(pid_t process, struct nd_pids *pids);
+
+/* True if that failure means that the thread has exited. */
+bool nd_proc_says_gone(int code);
+
+/* What follows "KEY:" in a `status` file, or "". */
+const char *nd_proc_status_value(const struct nd_proc_text *status, const char *key);
+
+/* Makes room for one more item, by doubling. NULL without memory, and `items` is then unchanged. */
+void *nd_grow_by_one(void *items, size_t count, size_t item_size);

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What /proc shows of one thread at one moment. For workers. */
+#pragma once
+
+#include "consumerd/sources/lttng/stall/proc.h"
+
+enum nd_activity {
+	ND_THREAD_EXITED,
+	ND_THREAD_RUNNABLE,
+	ND_THREAD_STOPPED,
+	ND_THREAD_TRACED,
+	ND_THREAD_FROZEN,
+	ND_THREAD_IN_SYSTEM_CALL, /* asleep, as are the next three */
+	ND_THREAD_IN_HANDLER,
+	ND_THREAD_IN_FAULT,
+	ND_THREAD_ASLEEP_UNSEEN, /* we may not see where */
+	ND_THREAD_UNREADABLE,
+};
+
+struct nd_sighting {
+	enum nd_activity activity;
+	uint64_t born;	    /* tells it from a later thread with its id */
+	uint64_t user_time; /* nanoseconds, rounded down to a clock tick */
+};
+
+struct nd_sighting nd_sight_thread(struct nd_thread_id id);

@@ -1,0 +1,397 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/stall/watch.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "consumerd/sources/lttng/channel.h"
+#include "consumerd/sources/lttng/stall/inquiry.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define PATROL (500 * ND_MILLISECOND)
+
+/* These only say when to ask and when to tell. No time makes a packet safe to repair. */
+#define INQUIRE_AFTER (200 * ND_MILLISECOND)
+#define ANNOUNCE_AFTER (400 * ND_MILLISECOND)
+
+/* Writers that overwrite would take the packets behind the hole before the reader could. */
+#define HEAD_START (500 * ND_MILLISECOND)
+
+static struct nd_loop *loop_of(const struct nd_stall_watch *watch)
+{
+	return watch->tap->stream.loop;
+}
+
+static uint64_t now_of(const struct nd_stall_watch *watch)
+{
+	return nd_loop_now(loop_of(watch));
+}
+
+static uint64_t number_of(const struct nd_stall_watch *watch, uint64_t position)
+{
+	return position / watch->reader->ring->packet_size;
+}
+
+static void look_within(struct nd_stall_watch *watch, uint64_t delay)
+{
+	if (!watch->timer.set || watch->timer.due > now_of(watch) + delay)
+		nd_loop_set_timer(loop_of(watch), &watch->timer, delay);
+}
+
+/* Telling */
+
+static void record(struct nd_stall_watch *watch, enum nd_incident_kind kind, uint64_t position)
+{
+	nd_ring_reader_record(
+		watch->reader,
+		(struct nd_incident){.kind = kind, .packet = number_of(watch, position)});
+}
+
+static void announce(struct nd_stall_watch *watch, uint64_t position)
+{
+	struct nd_ring_reader *reader = watch->reader;
+
+	if (position < watch->announced_end)
+		return;
+	watch->announced_end = position + 1;
+	record(watch, ND_INCIDENT_STALL, position);
+	nd_log_warning("%s: its ring is stalled at packet %" PRIu64
+		       ": a program has stopped or died inside an event",
+		       reader->name, number_of(watch, position));
+}
+
+static void tell_of_late_commit(struct nd_stall_watch *watch, uint64_t position)
+{
+	if (position == watch->late_commit_told)
+		return;
+	watch->late_commit_told = position;
+	record(watch, ND_INCIDENT_LATE_COMMIT, position);
+	nd_log_error("%s: a writer that was taken for dead has written to packet %" PRIu64,
+		     watch->reader->name, number_of(watch, position));
+}
+
+static void tell_of_obstacle(struct nd_stall_watch *watch)
+{
+	if (watch->obstacle_told || now_of(watch) - watch->stalled_since < ND_SECOND ||
+	    !watch->inquiry || !*nd_inquiry_obstacle(watch->inquiry))
+		return;
+	watch->obstacle_told = true;
+	nd_log_warning("%s: its ring stays stalled, as a writer may still be in it: %s",
+		       watch->reader->name, nd_inquiry_obstacle(watch->inquiry));
+}
+
+/* The tracer discards all that reaches the packet's slot on the next lap. */
+static void blame(struct nd_stall_watch *watch, uint64_t position)
+{
+	struct nd_ring_reader *reader = watch->reader;
+
+	nd_ledger_blame(&reader->ledger, ND_CAUSE_KILLED_WRITER,
+			position + reader->ring->packet_count * reader->ring->packet_size,
+			reader->cursor);
+}
+
+/* `oldest` is of the announced packets that are still unfinished. */
+static void update_stall(struct nd_stall_watch *watch, uint64_t oldest)
+{
+	struct nd_ring_reader *reader = watch->reader;
+
+	if (watch->stalled != ND_NO_POSITION && watch->stalled < oldest && !reader->failed) {
+		record(watch, ND_INCIDENT_RESUMPTION, watch->stalled);
+		nd_log_info("%s: the writer in packet %" PRIu64 " has finished its event",
+			    reader->name, number_of(watch, watch->stalled));
+	}
+	if (watch->stalled != oldest) {
+		watch->stalled_since = MIN(watch->suspected_at, now_of(watch));
+		watch->obstacle_told = false;
+	}
+	watch->stalled = oldest;
+	if (oldest == ND_NO_POSITION) {
+		nd_ledger_absolve(&reader->ledger, ND_CAUSE_KILLED_WRITER,
+				  nd_ring_reader_end(reader));
+		return;
+	}
+	blame(watch, oldest);
+	tell_of_obstacle(watch);
+}
+
+/* Packets that no writer is in */
+
+static bool reader_needs_head_start(const struct nd_stall_watch *watch)
+{
+	const struct nd_ring_reader *reader = watch->reader;
+
+	return reader->ring->overwrites && watch->tap->stream.sink &&
+	       reader->cursor < nd_ring_reader_end(reader) &&
+	       now_of(watch) - watch->vacated_at < HEAD_START;
+}
+
+/* One that was delivered holds up no writer, so its counters are put right before they are reused.
+ */
+static bool must_wait(struct nd_stall_watch *watch, const struct nd_unfinished *packet,
+		      struct nd_salvage *salvage)
+{
+	if (packet->delivered)
+		return false;
+	if (salvage && !nd_salvage_is_ready(salvage, now_of(watch)))
+		return true;
+	watch->repair_postponed |= reader_needs_head_start(watch);
+	return watch->repair_postponed;
+}
+
+static bool repair(struct nd_stall_watch *watch, const struct nd_unfinished *packet)
+{
+	struct nd_ring_reader *reader = watch->reader;
+	struct nd_salvage *salvage = NULL;
+	struct nd_packet_header header;
+
+	if (packet->position >= nd_ring_reader_oldest_wanted(reader) &&
+	    nd_salvages_get(&watch->salvages, packet, &salvage) < 0)
+		return false;
+	if (must_wait(watch, packet, salvage))
+		return false;
+	if (salvage)
+		header = nd_salvage_header(salvage);
+	if (!reader->ring->mending->repair(reader->ring, packet, salvage ? &header : NULL))
+		return false;
+
+	if (salvage)
+		salvage->replaces_original = true;
+	if (watch->stalled == packet->position)
+		watch->stalled = ND_NO_POSITION;
+	watch->late_commit_told = ND_NO_POSITION;
+	record(watch, ND_INCIDENT_REPAIR, packet->position);
+	nd_log_info("%s: its ring is repaired at packet %" PRIu64, reader->name,
+		    number_of(watch, packet->position));
+	return true;
+}
+
+/* True if that has finished it. */
+static bool settle(struct nd_stall_watch *watch, const struct nd_unfinished *packet)
+{
+	if (!packet->delivered) {
+		announce(watch, packet->position);
+		blame(watch, packet->position);
+	}
+	if (!watch->repairs)
+		return false;
+	if (repair(watch, packet))
+		return true;
+	look_within(watch, INQUIRE_AFTER);
+	return false;
+}
+
+/* Packets that a writer may be in */
+
+/* In an open packet, live writers keep the run of ordered commits growing. */
+static bool is_stuck(const struct nd_unfinished *before, const struct nd_unfinished *now)
+{
+	return before->position == now->position &&
+	       (now->closed || now->late_commit || before->in_order == now->in_order);
+}
+
+static void drop_suspicion(struct nd_stall_watch *watch)
+{
+	watch->suspect.position = ND_NO_POSITION;
+	nd_inquiry_close(ND_TAKE(watch->inquiry));
+}
+
+static void inquire(struct nd_stall_watch *watch)
+{
+	struct nd_ring_reader *reader = watch->reader;
+	const struct nd_channel *channel = watch->tap->channel;
+
+	/* Once it is closed, no thread that is not in it can get in. */
+	if (!watch->suspect.closed)
+		nd_ring_reader_flush(reader, false);
+	nd_ring_reader_look(reader);
+	watch->inquiry_end = nd_ring_reader_end(reader);
+	if (watch->suspect.position < watch->inquiry_end)
+		watch->inquiry = nd_inquiry_open(channel->channels->inspectors, reader->ring,
+						 channel->settings.application_uid, loop_of(watch),
+						 &watch->timer);
+}
+
+static void follow_suspect(struct nd_stall_watch *watch, const struct nd_unfinished *packet)
+{
+	if (watch->inquiry && packet->position >= watch->inquiry_end)
+		drop_suspicion(watch);
+	if (!is_stuck(&watch->suspect, packet))
+		watch->suspected_at = now_of(watch);
+	watch->suspect = *packet;
+
+	uint64_t age = now_of(watch) - watch->suspected_at;
+	if (!watch->inquiry && (age >= INQUIRE_AFTER || packet->late_commit))
+		inquire(watch);
+	if (age >= ANNOUNCE_AFTER)
+		announce(watch, packet->position);
+	else
+		look_within(watch, (age < INQUIRE_AFTER ? INQUIRE_AFTER : ANNOUNCE_AFTER) - age);
+}
+
+static void take_verdict(struct nd_stall_watch *watch)
+{
+	if (!watch->inquiry || !nd_inquiry_found_vacated(watch->inquiry))
+		return;
+	watch->vacated_end = watch->inquiry_end;
+	watch->vacated_at = now_of(watch);
+	drop_suspicion(watch);
+}
+
+/* Looking */
+
+/* Returns the oldest announced packet that is still unfinished. */
+static uint64_t visit_unfinished_packets(struct nd_stall_watch *watch)
+{
+	struct nd_ring *ring = watch->reader->ring;
+	uint64_t oldest = ND_NO_POSITION, end = watch->reader->positions.produced;
+	struct nd_unfinished packet;
+	bool has_suspect = false;
+
+	for (uint64_t from = 0; !has_suspect && !watch->reader->failed && from < end &&
+				ring->mending->find(ring, from, &packet);
+	     from = packet.position + ring->packet_size) {
+		if (packet.late_commit)
+			tell_of_late_commit(watch, packet.position);
+		has_suspect = packet.position >= watch->vacated_end &&
+			      !(packet.delivered && packet.closed);
+		if (has_suspect)
+			follow_suspect(watch, &packet);
+		else if (settle(watch, &packet))
+			continue;
+		if (packet.position < watch->announced_end)
+			oldest = MIN(oldest, packet.position);
+	}
+	if (!has_suspect)
+		drop_suspicion(watch);
+	return oldest;
+}
+
+/* Nothing else listens to a snapshot session's ring. A read timer would signal an idle one. */
+static void rest(struct nd_stall_watch *watch)
+{
+	struct nd_ring *ring = watch->reader->ring;
+	struct nd_error ignored; /* there are other ways to be roused */
+
+	if (watch->tap->monitored || ring->woken_by_timer || watch->signals.watched ||
+	    watch->reader->failed)
+		return;
+	ring->ops->acknowledge(ring);
+	nd_loop_watch(loop_of(watch), &watch->signals, ring->wait_fd, EPOLLIN, &ignored);
+}
+
+void nd_stall_watch_rouse(struct nd_stall_watch *watch)
+{
+	struct nd_ring_reader *reader = watch->reader;
+
+	if (!watch->active)
+		return;
+	nd_ring_reader_look(reader);
+	nd_salvages_forget_before(&watch->salvages, nd_ring_reader_oldest_wanted(reader));
+	take_verdict(watch);
+	watch->repair_postponed = false;
+	update_stall(watch, visit_unfinished_packets(watch));
+
+	/* A writer can also die between delivering a packet and signalling it. */
+	if (reader->cursor < nd_ring_reader_end(reader) && watch->tap->stream.sink)
+		nd_stream_wake(&watch->tap->stream);
+
+	if (reader->positions.produced != watch->produced ||
+	    watch->suspect.position != ND_NO_POSITION)
+		nd_stall_watch_note_activity(watch);
+	watch->produced = reader->positions.produced;
+	if (!watch->timer.set)
+		rest(watch);
+}
+
+static void timer_expired(struct nd_timer *timer)
+{
+	nd_stall_watch_rouse(ND_CONTAINER_OF(timer, struct nd_stall_watch, timer));
+}
+
+static void signalled(struct nd_watch *signals, uint32_t events)
+{
+	struct nd_stall_watch *watch = ND_CONTAINER_OF(signals, struct nd_stall_watch, signals);
+
+	nd_loop_cancel_watch(loop_of(watch), signals);
+	nd_stall_watch_note_activity(watch);
+}
+
+void nd_stall_watch_note_activity(struct nd_stall_watch *watch)
+{
+	if (watch->active && !watch->timer.set)
+		nd_loop_set_tick(loop_of(watch), &watch->timer, PATROL);
+}
+
+void nd_stall_watch_note_caught_up(struct nd_stall_watch *watch)
+{
+	if (watch->repair_postponed)
+		nd_stall_watch_rouse(watch);
+}
+
+bool nd_stall_watch_is_vacated(const struct nd_stall_watch *watch, uint64_t position)
+{
+	return position < watch->vacated_end;
+}
+
+bool nd_stall_watch_is_undecided(const struct nd_stall_watch *watch)
+{
+	return watch->suspect.position != ND_NO_POSITION && watch->suspect.closed &&
+	       watch->stalled == ND_NO_POSITION;
+}
+
+void nd_stall_watch_describe(const struct nd_stall_watch *watch, struct nd_stall_status *status)
+{
+	if (watch->stalled == ND_NO_POSITION)
+		return;
+	status->packet = number_of(watch, watch->stalled);
+	status->duration = now_of(watch) - watch->stalled_since;
+	if (nd_stall_watch_is_vacated(watch, watch->stalled)) {
+		status->state = watch->repairs ? ND_STALL_REPAIRING : ND_STALL_LEFT;
+		return;
+	}
+	status->state = ND_STALL_WAITING;
+	if (watch->inquiry)
+		snprintf(status->reason, sizeof(status->reason), "%s",
+			 nd_inquiry_obstacle(watch->inquiry));
+}
+
+void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_tap *tap,
+			 struct nd_ring_reader *reader)
+{
+	*watch = (struct nd_stall_watch){
+		.tap = tap,
+		.reader = reader,
+		.salvages = {.tap = tap,
+			     .ring = reader->ring,
+			     .news = &watch->timer,
+			     .all = CDS_LIST_HEAD_INIT(watch->salvages.all)},
+		.timer.expire = timer_expired,
+		.signals.ready = signalled,
+		.suspect.position = ND_NO_POSITION,
+		.late_commit_told = ND_NO_POSITION,
+		.stalled = ND_NO_POSITION,
+	};
+	reader->salvages = &watch->salvages;
+}
+
+void nd_stall_watch_start(struct nd_stall_watch *watch)
+{
+	const struct nd_plan *plan = watch->tap->channel->channels->engine->plan;
+
+	watch->active = watch->reader->ring->mending;
+	watch->repairs = plan->service.killed_writers == ND_KILLED_WRITERS_REPAIR;
+	if (watch->active)
+		rest(watch);
+}
+
+void nd_stall_watch_end(struct nd_stall_watch *watch)
+{
+	watch->active = watch->repair_postponed = false;
+	watch->stalled = ND_NO_POSITION;
+	drop_suspicion(watch);
+	nd_salvages_forget_before(&watch->salvages, UINT64_MAX);
+	nd_loop_cancel_timer(loop_of(watch), &watch->timer);
+	nd_loop_cancel_watch(loop_of(watch), &watch->signals);
+}

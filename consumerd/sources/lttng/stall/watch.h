@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Notices that a ring is stalled, tells of it, and repairs it once nobody can be in the packet.
+ *
+ * A stalled ring signals nothing, so the watch looks at its counters twice a second while it moves.
+ * It rests when the ring does, until it is roused.
+ *
+ * Threads: the tap's drain thread. On a ring that cannot stall, every call does nothing. */
+#pragma once
+
+#include "consumerd/sources/lttng/reader.h"
+#include "consumerd/sources/lttng/stall/salvage.h"
+
+#define ND_NO_POSITION UINT64_MAX
+
+struct nd_stall_watch {
+	struct nd_tap *tap;
+	struct nd_ring_reader *reader;
+	struct nd_salvages salvages;
+	bool active, repairs;
+
+	struct nd_timer timer;
+	struct nd_watch signals; /* of a snapshot session's ring, while the watch rests */
+	uint64_t produced;	 /* at the last look */
+
+	struct nd_unfinished suspect; /* the oldest that a writer may be in */
+	uint64_t suspected_at;
+
+	struct nd_inquiry *inquiry;
+	uint64_t inquiry_end;		  /* it is about the packets before this */
+	uint64_t vacated_end, vacated_at; /* no writer is in those before this, since then */
+	bool repair_postponed;
+
+	uint64_t announced_end, late_commit_told; /* positions */
+	uint64_t stalled, stalled_since;	  /* the oldest announced one that is unfinished */
+	bool obstacle_told;
+};
+
+void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_tap *tap,
+			 struct nd_ring_reader *reader);
+void nd_stall_watch_start(struct nd_stall_watch *watch);
+void nd_stall_watch_end(struct nd_stall_watch *watch);
+
+/* Looks now. */
+void nd_stall_watch_rouse(struct nd_stall_watch *watch);
+
+/* Looks soon. Cheap enough for each packet. */
+void nd_stall_watch_note_activity(struct nd_stall_watch *watch);
+
+/* The reader has taken every closed packet. */
+void nd_stall_watch_note_caught_up(struct nd_stall_watch *watch);
+
+/* True if waiting for that packet's writers is of no use. */
+bool nd_stall_watch_is_vacated(const struct nd_stall_watch *watch, uint64_t position);
+
+/* True while it is too early to say why the ring loses events. */
+bool nd_stall_watch_is_undecided(const struct nd_stall_watch *watch);
+
+void nd_stall_watch_describe(const struct nd_stall_watch *watch, struct nd_stall_status *status);

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The inside of an LTTng-UST ring, for the files that make it up. Whatever reads the mapping runs
+ * under ND_GUARDED. */
+#pragma once
+
+#include "consumerd/sources/lttng/stall/mending.h"
+#include "consumerd/sources/lttng/ust/layout.h"
+
+#include <string.h>
+
+struct nd_ust_ring {
+	struct nd_ring ring;
+	struct lttng_ust_ctl_consumer_stream *stream;
+	uint8_t *mapping, *library_mapping; /* of the same file */
+	struct nd_ust_layout layout;
+	struct nd_packet_header constant; /* the fields that every packet shares */
+	_Atomic uint64_t consumed;	  /* in discard mode nobody else moves it */
+	bool repaired;			  /* ever, so a late commit is possible */
+};
+
+static inline struct nd_ust_ring *ust_of(struct nd_ring *ring)
+{
+	return ND_CONTAINER_OF(ring, struct nd_ust_ring, ring);
+}
+
+static inline _Atomic uint64_t *word_at(const struct nd_ust_ring *ust, size_t offset)
+{
+	return (_Atomic uint64_t *)(void *)(ust->mapping + offset);
+}
+
+static inline size_t slot_of(const struct nd_ust_ring *ust, uint64_t position)
+{
+	return position / ust->layout.packet_size % ust->layout.packet_count;
+}
+
+static inline uint64_t lap_of(const struct nd_ust_ring *ust, uint64_t position)
+{
+	return position / ust->layout.packet_size / ust->layout.packet_count;
+}
+
+/* In a table with a word for each slot. */
+static inline _Atomic uint64_t *entry_for(const struct nd_ust_ring *ust, size_t table,
+					  uint64_t position)
+{
+	return word_at(ust, table + slot_of(ust, position) * sizeof(uint64_t));
+}
+
+static inline _Atomic uint64_t *counter_at(const struct nd_ust_ring *ust, size_t table,
+					   uint64_t position)
+{
+	return word_at(ust, table + slot_of(ust, position) * ust->layout.counter_stride);
+}
+
+/* A slot's counters run on from lap to lap. This gives one relative to the lap of `position`. */
+static inline int64_t counter_for(const struct nd_ust_ring *ust, size_t table, uint64_t position)
+{
+	return (int64_t)(*counter_at(ust, table, position) -
+			 lap_of(ust, position) * ust->layout.packet_size);
+}
+
+/* The number of the sub-buffer where the writers have the packet. It may be out of range. */
+static inline uint64_t buffer_number_of(const struct nd_ust_ring *ust, uint64_t position)
+{
+	if (ust->ring.overwrites)
+		return *entry_for(ust, ust->layout.ids, position) & UINT32_MAX;
+	return slot_of(ust, position);
+}
+
+static inline uint8_t *buffer_at(const struct nd_ust_ring *ust, uint64_t number)
+{
+	if (number >= ust->layout.buffer_count)
+		return NULL;
+	return ust->mapping + ust->layout.data + number * ust->layout.packet_size;
+}
+
+static inline bool is_our_header(const struct nd_ust_ring *ust,
+				 const struct nd_packet_header *header, uint64_t position)
+{
+	return memcmp(header, &ust->constant, offsetof(struct nd_packet_header, begin)) == 0 &&
+	       header->sequence == position / ust->layout.packet_size;
+}
+
+/* ring_mending.c */
+extern const struct nd_mending_ops nd_ust_mending_ops;
+bool nd_ust_ring_is_unfinished(const struct nd_ust_ring *ust, uint64_t position,
+			       struct nd_unfinished *found);

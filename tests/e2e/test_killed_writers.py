@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A ring that a writer has died in is noticed, salvaged and put back in service."""
+import mmap
+import re
+
+import pytest
+
+from killing import (EVENT, PACKET, PACKETS, PER_PACKET, SHAPE, bytes_of, check_whole, entries,
+                     events_in, go_round, incidents, kill_in_event, stop_in_event, stream,
+                     wait_for_repairs, wait_for_stall, write)
+from support import FIRST_CPU, PAGE, check_trace
+from test_damaged_rings import open_ring
+from tests.harness import NUMADRAIN, read_trace, status_command, wait_until
+from tests.harness.accounts import journalled
+from tests.harness.packets import HEADER_SIZE
+
+pytestmark = pytest.mark.own
+
+
+@pytest.mark.parametrize("mode", ["--discard", "--overwrite"])
+def test_the_ring_is_repaired_while_others_share_it(daemon, sandbox, mode):
+    """Without a monitor timer, only the exit tells of it."""
+    session = daemon.trace(mode, *SHAPE, "--monitor-timer=0")
+    sleeper = sandbox.emitter(events=5, pin=True).ready()
+    busy = sandbox.emitter(seconds=600, tag=99, size=26, rate=0.0001).go()
+    killed = kill_in_event(sandbox, PER_PACKET + 3)
+    wait_for_repairs(daemon)
+    later = [*go_round(daemon, sandbox), sleeper.finish()]
+    assert stream(daemon)["incidents"] == {"stall": 1, "salvage": 1, "repair": 1}
+    shared = busy.interrupt()
+    session.destroy()
+
+    trace = check_trace(session.output, killed, shared, *later, lost=None)
+    check_whole(trace, killed, *later)
+    assert incidents(session.output) == {"stall": 1, "salvage": 1, "repair": 1}
+    assert journalled(session.output, "packets") == {"killed_writer": 1}
+    (salvage,) = entries(session.output, "salvage")
+    content, _ = bytes_of(session.output, salvage["packet"])
+    assert (salvage["kept_bytes"], salvage["aside_bytes"]) == (len(content), 0)
+    assert (killed.tag, 0, killed.events - 1) in [event[:3] for event in events_in(content)]
+
+
+def test_the_monitor_timer_finds_a_stall_that_nothing_signals(daemon, sandbox):
+    session = daemon.trace(*SHAPE)
+    writer, _ = stop_in_event(sandbox)
+    wait_until(lambda: entries(session.output, "stall"), "the stall to be in the journal")
+    assert incidents(session.output) == {"stall": 1}
+    writer.popen.kill()
+
+
+@pytest.mark.parametrize("mode", ["--discard", "--overwrite"])
+def test_the_packets_around_the_hole_are_kept_and_the_rest_is_counted(daemon, sandbox, mode):
+    session = daemon.trace(mode, *SHAPE)
+    writer, before = stop_in_event(sandbox, PER_PACKET + 3)
+    wait_for_stall(daemon, "waiting", "is stopped")
+    flood = write(sandbox, 2 * PACKETS * PER_PACKET)
+    writer.popen.kill()
+    wait_for_repairs(daemon)
+    later = go_round(daemon, sandbox)
+    session.destroy()
+
+    fitted = (PACKETS - 1) * PER_PACKET
+    trace = check_trace(session.output, before, flood, *later, lost=flood.events - fitted)
+    assert trace.of(flood) == [range(fitted)]
+    assert journalled(session.output) == {"killed_writer": flood.events - fitted}
+    assert trace.discarded_events == flood.events - fitted + 1  # with the dead writer's own
+
+
+def test_report_names_the_ring_and_leaves_it(start_daemon, sandbox):
+    daemon = start_daemon(config="killed_writers: report")
+    session = daemon.trace(*SHAPE)
+    killed = kill_in_event(sandbox)
+    assert wait_for_stall(daemon, "left")["packet"] == 0
+    flood = write(sandbox, 2 * PACKETS * PER_PACKET)
+    text = sandbox.run(status_command(daemon, "--interval=1ms")).stdout
+    assert re.search(rf"The ring of session 0, \S+/chan_{FIRST_CPU} has been stalled for [\d.]+ s: "
+                     "its writer has gone", text)
+    fitted = (PACKETS - 1) * PER_PACKET
+    wait_until(lambda: stream(daemon)["stored_packets"] >= PACKETS - 1, "the packets around it")
+    session.destroy()
+
+    check_trace(session.output, killed, flood, lost=flood.events - fitted)
+    assert journalled(session.output) == {"killed_writer": flood.events - fitted}
+    assert incidents(session.output) == {"stall": 1, "salvage": 1}
+
+
+def test_the_key_takes_no_other_value(sandbox):
+    config = sandbox.folder / "config.yaml"
+    config.write_text("killed_writers: ignore")
+    result = sandbox.run([NUMADRAIN, "check", "-c", config], check=False)
+    assert result.returncode == 2
+    assert all(word in result.stderr for word in ("killed_writers", "repair", "report"))
+
+
+SPOILT = {
+    "unknown kind": (0, b"\x34\x12"),
+    "time beyond the end": (0, b"\xff\xff\0\0\0\0" + b"\0" * 7 + b"\x01"),
+    "filler beyond the end": (22, b"\xff\xff\xff\x7f"),
+}
+
+
+def test_events_that_do_not_decode_are_put_aside(daemon, sandbox):
+    session = daemon.trace(*SHAPE)
+    spoilt = []
+    for offset, garbage in SPOILT.values():
+        writer, before = stop_in_event(sandbox)
+        with open_ring(daemon) as file, mmap.mmap(file.fileno(), 0) as ring:
+            start = PAGE + len(spoilt) * PACKET + HEADER_SIZE
+            event = ring.find(b"x" * (EVENT - 26), start) + EVENT - 26  # the second
+            ring[event + offset:event + offset + len(garbage)] = garbage
+            spoilt.append(ring[start:start + 3 * EVENT])
+        writer.popen.kill()
+        wait_for_repairs(daemon, len(spoilt))
+    later = go_round(daemon, sandbox)
+    session.destroy()
+
+    check_trace(session.output, *later)
+    salvages = entries(session.output, "salvage")
+    assert [each["packet"] for each in salvages] == [0, 1, 2]
+    for salvage, original in zip(salvages, spoilt):
+        content, padding = bytes_of(session.output, salvage["packet"])
+        assert content == b"" and salvage["kept_bytes"] == 0
+        assert padding[:salvage["aside_bytes"]].startswith(original)
+
+
+def test_a_snapshot_session_goes_on_recording(daemon, sandbox):
+    session = daemon.trace(*SHAPE, create=("--snapshot",))
+    killed = kill_in_event(sandbox)
+    wait_for_repairs(daemon)
+    for _ in range(2):
+        snapshot = session.snapshot()
+        read_trace(snapshot).check(killed)
+        assert incidents(snapshot) == {"salvage": 1}
+    flood = write(sandbox, 3 * PACKETS * PER_PACKET)
+    snapshot = session.snapshot()
+    (last,) = read_trace(snapshot).of(flood)
+    assert last.stop == flood.events and not incidents(snapshot)
+
+
+def test_lttng_crash_reads_a_repaired_ring(daemon, sandbox):
+    shm, found = sandbox.home() / "shm", sandbox.home() / "found"
+    daemon.trace(*SHAPE, create=("--snapshot", f"--shm-path={shm}"))
+    killed = kill_in_event(sandbox)
+    wait_for_repairs(daemon)
+    later = write(sandbox, PER_PACKET + 1)
+    sandbox.run(["lttng-crash", f"--extract={found}", shm])
+    read_trace(found).check(killed, later)
