@@ -2,6 +2,7 @@
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/consumer.h"
+#include "consumerd/sources/lttng/stall/decoder.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -49,6 +50,8 @@ static int dispatch(int argc, char **argv)
 		if (strcmp(argv[1], command->name) == 0)
 			return command->run(argc - 1, argv + 1);
 
+	if (strcmp(argv[1], ND_DECODER_COMMAND) == 0)
+		return nd_command_decode_packet();
 	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
 		print_usage(stdout);
 		return ND_EXIT_DONE;

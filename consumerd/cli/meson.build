@@ -7,6 +7,7 @@ cli_sources = files(
   'cat/output.c',
   'cat/text.c',
   'check.c',
+  'decode_packet.c',
   'gather.c',
   'gather/move.c',
   'consumer.c',

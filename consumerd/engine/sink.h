@@ -34,6 +34,9 @@ struct nd_sink_ops {
 	/* Keeps this with the trace. */
 	void (*record_loss)(struct nd_sink *sink, const struct nd_loss *loss);
 
+	/* Likewise. Optional. */
+	void (*record_incident)(struct nd_sink *sink, const struct nd_incident *incident);
+
 	/* True if a reader would find all that was queued, and nothing else. */
 	bool (*settled)(const struct nd_sink *sink);
 

@@ -100,6 +100,7 @@ static void abandon(struct nd_sink *base)
 	struct nd_file_sink *sink = nd_file_sink_of(base);
 
 	sink->place.gone(sink->first_series);
+	nd_journal_deinit(&sink->journal);
 	free(sink);
 }
 
@@ -163,6 +164,12 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 	commit(base);
 }
 
+static void record_incident(struct nd_sink *base, const struct nd_incident *incident)
+{
+	nd_journal_add_incident(&nd_file_sink_of(base)->journal, incident);
+	commit(base);
+}
+
 static void close_sink(struct nd_sink *base)
 {
 	nd_file_sink_of(base)->closing = true;
@@ -191,6 +198,7 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 		.queue = queue,
 		.commit = commit,
 		.record_loss = record_loss,
+		.record_incident = record_incident,
 		.settled = settled,
 		.close = close_sink,
 		.abandon = abandon,

@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #define FORMAT_VERSION 1
+#define MAX_WAITING_INCIDENTS 4096
 #define SLOW (20 * ND_MILLISECOND)
 
 /* Each kind of entry always finds room, or one of its own to join. */
@@ -50,6 +51,32 @@ void nd_journal_add_loss(struct nd_journal *journal, const struct nd_loss *loss)
 	add(&journal->fresh, &(struct nd_journal_entry){.loss = *loss}, false);
 }
 
+/* One that finds no room is left out. Any loss that goes with it is not. */
+static void add_incident(struct nd_journal_batch *batch, const struct nd_incident *incident)
+{
+	size_t size = (batch->incident_count + 1) * sizeof(*incident);
+	struct nd_incident *grown = batch->incident_count < MAX_WAITING_INCIDENTS
+					    ? realloc(batch->incidents, size)
+					    : NULL;
+
+	if (!grown)
+		return;
+	batch->incidents = grown;
+	grown[batch->incident_count++] = *incident;
+}
+
+void nd_journal_add_incident(struct nd_journal *journal, const struct nd_incident *incident)
+{
+	journal->worth_keeping = true;
+	add_incident(&journal->fresh, incident);
+}
+
+void nd_journal_deinit(struct nd_journal *journal)
+{
+	free(journal->fresh.incidents);
+	free(journal->outgoing.incidents);
+}
+
 void nd_journal_add_packet(struct nd_journal *journal, const struct nd_packet *packet, uint64_t now)
 {
 	const struct nd_journal_entry delay = {
@@ -74,19 +101,23 @@ void nd_journal_add_packet(struct nd_journal *journal, const struct nd_packet *p
 
 bool nd_journal_has_news(const struct nd_journal *journal)
 {
-	return journal->outgoing.count > 0 || (journal->worth_keeping && journal->fresh.count > 0);
+	return journal->outgoing.count > 0 || journal->outgoing.incident_count > 0 ||
+	       journal->fresh.incident_count > 0 ||
+	       (journal->worth_keeping && journal->fresh.count > 0);
 }
 
 void nd_journal_prepare_batch(struct nd_journal *journal)
 {
 	for (size_t i = 0; i < journal->fresh.count; i++)
 		add(&journal->outgoing, &journal->fresh.entries[i], false);
-	journal->fresh.count = 0;
+	for (size_t i = 0; i < journal->fresh.incident_count; i++)
+		add_incident(&journal->outgoing, &journal->fresh.incidents[i]);
+	journal->fresh.count = journal->fresh.incident_count = 0;
 }
 
 void nd_journal_forget_batch(struct nd_journal *journal)
 {
-	journal->outgoing.count = 0;
+	journal->outgoing.count = journal->outgoing.incident_count = 0;
 }
 
 static void print_heading(const struct nd_journal_heading *heading, FILE *out)
@@ -121,6 +152,17 @@ static void print_entry(const struct nd_journal_entry *entry, FILE *out)
 			loss->count.events, loss->count.packets);
 }
 
+static void print_incident(const struct nd_incident *incident, FILE *out)
+{
+	fprintf(out,
+		"{\"type\":\"%s\",\"begin\":%" PRIu64 ",\"end\":%" PRIu64 ",\"packet\":%" PRIu64,
+		nd_incident_name(incident->kind), incident->begin, incident->end, incident->packet);
+	if (incident->kind == ND_INCIDENT_SALVAGE)
+		fprintf(out, ",\"kept_bytes\":%" PRIu64 ",\"aside_bytes\":%" PRIu64,
+			incident->kept_bytes, incident->aside_bytes);
+	fputs("}\n", out);
+}
+
 static int append_batch(struct nd_journal *journal, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep) char *text = NULL;
@@ -133,6 +175,8 @@ static int append_batch(struct nd_journal *journal, struct nd_error *err)
 		print_heading(&journal->heading, out);
 	for (size_t i = 0; i < journal->outgoing.count; i++)
 		print_entry(&journal->outgoing.entries[i], out);
+	for (size_t i = 0; i < journal->outgoing.incident_count; i++)
+		print_incident(&journal->outgoing.incidents[i], out);
 	if (fclose(out) != 0)
 		return nd_fail(err, -ENOMEM, "writing its journal");
 	return nd_file_append(journal->fd, &journal->size, text, size, "journal", err);

@@ -19,6 +19,8 @@ struct nd_journal_entry {
 struct nd_journal_batch {
 	size_t count;
 	struct nd_journal_entry entries[ND_JOURNAL_BATCH];
+	size_t incident_count;
+	struct nd_incident *incidents; /* these are never merged */
 };
 
 struct nd_journal {
@@ -41,6 +43,8 @@ struct nd_journal {
 };
 
 void nd_journal_add_loss(struct nd_journal *journal, const struct nd_loss *loss);
+void nd_journal_add_incident(struct nd_journal *journal, const struct nd_incident *incident);
+void nd_journal_deinit(struct nd_journal *journal);
 
 /* For each packet, as it is stored. */
 void nd_journal_add_packet(struct nd_journal *journal, const struct nd_packet *packet,
