@@ -54,9 +54,8 @@ enum nd_incident_kind {
 
 struct nd_incident {
 	enum nd_incident_kind kind;
-	uint64_t begin,
-		end;	 /* on the trace's clock: a salvaged packet's, or else both the moment */
-	uint64_t packet; /* a sequence number */
+	uint64_t begin, end;		  /* a salvaged packet's times, or else both the moment */
+	uint64_t packet;		  /* a sequence number */
 	uint64_t kept_bytes, aside_bytes; /* of a salvage */
 };
 

@@ -2,6 +2,7 @@
 #include "consumerd/report/account.h"
 
 #include "common/clock.h"
+#include "consumerd/report/incidents.h"
 #include "consumerd/report/journal.h"
 #include "consumerd/report/pace.h"
 #include "consumerd/report/walk.h"
@@ -30,14 +31,30 @@ static int by_time(const void *first, const void *second)
 	       ND_COMPARE(a->cause, b->cause);
 }
 
+/* Each snapshot that has a salvaged packet tells of its loss again. */
+static void drop_repeats(struct nd_report_stream *stream)
+{
+	struct nd_loss *items = stream->gaps.items;
+	size_t kept = 0;
+
+	for (ND_EACH(gap, &stream->gaps))
+		if (kept == 0 || gap->cause != ND_CAUSE_KILLED_WRITER || gap->count.events > 0 ||
+		    by_time(&items[kept - 1], gap) != 0 ||
+		    items[kept - 1].count.packets != gap->count.packets)
+			items[kept++] = *gap;
+	stream->gaps.count = kept;
+}
+
 static void read_journals(struct nd_report *report, struct account *account)
 {
 	struct nd_report_stream *stream = account->stream;
 
 	for (size_t i = 0; i < stream->file_count && stream->files[i].is_journal; i++)
 		nd_journal_read(report, stream, &stream->files[i]);
+	nd_stream_order_incidents(stream);
 
 	nd_list_sort(&stream->gaps, by_time);
+	drop_repeats(stream);
 	for (ND_EACH(gap, &stream->gaps)) {
 		struct nd_loss *unseen = nd_list_add(&account->unseen);
 

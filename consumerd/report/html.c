@@ -2,6 +2,7 @@
 /* One page with no script, whose policy forbids loading anything. */
 #include "common/cleanup.h"
 #include "consumerd/report/chart.h"
+#include "consumerd/report/incidents.h"
 #include "consumerd/report/output.h"
 #include "consumerd/report/ranking.h"
 #include "consumerd/report/words.h"
@@ -112,6 +113,8 @@ static void write_channel(const struct nd_report *report, const struct nd_report
 	end_passage(&passage, "pre", out);
 	nd_channel_write_chart(channel, MAX_ROWS / MIN(report->channels.count, MAX_CHANNELS), out);
 	write_gaps(channel, out);
+	nd_channel_write_incidents(channel, begin_passage(&passage));
+	end_passage(&passage, "pre", out);
 }
 
 static int by_loss(const void *first, const void *second)

@@ -35,6 +35,16 @@ static enum nd_cause cause_of(json_object *line)
 	return cause;
 }
 
+/* ND_INCIDENT_COUNT if it is no incident. */
+static enum nd_incident_kind incident_kind_of(json_object *line)
+{
+	enum nd_incident_kind kind = 0;
+
+	while (kind < ND_INCIDENT_COUNT && !says(line, "type", nd_incident_name(kind)))
+		kind++;
+	return kind;
+}
+
 static int read_heading(struct nd_report_stream *stream, json_object *line, struct nd_error *err)
 {
 	uint64_t version = number(line, "numadrain_journal");
@@ -65,12 +75,22 @@ static void read_entry(struct nd_report_stream *stream, const struct nd_trace_me
 			       ? MAX(begin, nd_trace_time(metadata, number(line, "end")))
 			       : ND_OPEN_END;
 	struct nd_loss_count count = {number(line, "events"), number(line, "packets")};
+	enum nd_incident_kind kind = incident_kind_of(line);
 
 	if (says(line, "type", "loss") && nd_any_loss(count))
 		*nd_list_add(&stream->gaps) = (struct nd_loss){cause_of(line), begin, end, count};
 	else if (says(line, "type", "delay") && end != ND_OPEN_END)
 		*nd_list_add(&stream->delays) = (struct nd_report_delay){
 			begin, end, number(line, "longest_ns"), number(line, "peak_backlog_bytes")};
+	else if (kind < ND_INCIDENT_COUNT && end != ND_OPEN_END)
+		*nd_list_add(&stream->incidents) = (struct nd_incident){
+			.kind = kind,
+			.begin = begin,
+			.end = end,
+			.packet = number(line, "packet"),
+			.kept_bytes = number(line, "kept_bytes"),
+			.aside_bytes = number(line, "aside_bytes"),
+		};
 }
 
 static void json_putp(json_object **object)

@@ -69,6 +69,17 @@ static void set_stored(json_object *object, uint64_t packets, uint64_t bytes)
 	set_number(object, "bytes", bytes);
 }
 
+static void set_incident(json_object *object, const struct nd_incident *incident)
+{
+	set_text(object, "type", nd_incident_name(incident->kind));
+	set_times(object, incident->begin, incident->end);
+	set_number(object, "packet", incident->packet);
+	if (incident->kind == ND_INCIDENT_SALVAGE) {
+		set_number(object, "kept_bytes", incident->kept_bytes);
+		set_number(object, "aside_bytes", incident->aside_bytes);
+	}
+}
+
 static void set_stream(json_object *object, const struct nd_report_stream *stream)
 {
 	set_number(object, "cpu", stream->cpu);
@@ -86,6 +97,10 @@ static void set_stream(json_object *object, const struct nd_report_stream *strea
 		set_text(item, "cause", nd_gap_cause_name(gap->cause));
 		set_count(item, gap->count);
 	}
+
+	json_object *incidents = add_array(object, "incidents");
+	for (ND_EACH(incident, &stream->incidents))
+		set_incident(add_item(incidents), incident);
 }
 
 static void set_ring(json_object *object, struct nd_ring_shape ring)

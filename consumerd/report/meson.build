@@ -5,6 +5,7 @@ report_sources = files(
   'chart.c',
   'event_size.c',
   'html.c',
+  'incidents.c',
   'input.c',
   'journal.c',
   'json.c',

@@ -73,6 +73,8 @@ static void add_stream(struct nd_report_channel *channel, const struct nd_report
 	nd_add_loss(&channel->outside, stream->outside);
 	for (ND_EACH(gap, &stream->gaps))
 		nd_add_loss(&channel->lost_by_cause[gap->cause], gap->count);
+	for (ND_EACH(incident, &stream->incidents))
+		channel->incidents[incident->kind]++;
 	for (ND_EACH(delay, &stream->delays)) {
 		channel->longest_delay = MAX(channel->longest_delay, delay->longest);
 		channel->peak_backlog = MAX(channel->peak_backlog, delay->backlog);
@@ -108,6 +110,7 @@ void nd_report_deinit(struct nd_report *report)
 		for (ND_EACH(stream, &channel->streams)) {
 			free(stream->gaps.items);
 			free(stream->delays.items);
+			free(stream->incidents.items);
 		}
 		free(channel->streams.items);
 	}

@@ -76,6 +76,7 @@ struct nd_report_stream {
 	int node;
 	uint64_t subbuf_size, subbuf_count, reserve;
 	ND_LIST(struct nd_report_delay) delays;
+	ND_LIST(struct nd_incident) incidents; /* by their end */
 
 	/* Evidence for the advice. */
 	uint64_t unfilled_until;	/* the ring cannot have been full before */
@@ -109,6 +110,7 @@ struct nd_report_channel {
 	uint64_t packets, bytes;
 	uint64_t burst, longest_delay, peak_backlog;
 	struct nd_loss_count lost, outside, lost_by_cause[ND_CAUSE_UNKNOWN + 1];
+	uint64_t incidents[ND_INCIDENT_COUNT];
 	struct nd_channel_advice advice;
 };
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/cleanup.h"
 #include "common/units.h"
+#include "consumerd/report/incidents.h"
 #include "consumerd/report/output.h"
 #include "consumerd/report/pace.h"
 #include "consumerd/report/ranking.h"
@@ -28,6 +29,7 @@ void nd_channel_write_summary(const struct nd_report_channel *channel, FILE *out
 			fprintf(out, "  Cause    %s%s: %s\n", nd_say_cause(cause),
 				cause == ND_CAUSE_UNKNOWN ? " (not recorded)" : "",
 				nd_say_loss(channel->lost_by_cause[cause]).text);
+	nd_channel_write_incident_totals(channel, out);
 	if (channel->outside.packets > 0)
 		fprintf(out, "  Absent   %s from before or between these files\n",
 			nd_say_amount(channel->outside.packets, "packet").text);
@@ -98,6 +100,10 @@ void nd_report_write_text(const struct nd_report *report, FILE *out)
 			write_gaps(channel, out);
 			fputc('\n', out);
 			nd_channel_write_advice(channel, &report->reserve, out);
+		}
+		if (nd_channel_has_incidents(channel)) {
+			fputc('\n', out);
+			nd_channel_write_incidents(channel, out);
 		}
 		fputc('\n', out);
 	}
