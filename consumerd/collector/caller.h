@@ -53,7 +53,10 @@ struct nd_arrival {
 	struct cds_list_head link;  /* in its stream */
 	struct nd_record_start start;
 	uint64_t number, packets;
-	struct nd_packet_facts facts;
+	union {
+		struct nd_packet_facts facts;
+		struct nd_record_incident incident;
+	};
 	uint8_t *bytes; /* its body, until that is written */
 	nd_chain chain; /* ND_NO_CHAIN if that is on the heap */
 	uint8_t *head;	/* of a chunk's end */

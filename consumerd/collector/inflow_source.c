@@ -40,6 +40,14 @@ static void add_loss(struct nd_inflow *inflow, const struct nd_loss *loss)
 	nd_file_sink_add_loss(inflow->open_sink, loss);
 }
 
+static void add_incident(struct nd_inflow *inflow, const struct nd_record_incident *told)
+{
+	const struct nd_incident incident = nd_incident_from_wire(told);
+
+	inflow->stream.tally.incidents[incident.kind]++;
+	nd_file_sink_add_incident(inflow->open_sink, &incident);
+}
+
 static uint64_t rise(uint64_t *known, uint64_t total)
 {
 	uint64_t more = total - MIN(total, *known);
@@ -84,6 +92,8 @@ static void receive(struct nd_inflow *inflow, const struct nd_arrival *arrival)
 		if (loss.count.events > 0 || loss.count.packets > 0)
 			add_loss(inflow, &loss);
 	}
+	if (arrival->start.kind == ND_RECORD_INCIDENT)
+		add_incident(inflow, &arrival->incident);
 	receipt->records = arrival->number + 1;
 	if (arrival->start.kind == ND_RECORD_PACKET) {
 		receipt->packets++;
@@ -115,7 +125,7 @@ static struct nd_arrival *next_packet(struct nd_inflow *inflow)
 		if (kind == ND_RECORD_PACKET)
 			return arrival;
 		receive(inflow, arrival);
-		if (kind == ND_RECORD_FLUSH || first_arrival(&inflow->waiting))
+		if (kind != ND_RECORD_STREAM_END || first_arrival(&inflow->waiting))
 			nd_stream_hurry(stream);
 	}
 	return NULL;

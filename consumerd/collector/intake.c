@@ -154,6 +154,8 @@ static int read_head(struct nd_caller *caller, struct nd_error *err)
 		.facts = fields->facts,
 		.loss_count = fields->loss_count,
 	};
+	if (fields->start.kind == ND_RECORD_INCIDENT)
+		intake->arrival->incident = fields->incident;
 	memcpy(intake->arrival->losses, intake->record.losses, losses_size);
 	return go_on_to(caller, fields->start.body_size > 0 ? find_room : deliver);
 }

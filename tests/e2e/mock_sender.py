@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tests.harness import DEADLINE
 
-HEARTBEAT, PACKET, FLUSH, STREAM_END, CHUNK_END = range(1, 6)
+HEARTBEAT, PACKET, FLUSH, STREAM_END, CHUNK_END, INCIDENT = range(1, 7)
 WELCOME, DURABLE, REFUSAL = range(1, 4)
 ERASES = 2
 METADATA, PACKETS, INDEXED = range(3)
@@ -19,13 +19,13 @@ def hello(name=b"mock", version=1, link=0, compression=0, run=b"run"):
 
 def record(kind=PACKET, number=0, body=None, body_size=None, head_size=None, packets=None, flags=0,
            stream=0, chunk_id=0, domain=0, content=PACKETS, losses=(), session=b"s", chunk=b"",
-           directory=b"d", name=b"chan_0", names_end=b"\0", file_limits=(0, 0)):
+           directory=b"d", name=b"chan_0", names_end=b"\0", file_limits=(0, 0), facts=(0,) * 7):
     if body is None:
         body = bytes([number % 256]) * PAGE if kind == PACKET else b""
     if packets is None:
         packets = 0 if kind == CHUNK_END else number
     rest = (struct.pack("<16sQQIIQQBBHI5Q7Q", b"origin", 0, chunk_id, domain, stream, number,
-                        packets, content, len(losses), 0, 0, PAGE, 4, 0, *file_limits, *[0] * 7)
+                        packets, content, len(losses), 0, 0, PAGE, 4, 0, *file_limits, *facts)
             + b"".join(struct.pack("<5Q", *loss) for loss in losses)
             + b"\0".join([session, chunk, directory, name]) + names_end)
     return struct.pack("<HBBI", 8 + len(rest) if head_size is None else head_size, kind, flags,

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from mock_sender import (CHUNK_END, ERASES, FLUSH, INDEXED, PACKET, PAGE, STREAM_END,
+from mock_sender import (CHUNK_END, ERASES, FLUSH, INCIDENT, INDEXED, PACKET, PAGE, STREAM_END,
                          WELCOME, MockSender, block, hello, record)
 from support import files_under, is_sanitized, kibibytes
 from tests.harness import wait_until
@@ -28,6 +28,7 @@ OFFENCES = [
     *((hello(name), "not a host name") for name in (b"", b"..", b"a/b", b".state", b"x" * 256)),
     *((hello() + record(**fields), cause) for fields, cause in [
         ({"kind": 9}, "kind 9"),
+        ({"kind": INCIDENT, "facts": (5,) * 7}, "incident 5"),
         ({"head_size": 60000}, "head has 60000 bytes"),
         ({"head_size": 12}, "head has 12 bytes"),
         ({"body_size": 65 * MIB}, "over the limit of 64 MiB"),

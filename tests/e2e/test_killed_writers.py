@@ -5,12 +5,15 @@ import re
 
 import pytest
 
+from collecting import backlog
 from killing import (EVENT, PACKET, PACKETS, PER_PACKET, SHAPE, bytes_of, check_whole, entries,
-                     events_in, go_round, incidents, kill_in_event, stop_in_event, stream,
-                     wait_for_repairs, wait_for_stall, write)
+                     events_in, go_round, incidents, kill_in_event, let_finish, stop_in_event,
+                     stream, wait_for_repairs, wait_for_stall, wait_until_in_service, write)
+from reports import only_channel, report, run_report
 from support import FIRST_CPU, PAGE, check_trace
 from test_damaged_rings import open_ring
-from tests.harness import NUMADRAIN, read_trace, status_command, wait_until
+from test_metrics import scrape, total
+from tests.harness import NUMADRAIN, free_port, read_trace, status_command, wait_until
 from tests.harness.accounts import journalled
 from tests.harness.packets import HEADER_SIZE
 
@@ -66,11 +69,14 @@ def test_the_packets_around_the_hole_are_kept_and_the_rest_is_counted(daemon, sa
     assert trace.discarded_events == flood.events - fitted + 1  # with the dead writer's own
 
 
-def test_report_names_the_ring_and_leaves_it(start_daemon, sandbox):
-    daemon = start_daemon(config="killed_writers: report")
+def test_with_repairs_off_the_ring_is_named_and_left(start_daemon, sandbox):
+    port = free_port()
+    daemon = start_daemon(config=f"killed_writers: report\nmetrics: 127.0.0.1:{port}")
     session = daemon.trace(*SHAPE)
     killed = kill_in_event(sandbox)
     assert wait_for_stall(daemon, "left")["packet"] == 0
+    samples = scrape(port)
+    assert total(samples, "stalled_rings") == total(samples, "ring_incidents_total", "stall") == 1
     flood = write(sandbox, 2 * PACKETS * PER_PACKET)
     text = sandbox.run(status_command(daemon, "--interval=1ms")).stdout
     assert re.search(rf"The ring of session 0, \S+/chan_{FIRST_CPU} has been stalled for [\d.]+ s: "
@@ -82,6 +88,47 @@ def test_report_names_the_ring_and_leaves_it(start_daemon, sandbox):
     check_trace(session.output, killed, flood, lost=flood.events - fitted)
     assert journalled(session.output) == {"killed_writer": flood.events - fitted}
     assert incidents(session.output) == {"stall": 1, "salvage": 1}
+
+
+@pytest.mark.parametrize("spool", [{}, {"spool": "off"}], ids=["spool", "no spool"])
+def test_a_collector_that_was_away_gets_the_same_record(network, sandbox, spool):
+    daemon = network.sender(**spool)
+    session = daemon.trace(*SHAPE)
+    killed = kill_in_event(sandbox)
+    wait_for_repairs(daemon)
+    later = go_round(daemon, sandbox)
+    network.collector()
+    wait_until(lambda: backlog(daemon) == 0, "the backlog to be delivered")
+    session.destroy()
+
+    folder = network.site.folder(session)
+    check_trace(folder, killed, *later)
+    assert incidents(folder) == {"stall": 1, "salvage": 1, "repair": 1}
+    assert journalled(folder, "packets") == {"killed_writer": 1}
+    (salvage,) = entries(folder, "salvage")
+    assert salvage["kept_bytes"] == len(bytes_of(folder, salvage["packet"])[0]) > 0
+
+
+def test_the_report_tells_of_each_incident(daemon, sandbox):
+    session = daemon.trace(*SHAPE)
+    kill_in_event(sandbox)
+    wait_for_repairs(daemon)
+    writer, _ = stop_in_event(sandbox)
+    wait_for_stall(daemon, "waiting")
+    let_finish(writer)
+    wait_until_in_service(daemon)
+    session.destroy()
+
+    channel = only_channel(report(session.output))
+    assert channel["lost_by_cause"] == {"killed_writer": {"events": 0, "packets": 1}}
+    (told,) = (each["incidents"] for each in channel["streams"] if each["cpu"] == FIRST_CPU)
+    assert sorted((each["packet"], each["type"]) for each in told) == [
+        (0, "repair"), (0, "salvage"), (0, "stall"), (1, "resumption"), (1, "stall")]
+    assert all(channel["begin_ns"] <= each["end_ns"] <= channel["end_ns"] for each in told)
+    page = sandbox.folder / "report.html"
+    for text in run_report(session.output, f"--html={page}").stdout, page.read_text():
+        assert "2 stalls, 1 resumption, 1 salvaged packet, 1 repair" in text
+        assert re.search(rf" {FIRST_CPU} +0 .* salvaged, with 2.9 KiB of events", text)
 
 
 def test_the_key_takes_no_other_value(sandbox):
@@ -131,6 +178,9 @@ def test_a_snapshot_session_goes_on_recording(daemon, sandbox):
         snapshot = session.snapshot()
         read_trace(snapshot).check(killed)
         assert incidents(snapshot) == {"salvage": 1}
+    both = only_channel(report(session.output))
+    assert sum(len(each["incidents"]) for each in both["streams"]) == 1
+    assert both["lost"] == {"events": 0, "packets": 1}
     flood = write(sandbox, 3 * PACKETS * PER_PACKET)
     snapshot = session.snapshot()
     (last,) = read_trace(snapshot).of(flood)

@@ -48,6 +48,7 @@ int nd_file_sink_resume(struct nd_sink *sink, struct nd_durability *durability,
 
 /* Part of the record that `stored` is about to count. Safe within the source's `stored`. */
 void nd_file_sink_add_loss(struct nd_sink *sink, const struct nd_loss *loss);
+void nd_file_sink_add_incident(struct nd_sink *sink, const struct nd_incident *incident);
 
 /* These can block. */
 int nd_checkpoint_read(int fd, struct nd_checkpoint *checkpoint, struct nd_error *err);

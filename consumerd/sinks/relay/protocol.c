@@ -15,6 +15,9 @@ _Static_assert(sizeof(struct nd_relay_hello) == 288 && sizeof(struct nd_relay_re
 _Static_assert(ND_CONTENT_METADATA == 0 && ND_CONTENT_PACKETS == 1 &&
 		       ND_CONTENT_INDEXED_PACKETS == 2 && ND_CONTENT_PAGES == 3,
 	       "these are version 1's numbers");
+_Static_assert(ND_INCIDENT_STALL == 0 && ND_INCIDENT_RESUMPTION == 1 && ND_INCIDENT_SALVAGE == 2 &&
+		       ND_INCIDENT_REPAIR == 3 && ND_INCIDENT_LATE_COMMIT == 4,
+	       "these are version 1's numbers");
 
 enum {
 	NAME_COUNT = 4
@@ -40,6 +43,30 @@ uint64_t nd_cause_to_wire(enum nd_cause cause)
 enum nd_cause nd_cause_from_wire(uint64_t number)
 {
 	return wire_causes[number];
+}
+
+struct nd_record_incident nd_incident_to_wire(const struct nd_incident *incident)
+{
+	return (struct nd_record_incident){
+		.kind = incident->kind,
+		.begin = incident->begin,
+		.end = incident->end,
+		.packet = incident->packet,
+		.kept_bytes = incident->kept_bytes,
+		.aside_bytes = incident->aside_bytes,
+	};
+}
+
+struct nd_incident nd_incident_from_wire(const struct nd_record_incident *told)
+{
+	return (struct nd_incident){
+		.kind = (enum nd_incident_kind)told->kind,
+		.begin = MIN(told->begin, told->end),
+		.end = told->end,
+		.packet = told->packet,
+		.kept_bytes = told->kept_bytes,
+		.aside_bytes = told->aside_bytes,
+	};
 }
 
 static int check_name(const char *what, const char *name, size_t length, struct nd_error *err)
@@ -115,6 +142,9 @@ int nd_record_check(const struct nd_record *record, struct nd_error *err)
 	    (fields->number > ND_RELAY_MAX_LINKS || fields->key.stream >= fields->number))
 		return nd_reject(err, -EBADMSG, "a chunk's end cannot have part %u of %" PRIu64,
 				 fields->key.stream, fields->number);
+	if (fields->start.kind == ND_RECORD_INCIDENT && fields->incident.kind >= ND_INCIDENT_COUNT)
+		return nd_reject(err, -EBADMSG, "incident %" PRIu64 " is unknown",
+				 fields->incident.kind);
 	for (size_t i = 0; i < fields->loss_count; i++)
 		if (record->losses[i].cause >= ND_CAUSE_COUNT)
 			return nd_reject(err, -EBADMSG, "cause %" PRIu64 " is unknown",
@@ -150,7 +180,7 @@ int nd_record_check_start(const struct nd_record_start *start, struct nd_error *
 	size_t least = is_heartbeat ? sizeof(*start) : sizeof(struct nd_record_fields) + NAME_COUNT;
 	size_t most = is_heartbeat ? sizeof(*start) : ND_RELAY_MAX_HEAD;
 
-	if (start->kind < ND_RECORD_HEARTBEAT || start->kind > ND_RECORD_CHUNK_END)
+	if (start->kind < ND_RECORD_HEARTBEAT || start->kind > ND_RECORD_INCIDENT)
 		return nd_reject(err, -EBADMSG, "record kind %u is unknown", start->kind);
 	if (start->head_size < least || start->head_size > most)
 		return nd_reject(err, -EMSGSIZE, "a record's head has %u bytes, not %zu to %zu",

@@ -50,6 +50,7 @@ enum nd_record_kind {
 	ND_RECORD_FLUSH = 3, /* somebody waits for what came before */
 	ND_RECORD_STREAM_END = 4,
 	ND_RECORD_CHUNK_END = 5,
+	ND_RECORD_INCIDENT = 6,
 };
 
 enum nd_record_flag {
@@ -61,6 +62,11 @@ struct nd_record_start {
 	uint16_t head_size; /* from here to the body */
 	uint8_t kind, flags;
 	uint32_t body_size; /* before compression */
+};
+
+struct nd_record_incident {
+	uint64_t kind; /* an nd_incident_kind */
+	uint64_t begin, end, packet, kept_bytes, aside_bytes;
 };
 
 /* Each record says where it belongs, so that neither end has state to rebuild. */
@@ -81,7 +87,10 @@ struct nd_record_fields {
 	uint64_t packet_size, packet_count, reserve_size;
 	uint64_t file_size_limit, file_count_limit;
 
-	struct nd_packet_facts facts;
+	union {
+		struct nd_packet_facts facts;
+		struct nd_record_incident incident;
+	};
 };
 
 /* All that the stream has lost to one cause, and when it last did. */
@@ -119,6 +128,9 @@ extern const char *const nd_domain_names[ND_DOMAIN_COUNT];
 
 uint64_t nd_cause_to_wire(enum nd_cause cause);
 enum nd_cause nd_cause_from_wire(uint64_t number); /* of a record that was decoded */
+
+struct nd_record_incident nd_incident_to_wire(const struct nd_incident *incident);
+struct nd_incident nd_incident_from_wire(const struct nd_record_incident *told); /* likewise */
 
 /* Fails if a collector would refuse it. */
 int nd_record_check(const struct nd_record *record, struct nd_error *err);

@@ -107,7 +107,8 @@ static bool ship(struct relay_sink *sink, enum nd_record_kind kind, struct nd_pa
 		.flags = packet && packet->restarts ? ND_RECORD_RESTARTS : 0,
 		.body_size = packet ? (uint32_t)packet->size : 0,
 	};
-	fields->facts = packet ? packet->facts : (struct nd_packet_facts){0};
+	if (kind != ND_RECORD_INCIDENT)
+		fields->facts = packet ? packet->facts : (struct nd_packet_facts){0};
 
 	struct nd_shipment *shipment = nd_shipment_new(&sink->record);
 	if (!shipment) {
@@ -126,7 +127,7 @@ static bool ship(struct relay_sink *sink, enum nd_record_kind kind, struct nd_pa
 	}
 	fields->number++;
 	memset(sink->loss_is_new, 0, sizeof(sink->loss_is_new));
-	sink->flushed = !packet;
+	sink->flushed = kind == ND_RECORD_FLUSH || kind == ND_RECORD_STREAM_END;
 	sink->shipped++;
 	nd_link_ship(sink->link, shipment);
 	return true;
@@ -196,6 +197,16 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 		nd_loop_set_timer(base->stream->loop, &sink->retry, 0); /* its packet may be next */
 }
 
+/* One that finds no memory is left out. Any loss that goes with it is not. */
+static void record_incident(struct nd_sink *base, const struct nd_incident *incident)
+{
+	struct relay_sink *sink = relay_sink_of(base);
+
+	sink->record.fields.facts = (struct nd_packet_facts){0};
+	sink->record.fields.incident = nd_incident_to_wire(incident);
+	ship(sink, ND_RECORD_INCIDENT, NULL);
+}
+
 static void close_sink(struct nd_sink *base)
 {
 	relay_sink_of(base)->closing = true;
@@ -210,6 +221,7 @@ struct nd_sink *nd_relay_sink_new(struct nd_link *link, const struct nd_record *
 		.queue = queue,
 		.commit = commit,
 		.record_loss = record_loss,
+		.record_incident = record_incident,
 		.settled = settled,
 		.close = close_sink,
 		.abandon = abandon,

@@ -30,8 +30,10 @@ struct nd_shipment *nd_shipment_new(const struct nd_record *record)
 		return NULL;
 	nd_record_encode(record, shipment->head);
 	shipment->number = fields->number;
-	shipment->awaited = fields->start.kind != ND_RECORD_PACKET;
-	shipment->essential = shipment->awaited || fields->content == ND_CONTENT_METADATA;
+	shipment->awaited =
+		fields->start.kind != ND_RECORD_PACKET && fields->start.kind != ND_RECORD_INCIDENT;
+	shipment->essential =
+		fields->start.kind != ND_RECORD_PACKET || fields->content == ND_CONTENT_METADATA;
 	return shipment;
 }
 
