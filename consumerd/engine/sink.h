@@ -34,7 +34,7 @@ struct nd_sink_ops {
 	/* Keeps this with the trace. */
 	void (*record_loss)(struct nd_sink *sink, const struct nd_loss *loss);
 
-	/* Likewise. Optional. */
+	/* Likewise. NULL if it has no place for one. */
 	void (*record_incident)(struct nd_sink *sink, const struct nd_incident *incident);
 
 	/* True if a reader would find all that was queued, and nothing else. */

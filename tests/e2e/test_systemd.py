@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from killing import kill_in_event, wait_for_repairs
 from support import ROOMY, check_trace
 from tests.harness import BUILD, NUMADRAIN, REPOSITORY, Unavailable, ordinary_user
 
@@ -60,12 +61,15 @@ def test_the_unit_makes_no_namespace():
     assert not ISOLATING.findall(service_unit())
 
 
+def as_the_unit():
+    kept = ",".join(f"+{name.lower()}" for name in re.findall(r"CAP_(\w+)", service_unit()))
+    return ["prlimit", "--memlock=0", "setpriv", "--no-new-privs", f"--bounding-set=-all,{kept}"]
+
+
 @pytest.mark.root
 def test_the_units_capabilities_are_enough(start_service, start_daemon, sandbox, disk,
                                            tracing_group):
-    kept = ",".join(f"+{name.lower()}" for name in re.findall(r"CAP_(\w+)", service_unit()))
-    service = start_service(f"disks: {disk}\nreserve: 16M\n", wrapper=[
-        "prlimit", "--memlock=0", "setpriv", "--no-new-privs", f"--bounding-set=-all,{kept}"])
+    service = start_service(f"disks: {disk}\nreserve: 16M\n", wrapper=as_the_unit())
     daemon = start_daemon(config=service.config, group=tracing_group.gr_name)
     user = ordinary_user()
     session = daemon.trace(*ROOMY, user=user)
@@ -75,6 +79,18 @@ def test_the_units_capabilities_are_enough(start_service, start_daemon, sandbox,
     assert {path.stat().st_uid for path in disk.rglob("*")} == {user.pw_uid}
     assert sum(node["stored_bytes"] for node in service.status()["nodes"]) > 0
     assert not service.messages()
+
+
+@pytest.mark.root
+def test_the_unit_may_see_where_other_users_programs_sleep(start_service, start_daemon, sandbox):
+    service = start_service("", wrapper=as_the_unit())
+    session, user = start_daemon(config=service.config).trace(*ROOMY), ordinary_user()
+    sleeper = sandbox.emitter(user).ready()
+    killed = kill_in_event(sandbox, user=user)
+    wait_for_repairs(service)
+    later = sleeper.finish()
+    session.destroy()
+    check_trace(session.output, killed, later)
 
 
 def test_the_example_has_every_key(sandbox):

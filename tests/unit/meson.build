@@ -9,6 +9,8 @@ unit_tests = {
   'log_queue': [],
   'plan': ['scratch.c', '../../consumerd/cli/plan_print.c',
            '../../consumerd/service/control_client.c'],
+  'sighting': ['../../consumerd/sources/lttng/stall/proc.c',
+               '../../consumerd/sources/lttng/stall/sighting.c'],
   'status_formats': ['../../consumerd/service/metrics_text.c',
                      '../../consumerd/service/status_json.c'],
   'storage': ['scratch.c'],

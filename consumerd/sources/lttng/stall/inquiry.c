@@ -88,7 +88,8 @@ static bool has_left(const struct nd_inquiry *inquiry, struct suspect *suspect)
 {
 	const struct nd_sighting now = suspect->last = nd_sight_thread(suspect->id);
 
-	if (now.activity == ND_THREAD_EXITED || now.activity == ND_THREAD_IN_SYSTEM_CALL)
+	if (now.activity == ND_THREAD_EXITED || now.activity == ND_THREAD_OF_KERNEL ||
+	    now.activity == ND_THREAD_IN_SYSTEM_CALL)
 		return true;
 	if (now.activity == ND_THREAD_ASLEEP_UNSEEN && suspect->sharing == ND_UNLIKELY_SHARER)
 		return true;
@@ -129,6 +130,7 @@ static void name_obstacle(struct nd_inquiry *inquiry)
 		[ND_THREAD_FROZEN] = "is frozen",
 		[ND_THREAD_IN_HANDLER] = "sleeps in a signal handler",
 		[ND_THREAD_IN_FAULT] = "is frozen, or waits for a page",
+		[ND_THREAD_HELD_IN_KERNEL] = "is in an uninterruptible wait",
 		[ND_THREAD_ASLEEP_UNSEEN] = "sleeps, and /proc may not say where",
 		[ND_THREAD_UNREADABLE] = "cannot be read in /proc",
 	};

@@ -8,6 +8,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+
+#define FIRST_PID_NAMESPACE 0xEFFFFFFCU /* its inode, which the kernel fixes */
 
 enum {
 	MAX_LISTINGS = 16
@@ -102,6 +105,13 @@ int nd_proc_list_threads(pid_t process, struct nd_pids *pids)
 			return r;
 	}
 	return 0;
+}
+
+bool nd_proc_is_of_whole_machine(void)
+{
+	struct stat ours;
+
+	return stat("/proc/self/ns/pid", &ours) < 0 || ours.st_ino == FIRST_PID_NAMESPACE;
 }
 
 bool nd_proc_says_gone(int code)

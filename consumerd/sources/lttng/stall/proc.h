@@ -27,6 +27,9 @@ int nd_proc_read(struct nd_thread_id id, const char *name, struct nd_proc_text *
 int nd_proc_list_processes(struct nd_pids *pids);
 int nd_proc_list_threads(pid_t process, struct nd_pids *pids);
 
+/* False in a container, whose /proc lacks the programs outside it. */
+bool nd_proc_is_of_whole_machine(void);
+
 /* True if that failure means that the thread has exited. */
 bool nd_proc_says_gone(int code);
 

@@ -13,8 +13,7 @@ struct nd_salvage {
 	struct nd_unfinished original;
 	struct nd_packet_copy copy; /* once it is ready, `whole` is what it keeps */
 	bool replaces_original;	    /* the ring has been repaired */
-	struct nd_error
-		rejection; /* its code is 0 unless there were events that it could not keep */
+	struct nd_error rejection;  /* code 0 unless it had events that it could not keep */
 
 	struct nd_salvage_job *job; /* NULL once it is ready */
 	uint64_t deadline;

@@ -12,7 +12,8 @@
 #include <ucontext.h>
 
 enum {
-	SEARCHED_STACK = 64 * 1024
+	SEARCHED_STACK = 64 * 1024,
+	IO_WORKER_FLAG = 0x10, /* the kernel's PF_IO_WORKER */
 };
 
 /* Parts of the names of kernel functions, as `wchan` gives them. */
@@ -109,7 +110,13 @@ static enum nd_activity activity_of(struct nd_thread_id id, char state)
 		return ND_THREAD_TRACED;
 	if (state == 'T')
 		return ND_THREAD_STOPPED;
-	return state == 'R' ? ND_THREAD_RUNNABLE : locate_sleep(id, &status);
+	if (state == 'R')
+		return ND_THREAD_RUNNABLE;
+
+	/* A writer signals a finished packet from inside its event, and can wait for the pipe's
+	 * lock. */
+	enum nd_activity sleep = locate_sleep(id, &status);
+	return sleep == ND_THREAD_IN_SYSTEM_CALL && state != 'S' ? ND_THREAD_HELD_IN_KERNEL : sleep;
 }
 
 struct nd_sighting nd_sight_thread(struct nd_thread_id id)
@@ -117,6 +124,7 @@ struct nd_sighting nd_sight_thread(struct nd_thread_id id)
 	struct nd_sighting seen = {.activity = ND_THREAD_UNREADABLE};
 	struct nd_proc_text stat;
 	uint64_t ticks;
+	unsigned flags;
 	char state;
 
 	if (nd_proc_says_gone(nd_proc_read(id, "stat", &stat)))
@@ -124,11 +132,11 @@ struct nd_sighting nd_sight_thread(struct nd_thread_id id)
 
 	const char *name_end = strrchr(stat.text, ')');
 	if (!name_end || sscanf(name_end,
-				") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64
+				") %c %*s %*s %*s %*s %*s %u %*s %*s %*s %*s %" SCNu64
 				" %*s %*s %*s %*s %*s %*s %*s %" SCNu64,
-				&state, &ticks, &seen.born) != 3)
+				&state, &flags, &ticks, &seen.born) != 4)
 		return seen;
 	seen.user_time = ticks * (ND_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-	seen.activity = activity_of(id, state);
+	seen.activity = flags & IO_WORKER_FLAG ? ND_THREAD_OF_KERNEL : activity_of(id, state);
 	return seen;
 }

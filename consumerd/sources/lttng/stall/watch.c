@@ -127,8 +127,7 @@ static bool reader_needs_head_start(const struct nd_stall_watch *watch)
 	       now_of(watch) - watch->vacated_at < HEAD_START;
 }
 
-/* One that was delivered holds up no writer, so its counters are put right before they are reused.
- */
+/* A delivered packet holds up no writer, so its counters must be put right before their reuse. */
 static bool must_wait(struct nd_stall_watch *watch, const struct nd_unfinished *packet,
 		      struct nd_salvage *salvage)
 {
@@ -164,6 +163,10 @@ static bool repair(struct nd_stall_watch *watch, const struct nd_unfinished *pac
 	record(watch, ND_INCIDENT_REPAIR, packet->position);
 	nd_log_info("%s: its ring is repaired at packet %" PRIu64, reader->name,
 		    number_of(watch, packet->position));
+	if (!watch->tap->channel->channels->inspectors->see_whole_machine)
+		nd_log_warning_once(
+			"repairs take no account of programs outside this PID namespace: "
+			"if any are traced, set killed_writers to report");
 	return true;
 }
 
