@@ -41,6 +41,9 @@ priority: normal
 # Where to serve Prometheus metrics, to anyone who can connect. Off unless set.
 #metrics: 127.0.0.1:9477
 
+# What to do with a ring that a program has died in: repair, or only report. See killed-writers.md.
+killed_writers: repair
+
 # error, warning, info or debug.
 #log_level: info
 
