@@ -8,11 +8,12 @@ import pytest
 from collecting import backlog
 from killing import (EVENT, PACKET, PACKETS, PER_PACKET, SHAPE, bytes_of, check_whole, entries,
                      events_in, go_round, incidents, kill_in_event, let_finish, stop_in_event,
-                     stream, wait_for_repairs, wait_for_stall, wait_until_in_service, write)
+                     stream, wait_for_repairs, wait_for_stall, write)
 from reports import only_channel, report, run_report
 from support import FIRST_CPU, PAGE, check_trace
 from test_damaged_rings import open_ring
 from test_metrics import scrape, total
+from test_record import Recorder
 from tests.harness import NUMADRAIN, free_port, read_trace, status_command, wait_until
 from tests.harness.accounts import journalled
 from tests.harness.packets import HEADER_SIZE
@@ -109,6 +110,40 @@ def test_a_collector_that_was_away_gets_the_same_record(network, sandbox, spool)
     assert salvage["kept_bytes"] == len(bytes_of(folder, salvage["packet"])[0]) > 0
 
 
+def test_lttng_relayd_stores_a_salvaged_packet(daemon, sandbox, relay):
+    session = daemon.trace(*SHAPE, relay=relay)
+    runs = [write(sandbox, PER_PACKET)]  # readers give no count for a stream's first packet
+    for count, events in enumerate([3, 0], 1):
+        runs.append(kill_in_event(sandbox, events))
+        wait_for_repairs(daemon, count)
+    runs += go_round(daemon, sandbox)
+    session.destroy()
+    assert check_trace(session.output, *runs).discarded_events == 2
+
+
+@pytest.mark.parametrize("fate", ["dies", "finishes"])
+def test_a_packet_that_a_rotation_gave_up_on_still_frees_its_slot(daemon, sandbox, fate):
+    session = daemon.trace(*SHAPE)
+    writer, before = stop_in_event(sandbox)
+    check_trace(session.rotate(), before)
+    if fate == "dies":
+        writer.popen.kill()
+        wait_for_repairs(daemon)
+    else:
+        let_finish(writer)
+    later = go_round(daemon, sandbox)
+    session.destroy()
+    check_trace(session.output, before, *later)
+
+
+@pytest.mark.root
+def test_a_repair_in_a_container_says_what_it_cannot_see(sandbox):
+    recorder = Recorder(sandbox, wrapper=["unshare", "--pid", "--fork", "--mount-proc"])
+    script = '"$0" --then-signal=9; until grep -qrs repair "$1"; do sleep 0.1; done'
+    result = recorder.run("sh", "-c", script, recorder.emit, recorder.output, status=1)
+    assert "outside this PID namespace" in result.stderr
+
+
 def test_the_report_tells_of_each_incident(daemon, sandbox):
     session = daemon.trace(*SHAPE)
     kill_in_event(sandbox)
@@ -116,7 +151,6 @@ def test_the_report_tells_of_each_incident(daemon, sandbox):
     writer, _ = stop_in_event(sandbox)
     wait_for_stall(daemon, "waiting")
     let_finish(writer)
-    wait_until_in_service(daemon)
     session.destroy()
 
     channel = only_channel(report(session.output))

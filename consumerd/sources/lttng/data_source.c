@@ -62,12 +62,12 @@ void nd_data_tap_look_again(struct nd_timer *timer)
 		ring->ops->rest(ring);
 }
 
-static void note_packet(struct data_tap *data)
+static void note_packet(struct data_tap *data, const struct nd_packet *packet)
 {
 	if (!data->tap.monitored)
 		return;
 	nd_flow_note(data->flow);
-	nd_stall_watch_note_activity(&data->stalls);
+	nd_stall_watch_note_packet(&data->stalls, packet->position);
 	if (data->tap.live)
 		nd_live_note_packet(&data->live);
 	if (data->reader.ring->woken_by_timer && data->look_interval == 0) {
@@ -242,7 +242,7 @@ static bool take(struct nd_stream *stream, struct nd_packet *packet)
 	}
 	switch (nd_ring_reader_take(&data->reader, packet, out_of_patience(data))) {
 	case ND_READ_PACKET:
-		note_packet(data);
+		note_packet(data, packet);
 		return true;
 	case ND_READ_SKIPPED:
 		nd_stream_wake(stream);

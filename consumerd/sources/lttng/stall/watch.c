@@ -327,6 +327,14 @@ void nd_stall_watch_note_activity(struct nd_stall_watch *watch)
 		nd_loop_set_tick(loop_of(watch), &watch->timer, PATROL);
 }
 
+/* The end of a stall is recorded at once, as the sink may close with this packet. */
+void nd_stall_watch_note_packet(struct nd_stall_watch *watch, uint64_t position)
+{
+	if (position == watch->stalled)
+		nd_stall_watch_rouse(watch);
+	nd_stall_watch_note_activity(watch);
+}
+
 void nd_stall_watch_note_caught_up(struct nd_stall_watch *watch)
 {
 	if (watch->repair_postponed)

@@ -43,8 +43,11 @@ void nd_stall_watch_end(struct nd_stall_watch *watch);
 /* Looks now. */
 void nd_stall_watch_rouse(struct nd_stall_watch *watch);
 
-/* Looks soon. Cheap enough for each packet. */
+/* Looks soon. */
 void nd_stall_watch_note_activity(struct nd_stall_watch *watch);
+
+/* The reader has taken that packet. Cheap enough for each. */
+void nd_stall_watch_note_packet(struct nd_stall_watch *watch, uint64_t position);
 
 /* The reader has taken every closed packet. */
 void nd_stall_watch_note_caught_up(struct nd_stall_watch *watch);
