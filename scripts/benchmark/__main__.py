@@ -9,7 +9,7 @@ from typing import Iterator
 
 from tests.harness import Sandbox, Unavailable
 
-from . import GIB, Failure, crowd, fio, iperf, links, machine, options, plot, report
+from . import GIB, Failure, crowd, fio, iperf, killed_writer, links, machine, options, plot, report
 from .figures import DISK, LINK, OURS, Figure, Readings, Results
 from .measures import MEASURES, Measure, turns
 from .options import APART, CROWD, FIO, IPERF, TITLES, TWO_LINKS, Options
@@ -33,6 +33,7 @@ class Run:
             self._measure_disks(folders)
             for measure in MEASURES:
                 self._compare(measure, folders)
+            self._measure_killed_writer(folders[:1])
             self._measure_route(folders[:1])
             self._measure_two_links(folders[:1])
             self._measure_crowd(folders[:1])
@@ -55,6 +56,11 @@ class Run:
                 self._results.note(str(failure))
             else:
                 self._add(FIO, DISK, {Figure("Written", "MiB/s"): rate})
+
+    def _measure_killed_writer(self, folders: list[Path]) -> None:
+        for _ in self._rounds(killed_writer.NAME):
+            self._add(killed_writer.NAME, OURS, killed_writer.measure(
+                self._options.consumers[OURS], folders, self._options.seconds))
 
     def _measure_route(self, folders: list[Path]) -> None:
         seconds = self._options.seconds
@@ -113,7 +119,7 @@ class Run:
 
 
 def _count_steps(rounds: dict[str, int]) -> int:
-    return (sum(rounds[name] for name in (FIO, IPERF, TWO_LINKS, CROWD))
+    return (sum(rounds[name] for name in (FIO, killed_writer.NAME, IPERF, TWO_LINKS, CROWD))
             + sum(len(turns(rounds[measure.name])) for measure in MEASURES)
             + sum(bool(rounds[each.NAME]) for each in APART))
 

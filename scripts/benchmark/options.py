@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tests.harness import BUILD, NUMADRAIN, STOCK
 
-from . import (cat_ftrace, cat_lttng, crowd, figures, follow, ftrace_cpu, ftrace_disks, links,
-               round_trip, two_disks)
+from . import (cat_ftrace, cat_lttng, crowd, figures, follow, ftrace_cpu, ftrace_disks,
+               killed_writer, links, round_trip, two_disks)
 from .measures import MEASURES
 
 FIO, IPERF, TWO_LINKS, CROWD = "fio", "iperf3", "two-links", "crowd"
@@ -19,6 +19,7 @@ APART = (two_disks, round_trip, ftrace_cpu, ftrace_disks, follow, cat_ftrace, ca
 _MEASURES = {
     FIO: ("The disks' limit", 3, 1),
     **{each.name: (each.title, each.rounds, each.quick_rounds) for each in MEASURES},
+    killed_writer.NAME: (killed_writer.TITLE, killed_writer.ROUNDS, 0),
     IPERF: ("The limits of loopback, and of durable writes", 3, 0),
     TWO_LINKS: (f"Two links shaped to {links.SHAPED_RATE} MiB/s", 2, 0),
     CROWD: (f"{crowd.SENDERS} senders of {crowd.RATE} MiB/s, with TLS", 1, 0),
