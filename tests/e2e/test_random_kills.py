@@ -26,8 +26,8 @@ MODES = ["--discard", "--overwrite"]
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64's single-stepping")
 @pytest.mark.parametrize("mode", MODES)
 def test_death_at_each_step_of_a_write(daemon, sandbox, mode):
-    """Each writer's second event closes and delivers the packet of its first, and opens another. The
-    Nth dies after its Nth store to the ring, until one finds that there are no more."""
+    """Each writer's second event closes and delivers the packet of its first, and opens another.
+    The Nth dies after its Nth store to the ring, until one finds that there are no more."""
     packets, size = 128, 3 * PAGE // 4
     session = daemon.trace(mode, f"--subbuf-size={PAGE}", f"--num-subbuf={packets}")
     runs = [write(sandbox, 1, size=size, filler=0)]
