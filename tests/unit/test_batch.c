@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+/* SPDX-License-Identifier: GPL-2.0-only */
 /* Joining and splitting pages must keep every event's time, and every loss at its place. */
 #include "common/units.h"
 #include "consumerd/sources/ftrace/batch.h"
