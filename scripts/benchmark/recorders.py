@@ -4,7 +4,7 @@ import os
 import re
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
@@ -47,6 +47,12 @@ def _has_command(recorder: Process) -> bool:
     return any(child.name == "cat" for child in recorder.children())
 
 
+def _remove_their_instance() -> bool:
+    with suppress(OSError):  # it is busy until its recorders have gone
+        (TRACEFS / "instances/theirs").rmdir()
+    return "theirs" not in instances()
+
+
 @contextmanager
 def start_recorder(who: str, numadrain: Path, folders: list[Path]) -> Iterator[Recorder]:
     """Each records until its command, `cat`, has no more input. trace-cmd has the first folder."""
@@ -73,8 +79,7 @@ def start_recorder(who: str, numadrain: Path, folders: list[Path]) -> Iterator[R
             elif popen.returncode is None:  # which spares its copy
                 os.killpg(popen.pid, signal.SIGKILL)
                 popen.wait()
-    wait_until(lambda: subprocess.run(["rm", "-df", TRACEFS / "instances/theirs"],
-                                      capture_output=True).returncode == 0, "trace-cmd to end")
+    wait_until(_remove_their_instance, "trace-cmd to end")
     for folder in folders:
         subprocess.run(["find", folder, "-mindepth", "1", "-delete"], check=True)
     os.sync()
