@@ -99,24 +99,42 @@ int nd_size_parse(const char *text, uint64_t *bytes, struct nd_error *err)
 	return 0;
 }
 
-int nd_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err)
+static bool parse_duration(const char *text, uint64_t *nanoseconds)
 {
 	static const struct {
 		const char *name;
-		double seconds;
-	} units[] = {{"ms", 0.001}, {"s", 1}, {"sec", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+		double nanoseconds;
+	} units[] = {{"ns", 1},	 {"us", 1e3},  {"\u00b5s", 1e3}, {"\u03bcs", 1e3}, {"ms", 1e6},
+		     {"s", 1e9}, {"sec", 1e9}, {"m", 60e9},	 {"min", 60e9},	   {"h", 3600e9}};
 	char *unit;
 	double count = strtod(text, &unit);
 
+	if (unit == text)
+		return false;
 	unit += strspn(unit, BLANKS);
 	for (size_t i = 0; i < ND_ARRAY_SIZE(units); i++) {
-		double seconds = count * units[i].seconds;
+		double total = count * units[i].nanoseconds;
 
-		if (strcmp(unit, units[i].name) == 0 && seconds >= 0.001 &&
-		    seconds <= MAX_DURATION_SECONDS) {
-			*nanoseconds = (uint64_t)(seconds * ND_SECOND);
-			return 0;
+		if ((strcmp(unit, units[i].name) == 0 || (!*unit && count == 0)) && total >= 0 &&
+		    total <= MAX_DURATION_SECONDS * 1e9) {
+			*nanoseconds = (uint64_t)(total + 0.5);
+			return true;
 		}
 	}
+	return false;
+}
+
+int nd_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err)
+{
+	if (parse_duration(text, nanoseconds) && *nanoseconds >= ND_MILLISECOND)
+		return 0;
 	return nd_reject(err, -EINVAL, "'%.60s' is not a time from 1ms to 24h, such as 30s", text);
+}
+
+int nd_fine_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err)
+{
+	if (parse_duration(text, nanoseconds))
+		return 0;
+	return nd_reject(err, -EINVAL, "'%.60s' is not a time from 0 to 24h, such as 200us or 5s",
+			 text);
 }

@@ -24,3 +24,6 @@ int nd_size_parse(const char *text, uint64_t *bytes, struct nd_error *err);
 
 /* Reads "250ms", "1.5s", "2 min" or "1h", from a millisecond to a day. The error quotes `text`. */
 int nd_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err);
+
+/* The same from 0, with "us" and "ns". */
+int nd_fine_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err);

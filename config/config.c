@@ -5,6 +5,7 @@
 #include "common/cleanup.h"
 #include "config/archive_keys.h"
 #include "config/document.h"
+#include "config/flight_keys.h"
 #include "config/ftrace_keys.h"
 #include "config/locate.h"
 #include "config/network_keys.h"
@@ -135,7 +136,7 @@ static const struct nd_key top_keys[] = {
 	{"archive", nd_read_archive, offsetof(struct nd_config, service.archive)},
 	{"ftrace", nd_read_ftrace, offsetof(struct nd_config, service.ftrace)},
 	{"killed_writers", read_killed_writers, offsetof(struct nd_config, service.killed_writers)},
-	{.name = "flight_recorder"},
+	{"flight_recorder", nd_read_flight_recorder, 0},
 	{0},
 };
 
@@ -152,7 +153,7 @@ static int read_file(struct nd_config *config, struct nd_error *err)
 	root.origin.line = (unsigned)root.node->start_mark.line + 1;
 	if (nd_value_read_keys(&root, top_keys, config, err) < 0)
 		return err->code;
-	return nd_check_archive(config, err);
+	return nd_check_archive(config, err) ?: nd_check_flight_recorder(config, err);
 }
 
 int nd_config_load(struct nd_config *config, const char *path, struct nd_error *err)

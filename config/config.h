@@ -4,6 +4,7 @@
 
 #include "common/cpuset.h"
 #include "common/error.h"
+#include "config/flight.h"
 #include "config/ftrace.h"
 #include "config/network.h"
 
@@ -84,6 +85,7 @@ struct nd_service_settings {
 	struct nd_collect_settings collect;
 	struct nd_archive_settings archive;
 	struct nd_ftrace_settings ftrace;
+	struct nd_flight_settings flight;
 };
 
 struct nd_config_node {
@@ -110,6 +112,7 @@ struct nd_config {
 	struct nd_config_nodes nodes;
 	struct nd_config_size reserve;
 	struct nd_service_settings service;
+	struct nd_config_origin flight_origin;
 };
 
 /* Reads `path`, or looks in the usual places if that is NULL. Needs nd_config_deinit either way. */

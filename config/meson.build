@@ -2,6 +2,8 @@ config_sources = files(
   'archive_keys.c',
   'config.c',
   'document.c',
+  'flight.c',
+  'flight_keys.c',
   'ftrace.c',
   'ftrace_keys.c',
   'locate.c',

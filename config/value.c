@@ -147,8 +147,7 @@ static int reject_unknown_key(const char *name, const struct nd_value *entry,
 	bool nested = strcmp(entry->origin.key, name) != 0;
 
 	for (const struct nd_key *key = keys; key->name; key++)
-		if (key->read)
-			nd_spelling_offer(&spelling, key->name);
+		nd_spelling_offer(&spelling, key->name);
 	if (strchr(name, ':'))
 		return nd_value_reject(entry, err, "unknown key; put a space after the colon");
 	if (spelling.nearest)
@@ -179,9 +178,6 @@ static int read_key(const char *name, const struct nd_value *entry, void *contex
 		key++;
 	if (!key->name)
 		return reject_unknown_key(name, entry, reading->keys, err);
-	if (!key->read)
-		return nd_value_reject(entry, err,
-				       "not supported by numadrain " ND_VERSION "; remove the key");
 
 	assert(key - reading->keys < MAX_KEYS);
 	unsigned *seen = &reading->seen_on_line[key - reading->keys];

@@ -19,8 +19,8 @@ typedef int nd_value_reader(const struct nd_value *value, void *field, struct nd
 /* A table of these ends with a row of zeros. */
 struct nd_key {
 	const char *name;
-	nd_value_reader *read; /* NULL for a key that only a later version supports */
-	size_t offset;	       /* of the field that `read` fills */
+	nd_value_reader *read;
+	size_t offset; /* of the field that `read` fills */
 };
 
 int nd_value_reject(const struct nd_value *value, struct nd_error *err, const char *format, ...)

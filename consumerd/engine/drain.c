@@ -142,6 +142,7 @@ void nd_drain_stop(struct nd_drain *drain)
 		nd_lane_free(disk->lane);
 		free(disk);
 	}
+	nd_histories_deinit(&drain->home.histories);
 	nd_reserve_deinit(&drain->home.reserve);
 	nd_loop_free(drain->loop);
 	free(drain);

@@ -6,6 +6,10 @@
 #pragma once
 
 #include "consumerd/engine/drain.h"
+#include "consumerd/engine/recall.h"
+
+/* Where a fired snapshot says why it was taken. */
+#define ND_SUMMARY_DOMAIN "summary"
 
 /* Which stretch of which session a folder is for. */
 struct nd_chunk_facts {
@@ -13,7 +17,7 @@ struct nd_chunk_facts {
 	uint64_t session, id;
 	uint64_t created;   /* Unix seconds */
 	const char *name;   /* a snapshot's; otherwise "" */
-	const char *domain; /* the constant "ust", "kernel" or "ftrace" */
+	const char *domain; /* the constant "ust", "kernel", "ftrace" or "summary" */
 };
 
 struct nd_folder_request {
@@ -106,6 +110,10 @@ struct nd_folder_maker {
 	/* Takes `request->directory`, on failure too. */
 	int (*make)(struct nd_folder_maker *maker, const struct nd_folder_request *request,
 		    struct nd_folder **folder, struct nd_error *err);
+
+	/* Optional. Some streams' snapshot has been written to a folder, which may be another's. */
+	void (*note_snapshot)(struct nd_folder_maker *maker, const struct nd_folder *folder,
+			      struct nd_window window);
 };
 
 /* One session's place on another machine, to which its session daemon has connected.

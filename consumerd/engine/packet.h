@@ -23,6 +23,8 @@ struct nd_packet {
 	size_t size;	     /* whole pages */
 	struct nd_packet_facts facts;
 	bool restarts; /* replaces all that the sink has stored */
+	bool empty;    /* it has no events */
+	bool lent;     /* it comes parked, in a chain that stays the source's */
 	union {	       /* for the source's own use */
 		uint64_t position;
 		void *origin;

@@ -5,7 +5,6 @@
 #include "common/units.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* A crowded source may only mean that this thread woke late. The sink counts as behind once it has
  * had a packet for longer than a disk of 500 MiB/s would need. */
@@ -48,7 +47,7 @@ void nd_parking_free_packet(struct nd_stream *stream, struct nd_packet *packet)
 	struct nd_reserve *reserve = &stream->home->reserve;
 
 	free(packet->copy);
-	if (nd_packet_is_parked(packet)) {
+	if (nd_packet_is_parked(packet) && !packet->lent) {
 		stream->parked_count--;
 		nd_reserve_give_back(reserve, packet->parked, &stream->reserve_used);
 	}
@@ -85,11 +84,7 @@ static bool park(struct nd_stream *stream, struct nd_packet *oldest)
 	if (!nd_packet_is_parked(oldest))
 		return false;
 
-	for (size_t done = 0, size; done < oldest->size; done += size) {
-		uint8_t *run = nd_reserve_run(reserve, oldest->parked, done, &size);
-
-		memcpy(run, oldest->data + done, size);
-	}
+	nd_reserve_fill(reserve, oldest->parked, oldest->data, oldest->size);
 	stream->parked_count++;
 	stream->tally.parked_bytes += oldest->size;
 	nd_parking_release_oldest(stream);

@@ -126,11 +126,12 @@ static void plan_reserve(const struct nd_planner *planner, const struct nd_plan_
 	struct nd_config_size size =
 		own && own->reserve.given ? own->reserve : planner->config->reserve;
 	struct nd_plan_drain *drain = &planner->plan->drains[node->drain];
+	const struct nd_service_settings *service = &planner->config->service;
 
 	drain->reserve.bytes += size.bytes;
 	drain->reserve.given |= size.given;
-	drain->on_network =
-		*planner->config->service.relay.to.host || *planner->config->service.collect.output;
+	drain->reserve_takes_all = *service->relay.to.host || *service->collect.output ||
+				   nd_flight_is_on(&service->flight);
 	if (drain->node == node->id)
 		drain->memory_node = node->memory_node;
 }

@@ -39,7 +39,7 @@ struct nd_plan_drain {
 	struct nd_cpuset runs_on; /* never empty */
 	int memory_node;
 	struct nd_config_size reserve; /* if not given, a default that is only taken when needed */
-	bool on_network;	       /* it sends to a collector, or is one */
+	bool reserve_takes_all;	       /* packets: for a collector, at one, or for history */
 };
 
 /* A node that has CPUs, and what becomes of their streams. */

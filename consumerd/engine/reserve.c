@@ -63,8 +63,8 @@ int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *plac
 {
 	size_t page_size = (size_t)getpagesize();
 	uint64_t modest = nd_room_for_memory().available / DEFAULT_ONE_IN;
-	uint64_t usual =
-		place->on_network ? ND_RESERVE_DEFAULT_SIZE_ON_NETWORK : ND_RESERVE_DEFAULT_SIZE;
+	uint64_t usual = place->reserve_takes_all ? ND_RESERVE_DEFAULT_SIZE_FOR_ALL
+						  : ND_RESERVE_DEFAULT_SIZE;
 	uint64_t size = place->reserve.given ? place->reserve.bytes : MIN(usual, modest);
 
 	*reserve = (struct nd_reserve){
@@ -251,4 +251,14 @@ uint8_t *nd_reserve_run(const struct nd_reserve *reserve, nd_chain chain, size_t
 		last++;
 	*size = (last - first + 1) * reserve->page_size - offset;
 	return reserve->pages + first * reserve->page_size + offset;
+}
+
+void nd_reserve_fill(struct nd_reserve *reserve, nd_chain chain, const uint8_t *bytes, size_t size)
+{
+	for (size_t done = 0, length; done < size; done += length) {
+		uint8_t *run = nd_reserve_run(reserve, chain, done, &length);
+
+		length = MIN(length, size - done);
+		memcpy(run, bytes + done, length);
+	}
 }

@@ -17,8 +17,7 @@ typedef uint32_t nd_chain; /* its first page */
 
 #define ND_RESERVE_DEFAULT_SIZE (64 * ND_MIB)
 
-/* There, every packet passes through it. */
-#define ND_RESERVE_DEFAULT_SIZE_ON_NETWORK (256 * ND_MIB)
+#define ND_RESERVE_DEFAULT_SIZE_FOR_ALL (256 * ND_MIB)
 
 enum {
 	ND_RESERVE_ORDERS = 7,	      /* pages are taken in blocks of 1, 2, 4 ... 64 */
@@ -53,6 +52,8 @@ nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *acco
 nd_chain nd_reserve_take_run(struct nd_reserve *reserve, size_t size, uint64_t *account);
 
 void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *account);
+
+void nd_reserve_fill(struct nd_reserve *reserve, nd_chain chain, const uint8_t *bytes, size_t size);
 
 /* The contiguous bytes at `offset` in a chain. Sets `size` to their number. */
 uint8_t *nd_reserve_run(const struct nd_reserve *reserve, nd_chain chain, size_t offset,

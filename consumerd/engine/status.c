@@ -20,6 +20,7 @@ void nd_tally_add(struct nd_tally *total, const struct nd_tally *more)
 	total->stored_bytes += more->stored_bytes;
 	total->stored_packets += more->stored_packets;
 	total->parked_bytes += more->parked_bytes;
+	total->kept_bytes += more->kept_bytes;
 	for (size_t cause = 0; cause < ND_CAUSE_COUNT; cause++) {
 		total->lost[cause].events += more->lost[cause].events;
 		total->lost[cause].packets += more->lost[cause].packets;
@@ -79,7 +80,11 @@ static void survey_stream(struct survey *survey, struct nd_stream *stream,
 	struct nd_stream_status *row = &survey->status->streams[survey->status->stream_count++];
 
 	*row = (struct nd_stream_status){
-		.id = stream->id, .node = node->node, .reserve_used = stream->reserve_used};
+		.id = stream->id,
+		.node = node->node,
+		.reserve_used = stream->reserve_used,
+		.history_bytes = stream->history.bytes,
+	};
 	row->name = copy_text(survey, stream->source->describe(stream, row));
 	row->sink_path = copy_text(survey, stream->sink ? stream->sink->path : NULL);
 	row->tally = stream->tally;
@@ -132,6 +137,8 @@ static void survey_drain(void *argument)
 		.reserve_size = home->reserve.size,
 		.reserve_used = home->reserve.used,
 		.reserve_peak = home->reserve.peak,
+		.history_bytes = home->histories.used,
+		.history_budget = home->histories.budget,
 		.reserve_claimed = home->reserve.claimed,
 		.reserve_locked = home->reserve.locked,
 	};

@@ -14,7 +14,8 @@ struct nd_engine;
 
 struct nd_tally {
 	uint64_t stored_bytes, stored_packets;
-	uint64_t parked_bytes; /* ever copied to the reserve */
+	uint64_t parked_bytes; /* ever copied to the reserve, to wait for a sink */
+	uint64_t kept_bytes;   /* likewise, as history */
 	struct nd_loss_count lost[ND_CAUSE_COUNT];
 	uint64_t incidents[ND_INCIDENT_COUNT];
 };
@@ -25,6 +26,7 @@ struct nd_node_status {
 	int node;
 	struct nd_tally tally;
 	uint64_t reserve_size, reserve_used, reserve_peak;
+	uint64_t history_bytes, history_budget;
 	bool reserve_claimed; /* at start, as opposed to when needed */
 	bool reserve_locked;
 	size_t stream_count, stalled_count;
@@ -65,7 +67,7 @@ struct nd_stream_status {
 	char *sink_path; /* that of one of its node's sinks; NULL while it writes nowhere */
 	struct nd_tally tally;
 	uint64_t ring_size; /* 0 if the tracer does not say */
-	uint64_t ring_used, reserve_used;
+	uint64_t ring_used, reserve_used, history_bytes;
 	struct nd_stall_status stall;
 };
 
@@ -118,6 +120,12 @@ struct nd_status {
 		uint64_t waiting, uploaded, uploaded_bytes, failures;
 		char error[sizeof((struct nd_error){0}.text)];
 	} archive;
+
+	struct nd_flight_status {
+		bool configured; /* likewise */
+		uint64_t firings, held_off;
+		uint64_t written, incomplete, refused, waiting; /* snapshots */
+	} flight;
 };
 
 /* Any thread but a drain's. Deinit after a failure too. */

@@ -24,6 +24,19 @@ static void release_done_packets(struct nd_stream *stream)
 	}
 }
 
+/* With a sink, the packet is safe whatever becomes of the copy. */
+static void keep_in_history(struct nd_stream *stream, const struct nd_packet *packet)
+{
+	if (nd_history_keep(&stream->history, packet, nd_loop_now(stream->loop))) {
+		stream->tally.kept_bytes += packet->size;
+	} else if (!stream->sink) {
+		nd_stream_count_loss(stream, ND_CAUSE_RESERVE_FULL,
+				     (struct nd_loss_count){.packets = 1});
+		if (stream->source->dropped)
+			stream->source->dropped(stream, packet);
+	}
+}
+
 static bool take_packet(struct nd_stream *stream)
 {
 	if (stream->ending || stream->held_count == stream->depth)
@@ -35,6 +48,13 @@ static bool take_packet(struct nd_stream *stream)
 	if (!stream->source->take(stream, packet)) {
 		nd_parking_free_packet(stream, packet);
 		return false;
+	}
+	if (stream->history.node)
+		keep_in_history(stream, packet);
+	if (!stream->sink) {
+		stream->source->release(stream, packet);
+		nd_parking_free_packet(stream, packet);
+		return true;
 	}
 	cds_list_add_tail(&packet->order, &stream->held);
 	stream->held_count++;
@@ -51,6 +71,7 @@ static void finish(struct nd_stream *stream)
 	nd_loop_cancel_turn(&stream->turn);
 	nd_loop_cancel_timer(stream->loop, &stream->patience);
 	cds_list_del(&stream->link);
+	nd_history_close(&stream->history);
 	if (stream->source->describe)
 		nd_tally_add(&stream->home->tally, &stream->tally);
 	stream->source->finished(stream);
@@ -155,6 +176,7 @@ void nd_stream_relax(struct nd_stream *stream)
 bool nd_stream_settled(const struct nd_stream *stream)
 {
 	return stream->held_count == 0 && stream->parked_count == 0 && stream->sinks_closing == 0 &&
+	       !stream->history.is_recalled &&
 	       (!stream->sink || stream->sink->ops->settled(stream->sink));
 }
 
@@ -175,6 +197,16 @@ void nd_stream_record_loss(struct nd_stream *stream, const struct nd_loss *loss)
 {
 	if (stream->sink)
 		stream->sink->ops->record_loss(stream->sink, loss);
+	if (stream->history.node)
+		nd_history_note_loss(&stream->history, loss);
+}
+
+void nd_stream_record_incident(struct nd_stream *stream, const struct nd_incident *incident)
+{
+	if (stream->sink && stream->sink->ops->record_incident)
+		stream->sink->ops->record_incident(stream->sink, incident);
+	if (stream->history.node)
+		nd_history_note_incident(&stream->history, incident);
 }
 
 static void be_done_with(struct nd_packet *packet)
@@ -183,7 +215,7 @@ static void be_done_with(struct nd_packet *packet)
 
 	stream->backlog -= packet->size;
 	packet->done = true;
-	if (nd_packet_is_parked(packet))
+	if (nd_packet_is_parked(packet) && !packet->lent)
 		nd_parking_free_packet(stream, packet);
 	nd_stream_wake(stream);
 }

@@ -7,15 +7,15 @@
  * Lifetime: until `finished`, which follows the last completion that points at it. */
 #pragma once
 
-#include "consumerd/engine/reserve.h"
+#include "consumerd/engine/history.h"
 #include "consumerd/engine/sink.h"
 #include "consumerd/engine/status.h"
 
 struct nd_stream;
 
 struct nd_source_ops {
-	/* Fills in the next packet, if there is one and the stream has a sink. Never waits. This is
-	 * also where a source switches sinks or ends, as it knows which packet comes next. */
+	/* Fills in the next packet, if there is one and the stream has an outlet. Never waits. This
+	 * is also where a source switches sinks or ends, as it knows which packet comes next. */
 	bool (*take)(struct nd_stream *stream, struct nd_packet *packet);
 
 	void (*release)(struct nd_stream *stream, struct nd_packet *packet);
@@ -47,6 +47,7 @@ struct nd_source_ops {
 struct nd_stream_home {
 	struct nd_loop *loop;
 	struct nd_reserve reserve;
+	struct nd_histories histories;
 	struct cds_list_head streams; /* from start to finish */
 	struct nd_tally tally;	      /* of those that have finished */
 	struct cds_list_head links;   /* of struct nd_link_entry */
@@ -59,7 +60,8 @@ struct nd_stream {
 	struct cds_list_head link;
 	uint64_t id;
 
-	struct nd_sink *sink; /* NULL while there is nowhere to write */
+	struct nd_sink *sink;	   /* NULL while there is nowhere to write */
+	struct nd_history history; /* the source may open it, on the drain thread */
 	unsigned sinks_closing;
 	struct nd_turn turn;
 	bool ending;
@@ -85,6 +87,11 @@ void nd_stream_deinit(struct nd_stream *stream);
 /* The first call on its drain thread. `sink` may be NULL. */
 void nd_stream_start(struct nd_stream *stream, struct nd_sink *sink);
 
+static inline bool nd_stream_has_outlet(const struct nd_stream *stream)
+{
+	return stream->sink || stream->history.node;
+}
+
 /* The source may have packets. */
 void nd_stream_wake(struct nd_stream *stream);
 
@@ -106,3 +113,4 @@ void nd_stream_end(struct nd_stream *stream);
 void nd_stream_count_loss(struct nd_stream *stream, enum nd_cause cause,
 			  struct nd_loss_count count);
 void nd_stream_record_loss(struct nd_stream *stream, const struct nd_loss *loss);
+void nd_stream_record_incident(struct nd_stream *stream, const struct nd_incident *incident);

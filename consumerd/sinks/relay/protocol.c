@@ -23,7 +23,8 @@ enum {
 	NAME_COUNT = 4
 };
 
-const char *const nd_domain_names[ND_DOMAIN_COUNT] = {"ust", "kernel", ND_FTRACE_DOMAIN};
+const char *const nd_domain_names[ND_DOMAIN_COUNT] = {"ust", "kernel", ND_FTRACE_DOMAIN,
+						      ND_SUMMARY_DOMAIN};
 
 /* A new cause goes at the end. */
 static const enum nd_cause wire_causes[ND_CAUSE_COUNT] = {

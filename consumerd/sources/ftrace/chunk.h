@@ -8,7 +8,7 @@
 #include "consumerd/dat/description.h"
 #include "consumerd/dat/task_names.h"
 #include "consumerd/engine/engine.h"
-#include "consumerd/sources/ftrace/notes.h"
+#include "consumerd/engine/notes.h"
 #include "consumerd/sources/ftrace/store.h"
 #include "consumerd/sources/ftrace/tap.h"
 

@@ -8,7 +8,6 @@ ftrace_source_sources = files(
   'instance.c',
   'ledger.c',
   'node.c',
-  'notes.c',
   'outlet.c',
   'source.c',
   'tap.c',

@@ -43,12 +43,18 @@ int nd_handle_rotate(struct nd_exchange *exchange, struct nd_error *err)
 
 int nd_handle_snapshot(struct nd_exchange *exchange, struct nd_error *err)
 {
+	struct nd_folder_maker *folders = exchange->connection->setup.folders;
 	struct nd_channel *channel = exchange->channel;
+	struct nd_window window = ND_WINDOW_OF_NOTHING;
 
 	if (channel->settings.is_metadata && is_user_space(exchange) &&
 	    nd_ust_metadata_channel_refresh(channel, err) < 0)
 		return err->code;
-	return nd_output_snapshot(channel, &exchange->command.snapshot, err);
+
+	int r = nd_output_snapshot(channel, &exchange->command.snapshot, &window, err);
+	if (folders->note_snapshot && channel->chunk)
+		folders->note_snapshot(folders, channel->chunk->folder, window);
+	return r;
 }
 
 int nd_handle_destroy(struct nd_exchange *exchange, struct nd_error *err)

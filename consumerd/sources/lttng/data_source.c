@@ -16,10 +16,6 @@
 #define FIRST_LOOK_INTERVAL (4 * ND_MILLISECOND)
 #define MAX_LOOK_INTERVAL (128 * ND_MILLISECOND)
 
-enum {
-	USUAL_PACKET_COUNT = 4
-};
-
 void nd_data_tap_update_urgency(struct data_tap *data)
 {
 	if (is_urgent(data))
@@ -62,11 +58,27 @@ void nd_data_tap_look_again(struct nd_timer *timer)
 		ring->ops->rest(ring);
 }
 
-static void note_packet(struct data_tap *data, const struct nd_packet *packet)
+/* Of a snapshot straight from the ring. */
+static void note_in_window(struct data_tap *data, const struct nd_packet *packet)
 {
-	if (!data->tap.monitored)
+	struct nd_window *window = &data->tap.window;
+
+	if (packet->facts.sequence != data->next_sequence || packet->copy)
+		window->begin = packet->copy ? packet->facts.end : packet->facts.begin;
+	window->first = MIN(window->first, packet->facts.begin);
+	window->end = data->quiescent ? UINT64_MAX : packet->facts.end;
+	data->next_sequence = packet->facts.sequence + 1;
+}
+
+static void note_packet(struct data_tap *data, struct nd_packet *packet)
+{
+	packet->empty = packet->facts.content_bits <= sizeof(struct nd_packet_header) * 8;
+	if (!data->tap.drained) {
+		note_in_window(data, packet);
 		return;
-	nd_flow_note(data->flow);
+	}
+	if (data->tap.monitored)
+		nd_flow_note(data->flow);
 	nd_stall_watch_note_packet(&data->stalls, packet->position);
 	if (data->tap.live)
 		nd_live_note_packet(&data->live);
@@ -108,7 +120,8 @@ static void note_blocked(struct data_tap *data)
  * where the trace can tell of the events discarded since the one before. */
 static bool owes_loss_check(const struct data_tap *data)
 {
-	return (data->awaited || data->finishing) && !data->loss_checked && data->tap.stream.sink;
+	return (data->awaited || data->finishing) && !data->loss_checked &&
+	       nd_stream_has_outlet(&data->tap.stream);
 }
 
 bool nd_data_tap_reveal_loss(struct data_tap *data)
@@ -183,7 +196,7 @@ void nd_data_tap_finish(struct nd_tap *tap)
 		return;
 	if (ring->ops->has_ended && ring->ops->has_ended(ring))
 		data->writers_gone = true;
-	if (tap->stream.sink)
+	if (nd_stream_has_outlet(&tap->stream))
 		nd_data_tap_flush(data, !data->quiescent && !ring->ends_by_itself);
 	nd_ring_reader_look(&data->reader);
 
@@ -208,8 +221,9 @@ static void ran_dry(struct data_tap *data)
 	}
 	if (data->tap.stream.held_count > 0)
 		return;
-	if (data->tap.monitored) {
-		nd_ring_reader_catch_up(&data->reader);
+	if (data->tap.drained) {
+		if (!data->reader.leaves_packets)
+			nd_ring_reader_catch_up(&data->reader);
 		if (ring->ops->has_ended && ring->ops->has_ended(ring))
 			nd_data_tap_finish(&data->tap);
 		if (nd_data_tap_reveal_loss(data))
@@ -226,7 +240,7 @@ bool nd_data_tap_has_packet(struct data_tap *data)
 	uint64_t end =
 		data->tap.snapshot || data->finishing ? data->last_end : nd_ring_reader_end(reader);
 
-	return data->tap.stream.sink && !reader->failed &&
+	return nd_stream_has_outlet(&data->tap.stream) && !reader->failed &&
 	       reader->cursor < (pivot ? pivot->position : end);
 }
 
@@ -236,6 +250,7 @@ static bool take(struct nd_stream *stream, struct nd_packet *packet)
 
 	nd_ring_reader_look(&data->reader);
 	nd_data_tap_pass_pivots(data);
+	nd_data_tap_serve_history(data);
 	if (!nd_data_tap_has_packet(data)) {
 		ran_dry(data);
 		return false;
@@ -270,8 +285,7 @@ static void release(struct nd_stream *stream, struct nd_packet *packet)
 
 static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 {
-	data_of_stream(stream)->reader.uncounted_losses +=
-		packet->facts.content_bits > sizeof(struct nd_packet_header) * 8;
+	data_of_stream(stream)->reader.uncounted_losses += !packet->empty;
 }
 
 static void finished(struct nd_stream *stream)

@@ -52,13 +52,15 @@ static int start(struct nd_tap *tap, struct nd_sink *sink, struct nd_error *err)
 {
 	struct data_tap *data = data_of(tap);
 
+	if (tap->drained && !tap->monitored)
+		nd_history_open(&tap->stream.history, &tap->stream.home->histories);
 	nd_stream_start(&tap->stream, sink);
 	nd_stall_watch_start(&data->stalls);
 	if (data->switch_period > 0)
 		nd_loop_set_tick(tap->stream.loop, &data->switch_timer, data->switch_period);
 	if (tap->live && data->live_period > 0)
 		nd_loop_set_tick(tap->stream.loop, &data->live_timer, data->live_period);
-	if (!tap->monitored)
+	if (!tap->drained)
 		return 0;
 	/* The kernel reports a full ring as EPOLLPRI alone. */
 	return nd_loop_watch(tap->stream.loop, &tap->watch, data->reader.ring->wait_fd,
@@ -100,9 +102,14 @@ static void take_snapshot(struct nd_tap *tap, struct nd_sink *sink)
 	struct nd_ring_reader *reader = &data->reader;
 	uint64_t limit = tap->snapshot->packet_limit, size = reader->ring->packet_size;
 
+	if (tap->drained) {
+		nd_data_tap_recall(data, sink);
+		return;
+	}
 	if (!data->quiescent)
 		nd_data_tap_flush(data, true);
 	nd_ring_reader_look(reader);
+	data->next_sequence = 0;
 	reader->cursor = reader->positions.consumed;
 	reader->ledger.last_time = reader->last_discarded = 0;
 	data->last_end = nd_ring_reader_end(reader);
@@ -172,8 +179,12 @@ void nd_data_tap_clear(struct nd_tap *tap)
 	nd_data_tap_flush(data, false);
 	if (tap->monitored)
 		return;
-	data->reader.cursor = nd_ring_reader_end(&data->reader);
-	nd_ring_reader_catch_up(&data->reader);
+	if (tap->drained) {
+		data->clear_end = nd_ring_reader_end(&data->reader);
+	} else {
+		data->reader.cursor = nd_ring_reader_end(&data->reader);
+		nd_ring_reader_catch_up(&data->reader);
+	}
 	data->quiescent = false; /* the packet that ended the stream is gone */
 }
 
@@ -246,7 +257,7 @@ int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struc
 		return nd_fail(err, -ENOMEM, "making stream %s", place->name);
 	}
 	*data = (struct data_tap){
-		.reader = {.ring = ring, .consuming = place->monitored},
+		.reader.ring = ring,
 		.flow = flow,
 		.chunk_dated = true,
 		.blocked_at = UINT64_MAX,
@@ -261,6 +272,11 @@ int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struc
 		free_tap(&data->tap);
 		return err->code;
 	}
+	if (nd_data_tap_can_keep_history(data)) {
+		data->tap.drained = true;
+		data->reader.leaves_packets = ring->survives_crash && ring->overwrites;
+	}
+	data->reader.consuming = data->tap.drained;
 	data->reader.name = data->tap.label;
 	data->reader.ledger.stream = &data->tap.stream;
 	nd_stall_watch_init(&data->stalls, &data->tap, &data->reader);

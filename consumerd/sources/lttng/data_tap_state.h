@@ -6,6 +6,10 @@
 #include "consumerd/sources/lttng/live.h"
 #include "consumerd/sources/lttng/stall/watch.h"
 
+enum {
+	USUAL_PACKET_COUNT = 4 /* where the tracer does not say */
+};
+
 struct data_tap {
 	struct nd_tap tap;
 	struct nd_ring_reader reader;
@@ -20,6 +24,7 @@ struct data_tap {
 	bool loss_checked; /* since it was last awaited */
 	uint64_t last_end; /* of a snapshot, or of the stream once it is finishing */
 
+	uint64_t next_sequence;		    /* in a snapshot straight from the ring */
 	uint64_t blocked_at, blocked_since; /* a position, and a time */
 
 	struct nd_timer look;
@@ -28,6 +33,11 @@ struct data_tap {
 
 	struct nd_timer switch_timer;
 	uint64_t switch_period;
+
+	/* With history. Each waits for the reader to get to a position. */
+	struct nd_recall_order recall; /* without a sink if there is none */
+	uint64_t recall_end;
+	uint64_t clear_end; /* 0 if there is none */
 
 	struct nd_live live;
 	struct nd_timer live_timer;
@@ -51,7 +61,7 @@ static inline bool has_ended(const struct data_tap *data)
 
 static inline bool is_urgent(struct data_tap *data)
 {
-	return data->awaited || data->finishing || data->tap.snapshot ||
+	return data->awaited || data->finishing || data->tap.snapshot || data->recall.sink ||
 	       nd_tap_next_pivot(&data->tap);
 }
 
@@ -64,3 +74,8 @@ bool nd_data_tap_reveal_loss(struct data_tap *data);
 void nd_data_tap_pass_pivots(struct data_tap *data);
 bool nd_data_tap_has_packet(struct data_tap *data);
 void nd_data_tap_finish(struct nd_tap *tap);
+
+/* data_history.c: a snapshot session's ring under the flight recorder */
+bool nd_data_tap_can_keep_history(struct data_tap *data);
+void nd_data_tap_recall(struct data_tap *data, struct nd_sink *sink);
+void nd_data_tap_serve_history(struct data_tap *data);

@@ -3,6 +3,7 @@ lttng_sources = files(
   'channel_handlers.c',
   'chunks.c',
   'connection.c',
+  'data_history.c',
   'data_source.c',
   'data_tap.c',
   'dispatch.c',

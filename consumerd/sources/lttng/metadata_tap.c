@@ -96,7 +96,7 @@ static bool has_batch(struct metadata_tap *metadata)
 			nd_log_error("%s: %s", metadata->tap.label, err.text);
 		metadata->feed_failed = true;
 		if (metadata->tap.snapshot)
-			metadata->tap.snapshot->incomplete = true;
+			metadata->tap.snapshot->recall.incomplete = true;
 	}
 	if (metadata->batch.size == 0) {
 		drop_batch(metadata);

@@ -145,16 +145,17 @@ static void begin_snapshot(struct nd_tap *tap, void *argument)
 
 	if (tap->stream.ending) {
 		nd_pivot_abandon(pivot);
-		sem_post(&snapshot->finished);
+		nd_recall_report(&snapshot->recall, true, ND_WINDOW_OF_NOTHING);
 		return;
 	}
 	tap->snapshot = snapshot;
+	tap->window = ND_WINDOW_OF_NOTHING;
 	tap->ops->take_snapshot(tap, pivot->sink);
 	free(pivot);
 }
 
 int nd_output_snapshot(struct nd_channel *channel, const struct nd_snapshot_order *order,
-		       struct nd_error *err)
+		       struct nd_window *window, struct nd_error *err)
 {
 	struct nd_snapshot snapshot = {.packet_limit = order->packet_limit};
 	const char *directory = order->directory ?: channel->settings.directory;
@@ -171,10 +172,9 @@ int nd_output_snapshot(struct nd_channel *channel, const struct nd_snapshot_orde
 		copying += tap->started;
 	}
 
-	sem_init(&snapshot.finished, 0, 0);
+	nd_recall_init(&snapshot.recall);
 	nd_channel_for_each_tap(channel, begin_snapshot, &snapshot);
-	for (; copying > 0; copying--)
-		TEMP_FAILURE_RETRY(sem_wait(&snapshot.finished));
-	sem_destroy(&snapshot.finished);
-	return snapshot.incomplete ? nd_reject(err, -EIO, "some of it could not be written") : 0;
+	*window = nd_recall_await(&snapshot.recall, copying);
+	return snapshot.recall.incomplete ? nd_reject(err, -EIO, "some of it could not be written")
+					  : 0;
 }

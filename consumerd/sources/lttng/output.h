@@ -20,4 +20,4 @@ int nd_output_publish(struct nd_channel *channel, struct nd_error *err);
 
 /* All nodes copy at once. Returns when the files are whole, or have failed. */
 int nd_output_snapshot(struct nd_channel *channel, const struct nd_snapshot_order *order,
-		       struct nd_error *err);
+		       struct nd_window *window, struct nd_error *err);

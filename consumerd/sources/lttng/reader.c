@@ -71,19 +71,25 @@ uint64_t nd_ring_reader_oldest_wanted(const struct nd_ring_reader *reader)
 	return reader->consuming ? reader->cursor : reader->positions.consumed;
 }
 
+uint64_t nd_ring_reader_time(struct nd_ring_reader *reader)
+{
+	struct nd_ring_clock now;
+	struct nd_error ignored; /* the next use of the ring will come across it too */
+
+	if (reader->failed || reader->ring->ops->read_clock(reader->ring, &now, &ignored) < 0)
+		return 0;
+	return now.time;
+}
+
 void nd_ring_reader_record(struct nd_ring_reader *reader, struct nd_incident incident)
 {
 	struct nd_stream *stream = reader->ledger.stream;
-	struct nd_ring_clock now = {.time = reader->ledger.last_time};
-	struct nd_error ignored; /* the next use of the ring will come across it too */
 
-	if (incident.kind != ND_INCIDENT_SALVAGE) {
-		reader->ring->ops->read_clock(reader->ring, &now, &ignored);
-		incident.begin = incident.end = now.time;
-	}
+	if (incident.kind != ND_INCIDENT_SALVAGE)
+		incident.begin = incident.end =
+			nd_ring_reader_time(reader) ?: reader->ledger.last_time;
 	stream->tally.incidents[incident.kind]++;
-	if (stream->sink && stream->sink->ops->record_incident)
-		stream->sink->ops->record_incident(stream->sink, &incident);
+	nd_stream_record_incident(stream, &incident);
 }
 
 static void pass_packet(struct nd_ring_reader *reader, const struct nd_packet *packet)
@@ -224,7 +230,9 @@ void nd_ring_reader_release(struct nd_ring_reader *reader, struct nd_packet *pac
 	struct nd_ring *ring = reader->ring;
 	struct nd_error err;
 
-	if (!reader->failed && ring->ops->release(ring, packet, reader->consuming, &err) < 0)
+	if (!reader->failed &&
+	    ring->ops->release(ring, packet, reader->consuming && !reader->leaves_packets, &err) <
+		    0)
 		fail(reader, &err);
 }
 

@@ -9,7 +9,8 @@
 struct nd_ring_reader {
 	struct nd_ring *ring;
 	const char *name;
-	bool consuming; /* false for snapshots */
+	bool consuming;	     /* false for snapshots straight from the ring */
+	bool leaves_packets; /* for a crash to find, though it takes each only once */
 	atomic_bool failed;
 
 	struct nd_ring_positions positions; /* when last looked at */
@@ -32,6 +33,9 @@ void nd_ring_reader_look(struct nd_ring_reader *reader);
 
 /* Where the closed packets end, when last looked at. */
 uint64_t nd_ring_reader_end(const struct nd_ring_reader *reader);
+
+/* On the trace's clock; 0 if the ring has failed. */
+uint64_t nd_ring_reader_time(struct nd_ring_reader *reader);
 
 /* Where the packets begin that it may yet take. */
 uint64_t nd_ring_reader_oldest_wanted(const struct nd_ring_reader *reader);

@@ -21,6 +21,7 @@ int nd_tap_init(struct nd_tap *tap, const struct nd_tap_ops *ops,
 		.drain = place->drain,
 		.cpu = place->cpu,
 		.monitored = place->monitored,
+		.drained = place->monitored,
 		.live = place->live,
 		.pivots = CDS_LIST_HEAD_INIT(tap->pivots),
 	};
@@ -75,9 +76,7 @@ void nd_tap_sink_closed(struct nd_stream *stream, bool whole)
 	if (!snapshot)
 		return;
 	tap->snapshot = NULL;
-	if (!whole)
-		snapshot->incomplete = true;
-	sem_post(&snapshot->finished);
+	nd_recall_report(&snapshot->recall, whole, tap->window);
 }
 
 void nd_tap_finish(struct nd_stream *stream)

@@ -8,9 +8,7 @@
 #pragma once
 
 #include "consumerd/engine/folder.h"
-#include "consumerd/engine/stream.h"
-
-#include <semaphore.h>
+#include "consumerd/engine/recall.h"
 
 /* The place in a stream from which its packets go to another chunk. */
 struct nd_pivot {
@@ -19,11 +17,10 @@ struct nd_pivot {
 	uint64_t position;
 };
 
-/* One channel's snapshot. Each tap posts `finished` once. */
+/* One channel's snapshot. Each tap reports once. */
 struct nd_snapshot {
 	uint64_t packet_limit; /* 0 for all */
-	sem_t finished;
-	atomic_bool incomplete;
+	struct nd_recall recall;
 };
 
 struct nd_tap {
@@ -32,6 +29,7 @@ struct nd_tap {
 	struct nd_drain *drain;
 	unsigned cpu;
 	bool monitored, live;
+	bool drained;			    /* all the time: it is monitored, or keeps history */
 	uint64_t packet_size, packet_count; /* of its ring, where known */
 	char *label;			    /* for messages */
 	const char *name;		    /* of its files */
@@ -41,7 +39,8 @@ struct nd_tap {
 	struct nd_watch watch;
 	struct cds_list_head pivots;
 	struct nd_snapshot *snapshot;
-	struct nd_task ended; /* posted to `control` */
+	struct nd_window window; /* of that */
+	struct nd_task ended;	 /* posted to `control` */
 
 	/* Control's. */
 	struct nd_loop *control;

@@ -122,7 +122,7 @@ static bool reader_needs_head_start(const struct nd_stall_watch *watch)
 {
 	const struct nd_ring_reader *reader = watch->reader;
 
-	return reader->ring->overwrites && watch->tap->stream.sink &&
+	return reader->ring->overwrites && nd_stream_has_outlet(&watch->tap->stream) &&
 	       reader->cursor < nd_ring_reader_end(reader) &&
 	       now_of(watch) - watch->vacated_at < HEAD_START;
 }
@@ -271,13 +271,13 @@ static uint64_t visit_unfinished_packets(struct nd_stall_watch *watch)
 	return oldest;
 }
 
-/* Nothing else listens to a snapshot session's ring. A read timer would signal an idle one. */
+/* Nothing else listens to a ring that is not drained. A read timer would signal an idle one. */
 static void rest(struct nd_stall_watch *watch)
 {
 	struct nd_ring *ring = watch->reader->ring;
 	struct nd_error ignored; /* there are other ways to be roused */
 
-	if (watch->tap->monitored || ring->woken_by_timer || watch->signals.watched ||
+	if (watch->tap->drained || ring->woken_by_timer || watch->signals.watched ||
 	    watch->reader->failed)
 		return;
 	ring->ops->acknowledge(ring);
@@ -297,7 +297,8 @@ void nd_stall_watch_rouse(struct nd_stall_watch *watch)
 	update_stall(watch, visit_unfinished_packets(watch));
 
 	/* A writer can also die between delivering a packet and signalling it. */
-	if (reader->cursor < nd_ring_reader_end(reader) && watch->tap->stream.sink)
+	if (reader->cursor < nd_ring_reader_end(reader) &&
+	    nd_stream_has_outlet(&watch->tap->stream))
 		nd_stream_wake(&watch->tap->stream);
 
 	if (reader->positions.produced != watch->produced ||

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/ftrace/notes.h"
+#include "consumerd/engine/notes.h"
 
 #include "common/cleanup.h"
 
@@ -24,7 +24,7 @@ struct nd_notes {
 	struct nd_sink *sink; /* until it starts */
 	struct cds_list_head waiting;
 	bool closing;
-	uint64_t added_bytes; /* the source's thread's */
+	uint64_t added_bytes; /* the supplier's */
 };
 
 static struct nd_notes *notes_of(struct nd_stream *stream)
@@ -103,7 +103,7 @@ int nd_notes_add(struct nd_notes *notes, const void *bytes, size_t size, struct 
 
 		struct note *note = malloc(sizeof(*note) + part);
 		if (!note)
-			return nd_fail(err, -ENOMEM, "describing it");
+			return nd_fail(err, -ENOMEM, "copying a description");
 		*note = (struct note){.notes = notes, .size = part};
 		memcpy(note->bytes, (const uint8_t *)bytes + done, part);
 		notes->added_bytes += part;

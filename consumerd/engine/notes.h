@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A stream of bytes that another thread supplies: the description of a chunk.
+/* A stream of bytes that another thread supplies, such as the description of a chunk.
  *
- * Threads: the source's calls these, and they wait for the drain thread.
+ * Threads: the supplier's calls these, and they wait for the drain thread.
  * Lifetime: it frees itself after `close`. */
 #pragma once
 

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The flight recorder's memory: copies of each stream's latest packets, in its node's reserve.
+ *
+ * A stream keeps what came within `span` of its own latest activity, so an idle one keeps all that
+ * it has. When the node's histories outgrow their budget, the largest loses its oldest packet.
+ *
+ * Threads: the drain thread alone. */
+#pragma once
+
+#include "consumerd/engine/packet.h"
+
+/* A loss or an incident, which a snapshot's journal is to have too. */
+struct nd_history_note {
+	struct cds_list_head link;
+	bool is_incident;
+	union {
+		struct nd_loss loss;
+		struct nd_incident incident;
+	};
+};
+
+struct nd_history_entry {
+	struct cds_list_head link;
+	struct cds_list_head notes; /* of what came before it */
+	struct nd_packet_facts facts;
+	uint64_t kept_at;
+	size_t size;
+};
+
+/* Those of one node. All zero keeps none. */
+struct nd_histories {
+	struct nd_reserve *reserve;
+	struct nd_history_entry *entries; /* by the first page of their bytes */
+	uint64_t span;
+	uint64_t budget, ceiling; /* the room between them is for while history is protected */
+	uint64_t used;
+	uint64_t largest;      /* no history has more bytes */
+	uint64_t protected_at; /* what came within `span` before this stays; ND_NEVER for nothing */
+	struct cds_list_head all;
+	size_t count;
+};
+
+struct nd_history {
+	struct nd_histories *node; /* NULL if the stream keeps none */
+	struct cds_list_head link;
+	struct cds_list_head entries; /* oldest first */
+	struct cds_list_head notes;   /* of what came after the newest */
+	uint64_t bytes;
+	uint64_t forgotten_until; /* on the trace's clock; 0 while nothing is forgotten */
+	unsigned empty_run;	  /* packets without events, at its end */
+
+	bool is_recalled;
+	struct nd_history_entry *pinned; /* this and all later ones are yet to be written */
+};
+
+/* They take up to `room` of the reserve. `after` is for how long they are usually protected. */
+int nd_histories_init(struct nd_histories *node, struct nd_reserve *reserve, uint64_t room,
+		      uint64_t span, uint64_t after, struct nd_error *err);
+void nd_histories_deinit(struct nd_histories *node);
+
+void nd_history_open(struct nd_history *history, struct nd_histories *node);
+
+/* Accepts all zero. */
+void nd_history_close(struct nd_history *history);
+
+/* Adds a copy. False if there is no room, as all is protected: the packet is then noted as lost. */
+bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet, uint64_t now);
+
+void nd_history_note_loss(struct nd_history *history, const struct nd_loss *loss);
+void nd_history_note_incident(struct nd_history *history, const struct nd_incident *incident);
+
+/* Not while it is being recalled. */
+void nd_history_clear(struct nd_history *history);
+
+/* NULL after the newest, or with no `entry`, if it is empty. */
+struct nd_history_entry *nd_history_next(struct nd_history *history,
+					 const struct nd_history_entry *entry);
+
+static inline nd_chain nd_history_chain(const struct nd_history *history,
+					const struct nd_history_entry *entry)
+{
+	return (nd_chain)(entry - history->node->entries);
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Writing streams' histories to sinks. Each is read by a stream of its own, straight from the
+ * reserve, so recording goes on meanwhile and the history stays for the next snapshot. */
+#pragma once
+
+#include "consumerd/engine/stream.h"
+
+#include <semaphore.h>
+
+/* The stretch of the trace's clock in which nothing is missing from any stream. */
+struct nd_window {
+	uint64_t first; /* when the earliest packet begins */
+	uint64_t begin; /* 0 if nothing earlier was ever recorded */
+	uint64_t end;
+};
+
+#define ND_WINDOW_OF_NOTHING ((struct nd_window){UINT64_MAX, 0, UINT64_MAX})
+
+static inline struct nd_window nd_window_join(struct nd_window a, struct nd_window b)
+{
+	return (struct nd_window){MIN(a.first, b.first), MAX(a.begin, b.begin), MIN(a.end, b.end)};
+}
+
+/* One snapshot of several streams, which report to it from their own threads. */
+struct nd_recall {
+	sem_t reports;
+	atomic_bool incomplete; /* something could not be written */
+	_Atomic uint64_t first, begin, end;
+};
+
+void nd_recall_init(struct nd_recall *recall);
+
+/* A stream's last use of it. */
+void nd_recall_report(struct nd_recall *recall, bool whole, struct nd_window window);
+
+/* Waits for that many reports, and ends it. */
+struct nd_window nd_recall_await(struct nd_recall *recall, unsigned count);
+
+struct nd_recall_order {
+	struct nd_recall *recall;
+	struct nd_sink *sink;
+	uint64_t until;	     /* the history has all that came before; 0 if that is not known */
+	uint64_t byte_limit; /* which keeps the newest; 0 for none */
+};
+
+/* On the stream's thread, one at a time. Takes the sink, and reports once that has closed. */
+void nd_stream_recall(struct nd_stream *stream, const struct nd_recall_order *order);
