@@ -103,3 +103,17 @@ int nd_tree_empty(int folder, const char *path, struct nd_error *err)
 {
 	return nd_tree_list(folder, path, nd_tree_remove, NULL, err);
 }
+
+static int remove_if_empty(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+{
+	if (entry->type == DT_DIR && nd_tree_descend(entry, remove_if_empty, NULL, err) == 0)
+		unlinkat(entry->folder, entry->name, AT_REMOVEDIR);
+	return 0;
+}
+
+void nd_tree_prune(int folder)
+{
+	struct nd_error ignored;
+
+	nd_tree_list(folder, "", remove_if_empty, NULL, &ignored);
+}

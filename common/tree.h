@@ -32,5 +32,8 @@ bool nd_tree_is_mount(const struct nd_tree_entry *entry);
 /* Deletes what `folder` holds, except on other file systems. */
 int nd_tree_empty(int folder, const char *path, struct nd_error *err);
 
+/* Deletes the folders below `folder` that hold no file. */
+void nd_tree_prune(int folder);
+
 /* Deletes the entry, with all that it holds. A visitor that needs no context. */
 nd_tree_visitor nd_tree_remove;

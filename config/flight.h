@@ -7,6 +7,9 @@
 
 #include <sys/un.h>
 
+#define ND_MIN_FLIGHT_QUOTA ND_MIB
+#define ND_MIN_FLIGHT_RESERVE ND_MIB
+
 enum {
 	ND_MAX_TRIGGERS = 8,
 	ND_MAX_FLIGHT_SESSIONS = 16,

@@ -6,9 +6,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define MIN_QUOTA ND_MIB
-#define MIN_RESERVE ND_MIB
-
 static int blame(const struct nd_value *value, struct nd_error *err)
 {
 	return nd_config_blame(value->config, &value->origin, err);
@@ -115,9 +112,9 @@ static int read_quota(const struct nd_value *value, void *field, struct nd_error
 
 	if (nd_value_read_size(value, &size, err) < 0)
 		return err->code;
-	if (size.bytes < MIN_QUOTA)
+	if (size.bytes < ND_MIN_FLIGHT_QUOTA)
 		return nd_value_reject(value, err, "it is under %s",
-				       nd_size_format(MIN_QUOTA).text);
+				       nd_size_format(ND_MIN_FLIGHT_QUOTA).text);
 	*(uint64_t *)field = size.bytes;
 	return 0;
 }
@@ -178,7 +175,7 @@ int nd_read_flight_recorder(const struct nd_value *value, void *field, struct nd
 
 static bool is_too_small(struct nd_config_size reserve)
 {
-	return reserve.given && reserve.bytes < MIN_RESERVE;
+	return reserve.given && reserve.bytes < ND_MIN_FLIGHT_RESERVE;
 }
 
 static int check(struct nd_config *config, struct nd_error *err)
@@ -191,7 +188,7 @@ static int check(struct nd_config *config, struct nd_error *err)
 	if (lacks_room)
 		return nd_reject(err, -EINVAL,
 				 "history is kept in the reserve, which must be %s or more",
-				 nd_size_format(MIN_RESERVE).text);
+				 nd_size_format(ND_MIN_FLIGHT_RESERVE).text);
 	if (*service->flight.output && strcmp(service->flight.output, service->ftrace.output) == 0)
 		return nd_reject(err, -EINVAL, "its output cannot be ftrace's too");
 	if (nd_flight_settings_complete(&service->flight, &service->ftrace, err) < 0)

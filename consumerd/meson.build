@@ -18,3 +18,6 @@ numadrain = executable('numadrain', cli_sources, service_sources,
                  engine, file_sink, ftrace_source, lttng_source, service_dependencies,
                  cli_dependencies],
   install: true)
+
+installed_headers = include_directories('include')
+install_headers('include/numadrain/fire.h', subdir: 'numadrain')

@@ -8,6 +8,7 @@
 #include "consumerd/cli/plan_print.h"
 #include "consumerd/cli/usage.h"
 #include "consumerd/collector/collector.h"
+#include "consumerd/service/flight/flight.h"
 #include "consumerd/sinks/relay/relay.h"
 #include "consumerd/sources/ftrace/machine.h"
 
@@ -99,8 +100,9 @@ int nd_command_check(int argc, char **argv)
 	}
 	if (nd_plan_load(&plan, options.config, &err) < 0 ||
 	    check_network_files(&plan->service, &err) < 0 ||
+	    nd_flight_check(&plan->service.flight, &err) < 0 ||
 	    (*plan->service.ftrace.events &&
-	     nd_ftrace_check(plan, &plan->service.ftrace, &err) < 0)) {
+	     nd_ftrace_check(plan, &plan->service.ftrace, &plan->service.flight, &err) < 0)) {
 		nd_log_error("%s", err.text);
 		return ND_EXIT_USAGE;
 	}

@@ -14,6 +14,7 @@ int nd_command_collect(int argc, char **argv);
 int nd_command_check(int argc, char **argv);
 int nd_command_status(int argc, char **argv);
 int nd_command_record(int argc, char **argv);
+int nd_command_snapshot(int argc, char **argv);
 int nd_command_report(int argc, char **argv);
 int nd_command_cat(int argc, char **argv);
 int nd_command_recover(int argc, char **argv);

@@ -17,6 +17,7 @@ static const struct command {
 	{"check", nd_command_check, "validate the configuration and print the plan"},
 	{"status", nd_command_status, "show rates, fill levels and losses"},
 	{"record", nd_command_record, "trace one command"},
+	{"snapshot", nd_command_snapshot, "fire the flight recorder"},
 	{"report", nd_command_report, "tell what a trace lost, and the sizes that would do"},
 	{"cat", nd_command_cat, "print the events of traces, in time order"},
 	{"recover", nd_command_recover, "make what a crash left readable"},

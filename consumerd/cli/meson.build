@@ -22,6 +22,7 @@ cli_sources = files(
   'recover.c',
   'report.c',
   'run.c',
+  'snapshot.c',
   'status.c',
   'status/columns.c',
   'status/print.c',

@@ -131,6 +131,24 @@ static json_object *ftrace_to_json(const struct nd_ftrace_settings *ftrace)
 	return object;
 }
 
+static json_object *flight_to_json(const struct nd_flight_settings *flight)
+{
+	if (!nd_flight_is_on(flight))
+		return NULL;
+
+	json_object *object = json_object_new_object(), *sessions = json_object_new_array();
+	for (size_t i = 0; i < flight->session_count; i++)
+		json_object_array_add(sessions, text_or_null(flight->sessions[i]));
+	json_object_object_add(object, "output", text_or_null(flight->output));
+	json_object_object_add(object, "before_ns", json_object_new_uint64(flight->before));
+	json_object_object_add(object, "after_ns", json_object_new_uint64(flight->after));
+	json_object_object_add(object, "hold_off_ns", json_object_new_uint64(flight->hold_off));
+	json_object_object_add(object, "sessions", sessions);
+	json_object_object_add(object, "trigger_count",
+			       json_object_new_uint64(flight->trigger_count));
+	return object;
+}
+
 static void add_service(json_object *object, const struct nd_service_settings *service)
 {
 	json_object *rings = json_object_new_array();
@@ -139,6 +157,7 @@ static void add_service(json_object *object, const struct nd_service_settings *s
 		json_object_array_add(rings, json_object_new_uint64(service->rings.sizes[i]));
 	json_object_object_add(object, "ring_bytes", rings);
 	json_object_object_add(object, "ftrace", ftrace_to_json(&service->ftrace));
+	json_object_object_add(object, "flight_recorder", flight_to_json(&service->flight));
 	json_object_object_add(object, "relay", relay_to_json(&service->relay));
 	json_object_object_add(object, "collect", collect_to_json(&service->collect));
 	json_object_object_add(object, "archive", text_or_null(service->archive.to));

@@ -162,14 +162,16 @@ static void print_destinations(const struct nd_service_settings *settings, FILE 
 			settings->archive.keep_local ? "keeping" : "then deleting");
 }
 
-static void print_ftrace(const struct nd_ftrace_settings *ftrace, FILE *out)
+static void print_ftrace(const struct nd_service_settings *service, FILE *out)
 {
+	const struct nd_ftrace_settings *ftrace = &service->ftrace;
+	const char *use = *service->flight.output ? "for snapshots" : "only for cat --follow";
+
 	if (!*ftrace->events)
 		return;
 	fprintf(out, "ftrace   %s; %s per CPU; clock %s\n", ftrace->events,
 		nd_size_format(ftrace->buffer).text, ftrace->clock);
-	fprintf(out, "         %s%s", *ftrace->output ? "into " : "only for cat --follow",
-		ftrace->output);
+	fprintf(out, "         %s%s", *ftrace->output ? "into " : use, ftrace->output);
 	if (ftrace->rotate.size > 0)
 		fprintf(out, ", in chunks of %s", nd_size_format(ftrace->rotate.size).text);
 	if (ftrace->rotate.time > 0)
@@ -177,6 +179,25 @@ static void print_ftrace(const struct nd_ftrace_settings *ftrace, FILE *out)
 	if (ftrace->quota > 0)
 		fprintf(out, ", within %s", nd_size_format(ftrace->quota).text);
 	fputc('\n', out);
+}
+
+static void print_flight(const struct nd_flight_settings *flight, FILE *out)
+{
+	if (!nd_flight_is_on(flight))
+		return;
+	fprintf(out, "History  %g s", (double)flight->before / ND_SECOND);
+	if (*flight->output)
+		fprintf(out, ", and %g s after a firing, into %s\n",
+			(double)flight->after / ND_SECOND, flight->output);
+	else
+		fputs(", only for lttng snapshot record\n", out);
+	for (size_t i = 0; i < flight->session_count; i++)
+		fprintf(out, "         with session %s\n", flight->sessions[i]);
+	for (const struct nd_trigger_settings *trigger = flight->triggers;
+	     trigger < flight->triggers + flight->trigger_count; trigger++)
+		fprintf(out, "         fires at over %g ms from %s.%s to %s.%s\n",
+			(double)trigger->over / ND_MILLISECOND, trigger->from.event,
+			trigger->from.key, trigger->to.event, trigger->to.key);
 }
 
 void nd_plan_print_service(const struct nd_plan *plan, FILE *out)
@@ -192,7 +213,8 @@ void nd_plan_print_service(const struct nd_plan *plan, FILE *out)
 	for (size_t i = 0; i < rings->count; i++)
 		fprintf(out, "%s%s", i > 0 ? ", " : "", nd_size_format(rings->sizes[i]).text);
 	fputs(rings->count > 0 ? " per CPU, claimed at start\n" : "none claimed\n", out);
-	print_ftrace(&plan->service.ftrace, out);
+	print_ftrace(&plan->service, out);
+	print_flight(&plan->service.flight, out);
 	print_interfaces(plan, out);
 	print_destinations(&plan->service, out);
 	fprintf(out, "Control  %s\n", nd_usual_control_path(&plan->service).text);

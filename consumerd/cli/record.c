@@ -36,7 +36,7 @@ static int check_configuration(const struct nd_record_options *options,
 	const struct nd_relay_settings *relay = &plan->service.relay;
 	int r = *relay->to.host ? nd_relay_check(relay, (char[ND_HOST_NAME_SIZE]){""}, err) : 0;
 	if (r == 0 && *options->ftrace.events)
-		r = nd_ftrace_check(plan, &options->ftrace, err);
+		r = nd_ftrace_check(plan, &options->ftrace, &options->flight, err);
 	if (*relay->to.host)
 		*collector = nd_peer_name_format(&relay->to);
 	nd_plan_free(plan);
@@ -45,7 +45,7 @@ static int check_configuration(const struct nd_record_options *options,
 
 static uint64_t count_lost(const struct nd_outcome *outcome)
 {
-	return outcome->lost_events + outcome->kernel.lost_events;
+	return outcome->lost_events + outcome->recorder.lost_events;
 }
 
 /* The trace is not here to be measured. */
@@ -64,14 +64,14 @@ static void print_totals(const struct nd_output *output, const struct nd_output_
 			 const struct nd_outcome *outcome)
 {
 	double seconds = (double)outcome->nanoseconds / ND_SECOND;
-	uint64_t bytes = contents->bytes + outcome->kernel.bytes, lost = count_lost(outcome);
+	uint64_t bytes = contents->bytes + outcome->recorder.bytes, lost = count_lost(outcome);
 	char losses[64] = "losses unknown";
 
 	/* The tracer's count says nothing of a failed write. */
 	if (lost || !outcome->consumer_failed)
 		snprintf(losses, sizeof(losses), "%s%" PRIu64 " event%s lost",
 			 outcome->consumer_failed ? "at least " : "", lost, lost == 1 ? "" : "s");
-	if (contents->streams || outcome->kernel.bytes)
+	if (contents->streams || outcome->recorder.bytes)
 		nd_log_info("trace in %s", output->path);
 	nd_log_info("recorded %s in %.2f s (%s/s), %s", nd_size_format(bytes).text, seconds,
 		    nd_size_format((uint64_t)((double)bytes / seconds)).text, losses);
@@ -83,10 +83,10 @@ static void print_advice(const struct nd_record_options *options,
 {
 	const char *kind = *options->ftrace.events ? "user-space event" : "event";
 
-	if (outcome->kernel.lost_events)
+	if (outcome->recorder.lost_events)
 		nd_log_warning("kernel events did not fit each CPU's buffer of %s; raise --buffer",
 			       nd_size_format(options->ftrace.buffer).text);
-	else if (*options->ftrace.events && !outcome->kernel.bytes)
+	else if (*options->ftrace.events && !outcome->recorder.bytes)
 		nd_log_warning(
 			"no kernel event was recorded: none happened, or none passed its filter");
 
@@ -105,12 +105,31 @@ static void print_advice(const struct nd_record_options *options,
 			       kind);
 }
 
+/* The recorder has told of each snapshot. */
+static void print_snapshots(const struct nd_output *output, const char *collector,
+			    const struct nd_flight_status *flight)
+{
+	uint64_t count = flight->written + flight->incomplete;
+
+	if (flight->firings == 0)
+		nd_log_info("nothing fired, so there is no snapshot");
+	if (count > 0)
+		nd_log_info("%" PRIu64 " snapshot%s %s%s", count, count == 1 ? "" : "s",
+			    *collector ? "for the collector at " : "in ",
+			    *collector ? collector : output->path);
+	if (flight->held_off > 0)
+		nd_log_info("%" PRIu64 " more firing%s came within the hold-off", flight->held_off,
+			    flight->held_off == 1 ? "" : "s");
+}
+
 static int summarize(const struct nd_record_options *options, const struct nd_output *output,
 		     const char *collector, const struct nd_outcome *outcome, struct nd_error *err)
 {
 	struct nd_output_contents contents;
 
-	if (outcome->command_ran && *collector) {
+	if (outcome->command_ran && nd_flight_is_on(&options->flight)) {
+		print_snapshots(output, collector, &outcome->recorder.flight);
+	} else if (outcome->command_ran && *collector) {
 		print_relayed(output, collector, outcome);
 	} else if (outcome->command_ran) {
 		if (nd_output_measure(output, &contents, err) < 0)

@@ -17,7 +17,8 @@ static const char run_help[] =
 	"Usage: numadrain run [-c FILE]\n\n"
 	"Runs the service in the foreground. This user's session daemons attach to it when\n"
 	"LTTNG_CONSUMERD64_BIN names numadrain, and it records what the `ftrace` key asks for. SIGHUP\n"
-	"reloads the configuration; SIGTERM finishes every file and stops.\n\n"
+	"reloads the configuration; SIGUSR1 fires the flight recorder; SIGTERM finishes every file\n"
+	"and stops.\n\n"
 	"  -c, --config FILE  read FILE instead of the usual configuration\n"
 	"  -h, --help         print this text\n";
 
@@ -84,7 +85,9 @@ static int check_files(enum nd_host_kind kind, const struct nd_plan *plan, struc
 	char name[ND_HOST_NAME_SIZE];
 
 	if (kind == ND_HOST_SERVICE && *settings->ftrace.events &&
-	    nd_ftrace_check(plan, &settings->ftrace, err) < 0)
+	    nd_ftrace_check(plan, &settings->ftrace, &settings->flight, err) < 0)
+		return err->code;
+	if (kind == ND_HOST_SERVICE && nd_flight_check(&settings->flight, err) < 0)
 		return err->code;
 	if (kind == ND_HOST_SERVICE)
 		return *settings->relay.to.host ? nd_relay_check(&settings->relay, name, err) : 0;

@@ -15,6 +15,19 @@ enum {
 	ND_CONTROL_STATUS = 1, /* answered with JSON text, up to the end of the stream */
 	ND_CONTROL_ATTACH = 2,
 	ND_CONTROL_FOLLOW = 3, /* see dat/feed.h */
+	ND_CONTROL_SNAPSHOT = 4,
+	ND_CONTROL_LAST_SNAPSHOTS =
+		5, /* closes the flight recorder; the stream ends once they are written */
+};
+
+struct nd_snapshot_request {
+	char reason[256];
+};
+
+struct nd_snapshot_reply {
+	struct nd_error error;
+	char folder[PATH_MAX]; /* "" if there is none; at a collector, only its name */
+	char collector[336];   /* "" if it is here */
 };
 
 struct nd_control_path {
@@ -23,6 +36,14 @@ struct nd_control_path {
 
 /* The `control` key, or else the usual place for this user. */
 struct nd_control_path nd_control_path(const struct nd_service_settings *settings);
+
+/* What `record --flight` tells its command. */
+#define ND_CONTROL_VARIABLE "NUMADRAIN_CONTROL"
+#define ND_FIRE_VARIABLE "NUMADRAIN_FIRE"
+
+#define ND_FIRE_SOCKET_SUFFIX                                              \
+	".fire" /* beside the control socket, unless the `socket` key says \
+		 */
 
 /* A collector has a usual place of its own, so that it can run beside the service. */
 struct nd_control_path nd_collector_control_path(const struct nd_service_settings *settings);

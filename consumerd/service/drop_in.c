@@ -88,13 +88,15 @@ static int stay_attached(const struct drop_in *drop_in, int engine, struct nd_er
 	while (!watched[0].revents) {
 		poll(watched, ND_ARRAY_SIZE(watched), -1);
 
-		int signal = nd_process_next_signal(drop_in->signal_fd);
-		if (signal == SIGHUP)
+		const struct nd_signal signal = nd_process_next_signal(drop_in->signal_fd);
+		if (signal.number == SIGUSR1)
+			nd_process_pass_signal(host, signal);
+		else if (signal.number == SIGHUP)
 			nd_log_info("to reload, send SIGHUP to process %d, which has the engine",
 				    host);
-		else if (signal == SIGINT && !interrupted)
+		else if (signal.number == SIGINT && !interrupted)
 			interrupted = true; /* Ctrl-C reaches the session daemon too */
-		else if (signal != 0)
+		else if (signal.number != 0)
 			shutdown(engine, SHUT_WR);
 	}
 	return await_last_word(engine, err);

@@ -16,7 +16,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <uuid/uuid.h>
 
@@ -32,21 +31,6 @@ static bool has_chunk_folders(const struct nd_ftrace_output *output)
 {
 	return output->settings->rotate.size > 0 || output->settings->rotate.time > 0 ||
 	       *output->plan->service.archive.to || is_relayed(output);
-}
-
-/* Creates PREFIX TIME-NUMBER, with the first number from `number` that is free. */
-static int make_dated_folder(int top, const char *prefix, time_t time, unsigned number,
-			     char name[ND_CHUNK_NAME_SIZE], struct nd_error *err)
-{
-	struct tm utc = {0};
-	char date[24];
-
-	gmtime_r(&time, &utc);
-	strftime(date, sizeof(date), "%Y%m%dT%H%M%SZ", &utc);
-	do
-		snprintf(name, ND_CHUNK_NAME_SIZE, "%s%s-%u", prefix, date, number++);
-	while (faccessat(top, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0);
-	return nd_directory_make(top, name, ND_TRACE_FOLDER_MODE, err);
 }
 
 static void finish_leftover(int folder, const char *path)
@@ -87,7 +71,7 @@ static int set_aside(const struct nd_tree_entry *entry, void *context, struct nd
 	    strcmp(entry->name, ND_DAT_WORK_FOLDER) != 0)
 		return 0;
 	if (*earlier < 0) {
-		*earlier = make_dated_folder(entry->folder, "before-", time(NULL), 0, name, err);
+		*earlier = nd_dated_folder_make(entry->folder, "before-", time(NULL), 0, name, err);
 		if (*earlier < 0)
 			return *earlier;
 		nd_log_info("moving the earlier recording to %s", nd_directory_path(*earlier).text);
@@ -136,9 +120,9 @@ static int make_folders(const struct nd_ftrace_output *output, time_t time,
 {
 	bool at_top = output->chunk_count == 0 && !has_chunk_folders(output);
 	ND_CLEANUP(nd_closep)
-	int chunk =
-		at_top ? -1
-		       : make_dated_folder(output->top, "", time, output->chunk_count, name, err);
+	int chunk = at_top ? -1
+			   : nd_dated_folder_make(output->top, "", time, output->chunk_count, name,
+						  err);
 
 	if (!at_top && chunk < 0)
 		return chunk;
@@ -215,13 +199,9 @@ int nd_ftrace_output_open(struct nd_ftrace_output *output, const struct nd_plan 
 	const char *path = settings->output;
 
 	*output = (struct nd_ftrace_output){{open_chunk}, plan, settings, folders, .top = -1};
-	if (nd_directory_make_all(path, err) < 0)
+	output->top = nd_output_folder_claim(path, err);
+	if (output->top < 0)
 		return err->code;
-	output->top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (output->top < 0 || eaccess(path, W_OK | X_OK) < 0)
-		return nd_fail(err, -errno, "opening %s", path);
-	if (flock(output->top, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-		return nd_reject(err, -EBUSY, "another numadrain is at work in %s", path);
 	return clear_the_way(output, err);
 }
 

@@ -7,11 +7,8 @@
 
 #include "config/ftrace.h"
 #include "consumerd/engine/plan.h"
+#include "consumerd/service/dated_folder.h"
 #include "consumerd/sources/ftrace/store.h"
-
-enum {
-	ND_CHUNK_NAME_SIZE = 48
-};
 
 struct nd_ftrace_output {
 	struct nd_ftrace_store store;

@@ -95,6 +95,25 @@ static void finish_stragglers(struct nd_timer *timer)
 		ND_CONTAINER_OF(timer, struct nd_host, last_call)->reception.engine);
 }
 
+static void stop_sources(struct nd_host *host)
+{
+	nd_reception_dismiss_all(&host->reception);
+	if (host->collector)
+		nd_collector_close(host->collector);
+	if (host->ftrace_is_running)
+		nd_ftrace_stop(host->reception.ftrace);
+}
+
+static void flight_closed(struct nd_task *task)
+{
+	struct nd_host *host = ND_CONTAINER_OF(task, struct nd_host, flight_closed);
+
+	host->flight_is_open = false;
+	if (host->stopping)
+		stop_sources(host);
+}
+
+/* Snapshots that have fired need their sources. */
 static void begin_stopping(struct nd_host *host)
 {
 	uint64_t timeout = host->settings.shutdown_timeout ?: DEFAULT_SHUTDOWN_TIMEOUT;
@@ -104,11 +123,10 @@ static void begin_stopping(struct nd_host *host)
 	host->stopping = true;
 	tell_systemd(host, "STOPPING=1");
 	nd_control_socket_close(&host->control);
-	nd_reception_dismiss_all(&host->reception);
-	if (host->collector)
-		nd_collector_close(host->collector);
-	if (host->ftrace_is_running)
-		nd_ftrace_stop(host->reception.ftrace);
+	if (host->flight_is_open)
+		nd_flight_close(host->reception.flight);
+	else
+		stop_sources(host);
 	nd_loop_set_timer(host->reception.loop, &host->last_call, timeout / 2);
 	nd_loop_set_timer(host->reception.loop, &host->stop_deadline, timeout);
 }
@@ -116,18 +134,23 @@ static void begin_stopping(struct nd_host *host)
 static void signal_arrived(struct nd_watch *watch, uint32_t events)
 {
 	struct nd_host *host = ND_CONTAINER_OF(watch, struct nd_host, signals);
-	int signal = nd_process_next_signal(watch->fd);
+	const struct nd_signal signal = nd_process_next_signal(watch->fd);
 
-	if (signal == 0 || host->stopping)
+	if (signal.number == 0 || host->stopping)
 		return;
-	if (signal == SIGHUP) {
+	if (signal.number == SIGHUP) {
 		reload(host);
-	} else if (signal == SIGINT && !is_service(host) && !host->interrupted) {
+	} else if (signal.number == SIGUSR1) {
+		if (host->reception.flight)
+			nd_flight_take_signal(host->reception.flight, signal.sender);
+		else
+			nd_log_warning("SIGUSR1 fires the flight recorder, but there is none");
+	} else if (signal.number == SIGINT && !is_service(host) && !host->interrupted) {
 		/* A terminal's Ctrl-C reaches the session daemon too, which needs its consumer. */
 		host->interrupted = true;
 	} else {
 		nd_log(host->setup.kind == ND_HOST_RECORDER ? LOG_DEBUG : LOG_INFO,
-		       "stopping on SIG%s", sigabbrev_np(signal));
+		       "stopping on SIG%s", sigabbrev_np(signal.number));
 		begin_stopping(host);
 	}
 }
@@ -193,6 +216,44 @@ static int open_outputs(struct nd_host *host, struct nd_error *err)
 				  host->outputs.archive, err);
 }
 
+/* A drop-in drains all the same, and keeps history if it can. */
+static int start_flight(struct nd_host *host, struct nd_error *err)
+{
+	struct nd_reception *reception = &host->reception;
+	const struct nd_flight_settings *settings = &host->settings.flight;
+	char beside_control[sizeof(host->control.path) + sizeof(ND_FIRE_SOCKET_SUFFIX)];
+	const struct nd_flight_setup setup = {
+		.engine = reception->engine,
+		.loop = reception->loop,
+		.folders = reception->folders,
+		.socket = *settings->socket	     ? settings->socket
+			  : *host->control.path.text ? beside_control
+						     : NULL,
+		.closed = &host->flight_closed,
+	};
+
+	if (!nd_flight_is_on(settings) || host->setup.kind == ND_HOST_COLLECTOR ||
+	    host->setup.kind == ND_HOST_PRIVATE_DROP_IN)
+		return 0;
+	snprintf(beside_control, sizeof(beside_control), "%s" ND_FIRE_SOCKET_SUFFIX,
+		 host->control.path.text);
+
+	int r = nd_flight_start(&reception->flight, &setup, err);
+	if (r < 0 && !lasts_until_told(host)) {
+		nd_log_warning("nothing can fire: %s", err->text);
+		nd_flight_free(ND_TAKE(reception->flight));
+		return 0;
+	}
+	if (r < 0)
+		return r;
+	if (settings->trigger_count > 0 && !lasts_until_told(host))
+		nd_log_warning(
+			"flight_recorder: triggers need ftrace, which only `numadrain run` records");
+	reception->folders = nd_flight_folders(reception->flight);
+	host->flight_is_open = true;
+	return 0;
+}
+
 static void ftrace_ended(struct nd_task *task)
 {
 	ND_CONTAINER_OF(task, struct nd_host, ftrace_ended)->ftrace_is_running = false;
@@ -204,10 +265,13 @@ static int start_ftrace(struct nd_host *host, struct nd_error *err)
 	struct nd_reception *reception = &host->reception;
 	const struct nd_plan *plan = host->setup.plan;
 	const struct nd_ftrace_settings *settings = &plan->service.ftrace;
+	bool keeps_history = reception->flight && *plan->service.flight.output;
 	const struct nd_ftrace_setup setup = {
 		.engine = reception->engine,
 		.settings = settings,
 		.store = *settings->output ? &host->ftrace_output.store : NULL,
+		.flight = keeps_history ? &plan->service.flight : NULL,
+		.listener = keeps_history ? nd_flight_listener(reception->flight) : NULL,
 		.home = reception->loop,
 		.ended = &host->ftrace_ended,
 	};
@@ -219,6 +283,8 @@ static int start_ftrace(struct nd_host *host, struct nd_error *err)
 		return nd_wrap(err, "ftrace");
 	if (nd_ftrace_start(&reception->ftrace, &setup, err) < 0)
 		return err->code;
+	if (keeps_history)
+		nd_flight_set_ftrace(reception->flight, reception->ftrace);
 	host->ftrace_is_running = true;
 	return 0;
 }
@@ -236,6 +302,7 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 		.control.acceptor.connected = client_connected,
 		.signals.ready = signal_arrived,
 		.ftrace_ended.run = ftrace_ended,
+		.flight_closed.run = flight_closed,
 		.reload.ended = reload_ended,
 		.last_call.expire = finish_stragglers,
 		.stop_deadline.expire = give_up,
@@ -250,8 +317,8 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 	    open_control(host, err) < 0 ||
 	    nd_engine_start(&reception->engine, setup->plan, reception->loop, err) < 0)
 		return err->code;
-	if (open_outputs(host, err) < 0 || open_metrics(host, err) < 0 ||
-	    nd_log_start_writer(err) < 0)
+	if (open_outputs(host, err) < 0 || start_flight(host, err) < 0 ||
+	    open_metrics(host, err) < 0 || nd_log_start_writer(err) < 0)
 		return err->code;
 	return start_ftrace(host, err);
 }
@@ -269,11 +336,23 @@ static void announce(struct nd_host *host)
 									 : "in plain text");
 	if (host->ftrace_is_running && *host->settings.ftrace.output)
 		nd_log_info("recording ftrace events in %s", host->settings.ftrace.output);
-	else if (host->ftrace_is_running)
+	else if (host->ftrace_is_running && !*host->settings.flight.output)
 		nd_log_info("ftrace has no output, so it runs only for `numadrain cat --follow`");
+	if (host->flight_is_open && *host->settings.flight.output)
+		nd_log_info("keeping %g s of history, for snapshots in %s",
+			    (double)host->settings.flight.before / ND_SECOND,
+			    host->settings.flight.output);
 	nd_log_info("ready on %s, with %zu drain thread%s", host->control.path.text, count,
 		    count == 1 ? "" : "s");
 	tell_systemd(host, "READY=1");
+}
+
+static bool has_work(const struct nd_host *host)
+{
+	return host->reception.visitor_count > 0 || host->reload.running ||
+	       host->ftrace_is_running ||
+	       (host->collector && nd_collector_is_busy(host->collector)) ||
+	       (lasts_until_told(host) && !host->stopping);
 }
 
 void nd_host_run(struct nd_host *host)
@@ -284,10 +363,11 @@ void nd_host_run(struct nd_host *host)
 	if (is_service(host))
 		announce(host);
 	nd_hotplug_start(&hotplug, reception->engine, reception->loop);
-	while (reception->visitor_count > 0 || host->reload.running || host->ftrace_is_running ||
-	       (host->collector && nd_collector_is_busy(host->collector)) ||
-	       (lasts_until_told(host) && !host->stopping))
+	while (has_work(host) || host->flight_is_open) {
+		if (!has_work(host))
+			nd_flight_close(reception->flight);
 		nd_loop_step(reception->loop);
+	}
 	nd_hotplug_stop(&hotplug);
 }
 
@@ -296,6 +376,7 @@ void nd_host_stop(struct nd_host *host)
 	nd_control_socket_close(&host->control);
 	nd_metrics_stop(host->metrics);
 	nd_ftrace_free(host->reception.ftrace);
+	nd_flight_free(host->reception.flight);
 	nd_ftrace_output_close(&host->ftrace_output);
 	nd_relay_stop(host->relay);
 	nd_collector_free(host->collector);

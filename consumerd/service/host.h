@@ -18,7 +18,7 @@
 enum nd_host_kind {
 	ND_HOST_SERVICE,	 /* lasts until it is told to stop */
 	ND_HOST_COLLECTOR,	 /* likewise, and serves senders rather than session daemons */
-	ND_HOST_RECORDER,	 /* the service of one `record -k` */
+	ND_HOST_RECORDER,	 /* the service of one `record` with -k or --flight */
 	ND_HOST_DROP_IN,	 /* lasts as long as its session daemon */
 	ND_HOST_PRIVATE_DROP_IN, /* likewise, and leaves the usual control socket to others */
 };
@@ -39,8 +39,8 @@ struct nd_host {
 	struct nd_relay *relay;
 	struct nd_collector *collector;
 	struct nd_ftrace_output ftrace_output;
-	struct nd_task ftrace_ended;
-	bool ftrace_is_running;
+	struct nd_task ftrace_ended, flight_closed;
+	bool ftrace_is_running, flight_is_open;
 	struct nd_control_socket control;
 	struct nd_metrics *metrics;
 	struct nd_watchdog watchdog;

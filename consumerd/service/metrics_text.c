@@ -142,6 +142,7 @@ static void print_nodes(FILE *out, const struct nd_status *status)
 	PER_NODE("reserve_size_bytes", node->reserve_size, "The most that the reserve can hold.");
 	PER_NODE("reserve_used_bytes", node->reserve_used, "What the reserve holds.");
 	PER_NODE("reserve_peak_bytes", node->reserve_peak, "The most that the reserve has held.");
+	PER_NODE("history_bytes", node->history_bytes, "What the reserve holds as history.");
 	PER_NODE("reserve_locked", node->reserve_locked, "1 if the reserve is locked in memory.");
 }
 
@@ -236,6 +237,22 @@ static void print_archive(FILE *out, const struct nd_archive_status *archive)
 	print_single(out, "archive_failures_total", archive->failures, "Tries that failed.");
 }
 
+static void print_flight(FILE *out, const struct nd_flight_status *flight)
+{
+	if (!flight->configured)
+		return;
+	print_single(out, "firings_total", flight->firings, "Firings of the flight recorder.");
+	print_single(out, "firings_held_off_total", flight->held_off,
+		     "Those that got no snapshot, as they came within the hold-off.");
+	print_single(out, "snapshots_waiting", flight->waiting,
+		     "Snapshots that have fired and are not yet written.");
+	print_single(out, "snapshots_written_total", flight->written, "Snapshots written whole.");
+	print_single(out, "snapshots_incomplete_total", flight->incomplete,
+		     "Snapshots of which a part failed.");
+	print_single(out, "snapshots_refused_total", flight->refused,
+		     "Snapshots that the quota had no room for.");
+}
+
 static void print_service(FILE *out, const struct nd_status *status)
 {
 	print_single(out, "refusals_total", status->refused,
@@ -264,6 +281,7 @@ int nd_metrics_text(const struct nd_status *status, char **text, struct nd_error
 	print_sinks(out, &sinks);
 	print_links(out, status);
 	print_archive(out, &status->archive);
+	print_flight(out, &status->flight);
 	print_service(out, status);
 
 	bool failed = ferror(out);

@@ -47,15 +47,27 @@ int nd_process_take_over_signals(struct nd_error *err)
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGUSR1);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
 	int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	return fd < 0 ? nd_fail(err, -errno, "taking over signals") : fd;
 }
 
-int nd_process_next_signal(int signal_fd)
+struct nd_signal nd_process_next_signal(int signal_fd)
 {
 	struct signalfd_siginfo signal;
 
-	return read(signal_fd, &signal, sizeof(signal)) < 0 ? 0 : (int)signal.ssi_signo;
+	if (read(signal_fd, &signal, sizeof(signal)) < 0)
+		return (struct nd_signal){0};
+	return (struct nd_signal){(int)signal.ssi_signo,
+				  signal.ssi_code == SI_QUEUE && signal.ssi_int
+					  ? signal.ssi_int
+					  : (pid_t)signal.ssi_pid};
+}
+
+void nd_process_pass_signal(pid_t process, struct nd_signal signal)
+{
+	if (process > 0) /* it is not in another PID namespace */
+		sigqueue(process, signal.number, (union sigval){.sival_int = signal.sender});
 }

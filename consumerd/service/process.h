@@ -4,11 +4,20 @@
 
 #include "common/error.h"
 
+#include <sys/types.h>
+
 /* Raises its limits, and keeps faults in files and rings from ending it. */
 void nd_process_prepare_for_engine(void);
 
-/* Blocks SIGINT, SIGTERM and SIGHUP, and returns a descriptor to read them from. */
+/* Blocks SIGINT, SIGTERM, SIGHUP and SIGUSR1, and returns a descriptor to read them from. */
 int nd_process_take_over_signals(struct nd_error *err);
 
-/* 0 if none is waiting. */
-int nd_process_next_signal(int signal_fd);
+struct nd_signal {
+	int number; /* 0 if none is waiting */
+	pid_t sender;
+};
+
+struct nd_signal nd_process_next_signal(int signal_fd);
+
+/* Sends it on, in its sender's name. */
+void nd_process_pass_signal(pid_t process, struct nd_signal signal);

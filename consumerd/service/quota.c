@@ -4,14 +4,13 @@
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/dat/names.h"
+#include "consumerd/service/dated_folder.h"
 #include "consumerd/sinks/file/routed.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-
-#define DIGITS "[0-9][0-9]"
 
 struct usage {
 	uint64_t bytes;
@@ -22,12 +21,6 @@ struct quota {
 	uint64_t used, limit;
 	const char *open;
 };
-
-bool nd_is_chunk_name(const char *name)
-{
-	return fnmatch(DIGITS DIGITS DIGITS DIGITS "T" DIGITS DIGITS DIGITS "Z-+([0-9])", name,
-		       FNM_EXTMATCH) == 0;
-}
 
 /* In an unfinished chunk, a disk's file has a name for each of its CPUs, and one of its own. */
 static int add_up(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
@@ -84,6 +77,15 @@ static int delete_if_over(const struct nd_tree_entry *entry, void *context, stru
 		    nd_size_format(usage.bytes).text);
 	quota->used -= MIN(quota->used, usage.bytes);
 	return 0;
+}
+
+uint64_t nd_quota_measure(int output)
+{
+	struct quota quota = {0};
+	struct nd_error ignored; /* writing there will come across it too */
+
+	nd_tree_list(output, "", count_chunk, &quota, &ignored);
+	return quota.used;
 }
 
 void nd_quota_enforce(int output, const char *path, uint64_t limit, const char *open)

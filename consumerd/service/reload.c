@@ -107,6 +107,8 @@ static void name_what_needs_a_restart(const struct nd_plan *old, const struct nd
 		{"collect", same_collect(&old->service.collect, &new->service.collect)},
 		{"archive", same_archive(&old->service.archive, &new->service.archive)},
 		{"ftrace", nd_ftrace_settings_equal(&old->service.ftrace, &new->service.ftrace)},
+		{"flight_recorder",
+		 nd_flight_settings_equal(&old->service.flight, &new->service.flight)},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(keys); i++)

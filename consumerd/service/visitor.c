@@ -31,6 +31,8 @@ int nd_reception_take_status(const struct nd_reception *reception, struct nd_sta
 {
 	int r = nd_status_take(status, reception->engine, err);
 
+	if (reception->flight)
+		status->flight = nd_flight_count(reception->flight);
 	if (!reception->archive)
 		return r;
 
@@ -59,6 +61,36 @@ static int send_status(const struct visitor *visitor, struct nd_error *err)
 		     : nd_fail(err, -ENOMEM, "writing the status");
 	json_object_put(json);
 	return r;
+}
+
+static int send_snapshot(const struct visitor *visitor, struct nd_error *err)
+{
+	const struct nd_reception *reception = visitor->reception;
+	const struct nd_service_settings *settings = &reception->engine->plan->service;
+	struct nd_snapshot_request request;
+	struct nd_snapshot_reply reply = {0};
+	char name[ND_CHUNK_NAME_SIZE] = "";
+
+	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
+		return err->code;
+	request.reason[sizeof(request.reason) - 1] = '\0';
+	if (reception->flight)
+		nd_flight_snapshot(reception->flight, nd_socket_peer(visitor->socket).pid,
+				   request.reason, name, &reply.error);
+	else
+		nd_reject(
+			&reply.error, -ENOENT,
+			"it has no flight recorder; give it the `flight_recorder` key, and restart it");
+
+	if (*settings->relay.to.host) {
+		snprintf(reply.collector, sizeof(reply.collector), "%s",
+			 nd_peer_name_format(&settings->relay.to).text);
+		stpcpy(reply.folder, name);
+	} else if (*name) {
+		snprintf(reply.folder, sizeof(reply.folder), "%.4000s/%s", settings->flight.output,
+			 name);
+	}
+	return nd_socket_send(visitor->socket, &reply, sizeof(reply), err);
 }
 
 static int decline(const struct visitor *visitor, enum nd_attach_verdict verdict,
@@ -111,16 +143,25 @@ static int answer(const struct visitor *visitor, struct nd_error *err)
 	nd_socket_set_timeout(visitor->socket, PATIENCE_SECONDS);
 	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
 		return err->code;
-	if (request.version == ND_CONTROL_VERSION && request.kind == ND_CONTROL_STATUS)
+	switch (request.version == ND_CONTROL_VERSION ? request.kind : 0) {
+	case ND_CONTROL_STATUS:
 		return send_status(visitor, err);
-	if (request.version == ND_CONTROL_VERSION && request.kind == ND_CONTROL_FOLLOW)
+	case ND_CONTROL_ATTACH:
+		if (visitor->user != geteuid())
+			return nd_reject(err, -EPERM, "user %u may not attach", visitor->user);
+		return attach(visitor, err);
+	case ND_CONTROL_FOLLOW:
 		return nd_ftrace_admit_follower(visitor->reception->ftrace, visitor->socket, err);
-	if (request.version != ND_CONTROL_VERSION || request.kind != ND_CONTROL_ATTACH)
+	case ND_CONTROL_SNAPSHOT:
+		return send_snapshot(visitor, err);
+	case ND_CONTROL_LAST_SNAPSHOTS:
+		if (visitor->reception->flight)
+			nd_flight_await_closing(visitor->reception->flight);
+		return 0;
+	default:
 		return nd_reject(err, -EPROTO, "request %u of version %u is unknown", request.kind,
 				 request.version);
-	if (visitor->user != geteuid())
-		return nd_reject(err, -EPERM, "user %u may not attach", visitor->user);
-	return attach(visitor, err);
+	}
 }
 
 static void *serve(void *argument)

@@ -10,7 +10,7 @@
 #include "consumerd/engine/engine.h"
 #include "consumerd/engine/folder.h"
 #include "consumerd/service/attachment.h"
-#include "consumerd/sources/ftrace/source.h"
+#include "consumerd/service/flight/flight.h"
 
 enum {
 	ND_ANY_DAEMON = 0,
@@ -23,6 +23,7 @@ struct nd_reception {
 	struct nd_folder_maker *folders;
 	struct nd_archive *archive; /* may be NULL */
 	struct nd_ftrace *ftrace;   /* likewise */
+	struct nd_flight *flight;   /* likewise */
 	struct nd_loop *loop;
 	struct nd_surroundings surroundings;
 	pid_t only_daemon; /* the one session daemon that may attach */
@@ -32,12 +33,13 @@ struct nd_reception {
 	unsigned visitor_count;
 };
 
-/* Takes `socket`. Only this user is served, and root may ask for the status, or follow. */
+/* Takes `socket`. Only this user is served, and root may do all but attach. */
 void nd_reception_admit(struct nd_reception *reception, int socket);
 
 /* Has every visitor finish its files and leave. */
 void nd_reception_dismiss_all(struct nd_reception *reception);
 
-/* Any thread but a drain's. The engine's status, with the archive's. Deinit after a failure too. */
+/* Any thread but a drain's. The engine's status, with the archive's and the flight recorder's.
+ * Deinit after a failure too. */
 int nd_reception_take_status(const struct nd_reception *reception, struct nd_status *status,
 			     struct nd_error *err);

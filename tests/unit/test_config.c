@@ -106,6 +106,25 @@ static void every_spelling_of_ftrace_gives_the_same_settings(void **state)
 	}
 }
 
+static void every_spelling_of_a_trigger_gives_the_same_settings(void **state)
+{
+	static const char *const texts[] = {
+		"flight_recorder: {output: /s, before: 5s, after: 0, triggers: [{from: \"a:b.c\", to: \"a:d.e\", over: 250us}]}",
+		"flight_recorder:\r\n  output: /s\r\n  before: 5000 ms\r\n  after: 0s\r\n  triggers:\r\n    from: a/b.c\r\n    to: a.d.e\r\n    over: 0.25ms",
+	};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(texts); i++) {
+		CONFIG config = load(texts[i]);
+		const struct nd_flight_settings *flight = &config.service.flight;
+
+		assert_string_equal(config.service.ftrace.events, "a:b,a:d");
+		assert_string_equal(flight->triggers->to.key, "e");
+		assert_int_equal(flight->triggers->over, 250000);
+		assert_int_equal(flight->after, 0);
+		assert_int_equal(flight->hold_off, 5000000000);
+	}
+}
+
 static void empty_files_and_sections_give_the_defaults(void **state)
 {
 	static const char *const texts[] = {
@@ -169,6 +188,20 @@ static void faults_name_file_line_key_and_cause(void **state)
 		 ":1: ftrace.rotate: expected {size"},
 		{"ftrace: {events: a, output: /k, rotate: {size: 1G}, quota: 3G}",
 		 ":1: ftrace: the quota must hold at least 4 chunks"},
+		{"flight_recorder: {sessions: a}", ":1: flight_recorder: 'output' is missing"},
+		{"flight_recorder: {output: /s}",
+		 ":1: flight_recorder: a snapshot would hold nothing"},
+		{"flight_recorder: {before: 5}", ":1: flight_recorder.before: '5' is not a time"},
+		{"reserve: 0\nflight_recorder: {before: 1s}",
+		 ":2: flight_recorder: history is kept in the reserve"},
+		{"flight_recorder: {triggers: [{from: 'a:b'}]}",
+		 ":1: flight_recorder.triggers.from: 'a:b' is not SYSTEM:EVENT.FIELD"},
+		{"flight_recorder: {triggers: [{to: 'a:b.c if d'}]}",
+		 ":1: flight_recorder.triggers.to: 'a:b.c if d' is not"},
+		{"flight_recorder: {triggers: [{over: 1ms}]}",
+		 ":1: flight_recorder.triggers: a trigger needs 'from'"},
+		{"flight_recorder: {output: /s}\nftrace: {events: a, clock: local}",
+		 ":1: flight_recorder: snapshots are timed by the clock mono"},
 		{"io:\n\nio: sync", ":3: io: duplicate key, first given on line 1"},
 		{"nodes:\n 1:\n 01:", ":3: nodes.01: duplicate key, first given on line 2"},
 		{"version: 2", ":1: version: numadrain " ND_VERSION " reads version 1, not '2'"},
@@ -340,6 +373,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		scratch_test(every_spelling_gives_the_same_settings),
 		scratch_test(every_spelling_of_ftrace_gives_the_same_settings),
+		scratch_test(every_spelling_of_a_trigger_gives_the_same_settings),
 		scratch_test(empty_files_and_sections_give_the_defaults),
 		scratch_test(the_example_gives_the_defaults),
 		scratch_test(paths_become_absolute),

@@ -10,6 +10,10 @@ emit = executable('emit', 'emit.c', 'mishap.c', common_sources, include_director
 
 executable('await-condition', 'await-condition.c', dependencies: lttng_ctl,
   override_options: plain)
+executable('fire', 'fire.c', include_directories: [top, installed_headers],
+  dependencies: lttng_ust, override_options: plain)
+executable('cycle', '../../docs/examples/cycle.c', include_directories: installed_headers,
+  override_options: plain)
 executable('deny', 'deny.c', dependencies: seccomp, override_options: plain)
 
 foreach name, needs : {'report-exit': [], 'still-clock': lttng_ust, 'chosen-cpu': lttng_ust}

@@ -52,26 +52,28 @@ static int start_session(const struct duty *duty, pid_t sessiond, struct nd_erro
 	return r;
 }
 
-static void await_dismissal(const struct duty *duty)
+static void await_dismissal(const struct duty *duty, const struct nd_recorder *recorder)
 {
 	char nothing;
 
-	send_report(duty, &(struct nd_keeper_report){0});
+	send_report(duty, &(struct nd_keeper_report){.started = *recorder});
 	TEMP_FAILURE_RETRY(recv(duty->socket, &nothing, 1, 0));
+	if (nd_flight_is_on(&duty->options->flight))
+		nd_recorder_await_snapshots(recorder);
 }
 
-/* `engine` is the control socket for its drop-in, or "" to have it run its own. */
-static int run_session(const struct duty *duty, const char *engine, uint64_t *lost_events,
-		       struct nd_error *err)
+/* With a recorder of all zero, the drop-in runs its own engine. */
+static int run_session(const struct duty *duty, const struct nd_recorder *recorder,
+		       uint64_t *lost_events, struct nd_error *err)
 {
-	pid_t sessiond = nd_sessiond_start(duty->home, engine, duty->log, err);
+	pid_t sessiond = nd_sessiond_start(duty->home, recorder->control.text, duty->log, err);
 
 	if (sessiond < 0)
 		return err->code;
 
 	int r = start_session(duty, sessiond, err);
 	if (r == 0) {
-		await_dismissal(duty);
+		await_dismissal(duty, recorder);
 		r = nd_session_finish(lost_events, err);
 	}
 	nd_sessiond_stop(sessiond);
@@ -83,22 +85,22 @@ static int record(const struct duty *duty, struct nd_keeper_report *report)
 {
 	const struct nd_record_options *options = duty->options;
 	struct nd_error *err = &report->error, later;
-	struct nd_recorder recorder;
+	struct nd_recorder recorder = {0};
 	int r = 0;
 
 	if (options->pattern_count > 0 && nd_sessiond_prepare(duty->home, options->config, err) < 0)
 		return err->code;
-	if (!*options->ftrace.events)
-		return run_session(duty, "", &report->lost_events, err);
+	if (!*options->ftrace.events && !nd_flight_is_on(&options->flight))
+		return run_session(duty, &recorder, &report->lost_events, err);
 
 	if (nd_recorder_start(&recorder, options, duty->folder, duty->home, duty->log, err) < 0)
 		return err->code;
 	if (options->pattern_count > 0)
-		r = run_session(duty, recorder.control.text, &report->lost_events, err);
+		r = run_session(duty, &recorder, &report->lost_events, err);
 	else
-		await_dismissal(duty);
+		await_dismissal(duty, &recorder);
 
-	int finished = nd_recorder_finish(&recorder, &report->kernel, r < 0 ? &later : err);
+	int finished = nd_recorder_finish(&recorder, &report->recorder, r < 0 ? &later : err);
 	return r ?: finished;
 }
 

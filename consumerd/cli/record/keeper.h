@@ -17,9 +17,10 @@ struct nd_keeper {
 };
 
 struct nd_keeper_report {
-	struct nd_error error; /* code 0 for success; a failure is the last report */
-	uint64_t lost_events;  /* in user space */
-	struct nd_kernel_totals kernel;
+	struct nd_error error;	    /* code 0 for success; a failure is the last report */
+	struct nd_recorder started; /* in the first, if there is one */
+	uint64_t lost_events;	    /* in user space */
+	struct nd_recorder_totals recorder;
 };
 
 /* The keeper inherits the caller's signal mask, which must block the signals that end a process. */

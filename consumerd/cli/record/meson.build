@@ -2,6 +2,7 @@ cli_sources += files(
   '../gather/recording.c',
   'recorder.c',
   'daemon_log.c',
+  'flight_options.c',
   'home.c',
   'isolate.c',
   'keeper.c',

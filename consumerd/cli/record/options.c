@@ -2,6 +2,7 @@
 #include "consumerd/cli/record/options.h"
 
 #include "common/units.h"
+#include "consumerd/cli/record/flight_options.h"
 #include "consumerd/cli/usage.h"
 
 #include <ctype.h>
@@ -65,6 +66,17 @@ void nd_record_print_help(void)
 	      "      --buffer SIZE        of each CPU's ftrace ring; default 4MiB\n"
 	      "      --clock NAME         ftrace's; default mono, which is LTTng's\n"
 	      "  -h, --help\n\n"
+	      "With any of these, it keeps events in memory, and writes a snapshot when something fires:\n"
+	      "a trigger, SIGUSR1, or the command, by `numadrain snapshot` or <numadrain/fire.h>.\n\n"
+	      "      --flight             with the defaults\n"
+	      "      --before TIME        history to keep; default 10s\n"
+	      "      --after TIME         to record after a firing; default 1s\n"
+	      "      --hold-off TIME      between snapshots; default as --before\n"
+	      "      --quota SIZE         for all snapshots; default 16 times the reserves\n"
+	      "      --trigger FROM,TO,OVER\n"
+	      "                           such as sched:sched_waking.pid,sched:sched_switch.next_pid,5ms\n"
+	      "      --trigger-filter EXPRESSION\n"
+	      "                           for the FROM events of the --trigger before it\n\n"
 	      "Context types:",
 	      stdout);
 	for (size_t i = 0; i < ND_ARRAY_SIZE(contexts); i++)
@@ -160,8 +172,13 @@ static int apply_kernel_option(struct nd_record_options *options, int option, st
 
 static int check_domains(struct nd_record_options *options, struct nd_error *err)
 {
-	bool has_kernel = *options->ftrace.events;
+	if (nd_flight_is_on(&options->flight) &&
+	    strcmp(options->ftrace.clock, ND_FTRACE_DEFAULT_CLOCK) != 0)
+		return nd_reject(err, -EINVAL, "snapshots are timed by the clock mono");
+	if (nd_flight_settings_complete(&options->flight, &options->ftrace, err) < 0)
+		return err->code;
 
+	bool has_kernel = *options->ftrace.events;
 	if (!has_kernel && options->shapes_ftrace)
 		return nd_reject(err, -EINVAL, "--buffer and --clock are for ftrace, and need -k");
 	if (!has_kernel && options->pattern_count == 0)
@@ -197,6 +214,8 @@ static int apply_option(struct nd_record_options *options, int option, char **ar
 	case OPTION_BUFFER:
 	case OPTION_CLOCK:
 		return apply_kernel_option(options, option, err);
+	case ND_OPTION_FLIGHT ... ND_OPTION_TRIGGER_FILTER:
+		return nd_flight_option_apply(&options->flight, option, optarg, err);
 	case 't':
 		return add_contexts(options, optarg, err);
 	case OPTION_SUBBUF_SIZE:
@@ -225,6 +244,13 @@ int nd_record_options_parse(struct nd_record_options *options, int argc, char **
 		{"filter", required_argument, NULL, OPTION_FILTER},
 		{"buffer", required_argument, NULL, OPTION_BUFFER},
 		{"clock", required_argument, NULL, OPTION_CLOCK},
+		{"flight", no_argument, NULL, ND_OPTION_FLIGHT},
+		{"before", required_argument, NULL, ND_OPTION_BEFORE},
+		{"after", required_argument, NULL, ND_OPTION_AFTER},
+		{"hold-off", required_argument, NULL, ND_OPTION_HOLD_OFF},
+		{"quota", required_argument, NULL, ND_OPTION_QUOTA},
+		{"trigger", required_argument, NULL, ND_OPTION_TRIGGER},
+		{"trigger-filter", required_argument, NULL, ND_OPTION_TRIGGER_FILTER},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};

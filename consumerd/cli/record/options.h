@@ -2,7 +2,7 @@
 /* The command line of `numadrain record`. */
 #pragma once
 
-#include "config/ftrace.h"
+#include "config/flight.h"
 #include "consumerd/cli/record/rings.h"
 
 #include <stdbool.h>
@@ -19,6 +19,7 @@ struct nd_record_options {
 	struct nd_ftrace_settings ftrace; /* without an output */
 	const char *last_kernel_events;
 	bool shapes_ftrace;
+	struct nd_flight_settings flight; /* likewise, and without sessions */
 	char **command;
 };
 

@@ -90,21 +90,14 @@ void nd_output_release_if_unused(const struct nd_output *output)
 		rmdir(output->path);
 }
 
-static int remove_if_empty(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
-{
-	if (entry->type == DT_DIR && nd_tree_descend(entry, remove_if_empty, NULL, err) == 0 &&
-	    entry->depth > 1)
-		unlinkat(entry->folder, entry->name, AT_REMOVEDIR);
-	return 0;
-}
-
 void nd_output_remove_empty_folders(const struct nd_output *output)
 {
 	struct nd_error ignored;
 	ND_CLEANUP(nd_closep) int folder = open_output(output, &ignored);
+	ND_CLEANUP(nd_closep) int claim = nd_directory_open(folder, DOMAIN, &ignored);
 
-	if (folder >= 0)
-		nd_tree_list(folder, output->path, remove_if_empty, NULL, &ignored);
+	if (claim >= 0)
+		nd_tree_prune(claim);
 }
 
 static bool index_shows_events(const struct nd_tree_entry *stream)

@@ -3,6 +3,8 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "common/socket.h"
+#include "consumerd/cli/record/session.h"
 #include "consumerd/service/drop_in.h"
 #include "consumerd/service/host.h"
 #include "consumerd/service/process.h"
@@ -19,7 +21,7 @@
 struct report {
 	struct nd_error error;
 	struct nd_control_path control;
-	struct nd_kernel_totals totals;
+	struct nd_recorder_totals totals;
 };
 
 struct duty {
@@ -34,13 +36,40 @@ static void send_report(const struct duty *duty, const struct report *report)
 	TEMP_FAILURE_RETRY(write(duty->reports, report, sizeof(*report)));
 }
 
-static void adapt_plan(const struct duty *duty, struct nd_service_settings *settings)
+static int make_flight_recorder(const struct duty *duty, struct nd_plan *plan, struct nd_error *err)
 {
+	struct nd_flight_settings *flight = &plan->service.flight;
+
+	snprintf(flight->output, PATH_MAX, "%s", duty->folder);
+	snprintf(flight->socket, sizeof(flight->socket), "%s/" ND_RECORDER_FIRE_SOCKET,
+		 duty->home->path);
+	if (duty->options->pattern_count > 0)
+		stpcpy(flight->sessions[flight->session_count++], ND_RECORD_SESSION);
+	for (struct nd_plan_drain *drain = plan->drains; drain < plan->drains + plan->drain_count;
+	     drain++) {
+		if (drain->reserve.given && drain->reserve.bytes < ND_MIN_FLIGHT_RESERVE)
+			return nd_reject(
+				err, -EINVAL,
+				"%s: history is kept in the reserve, which must be %s or more",
+				plan->config_path, nd_size_format(ND_MIN_FLIGHT_RESERVE).text);
+		drain->reserve_takes_all = true;
+	}
+	return 0;
+}
+
+static int adapt_plan(const struct duty *duty, struct nd_plan *plan, struct nd_error *err)
+{
+	struct nd_service_settings *settings = &plan->service;
+
 	settings->ftrace = duty->options->ftrace;
-	snprintf(settings->ftrace.output, PATH_MAX, "%s", duty->folder);
+	settings->flight = duty->options->flight;
 	if (!*settings->control)
 		snprintf(settings->control, sizeof(settings->control), "%s/control",
 			 duty->home->path);
+	if (nd_flight_is_on(&settings->flight))
+		return make_flight_recorder(duty, plan, err);
+	snprintf(settings->ftrace.output, PATH_MAX, "%s", duty->folder);
+	return 0;
 }
 
 static int serve(const struct duty *duty, struct report *report)
@@ -53,7 +82,8 @@ static int serve(const struct duty *duty, struct report *report)
 		return err->code;
 	if (setenv(ND_PRIVATE_VARIABLE, "1", 1) < 0)
 		return nd_fail(err, -errno, "setting the environment");
-	adapt_plan(duty, &plan->service);
+	if (adapt_plan(duty, plan, err) < 0)
+		return err->code;
 
 	const struct nd_host_setup setup = {ND_HOST_RECORDER, plan, duty->options->config, LOG_INFO,
 					    signal_fd};
@@ -62,6 +92,11 @@ static int serve(const struct duty *duty, struct report *report)
 		return err->code;
 	send_report(duty, &(struct report){.control = host.control.path});
 	nd_host_run(&host);
+
+	if (host.reception.flight)
+		report->totals.flight = nd_flight_count(host.reception.flight);
+	if (!host.reception.ftrace)
+		return 0;
 
 	const struct nd_tally tally = nd_ftrace_tally(host.reception.ftrace);
 	report->totals.bytes = tally.stored_bytes;
@@ -94,7 +129,7 @@ static int receive_report(const struct nd_recorder *recorder, struct report *rep
 	if (TEMP_FAILURE_RETRY(read(recorder->reports, report, sizeof(*report))) != sizeof(*report))
 		return nd_reject(
 			err, -ECHILD,
-			"the process that drains ftrace died; `numadrain recover` saves what it wrote");
+			"the process that drains the buffers died; `numadrain recover` saves what it wrote");
 	*err = report->error;
 	return err->code;
 }
@@ -104,7 +139,7 @@ static void reap(struct nd_recorder *recorder)
 	int status;
 
 	nd_closep(&recorder->reports);
-	if (waitpid(recorder->pid, &status, 0) > 0 && status != 0)
+	if (waitpid(recorder->pid, &status, 0) > 0 && status != 0 && recorder->uses_ftrace)
 		nd_ftrace_reclaim();
 }
 
@@ -118,6 +153,7 @@ int nd_recorder_start(struct nd_recorder *recorder, const struct nd_record_optio
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return nd_fail(err, -errno, "starting a process");
 	ND_CLEANUP(nd_closep) int ours = ends[0], its = ends[1];
+	recorder->uses_ftrace = *options->ftrace.events;
 	recorder->pid = fork();
 	if (recorder->pid < 0)
 		return nd_fail(err, -errno, "starting a process");
@@ -134,7 +170,20 @@ int nd_recorder_start(struct nd_recorder *recorder, const struct nd_record_optio
 	return 0;
 }
 
-int nd_recorder_finish(struct nd_recorder *recorder, struct nd_kernel_totals *totals,
+void nd_recorder_await_snapshots(const struct nd_recorder *recorder)
+{
+	struct nd_error ignored; /* nd_recorder_finish tells if it has died */
+	ND_CLEANUP(nd_closep)
+	int socket =
+		nd_control_connect(recorder->control.text, ND_CONTROL_LAST_SNAPSHOTS, &ignored);
+
+	if (socket < 0)
+		return;
+	nd_socket_set_timeout(socket, 0);
+	nd_socket_receive(socket, &(char){0}, 1, &ignored);
+}
+
+int nd_recorder_finish(struct nd_recorder *recorder, struct nd_recorder_totals *totals,
 		       struct nd_error *err)
 {
 	struct report report = {0};

@@ -8,7 +8,7 @@
 #include <lttng/lttng.h>
 #include <stdio.h>
 
-#define SESSION "numadrain"
+#define SESSION ND_RECORD_SESSION
 #define CHANNEL "channel0"
 #define POLL_INTERVAL (5 * ND_MILLISECOND)
 
@@ -31,10 +31,12 @@ static int check(int result, const char *step, struct nd_error *err)
 	return result < 0 ? nd_reject(err, -EIO, "%s: %s", step, lttng_strerror(result)) : 0;
 }
 
-static int create_session(const char *folder)
+static int create_session(const struct nd_record_options *options, const char *folder)
 {
 	struct lttng_session_descriptor *descriptor =
-		lttng_session_descriptor_local_create(SESSION, folder);
+		nd_flight_is_on(&options->flight)
+			? lttng_session_descriptor_snapshot_create(SESSION)
+			: lttng_session_descriptor_local_create(SESSION, folder);
 
 	if (!descriptor)
 		return -LTTNG_ERR_INVALID;
@@ -43,14 +45,15 @@ static int create_session(const char *folder)
 	return code == LTTNG_OK ? 0 : -(int)code;
 }
 
-static int enable_channel(struct lttng_handle *handle, const struct nd_rings *rings)
+static int enable_channel(struct lttng_handle *handle, const struct nd_record_options *options)
 {
+	const struct nd_rings *rings = &options->rings;
 	struct lttng_channel *channel = lttng_channel_create(&handle->domain);
 
 	if (!channel)
 		return -LTTNG_ERR_NOMEM;
 	snprintf(channel->name, sizeof(channel->name), CHANNEL);
-	channel->attr.overwrite = 0;
+	channel->attr.overwrite = nd_flight_is_on(&options->flight);
 	channel->attr.subbuf_size = rings->subbuf_size;
 	channel->attr.num_subbuf = rings->subbuf_count;
 	lttng_channel_set_monitor_timer_interval(channel, 0); /* only triggers need it */
@@ -96,8 +99,8 @@ int nd_session_start(const struct nd_record_options *options, const char *folder
 
 	if (!handle)
 		return nd_fail(err, -ENOMEM, "creating the session");
-	if (check(create_session(folder), "creating the session", err) < 0 ||
-	    check(enable_channel(handle, &options->rings), "creating the channel", err) < 0 ||
+	if (check(create_session(options, folder), "creating the session", err) < 0 ||
+	    check(enable_channel(handle, options), "creating the channel", err) < 0 ||
 	    check(add_contexts(handle, options->contexts), "adding contexts", err) < 0 ||
 	    check(enable_events(handle, options), "enabling events", err) < 0)
 		return err->code;

@@ -5,6 +5,8 @@
 
 #include "consumerd/cli/record/options.h"
 
+#define ND_RECORD_SESSION "numadrain"
+
 /* Once this returns, a program that starts is traced from before its main function. */
 int nd_session_start(const struct nd_record_options *options, const char *folder,
 		     struct nd_error *err);

@@ -7,6 +7,7 @@
 #include "consumerd/cli/record/daemon_log.h"
 #include "consumerd/cli/record/keeper.h"
 #include "consumerd/cli/record/traced.h"
+#include "consumerd/service/process.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -34,6 +35,7 @@ struct supervisor {
 	struct signalfd_siginfo signal; /* of the last EVENT_SIGNAL */
 	unsigned reports_due;
 	struct nd_keeper_report report; /* the last one */
+	bool is_flight_recorder;
 };
 
 static int take_over_signals(struct supervisor *self, struct nd_error *err)
@@ -111,20 +113,39 @@ static bool await_session(struct supervisor *self, struct nd_outcome *outcome)
 	return !recording_failed(self);
 }
 
+static void pass_signal(struct supervisor *self)
+{
+	if (self->is_flight_recorder && self->signal.ssi_signo == SIGUSR1)
+		nd_process_pass_signal(self->report.started.pid,
+				       (struct nd_signal){SIGUSR1, (pid_t)self->signal.ssi_pid});
+	else
+		nd_traced_pass_signal(&self->command, &self->signal);
+}
+
+static int start_command(struct supervisor *self, struct nd_error *err)
+{
+	if (self->is_flight_recorder &&
+	    (setenv(ND_CONTROL_VARIABLE, self->report.started.control.text, 1) < 0 ||
+	     setenv(ND_FIRE_VARIABLE,
+		    nd_home_path(&self->keeper.home, ND_RECORDER_FIRE_SOCKET).text, 1) < 0))
+		return nd_fail(err, -errno, "setting the environment");
+	return nd_traced_start(&self->command, err);
+}
+
 /* The command is the user's work: it runs to its end even if the recording fails. */
 static void run_command(struct supervisor *self, struct nd_outcome *outcome)
 {
 	uint64_t start = nd_now();
 	struct nd_error err;
 
-	if (nd_traced_start(&self->command, &err) < 0) {
+	if (start_command(self, &err) < 0) {
 		nd_log_error("%s", err.text);
 		outcome->status = err.code == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 		return;
 	}
 	while ((outcome->status = nd_traced_reap(&self->command)) < 0)
 		if (is_interruption(self, next_event(self, ND_NEVER)))
-			nd_traced_pass_signal(&self->command, &self->signal);
+			pass_signal(self);
 	outcome->command_ran = true;
 	outcome->nanoseconds = nd_now() - start;
 }
@@ -151,7 +172,8 @@ int nd_supervise(const struct nd_record_options *options, const char *folder, un
 		 struct nd_outcome *outcome, struct nd_error *err)
 {
 	struct supervisor self = {.command = {.argv = options->command, .cpus = cpus},
-				  .reports_due = 2};
+				  .reports_due = 2,
+				  .is_flight_recorder = nd_flight_is_on(&options->flight)};
 
 	*outcome = (struct nd_outcome){0};
 	if (take_over_signals(&self, err) < 0)
@@ -170,7 +192,7 @@ int nd_supervise(const struct nd_record_options *options, const char *folder, un
 	nd_closep(&self.log.fd);
 
 	outcome->lost_events = self.report.lost_events;
-	outcome->kernel = self.report.kernel;
+	outcome->recorder = self.report.recorder;
 	outcome->consumer_failed = self.log.consumer_failed;
 	*err = self.report.error;
 	return err->code;

@@ -10,7 +10,7 @@ struct nd_outcome {
 	bool command_ran;
 	uint64_t nanoseconds; /* for which it ran */
 	uint64_t lost_events; /* in user space */
-	struct nd_kernel_totals kernel;
+	struct nd_recorder_totals recorder;
 	bool consumer_failed; /* it has logged an error */
 };
 

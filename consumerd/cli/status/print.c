@@ -145,6 +145,32 @@ static void print_archive(FILE *out, json_object *archive)
 	fputc('\n', out);
 }
 
+static void print_flight(FILE *out, json_object *sample)
+{
+	static const char *const troubles[][2] = {{"waiting", "waiting"},
+						  {"incomplete", "incomplete"},
+						  {"refused", "refused by the quota"},
+						  {"held_off", "held off"}};
+	json_object *flight = json_object_object_get(sample, "flight_recorder"), *node;
+	uint64_t bytes = 0, limit = 0, written = nd_sample_number(flight, "written");
+
+	if (!flight)
+		return;
+	nd_sample_for_each(node, sample, "nodes") {
+		bytes += nd_sample_number(node, "history_bytes");
+		limit += nd_sample_number(node, "history_limit_bytes");
+	}
+	fprintf(out,
+		"Flight recorder: %s of history, with room for %s; %" PRIu64 " snapshot%s written",
+		nd_size_format(bytes).text, nd_size_format(limit).text, written,
+		written == 1 ? "" : "s");
+	for (size_t i = 0; i < ND_ARRAY_SIZE(troubles); i++)
+		if (nd_sample_number(flight, troubles[i][0]) > 0)
+			fprintf(out, ", %" PRIu64 " %s", nd_sample_number(flight, troubles[i][0]),
+				troubles[i][1]);
+	fputs(".\n", out);
+}
+
 static void print_summary(FILE *out, json_object *sample)
 {
 	json_object *item;
@@ -167,6 +193,7 @@ static void print_summary(FILE *out, json_object *sample)
 				nd_sample_number(item, "lost_events_per_second"));
 	print_backlog(out, sample);
 	print_archive(out, json_object_object_get(sample, "archive"));
+	print_flight(out, sample);
 	print_refusals(out, sample);
 }
 

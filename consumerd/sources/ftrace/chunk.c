@@ -113,13 +113,10 @@ int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *
 	return err->code;
 }
 
-static int add_new_tasks(struct nd_ftrace_chunk *chunk, struct nd_error *err)
+int nd_ftrace_chunk_add_tasks(struct nd_ftrace_chunk *chunk, char *text, struct nd_error *err)
 {
-	ND_CLEANUP(nd_freep) char *text = nd_tracefs_read(NULL, "saved_cmdlines", err);
 	char *kept = text;
 
-	if (!text)
-		return err->code;
 	for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
 		size_t length = (size_t)(end + 1 - line);
 
@@ -132,8 +129,9 @@ static int add_new_tasks(struct nd_ftrace_chunk *chunk, struct nd_error *err)
 void nd_ftrace_chunk_note_tasks(struct nd_ftrace_chunk *chunk)
 {
 	struct nd_error err;
+	ND_CLEANUP(nd_freep) char *text = nd_tracefs_read(NULL, "saved_cmdlines", &err);
 
-	if (add_new_tasks(chunk, &err) < 0)
+	if (!text || nd_ftrace_chunk_add_tasks(chunk, text, &err) < 0)
 		nd_log_warning_once("ftrace: some tasks will have no name: %s", err.text);
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* One stretch of a recording, which becomes one trace.dat on each disk.
  *
- * Threads: the source's.
+ * Threads: the source's, or that of a snapshot.
  * Lifetime: until `finished`, which follows `close`. */
 #pragma once
 
@@ -33,6 +33,9 @@ void nd_ftrace_chunk_free(struct nd_ftrace_chunk *chunk);
 int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
 			 struct nd_engine *engine, const struct nd_ring_facts *rings,
 			 const struct nd_dat_description *description, struct nd_error *err);
+
+/* `text` has lines of "PID NAME", and is used up. */
+int nd_ftrace_chunk_add_tasks(struct nd_ftrace_chunk *chunk, char *text, struct nd_error *err);
 
 /* Adds the names that the kernel has learnt since the last time. */
 void nd_ftrace_chunk_note_tasks(struct nd_ftrace_chunk *chunk);

@@ -5,20 +5,16 @@
 #include "common/log.h"
 #include "consumerd/engine/room.h"
 #include "consumerd/sources/ftrace/machine.h"
+#include "consumerd/sources/ftrace/reclaim.h"
+#include "consumerd/sources/ftrace/trigger.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <linux/membarrier.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
-
-/* Process numbers repeat between containers. */
-#define NAME_FORMAT "numadrain-%d-%08x"
-#define NAME_PATTERN "numadrain-+([0-9])-????????"
 
 #define MAX_BATCH ND_MIB
 #define BATCHES_PER_RING 4
@@ -77,53 +73,27 @@ static int examine(struct nd_ftrace_events *events, const struct nd_plan *plan,
 }
 
 int nd_ftrace_check(const struct nd_plan *plan, const struct nd_ftrace_settings *settings,
-		    struct nd_error *err)
+		    const struct nd_flight_settings *flight, struct nd_error *err)
 {
 	ND_CLEANUP(nd_ftrace_events_deinit) struct nd_ftrace_events events = {0};
+	int r = examine(&events, plan, settings, err);
 
-	return examine(&events, plan, settings, err) < 0 ? nd_wrap(err, "ftrace") : 0;
+	for (size_t i = 0; r == 0 && i < flight->trigger_count; i++)
+		r = nd_trigger_check(&flight->triggers[i], err);
+	return r < 0 ? nd_wrap(err, "ftrace") : 0;
 }
 
-/* The kernel refuses to remove one whose files are open, as a living process's are. */
-static int reclaim_one(const char *name, void *folder)
+static int create(struct nd_ftrace_instance *instance, const char *given_name, struct nd_error *err)
 {
-	if (fnmatch(NAME_PATTERN, name, FNM_EXTMATCH) == 0 &&
-	    unlinkat(*(int *)folder, name, AT_REMOVEDIR) == 0)
-		nd_log_info("removed the ftrace instance %s, whose process had died", name);
-	return 0;
-}
-
-/* Returns the lock, which keeps others from reclaiming an instance that has just been made. */
-static int lock_and_reclaim(struct nd_error *err)
-{
-	int folder = nd_tracefs_open(NULL, "instances", O_RDONLY | O_DIRECTORY, err);
-
-	if (folder >= 0) {
-		flock(folder, LOCK_EX);
-		tracefs_instances_walk(reclaim_one, &folder);
-	}
-	return folder;
-}
-
-void nd_ftrace_reclaim(void)
-{
-	struct nd_error ignored; /* then there is nothing that we could have made */
-	int lock = nd_tracefs_reach(&ignored) ?: lock_and_reclaim(&ignored);
-
-	nd_closep(&lock);
-}
-
-static int create(struct nd_ftrace_instance *instance, struct nd_error *err)
-{
-	ND_CLEANUP(nd_closep) int lock = lock_and_reclaim(err);
+	ND_CLEANUP(nd_closep) int lock = nd_ftrace_lock_and_reclaim(err);
 	uint32_t tag = 0;
 	char name[64];
 
 	if (lock < 0)
 		return lock;
 	getrandom(&tag, sizeof(tag), 0);
-	snprintf(name, sizeof(name), NAME_FORMAT, getpid(), tag);
-	instance->handle = tracefs_instance_create(name);
+	snprintf(name, sizeof(name), ND_INSTANCE_NAME_FORMAT, getpid(), tag);
+	instance->handle = tracefs_instance_create(given_name ?: name);
 	if (!instance->handle)
 		return nd_fail(err, -errno, "making an instance in tracefs");
 	instance->claim = nd_tracefs_open(instance->handle, "tracing_on", O_WRONLY, err);
@@ -199,10 +169,12 @@ static int shape_rings(struct nd_ftrace_instance *instance,
 }
 
 int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd_plan *plan,
-			    const struct nd_ftrace_settings *settings, struct nd_error *err)
+			    const struct nd_ftrace_settings *settings, const char *name,
+			    struct nd_error *err)
 {
 	*instance = (struct nd_ftrace_instance){.claim = -1, .fuse = -1};
-	if (examine(&instance->events, plan, settings, err) < 0 || create(instance, err) < 0 ||
+	if (examine(&instance->events, plan, settings, err) < 0 ||
+	    create(instance, name, err) < 0 ||
 	    nd_tracefs_write(instance->handle, "tracing_on", "0", err) < 0 ||
 	    set_options(instance->handle, err) < 0)
 		return err->code;

@@ -25,9 +25,11 @@ struct nd_ftrace_instance {
 	int fuse;  /* when this closes, the kernel stops tracing and frees the rings */
 };
 
-/* Its events are enabled, and tracing is off. Deinit after a failure too. */
+/* Its events are enabled, and tracing is off. `name` is NULL unless it serves another
+ * (reclaim.h). Deinit after a failure too. */
 int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd_plan *plan,
-			    const struct nd_ftrace_settings *settings, struct nd_error *err);
+			    const struct nd_ftrace_settings *settings, const char *name,
+			    struct nd_error *err);
 
 /* Removes it. Its files must be closed. */
 void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance);

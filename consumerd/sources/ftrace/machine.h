@@ -7,7 +7,7 @@
 /* What a start would find wrong with the settings, on this machine. It changes nothing but to mount
  * tracefs. */
 int nd_ftrace_check(const struct nd_plan *plan, const struct nd_ftrace_settings *settings,
-		    struct nd_error *err);
+		    const struct nd_flight_settings *flight, struct nd_error *err);
 
 /* Removes the instances of processes that have died. A start does that too. */
 void nd_ftrace_reclaim(void);

@@ -4,16 +4,29 @@ ftrace_source_sources = files(
   'chunk.c',
   'describe.c',
   'events.c',
+  'field.c',
   'follow.c',
+  'histogram.c',
   'instance.c',
   'ledger.c',
   'node.c',
   'outlet.c',
+  'pairing.c',
+  'probe.c',
+  'recent_tasks.c',
+  'reclaim.c',
+  'snapshot.c',
   'source.c',
   'tap.c',
+  'trigger.c',
 )
 
-ftrace_source_dependencies = [dat, engine, dependency('libtracefs', include_type: 'system')]
+ftrace_source_dependencies = [
+  dat,
+  engine,
+  dependency('libtraceevent', include_type: 'system'),
+  dependency('libtracefs', include_type: 'system'),
+]
 
 ftrace_source = declare_dependency(
   link_with: static_library('ftrace_source', ftrace_source_sources,

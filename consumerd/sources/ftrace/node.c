@@ -13,6 +13,8 @@ struct call {
 	struct nd_ftrace_node *node;
 	struct nd_sink **sinks;
 	struct nd_chunk_gauge *gauge;
+	struct nd_recall *recall;
+	bool keeps_history;
 	struct nd_outlet *outlet;
 	struct nd_loop *home;
 	struct nd_task *ended;
@@ -145,17 +147,19 @@ void nd_ftrace_node_deinit(struct nd_ftrace_node *node)
 
 static void start(void *argument)
 {
-	struct nd_ftrace_node *node = argument;
+	const struct call *call = argument;
+	struct nd_ftrace_node *node = call->node;
 
 	node->parts_running = node->tap_count + 1;
 	for (size_t i = 0; i < node->tap_count; i++)
-		nd_ftrace_tap_start(&node->taps[i]);
+		nd_ftrace_tap_start(&node->taps[i], call->keeps_history);
 	nd_loop_set_tick(loop_of(node), &node->tick, FLUSH_PERIOD);
 }
 
-void nd_ftrace_node_start(struct nd_ftrace_node *node)
+void nd_ftrace_node_start(struct nd_ftrace_node *node, bool keeps_history)
 {
-	nd_loop_call(loop_of(node), start, node);
+	nd_loop_call(loop_of(node), start,
+		     &(struct call){.node = node, .keeps_history = keeps_history});
 }
 
 static void switch_sinks(void *argument)
@@ -173,6 +177,25 @@ void nd_ftrace_node_switch(struct nd_ftrace_node *node, struct nd_sink **sinks,
 {
 	nd_loop_call(loop_of(node), switch_sinks,
 		     &(struct call){.node = node, .sinks = sinks, .gauge = gauge});
+}
+
+static void recall_taps(void *argument)
+{
+	const struct call *call = argument;
+	struct nd_recall_order order = {.recall = call->recall,
+					.until = nd_ftrace_now(call->node->group.rings)};
+
+	for (size_t i = 0; i < call->node->tap_count; i++) {
+		order.sink = call->sinks[call->node->taps[i].cpu];
+		nd_ftrace_tap_recall(&call->node->taps[i], &order);
+	}
+}
+
+void nd_ftrace_node_recall(struct nd_ftrace_node *node, struct nd_sink **sinks,
+			   struct nd_recall *recall)
+{
+	nd_loop_call(loop_of(node), recall_taps,
+		     &(struct call){.node = node, .sinks = sinks, .recall = recall});
 }
 
 static void add_outlet(void *argument)

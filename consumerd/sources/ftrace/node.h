@@ -27,13 +27,17 @@ int nd_ftrace_node_init(struct nd_ftrace_node *node, struct nd_engine *engine, s
 			const struct nd_ftrace_instance *instance, struct nd_error *err);
 void nd_ftrace_node_deinit(struct nd_ftrace_node *node);
 
-void nd_ftrace_node_start(struct nd_ftrace_node *node);
+void nd_ftrace_node_start(struct nd_ftrace_node *node, bool keeps_history);
 
 /* `sinks` is by CPU. */
 void nd_ftrace_node_switch(struct nd_ftrace_node *node, struct nd_sink **sinks,
 			   struct nd_chunk_gauge *gauge);
 
-/* Any thread but a drain's, before the end. It takes the outlet. */
+/* These two are for any thread but a drain's, before the end. Each tap reports to `recall`. */
+void nd_ftrace_node_recall(struct nd_ftrace_node *node, struct nd_sink **sinks,
+			   struct nd_recall *recall);
+
+/* It takes the outlet. */
 struct nd_outlet;
 void nd_ftrace_node_add_outlet(struct nd_ftrace_node *node, struct nd_outlet *outlet);
 

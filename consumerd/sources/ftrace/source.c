@@ -4,9 +4,11 @@
 #include "consumerd/sources/ftrace/state.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 /* The kernel keeps only the latest task names, so they are saved this often. */
 #define TICK (2 * ND_SECOND)
+#define MIN_TASK_MEMORY (60 * ND_SECOND)
 #define RETRY_PERIOD (20 * ND_MILLISECOND)
 
 static void rotate_if_due(struct nd_ftrace *source);
@@ -138,15 +140,28 @@ static void rest_if_unfollowed(struct nd_ftrace *source)
 	pthread_mutex_unlock(&source->lock);
 }
 
+static void prepare_for_snapshots(struct nd_ftrace *source)
+{
+	struct nd_error ignored; /* a snapshot tries again, and says so */
+	ND_CLEANUP(nd_freep) char *tasks = nd_tracefs_read(NULL, "saved_cmdlines", &ignored);
+
+	refresh_descriptions(source);
+	pthread_mutex_lock(&source->lock);
+	nd_recent_tasks_learn(&source->recent_tasks, tasks ?: "", nd_now());
+	pthread_mutex_unlock(&source->lock);
+}
+
 static void tick(struct nd_timer *timer)
 {
 	struct nd_ftrace *source = ND_CONTAINER_OF(timer, struct nd_ftrace, tick);
 
 	nd_loop_set_tick(source->loop, timer, TICK);
 	rotate_if_due(source);
-	if (!source->chunk)
+	if (source->setup.flight)
+		prepare_for_snapshots(source);
+	else if (!source->chunk)
 		rest_if_unfollowed(source);
-	else if (nd_notes_are_stored(source->chunk->notes))
+	if (source->chunk && nd_notes_are_stored(source->chunk->notes))
 		nd_ftrace_chunk_note_tasks(source->chunk);
 }
 
@@ -198,8 +213,8 @@ static int prepare(struct nd_ftrace *source, struct nd_error *err)
 	const struct nd_ftrace_setup *setup = &source->setup;
 	struct nd_io *io;
 
-	if (nd_ftrace_instance_init(&source->instance, setup->engine->plan, setup->settings, err) <
-		    0 ||
+	if (nd_ftrace_instance_init(&source->instance, setup->engine->plan, setup->settings, NULL,
+				    err) < 0 ||
 	    nd_ftrace_descriptions_init(&source->descriptions, &source->instance,
 					setup->settings->clock, err) < 0 ||
 	    nd_io_sync_new(&io, err) < 0 || nd_loop_new(&source->loop, io, err) < 0)
@@ -220,15 +235,40 @@ static int prepare(struct nd_ftrace *source, struct nd_error *err)
 	return 0;
 }
 
+static int start_triggers(struct nd_ftrace *source, struct nd_error *err)
+{
+	const struct nd_ftrace_setup *setup = &source->setup;
+	char name[64];
+
+	for (size_t i = 0; setup->flight && i < setup->flight->trigger_count; i++) {
+		snprintf(name, sizeof(name), "%s.%zu",
+			 tracefs_instance_get_name(source->instance.handle), i);
+		if (nd_trigger_start(&source->triggers[i], setup->engine->plan,
+				     &setup->flight->triggers[i], name, setup->listener, err) < 0)
+			return err->code;
+	}
+	return 0;
+}
+
+static int start_tracing(struct nd_ftrace *source, struct nd_error *err)
+{
+	const struct nd_ftrace_setup *setup = &source->setup;
+
+	if (setup->store && begin_chunk(source, err) < 0)
+		return err->code;
+	if ((setup->store || setup->flight) && nd_ftrace_set_tracing(source, true, err) < 0)
+		return err->code;
+	return start_triggers(source, err);
+}
+
 /* No other thread knows of it yet. */
 static int begin(struct nd_ftrace *source, struct nd_error *err)
 {
 	for (; source->members_running < source->member_count; source->members_running++)
-		nd_ftrace_node_start(&source->members[source->members_running].node);
-	source->has_thread =
-		(!source->setup.store || (begin_chunk(source, err) == 0 &&
-					  nd_ftrace_set_tracing(source, true, err) == 0)) &&
-		nd_thread_start(&source->thread, "nd-ftrace", run, source, err) == 0;
+		nd_ftrace_node_start(&source->members[source->members_running].node,
+				     source->setup.flight);
+	source->has_thread = start_tracing(source, err) == 0 &&
+			     nd_thread_start(&source->thread, "nd-ftrace", run, source, err) == 0;
 	if (source->has_thread)
 		return 0;
 	stop(&source->stop);
@@ -251,6 +291,9 @@ int nd_ftrace_start(struct nd_ftrace **result, const struct nd_ftrace_setup *set
 		.retry.expire = retry,
 		.chunk_ends.expire = time_is_up,
 	};
+	if (setup->flight)
+		source->recent_tasks.span =
+			MAX(2 * (setup->flight->before + setup->flight->after), MIN_TASK_MEMORY);
 	if (prepare(source, err) < 0 || begin(source, err) < 0) {
 		nd_ftrace_free(source);
 		return nd_wrap(err, "ftrace");
@@ -259,6 +302,12 @@ int nd_ftrace_start(struct nd_ftrace **result, const struct nd_ftrace_setup *set
 		     tracefs_instance_get_name(source->instance.handle));
 	*result = source;
 	return 0;
+}
+
+void nd_ftrace_stop_triggers(struct nd_ftrace *source)
+{
+	for (size_t i = 0; i < ND_MAX_TRIGGERS; i++)
+		nd_trigger_stop(source->triggers[i]);
 }
 
 void nd_ftrace_stop(struct nd_ftrace *source)
@@ -285,6 +334,9 @@ void nd_ftrace_free(struct nd_ftrace *source)
 	for (size_t i = 0; i < source->member_count; i++)
 		nd_ftrace_node_deinit(&source->members[i].node);
 	free(source->members);
+	for (size_t i = 0; i < ND_MAX_TRIGGERS; i++)
+		nd_trigger_free(source->triggers[i]);
+	nd_recent_tasks_deinit(&source->recent_tasks);
 	nd_loop_free(source->loop);
 	nd_ftrace_descriptions_deinit(&source->descriptions);
 	nd_ftrace_instance_deinit(&source->instance);

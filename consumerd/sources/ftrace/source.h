@@ -5,13 +5,17 @@
 
 #include "consumerd/engine/engine.h"
 #include "consumerd/sources/ftrace/store.h"
+#include "consumerd/sources/ftrace/trigger.h"
 
 struct nd_ftrace;
 
 struct nd_ftrace_setup {
 	struct nd_engine *engine;
 	const struct nd_ftrace_settings *settings;
-	struct nd_ftrace_store *store; /* NULL to store nothing, and trace only for followers */
+	struct nd_ftrace_store *store; /* NULL to store nothing */
+	const struct nd_flight_settings
+		*flight; /* NULL to keep no history; with neither, it traces only for followers */
+	struct nd_trigger_listener *listener; /* of its triggers */
 	struct nd_loop *home;
 	struct nd_task *ended; /* posted there after nd_ftrace_stop, once every file is finished */
 };
@@ -19,6 +23,9 @@ struct nd_ftrace_setup {
 /* Returns once events are being recorded. All that `setup` points to must outlive the source. */
 int nd_ftrace_start(struct nd_ftrace **source, const struct nd_ftrace_setup *setup,
 		    struct nd_error *err);
+
+/* Returns once the listener has heard the last of the triggers. Safe to repeat. */
+void nd_ftrace_stop_triggers(struct nd_ftrace *source);
 
 void nd_ftrace_stop(struct nd_ftrace *source);
 

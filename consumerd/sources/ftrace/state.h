@@ -5,6 +5,7 @@
 #include "consumerd/sources/ftrace/chunk.h"
 #include "consumerd/sources/ftrace/describe.h"
 #include "consumerd/sources/ftrace/node.h"
+#include "consumerd/sources/ftrace/recent_tasks.h"
 #include "consumerd/sources/ftrace/source.h"
 
 struct nd_ftrace_member {
@@ -18,10 +19,12 @@ struct nd_ftrace {
 	struct nd_ftrace_instance instance;
 	struct nd_ftrace_member *members; /* by drain */
 	size_t member_count;
+	struct nd_trigger *triggers[ND_MAX_TRIGGERS];
 
-	/* Followers are admitted on other threads. Drain threads never take this. */
+	/* For the threads of followers and snapshots. Drain threads never take this. */
 	pthread_mutex_t lock;
 	struct nd_ftrace_descriptions descriptions; /* its own thread alone changes them */
+	struct nd_recent_tasks recent_tasks;
 	bool tracing, stopping;
 
 	/* Its own thread's. */

@@ -81,7 +81,7 @@ static void take_in(struct nd_ftrace_tap *tap, size_t count)
 		tap->ledger.last_time = MAX(tap->ledger.last_time,
 					    nd_page_survey(page, batch->page_size, UINT_MAX).last);
 	}
-	if (tap->stream.sink)
+	if (nd_stream_has_outlet(&tap->stream))
 		nd_batch_absorb(batch, count, lost);
 }
 
@@ -90,7 +90,8 @@ static void catch_up_to(struct nd_ftrace_tap *tap, uint64_t time)
 {
 	if (tap->for_sink.wanted && time >= tap->for_sink.until) {
 		tap->for_sink.wanted = false;
-		tap->batch_is_due = tap->stream.backlog == 0 || tap->next_sink || tap->ending;
+		tap->batch_is_due = tap->stream.backlog == 0 || tap->next_sink ||
+				    tap->recall.sink || tap->ending;
 		tap->ledger.obstacle = ND_CAUSE_RING_FULL;
 	}
 	if (tap->for_followers.wanted && time >= tap->for_followers.until) {
@@ -168,7 +169,8 @@ static void hand_over(struct nd_ftrace_tap *tap, struct nd_packet *packet)
 	packet->size = batch->count * batch->page_size;
 	packet->data = packet->origin = ND_TAKE(batch->bytes);
 	batch->count = 0;
-	add_to_chunk(tap, packet->size);
+	if (tap->gauge)
+		add_to_chunk(tap, packet->size);
 }
 
 /* Closing a sink that is failing would give up its packets. While they wait, the kernel counts. */
@@ -191,10 +193,19 @@ static void switch_sink(struct nd_ftrace_tap *tap)
 		nd_stream_hurry(&tap->stream);
 }
 
+static void recall(struct nd_ftrace_tap *tap)
+{
+	nd_ftrace_ledger_settle(&tap->ledger, tap->chunk_begin);
+	nd_stream_recall(&tap->stream, &tap->recall);
+	tap->recall.sink = NULL;
+}
+
 /* A sweep for the sink is over, and the sink has all that it found. */
 static void end_flush(struct nd_ftrace_tap *tap)
 {
 	tap->batch_is_due = false;
+	if (tap->recall.sink && !tap->for_sink.wanted)
+		recall(tap);
 	if (tap->next_sink && may_switch(tap))
 		switch_sink(tap);
 	if (tap->ending && !tap->for_sink.wanted) {
@@ -256,13 +267,17 @@ static bool crowded(struct nd_stream *stream)
 	       ((!tap->batch.bytes && tap->free_count == 0) || !stream->turn.queued);
 }
 
-/* Followers do not wait for it. What it reads later reaches them late. */
+/* Neither followers nor a snapshot wait for it. What it reads later reaches followers late. */
 static void obstructed(struct nd_stream *stream, enum nd_cause cause)
 {
 	struct nd_ftrace_tap *tap = tap_of(stream);
 
 	tap->ledger.obstacle = MAX(tap->ledger.obstacle, cause);
 	tap->obstructed = true;
+	if (tap->recall.sink) {
+		tap->recall.until = 0;
+		recall(tap);
+	}
 	if (tap->for_followers.wanted) {
 		tap->for_followers.wanted = false;
 		tap->group->swept(tap->group);
@@ -373,8 +388,10 @@ void nd_ftrace_tap_deinit(struct nd_ftrace_tap *tap)
 		munmap(tap->memory, ND_TAP_SLOTS * tap->slot_size);
 }
 
-void nd_ftrace_tap_start(struct nd_ftrace_tap *tap)
+void nd_ftrace_tap_start(struct nd_ftrace_tap *tap, bool keeps_history)
 {
+	if (keeps_history)
+		nd_history_open(&tap->stream.history, &tap->stream.home->histories);
 	nd_stream_start(&tap->stream, NULL);
 }
 
@@ -396,6 +413,13 @@ void nd_ftrace_tap_switch(struct nd_ftrace_tap *tap, uint64_t now, struct nd_sin
 		nd_ftrace_tap_flush(tap, now);
 	else
 		switch_sink(tap);
+}
+
+void nd_ftrace_tap_recall(struct nd_ftrace_tap *tap, const struct nd_recall_order *order)
+{
+	tap->recall = *order;
+	tap->for_sink = (struct nd_sweep){true, order->until};
+	nd_stream_wake(&tap->stream);
 }
 
 bool nd_ftrace_tap_sweep(struct nd_ftrace_tap *tap, uint64_t now)

@@ -7,6 +7,7 @@
  * Threads: any makes it; from `start` on, only its drain thread touches it. */
 #pragma once
 
+#include "consumerd/engine/recall.h"
 #include "consumerd/sources/ftrace/batch.h"
 #include "consumerd/sources/ftrace/instance.h"
 #include "consumerd/sources/ftrace/ledger.h"
@@ -64,6 +65,7 @@ struct nd_ftrace_tap {
 	struct nd_chunk_gauge *gauge, *next_gauge;
 	struct nd_sink *next_sink;
 	uint64_t chunk_bytes, chunk_begin;
+	struct nd_recall_order recall; /* without a sink if there is none */
 };
 
 /* Deinit after a failure too. */
@@ -73,7 +75,7 @@ int nd_ftrace_tap_init(struct nd_ftrace_tap *tap, struct nd_tap_group *group,
 void nd_ftrace_tap_deinit(struct nd_ftrace_tap *tap);
 
 /* The rest are for its drain thread. It starts without a sink. */
-void nd_ftrace_tap_start(struct nd_ftrace_tap *tap);
+void nd_ftrace_tap_start(struct nd_ftrace_tap *tap, bool keeps_history);
 
 /* Stores what is in the ring at `now`. */
 void nd_ftrace_tap_flush(struct nd_ftrace_tap *tap, uint64_t now);
@@ -81,6 +83,9 @@ void nd_ftrace_tap_flush(struct nd_ftrace_tap *tap, uint64_t now);
 /* The same, and what comes later goes to `sink`. Any earlier switch must be over. */
 void nd_ftrace_tap_switch(struct nd_ftrace_tap *tap, uint64_t now, struct nd_sink *sink,
 			  struct nd_chunk_gauge *gauge);
+
+/* Writes its history, with what is in the ring at `order->until`. One at a time. */
+void nd_ftrace_tap_recall(struct nd_ftrace_tap *tap, const struct nd_recall_order *order);
 
 /* Sends followers what is in the ring at `now`. False if it cannot read now. */
 bool nd_ftrace_tap_sweep(struct nd_ftrace_tap *tap, uint64_t now);

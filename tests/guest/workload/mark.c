@@ -4,6 +4,7 @@
 #include "common/cpuset.h"
 
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
@@ -49,8 +50,10 @@ static void *write_marks(void *argument)
 						 writer->cpu, number);
 
 		text[length] = ' ';
-		if (write(load.marker, text, MAX(load.size, length + 1)) < 0)
-			err(1, "writing event %" PRIu64, number);
+		/* The kernel takes no fault for it, as when the page is being moved. */
+		for (; write(load.marker, text, MAX(load.size, length + 1)) < 0; text[length] = ' ')
+			if (errno != EFAULT)
+				err(1, "writing event %" PRIu64, number);
 		if (load.rate > 0 && (load.rate < 1000 || number % EVENTS_PER_PAUSE == 0)) {
 			const struct timespec due =
 				nd_timespec(start + number * ND_SECOND / load.rate);

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The options of `numadrain record` that make it a flight recorder. */
+#pragma once
+
+#include "config/flight.h"
+
+enum nd_flight_option {
+	ND_OPTION_FLIGHT = 512,
+	ND_OPTION_BEFORE,
+	ND_OPTION_AFTER,
+	ND_OPTION_HOLD_OFF,
+	ND_OPTION_QUOTA,
+	ND_OPTION_TRIGGER,
+	ND_OPTION_TRIGGER_FILTER,
+};
+
+/* Each of them turns it on. */
+int nd_flight_option_apply(struct nd_flight_settings *flight, enum nd_flight_option option,
+			   const char *text, struct nd_error *err);

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* numadrain snapshot: fires the flight recorder, and prints the folder that it writes. */
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "common/socket.h"
+#include "consumerd/cli/commands.h"
+#include "consumerd/cli/usage.h"
+#include "consumerd/service/control_client.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char help[] =
+	"Usage: numadrain snapshot [-c FILE] [--reason TEXT]\n\n"
+	"Fires the flight recorder, waits until the snapshot is written, and prints its folder.\n\n"
+	"  -c, --config FILE  names the control socket; default: that of the `numadrain record` which\n"
+	"                     runs this command, else the usual configuration's\n"
+	"  -r, --reason TEXT  kept with the snapshot\n"
+	"  -h, --help         print this text\n\n"
+	"Exit status: 0 if it is whole, 1 if not, 2 for wrong usage or configuration.\n";
+
+struct options {
+	const char *config;
+	struct nd_snapshot_request request;
+	bool help;
+};
+
+static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
+{
+	static const struct option known[] = {
+		{"config", required_argument, NULL, 'c'},
+		{"reason", required_argument, NULL, 'r'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+	const size_t room = sizeof(options->request.reason);
+
+	for (int option; (option = getopt_long(argc, argv, ":c:r:h", known, NULL)) != -1;) {
+		if (option == 'c')
+			options->config = optarg;
+		else if (option == 'h')
+			options->help = true;
+		else if (option != 'r')
+			return nd_usage_reject_option(err, option, argv);
+		else if (!memccpy(options->request.reason, optarg, '\0', room))
+			return nd_reject(err, -E2BIG, "a reason has up to %zu bytes", room - 1);
+	}
+	if (optind < argc)
+		return nd_reject(err, -EINVAL,
+				 "unexpected argument '%s'; give a reason with --reason",
+				 argv[optind]);
+	return 0;
+}
+
+static int find_engine(const char *config_path, struct nd_control_path *path, struct nd_error *err)
+{
+	const char *recording = getenv(ND_CONTROL_VARIABLE);
+
+	if (recording && !config_path) {
+		snprintf(path->text, sizeof(path->text), "%s", recording);
+		return 0;
+	}
+
+	ND_CLEANUP(nd_config_deinit) struct nd_config config;
+	if (nd_config_load(&config, config_path, err) < 0)
+		return err->code;
+	*path = nd_control_path(&config.service);
+	return 0;
+}
+
+static int ask(const char *path, const struct nd_snapshot_request *request,
+	       struct nd_snapshot_reply *reply, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int engine = nd_control_connect(path, ND_CONTROL_SNAPSHOT, err);
+
+	if (engine == -ENOENT || engine == -ECONNREFUSED)
+		return nd_reject(err, engine, "no numadrain is running on %s", path);
+	if (engine < 0)
+		return engine;
+	nd_socket_set_timeout(engine, 0);
+	if (nd_socket_send(engine, request, sizeof(*request), err) < 0 ||
+	    nd_socket_receive(engine, reply, sizeof(*reply), err) < 0)
+		return nd_wrap(err, "the numadrain on %s did not answer", path);
+	return 0;
+}
+
+static int tell(const struct nd_snapshot_reply *reply)
+{
+	if (*reply->folder)
+		printf("%.*s\n", (int)sizeof(reply->folder), reply->folder);
+	if (*reply->folder && *reply->collector)
+		nd_log_info("it is for the collector at %.*s", (int)sizeof(reply->collector),
+			    reply->collector);
+	if (reply->error.code == 0)
+		return ND_EXIT_DONE;
+	nd_log_error("%s: %.*s", *reply->folder ? "the snapshot is incomplete" : "no snapshot",
+		     (int)sizeof(reply->error.text), reply->error.text);
+	return ND_EXIT_FAILED;
+}
+
+int nd_command_snapshot(int argc, char **argv)
+{
+	struct options options = {0};
+	struct nd_snapshot_reply reply;
+	struct nd_control_path path;
+	struct nd_error err;
+
+	if (parse_options(&options, argc, argv, &err) < 0)
+		return nd_usage_fail("snapshot", &err);
+	if (options.help) {
+		fputs(help, stdout);
+		return ND_EXIT_DONE;
+	}
+	if (find_engine(options.config, &path, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_USAGE;
+	}
+	if (ask(path.text, &options.request, &reply, &err) < 0) {
+		nd_log_error("%s", err.text);
+		return ND_EXIT_FAILED;
+	}
+	return tell(&reply);
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One reason for a snapshot. */
+#pragma once
+
+#include "config/flight.h"
+#include "consumerd/include/numadrain/fire.h"
+#include "consumerd/sources/ftrace/pairing.h"
+
+struct nd_firing {
+	enum nd_firing_cause {
+		ND_FIRED_BY_COMMAND,
+		ND_FIRED_BY_SIGNAL,
+		ND_FIRED_BY_CALL,
+		ND_FIRED_BY_LATENCY,
+	} cause;
+	uint64_t time;	/* monotonic */
+	uint64_t count; /* of those that it stands for */
+	pid_t pid;	/* who asked */
+	char reason[NUMADRAIN_MAX_REASON + 1];
+
+	const struct nd_trigger_settings *trigger;
+	struct nd_late_pair pair;
+};
+
+/* "process 812 called: late cycle". It holds that process's text. */
+struct nd_firing_text {
+	char text[1024];
+};
+
+struct nd_firing_text nd_firing_describe(const struct nd_firing *firing);
+
+/* Unix nanoseconds less monotonic ones, as they are now. */
+uint64_t nd_wall_clock_offset(void);

@@ -1,0 +1,320 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/service/flight/flight.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "consumerd/service/flight/fire_socket.h"
+
+#include <grp.h>
+
+#define DEFAULT_QUOTA_IN_RESERVES 16
+
+enum {
+	FIRINGS_PER_STEP = 1024 /* more than the socket holds */
+};
+
+struct nd_flight {
+	struct nd_flight_setup setup;
+	struct nd_flight_output output;
+	struct nd_schedule schedule;
+	struct nd_trigger_listener listener;
+	int socket;
+	char socket_path[PATH_MAX];
+	struct nd_watch calls;
+
+	enum {
+		OPEN,
+		CLOSING, /* firings of triggers may still be in the mailbox */
+		FINISHING,
+		CLOSED,
+	} state;
+	struct nd_task last_firing;
+	sem_t has_closed;
+};
+
+struct posted_firing {
+	struct nd_task task;
+	struct nd_flight *flight;
+	struct nd_firing firing;
+	struct nd_snapshot_claim *claim;
+};
+
+static const struct nd_flight_settings *settings_of(const struct nd_flight *flight)
+{
+	return flight->output.settings;
+}
+
+/* Firing */
+
+static int refuse_firing(const struct nd_flight *flight, struct nd_error *err)
+{
+	if (!*settings_of(flight)->output)
+		return nd_reject(
+			err, -EINVAL,
+			"the flight recorder has no 'output', and serves only `lttng snapshot record`");
+	if (!flight->output.ftrace && settings_of(flight)->session_count == 0)
+		return nd_reject(
+			err, -EINVAL,
+			"the flight recorder has no 'sessions', and only `numadrain run` records ftrace");
+	return flight->state < FINISHING ? 0 : nd_reject(err, -ESHUTDOWN, "numadrain is stopping");
+}
+
+static void fire(struct nd_flight *flight, const struct nd_firing *firing,
+		 struct nd_snapshot_claim *claim)
+{
+	struct nd_error err;
+
+	if (refuse_firing(flight, &err) == 0) {
+		nd_schedule_fire(&flight->schedule, firing, claim);
+	} else if (claim) {
+		claim->error = err;
+		sem_post(&claim->done);
+	} else {
+		nd_log_warning_once("a firing gets no snapshot: %s", err.text);
+	}
+}
+
+static void calls_arrived(struct nd_watch *watch, uint32_t events)
+{
+	struct nd_flight *flight = ND_CONTAINER_OF(watch, struct nd_flight, calls);
+	struct nd_firing firing;
+
+	for (unsigned i = 0;
+	     i < FIRINGS_PER_STEP && nd_fire_socket_receive(flight->socket, &firing); i++)
+		fire(flight, &firing, NULL);
+}
+
+void nd_flight_take_signal(struct nd_flight *flight, pid_t sender)
+{
+	fire(flight,
+	     &(struct nd_firing){
+		     .cause = ND_FIRED_BY_SIGNAL, .time = nd_now(), .count = 1, .pid = sender},
+	     NULL);
+}
+
+static void firing_arrived(struct nd_task *task)
+{
+	ND_CLEANUP(nd_freep)
+	struct posted_firing *posted = ND_CONTAINER_OF(task, struct posted_firing, task);
+
+	fire(posted->flight, &posted->firing, posted->claim);
+}
+
+static int post_firing(struct nd_flight *flight, const struct nd_firing *firing,
+		       struct nd_snapshot_claim *claim, struct nd_error *err)
+{
+	struct posted_firing *posted = malloc(sizeof(*posted));
+
+	if (!posted)
+		return nd_fail(err, -ENOMEM, "firing");
+	*posted = (struct posted_firing){{.run = firing_arrived}, flight, *firing, claim};
+	nd_loop_post(flight->setup.loop, &posted->task);
+	return 0;
+}
+
+static void trigger_fired(struct nd_trigger_listener *listener,
+			  const struct nd_trigger_settings *trigger,
+			  const struct nd_late_pair *longest, uint64_t count)
+{
+	const struct nd_firing firing = {.cause = ND_FIRED_BY_LATENCY,
+					 .time = longest->time,
+					 .count = count,
+					 .trigger = trigger,
+					 .pair = *longest};
+	struct nd_error err;
+
+	if (post_firing(ND_CONTAINER_OF(listener, struct nd_flight, listener), &firing, NULL,
+			&err) < 0)
+		nd_log_error("%s", err.text);
+}
+
+int nd_flight_snapshot(struct nd_flight *flight, pid_t client, const char *reason,
+		       char name[ND_CHUNK_NAME_SIZE], struct nd_error *err)
+{
+	struct nd_firing firing = {
+		.cause = ND_FIRED_BY_COMMAND, .time = nd_now(), .count = 1, .pid = client};
+	struct nd_snapshot_claim claim = {0};
+
+	snprintf(firing.reason, sizeof(firing.reason), "%s", reason);
+	sem_init(&claim.done, 0, 0);
+	if (post_firing(flight, &firing, &claim, &claim.error) == 0)
+		TEMP_FAILURE_RETRY(sem_wait(&claim.done));
+	sem_destroy(&claim.done);
+	stpcpy(name, claim.name);
+	*err = claim.error;
+	return err->code;
+}
+
+struct nd_flight_status nd_flight_count(struct nd_flight *flight)
+{
+	return nd_schedule_count(&flight->schedule);
+}
+
+/* Closing */
+
+static void close_if_done(struct nd_schedule *schedule)
+{
+	struct nd_flight *flight = ND_CONTAINER_OF(schedule, struct nd_flight, schedule);
+
+	if (flight->state != FINISHING || !cds_list_empty(&schedule->queue))
+		return;
+	flight->state = CLOSED;
+	sem_post(&flight->has_closed);
+	nd_loop_post(flight->setup.loop, flight->setup.closed);
+}
+
+static void no_more_firings(struct nd_task *task)
+{
+	struct nd_flight *flight = ND_CONTAINER_OF(task, struct nd_flight, last_firing);
+
+	flight->state = FINISHING;
+	nd_schedule_hurry(&flight->schedule);
+	close_if_done(&flight->schedule);
+}
+
+static void close_socket(struct nd_flight *flight)
+{
+	if (flight->socket < 0)
+		return;
+	nd_loop_cancel_watch(flight->setup.loop, &flight->calls);
+	unlink(flight->socket_path);
+	nd_closep(&flight->socket);
+}
+
+void nd_flight_close(struct nd_flight *flight)
+{
+	if (flight->state != OPEN)
+		return;
+	flight->state = CLOSING;
+	if (flight->output.ftrace)
+		nd_ftrace_stop_triggers(flight->output.ftrace);
+	calls_arrived(&flight->calls, 0);
+	close_socket(flight);
+	nd_loop_post(flight->setup.loop, &flight->last_firing);
+}
+
+static void close_for_other_thread(void *flight)
+{
+	nd_flight_close(flight);
+}
+
+void nd_flight_await_closing(struct nd_flight *flight)
+{
+	nd_loop_call(flight->setup.loop, close_for_other_thread, flight);
+	TEMP_FAILURE_RETRY(sem_wait(&flight->has_closed));
+	sem_post(&flight->has_closed); /* for the next who waits */
+}
+
+/* Starting */
+
+static int find_group(const struct nd_flight_settings *settings, gid_t *id, struct nd_error *err)
+{
+	const struct group *group = *settings->group ? getgrnam(settings->group) : NULL;
+
+	*id = group ? group->gr_gid : ND_NO_GROUP;
+	if (*settings->group && !group)
+		return nd_reject(err, -ENOENT, "there is no group '%s'", settings->group);
+	return 0;
+}
+
+int nd_flight_check(const struct nd_flight_settings *settings, struct nd_error *err)
+{
+	return find_group(settings, &(gid_t){0}, err) < 0 ? nd_wrap(err, "flight_recorder") : 0;
+}
+
+struct opening {
+	struct nd_flight *flight;
+	struct nd_stream_home *home;
+	struct nd_error *err;
+	int result;
+};
+
+/* Packets for a collector wait in one half. */
+static void open_histories(void *argument)
+{
+	struct opening *opening = argument;
+	const struct nd_service_settings *service = &opening->flight->setup.engine->plan->service;
+	struct nd_reserve *reserve = &opening->home->reserve;
+
+	opening->result =
+		nd_histories_init(&opening->home->histories, reserve,
+				  *service->relay.to.host ? reserve->size / 2 : reserve->size,
+				  service->flight.before, service->flight.after, opening->err);
+	opening->flight->output.quota += DEFAULT_QUOTA_IN_RESERVES * reserve->size;
+}
+
+static int open_output(struct nd_flight *flight, struct nd_error *err)
+{
+	const struct nd_flight_settings *settings = settings_of(flight);
+	struct nd_flight_output *output = &flight->output;
+
+	output->quota = settings->quota ?: output->quota;
+	output->top = nd_output_folder_claim(settings->output, err);
+	if (output->top < 0 || find_group(settings, &output->group, err) < 0)
+		return err->code;
+	if (!flight->setup.socket)
+		return 0;
+	snprintf(flight->socket_path, sizeof(flight->socket_path), "%s", flight->setup.socket);
+	flight->socket = nd_fire_socket_open(flight->socket_path, output->group, err);
+	if (flight->socket < 0)
+		return err->code;
+	return nd_loop_watch(flight->setup.loop, &flight->calls, flight->socket, EPOLLIN, err);
+}
+
+int nd_flight_start(struct nd_flight **result, const struct nd_flight_setup *setup,
+		    struct nd_error *err)
+{
+	struct nd_flight *flight = *result = malloc(sizeof(*flight));
+	struct opening opening = {.flight = flight, .err = err};
+
+	if (!flight)
+		return nd_fail(err, -ENOMEM, "flight_recorder");
+	*flight = (struct nd_flight){
+		.setup = *setup,
+		.output = {.settings = &setup->engine->plan->service.flight,
+			   .engine = setup->engine,
+			   .top = -1},
+		.listener.fired = trigger_fired,
+		.socket = -1,
+		.calls.ready = calls_arrived,
+		.last_firing.run = no_more_firings,
+	};
+	sem_init(&flight->has_closed, 0, 0);
+	nd_flight_sessions_init(&flight->output.sessions, setup->folders);
+	nd_schedule_init(&flight->schedule, &flight->output, setup->loop);
+	flight->schedule.became_idle = close_if_done;
+
+	for (size_t i = 0; opening.result == 0 && i < setup->engine->drain_count; i++) {
+		opening.home = nd_drain_home(setup->engine->drains[i]);
+		nd_loop_call(opening.home->loop, open_histories, &opening);
+	}
+	if (opening.result < 0 || (*settings_of(flight)->output && open_output(flight, err) < 0))
+		return nd_wrap(err, "flight_recorder");
+	return 0;
+}
+
+struct nd_folder_maker *nd_flight_folders(struct nd_flight *flight)
+{
+	return &flight->output.sessions.folders;
+}
+
+struct nd_trigger_listener *nd_flight_listener(struct nd_flight *flight)
+{
+	return &flight->listener;
+}
+
+void nd_flight_set_ftrace(struct nd_flight *flight, struct nd_ftrace *source)
+{
+	flight->output.ftrace = source;
+}
+
+void nd_flight_free(struct nd_flight *flight)
+{
+	if (!flight)
+		return;
+	close_socket(flight);
+	nd_closep(&flight->output.top);
+	sem_destroy(&flight->has_closed);
+	free(flight);
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The flight recorder: has the drain threads keep history, and takes firings from wherever they
+ * come.
+ *
+ * Threads: that of `loop`, unless a call says otherwise. */
+#pragma once
+
+#include "consumerd/service/flight/schedule.h"
+
+struct nd_flight;
+
+struct nd_flight_setup {
+	struct nd_engine *engine; /* which has no streams yet */
+	struct nd_loop *loop;
+	struct nd_folder_maker *folders;
+	const char *socket;	/* for calls; NULL for none */
+	struct nd_task *closed; /* posted after nd_flight_close, once every snapshot is written */
+};
+
+/* What a start would find wrong with the settings, on this machine. */
+int nd_flight_check(const struct nd_flight_settings *settings, struct nd_error *err);
+
+/* Free it after a failure too. */
+int nd_flight_start(struct nd_flight **flight, const struct nd_flight_setup *setup,
+		    struct nd_error *err);
+
+/* To be used in place of those it was given. */
+struct nd_folder_maker *nd_flight_folders(struct nd_flight *flight);
+
+struct nd_trigger_listener *nd_flight_listener(struct nd_flight *flight);
+
+/* Before `loop` runs. The source must last until `closed`. */
+void nd_flight_set_ftrace(struct nd_flight *flight, struct nd_ftrace *source);
+
+void nd_flight_take_signal(struct nd_flight *flight, pid_t sender);
+
+/* Takes no more firings, and hurries those that it has. Safe to repeat. */
+void nd_flight_close(struct nd_flight *flight);
+
+/* After `closed`, or if `loop` never ran. Accepts NULL. */
+void nd_flight_free(struct nd_flight *flight);
+
+/* The rest are for other threads than `loop`'s and the drains'. */
+
+/* Fires, and waits for the snapshot. `name` is "" unless it has a folder. */
+int nd_flight_snapshot(struct nd_flight *flight, pid_t client, const char *reason,
+		       char name[ND_CHUNK_NAME_SIZE], struct nd_error *err);
+
+/* Closes it, and waits. */
+void nd_flight_await_closing(struct nd_flight *flight);
+
+struct nd_flight_status nd_flight_count(struct nd_flight *flight);

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/ftrace/histogram.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define PAIRING_ACTION "onmatch("
+
+int nd_synthetic_event_add(const char *name, const struct nd_event_field *key, struct nd_error *err)
+{
+	char line[256];
+
+	snprintf(line, sizeof(line), "%s u64 delay; %c%u key", name, key->is_signed ? 's' : 'u',
+		 8 * key->size);
+	if (!tracefs_file_exists(NULL, "synthetic_events"))
+		return nd_reject(err, -ENOTSUP, "this kernel lacks CONFIG_SYNTH_EVENTS");
+	if (tracefs_instance_file_append(NULL, "synthetic_events", line) < 0)
+		return nd_fail(err, -errno, "adding the synthetic event '%s'", line);
+	return 0;
+}
+
+void nd_synthetic_event_remove(const char *name)
+{
+	char line[256];
+
+	snprintf(line, sizeof(line), "!%s", name);
+	tracefs_instance_file_append(NULL, "synthetic_events", line);
+}
+
+static int add(struct tracefs_instance *instance, const struct nd_trigger_end *end,
+	       const char *work, struct nd_error *err)
+{
+	char line[2048];
+
+	snprintf(line, sizeof(line), "hist:keys=%s:size=%d:clock=mono:%s%s%s", end->key,
+		 ND_HISTOGRAM_KEYS, work, *end->filter ? " if " : "", end->filter);
+	if (!tracefs_event_file_exists(instance, end->system, end->event, "hist"))
+		return nd_reject(err, -ENOTSUP, "this kernel lacks CONFIG_HIST_TRIGGERS");
+	if (tracefs_event_file_append(instance, end->system, end->event, "trigger", line) < 0)
+		return nd_fail(err, -errno, "adding '%s' to %s:%s", line, end->system, end->event);
+	return 0;
+}
+
+int nd_histograms_add(struct tracefs_instance *instance, const struct nd_trigger_settings *trigger,
+		      const char *event, struct nd_error *err)
+{
+	char pairing[512];
+
+	snprintf(pairing, sizeof(pairing),
+		 "nd_delay=common_timestamp-$nd_start:" PAIRING_ACTION
+		 "%s.%s).trace(%s,$nd_delay,%s)",
+		 trigger->from.system, trigger->from.event, event, trigger->to.key);
+	return add(instance, &trigger->from, "nd_start=common_timestamp", err)
+		       ?: add(instance, &trigger->to, pairing, err);
+}
+
+/* A trigger is removed by its own text. */
+static void remove_matching(struct tracefs_instance *instance, const char *system,
+			    const char *event, const char *part)
+{
+	ND_CLEANUP(nd_freep)
+	char *text = tracefs_event_file_read(instance, system, event, "trigger", NULL);
+	char removal[4096];
+
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		const char *state = strrchr(line, '[');
+
+		if (*line == '#' || !state || !strstr(line, part))
+			continue;
+		snprintf(removal, sizeof(removal), "!%.*s", (int)(state - 1 - line), line);
+		tracefs_event_file_append(instance, system, event, "trigger", removal);
+	}
+}
+
+/* The one whose variable the other reads goes last. */
+void nd_histograms_remove(struct tracefs_instance *instance,
+			  const struct nd_trigger_settings *trigger)
+{
+	remove_matching(instance, trigger->to.system, trigger->to.event, PAIRING_ACTION);
+	remove_matching(instance, trigger->from.system, trigger->from.event, "hist:");
+}
+
+static void remove_everywhere(struct tracefs_instance *instance, const char *part)
+{
+	ND_CLEANUP(nd_tracefs_list_freep) char **systems = tracefs_event_systems(NULL);
+
+	for (char **system = systems; system && *system; system++) {
+		ND_CLEANUP(nd_tracefs_list_freep)
+		char **events = tracefs_system_events(NULL, *system);
+
+		for (char **event = events; event && *event; event++)
+			remove_matching(instance, *system, *event, part);
+	}
+}
+
+void nd_histograms_remove_all(struct tracefs_instance *instance)
+{
+	remove_everywhere(instance, PAIRING_ACTION);
+	remove_everywhere(instance, "hist:");
+}
+
+static uint64_t largest_after(const char *text, const char *label)
+{
+	uint64_t largest = 0;
+
+	for (const char *at = text; at && (at = strstr(at, label)); at++)
+		largest = MAX(largest, strtoull(at + strlen(label), NULL, 10));
+	return largest;
+}
+
+struct nd_histogram_use nd_histograms_measure(struct tracefs_instance *instance,
+					      const struct nd_trigger_settings *trigger)
+{
+	ND_CLEANUP(nd_freep)
+	char *table = tracefs_event_file_read(instance, trigger->from.system, trigger->from.event,
+					      "hist", NULL);
+
+	return (struct nd_histogram_use){largest_after(table, "Entries:"),
+					 largest_after(table, "Dropped:")};
+}

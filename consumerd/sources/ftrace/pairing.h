@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Pairing `from` and `to` events by key ourselves. They come CPU by CPU, and are put in order. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct nd_late_pair {
+	uint64_t time, delay; /* of the `to` event */
+	int64_t key;
+	unsigned cpu;
+};
+
+struct nd_pairing_event {
+	uint64_t time;
+	int64_t key;
+	unsigned cpu;
+	/* At one time, an event ends a pair before it begins the next. */
+	enum nd_pairing_kind {
+		ND_PAIRING_GAP, /* events were lost before this, so no open pair can be trusted */
+		ND_PAIRING_TO,
+		ND_PAIRING_FROM,
+	} kind;
+};
+
+/* Starts as zeros, but for the first two. */
+struct nd_pairer {
+	uint64_t over;
+	void (*found)(struct nd_pairer *pairer, const struct nd_late_pair *pair);
+
+	struct nd_pairing_event *waiting;
+	size_t waiting_count, capacity;
+	void *open; /* `from` events by key, for tsearch */
+	size_t open_count;
+	bool has_missed; /* pairs, through a gap or a lack of room */
+};
+
+void nd_pairer_add(struct nd_pairer *pairer, struct nd_pairing_event event);
+
+/* Every event up to `time` has been added. */
+void nd_pairer_advance(struct nd_pairer *pairer, uint64_t time);
+
+void nd_pairer_deinit(struct nd_pairer *pairer);

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/ftrace/probe.h"
+
+#include <errno.h>
+#include <kbuffer.h>
+#include <stdio.h>
+
+static int make_instance(struct nd_probe *probe, const struct nd_plan *plan, const char *name,
+			 const struct nd_trigger_end *event, uint64_t buffer, struct nd_error *err)
+{
+	struct nd_ftrace_settings settings;
+
+	nd_ftrace_settings_init(&settings);
+	settings.buffer = buffer;
+	snprintf(settings.events, sizeof(settings.events), "%s:%s", event->system, event->event);
+	if (*event->filter &&
+	    nd_ftrace_add_filter(&settings, settings.events, event->filter, err) < 0)
+		return err->code;
+
+	int r = nd_ftrace_instance_init(&probe->instance, plan, &settings, name, err);
+	nd_ftrace_events_deinit(&probe->instance.events); /* they point into the settings */
+	return r ?: nd_tracefs_write(probe->instance.handle, "buffer_percent", "0", err);
+}
+
+int nd_probe_init(struct nd_probe *probe, const struct nd_plan *plan, const char *name,
+		  const struct nd_trigger_end *event, uint64_t buffer, struct nd_error *err)
+{
+	const struct nd_ring_facts *rings = &probe->instance.rings;
+	char file[64];
+
+	*probe = (struct nd_probe){0};
+	if (nd_event_field_find(&probe->key, event->system, event->event, event->key, err) < 0 ||
+	    make_instance(probe, plan, name, event, buffer, err) < 0)
+		return err->code;
+	probe->pipes = calloc(rings->cpu_count, sizeof(*probe->pipes));
+	for (unsigned cpu = 0; probe->pipes && cpu < rings->cpu_count; cpu++)
+		probe->pipes[cpu] = -1;
+	probe->polled = calloc(rings->cpu_count + 1, sizeof(*probe->polled));
+	probe->page = malloc(rings->page_size);
+	probe->walker = kbuffer_alloc(KBUFFER_LSIZE_8, KBUFFER_ENDIAN_LITTLE);
+	if (!probe->pipes || !probe->polled || !probe->page || !probe->walker)
+		return nd_fail(err, -ENOMEM, "preparing to read it");
+
+	for (unsigned cpu = 0; cpu < rings->cpu_count; cpu++) {
+		snprintf(file, sizeof(file), "per_cpu/cpu%u/trace_pipe_raw", cpu);
+		probe->pipes[cpu] =
+			nd_tracefs_open(probe->instance.handle, file, O_RDONLY | O_NONBLOCK, err);
+		if (probe->pipes[cpu] < 0)
+			return err->code;
+		probe->polled[cpu] = (struct pollfd){.fd = probe->pipes[cpu], .events = POLLIN};
+	}
+	return nd_ftrace_instance_switch(&probe->instance, true, err);
+}
+
+void nd_probe_deinit(struct nd_probe *probe)
+{
+	for (unsigned cpu = 0; probe->pipes && cpu < probe->instance.rings.cpu_count; cpu++)
+		nd_closep(&probe->pipes[cpu]);
+	if (probe->instance.handle)
+		nd_ftrace_instance_deinit(&probe->instance);
+	free(probe->pipes);
+	free(probe->polled);
+	free(probe->page);
+	kbuffer_free(probe->walker);
+	*probe = (struct nd_probe){0};
+}
+
+/* Returns the time of its last event. */
+static uint64_t walk_page(struct nd_probe *probe, unsigned cpu, nd_probe_visitor *visit,
+			  void *context)
+{
+	unsigned long long time = 0;
+
+	kbuffer_load_subbuffer(probe->walker, probe->page);
+
+	const uint8_t *record = kbuffer_read_event(probe->walker, &time);
+	if (kbuffer_missed_events(probe->walker))
+		visit(context, probe, cpu, time, NULL);
+	for (; record; record = kbuffer_next_event(probe->walker, &time))
+		visit(context, probe, cpu, time, record);
+	return time;
+}
+
+void nd_probe_read(struct nd_probe *probe, uint64_t time, nd_probe_visitor *visit, void *context)
+{
+	for (unsigned cpu = 0; cpu < probe->instance.rings.cpu_count; cpu++) {
+		ssize_t size;
+
+		do
+			size = read(probe->pipes[cpu], probe->page,
+				    probe->instance.rings.page_size);
+		while (size > 0 && walk_page(probe, cpu, visit, context) <= time);
+		probe->polled[cpu].fd = size < 0 && errno != EAGAIN ? -1 : probe->pipes[cpu];
+	}
+}
