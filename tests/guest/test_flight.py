@@ -3,11 +3,10 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from tests.harness import NUMADRAIN, REPOSITORY, wait_until, workload
+from tests.harness import NUMADRAIN, REPOSITORY, workload
 from tests.harness.collector import SENDER, Collector, Site
 from tests.harness.flight import (flight_config, snapshots, summary, take_snapshot,
                                   wait_for_count, wait_until_drained)
@@ -96,14 +95,15 @@ def test_each_planted_delay_fires_and_is_in_its_snapshot(start_service, sandbox,
                                 "--cpu=2", folder]).stdout.splitlines()
         assert any(event["fields"]["next_pid"] == firing["key"]
                    and event["fields"]["next_comm"] == "sleeper"
-                   and abs(event["time_ns"] - firing["time_ns"]) < 20_000_000
+                   and abs(event["time"] - firing["time_ns"]) < 20_000_000
                    for event in map(json.loads, switches))
     assert any(firing["delay_ns"] <= most[0] for _, firing in firings)
 
 
 def test_triggers_are_checked_and_reclaimed_after_a_crash(start_service, sandbox):
     config = sandbox.folder / "wrong.yaml"
-    config.write_text(flight_config(new_folder(), triggers=[{**WAKE_UP, "to": "sched:sched_switch.pid"}]))
+    wrong = {**WAKE_UP, "to": "sched:sched_switch.pid"}
+    config.write_text(flight_config(new_folder(), triggers=[wrong]))
     refused = sandbox.run([NUMADRAIN, "check", "-c", config], check=False)
     assert refused.returncode == 2 and re.search("no number called 'pid'.*next_pid", refused.stderr)
 
@@ -120,14 +120,15 @@ def test_triggers_are_checked_and_reclaimed_after_a_crash(start_service, sandbox
 
 def test_the_guide_to_jitter_finds_the_culprit(ftrace, sandbox):
     folder = new_folder()
-    folder.mkdir(exist_ok=True)
     shutil.copy(workload("cycle"), folder)
     guide = (REPOSITORY / "docs/jitter.md").read_text().replace("count=1500", "count=300")
     _, hunt, look, call = re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
-    result = sandbox.run(["sh", "-ec", f"cd {folder}; PATH={NUMADRAIN.parent}:$PATH\n{hunt}{look}{call}"])
+    setting = f"cd {folder}; PATH={NUMADRAIN.parent}:$PATH\n"
+    result = sandbox.run(["sh", "-ec", setting + hunt + look + call])
     print(result.stdout, result.stderr)
 
-    assert re.search(r'"why": "[\d.]+ ms from sched_waking to sched_switch', result.stdout)
-    assert re.search(r"prev_comm=dd .* next_comm=cycle", result.stdout)
+    assert re.search(r": [\d.]+ ms from sched_waking to sched_switch", result.stderr)
+    assert "paired by numadrain" not in result.stderr
+    assert re.search('next_comm="dd"', result.stdout)
     assert summary(snapshots(folder / "hunt2")[0])["firings"][0]["reason"] == "late cycle"
     assert 0

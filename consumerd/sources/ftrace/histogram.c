@@ -47,10 +47,11 @@ int nd_histograms_add(struct tracefs_instance *instance, const struct nd_trigger
 {
 	char pairing[512];
 
+	/* Passed as a field, the key would lose its sign, and then not match the event's type. */
 	snprintf(pairing, sizeof(pairing),
-		 "nd_delay=common_timestamp-$nd_start:" PAIRING_ACTION
-		 "%s.%s).trace(%s,$nd_delay,%s)",
-		 trigger->from.system, trigger->from.event, event, trigger->to.key);
+		 "nd_key=%s,nd_delay=common_timestamp-$nd_start:" PAIRING_ACTION
+		 "%s.%s).trace(%s,$nd_delay,$nd_key)",
+		 trigger->to.key, trigger->from.system, trigger->from.event, event);
 	return add(instance, &trigger->from, "nd_start=common_timestamp", err)
 		       ?: add(instance, &trigger->to, pairing, err);
 }
