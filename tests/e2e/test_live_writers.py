@@ -13,7 +13,7 @@ import pytest
 from killing import (PACKETS, PER_PACKET, SHAPE, check_no_torn_event, check_whole, entries,
                      go_round, incidents, kill_in_event, let_finish, stop_in_event, stream,
                      wait_for_repairs, wait_for_stall, wait_until_in_service, write)
-from support import check_trace
+from support import check_trace, wait_for_message
 from tests.harness import ordinary_user, read_trace, wait_until
 
 pytestmark = pytest.mark.own
@@ -129,6 +129,60 @@ def test_without_evidence_it_reports_and_waits(start_daemon, sandbox):
     wait_for_repairs(daemon)
     session.destroy()
     check_trace(session.output, killed)
+
+
+@pytest.mark.root
+def test_a_process_whose_map_hangs_is_named(start_daemon, sandbox):
+    """In the daemon's own mount namespace, a FIFO stands in for the map."""
+    fifo = sandbox.folder / "maps"
+    os.mkfifo(fifo)
+    stuck = sandbox.start(["sleep", "600"])
+    pid = stuck.pid
+    daemon = start_daemon(wrapper=["unshare", "--mount", "sh", "-c",
+                                   f'mount --bind "$0" /proc/{pid}/task/{pid}/maps && exec "$@"',
+                                   fifo])
+    session = daemon.trace(*SHAPE)
+    try:
+        kill_in_event(sandbox)
+        wait_for_stall(daemon, "waiting", f"reading process {pid} in /proc is overdue")
+    finally:
+        release = os.open(fifo, os.O_RDWR)
+        stuck.kill()
+        stuck.wait()
+        os.close(release)
+    wait_for_repairs(daemon)
+    session.destroy()
+
+
+def test_a_commit_after_the_verdict_revokes_it(start_daemon, sandbox):
+    """With repairs off, the time between verdict and repair has no end."""
+    daemon = start_daemon(config="killed_writers: report")
+    session = daemon.trace(*SHAPE)
+    first, second = (stop_in_event(sandbox, then_spin=True)[0] for _ in range(2))
+    for writer in first, second:
+        writer.popen.send_signal(signal.SIGCONT)
+    wait_for_stall(daemon, "left")
+    second.popen.send_signal(signal.SIGSTOP)
+    let_finish(first)
+    wait_for_stall(daemon, "waiting", f"process {second.popen.pid} is stopped")
+    second.popen.kill()
+    wait_for_stall(daemon, "left")
+    session.destroy()
+
+
+@pytest.mark.parametrize("then", ["idles", "ends"])
+def test_a_late_commit_to_a_quiet_ring_is_recorded(daemon, sandbox, then):
+    session = daemon.trace(*SHAPE, "--monitor-timer=0")
+    writer, _ = stop_in_event(sandbox, then_spin=True)
+    writer.popen.send_signal(signal.SIGCONT)
+    wait_until(lambda: stream(daemon)["incidents"].get("repair"), "the repair")
+    wait_until_in_service(daemon)
+    write(sandbox, 0)  # after this exit, the next finds the write position unchanged
+    let_finish(writer)
+    if then == "idles":
+        wait_for_message(daemon, "taken for dead has written")
+    session.destroy()
+    assert incidents(session.output)["late_commit"] == 1
 
 
 @pytest.mark.parametrize("mode", ["--discard", "--overwrite"])

@@ -3,16 +3,22 @@
 #include "consumerd/sources/lttng/stall/sighting.h"
 #include "tests/unit/unit.h"
 
+#include <grp.h>
 #include <liburing.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/select.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-	MAX_LOOKS = 60000
+	MAX_LOOKS = 60000,
+	NOBODY = 65534,
 };
 
 static int sleep_for_ever(void *unused)
@@ -75,6 +81,142 @@ static void tells_an_uninterruptible_wait_from_a_sleep(void **state)
 	waitpid(id.process, NULL, 0);
 }
 
+static void assert_child_comes_to(int (*run)(void *), enum nd_activity expected)
+{
+	struct nd_thread_id id = start(run);
+
+	assert_comes_to(id, expected);
+	kill(id.process, SIGKILL);
+	waitpid(id.process, NULL, 0);
+}
+
+static const sigset_t no_signals;
+
+static void pauses(int signal)
+{
+	pause();
+}
+
+static void suspends(int signal)
+{
+	sigsuspend(&no_signals);
+}
+
+static void polls(int signal)
+{
+	ppoll(NULL, 0, NULL, &no_signals);
+}
+
+static void selects(int signal)
+{
+	pselect(0, NULL, NULL, NULL, NULL, &no_signals);
+}
+
+static void returns(int signal)
+{
+}
+
+static struct sigaction handling;
+
+static int handle(void *unused)
+{
+	sigaction(SIGUSR1, &handling, NULL);
+	return raise(SIGUSR1);
+}
+
+static int handle_then_suspend(void *unused)
+{
+	handle(NULL);
+	return sigsuspend(&no_signals);
+}
+
+static int handle_in_many_groups(void *unused)
+{
+	static gid_t groups[1000];
+
+	for (size_t i = 0; i < sizeof(groups) / sizeof(*groups); i++)
+		groups[i] = 1000000 + i;
+	setgroups(sizeof(groups) / sizeof(*groups), groups); /* without root, this tests no more */
+	return handle(NULL);
+}
+
+static void finds_a_sleeping_handler(void **state)
+{
+	void (*const masking[])(int) = {suspends, polls, selects};
+
+#if !defined(__x86_64__) || defined(__SANITIZE_THREAD__)
+	skip();
+#endif
+	handling = (struct sigaction){.sa_handler = pauses};
+	assert_child_comes_to(handle_in_many_groups, ND_THREAD_IN_HANDLER);
+	handling.sa_flags = SA_RESETHAND;
+	assert_child_comes_to(handle, ND_THREAD_IN_HANDLER);
+	for (size_t i = 0; i < sizeof(masking) / sizeof(*masking); i++) {
+		handling = (struct sigaction){.sa_handler = masking[i]};
+		assert_child_comes_to(handle, ND_THREAD_IN_HANDLER);
+	}
+	handling = (struct sigaction){.sa_handler = returns};
+	assert_child_comes_to(handle_then_suspend, ND_THREAD_IN_SYSTEM_CALL);
+}
+
+static void assert_looks_to_a_stranger(struct nd_thread_id id, enum nd_activity expected)
+{
+	bool became_stranger = seteuid(NOBODY) == 0;
+	enum nd_activity seen = nd_sight_thread(id).activity;
+
+	assert_int_equal(seteuid(getuid()), 0);
+	kill(id.process, SIGKILL);
+	waitpid(id.process, NULL, 0);
+	if (!became_stranger)
+		skip();
+	assert_int_equal(seen, expected);
+}
+
+static void tells_the_waits_of_a_closed_process_apart(void **state)
+{
+	struct nd_thread_id id = start(sleep_for_ever);
+
+	assert_comes_to(id, ND_THREAD_IN_SYSTEM_CALL);
+	assert_looks_to_a_stranger(id, ND_THREAD_ASLEEP_UNSEEN);
+	id = start(wait_uninterruptibly);
+	assert_comes_to(id, ND_THREAD_HELD_IN_KERNEL);
+	assert_looks_to_a_stranger(id, ND_THREAD_HELD_IN_KERNEL);
+}
+
+static bool put_number(const char *folder, const char *name, int number)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	FILE *file = fopen(path, "r+e");
+	if (!file)
+		return false;
+	fprintf(file, "%d", number);
+	return fclose(file) == 0;
+}
+
+static void sees_that_a_closed_process_is_frozen(void **state)
+{
+	bool is_hybrid = access("/sys/fs/cgroup/unified", F_OK) == 0;
+	struct nd_thread_id id = start(sleep_for_ever);
+	char group[64];
+
+	snprintf(group, sizeof(group), "/sys/fs/cgroup/%snd-%d", is_hybrid ? "unified/" : "",
+		 id.process);
+	assert_comes_to(id, ND_THREAD_IN_SYSTEM_CALL);
+	if (geteuid() != 0 || mkdir(group, 0755) < 0 || chmod(group, 0755) < 0 ||
+	    !put_number(group, "cgroup.procs", id.process) ||
+	    !put_number(group, "cgroup.freeze", 1)) {
+		kill(id.process, SIGKILL);
+		waitpid(id.process, NULL, 0);
+		rmdir(group);
+		skip();
+	}
+	assert_comes_to(id, ND_THREAD_FROZEN);
+	assert_looks_to_a_stranger(id, ND_THREAD_FROZEN);
+	rmdir(group);
+}
+
 static void knows_a_thread_that_the_kernel_made(void **state)
 {
 	struct nd_pids before = {0}, after = {0};
@@ -102,6 +244,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(follows_a_sleeper_to_its_end),
 		cmocka_unit_test(tells_an_uninterruptible_wait_from_a_sleep),
+		cmocka_unit_test(finds_a_sleeping_handler),
+		cmocka_unit_test(tells_the_waits_of_a_closed_process_apart),
+		cmocka_unit_test(sees_that_a_closed_process_is_frozen),
 		cmocka_unit_test(knows_a_thread_that_the_kernel_made),
 	};
 

@@ -73,15 +73,14 @@ static bool is_tracer_thread(struct nd_thread_id id)
 
 static int add_closed_process(struct nd_census *census, pid_t pid, const struct nd_pids *threads)
 {
-	struct nd_closed_process found = {.pid = pid};
-	struct nd_proc_text status;
-	int r = nd_proc_read((struct nd_thread_id){pid, pid}, "status", &status);
+	struct nd_proc_status status;
+	int r = nd_proc_read_status((struct nd_thread_id){pid, pid}, &status);
 
 	if (r < 0)
 		return r;
-	if (sscanf(nd_proc_status_value(&status, "Uid"), "%u %u", &found.real, &found.effective) !=
-	    2)
-		return -EBADMSG;
+
+	struct nd_closed_process found = {
+		.pid = pid, .real = status.real, .effective = status.effective};
 	for (size_t i = 0; i < threads->count && !found.has_tracer_threads; i++)
 		found.has_tracer_threads =
 			is_tracer_thread((struct nd_thread_id){pid, threads->items[i]});
@@ -127,9 +126,12 @@ static int take(struct nd_census *census, struct nd_error *err)
 		nd_fail(err, r, "listing /proc");
 	else if (pids.count == 0 || pids.items[0] != 1)
 		r = nd_reject(err, -EACCES, "/proc hides some processes");
-	for (size_t i = 0; r == 0 && i < pids.count; i++)
+	for (size_t i = 0; r == 0 && i < pids.count; i++) {
+		census->reading = pids.items[i];
 		if ((r = read_process(census, pids.items[i])) < 0)
 			nd_fail(err, r, "reading /proc/%d", pids.items[i]);
+	}
+	census->reading = 0;
 	free(pids.items);
 	census->begun_at = r == 0 ? now : 0;
 	return r;

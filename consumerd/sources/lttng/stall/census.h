@@ -23,6 +23,7 @@ struct nd_sharer {
 
 /* Zeroed but for `lock` before first use. */
 struct nd_census {
+	_Atomic pid_t reading; /* or 0. Any thread may look, to name one that hangs. */
 	pthread_mutex_t lock;
 	uint64_t begun_at; /* 0 if there is no reading */
 	struct nd_shared_mapping *mappings;

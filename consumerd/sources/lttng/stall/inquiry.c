@@ -16,6 +16,7 @@
 
 #define FIRST_PAUSE (20 * ND_MILLISECOND)
 #define MAX_PAUSE (500 * ND_MILLISECOND)
+#define OVERDUE (500 * ND_MILLISECOND)
 #define PAUSE_AFTER_FAILURE (5 * ND_SECOND)
 
 struct suspect {
@@ -32,13 +33,14 @@ struct nd_inquiry {
 	/* The drain thread's. */
 	struct nd_loop *home;
 	struct nd_timer *news; /* NULL once closed */
-	struct nd_timer pause;
+	struct nd_timer pause, overdue;
 	uint64_t pause_length;
 	bool lent, vacated;
 	char obstacle[ND_STALL_REASON_SIZE];
 
 	/* The worker's, while lent. */
 	struct nd_job round;
+	_Atomic pid_t examined; /* or 0; the drain thread may look */
 	bool listed;
 	struct nd_error err; /* why not */
 	struct suspect *suspects;
@@ -114,9 +116,12 @@ static void examine(struct nd_job *job)
 	inquiry->listed = inquiry->listed || list_suspects(inquiry) == 0;
 	if (!inquiry->listed)
 		return;
-	for (size_t i = 0; i < inquiry->suspect_count; i++)
+	for (size_t i = 0; i < inquiry->suspect_count; i++) {
+		inquiry->examined = inquiry->suspects[i].id.process;
 		if (!has_left(inquiry, &inquiry->suspects[i]))
 			inquiry->suspects[kept++] = inquiry->suspects[i];
+	}
+	inquiry->examined = 0;
 	inquiry->suspect_count = kept;
 }
 
@@ -128,6 +133,7 @@ static void name_obstacle(struct nd_inquiry *inquiry)
 		[ND_THREAD_STOPPED] = "is stopped",
 		[ND_THREAD_TRACED] = "is traced",
 		[ND_THREAD_FROZEN] = "is frozen",
+		[ND_THREAD_MAYBE_FROZEN] = "may be frozen, in a cgroup that cannot be read",
 		[ND_THREAD_IN_HANDLER] = "sleeps in a signal handler",
 		[ND_THREAD_IN_FAULT] = "is frozen, or waits for a page",
 		[ND_THREAD_HELD_IN_KERNEL] = "is in an uninterruptible wait",
@@ -143,11 +149,27 @@ static void name_obstacle(struct nd_inquiry *inquiry)
 		 named->id.thread, named->id.process, words[named->last.activity]);
 }
 
+/* A process that is stuck with its memory locked holds up whoever reads its map or its stack. */
+static void name_delay(struct nd_timer *timer)
+{
+	struct nd_inquiry *inquiry = ND_CONTAINER_OF(timer, struct nd_inquiry, overdue);
+	pid_t process = inquiry->examined;
+
+	process = process ?: inquiry->inspectors->census.reading;
+	if (process)
+		snprintf(inquiry->obstacle, sizeof(inquiry->obstacle),
+			 "reading process %d in /proc is overdue", process);
+	else
+		snprintf(inquiry->obstacle, sizeof(inquiry->obstacle), "reading /proc is overdue");
+	nd_loop_set_timer(inquiry->home, timer, OVERDUE);
+}
+
 static void lend(struct nd_timer *timer)
 {
 	struct nd_inquiry *inquiry = ND_CONTAINER_OF(timer, struct nd_inquiry, pause);
 
 	inquiry->lent = true;
+	nd_loop_set_timer(inquiry->home, &inquiry->overdue, OVERDUE);
 	nd_lane_run(inquiry->inspectors->witnesses, &inquiry->round, inquiry->home);
 }
 
@@ -156,6 +178,7 @@ static void round_ended(struct nd_task *task)
 	struct nd_inquiry *inquiry = ND_CONTAINER_OF(task, struct nd_inquiry, round.done);
 
 	inquiry->lent = false;
+	nd_loop_cancel_timer(inquiry->home, &inquiry->overdue);
 	if (!inquiry->news) {
 		nd_inquiry_close(inquiry);
 	} else if (!inquiry->listed) {
@@ -186,6 +209,7 @@ struct nd_inquiry *nd_inquiry_open(struct nd_inspectors *inspectors, const struc
 		.home = home,
 		.news = news,
 		.pause.expire = lend,
+		.overdue.expire = name_delay,
 		.pause_length = FIRST_PAUSE,
 		.round = {.work = examine, .done.run = round_ended},
 	};
@@ -208,6 +232,7 @@ void nd_inquiry_close(struct nd_inquiry *inquiry)
 	if (!inquiry)
 		return;
 	inquiry->news = NULL;
+	nd_loop_cancel_timer(inquiry->home, &inquiry->overdue);
 	if (inquiry->lent)
 		return;
 	nd_loop_cancel_timer(inquiry->home, &inquiry->pause);

@@ -18,7 +18,7 @@ struct nd_inquiry *nd_inquiry_open(struct nd_inspectors *inspectors, const struc
 
 bool nd_inquiry_found_vacated(const struct nd_inquiry *inquiry);
 
-/* What the last round left it waiting for, in words; "" before the first has ended. */
+/* What it waits for, in words; "" until the first round has ended or is overdue. */
 const char *nd_inquiry_obstacle(const struct nd_inquiry *inquiry);
 
 /* Never waits. Accepts NULL. */

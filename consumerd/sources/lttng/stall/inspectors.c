@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/stall/inspectors.h"
 
+#include "common/clock.h"
+#include "common/log.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -28,12 +31,22 @@ int nd_inspectors_start(struct nd_inspectors **result, struct nd_loop *control,
 	return 0;
 }
 
+/* Only a fatal signal ends such a read, and its job must return to a loop that still exists. */
+static void stop_witnesses(struct nd_inspectors *all)
+{
+	pid_t process = all->census.reading;
+
+	if (process && nd_lane_busy_since(all->witnesses) < nd_now() - ND_SECOND)
+		nd_log_warning("waiting for a read of process %d in /proc to end", process);
+	nd_lane_free(all->witnesses);
+}
+
 void nd_inspectors_stop(struct nd_inspectors *all)
 {
 	if (!all)
 		return;
 	if (all->witnesses)
-		nd_lane_free(all->witnesses);
+		stop_witnesses(all);
 	if (all->decoders)
 		nd_lane_free(all->decoders);
 	nd_census_deinit(&all->census);

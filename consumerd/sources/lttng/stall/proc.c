@@ -6,6 +6,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -38,6 +40,111 @@ int nd_proc_read(struct nd_thread_id id, const char *name, struct nd_proc_text *
 		return -errno;
 	text->text[size] = '\0';
 	return 0;
+}
+
+/* Takes `fd`, which may be a negative errno. Free `*text`, after a failure too. */
+static int read_whole(int fd, char **text)
+{
+	size_t room = 0;
+
+	if (fd < 0)
+		return fd;
+
+	FILE *file = fdopen(fd, "r");
+	if (!file) {
+		close(fd);
+		return -ENOMEM;
+	}
+	errno = ENODATA;
+	int r = getdelim(text, &room, '\0', file) < 0 || ferror(file) ? -errno : 0;
+	fclose(file);
+	return r;
+}
+
+/* What follows `key` at the start of a line, or "". */
+static const char *value_of(const char *text, const char *key)
+{
+	for (const char *at = text; (at = strstr(at, key)); at++)
+		if (at == text || at[-1] == '\n')
+			return at + strlen(key);
+	return "";
+}
+
+/* The list of groups, which comes before the signals, can be of any length. */
+int nd_proc_read_status(struct nd_thread_id id, struct nd_proc_status *status)
+{
+	ND_CLEANUP(nd_freep) char *text = NULL;
+	int r = read_whole(nd_proc_open(id, "status"), &text);
+
+	if (r < 0)
+		return r;
+	if (sscanf(value_of(text, "Uid:"), "%u %u", &status->real, &status->effective) != 2 ||
+	    sscanf(value_of(text, "TracerPid:"), "%d", &status->tracer) != 1 ||
+	    sscanf(value_of(text, "SigBlk:"), "%" SCNx64, &status->blocked_signals) != 1)
+		return -EBADMSG;
+	return 0;
+}
+
+/* Takes `fd` likewise. The root's path is "", as is any without a version 2 hierarchy. */
+static int read_cgroup(int fd, char path[static PATH_MAX])
+{
+	ND_CLEANUP(nd_freep) char *text = NULL;
+	int r = read_whole(fd, &text);
+
+	if (r < 0)
+		return r;
+
+	const char *value = value_of(text, "0::");
+	int length = (int)strcspn(value, "\n");
+	snprintf(path, PATH_MAX, "%.*s", length > 1 ? length : 0, value);
+	return 0;
+}
+
+static int read_freeze_order(const char *cgroup)
+{
+	static const char *const mounts[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified", NULL};
+
+	for (const char *const *mount = mounts; *mount; mount++) {
+		char path[PATH_MAX + 64], order;
+
+		snprintf(path, sizeof(path), "%s%s/cgroup.freeze", *mount, cgroup);
+		ND_CLEANUP(nd_closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+		if (fd >= 0 && read(fd, &order, 1) == 1)
+			return order != '0';
+	}
+	return -ENODATA;
+}
+
+static bool is_within(const char *cgroup, const char *ancestor)
+{
+	size_t length = strlen(ancestor);
+
+	return strncmp(cgroup, ancestor, length) == 0 &&
+	       (cgroup[length] == '/' || cgroup[length] == '\0');
+}
+
+/* `cgroup.events` says "frozen" only once the last thread is, so this reads the orders, up to a
+ * cgroup that we are running in. Containers often cannot read that one. */
+int nd_proc_is_frozen(struct nd_thread_id id)
+{
+	char ours[PATH_MAX], theirs[PATH_MAX];
+	int r = read_cgroup(nd_proc_open(id, "cgroup"), theirs);
+
+	if (r == -ENOENT && access("/proc/self/cgroup", F_OK) < 0)
+		return 0; /* a kernel without cgroups */
+	if (r < 0)
+		return r;
+	if (read_cgroup(open("/proc/self/cgroup", O_RDONLY | O_CLOEXEC), ours) < 0)
+		return -ENODATA;
+	while (r == 0 && !is_within(ours, theirs)) {
+		char *last = strrchr(theirs, '/');
+
+		if (!last || is_within(theirs, "/.."))
+			return -ENODATA; /* outside our cgroup namespace */
+		r = read_freeze_order(theirs);
+		*last = '\0';
+	}
+	return r;
 }
 
 void *nd_grow_by_one(void *items, size_t count, size_t item_size)
@@ -117,13 +224,4 @@ bool nd_proc_is_of_whole_machine(void)
 bool nd_proc_says_gone(int code)
 {
 	return code == -ENOENT || code == -ESRCH;
-}
-
-const char *nd_proc_status_value(const struct nd_proc_text *status, const char *key)
-{
-	char start[32];
-	int length = snprintf(start, sizeof(start), "\n%s:", key);
-	const char *line = strstr(status->text, start);
-
-	return line ? line + length : "";
 }

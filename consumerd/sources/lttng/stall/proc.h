@@ -19,9 +19,19 @@ struct nd_proc_text {
 	char text[4096];
 };
 
+struct nd_proc_status {
+	uid_t real, effective;
+	pid_t tracer;
+	uint64_t blocked_signals;
+};
+
 /* These return a negative errno on failure. */
 int nd_proc_open(struct nd_thread_id id, const char *name);
 int nd_proc_read(struct nd_thread_id id, const char *name, struct nd_proc_text *text);
+int nd_proc_read_status(struct nd_thread_id id, struct nd_proc_status *status);
+
+/* 1 if its version 2 cgroup is frozen or freezing, or else 0. Version 1 shows as state D. */
+int nd_proc_is_frozen(struct nd_thread_id id);
 
 /* Each adds to `pids`, which starts as zeros. Free its items after a failure too. */
 int nd_proc_list_processes(struct nd_pids *pids);
@@ -32,9 +42,6 @@ bool nd_proc_is_of_whole_machine(void);
 
 /* True if that failure means that the thread has exited. */
 bool nd_proc_says_gone(int code);
-
-/* What follows "KEY:" in a `status` file, or "". */
-const char *nd_proc_status_value(const struct nd_proc_text *status, const char *key);
 
 /* Makes room for one more item, by doubling. NULL without memory, and `items` is then unchanged. */
 void *nd_grow_by_one(void *items, size_t count, size_t item_size);

@@ -9,11 +9,17 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 enum {
 	SEARCHED_STACK = 64 * 1024,
-	IO_WORKER_FLAG = 0x10, /* the kernel's PF_IO_WORKER */
+	KERNEL_FLAGS = 0x10 | 0x200000, /* PF_IO_WORKER and PF_KTHREAD */
+};
+
+struct system_call {
+	long number;
+	uint64_t arguments[6], stack_pointer;
 };
 
 /* Parts of the names of kernel functions, as `wchan` gives them. */
@@ -32,9 +38,30 @@ static bool names_any(const char *function, const char *const *parts)
 }
 
 #ifdef __x86_64__
+/* While such a call waits, `status` shows its mask and not the thread's. */
+static bool replaces_mask(const struct system_call *call)
+{
+	switch (call->number) {
+	case SYS_rt_sigsuspend:
+	case SYS_rt_sigtimedwait:
+		return true;
+	case SYS_ppoll:
+		return call->arguments[3] != 0;
+	case SYS_epoll_pwait:
+	case SYS_epoll_pwait2:
+	case SYS_io_uring_enter:
+		return call->arguments[4] != 0;
+	case SYS_pselect6:
+	case SYS_io_pgetevents:
+		return call->arguments[5] != 0;
+	default:
+		return false;
+	}
+}
+
 /* The kernel's frame has the user code segment, and points at the registers saved just above it.
  * One that a returned handler left behind is told apart by the mask, which that restored. */
-static bool is_live_signal_frame(const uint8_t *bytes, uint64_t address, uint64_t handling)
+static bool is_live_signal_frame(const uint8_t *bytes, uint64_t address, uint64_t blocked)
 {
 	const uint16_t user_code_segment = 0x33;
 	const uint64_t nearby = 1024;
@@ -44,25 +71,31 @@ static bool is_live_signal_frame(const uint8_t *bytes, uint64_t address, uint64_
 	memcpy(&machine, bytes + offsetof(ucontext_t, uc_mcontext), sizeof(machine));
 	memcpy(&mask, bytes + offsetof(ucontext_t, uc_sigmask), sizeof(mask));
 	return (uint16_t)machine.gregs[REG_CSGSFS] == user_code_segment &&
-	       (uintptr_t)machine.fpregs - address < nearby && (handling & ~mask) != 0;
+	       (uintptr_t)machine.fpregs - address < nearby && (blocked & ~mask) != 0;
 }
 #else
-static bool is_live_signal_frame(const uint8_t *bytes, uint64_t address, uint64_t handling)
+static bool replaces_mask(const struct system_call *call)
+{
+	return false;
+}
+
+static bool is_live_signal_frame(const uint8_t *bytes, uint64_t address, uint64_t blocked)
 {
 	return false;
 }
 #endif
 
-/* A handler may have interrupted an event. While it runs, its signal is blocked. */
-static enum nd_activity look_for_handler(struct nd_thread_id id, const struct nd_proc_text *status,
-					 uint64_t stack_pointer)
+/* A handler may have interrupted an event. While it runs its signal is blocked, though perhaps no
+ * longer caught. Where the mask is hidden, any frame counts. */
+static enum nd_activity look_for_handler(struct nd_thread_id id,
+					 const struct nd_proc_status *status,
+					 const struct system_call *call)
 {
 	const ssize_t frame_size = offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t);
-	uint64_t handling = strtoull(nd_proc_status_value(status, "SigBlk"), NULL, 16) &
-			    strtoull(nd_proc_status_value(status, "SigCgt"), NULL, 16);
-	uint64_t start = ND_ROUND_UP(stack_pointer, sizeof(uint64_t));
+	uint64_t blocked = replaces_mask(call) ? UINT64_MAX : status->blocked_signals;
+	uint64_t start = ND_ROUND_UP(call->stack_pointer, sizeof(uint64_t));
 
-	if (handling == 0)
+	if (blocked == 0)
 		return ND_THREAD_IN_SYSTEM_CALL;
 
 	ND_CLEANUP(nd_closep) int memory = nd_proc_open(id, "mem");
@@ -72,41 +105,64 @@ static enum nd_activity look_for_handler(struct nd_thread_id id, const struct nd
 	if (size <= 0)
 		return ND_THREAD_ASLEEP_UNSEEN;
 	for (ssize_t at = 0; at + frame_size <= size; at += sizeof(uint64_t))
-		if (is_live_signal_frame(stack + at, start + at, handling))
+		if (is_live_signal_frame(stack + at, start + at, blocked))
 			return ND_THREAD_IN_HANDLER;
 	return ND_THREAD_IN_SYSTEM_CALL;
 }
 
-/* Yama closes `syscall` to all but a parent, and leaves `wchan` open. */
-static enum nd_activity locate_sleep(struct nd_thread_id id, const struct nd_proc_text *status)
+static bool sleeps_interruptibly(struct nd_thread_id id)
 {
-	struct nd_proc_text function, call;
-	uint64_t stack_pointer;
+	struct nd_proc_text stat;
+
+	nd_proc_read(id, "stat", &stat);
+
+	const char *name_end = strrchr(stat.text, ')');
+	return name_end && strncmp(name_end, ") S", 3) == 0;
+}
+
+/* A frozen thread has state S too. One that was thawed before we looked at its cgroup has not. */
+static enum nd_activity judge_unseen_sleep(struct nd_thread_id id)
+{
+	int frozen = nd_proc_is_frozen(id);
+
+	if (frozen != 0)
+		return frozen > 0 ? ND_THREAD_FROZEN : ND_THREAD_MAYBE_FROZEN;
+	return sleeps_interruptibly(id) ? ND_THREAD_ASLEEP_UNSEEN : ND_THREAD_RUNNABLE;
+}
+
+/* Yama closes `syscall` to all but a parent, and leaves `wchan` open. */
+static enum nd_activity locate_sleep(struct nd_thread_id id, const struct nd_proc_status *status)
+{
+	struct nd_proc_text function, line;
+	struct system_call call;
+	uint64_t *arguments = call.arguments;
 
 	nd_proc_read(id, "wchan", &function);
 	if (names_any(function.text, freezer_waits))
 		return ND_THREAD_FROZEN;
-	if (nd_proc_read(id, "syscall", &call) < 0)
+	if (nd_proc_read(id, "syscall", &line) < 0)
 		return names_any(function.text, system_call_waits) ? ND_THREAD_IN_SYSTEM_CALL
 								   : ND_THREAD_ASLEEP_UNSEEN;
-	if (call.text[0] == '-')
+	if (line.text[0] == '-')
 		return ND_THREAD_IN_FAULT;
-	if (sscanf(call.text, "%*d %*x %*x %*x %*x %*x %*x %" SCNx64, &stack_pointer) != 1)
+	if (sscanf(line.text, "%ld %*x %*x %*x %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64,
+		   &call.number, &arguments[3], &arguments[4], &arguments[5],
+		   &call.stack_pointer) != 5)
 		return ND_THREAD_RUNNABLE;
-	return look_for_handler(id, status, stack_pointer);
+	return look_for_handler(id, status, &call);
 }
 
 static enum nd_activity activity_of(struct nd_thread_id id, char state)
 {
-	struct nd_proc_text status;
+	struct nd_proc_status status;
 
 	if (state == 'Z' || state == 'X')
 		return ND_THREAD_EXITED;
 
-	int r = nd_proc_read(id, "status", &status);
+	int r = nd_proc_read_status(id, &status);
 	if (r < 0)
 		return nd_proc_says_gone(r) ? ND_THREAD_EXITED : ND_THREAD_UNREADABLE;
-	if (state == 't' || strtol(nd_proc_status_value(&status, "TracerPid"), NULL, 10) != 0)
+	if (state == 't' || status.tracer != 0)
 		return ND_THREAD_TRACED;
 	if (state == 'T')
 		return ND_THREAD_STOPPED;
@@ -116,7 +172,9 @@ static enum nd_activity activity_of(struct nd_thread_id id, char state)
 	/* A writer signals a finished packet from inside its event, and can wait for the pipe's
 	 * lock. */
 	enum nd_activity sleep = locate_sleep(id, &status);
-	return sleep == ND_THREAD_IN_SYSTEM_CALL && state != 'S' ? ND_THREAD_HELD_IN_KERNEL : sleep;
+	if (state != 'S' && (sleep == ND_THREAD_IN_SYSTEM_CALL || sleep == ND_THREAD_ASLEEP_UNSEEN))
+		return ND_THREAD_HELD_IN_KERNEL;
+	return sleep == ND_THREAD_ASLEEP_UNSEEN ? judge_unseen_sleep(id) : sleep;
 }
 
 struct nd_sighting nd_sight_thread(struct nd_thread_id id)
@@ -137,6 +195,6 @@ struct nd_sighting nd_sight_thread(struct nd_thread_id id)
 				&state, &flags, &ticks, &seen.born) != 4)
 		return seen;
 	seen.user_time = ticks * (ND_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-	seen.activity = flags & IO_WORKER_FLAG ? ND_THREAD_OF_KERNEL : activity_of(id, state);
+	seen.activity = flags & KERNEL_FLAGS ? ND_THREAD_OF_KERNEL : activity_of(id, state);
 	return seen;
 }

@@ -157,6 +157,11 @@ static bool repair(struct nd_stall_watch *watch, const struct nd_unfinished *pac
 
 	if (salvage)
 		salvage->replaces_original = true;
+	if (!packet->delivered) {
+		watch->vacated.packets--;
+		watch->vacated.bytes -= (uint64_t)packet->committed;
+	}
+	watch->has_repaired = true;
 	if (watch->stalled == packet->position)
 		watch->stalled = ND_NO_POSITION;
 	watch->late_commit_told = ND_NO_POSITION;
@@ -233,12 +238,46 @@ static void follow_suspect(struct nd_stall_watch *watch, const struct nd_unfinis
 		look_within(watch, (age < INQUIRE_AFTER ? INQUIRE_AFTER : ANNOUNCE_AFTER) - age);
 }
 
+static struct nd_commit_tally tally_vacated(const struct nd_stall_watch *watch)
+{
+	struct nd_ring *ring = watch->reader->ring;
+	struct nd_commit_tally tally = {0};
+	struct nd_unfinished packet;
+
+	for (uint64_t from = 0;
+	     !watch->reader->failed && ring->mending->find(ring, from, &packet) &&
+	     packet.position < watch->vacated_end;
+	     from = packet.position + ring->packet_size) {
+		if (packet.delivered)
+			continue;
+		tally.packets++;
+		tally.bytes += (uint64_t)packet.committed;
+	}
+	return tally;
+}
+
 static void take_verdict(struct nd_stall_watch *watch)
 {
 	if (!watch->inquiry || !nd_inquiry_found_vacated(watch->inquiry))
 		return;
 	watch->vacated_end = watch->inquiry_end;
 	watch->vacated_at = now_of(watch);
+	watch->vacated = tally_vacated(watch);
+	drop_suspicion(watch);
+}
+
+/* A commit since the verdict shows that a cleared thread was still inside. Call this after finding
+ * the packet to repair, whose compare-and-swap then catches any later one. */
+static void check_verdict(struct nd_stall_watch *watch)
+{
+	struct nd_commit_tally now = tally_vacated(watch);
+
+	if (now.packets == watch->vacated.packets && now.bytes == watch->vacated.bytes)
+		return;
+	nd_log_warning("%s: a writer that was taken for dead has finished its event: "
+		       "looking at the others again",
+		       watch->reader->name);
+	watch->vacated_end = 0;
 	drop_suspicion(watch);
 }
 
@@ -257,6 +296,8 @@ static uint64_t visit_unfinished_packets(struct nd_stall_watch *watch)
 	     from = packet.position + ring->packet_size) {
 		if (packet.late_commit)
 			tell_of_late_commit(watch, packet.position);
+		if (packet.position < watch->vacated_end && !packet.delivered)
+			check_verdict(watch);
 		has_suspect = packet.position >= watch->vacated_end &&
 			      !(packet.delivered && packet.closed);
 		if (has_suspect)
@@ -269,6 +310,21 @@ static uint64_t visit_unfinished_packets(struct nd_stall_watch *watch)
 	if (!has_suspect)
 		drop_suspicion(watch);
 	return oldest;
+}
+
+static void look_for_late_commits(struct nd_stall_watch *watch)
+{
+	struct nd_ring *ring = watch->reader->ring;
+	struct nd_unfinished packet;
+
+	if (!watch->active || !watch->has_repaired || watch->reader->failed)
+		return;
+	for (uint64_t from = 0; ring->mending->find(ring, from, &packet);
+	     from = packet.position + ring->packet_size)
+		if (packet.late_commit) {
+			tell_of_late_commit(watch, packet.position);
+			return; /* only the last one told is remembered, so more would repeat */
+		}
 }
 
 /* Nothing else listens to a ring that is not drained. A read timer would signal an idle one. */
@@ -301,7 +357,8 @@ void nd_stall_watch_rouse(struct nd_stall_watch *watch)
 	    nd_stream_has_outlet(&watch->tap->stream))
 		nd_stream_wake(&watch->tap->stream);
 
-	if (reader->positions.produced != watch->produced ||
+	/* A late commit neither signals nor moves the write position. */
+	if (reader->positions.produced != watch->produced || watch->has_repaired ||
 	    watch->suspect.position != ND_NO_POSITION)
 		nd_stall_watch_note_activity(watch);
 	watch->produced = reader->positions.produced;
@@ -336,10 +393,13 @@ void nd_stall_watch_note_packet(struct nd_stall_watch *watch, uint64_t position)
 	nd_stall_watch_note_activity(watch);
 }
 
+/* After a stop, the journal can close before the next patrol, and before the stream ends. */
 void nd_stall_watch_note_caught_up(struct nd_stall_watch *watch)
 {
 	if (watch->repair_postponed)
 		nd_stall_watch_rouse(watch);
+	else
+		look_for_late_commits(watch);
 }
 
 bool nd_stall_watch_is_vacated(const struct nd_stall_watch *watch, uint64_t position)
@@ -400,6 +460,7 @@ void nd_stall_watch_start(struct nd_stall_watch *watch)
 
 void nd_stall_watch_end(struct nd_stall_watch *watch)
 {
+	look_for_late_commits(watch);
 	watch->active = watch->repair_postponed = false;
 	watch->stalled = ND_NO_POSITION;
 	drop_suspicion(watch);

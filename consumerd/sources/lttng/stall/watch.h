@@ -2,7 +2,7 @@
 /* Notices that a ring is stalled, tells of it, and repairs it once nobody can be in the packet.
  *
  * A stalled ring signals nothing, so the watch looks at its counters twice a second while it moves.
- * It rests when the ring does, until it is roused.
+ * It rests when the ring does, until it is roused, unless it has ever repaired the ring.
  *
  * Threads: the tap's drain thread. On a ring that cannot stall, every call does nothing. */
 #pragma once
@@ -11,6 +11,11 @@
 #include "consumerd/sources/lttng/stall/salvage.h"
 
 #define ND_NO_POSITION UINT64_MAX
+
+/* A sum over unfinished packets, which any commit to one of them changes. */
+struct nd_commit_tally {
+	uint64_t packets, bytes;
+};
 
 struct nd_stall_watch {
 	struct nd_tap *tap;
@@ -28,7 +33,8 @@ struct nd_stall_watch {
 	struct nd_inquiry *inquiry;
 	uint64_t inquiry_end;		  /* it is about the packets before this */
 	uint64_t vacated_end, vacated_at; /* no writer is in those before this, since then */
-	bool repair_postponed;
+	struct nd_commit_tally vacated;	  /* of those then, less the ones repaired since */
+	bool repair_postponed, has_repaired;
 
 	uint64_t announced_end, late_commit_told; /* positions */
 	uint64_t stalled, stalled_since;	  /* the oldest announced one that is unfinished */
