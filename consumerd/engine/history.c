@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "consumerd/engine/cold_copy.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -153,7 +154,7 @@ bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet,
 								{.packets = 1}});
 		return false;
 	}
-	nd_reserve_fill(node->reserve, chain, packet->data, packet->size);
+	nd_reserve_fill(node->reserve, chain, packet->data, packet->size, nd_cold_copy);
 
 	struct nd_history_entry *entry = &node->entries[chain];
 	*entry = (struct nd_history_entry){.notes = CDS_LIST_HEAD_INIT(entry->notes),

@@ -84,7 +84,7 @@ static bool park(struct nd_stream *stream, struct nd_packet *oldest)
 	if (!nd_packet_is_parked(oldest))
 		return false;
 
-	nd_reserve_fill(reserve, oldest->parked, oldest->data, oldest->size);
+	nd_reserve_fill(reserve, oldest->parked, oldest->data, oldest->size, memcpy);
 	stream->parked_count++;
 	stream->tally.parked_bytes += oldest->size;
 	nd_parking_release_oldest(stream);

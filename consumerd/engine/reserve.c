@@ -253,12 +253,13 @@ uint8_t *nd_reserve_run(const struct nd_reserve *reserve, nd_chain chain, size_t
 	return reserve->pages + first * reserve->page_size + offset;
 }
 
-void nd_reserve_fill(struct nd_reserve *reserve, nd_chain chain, const uint8_t *bytes, size_t size)
+void nd_reserve_fill(struct nd_reserve *reserve, nd_chain chain, const uint8_t *bytes, size_t size,
+		     typeof(memcpy) *copy)
 {
 	for (size_t done = 0, length; done < size; done += length) {
 		uint8_t *run = nd_reserve_run(reserve, chain, done, &length);
 
 		length = MIN(length, size - done);
-		memcpy(run, bytes + done, length);
+		copy(run, bytes + done, length);
 	}
 }

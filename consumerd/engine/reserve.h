@@ -11,6 +11,8 @@
 #include "consumerd/engine/loop.h"
 #include "consumerd/engine/plan.h"
 
+#include <string.h>
+
 typedef uint32_t nd_chain; /* its first page */
 
 #define ND_NO_CHAIN UINT32_MAX
@@ -53,7 +55,8 @@ nd_chain nd_reserve_take_run(struct nd_reserve *reserve, size_t size, uint64_t *
 
 void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *account);
 
-void nd_reserve_fill(struct nd_reserve *reserve, nd_chain chain, const uint8_t *bytes, size_t size);
+void nd_reserve_fill(struct nd_reserve *reserve, nd_chain chain, const uint8_t *bytes, size_t size,
+		     typeof(memcpy) *copy);
 
 /* The contiguous bytes at `offset` in a chain. Sets `size` to their number. */
 uint8_t *nd_reserve_run(const struct nd_reserve *reserve, nd_chain chain, size_t offset,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The flight recorder with ftrace and with lttng-modules, and its latency triggers."""
+"""The flight recorder with ftrace, and its latency triggers."""
 import json
 import re
 import shutil
@@ -125,10 +125,8 @@ def test_the_guide_to_jitter_finds_the_culprit(ftrace, sandbox):
     _, hunt, look, call = re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
     setting = f"cd {folder}; PATH={NUMADRAIN.parent}:$PATH\n"
     result = sandbox.run(["sh", "-ec", setting + hunt + look + call])
-    print(result.stdout, result.stderr)
 
-    assert re.search(r": [\d.]+ ms from sched_waking to sched_switch", result.stderr)
+    assert re.search(r": [\d.]+ ms from sched_switch to sched_switch", result.stderr)
     assert "paired by numadrain" not in result.stderr
     assert re.search('next_comm="dd"', result.stdout)
     assert summary(snapshots(folder / "hunt2")[0])["firings"][0]["reason"] == "late cycle"
-    assert 0

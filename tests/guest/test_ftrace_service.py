@@ -76,10 +76,9 @@ def test_the_reserve_outlasts_a_frozen_disk_and_then_loss_is_counted(storage, st
         for turn in range(5):  # each is less than a ring, and all are more
             runs.append(Marks(f"kept{turn}", (0, 2), 250, 1000).write(sandbox))
             wait_for_empty_rings(service)
-        for turn in range(3):
-            runs.append(Marks(f"over{turn}", (2,), 1500, 1000).write(sandbox))
-            runs.append(Marks(f"other{turn}", (0,), 250, 1000).write(sandbox))
-            wait_for_empty_rings(service, [0])
+        runs.append(Marks("over", (2,), 8000, 1000, rate=2500).write(sandbox))
+        runs.append(Marks("other", (0,), 250, 1000).write(sandbox))
+        wait_for_empty_rings(service, [0])
     wait_for_empty_rings(service)
     service.close()
 

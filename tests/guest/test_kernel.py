@@ -10,6 +10,7 @@ import pytest
 
 from tests.harness import (NUMADRAIN, STOCK, Sessiond, babeltrace, check_indexes, read_packets,
                            read_trace, status, stream_files, wait_until)
+from tests.harness.flight import flight_config, summary, take_snapshot, wait_until_drained
 from tests.harness.packets import read_index
 from tests.harness.collector import Collector, Site
 
@@ -217,6 +218,24 @@ def test_clear_empties_a_snapshot_session(daemon):
     session.clear()
     emitted = log()
     read_trace(session.snapshot()).check(emitted)
+
+
+@pytest.mark.own
+def test_the_flight_recorder_keeps_more_than_the_ring(daemons):
+    output = new_folder()
+    with daemons.lend(flight_config(output, sessions="s0")) as daemon:
+        session = kernel_trace(daemon, *ROOMY, create=("--snapshot",))
+        log([0])
+        session.clear()
+        runs = []
+        for _ in range(4):
+            runs.append(log([0, 3], events=600))
+            wait_until_drained(daemon, 16 << 10)
+        read_trace(session.snapshot()).check(*runs)
+        runs.append(log([1], events=3))
+        folder = take_snapshot(daemon)
+        read_trace(folder).check(*runs)
+        assert summary(folder)["complete"]
 
 
 def test_file_size_and_count_are_bounded(daemon):
