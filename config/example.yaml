@@ -20,7 +20,7 @@ interfaces:
 
 # Memory on each node for packets whose disk has fallen behind: a node's rate times the longest
 # stall to ride out. A size is claimed and locked at start, and 0 is off. Without one, up to 64MiB
-# is taken when needed, or 256MiB with `relay` or `collect`.
+# is taken when needed, or 256MiB with `relay`, `collect` or `flight_recorder`.
 #reserve: 256MiB
 
 # One size for each future LTTng-UST channel: its sub-buffer size times their count. That much,
@@ -49,6 +49,23 @@ killed_writers: repair
 
 # How long SIGTERM may take to finish the files. Keep systemd's TimeoutStopSec= above it.
 #shutdown_timeout: 30s
+
+# Has `numadrain run` record the kernel's events. See ftrace.md.
+ftrace:
+#  events: ["sched:*", "irq:*"]
+#  buffer: 4MiB
+#  output: /var/lib/numadrain/kernel
+#  quota: 100GiB
+
+# Keeps the history of ftrace and of snapshot sessions in the reserve, and writes it when something
+# fires. See flight-recorder.md.
+flight_recorder:
+#  output: /var/lib/numadrain/snapshots
+#  sessions: [jitter]
+#  before: 10s
+#  after: 1s
+#  triggers:
+#    - {from: "sched:sched_waking.pid", to: "sched:sched_switch.next_pid", over: 5ms, filter: prio < 100}
 
 # Has `numadrain collect` store what would have been written here. See collector.md.
 relay:

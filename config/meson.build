@@ -20,7 +20,7 @@ config = declare_dependency(
 
 docdir = get_option('prefix') / get_option('datadir') / 'doc' / 'numadrain'
 install_data('example.yaml', install_dir: docdir)
-install_data('../docs/collector.md', '../docs/service.md', install_dir: docdir)
+install_subdir('../docs', install_dir: docdir, strip_directory: true)
 install_data('../scripts/make-certificates', install_dir: get_option('datadir') / 'numadrain')
 
 # None takes effect until the administrator enables or links it.
