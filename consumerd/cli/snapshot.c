@@ -103,7 +103,7 @@ static int tell(const struct nd_snapshot_reply *reply)
 int nd_command_snapshot(int argc, char **argv)
 {
 	struct options options = {0};
-	struct nd_snapshot_reply reply;
+	struct nd_snapshot_reply reply = {0};
 	struct nd_control_path path;
 	struct nd_error err;
 

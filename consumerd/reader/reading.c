@@ -53,6 +53,7 @@ void nd_reading_log_faults(struct nd_reading *reading)
 void nd_reading_deinit(struct nd_reading *reading)
 {
 	nd_merge_deinit(&reading->merge);
+	free(reading->repeats.pages.items);
 	free_names(&reading->hosts);
 	free_names(&reading->channels);
 	for (ND_EACH(fault, &reading->faults))

@@ -3,6 +3,7 @@
  * here, and told after the events. */
 #pragma once
 
+#include "consumerd/reader/ftrace/repeats.h"
 #include "consumerd/reader/merge.h"
 #include "consumerd/reader/selection.h"
 
@@ -15,6 +16,8 @@ struct nd_reading {
 	struct nd_merge merge;
 	struct nd_name_set hosts, channels; /* of all files, selected or not */
 	ND_LIST(char *) faults;		    /* not yet told */
+	size_t recordings;		    /* of ftrace */
+	struct nd_repeats repeats;
 	bool incomplete;
 	uint64_t late_events, missed_events; /* of a followed service */
 	int news; /* becomes readable when a live input may have more; -1 if none does */

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""From an event to `cat --follow`'s output, in an emulated machine. This file runs on both sides."""
+"""From an event to `cat --follow`'s output, in an emulated machine. It runs on both sides."""
 import os
 import statistics
 import subprocess
@@ -25,7 +25,8 @@ def samples(consumers: dict[str, Path], rounds: int) -> Iterator[tuple[str, Read
     for usual, short in guest.run(__name__, [], rounds, consumers[OURS]):
         yield OURS, {
             Figure("99th percentile", "ms", Target("at most", 100, relative=False)): float(usual),
-            Figure("With --latency 40ms", "ms", Target("at most", 40, relative=False)): float(short),
+            Figure("With --latency 40ms", "ms", Target("at most", 40, relative=False)):
+                float(short),
         }
 
 

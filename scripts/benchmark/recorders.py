@@ -30,7 +30,8 @@ class Recorder:
 
     def events_read(self) -> int:
         """By the kernel's count."""
-        return sum(int(count) for stats in TRACEFS.glob(f"instances/{self.instance}/per_cpu/*/stats")
+        files = TRACEFS.glob(f"instances/{self.instance}/per_cpu/*/stats")
+        return sum(int(count) for stats in files
                    for count in re.findall(r"read events: (\d+)", stats.read_text()))
 
     def finish(self) -> float:
@@ -40,7 +41,7 @@ class Recorder:
         _, status, usage = os.wait4(self.popen.pid, 0)
         self.popen.returncode = os.waitstatus_to_exitcode(status)
         assert self.popen.returncode == 0, f"the recorder ended with {self.popen.returncode}"
-        return usage.ru_utime + usage.ru_stime
+        return float(usage.ru_utime + usage.ru_stime)
 
 
 def _has_command(recorder: Process) -> bool:

@@ -127,6 +127,25 @@ def test_marks_on_pages_without_events_are_kept(tmp_path):
         ["event", 7, "event", None]
 
 
+def test_snapshots_that_overlap_give_each_event_and_gap_once(tmp_path):
+    maker = Maker()
+    pages = [maker.page(100 * n, maker.event(2 * n), maker.event(2 * n + 1), lost=5 * (n == 4))
+             for n in range(8)]
+    for name, kept in {"a": pages[3:], "b": pages[:6], "c": pages[2:5]}.items():
+        maker.write(tmp_path / f"{name}.dat", {0: kept})
+    items = cat(tmp_path)
+    assert numbers(items) == list(range(16))
+    assert [(gap["time"], gap["end"], gap["count"]) for gap in gaps(items)] == [(302, 401, 5)]
+
+
+@pytest.mark.parametrize("other, cpu", [(Maker(host="there"), 0), (Maker(), 1)])
+def test_equal_pages_of_other_hosts_or_cpus_are_no_repeats(tmp_path, other, cpu):
+    page = other.page(10, other.event(0))
+    Maker().write(tmp_path / "a.dat", {0: [page]})
+    other.write(tmp_path / "b.dat", {cpu: [page]})
+    assert numbers(cat(tmp_path)) == [0, 0]
+
+
 def test_zlib(tmp_path):
     maker = Maker(compressed=True)
     maker.write(tmp_path / "t.dat", {0: [maker.page(n, maker.event(n)) for n in range(3)]})

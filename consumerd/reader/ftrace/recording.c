@@ -33,6 +33,7 @@ struct cpu_cursor {
 	struct nd_ftrace_record held; /* waits behind a gap, if it has bytes */
 	uint64_t lost;		      /* since the last record */
 	bool has_begun;
+	bool repeats; /* the page is another recording's to give */
 	unsigned faults;
 };
 
@@ -100,6 +101,7 @@ static enum nd_step note_bad_page(struct cpu_cursor *cpu, const char *what)
 
 static enum nd_step turn_page(struct cpu_cursor *cpu)
 {
+	struct nd_reading *reading = cpu->recording->reading;
 	struct nd_error err;
 	int r = nd_dat_pages_next(&cpu->pages, &cpu->page, &err);
 
@@ -109,7 +111,10 @@ static enum nd_step turn_page(struct cpu_cursor *cpu)
 				    nd_ftrace_formats_machine(cpu->recording->formats),
 				    cpu->page.bytes, cpu->page.size, cpu->pages.cpu->page_size))
 		return note_bad_page(cpu, "has an impossible length");
-	if (__builtin_add_overflow(cpu->lost, cpu->records.lost, &cpu->lost))
+	cpu->repeats = reading->recordings > 1 &&
+		       nd_page_is_repeated(&reading->repeats, &cpu->cursor.event,
+					   nanoseconds(cpu, cpu->records.time), &cpu->records);
+	if (!cpu->repeats && __builtin_add_overflow(cpu->lost, cpu->records.lost, &cpu->lost))
 		cpu->lost = ND_UNKNOWN_COUNT;
 	return ND_STEP_PASSED;
 }
@@ -136,7 +141,7 @@ static enum nd_step give_record(struct cpu_cursor *cpu, struct nd_ftrace_record 
 	cpu->has_begun = true;
 	event->kind = ND_EVENT_RECORDED;
 	event->time = nanoseconds(cpu, cpu->records.time);
-	if (event->time < cpu->recording->reading->selection->begin)
+	if (cpu->repeats || event->time < cpu->recording->reading->selection->begin)
 		return ND_STEP_PASSED;
 
 	int r = nd_ftrace_decode(cpu->recording->formats, record, event);
@@ -236,6 +241,7 @@ void nd_recording_open(struct nd_reading *reading, const char *path, const struc
 
 	*recording = (struct recording){
 		.reading = reading, .path = nd_allocated(strdup(path)), .references = 1};
+	reading->recordings++;
 	file->stream = nd_input_open(path, &file->size, &err);
 	if (!file->stream || nd_dat_layout_read(&recording->layout, file, &err) < 0)
 		nd_reading_add_fault(reading, path, &err);
