@@ -14,6 +14,7 @@
 #include <systemd/sd-daemon.h>
 
 #define DEFAULT_SHUTDOWN_TIMEOUT (30 * ND_SECOND)
+#define SECONDS_TO_GIVE_UP 3
 
 static bool is_service(const struct nd_host *host)
 {
@@ -88,6 +89,17 @@ static void give_up(struct nd_timer *timer)
 	_exit(EXIT_FAILURE); /* threads that wait for a disk cannot be joined */
 }
 
+/* Our own loop cannot give up while it waits for a drain thread's answer. */
+static void give_up_while_stuck(int signal)
+{
+	static const char message[] =
+		"numadrain: error: giving up: shutdown_timeout has passed, and a thread is stuck; "
+		"what was still in memory is lost\n";
+
+	(void)!write(STDERR_FILENO, message, sizeof(message) - 1);
+	_exit(EXIT_FAILURE);
+}
+
 /* A control thread that waits for a snapshot to a frozen disk cannot end its other sessions. */
 static void finish_stragglers(struct nd_timer *timer)
 {
@@ -121,6 +133,8 @@ static void begin_stopping(struct nd_host *host)
 	if (host->stopping)
 		return;
 	host->stopping = true;
+	signal(SIGALRM, give_up_while_stuck);
+	alarm(timeout / ND_SECOND + SECONDS_TO_GIVE_UP);
 	tell_systemd(host, "STOPPING=1");
 	nd_control_socket_close(&host->control);
 	if (host->flight_is_open)
@@ -368,6 +382,7 @@ void nd_host_run(struct nd_host *host)
 			nd_flight_close(reception->flight);
 		nd_loop_step(reception->loop);
 	}
+	alarm(0);
 	nd_hotplug_stop(&hotplug);
 }
 

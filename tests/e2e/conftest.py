@@ -1,13 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Fixtures. A test that starts a daemon through them fails if the consumer ends badly."""
 import grp
-from contextlib import ExitStack
+import os
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from collecting import Network
-from tests.harness import NUMADRAIN, STOCK, Mount, Sandbox, Service, Sessiond, ordinary_user
+from tests.harness import (NUMADRAIN, STOCK, Mount, Sandbox, Service, Sessiond, Unavailable,
+                           ordinary_user)
+from tests.harness.linux import hide_kernel_tracing
 from tests.harness.relayd import Relayd
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_kernel_tracing():
+    """Only the guest's tests may trace a kernel. Without a mount namespace, we cannot mount."""
+    if os.geteuid() == 0:
+        with suppress(Unavailable):
+            hide_kernel_tracing()
 
 
 @pytest.fixture

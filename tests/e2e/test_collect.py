@@ -174,7 +174,8 @@ def metrics(port):
 def test_both_ends_show_the_link(network, sandbox):
     ports = free_port(), free_port()
     collector = network.collector(f"metrics: 127.0.0.1:{ports[0]}\narchive: {{to: ./s, queue: q}}")
-    daemon = network.sender(f"metrics: 127.0.0.1:{ports[1]}")
+    daemon = network.sender(f"metrics: 127.0.0.1:{ports[1]}\n"
+                            "flight_recorder: {output: snapshots, sessions: none}")
     session = daemon.trace(*TINY, "--blocking-timeout=inf")
     sandbox.emit(events=100, size=1000)
     session.stop()

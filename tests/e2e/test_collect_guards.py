@@ -35,7 +35,7 @@ OFFENCES = [
         ({"body": b""}, "a body of 0 bytes"),
         ({"kind": FLUSH, "body": b"x"}, "a body of 1 bytes"),
         ({"names_end": b"x"}, "names do not end"),
-        ({"domain": 3}, "domain 3"),
+        ({"domain": 200}, "domain 200"),
         ({"content": 3}, "pages have an impossible place"),
         ({"domain": 2, "content": 3, "file_limits": (PAGE, 0)}, "pages have an impossible place"),
         ({"number": 2 ** 64 - 1}, "cannot follow"),

@@ -1,11 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A writer that may yet finish its event is not repaired over. One that does so all the same, after
 it seemed to have moved on, is recovered from."""
-import ctypes
 import os
 import signal
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -15,10 +14,9 @@ from killing import (PACKETS, PER_PACKET, SHAPE, check_no_torn_event, check_whol
                      wait_for_repairs, wait_for_stall, wait_until_in_service, write)
 from support import check_trace, wait_for_message
 from tests.harness import ordinary_user, read_trace, wait_until
+from tests.harness.linux import traced
 
 pytestmark = pytest.mark.own
-
-PTRACE_DETACH, PTRACE_SEIZE = 17, 0x4206
 
 
 @contextmanager
@@ -30,17 +28,6 @@ def stopped(pid):
 def asleep_in_a_handler(pid):
     os.kill(pid, signal.SIGCONT)
     yield
-
-
-@contextmanager
-def traced(pid):
-    ptrace = ctypes.CDLL(None).ptrace
-    if ptrace(PTRACE_SEIZE, pid, None, None) != 0:
-        pytest.skip("needs ptrace")
-    try:
-        yield
-    finally:
-        ptrace(PTRACE_DETACH, pid, None, None)
 
 
 @contextmanager
@@ -66,8 +53,14 @@ def in_new_cgroup(pid, *choices):
     finally:
         os.kill(pid, signal.SIGUSR1)
         (group / name).write_text(release)
-        wait_until(lambda: not (group / "cgroup.procs").read_text(), "the writer to end")
+        wait_until(lambda: removed(group), "the writer to end")
+
+
+def removed(group):
+    """A group stays busy for a moment after its last process has left `cgroup.procs`."""
+    with suppress(OSError):
         group.rmdir()
+    return not group.exists()
 
 
 def frozen(pid):

@@ -339,7 +339,7 @@ def test_a_long_tmpdir_does_no_harm(recorder):
     (["-c", "wrong.yaml"], "wrong.yaml:1"),
     (["-c", "absent.yaml"], "absent.yaml"),
     (["-c", "pipe.yaml"], "is a pipe"),
-    (["-k", "sched:*"], "unknown option '-k'"),
+    (["-x"], "unknown option '-x'"),
     (["--bogus"], "unknown option '--bogus'"),
     (["-u", ""], "event pattern"),
     (["-u", "a:*,b:*"], "once for each pattern"),
@@ -356,6 +356,11 @@ def test_bad_usage_starts_nothing(recorder, options, complaint):
     result = recorder.run(*options, "--", "echo", "ran", status=2)
     assert complaint in result.stderr and not result.stdout
     assert not recorder.output.exists()
+
+
+@pytest.mark.root
+def test_the_kernel_is_out_of_reach_of_these_tests(sandbox):
+    assert sandbox.run(["ls", "/sys/kernel"]).stdout == ""
 
 
 def test_needs_a_command(recorder):

@@ -11,6 +11,7 @@ from support import (LOSSLESS, ROOMY, STEADY, check_trace, files_under, wait_for
                      wait_for_packets)
 from tests.harness import (DEADLINE, NUMADRAIN, Sessiond, ordinary_user, read_trace, status,
                            wait_until, workload)
+from tests.harness.linux import halt, reap, traced
 
 pytestmark = pytest.mark.own
 
@@ -309,6 +310,20 @@ def test_sigterm_gives_up_on_a_frozen_disk(start_service, start_daemon, sandbox,
         wait_for_message(service, str(disk.path))
         wait_for_exit_to_begin(service)
     assert service.wait() == 1
+
+
+def test_sigterm_gives_up_on_a_stuck_drain_thread(start_service, start_daemon, sandbox):
+    service = start_service(f"{CONTROL}shutdown_timeout: 200ms\n", env=ABANDONS_THREADS)
+    daemon = start_daemon(config=service.config)
+    daemon.trace(*ROOMY)
+    sandbox.emit(events=10)
+    service.expected_status = daemon.expected_status = 1
+    drain = service.process.threads("nd-drain")[0].pid
+    with traced(drain):
+        halt(drain)
+        service.popen.terminate()
+        wait_until(lambda: reap(drain, wait=False), "the service to end")
+    wait_for_message(service, "shutdown_timeout has passed, and a thread is stuck")
 
 
 def test_systemd_is_told_of_readiness_life_and_the_end(start_service, sandbox):

@@ -11,6 +11,8 @@ from .build import Unavailable
 
 _CLONE_NEWNS = 0x20000
 _PR_SET_CHILD_SUBREAPER = 36
+_PTRACE_DETACH, _PTRACE_SEIZE, _PTRACE_INTERRUPT = 17, 0x4206, 0x4207
+_WALL = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -23,6 +25,13 @@ def keep_mounts_private() -> None:
     subprocess.run(["mount", "--make-rshared", "/"], check=True)
 
 
+def hide_kernel_tracing() -> None:
+    """Takes tracefs, and the place to mount it, out of our children's sight. libtracefs mounts it
+    unasked, even for `trace-cmd convert`."""
+    keep_mounts_private()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "ro", "hidden", "/sys/kernel"], check=True)
+
+
 @contextmanager
 def adopting_orphans() -> Iterator[None]:
     """Descendants that lose their parent meanwhile become our children, to be waited for."""
@@ -31,3 +40,24 @@ def adopting_orphans() -> Iterator[None]:
         yield
     finally:
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+@contextmanager
+def traced(thread: int) -> Iterator[None]:
+    if _libc.ptrace(_PTRACE_SEIZE, thread, None, None) != 0:
+        raise Unavailable("needs ptrace")
+    try:
+        yield
+    finally:
+        _libc.ptrace(_PTRACE_DETACH, thread, None, None)
+
+
+def halt(thread: int) -> None:
+    """Stops one traced thread, and leaves the rest of its process running."""
+    _libc.ptrace(_PTRACE_INTERRUPT, thread, None, None)
+    reap(thread)
+
+
+def reap(thread: int, wait: bool = True) -> bool:
+    """Whether a traced thread has stopped or ended. Its process cannot end until it is reaped."""
+    return os.waitpid(thread, _WALL | (0 if wait else os.WNOHANG))[0] == thread

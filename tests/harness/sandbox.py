@@ -97,9 +97,12 @@ class Sandbox:
         shown = " ".join(map(str, command))
         try:
             out, err = popen.communicate(timeout=deadline)
-        except subprocess.TimeoutExpired:
+        except subprocess.TimeoutExpired as late:
+            threads = subprocess.run(["ps", "-eLo", "pid,ppid,stat,wchan:30,comm"], text=True,
+                                     stdout=subprocess.PIPE).stdout
             popen.kill()
-            raise AssertionError(f"`{shown}` hung for {deadline:g} s") from None
+            raise AssertionError(
+                f"`{shown}` hung for {deadline:g} s: {late.stderr!r}\n{threads}") from None
         assert not check or popen.returncode == 0, f"`{shown}` gave {popen.returncode}: {out}{err}"
         return subprocess.CompletedProcess(command, popen.returncode, out, err)
 

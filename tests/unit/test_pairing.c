@@ -59,6 +59,20 @@ static void one_event_can_end_a_pair_and_begin_the_next(void **state)
 	assert_int_equal(last.delay, 48);
 }
 
+static void no_pair_ends_within_the_gap_of_another_cpu(void **state)
+{
+	PAIRER pairer = over(10);
+
+	add(&pairer, ND_PAIRING_FROM, 1, 0);
+	add(&pairer, ND_PAIRING_TO, 30, 0);
+	add(&pairer, ND_PAIRING_GAP, 50, 0);
+	add(&pairer, ND_PAIRING_FROM, 51, 0);
+	add(&pairer, ND_PAIRING_TO, 70, 0);
+	nd_pairer_advance(&pairer, 100);
+	assert_int_equal(count, 1);
+	assert_int_equal(last.time, 70);
+}
+
 static void no_pair_spans_a_gap(void **state)
 {
 	PAIRER pairer = over(10);
@@ -77,6 +91,7 @@ int main(void)
 		cmocka_unit_test(events_are_paired_by_key_in_time_order),
 		cmocka_unit_test(one_event_can_end_a_pair_and_begin_the_next),
 		cmocka_unit_test(no_pair_spans_a_gap),
+		cmocka_unit_test(no_pair_ends_within_the_gap_of_another_cpu),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

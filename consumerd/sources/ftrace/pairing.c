@@ -5,6 +5,7 @@
 
 #include <search.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
 	MAX_OPEN = 1024 * 1024,
@@ -34,6 +35,8 @@ static void forget_open_pairs(struct nd_pairer *pairer)
 
 void nd_pairer_add(struct nd_pairer *pairer, struct nd_pairing_event event)
 {
+	if (event.kind == ND_PAIRING_GAP)
+		pairer->gap_end = MAX(pairer->gap_end, event.time);
 	if (pairer->waiting_count == pairer->capacity) {
 		size_t capacity = 2 * pairer->capacity ?: FIRST_CAPACITY;
 		struct nd_pairing_event *waiting =
@@ -77,7 +80,7 @@ static void take(struct nd_pairer *pairer, const struct nd_pairing_event *event)
 	}
 	if (event->kind == ND_PAIRING_FROM)
 		begin_pair(pairer, event);
-	else if (from && event->time > from->time + pairer->over)
+	else if (from && event->time > MAX(from->time + pairer->over, pairer->gap_end))
 		pairer->found(pairer, &(struct nd_late_pair){event->time, event->time - from->time,
 							     event->key, event->cpu});
 }

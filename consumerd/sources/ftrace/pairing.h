@@ -33,7 +33,8 @@ struct nd_pairer {
 	size_t waiting_count, capacity;
 	void *open; /* `from` events by key, for tsearch */
 	size_t open_count;
-	bool has_missed; /* pairs, through a gap or a lack of room */
+	uint64_t gap_end; /* nobody knows when it began, so other CPUs' events may lie in it */
+	bool has_missed;  /* pairs, through a gap or a lack of room */
 };
 
 void nd_pairer_add(struct nd_pairer *pairer, struct nd_pairing_event event);

@@ -39,8 +39,11 @@ void nd_data_tap_recall(struct data_tap *data, struct nd_sink *sink)
 		.until = nd_ring_reader_time(reader),
 		.byte_limit = snapshot->packet_limit * reader->ring->packet_size,
 	};
-	nd_data_tap_flush(data,
-			  !data->quiescent && data->tap.stream.history.empty_run < MAX_EMPTY_RUN);
+	bool even_if_empty = !data->quiescent && data->tap.stream.history.empty_run < MAX_EMPTY_RUN;
+
+	/* A full ring has no room for the packet that would count what it is discarding. */
+	if (!nd_data_tap_flush(data, even_if_empty) && even_if_empty && !data->writers_gone)
+		data->recall.until = 0;
 	nd_ring_reader_look(reader);
 	data->recall_end = nd_ring_reader_end(reader);
 	nd_stream_wake(&data->tap.stream);

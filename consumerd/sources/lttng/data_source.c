@@ -98,7 +98,8 @@ static bool out_of_patience(struct data_tap *data)
 	if (data->writers_gone || nd_stall_watch_is_vacated(&data->stalls, data->reader.cursor))
 		return true;
 	return is_urgent(data) && data->blocked_at == data->reader.cursor &&
-	       waited >= (data->tap.snapshot ? PATIENCE_IN_SNAPSHOT : PATIENCE);
+	       waited >=
+		       (data->tap.snapshot || data->recall.sink ? PATIENCE_IN_SNAPSHOT : PATIENCE);
 }
 
 static void note_blocked(struct data_tap *data)
