@@ -27,13 +27,15 @@ def test_the_trace_is_stored_there_and_not_here(network, sandbox, compression, t
     collector = network.collector(more if "io" in more else "")
     daemon = network.sender(more, compression=compression)
     session = daemon.trace("--subbuf-size=1M", "--num-subbuf=4", "--blocking-timeout=inf")
-    first = sandbox.emit(threads=2, events=4000, size=1000)
+    first = sandbox.emit(threads=2, events=4000, size=1000, pin=True)
     session.stop()
+    network.wait_for_delivery()
     check_trace(network.site.folder(session), first)
 
     session.start()
     second = sandbox.emit(events=10)
     session.destroy()
+    network.wait_for_delivery()
     check_trace(network.site.folder(session), first, second)
     assert files_under(session.output) == []
     link = link_of(daemon)

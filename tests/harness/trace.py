@@ -45,8 +45,9 @@ class Trace:
             assert runs[-1].stop <= counts.get(writer, 0), f"writer {writer}: stray {runs[-1]}"
         if lost is not None:
             total = sum(counts.values())
-            assert self.events + lost == total, \
-                f"{total} emitted, but {self.events} stored and {lost} reported lost"
+            assert self.events + lost == total, (
+                f"{total} emitted, but {self.events} stored and {lost} reported lost; "
+                f"the trace tells of {self.discarded_events} discarded")
 
     def _add(self, lines: bytes) -> None:
         for tag, thread, digits in _EVENT.findall(lines):
