@@ -7,31 +7,15 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 struct sync_io {
 	struct nd_io io;
 	bool readable;
 };
 
-static void write_on_worker(struct nd_job *job)
-{
-	struct nd_write *write = ND_CONTAINER_OF(job, struct nd_write, job);
-	ssize_t written = pwrite(write->fd, write->data, write->size, (off_t)write->offset);
-
-	write->result = written < 0 ? -errno : written;
-}
-
-static void write_returned(struct nd_task *task)
-{
-	nd_lane_write_ended(ND_CONTAINER_OF(task, struct nd_write, job.done));
-}
-
 static void sync_write(struct nd_io *io, struct nd_write *write)
 {
-	write->job.work = write_on_worker;
-	write->job.done.run = write_returned;
-	nd_lane_run(write->lane, &write->job, nd_lane_loop(write->lane));
+	nd_lane_write_on_worker(write);
 }
 
 static void sync_wait(struct nd_io *io, int fd, uint64_t deadline)

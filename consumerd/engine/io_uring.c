@@ -27,6 +27,12 @@ struct uring_io {
 	bool polling, readable;
 	unsigned writes, hurried_writes; /* given and not yet ended */
 	struct cds_list_head unqueued;	 /* writes that wait for a submission entry */
+
+	/* The kernel's workers take some writes one at a time from 64 queues, chosen by a hash of
+	 * the inode. A frozen disk would hold up other disks' files there, so only one lane at a
+	 * time has such writes in the ring. */
+	const struct nd_lane *hashed_lane;
+	unsigned hashed_writes;
 };
 
 static struct uring_io *uring_of(struct nd_io *io)
@@ -34,10 +40,23 @@ static struct uring_io *uring_of(struct nd_io *io)
 	return ND_CONTAINER_OF(io, struct uring_io, io);
 }
 
+static bool may_be_hashed(const struct uring_io *uring, const struct nd_write *write)
+{
+	return !write->direct || uring->write_flags & IOSQE_ASYNC;
+}
+
 static void uring_write(struct nd_io *io, struct nd_write *write)
 {
 	struct uring_io *uring = uring_of(io);
 
+	if (may_be_hashed(uring, write)) {
+		if (uring->hashed_writes > 0 && uring->hashed_lane != write->lane) {
+			nd_lane_write_on_worker(write);
+			return;
+		}
+		uring->hashed_lane = write->lane;
+		uring->hashed_writes++;
+	}
 	uring->writes++;
 	uring->hurried_writes += !write->unhurried;
 	cds_list_add_tail(&write->job.link, &uring->unqueued);
@@ -127,6 +146,7 @@ static bool uring_reap(struct nd_io *io)
 
 		if (write) {
 			uring->writes--;
+			uring->hashed_writes -= may_be_hashed(uring, write);
 			uring->hurried_writes -= !write->unhurried;
 			write->result = completion->res;
 			nd_lane_write_ended(write);

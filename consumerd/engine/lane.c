@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct worker {
 	struct nd_lane *lane;
@@ -204,4 +205,24 @@ void nd_lane_write_ended(struct nd_write *write)
 	write->lane->counters.writes_in_flight--;
 	start_waiting_writes(write->lane);
 	write->ended(write);
+}
+
+static void write_on_worker(struct nd_job *job)
+{
+	struct nd_write *write = ND_CONTAINER_OF(job, struct nd_write, job);
+	ssize_t written = pwrite(write->fd, write->data, write->size, (off_t)write->offset);
+
+	write->result = written < 0 ? -errno : written;
+}
+
+static void write_returned(struct nd_task *task)
+{
+	nd_lane_write_ended(ND_CONTAINER_OF(task, struct nd_write, job.done));
+}
+
+void nd_lane_write_on_worker(struct nd_write *write)
+{
+	write->job.work = write_on_worker;
+	write->job.done.run = write_returned;
+	nd_lane_run(write->lane, &write->job, write->lane->loop);
 }

@@ -28,6 +28,7 @@ struct nd_write {
 	const void *data;
 	size_t size;
 	uint64_t offset;
+	bool direct;	/* the file has O_DIRECT */
 	bool unhurried; /* its end may wait for the loop's next wake-up, rather than cause one */
 	void (*ended)(struct nd_write *write);
 	ssize_t result; /* bytes written, or a negative errno */
@@ -66,6 +67,9 @@ void nd_lane_pin(struct nd_lane *lane);
 
 /* Any thread. When the oldest write or job still under way began, or ND_NEVER. */
 uint64_t nd_lane_busy_since(struct nd_lane *lane);
+
+/* For the back ends: makes a write with pwrite, as one of its lane's jobs. */
+void nd_lane_write_on_worker(struct nd_write *write);
 
 /* The loop's thread only. Writes start in the order they were given. */
 void nd_lane_write(struct nd_lane *lane, struct nd_write *write);

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.harness import status, stream_files, wait_until
+from tests.harness import read_trace, status, stream_files, wait_until
 from tests.harness.accounts import check_accounts, journalled
 
 from .cpus import online_cpus
@@ -14,6 +14,7 @@ from .placement import RINGS, check_complete, configure, disk_of, emitter_on, ne
 pytestmark = [pytest.mark.own, on(TWO_NODES)]
 
 MIB = 1 << 20
+CHANNELS = 6
 
 
 def settled_trace(daemon):
@@ -75,3 +76,26 @@ def test_each_reserve_lies_locked_on_its_node(start_daemon):
     placed = re.findall(r"anon=(\d+) .*N(\d)=\1 ", daemon.consumer.read("numa_maps"))
     assert {(str(6 * MIB // 4096), "0"), (str(10 * MIB // 4096), "1")} <= set(placed)
     assert int(daemon.consumer.status("VmLck").split()[0]) >= 16 * 1024
+
+
+def test_a_frozen_disk_costs_its_own_nodes_other_disk_nothing(storage, start_daemon, sandbox):
+    """With this many files, some on each disk share one of io_uring's 64 queues."""
+    healthy, frozen = (storage.mount(storage.partition(node)) for node in (0, 1))
+    daemon = start_daemon()
+    sessions = [daemon.create(output=disk / "trace") for disk in (frozen, healthy)]
+    for session in sessions:
+        for number in range(CHANNELS):
+            session.add_channel(*RINGS, name=f"chan{number}")
+        session.start()
+    cpus = online_cpus()
+    before = emitter_on(sandbox, cpus, events=1).finish()
+    for session in sessions:
+        session.stop()
+        session.start()
+
+    with storage.frozen(frozen):
+        during = emitter_on(sandbox, cpus, events=300).finish()
+        sessions[1].destroy()
+    sessions[0].destroy()
+    for session in sessions:
+        assert read_trace(session.output).events == CHANNELS * (before.events + during.events)
