@@ -53,8 +53,8 @@ static uint64_t estimate_size(const struct nd_flight_output *output)
 	struct weighing weighing = {0};
 
 	if (output->ftrace)
-		weighing.bytes = nd_ftrace_snapshot_head_size(output->ftrace) *
-				 MAX(engine->plan->disk_count, 1);
+		weighing.bytes =
+			nd_ftrace_head_size(output->ftrace) * MAX(engine->plan->disk_count, 1);
 	for (size_t i = 0; i < engine->drain_count; i++) {
 		weighing.drain = engine->drains[i];
 		nd_loop_call(nd_drain_loop(weighing.drain), weigh_history, &weighing);

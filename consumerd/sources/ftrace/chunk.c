@@ -29,8 +29,7 @@ void nd_ftrace_chunk_free(struct nd_ftrace_chunk *chunk)
 }
 
 static int make_sinks(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
-		      const struct nd_ring_facts *rings, uint64_t region_size, uint64_t head_size,
-		      struct nd_error *err)
+		      const struct nd_ring_facts *rings, uint64_t region_size, struct nd_error *err)
 {
 	char name[32];
 	struct nd_sink_request request = {
@@ -40,7 +39,7 @@ static int make_sinks(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
 		.packet_size = rings->batch_pages * rings->page_size,
 		.packet_count = rings->page_count / rings->batch_pages,
 		.file_size_limit = region_size,
-		.head_size = head_size,
+		.head_size = chunk->head_size,
 	};
 
 	for (; request.cpu < chunk->cpu_count; request.cpu++) {
@@ -55,7 +54,7 @@ static int make_sinks(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
 }
 
 static int describe(struct nd_ftrace_chunk *chunk, struct nd_drain *drain,
-		    const struct nd_dat_description *description, uint64_t id, struct nd_error *err)
+		    const struct nd_dat_description *description, struct nd_error *err)
 {
 	const struct nd_sink_request request = {
 		.directory = ND_DAT_WORK_FOLDER,
@@ -75,7 +74,7 @@ static int describe(struct nd_ftrace_chunk *chunk, struct nd_drain *drain,
 		return err->code;
 	}
 
-	heading.chunk = id;
+	heading.chunk = chunk->id;
 	if (nd_notes_add(chunk->notes, &heading, sizeof(heading), err) < 0)
 		return err->code;
 	for (enum nd_dat_part part = 0; part < ND_DAT_TASK_NAMES; part++)
@@ -93,19 +92,23 @@ static uint64_t microseconds_since_1970(void)
 	return ((uint64_t)now.tv_sec * ND_SECOND + (uint64_t)now.tv_nsec) / ND_MICROSECOND;
 }
 
-int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
-			 struct nd_engine *engine, const struct nd_ring_facts *rings,
+int nd_ftrace_chunk_make_folder(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
+				uint64_t head_size, struct nd_error *err)
+{
+	chunk->id = microseconds_since_1970();
+	chunk->head_size = head_size + USUAL_TASK_NAMES_SIZE;
+	return store->open_chunk(store, chunk->id, chunk->head_size, &chunk->folder, err);
+}
+
+int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
+			 const struct nd_ring_facts *rings,
 			 const struct nd_dat_description *description, struct nd_error *err)
 {
 	const struct nd_dat_heading *heading = &description->heading;
-	uint64_t head_size = nd_dat_head_size(heading, chunk->cpu_count) + USUAL_TASK_NAMES_SIZE;
-	uint64_t id = microseconds_since_1970();
 
 	chunk->gauge.limit_per_cpu = heading->region_size / 4 * 3;
-	if (store->open_chunk(store, id, head_size, &chunk->folder, err) < 0)
-		return err->code;
-	if (make_sinks(chunk, engine, rings, heading->region_size, head_size, err) == 0 &&
-	    describe(chunk, engine->drains[0], description, id, err) == 0)
+	if (make_sinks(chunk, engine, rings, heading->region_size, err) == 0 &&
+	    describe(chunk, engine->drains[0], description, err) == 0)
 		return 0;
 
 	for (unsigned cpu = 0; cpu < chunk->cpu_count && chunk->sinks[cpu]; cpu++)

@@ -17,6 +17,7 @@ struct nd_ftrace_chunk {
 	struct nd_chunk_gauge gauge;
 	struct nd_task finished;
 
+	uint64_t id, head_size;
 	struct nd_folder *folder;
 	struct nd_notes *notes;
 	struct nd_task_names names; /* that the notes have */
@@ -28,10 +29,13 @@ struct nd_ftrace_chunk {
 struct nd_ftrace_chunk *nd_ftrace_chunk_new(const struct nd_ring_facts *rings);
 void nd_ftrace_chunk_free(struct nd_ftrace_chunk *chunk);
 
-/* Makes its folder and its sinks, and starts writing its description. After a failure it has no
- * sinks; if it has a folder, it must still be closed. */
-int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
-			 struct nd_engine *engine, const struct nd_ring_facts *rings,
+/* Waits for the disk. A chunk that has a folder must be closed. */
+int nd_ftrace_chunk_make_folder(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
+				uint64_t head_size, struct nd_error *err);
+
+/* Then makes its sinks, and starts writing its description. After a failure it has no sinks. */
+int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
+			 const struct nd_ring_facts *rings,
 			 const struct nd_dat_description *description, struct nd_error *err);
 
 /* `text` has lines of "PID NAME", and is used up. */

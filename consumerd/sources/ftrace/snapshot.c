@@ -1,19 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/snapshot.h"
 
-#include "consumerd/dat/head.h"
 #include "consumerd/sources/ftrace/state.h"
 
 #include <errno.h>
-
-uint64_t nd_ftrace_snapshot_head_size(struct nd_ftrace *source)
-{
-	pthread_mutex_lock(&source->lock);
-	uint64_t size = nd_dat_head_size(&source->descriptions.current.heading,
-					 source->instance.rings.cpu_count);
-	pthread_mutex_unlock(&source->lock);
-	return size;
-}
 
 static void chunk_finished(struct nd_task *task)
 {
@@ -24,12 +14,11 @@ static void chunk_finished(struct nd_task *task)
 }
 
 /* With the lock. */
-static int fill(struct nd_ftrace_snapshot *snapshot, struct nd_ftrace *source,
-		struct nd_ftrace_store *store, struct nd_error *err)
+static int fill(struct nd_ftrace_snapshot *snapshot, struct nd_ftrace *source, struct nd_error *err)
 {
 	struct nd_ftrace_chunk *chunk = snapshot->chunk;
 
-	if (nd_ftrace_chunk_open(chunk, store, source->setup.engine, &source->instance.rings,
+	if (nd_ftrace_chunk_open(chunk, source->setup.engine, &source->instance.rings,
 				 &source->descriptions.current, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < source->member_count; i++)
@@ -60,9 +49,14 @@ void nd_ftrace_snapshot_begin(struct nd_ftrace_snapshot *snapshot, struct nd_ftr
 	chunk->gauge.home = loop;
 	chunk->finished.run = chunk_finished;
 
-	pthread_mutex_lock(&source->lock);
-	snapshot->error.code = fill(snapshot, source, store, &snapshot->error);
-	pthread_mutex_unlock(&source->lock);
+	/* Without the lock, or a frozen disk would stop a recording that goes to another. */
+	snapshot->error.code = nd_ftrace_chunk_make_folder(
+		chunk, store, nd_ftrace_head_size(source), &snapshot->error);
+	if (snapshot->error.code == 0) {
+		pthread_mutex_lock(&source->lock);
+		snapshot->error.code = fill(snapshot, source, &snapshot->error);
+		pthread_mutex_unlock(&source->lock);
+	}
 	if (chunk->folder)
 		nd_ftrace_chunk_close(chunk);
 	else

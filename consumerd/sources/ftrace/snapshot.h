@@ -14,9 +14,6 @@ struct nd_ftrace_snapshot {
 	struct nd_error error;
 };
 
-/* About how much a snapshot takes beside its events, on each disk. */
-uint64_t nd_ftrace_snapshot_head_size(struct nd_ftrace *source);
-
 /* Returns once the drain threads are writing. `finish` must follow, and tells of any failure. */
 void nd_ftrace_snapshot_begin(struct nd_ftrace_snapshot *snapshot, struct nd_ftrace *source,
 			      struct nd_ftrace_store *store, struct nd_loop *loop);

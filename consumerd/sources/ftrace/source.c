@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/clock.h"
 #include "common/log.h"
+#include "consumerd/dat/head.h"
 #include "consumerd/sources/ftrace/state.h"
 
 #include <errno.h>
@@ -56,6 +57,15 @@ static void close_chunk(struct nd_ftrace *source, struct nd_ftrace_chunk *chunk)
 	nd_ftrace_chunk_close(chunk);
 }
 
+uint64_t nd_ftrace_head_size(struct nd_ftrace *source)
+{
+	pthread_mutex_lock(&source->lock);
+	uint64_t size = nd_dat_head_size(&source->descriptions.current.heading,
+					 source->instance.rings.cpu_count);
+	pthread_mutex_unlock(&source->lock);
+	return size;
+}
+
 static void refresh_descriptions(struct nd_ftrace *source)
 {
 	struct nd_error err;
@@ -81,8 +91,10 @@ static int begin_chunk(struct nd_ftrace *source, struct nd_error *err)
 	chunk->finished.run = chunk_finished;
 
 	refresh_descriptions(source);
-	if (nd_ftrace_chunk_open(chunk, source->setup.store, source->setup.engine,
-				 &source->instance.rings, &source->descriptions.current, err) < 0) {
+	if (nd_ftrace_chunk_make_folder(chunk, source->setup.store, nd_ftrace_head_size(source),
+					err) < 0 ||
+	    nd_ftrace_chunk_open(chunk, source->setup.engine, &source->instance.rings,
+				 &source->descriptions.current, err) < 0) {
 		if (chunk->folder)
 			close_chunk(source, chunk);
 		else

@@ -29,6 +29,9 @@ void nd_ftrace_stop_triggers(struct nd_ftrace *source);
 
 void nd_ftrace_stop(struct nd_ftrace *source);
 
+/* Any thread but a drain's. About how much a file takes beside its events. */
+uint64_t nd_ftrace_head_size(struct nd_ftrace *source);
+
 /* After `ended`: what all its streams stored and lost. */
 struct nd_tally nd_ftrace_tally(const struct nd_ftrace *source);
 
