@@ -31,9 +31,7 @@ _Static_assert(sizeof(struct crash_header) == 124, "the crash header");
 enum {
 	BYTE_ORDER_MARK = 0x1234,
 	MODE_OVERWRITE = 0,
-	/* These two are LTTng-UST 2.13's, and in no header. */
-	KNOWN_HOT_AT = 640,
-	USED_SIZE_WITHIN_DESCRIPTOR = 24,
+	LARGEST_PAGE = 65536,
 };
 
 static const uint8_t magic[16] = {0x17, 0x7B, 0xF1, 0x77, 0xBF, 0x17, 0x7B, 0xF1,
@@ -99,7 +97,7 @@ static bool is_known_layout(const struct reader *reader)
 {
 	return reader->layout.produced_at == ND_UST_PRODUCED &&
 	       reader->layout.consumed_at == ND_UST_CONSUMED &&
-	       reader->layout.hot_at == KNOWN_HOT_AT;
+	       reader->layout.hot_at >= ND_UST_CONTROL_BLOCK_USED;
 }
 
 static uint64_t descriptor_of(const struct reader *reader, uint64_t buffer)
@@ -158,10 +156,15 @@ static uint64_t committed(const struct reader *reader, uint64_t sequence, uint64
 	       lap * layout->packet_size;
 }
 
+/* The machine that wrote the ring may have had another page size than this one. */
 static bool is_finished(const struct reader *reader, const struct nd_packet_header *header)
 {
-	return header->end >= header->begin &&
-	       nd_packet_header_read(header, reader->layout.packet_size, &(struct nd_packet){0});
+	uint64_t capacity = reader->layout.packet_size;
+
+	for (size_t page = ND_PIECE_ALIGNMENT; page <= MIN(LARGEST_PAGE, capacity); page *= 4)
+		if (nd_packet_header_is_sound(header, capacity, page))
+			return header->end >= header->begin;
+	return false;
 }
 
 /* Keeps the events before the first that was reserved and not committed. */
@@ -175,7 +178,7 @@ static bool end_open_packet(const struct reader *reader, uint64_t buffer, struct
 		MIN(word_at(reader, reader->layout.produced_at) - sequence * whole, whole);
 
 	if (total == whole)
-		size = word_at(reader, descriptor_of(reader, buffer) + USED_SIZE_WITHIN_DESCRIPTOR);
+		size = word_at(reader, descriptor_of(reader, buffer) + ND_UST_USED_SIZE);
 	else if (total == reserved)
 		size = total;
 	else
@@ -185,7 +188,7 @@ static bool end_open_packet(const struct reader *reader, uint64_t buffer, struct
 	piece->open = true;
 	piece->header.end = 0;
 	piece->header.content_bits = size * 8;
-	piece->header.packet_bits = nd_packet_padded_size(size) * 8;
+	piece->header.packet_bits = ND_ROUND_UP(size, ND_PIECE_ALIGNMENT) * 8;
 	return true;
 }
 
@@ -247,7 +250,7 @@ static void count_discarded(struct nd_left_ring *ring, const struct reader *read
 	empty.header.sequence++;
 	empty.header.begin = empty.header.end;
 	empty.header.content_bits = sizeof(empty.header) * 8;
-	empty.header.packet_bits = nd_packet_padded_size(sizeof(empty.header)) * 8;
+	empty.header.packet_bits = ND_PIECE_ALIGNMENT * 8UL;
 	empty.header.discarded = total;
 	empty.bytes = nd_allocated(calloc(1, sizeof(empty.header)));
 	*nd_list_add(&ring->pieces) = empty;

@@ -18,6 +18,7 @@ from support import FIRST_CPU, wait_for_message
 from tests.harness import (Emitted, Sandbox, Sessiond, read_packets, read_trace, stream_files,
                            wait_until)
 from tests.harness.accounts import journalled
+from tests.harness.packets import HEADER_SIZE
 
 pytestmark = pytest.mark.own
 
@@ -102,6 +103,34 @@ def test_rings_alone_give_what_lttng_crash_does(wreck, tmp_path, damage):
     subprocess.run(["lttng-crash", f"--extract={tmp_path}/extracted", wreck.shm], check=True)
     assert recover(wreck.folder, wreck.option).runs == read_trace(tmp_path / "extracted").runs
     read_trace(wreck.folder).check(wreck.emitted[1])
+
+
+def test_a_ring_laid_out_for_smaller_cache_lines_gives_its_discards(wreck):
+    """As on arm64, where the counters follow the control block sooner."""
+    ring, hot_at, loss_counter = stream_in(wreck.shm), 40, 392
+    content = ring.read_bytes()
+    (hot,) = struct.unpack_from("=I", content, hot_at)
+    overwrite(ring, hot - 64, content[hot:hot + 16 * 128])
+    overwrite(ring, hot_at, struct.pack("=I", hot - 64))
+    overwrite(ring, loss_counter, struct.pack("=Q", 7))
+    trace = recover(wreck.folder, wreck.option)
+    trace.check(*wreck.emitted)
+    assert trace.discarded_events == 7
+
+
+def test_a_ring_padded_to_larger_pages_keeps_its_times(daemon, sandbox):
+    shm, packet_bits_at = sandbox.folder / "shm", 56
+    session = shm_trace(daemon, shm)
+    emitted = emit(sandbox, 3)
+    session.stop()
+    crash(daemon, session.output, shm)
+    ring, stream = stream_in(shm), stream_in(session.output)
+    short = read_packets(stream)[0]
+    at = ring.read_bytes().index(stream.read_bytes()[:HEADER_SIZE])
+    overwrite(ring, at + packet_bits_at, struct.pack("=Q", PACKET * 8))
+    os.truncate(stream, 0)
+    recover(session.output).check(emitted)
+    assert read_packets(stream)[0].end == short.end
 
 
 def test_rings_that_turn_up_later_undo_the_loss(wreck):

@@ -8,14 +8,20 @@ size_t nd_packet_padded_size(size_t content_size)
 	return ND_ROUND_UP(content_size, (size_t)getpagesize());
 }
 
-bool nd_packet_header_read(const struct nd_packet_header *header, uint64_t capacity,
-			   struct nd_packet *packet)
+bool nd_packet_header_is_sound(const struct nd_packet_header *header, uint64_t capacity,
+			       size_t page_size)
 {
 	uint64_t content_size = header->content_bits / 8;
 
-	if (header->magic != ND_PACKET_MAGIC || content_size < sizeof(*header) ||
-	    content_size > capacity || header->content_bits % 8 != 0 ||
-	    header->packet_bits != nd_packet_padded_size(content_size) * 8)
+	return header->magic == ND_PACKET_MAGIC && content_size >= sizeof(*header) &&
+	       content_size <= capacity && header->content_bits % 8 == 0 &&
+	       header->packet_bits == ND_ROUND_UP(content_size, page_size) * 8;
+}
+
+bool nd_packet_header_read(const struct nd_packet_header *header, uint64_t capacity,
+			   struct nd_packet *packet)
+{
+	if (!nd_packet_header_is_sound(header, capacity, (size_t)getpagesize()))
 		return false;
 
 	packet->size = header->packet_bits / 8;

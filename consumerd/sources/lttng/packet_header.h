@@ -29,8 +29,11 @@ struct __attribute__((packed)) nd_metadata_header {
 	uint8_t major, minor;
 };
 
-/* Fills in the packet's size and facts. False if the header is not one of a packet that fits in
- * `capacity` bytes. */
+/* Whether it is that of a padded packet that fits in `capacity` bytes. */
+bool nd_packet_header_is_sound(const struct nd_packet_header *header, uint64_t capacity,
+			       size_t page_size);
+
+/* Fills in the packet's size and facts. False if the header is not sound on this machine. */
 bool nd_packet_header_read(const struct nd_packet_header *header, uint64_t capacity,
 			   struct nd_packet *packet);
 

@@ -33,7 +33,6 @@ _Static_assert(offsetof(struct control_block, data_at) == 240, "the control bloc
 _Static_assert(offsetof(struct control_block, end_times_at) == 376, "the control block");
 
 enum {
-	CONTROL_BLOCK_USED = 488,
 	TABLE_ENTRY_SIZE = 16,
 	ID_SIZE = 8,
 };
@@ -67,8 +66,8 @@ static bool is_known(const struct nd_ust_layout *layout, const struct control_bl
 	       block->produced_at == ND_UST_PRODUCED && block->consumed_at == ND_UST_CONSUMED &&
 	       block->sequence_within_hot == ND_UST_IN_ORDER &&
 	       block->packet_size == layout->packet_size &&
-	       block->packet_count == layout->packet_count && layout->hot >= CONTROL_BLOCK_USED &&
-	       layout->hot % sizeof(uint64_t) == 0 &&
+	       block->packet_count == layout->packet_count &&
+	       layout->hot >= ND_UST_CONTROL_BLOCK_USED && layout->hot % sizeof(uint64_t) == 0 &&
 	       layout->counter_stride % TABLE_ENTRY_SIZE == 0 &&
 	       layout->cold == layout->hot + counters_size &&
 	       layout->end_times == layout->cold + counters_size &&

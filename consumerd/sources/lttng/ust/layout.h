@@ -18,6 +18,7 @@ enum {
 	ND_UST_READER_ID = 192, /* the sub-buffer that the reader holds, in overwrite mode */
 	ND_UST_LOSS_COUNTERS = 392,
 	ND_UST_LOSS_COUNTER_COUNT = 3,
+	ND_UST_CONTROL_BLOCK_USED = 488, /* its size depends on that of a cache line */
 };
 
 enum {
