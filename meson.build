@@ -16,4 +16,7 @@ threads = dependency('threads')
 subdir('common')
 subdir('config')
 subdir('consumerd')
+subdir('docs')
 subdir('tests')
+
+alias_target('installed', numadrain, man_pages)

@@ -19,15 +19,20 @@ config = declare_dependency(
   dependencies: common)
 
 docdir = get_option('prefix') / get_option('datadir') / 'doc' / 'numadrain'
+datadir = get_option('prefix') / get_option('datadir') / 'numadrain'
 install_data('example.yaml', install_dir: docdir)
-install_subdir('../docs', install_dir: docdir, strip_directory: true)
-install_data('../scripts/make-certificates', install_dir: get_option('datadir') / 'numadrain')
+install_data('../scripts/make-certificates', install_dir: datadir)
+install_data('../scripts/completion.sh', rename: 'numadrain',
+  install_dir: get_option('datadir') / 'bash-completion' / 'completions')
 
-# None takes effect until the administrator enables or links it.
-unit_paths = {'BINDIR': get_option('prefix') / get_option('bindir'), 'DOCDIR': docdir}
-foreach unit : ['numadrain.service', 'numadrain-collect.service']
-  configure_file(input: unit + '.in', output: unit, configuration: unit_paths,
-    install_dir: 'lib/systemd/system')
+# None takes effect until the administrator enables or runs it.
+paths = {'BINDIR': get_option('prefix') / get_option('bindir'), 'DATADIR': datadir,
+         'DOCDIR': docdir}
+foreach name, folder : {
+  'numadrain.service': 'lib/systemd/system',
+  'numadrain-collect.service': 'lib/systemd/system',
+  'lttng-sessiond.conf': datadir,
+  'numadrain-switch': get_option('sbindir'),
+}
+  configure_file(input: name + '.in', output: name, configuration: paths, install_dir: folder)
 endforeach
-configure_file(input: 'lttng-sessiond.conf.in', output: 'lttng-sessiond.conf',
-  configuration: unit_paths, install_dir: get_option('datadir') / 'numadrain')
