@@ -11,7 +11,7 @@ from tests.harness import BUILD, NUMADRAIN, REPOSITORY, Unavailable
 
 pytestmark = pytest.mark.own
 
-LIBRARY = Path("/usr/share/bash-completion.sh_completion")
+LIBRARY = Path("/usr/share/bash-completion/bash_completion")
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 FOR_DEVELOPERS = {"architecture", "benchmark", "installing", "testing"}
 

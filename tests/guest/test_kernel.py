@@ -350,7 +350,7 @@ def test_files_are_finished_when_the_daemon_dies(start_daemon):
 
 
 def outcome_of_scenario(daemon):
-    """All that should not depend on the consumer."""
+    """All that should not depend on the consumer. A slow moment may leave a journal."""
     session = daemon.create(output=new_folder())
     for output in ("splice", "mmap"):
         add_kernel_channel(session, f"--output={output}", *ROOMY, name=output)
@@ -365,7 +365,8 @@ def outcome_of_scenario(daemon):
     return {
         "channels": [{each.tag: each.text for each in channel} for channel in channels],
         "files": [sorted((str(path.relative_to(chunk)), path.stat().st_mode)
-                         for path in chunk.rglob("*")) for chunk in chunks],
+                         for path in chunk.rglob("*") if path.suffix != ".journal")
+                  for chunk in chunks],
         "events": [sorted(re.findall(r"cpu_id = \d+|thread = \d+, number = \d+", babeltrace(chunk)))
                    for chunk in chunks],
         "indexes": [[(entry.offset, entry.packet_bits, entry.stream_class, entry.cpu,

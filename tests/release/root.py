@@ -28,9 +28,9 @@ class Root:
 
     @contextmanager
     def booted(self):
-        """With systemd, no network, and no way to the kernel's tracing."""
+        """With systemd, but neither a network nor tracefs."""
         boot = [*self._nspawn, "--boot", "--private-network", "--console=passive",
-                "--inaccessible=/sys/kernel"]
+                "systemd.mask=sys-kernel-tracing.mount", "systemd.mask=sys-kernel-debug.mount"]
         offline = self._enter
         with subprocess.Popen(boot, stdin=subprocess.DEVNULL) as container:
             try:
