@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.harness import DEADLINE, wait_until
 
-APT = "DEBIAN_FRONTEND=noninteractive apt-get -qq --yes --no-install-recommends"
+APT = "DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 --yes --no-install-recommends"
 
 
 class Root:

@@ -27,5 +27,5 @@ def test_the_unit_tests_pass_on_arm64(root):
     assert root.output("qemu-aarch64 /src/build/consumerd/numadrain -V").startswith("numadrain ")
     # qemu-user has no io_uring, so these run the other back end.
     for page in (4096, 65536):
-        result = root.output(f"QEMU_PAGESIZE={page} meson test -C /src/build -t 10 --print-errorlogs")
+        result = root.output(f"cd /src/build; QEMU_PAGESIZE={page} meson test -t 10 -v")
         assert re.search(r"^Ok: +[1-9]\d", result, re.MULTILINE)
