@@ -68,10 +68,16 @@ void nd_parking_release_oldest(struct nd_stream *stream)
 
 const uint8_t *nd_packet_run(const struct nd_packet *packet, size_t offset, size_t *size)
 {
+	const uint8_t *run;
+	size_t length = SIZE_MAX;
+
 	if (nd_packet_is_parked(packet))
-		return nd_reserve_run(&packet->stream->home->reserve, packet->parked, offset, size);
-	*size = packet->size - offset;
-	return packet->data + offset;
+		run = nd_reserve_run(&packet->stream->home->reserve, packet->parked, offset,
+				     &length);
+	else
+		run = packet->data + offset;
+	*size = MIN(length, packet->size - offset); /* a run is whole pages, of up to 64 KiB */
+	return run;
 }
 
 static bool park(struct nd_stream *stream, struct nd_packet *oldest)
