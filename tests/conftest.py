@@ -6,7 +6,9 @@ import signal
 
 import pytest
 
-from tests.harness import Unavailable
+from tests.harness import Process, Unavailable
+
+CAP_IPC_LOCK = 14
 
 
 def pytest_addoption(parser):
@@ -44,6 +46,9 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("needs root")
+    if (item.get_closest_marker("locks_memory")
+            and not int(Process(os.getpid()).status("CapEff"), 16) >> CAP_IPC_LOCK & 1):
+        pytest.skip("needs CAP_IPC_LOCK")
     if item.get_closest_marker("own") and item.config.getoption("stock"):
         pytest.skip("needs numadrain")
 

@@ -64,13 +64,17 @@ OFFENCES = [
 ]
 
 
+def refusals(collector):
+    return [line for line in collector.messages() if line.startswith("refusing ")]
+
+
 def test_each_offence_is_refused_with_its_cause(network):
     collector = network.collector("reserve: 16MiB")
     for offence, cause in OFFENCES:
         with MockSender(network.site.address, offence) as sender:
             assert cause in sender.refusal()
-    wait_until(lambda: len(collector.messages()) == len(OFFENCES), "a line for each refusal")
-    assert all(cause in line for (_, cause), line in zip(OFFENCES, collector.messages()))
+    wait_until(lambda: len(refusals(collector)) == len(OFFENCES), "a line for each refusal")
+    assert all(cause in line for (_, cause), line in zip(OFFENCES, refusals(collector)))
     assert collector.status()["refused"] == len(OFFENCES)
     assert not list(network.site.output.iterdir())
 
@@ -165,7 +169,7 @@ def test_a_host_that_hoards_leaves_room_for_others(network):
             assert hoarder.send(record(stream=link, body_size=size * MIB)).reply()[0] == WELCOME
         other = stack.enter_context(MockSender(network.site.address, name=b"other"))
         other.send(record(body=bytes(16 * MIB))).wait_for(1)
-        assert collector.messages() == []  # none had to time out first
+        assert refusals(collector) == []  # none had to time out first
 
 
 def test_a_packet_larger_than_the_reserve_is_stored(network):
@@ -190,7 +194,8 @@ def test_a_stream_opens_again_on_its_own_disk(network, sandbox):
 def test_any_number_of_streams_fit_in_few_descriptors(network, sandbox):
     streams = 150
     config = network.site.collector_config(max_connections=1)
-    wrapper = ["setpriv", "--bounding-set=-sys_resource"] if os.geteuid() == 0 else []
+    limited = ["setpriv", "--bounding-set=-sys_resource", "--inh-caps=-sys_resource"]
+    wrapper = limited if os.geteuid() == 0 else []
     with Collector(sandbox, config, wrapper=["prlimit", "--nofile=128", *wrapper]) as collector:
         with MockSender(network.site.address) as sender:
             sender.send(*(record(number=number, stream=stream, name=b"c%d" % stream)

@@ -55,7 +55,9 @@ class Run:
                             for path in output.rglob("[!.]*"))
         for metadata in sorted(output.rglob("metadata"), key=general):
             self.seen += general(metadata_text(metadata.parent)).splitlines()
-            self.seen += general(babeltrace("--clock-cycles", metadata.parent)).splitlines()
+            # With equal times, the order of a stream's files is that of their folder's listing.
+            events = babeltrace("--clock-cycles", "--no-delta", metadata.parent)
+            self.seen += sorted(general(events).splitlines())
         for stream in sorted(stream_files(output), key=general):
             self.seen.append((general(stream), read_packets(stream)))
             if index_of(stream).exists():

@@ -19,7 +19,7 @@ from tests.harness import (DEADLINE, EMIT, NUMADRAIN, STOCK, Emitted, Process, U
 
 pytestmark = pytest.mark.own
 
-WITHOUT_MOUNTING = ["setpriv", "--bounding-set=-sys_admin"]
+WITHOUT_MOUNTING = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin"]
 
 
 class Recorder:

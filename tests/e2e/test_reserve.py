@@ -44,7 +44,7 @@ def test_a_configured_reserve_is_claimed_at_start(start_service):
     assert anonymous_bytes(service.process) >= 48 * MIB * len(nodes)
 
 
-@pytest.mark.root
+@pytest.mark.locks_memory
 def test_a_configured_reserve_is_locked(start_service):
     service = start_service("reserve: 4MiB")
     nodes = service.status()["nodes"]

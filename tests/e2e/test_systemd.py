@@ -63,10 +63,12 @@ def test_the_unit_makes_no_namespace():
 
 def as_the_unit():
     kept = ",".join(f"+{name.lower()}" for name in re.findall(r"CAP_(\w+)", service_unit()))
-    return ["prlimit", "--memlock=0", "setpriv", "--no-new-privs", f"--bounding-set=-all,{kept}"]
+    return ["prlimit", "--memlock=0", "setpriv", "--no-new-privs", "--inh-caps=-all",
+            f"--bounding-set=-all,{kept}"]
 
 
 @pytest.mark.root
+@pytest.mark.locks_memory
 def test_the_units_capabilities_are_enough(start_service, start_daemon, sandbox, disk,
                                            tracing_group):
     service = start_service(f"disks: {disk}\nreserve: 16M\n", wrapper=as_the_unit())

@@ -23,6 +23,7 @@ def pristine():
         path = Path(folder, "pristine")
         subprocess.run(["debootstrap", "--variant=minbase", "bookworm", path], check=True)
         (path / "etc/dpkg/dpkg.cfg.d/unsafe-io").write_text("force-unsafe-io\n")
+        (path / "etc/hosts").write_text("127.0.0.1 localhost\n")  # as the installer does
         subprocess.run(["git", "clone", "--quiet", REPOSITORY.as_uri(), path / "src"], check=True)
         yield path
 

@@ -22,10 +22,10 @@ def test_the_unit_tests_pass_on_arm64(root):
     root.run(f"""cd /src; cp -r scripts/debian .
                  dpkg --add-architecture arm64; {APT} update
                  {APT} build-dep --host-architecture arm64 .
-                 {APT} install qemu-user libcmocka-dev:arm64
+                 {APT} install crossbuild-essential-arm64 qemu-user libcmocka-dev:arm64
                  meson setup --cross-file scripts/arm64.ini --werror build; ninja -C build""")
     assert root.output("qemu-aarch64 /src/build/consumerd/numadrain -V").startswith("numadrain ")
     # qemu-user has no io_uring, so these run the other back end.
     for page in (4096, 65536):
-        result = root.output(f"cd /src/build; QEMU_PAGESIZE={page} meson test -t 10 -v")
+        result = root.output(f"QEMU_PAGESIZE={page} meson test -C /src/build --print-errorlogs")
         assert re.search(r"^Ok: +[1-9]\d", result, re.MULTILINE)

@@ -30,8 +30,11 @@ unit_dependencies = [
 ]
 
 foreach name, sources : unit_tests
-  test(name, executable('test_' + name, 'test_' + name + '.c', sources,
-                        c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
-                        dependencies: unit_dependencies),
-    suite: 'unit')
+  program = executable('test_' + name, 'test_' + name + '.c', sources,
+    c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+    dependencies: unit_dependencies)
+  # Under qemu-user, /proc shows the emulator's threads and system calls.
+  if name != 'sighting' or not meson.is_cross_build()
+    test(name, program, suite: 'unit')
+  endif
 endforeach
