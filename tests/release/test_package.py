@@ -74,3 +74,7 @@ def test_installing_switching_and_removing(root):
         assert not list((root.path / "etc/systemd").rglob("*numadrain*"))
         start_session(root)
         assert root.output("readlink /proc/$(pgrep -n lttng-consumerd)/exe").endswith("consumerd")
+
+        root.run(f"{INSTALL}; systemctl enable --now numadrain; {APT} remove numadrain")
+        assert root.run("pgrep -x numadrain", check=False).returncode == 1
+        assert root.output("lttng list | grep -c '\\[active'") == "1"
