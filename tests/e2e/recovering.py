@@ -31,6 +31,11 @@ def contents(folder):
             for path in folder.rglob("*")}
 
 
+def leftovers(folder):
+    """Hidden files, except the journal that any slow moment makes the consumer write."""
+    return [path for path in folder.rglob(".*") if path.suffix != ".journal"]
+
+
 def recover(folder, *options):
     """Returns the readable trace, once a second run has found nothing to do."""
     print(run_recover(*options, folder).stdout)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import pytest
 
 from collecting import backlog
-from recovering import (EVENT, NOTHING, PACKET, contents, crash, interrupted_runs, numbers,
-                        numbers_by_packet, overwrite, recover, run_recover, stream_in, unindex,
-                        wait_until_let_go)
+from recovering import (EVENT, NOTHING, PACKET, contents, crash, interrupted_runs, leftovers,
+                        numbers, numbers_by_packet, overwrite, recover, run_recover, stream_in,
+                        unindex, wait_until_let_go)
 from reports import causes, gaps, report
 from support import LOSSLESS, check_trace, metadata_text
 from tests.harness import (Emitted, Sandbox, Sessiond, ordinary_user, read_packets, read_trace,
@@ -121,7 +121,7 @@ def test_it_says_what_it_did_and_keeps_torn_bytes(sample):
 
 def test_a_finished_trace_is_not_touched(sample):
     before = contents(sample.folder)
-    assert not list(sample.folder.rglob(".*"))
+    assert not leftovers(sample.folder)
     assert run_recover(sample.folder).stdout == f"checked 1 trace folder: {NOTHING}\n"
     assert contents(sample.folder) == before
 

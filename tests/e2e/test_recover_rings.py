@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import pytest
 
-from recovering import (EVENT, PACKET, contents, crash, interrupted_runs, kill_consumer, numbers,
-                        overwrite, recover, run_recover, stop, stream_in, unindex,
+from recovering import (EVENT, PACKET, contents, crash, interrupted_runs, kill_consumer, leftovers,
+                        numbers, overwrite, recover, run_recover, stop, stream_in, unindex,
                         wait_until_let_go)
 from support import FIRST_CPU, wait_for_message
 from tests.harness import (Emitted, Sandbox, Sessiond, read_packets, read_trace, stream_files,
@@ -94,7 +94,7 @@ def test_rings_make_up_for_the_disk(wreck, damage):
     damage(wreck.folder)
     rings = contents(wreck.shm)
     recover(wreck.folder, wreck.option).check(*wreck.emitted)
-    assert not list(wreck.folder.rglob(".*")) and contents(wreck.shm) == rings
+    assert not leftovers(wreck.folder) and contents(wreck.shm) == rings
 
 
 @pytest.mark.parametrize("damage", [empty_all_files, shutil.rmtree])
