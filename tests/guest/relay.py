@@ -14,7 +14,7 @@ import pytest
 
 from tests.harness import BUILD
 
-from .machines import KERNEL_TRACER, Machine
+from .machines import KERNEL_TRACER, TWO_NODES, Machine
 
 RIG = Path(__file__).with_name("numa-guest")
 
@@ -26,6 +26,12 @@ _TEST_SECONDS = 300
 def machine_of(item: pytest.Item) -> Optional[Machine]:
     machine = item.callspec.params.get("machine") if hasattr(item, "callspec") else None
     return machine if isinstance(machine, Machine) else None
+
+
+def _turn(item: pytest.Item) -> tuple[int, str]:
+    """Most tests per boot first, for --until. The kernel tracer is built during the first."""
+    machine = machine_of(item)
+    return {TWO_NODES: 0, KERNEL_TRACER: 1}.get(machine, 2), machine.name if machine else ""
 
 
 class GuestFailure(Exception):
@@ -115,8 +121,7 @@ class Receiver:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        # The kernel tracer comes last, so that its modules can be built meanwhile.
-        items.sort(key=lambda item: (machine_of(item) == KERNEL_TRACER, machine_of(item) or ()))
+        items.sort(key=_turn)
         for item in filter(machine_of, items):
             item.add_marker(pytest.mark.timeout(0))  # the guest has its own
 
@@ -124,7 +129,8 @@ class Receiver:
     def pytest_runtest_protocol(self, item: pytest.Item,
                                 nextitem: Optional[pytest.Item]) -> Optional[bool]:
         machine = machine_of(item)
-        if not machine:
+        if not machine or item.get_closest_marker("skip"):
+            self._shut_down()
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         for report in self._run(machine, item):
