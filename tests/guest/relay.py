@@ -31,7 +31,9 @@ def machine_of(item: pytest.Item) -> Optional[Machine]:
 def _turn(item: pytest.Item) -> tuple[int, str]:
     """Most tests per boot first, for --until. The kernel tracer is built during the first."""
     machine = machine_of(item)
-    return {TWO_NODES: 0, KERNEL_TRACER: 1}.get(machine, 2), machine.name if machine else ""
+    if not machine:
+        return 2, ""
+    return {TWO_NODES: 0, KERNEL_TRACER: 1}.get(machine, 2), machine.name
 
 
 class GuestFailure(Exception):
