@@ -11,6 +11,7 @@ import subprocess
 from support import FIRST_CPU
 from tests.harness import (DEADLINE, NUMADRAIN, check_indexes, read_packets, read_trace,
                            wait_until)
+from tests.harness.accounts import read_journals
 from tests.harness.sessiond import SANITIZER_REPORT
 
 PACKET = 16384
@@ -32,8 +33,10 @@ def contents(folder):
 
 
 def leftovers(folder):
-    """Hidden files, except the journal that any slow moment makes the consumer write."""
-    return [path for path in folder.rglob(".*") if path.suffix != ".journal"]
+    """Hidden files, except a journal of delays alone: any slow moment makes the consumer write
+    one."""
+    harmless = [each.path for each in read_journals(folder) if each.delays and not each.losses]
+    return [path for path in folder.rglob(".*") if path not in harmless]
 
 
 def recover(folder, *options):
