@@ -4,6 +4,7 @@
 #include "common/log_queue.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -39,6 +40,22 @@ static void escape_controls(char *out, const char *in)
 	*out = '\0';
 }
 
+/* Not through stdio, or `exit` would try to flush a line that is stuck. */
+static void write_to_stderr(const char *label, const char *message)
+{
+	char line[MESSAGE_MAX * 4 + 32];
+	size_t left = (size_t)snprintf(line, sizeof(line), "numadrain: %s%s\n", label, message);
+
+	for (const char *next = line; left > 0;) {
+		ssize_t written = TEMP_FAILURE_RETRY(write(STDERR_FILENO, next, left));
+
+		if (written <= 0)
+			return;
+		next += written;
+		left -= (size_t)written;
+	}
+}
+
 static void write_line(int level, const char *text)
 {
 	const char *label = level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "";
@@ -48,7 +65,7 @@ static void write_line(int level, const char *text)
 	if (to_syslog)
 		syslog(level, "%s%s", label, message);
 	else
-		dprintf(STDERR_FILENO, "numadrain: %s%s\n", label, message);
+		write_to_stderr(label, message);
 }
 
 int nd_log_start_writer(struct nd_error *err)

@@ -18,7 +18,9 @@ void nd_log_use_syslog(void);
 /* From start to stop, lines are queued for a thread of their own, so that a log on a frozen disk or
  * a full pipe holds nobody up. Lines that overflow the queue are counted, and the log says so. */
 int nd_log_start_writer(struct nd_error *err);
-void nd_log_stop_writer(void); /* waits for the queue; safe without a start */
+
+/* Waits for the queue, unless the log takes nothing for 3 s. Safe without a start. */
+void nd_log_stop_writer(void);
 
 /* Waits for the lines queued so far, unless the log has been stuck for a second. */
 void nd_log_flush(void);

@@ -13,6 +13,7 @@
 
 #define MAX_BYTES ND_MIB
 #define STUCK_AFTER ND_SECOND
+#define ABANDONED_AFTER (3 * ND_SECOND)
 
 struct nd_log_line {
 	struct nd_log_line *next;
@@ -41,14 +42,21 @@ static void write_first(struct nd_log_queue *queue)
 
 static void report_dropped(struct nd_log_queue *queue)
 {
+	uint64_t count = queue->dropped;
 	char text[96];
 
 	snprintf(text, sizeof(text), "%" PRIu64 " lines are missing: the log could not be written",
-		 queue->dropped);
-	queue->dropped = 0;
+		 count);
 	pthread_mutex_unlock(&queue->lock);
 	queue->write(LOG_ERR, text);
 	pthread_mutex_lock(&queue->lock);
+	queue->dropped -= count;
+	pthread_cond_broadcast(&queue->changed);
+}
+
+static bool has_work(const struct nd_log_queue *queue)
+{
+	return queue->first || queue->dropped > 0;
 }
 
 static void *run_writer(void *argument)
@@ -56,7 +64,7 @@ static void *run_writer(void *argument)
 	struct nd_log_queue *queue = argument;
 
 	pthread_mutex_lock(&queue->lock);
-	while (queue->open || queue->first || queue->dropped > 0) {
+	while (queue->open || has_work(queue)) {
 		if (queue->first)
 			write_first(queue);
 		else if (queue->dropped > 0)
@@ -79,15 +87,31 @@ int nd_log_queue_start(struct nd_log_queue *queue, void (*write)(int level, cons
 	return r;
 }
 
+/* With the lock. False, at once, if the writer has not moved for that long. */
+static bool await_writer(struct nd_log_queue *queue, uint64_t patience)
+{
+	const struct timespec deadline = nd_timespec(queue->moved_at + patience);
+
+	if (nd_now() >= queue->moved_at + patience)
+		return false;
+	pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &deadline);
+	return true;
+}
+
 void nd_log_queue_stop(struct nd_log_queue *queue)
 {
 	pthread_mutex_lock(&queue->lock);
-	bool was_open = queue->open;
-	queue->open = false;
+	queue->moved_at = nd_now();
+	while (has_work(queue) && await_writer(queue, ABANDONED_AFTER))
+		continue;
+
+	bool closes = queue->open && !has_work(queue);
+	if (closes)
+		queue->open = false;
 	pthread_cond_broadcast(&queue->changed);
 	pthread_mutex_unlock(&queue->lock);
 
-	if (was_open)
+	if (closes)
 		pthread_join(queue->writer, NULL);
 }
 
@@ -129,10 +153,7 @@ void nd_log_queue_flush(struct nd_log_queue *queue)
 {
 	pthread_mutex_lock(&queue->lock);
 	for (uint64_t wanted = queue->added;
-	     queue->written < wanted && nd_now() < queue->moved_at + STUCK_AFTER;) {
-		const struct timespec deadline = nd_timespec(queue->moved_at + STUCK_AFTER);
-
-		pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &deadline);
-	}
+	     queue->written < wanted && await_writer(queue, STUCK_AFTER);)
+		continue;
 	pthread_mutex_unlock(&queue->lock);
 }

@@ -28,6 +28,8 @@ struct nd_log_queue {
 
 int nd_log_queue_start(struct nd_log_queue *queue, void (*write)(int level, const char *text),
 		       struct nd_error *err);
+
+/* A queue whose writer is stuck stays open, and must then last until the process ends. */
 void nd_log_queue_stop(struct nd_log_queue *queue);
 
 /* False unless the queue is started. */

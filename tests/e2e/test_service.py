@@ -281,6 +281,8 @@ def test_a_log_that_nobody_reads_holds_nothing_up(start_service, start_daemon, s
         assert stored(service) > 0
         daemon.close()
         wait_until(lambda: b"numadrain: ready" in (pipe.read(1 << 20) or b""), "the queued lines")
+        while pipe.write(b"\n"):
+            pass
         assert service.stop() == 0
 
 
