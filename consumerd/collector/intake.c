@@ -190,7 +190,10 @@ static int check_hello(struct nd_caller *caller, struct nd_error *err)
 	if (!memchr(hello->name, '\0', sizeof(hello->name)) || !nd_is_host_name(hello->name))
 		return nd_reject(err, -EINVAL, "'%.40s' is not a host name", hello->name);
 	if (caller->transport->tls && !nd_tls_peer_is(caller->transport->tls, hello->name))
-		return nd_reject(err, -EKEYREJECTED, "its certificate is not for %s", hello->name);
+		return nd_reject(
+			err, -EKEYREJECTED,
+			"its certificate is not for %s: no subject alternative name says so",
+			hello->name);
 	for (char *c = hello->name; *c; c++) /* one name, one folder */
 		*c = (char)tolower((unsigned char)*c);
 	return 0;

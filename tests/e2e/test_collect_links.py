@@ -65,6 +65,21 @@ def test_faults_in_the_keys_name_their_cause(sandbox):
     assert "`collect: {output: FOLDER}`" in check(sandbox, "", command="collect").stderr
 
 
+def test_a_sender_takes_only_a_name_that_a_collector_accepts(sandbox):
+    keys = Certificates(sandbox.folder / "tls").of(SENDER)
+    template = sandbox.folder / "template"
+
+    def check_with(*names):
+        template.write_text("\n".join(["cn = common", "expiration_days = 1", "tls_www_client",
+                                       *names, ""]))
+        sandbox.run(["certtool", "--generate-self-signed", "--load-privkey", keys["key"],
+                     "--template", template, "--outfile", keys["cert"]])
+        return check(sandbox, json.dumps({"relay": {"to": "localhost", "tls": keys}}))
+
+    assert "has no plain host name" in check_with().stderr
+    assert check_with('dns_name = "*.example.org"', 'dns_name = "web7"').returncode == 0
+
+
 def test_each_side_verifies_the_other(network, sandbox, start_service):
     ours = network.site.certificates = Certificates(sandbox.folder / "ours")
     theirs = Certificates(sandbox.folder / "theirs")

@@ -22,18 +22,27 @@ static gnutls_x509_crt_t parse_certificate(const gnutls_datum_t *der)
 	return NULL;
 }
 
+/* GnuTLS ignores the common name of a certificate that is only for clients. */
+static bool is_for(gnutls_x509_crt_t certificate, const char *name)
+{
+	return nd_is_host_name(name) &&
+	       gnutls_x509_crt_check_hostname2(certificate, name,
+					       GNUTLS_VERIFY_DO_NOT_ALLOW_WILDCARDS);
+}
+
 static bool find_first_name(gnutls_x509_crt_t certificate, char name[ND_HOST_NAME_SIZE])
 {
 	int kind = 0;
 
-	for (unsigned i = 0; kind >= 0; i++) {
+	for (unsigned i = 0; kind >= 0 || kind == GNUTLS_E_SHORT_MEMORY_BUFFER; i++) {
 		kind = gnutls_x509_crt_get_subject_alt_name(certificate, i, name,
 							    &(size_t){ND_HOST_NAME_SIZE}, NULL);
-		if (kind == GNUTLS_SAN_DNSNAME)
+		if (kind == GNUTLS_SAN_DNSNAME && is_for(certificate, name))
 			return true;
 	}
 	return gnutls_x509_crt_get_dn_by_oid(certificate, GNUTLS_OID_X520_COMMON_NAME, 0, 0, name,
-					     &(size_t){ND_HOST_NAME_SIZE}) == 0;
+					     &(size_t){ND_HOST_NAME_SIZE}) == 0 &&
+	       is_for(certificate, name);
 }
 
 static void learn_own_name(struct nd_tls *tls)
@@ -42,7 +51,7 @@ static void learn_own_name(struct nd_tls *tls)
 	gnutls_x509_crt_t certificate = parse_certificate(
 		gnutls_certificate_get_crt_raw(tls->credentials, 0, 0, &der) == 0 ? &der : NULL);
 
-	if (!certificate || !find_first_name(certificate, tls->name) || !nd_is_host_name(tls->name))
+	if (!certificate || !find_first_name(certificate, tls->name))
 		*tls->name = '\0';
 	gnutls_x509_crt_deinit(certificate);
 }
@@ -146,9 +155,7 @@ bool nd_tls_peer_is(gnutls_session_t session, const char *name)
 {
 	gnutls_x509_crt_t certificate =
 		parse_certificate(gnutls_certificate_get_peers(session, &(unsigned){0}));
-	bool matches = certificate &&
-		       gnutls_x509_crt_check_hostname2(certificate, name,
-						       GNUTLS_VERIFY_DO_NOT_ALLOW_WILDCARDS);
+	bool matches = certificate && is_for(certificate, name);
 
 	gnutls_x509_crt_deinit(certificate);
 	return matches;

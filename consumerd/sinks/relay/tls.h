@@ -11,7 +11,7 @@
 /* All zero is plain text. */
 struct nd_tls {
 	gnutls_certificate_credentials_t credentials;
-	char name[ND_HOST_NAME_SIZE]; /* our certificate's first; "" if that is no host name */
+	char name[ND_HOST_NAME_SIZE]; /* our certificate's first that a collector accepts, or "" */
 };
 
 /* Deinit after a failure too. */

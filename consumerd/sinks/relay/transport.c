@@ -87,6 +87,12 @@ static ssize_t pull(void *transport, void *bytes, size_t size)
 	return read_socket(transport, bytes, size);
 }
 
+/* GnuTLS requires this beside `pull`, which never waits. */
+static int may_pull(void *transport, unsigned milliseconds)
+{
+	return 1;
+}
+
 static ssize_t push(void *argument, const void *bytes, size_t size)
 {
 	struct nd_transport *transport = argument;
@@ -110,6 +116,7 @@ int nd_transport_new(struct nd_transport **result, int socket, const struct nd_t
 	if (transport->tls) {
 		gnutls_transport_set_ptr(transport->tls, transport);
 		gnutls_transport_set_pull_function(transport->tls, pull);
+		gnutls_transport_set_pull_timeout_function(transport->tls, may_pull);
 		gnutls_transport_set_push_function(transport->tls, push);
 	}
 	*result = transport;
