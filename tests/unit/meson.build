@@ -2,15 +2,16 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 
 # Each row builds test_NAME.c with the sources it lists.
 unit_tests = {
-  'batch': ['../../consumerd/sources/ftrace/batch.c'],
+  'batch': [],
   'config': ['scratch.c'],
   'cpuset': [],
   'file_sink': ['scratch.c'],
   'history': [],
   'log_queue': [],
-  'pairing': ['../../consumerd/sources/ftrace/pairing.c'],
+  'pairing': [],
   'plan': ['scratch.c', '../../consumerd/cli/plan_print.c',
            '../../consumerd/service/control_client.c'],
+  'probe': [],
   'sighting': ['../../consumerd/sources/lttng/stall/proc.c',
                '../../consumerd/sources/lttng/stall/sighting.c'],
   'status_formats': ['../../consumerd/service/metrics_text.c',
@@ -26,6 +27,7 @@ unit_tests = {
 unit_dependencies = [
   cmocka,
   file_sink,
+  ftrace_source,
   service_dependencies,
 ]
 

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/probe.h"
 
+#include "consumerd/dat/page.h"
+
 #include <errno.h>
-#include <kbuffer.h>
 #include <stdio.h>
 
 static int make_instance(struct nd_probe *probe, const struct nd_plan *plan, const char *name,
@@ -37,8 +38,7 @@ int nd_probe_init(struct nd_probe *probe, const struct nd_plan *plan, const char
 		probe->pipes[cpu] = -1;
 	probe->polled = calloc(rings->cpu_count + 1, sizeof(*probe->polled));
 	probe->page = malloc(rings->page_size);
-	probe->walker = kbuffer_alloc(KBUFFER_LSIZE_8, KBUFFER_ENDIAN_LITTLE);
-	if (!probe->pipes || !probe->polled || !probe->page || !probe->walker)
+	if (!probe->pipes || !probe->polled || !probe->page)
 		return nd_fail(err, -ENOMEM, "preparing to read it");
 
 	for (unsigned cpu = 0; cpu < rings->cpu_count; cpu++) {
@@ -61,24 +61,26 @@ void nd_probe_deinit(struct nd_probe *probe)
 	free(probe->pipes);
 	free(probe->polled);
 	free(probe->page);
-	kbuffer_free(probe->walker);
 	*probe = (struct nd_probe){0};
 }
 
-/* Returns the time of its last event. */
+/* Returns the time of its last event. libtraceevent's kbuffer would hide the loss before a page
+ * that begins with a time stamp or padding. */
 static uint64_t walk_page(struct nd_probe *probe, unsigned cpu, nd_probe_visitor *visit,
 			  void *context)
 {
-	unsigned long long time = 0;
+	size_t size = probe->instance.rings.page_size;
+	struct nd_ftrace_records records;
+	struct nd_ftrace_record record;
 
-	kbuffer_load_subbuffer(probe->walker, probe->page);
+	nd_ftrace_records_init(&records, ND_THIS_MACHINE, probe->page, size, size);
 
-	const uint8_t *record = kbuffer_read_event(probe->walker, &time);
-	if (kbuffer_missed_events(probe->walker))
-		visit(context, probe, cpu, time, NULL);
-	for (; record; record = kbuffer_next_event(probe->walker, &time))
-		visit(context, probe, cpu, time, record);
-	return time;
+	bool found = nd_ftrace_records_next(&records, &record) > 0;
+	if (records.lost > 0)
+		visit(context, probe, cpu, records.time, NULL);
+	for (; found; found = nd_ftrace_records_next(&records, &record) > 0)
+		visit(context, probe, cpu, records.time, record.bytes);
+	return records.time;
 }
 
 void nd_probe_read(struct nd_probe *probe, uint64_t time, nd_probe_visitor *visit, void *context)

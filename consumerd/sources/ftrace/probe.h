@@ -12,7 +12,6 @@ struct nd_probe {
 	struct nd_event_field key;
 	int *pipes;	       /* by CPU */
 	struct pollfd *polled; /* the same, less CPUs that have no ring; then one for the caller */
-	struct kbuffer *walker;
 	uint8_t *page;
 };
 
