@@ -96,26 +96,42 @@ static bool review(struct account *account, const char *line, size_t length)
 	return true;
 }
 
-/* Leaves out a last line that is cut short. */
-static void copy_entries(struct account *account, const struct nd_bytes *old, struct nd_bytes *new)
+static void begin_journal(struct nd_bytes *journal, const struct nd_worked_stream *stream)
 {
-	for (const char *line = old->data, *end; line && (end = strchr(line, '\n')); line = end + 1)
-		if (strncmp(line, ENTRY_START, strlen(ENTRY_START)) != 0 ||
-		    review(account, line, (size_t)(end - line)))
-			nd_bytes_append(new, line, (size_t)(end + 1 - line));
+	const char *cpu = strrchr(stream->name, '_');
+	char line[64];
+
+	if (journal->size > 0)
+		return;
+	snprintf(line, sizeof(line), "{\"numadrain_journal\":1,\"cpu\":%lu}\n",
+		 cpu ? strtoul(cpu + 1, NULL, 10) : 0);
+	nd_bytes_append(journal, line, strlen(line));
+}
+
+/* Leaves out a last line that is cut short, and any that a power cut left a hole in. */
+static void copy_entries(struct account *account, const struct nd_worked_stream *stream,
+			 const struct nd_bytes *old, struct nd_bytes *new)
+{
+	for (size_t at = 0, length; at < old->size; at += length) {
+		const char *line = old->data + at, *end = memchr(line, '\n', old->size - at);
+
+		if (!end)
+			return;
+		length = (size_t)(end + 1 - line);
+		if (memchr(line, '\0', length))
+			begin_journal(new, stream); /* if that was its heading */
+		else if (strncmp(line, ENTRY_START, strlen(ENTRY_START)) != 0 ||
+			 review(account, line, length))
+			nd_bytes_append(new, line, length);
+	}
 }
 
 static void add_entry(struct nd_bytes *journal, const struct nd_worked_stream *stream,
 		      const struct gap *gap)
 {
-	const char *cpu = strrchr(stream->name, '_');
 	char line[256], end[32] = OPEN_END;
 
-	if (journal->size == 0) {
-		snprintf(line, sizeof(line), "{\"numadrain_journal\":1,\"cpu\":%lu}\n",
-			 cpu ? strtoul(cpu + 1, NULL, 10) : 0);
-		nd_bytes_append(journal, line, strlen(line));
-	}
+	begin_journal(journal, stream);
 	if (gap->end != ND_OPEN_END)
 		snprintf(end, sizeof(end), ",\"end\":%" PRIu64, gap->end);
 	snprintf(line, sizeof(line),
@@ -137,7 +153,7 @@ int nd_losses_record(const struct nd_workshop *workshop, const struct nd_worked_
 	if (nd_read_whole_file(workshop->fd, name, &old, err) < 0)
 		return err->code;
 	find_last_gap(&account, stream, find_gaps(&account, stream), end);
-	copy_entries(&account, &old, &new);
+	copy_entries(&account, stream, &old, &new);
 	for (ND_EACH(gap, &account.lost))
 		if (gap->packets > 0) {
 			add_entry(&new, stream, gap);
