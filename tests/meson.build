@@ -1,3 +1,4 @@
 subdir('workload')
 subdir('guest/workload')
 subdir('unit')
+subdir('fuzz')

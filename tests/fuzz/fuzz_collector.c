@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The input is all that a sender says on one connection. A whole collector stores it, twice, so
+ * that the second connection meets the checkpoints of the first. */
+#include "common/cleanup.h"
+#include "common/tree.h"
+#include "consumerd/collector/caller.h"
+#include "tests/fuzz/scratch.h"
+#include "tests/fuzz/target.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define CONFIG "{io: sync, reserve: 2MiB, collect: {listen: '127.0.0.1:1', output: output}}"
+
+/* So that it fits a socket's buffer. */
+#define LONGEST_CALL (64 * ND_KIB)
+
+static struct {
+	struct nd_plan *plan;
+	struct nd_loop *loop;
+	struct nd_engine *engine;
+	struct nd_collector *collector;
+} host;
+
+static void stop_host(void)
+{
+	nd_collector_free(host.collector);
+	nd_engine_stop(host.engine);
+	nd_loop_free(host.loop);
+	nd_plan_free(host.plan);
+}
+
+static void start_host(void)
+{
+	struct nd_error err;
+	struct nd_io *io;
+
+	scratch_reset();
+	scratch_write("config.yaml", CONFIG, strlen(CONFIG));
+	require(mkdir("output", 0700) == 0);
+	require(nd_plan_load(&host.plan, "config.yaml", &err) == 0);
+	require(unlink("config.yaml") == 0);
+	host.plan->service.collect.listen.ipv4.sin_port = 0; /* any that is free */
+	require(nd_io_sync_new(&io, &err) == 0 && nd_loop_new(&host.loop, io, &err) == 0);
+	require(nd_engine_start(&host.engine, host.plan, host.loop, &err) == 0);
+	require(nd_collector_start(&host.collector, host.engine, host.loop, NULL, &err) == 0);
+	nd_acceptor_stop(&host.collector->acceptor); /* connections are handed to it */
+	require(atexit(stop_host) == 0);
+}
+
+/* The most that can be acknowledged. */
+static uint64_t most_records(size_t size)
+{
+	return (size - sizeof(struct nd_relay_hello)) / sizeof(struct nd_record_fields);
+}
+
+static void check_replies(int socket, size_t input_size)
+{
+	struct nd_relay_reply reply;
+	char text[ND_RELAY_MAX_REASON];
+	uint32_t last_kind = 0;
+	uint64_t durable = 0;
+
+	for (; read(socket, &reply, sizeof(reply)) > 0; last_kind = reply.kind) {
+		require(last_kind != ND_REPLY_REFUSAL);
+		if (reply.kind == ND_REPLY_WELCOME) {
+			require(last_kind == 0 && reply.value == ND_RELAY_VERSION);
+		} else if (reply.kind == ND_REPLY_DURABLE) {
+			require(last_kind != 0 && reply.value >= durable);
+			require(reply.value <= most_records(input_size));
+			durable = reply.value;
+		} else {
+			require(reply.kind == ND_REPLY_REFUSAL);
+			require(reply.text_size > 0 && reply.text_size <= sizeof(text));
+			require(read(socket, text, reply.text_size) == reply.text_size);
+		}
+	}
+}
+
+static void check_all_given_back(void *index)
+{
+	struct nd_collector_node *node = &host.collector->nodes[*(size_t *)index];
+	const struct nd_stream_home *home = nd_drain_home(host.engine->drains[*(size_t *)index]);
+
+	require(cds_list_empty(&node->shares) && !node->has_outsize_packet);
+	require(home->reserve.used == 0);
+}
+
+static void call(const uint8_t *bytes, size_t size)
+{
+	struct nd_acceptor *acceptor = &host.collector->acceptor;
+	int ends[2];
+
+	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+	require(write(ends[0], bytes, size) == (ssize_t)size && shutdown(ends[0], SHUT_WR) == 0);
+	acceptor->connected(acceptor, ends[1]);
+	while (nd_collector_is_busy(host.collector))
+		nd_loop_step(host.loop);
+	check_replies(ends[0], size);
+	close(ends[0]);
+
+	require(host.collector->open_streams == 0);
+	for (size_t i = 0; i < host.engine->drain_count; i++)
+		nd_loop_call(nd_drain_loop(host.engine->drains[i]), check_all_given_back, &i);
+}
+
+/* A sender gets one folder, named after it, in the output. */
+static int check_place(const struct nd_tree_entry *entry, void *hosts, struct nd_error *err)
+{
+	require(entry->type == DT_DIR);
+	if (entry->depth == 1) {
+		require(strcmp(entry->name, "output") == 0);
+		return nd_tree_descend(entry, check_place, hosts, err);
+	}
+	require(nd_is_host_name(entry->name) && ++*(unsigned *)hosts == 1);
+	return nd_tree_remove(entry, NULL, err);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	struct nd_error err;
+
+	if (!host.collector)
+		start_host();
+	call(bytes, MIN(size, LONGEST_CALL));
+	call(bytes, MIN(size, LONGEST_CALL));
+
+	ND_CLEANUP(nd_closep) int scratch = open(".", O_RDONLY | O_DIRECTORY);
+	require(nd_tree_list(scratch, ".", check_place, &(unsigned){0}, &err) == 0);
+	return 0;
+}
