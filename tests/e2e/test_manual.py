@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.harness import BUILD, NUMADRAIN, REPOSITORY, Unavailable
+from tests.harness.examples import PAGES
 
 pytestmark = pytest.mark.own
 
 LIBRARY = Path("/usr/share/bash-completion/bash_completion")
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 FOR_DEVELOPERS = {"architecture", "benchmark", "installing", "testing"}
 
 

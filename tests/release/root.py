@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.harness import DEADLINE, wait_until
 
 APT = "DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0 --yes --no-install-recommends"
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 
 
 class Root:
@@ -18,13 +19,17 @@ class Root:
 
     def run(self, script, check=True):
         result = subprocess.run([*self._enter, "bash", "-ec", script], text=True, env={
-            "PATH": "/usr/sbin:/usr/bin"}, stdin=subprocess.DEVNULL, capture_output=True)
+            "PATH": PATH}, stdin=subprocess.DEVNULL, capture_output=True)
         assert not check or result.returncode == 0, \
             f"`{script}` failed:\n{result.stdout[-8000:]}{result.stderr[-4000:]}"
         return result
 
     def output(self, script):
         return self.run(script).stdout.strip()
+
+    def follow(self, example):
+        """Types an example in the checkout, as root, who needs no sudo."""
+        return self.output("cd /src\n" + example.commands.replace("sudo ", ""))
 
     @contextmanager
     def booted(self):
