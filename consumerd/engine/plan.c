@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/engine/planner.h"
+#include "consumerd/engine/sysfs.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -182,6 +183,17 @@ static int index_routes(const struct nd_planner *planner, struct nd_error *err)
 	return 0;
 }
 
+static int route_devices(const struct nd_planner *planner, struct nd_error *err)
+{
+	nd_sysfs_take_shortage();
+	if (nd_planner_route_disks(planner, err) < 0 ||
+	    nd_planner_route_interfaces(planner, err) < 0)
+		return err->code;
+
+	int code = nd_sysfs_take_shortage();
+	return code < 0 ? nd_fail(err, code, "finding the nodes of disks and interfaces") : 0;
+}
+
 static int run_steps(struct nd_planner *planner, struct nd_error *err)
 {
 	const struct nd_config *config = planner->config;
@@ -193,9 +205,7 @@ static int run_steps(struct nd_planner *planner, struct nd_error *err)
 	if (config->path && !(plan->config_path = strdup(config->path)))
 		return nd_fail(err, -ENOMEM, "planning");
 	if (list_nodes(planner, err) < 0 || check_overridden_nodes(planner, err) < 0 ||
-	    nd_planner_place_threads(planner, err) < 0 ||
-	    nd_planner_route_disks(planner, err) < 0 ||
-	    nd_planner_route_interfaces(planner, err) < 0)
+	    nd_planner_place_threads(planner, err) < 0 || route_devices(planner, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < plan->node_count; i++) {
 		place_memory(planner, &plan->nodes[i]);

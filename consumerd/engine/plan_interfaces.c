@@ -14,7 +14,7 @@ enum {
 /* A bond, a bridge or a VLAN is where the interfaces below it are. */
 static void add_nodes(struct nd_cpuset *nodes, const char *link, unsigned layers)
 {
-	ND_CLEANUP(nd_freep) char *folder = realpath(link, NULL);
+	ND_CLEANUP(nd_freep) char *folder = nd_sysfs_resolve(link);
 
 	if (!folder || layers == MAX_LAYERS)
 		return;

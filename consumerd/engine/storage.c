@@ -67,7 +67,7 @@ static bool visit_loop_file(struct walk walk, const char *folder)
 
 static void visit_block(struct walk walk, const char *link)
 {
-	ND_CLEANUP(nd_freep) char *folder = realpath(link, NULL);
+	ND_CLEANUP(nd_freep) char *folder = nd_sysfs_resolve(link);
 	struct nd_storage *storage = walk.storage;
 
 	if (!folder || ++walk.layers > MAX_LAYERS)
@@ -150,6 +150,8 @@ bool nd_storage_needs_stable_bytes(int fd)
 	if (fstatfs(fd, &system) < 0 || fstat(fd, &file) < 0 || system.f_type == BTRFS_SUPER_MAGIC)
 		return true;
 
+	nd_sysfs_take_shortage();
+
 	/* A partition has its disk's queue. */
 	for (int depth = 0; depth < 2; depth++) {
 		char device[64];
@@ -158,6 +160,8 @@ bool nd_storage_needs_stable_bytes(int fd)
 			 minor(file.st_dev), depth ? "/.." : "");
 		ND_CLEANUP(nd_freep) char *stable = nd_sysfs_read("%s/queue/stable_writes", device);
 		ND_CLEANUP(nd_freep) char *raid = nd_sysfs_read("%s/md/level", device);
+		if (nd_sysfs_take_shortage() < 0)
+			return true;
 		if (stable)
 			return *stable == '1' ||
 			       (raid && strcmp(raid, "raid0") != 0 && strcmp(raid, "linear") != 0);

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,15 +17,35 @@
 		va_end(args);                                \
 	} while (0)
 
+static _Thread_local int shortage;
+
+static void note_failure(int error)
+{
+	if (error == ENOMEM || error == EMFILE || error == ENFILE)
+		shortage = -error;
+}
+
+int nd_sysfs_take_shortage(void)
+{
+	int code = shortage;
+
+	shortage = 0;
+	return code;
+}
+
 static char *read_text(const char *path)
 {
 	ND_CLEANUP(nd_freep) char *text = NULL;
 	FILE *file = fopen(path, "re");
 	size_t capacity = 0;
 
-	if (!file)
+	if (!file) {
+		note_failure(errno);
 		return NULL;
+	}
 	ssize_t length = getdelim(&text, &capacity, '\0', file);
+	if (length < 0 && !feof(file))
+		note_failure(errno);
 	fclose(file);
 	if (length <= 0)
 		return NULL;
@@ -53,14 +74,30 @@ struct nd_cpuset nd_sysfs_read_set(const char *format, ...)
 	return text && nd_cpuset_parse(text, &set, &ignored) == 0 ? set : (struct nd_cpuset){0};
 }
 
+static int note_unread_folder(const char *path, int error)
+{
+	note_failure(error);
+	return 0;
+}
+
 glob_t nd_sysfs_find(const char *format, ...)
 {
 	char pattern[PATH_MAX];
 	glob_t found = {0};
 
 	FORMAT_PATH(pattern, format);
-	glob(pattern, GLOB_NOSORT, NULL, &found);
+	if (glob(pattern, GLOB_NOSORT, note_unread_folder, &found) == GLOB_NOSPACE)
+		note_failure(ENOMEM);
 	return found;
+}
+
+char *nd_sysfs_resolve(const char *link)
+{
+	char *path = realpath(link, NULL);
+
+	if (!path)
+		note_failure(errno);
+	return path;
 }
 
 /* The node is a property of the controller or of a bus above it. */

@@ -16,5 +16,12 @@ struct nd_cpuset nd_sysfs_read_set(const char *format, ...) ND_PRINTF(1, 2);
 /* The paths that match the formatted pattern, for globfree. */
 glob_t nd_sysfs_find(const char *format, ...) ND_PRINTF(1, 2);
 
+/* The real path behind a link, to be freed; or NULL. */
+char *nd_sysfs_resolve(const char *link);
+
+/* A file that there was no memory or descriptor to read looks missing too. This gives the negative
+ * errno of the last such read by this thread since the previous call, or 0. */
+int nd_sysfs_take_shortage(void);
+
 /* Adds the node of the device at `folder`, a real path, if it has one. Cuts `folder` short. */
 void nd_sysfs_add_device_node(struct nd_cpuset *nodes, char *folder);

@@ -141,8 +141,9 @@ static struct nd_cpuset read_allowed_memory(const char *root, const struct nd_cp
 int nd_topology_read(struct nd_topology *topology, const char *root,
 		     const struct nd_affinity *affinity, struct nd_error *err)
 {
-	struct nd_cpuset ids = nd_sysfs_read_set(NODES "/online", root);
+	nd_sysfs_take_shortage();
 
+	struct nd_cpuset ids = nd_sysfs_read_set(NODES "/online", root);
 	*topology = (struct nd_topology){
 		.root = root,
 		.affinity = *affinity,
@@ -154,7 +155,7 @@ int nd_topology_read(struct nd_topology *topology, const char *root,
 	topology->allowed_memory = read_allowed_memory(root, &ids);
 	read_cpus(topology);
 
-	int code = read_nodes(topology, &ids);
+	int code = read_nodes(topology, &ids) ?: nd_sysfs_take_shortage();
 	return code < 0 ? nd_fail(err, code, "reading the NUMA topology") : 0;
 }
 
