@@ -227,7 +227,7 @@ int nd_plan_build(struct nd_plan **result, const struct nd_config *config,
 		return nd_fail(err, -ENOMEM, "planning");
 
 	int code = run_steps(&planner, err);
-	if (fclose(planner.notes) != 0 && code == 0)
+	if ((fclose(planner.notes) != 0 || !plan->notes) && code == 0)
 		code = nd_fail(err, -ENOMEM, "planning");
 	if (code == 0)
 		*result = ND_TAKE(plan);
