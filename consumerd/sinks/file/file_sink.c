@@ -91,6 +91,7 @@ static void tick(struct nd_timer *timer)
 	sink->bytes_last_tick = sink->bytes_this_tick;
 	sink->bytes_this_tick = 0;
 	sink->backing_off = sink->growth_refused = false;
+	sink->move_due = sink->move_refused;
 	report_dropped_packets(sink);
 	nd_file_sink_advance(sink);
 }

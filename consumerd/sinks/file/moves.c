@@ -38,17 +38,16 @@ struct nd_file_series *nd_file_sink_add_sequel(struct nd_file_sink *sink, unsign
 	return nd_file_series_add_sequel(sink->first_series, name, disk);
 }
 
-static void begin_move(struct nd_file_sink *sink, const struct nd_disk_choice *disk)
+static int begin_move(struct nd_file_sink *sink, const struct nd_disk_choice *disk,
+		      struct nd_error *err)
 {
-	const struct nd_file_series *first = sink->first_series;
-	struct nd_error err;
+	const struct nd_file_home *home = sink->first_series->route.home;
 
-	if (nd_file_lane(sink->place.drain, first->route.home, disk, &sink->move.lane, &err) < 0) {
-		nd_file_series_log(first, LOG_WARNING, "it cannot move: %s", err.text);
-		return;
-	}
+	if (nd_file_lane(sink->place.drain, home, disk, &sink->move.lane, err) < 0)
+		return err->code;
 	sink->move.series = nd_file_sink_add_sequel(sink, sink->moves + 1, disk->path);
 	sink->move.device = disk->device;
+	return sink->move.series ? 0 : nd_fail(err, -ENOMEM, "naming its next file");
 }
 
 void nd_file_sink_follow_routes(struct nd_file_sink *sink)
@@ -60,16 +59,23 @@ void nd_file_sink_follow_routes(struct nd_file_sink *sink)
 		return;
 	unsigned generation =
 		atomic_load_explicit(&place->routes->generation, memory_order_relaxed);
-	if (generation == sink->routes_seen)
+	if (generation == sink->routes_seen && !sink->move_due)
 		return;
+
+	bool was_refused = sink->move_refused;
 	sink->routes_seen = generation;
+	sink->move_refused = sink->move_due = false;
 	if (nd_routes_allow(place->routes, place->cpu, present, place->device))
 		return;
 
 	struct nd_disk_choice disk;
+	struct nd_error err;
 	nd_routes_choose(place->routes, place->cpu, place->disk_shift, &disk);
-	if (strcmp(disk.path, present ?: "") != 0)
-		begin_move(sink, &disk);
+	sink->move_refused =
+		strcmp(disk.path, present ?: "") != 0 && begin_move(sink, &disk, &err) < 0;
+	if (sink->move_refused && !was_refused)
+		nd_file_series_log(sink->first_series, LOG_WARNING, "it cannot move yet: %s",
+				   err.text);
 }
 
 void nd_file_sink_note_disk_failure(struct nd_file_sink *sink)

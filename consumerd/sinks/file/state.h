@@ -48,6 +48,7 @@ struct nd_file_sink {
 	uint64_t unreported_packets, unreported_bytes; /* dropped */
 
 	unsigned routes_seen, moves, rescues;
+	bool move_refused, move_due; /* one that could not begin is due again at each tick */
 	struct nd_file_move {
 		struct nd_file_series *series; /* NULL unless a move is under way */
 		struct nd_lane *lane;
