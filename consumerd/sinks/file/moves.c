@@ -71,8 +71,11 @@ void nd_file_sink_follow_routes(struct nd_file_sink *sink)
 	struct nd_disk_choice disk;
 	struct nd_error err;
 	nd_routes_choose(place->routes, place->cpu, place->disk_shift, &disk);
-	sink->move_refused =
-		strcmp(disk.path, present ?: "") != 0 && begin_move(sink, &disk, &err) < 0;
+	/* When all have failed, this one is as likely to recover as any. */
+	if (strcmp(disk.path, present ?: "") == 0 ||
+	    nd_routes_has_failed(place->routes, disk.device))
+		return;
+	sink->move_refused = begin_move(sink, &disk, &err) < 0;
 	if (sink->move_refused && !was_refused)
 		nd_file_series_log(sink->first_series, LOG_WARNING, "it cannot move yet: %s",
 				   err.text);
