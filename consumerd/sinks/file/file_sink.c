@@ -107,7 +107,7 @@ static void abandon(struct nd_sink *base)
 
 static void finish(struct nd_file_sink *sink)
 {
-	if (owes_journal(sink) && !sink->durability)
+	if ((owes_journal(sink) && !sink->durability) || sink->journal.misses_incidents)
 		nd_file_series_log(sink->first_series, LOG_WARNING,
 				   "its journal could not be written, and misses some entries");
 	nd_loop_cancel_timer(sink->loop, &sink->tick);

@@ -52,15 +52,18 @@ void nd_journal_add_loss(struct nd_journal *journal, const struct nd_loss *loss)
 }
 
 /* One that finds no room is left out. Any loss that goes with it is not. */
-static void add_incident(struct nd_journal_batch *batch, const struct nd_incident *incident)
+static void add_incident(struct nd_journal *journal, struct nd_journal_batch *batch,
+			 const struct nd_incident *incident)
 {
 	size_t size = (batch->incident_count + 1) * sizeof(*incident);
 	struct nd_incident *grown = batch->incident_count < MAX_WAITING_INCIDENTS
 					    ? realloc(batch->incidents, size)
 					    : NULL;
 
-	if (!grown)
+	if (!grown) {
+		journal->misses_incidents = true;
 		return;
+	}
 	batch->incidents = grown;
 	grown[batch->incident_count++] = *incident;
 }
@@ -68,7 +71,7 @@ static void add_incident(struct nd_journal_batch *batch, const struct nd_inciden
 void nd_journal_add_incident(struct nd_journal *journal, const struct nd_incident *incident)
 {
 	journal->worth_keeping = true;
-	add_incident(&journal->fresh, incident);
+	add_incident(journal, &journal->fresh, incident);
 }
 
 void nd_journal_deinit(struct nd_journal *journal)
@@ -111,7 +114,7 @@ void nd_journal_prepare_batch(struct nd_journal *journal)
 	for (size_t i = 0; i < journal->fresh.count; i++)
 		add(&journal->outgoing, &journal->fresh.entries[i], false);
 	for (size_t i = 0; i < journal->fresh.incident_count; i++)
-		add_incident(&journal->outgoing, &journal->fresh.incidents[i]);
+		add_incident(journal, &journal->outgoing, &journal->fresh.incidents[i]);
 	journal->fresh.count = journal->fresh.incident_count = 0;
 }
 

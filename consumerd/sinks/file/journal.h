@@ -34,6 +34,7 @@ struct nd_journal {
 	/* The drain thread's. */
 	bool worth_keeping;
 	bool delayed; /* the last packet was */
+	bool misses_incidents;
 	struct nd_journal_batch fresh;
 
 	/* The worker's, while it writes. */
