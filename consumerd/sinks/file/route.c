@@ -167,31 +167,36 @@ bool nd_route_read_link(const struct nd_route *route, int link_directory, const 
 }
 
 /* `path` is below the owner's folder. */
-static bool remove_below_owner(const struct nd_route *route, const char *path, int flags)
+static int remove_below_owner(const struct nd_route *route, const char *path, int flags,
+			      struct nd_error *err)
 {
-	struct nd_error ignored;
 	char *parent_path = strdupa(path);
 	char *name = strrchr(parent_path, '/');
 
 	*name++ = '\0';
-	ND_CLEANUP(nd_closep) int owner = open_owner_folder(route, &ignored);
+	ND_CLEANUP(nd_closep) int owner = open_owner_folder(route, err);
 	ND_CLEANUP(nd_closep)
-	int parent = owner < 0 ? -1 : nd_directory_open(owner, parent_path, &ignored);
-	return parent >= 0 && unlinkat(parent, name, flags) == 0;
+	int parent = owner < 0 ? owner : nd_directory_open(owner, parent_path, err);
+	if (parent < 0)
+		return parent;
+	return unlinkat(parent, name, flags) < 0 ? nd_fail(err, -errno, "removing %s", name) : 0;
 }
 
-void nd_route_remove(const struct nd_route *route, const char *name)
+int nd_route_remove(const struct nd_route *route, const char *name, struct nd_error *err)
 {
 	char path[2 * PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/%s/%s", route->home->route, route->directory, name);
-	remove_below_owner(route, path, 0);
+	int r = remove_below_owner(route, path, 0, err);
+	return r == 0 || r == -ENOENT ? 0 : nd_wrap(err, "a file stays on %s", route->disk);
 }
 
 /* Each folder from `path` upwards, while it is empty and its path is longer than `keep`. */
 static void remove_upwards(const struct nd_route *route, char *path, size_t keep)
 {
-	while (strlen(path) > keep && remove_below_owner(route, path, AT_REMOVEDIR))
+	struct nd_error ignored;
+
+	while (strlen(path) > keep && remove_below_owner(route, path, AT_REMOVEDIR, &ignored) == 0)
 		*strrchr(path, '/') = '\0';
 }
 
@@ -208,6 +213,7 @@ static bool holds_only_origin(const struct nd_route *route)
 void nd_route_remove_empty_folders(const struct nd_route *route)
 {
 	const char *top = route->home->route;
+	struct nd_error ignored; /* it holds no events */
 	char path[2 * PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/%s", top, route->directory);
@@ -216,7 +222,7 @@ void nd_route_remove_empty_folders(const struct nd_route *route)
 		return;
 
 	snprintf(path, sizeof(path), "%s/" ND_ORIGIN_FILE, top);
-	remove_below_owner(route, path, 0);
+	remove_below_owner(route, path, 0, &ignored);
 
 	/* This folder and its parent. Higher ones are shared with chunks that are being written. */
 	snprintf(path, sizeof(path), "%s", top);

@@ -27,7 +27,7 @@ bool nd_route_read_link(const struct nd_route *route, int link_directory, const 
 			char disk[PATH_MAX]);
 
 /* As the owner: removes a file, if it is there. */
-void nd_route_remove(const struct nd_route *route, const char *name);
+int nd_route_remove(const struct nd_route *route, const char *name, struct nd_error *err);
 
 /* As the owner: removes the folders that hold no stream file any more. */
 void nd_route_remove_empty_folders(const struct nd_route *route);

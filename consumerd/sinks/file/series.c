@@ -324,16 +324,22 @@ static int remove_member(void *argument, struct nd_error *err)
 {
 	struct member *member = argument;
 	struct file_name name = name_of(member, "");
-
-	if (member->routed)
-		nd_route_remove(&member->series->route, name.text);
+	struct nd_error on_disk;
+	bool stays =
+		member->routed && nd_route_remove(&member->series->route, name.text, &on_disk) < 0;
 
 	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
 	if (folder < 0)
 		return folder == -ENOENT ? 0 : folder;
-	if (remove_name(folder, name.text, err) < 0)
+
+	/* Without a link, it never got to that disk. */
+	stays = stays && readlinkat(folder, name.text, (char[1]){0}, 1) > 0;
+	if (remove_name(folder, name.text, err) < 0 ||
+	    (member->series->indexed && remove_index(member, err) < 0))
 		return err->code;
-	return member->series->indexed ? remove_index(member, err) : 0;
+	if (stays)
+		*err = on_disk;
+	return stays ? err->code : 0;
 }
 
 void nd_file_series_remove_file(struct nd_file_series *series, uint64_t number)
