@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Two nodes send to a collector at the far end of their cables, which has a disk on each node."""
 import os
-from pathlib import Path
 
 import pytest
 
@@ -9,18 +8,11 @@ from tests.harness import check_indexes, read_trace, status, stream_files, wait_
 from tests.harness.collector import Collector, Site
 
 from .machines import TWO_NODES, on
+from .network import AT_PEER, CPUS_OF_NODE, bytes_sent
 from .placement import EVENT_SIZE, EVENTS, RINGS, emitter_on, new_folder
 from .storage import run
 
 pytestmark = [pytest.mark.own, on(TWO_NODES)]
-
-AT_PEER = ("nsenter", f"--net=/proc/{os.getpid()}/root/run/netns/peer")  # a sandbox hides /run
-CPUS_OF_NODE = ([0, 1], [2, 3])
-
-
-def bytes_sent():
-    return [int(Path(f"/sys/class/net/nic{node}/statistics/tx_bytes").read_text())
-            for node in range(2)]
 
 
 def test_each_node_has_its_link_and_outlives_it(storage, start_daemon, sandbox):
@@ -38,7 +30,7 @@ def test_each_node_has_its_link_and_outlives_it(storage, start_daemon, sandbox):
             session.stop()
             wait_until(lambda: not any(link["backlog_bytes"] for link in status(daemon)["links"]),
                        "the backlog to be delivered")
-            sent = [now - then for now, then in zip(bytes_sent(), before)]
+            sent = bytes_sent(since=before)
             session.start()
             assert max(sent) > runs[-1].bytes
             return [node for node in range(2) if sent[node] > EVENTS * EVENT_SIZE]

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Kernel sessions that send to an lttng-relayd at the far end of both nodes' cables."""
 import json
-import os
-from pathlib import Path
 
 import pytest
 
@@ -11,17 +9,10 @@ from tests.harness.relayd import Relayd, Viewer
 
 from .kernel import ROOMY, add_kernel_channel, log
 from .machines import KERNEL_TRACER, on
+from .network import AT_PEER, CPUS_OF_NODE, bytes_sent
 from .test_kernel import modules, no_kernel_warning  # noqa: F401 (fixtures)
 
 pytestmark = [on(KERNEL_TRACER), pytest.mark.own]
-
-AT_PEER = ("nsenter", f"--net=/proc/{os.getpid()}/root/run/netns/peer")  # a sandbox hides /run
-CPUS_OF_NODE = ([0, 1], [2, 3])
-
-
-def bytes_sent():
-    return [int(Path(f"/sys/class/net/nic{node}/statistics/tx_bytes").read_text())
-            for node in range(2)]
 
 
 def test_each_node_sends_through_its_own_interface(sandbox, start_daemon):
@@ -40,7 +31,7 @@ def test_each_node_sends_through_its_own_interface(sandbox, start_daemon):
             before = bytes_sent()
             emitted = log(cpus, events=800)
             archive = session.rotate()
-            sent = [now - then for now, then in zip(bytes_sent(), before)]
+            sent = bytes_sent(since=before)
             assert sent[node] > emitted.bytes > 3 * sent[1 - node], sent
             read_trace(archive).check(emitted)
             check_indexes(archive)
