@@ -16,7 +16,7 @@ KERNEL_TRACER = Machine("kernel-tracer", ("--lttng-modules",))
 NUMA_OFF = Machine("numa-off", ("--append", "numa=off"))
 
 # CPU K is node K.
-FOUR_NODES = Machine("four-nodes", ("--nodes", "4", "--cpus-per-node", "1", "--node-mib", "512"))
+EIGHT_NODES = Machine("eight-nodes", ("--nodes", "8", "--cpus-per-node", "1", "--node-mib", "256"))
 
 # CPU K is node K. Node 2 has no memory, and node 3 no CPU.
 LOPSIDED = Machine("lopsided", ("--cpus-per-node", "1", "--memoryless-node", "--cpuless-node"))

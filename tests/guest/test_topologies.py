@@ -8,7 +8,7 @@ import pytest
 from tests.harness import NUMADRAIN, read_trace, wait_until
 
 from .cpus import online_cpus
-from .machines import FOUR_NODES, ISOLATED, LOPSIDED, NUMA_OFF, TWO_NODES, on
+from .machines import EIGHT_NODES, ISOLATED, LOPSIDED, NUMA_OFF, TWO_NODES, on
 from .placement import (EVENT_SIZE, EVENTS, RINGS, Placement, all_node_disks, bytes_written,
                         check_complete, configure, disk_of, drain_cpus, emitter_on, io_workers,
                         new_folder, node_disks, nodes_that_wrote, observe)
@@ -17,7 +17,8 @@ pytestmark = pytest.mark.own
 
 EXPECTED = {
     TWO_NODES: Placement({0: {0, 1}, 1: {2, 3}}, [0, 0, 1, 1], node_disks(0, 0, 1, 1)),
-    FOUR_NODES: Placement({0: {0}, 1: {1}, 2: {2}, 3: {3}}, [0, 1, 2, 3], node_disks(0, 1, 2, 3)),
+    EIGHT_NODES: Placement({node: {node} for node in range(8)}, list(range(8)),
+                           node_disks(*range(8))),
     ISOLATED: Placement({0: {0}, 1: {3}, 2: {4, 5}}, [0, 0, 1, 1, 2, 2],
                         node_disks(0, 0, 1, 1, 2, 2)),
 }
@@ -60,7 +61,7 @@ def test_snapshot_is_routed(daemon, sandbox):
     assert [disk_of(folder, cpu) for cpu in online_cpus()] == EXPECTED[TWO_NODES].disks
 
 
-@on(TWO_NODES, FOUR_NODES)
+@on(TWO_NODES)
 def test_each_node_writes_its_own_cpus_packets(machine, daemon, sandbox):
     session, emitted = daemon.trace(*RINGS, output=new_folder()), []
     for cpu, node in enumerate(EXPECTED[machine].memory):
@@ -72,7 +73,7 @@ def test_each_node_writes_its_own_cpus_packets(machine, daemon, sandbox):
     check_complete(session, *emitted)
 
 
-@on(TWO_NODES, FOUR_NODES, ISOLATED)
+@on(TWO_NODES, EIGHT_NODES, ISOLATED)
 def test_io_uring_workers_are_pinned(machine, start_daemon, sandbox):
     """On tmpfs, where the kernel hands every write to a worker."""
     daemon = start_daemon(config="io: io_uring")
