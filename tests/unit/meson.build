@@ -40,3 +40,5 @@ foreach name, sources : unit_tests
     test(name, program, suite: 'unit')
   endif
 endforeach
+
+subdir('faults')

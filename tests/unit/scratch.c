@@ -16,12 +16,22 @@
 static char root[PATH_MAX];
 static struct obstack texts;
 
+static int enter(const char *parent)
+{
+	obstack_init(&texts);
+
+	char *name = scratch_format("%s/numadrain-unit-XXXXXX", parent);
+	return mkdtemp(name) && realpath(name, root) ? chdir(root) : -1;
+}
+
 int scratch_enter(void **state)
 {
-	char name[] = "/tmp/numadrain-unit-XXXXXX";
+	return enter("/tmp");
+}
 
-	obstack_init(&texts);
-	return mkdtemp(name) && realpath(name, root) ? chdir(root) : -1;
+int scratch_enter_in_memory(void **state)
+{
+	return enter(access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
@@ -29,10 +39,15 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 	return remove(path);
 }
 
+int scratch_remove(const char *path)
+{
+	return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
 int scratch_leave(void **state)
 {
 	obstack_free(&texts, NULL);
-	return chdir("/") == 0 ? nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS) : -1;
+	return chdir("/") == 0 ? scratch_remove(root) : -1;
 }
 
 const char *scratch_root(void)
