@@ -134,6 +134,17 @@ static void uring_wait(struct nd_io *io, int fd, uint64_t deadline)
 		wait_in_ring(uring, fd, deadline);
 }
 
+/* The kernel cancels a write for which it cannot start a worker, as under a limit on tasks. A lane
+ * always has one. */
+static void end_write(struct nd_write *write, int result)
+{
+	write->result = result;
+	if (result == -ECANCELED)
+		nd_lane_write_on_worker(write);
+	else
+		nd_lane_write_ended(write);
+}
+
 static bool uring_reap(struct nd_io *io)
 {
 	struct uring_io *uring = uring_of(io);
@@ -148,8 +159,7 @@ static bool uring_reap(struct nd_io *io)
 			uring->writes--;
 			uring->hashed_writes -= may_be_hashed(uring, write);
 			uring->hurried_writes -= !write->unhurried;
-			write->result = completion->res;
-			nd_lane_write_ended(write);
+			end_write(write, completion->res);
 		} else {
 			uring->polling = false;
 			uring->readable = true;
