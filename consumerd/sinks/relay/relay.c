@@ -16,8 +16,11 @@ static int choose_name(const struct nd_relay_settings *settings, const struct nd
 		gethostname(name, ND_HOST_NAME_SIZE);
 	if (nd_is_host_name(name))
 		return 0;
-	return nd_reject(err, -EINVAL, "%s has no plain host name; set relay.name",
-			 tls->credentials ? settings->tls.cert : "this machine");
+	if (tls->credentials)
+		return nd_reject(err, -EINVAL,
+				 "%s has no plain host name among its subject alternative names",
+				 settings->tls.cert);
+	return nd_reject(err, -EINVAL, "this machine has no plain host name; set relay.name");
 }
 
 int nd_relay_check(const struct nd_relay_settings *settings, char name[ND_HOST_NAME_SIZE],
