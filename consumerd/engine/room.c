@@ -8,7 +8,9 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
@@ -134,12 +136,27 @@ static uint64_t count_descriptors(void)
 	return count;
 }
 
+/* Counting them all for each new channel would make set-up quadratic. A new descriptor is the
+ * lowest that is free, so the highest are the last to be taken. */
+static bool highest_are_free(uint64_t count, uint64_t limit)
+{
+	if (count > limit || limit > INT_MAX)
+		return false;
+	for (uint64_t fd = limit - count; fd < limit; fd++)
+		if (fcntl((int)fd, F_GETFD) >= 0)
+			return false;
+	return true;
+}
+
 int nd_room_check_descriptors(uint64_t count, struct nd_error *err)
 {
-	uint64_t open = count_descriptors();
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
+	if (highest_are_free(count, limit.rlim_cur))
+		return 0;
+
+	uint64_t open = count_descriptors();
 	uint64_t available = limit.rlim_cur - MIN(limit.rlim_cur, open);
 	if (count <= available)
 		return 0;

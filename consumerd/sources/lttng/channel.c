@@ -21,6 +21,21 @@ static void flowed(struct nd_flow *flow)
 		channel->kind->flowed(channel);
 }
 
+static struct cds_hlist_head *bucket_of_key(struct nd_channels *channels, uint64_t key)
+{
+	return &channels->by_key[key % ND_CHANNEL_BUCKETS];
+}
+
+/* A kernel trace has no UUID here, and one session can have a trace for each program. */
+static struct cds_hlist_head *bucket_of_trace(const struct nd_channel *channel)
+{
+	uint32_t random;
+
+	memcpy(&random, channel->settings.trace_uuid, sizeof(random));
+	return &channel->channels
+			->metadata_by_trace[(channel->session ^ random) % ND_CHANNEL_BUCKETS];
+}
+
 int nd_channel_new(struct nd_channel **result, size_t size, const struct nd_channel_kind *kind,
 		   struct nd_channels *channels, const struct nd_command *command,
 		   struct nd_chunk *chunk, struct nd_error *err)
@@ -51,6 +66,9 @@ int nd_channel_new(struct nd_channel **result, size_t size, const struct nd_chan
 	nd_flow_init(&channel->flow, channels->loop, flowed);
 	nd_monitor_start(channel);
 	cds_list_add(&channel->link, &channels->all);
+	cds_hlist_add_head(&channel->key_link, bucket_of_key(channels, channel->key));
+	if (settings->is_metadata)
+		cds_hlist_add_head(&channel->trace_link, bucket_of_trace(channel));
 	*result = channel;
 	return 0;
 }
@@ -68,6 +86,9 @@ static void free_if_done(struct nd_channel *channel)
 	if (channel->kind && channel->kind->deinit)
 		channel->kind->deinit(channel);
 	cds_list_del(&channel->link);
+	cds_hlist_del(&channel->key_link);
+	if (channel->settings.is_metadata)
+		cds_hlist_del(&channel->trace_link);
 	if (cds_list_empty(&channel->channels->all))
 		malloc_trim(0); /* so that a crowd of programs leaves no mark */
 	free(channel);
@@ -77,7 +98,7 @@ struct nd_channel *nd_channels_find(struct nd_channels *channels, uint64_t key)
 {
 	struct nd_channel *channel;
 
-	cds_list_for_each_entry(channel, &channels->all, link)
+	cds_hlist_for_each_entry_2(channel, bucket_of_key(channels, key), key_link)
 		if (channel->key == key)
 			return channel;
 	return NULL;
@@ -87,6 +108,21 @@ bool nd_channel_describes(const struct nd_channel *channel, const struct nd_chan
 {
 	return channel->settings.is_metadata && channel->session == data->session &&
 	       memcmp(channel->settings.trace_uuid, data->settings.trace_uuid, ND_UUID_SIZE) == 0;
+}
+
+struct nd_channel *nd_channel_next_metadata(const struct nd_channel *data,
+					    const struct nd_channel *previous)
+{
+	struct cds_hlist_node *link =
+		previous ? previous->trace_link.next : bucket_of_trace(data)->next;
+
+	for (; link; link = link->next) {
+		struct nd_channel *channel = ND_CONTAINER_OF(link, struct nd_channel, trace_link);
+
+		if (nd_channel_describes(channel, data))
+			return channel;
+	}
+	return NULL;
 }
 
 /* A monitored channel needs no order to go: it goes with the last of the taps it was promised. */

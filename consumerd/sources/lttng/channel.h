@@ -12,6 +12,12 @@
 #include "consumerd/sources/lttng/protocol.h"
 #include "consumerd/sources/lttng/tap.h"
 
+#include <urcu/hlist.h>
+
+enum {
+	ND_CHANNEL_BUCKETS = 1024
+};
+
 struct nd_metadata_cache;
 struct nd_metadata_feed;
 struct nd_ring;
@@ -24,11 +30,13 @@ struct nd_channels {
 	struct nd_inspectors *inspectors; /* likewise */
 	int monitor_pipe;		  /* -1 until it comes */
 	struct cds_list_head all;
+	struct cds_hlist_head by_key[ND_CHANNEL_BUCKETS], metadata_by_trace[ND_CHANNEL_BUCKETS];
 };
 
 struct nd_channel {
 	struct nd_channels *channels;
 	struct cds_list_head link;
+	struct cds_hlist_node key_link, trace_link;
 	uint64_t key, session;
 	struct nd_channel_settings settings; /* without `shm_prefix` */
 	struct nd_chunk *chunk;		     /* where its taps go next; may be NULL */
@@ -68,6 +76,10 @@ struct nd_channel *nd_channels_find(struct nd_channels *channels, uint64_t key);
 
 /* True if `channel` has the metadata of `data`'s trace. */
 bool nd_channel_describes(const struct nd_channel *channel, const struct nd_channel *data);
+
+/* The next of those after `previous`, newest first. NULL starts the list, and ends it. */
+struct nd_channel *nd_channel_next_metadata(const struct nd_channel *data,
+					    const struct nd_channel *previous);
 
 /* Each takes its second argument, on failure too. */
 int nd_channel_add_ring(struct nd_channel *channel, struct nd_ring *ring, unsigned cpu,

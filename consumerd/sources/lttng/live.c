@@ -24,10 +24,9 @@ void nd_waiters_wake(struct cds_list_head *waiters)
 /* NULL before it has started and after it has ended. */
 static struct nd_channel *metadata_channel_of(const struct nd_channel *data)
 {
-	struct nd_channel *channel;
-
-	cds_list_for_each_entry(channel, &data->channels->all, link)
-		if (nd_channel_describes(channel, data) && channel->running_count > 0)
+	for (struct nd_channel *channel = NULL;
+	     (channel = nd_channel_next_metadata(data, channel));)
+		if (channel->running_count > 0)
 			return channel;
 	return NULL;
 }

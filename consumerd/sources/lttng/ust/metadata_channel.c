@@ -86,9 +86,8 @@ static void share_cache(struct nd_channel *channel, struct nd_channel *data)
 
 void nd_ust_find_metadata_of(struct nd_channel *data)
 {
-	struct nd_channel *channel;
-
-	cds_list_for_each_entry(channel, &data->channels->all, link)
+	for (struct nd_channel *channel = NULL;
+	     (channel = nd_channel_next_metadata(data, channel));)
 		share_cache(channel, data);
 }
 
@@ -120,9 +119,7 @@ int nd_ust_metadata_channel_refresh(struct nd_channel *channel, struct nd_error 
 
 void nd_ust_refresh_metadata_of(struct nd_channel *data)
 {
-	struct nd_channel *channel;
-
-	cds_list_for_each_entry(channel, &data->channels->all, link)
-		if (nd_channel_describes(channel, data))
-			refresh_soon(channel);
+	for (struct nd_channel *channel = NULL;
+	     (channel = nd_channel_next_metadata(data, channel));)
+		refresh_soon(channel);
 }
