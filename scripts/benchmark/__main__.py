@@ -9,7 +9,8 @@ from typing import Iterator
 
 from tests.harness import Sandbox, Unavailable
 
-from . import GIB, Failure, crowd, fio, iperf, killed_writer, links, machine, options, plot, report
+from . import (GIB, Failure, crowd, fio, iperf, killed_writer, links, machine, options, placement,
+               plot, report)
 from .figures import DISK, LINK, OURS, Figure, Readings, Results
 from .measures import MEASURES, Measure, turns
 from .options import APART, CROWD, FIO, IPERF, TITLES, TWO_LINKS, Options
@@ -33,6 +34,7 @@ class Run:
             self._measure_disks(folders)
             for measure in MEASURES:
                 self._compare(measure, folders)
+            self._measure_placement(folders)
             self._measure_killed_writer(folders[:1])
             self._measure_route(folders[:1])
             self._measure_two_links(folders[:1])
@@ -56,6 +58,14 @@ class Run:
                 self._results.note(str(failure))
             else:
                 self._add(FIO, DISK, {Figure("Written", "MiB/s"): rate})
+
+    def _measure_placement(self, folders: list[Path]) -> None:
+        try:
+            for _ in self._rounds(placement.NAME):
+                self._add(placement.NAME, OURS, placement.measure(
+                    self._options.consumers[OURS], folders, self._options.seconds))
+        except Unavailable as lack:
+            self._results.note(f"`{placement.NAME}` is left out: it {lack}")
 
     def _measure_killed_writer(self, folders: list[Path]) -> None:
         for _ in self._rounds(killed_writer.NAME):
@@ -119,7 +129,8 @@ class Run:
 
 
 def _count_steps(rounds: dict[str, int]) -> int:
-    return (sum(rounds[name] for name in (FIO, killed_writer.NAME, IPERF, TWO_LINKS, CROWD))
+    return (sum(rounds[name] for name in (FIO, placement.NAME, killed_writer.NAME, IPERF, TWO_LINKS,
+                                          CROWD))
             + sum(len(turns(rounds[measure.name])) for measure in MEASURES)
             + sum(bool(rounds[each.NAME]) for each in APART))
 

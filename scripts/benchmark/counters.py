@@ -12,6 +12,7 @@ from tests.harness import Process
 from tests.harness.process import GONE
 
 _HUGE_PAGE = 2 << 20
+_NODES = Path("/sys/devices/system/node")
 _KTHREADD = Process(2)
 _RING = re.compile(r"memfd:numadrain-ring|/dev/shm/shm-ust-consumer")
 _MAPPING = re.compile(r"^[0-9a-f]+-[0-9a-f]+ (.*)\n((?:[A-Z].*\n)+)", re.MULTILINE)
@@ -79,6 +80,19 @@ def cached_bytes(files: list[Path]) -> int:
     return sum(map(int, listing.split()))
 
 
+def cpus_by_node() -> dict[int, list[int]]:
+    """Those that we may use."""
+    nodes: dict[int, list[int]] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        for link in Path(f"/sys/devices/system/cpu/cpu{cpu}").glob("node[0-9]*"):
+            nodes.setdefault(int(link.name.removeprefix("node")), []).append(cpu)
+    return nodes
+
+
 def nodes_with_cpus() -> int:
-    return len([cpus for cpus in Path("/sys/devices/system/node").glob("node*/cpulist")
-                if cpus.read_text().strip()]) or 1
+    return len([cpus for cpus in _NODES.glob("node*/cpulist") if cpus.read_text().strip()]) or 1
+
+
+def distance(node: int, other: int) -> int:
+    online = sorted(int(each.name.removeprefix("node")) for each in _NODES.glob("node[0-9]*"))
+    return int((_NODES / f"node{node}/distance").read_text().split()[online.index(other)])

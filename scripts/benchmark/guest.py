@@ -10,10 +10,12 @@ from tests.harness.sandbox import Command
 from . import Failure
 
 
-def run(module: str, machine: Command, rounds: int, *arguments: object) -> Iterator[list[str]]:
+def run(module: str, machine: Command, rounds: int, *arguments: object,
+        seconds_a_round: int = 120) -> Iterator[list[str]]:
     """The words of each line that it prints. `machine` has numa-guest's options."""
     with subprocess.Popen(
-            [REPOSITORY / "tests/guest/numa-guest", *machine, "--timeout", str(180 + 120 * rounds),
+            [REPOSITORY / "tests/guest/numa-guest", *machine,
+             "--timeout", str(180 + seconds_a_round * rounds),
              "--", "env", f"NUMADRAIN_BUILD={BUILD}", sys.executable, "-m", module, str(rounds),
              *map(str, arguments)],
             cwd=REPOSITORY, stdout=subprocess.PIPE, text=True) as guest:

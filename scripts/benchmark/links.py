@@ -23,7 +23,7 @@ def cost_and_rate(sender: Optional[Target], total: Optional[Target], rate: Optio
     recording = rig.record(STEADY, rig.seconds)
     gibibytes = recording.stored_bytes / GIB
     best, _ = search_loss_free_rate(
-        rig, Load.threads, rig.seconds, lambda each: each.emitted.bytes / MIB / each.stopped_after)
+        rig, Load(), rig.seconds, lambda each: each.emitted.bytes / MIB / each.stopped_after)
     return {
         Figure(f"Sender CPU at {STEADY.rate:g} MiB/s", "s/GiB", sender):
             recording.consumer_cpu / gibibytes,

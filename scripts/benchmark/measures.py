@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Callable, Mapping, Optional
 
-from . import MIB, links, stalls, trials
+from . import MIB, jitter, limits, links, scale, stalls, trials
 from .figures import OURS, STOCK, Readings, Target
 from .remote import Route
 from .rig import ALL_CPUS, Load, Rig
@@ -23,20 +23,31 @@ class Measure:
     route: Optional[Route] = None
 
 
+_A_THIRD = Target("at most", 1 / 3)
+
 MEASURES = [
     Measure("cpu", "1,000-byte events at 600 MiB/s",
-            partial(trials.cost_and_footprint, Load()), 5, 2),
+            partial(trials.beside_floor, trials.cost_and_footprint, Load(),
+                    Target("at most", 1 / 5)), 5, 2),
     Measure("rotation", "600 MiB/s, rotating every second",
-            partial(trials.cost_and_footprint, Load(rotate_every="1s")), 3, 1),
+            partial(trials.cost_and_footprint, Load(rotate_every="1s"), _A_THIRD), 3, 1),
     Measure("reserve", "600 MiB/s, with a 512 MiB reserve",
-            partial(trials.cost_and_footprint, Load()), 3, 0, stalls.EQUAL_RINGS.config),
+            partial(trials.cost_and_footprint, Load(), _A_THIRD), 3, 0, stalls.EQUAL_RINGS.config),
     Measure("default-rings", "600 MiB/s, in LTTng's default rings",
-            partial(trials.cost, Load(rings=())), 3, 1),
+            partial(trials.beside_floor, trials.cost, Load(rings=(), packet_size=MIB // 2),
+                    Target("at most", 1 / 4)), 5, 1),
     Measure("small-events", "32-byte events at 100 MiB/s",
-            partial(trials.cost, Load(size=32, rate=100)), 3, 1),
-    Measure("rate-one", "One core producing", partial(trials.loss_free_rate, 1), 3, 1),
+            partial(trials.cost, Load(size=32, rate=100), None), 3, 1),
+    Measure("rate-one", "One core producing",
+            partial(trials.loss_free_rate, Load(threads=1), Target("at least", 1)), 3, 1),
     Measure("rate-all", f"All {ALL_CPUS} cores producing",
-            partial(trials.loss_free_rate, ALL_CPUS), 3, 1),
+            partial(trials.loss_free_rate, Load(), Target("at least", 2)), 3, 1),
+    Measure("flat-out", "16,000-byte events, flat out",
+            partial(limits.share_of_disk, Load(rate=0, size=16000)), 3, 0),
+    Measure("jitter", "A periodic thread on each CPU, beside 600 MiB/s: 99.9th percentile",
+            jitter.measure, 5, 0),
+    Measure("streams", "Ever more streams", scale.streams, 1, 0),
+    Measure("sessions", "Ever more sessions", scale.sessions, 1, 0),
     Measure("slowdown", "A program that only emits 32-byte events", trials.slowdown, 4, 1),
     Measure("idle", "An idle session", trials.idle, 2, 1),
     Measure("latency", "Commands", trials.latency, 5, 1),

@@ -7,18 +7,20 @@ from pathlib import Path
 from tests.harness import BUILD, NUMADRAIN, STOCK
 
 from . import (cat_ftrace, cat_lttng, crowd, figures, flight, follow, ftrace_cpu, ftrace_disks,
-               killed_writer, links, round_trip, two_disks)
+               killed_writer, links, placement, round_trip, scale, two_disks)
 from .measures import MEASURES
 
 FIO, IPERF, TWO_LINKS, CROWD = "fio", "iperf3", "two-links", "crowd"
 
 # Each sets itself up, most in an emulated machine, and has `samples`.
-APART = (two_disks, round_trip, ftrace_cpu, ftrace_disks, follow, cat_ftrace, cat_lttng, flight)
+APART = (two_disks, scale, round_trip, ftrace_cpu, ftrace_disks, follow, cat_ftrace, cat_lttng,
+         flight)
 
 # By name: the title, the rounds, and those of a quick run.
 _MEASURES = {
     FIO: ("The disks' limit", 3, 1),
     **{each.name: (each.title, each.rounds, each.quick_rounds) for each in MEASURES},
+    placement.NAME: (placement.TITLE, placement.ROUNDS, 1),
     killed_writer.NAME: (killed_writer.TITLE, killed_writer.ROUNDS, 0),
     IPERF: ("The limits of loopback, and of durable writes", 3, 0),
     TWO_LINKS: (f"Two links shaped to {links.SHAPED_RATE} MiB/s", 2, 0),
@@ -40,8 +42,8 @@ class Options:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scripts/bench", formatter_class=argparse.RawDescriptionHelpFormatter,
-        description="Compares numadrain with stock lttng-consumerd, in about forty minutes.",
-        epilog="measures:\n" + "\n".join(f"  {name:15}{title}" for name, title in TITLES.items()))
+        description="Compares numadrain with stock lttng-consumerd, in about an hour.",
+        epilog="measures:\n" + "\n".join(f"  {name:18}{title}" for name, title in TITLES.items()))
     add = parser.add_argument
     add("--quick", action="store_true",
         help="about a minute: shorter loads, fewer rounds, no emulated machine")

@@ -27,7 +27,9 @@ class Load:
     size: int = 1000
     threads: int = ALL_CPUS
     rings: tuple[str, ...] = RINGS
+    packet_size: int = MIB  # of those rings
     rotate_every: str = ""
+    cpus: tuple[int, ...] = ()  # by default, all
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,10 @@ class Rig:
     def emitter(self, load: Load, seconds: float) -> Emitter:
         """A program that has its rings, and waits for go()."""
         most_events = space_for(self.seconds) // load.size // load.threads
+        wrapper = ("taskset", "--cpu-list", ",".join(map(str, load.cpus))) if load.cpus else ()
         return self.daemon.sandbox.emitter(threads=load.threads, pin=True, size=load.size,
                                            rate=load.rate, seconds=seconds,
-                                           events=most_events).ready()
+                                           events=most_events, wrapper=wrapper).ready()
 
     def record(self, load: Load, seconds: float) -> Recording:
         with self.session(*load.rings) as session:

@@ -2,18 +2,18 @@
 """Each trial takes one sample of some figures, from one consumer."""
 import json
 import time
+from dataclasses import replace
 from typing import Callable, Optional, TypeVar
 
 from tests.harness import Session, status, stream_files
 
-from . import GIB, MIB, counters
+from . import GIB, MIB, counters, limits
 from .figures import Figure, Readings, Target
 from .rig import RING_BYTES, RINGS, Load, Recording, Rig, count_losses
 from .verify import check_snapshot, check_trace
 
 T = TypeVar("T")
 
-A_THIRD = Target("at most", 1 / 3)
 NO_MORE = Target("at most", 1)
 REPORTED_BYTES = 10 * GIB
 STORED_RATE = Figure("Stored", "MiB/s", Target("at least", 1.8))
@@ -32,18 +32,23 @@ def _cost(recording: Recording, target: Optional[Target]) -> Readings:
     return readings
 
 
-def cost(load: Load, rig: Rig) -> Readings:
-    return _cost(rig.record(load, rig.seconds), None)
+def cost(load: Load, target: Optional[Target], rig: Rig) -> Readings:
+    return _cost(rig.record(load, rig.seconds), target)
 
 
-def cost_and_footprint(load: Load, rig: Rig) -> Readings:
+def beside_floor(trial: Callable[[Load, Target, Rig], Readings], load: Load, target: Target,
+                 rig: Rig) -> Readings:
+    return {**trial(load, target, rig), **(limits.floor(load, rig) if rig.is_numadrain else {})}
+
+
+def cost_and_footprint(load: Load, target: Target, rig: Rig) -> Readings:
     seconds = max(rig.seconds, 1.5) if load.rotate_every else rig.seconds  # or none would come
     recording = rig.record(load, seconds)
     nodes = status(rig.daemon)["nodes"] if rig.is_numadrain else []
     copied = {Figure("Copied to the reserve", "%"):
               100 * sum(node["parked_bytes"] for node in nodes) / recording.stored_bytes}
     return {
-        **_cost(recording, A_THIRD),
+        **_cost(recording, target),
         **(copied if nodes else {}),
         Figure("Trace left in the page cache", "%", Target("under", 1, relative=False)):
             100 * recording.cached_share,
@@ -53,16 +58,16 @@ def cost_and_footprint(load: Load, rig: Rig) -> Readings:
     }
 
 
-def search_loss_free_rate(rig: Rig, threads: int, seconds: float,
+def search_loss_free_rate(rig: Rig, load: Load, seconds: float,
                           rate_of: Callable[[Recording], float]) -> tuple[float, Recording]:
     """Bisects between nothing and what the program emits flat out, which it returns too."""
-    flat_out = rig.record(Load(rate=0, threads=threads), seconds)
+    flat_out = rig.record(replace(load, rate=0), seconds)
     if not flat_out.lost:
         return rate_of(flat_out), flat_out
-    low, high, best = 0.0, _emitted_rate(flat_out), 0.0
+    low, high, best = 0.0, emitted_rate(flat_out), 0.0
     for _ in range(5 if rig.seconds >= 3 else 3):
         rate = (low + high) / 2
-        recording = rig.record(Load(rate=rate, threads=threads), seconds)
+        recording = rig.record(replace(load, rate=rate), seconds)
         if recording.lost:
             high = rate
         else:
@@ -70,16 +75,18 @@ def search_loss_free_rate(rig: Rig, threads: int, seconds: float,
     return best, flat_out
 
 
-def _emitted_rate(recording: Recording) -> float:
+def emitted_rate(recording: Recording) -> float:
     return recording.emitted.bytes / MIB / recording.emitted.seconds
 
 
-def loss_free_rate(threads: int, rig: Rig) -> Readings:
-    best, flat_out = search_loss_free_rate(rig, threads, rig.seconds / 3, _emitted_rate)
+def loss_free_rate(load: Load, target: Target, rig: Rig) -> Readings:
+    best, flat_out = search_loss_free_rate(rig, load, rig.seconds / 3, emitted_rate)
     return {
-        Figure("Highest loss-free rate", "MiB/s", Target("at least", 1)): best,
+        Figure("Highest loss-free rate", "MiB/s", target): best,
         Figure("Stored, flat out", "MiB/s"):
             flat_out.stored_bytes / MIB / flat_out.emitted.seconds,
+        Figure("Emitted with nothing drained", "MiB/s"):
+            limits.undrained_rate(load, rig, rig.seconds / 3),
     }
 
 

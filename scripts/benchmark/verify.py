@@ -42,6 +42,18 @@ def check_trace(folder: Path, emitted: Emitted, lost: int) -> int:
     return stored * _event_size(emitted)
 
 
+def check_channels(folder: Path, emitted: Emitted, lost: int) -> None:
+    """Fails unless emitted = stored + lost in each channel by itself."""
+    stored: dict[str, int] = defaultdict(int)
+    for file in stream_files(folder):
+        stored[file.name.rpartition("_")[0]] += sum(
+            span.count for span in _read_stream(file, emitted))
+    for channel, count in stored.items():
+        assert count + lost == emitted.events, \
+            f"{folder}: {emitted.events} events emitted, but {channel} has {count} and lost {lost}"
+    check_indexes(folder)
+
+
 def check_snapshot(folder: Path, emitted: Emitted, at_least: int) -> None:
     """Fails unless it has each thread's last events, with no gap, in `at_least` bytes."""
     threads = _read(folder, emitted)

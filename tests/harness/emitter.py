@@ -28,10 +28,10 @@ class Emitter:
         self.tag = tag
         self._ready = self._going = False
 
-    def ready(self) -> "Emitter":
+    def ready(self, deadline: float = DEADLINE) -> "Emitter":
         """Waits until the program has registered and has its rings."""
         if not self._ready:
-            line = self._read_line(DEADLINE)
+            line = self._read_line(deadline)
             assert line == "ready\n", f"emit began with {line!r}"
             self._ready = True
         return self

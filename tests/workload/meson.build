@@ -15,6 +15,9 @@ executable('fire', 'fire.c', include_directories: [top, installed_headers],
 executable('cycle', '../../docs/examples/cycle.c', include_directories: installed_headers,
   override_options: plain)
 executable('deny', 'deny.c', dependencies: seccomp, override_options: plain)
+executable('periodic', 'periodic.c', include_directories: top, override_options: plain)
+executable('write-loop', 'write-loop.c', include_directories: top,
+  dependencies: dependency('liburing'), override_options: plain)
 
 foreach name, needs : {'report-exit': [], 'still-clock': lttng_ust, 'chosen-cpu': lttng_ust}
   shared_module(name, name + '.c', name_prefix: '', dependencies: needs, override_options: plain)
