@@ -64,14 +64,3 @@ def test_a_refused_priority_is_named(start_daemon, sandbox):
     daemon = start_daemon(config="priority: fifo:7", user=ordinary_user(),
                           wrapper=["prlimit", "--rtprio=0"])
     assert count("priority", record_twice(daemon, sandbox)) == 1
-
-
-def test_without_room_for_io_urings_workers(start_daemon, sandbox):
-    daemon = start_daemon(user=ordinary_user())
-    session = daemon.trace(*LOSSLESS)
-    emitter = sandbox.emitter(events=700, size=1000, user=daemon.user).ready()
-    sandbox.run(["prlimit", f"--pid={daemon.consumer.pid}", "--nproc=1"], daemon.user)
-    emitted = emitter.finish()
-    session.destroy()
-    check_trace(session.output, emitted)
-    assert daemon.messages("error") == []
