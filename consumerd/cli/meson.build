@@ -27,6 +27,7 @@ cli_sources = files(
   'status/columns.c',
   'status/print.c',
   'status/sample.c',
+  'status/summary.c',
   'usage.c',
 )
 

@@ -2,26 +2,13 @@
 #include "consumerd/cli/status/print.h"
 
 #include "common/cleanup.h"
-#include "common/clock.h"
-#include "common/printable.h"
 #include "common/units.h"
 #include "consumerd/cli/status/columns.h"
 #include "consumerd/cli/status/sample.h"
+#include "consumerd/cli/status/summary.h"
 
 #include <inttypes.h>
 #include <stdbool.h>
-#include <string.h>
-
-enum {
-	REFUSAL_ROWS = 3
-};
-
-static void print_text(FILE *out, const char *text)
-{
-	ND_CLEANUP(nd_freep) char *printable = nd_printable(text);
-
-	fputs(printable ?: "?", out);
-}
 
 static void number_cell(FILE *out, json_object *item, const char *key)
 {
@@ -38,163 +25,6 @@ static void flow_cells(FILE *out, json_object *item)
 	fprintf(out, "%s/s\t",
 		nd_size_format(nd_sample_number(item, "stored_bytes_per_second")).text);
 	size_cell(out, item, "stored_bytes");
-}
-
-static double busy_seconds(json_object *sink)
-{
-	return (double)nd_sample_number(sink, "busy_ns") / ND_SECOND;
-}
-
-static void print_sink_trouble(FILE *out, json_object *sink)
-{
-	const char *state = nd_sample_text(sink, "state");
-
-	if (strcmp(state, "ok") == 0)
-		return;
-	fputs("Disk ", out);
-	print_text(out, nd_sample_text(sink, "path"));
-	fprintf(out, " of node %" PRIu64 " is ", nd_sample_number(sink, "node"));
-	print_text(out, state);
-	fputs(": ", out);
-	if (strcmp(state, "stalled") == 0)
-		fprintf(out, "an operation has been waiting for %.1f s", busy_seconds(sink));
-	else
-		print_text(out, nd_sample_text(sink, "error"));
-	fputs(".\n", out);
-}
-
-static void print_stall(FILE *out, json_object *stream)
-{
-	json_object *stall = json_object_object_get(stream, "stall");
-	const char *state = nd_sample_text(stall, "state"),
-		   *reason = nd_sample_text(stall, "reason");
-
-	if (!*state)
-		return;
-	fputs("The ring of ", out);
-	print_text(out, nd_sample_text(stream, "name"));
-	fprintf(out, " has been stalled for %.1f s: ",
-		(double)nd_sample_number(stall, "duration_ns") / ND_SECOND);
-	if (strcmp(state, "left") == 0)
-		fputs("its writer has gone, and killed_writers is report", out);
-	else if (strcmp(state, "repairing") == 0)
-		fputs("it is being repaired", out);
-	else
-		print_text(out, *reason ? reason : "a writer may still be in it");
-	fputs(".\n", out);
-}
-
-static void print_refusals(FILE *out, json_object *sample)
-{
-	size_t count = nd_sample_count(sample, "refusals"), shown = MIN(count, REFUSAL_ROWS);
-	uint64_t refused = nd_sample_number(sample, "refused");
-
-	for (size_t i = count - shown; i < count; i++) {
-		json_object *refusal = nd_sample_item(sample, "refusals", i);
-		time_t time = (time_t)nd_sample_number(refusal, "time");
-		char date[32] = "?";
-		struct tm local;
-
-		if (localtime_r(&time, &local))
-			strftime(date, sizeof(date), "%F %T", &local);
-		fprintf(out, "Refused at %s: ", date);
-		print_text(out, nd_sample_text(refusal, "text"));
-		fputc('\n', out);
-	}
-	if (refused > shown)
-		fprintf(out, "Earlier refusals: %" PRIu64 ".\n", refused - shown);
-}
-
-static void print_backlog(FILE *out, json_object *sample)
-{
-	uint64_t memory = 0, spooled = 0, limit = 0;
-	json_object *link;
-
-	nd_sample_for_each(link, sample, "links") {
-		memory += nd_sample_number(link, "memory_bytes");
-		spooled += nd_sample_number(link, "spool_bytes");
-		limit = nd_sample_number(link, "spool_limit_bytes");
-		if (!*nd_sample_text(link, "error"))
-			continue;
-		fprintf(out, "Node %" PRIu64 " has trouble with ", nd_sample_number(link, "node"));
-		print_text(out, nd_sample_text(link, "peer"));
-		fputs(": ", out);
-		print_text(out, nd_sample_text(link, "error"));
-		fputc('\n', out);
-	}
-	if (nd_sample_count(sample, "links") == 0)
-		return;
-	fprintf(out, "Backlog: %s in memory, ", nd_size_format(memory).text);
-	if (limit > 0)
-		fprintf(out, "%s in the spool of %s.\n", nd_size_format(spooled).text,
-			nd_size_format(limit).text);
-	else
-		fputs("and no spool.\n", out);
-}
-
-static void print_archive(FILE *out, json_object *archive)
-{
-	if (!archive)
-		return;
-	fprintf(out, "Archive: %" PRIu64 " uploaded (%s), %" PRIu64 " waiting",
-		nd_sample_number(archive, "uploaded"),
-		nd_size_format(nd_sample_number(archive, "uploaded_bytes")).text,
-		nd_sample_number(archive, "waiting"));
-	fputs(*nd_sample_text(archive, "error") ? ": " : ".", out);
-	print_text(out, nd_sample_text(archive, "error"));
-	fputc('\n', out);
-}
-
-static void print_flight(FILE *out, json_object *sample)
-{
-	static const char *const troubles[][2] = {{"waiting", "waiting"},
-						  {"incomplete", "incomplete"},
-						  {"refused", "refused by the quota"},
-						  {"held_off", "held off"}};
-	json_object *flight = json_object_object_get(sample, "flight_recorder"), *node;
-	uint64_t bytes = 0, limit = 0, written = nd_sample_number(flight, "written");
-
-	if (!flight)
-		return;
-	nd_sample_for_each(node, sample, "nodes") {
-		bytes += nd_sample_number(node, "history_bytes");
-		limit += nd_sample_number(node, "history_limit_bytes");
-	}
-	fprintf(out,
-		"Flight recorder: %s of history, with room for %s; %" PRIu64 " snapshot%s written",
-		nd_size_format(bytes).text, nd_size_format(limit).text, written,
-		written == 1 ? "" : "s");
-	for (size_t i = 0; i < ND_ARRAY_SIZE(troubles); i++)
-		if (nd_sample_number(flight, troubles[i][0]) > 0)
-			fprintf(out, ", %" PRIu64 " %s", nd_sample_number(flight, troubles[i][0]),
-				troubles[i][1]);
-	fputs(".\n", out);
-}
-
-static void print_summary(FILE *out, json_object *sample)
-{
-	json_object *item;
-
-	fprintf(out, "Process %" PRIu64 ", with rates over %.3g s.\n",
-		nd_sample_number(sample, "pid"),
-		(double)nd_sample_number(sample, "interval_ns") / ND_SECOND);
-	if (nd_sample_number(sample, "ring_claims") > 0)
-		fprintf(out, "Claimed rings: %" PRIu64 " of %" PRIu64 " ready for a channel.\n",
-			nd_sample_number(sample, "ring_claims_ready"),
-			nd_sample_number(sample, "ring_claims"));
-	nd_sample_for_each(item, sample, "sinks")
-		print_sink_trouble(out, item);
-	nd_sample_for_each(item, sample, "streams")
-		print_stall(out, item);
-	nd_sample_for_each(item, sample, "nodes")
-		if (nd_sample_number(item, "lost_events_per_second") > 0)
-			fprintf(out, "Node %" PRIu64 " is losing %" PRIu64 " events a second.\n",
-				nd_sample_number(item, "node"),
-				nd_sample_number(item, "lost_events_per_second"));
-	print_backlog(out, sample);
-	print_archive(out, json_object_object_get(sample, "archive"));
-	print_flight(out, sample);
-	print_refusals(out, sample);
 }
 
 static void print_reserve(FILE *out, json_object *node)
@@ -251,7 +81,7 @@ static void print_losses(FILE *out, json_object *sample)
 			number_cell(out, node, "node");
 			number_cell(out, count, "events");
 			number_cell(out, count, "packets");
-			print_text(out, cause);
+			nd_sample_print(out, cause);
 			fputc('\n', out);
 		}
 	}
@@ -269,9 +99,9 @@ static void print_sinks(FILE *out, json_object *sample)
 		number_cell(out, sink, "node");
 		flow_cells(out, sink);
 		number_cell(out, sink, "writes_in_flight");
-		fprintf(out, "%.3f s\t", busy_seconds(sink));
+		fprintf(out, "%.3f s\t", nd_sample_seconds(sink, "busy_ns"));
 		number_cell(out, sink, "failed_writes");
-		print_text(out, nd_sample_text(sink, "path"));
+		nd_sample_print(out, nd_sample_text(sink, "path"));
 		fputc('\n', out);
 	}
 }
@@ -296,9 +126,9 @@ static void print_links(FILE *out, json_object *sample)
 	nd_sample_for_each(link, sample, "links") {
 		delivery_cells(out, link);
 		size_cell(out, link, "spool_bytes");
-		print_text(out, nd_sample_text(link, "peer"));
+		nd_sample_print(out, nd_sample_text(link, "peer"));
 		fputs(*nd_sample_text(link, "interface") ? " through " : "", out);
-		print_text(out, nd_sample_text(link, "interface"));
+		nd_sample_print(out, nd_sample_text(link, "interface"));
 		fputs(nd_sample_number(link, "connected") ? "\n" : " (down)\n", out);
 	}
 }
@@ -311,7 +141,7 @@ static void print_senders(FILE *out, json_object *sample, size_t rows)
 		fputs("\nNODE\tRATE\tON THE WIRE\tDELIVERED\tIN MEMORY\tSENDER\n", out);
 	for (size_t i = 0; i < MIN(count, rows); i++) {
 		delivery_cells(out, nd_sample_item(sample, "senders", i));
-		print_text(out, nd_sample_text(nd_sample_item(sample, "senders", i), "peer"));
+		nd_sample_print(out, nd_sample_text(nd_sample_item(sample, "senders", i), "peer"));
 		fputc('\n', out);
 	}
 	if (count > rows)
@@ -355,7 +185,7 @@ static void print_causes(FILE *out, json_object *losses)
 	json_object_object_foreach(losses, cause, count) {
 		(void)count;
 		fputs(separator, out);
-		print_text(out, cause);
+		nd_sample_print(out, cause);
 		separator = ", ";
 	}
 	fputc(')', out);
@@ -369,7 +199,7 @@ static void print_stream(FILE *out, json_object *stream)
 	size_cell(out, stream, "reserve_used_bytes");
 	number_cell(out, stream, "lost_events");
 	number_cell(out, stream, "lost_packets");
-	print_text(out, nd_sample_text(stream, "name"));
+	nd_sample_print(out, nd_sample_text(stream, "name"));
 	if (losses_of(stream))
 		print_causes(out, losses_of(stream));
 	fputc('\n', out);
@@ -405,7 +235,7 @@ static char *tabbed_text(json_object *sample, size_t stream_rows)
 
 	if (!out)
 		return NULL;
-	print_summary(out, sample);
+	nd_status_print_summary(out, sample);
 	print_nodes(out, sample);
 	print_losses(out, sample);
 	print_sinks(out, sample);

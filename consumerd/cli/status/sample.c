@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/printable.h"
 #include "common/socket.h"
 #include "consumerd/service/control_client.h"
 
@@ -14,6 +15,11 @@
 uint64_t nd_sample_number(json_object *object, const char *key)
 {
 	return json_object_get_uint64(json_object_object_get(object, key));
+}
+
+double nd_sample_seconds(json_object *object, const char *nanoseconds_key)
+{
+	return (double)nd_sample_number(object, nanoseconds_key) / ND_SECOND;
 }
 
 const char *nd_sample_text(json_object *object, const char *key)
@@ -169,4 +175,11 @@ int nd_sample_add_rates(json_object *sample, json_object *earlier, struct nd_err
 		if (add_list_rates(sample, earlier, lists[i], interval, err) < 0)
 			return err->code;
 	return put_number(sample, "interval_ns", interval, err);
+}
+
+void nd_sample_print(FILE *out, const char *text)
+{
+	ND_CLEANUP(nd_freep) char *printable = nd_printable(text);
+
+	fputs(printable ?: "?", out);
 }

@@ -6,6 +6,7 @@
 #include "common/error.h"
 
 #include <json-c/json.h>
+#include <stdio.h>
 
 /* The caller puts `*sample`, after a failure too. */
 int nd_sample_take(json_object **sample, const char *control_path, struct nd_error *err);
@@ -14,6 +15,7 @@ int nd_sample_take(json_object **sample, const char *control_path, struct nd_err
 int nd_sample_add_rates(json_object *sample, json_object *earlier, struct nd_error *err);
 
 uint64_t nd_sample_number(json_object *object, const char *key);
+double nd_sample_seconds(json_object *object, const char *nanoseconds_key);
 const char *nd_sample_text(json_object *object, const char *key);
 size_t nd_sample_count(json_object *object, const char *list);
 
@@ -22,6 +24,9 @@ json_object *nd_sample_item(json_object *object, const char *list, size_t index)
 
 #define nd_sample_for_each(item, object, list) \
 	for (size_t index_ = 0; ((item) = nd_sample_item(object, list, index_)); index_++)
+
+/* Writes a text from a sample so that it is safe on a terminal. */
+void nd_sample_print(FILE *out, const char *text);
 
 /* For ND_CLEANUP. */
 static inline void nd_json_putp(json_object **object)
