@@ -2,6 +2,7 @@
 /* The process in which a salvaged packet is decoded: the far end of stall/decoder.h. */
 #include "consumerd/cli/commands.h"
 #include "consumerd/reader/lttng/graph.h"
+#include "consumerd/recover/message_time.h"
 #include "consumerd/sources/lttng/stall/decoder.h"
 
 #include <errno.h>
@@ -30,20 +31,6 @@ static int give_up_privileges(struct nd_error *err)
 	return 0;
 }
 
-static const bt_clock_snapshot *time_of(const bt_message *message)
-{
-	switch (bt_message_get_type(message)) {
-	case BT_MESSAGE_TYPE_PACKET_BEGINNING:
-		return bt_message_packet_beginning_borrow_default_clock_snapshot_const(message);
-	case BT_MESSAGE_TYPE_EVENT:
-		return bt_message_event_borrow_default_clock_snapshot_const(message);
-	case BT_MESSAGE_TYPE_PACKET_END:
-		return bt_message_packet_end_borrow_default_clock_snapshot_const(message);
-	default:
-		return NULL;
-	}
-}
-
 /* Readers stop at a time that goes backwards, which the source alone does not mind. */
 static int read_packet(struct nd_graph *graph, uint64_t *last_time, struct nd_error *err)
 {
@@ -51,7 +38,7 @@ static int read_packet(struct nd_graph *graph, uint64_t *last_time, struct nd_er
 	int r;
 
 	while ((r = nd_graph_next(graph, 0, &message, err)) > 0) {
-		const bt_clock_snapshot *time = time_of(message);
+		const bt_clock_snapshot *time = nd_message_time(message);
 
 		if (!time)
 			continue;

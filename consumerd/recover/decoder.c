@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/units.h"
 #include "consumerd/reader/lttng/graph.h"
+#include "consumerd/recover/message_time.h"
 #include "consumerd/report/input.h"
 
 #include <errno.h>
@@ -96,20 +97,6 @@ static enum nd_verdict verdict_on(const struct nd_error *err)
 	return strstr(err->text, "No stream class") ? ND_UNDESCRIBED : ND_TORN;
 }
 
-static const bt_clock_snapshot *time_of(const bt_message *message)
-{
-	switch (bt_message_get_type(message)) {
-	case BT_MESSAGE_TYPE_PACKET_BEGINNING:
-		return bt_message_packet_beginning_borrow_default_clock_snapshot_const(message);
-	case BT_MESSAGE_TYPE_EVENT:
-		return bt_message_event_borrow_default_clock_snapshot_const(message);
-	case BT_MESSAGE_TYPE_PACKET_END:
-		return bt_message_packet_end_borrow_default_clock_snapshot_const(message);
-	default:
-		return NULL;
-	}
-}
-
 /* Zeros often decode as events, but their times then run past the packet's end. */
 static enum nd_verdict read_stream(struct nd_graph *graph, const struct nd_piece *pieces,
 				   size_t count, uint64_t *last_time)
@@ -123,7 +110,7 @@ static enum nd_verdict read_stream(struct nd_graph *graph, const struct nd_piece
 	if (port < 0)
 		return ND_TORN;
 	while ((r = nd_graph_next(graph, port, &message, &err)) == 1) {
-		const bt_clock_snapshot *snapshot = time_of(message);
+		const bt_clock_snapshot *snapshot = nd_message_time(message);
 		bt_message_type type = bt_message_get_type(message);
 
 		count -= type == BT_MESSAGE_TYPE_PACKET_END;
