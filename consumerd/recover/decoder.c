@@ -28,7 +28,7 @@ enum {
 	MEMORY_PER_BYTE = 256,
 };
 
-struct nd_decoding {
+struct nd_judgement {
 	enum nd_verdict verdict;
 	uint64_t last_time; /* of the last event */
 };
@@ -208,7 +208,7 @@ static int try_pieces(const struct nd_decoder *decoder, int file, const struct n
 		if (copy_piece(decoder, file, &pieces[i], &end, &has_zero_sector, err) < 0)
 			return err->code;
 
-	*decoder->result = (struct nd_decoding){.verdict = ND_TORN};
+	*decoder->result = (struct nd_judgement){.verdict = ND_TORN};
 	pid_t child = fork();
 	if (child == 0)
 		decode(decoder, pieces, count);

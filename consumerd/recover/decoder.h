@@ -15,7 +15,7 @@ struct nd_decoder {
 		ND_METADATA_PARSES,
 		ND_METADATA_USELESS
 	} state;
-	struct nd_decoding *result; /* shared with the child */
+	struct nd_judgement *result; /* shared with the child */
 };
 
 /* Deinitialize it in any case. */
