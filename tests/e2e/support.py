@@ -20,6 +20,8 @@ TINY = (f"--subbuf-size={PAGE}", "--num-subbuf=4")
 # A program that keeps a few packets a second coming until it is interrupted.
 STEADY = {"seconds": 600, "size": 1000, "rate": 0.25}
 
+RING_MAGIC = bytes.fromhex("177bf177bf177bf177bf177bf177bf17")
+
 
 def check_trace(folder, *emitted, lost=0):
     trace = read_trace(folder)
@@ -71,3 +73,16 @@ def is_sanitized(process):
 
 def kibibytes(process, key):
     return int(process.status(key).split()[0])
+
+
+def open_ring(daemon):
+    """The only channel's ring for FIRST_CPU, from the descriptors that programs are given."""
+    for number in daemon.process.descriptors():
+        path = f"/proc/{daemon.process.pid}/fd/{number}"
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                head = file.read(2 * PAGE)
+            cpu = struct.pack("=Q", FIRST_CPU)
+            if head.startswith(RING_MAGIC) and head[PAGE + 24:PAGE + 32] == cpu:
+                return open(path, "r+b")
+    raise AssertionError("the session daemon holds no such ring")

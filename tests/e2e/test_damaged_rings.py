@@ -1,34 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Any traced program can write all of its ring. It harms that ring alone."""
 import mmap
-import os
 import random
 import struct
 
 import pytest
 
-from support import FIRST_CPU, PAGE, check_trace, wait_for_message
+from support import FIRST_CPU, PAGE, check_trace, open_ring, wait_for_message
 from tests.harness import read_trace
 
 pytestmark = pytest.mark.own
 
 PACKET = 16 * PAGE
 SHAPE = (f"--subbuf-size={PACKET}", "--num-subbuf=8")
-RING_MAGIC = bytes.fromhex("177bf177bf177bf177bf177bf177bf17")
 PACKET_MAGIC = struct.pack("=I", 0xC1FC1FC1)
-
-
-def open_ring(daemon):
-    """The only channel's ring for FIRST_CPU, from the descriptors that programs are given."""
-    for number in daemon.process.descriptors():
-        path = f"/proc/{daemon.process.pid}/fd/{number}"
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                head = file.read(2 * PAGE)
-            cpu = struct.pack("=Q", FIRST_CPU)
-            if head.startswith(RING_MAGIC) and head[PAGE + 24:PAGE + 32] == cpu:
-                return open(path, "r+b")
-    raise AssertionError("the session daemon holds no such ring")
 
 
 def put(ring, offset, value):

@@ -9,8 +9,8 @@ import time
 
 import pytest
 
+from recording import Recorder
 from support import ROOMY, files_under, wait_for_message
-from test_record import Recorder
 from tests.harness import (NUMADRAIN, babeltrace, ordinary_user, read_trace, status, wait_until,
                            workload)
 from tests.harness.collector import SENDER

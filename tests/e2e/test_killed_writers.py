@@ -9,11 +9,10 @@ from collecting import backlog
 from killing import (EVENT, PACKET, PACKETS, PER_PACKET, SHAPE, bytes_of, check_whole, entries,
                      events_in, go_round, incidents, kill_in_event, let_finish, stop_in_event,
                      stream, wait_for_repairs, wait_for_stall, write)
+from recording import Recorder
 from reports import only_channel, report, run_report
-from support import FIRST_CPU, PAGE, check_trace
-from test_damaged_rings import open_ring
-from test_metrics import scrape, total
-from test_record import Recorder
+from scraping import scrape, total
+from support import FIRST_CPU, PAGE, check_trace, open_ring
 from tests.harness import NUMADRAIN, free_port, read_trace, status_command, wait_until
 from tests.harness.accounts import journalled
 from tests.harness.packets import HEADER_SIZE

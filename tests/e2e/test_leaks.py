@@ -1,43 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Sessions and programs that have ended leave no descriptor, mapping or memory behind."""
-import re
 import resource
 import shutil
-from collections import Counter
 
 import pytest
 
-from support import POSSIBLE_CPUS, TINY, check_trace, is_sanitized, kibibytes
+from leaks import check_no_leak
+from support import POSSIBLE_CPUS, TINY, check_trace
 from tests.harness import wait_until
 from tests.harness.session import parse_mi
 
 # lttng-consumerd would take minutes: it needs 200 ms for each process that ends.
 pytestmark = [pytest.mark.own, pytest.mark.slow]
-
-
-def holdings(consumer):
-    """Its descriptors and shared mappings, by name."""
-    names = [*consumer.descriptors().values(),
-             *re.findall(r"(?m)^\S+ ...s \S+ \S+ \S+ +(.*)$", consumer.read("maps"))]
-    return Counter(re.sub(r"\[\d+\]", "", name) for name in names)
-
-
-def check_no_leak(daemon, work, rounds, growth_kib):
-    """The first round sizes the pools and the heap; the others may not add to them."""
-    daemon.trace().destroy()
-    idle = holdings(daemon.consumer)
-
-    def work_and_settle():
-        work()
-        try:
-            wait_until(lambda: not holdings(daemon.consumer) - idle, "the consumer to let go")
-        except AssertionError:
-            pytest.fail(f"leaked: {holdings(daemon.consumer) - idle}")
-        return kibibytes(daemon.consumer, "RssAnon")
-
-    memory = [work_and_settle() for _ in range(rounds)]
-    if not is_sanitized(daemon.consumer):  # there, LeakSanitizer judges at exit
-        assert memory[-1] - memory[0] < growth_kib, memory
 
 
 def test_500_sessions(each_daemon, sandbox):

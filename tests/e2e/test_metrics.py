@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Prometheus metrics, on loopback."""
-import http.client
 import json
 import re
 import shutil
 import socket
 import subprocess
-from contextlib import closing, suppress
+from contextlib import suppress
 from urllib.parse import urlencode
 
 import pytest
 
+from scraping import request, scrape, total
 from support import PAGE, ROOMY, TINY
 from tests.harness import DEADLINE, REPOSITORY, Unavailable, free_port, status, wait_until
 
@@ -22,25 +22,6 @@ MANUAL = (REPOSITORY / "docs/monitoring.md").read_text()
 def need(program):
     if not shutil.which(program):
         raise Unavailable(f"needs {program}, from the prometheus package")
-
-
-def request(port, path="/metrics", method="GET"):
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=DEADLINE)) as connection:
-        connection.request(method, path)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-
-
-def scrape(port):
-    code, text = request(port)
-    assert code == 200
-    return {series: float(value)
-            for series, value in re.findall(r"^(numadrain_.*) (\S+)$", text, re.MULTILINE)}
-
-
-def total(samples, name, label=""):
-    return sum(value for series, value in samples.items()
-               if series.startswith(f"numadrain_{name}{{") and label in series)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from recording import Recorder, helper
 from tests.harness import (DEADLINE, EMIT, NUMADRAIN, STOCK, Emitted, Process, Unavailable,
                            babeltrace, ordinary_user, read_packets, read_trace, stream_files,
                            wait_until)
@@ -20,42 +21,6 @@ from tests.harness import (DEADLINE, EMIT, NUMADRAIN, STOCK, Emitted, Process, U
 pytestmark = pytest.mark.own
 
 WITHOUT_MOUNTING = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin"]
-
-
-class Recorder:
-    """Runs `record` in the sandbox, with a temporary folder that shows what it leaves behind."""
-
-    def __init__(self, sandbox, user=None, wrapper=()):
-        self.sandbox, self.user, self.wrapper = sandbox, user, wrapper
-        self.home = sandbox.home(user)
-        self.output = self.home / "trace"
-        self.program = sandbox.reachable(NUMADRAIN, user)
-        self.emit = sandbox.reachable(EMIT, user)
-        self.temporary = self.home / "tmp"
-        self.temporary.mkdir(exist_ok=True)
-        self.temporary.chmod(0o1777)
-
-    def command(self, *arguments):
-        return [*self.wrapper, "env", f"--chdir={self.home}", f"TMPDIR={self.temporary}",
-                self.program, "record", *(["-o", self.output] if self.output else []), *arguments]
-
-    def run(self, *arguments, status=0, env={}):
-        result = self.sandbox.run(self.command(*arguments), self.user, env, check=False)
-        assert result.returncode == status, result.stderr
-        return result
-
-    def start(self, *options, emit=(), **popen_options):
-        """Returns once emit has its rings and waits for a line."""
-        popen_options.setdefault("stdin", subprocess.PIPE)
-        popen = self.sandbox.start(self.command(*options, "--", self.emit, "--wait", *emit),
-                                   self.user, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                                   **popen_options)
-        assert popen.stdout.readline() == "ready\n", popen.stderr.read()
-        return popen
-
-    def await_events(self):
-        wait_until(lambda: any(path.stat().st_size for path in stream_files(self.output)),
-                   "events to reach the trace")
 
 
 def member_of_tracing(sandbox):
@@ -102,14 +67,6 @@ def finish(popen, status=0, line="\n"):
 
 def descendants(process):
     return [found for child in process.children() for found in (child, *descendants(child))]
-
-
-def helper(popen, role):
-    """The keeper, the session daemon or the consumer of a recording."""
-    (keeper,) = (child for child in Process(popen.pid).children() if "record" in child.argv)
-    (sessiond,) = keeper.children()
-    (consumer,) = (child for child in sessiond.children() if child.name != "lttng-runas")
-    return {"keeper": keeper, "sessiond": sessiond, "consumer": consumer}[role]
 
 
 def await_cleanup(recorder, processes):

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from leaks import check_no_leak
 from mock_sessiond import CHUNK_UNKNOWN, RELAY_FAILED, Command, MockSessiond
 from stalls import MIB, THREADS, channel, hasty, patient, settle, total
 from support import ROOMY, check_trace, wait_for_message
-from test_leaks import check_no_leak
 from tests.harness import DEADLINE, read_trace, status, wait_until
 
 pytestmark = pytest.mark.own

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
+from recording import helper
 from reports import SHAPE, causes, lose, only_channel, paste, report, run_report
 from stalls import EVENT, MIB, PACKET, RING, THREADS, hasty, node, settle, streams
 from support import check_trace
-from test_record import helper
 from tests.harness import DEADLINE, EMIT, NUMADRAIN, STOCK, Emitter, Sessiond, wait_until
 
 pytestmark = pytest.mark.own
