@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections import Counter
 
-from stalls import RING, THREADS, channel, hasty, settle
+from stalls import RING, THREADS, burst, channel, settle
 from tests.harness import DEADLINE, NUMADRAIN, Sandbox, Sessiond, read_trace
 from tests.harness.sessiond import SANITIZER_REPORT
 
@@ -54,13 +54,6 @@ def missing_by_cpu(folder, *emitted):
         for thread, count in enumerate(run.threads):
             missing[CPUS[thread]] += count - sum(map(len, trace.of(run, thread)))
     return +missing
-
-
-def burst(daemon, sandbox, amount=2 * RING, **options):
-    """Faster than any ring can be drained, as the consumer is paused."""
-    emitter = hasty(sandbox, amount, **options).ready()
-    with daemon.consumer.paused():
-        return emitter.finish()
 
 
 def lose(daemon, sandbox, session, amount=2 * RING, **options):

@@ -30,6 +30,13 @@ def hasty(sandbox, amount, **options):
                            wrapper=["env", "--unset=LTTNG_UST_ALLOW_BLOCKING"])
 
 
+def burst(daemon, sandbox, amount=2 * RING, **options):
+    """Faster than any ring can be drained, as the consumer is paused."""
+    emitter = hasty(sandbox, amount, **options).ready()
+    with daemon.consumer.paused():
+        return emitter.finish()
+
+
 def settle(session, sandbox, **options):
     """Leaves a started session with its files made and its metadata written. Returns the load."""
     emitted = sandbox.emit(events=10, size=EVENT, pin=True, **{"threads": THREADS, **options})

@@ -7,8 +7,8 @@ import urllib.request
 import pytest
 
 from collecting import link_of
-from reports import burst, causes, report
-from stalls import THREADS, channel, settle
+from reports import causes, report
+from stalls import THREADS, burst, channel, settle
 from support import LOSSLESS, ROOMY, TINY, check_trace, files_under, metadata_text
 from tests.harness import (EMIT, NUMADRAIN, REPOSITORY, free_port, read_packets, read_trace,
                            status_command, stream_files, wait_until)

@@ -18,8 +18,7 @@ import pytest
 import killing
 from catting import FIXTURES
 from recovering import crash, overwrite, stop, stream_in
-from reports import burst
-from stalls import MIB, RING, channel, exhaust, hasty, settle, wait_until_drained
+from stalls import MIB, RING, burst, channel, exhaust, hasty, settle, wait_until_drained
 from support import FIRST_CPU, ROOMY, STEADY, check_trace
 from tests.harness import (REPOSITORY, Process, Session, free_port, ordinary_user,
                            read_trace, wait_until)

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from stalls import (EVENT, MIB, PACKET, RING, THREADS, channel, exhaust, hasty, node, patient,
-                    settle, wait_until_drained)
+from stalls import (EVENT, MIB, PACKET, RING, THREADS, burst, channel, exhaust, hasty, node,
+                    patient, settle, wait_until_drained)
 from support import FIRST_CPU, check_trace
 from tests.harness import read_trace, wait_until
 from tests.harness.accounts import check_accounts, journalled, read_journals
@@ -21,13 +21,6 @@ def journal_of(folder):
     return journal
 
 
-def overflow(daemon, sandbox, amount=2 * RING, **options):
-    """Emits with nobody draining."""
-    emitter = hasty(sandbox, amount, **options).ready()
-    with daemon.consumer.paused():
-        return emitter.finish()
-
-
 def test_a_stream_with_nothing_to_tell_has_no_journal(daemon, sandbox):
     session = daemon.trace(*channel())
     emitted = sandbox.emit(events=0)
@@ -39,7 +32,7 @@ def test_a_stream_with_nothing_to_tell_has_no_journal(daemon, sandbox):
 def test_the_first_line_describes_the_stream(start_daemon, sandbox, routing):
     daemon = start_daemon(config=f"{routing}reserve: 2MiB")
     session = daemon.trace(*channel())
-    overflow(daemon, sandbox)
+    burst(daemon, sandbox)
     number = node(daemon)["node"]
     session.destroy()
     journal = journal_of(session.output)
@@ -52,8 +45,8 @@ def test_the_first_line_describes_the_stream(start_daemon, sandbox, routing):
 
 def test_each_cpu_has_its_own_account(each_daemon, sandbox):
     session = each_daemon.trace(*channel())
-    emitted = [settle(session, sandbox), overflow(each_daemon, sandbox, threads=THREADS),
-               overflow(each_daemon, sandbox, 5 * RING)]
+    emitted = [settle(session, sandbox), burst(each_daemon, sandbox, threads=THREADS),
+               burst(each_daemon, sandbox, 5 * RING)]
     session.destroy()
     lost = check_accounts(session.output, *emitted).discarded_events
     assert journalled(session.output) == {"ring_full": lost}
@@ -115,7 +108,7 @@ def test_a_stall_is_recorded_as_a_delay(start_daemon, sandbox, mount):
 def test_a_loss_is_written_while_the_session_runs(daemon, sandbox):
     session = daemon.trace(*channel())
     settle(session, sandbox)
-    overflow(daemon, sandbox)
+    burst(daemon, sandbox)
     patient(sandbox, RING).finish()
     wait_until(lambda: any(b'"loss"' in path.read_bytes()
                            for path in session.output.rglob(".*.journal")), "the entry")
@@ -124,7 +117,7 @@ def test_a_loss_is_written_while_the_session_runs(daemon, sandbox):
 def test_each_chunk_has_its_own_losses(each_daemon, sandbox):
     session = each_daemon.trace(*channel())
     for amount in (2 * RING, 0, 4 * RING):
-        emitted = [overflow(each_daemon, sandbox, amount), patient(sandbox, 2 * PACKET).finish()]
+        emitted = [burst(each_daemon, sandbox, amount), patient(sandbox, 2 * PACKET).finish()]
         chunk = session.rotate()
         lost = sum(journalled(chunk).values())
         assert lost >= (amount - RING) // EVENT
@@ -134,7 +127,7 @@ def test_each_chunk_has_its_own_losses(each_daemon, sandbox):
 def test_overwritten_packets_are_counted_as_packets(daemon, sandbox):
     session = daemon.trace("--overwrite", *channel()[:2])
     settle(session, sandbox)
-    overflow(daemon, sandbox, 3 * RING)
+    burst(daemon, sandbox, 3 * RING)
     session.destroy()
     packets = read_trace(session.output).discarded_packets
     assert packets > RING // PACKET

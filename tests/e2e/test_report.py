@@ -7,9 +7,10 @@ import subprocess
 
 import pytest
 
-from reports import (SHAPE, burst, causes, gaps, lose, lost_by_cpu, missing_by_cpu,
+from reports import (SHAPE, causes, gaps, lose, lost_by_cpu, missing_by_cpu,
                      only_channel, record_losses, report, run_report)
-from stalls import EVENT, MIB, PACKET, RING, THREADS, channel, exhaust, hasty, patient, settle
+from stalls import (EVENT, MIB, PACKET, RING, THREADS, burst, channel, exhaust, hasty, patient,
+                    settle)
 from support import FIRST_CPU, metadata_text, stored_bytes
 from tests.harness import NUMADRAIN, STOCK, read_trace, stream_files, wait_until
 from tests.harness.accounts import read_journals

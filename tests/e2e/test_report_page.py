@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import pytest
 
-from reports import SHAPE, burst, gaps, only_channel, paste, record_losses, report, run_report
-from stalls import THREADS
+from reports import SHAPE, gaps, only_channel, paste, record_losses, report, run_report
+from stalls import THREADS, burst
 from support import FIRST_CPU
 from tests.harness import DEADLINE, Unavailable
 
