@@ -302,13 +302,6 @@ static int delete_file(const struct nd_contents *contents, const struct nd_conte
 	return 0;
 }
 
-static int remove_if_hollow(const struct nd_tree_entry *found, void *context, struct nd_error *err)
-{
-	if (found->type == DT_DIR && nd_tree_descend(found, remove_if_hollow, NULL, err) == 0)
-		unlinkat(found->folder, found->name, AT_REMOVEDIR);
-	return 0;
-}
-
 static int delete_all(void *argument, struct nd_error *err)
 {
 	const struct nd_contents *contents = argument;
@@ -322,7 +315,7 @@ static int delete_all(void *argument, struct nd_error *err)
 			r = problem.code;
 		}
 	}
-	nd_tree_list(contents->folder, TOP, remove_if_hollow, NULL, &problem);
+	nd_tree_prune(contents->folder);
 
 	/* Anywhere else, a session daemon may be about to use the folder again. */
 	if ((contents->entry->snapshot || nd_chunk_is_in_archives(path)) && remove_folder(path))
