@@ -76,7 +76,8 @@ def test_the_flight_recorder_and_its_snapshot(terminal, start_service, start_dae
     def without_figures(text):
         return re.sub(r"\d+", "0", text)
 
-    config = example("flight-recorder.md", "flight_recorder:").replacing({"512M": "16M"})
+    config = example("flight-recorder.md", "flight_recorder:").replacing(
+        {"512M": "16M", "over: 5ms": "over: 1h"})  # the emulator is small, and often that late
     service = start_service(terminal.localize(config))
     session = start_daemon(config=service.config).create("--snapshot", name="jitter")
     session.add_channel()
@@ -93,8 +94,8 @@ def test_the_flight_recorder_and_its_snapshot(terminal, start_service, start_dae
 
 @on(KERNEL_TRACER)
 def test_a_kernel_channel_of_small_rings(terminal, start_daemon):
-    """Loading the probes would take most of its time."""
-    session = start_daemon(kernel=True, options=["--kmod-probes="]).create()
+    """Loading all the probes would take most of its time."""
+    session = start_daemon(kernel=True, options=["--kmod-probes=sched"]).create()
     terminal.run(example("reserve.md", "enable-channel -k"))
     session.lttng("enable-event", "--kernel", "--channel=kernel", "lttng_logger")
     session.start()
