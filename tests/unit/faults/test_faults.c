@@ -11,7 +11,8 @@
 
 /* The back ends differ in little but their writes, so they share out the long sweeps. */
 static const struct {
-	const char *name, *usual_io;
+	const char *name;
+	const char *usual_io; /* those that make it without --exhaustive */
 	struct fault fault;
 } sweeps[] = {
 	{"anything, once", "auto", {FAMILY_ALL, .disk_error = EIO}},
