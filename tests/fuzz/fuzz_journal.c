@@ -29,11 +29,12 @@ enum shape {
 	SKIPPED_SHIFT = 4, /* the other bits count the packets that are missing before it */
 };
 
+/* They have no events, or `report` would start babeltrace2 to count some. */
 static void add_packets(struct nd_worked_file *file, struct fuzz_input *input)
 {
 	static uint8_t ring_bytes[1];
 	struct nd_packet_header header = {.magic = ND_PACKET_MAGIC,
-					  .content_bits = ND_PIECE_ALIGNMENT * 8UL,
+					  .content_bits = sizeof(header) * 8,
 					  .packet_bits = ND_PIECE_ALIGNMENT * 8UL};
 
 	for (uint64_t left = fuzz_take_number(input, 1) % (MAX_PACKETS + 1); left > 0; left--) {

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The input is a trace.dat, which `cat`, `report` and `gather` read, or the description from which
- * one is made. */
+ * one is made. One that begins with FORMAT_START has only the texts that libtraceevent parses, each
+ * with a NUL, then a record: in a file they can hardly change their lengths. */
 #include "common/cleanup.h"
 #include "consumerd/cli/cat/format.h"
 #include "consumerd/dat/join.h"
 #include "consumerd/dat/table.h"
+#include "consumerd/reader/ftrace/formats.h"
 #include "consumerd/reader/ftrace/layout.h"
 #include "consumerd/reader/ftrace/recording.h"
 #include "consumerd/report/input.h"
@@ -14,12 +16,23 @@
 
 #include <fcntl.h>
 
+#define FORMAT_START "name:"
+
 /* A few compressed bytes, or many CPUs that share them, can stand for any number of pages. */
 enum {
 	MAX_STEPS = 2048
 };
 
+static const struct nd_selection everything = {.end = UINT64_MAX};
+
+const char *__asan_default_options(void);
 const char *__lsan_default_suppressions(void);
+
+/* The fast unwinder loses its way in asprintf, short of the library that is suppressed below. */
+const char *__asan_default_options(void)
+{
+	return "fast_unwind_on_malloc=0:malloc_context_size=8";
+}
 
 /* It leaks a few bytes when it gives up on a text. */
 const char *__lsan_default_suppressions(void)
@@ -51,9 +64,8 @@ static void check_event(const struct nd_event *event)
 		require(event->time <= event->end && event->lost > 0);
 }
 
-static void print(const char *path, const struct nd_format *format)
+static void print(const char *path, const struct nd_format *format, unsigned copies)
 {
-	static const struct nd_selection everything = {.end = UINT64_MAX};
 	static const sig_atomic_t never;
 	static struct nd_printer printer;
 	ND_CLEANUP(nd_reading_deinit) struct nd_reading reading = {.selection = &everything};
@@ -63,7 +75,8 @@ static void print(const char *path, const struct nd_format *format)
 	printer.state = NULL;
 	printer.out.fd = sink;
 	printer.out.interrupted = &never;
-	nd_recording_open(&reading, path, &(struct nd_clocks){0});
+	for (unsigned i = 0; i < copies; i++)
+		nd_recording_open(&reading, path, &(struct nd_clocks){0});
 	for (unsigned i = 0; i < MAX_STEPS && step != ND_STEP_END; i++) {
 		const struct nd_event *event;
 
@@ -108,17 +121,53 @@ static void rewrite(int fd)
 		check_written("copy");
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+static char *take_text(struct fuzz_input *input)
+{
+	struct fuzz_input text =
+		fuzz_take_bytes(input, strnlen((const char *)input->bytes, input->size) + 1);
+
+	return nd_allocated(strndup((const char *)text.bytes, text.size));
+}
+
+static void read_texts(struct fuzz_input input)
+{
+	ND_CLEANUP(nd_freep) char *format = take_text(&input);
+	ND_CLEANUP(nd_freep) char *header_page = take_text(&input);
+	ND_CLEANUP(nd_freep) char *task_names = take_text(&input);
+	ND_CLEANUP(nd_event_deinit) struct nd_event event = {0};
+	struct nd_ftrace_formats *formats = nd_ftrace_formats_new(header_page, false, &everything);
+
+	if (!formats)
+		return;
+	nd_ftrace_formats_add_event(formats, "test", format);
+	nd_ftrace_formats_add_task_names(formats, task_names);
+	nd_ftrace_formats_update_task_names(formats, task_names);
+	if (nd_ftrace_decode(formats, (struct nd_ftrace_record){input.bytes, input.size}, &event) >
+	    0)
+		check_event(&event);
+	nd_ftrace_formats_free(formats);
+}
+
+static void read_file(const uint8_t *bytes, size_t size)
 {
 	static const struct nd_format *const formats[] = {&nd_format_text, &nd_format_jsonl,
 							  &nd_format_chrome};
+	/* The last byte is nearly always padding, so it is free to make the choices. */
+	uint8_t choice = size > 0 ? bytes[size - 1] : 0;
 
 	scratch_reset();
 
-	/* The last byte is nearly always padding, so it is free to choose the format. */
 	ND_CLEANUP(nd_closep) int fd = scratch_create("trace.dat", bytes, size);
-	print("trace.dat", formats[size > 0 ? bytes[size - 1] % ND_ARRAY_SIZE(formats) : 0]);
+	print("trace.dat", formats[choice % ND_ARRAY_SIZE(formats)], 1 + choice % 2);
 	report_on_scratch();
 	rewrite(fd);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	if (size >= strlen(FORMAT_START) && memcmp(bytes, FORMAT_START, strlen(FORMAT_START)) == 0)
+		read_texts((struct fuzz_input){bytes, size});
+	else
+		read_file(bytes, size);
 	return 0;
 }
