@@ -33,6 +33,8 @@ pytestmark = pytest.mark.own
 HOST = socket.gethostname()
 SYNOPSES = [block for block in all_blocks()
             if not block.language and re.match(r"numadrain \w+ [\[A-Z]", block.text)]
+LONG_RUNS = [block for block in all_blocks() if block.language == "sh"
+             and all(re.match(r"scripts/(bench|fuzz)\s", step.text) for step in block.steps())]
 
 # tests/guest/test_flight.py runs the guide's commands as one script, and reads what they print.
 THE_HUNT = [example("jitter.md", "--trigger-filter"), example("jitter.md", "complete from"),
@@ -70,11 +72,11 @@ def journals(folder):
 
 
 def test_every_block_is_claimed():
-    """Synopses are all tested below, and diagrams have nothing to run."""
+    """All synopses and long runs are tested below, and diagrams have nothing to run."""
     claimed = [example(*claim) for file in (REPOSITORY / "tests").glob("*/test_*.py")
                for claim in re.findall(r'\bexample\("([^"]+)", "([^"]+)"\)', file.read_text())]
     left = [f"{block.page}: {block.text.splitlines()[0]}" for block in all_blocks()
-            if block not in claimed + SYNOPSES and "►" not in block.text]
+            if block not in claimed + SYNOPSES + LONG_RUNS and "►" not in block.text]
     assert left == [], "give each to a test: see tests/harness/examples.py"
 
 
@@ -89,14 +91,15 @@ def test_a_synopsis_has_the_options_of_its_command(terminal, synopsis):
         assert [option for option in known if not option & {*shown, "--help"}] == []
 
 
-def test_the_benchmark_takes_those_options(monkeypatch):
-    """It would run for an hour; test_bench.py makes short runs."""
-    parse = pytest.importorskip("scripts.benchmark.options").parse
-    for step in example("benchmark.md", "scripts/bench --quick").steps():
-        program, *options = shlex.split(step.text, comments=True)
-        assert program == "scripts/bench"
-        monkeypatch.setattr("sys.argv", [program, *options])
-        assert any(parse().rounds.values())
+@pytest.mark.parametrize("block", LONG_RUNS, ids=lambda block: block.page)
+def test_a_long_run_would_take_its_options(sandbox, monkeypatch, block):
+    for step in block.steps():
+        script, *options = shlex.split(step.text, comments=True)
+        if script == "scripts/bench":
+            monkeypatch.setattr("sys.argv", [script, *options])
+            assert any(pytest.importorskip("scripts.benchmark.options").parse().rounds.values())
+        else:  # it refuses a wrong argument before it comes to the last
+            assert "Usage:" in sandbox.run([REPOSITORY / script, *options, "--help"]).stdout
 
 
 def test_the_sample_test(daemon, sandbox):
