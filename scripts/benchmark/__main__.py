@@ -140,7 +140,7 @@ def _publish(results: Results, description: dict[str, str], folder: Path) -> Non
     print(text, end="", flush=True)
     (folder / "bench.md").write_text(text)
     (folder / "bench.json").write_text(report.as_json(results, description))
-    plot.draw(results.rows, folder / "bench.png")
+    plot.draw(results.rows, folder)
     print(f"Wrote bench.md, bench.json and bench.png in {folder}", file=sys.stderr)
 
 

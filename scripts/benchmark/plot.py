@@ -12,11 +12,20 @@ from .report import number
 
 _COLOURS = {STOCK: "#a0a0a0", OURS: "#2a7ab9", DISK: "#d9c58b", LINK: "#d9c58b"}
 _COLUMNS = 3
+_HEADLINES = [("cpu", "Consumer CPU"), ("rate-all", "Highest loss-free rate"),
+              ("freeze", "Events lost")]
 
 
-def draw(rows: list[Row], path: Path) -> None:
-    """Draws the figures that have a target, or all if none has."""
-    rows = [row for row in rows if row.figure.target] or rows
+def draw(rows: list[Row], folder: Path) -> None:
+    """bench.png has the figures with a target, or all if none has one. headline.png is the
+    README's, if its figures were measured."""
+    _draw_panels([row for row in rows if row.figure.target] or rows, folder / "bench.png")
+    headlines = [row for row in rows if (row.measure, row.figure.name) in _HEADLINES]
+    if len(headlines) == len(_HEADLINES):
+        _draw_panels(headlines, folder / "headline.png")
+
+
+def _draw_panels(rows: list[Row], path: Path) -> None:
     columns = min(len(rows), _COLUMNS)
     lines = math.ceil(len(rows) / columns)
     picture = Figure(figsize=(4.6 * columns, 1.6 * lines), layout="constrained")
