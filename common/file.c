@@ -62,3 +62,10 @@ int nd_file_copy_attributes(int copy, const struct stat *status)
 		return -1;
 	return futimens(copy, (struct timespec[]){status->st_atim, status->st_mtim});
 }
+
+bool nd_file_close_text(FILE *out, char *const *text)
+{
+	bool failed = ferror(out);
+
+	return fclose(out) == 0 && !failed && *text;
+}

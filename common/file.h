@@ -3,7 +3,9 @@
 
 #include "common/error.h"
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 /* A regular file, and no link to one. Returns a descriptor. `size` may be NULL. */
@@ -16,6 +18,10 @@ int nd_file_read_at(int fd, void *bytes, size_t size, uint64_t offset, struct nd
 /* Writes all of `bytes` at `*end` and moves that on, or fails and leaves it. */
 int nd_file_append(int fd, uint64_t *end, const void *bytes, size_t size, const char *what,
 		   struct nd_error *err);
+
+/* Closes a stream from open_memstream(text). False if memory ran out, which fclose may not tell.
+ * The caller frees `*text` either way. */
+bool nd_file_close_text(FILE *out, char *const *text);
 
 /* Gives `copy` the owner, permissions and times in `status`. Returns -1 and sets errno, or 0. */
 int nd_file_copy_attributes(int copy, const struct stat *status);

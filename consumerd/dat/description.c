@@ -78,7 +78,7 @@ static int set_task_names(struct nd_dat_description *description, const struct n
 		return nd_fail(err, -ENOMEM, "listing task names");
 	fwrite(&length, sizeof(length), 1, out);
 	nd_task_names_print(names, out);
-	if (fclose(out) != 0)
+	if (!nd_file_close_text(out, part))
 		return nd_fail(err, -ENOMEM, "listing task names");
 	length = size - sizeof(length);
 	memcpy(*part, &length, sizeof(length));

@@ -2,6 +2,7 @@
 #include "consumerd/engine/plan.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "consumerd/engine/planner.h"
 #include "consumerd/engine/sysfs.h"
 
@@ -227,7 +228,7 @@ int nd_plan_build(struct nd_plan **result, const struct nd_config *config,
 		return nd_fail(err, -ENOMEM, "planning");
 
 	int code = run_steps(&planner, err);
-	if ((fclose(planner.notes) != 0 || !plan->notes) && code == 0)
+	if (!nd_file_close_text(planner.notes, &plan->notes) && code == 0)
 		code = nd_fail(err, -ENOMEM, "planning");
 	if (code == 0)
 		*result = ND_TAKE(plan);

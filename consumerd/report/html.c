@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* One page with no script, whose policy forbids loading anything. */
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "consumerd/report/chart.h"
 #include "consumerd/report/incidents.h"
 #include "consumerd/report/output.h"
@@ -72,7 +73,7 @@ static FILE *begin_passage(struct passage *passage)
 
 static void end_passage(struct passage *passage, const char *tag, FILE *out)
 {
-	fclose(passage->file);
+	nd_allocated(nd_file_close_text(passage->file, &passage->text) ? passage->text : NULL);
 	if (passage->size > 0)
 		write_element(tag, passage->text, out);
 	free(passage->text);

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/printable.h"
 
 #include <errno.h>
@@ -284,6 +285,5 @@ int nd_metrics_text(const struct nd_status *status, char **text, struct nd_error
 	print_flight(out, &status->flight);
 	print_service(out, status);
 
-	bool failed = ferror(out);
-	return fclose(out) != 0 || failed ? nd_fail(err, -ENOMEM, "listing the metrics") : 0;
+	return nd_file_close_text(out, text) ? 0 : nd_fail(err, -ENOMEM, "listing the metrics");
 }

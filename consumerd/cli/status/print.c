@@ -2,6 +2,7 @@
 #include "consumerd/cli/status/print.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "common/units.h"
 #include "consumerd/cli/status/columns.h"
 #include "consumerd/cli/status/sample.h"
@@ -219,14 +220,6 @@ static void print_streams(FILE *out, json_object *sample, size_t rows)
 		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
 }
 
-/* Closes a stream from open_memstream(text), and returns the text if it is whole. */
-static char *take_text(FILE *out, char **text)
-{
-	bool failed = ferror(out);
-
-	return fclose(out) != 0 || failed ? NULL : ND_TAKE(*text);
-}
-
 static char *tabbed_text(json_object *sample, size_t stream_rows)
 {
 	ND_CLEANUP(nd_freep) char *text = NULL;
@@ -242,7 +235,7 @@ static char *tabbed_text(json_object *sample, size_t stream_rows)
 	print_links(out, sample);
 	print_senders(out, sample, stream_rows);
 	print_streams(out, sample, stream_rows);
-	return take_text(out, &text);
+	return nd_file_close_text(out, &text) ? ND_TAKE(text) : NULL;
 }
 
 char *nd_status_tables(json_object *sample, size_t stream_rows)
@@ -255,5 +248,5 @@ char *nd_status_tables(json_object *sample, size_t stream_rows)
 	if (!out)
 		return NULL;
 	nd_columns_align(tabbed, out);
-	return take_text(out, &text);
+	return nd_file_close_text(out, &text) ? ND_TAKE(text) : NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -180,7 +181,7 @@ static int append_batch(struct nd_journal *journal, struct nd_error *err)
 		print_entry(&journal->outgoing.entries[i], out);
 	for (size_t i = 0; i < journal->outgoing.incident_count; i++)
 		print_incident(&journal->outgoing.incidents[i], out);
-	if (fclose(out) != 0 || !text)
+	if (!nd_file_close_text(out, &text))
 		return nd_fail(err, -ENOMEM, "writing its journal");
 	return nd_file_append(journal->fd, &journal->size, text, size, "journal", err);
 }

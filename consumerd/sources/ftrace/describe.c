@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/describe.h"
 
+#include "common/file.h"
 #include "common/log.h"
 #include "consumerd/engine/sysfs.h"
 
@@ -146,7 +147,7 @@ static int set_part(struct nd_dat_description *description, enum nd_dat_part par
 	FILE *out = open_memstream(&bytes, &size);
 	int r = out ? writers[part](out, instance, err) : 0;
 
-	if (!out || fclose(out) != 0)
+	if (!out || !nd_file_close_text(out, &bytes))
 		return nd_fail(err, -ENOMEM, "describing the events");
 	if (r < 0)
 		return r;

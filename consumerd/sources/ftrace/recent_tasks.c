@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/recent_tasks.h"
 
+#include "common/file.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +28,7 @@ char *nd_recent_tasks_text(const struct nd_recent_tasks *tasks)
 		return NULL;
 	nd_task_names_print(&tasks->older, out);
 	nd_task_names_print(&tasks->newer, out);
-	if (fclose(out) == 0)
+	if (nd_file_close_text(out, &text))
 		return text;
 	free(text);
 	return NULL;
