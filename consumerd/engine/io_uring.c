@@ -42,7 +42,7 @@ static struct uring_io *uring_of(struct nd_io *io)
 
 static bool may_be_hashed(const struct uring_io *uring, const struct nd_write *write)
 {
-	return !write->direct || uring->write_flags & IOSQE_ASYNC;
+	return !write->parallel || uring->write_flags & IOSQE_ASYNC;
 }
 
 static void uring_write(struct nd_io *io, struct nd_write *write)

@@ -28,7 +28,7 @@ struct nd_write {
 	const void *data;
 	size_t size;
 	uint64_t offset;
-	bool direct;	/* the file has O_DIRECT */
+	bool parallel;	/* O_DIRECT, on a file system that takes such writes side by side */
 	bool unhurried; /* its end may wait for the loop's next wake-up, rather than cause one */
 	void (*ended)(struct nd_write *write);
 	ssize_t result; /* bytes written, or a negative errno */

@@ -20,12 +20,10 @@ static void warn_of_page_cache(const char *cause)
 	nd_log_warning_once("writing through the page cache, without O_DIRECT: %s", cause);
 }
 
-static bool enable_direct(int fd)
+static bool enable_direct(int fd, const struct statfs *system)
 {
-	struct statfs system;
-
 	/* Newer kernels accept the flag on tmpfs, to no effect. */
-	if (fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC)
+	if (system->f_type == TMPFS_MAGIC)
 		warn_of_page_cache("the output is on tmpfs");
 	else if (fcntl(fd, F_SETFL, O_DIRECT) < 0)
 		warn_of_page_cache(strerror(errno));
@@ -36,7 +34,12 @@ static bool enable_direct(int fd)
 
 void nd_trace_file_choose_io(struct nd_trace_file *file)
 {
-	file->direct = file->bypass_cache && enable_direct(file->data);
+	struct statfs system;
+
+	if (!file->bypass_cache || fstatfs(file->data, &system) < 0)
+		system = (struct statfs){0};
+	file->direct = file->bypass_cache && enable_direct(file->data, &system);
+	file->parallel = system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC;
 	file->needs_stable_bytes = file->direct && nd_storage_needs_stable_bytes(file->data);
 }
 

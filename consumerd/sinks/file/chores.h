@@ -15,6 +15,7 @@ struct nd_trace_file {
 	bool direct;	   /* achieved */
 	bool write_back;   /* promptly, though it goes through the page cache */
 	bool needs_stable_bytes;
+	bool parallel; /* io_uring's workers make its direct writes side by side */
 };
 
 /* Done in this order. */

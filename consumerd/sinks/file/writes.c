@@ -125,7 +125,7 @@ static void write_next_run(struct nd_packet *leader)
 		write->data = leader->data + leader->written;
 		write->size = leader->to_write - leader->written;
 	}
-	write->direct = sink_of(leader)->file.direct;
+	write->parallel = sink_of(leader)->file.direct && sink_of(leader)->file.parallel;
 	nd_lane_write(sink_of(leader)->place.lane, write);
 }
 
