@@ -123,7 +123,7 @@ class Run:
         for each in APART:
             rounds = self._options.rounds[each.NAME]
             if rounds:
-                self._progress.begin(f"{each.NAME}: a minute or two")
+                self._progress.begin(f"{each.NAME}: some minutes")
                 for who, readings in each.samples(self._options.consumers, rounds):
                     self._add(each.NAME, who, readings)
 

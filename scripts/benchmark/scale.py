@@ -20,7 +20,7 @@ from .verify import check_channels
 
 NAME = "streams-emulated"
 TITLE = "From 100 to 10,000 streams (emulated)"
-ROUNDS = 1
+ROUNDS = 0  # only on request: it takes a quarter of an hour
 
 _RINGS_PER_CHANNEL = os.sysconf("SC_NPROCESSORS_CONF")
 _DESCRIPTORS_PER_STREAM = 6
@@ -170,10 +170,12 @@ def _channel(name: str, packet_size: int, packet_count: int, tag: int) -> str:
 
 
 def samples(consumers: dict[str, Path], rounds: int) -> Iterator[tuple[str, Readings]]:
+    """Without the CPU per packet, as an emulated CPU's clock runs while the others do."""
     machine = ["--nodes", "2", "--cpus-per-node", "8"]
-    for words in guest.run(__name__, machine, rounds, consumers[OURS], seconds_a_round=1500):
+    for words in guest.run(__name__, machine, rounds, consumers[OURS], seconds_a_round=2400):
         yield OURS, {Figure(name, unit, _FLAT if flat else None): value
-                     for name, unit, flat, value in json.loads(" ".join(words))}
+                     for name, unit, flat, value in json.loads(" ".join(words))
+                     if not name.startswith("CPU")}
 
 
 def _measure_in_guest(consumer: Path, rounds: int) -> None:
