@@ -33,8 +33,8 @@ pytestmark = pytest.mark.own
 HOST = socket.gethostname()
 SYNOPSES = [block for block in all_blocks()
             if not block.language and re.match(r"numadrain \w+ [\[A-Z]", block.text)]
-LONG_RUNS = [block for block in all_blocks() if block.language == "sh"
-             and all(re.match(r"scripts/(bench|fuzz)\s", step.text) for step in block.steps())]
+LONG_RUNS = [block for block in all_blocks()
+             if all(re.match(r"scripts/(bench|fuzz)\s", step.text) for step in block.steps())]
 
 # tests/guest/test_flight.py runs the guide's commands as one script, and reads what they print.
 THE_HUNT = [example("jitter.md", "--trigger-filter"), example("jitter.md", "complete from"),
