@@ -86,6 +86,18 @@ def test_a_viewer_sees_past_idle_streams(daemon, sandbox, relay):
     check_trace(session.output, first, burst)
 
 
+def test_a_live_trace_has_no_metadata_before_its_first_packet(daemon, sandbox, relay):
+    """babeltrace2 crashes on metadata that has no stream class yet."""
+    session = daemon.trace(*LOSSLESS, "--monitor-timer=0", create=("--live=600000000",),
+                           relay=relay)
+    emitter = sandbox.emitter().ready()
+    session.lttng("list")
+    assert [path.stat().st_size for path in session.output.rglob("metadata")] == [0]
+    emitted = emitter.finish()
+    session.destroy()
+    check_trace(session.output, emitted)
+
+
 @pytest.mark.own
 def test_an_index_waits_for_the_metadata_that_its_packet_may_need(daemon, sandbox, relay):
     session, viewer = watch(daemon, relay, *LOSSLESS)

@@ -34,14 +34,20 @@ static void refresh_soon(struct nd_channel *channel)
 		nd_ust_metadata_channel_refresh_for(channel, NULL);
 }
 
+static void schedule_refresh(struct nd_channel *channel)
+{
+	if (channel->settings.switch_period > 0)
+		nd_loop_set_tick(channel->channels->loop, &metadata_of(channel)->switch_timer,
+				 channel->settings.switch_period);
+}
+
 static void refresh_periodically(struct nd_timer *timer)
 {
 	struct nd_channel *channel =
 		&ND_CONTAINER_OF(timer, struct metadata_channel, switch_timer)->channel;
 
 	refresh_soon(channel);
-	if (channel->settings.switch_period > 0)
-		nd_loop_set_tick(channel->channels->loop, timer, channel->settings.switch_period);
+	schedule_refresh(channel);
 }
 
 static void deinit(struct nd_channel *channel)
@@ -99,8 +105,13 @@ int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *
 		return err->code;
 	cds_list_for_each_entry(data, &channel->channels->all, link)
 		share_cache(channel, data);
+
+	/* There may be no stream class yet, which crashes a live viewer. It gets its metadata with
+	 * the first packet. */
+	if (channel->settings.monitored && !channel->settings.live)
+		refresh_soon(channel);
 	if (channel->settings.monitored)
-		nd_loop_set_timer(channel->channels->loop, &metadata_of(channel)->switch_timer, 0);
+		schedule_refresh(channel);
 	return nd_output_publish(channel, err);
 }
 
