@@ -32,6 +32,14 @@ def refusal(sandbox, *options, wrapper=(), user=None):
 
 
 @on(TWO_NODES)
+def test_an_overlay_that_accepts_o_direct_and_then_refuses_it(sandbox):
+    """The guest's root is one, over tmpfs."""
+    output, marks = Path(f"/recording-{sandbox.folder.name}"), Marks("a", (0,), 101)
+    sandbox.run([NUMADRAIN, "record", "-o", output, "-k", QUIET_EVENT, "--", *marks.command()])
+    assert trace_cmd_report(sandbox, [output / "trace.dat"]).count(" mark a 0 ") == 101
+
+
+@on(TWO_NODES)
 @pytest.mark.symbols
 def test_trace_cmd_reads_names_symbols_and_the_last_page(sandbox):
     marks = Marks("a", (0, 1, 2, 3), 101)

@@ -27,8 +27,11 @@ static bool enable_direct(int fd, const struct statfs *system)
 		warn_of_page_cache("the output is on tmpfs");
 	else if (fcntl(fd, F_SETFL, O_DIRECT) < 0)
 		warn_of_page_cache(strerror(errno));
-	else
+	else if (posix_fadvise(fd, 0, 0, POSIX_FADV_NORMAL) != EINVAL)
 		return true;
+	else /* overlayfs takes the flag unchecked, and then fails every call, even close */
+		warn_of_page_cache("the file system under the overlay refuses it");
+	fcntl(fd, F_SETFL, 0);
 	return false;
 }
 
