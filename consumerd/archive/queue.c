@@ -2,6 +2,7 @@
 #include "consumerd/archive/queue.h"
 
 #include "common/cleanup.h"
+#include "common/json.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -29,11 +30,6 @@ struct loaded {
 	struct json_object *document;
 	struct nd_archive_entry entry;
 };
-
-static void json_putp(struct json_object **object)
-{
-	json_object_put(*object);
-}
 
 static struct file_name file_of(const struct nd_queue_id *id)
 {
@@ -115,7 +111,7 @@ int nd_queue_put(int queue, const struct nd_archive_entry *entry, struct nd_erro
 {
 	const int style = JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
 	const struct nd_queue_id id = nd_queue_id_of(entry);
-	ND_CLEANUP(json_putp) struct json_object *document = encode(entry);
+	ND_CLEANUP(nd_json_putp) struct json_object *document = encode(entry);
 	const char *text = document ? json_object_to_json_string_ext(document, style) : NULL;
 	char draft[UUID_STR_LEN + 32];
 	int r = 0;
@@ -179,7 +175,7 @@ static int load(int queue, struct loaded *loaded, struct nd_error *err)
 	if (file < 0)
 		return nd_fail(err, -errno, "opening it");
 
-	ND_CLEANUP(json_putp) struct json_object *document = json_object_from_fd(file);
+	ND_CLEANUP(nd_json_putp) struct json_object *document = json_object_from_fd(file);
 	if (decode(document, &loaded->entry, err) < 0)
 		return err->code;
 

@@ -2,6 +2,7 @@
 #include "consumerd/report/journal.h"
 
 #include "common/cleanup.h"
+#include "common/json.h"
 #include "consumerd/report/input.h"
 #include "consumerd/report/warnings.h"
 
@@ -93,11 +94,6 @@ static void read_entry(struct nd_report_stream *stream, const struct nd_trace_me
 		};
 }
 
-static void json_putp(json_object **object)
-{
-	json_object_put(*object);
-}
-
 /* Returns 1, or 0 if its writer did not finish it. Reads on after a damaged entry. */
 static int read_lines(struct nd_report_stream *stream, const struct nd_report_file *file,
 		      struct nd_error *err)
@@ -110,7 +106,7 @@ static int read_lines(struct nd_report_stream *stream, const struct nd_report_fi
 	if (!input)
 		return err->code;
 	for (ssize_t length; (length = getline(&text, &room, input)) > 0;) {
-		ND_CLEANUP(json_putp) json_object *line = json_tokener_parse(text);
+		ND_CLEANUP(nd_json_putp) json_object *line = json_tokener_parse(text);
 
 		finished = line || text[length - 1] == '\n';
 		if (!finished)

@@ -215,3 +215,20 @@ void nd_packet_list_deinit(struct nd_packet_list *list)
 	nd_input_closep(&list->data);
 	nd_input_closep(&list->index);
 }
+
+int nd_report_identify_file(struct nd_report_file *file, struct nd_error *err)
+{
+	ND_CLEANUP(nd_packet_list_deinit) struct nd_packet_list list;
+	struct nd_report_packet first;
+
+	if (nd_packet_list_init(&list, file, err) < 0)
+		return err->code;
+
+	int r = nd_packet_list_next(&list, &first, err);
+	if (r == 1) {
+		file->cpu = first.cpu;
+		file->stream_class = first.stream_class;
+		file->sequence = first.sequence;
+	}
+	return r;
+}

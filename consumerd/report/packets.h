@@ -36,3 +36,6 @@ void nd_packet_list_use_index(struct nd_packet_list *list, const struct nd_repor
 /* Returns 1, or 0 at the end of the file. */
 int nd_packet_list_next(struct nd_packet_list *list, struct nd_report_packet *packet,
 			struct nd_error *err);
+
+/* Says whose file it is, from its first packet. Returns 1, or 0 for an empty file. */
+int nd_report_identify_file(struct nd_report_file *file, struct nd_error *err);

@@ -14,30 +14,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* Returns 1, or 0 for an empty file. */
-static int identify(struct nd_report_file *file, struct nd_error *err)
-{
-	ND_CLEANUP(nd_packet_list_deinit) struct nd_packet_list list;
-	struct nd_report_packet first;
-
-	if (nd_packet_list_init(&list, file, err) < 0)
-		return err->code;
-
-	int r = nd_packet_list_next(&list, &first, err);
-	if (r == 1) {
-		file->cpu = first.cpu;
-		file->stream_class = first.stream_class;
-		file->sequence = first.sequence;
-	}
-	return r;
-}
-
 static void add_file(struct nd_report *report, const struct nd_report_folder *folder,
 		     const char *name)
 {
 	struct nd_report_file file = {.folder = folder, .path = nd_path_join(folder->path, name)};
 	struct nd_error err;
-	int r = *name == '.' ? nd_name_journal(&file) : identify(&file, &err);
+	int r = *name == '.' ? nd_name_journal(&file) : nd_report_identify_file(&file, &err);
 
 	if (r < 0)
 		nd_report_damage(report, file.path, &err);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "common/json.h"
 
 #include <json-c/json.h>
 #include <stdio.h>
@@ -29,7 +30,3 @@ json_object *nd_sample_item(json_object *object, const char *list, size_t index)
 void nd_sample_print(FILE *out, const char *text);
 
 /* For ND_CLEANUP. */
-static inline void nd_json_putp(json_object **object)
-{
-	json_object_put(*object);
-}

@@ -31,24 +31,6 @@ static bool is_folder(const char *path)
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-/* Returns 1, or 0 for an empty file. */
-static int identify(struct nd_report_file *file, struct nd_error *err)
-{
-	ND_CLEANUP(nd_packet_list_deinit) struct nd_packet_list list;
-	struct nd_report_packet first;
-
-	if (nd_packet_list_init(&list, file, err) < 0)
-		return err->code;
-
-	int r = nd_packet_list_next(&list, &first, err);
-	if (r == 1) {
-		file->cpu = first.cpu;
-		file->stream_class = first.stream_class;
-		file->sequence = first.sequence;
-	}
-	return r;
-}
-
 static void add_file(struct nd_lttng_folder *folder, struct nd_reading *reading, const char *name)
 {
 	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->base.path, name);
@@ -58,7 +40,7 @@ static void add_file(struct nd_lttng_folder *folder, struct nd_reading *reading,
 	if (is_folder(path) || nd_warn_if_dangling(path))
 		return;
 
-	int r = identify(&file, &err);
+	int r = nd_report_identify_file(&file, &err);
 	if (r < 0) {
 		folder->damaged = true;
 		nd_reading_add_fault(reading, path, &err);
