@@ -5,8 +5,8 @@ manual = {'commands.md': 'numadrain.1'}
 foreach section, topics : {
   '1': ['cat', 'recover', 'report'],
   '5': ['configuration', 'ftrace-files', 'journal', 'protocol'],
-  '7': ['archive', 'collector', 'flight-recorder', 'ftrace', 'fuzzing', 'jitter',
-        'killed-writers', 'monitoring', 'relayd', 'reserve', 'service', 'switching'],
+  '7': ['archive', 'collector', 'flight-recorder', 'ftrace', 'jitter', 'killed-writers',
+        'monitoring', 'relayd', 'reserve', 'service', 'switching'],
 }
   foreach topic : topics
     manual += {topic + '.md': 'numadrain-@0@.@1@'.format(topic, section)}

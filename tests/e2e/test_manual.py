@@ -13,7 +13,7 @@ from tests.harness.examples import PAGES
 pytestmark = pytest.mark.own
 
 LIBRARY = Path("/usr/share/bash-completion/bash_completion")
-FOR_DEVELOPERS = {"architecture", "benchmark", "installing", "testing"}
+FOR_DEVELOPERS = {"architecture", "benchmark", "fuzzing", "installing", "testing"}
 
 
 def words(text):
