@@ -18,21 +18,23 @@ int main(int argc, char **argv)
 	if (!(seconds > 0 && seconds <= 60))
 		errx(2, "Usage: periodic SECONDS, up to 60");
 
-	size_t count = (size_t)(seconds * ND_SECOND / PERIOD) + 1;
-	uint64_t *delays = malloc(count * sizeof(*delays));
+	size_t cycles = (size_t)(seconds * ND_SECOND / PERIOD) + 1;
+	uint64_t *delays = malloc(cycles * sizeof(*delays));
 	if (!delays)
 		err(1, "allocating the samples");
-	memset(delays, -1, count * sizeof(*delays)); /* so that no page faults later */
+	memset(delays, -1, cycles * sizeof(*delays)); /* so that no page faults later */
 	prctl(PR_SET_TIMERSLACK, 1);
 
-	/* Cycles that a long delay swallows are late too, and count. */
+	/* As in cyclictest, a long delay is one sample: the cycles that it swallows are skipped. */
 	uint64_t start = nd_now();
-	for (size_t i = 0; i < count; i++) {
-		uint64_t due = start + (i + 1) * PERIOD;
+	size_t count = 0;
+	for (uint64_t cycle = 1; cycle <= cycles; count++) {
+		uint64_t due = start + cycle * PERIOD;
 		struct timespec until = nd_timespec(due);
 
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
-		delays[i] = nd_now() - due;
+		delays[count] = nd_now() - due;
+		cycle += 1 + delays[count] / PERIOD;
 	}
 	for (size_t i = 0; i < count; i++)
 		printf("%" PRIu64 "\n", delays[i]);
