@@ -33,13 +33,15 @@ def undrained_rate(load: Load, rig: Rig, seconds: float) -> float:
 
 
 def share_of_disk(load: Load, rig: Rig) -> Readings:
-    recording = rig.record(load, rig.seconds)
+    """The program is held to the pace at which it can store events. Losing one takes far less time,
+    so at the first full ring it would spend its whole load within moments."""
+    offered = undrained_rate(load, rig, rig.seconds / 3)
+    recording = rig.record(replace(load, rate=offered), rig.seconds)
     stored = recording.stored_bytes / MIB / recording.seconds
-    readings = {Figure("Stored, flat out", "MiB/s"): stored}
+    readings = {Figure("Stored, flat out", "MiB/s"): stored,
+                Figure("Emitted with nothing drained", "MiB/s"): offered}
     if not rig.is_numadrain:
         return readings
-    offered = undrained_rate(load, rig, rig.seconds / 3)
-    readings[Figure("Emitted with nothing drained", "MiB/s")] = offered
     try:
         disk = fio.write_rate(rig.folders, rig.seconds, space_for(rig.seconds))
     except Failure:  # the `fio` measure says why
