@@ -26,6 +26,8 @@ _RINGS_PER_CHANNEL = os.sysconf("SC_NPROCESSORS_CONF")
 _DESCRIPTORS_PER_STREAM = 6
 _PATIENCE = 10 * DEADLINE
 _EVENT_SIZE, _SMALL_PACKET, _BUSY_PACKET = 1000, 4096, 64 << 10
+# Each event passes every channel's filter, so the busy program keeps its pace only with few.
+_BUSY_EVENT_SIZE = 32000
 _BUSY_TAG, _SPREAD_TAG = 1, 2
 _SPREAD_EVENTS, _SPREAD_SECONDS = 16, 4  # on each CPU: a packet a second in every stream
 _RESTING_CPU = 0.002
@@ -91,7 +93,7 @@ def _take_step(rig: Rig, rate: float, session_count: int, channel_count: int,
     sandbox, cpu = rig.daemon.sandbox, list[float]()
 
     start = time.monotonic()
-    busy_program = sandbox.emitter(tag=_BUSY_TAG, size=_EVENT_SIZE, pin=True, rate=rate,
+    busy_program = sandbox.emitter(tag=_BUSY_TAG, size=_BUSY_EVENT_SIZE, pin=True, rate=rate,
                                    seconds=rig.seconds).ready(_PATIENCE)
     set_up = time.monotonic() - start
     spread_program = sandbox.emitter(
