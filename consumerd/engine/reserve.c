@@ -17,6 +17,7 @@
 
 enum {
 	DEFAULT_ONE_IN = 16, /* of the available memory, at most */
+	SPARE_ONE_IN = 16,   /* of a chain's pages, the most that its last block may leave over */
 	WORD_BITS = 64,
 };
 
@@ -102,8 +103,9 @@ static uint64_t bit_of(uint32_t page)
 	return UINT64_C(1) << (page % WORD_BITS);
 }
 
-/* The next free block of 2^order pages, aligned to its size, after the last such one taken. */
-static uint32_t take_block(struct nd_reserve *reserve, unsigned order)
+/* Takes the first `count` pages of the next free block of 2^order, aligned to its size, after the
+ * last such one taken. */
+static uint32_t take_block(struct nd_reserve *reserve, unsigned order, uint32_t count)
 {
 	uint32_t length = 1U << order, page = reserve->cursors[order];
 	uint64_t bits = UINT64_MAX >> (WORD_BITS - length);
@@ -114,7 +116,7 @@ static uint32_t take_block(struct nd_reserve *reserve, unsigned order)
 
 		uint64_t *word = &reserve->taken[page / WORD_BITS];
 		if (!(*word & bits << page % WORD_BITS)) {
-			*word |= bits << page % WORD_BITS;
+			*word |= bits >> (length - count) << page % WORD_BITS;
 			reserve->cursors[order] = page + length;
 			return page;
 		}
@@ -126,15 +128,18 @@ static uint32_t take_block(struct nd_reserve *reserve, unsigned order)
 }
 
 /* There must be that many free pages. Each run of a chain costs a write, and taking any free page
- * would cut the runs shorter with every lap of a full reserve. */
+ * would cut the runs shorter with every lap of a full reserve. A rest that nearly fills a block
+ * takes that one, rather than several small ones from elsewhere. */
 static nd_chain take_pages(struct nd_reserve *reserve, uint32_t count)
 {
 	unsigned order = ND_RESERVE_ORDERS - 1;
+	uint32_t spare = count / SPARE_ONE_IN;
 	nd_chain chain, *link = &chain;
 
 	while (count > 0) {
-		uint32_t length = 1U << order;
-		uint32_t first = length <= count ? take_block(reserve, order) : ND_NO_CHAIN;
+		uint32_t block = 1U << order, length = MIN(block, count);
+		uint32_t first =
+			block - length <= spare ? take_block(reserve, order, length) : ND_NO_CHAIN;
 
 		if (first == ND_NO_CHAIN) {
 			order--;

@@ -126,6 +126,38 @@ static void a_long_backlog_keeps_its_runs_long(void **state)
 	}
 }
 
+/* A packet ends early when its next event does not fit, so large events make odd sizes. */
+static void a_packet_just_short_of_full_is_one_run(void **state)
+{
+	for (size_t full = 32; full <= 256; full *= 2) {
+		for (size_t pages = full; pages >= full - full / 17; pages--) {
+			uint64_t account = 0;
+			nd_chain chains[2];
+			size_t run_size;
+
+			for (int i = 0; i < 2; i++) {
+				chains[i] = nd_reserve_take(&reserve, pages * page, &account);
+				nd_reserve_run(&reserve, chains[i], 0, &run_size);
+				assert_int_equal(run_size, pages * page);
+			}
+			assert_int_equal(reserve.used, 2 * pages * page);
+			for (int i = 0; i < 2; i++)
+				nd_reserve_give_back(&reserve, chains[i], &account);
+		}
+	}
+}
+
+static void the_pages_that_odd_sizes_leave_can_be_taken(void **state)
+{
+	uint64_t account = 0;
+
+	while (nd_reserve_take(&reserve, 61 * page, &account) != ND_NO_CHAIN)
+		;
+	while (take_all_allowed() > 0)
+		;
+	assert_int_equal(reserve.used, reserve.size - page);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -136,6 +168,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(chains_of_any_size_never_overlap, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(a_long_backlog_keeps_its_runs_long, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(a_packet_just_short_of_full_is_one_run, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(the_pages_that_odd_sizes_leave_can_be_taken, set_up,
 						tear_down),
 	};
 
