@@ -219,7 +219,7 @@ void nd_packet_list_deinit(struct nd_packet_list *list)
 int nd_report_identify_file(struct nd_report_file *file, struct nd_error *err)
 {
 	ND_CLEANUP(nd_packet_list_deinit) struct nd_packet_list list;
-	struct nd_report_packet first;
+	struct nd_report_packet first = {0};
 
 	if (nd_packet_list_init(&list, file, err) < 0)
 		return err->code;
