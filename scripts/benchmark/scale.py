@@ -26,7 +26,7 @@ _RINGS_PER_CHANNEL = os.sysconf("SC_NPROCESSORS_CONF")
 _DESCRIPTORS_PER_STREAM = 6
 _PATIENCE = 10 * DEADLINE
 _EVENT_SIZE, _SMALL_PACKET, _BUSY_PACKET = 1000, 4096, 64 << 10
-# Each event passes every channel's filter, so the busy program keeps its pace only with few.
+# Each event goes through every channel's filter, so only large ones let the program keep its pace.
 _BUSY_EVENT_SIZE = 32000
 _BUSY_TAG, _SPREAD_TAG = 1, 2
 _SPREAD_EVENTS, _SPREAD_SECONDS = 16, 4  # on each CPU: a packet a second in every stream
