@@ -3,18 +3,18 @@
  * one is made. One that begins with FORMAT_START has only the texts that libtraceevent parses, each
  * with a NUL, then a record: in a file they can hardly change their lengths. */
 #include "common/cleanup.h"
-#include "consumerd/cli/cat/format.h"
 #include "consumerd/dat/join.h"
 #include "consumerd/dat/table.h"
 #include "consumerd/reader/ftrace/formats.h"
 #include "consumerd/reader/ftrace/layout.h"
 #include "consumerd/reader/ftrace/recording.h"
 #include "consumerd/report/input.h"
+#include "tests/fuzz/printing.h"
 #include "tests/fuzz/reporting.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"
 
-#include <fcntl.h>
+#include <string.h>
 
 #define FORMAT_START "name:"
 
@@ -22,8 +22,6 @@
 enum {
 	MAX_STEPS = 2048
 };
-
-static const struct nd_selection everything = {.end = UINT64_MAX};
 
 const char *__asan_default_options(void);
 const char *__lsan_default_suppressions(void);
@@ -40,55 +38,13 @@ const char *__lsan_default_suppressions(void)
 	return "leak:libtraceevent.so";
 }
 
-static void check_fields(const struct nd_fields *fields)
+static void print(const char *path, uint8_t choice)
 {
-	int depth = 0;
-
-	for (size_t i = 0; i < fields->count; i++) {
-		const struct nd_field *field = &fields->items[i];
-
-		depth -= field->type == ND_FIELD_LIST_END;
-		require(depth >= 0);
-		require(field->name || depth > 0 || field->type == ND_FIELD_LIST_END);
-		depth += field->type == ND_FIELD_LIST;
-	}
-	require(depth == 0);
-}
-
-static void check_event(const struct nd_event *event)
-{
-	require(event->time <= INT64_MAX);
-	if (event->kind == ND_EVENT_RECORDED)
-		check_fields(&event->payload);
-	else
-		require(event->time <= event->end && event->lost > 0);
-}
-
-static void print(const char *path, const struct nd_format *format, unsigned copies)
-{
-	static const sig_atomic_t never;
-	static struct nd_printer printer;
 	ND_CLEANUP(nd_reading_deinit) struct nd_reading reading = {.selection = &everything};
-	ND_CLEANUP(nd_closep) int sink = open("/dev/null", O_WRONLY);
-	enum nd_step step = ND_STEP_PASSED;
 
-	printer.state = NULL;
-	printer.out.fd = sink;
-	printer.out.interrupted = &never;
-	for (unsigned i = 0; i < copies; i++)
+	for (unsigned copies = 1 + choice % 2; copies > 0; copies--)
 		nd_recording_open(&reading, path, &(struct nd_clocks){0});
-	for (unsigned i = 0; i < MAX_STEPS && step != ND_STEP_END; i++) {
-		const struct nd_event *event;
-
-		step = nd_merge_step(&reading.merge, everything.end, &event);
-		if (step != ND_STEP_EVENT)
-			continue;
-		check_event(event);
-		format->print(&printer, event);
-	}
-	if (format->finish)
-		format->finish(&printer);
-	nd_output_flush(&printer.out);
+	print_reading(&reading, choice, MAX_STEPS);
 }
 
 /* Whatever we made it from, both our readers must find their way in a file that we wrote. */
@@ -150,15 +106,13 @@ static void read_texts(struct fuzz_input input)
 
 static void read_file(const uint8_t *bytes, size_t size)
 {
-	static const struct nd_format *const formats[] = {&nd_format_text, &nd_format_jsonl,
-							  &nd_format_chrome};
 	/* The last byte is nearly always padding, so it is free to make the choices. */
 	uint8_t choice = size > 0 ? bytes[size - 1] : 0;
 
 	scratch_reset();
 
 	ND_CLEANUP(nd_closep) int fd = scratch_create("trace.dat", bytes, size);
-	print("trace.dat", formats[choice % ND_ARRAY_SIZE(formats)], 1 + choice % 2);
+	print("trace.dat", choice);
 	report_on_scratch();
 	rewrite(fd);
 }

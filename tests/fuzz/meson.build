@@ -13,21 +13,28 @@ foreach source : cli_sources
   endif
 endforeach
 
+printing = declare_dependency(
+  link_with: static_library('fuzz_printing', 'printing.c', objects: cat_formats,
+    dependencies: [reader, dependency('json-c')]),
+  dependencies: [reader, dependency('json-c')])
+
 # Each row builds fuzz_NAME.c, whose inputs are in corpus/NAME.
 fuzz_targets = {
   'collector': [collector],
   'config': [config],
+  'feed': [printing],
   'journal': [recover, dependency('json-c')],
   'relayd': [relayd_sink],
   'ring': [recover, lttng_source],
+  'sender': [relay_sink],
   'sessiond': [lttng_source],
   'spool': [relay_sink],
-  'trace_dat': [reader, dependency('json-c')],
+  'trace_dat': [printing],
 }
 
 foreach name, dependencies : fuzz_targets
   program = executable('fuzz_' + name, 'fuzz_' + name + '.c',
-    objects: name == 'trace_dat' ? cat_formats : [],
+    c_args: '-DCORPUS="@0@"'.format(meson.current_source_dir() / 'corpus'),
     link_with: support,
     link_args: fuzzing ? '-fsanitize=fuzzer' : [],
     dependencies: dependencies)

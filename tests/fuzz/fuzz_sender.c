@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The input is a series of connections to a collector, after their welcome. Each is a byte that
+ * counts new records, a byte for the size of pieces, the size of the replies (2), and those. A
+ * record must be given back if a valid reply acknowledges it, and never otherwise. */
+#include "consumerd/sinks/relay/link.h"
+#include "tests/fuzz/scratch.h"
+#include "tests/fuzz/target.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define CONFIG "{io: sync, reserve: 0}"
+
+enum {
+	MAX_CONNECTIONS = 8,
+	MAX_NEW_RECORDS = 16,
+	MAX_PIECES = 64,
+};
+
+static struct {
+	struct nd_plan *plan;
+	struct nd_loop *loop;
+	struct nd_engine *engine;
+} host;
+
+static void stop_host(void)
+{
+	nd_engine_stop(host.engine);
+	nd_loop_free(host.loop);
+	nd_plan_free(host.plan);
+}
+
+static void start_host(void)
+{
+	struct nd_error err;
+	struct nd_io *io;
+
+	scratch_reset();
+	scratch_write("config.yaml", CONFIG, strlen(CONFIG));
+	require(nd_plan_load(&host.plan, "config.yaml", &err) == 0);
+	require(nd_io_sync_new(&io, &err) == 0 && nd_loop_new(&host.loop, io, &err) == 0);
+	require(nd_engine_start(&host.engine, host.plan, host.loop, &err) == 0);
+	require(atexit(stop_host) == 0);
+}
+
+struct accounts {
+	uint64_t shipped, returned;
+};
+
+static void record_returned(struct nd_task *task)
+{
+	struct nd_shipment *shipment = ND_CONTAINER_OF(task, struct nd_shipment, task);
+	struct accounts *accounts = shipment->owner;
+
+	require(shipment->number == accounts->returned++);
+	nd_shipment_free(shipment);
+}
+
+/* The link's loop is never stepped, so it never dials. */
+static void queue_record(struct nd_link *link, struct accounts *accounts)
+{
+	const struct nd_record record = {
+		.fields = {.start.kind = ND_RECORD_FLUSH, .number = accounts->shipped++},
+		.names = {"session", "", "", "stream"}};
+	struct nd_shipment *shipment = nd_shipment_new(&record);
+
+	require(shipment);
+	shipment->home = host.loop;
+	shipment->owner = accounts;
+	shipment->returned = record_returned;
+	cds_list_add_tail(&shipment->order, &link->unsent);
+}
+
+/* As docs/protocol.md has it: all up to the first reply that is not a possible count. */
+static uint64_t count_durable(struct fuzz_input replies, uint64_t sent)
+{
+	uint64_t durable = 0;
+
+	while (replies.size >= sizeof(struct nd_relay_reply)) {
+		uint64_t kind = fuzz_take_number(&replies, 4);
+		uint64_t text_size = fuzz_take_number(&replies, 4);
+		uint64_t value = fuzz_take_number(&replies, 8);
+
+		if (kind != ND_REPLY_DURABLE || text_size > ND_RELAY_MAX_REASON ||
+		    fuzz_take_bytes(&replies, text_size).size < text_size || value < durable ||
+		    value > sent)
+			break;
+		durable = value;
+	}
+	return durable;
+}
+
+static void hear(struct nd_link *link)
+{
+	link->connection.readable = true;
+	nd_link_read_replies(link);
+}
+
+static void converse(struct nd_link *link, struct fuzz_input replies, size_t piece_size)
+{
+	struct nd_link_connection *connection = &link->connection;
+	struct nd_error err;
+	int ends[2];
+
+	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+	require(nd_transport_new(&connection->transport, ends[0], &link->relay->tls, "", &err) ==
+		0);
+	connection->writable = true;
+	nd_link_send(link);
+	require(cds_list_empty(&link->unsent));
+
+	for (unsigned i = 1; replies.size > 0 && connection->transport; i++) {
+		struct fuzz_input piece =
+			fuzz_take_bytes(&replies, i < MAX_PIECES ? piece_size : SIZE_MAX);
+
+		require(write(ends[1], piece.bytes, piece.size) == (ssize_t)piece.size);
+		hear(link);
+	}
+	close(ends[1]);
+	if (connection->transport)
+		hear(link);
+	require(!connection->transport && *link->trouble);
+}
+
+static void note_end(struct nd_task *task)
+{
+	task->run = NULL;
+}
+
+static void collect_records(void)
+{
+	struct nd_task last = {.run = note_end};
+
+	nd_loop_post(host.loop, &last);
+	while (last.run)
+		nd_loop_step(host.loop);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	if (!host.engine)
+		start_host();
+
+	struct nd_relay relay = {.engine = host.engine};
+	struct fuzz_input input = {bytes, size};
+	struct accounts accounts = {0};
+	struct nd_error err;
+	struct nd_link *link;
+
+	require(nd_link_new(&link, &relay, host.engine->drains[0], -1, &err) == 0);
+	for (unsigned i = 0; i < MAX_CONNECTIONS && input.size > 0; i++) {
+		for (uint64_t left = fuzz_take_number(&input, 1) % MAX_NEW_RECORDS; left > 0;
+		     left--)
+			queue_record(link, &accounts);
+
+		size_t piece_size = 1 + fuzz_take_number(&input, 1);
+		struct fuzz_input replies = fuzz_take_bytes(&input, fuzz_take_number(&input, 2));
+		uint64_t expected = accounts.returned +
+				    count_durable(replies, accounts.shipped - accounts.returned);
+
+		converse(link, replies, piece_size);
+		collect_records();
+		require(accounts.returned == expected);
+	}
+	nd_link_free(link);
+	return 0;
+}
