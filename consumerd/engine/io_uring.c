@@ -15,7 +15,6 @@
 
 enum {
 	QUEUE_ENTRIES = 256,
-	MAX_WRITE = 1 << 30, /* a larger one ends short */
 	/* Enough that a few frozen disks cannot take every io-wq worker. */
 	MAX_KERNEL_WORKERS = 8 * ND_LANE_MAX_WRITES,
 };
@@ -71,8 +70,8 @@ static void queue_writes(struct uring_io *uring)
 
 		if (!entry)
 			return;
-		io_uring_prep_write(entry, write->fd, write->data, MIN(write->size, MAX_WRITE),
-				    write->offset);
+		io_uring_prep_writev(entry, write->fd, write->parts, (unsigned)write->part_count,
+				     write->offset);
 		io_uring_sqe_set_flags(entry, uring->write_flags);
 		io_uring_sqe_set_data(entry, write);
 		cds_list_del(&write->job.link);

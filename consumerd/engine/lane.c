@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 struct worker {
 	struct nd_lane *lane;
@@ -210,7 +209,7 @@ void nd_lane_write_ended(struct nd_write *write)
 static void write_on_worker(struct nd_job *job)
 {
 	struct nd_write *write = ND_CONTAINER_OF(job, struct nd_write, job);
-	ssize_t written = pwrite(write->fd, write->data, write->size, (off_t)write->offset);
+	ssize_t written = pwritev(write->fd, write->parts, write->part_count, (off_t)write->offset);
 
 	write->result = written < 0 ? -errno : written;
 }

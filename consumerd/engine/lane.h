@@ -6,11 +6,12 @@
 #include "common/thread.h"
 #include "consumerd/engine/loop.h"
 
-#include <sys/types.h>
+#include <sys/uio.h>
 
 enum {
 	ND_LANE_MAX_WRITES = 64,
 	ND_LANE_MAX_WORKERS = 4,
+	ND_WRITE_MAX_PARTS = 8,
 };
 
 struct nd_lane;
@@ -25,8 +26,8 @@ struct nd_job {
 /* The kernel uses the write and its bytes until `ended` runs. */
 struct nd_write {
 	int fd;
-	const void *data;
-	size_t size;
+	int part_count;
+	struct iovec parts[ND_WRITE_MAX_PARTS];
 	uint64_t offset;
 	bool parallel;	/* O_DIRECT, on a file system that takes such writes side by side */
 	bool unhurried; /* its end may wait for the loop's next wake-up, rather than cause one */
@@ -68,7 +69,7 @@ void nd_lane_pin(struct nd_lane *lane);
 /* Any thread. When the oldest write or job still under way began, or ND_NEVER. */
 uint64_t nd_lane_busy_since(struct nd_lane *lane);
 
-/* For the back ends: makes a write with pwrite, as one of its lane's jobs. */
+/* For the back ends: makes a write with pwritev, as one of its lane's jobs. */
 void nd_lane_write_on_worker(struct nd_write *write);
 
 /* The loop's thread only. Writes start in the order they were given. */

@@ -18,7 +18,6 @@
 enum {
 	DEFAULT_ONE_IN = 16, /* of the available memory, at most */
 	SPARE_ONE_IN = 16,   /* of a chain's pages, the most that its last block may leave over */
-	FARTHEST_ROW = 4096, /* in blocks */
 	WORD_BITS = 64,
 };
 
@@ -128,34 +127,15 @@ static uint32_t take_block(struct nd_reserve *reserve, unsigned order, uint32_t 
 	return ND_NO_CHAIN;
 }
 
-/* Moves on to where that many of the largest blocks are free in a row, if that is near. */
-static void seek_free_row(struct nd_reserve *reserve, uint32_t blocks)
-{
-	uint32_t *cursor = &reserve->cursors[ND_RESERVE_ORDERS - 1];
-	uint32_t words = reserve->page_count / WORD_BITS, word = *cursor / WORD_BITS, row = 0;
-
-	for (uint32_t left = MIN(words, FARTHEST_ROW) + blocks; left > 0; left--, word++) {
-		if (word >= words)
-			word = row = 0;
-		row = reserve->taken[word] ? 0 : row + 1;
-		if (row == blocks) {
-			*cursor = (word + 1 - blocks) * WORD_BITS;
-			return;
-		}
-	}
-}
-
-/* There must be that many free pages. Each run of a chain costs a write, and taking any free page
- * would cut the runs shorter with every lap of a full reserve. A rest that nearly fills a block
- * takes that one, rather than several small ones from elsewhere. */
+/* There must be that many free pages. A write takes only a few runs of a chain, and taking any free
+ * page would cut the runs shorter with every lap of a full reserve. A rest that nearly fills a
+ * block takes that one, rather than several small ones from elsewhere. */
 static nd_chain take_pages(struct nd_reserve *reserve, uint32_t count)
 {
 	unsigned order = ND_RESERVE_ORDERS - 1;
 	uint32_t spare = count / SPARE_ONE_IN;
 	nd_chain chain, *link = &chain;
 
-	if (count + spare >= 2 * WORD_BITS)
-		seek_free_row(reserve, (count + spare) / WORD_BITS);
 	while (count > 0) {
 		uint32_t block = 1U << order, length = MIN(block, count);
 		uint32_t first =

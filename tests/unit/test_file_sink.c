@@ -18,6 +18,7 @@
 enum {
 	PAGE = 4096,
 	SLOT_SIZE = 2 * PAGE,
+	LARGE_SLOT_SIZE = (ND_WRITE_MAX_PARTS + 2) * PAGE,
 	DEPTH = 8,
 	PACKET_COUNT = 600,
 };
@@ -27,15 +28,17 @@ static struct world {
 	struct nd_io disk;
 	struct nd_write *writes[ND_LANE_MAX_WRITES];
 	unsigned write_count;
+	int most_parts;
 	unsigned one_failure_in, failures_left;
 	bool hangs; /* each write, until the stream can take no more */
 
 	uint64_t reserve_size, reserve_peak;
+	bool fragmented; /* every other page of the reserve is taken, and packets are large */
 	struct nd_stream stream;
 	unsigned taken, released;
 	enum nd_cause obstacle;
 	bool obstructed;
-	_Alignas(PAGE) uint8_t ring[DEPTH][SLOT_SIZE];
+	_Alignas(PAGE) uint8_t ring[DEPTH * LARGE_SLOT_SIZE];
 	bool hurried, finished, whole;
 	size_t sizes[PACKET_COUNT]; /* 0 for a packet that was given up */
 } world;
@@ -45,10 +48,21 @@ static unsigned roll(unsigned sides)
 	return (unsigned)nrand48(world.seed) % sides;
 }
 
+static size_t slot_size(void)
+{
+	return world.fragmented ? LARGE_SLOT_SIZE : SLOT_SIZE;
+}
+
+static uint8_t *slot_of(unsigned number)
+{
+	return world.ring + number % DEPTH * slot_size();
+}
+
 static void disk_write(struct nd_io *io, struct nd_write *write)
 {
 	assert_true(world.write_count < ND_LANE_MAX_WRITES);
 	world.writes[world.write_count++] = write;
+	world.most_parts = MAX(world.most_parts, write->part_count);
 }
 
 static bool disk_is_working(void)
@@ -71,11 +85,12 @@ static bool disk_reap(struct nd_io *io)
 
 	unsigned chosen = roll(world.write_count);
 	struct nd_write *write = world.writes[chosen];
-	size_t size = roll(4) == 0 ? PAGE : write->size;
+	off_t offset = (off_t)write->offset;
 
 	world.writes[chosen] = world.writes[--world.write_count];
-	write->result = pwrite(write->fd, write->data, size, (off_t)write->offset);
-	assert_int_equal(write->result, size);
+	write->result = roll(4) == 0 ? pwrite(write->fd, write->parts->iov_base, PAGE, offset)
+				     : pwritev(write->fd, write->parts, write->part_count, offset);
+	assert_true(write->result > 0);
 	if (world.failures_left > 0 && roll(world.one_failure_in) == 0) {
 		world.failures_left--;
 		write->result = -ENOSPC;
@@ -99,8 +114,8 @@ static bool take(struct nd_stream *stream, struct nd_packet *packet)
 	}
 	if (world.hurried)
 		nd_stream_hurry(stream);
-	packet->size = world.sizes[number] = roll(3) == 0 ? PAGE : SLOT_SIZE;
-	packet->data = memset(world.ring[number % DEPTH], (int)(number % 251), packet->size);
+	packet->size = world.sizes[number] = roll(3) == 0 ? PAGE : slot_size();
+	packet->data = memset(slot_of(number), (int)(number % 251), packet->size);
 	packet->facts.sequence = world.taken++;
 	world.obstructed = false;
 	return true;
@@ -110,7 +125,7 @@ static bool take(struct nd_stream *stream, struct nd_packet *packet)
 static void release(struct nd_stream *stream, struct nd_packet *packet)
 {
 	assert_int_equal(packet->facts.sequence, world.released);
-	memset(world.ring[world.released++ % DEPTH], 0xff, SLOT_SIZE);
+	memset(slot_of(world.released++), 0xff, slot_size());
 }
 
 static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
@@ -137,6 +152,21 @@ static void sink_closed(struct nd_stream *stream, bool whole)
 static void finished(struct nd_stream *stream)
 {
 	world.finished = true;
+}
+
+/* Leaves no two free pages in a row. Returns the bytes that it keeps. */
+static uint64_t fragment(struct nd_reserve *reserve)
+{
+	uint64_t account = 0;
+	nd_chain count = 0;
+
+	while (nd_reserve_take_run(reserve, 1, &account) != ND_NO_CHAIN)
+		count++;
+	for (uint64_t other = 0; nd_reserve_take_run(reserve, 1, &other) != ND_NO_CHAIN; other = 0)
+		account += other;
+	for (nd_chain page = 0; page < count; page += 2)
+		nd_reserve_give_back(reserve, page, &account);
+	return account;
 }
 
 static void run_stream(uint64_t file_size_limit)
@@ -173,13 +203,14 @@ static void run_stream(uint64_t file_size_limit)
 	assert_int_equal(nd_lane_new(&place.lane, streams.loop, &workers, ".", &err), 0);
 	assert_int_equal(nd_stream_init(&world.stream, &source, &streams, DEPTH, &err), 0);
 
+	uint64_t kept = world.fragmented ? fragment(&streams.reserve) : 0;
 	world.stream.may_park = true;
 	nd_stream_start(&world.stream, nd_file_sink_new(nd_file_series_new(&home, "", &request),
 							&place, &request));
 	while (!world.finished)
 		nd_loop_step(streams.loop);
 
-	assert_int_equal(streams.reserve.used, 0);
+	assert_int_equal(streams.reserve.used, kept);
 	world.reserve_peak = streams.reserve.peak;
 	nd_stream_deinit(&world.stream);
 	nd_lane_free(place.lane);
@@ -200,7 +231,7 @@ static unsigned next_stored(unsigned number)
 static unsigned check_file(const char *name, unsigned number, uint64_t size_limit)
 {
 	FILE *data = fopen(name, "r"), *index = fopen(scratch_format("index/%s.idx", name), "r");
-	uint8_t found[SLOT_SIZE], expected[SLOT_SIZE];
+	uint8_t found[LARGE_SLOT_SIZE], expected[LARGE_SLOT_SIZE];
 	struct nd_index_entry entry;
 
 	assert_true(data && index);
@@ -278,6 +309,21 @@ static void packets_parked_under_a_hung_write_are_stored_whole(void **state)
 	}
 }
 
+static void a_write_gathers_the_runs_of_a_parked_packet(void **state)
+{
+	const int page = getpagesize();
+
+	world = (struct world){.seed = {4},
+			       .hangs = true,
+			       .fragmented = true,
+			       .reserve_size = UINT64_C(400) * page};
+	run_stream(0);
+	assert_int_equal(world.most_parts,
+			 MIN(ND_WRITE_MAX_PARTS, ND_ROUND_UP(LARGE_SLOT_SIZE, page) / page));
+	assert_int_equal(count_given_up(), 0);
+	assert_int_equal(check_file("data", 0, UINT64_MAX), PACKET_COUNT);
+}
+
 static void parked_packets_that_are_given_up_leave_no_hole(void **state)
 {
 	const uint64_t limit = UINT64_C(25) * PAGE;
@@ -302,6 +348,7 @@ int main(void)
 		scratch_test(a_hurried_sink_leaves_no_hole_where_it_gave_up),
 		scratch_test(a_size_limit_splits_between_packets),
 		scratch_test(packets_parked_under_a_hung_write_are_stored_whole),
+		scratch_test(a_write_gathers_the_runs_of_a_parked_packet),
 		scratch_test(parked_packets_that_are_given_up_leave_no_hole),
 	};
 

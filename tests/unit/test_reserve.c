@@ -158,24 +158,6 @@ static void the_pages_that_odd_sizes_leave_can_be_taken(void **state)
 	assert_int_equal(reserve.used, reserve.size - page);
 }
 
-static void a_large_packet_passes_over_holes_that_would_split_it(void **state)
-{
-	uint64_t accounts[14] = {0};
-	nd_chain chains[14];
-	size_t run_size;
-
-	for (int i = 0; i < 14; i++)
-		chains[i] = nd_reserve_take(&reserve, 64 * page, &accounts[i]);
-	nd_reserve_give_back(&reserve, chains[1], &accounts[1]);
-	nd_reserve_give_back(&reserve, chains[3], &accounts[3]);
-	nd_reserve_give_back(&reserve, chains[4], &accounts[4]);
-
-	nd_chain large = nd_reserve_take(&reserve, 128 * page, &accounts[1]);
-	assert_int_equal(large, chains[3]);
-	nd_reserve_run(&reserve, large, 0, &run_size);
-	assert_int_equal(run_size, 128 * page);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -191,8 +173,6 @@ int main(void)
 						tear_down),
 		cmocka_unit_test_setup_teardown(the_pages_that_odd_sizes_leave_can_be_taken, set_up,
 						tear_down),
-		cmocka_unit_test_setup_teardown(
-			a_large_packet_passes_over_holes_that_would_split_it, set_up, tear_down),
 	};
 
 	nd_log_set_level(LOG_CRIT);

@@ -113,17 +113,26 @@ static void collect_writes(struct nd_file_sink *sink)
 	}
 }
 
-/* A parked packet can lie in several runs. And after a short write, writing the rest either
- * finishes the job or tells why it stopped. */
-static void write_next_run(struct nd_packet *leader)
+static struct iovec part_at(const struct nd_packet *leader, size_t offset)
+{
+	size_t size = leader->to_write - offset;
+	const uint8_t *bytes =
+		leader->from_reserve ? nd_packet_run(leader, offset, &size) : leader->data + offset;
+
+	return (struct iovec){(void *)bytes, size};
+}
+
+/* A parked packet can lie in more runs than a write has parts. And after a short write, writing the
+ * rest either finishes the job or tells why it stopped. */
+static void write_rest(struct nd_packet *leader)
 {
 	struct nd_write *write = &leader->write;
+	size_t offset = leader->written;
 
-	if (leader->from_reserve) {
-		write->data = nd_packet_run(leader, leader->written, &write->size);
-	} else {
-		write->data = leader->data + leader->written;
-		write->size = leader->to_write - leader->written;
+	write->part_count = 0;
+	while (offset < leader->to_write && write->part_count < ND_WRITE_MAX_PARTS) {
+		write->parts[write->part_count] = part_at(leader, offset);
+		offset += write->parts[write->part_count++].iov_len;
 	}
 	write->parallel = sink_of(leader)->file.direct && sink_of(leader)->file.parallel;
 	nd_lane_write(sink_of(leader)->place.lane, write);
@@ -138,7 +147,7 @@ static void write_ended(struct nd_write *write)
 		leader->written += (size_t)write->result;
 		write->offset += (uint64_t)write->result;
 		if (leader->written < leader->to_write) {
-			write_next_run(leader);
+			write_rest(leader);
 			return;
 		}
 	}
@@ -230,7 +239,7 @@ static void start_write(struct nd_file_sink *sink, struct nd_packet *leader)
 	while ((packet = writable_packet(sink)) && can_join(leader, packet));
 
 	sink->extent = MAX(sink->extent, sink->started);
-	write_next_run(leader);
+	write_rest(leader);
 }
 
 void nd_file_sink_start_writes(struct nd_file_sink *sink)

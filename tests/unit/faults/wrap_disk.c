@@ -72,6 +72,15 @@ WRAP(ssize_t, pwrite64, (int fd, const void *bytes, size_t size, off_t offset))
 	return part < 0 ? -1 : REAL(pwrite64)(fd, bytes, (size_t)part, offset);
 }
 
+WRAP(ssize_t, pwritev64, (int fd, const struct iovec *parts, int count, off_t offset))
+{
+	ssize_t part = judge_write("pwritev", fd, parts->iov_len);
+
+	if (part == (ssize_t)parts->iov_len)
+		return REAL(pwritev64)(fd, parts, count, offset);
+	return part < 0 ? -1 : REAL(pwrite64)(fd, parts->iov_base, (size_t)part, offset);
+}
+
 WRAP(ssize_t, sendfile64, (int to, int from, off_t *offset, size_t size))
 {
 	ssize_t part = judge_write("sendfile", to, size);
