@@ -6,6 +6,7 @@
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -90,7 +90,8 @@ static bool receive(struct follower *follower)
 	ssize_t size =
 		recv(follower->feed, follower->message, follower->room, MSG_DONTWAIT | MSG_TRUNC);
 	bool is_whole = size >= (ssize_t)sizeof(*message) && (size_t)size <= follower->room;
-	uint32_t kind = is_whole ? message->kind : 0;
+	uint32_t kind =
+		is_whole && MAX(message->begin, message->end) <= INT64_MAX ? message->kind : 0;
 
 	if (size < 0 && (errno == EAGAIN || errno == EINTR))
 		return false;
@@ -166,7 +167,7 @@ static int ask(struct follower *follower, int socket, uint64_t period, struct nd
 		return nd_reject(err, reply->error.code, "%.*s", (int)sizeof(reply->error.text),
 				 reply->error.text);
 	if (reply->sender_count == 0 || reply->sender_count > ND_MAX_CPUS ||
-	    reply->page_size > MAX_PAGE_SIZE)
+	    reply->page_size > MAX_PAGE_SIZE || reply->start > INT64_MAX)
 		return nd_reject(err, -EBADMSG, "its answer makes no sense");
 	return 0;
 }

@@ -105,7 +105,7 @@ static enum nd_step give_record(struct nd_followed_cpu *cpu, struct nd_ftrace_re
 	struct nd_event *event = &cpu->cursor.event;
 
 	event->kind = ND_EVENT_RECORDED;
-	event->time = cpu->records.time;
+	event->time = MIN(cpu->records.time, INT64_MAX);
 	event->late = event->time < cpu->first->watermark;
 	if (event->time < followed->begin)
 		return ND_STEP_PASSED;
