@@ -9,7 +9,7 @@ import pytest
 from stalls import (EVENT, KIB, MIB, PACKET, RING, THREADS, channel, exhaust, hasty, node, patient,
                     settle, total, wait_for_sink, wait_until_drained)
 from support import FIRST_CPU, POSSIBLE_CPUS, check_trace, is_sanitized, kibibytes
-from tests.harness import status, wait_until
+from tests.harness import status, wait_until, workload
 from tests.harness.accounts import check_accounts, journalled, read_journals
 
 pytestmark = pytest.mark.own
@@ -172,13 +172,17 @@ def check_still_records(daemon, sandbox):
     check_trace(session.output, emitted)
 
 
-def test_a_channel_too_large_for_its_shm_path_is_refused(daemon, sandbox, mount):
-    shm = mount("tmpfs", 4)
+@pytest.mark.parametrize("denied", ["", "mbind"])
+def test_a_channel_too_large_for_its_shm_path_is_refused(start_daemon, sandbox, mount, denied):
+    """Placing rings without mbind fills them, which must not come before the check."""
+    daemon = start_daemon(wrapper=[workload("deny"), denied] if denied else ())
+    room = min(12, 8 * POSSIBLE_CPUS)
+    shm = mount("tmpfs", room)
     session = daemon.trace(*channel(MIB, 8 * MIB), create=(f"--shm-path={shm.path}/rings",))
     sandbox.emit()
     found = re.search(r"needs ([\d.]+) ?([MG])iB.* ([\d.]+) ?MiB is available", refusal(daemon))
     assert float(found[1]) * (1024 if found[2] == "G" else 1) >= 8 * POSSIBLE_CPUS
-    assert 3 < float(found[3]) <= 4
+    assert room - 1 < float(found[3]) <= room
     session.destroy()
     assert not list(shm.path.rglob("chan_*"))
     check_still_records(daemon, sandbox)

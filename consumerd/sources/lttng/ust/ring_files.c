@@ -65,15 +65,16 @@ static int create_real_files(struct nd_ring_files *files, const struct nd_plan *
 	if (nd_identity_init(&files->owner, settings->shm_uid, settings->shm_gid, err) < 0)
 		return err->code;
 
-	for (unsigned cpu = 0; cpu < count; cpu++) {
+	while (files->count < count)
 		if (nd_identity_run(&files->owner, create_next, files, err) < 0)
 			return err->code;
-		nd_memory_place_file(plan, cpu, files->fds[cpu], size);
-	}
 	if (nd_room_check_file_system(files->fds[0], size * count, err) < 0 ||
 	    (is_in_memory(files->fds[0]) &&
 	     nd_room_check_memory(size * count, ND_NO_NODE, err) < 0))
 		return nd_wrap(err, "%s", files->root);
+
+	for (unsigned cpu = 0; cpu < count; cpu++)
+		nd_memory_place_file(plan, cpu, files->fds[cpu], size);
 	return 0;
 }
 
