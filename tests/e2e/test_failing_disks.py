@@ -111,3 +111,23 @@ def test_stop_waits_for_a_frozen_disk(start_daemon, sandbox, mount):
         daemon.lttng("list", session.name)
     assert stopping.wait(DEADLINE) == 0
     check_trace(session.output, before, during)
+
+
+def test_a_frozen_btrfs_costs_another_nothing(daemon, sandbox, mount):
+    """With this many files, some on each disk share one of io_uring's 64 queues."""
+    frozen, healthy = mount("btrfs"), mount("btrfs")
+    sessions = [daemon.create(output=disk.path / "trace") for disk in (frozen, healthy)]
+    for session in sessions:
+        for number in range(12):
+            session.add_channel(*SMALL, name=f"chan{number}")
+        session.start()
+    before = sandbox.emit(threads=2, events=1, pin=True)
+    for session in sessions:
+        session.stop()
+        session.start()
+    with frozen.frozen():
+        during = sandbox.emit(threads=2, events=100, size=1000, pin=True)
+        sessions[1].destroy()
+    sessions[0].destroy()
+    for session in sessions:
+        assert read_trace(session.output).events == 12 * (before.events + during.events)

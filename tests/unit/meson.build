@@ -7,6 +7,7 @@ unit_tests = {
   'cpuset': [],
   'file_sink': ['scratch.c'],
   'history': [],
+  'io_uring': ['scratch.c'],
   'log_queue': [],
   'pairing': [],
   'plan': ['scratch.c', '../../consumerd/cli/plan_print.c',
