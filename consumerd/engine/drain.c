@@ -76,7 +76,8 @@ static int settle_in(struct nd_drain *drain, struct nd_error *err)
 	drain->home.loop = drain->loop;
 	CDS_INIT_LIST_HEAD(&drain->home.streams);
 	CDS_INIT_LIST_HEAD(&drain->home.links);
-	return nd_reserve_init(&drain->home.reserve, drain->place, drain->loop, err);
+	return nd_reserve_init(&drain->home.reserve, drain->place, drain->plan->drain_count,
+			       drain->loop, err);
 }
 
 static void *run_drain(void *argument)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/engine/engine.h"
 
+#include "consumerd/engine/memory.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +15,7 @@ int nd_engine_start(struct nd_engine **result, const struct nd_plan *plan, struc
 
 	if (!engine)
 		return nd_fail(err, -ENOMEM, "starting the drain threads");
+	nd_memory_drop_inherited_policy();
 	engine->plan = plan;
 	nd_routes_init(&engine->routes, plan);
 	pthread_mutex_init(&engine->refusals_lock, NULL);

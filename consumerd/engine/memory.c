@@ -19,11 +19,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define FREE_HUGE_PAGES "/hugepages/hugepages-2048kB/free_hugepages"
 #define SLOW_HUGE_PAGE (50 * ND_MILLISECOND)
 
 enum {
 	MAX_NODES = 1024
 };
+
+void nd_memory_drop_inherited_policy(void)
+{
+	set_mempolicy(MPOL_DEFAULT, NULL, 0);
+}
 
 static int prefer_node(void *mapping, size_t size, int node)
 {
@@ -54,8 +60,10 @@ uint8_t *nd_memory_map(size_t size, int node)
 uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node)
 {
 	ND_CLEANUP(nd_freep)
-	char *free_pages = nd_sysfs_read(
-		"/sys/devices/system/node/node%d/hugepages/hugepages-2048kB/free_hugepages", node);
+	char *free_pages =
+		node == ND_NO_NODE
+			? nd_sysfs_read("/sys/kernel/mm" FREE_HUGE_PAGES)
+			: nd_sysfs_read("/sys/devices/system/node/node%d" FREE_HUGE_PAGES, node);
 
 	if (!free_pages || strtoull(free_pages, NULL, 10) < size / ND_HUGE_PAGE)
 		return NULL;

@@ -9,8 +9,12 @@
 
 #define ND_HUGE_PAGE (2 * ND_MIB)
 
+/* For this thread and those that it starts. A policy from numactl or systemd would decide where all
+ * that is placed by first touch lies. */
+void nd_memory_drop_inherited_policy(void);
+
 /* Has the first `size` bytes of an empty file in memory come from `cpu`'s node, whoever fills
- * them. */
+ * them. That may take them at once, so check for room first. */
 void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size);
 
 /* Returns a placed memory file. While `*huge`, it gets huge pages, which a disk takes as a few

@@ -16,7 +16,7 @@
 #define KEPT_AFTER_USE (2 * ND_SECOND)
 
 enum {
-	DEFAULT_ONE_IN = 16, /* of the available memory, at most */
+	DEFAULT_ONE_IN = 16, /* of the available memory, at most, for all nodes together */
 	SPARE_ONE_IN = 16,   /* of a chain's pages, the most that its last block may leave over */
 	WORD_BITS = 64,
 };
@@ -60,10 +60,10 @@ static int claim(struct nd_reserve *reserve, int node, struct nd_error *err)
 }
 
 int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *place,
-		    struct nd_loop *loop, struct nd_error *err)
+		    size_t drain_count, struct nd_loop *loop, struct nd_error *err)
 {
 	size_t page_size = (size_t)getpagesize();
-	uint64_t modest = nd_room_for_memory().available / DEFAULT_ONE_IN;
+	uint64_t modest = nd_room_for_memory().available / DEFAULT_ONE_IN / drain_count;
 	uint64_t usual = place->reserve_takes_all ? ND_RESERVE_DEFAULT_SIZE_FOR_ALL
 						  : ND_RESERVE_DEFAULT_SIZE;
 	uint64_t size = place->reserve.given ? place->reserve.bytes : MIN(usual, modest);

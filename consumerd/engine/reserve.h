@@ -43,7 +43,7 @@ struct nd_reserve {
 /* A configured reserve is claimed now. The default one costs nothing until it is used. Deinit after
  * a failure too. */
 int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *place,
-		    struct nd_loop *loop, struct nd_error *err);
+		    size_t drain_count, struct nd_loop *loop, struct nd_error *err);
 void nd_reserve_deinit(struct nd_reserve *reserve);
 
 /* `account` is the bytes that the taker has. Gives ND_NO_CHAIN if it would have more than its

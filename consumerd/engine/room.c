@@ -15,6 +15,9 @@
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
+/* More than any machine has, and yet it can be summed over all nodes. */
+#define UNKNOWN (UINT64_MAX / ND_MAX_CPUS)
+
 /* Page tables and the traced programs need some too: this part of what is available is left. */
 enum {
 	HEADROOM_ONE_IN = 16
@@ -80,37 +83,60 @@ static void narrow_to_hierarchy(struct nd_memory_room *room, const struct hierar
 	}
 }
 
-struct nd_memory_room nd_room_for_memory(void)
-{
-	const uint64_t unknown = UINT64_MAX / ND_KIB;
-	ND_CLEANUP(nd_freep) char *machine = nd_sysfs_read("/proc/meminfo");
-	ND_CLEANUP(nd_freep) char *memberships = nd_sysfs_read("/proc/self/cgroup");
-	struct nd_memory_room room = {
-		.limit = number_after(machine, "MemTotal:", unknown) * ND_KIB,
-		.available = number_after(machine, "MemAvailable:", unknown) * ND_KIB,
-	};
-
-	for (size_t i = 0; i < ND_ARRAY_SIZE(hierarchies); i++)
-		narrow_to_hierarchy(&room, &hierarchies[i], memberships);
-	return room;
-}
-
-static uint64_t available_on_node(int node)
+static struct nd_memory_room room_on_node(int node)
 {
 	ND_CLEANUP(nd_freep)
 	char *text = nd_sysfs_read("/sys/devices/system/node/node%d/meminfo", node);
 
 	if (!text)
-		return UINT64_MAX;
-	return (number_after(text, "MemFree:", 0) + number_after(text, "Active(file):", 0) +
-		number_after(text, "Inactive(file):", 0)) *
-	       ND_KIB;
+		return (struct nd_memory_room){UNKNOWN, UNKNOWN};
+	return (struct nd_memory_room){
+		.limit = number_after(text, "MemTotal:", 0) * ND_KIB,
+		.available = (number_after(text, "MemFree:", 0) +
+			      number_after(text, "Active(file):", 0) +
+			      number_after(text, "Inactive(file):", 0)) *
+			     ND_KIB,
+	};
+}
+
+static void narrow_to_cpuset(struct nd_memory_room *room)
+{
+	const struct nd_cpuset all = nd_sysfs_read_set("/sys/devices/system/node/has_memory");
+	const struct nd_cpuset allowed = nd_topology_allowed_memory("", &all);
+	const struct nd_cpuset denied = nd_cpuset_minus(&all, &allowed);
+	struct nd_memory_room sum = {0};
+
+	if (nd_cpuset_is_empty(&denied))
+		return;
+	nd_cpuset_for_each(node, &allowed) {
+		struct nd_memory_room part = room_on_node((int)node);
+
+		sum.limit += part.limit;
+		sum.available += part.available;
+	}
+	room->limit = MIN(room->limit, sum.limit);
+	room->available = MIN(room->available, sum.available);
+}
+
+struct nd_memory_room nd_room_for_memory(void)
+{
+	ND_CLEANUP(nd_freep) char *machine = nd_sysfs_read("/proc/meminfo");
+	ND_CLEANUP(nd_freep) char *memberships = nd_sysfs_read("/proc/self/cgroup");
+	struct nd_memory_room room = {
+		.limit = number_after(machine, "MemTotal:", UNKNOWN / ND_KIB) * ND_KIB,
+		.available = number_after(machine, "MemAvailable:", UNKNOWN / ND_KIB) * ND_KIB,
+	};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(hierarchies); i++)
+		narrow_to_hierarchy(&room, &hierarchies[i], memberships);
+	narrow_to_cpuset(&room);
+	return room;
 }
 
 int nd_room_check_memory(uint64_t bytes, int node, struct nd_error *err)
 {
 	uint64_t available = nd_room_for_memory().available;
-	uint64_t on_node = node == ND_NO_NODE ? UINT64_MAX : available_on_node(node);
+	uint64_t on_node = node == ND_NO_NODE ? UINT64_MAX : room_on_node(node).available;
 
 	available = MIN(available, on_node);
 	available -= available / HEADROOM_ONE_IN;

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 struct nd_memory_room {
-	uint64_t limit;	    /* the machine's memory, or its cgroup's if that is less */
+	uint64_t limit;	    /* the machine's memory, or what its cgroup or cpuset leaves of it */
 	uint64_t available; /* counting the page cache as free */
 };
 

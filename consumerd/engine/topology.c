@@ -124,8 +124,7 @@ static int read_nodes(struct nd_topology *topology, const struct nd_cpuset *ids)
 	return 0;
 }
 
-/* A kernel without cpusets has no such line, and allows every node. */
-static struct nd_cpuset read_allowed_memory(const char *root, const struct nd_cpuset *all)
+struct nd_cpuset nd_topology_allowed_memory(const char *root, const struct nd_cpuset *all)
 {
 	ND_CLEANUP(nd_freep) char *status = nd_sysfs_read("%s/proc/self/status", root);
 	const char *list = after(status, "\nMems_allowed_list:");
@@ -152,7 +151,7 @@ int nd_topology_read(struct nd_topology *topology, const char *root,
 	};
 	if (!topology->numa)
 		nd_cpuset_add(&ids, 0);
-	topology->allowed_memory = read_allowed_memory(root, &ids);
+	topology->allowed_memory = nd_topology_allowed_memory(root, &ids);
 	read_cpus(topology);
 
 	int code = read_nodes(topology, &ids) ?: nd_sysfs_take_shortage();

@@ -51,3 +51,6 @@ unsigned nd_topology_distance(const struct nd_topology *topology, unsigned from,
  * equally near nodes the next by number wins, so that they do not all lean on the first. */
 unsigned nd_topology_nearest(const struct nd_topology *topology, unsigned from,
 			     const struct nd_cpuset *among);
+
+/* The nodes whose memory the cpuset allows now; `all` if the kernel has no cpusets. */
+struct nd_cpuset nd_topology_allowed_memory(const char *root, const struct nd_cpuset *all);

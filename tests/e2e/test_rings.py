@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Memory claimed at start: `rings`, and what happens in a cgroup that has too little."""
 import os
+import subprocess
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -143,3 +144,12 @@ def test_start_up_fails_with_the_bytes_needed_and_available(group, start_service
     needed, available = needed_and_available(message)
     assert config.partition(":")[0] in message
     assert needed >= least and LIMIT // 2 < available < LIMIT and group.oom_kills == 0
+
+
+def test_an_inherited_memory_policy_is_dropped(start_service):
+    interleaved = ["numactl", "--interleave=all"]
+    if subprocess.run([*interleaved, "grep", "-q", "interleave", "/proc/self/numa_maps"]).returncode:
+        pytest.skip("needs a kernel that lets it set a memory policy")
+    service = start_service(wrapper=interleaved)
+    (drain, *_) = service.process.threads("nd-drain")
+    assert "interleave" not in drain.read("numa_maps")

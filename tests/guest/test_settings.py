@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the configuration, a cpuset and an inherited affinity do to the placement."""
 import os
+import re
 from pathlib import Path
 
 import pytest
 
-from .machines import ISOLATED, TWO_NODES, on
+from .machines import EIGHT_NODES, ISOLATED, TWO_NODES, on
 from .placement import (Placement, all_node_disks, configure, drain_threads, helpers, io_workers,
                         node_disks, observe)
 
@@ -40,6 +41,33 @@ def test_cpuset(cpuset, start_daemon, cpus, nodes, threads, memory):
     """The traced program is outside it, and runs on every CPU."""
     daemon = start_daemon(config=configure(all_node_disks()), wrapper=cpuset(cpus, nodes))
     assert observe(daemon) == Placement(threads, memory, node_disks(0, 0, 1, 1))
+
+
+@on(TWO_NODES)
+def test_memory_outside_the_cpuset_is_not_available(cpuset, start_service):
+    """Each node has 1 GiB, and the claim is 1.25 GiB."""
+    service = start_service("rings: [256MiB]", wrapper=cpuset("0-3", "0"), wait=False)
+    service.expected_status = 1
+    assert service.wait() == 1
+    (message,) = service.messages("error")
+    assert 0 < int(re.search(r"available \((\d+) bytes", message)[1]) < 1 << 30
+
+
+@on(TWO_NODES)
+def test_a_reserve_takes_its_nodes_huge_pages(start_service):
+    pool = Path("/sys/devices/system/node/node1/hugepages/hugepages-2048kB")
+    (pool / "nr_hugepages").write_text("4")
+    try:
+        start_service("reserve: 6MiB")
+        assert int((pool / "free_hugepages").read_text()) == 1
+    finally:
+        (pool / "nr_hugepages").write_text("0")
+
+
+@on(EIGHT_NODES)
+def test_default_reserves_share_a_sixteenth_of_the_memory(start_service):
+    sizes = [node["reserve_bytes"] for node in start_service().status()["nodes"]]
+    assert min(sizes) > 0 and sum(sizes) <= (8 * 256 << 20) / 16
 
 
 @on(TWO_NODES)

@@ -199,7 +199,7 @@ static void run_stream(uint64_t file_size_limit)
 	assert_int_equal(sched_getaffinity(0, sizeof(cpus.mask), cpus.mask), 0);
 	world.disk.ops = &disk;
 	assert_int_equal(nd_loop_new(&streams.loop, &world.disk, &err), 0);
-	assert_int_equal(nd_reserve_init(&streams.reserve, &drain, streams.loop, &err), 0);
+	assert_int_equal(nd_reserve_init(&streams.reserve, &drain, 1, streams.loop, &err), 0);
 	assert_int_equal(nd_lane_new(&place.lane, streams.loop, &workers, ".", &err), 0);
 	assert_int_equal(nd_stream_init(&world.stream, &source, &streams, DEPTH, &err), 0);
 

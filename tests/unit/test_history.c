@@ -29,7 +29,7 @@ static int set_up(void **state)
 
 	const struct nd_plan_drain place = {.memory_node = ND_NO_NODE,
 					    .reserve = {PAGES * page, .given = true}};
-	if (nd_reserve_init(&reserve, &place, NULL, &err) < 0 ||
+	if (nd_reserve_init(&reserve, &place, 1, NULL, &err) < 0 ||
 	    nd_histories_init(&node, &reserve, reserve.size, SPAN, 0, &err) < 0)
 		return -1;
 	nd_history_open(&busy, &node);

@@ -22,7 +22,7 @@ static int set_up(void **state)
 
 	const struct nd_plan_drain place = {.memory_node = ND_NO_NODE,
 					    .reserve = {PAGES * page, .given = true}};
-	return nd_reserve_init(&reserve, &place, NULL, &(struct nd_error){0});
+	return nd_reserve_init(&reserve, &place, 1, NULL, &(struct nd_error){0});
 }
 
 static int tear_down(void **state)
