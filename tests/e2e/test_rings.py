@@ -148,7 +148,7 @@ def test_start_up_fails_with_the_bytes_needed_and_available(group, start_service
 
 def test_an_inherited_memory_policy_is_dropped(start_service):
     interleaved = ["numactl", "--interleave=all"]
-    if subprocess.run([*interleaved, "grep", "-q", "interleave", "/proc/self/numa_maps"]).returncode:
+    if subprocess.call([*interleaved, "grep", "-q", "interleave", "/proc/self/numa_maps"]):
         pytest.skip("needs a kernel that lets it set a memory policy")
     service = start_service(wrapper=interleaved)
     (drain, *_) = service.process.threads("nd-drain")
