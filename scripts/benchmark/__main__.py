@@ -77,7 +77,7 @@ class Run:
         for _ in self._rounds(IPERF):
             with Sandbox() as sandbox:
                 self._add(IPERF, LINK, {_SENT: iperf.rate(sandbox, Route(), seconds)})
-            rate = fio.write_rate(folders, seconds, space_for(seconds), synced=True)
+            rate = fio.write_rate(folders, seconds, space_for(seconds), fio.Flush.AS_A_COLLECTOR)
             self._add(IPERF, DISK, {Figure("Written durably", "MiB/s"): rate})
 
     def _measure_two_links(self, folders: list[Path]) -> None:

@@ -34,7 +34,8 @@ def undrained_rate(load: Load, rig: Rig, seconds: float) -> float:
 
 def share_of_disk(load: Load, rig: Rig) -> Readings:
     """The program is held to the pace at which it can store events. Losing one takes far less time,
-    so at the first full ring it would spend its whole load within moments."""
+    so at the first full ring it would spend its whole load within moments. Both clocks include a
+    flush of the disk's cache, which can take as long as the load."""
     offered = undrained_rate(load, rig, rig.seconds / 3)
     recording = rig.record(replace(load, rate=offered), rig.seconds)
     stored = recording.stored_bytes / MIB / recording.seconds
@@ -43,7 +44,8 @@ def share_of_disk(load: Load, rig: Rig) -> Readings:
     if not rig.is_numadrain:
         return readings
     try:
-        disk = fio.write_rate(rig.folders, rig.seconds, space_for(rig.seconds))
+        disk = fio.write_rate(rig.folders, rig.seconds, space_for(rig.seconds),
+                              fio.Flush.AT_THE_END)
     except Failure:  # the `fio` measure says why
         return readings
     return {**readings, Figure("fio", "MiB/s"): disk,
