@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A run of bytes on its way from a source to a sink. The bytes stay where the source has them until
  * the sink is done, unless the stream parks the packet in the reserve. That can happen under a
- * write, whose bytes may then change: the sink must make that write again. */
+ * write, whose bytes may then change: unless they are untouched when it ends, the sink must make
+ * that write again. */
 #pragma once
 
 #include "consumerd/engine/lane.h"
@@ -63,6 +64,10 @@ const uint8_t *nd_packet_run(const struct nd_packet *packet, size_t offset, size
 /* For a sink that is going to read the packet over time: parks it now. False if the reserve has no
  * room, if its source forbids that, or if an older packet of its stream is still in its source. */
 bool nd_packet_park(struct nd_packet *packet);
+
+/* Of a parked packet: true if its bytes, and later packets', are still where its source had them.
+ */
+bool nd_packet_is_untouched(const struct nd_packet *packet);
 
 /* A sink ends each packet with one of these, in any order, and must not touch it afterwards. */
 void nd_packet_stored(struct nd_packet *packet);

@@ -110,6 +110,13 @@ bool nd_packet_park(struct nd_packet *packet)
 	return true;
 }
 
+bool nd_packet_is_untouched(const struct nd_packet *packet)
+{
+	struct nd_stream *stream = packet->stream;
+
+	return stream->source->is_untouched && stream->source->is_untouched(stream, packet);
+}
+
 static bool sink_is_behind(struct nd_stream *stream, const struct nd_packet *oldest)
 {
 	uint64_t patience = PATIENCE + PATIENCE_PER_MIB * oldest->size / ND_MIB;

@@ -36,6 +36,10 @@ struct nd_source_ops {
 	/* True if the source is short of room, and would have its packets parked. */
 	bool (*crowded)(struct nd_stream *stream);
 
+	/* True if the bytes of a packet that was released for parking, and of all later ones, are
+	 * still as they were. This runs inside the sink too. */
+	bool (*is_untouched)(struct nd_stream *stream, const struct nd_packet *packet);
+
 	/* It is crowded and cannot be relieved: what it loses next has this cause. */
 	void (*obstructed)(struct nd_stream *stream, enum nd_cause cause);
 

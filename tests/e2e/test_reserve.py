@@ -102,6 +102,28 @@ def test_a_stall_loses_nothing(start_daemon, sandbox, mount, kind, io, packet):
     assert total(daemon, "reserve_used_bytes") == 0
 
 
+def bytes_written(daemon):
+    return int(re.search(r"^write_bytes: (\d+)", daemon.consumer.read("io"), re.MULTILINE)[1])
+
+
+@pytest.mark.parametrize("amount, most_written", [(RING - PACKET, RING + 2 * PACKET),
+                                                  (RING, 3 * RING)],
+                         ids=["short-of-a-lap", "just-past-a-lap"])
+def test_a_hung_write_is_made_again_only_if_its_bytes_changed(daemon, sandbox, disk, amount,
+                                                              most_written):
+    """With their headers, a ring's worth of events overwrites a third of the first packet."""
+    session = daemon.trace(*channel())
+    first = settle(session, sandbox)
+    before = bytes_written(daemon)
+    with disk.frozen():
+        emitted = patient(sandbox, amount).finish()
+        wait_until(lambda: total(daemon, "parked_bytes") >= 4 * PACKET, "packets to be parked")
+    wait_until_drained(daemon)
+    assert bytes_written(daemon) - before < most_written
+    session.destroy()
+    assert check_accounts(session.output, first, emitted).discarded_events == 0
+
+
 @pytest.mark.parametrize("kind, config", [("ext4", "reserve: 0"), ("btrfs", "")],
                          ids=["turned-off", "pinned-by-btrfs"])
 def test_without_the_reserve_a_stall_is_a_counted_loss(start_daemon, sandbox, mount, kind, config):

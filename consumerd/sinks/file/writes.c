@@ -138,12 +138,20 @@ static void write_rest(struct nd_packet *leader)
 	nd_lane_write(sink_of(leader)->place.lane, write);
 }
 
+/* Making every write again that a short stall left behind would double the load on a disk just when
+ * it is slow, and so bring on the next stall. */
+static bool write_counts(const struct nd_packet *leader, size_t size)
+{
+	return !was_left_behind(leader) ||
+	       (leader->written + size == leader->to_write && nd_packet_is_untouched(leader));
+}
+
 static void write_ended(struct nd_write *write)
 {
 	struct nd_packet *leader = ND_CONTAINER_OF(write, struct nd_packet, write);
 	struct nd_file_sink *sink = sink_of(leader);
 
-	if (write->result > 0 && !was_left_behind(leader)) {
+	if (write->result > 0 && write_counts(leader, (size_t)write->result)) {
 		leader->written += (size_t)write->result;
 		write->offset += (uint64_t)write->result;
 		if (leader->written < leader->to_write) {

@@ -306,6 +306,15 @@ static bool crowded(struct nd_stream *stream)
 	       reader->ring->crowd * reader->ring->packet_size;
 }
 
+static bool is_untouched(struct nd_stream *stream, const struct nd_packet *packet)
+{
+	const struct nd_ring_reader *reader = &data_of_stream(stream)->reader;
+	struct nd_ring *ring = reader->ring;
+
+	return !reader->failed && ring->ops->is_untouched &&
+	       ring->ops->is_untouched(ring, packet->position);
+}
+
 /* The ring may fill the rest of the way without another look. The packet after that tells the
  * count. */
 static void obstructed(struct nd_stream *stream, enum nd_cause cause)
@@ -341,6 +350,7 @@ const struct nd_source_ops nd_data_tap_source = {
 	.finish = nd_tap_finish,
 	.dropped = dropped,
 	.crowded = crowded,
+	.is_untouched = is_untouched,
 	.obstructed = obstructed,
 	.describe = describe,
 };

@@ -79,6 +79,9 @@ struct nd_ring_ops {
 	/* Events discarded so far, where the ring knows more than its packets. */
 	uint64_t (*discarded)(struct nd_ring *ring);
 
+	/* True if no writer has yet come to where a released packet lay. */
+	bool (*is_untouched)(struct nd_ring *ring, uint64_t position);
+
 	/* Takes note of a signal on `wait_fd`. */
 	void (*acknowledge)(struct nd_ring *ring);
 

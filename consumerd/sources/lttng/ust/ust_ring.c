@@ -197,6 +197,14 @@ static bool hides_loss(struct nd_ring *ring, uint64_t told)
 	return discarded(ring) > told;
 }
 
+/* A writer reserves before it stores a byte. In overwrite mode, sub-buffers change places. */
+static bool is_untouched(struct nd_ring *ring, uint64_t position)
+{
+	uint64_t produced = ND_GUARDED(*word_at(ust_of(ring), ND_UST_PRODUCED), UINT64_MAX);
+
+	return !ring->overwrites && produced - position <= ring->packet_size * ring->packet_count;
+}
+
 /* The bytes are hints, not a count. */
 static void acknowledge(struct nd_ring *ring)
 {
@@ -272,6 +280,7 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 		.read_clock = read_clock,
 		.free = free_ring,
 		.discarded = discarded,
+		.is_untouched = is_untouched,
 		.acknowledge = acknowledge,
 		.expect_end = expect_end,
 	};
