@@ -197,12 +197,14 @@ static bool hides_loss(struct nd_ring *ring, uint64_t told)
 	return discarded(ring) > told;
 }
 
-/* A writer reserves before it stores a byte. In overwrite mode, sub-buffers change places. */
+/* A writer reserves before it stores a byte, though one that was repaired over did so laps ago. In
+ * overwrite mode, sub-buffers change places. */
 static bool is_untouched(struct nd_ring *ring, uint64_t position)
 {
 	uint64_t produced = ND_GUARDED(*word_at(ust_of(ring), ND_UST_PRODUCED), UINT64_MAX);
 
-	return !ring->overwrites && produced - position <= ring->packet_size * ring->packet_count;
+	return !ring->overwrites && !ust_of(ring)->repaired &&
+	       produced - position <= ring->packet_size * ring->packet_count;
 }
 
 /* The bytes are hints, not a count. */
