@@ -31,13 +31,18 @@ static enum nd_hold hold_faulted(struct nd_error *err)
 
 /* Reading the mapping. All of this runs under ND_GUARDED. */
 
+static uint64_t read_produced(const struct nd_ust_ring *ust)
+{
+	return *word_at(ust, ND_UST_PRODUCED);
+}
+
 static int read_positions(struct nd_ust_ring *ust, struct nd_ring_positions *positions,
 			  struct nd_error *err)
 {
 	uint64_t size = ust->layout.packet_size, capacity = size * ust->layout.packet_count;
 
 	positions->consumed = ust->ring.overwrites ? *word_at(ust, ND_UST_CONSUMED) : ust->consumed;
-	positions->produced = *word_at(ust, ND_UST_PRODUCED);
+	positions->produced = read_produced(ust);
 	if (positions->produced - positions->consumed <= capacity)
 		return 0;
 
@@ -201,7 +206,7 @@ static bool hides_loss(struct nd_ring *ring, uint64_t told)
  * overwrite mode, sub-buffers change places. */
 static bool is_untouched(struct nd_ring *ring, uint64_t position)
 {
-	uint64_t produced = ND_GUARDED(*word_at(ust_of(ring), ND_UST_PRODUCED), UINT64_MAX);
+	uint64_t produced = ND_GUARDED(read_produced(ust_of(ring)), UINT64_MAX);
 
 	return !ring->overwrites && !ust_of(ring)->repaired &&
 	       produced - position <= ring->packet_size * ring->packet_count;
