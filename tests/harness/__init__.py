@@ -13,9 +13,10 @@ from .build import BUILD, EMIT, NUMADRAIN, REPOSITORY, STOCK, Unavailable, workl
 from .emitter import Emitted, Emitter
 from .mounts import Mount
 from .packets import Packet, check_indexes, read_packets, stream_files
+from .ports import free_port
 from .process import Process
 from .sandbox import Sandbox, ordinary_user
-from .service import Service, free_port, status, status_command
+from .service import Service, status, status_command
 from .session import Session
 from .sessiond import Sessiond
 from .trace import Trace, babeltrace, read_trace

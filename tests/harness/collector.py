@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Optional
 
 from .build import REPOSITORY, Unavailable
+from .ports import free_port
 from .sandbox import Sandbox
-from .service import Service, free_port
+from .service import Service
 from .session import Session
 
 SENDER = "web1"

@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-import socket
 import sys
 from pathlib import Path
 from typing import Any, Mapping, Optional, Union
@@ -105,9 +104,3 @@ def status(engine: Union[Service, Sessiond]) -> dict[str, Any]:
     command = status_command(engine, "--json", "--interval=1ms")
     answer: dict[str, Any] = json.loads(engine.sandbox.run(command, engine.user).stdout)
     return answer
-
-
-def free_port() -> int:
-    """A loopback port that nothing was using a moment ago."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])

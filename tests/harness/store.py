@@ -6,11 +6,11 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Union
 
 from .build import Unavailable
+from .ports import free_port
 from .sandbox import Sandbox
 from .waiting import DEADLINE, wait_until
 
@@ -107,11 +107,8 @@ class S3Store(_S3Remote):
         if not weed:
             raise Unavailable("needs seaweedfs; with micromamba, `scripts/install-packages ci` "
                               "installs it")
-        with ExitStack() as stack:
-            ports = {f"-{server}.{kind}": stack.enter_context(
-                         socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                     for server in ("master", "volume", "filer", "s3")
-                     for kind in ("port", "port.grpc")}
+        ports = {f"-{server}.{kind}": free_port() for server in ("master", "volume", "filer", "s3")
+                 for kind in ("port", "port.grpc")}
         super().__init__(sandbox, ports["-s3.port"])
 
         folder = sandbox.folder / "seaweedfs"
