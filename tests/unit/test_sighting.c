@@ -21,20 +21,34 @@ enum {
 	NOBODY = 65534,
 };
 
-static int sleep_for_ever(void *unused)
+/* The parent may be killed before this runs, and an orphan would keep the test's output open. */
+static void die_with(pid_t parent)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != parent)
+		kill(getpid(), SIGKILL);
+}
+
+static int sleep_for_ever(void *unused)
+{
 	for (;;)
 		pause();
 	return 0;
+}
+
+static int sleep_under(void *parent)
+{
+	die_with(*(pid_t *)parent);
+	return sleep_for_ever(NULL);
 }
 
 /* As for a lock in the kernel, only a fatal signal ends this wait. */
 static int wait_uninterruptibly(void *unused)
 {
 	static _Alignas(16) char stack[64 * 1024];
+	pid_t self = getpid();
 
-	return clone(sleep_for_ever, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, NULL);
+	return clone(sleep_under, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, &self);
 }
 
 static void assert_comes_to(struct nd_thread_id id, enum nd_activity expected)
@@ -49,11 +63,11 @@ static void assert_comes_to(struct nd_thread_id id, enum nd_activity expected)
 
 static struct nd_thread_id start(int (*run)(void *))
 {
-	pid_t child = fork();
+	pid_t self = getpid(), child = fork();
 
 	assert_true(child >= 0);
 	if (child == 0) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		die_with(self);
 		_exit(run(NULL));
 	}
 	return (struct nd_thread_id){child, child};
