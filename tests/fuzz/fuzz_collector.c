@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/tree.h"
 #include "consumerd/collector/caller.h"
+#include "tests/fuzz/host.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"
 
@@ -17,37 +18,24 @@
 /* So that it fits a socket's buffer. */
 #define LONGEST_CALL (64 * ND_KIB)
 
-static struct {
-	struct nd_plan *plan;
-	struct nd_loop *loop;
-	struct nd_engine *engine;
-	struct nd_collector *collector;
-} host;
+static struct nd_collector *collector;
 
-static void stop_host(void)
+static void stop_collector(void)
 {
-	nd_collector_free(host.collector);
-	nd_engine_stop(host.engine);
-	nd_loop_free(host.loop);
-	nd_plan_free(host.plan);
+	nd_collector_free(collector);
 }
 
-static void start_host(void)
+static void start_collector(void)
 {
 	struct nd_error err;
-	struct nd_io *io;
 
 	scratch_reset();
-	scratch_write("config.yaml", CONFIG, strlen(CONFIG));
 	require(mkdir("output", 0700) == 0);
-	require(nd_plan_load(&host.plan, "config.yaml", &err) == 0);
-	require(unlink("config.yaml") == 0);
+	host_start(CONFIG);
 	host.plan->service.collect.listen.ipv4.sin_port = 0; /* any that is free */
-	require(nd_io_sync_new(&io, &err) == 0 && nd_loop_new(&host.loop, io, &err) == 0);
-	require(nd_engine_start(&host.engine, host.plan, host.loop, &err) == 0);
-	require(nd_collector_start(&host.collector, host.engine, host.loop, NULL, &err) == 0);
-	nd_acceptor_stop(&host.collector->acceptor); /* connections are handed to it */
-	require(atexit(stop_host) == 0);
+	require(nd_collector_start(&collector, host.engine, host.loop, NULL, &err) == 0);
+	nd_acceptor_stop(&collector->acceptor); /* connections are handed to it */
+	require(atexit(stop_collector) == 0);
 }
 
 /* The most that can be acknowledged. */
@@ -81,7 +69,7 @@ static void check_replies(int socket, size_t input_size)
 
 static void check_all_given_back(void *index)
 {
-	struct nd_collector_node *node = &host.collector->nodes[*(size_t *)index];
+	struct nd_collector_node *node = &collector->nodes[*(size_t *)index];
 	const struct nd_stream_home *home = nd_drain_home(host.engine->drains[*(size_t *)index]);
 
 	require(cds_list_empty(&node->shares) && !node->has_outsize_packet);
@@ -90,18 +78,18 @@ static void check_all_given_back(void *index)
 
 static void call(const uint8_t *bytes, size_t size)
 {
-	struct nd_acceptor *acceptor = &host.collector->acceptor;
+	struct nd_acceptor *acceptor = &collector->acceptor;
 	int ends[2];
 
 	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
 	require(write(ends[0], bytes, size) == (ssize_t)size && shutdown(ends[0], SHUT_WR) == 0);
 	acceptor->connected(acceptor, ends[1]);
-	while (nd_collector_is_busy(host.collector))
+	while (nd_collector_is_busy(collector))
 		nd_loop_step(host.loop);
 	check_replies(ends[0], size);
 	close(ends[0]);
 
-	require(host.collector->open_streams == 0);
+	require(collector->open_streams == 0);
 	for (size_t i = 0; i < host.engine->drain_count; i++)
 		nd_loop_call(nd_drain_loop(host.engine->drains[i]), check_all_given_back, &i);
 }
@@ -122,8 +110,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	struct nd_error err;
 
-	if (!host.collector)
-		start_host();
+	if (!collector)
+		start_collector();
 	call(bytes, MIN(size, LONGEST_CALL));
 	call(bytes, MIN(size, LONGEST_CALL));
 

@@ -3,11 +3,10 @@
  * counts new records, a byte for the size of pieces, the size of the replies (2), and those. A
  * record must be given back if a valid reply acknowledges it, and never otherwise. */
 #include "consumerd/sinks/relay/link.h"
+#include "tests/fuzz/host.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define CONFIG "{io: sync, reserve: 0}"
@@ -17,32 +16,6 @@ enum {
 	MAX_NEW_RECORDS = 16,
 	MAX_PIECES = 64,
 };
-
-static struct {
-	struct nd_plan *plan;
-	struct nd_loop *loop;
-	struct nd_engine *engine;
-} host;
-
-static void stop_host(void)
-{
-	nd_engine_stop(host.engine);
-	nd_loop_free(host.loop);
-	nd_plan_free(host.plan);
-}
-
-static void start_host(void)
-{
-	struct nd_error err;
-	struct nd_io *io;
-
-	scratch_reset();
-	scratch_write("config.yaml", CONFIG, strlen(CONFIG));
-	require(nd_plan_load(&host.plan, "config.yaml", &err) == 0);
-	require(nd_io_sync_new(&io, &err) == 0 && nd_loop_new(&host.loop, io, &err) == 0);
-	require(nd_engine_start(&host.engine, host.plan, host.loop, &err) == 0);
-	require(atexit(stop_host) == 0);
-}
 
 struct accounts {
 	uint64_t shipped, returned;
@@ -139,8 +112,10 @@ static void collect_records(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	if (!host.engine)
-		start_host();
+	if (!host.engine) {
+		scratch_reset();
+		host_start(CONFIG);
+	}
 
 	struct nd_relay relay = {.engine = host.engine};
 	struct fuzz_input input = {bytes, size};

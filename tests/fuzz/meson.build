@@ -18,15 +18,17 @@ printing = declare_dependency(
     dependencies: [reader, dependency('json-c')]),
   dependencies: [reader, dependency('json-c')])
 
+host = declare_dependency(sources: 'host.c')
+
 # Each row builds fuzz_NAME.c, whose inputs are in corpus/NAME.
 fuzz_targets = {
-  'collector': [collector],
+  'collector': [collector, host],
   'config': [config],
   'feed': [printing],
   'journal': [recover, dependency('json-c')],
   'relayd': [relayd_sink],
   'ring': [recover, lttng_source],
-  'sender': [relay_sink],
+  'sender': [relay_sink, host],
   'sessiond': [lttng_source],
   'spool': [relay_sink],
   'trace_dat': [printing],
