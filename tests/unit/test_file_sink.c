@@ -85,12 +85,17 @@ static bool disk_reap(struct nd_io *io)
 
 	unsigned chosen = roll(world.write_count);
 	struct nd_write *write = world.writes[chosen];
-	off_t offset = (off_t)write->offset;
+	const struct iovec page = {write->parts->iov_base, PAGE};
+	bool is_short = roll(4) == 0;
+	const struct iovec *parts = is_short ? &page : write->parts;
+	int count = is_short ? 1 : write->part_count;
+	size_t size = 0;
 
 	world.writes[chosen] = world.writes[--world.write_count];
-	write->result = roll(4) == 0 ? pwrite(write->fd, write->parts->iov_base, PAGE, offset)
-				     : pwritev(write->fd, write->parts, write->part_count, offset);
-	assert_true(write->result > 0);
+	for (int i = 0; i < count; i++)
+		size += parts[i].iov_len;
+	write->result = pwritev(write->fd, parts, count, (off_t)write->offset);
+	assert_int_equal(write->result, size);
 	if (world.failures_left > 0 && roll(world.one_failure_in) == 0) {
 		world.failures_left--;
 		write->result = -ENOSPC;
