@@ -52,6 +52,25 @@ int nd_file_append(int fd, uint64_t *end, const void *bytes, size_t size, const 
 	return 0;
 }
 
+int nd_file_rename_new(int from_folder, const char *from, int to_folder, const char *to)
+{
+	struct stat status;
+
+	if (renameat2(from_folder, from, to_folder, to, RENAME_NOREPLACE) == 0)
+		return 0;
+	if (errno != EINVAL && errno != ENOSYS)
+		return -1;
+
+	/* Two makers of one folder can both get past this. The later then replaces an empty one. */
+	if (fstatat(to_folder, to, &status, AT_SYMLINK_NOFOLLOW) == 0)
+		errno = EEXIST;
+	else if (errno == ENOENT && renameat(from_folder, from, to_folder, to) == 0)
+		return 0;
+	if (errno == ENOTEMPTY)
+		errno = EEXIST;
+	return -1;
+}
+
 int nd_file_copy_attributes(int copy, const struct stat *status)
 {
 	/* A user cannot give a file to a group of which they are no member. */

@@ -23,5 +23,9 @@ int nd_file_append(int fd, uint64_t *end, const void *bytes, size_t size, const 
  * The caller frees `*text` either way. */
 bool nd_file_close_text(FILE *out, char *const *text);
 
+/* Fails with EEXIST where renameat would replace a file or a folder that holds one. NFS, CephFS and
+ * older ZFS have no RENAME_NOREPLACE. Returns -1 and sets errno, or 0. */
+int nd_file_rename_new(int from_folder, const char *from, int to_folder, const char *to);
+
 /* Gives `copy` the owner, permissions and times in `status`. Returns -1 and sets errno, or 0. */
 int nd_file_copy_attributes(int copy, const struct stat *status);

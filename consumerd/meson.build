@@ -1,3 +1,4 @@
+subdir('formats')
 subdir('engine')
 subdir('dat')
 subdir('sinks/file')

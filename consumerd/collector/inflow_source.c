@@ -64,9 +64,10 @@ static void note_gap(struct nd_inflow *inflow, const struct nd_arrival *arrival,
 
 	nd_log_error("%s: %" PRIu64 " packet%s never arrived", inflow->label, missing,
 		     missing == 1 ? "" : "s");
-	add_loss(inflow,
-		 &(struct nd_loss){
-			 ND_CAUSE_RELAY_FAILED, MIN(begin, end), end, {.packets = missing}});
+	add_loss(inflow, &(struct nd_loss){.cause = ND_CAUSE_RELAY_FAILED,
+					   .begin = MIN(begin, end),
+					   .end = end,
+					   .count = {.packets = missing}});
 }
 
 /* In the order of their numbers, and for a packet, as it is stored. */

@@ -3,8 +3,8 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "consumerd/formats/ctf/index.h"
 #include "consumerd/sinks/file/home.h"
-#include "consumerd/sinks/file/index.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -148,10 +148,10 @@ bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet,
 	while ((chain = find_room(history, packet->size)) == ND_NO_CHAIN) {
 		if (forget_oldest(find_largest(history, packet->size), ND_NEVER))
 			continue;
-		nd_history_note_loss(history, &(struct nd_loss){ND_CAUSE_RESERVE_FULL,
-								packet->facts.begin,
-								packet->facts.end,
-								{.packets = 1}});
+		nd_history_note_loss(history, &(struct nd_loss){.cause = ND_CAUSE_RESERVE_FULL,
+								.begin = packet->facts.begin,
+								.end = packet->facts.end,
+								.count = {.packets = 1}});
 		return false;
 	}
 	nd_reserve_fill(node->reserve, chain, packet->data, packet->size, nd_cold_copy);

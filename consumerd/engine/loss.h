@@ -15,6 +15,7 @@ enum nd_cause {
 	ND_CAUSE_RELAY_FAILED, /* it never reached the collector or lttng-relayd */
 	ND_CAUSE_KILLED_WRITER,
 	ND_CAUSE_DAMAGED_RING,
+	ND_CAUSE_SWITCHED_OFF, /* somebody else stopped the tracer; nothing counts what it missed */
 	ND_CAUSE_COUNT,
 };
 
@@ -24,19 +25,25 @@ struct nd_loss_count {
 	uint64_t packets; /* missing in whole or in part */
 };
 
+/* Of the packets in a count, those that were decoded as they were given up, and their events. */
+struct nd_decoded_count {
+	uint64_t packets, events;
+};
+
 struct nd_loss {
 	enum nd_cause cause;
 	uint64_t begin,
 		end; /* it lies within these, on the trace's clock; `end` may be UINT64_MAX */
 	struct nd_loss_count count;
+	struct nd_decoded_count decoded;
 };
 
 /* "ring_full", as journals, `status` and metrics spell it. */
 static inline const char *nd_cause_name(enum nd_cause cause)
 {
 	static const char *const names[ND_CAUSE_COUNT] = {
-		"ring_full",  "reserve_full", "disk_full",     "io_error",
-		"spool_full", "relay_failed", "killed_writer", "damaged_ring",
+		"ring_full",	"reserve_full",	 "disk_full",	 "io_error",	 "spool_full",
+		"relay_failed", "killed_writer", "damaged_ring", "switched_off",
 	};
 
 	return names[cause];

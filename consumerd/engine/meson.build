@@ -40,6 +40,8 @@ engine_sources = files(
 engine_dependencies = [
   plan_dependencies,
   dependency('liburcu'),
+  ctf,
+  sidecar,
   dependency('liburing'),
   dependency('numa'),
 ]

@@ -8,15 +8,7 @@
 #include "consumerd/engine/lane.h"
 #include "consumerd/engine/loss.h"
 #include "consumerd/engine/reserve.h"
-
-/* What an index says of a packet. */
-struct nd_packet_facts {
-	uint64_t content_bits;
-	uint64_t begin, end; /* trace clock */
-	uint64_t discarded;  /* events, since the stream began */
-	uint64_t stream_class, instance;
-	uint64_t sequence;
-};
+#include "consumerd/formats/ctf/packet_facts.h"
 
 struct nd_packet {
 	/* Filled in by the source. */

@@ -14,7 +14,11 @@
 struct nd_sink {
 	const struct nd_sink_ops *ops;
 	struct nd_stream *stream;
-	bool hurried; /* somebody waits: finish the output now, and give up on what fails */
+
+	/* The stream sets these. */
+	bool hurried;  /* somebody waits: finish the output now */
+	bool gives_up; /* the time to wait is over: drop what still fails */
+	bool cut;      /* at `close`: the tracer goes on, and nobody takes or counts its events */
 
 	/* The sink keeps these current. */
 	const char *path;	 /* of where it writes, for `status` */
@@ -28,7 +32,7 @@ struct nd_sink_ops {
 	/* Never refuses: the ring and the reserve bound what a sink holds. */
 	void (*queue)(struct nd_sink *sink, struct nd_packet *packet);
 
-	/* Acts on what was queued, and on a change of `hurried`. */
+	/* Acts on what was queued, and on a change of `hurried` or `gives_up`. */
 	void (*commit)(struct nd_sink *sink);
 
 	/* Keeps this with the trace. */

@@ -24,6 +24,8 @@ void nd_tally_add(struct nd_tally *total, const struct nd_tally *more)
 	for (size_t cause = 0; cause < ND_CAUSE_COUNT; cause++) {
 		total->lost[cause].events += more->lost[cause].events;
 		total->lost[cause].packets += more->lost[cause].packets;
+		total->decoded[cause].events += more->decoded[cause].events;
+		total->decoded[cause].packets += more->decoded[cause].packets;
 	}
 	for (size_t kind = 0; kind < ND_INCIDENT_COUNT; kind++)
 		total->incidents[kind] += more->incidents[kind];

@@ -17,6 +17,7 @@ struct nd_tally {
 	uint64_t parked_bytes; /* ever copied to the reserve, to wait for a sink */
 	uint64_t kept_bytes;   /* likewise, as history */
 	struct nd_loss_count lost[ND_CAUSE_COUNT];
+	struct nd_decoded_count decoded[ND_CAUSE_COUNT];
 	uint64_t incidents[ND_INCIDENT_COUNT];
 };
 

@@ -150,6 +150,7 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 	if (old) {
 		stream->sinks_closing++;
 		old->hurried = true;
+		old->cut = stream->cut;
 		old->ops->close(old);
 	}
 	if (sink) {

@@ -69,6 +69,7 @@ struct nd_stream {
 	unsigned sinks_closing;
 	struct nd_turn turn;
 	bool ending;
+	bool cut; /* the source sets this before a switch or the end; see nd_sink */
 
 	struct nd_packet *packets; /* `depth` of them; more come from the reserve */
 	unsigned depth;

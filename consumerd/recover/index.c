@@ -63,7 +63,7 @@ struct nd_index_entry nd_index_entry_of(const struct nd_workshop *workshop,
 		       sizeof(narrow));
 		packet.facts.discarded = narrow;
 	}
-	return nd_index_entry(&packet, piece->offset);
+	return nd_index_entry(&packet.facts, packet.size, piece->offset);
 }
 
 int nd_index_rebuild(const struct nd_workshop *workshop, const struct nd_worked_file *file,

@@ -2,8 +2,8 @@
 /* A stream file's index. */
 #pragma once
 
+#include "consumerd/formats/ctf/index.h"
 #include "consumerd/recover/workshop.h"
-#include "consumerd/sinks/file/index.h"
 
 typedef ND_LIST(struct nd_index_entry) nd_index_entries;
 

@@ -2,7 +2,7 @@
 #include "consumerd/recover/marks.h"
 
 #include "common/cleanup.h"
-#include "consumerd/sinks/file/mark.h"
+#include "consumerd/formats/sidecar/mark.h"
 
 #include <errno.h>
 #include <fnmatch.h>

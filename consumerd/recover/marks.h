@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The marks that streams leave when they are never closed (sinks/file/mark.h). */
+/* The marks that streams leave when they are never closed (formats/sidecar/mark.h). */
 #pragma once
 
 #include "common/tree.h"

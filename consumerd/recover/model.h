@@ -38,7 +38,7 @@ struct nd_crashed_folder {
 	struct nd_crashed_trace *trace; /* NULL while nothing tells its UUID */
 	bool refused;
 
-	/* From its marks (sinks/file/mark.h). */
+	/* From its marks (formats/sidecar/mark.h). */
 	nd_names unfinished; /* streams */
 	char *shm_root;	     /* may be NULL */
 	bool has_chunk;

@@ -4,12 +4,12 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "common/log.h"
+#include "consumerd/formats/ctf/index.h"
 #include "consumerd/recover/metadata.h"
 #include "consumerd/recover/ring.h"
 #include "consumerd/recover/stream_file.h"
 #include "consumerd/report/input.h"
 #include "consumerd/sinks/file/home.h"
-#include "consumerd/sinks/file/index.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -2,13 +2,13 @@
 #include "consumerd/recover/survey.h"
 
 #include "common/cleanup.h"
+#include "consumerd/formats/ctf/index.h"
 #include "consumerd/recover/marks.h"
 #include "consumerd/recover/metadata.h"
 #include "consumerd/recover/resumable.h"
 #include "consumerd/recover/ring.h"
 #include "consumerd/recover/scan.h"
 #include "consumerd/recover/stream_file.h"
-#include "consumerd/sinks/file/index.h"
 #include "consumerd/sinks/file/routed.h"
 
 #include <errno.h>

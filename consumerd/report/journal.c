@@ -79,7 +79,8 @@ static void read_entry(struct nd_report_stream *stream, const struct nd_trace_me
 	enum nd_incident_kind kind = incident_kind_of(line);
 
 	if (says(line, "type", "loss") && nd_any_loss(count))
-		*nd_list_add(&stream->gaps) = (struct nd_loss){cause_of(line), begin, end, count};
+		*nd_list_add(&stream->gaps) = (struct nd_loss){
+			.cause = cause_of(line), .begin = begin, .end = end, .count = count};
 	else if (says(line, "type", "delay") && end != ND_OPEN_END)
 		*nd_list_add(&stream->delays) = (struct nd_report_delay){
 			begin, end, number(line, "longest_ns"), number(line, "peak_backlog_bytes")};

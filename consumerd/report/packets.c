@@ -2,8 +2,8 @@
 #include "consumerd/report/packets.h"
 
 #include "common/cleanup.h"
+#include "consumerd/formats/ctf/index.h"
 #include "consumerd/report/input.h"
-#include "consumerd/sinks/file/index.h"
 #include "consumerd/sources/lttng/packet_header.h"
 
 #include <byteswap.h>

@@ -4,8 +4,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/engine/stream.h"
+#include "consumerd/formats/ctf/index.h"
 #include "consumerd/sinks/file/file_sink.h"
-#include "consumerd/sinks/file/index.h"
 #include "tests/unit/scratch.h"
 
 #include <errno.h>

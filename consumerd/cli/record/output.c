@@ -4,7 +4,7 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "common/tree.h"
-#include "consumerd/sinks/file/index.h"
+#include "consumerd/formats/ctf/index.h"
 
 #include <dirent.h>
 #include <endian.h>

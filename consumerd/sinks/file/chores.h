@@ -2,8 +2,8 @@
 /* All that a file sink does besides writing packets. It can block, so it runs on a worker. */
 #pragma once
 
+#include "consumerd/formats/ctf/index.h"
 #include "consumerd/sinks/file/durability.h"
-#include "consumerd/sinks/file/index.h"
 #include "consumerd/sinks/file/journal.h"
 
 struct nd_trace_file {

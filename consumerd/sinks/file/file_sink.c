@@ -16,7 +16,10 @@
 
 void nd_file_sink_drop(struct nd_file_sink *sink, struct nd_packet *packet, enum nd_cause cause)
 {
-	const struct nd_loss loss = {cause, packet->facts.begin, packet->facts.end, {.packets = 1}};
+	const struct nd_loss loss = {.cause = cause,
+				     .begin = packet->facts.begin,
+				     .end = packet->facts.end,
+				     .count = {.packets = 1}};
 
 	sink->damaged = true;
 	if (!sink->durability) { /* or else its sender still has it */

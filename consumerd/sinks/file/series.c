@@ -4,8 +4,8 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "consumerd/dat/description.h"
-#include "consumerd/sinks/file/index.h"
-#include "consumerd/sinks/file/mark.h"
+#include "consumerd/formats/ctf/index.h"
+#include "consumerd/formats/sidecar/mark.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -66,7 +66,8 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 	struct nd_lane_counters *counters = nd_lane_counters(sink->place.lane);
 
 	if (sink->file.series->indexed)
-		sink->entries[sink->entry_count++] = nd_index_entry(packet, sink->stored);
+		sink->entries[sink->entry_count++] =
+			nd_index_entry(&packet->facts, packet->size, sink->stored);
 	if (!sink->durability) /* its delays say nothing of the sender's rings */
 		nd_journal_add_packet(&sink->journal, packet, nd_loop_now(sink->loop));
 	sink->stored += packet->size;

@@ -86,9 +86,9 @@ void nd_ftrace_ledger_settle(struct nd_ftrace_ledger *ledger, uint64_t begin)
 	if (refused <= ledger->unmarked)
 		return;
 	nd_stream_record_loss(ledger->stream,
-			      &(struct nd_loss){ND_CAUSE_RING_FULL,
-						begin,
-						UINT64_MAX,
-						{.events = refused - ledger->unmarked}});
+			      &(struct nd_loss){.cause = ND_CAUSE_RING_FULL,
+						.begin = begin,
+						.end = UINT64_MAX,
+						.count = {.events = refused - ledger->unmarked}});
 	ledger->unmarked = refused;
 }

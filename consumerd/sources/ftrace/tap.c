@@ -49,10 +49,10 @@ static void offer_to_followers(struct nd_ftrace_tap *tap, const uint8_t *pages, 
 static void note_loss(struct nd_ftrace_tap *tap, const struct nd_page *after, uint64_t lost)
 {
 	uint64_t end = nd_page_survey(after, tap->batch.page_size, 1).first;
-	const struct nd_loss loss = {tap->ledger.obstacle,
-				     MIN(tap->ledger.last_time, end),
-				     end,
-				     {.events = lost == UINT64_MAX ? 0 : lost}};
+	const struct nd_loss loss = {.cause = tap->ledger.obstacle,
+				     .begin = MIN(tap->ledger.last_time, end),
+				     .end = end,
+				     .count = {.events = lost == UINT64_MAX ? 0 : lost}};
 	struct nd_outlet *outlet;
 
 	if (loss.count.events > 0)

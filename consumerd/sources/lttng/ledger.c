@@ -40,8 +40,10 @@ void nd_ledger_count_discarded(struct nd_ledger *ledger, uint64_t total, uint64_
 static void record(struct nd_ledger *ledger, enum nd_cause cause, uint64_t end,
 		   struct nd_loss_count count)
 {
-	nd_stream_record_loss(ledger->stream,
-			      &(struct nd_loss){cause, ledger->last_time, end, count});
+	nd_stream_record_loss(ledger->stream, &(struct nd_loss){.cause = cause,
+								.begin = ledger->last_time,
+								.end = end,
+								.count = count});
 }
 
 static void record_missed_packets(struct nd_ledger *ledger, uint64_t end)

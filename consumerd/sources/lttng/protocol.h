@@ -3,13 +3,10 @@
 #pragma once
 
 #include "consumerd/engine/folder.h"
+#include "consumerd/formats/ctf/packet_header.h"
 
 #include <stdbool.h>
 #include <stdint.h>
-
-enum {
-	ND_UUID_SIZE = 16
-};
 
 enum nd_lttng_domain {
 	ND_LTTNG_UST = 1 << 0,

@@ -2,7 +2,7 @@
 #include "tests/unit/faults/audit.h"
 
 #include "common/cleanup.h"
-#include "consumerd/sinks/file/index.h"
+#include "consumerd/formats/ctf/index.h"
 #include "tests/unit/faults/disk.h"
 #include "tests/unit/faults/log.h"
 #include "tests/unit/unit.h"

@@ -2,7 +2,7 @@
 /* LTTng's packet index, version 1.1: a header, then an entry for each packet. All is big-endian. */
 #pragma once
 
-#include "consumerd/engine/packet.h"
+#include "consumerd/formats/ctf/packet_facts.h"
 
 #include <endian.h>
 
@@ -31,17 +31,18 @@ static inline struct nd_index_header nd_index_header(void)
 	};
 }
 
-static inline struct nd_index_entry nd_index_entry(const struct nd_packet *packet, uint64_t offset)
+static inline struct nd_index_entry nd_index_entry(const struct nd_packet_facts *facts,
+						   uint64_t size, uint64_t offset)
 {
 	return (struct nd_index_entry){
 		.offset = htobe64(offset),
-		.packet_bits = htobe64(packet->size * 8),
-		.content_bits = htobe64(packet->facts.content_bits),
-		.begin = htobe64(packet->facts.begin),
-		.end = htobe64(packet->facts.end),
-		.discarded = htobe64(packet->facts.discarded),
-		.stream_class = htobe64(packet->facts.stream_class),
-		.instance = htobe64(packet->facts.instance),
-		.sequence = htobe64(packet->facts.sequence),
+		.packet_bits = htobe64(size * 8),
+		.content_bits = htobe64(facts->content_bits),
+		.begin = htobe64(facts->begin),
+		.end = htobe64(facts->end),
+		.discarded = htobe64(facts->discarded),
+		.stream_class = htobe64(facts->stream_class),
+		.instance = htobe64(facts->instance),
+		.sequence = htobe64(facts->sequence),
 	};
 }

@@ -1,0 +1,2 @@
+subdir('ctf')
+subdir('sidecar')
