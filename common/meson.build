@@ -1,4 +1,5 @@
 common_sources = files(
+  'child.c',
   'cpuset.c',
   'directory.c',
   'error.c',
@@ -9,6 +10,7 @@ common_sources = files(
   'printable.c',
   'socket.c',
   'tcp.c',
+  'temporary.c',
   'thread.c',
   'tree.c',
   'units.c',

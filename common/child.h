@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A child process that decodes untrusted bytes, within limits of time and memory.
+ *
+ * It may become a user whom we may not signal, and a parent-death signal needs that same right. So
+ * the child holds one end of a pipe, its lifeline, and asks the kernel to kill it when the other
+ * end closes. We close that end when its time is up, and so does our own death. */
+#pragma once
+
+#include "common/error.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct nd_child {
+	pid_t pid;
+	int lifeline; /* this process's end */
+};
+
+/* As fork, for a process with one thread. */
+pid_t nd_child_fork(struct nd_child *child, struct nd_error *err);
+
+/* Runs this program again with one argument. Its standard input is the lifeline, and its standard
+ * error is /dev/null. `given[0]` becomes its standard output, and the others its descriptors from 3
+ * on. */
+int nd_child_spawn_self(struct nd_child *child, const char *argument, const int *given,
+			size_t count, struct nd_error *err);
+
+/* For the child, after any change of user. The limits hold across an exec, and for its children.
+ * `time` is in nanoseconds of CPU, in case the parent is stopped. It may use a GiB of memory more
+ * than it has now, and more for a large packet. */
+void nd_child_confine(int lifeline, uint64_t time, uint64_t largest_packet);
+
+/* Reaps the child, killing it at `deadline`. Returns its wait status, or -ETIMEDOUT. */
+int nd_child_wait(struct nd_child *child, uint64_t deadline);
