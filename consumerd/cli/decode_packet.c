@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The process in which a salvaged packet is decoded: the far end of stall/decoder.h. */
+/* The process in which packets are decoded: the far end of stall/decoder.h. */
+#include "common/child.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/reader/lttng/graph.h"
 #include "consumerd/recover/message_time.h"
@@ -7,22 +8,18 @@
 
 #include <errno.h>
 #include <grp.h>
+#include <stdbool.h>
 #include <stdio.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-	NOBODY = 65534,
-	CPU_SECONDS = 10,
+	NOBODY = 65534
 };
 
 /* The bytes are any traced program's. A user namespace may have no other user to become. */
 static int give_up_privileges(struct nd_error *err)
 {
-	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-	setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_SECONDS, CPU_SECONDS});
-	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 	if (geteuid() != 0)
 		return 0;
 	setgroups(0, NULL);
@@ -32,8 +29,10 @@ static int give_up_privileges(struct nd_error *err)
 }
 
 /* Readers stop at a time that goes backwards, which the source alone does not mind. */
-static int read_packet(struct nd_graph *graph, uint64_t *last_time, struct nd_error *err)
+static int read_packet(struct nd_graph *graph, struct nd_decoding *answer)
 {
+	struct nd_error *err = &answer->error;
+	uint64_t last_time = 0, events = 0;
 	const bt_message *message;
 	int r;
 
@@ -42,27 +41,42 @@ static int read_packet(struct nd_graph *graph, uint64_t *last_time, struct nd_er
 
 		if (!time)
 			continue;
-		if (bt_clock_snapshot_get_value(time) < *last_time)
+		if (bt_clock_snapshot_get_value(time) < last_time)
 			return nd_reject(err, -EBADMSG, "its times go backwards");
-		if (bt_message_get_type(message) == BT_MESSAGE_TYPE_PACKET_END)
+		if (bt_message_get_type(message) == BT_MESSAGE_TYPE_PACKET_END) {
+			answer->events[answer->whole++] = events;
+			answer->last_time = last_time;
 			return 0;
-		*last_time = bt_clock_snapshot_get_value(time);
+		}
+		events += bt_message_get_type(message) == BT_MESSAGE_TYPE_EVENT;
+		last_time = bt_clock_snapshot_get_value(time);
 	}
 	return r < 0 && r != -EAGAIN ? r : nd_reject(err, -EBADMSG, "it has no end");
+}
+
+static bool tell(const struct nd_decoding *answer)
+{
+	return pwrite(STDOUT_FILENO, answer, sizeof(*answer), 0) == sizeof(*answer);
 }
 
 int nd_command_decode_packet(void)
 {
 	struct nd_decoding answer = {0};
 	struct nd_graph *graph = NULL;
+	struct stat packets;
 	char folder[32];
 
+	if (fstat(ND_DECODER_PACKETS, &packets) < 0)
+		return ND_EXIT_USAGE;
 	snprintf(folder, sizeof(folder), "/proc/self/fd/%d", ND_DECODER_FOLDER);
-	if (give_up_privileges(&answer.error) == 0)
+	if (give_up_privileges(&answer.error) == 0) {
+		nd_child_confine(STDIN_FILENO, ND_DECODER_TIMEOUT, (uint64_t)packets.st_size);
 		graph = nd_graph_open_folders((char *[]){folder}, 1, &answer.error);
-	if (graph)
-		read_packet(graph, &answer.last_time, &answer.error);
+	}
+	/* The next packet may be the end of this process. */
+	while (graph && answer.whole < ND_DECODER_MAX_PACKETS && read_packet(graph, &answer) == 0)
+		tell(&answer);
 
 	/* Somebody waits for the exit, so nothing is taken down first. */
-	_exit(write(STDOUT_FILENO, &answer, sizeof(answer)) < 0 ? ND_EXIT_FAILED : ND_EXIT_DONE);
+	_exit(tell(&answer) ? ND_EXIT_DONE : ND_EXIT_FAILED);
 }

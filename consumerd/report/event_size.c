@@ -1,22 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/report/event_size.h"
 
+#include "common/child.h"
 #include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/temporary.h"
 #include "common/units.h"
 #include "consumerd/report/input.h"
 #include "consumerd/report/recording.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/sendfile.h>
-#include <sys/wait.h>
 
 /* These keep a report quick. */
 #define MAX_SAMPLES 12
 #define MAX_SAMPLES_PER_CHANNEL 4
 #define MAX_SAMPLED_BYTES (32 * ND_MIB)
+#define TIMEOUT (10 * ND_SECOND) /* for all the samples together */
 
 static bool copy_packet(const struct nd_report_onset *onset, int folder)
 {
@@ -41,29 +43,27 @@ static bool link_metadata(const struct nd_report_onset *onset, int folder)
 	return absolute && symlinkat(absolute, folder, "metadata") == 0;
 }
 
-static bool run_counter(char *trace, FILE *output)
+static _Noreturn void become_counter(char *trace, uint64_t size, int output, int lifeline)
 {
-	char *arguments[] = {"babeltrace2", trace, "--component=sink.utils.counter",
-			     "--params=step=+0", NULL};
-	posix_spawn_file_actions_t actions;
-	int status = -1;
-	pid_t child;
-
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, fileno(output), STDOUT_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-	if (posix_spawnp(&child, arguments[0], &actions, NULL, arguments, environ) == 0)
-		waitpid(child, &status, 0);
-	posix_spawn_file_actions_destroy(&actions);
-	return status == 0;
+	nd_child_confine(lifeline, TIMEOUT, size);
+	if (dup2(output, STDOUT_FILENO) >= 0 && freopen("/dev/null", "w", stderr))
+		execlp("babeltrace2", "babeltrace2", trace, "--component=sink.utils.counter",
+		       "--params=step=+0", NULL);
+	_exit(EXIT_FAILURE);
 }
 
-static uint64_t count_events(char *trace)
+static uint64_t count_events(char *trace, uint64_t size, uint64_t deadline)
 {
 	ND_CLEANUP(nd_input_closep) FILE *output = tmpfile();
+	struct nd_error ignored;
+	struct nd_child child;
 	char line[256];
 
-	if (!output || !run_counter(trace, output))
+	if (!output || nd_child_fork(&child, &ignored) < 0)
+		return 0;
+	if (child.pid == 0)
+		become_counter(trace, size, fileno(output), child.lifeline);
+	if (nd_child_wait(&child, deadline) != 0)
 		return 0;
 	rewind(output);
 	while (fgets(line, sizeof(line), output))
@@ -73,21 +73,17 @@ static uint64_t count_events(char *trace)
 }
 
 /* 0 if it cannot be told. */
-static double mean_event_size(const struct nd_report_onset *onset)
+static double mean_event_size(const struct nd_report_onset *onset, uint64_t deadline)
 {
-	ND_CLEANUP(nd_freep)
-	char *trace = nd_path_join(getenv("TMPDIR") ?: P_tmpdir, "numadrain-XXXXXX");
-	uint64_t events = 0;
+	ND_CLEANUP(nd_temporary_remove) struct nd_temporary trace = {0};
+	struct nd_error ignored;
 
-	if (!mkdtemp(trace))
+	if (nd_now() >= deadline ||
+	    nd_temporary_make(&trace, nd_temporary_place(P_tmpdir), &ignored) < 0 ||
+	    !copy_packet(onset, trace.folder) || !link_metadata(onset, trace.folder))
 		return 0;
 
-	ND_CLEANUP(nd_closep) int folder = open(trace, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (copy_packet(onset, folder) && link_metadata(onset, folder))
-		events = count_events(trace);
-	unlinkat(folder, "packet", 0);
-	unlinkat(folder, "metadata", 0);
-	rmdir(trace);
+	uint64_t events = count_events(trace.path, onset->sample.size, deadline);
 	return events > 0 ? (double)onset->sample.event_bytes / (double)events : 0;
 }
 
@@ -116,6 +112,7 @@ static void share_sizes(struct nd_report_channel *channel)
 void nd_report_measure_events(struct nd_report *report)
 {
 	uint64_t samples_left = MAX_SAMPLES, bytes_left = MAX_SAMPLED_BYTES;
+	uint64_t deadline = nd_now() + TIMEOUT;
 
 	/* In rounds, so that each channel has one sample before any has two. */
 	for (int round = 0; round < MAX_SAMPLES_PER_CHANNEL; round++)
@@ -128,7 +125,7 @@ void nd_report_measure_events(struct nd_report *report)
 			bytes_left -= stream->onset.sample.size;
 			stream->event_size = channel->metadata->ftrace
 						     ? nd_recording_event_size(&stream->onset)
-						     : mean_event_size(&stream->onset);
+						     : mean_event_size(&stream->onset, deadline);
 			if (stream->event_size == 0)
 				stream->onset.sample.file = NULL;
 		}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The tracer counts lost events, but rings are sized in bytes. Only a full CTF decoder can count a
  * packet's events, so babeltrace2 is given a copy of the packet before a stream's largest gap. It
- * runs as a program of its own, as it aborts on some damaged input. */
+ * runs as a program of its own, within limits, as it aborts or spins on some damaged input. */
 #pragma once
 
 #include "consumerd/report/report.h"

@@ -1,17 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/cli/record/home.h"
 
-#include "common/cleanup.h"
-#include "common/log.h"
-#include "common/tree.h"
-
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-
-#define TEMPLATE "/numadrain-XXXXXX"
+#include <unistd.h>
 
 static int furnish(const struct nd_home *home)
 {
@@ -28,13 +22,13 @@ static int furnish(const struct nd_home *home)
 
 int nd_home_create(struct nd_home *home, struct nd_error *err)
 {
-	const char *parent = getenv("TMPDIR");
+	const char *place = nd_temporary_place(P_tmpdir);
 
-	if (!parent || *parent != '/' || strlen(parent) + sizeof(TEMPLATE) > sizeof(home->path))
-		parent = P_tmpdir;
-	snprintf(home->path, sizeof(home->path), "%s" TEMPLATE, parent);
-	if (!mkdtemp(home->path))
-		return nd_fail(err, -errno, "creating a temporary folder in %s", parent);
+	if (*place != '/' || strlen(place) + sizeof("/" ND_TEMPORARY_TEMPLATE) > sizeof(home->path))
+		place = P_tmpdir;
+	if (nd_temporary_make(&home->folder, place, err) < 0)
+		return err->code;
+	stpcpy(home->path, home->folder.path);
 
 	int r = furnish(home);
 	if (r < 0) {
@@ -54,13 +48,7 @@ struct nd_home_path nd_home_path(const struct nd_home *home, const char *name)
 
 void nd_home_remove(const struct nd_home *home)
 {
-	ND_CLEANUP(nd_closep) int folder = open(home->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-	struct nd_error err;
+	struct nd_temporary folder = home->folder;
 
-	if (folder < 0 && errno == ENOENT)
-		return;
-	if (folder >= 0 && nd_tree_empty(folder, home->path, &err) < 0)
-		nd_log_warning("%s", err.text);
-	else if (rmdir(home->path) < 0)
-		nd_log_warning("deleting %s: %m", home->path);
+	nd_temporary_remove(&folder);
 }

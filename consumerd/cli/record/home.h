@@ -2,10 +2,11 @@
 /* A temporary LTTNG_HOME: where the private session daemon and the command find each other. */
 #pragma once
 
-#include "common/error.h"
+#include "common/temporary.h"
 
 struct nd_home {
 	char path[64]; /* short, so that the sockets below it fit a sockaddr_un */
+	struct nd_temporary folder;
 };
 
 struct nd_home_path {
@@ -20,5 +21,5 @@ int nd_home_create(struct nd_home *home, struct nd_error *err);
 /* Use as nd_home_path(home, name).text within one expression. */
 struct nd_home_path nd_home_path(const struct nd_home *home, const char *name);
 
-/* Warns if it cannot. */
+/* Once in each process that has it. Warns if it cannot. */
 void nd_home_remove(const struct nd_home *home);

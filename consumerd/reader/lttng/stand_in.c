@@ -2,6 +2,7 @@
 #include "consumerd/reader/lttng/stand_in.h"
 
 #include "common/cleanup.h"
+#include "common/temporary.h"
 #include "common/tree.h"
 #include "consumerd/report/input.h"
 
@@ -9,6 +10,13 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
+
+/* A trace can have thousands of folders, so their stand-ins share one temporary folder. */
+static struct {
+	struct nd_temporary folder;
+	unsigned users, made;
+} shared;
 
 static int add_link(const struct nd_stand_in *stand_in, const char *name, const char *target,
 		    struct nd_error *err)
@@ -70,18 +78,19 @@ static int link_copy(struct nd_stand_in *stand_in, const char *path, uint64_t si
 
 int nd_stand_in_make_empty(struct nd_stand_in *stand_in, struct nd_error *err)
 {
-	const char *temporary = getenv("TMPDIR");
-
 	/* /tmp is often memory, and stream files are large. */
-	if (!temporary || !*temporary)
-		temporary = "/var/tmp";
+	const char *place = nd_temporary_place("/var/tmp");
+	char name[16];
 
-	ND_CLEANUP(nd_freep) char *path = nd_path_join(temporary, "numadrain-XXXXXX");
-	if (!mkdtemp(path))
-		return nd_fail(err, -errno,
-			       "making room for whole packets in %s (TMPDIR chooses the place)",
-			       temporary);
-	stand_in->path = ND_TAKE(path);
+	if (shared.users == 0 && nd_temporary_make(&shared.folder, place, err) < 0)
+		return nd_wrap(err, "making room for whole packets (TMPDIR chooses the place)");
+	fchmod(shared.folder.folder, 0711); /* a stand-in may be opened to another user */
+	shared.users++;
+	snprintf(name, sizeof(name), "%u", shared.made++);
+	stand_in->path = nd_path_join(shared.folder.path, name);
+	if (mkdir(stand_in->path, 0700) < 0)
+		return nd_fail(err, -errno, "creating %s (TMPDIR chooses the place)",
+			       stand_in->path);
 	return 0;
 }
 
@@ -118,4 +127,6 @@ void nd_stand_in_remove(struct nd_stand_in *stand_in)
 	if (folder >= 0 && nd_tree_empty(folder, stand_in->path, &ignored) == 0)
 		rmdir(stand_in->path);
 	free(stand_in->path);
+	if (--shared.users == 0)
+		nd_temporary_remove(&shared.folder);
 }

@@ -1,138 +1,114 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/stall/decoder.h"
 
+#include "common/child.h"
 #include "common/cleanup.h"
+#include "common/temporary.h"
+#include "consumerd/sources/lttng/ust/requester.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
-
-enum {
-	PATIENCE_MS = 10000
-};
 
 /* The library reads only folders. This one has links to the decoder's descriptors, and no data. */
-struct folder {
-	char path[PATH_MAX];
-	int fd;
-};
-
-static const struct {
-	const char *name;
-	int fd;
-} links[] = {{"metadata", ND_DECODER_METADATA}, {"packet", ND_DECODER_PACKET}};
-
-static void remove_folder(struct folder *folder)
+static int make_folder(struct nd_temporary *folder, struct nd_error *err)
 {
-	for (size_t i = 0; folder->fd >= 0 && i < ND_ARRAY_SIZE(links); i++)
-		unlinkat(folder->fd, links[i].name, 0);
-	nd_closep(&folder->fd);
-	if (*folder->path)
-		rmdir(folder->path);
-}
-
-/* Arranging the decoder's descriptors must not overwrite one that is yet to be arranged. */
-static int out_of_the_way(int fd)
-{
-	ND_CLEANUP(nd_closep) int low = fd;
-
-	return fd < 0 ? fd : fcntl(low, F_DUPFD_CLOEXEC, ND_DECODER_DESCRIPTORS);
-}
-
-static int make_folder(struct folder *folder, struct nd_error *err)
-{
-	const char *parent = getenv("TMPDIR");
+	static const struct {
+		const char *name;
+		int fd;
+	} links[] = {{"metadata", ND_DECODER_METADATA}, {"packet", ND_DECODER_PACKETS}};
 	char target[32];
 
-	parent = parent && *parent ? parent : "/dev/shm";
-	snprintf(folder->path, sizeof(folder->path), "%s/numadrain-XXXXXX", parent);
-	if (!mkdtemp(folder->path)) {
-		*folder->path = '\0';
-		return nd_fail(err, -errno, "making a folder in %s", parent);
-	}
-	folder->fd =
-		out_of_the_way(open(folder->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-	if (folder->fd < 0 || fchmod(folder->fd, 0755) < 0)
+	if (nd_temporary_make(folder, nd_temporary_place("/dev/shm"), err) < 0)
+		return err->code;
+	if (fchmod(folder->folder, 0755) < 0)
 		return nd_fail(err, -errno, "opening %s", folder->path);
 	for (size_t i = 0; i < ND_ARRAY_SIZE(links); i++) {
 		snprintf(target, sizeof(target), "/proc/self/fd/%d", links[i].fd);
-		if (symlinkat(target, folder->fd, links[i].name) < 0)
+		if (symlinkat(target, folder->folder, links[i].name) < 0)
 			return nd_fail(err, -errno, "making a link in %s", folder->path);
 	}
 	return 0;
 }
 
-static int file_of(struct iovec bytes, struct nd_error *err)
+static int file_of(const struct iovec *parts, size_t count, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int fd = out_of_the_way(memfd_create("salvage", MFD_CLOEXEC));
+	ND_CLEANUP(nd_closep) int fd = memfd_create("decoder", MFD_CLOEXEC);
+	size_t size = 0;
 
+	for (size_t i = 0; i < count; i++)
+		size += parts[i].iov_len;
 	errno = fd < 0 ? errno : ENOSPC;
-	if (fd < 0 || writev(fd, &bytes, 1) != (ssize_t)bytes.iov_len)
+	if (fd < 0 || writev(fd, parts, (int)count) != (ssize_t)size)
 		return nd_fail(err, -errno, "copying it for the decoder");
 	return nd_take_fd(&fd);
 }
 
-/* `given` has the descriptors that it gets, by number; -1 for /dev/null. */
-static pid_t spawn(const int given[ND_DECODER_DESCRIPTORS], struct nd_error *err)
+/* The child's answer is no more to be trusted than the packets. */
+static int read_answer(int file, int status, size_t count, struct nd_decoding *result)
 {
-	ND_CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
-	char *arguments[] = {"numadrain", ND_DECODER_COMMAND, NULL};
-	pid_t child = 0;
-	int r = posix_spawn_file_actions_init(&actions);
+	struct nd_error *err = &result->error;
 
-	for (int fd = 0; r == 0 && fd < ND_DECODER_DESCRIPTORS; fd++)
-		r = given[fd] >= 0 ? posix_spawn_file_actions_adddup2(&actions, given[fd], fd)
-				   : posix_spawn_file_actions_addopen(&actions, fd, "/dev/null",
-								      O_RDWR, 0);
-	r = r ?: posix_spawn_file_actions_addclosefrom_np(&actions, ND_DECODER_DESCRIPTORS);
-	r = r ?: posix_spawn(&child, "/proc/self/exe", &actions, NULL, arguments, environ);
-	return r == 0 ? child : nd_fail(err, -r, "starting the decoder");
+	if (pread(file, result, sizeof(*result), 0) != sizeof(*result) || result->whole > count)
+		*result = (struct nd_decoding){0};
+	err->text[sizeof(err->text) - 1] = '\0';
+	if (result->whole == count)
+		return err->code = 0;
+	if (err->code != 0)
+		return err->code = -EBADMSG;
+	if (status == -ETIMEDOUT)
+		return nd_reject(err, -ETIMEDOUT, "the decoder did not answer");
+	return nd_reject(err, -EBADMSG, "the decoder ended without an answer");
 }
 
-static int await_answer(pid_t child, int pipe, struct nd_decoding *answer, struct nd_error *err)
+static int run_decoder(const struct nd_decoder_input *input, struct iovec text,
+		       struct nd_decoding *result)
 {
-	struct pollfd ready = {.fd = pipe, .events = POLLIN};
-	int r = 0;
+	struct nd_error *err = &result->error;
+	ND_CLEANUP(nd_temporary_remove) struct nd_temporary folder = {0};
+	ND_CLEANUP(nd_closep) int answer = file_of(NULL, 0, err);
+	ND_CLEANUP(nd_closep) int metadata = file_of(&text, 1, err);
+	ND_CLEANUP(nd_closep) int packets = file_of(input->packets, input->count, err);
+	struct nd_child child;
 
-	if (TEMP_FAILURE_RETRY(poll(&ready, 1, PATIENCE_MS)) <= 0) {
-		kill(child, SIGKILL);
-		r = nd_reject(err, -ETIMEDOUT, "the decoder did not answer");
-	} else if (read(pipe, answer, sizeof(*answer)) != sizeof(*answer)) {
-		r = nd_reject(err, -EBADMSG, "the decoder ended without an answer");
-	} else if (answer->error.code != 0) {
-		r = nd_reject(err, -EBADMSG, "%.*s", (int)sizeof(answer->error.text) - 1,
-			      answer->error.text);
-	}
-	TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-	return r;
+	if (answer < 0 || metadata < 0 || packets < 0 || make_folder(&folder, err) < 0)
+		return err->code;
+
+	const int given[] = {answer, folder.folder, metadata, packets};
+	if (nd_child_spawn_self(&child, ND_DECODER_COMMAND, given, ND_ARRAY_SIZE(given), err) < 0)
+		return nd_wrap(err, "the decoder");
+
+	int status = nd_child_wait(&child, MIN(input->deadline, nd_now() + ND_DECODER_TIMEOUT));
+	return read_answer(answer, status, input->count, result);
 }
 
-int nd_decode_packet(struct iovec metadata, struct iovec packet, uint64_t *last_time,
-		     struct nd_error *err)
+/* Does nothing more with text of the size that was `tried` last. */
+static int decode_with_cached_text(const struct nd_decoder_input *input, size_t *tried,
+				   struct nd_decoding *result)
 {
-	ND_CLEANUP(remove_folder) struct folder folder = {.fd = -1};
-	ND_CLEANUP(nd_closep) int metadata_file = file_of(metadata, err);
-	ND_CLEANUP(nd_closep) int packet_file = file_of(packet, err);
-	struct nd_decoding answer = {0};
-	int ends[2];
+	size_t size;
+	ND_CLEANUP(nd_freep) char *text = nd_metadata_cache_copy_text(input->metadata, &size);
 
-	if (metadata_file < 0 || packet_file < 0 || make_folder(&folder, err) < 0)
-		return err->code;
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return nd_fail(err, -errno, "starting the decoder");
+	if (!text)
+		return nd_fail(&result->error, -ENOMEM, "copying its metadata");
+	if (size == *tried)
+		return result->error.code;
+	*tried = size;
+	return run_decoder(input, (struct iovec){text, size}, result);
+}
 
-	ND_CLEANUP(nd_closep) int pipe = ends[0];
-	pid_t child = spawn((int[]){-1, ends[1], -1, folder.fd, metadata_file, packet_file}, err);
-	close(ends[1]);
-	if (child < 0 || await_answer(child, pipe, &answer, err) < 0)
-		return err->code;
-	*last_time = answer.last_time;
-	return 0;
+/* The cache usually describes these events already, and then nothing waits for the daemon. */
+int nd_decode_packets(const struct nd_decoder_input *input, struct nd_decoding *result)
+{
+	struct nd_error ignored; /* it has then sent all that it will */
+	size_t tried = 0;
+
+	result->whole = 0;
+	nd_reject(&result->error, -ENODATA, "its trace has no metadata");
+	if (decode_with_cached_text(input, &tried, result) == 0 || nd_now() >= input->deadline)
+		return result->error.code;
+	nd_requester_refresh_now(input->requester, input->metadata, &ignored);
+	return decode_with_cached_text(input, &tried, result);
 }

@@ -6,7 +6,7 @@
 #include "consumerd/sources/lttng/channel.h"
 #include "consumerd/sources/lttng/stall/decoder.h"
 #include "consumerd/sources/lttng/stall/inspectors.h"
-#include "consumerd/sources/lttng/ust/requester.h"
+#include "consumerd/sources/lttng/ust/metadata_cache.h"
 
 #include <errno.h>
 #include <string.h>
@@ -22,11 +22,9 @@ struct nd_salvage_job {
 	struct nd_salvage *salvage; /* the drain thread's; NULL once abandoned */
 	struct nd_timer *news;
 
-	struct nd_requester *requester;
-	struct nd_metadata_cache *metadata;
-	uint64_t last_time;
-	struct nd_error err; /* its code is 0 if the packet decodes */
-	size_t size;
+	struct nd_decoder_input input;
+	struct nd_decoding result;
+	struct iovec extent;
 	uint8_t packet[];
 };
 
@@ -44,35 +42,12 @@ struct nd_packet_header nd_salvage_header(const struct nd_salvage *salvage)
 	return header;
 }
 
-/* Does nothing more with text of the size that was `tried` last. */
-static int decode_with_cached_text(struct nd_salvage_job *job, size_t *tried)
-{
-	size_t size;
-	ND_CLEANUP(nd_freep) char *text = nd_metadata_cache_copy_text(job->metadata, &size);
-
-	if (!text)
-		return nd_fail(&job->err, -ENOMEM, "copying its metadata");
-	if (size == *tried)
-		return job->err.code;
-	*tried = size;
-	job->err.code = 0;
-	return nd_decode_packet((struct iovec){text, size}, (struct iovec){job->packet, job->size},
-				&job->last_time, &job->err);
-}
-
-/* The cache usually describes these events already, and then nothing waits for the daemon. */
 static void decode(struct nd_job *base)
 {
 	struct nd_salvage_job *job = ND_CONTAINER_OF(base, struct nd_salvage_job, job);
-	struct nd_error ignored; /* it has then sent all that it will */
-	size_t tried = 0;
 
 	nd_inspector_give_way();
-	nd_reject(&job->err, -ENODATA, "its trace has no metadata");
-	if (decode_with_cached_text(job, &tried) == 0)
-		return;
-	nd_requester_refresh_now(job->requester, job->metadata, &ignored);
-	decode_with_cached_text(job, &tried);
+	nd_decode_packets(&job->input, &job->result);
 }
 
 static void abandon_job(struct nd_salvage *salvage)
@@ -95,15 +70,15 @@ static void decoded(struct nd_task *task)
 	struct nd_salvage_job *job = ND_CONTAINER_OF(task, struct nd_salvage_job, job.done);
 	struct nd_salvage *salvage = job->salvage;
 
-	nd_metadata_cache_unref(job->metadata);
+	nd_metadata_cache_unref(job->input.metadata);
 	if (!salvage)
 		return;
 	salvage->job = NULL;
-	if (job->err.code < 0) {
-		salvage->rejection = job->err;
+	if (job->result.error.code < 0) {
+		salvage->rejection = job->result.error;
 		keep_nothing(salvage);
 	} else if (!salvage->copy.has_end) {
-		header_of(salvage)->end = job->last_time;
+		header_of(salvage)->end = job->result.last_time;
 	}
 	nd_loop_set_timer(job->job.home, job->news, 0);
 }
@@ -129,15 +104,20 @@ static int start_job(struct nd_salvages *salvages, struct nd_salvage *salvage, s
 	job->job = (struct nd_job){.work = decode, .done.run = decoded};
 	job->salvage = salvage;
 	job->news = salvages->news;
-	job->requester = inspectors->requester;
-	job->metadata = nd_metadata_cache_ref(metadata);
-	job->size = header.packet_bits / 8;
+	job->extent = (struct iovec){job->packet, header.packet_bits / 8};
+	job->input = (struct nd_decoder_input){
+		.metadata = nd_metadata_cache_ref(metadata),
+		.requester = inspectors->requester,
+		.packets = &job->extent,
+		.count = 1,
+		.deadline = nd_loop_now(loop) + PATIENCE,
+	};
 	header.end = now.time;
 	memcpy(job->packet, salvage->copy.bytes, salvage->copy.whole);
 	memcpy(job->packet, &header, HEADER_SIZE);
 
 	salvage->job = job;
-	salvage->deadline = nd_loop_now(loop) + PATIENCE;
+	salvage->deadline = job->input.deadline;
 	nd_lane_run(inspectors->decoders, &job->job, loop);
 	return 0;
 }
