@@ -13,9 +13,12 @@ struct nd_dat_regions {
 	const struct nd_cpuset *cpus;
 };
 
-/* The same for the files of an unfinished chunk, which stay as they are. */
+/* The same for the files of an unfinished chunk, which stay as they are. Where files are limited in
+ * size, it returns 1 if `to` took only a part: call it again with another file and the same `done`,
+ * which starts as 0. Without `done`, that is a failure. */
 int nd_dat_join_regions(int to, const struct nd_dat_description *description,
-			const struct nd_dat_regions *from, size_t count, struct nd_error *err);
+			const struct nd_dat_regions *from, size_t count, uint64_t *done,
+			struct nd_error *err);
 
 /* Writes a trace.dat that has no pages. */
 int nd_dat_write_empty(int to, const struct nd_dat_description *description, struct nd_error *err);

@@ -7,48 +7,90 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
-/* Writes that a crash cut short can leave holes before the last stretch of data. Readers take those
- * for blank pages. */
-static int find_last_stretch(int fd, off_t *begin, off_t *end, struct nd_error *err)
-{
-	const off_t limit = *end;
-	off_t data;
+/* More than one CPU ever has in flight. A crash can leave any of those writes undone. */
+#define MAX_BLANK_RUN (16 * ND_MIB)
 
-	for (*end = *begin; (data = lseek(fd, *end, SEEK_DATA)) >= 0 && data < limit;) {
-		*begin = data;
-		*end = lseek(fd, data, SEEK_HOLE);
-		if (*end < 0)
-			return nd_fail(err, -errno, "looking for its pages");
-	}
-	*end = MIN(*end, limit);
-	return data < 0 && errno != ENXIO ? nd_fail(err, -errno, "looking for its pages") : 0;
+struct extent {
+	off_t begin, end;
+};
+
+bool nd_dat_is_lone_file(int fd)
+{
+	char start[sizeof(ND_DAT_LONE_FORMAT)];
+
+	return pread(fd, start, sizeof(start), 0) == sizeof(start) &&
+	       memcmp(start, ND_DAT_LONE_FORMAT, sizeof(start)) == 0;
 }
 
-/* Some file systems tell of holes only in large steps, or not at all. */
-static int measure(int fd, const struct nd_dat_heading *heading, struct nd_dat_piece *piece,
-		   struct nd_error *err)
+/* Narrows the extent to the last stretch of data in it. Readers take earlier holes for blank pages.
+ */
+static int find_last_stretch(int fd, struct extent *extent)
 {
-	off_t begin = (off_t)piece->offset, end = begin + (off_t)heading->region_size;
-	const off_t page_size = heading->page_size;
+	const off_t limit = extent->end;
+	off_t data;
 
-	if (find_last_stretch(fd, &begin, &end, err) < 0)
-		return err->code;
+	for (extent->end = extent->begin;
+	     (data = lseek(fd, extent->end, SEEK_DATA)) >= 0 && data < limit;) {
+		*extent = (struct extent){data, lseek(fd, data, SEEK_HOLE)};
+		if (extent->end < 0)
+			return -errno;
+	}
+	extent->end = MIN(extent->end, limit);
+	return data < 0 && errno != ENXIO ? -errno : 0;
+}
 
-	off_t used = begin / page_size;
-	for (off_t blank = end / page_size; used < blank;) {
-		off_t middle = used + (blank - used) / 2;
-		struct nd_page page = {0};
+/* Returns 1 or 0. */
+static int is_used(int fd, off_t offset)
+{
+	struct nd_page page = {0};
 
-		if (pread(fd, &page, sizeof(page), middle * page_size) < 0)
-			return nd_fail(err, -errno, "looking for its pages");
-		if (page.time != 0 || page.commit != 0)
-			used = middle + 1;
+	return pread(fd, &page, sizeof(page), offset) < 0 ? -errno : page.time || page.commit;
+}
+
+/* Some file systems tell of holes only in large steps, or not at all. The extent is of whole pages.
+ * Returns where its last used one ends. */
+static off_t find_last_page(int fd, struct extent extent, off_t page_size)
+{
+	for (off_t blank = extent.end; extent.begin < blank;) {
+		off_t middle = extent.begin + (blank - extent.begin) / page_size / 2 * page_size;
+		int used = is_used(fd, middle);
+
+		if (used < 0)
+			return used;
+		if (used)
+			extent.begin = middle + page_size;
 		else
 			blank = middle;
 	}
-	piece->size = (uint64_t)(used * page_size) - piece->offset;
+	for (off_t next = extent.begin; next < MIN(extent.end, extent.begin + (off_t)MAX_BLANK_RUN);
+	     next += page_size) {
+		int used = is_used(fd, next);
+
+		if (used < 0)
+			return used;
+		if (used)
+			extent.begin = next + page_size;
+	}
+	return extent.begin;
+}
+
+static int measure(int fd, const struct nd_dat_heading *heading, struct nd_dat_piece *piece,
+		   struct nd_error *err)
+{
+	const off_t start = (off_t)piece->offset, page_size = heading->page_size;
+	struct extent stretch = {start, start + (off_t)heading->region_size};
+	off_t end = find_last_stretch(fd, &stretch);
+
+	stretch.begin -= (stretch.begin - start) % page_size;
+	stretch.end -= (stretch.end - start) % page_size;
+	if (end == 0)
+		end = find_last_page(fd, stretch, page_size);
+	if (end < 0)
+		return nd_fail(err, (int)end, "looking for its pages");
+	piece->size = (uint64_t)(end - start);
 	return 0;
 }
 
@@ -56,11 +98,15 @@ int nd_dat_find_pieces(int fd, const struct nd_cpuset *cpus, struct nd_dat_table
 		       struct nd_error *err)
 {
 	const struct nd_dat_heading *heading = &table->heading;
+	const bool is_lone = nd_dat_is_lone_file(fd);
 	uint64_t end = 0;
 
 	for (unsigned cpu = 0; cpu < heading->cpu_count; cpu++) {
-		struct nd_dat_piece piece = {cpu, nd_dat_region_offset(cpu, heading->region_size),
-					     0};
+		struct nd_dat_piece piece = {
+			cpu,
+			is_lone ? ND_DAT_LONE_OFFSET
+				: nd_dat_region_offset(cpu, heading->region_size),
+			0};
 
 		if (nd_cpuset_has(cpus, cpu) && measure(fd, heading, &piece, err) < 0)
 			return err->code;

@@ -5,7 +5,14 @@
 #include "common/cpuset.h"
 #include "consumerd/dat/table.h"
 
-/* Adds to a new table where the pages of these CPUs lie. It only reads the file. */
+/* A CPU that can have no region has a lone file: this line, zeros up to the offset, its pages. */
+#define ND_DAT_LONE_FORMAT "numadrain-pages 1\n"
+#define ND_DAT_LONE_OFFSET (4 * ND_KIB)
+
+bool nd_dat_is_lone_file(int fd);
+
+/* Adds to a new table where the pages of these CPUs lie; for a lone file, give its one CPU. It only
+ * reads the file. */
 int nd_dat_find_pieces(int fd, const struct nd_cpuset *cpus, struct nd_dat_table *table,
 		       struct nd_error *err);
 

@@ -56,7 +56,7 @@ static int write_copy(const struct nd_dat_work *work, const struct sources *sour
 	ND_CLEANUP(nd_closep)
 	int copy = nd_directory_replace_file(work->fd, ND_DAT_TEMPORARY, 0600, err);
 	if (copy < 0 || nd_dat_join_regions(copy, &description, sources->files.items,
-					    sources->files.count, err) < 0)
+					    sources->files.count, NULL, err) < 0)
 		return err->code;
 	if (nd_file_copy_attributes(copy, &sources->newest) < 0 ||
 	    renameat(work->fd, ND_DAT_TEMPORARY, work->fd, ND_DAT_FILE) < 0)

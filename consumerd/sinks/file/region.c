@@ -2,14 +2,24 @@
 #include "consumerd/sinks/file/region.h"
 
 #include "common/cleanup.h"
+#include "common/directory.h"
+#include "common/file.h"
+#include "common/log.h"
 #include "consumerd/dat/names.h"
+#include "consumerd/dat/regions.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
+
+#define PROBE_SIZE (256 * ND_KIB)
+
+enum {
+	DISK_LOCKS = 61
+};
 
 struct nd_shared_name nd_region_file_name(const char *stream)
 {
@@ -17,6 +27,19 @@ struct nd_shared_name nd_region_file_name(const char *stream)
 
 	snprintf(name.text, sizeof(name.text), ND_DAT_SHARED_FILE "%s", strchr(stream, '-') ?: "");
 	return name;
+}
+
+int nd_region_create_alone(int directory, const char *name, mode_t mode, struct nd_error *err)
+{
+	static const char heading[ND_DAT_LONE_OFFSET] = ND_DAT_LONE_FORMAT;
+	ND_CLEANUP(nd_closep) int fd = nd_directory_replace_file(directory, name, mode, err);
+
+	if (fd < 0 || nd_file_append(fd, &(uint64_t){0}, heading, sizeof(heading), name, err) < 0)
+		return err->code;
+	nd_log_warning_once("ftrace: %s cannot have a large sparse file, so each CPU has a file of "
+			    "its own, and the end of a chunk copies them",
+			    nd_directory_path(directory).text);
+	return nd_take_fd(&fd);
 }
 
 int nd_region_link_file(int directory, const char *name, mode_t mode, struct nd_error *err)
@@ -29,9 +52,29 @@ int nd_region_link_file(int directory, const char *name, mode_t mode, struct nd_
 		return nd_fail(err, -errno, "creating %s", name);
 	fchmod(fd, mode); /* whatever the umask */
 	unlinkat(directory, name, 0);
-	if (linkat(directory, shared.text, directory, name, 0) < 0)
+	if (linkat(directory, shared.text, directory, name, 0) == 0)
+		return nd_take_fd(&fd);
+	if (errno == ENOSPC || errno == EDQUOT)
 		return nd_fail(err, -errno, "making %s a hard link", name);
-	return nd_take_fd(&fd);
+	return nd_region_create_alone(directory, name, mode, err);
+}
+
+void nd_region_adopt(struct nd_region *region, int fd)
+{
+	if (region->size > 0 && nd_dat_is_lone_file(fd)) {
+		region->alone = true;
+		region->offset = ND_DAT_LONE_OFFSET;
+	}
+}
+
+/* Of an empty file. Without holes, making it long would fill the disk with zeros. */
+static bool can_have_holes(int fd)
+{
+	struct stat status;
+	bool can = ftruncate(fd, PROBE_SIZE) == 0 && fstat(fd, &status) == 0 &&
+		   (uint64_t)status.st_blocks * 512 < PROBE_SIZE;
+
+	return ftruncate(fd, 0) == 0 && can;
 }
 
 /* A direct write that extends a file would hold up those of every other CPU. */
@@ -41,26 +84,38 @@ static int extend(const struct nd_region *region, int fd)
 	struct stat status;
 
 	if (fstat(fd, &status) < 0)
-		return -1;
+		return -errno;
+	if ((status.st_size == 0 && !can_have_holes(fd)) ||
+	    (status.st_size < end && ftruncate(fd, end) < 0))
+		return 1;
 	if (status.st_size == 0 && region->head_size > 0)
 		fallocate(fd, 0, 0, (off_t)region->head_size);
-	if (nd_region_cut(region, fd, 0) < 0)
-		return -1;
-	return status.st_size < end ? ftruncate(fd, end) : 0;
+	return nd_region_cut(region, fd, 0) < 0 ? -errno : 0;
 }
 
-int nd_region_prepare(const struct nd_region *region, int fd, struct nd_error *err)
+/* One CPU must not shorten what another has just extended. flock would not do: on NFS it waits for
+ * the locks that announce the writers. */
+int nd_region_prepare(struct nd_region *region, int fd, struct nd_error *err)
 {
-	int r = flock(fd, LOCK_EX) < 0 || extend(region, fd) < 0 ? -errno : 0;
+	static pthread_mutex_t locks[DISK_LOCKS] = {[0 ... DISK_LOCKS - 1] =
+							    PTHREAD_MUTEX_INITIALIZER};
+	struct stat status = {0};
 
-	flock(fd, LOCK_UN);
-	return r < 0 ? nd_fail(err, r, "making room for it in a sparse file") : 0;
+	nd_region_adopt(region, fd);
+	if (region->alone)
+		return 0;
+	fstat(fd, &status);
+	pthread_mutex_lock(&locks[status.st_dev % DISK_LOCKS]);
+	int r = extend(region, fd);
+	pthread_mutex_unlock(&locks[status.st_dev % DISK_LOCKS]);
+	region->alone = r == 1;
+	return r < 0 ? nd_fail(err, r, "making room for it in a sparse file") : r;
 }
 
 int nd_region_cut(const struct nd_region *region, int fd, uint64_t size)
 {
-	if (region->size == 0)
-		return ftruncate(fd, (off_t)size);
+	if (region->size == 0 || region->alone)
+		return ftruncate(fd, (off_t)(region->offset + size));
 	if (size >= region->size ||
 	    fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		      (off_t)(region->offset + size), (off_t)(region->size - size)) == 0)

@@ -1,6 +1,7 @@
 ftrace_source_sources = files(
   'access.c',
   'batch.c',
+  'cancels.c',
   'chunk.c',
   'describe.c',
   'events.c',
