@@ -29,7 +29,7 @@ struct nd_shared_name nd_region_file_name(const char *stream)
 	return name;
 }
 
-int nd_region_create_alone(int directory, const char *name, mode_t mode, struct nd_error *err)
+static int create_alone(int directory, const char *name, mode_t mode, struct nd_error *err)
 {
 	static const char heading[ND_DAT_LONE_OFFSET] = ND_DAT_LONE_FORMAT;
 	ND_CLEANUP(nd_closep) int fd = nd_directory_replace_file(directory, name, mode, err);
@@ -56,7 +56,14 @@ int nd_region_link_file(int directory, const char *name, mode_t mode, struct nd_
 		return nd_take_fd(&fd);
 	if (errno == ENOSPC || errno == EDQUOT)
 		return nd_fail(err, -errno, "making %s a hard link", name);
-	return nd_region_create_alone(directory, name, mode, err);
+	return create_alone(directory, name, mode, err);
+}
+
+nd_file_creator *nd_region_creator(const struct nd_region *region)
+{
+	if (region->size == 0)
+		return nd_directory_replace_file;
+	return region->alone ? create_alone : nd_region_link_file;
 }
 
 void nd_region_adopt(struct nd_region *region, int fd)
@@ -102,7 +109,7 @@ int nd_region_prepare(struct nd_region *region, int fd, struct nd_error *err)
 	struct stat status = {0};
 
 	nd_region_adopt(region, fd);
-	if (region->alone)
+	if (region->size == 0 || region->alone)
 		return 0;
 	fstat(fd, &status);
 	pthread_mutex_lock(&locks[status.st_dev % DISK_LOCKS]);

@@ -7,7 +7,7 @@
  * its name (docs/ftrace-files.md). The calls block. */
 #pragma once
 
-#include "common/error.h"
+#include "consumerd/sinks/file/route.h"
 
 #include <limits.h>
 #include <stdbool.h>
@@ -27,10 +27,11 @@ struct nd_shared_name {
 /* Streams that have moved as often share a file. One that returns to a disk has a new region. */
 struct nd_shared_name nd_region_file_name(const char *stream);
 
-/* As nd_directory_replace_file. With the first, `name` leads to the folder's shared file if it can.
- */
+/* As nd_directory_replace_file, but `name` leads to the folder's shared file if it can. */
 int nd_region_link_file(int directory, const char *name, mode_t mode, struct nd_error *err);
-int nd_region_create_alone(int directory, const char *name, mode_t mode, struct nd_error *err);
+
+/* What creates the file of any kind of stream. */
+nd_file_creator *nd_region_creator(const struct nd_region *region);
 
 /* Makes it empty, and the file long enough for it. Returns 1 if that is refused: the stream must
  * then be created alone, and prepared again. */
