@@ -79,7 +79,8 @@ static void lay_out(struct nd_dat_table *table, const struct stretch *stretches,
 		uint64_t size = MIN(next->piece.size, most);
 
 		if (next == stretches || next->piece.cpu != next[-1].piece.cpu)
-			table->pieces[table->count++] = (struct nd_dat_piece){next->piece.cpu};
+			table->pieces[table->count++] =
+				(struct nd_dat_piece){.cpu = next->piece.cpu};
 		table->pieces[table->count - 1].size += size;
 		most -= size;
 	}

@@ -29,6 +29,11 @@ struct nd_shared_name nd_region_file_name(const char *stream)
 	return name;
 }
 
+static bool is_alone(const struct nd_region *region)
+{
+	return region->offset == ND_DAT_LONE_OFFSET;
+}
+
 static int create_alone(int directory, const char *name, mode_t mode, struct nd_error *err)
 {
 	static const char heading[ND_DAT_LONE_OFFSET] = ND_DAT_LONE_FORMAT;
@@ -63,15 +68,13 @@ nd_file_creator *nd_region_creator(const struct nd_region *region)
 {
 	if (region->size == 0)
 		return nd_directory_replace_file;
-	return region->alone ? create_alone : nd_region_link_file;
+	return is_alone(region) ? create_alone : nd_region_link_file;
 }
 
 void nd_region_adopt(struct nd_region *region, int fd)
 {
-	if (region->size > 0 && nd_dat_is_lone_file(fd)) {
-		region->alone = true;
+	if (region->size > 0 && nd_dat_is_lone_file(fd))
 		region->offset = ND_DAT_LONE_OFFSET;
-	}
 }
 
 /* Of an empty file. Without holes, making it long would fill the disk with zeros. */
@@ -109,19 +112,20 @@ int nd_region_prepare(struct nd_region *region, int fd, struct nd_error *err)
 	struct stat status = {0};
 
 	nd_region_adopt(region, fd);
-	if (region->size == 0 || region->alone)
+	if (region->size == 0 || is_alone(region))
 		return 0;
 	fstat(fd, &status);
 	pthread_mutex_lock(&locks[status.st_dev % DISK_LOCKS]);
 	int r = extend(region, fd);
 	pthread_mutex_unlock(&locks[status.st_dev % DISK_LOCKS]);
-	region->alone = r == 1;
+	if (r == 1)
+		region->offset = ND_DAT_LONE_OFFSET;
 	return r < 0 ? nd_fail(err, r, "making room for it in a sparse file") : r;
 }
 
 int nd_region_cut(const struct nd_region *region, int fd, uint64_t size)
 {
-	if (region->size == 0 || region->alone)
+	if (region->size == 0 || is_alone(region))
 		return ftruncate(fd, (off_t)(region->offset + size));
 	if (size >= region->size ||
 	    fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,

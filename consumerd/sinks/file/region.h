@@ -10,14 +10,12 @@
 #include "consumerd/sinks/file/route.h"
 
 #include <limits.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 struct nd_region {
 	uint64_t offset, size; /* both 0 for a stream that is not ftrace's */
 	uint64_t head_size;
-	bool alone;
 };
 
 struct nd_shared_name {
