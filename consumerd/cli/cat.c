@@ -121,7 +121,22 @@ static void tell_shortfalls(const struct nd_reading *reading)
 			       reading->missed_events, reading->missed_events == 1 ? "" : "s");
 }
 
-static int run(const struct nd_cat_options *options)
+/* Returns false if the options make no sense for ticks. */
+static bool adapt_to_ticks(struct nd_cat_options *options, const struct nd_reading *reading)
+{
+	if (reading->has_nanoseconds && (options->begin.given || options->end.given)) {
+		nd_log_error(
+			"--begin and --end cannot be both ticks and seconds; read those inputs apart");
+		return false;
+	}
+	if (options->format == &nd_format_chrome)
+		nd_log_warning(
+			"the times are ticks of a clock whose rate is not recorded; a viewer will call each tick a nanosecond");
+	nd_cat_options_use_ticks(options);
+	return true;
+}
+
+static int run(struct nd_cat_options *options)
 {
 	ND_CLEANUP(nd_reading_deinit)
 	struct nd_reading reading = {.selection = &options->selection, .news = -1};
@@ -133,6 +148,8 @@ static int run(const struct nd_cat_options *options)
 		return status;
 	allow_many_files();
 	nd_inputs_open(&reading, options->inputs, options->input_count);
+	if (reading.has_ticks && !adapt_to_ticks(options, &reading))
+		return ND_EXIT_USAGE;
 	catch_signals();
 	printer.shows_hosts = reading.hosts.names.count + options->url_count > 1;
 	print_events(&reading, options->format, &printer);

@@ -1,2 +1,3 @@
 subdir('ctf')
 subdir('sidecar')
+subdir('tracefs')

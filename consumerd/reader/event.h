@@ -53,6 +53,7 @@ enum nd_event_kind {
 struct nd_event {
 	enum nd_event_kind kind;
 	uint64_t time;		    /* nanoseconds; where a gap begins */
+	bool in_ticks;		    /* instead: its clock's rate is not known */
 	const char *host, *channel; /* empty if unknown */
 	uint32_t cpu;
 

@@ -31,7 +31,7 @@ void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t coun
 	for (size_t i = 0; i < count; i++) {
 		if (nd_input_is_url(inputs[i])) {
 			nd_live_open(reading, inputs[i]);
-			clocks.has_dates = true;
+			clocks.has_dates = reading->has_nanoseconds = true;
 		} else {
 			nd_find_traces(&found, reading, inputs[i]);
 		}
@@ -41,6 +41,9 @@ void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t coun
 	for (ND_EACH(path, &found.recordings))
 		nd_recording_open(reading, *path, &clocks);
 	warn_of_absent_channels(reading);
+	if (reading->has_ticks && reading->has_nanoseconds)
+		nd_log_warning(
+			"some times are ticks and others are seconds, so the order between the two means nothing");
 	nd_clocks_deinit(&clocks);
 	nd_found_deinit(&found);
 }

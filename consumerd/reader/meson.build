@@ -14,6 +14,7 @@ reader_sources = files(
   'ftrace/repeats.c',
   'ftrace/salvage.c',
   'ftrace/scanner.c',
+  'ftrace/tasks.c',
   'inputs.c',
   'lttng/folder.c',
   'lttng/graph.c',
@@ -29,9 +30,9 @@ reader_sources = files(
 reader_dependencies = [
   dat,
   report,
+  tracefs_formats,
   dependency('babeltrace2'),
   dependency('libxxhash'),
-  dependency('libtraceevent', include_type: 'system'),
   dependency('libzstd'),
   dependency('zlib'),
 ]

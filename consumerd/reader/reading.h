@@ -18,6 +18,7 @@ struct nd_reading {
 	ND_LIST(char *) faults;		    /* not yet told */
 	size_t recordings;		    /* of ftrace */
 	struct nd_repeats repeats;
+	bool has_nanoseconds, has_ticks; /* among the selected streams */
 	bool incomplete;
 	uint64_t late_events, missed_events; /* of a followed service */
 	int news; /* becomes readable when a live input may have more; -1 if none does */

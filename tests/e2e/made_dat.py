@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""trace.dat files of version 7, made to order. They have one kind of event, test:numbered."""
+"""trace.dat files of version 7, made to order. By default, all events are test:numbered."""
 import struct
 import zlib
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ from dataclasses import dataclass
 PAGE = 4096
 TYPE = 7
 
-_FORMAT = f"""name: numbered
+
+def event_format(name, fields, printed='""'):
+    return f"""name: {name}
 ID: {TYPE}
 format:
 \tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;
@@ -15,13 +17,17 @@ format:
 \tfield:unsigned char common_preempt_count;\toffset:3;\tsize:1;\tsigned:0;
 \tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;
 
+{fields}
+print fmt: {printed}
+""".encode()
+
+
+_FORMAT = event_format("numbered", """\
 \tfield:u64 number;\toffset:8;\tsize:8;\tsigned:0;
 \tfield:s16 small;\toffset:16;\tsize:2;\tsigned:1;
 \tfield:u8 octets[2];\toffset:18;\tsize:2;\tsigned:0;
 \tfield:__data_loc char[] text;\toffset:20;\tsize:4;\tsigned:1;
-
-print fmt: "number=%llu", REC->number
-""".encode()
+""", '"number=%llu", REC->number')
 
 
 @dataclass
@@ -31,6 +37,9 @@ class Maker:
     compressed: bool = False  # with zlib, which Debian's trace-cmd lacks
     host: str = "here"
     clock: str = "mono"
+    system: bytes = b"test"
+    format: bytes = _FORMAT
+    task_names: bytes = b"42 worker\n"
 
     def pack(self, layout, *values):
         return struct.pack(self.order + layout, *values)
@@ -39,8 +48,11 @@ class Maker:
         return self.pack("I", kind | delta << 5 if self.order == "<" else kind << 27 | delta)
 
     def event(self, number, delta=1, text=b"", kind=TYPE, text_at=24):
-        body = self.pack("HxxiQh2BI", kind, 42, number, -2, 1, 255,
-                         (len(text) + 1) << 16 | text_at) + text + bytes(4 - len(text) % 4)
+        return self.record(self.pack("Qh2BI", number, -2, 1, 255, (len(text) + 1) << 16 | text_at)
+                           + text + b"\0", delta, kind)
+
+    def record(self, fields, delta=1, kind=TYPE):
+        body = self.pack("Hxxi", kind, 42) + fields + bytes(-len(fields) % 4)
         if len(body) > 28 * 4:
             return self.word(0, delta) + self.pack("I", len(body) + 4) + body
         return self.word(len(body) // 4, delta) + body
@@ -117,5 +129,6 @@ class Maker:
                 f"\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n"
                 f"\tfield: char data;\toffset:{start};\tsize:{PAGE - start};\tsigned:1;\n")
         return {16: b"header_page\0" + sized(page.encode()) + b"header_event\0" + sized(b"\n"),
-                18: self.pack("I", 1) + b"test\0" + self.pack("I", 1) + sized(_FORMAT),
-                21: sized(b"42 worker\n")}
+                18: self.pack("I", 1) + self.system + b"\0" + self.pack("I", 1)
+                + sized(self.format),
+                21: sized(self.task_names)}

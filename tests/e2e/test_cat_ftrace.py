@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from catting import FIXTURES, LEAKY_PARSERS, cat, events, gaps, numbers, read, run_cat, seconds
+from catting import FIXTURES, cat, events, gaps, numbers, read, run_cat, seconds
 from made_dat import PAGE, Maker
 from tests.harness import DEADLINE, Unavailable
 
@@ -230,7 +230,7 @@ def test_a_damaged_compressed_block_is_passed_over(tmp_path):
     assert numbers(items) == [1] and f"block at byte {places[0] + 4} is damaged" in said
 
 
-def test_a_format_that_would_crash_libtraceevent(tmp_path):
+def test_a_damaged_format(tmp_path):
     maker, path = Maker(), tmp_path / "t.dat"
     maker.write(path, {0: [maker.page(10, maker.event(0))]})
     path.write_bytes(path.read_bytes().replace(b"char[]", b"char[\xc1"))
@@ -253,6 +253,6 @@ def test_random_damage_never_crashes(tmp_path, options):
         for _ in range(10):
             data[dice.randrange(dice.choice([1000, 30_000, len(data)]))] = dice.randrange(256)
         (folder / f"{number}.dat").write_bytes(data)
-    result = run_cat("--event=sched:*", folder, status=1, env=LEAKY_PARSERS)
+    result = run_cat("--event=sched:*", folder, status=1)
     assert "sched_switch" in result.stdout
     assert all(f"error: {folder}/" in line for line in result.stderr.splitlines())

@@ -97,7 +97,6 @@ static void read_texts(struct fuzz_input input)
 		return;
 	nd_ftrace_formats_add_event(formats, "test", format);
 	nd_ftrace_formats_add_task_names(formats, task_names);
-	nd_ftrace_formats_update_task_names(formats, task_names);
 	if (nd_ftrace_decode(formats, (struct nd_ftrace_record){input.bytes, input.size}, &event) >
 	    0)
 		check_event(&event);

@@ -17,6 +17,8 @@ static void print(struct nd_printer *printer, const struct nd_event *event)
 
 	nd_put(out, is_gap ? "{\"type\":\"gap\",\"time\":" : "{\"type\":\"event\",\"time\":");
 	nd_put_unsigned(out, event->time);
+	if (event->in_ticks)
+		nd_put(out, ",\"unit\":\"ticks\"");
 	nd_put(out, ",\"host\":");
 	put_if_known(out, event->host);
 	nd_put(out, ",\"channel\":");

@@ -67,17 +67,18 @@ static int parse_cpus(struct nd_selection *selection, const char *text, struct n
 }
 
 /* By digits, as a double cannot hold a date to the nanosecond. */
-static int parse_time(const char *option, const char *text, uint64_t *time, struct nd_error *err)
+static int parse_time(const char *option, const char *text, struct nd_cat_time *time,
+		      uint64_t *nanoseconds, struct nd_error *err)
 {
 	char *rest;
-	uint64_t seconds = strtoull(text, &rest, 10);
 
-	*time = seconds * ND_SECOND;
+	*time = (struct nd_cat_time){.given = true, .whole = strtoull(text, &rest, 10)};
 	if (*rest == '.')
 		for (uint64_t unit = ND_SECOND / 10; isdigit((unsigned char)*++rest) && unit;
 		     unit /= 10)
-			*time += (*rest - '0') * unit;
-	if (!isdigit((unsigned char)*text) || *rest || seconds > INT64_MAX / ND_SECOND)
+			time->billionths += (*rest - '0') * unit;
+	*nanoseconds = MIN(time->whole, INT64_MAX / ND_SECOND + 1) * ND_SECOND + time->billionths;
+	if (!isdigit((unsigned char)*text) || *rest || time->whole > INT64_MAX)
 		return nd_reject(err, -EINVAL,
 				 "%s takes seconds with up to nine decimals, not '%s'", option,
 				 text);
@@ -119,9 +120,9 @@ static int parse_option(struct nd_cat_options *options, int option, char **argv,
 	case OPTION_CPU:
 		return parse_cpus(selection, optarg, err);
 	case OPTION_BEGIN:
-		return parse_time("--begin", optarg, &selection->begin, err);
+		return parse_time("--begin", optarg, &options->begin, &selection->begin, err);
 	case OPTION_END:
-		return parse_time("--end", optarg, &selection->end, err);
+		return parse_time("--end", optarg, &options->end, &selection->end, err);
 	default:
 		return nd_usage_reject_option(err, option, argv);
 	}
@@ -143,7 +144,8 @@ static int check(const struct nd_cat_options *options, struct nd_error *err)
 		return nd_reject(
 			err, -EINVAL,
 			"--channel cannot select from a live session, whose channels have no names here");
-	if (options->selection.begin > options->selection.end)
+	if (options->selection.begin > options->selection.end ||
+	    (options->end.given && options->begin.whole > options->end.whole))
 		return nd_reject(err, -EINVAL, "--begin is later than --end");
 	return 0;
 }
@@ -174,6 +176,12 @@ int nd_cat_options_parse(struct nd_cat_options *options, int argc, char **argv,
 	for (size_t i = 0; i < options->input_count; i++)
 		options->url_count += nd_input_is_url(options->inputs[i]);
 	return options->help ? 0 : check(options, err);
+}
+
+void nd_cat_options_use_ticks(struct nd_cat_options *options)
+{
+	options->selection.begin = options->begin.whole + (options->begin.billionths > 0);
+	options->selection.end = options->end.given ? options->end.whole : UINT64_MAX;
 }
 
 void nd_cat_options_deinit(struct nd_cat_options *options)

@@ -8,8 +8,12 @@ static void put_name(struct nd_output *out, const char *name)
 	nd_put_escaped(out, name, strlen(name), ND_ESCAPES_C);
 }
 
-static void put_time(struct nd_output *out, uint64_t time)
+static void put_time(struct nd_output *out, const struct nd_event *event, uint64_t time)
 {
+	if (event->in_ticks) {
+		nd_put_unsigned(out, time);
+		return;
+	}
 	nd_put_unsigned(out, time / ND_SECOND);
 	nd_put(out, ".");
 	nd_put_padded(out, time % ND_SECOND, 9);
@@ -79,14 +83,14 @@ static void put_gap(struct nd_output *out, const struct nd_event *gap)
 		nd_put_unsigned(out, gap->lost);
 	nd_put(out, gap->kind == ND_EVENT_LOST_EVENTS ? " event" : " packet");
 	nd_put(out, gap->lost == 1 ? " lost by " : "s lost by ");
-	put_time(out, gap->end);
+	put_time(out, gap, gap->end);
 }
 
 static void print(struct nd_printer *printer, const struct nd_event *event)
 {
 	struct nd_output *out = &printer->out;
 
-	put_time(out, event->time);
+	put_time(out, event, event->time);
 	if (printer->shows_hosts) {
 		nd_put(out, " ");
 		put_name(out, *event->host ? event->host : "-");

@@ -39,7 +39,7 @@ void nd_followed_learn_tasks(struct nd_followed *followed, uint64_t period)
 		return;
 	rewind(followed->task_names);
 	if (getdelim(&text, &room, '\0', followed->task_names) > 0)
-		nd_ftrace_formats_update_task_names(followed->formats, text);
+		nd_ftrace_formats_add_task_names(followed->formats, text);
 	/* However long it takes, it gets no more than a tenth of the time. */
 	followed->names_read_at = start + 10 * (nd_now() - start);
 }

@@ -1,39 +1,38 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/reader/ftrace/formats.h"
 
-#include "common/cleanup.h"
+#include "consumerd/formats/tracefs/event_format.h"
+#include "consumerd/formats/tracefs/print_format.h"
 #include "consumerd/reader/ftrace/addresses.h"
 #include "consumerd/reader/ftrace/file.h"
+#include "consumerd/reader/ftrace/tasks.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <event-parse.h>
+#include <string.h>
 
 /* Every record begins with its type, two bytes of flags, and its task. */
 #define TYPE_SIZE 2
 #define PID_OFFSET 4
 #define PID_SIZE 4
 
-#define LOCATOR_SIZE 4
-
-enum place {
-	PLACE_FIXED,
-	PLACE_TO_END,	/* of the record */
-	PLACE_LOCATED,	/* the field holds a length and an offset in the record */
-	PLACE_RELATIVE, /* likewise, but the offset counts from the field's end */
-};
+/* kernel_stack's first field is the number of its callers. */
+#define STACK_DEPTH_OFFSET 8
+#define STACK_DEPTH_SIZE 4
 
 enum shape {
 	SHAPE_NUMBER,
 	SHAPE_ARRAY,
 	SHAPE_STRING,
+	SHAPE_FETCHED, /* a probe's string, which is absent if its address could not be read */
 	SHAPE_MESSAGE, /* a string whose last newline is not part of it */
+	SHAPE_STACK,
 };
 
 struct field {
-	const char *name;
+	char *name;
 	uint32_t offset, size, number_size;
-	enum place place;
+	enum nd_field_place place;
+	bool has_many_locators;
 	enum shape shape;
 	enum nd_field_type number_type;
 	struct nd_addresses *labels;
@@ -46,77 +45,57 @@ struct format {
 };
 
 struct nd_ftrace_formats {
-	struct tep_handle *tep;
 	struct nd_ftrace_machine machine;
 	const struct nd_selection *selection;
 	ND_LIST(struct format) by_type;
 	struct nd_addresses symbols, strings;
+	struct nd_tasks tasks;
 };
 
-static bool is_number_size(size_t size)
+/* A page's count of bytes is a long. */
+static unsigned find_long_size(const char *header_page)
 {
-	return size == 1 || size == 2 || size == 4 || size == 8;
+	struct nd_field_format field;
+
+	while (nd_event_format_next_field(&header_page, sizeof(long), &field) > 0)
+		if (strcmp(field.name, "commit") == 0)
+			return field.size;
+	return 0;
 }
 
-/* libtraceevent can crash on a bracket or a quote that is left open, or on a stray byte. */
-static bool is_safe_to_parse(const char *text, size_t length)
-{
-	bool in_brackets = false;
-	unsigned parentheses = 0;
-
-	for (const char *at = text; at < text + length; at++) {
-		if (*at == '[' || *at == ']') {
-			if (in_brackets == (*at == '['))
-				return false;
-			in_brackets = !in_brackets;
-		} else if (*at == '(') {
-			parentheses++;
-		} else if (*at == ')') {
-			if (parentheses-- == 0)
-				return false;
-		} else if (*at == ';' || *at == '\n') {
-			if (in_brackets || parentheses > 0)
-				return false;
-		} else if ((!isprint((unsigned char)*at) && *at != '\t') || strchr("\"'\\", *at)) {
-			return false;
-		}
-	}
-	return !in_brackets && parentheses == 0;
-}
-
-struct nd_ftrace_formats *nd_ftrace_formats_new(char *header_page, bool big_endian,
+struct nd_ftrace_formats *nd_ftrace_formats_new(const char *header_page, bool big_endian,
 						const struct nd_selection *selection)
 {
-	struct nd_ftrace_formats *formats = nd_allocated(calloc(1, sizeof(*formats)));
+	unsigned long_size = find_long_size(header_page);
 
-	tep_set_loglevel(TEP_LOG_NONE);
-	formats->tep = nd_allocated(tep_alloc());
-	formats->selection = selection;
-	if (*header_page && is_safe_to_parse(header_page, strlen(header_page)))
-		tep_parse_header_page(formats->tep, header_page, strlen(header_page), sizeof(long));
-
-	int long_size = tep_get_header_page_size(formats->tep);
-	if (long_size != 4 && long_size != 8) {
-		nd_ftrace_formats_free(formats);
+	if (long_size != 4 && long_size != 8)
 		return NULL;
-	}
-	tep_set_long_size(formats->tep, long_size);
+
+	struct nd_ftrace_formats *formats = nd_allocated(calloc(1, sizeof(*formats)));
+	formats->selection = selection;
 	formats->machine = (struct nd_ftrace_machine){big_endian, long_size};
 	return formats;
+}
+
+static void clear_format(struct format *format)
+{
+	for (ND_EACH(field, &format->fields))
+		free(field->name);
+	free(format->fields.items);
+	free(format->name);
+	*format = (struct format){0};
 }
 
 void nd_ftrace_formats_free(struct nd_ftrace_formats *formats)
 {
 	if (!formats)
 		return;
-	for (ND_EACH(format, &formats->by_type)) {
-		free(format->name);
-		free(format->fields.items);
-	}
+	for (ND_EACH(format, &formats->by_type))
+		clear_format(format);
 	free(formats->by_type.items);
 	nd_addresses_deinit(&formats->symbols);
 	nd_addresses_deinit(&formats->strings);
-	tep_free(formats->tep);
+	nd_tasks_deinit(&formats->tasks);
 	free(formats);
 }
 
@@ -136,106 +115,86 @@ static bool names_code(const char *name)
 	return false;
 }
 
-static void choose_place(struct field *field, const struct tep_format_field *parsed)
+static enum shape choose_shape(const char *event, const char *text,
+			       const struct nd_field_format *field)
 {
-	/* A stack's format claims eight callers, however many it has. */
-	bool is_stack = strcmp(parsed->event->name, "kernel_stack") == 0 && !parsed->next;
+	bool is_char = strcmp(field->type, "char") == 0 || strcmp(field->type, "const char") == 0;
 
-	if ((parsed->flags & TEP_FIELD_IS_DYNAMIC) && parsed->size == LOCATOR_SIZE)
-		field->place =
-			parsed->flags & TEP_FIELD_IS_RELATIVE ? PLACE_RELATIVE : PLACE_LOCATED;
-	else if (parsed->size == 0 || is_stack)
-		field->place = PLACE_TO_END;
+	if (!field->is_array)
+		return SHAPE_NUMBER;
+	if (strcmp(event, "ftrace:kernel_stack") == 0)
+		return SHAPE_STACK;
+	if (!is_char || strcmp(event, "ftrace:raw_data") == 0 ||
+	    nd_print_format_shows_bytes(text, field->name))
+		return SHAPE_ARRAY;
+	if (field->place == ND_PLACE_TO_END)
+		return SHAPE_MESSAGE;
+	return strstr(text, " __probe_") ? SHAPE_FETCHED : SHAPE_STRING;
 }
 
-static void choose_shape(struct field *field, const struct tep_format_field *parsed)
+static struct field plan_field(struct nd_ftrace_formats *formats, const char *event,
+			       const char *text, const struct nd_field_format *parsed)
 {
-	bool is_array = (parsed->flags & TEP_FIELD_IS_ARRAY) || field->place != PLACE_FIXED;
-	/* The library also takes arrays of u8 for strings, but those hold addresses and the like.
-	 */
-	bool is_text = strstr(parsed->type, "char") && !strstr(parsed->type, "unsigned") &&
-		       !strchr(parsed->type, '*');
+	struct field field = {
+		.name = nd_allocated(strdup(parsed->name)),
+		.offset = parsed->offset,
+		.size = parsed->size,
+		.number_size = parsed->element_size,
+		.place = parsed->place,
+		.has_many_locators = parsed->has_many_locators,
+		.shape = choose_shape(event, text, parsed),
+	};
+	bool is_bytes = parsed->is_array && strcmp(parsed->type, "char") == 0;
 
-	field->number_size = is_array ? parsed->elementsize : field->size;
-	if (is_array && is_text)
-		field->shape = field->place == PLACE_TO_END ? SHAPE_MESSAGE : SHAPE_STRING;
-	else if (is_array || !is_number_size(field->size))
-		field->shape = SHAPE_ARRAY;
-	if (!is_number_size(field->number_size))
-		field->number_size = 1;
-}
-
-static struct field plan_field(struct nd_ftrace_formats *formats,
-			       const struct tep_format_field *parsed)
-{
-	struct field field = {.name = parsed->name, .offset = parsed->offset, .size = parsed->size};
-
-	choose_place(&field, parsed);
-	choose_shape(&field, parsed);
+	/* Its format claims eight callers, however many it has. */
+	if (field.shape == SHAPE_STACK)
+		field.place = ND_PLACE_TO_END;
 	if (field.number_size == formats->machine.long_size && names_code(field.name))
 		field.labels = &formats->symbols;
 	else if (strcmp(parsed->type, "const char *") == 0 &&
-		 strcmp(parsed->event->system, "syscalls") != 0)
+		 strncmp(event, "syscalls:", strlen("syscalls:")) != 0)
 		field.labels = &formats->strings;
 
-	if (field.labels || (parsed->flags & TEP_FIELD_IS_POINTER))
+	if (field.labels || strchr(parsed->type, '*') || strcmp(parsed->type, "cpumask_t") == 0)
 		field.number_type = ND_FIELD_HEX;
-	else if (parsed->flags & TEP_FIELD_IS_SIGNED)
+	else if (parsed->is_signed && !is_bytes)
 		field.number_type = ND_FIELD_SIGNED;
 	return field;
-}
-
-/* The library evaluates parts of a print format as it parses. We do not print with it, so it need
- * not see what a file has there. */
-static struct tep_event *parse_fields(struct tep_handle *tep, const char *system, const char *text)
-{
-	const char *print_format = strstr(text, "\nprint fmt:");
-	ND_CLEANUP(nd_freep) char *harmless = NULL;
-	struct tep_event *parsed = NULL;
-
-	if (!print_format || !is_safe_to_parse(text, print_format - text))
-		return NULL;
-
-	int size = asprintf(&harmless, "%.*s\nprint fmt: \"\"\n", (int)(print_format - text), text);
-	tep_parse_format(tep, &parsed, nd_allocated(size < 0 ? NULL : harmless), size, system);
-	return parsed;
 }
 
 void nd_ftrace_formats_add_event(struct nd_ftrace_formats *formats, const char *system,
 				 const char *text)
 {
-	struct tep_event *parsed = parse_fields(formats->tep, system, text);
+	struct nd_field_format parsed;
+	char name[256], digits[6];
+	int r = -EBADMSG;
 
-	if (!parsed || parsed->id < 0 || parsed->id > UINT16_MAX)
+	if (sscanf(text, "name: %255s ID: %5[0-9]", name, digits) != 2)
 		return;
-	while (formats->by_type.count <= (size_t)parsed->id)
+
+	size_t type = strtoul(digits, NULL, 10);
+	while (formats->by_type.count <= type)
 		(void)nd_list_add(&formats->by_type);
 
-	struct format *format = &formats->by_type.items[parsed->id];
+	struct format *format = &formats->by_type.items[type];
 	if (format->name)
 		return;
-	if (asprintf(&format->name, "%s:%s", system, parsed->name) < 0)
+	if (asprintf(&format->name, "%s:%s", system, name) < 0)
 		nd_allocated(NULL);
 	format->selected = nd_selection_has_name(formats->selection, format->name);
-	for (const struct tep_format_field *field = parsed->format.fields; field;
-	     field = field->next)
-		*nd_list_add(&format->fields) = plan_field(formats, field);
+
+	/* A blank line ends the fields that all events have. */
+	const char *rest = strstr(text, "\n\n");
+	while (rest &&
+	       (r = nd_event_format_next_field(&rest, formats->machine.long_size, &parsed)) > 0)
+		*nd_list_add(&format->fields) = plan_field(formats, format->name, text, &parsed);
+	if (r < 0)
+		clear_format(format);
 }
 
 void nd_ftrace_formats_add_task_names(struct nd_ftrace_formats *formats, const char *saved_cmdlines)
 {
-	tep_parse_saved_cmdlines(formats->tep, saved_cmdlines);
-}
-
-void nd_ftrace_formats_update_task_names(struct nd_ftrace_formats *formats, char *saved_cmdlines)
-{
-	for (char *line, *name; (line = strsep(&saved_cmdlines, "\n"));) {
-		int pid = (int)strtol(line, &name, 10);
-
-		if (pid > 0 && *name++ == ' ' &&
-		    strcmp(name, tep_data_comm_from_pid(formats->tep, pid)) != 0)
-			tep_override_comm(formats->tep, name, pid);
-	}
+	nd_tasks_learn(&formats->tasks, saved_cmdlines);
 }
 
 static int32_t task_of(const struct nd_ftrace_formats *formats, struct nd_ftrace_record record)
@@ -246,7 +205,7 @@ static int32_t task_of(const struct nd_ftrace_formats *formats, struct nd_ftrace
 bool nd_ftrace_formats_know_task(struct nd_ftrace_formats *formats, struct nd_ftrace_record record)
 {
 	return record.size < PID_OFFSET + PID_SIZE ||
-	       tep_is_pid_registered(formats->tep, task_of(formats, record));
+	       nd_tasks_find(&formats->tasks, task_of(formats, record));
 }
 
 void nd_ftrace_formats_take_symbols(struct nd_ftrace_formats *formats, char *kallsyms)
@@ -274,41 +233,71 @@ static void add_number(struct nd_fields *fields, const char *name, const struct 
 	}
 }
 
-/* Returns false if the field lies outside the record. */
-static bool add_field(struct nd_fields *fields, const struct field *plan,
-		      struct nd_ftrace_record record, bool big_endian)
+static void add_value(struct nd_fields *fields, const char *name, const struct field *plan,
+		      const uint8_t *bytes, size_t size, bool big_endian)
 {
-	uint64_t offset = plan->offset, size = plan->size;
-
-	if (plan->place == PLACE_TO_END)
-		size = record.size - MIN(offset, record.size);
-	if (offset + size > record.size)
-		return false;
-	if (plan->place == PLACE_LOCATED || plan->place == PLACE_RELATIVE) {
-		uint32_t locator = nd_dat_number(record.bytes + offset, LOCATOR_SIZE, big_endian);
-
-		offset = (locator & UINT16_MAX) +
-			 (plan->place == PLACE_RELATIVE ? offset + size : 0);
-		size = locator >> 16;
-		if (offset + size > record.size)
-			return false;
-	}
-
-	const uint8_t *bytes = record.bytes + offset;
 	if (plan->shape == SHAPE_NUMBER) {
-		add_number(fields, plan->name, plan, bytes, big_endian);
-	} else if (plan->shape == SHAPE_ARRAY) {
-		nd_fields_add(fields, plan->name, ND_FIELD_LIST);
+		add_number(fields, name, plan, bytes, big_endian);
+	} else if (plan->shape == SHAPE_ARRAY || plan->shape == SHAPE_STACK) {
+		nd_fields_add(fields, name, ND_FIELD_LIST);
 		for (size_t at = 0; at + plan->number_size <= size; at += plan->number_size)
 			add_number(fields, NULL, plan, bytes + at, big_endian);
 		nd_fields_add(fields, NULL, ND_FIELD_LIST_END);
+	} else if (plan->shape == SHAPE_FETCHED && size == 0) {
+		nd_fields_add_string(fields, name, "(fault)", strlen("(fault)"));
 	} else {
 		size_t length = strnlen((const char *)bytes, size);
 
 		if (plan->shape == SHAPE_MESSAGE && length > 0 && bytes[length - 1] == '\n')
 			length--;
-		nd_fields_add_string(fields, plan->name, (const char *)bytes, length);
+		nd_fields_add_string(fields, name, (const char *)bytes, length);
 	}
+}
+
+/* These two return false if the value lies outside the record. */
+
+static bool add_located(struct nd_fields *fields, const char *name, const struct field *plan,
+			struct nd_ftrace_record record, uint64_t locator_offset, bool big_endian)
+{
+	uint32_t locator =
+		nd_dat_number(record.bytes + locator_offset, ND_LOCATOR_SIZE, big_endian);
+	uint64_t offset = locator & UINT16_MAX, size = locator >> 16;
+
+	if (plan->place == ND_PLACE_RELATIVE)
+		offset += locator_offset + ND_LOCATOR_SIZE;
+	if (size == 0)
+		offset = 0; /* a probe that faulted may have left anything there */
+	if (offset + size > record.size)
+		return false;
+	add_value(fields, name, plan, record.bytes + offset, size, big_endian);
+	return true;
+}
+
+static bool add_field(struct nd_fields *fields, const struct field *plan,
+		      struct nd_ftrace_record record, bool big_endian)
+{
+	uint64_t offset = plan->offset, size = plan->size;
+
+	if (plan->place == ND_PLACE_TO_END)
+		size = record.size - MIN(offset, record.size);
+	if (offset + size > record.size)
+		return false;
+	if (plan->shape == SHAPE_STACK && record.size >= STACK_DEPTH_OFFSET + STACK_DEPTH_SIZE)
+		size = MIN(size,
+			   plan->number_size * nd_dat_number(record.bytes + STACK_DEPTH_OFFSET,
+							     STACK_DEPTH_SIZE, big_endian));
+	if (plan->place == ND_PLACE_FIXED || plan->place == ND_PLACE_TO_END) {
+		add_value(fields, plan->name, plan, record.bytes + offset, size, big_endian);
+		return true;
+	}
+	if (!plan->has_many_locators)
+		return add_located(fields, plan->name, plan, record, offset, big_endian);
+
+	nd_fields_add(fields, plan->name, ND_FIELD_LIST);
+	for (uint64_t at = 0; at + ND_LOCATOR_SIZE <= size; at += ND_LOCATOR_SIZE)
+		if (!add_located(fields, NULL, plan, record, offset + at, big_endian))
+			return false;
+	nd_fields_add(fields, NULL, ND_FIELD_LIST_END);
 	return true;
 }
 
@@ -331,7 +320,7 @@ int nd_ftrace_decode(struct nd_ftrace_formats *formats, struct nd_ftrace_record 
 	event->context.count = event->payload.count = 0;
 
 	int32_t pid = task_of(formats, record);
-	const char *comm = tep_data_comm_from_pid(formats->tep, pid);
+	const char *comm = nd_tasks_find(&formats->tasks, pid) ?: "<...>";
 	nd_fields_add(&event->context, "pid", ND_FIELD_SIGNED)->integer = pid;
 	nd_fields_add_string(&event->context, "comm", comm, strlen(comm));
 	for (ND_EACH(field, &format->fields))

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Turns ftrace records into events. libtraceevent parses the kernel's descriptions, and each is
- * reduced to a table of fields, since that library prints slowly and believes a record's offsets.
- */
+/* Turns ftrace records into events, by the kernel's descriptions of their fields. */
 #pragma once
 
 #include "consumerd/dat/records.h"
@@ -11,20 +9,19 @@
 struct nd_ftrace_formats;
 
 /* `header_page` is the text of events/header_page. NULL if that makes no sense. */
-struct nd_ftrace_formats *nd_ftrace_formats_new(char *header_page, bool big_endian,
+struct nd_ftrace_formats *nd_ftrace_formats_new(const char *header_page, bool big_endian,
 						const struct nd_selection *selection);
 void nd_ftrace_formats_free(struct nd_ftrace_formats *formats);
 
 struct nd_ftrace_machine nd_ftrace_formats_machine(const struct nd_ftrace_formats *formats);
 
-/* Each of these takes a text of the kernel's. One that cannot be parsed adds nothing. */
+/* A format that cannot be parsed adds nothing. */
 void nd_ftrace_formats_add_event(struct nd_ftrace_formats *formats, const char *system,
 				 const char *format);
+
+/* These replace earlier names of the same tasks. */
 void nd_ftrace_formats_add_task_names(struct nd_ftrace_formats *formats,
 				      const char *saved_cmdlines);
-
-/* The same, where they may replace earlier ones. It cuts the text up. */
-void nd_ftrace_formats_update_task_names(struct nd_ftrace_formats *formats, char *saved_cmdlines);
 
 /* True if the record's task has a name. */
 bool nd_ftrace_formats_know_task(struct nd_ftrace_formats *formats, struct nd_ftrace_record record);

@@ -331,7 +331,7 @@ int nd_dat_layout_read(struct nd_dat_layout *layout, struct nd_dat_file *file, s
 	ND_CLEANUP(nd_scanner_deinit) struct nd_scanner in;
 	char magic[sizeof(ND_DAT_MAGIC) - 1];
 
-	*layout = (struct nd_dat_layout){.multiplier = 1};
+	*layout = (struct nd_dat_layout){0};
 	nd_scanner_init(&in, file, rest_of_file(0));
 	nd_scan_bytes(&in, magic, sizeof(magic));
 	if (memcmp(magic, ND_DAT_MAGIC, sizeof(magic)) != 0)

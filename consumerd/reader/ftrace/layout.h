@@ -22,7 +22,8 @@ struct nd_dat_layout {
 	ND_LIST(struct nd_dat_instance) instances;
 	struct nd_dat_name host;
 
-	/* Nanoseconds are (time * multiplier >> shift) + offset. */
+	/* Nanoseconds are (time * multiplier >> shift) + offset. The multiplier is 0 unless the
+	 * file gives one. */
 	uint32_t multiplier, shift;
 	int64_t offset;
 	bool dated; /* the offset leads to 1970 */

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/dat/names.h"
+#include "consumerd/formats/tracefs/clock.h"
 #include "consumerd/reader/ftrace/descriptions.h"
 #include "consumerd/reader/ftrace/pages.h"
 #include "consumerd/report/input.h"
@@ -25,6 +26,7 @@ struct recording {
 struct cpu_cursor {
 	struct nd_cursor cursor;
 	struct recording *recording;
+	uint32_t multiplier;
 	int64_t time_offset;
 	struct nd_dat_pages pages;
 	struct nd_dat_page page;
@@ -66,7 +68,7 @@ static bool load(struct recording *recording)
 static uint64_t nanoseconds(const struct cpu_cursor *cpu, uint64_t ticks)
 {
 	const struct nd_dat_layout *layout = &cpu->recording->layout;
-	__int128 time = ((__int128)ticks * layout->multiplier >> layout->shift) + layout->offset +
+	__int128 time = ((__int128)ticks * cpu->multiplier >> layout->shift) + layout->offset +
 			cpu->time_offset;
 
 	return MIN(MAX(time, 0), INT64_MAX);
@@ -210,10 +212,13 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 	if (instance->cpus.count == 0 || !nd_selection_has_channel(reading->selection, channel))
 		return;
 
+	uint32_t multiplier =
+		recording->layout.multiplier ?: nd_clock_tick_ns(instance->clock.text);
 	int64_t time_offset =
-		recording->layout.dated
+		recording->layout.dated && multiplier
 			? 0
 			: nd_clocks_offset(clocks, recording->path, host, instance->clock.text);
+	*(multiplier ? &reading->has_nanoseconds : &reading->has_ticks) = true;
 	for (ND_EACH(source, &instance->cpus)) {
 		if (!nd_selection_has_cpu(reading->selection, source->number))
 			continue;
@@ -222,8 +227,12 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 		*cpu = (struct cpu_cursor){
 			.cursor.step = step,
 			.cursor.free = free_cursor,
-			.cursor.event = {.host = host, .channel = channel, .cpu = source->number},
+			.cursor.event = {.in_ticks = !multiplier,
+					 .host = host,
+					 .channel = channel,
+					 .cpu = source->number},
 			.recording = recording,
+			.multiplier = multiplier ?: 1,
 			.time_offset = time_offset,
 		};
 		cpu->cursor.event.time = nanoseconds(cpu, first_ticks(&recording->file, source));

@@ -203,6 +203,7 @@ static struct stream_cursor *stream_of(struct streams *streams, struct trace *tr
 		.port = -1,
 	};
 	trace->references++;
+	trace->reading->has_nanoseconds = true;
 	return *nd_list_add(&streams->all) = stream;
 }
 
