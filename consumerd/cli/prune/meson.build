@@ -1,0 +1,1 @@
+cli_sources += files('links.c', 'survey.c', 'verdict.c')
