@@ -15,7 +15,7 @@
 static const char help[] =
 	"Usage: numadrain report DIR [--json] [--html FILE] [--num-subbuf COUNT]\n\n"
 	"Tells what the traces under DIR lost, where, when and why, and the ring and reserve sizes\n"
-	"that would have been enough.\n\n"
+	"that would have been enough. DIR can also be a trace.dat file.\n\n"
 	"      --json              print the report as JSON\n"
 	"      --html FILE         also write a page with each CPU's rate, fill and gaps\n"
 	"      --num-subbuf COUNT  the sub-buffers that each ring had, if the trace does not say\n"
@@ -68,7 +68,7 @@ static int parse_options(struct options *options, int argc, char **argv, struct 
 			return err->code;
 	}
 	if (!options->help && argc - optind != 1)
-		return nd_reject(err, -EINVAL, "report takes one folder");
+		return nd_reject(err, -EINVAL, "report takes one folder or file");
 	options->folder = argv[optind];
 	return 0;
 }

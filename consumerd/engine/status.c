@@ -21,6 +21,7 @@ void nd_tally_add(struct nd_tally *total, const struct nd_tally *more)
 	total->stored_packets += more->stored_packets;
 	total->parked_bytes += more->parked_bytes;
 	total->kept_bytes += more->kept_bytes;
+	total->uncounted_gaps += more->uncounted_gaps;
 	for (size_t cause = 0; cause < ND_CAUSE_COUNT; cause++) {
 		total->lost[cause].events += more->lost[cause].events;
 		total->lost[cause].packets += more->lost[cause].packets;

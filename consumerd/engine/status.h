@@ -18,6 +18,7 @@ struct nd_tally {
 	uint64_t kept_bytes;   /* likewise, as history */
 	struct nd_loss_count lost[ND_CAUSE_COUNT];
 	struct nd_decoded_count decoded[ND_CAUSE_COUNT];
+	uint64_t uncounted_gaps; /* losses of which only the time is known */
 	uint64_t incidents[ND_INCIDENT_COUNT];
 };
 

@@ -2,9 +2,11 @@
 #include "consumerd/report/account.h"
 
 #include "common/clock.h"
+#include "consumerd/report/dat_scan.h"
 #include "consumerd/report/incidents.h"
 #include "consumerd/report/journal.h"
 #include "consumerd/report/pace.h"
+#include "consumerd/report/reconcile.h"
 #include "consumerd/report/walk.h"
 
 /* Gaps of one cause that are closer than this are told as one. */
@@ -18,9 +20,8 @@ struct account {
 	uint64_t sequence, discarded, end;
 	struct nd_loss_count largest_step;
 
-	/* The journals' losses, less what packets have shown of them so far. */
-	ND_LIST(struct nd_loss) unseen;
-	size_t first_unseen;
+	/* What the packets show to be missing, in order of time: within the files, and outside. */
+	struct nd_losses steps, outside;
 };
 
 static int by_time(const void *first, const void *second)
@@ -45,66 +46,48 @@ static void drop_repeats(struct nd_report_stream *stream)
 	stream->gaps.count = kept;
 }
 
-static void read_journals(struct nd_report *report, struct account *account)
+static void add_scanned(struct nd_report_stream *stream, const struct nd_scanned_pages *scanned)
 {
-	struct nd_report_stream *stream = account->stream;
+	for (ND_EACH(gap, &scanned->gaps))
+		*nd_list_add(&stream->gaps) = *gap;
+	if (scanned->events > 0)
+		stream->event_size = (double)scanned->event_bytes / (double)scanned->events;
+}
 
-	for (size_t i = 0; i < stream->file_count && stream->files[i].is_journal; i++)
-		nd_journal_read(report, stream, &stream->files[i]);
+static void add_ending(struct nd_report_stream *stream, const struct nd_part_ending *ending)
+{
+	if (ending->ended == ND_ENDED_CUT &&
+	    (stream->ended != ND_ENDED_CUT || ending->since - 1 < stream->cut_since - 1)) {
+		stream->cut_since = ending->since; /* the earliest that is known */
+		stream->cut_why = ending->why;
+	}
+	stream->ended = MAX(stream->ended, ending->ended);
+}
+
+static void read_records(struct nd_report *report, struct nd_report_stream *stream)
+{
+	for (const struct nd_report_file *file = stream->files;
+	     file < stream->files + stream->file_count; file++) {
+		nd_journals_read(report, stream, file);
+		add_ending(stream, &file->ending);
+		if (file->pages.scanned)
+			add_scanned(stream, file->pages.scanned);
+	}
 	nd_stream_order_incidents(stream);
-
 	nd_list_sort(&stream->gaps, by_time);
 	drop_repeats(stream);
-	for (ND_EACH(gap, &stream->gaps)) {
-		struct nd_loss *unseen = nd_list_add(&account->unseen);
-
-		*unseen = *gap;
-		/* The consumer counts a cut packet as one event, so that readers show it. */
-		if (gap->cause == ND_CAUSE_KILLED_WRITER)
-			unseen->count.events = nd_sum(gap->count.events, gap->count.packets);
-	}
-}
-
-static void cancel_out(uint64_t *a, uint64_t *b)
-{
-	uint64_t shared = MIN(*a, *b);
-
-	*a -= shared;
-	*b -= shared;
-}
-
-/* Takes from `step` what the journals already tell. */
-static void explain(struct account *account, struct nd_loss *step)
-{
-	for (size_t i = account->first_unseen; i < account->unseen.count; i++) {
-		struct nd_loss *told = &account->unseen.items[i];
-
-		if (told->begin > step->end || !nd_any_loss(step->count))
-			break;
-		if (told->end >= step->begin) {
-			cancel_out(&told->count.events, &step->count.events);
-			cancel_out(&told->count.packets, &step->count.packets);
-		}
-		if (i == account->first_unseen &&
-		    (told->end < step->begin || !nd_any_loss(told->count)))
-			account->first_unseen++;
-	}
 }
 
 static bool absorb(struct nd_loss *gap, const struct nd_loss *later)
 {
-	if (gap->cause != later->cause || later->begin < gap->begin ||
-	    later->begin > nd_sum(gap->end, MERGE_DISTANCE))
+	if (gap->cause != later->cause || later->begin > nd_sum(gap->end, MERGE_DISTANCE) ||
+	    nd_any_loss(gap->count) != nd_any_loss(later->count))
 		return false;
 	gap->end = MAX(gap->end, later->end);
 	nd_add_loss(&gap->count, later->count);
+	gap->decoded.packets = nd_sum(gap->decoded.packets, later->decoded.packets);
+	gap->decoded.events = nd_sum(gap->decoded.events, later->decoded.events);
 	return true;
-}
-
-static void add_gap(struct nd_report_stream *stream, const struct nd_loss *gap)
-{
-	if (stream->gaps.count == 0 || !absorb(&stream->gaps.items[stream->gaps.count - 1], gap))
-		*nd_list_add(&stream->gaps) = *gap;
 }
 
 static bool could_be_full(const struct nd_report_stream *stream,
@@ -172,13 +155,11 @@ static void note_step(struct account *account, const struct nd_report_file *file
 		account->discarded = packet->discarded;
 	if (!outside)
 		note_evidence(account, packet, step.count);
-	explain(account, &step);
-	if (!account->file)
+	if (!account->file && !outside)
 		step.begin = packet->begin;
-	if (outside)
-		nd_add_loss(&account->stream->outside, step.count);
-	else if (nd_any_loss(step.count))
-		add_gap(account->stream, &step);
+
+	struct nd_losses *list = outside ? &account->outside : &account->steps;
+	*nd_list_add(list) = step;
 }
 
 static void note_packet(void *context, const struct nd_report_file *file,
@@ -198,7 +179,20 @@ static void note_packet(void *context, const struct nd_report_file *file,
 	stream->largest_packet = MAX(stream->largest_packet, packet->size);
 	account->file = file;
 	account->sequence = packet->sequence + 1;
-	account->end = packet->end;
+	account->end = MAX(account->end, packet->end);
+}
+
+/* What no journal tells of is a gap of unknown cause. */
+static void add_unexplained(struct account *account)
+{
+	struct nd_report_stream *stream = account->stream;
+
+	nd_reconcile(stream, &account->steps, &account->outside);
+	for (ND_EACH(step, &account->steps))
+		if (nd_any_loss(step->count))
+			*nd_list_add(&stream->gaps) = *step;
+	for (ND_EACH(step, &account->outside))
+		nd_add_loss(&stream->outside, step->count);
 }
 
 static void total_gaps(struct nd_report_stream *stream)
@@ -217,10 +211,11 @@ static void total_gaps(struct nd_report_stream *stream)
 
 		if (stream->gaps.count == 0 || !absorb(&kept[stream->gaps.count - 1], &gap))
 			kept[stream->gaps.count++] = gap;
-		nd_add_loss(&stream->lost, gap.count);
 		stream->begin = MIN(stream->begin, gap.begin);
 		stream->end = MAX(stream->end, gap.end == ND_OPEN_END ? gap.begin : gap.end);
 	}
+	for (ND_EACH(gap, &stream->gaps))
+		nd_add_total(&stream->lost, nd_gap_total(gap));
 }
 
 void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream)
@@ -228,13 +223,15 @@ void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream
 	struct account account = {.report = report, .stream = stream};
 
 	stream->begin = UINT64_MAX;
-	read_journals(report, &account);
+	read_records(report, stream);
 	nd_stream_walk(stream, report, note_packet, &account);
+	add_unexplained(&account);
 	total_gaps(stream);
 	stream->begin = MIN(stream->begin, stream->end);
 	stream->burst = account.pace.burst;
 	/* Only a journal tells of a loss that no packet follows. */
 	if (!nd_any_loss(account.largest_step))
 		stream->onset = nd_pace_onset(&account.pace);
-	free(account.unseen.items);
+	free(account.steps.items);
+	free(account.outside.items);
 }

@@ -67,11 +67,18 @@ void nd_channel_write_advice(const struct nd_report_channel *channel,
 			"No size makes up for a killed writer. Other tools count each cut packet as one event.",
 		[ND_CAUSE_DAMAGED_RING] =
 			"No size makes up for a program that damages its ring; --buffers-pid spares the others.",
+		[ND_CAUSE_SWITCHED_OFF] =
+			"No size makes up for another program, such as `trace-cmd reset -a`, switching ftrace off.",
 		[ND_CAUSE_CRASH] =
 			"No size makes up for a crash; the rings of a session with --shm-path outlast one.",
 	};
 
-	if (channel->advice.lost_bytes > 0)
+	if (channel->advice.lost_bytes > 0 && channel->folder->scanned)
+		fprintf(out,
+			"  About %s found no room. The file does not say how large the rings were; enlarge\n"
+			"  them with trace-cmd's -b, or numadrain's --buffer.\n",
+			nd_size_format(channel->advice.lost_bytes).text);
+	else if (channel->advice.lost_bytes > 0)
 		write_sizes(channel, reserve, out);
 	if (channel->advice.overloaded)
 		fputs("  The loss went on for most of the recording, so a longer one needs a faster disk.\n",
@@ -81,6 +88,6 @@ void nd_channel_write_advice(const struct nd_report_channel *channel,
 			"  Some events were lost before the ring could be full: they were probably larger than\n"
 			"  a sub-buffer. Their size is not recorded; raise --subbuf-size until they fit.\n");
 	for (enum nd_cause cause = 0; cause < ND_CAUSE_UNKNOWN; cause++)
-		if (remedies[cause] && nd_any_loss(channel->lost_by_cause[cause]))
+		if (remedies[cause] && nd_has_loss(channel->lost_by_cause[cause]))
 			fprintf(out, "  %s\n", remedies[cause]);
 }

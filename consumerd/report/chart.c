@@ -33,7 +33,7 @@ static void list_cpus(struct chart *chart, const struct nd_report_channel *chann
 		}
 		row->stream_count++;
 		row->bytes += stream->bytes;
-		nd_add_loss(&row->lost, stream->lost);
+		nd_add_total(&row->lost, stream->lost);
 	}
 }
 
@@ -132,6 +132,9 @@ static void draw_row(const struct chart *chart, const struct nd_timeline *row, F
 		fprintf(out, "<em>%s lost</em>", nd_say_amount(row->lost.events, "event").text);
 	if (row->lost.packets > 0)
 		fprintf(out, "<em>%s lost</em>", nd_say_amount(row->lost.packets, "packet").text);
+	if (row->lost.uncounted_gaps > 0)
+		fprintf(out, "<em>%s</em>",
+			nd_say_amount(row->lost.uncounted_gaps, "uncounted gap").text);
 	fputs("</span></div>\n", out);
 }
 
@@ -139,10 +142,11 @@ static void draw_legend(const struct chart *chart, const struct nd_report_channe
 			FILE *out)
 {
 	fprintf(out,
-		"<p class=legend><span><i class=rate></i>Stored rate, 0 to %s/s</span>"
+		"<p class=legend><span><i class=rate></i>Stored rate, 0 to %s%s</span>"
 		"<span><i class=fill></i>Known fill of ring and reserve, 0 to %s</span>"
 		"<span><i class=ring></i>Ring of %s%s</span><span><i class=gap></i>Gap</span></p>\n",
 		nd_size_format((uint64_t)MIN(chart->top_rate, 0x1p63)).text,
+		nd_has_seconds(channel) ? "/s" : " per billion ticks",
 		nd_size_format((uint64_t)MIN(chart->top_fill, 0x1p63)).text,
 		nd_size_format(nd_ring_bytes(channel->advice.recorded)).text,
 		channel->advice.count_assumed ? " (assumed)" : "");
@@ -159,16 +163,21 @@ static uint64_t tick_interval(uint64_t duration)
 				return factors[i] * power;
 }
 
-static void draw_axis(uint64_t duration, FILE *out)
+static void draw_axis(const struct nd_report_channel *channel, FILE *out)
 {
+	uint64_t duration = channel->end - channel->begin;
 	uint64_t interval = tick_interval(duration);
-	bool brief = duration < ND_SECOND;
+	uint64_t unit = !nd_has_seconds(channel) ? 1
+			: duration < ND_SECOND	 ? ND_MILLISECOND
+						 : ND_SECOND;
 
 	fputs("<div class=axis><div>", out);
 	for (uint64_t time = 0; time < duration; time += interval)
 		fprintf(out, "<span style='left:%.2f%%'>%.10g %s</span>",
-			100 * (double)time / (double)duration,
-			(double)time / (brief ? ND_MILLISECOND : ND_SECOND), brief ? "ms" : "s");
+			100 * (double)time / (double)duration, (double)time / (double)unit,
+			unit == 1	    ? "ticks"
+			: unit == ND_SECOND ? "s"
+					    : "ms");
 	fputs("</div></div>\n", out);
 }
 
@@ -185,7 +194,7 @@ void nd_channel_write_chart(const struct nd_report_channel *channel, size_t limi
 
 	fputs("<figure>", out);
 	draw_legend(&chart, channel, out);
-	draw_axis(channel->end - channel->begin, out);
+	draw_axis(channel, out);
 	for (ND_EACH(row, &chart))
 		draw_row(&chart, row, out);
 	if (left_out > 0)

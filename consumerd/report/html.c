@@ -92,8 +92,8 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 		write_element("td", item->stream->owner, out);
 		write_element("td", nd_say_cause(item->gap->cause), out);
 		write_element("td", nd_say_time(channel, item->gap->begin).text, out);
-		write_element("td", nd_say_length(item->gap).text, out);
-		write_element("td", nd_say_count(item->gap->count.events).text, out);
+		write_element("td", nd_say_length(channel, item->gap).text, out);
+		write_element("td", nd_say_events(nd_gap_total(item->gap)).text, out);
 		write_element("td", nd_say_count(item->gap->count.packets).text, out);
 	}
 	fputs("</table>\n", out);
@@ -114,6 +114,8 @@ static void write_channel(const struct nd_report *report, const struct nd_report
 	end_passage(&passage, "pre", out);
 	nd_channel_write_chart(channel, MAX_ROWS / MIN(report->channels.count, MAX_CHANNELS), out);
 	write_gaps(channel, out);
+	nd_channel_write_cuts(channel, begin_passage(&passage));
+	end_passage(&passage, "pre", out);
 	nd_channel_write_incidents(channel, begin_passage(&passage));
 	end_passage(&passage, "pre", out);
 }
@@ -122,7 +124,7 @@ static int by_loss(const void *first, const void *second)
 {
 	const struct nd_report_channel *const *a = first, *const *b = second;
 
-	return nd_compare_losses((*a)->lost, (*b)->lost) ?: ND_COMPARE(*a, *b);
+	return ND_COMPARE((*b)->cut_streams > 0, (*a)->cut_streams > 0) ?: nd_compare_losses((*a)->lost, (*b)->lost) ?: ND_COMPARE(*a, *b);
 }
 
 static void write_channels(const struct nd_report *report, FILE *out)

@@ -3,7 +3,9 @@
 
 #include "common/cleanup.h"
 #include "common/json.h"
+#include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/report/input.h"
+#include "consumerd/report/names.h"
 #include "consumerd/report/warnings.h"
 
 #include <errno.h>
@@ -50,6 +52,8 @@ static int read_heading(struct nd_report_stream *stream, json_object *line, stru
 {
 	uint64_t version = number(line, "numadrain_journal");
 
+	if (number(line, "numadrain_ended") > 0)
+		return 0;
 	if (version > VERSION)
 		return nd_reject(err, -EPROTONOSUPPORT,
 				 "this journal is of version %" PRIu64
@@ -78,9 +82,15 @@ static void read_entry(struct nd_report_stream *stream, const struct nd_trace_me
 	struct nd_loss_count count = {number(line, "events"), number(line, "packets")};
 	enum nd_incident_kind kind = incident_kind_of(line);
 
-	if (says(line, "type", "loss") && nd_any_loss(count))
+	if (says(line, "type", "loss"))
 		*nd_list_add(&stream->gaps) = (struct nd_loss){
-			.cause = cause_of(line), .begin = begin, .end = end, .count = count};
+			.cause = cause_of(line),
+			.begin = begin,
+			.end = end,
+			.count = count,
+			.decoded = {MIN(number(line, "decoded_packets"), count.packets),
+				    number(line, "decoded_events")},
+		};
 	else if (says(line, "type", "delay") && end != ND_OPEN_END)
 		*nd_list_add(&stream->delays) = (struct nd_report_delay){
 			begin, end, number(line, "longest_ns"), number(line, "peak_backlog_bytes")};
@@ -96,10 +106,10 @@ static void read_entry(struct nd_report_stream *stream, const struct nd_trace_me
 }
 
 /* Returns 1, or 0 if its writer did not finish it. Reads on after a damaged entry. */
-static int read_lines(struct nd_report_stream *stream, const struct nd_report_file *file,
-		      struct nd_error *err)
+static int read_lines(struct nd_report_stream *stream, const struct nd_report_folder *folder,
+		      const char *path, struct nd_error *err)
 {
-	ND_CLEANUP(nd_input_closep) FILE *input = nd_input_open(file->path, NULL, err);
+	ND_CLEANUP(nd_input_closep) FILE *input = nd_input_open(path, NULL, err);
 	ND_CLEANUP(nd_freep) char *text = NULL;
 	size_t room = 0, line_number = 0, first_damaged = 0;
 	bool finished = false;
@@ -115,7 +125,7 @@ static int read_lines(struct nd_report_stream *stream, const struct nd_report_fi
 		if (++line_number == 1 && read_heading(stream, line, err) < 0)
 			return err->code;
 		if (json_object_is_type(line, json_type_object))
-			read_entry(stream, &file->folder->metadata, line);
+			read_entry(stream, &folder->metadata, line);
 		else if (first_damaged == 0)
 			first_damaged = line_number;
 	}
@@ -126,15 +136,26 @@ static int read_lines(struct nd_report_stream *stream, const struct nd_report_fi
 	return finished;
 }
 
-void nd_journal_read(struct nd_report *report, struct nd_report_stream *stream,
-		     const struct nd_report_file *file)
+static void read_file(struct nd_report *report, struct nd_report_stream *stream,
+		      const struct nd_report_file *file, const char *suffix)
 {
+	ND_CLEANUP(nd_freep) char *path = nd_sidecar_path(file, suffix);
 	struct nd_error err;
-	int r = read_lines(stream, file, &err);
+	int r = read_lines(stream, file->folder, path, &err);
 
+	if (!report || r == -ENOENT)
+		return;
 	if (r < 0)
-		nd_report_damage(report, file->path, &err);
-	else if (r == 0)
-		nd_report_warn(report, "%s: it is cut short, so a loss may lack its cause",
-			       file->path);
+		nd_report_damage(report, path, &err);
+	else if (r == 0 && !file->folder->live)
+		nd_report_warn(report, "%s: it is cut short, so a loss may lack its cause", path);
+}
+
+void nd_journals_read(struct nd_report *report, struct nd_report_stream *stream,
+		      const struct nd_report_file *file)
+{
+	if (file->is_sidecar && !file->ending.has_stale_journal)
+		read_file(report, stream, file, ND_JOURNAL_SUFFIX);
+	if (file->ending.has_ending)
+		read_file(report, stream, file, ND_ENDING_SUFFIX);
 }

@@ -3,7 +3,9 @@
 
 #include "consumerd/report/report.h"
 
-/* Adds a journal's losses, delays, incidents and sizes to the stream. The report is told of what
- * cannot be read. */
-void nd_journal_read(struct nd_report *report, struct nd_report_stream *stream,
-		     const struct nd_report_file *file);
+#define ND_JOURNAL_SUFFIX ".journal"
+
+/* Adds the losses, delays, incidents and sizes in a sidecar's journal and ending to the stream,
+ * unless they are known to be stale. `report` is told of what cannot be read, if it is not NULL. */
+void nd_journals_read(struct nd_report *report, struct nd_report_stream *stream,
+		      const struct nd_report_file *file);

@@ -54,6 +54,39 @@ static void set_count(json_object *object, struct nd_loss_count count)
 	set_number(object, "packets", count.packets);
 }
 
+/* A gap without a count appears as a packet, so that `lost` is never zero after a loss. */
+static void set_total(json_object *object, struct nd_loss_total lost)
+{
+	set_count(object,
+		  (struct nd_loss_count){lost.events, nd_sum(lost.packets, lost.uncounted_gaps)});
+}
+
+static void set_decoded(json_object *object, struct nd_decoded_count decoded)
+{
+	set_number(object, "decoded_packets", decoded.packets);
+	set_number(object, "decoded_events", decoded.events);
+}
+
+static void set_lost(json_object *object, struct nd_loss_total lost, enum nd_ended ended)
+{
+	set_total(add_object(object, "lost"), lost);
+	set_decoded(object, lost.decoded);
+	set_flag(object, "at_least", nd_is_lower_bound(lost) || ended == ND_ENDED_CUT);
+}
+
+/* `since` is 0 if it is not known. */
+static void set_ending(json_object *object, enum nd_ended ended, uint64_t since)
+{
+	set_text(object, "ended",
+		 ended == ND_ENDED_IN_ORDER ? "in_order"
+		 : ended == ND_ENDED_CUT    ? "cut"
+					    : "unknown");
+	set_flag(object, "being_written", ended == ND_ENDED_NOT_YET);
+	json_object_object_add(object, "cut_from_ns",
+			       ended == ND_ENDED_CUT && since > 0 ? json_object_new_uint64(since)
+								  : NULL);
+}
+
 static void set_times(json_object *object, uint64_t begin, uint64_t end)
 {
 	set_number(object, "begin_ns", begin);
@@ -86,7 +119,9 @@ static void set_stream(json_object *object, const struct nd_report_stream *strea
 	set_text(object, "owner", stream->owner);
 	set_times(object, stream->begin, stream->end);
 	set_stored(add_object(object, "stored"), stream->packets, stream->bytes);
-	set_count(add_object(object, "lost"), stream->lost);
+	set_lost(object, stream->lost, stream->ended);
+	set_ending(object, stream->ended, stream->cut_since);
+	set_text(object, "cut_because", stream->cut_why ?: "");
 	set_count(add_object(object, "outside"), stream->outside);
 
 	json_object *gaps = add_array(object, "gaps");
@@ -95,7 +130,8 @@ static void set_stream(json_object *object, const struct nd_report_stream *strea
 
 		set_times(item, gap->begin, gap->end);
 		set_text(item, "cause", nd_gap_cause_name(gap->cause));
-		set_count(item, gap->count);
+		set_total(item, nd_gap_total(gap));
+		set_decoded(item, gap->decoded);
 	}
 
 	json_object *incidents = add_array(object, "incidents");
@@ -143,22 +179,24 @@ static void set_channel(json_object *object, const struct nd_report_channel *cha
 		 channel->metadata->ftrace   ? "ftrace"
 		 : channel->metadata->kernel ? "kernel"
 					     : "ust");
-	set_flag(object, "wall_clock", channel->metadata->frequency > 0);
+	set_flag(object, "wall_clock", channel->folder->dated);
+	set_text(object, "time_unit", nd_has_seconds(channel) ? "ns" : "ticks");
 	set_times(object, channel->begin, channel->end);
 	set_stored(add_object(object, "stored"), channel->packets, channel->bytes);
-	set_count(add_object(object, "lost"), channel->lost);
+	set_lost(object, channel->lost, channel->ended);
+	set_ending(object, channel->ended, channel->cut_since);
 
 	json_object *causes = add_object(object, "lost_by_cause");
 	for (enum nd_cause cause = 0; cause <= ND_CAUSE_UNKNOWN; cause++)
-		if (nd_any_loss(channel->lost_by_cause[cause]))
-			set_count(add_object(causes, nd_gap_cause_name(cause)),
+		if (nd_has_loss(channel->lost_by_cause[cause]))
+			set_total(add_object(causes, nd_gap_cause_name(cause)),
 				  channel->lost_by_cause[cause]);
 	set_count(add_object(object, "outside"), channel->outside);
 	set_number(object, "burst_bytes", channel->burst);
 	set_number(object, "longest_delay_ns", channel->longest_delay);
 	set_number(object, "peak_backlog_bytes", channel->peak_backlog);
 	set_flag(object, "oversized_events", channel->advice.oversized_events);
-	if (channel->advice.lost_bytes > 0)
+	if (channel->advice.lost_bytes > 0 && !channel->folder->scanned)
 		set_advice(add_object(object, "advice"), channel);
 	else
 		json_object_object_add(object, "advice", NULL);
@@ -179,12 +217,14 @@ static void set_reserve(json_object *object, const struct nd_reserve_advice *res
 void nd_report_write_json(const struct nd_report *report, FILE *out)
 {
 	json_object *object = nd_allocated(json_object_new_object());
+	const struct nd_report_channel *cut = nd_report_first_cut(report);
 
 	set_number(object, "numadrain_report", VERSION);
 	set_text(object, "path", report->path);
 	set_flag(object, "complete", !report->incomplete);
+	set_ending(object, report->ended, cut ? cut->cut_since : 0);
 	set_stored(add_object(object, "stored"), report->packets, report->bytes);
-	set_count(add_object(object, "lost"), report->lost);
+	set_lost(object, report->lost, report->ended);
 	set_reserve(add_object(object, "reserve"), &report->reserve);
 
 	json_object *channels = add_array(object, "channels");

@@ -3,6 +3,8 @@ report_sources = files(
   'advice.c',
   'advice_text.c',
   'chart.c',
+  'dat_scan.c',
+  'endings.c',
   'event_size.c',
   'html.c',
   'incidents.c',
@@ -15,6 +17,7 @@ report_sources = files(
   'pace.c',
   'packets.c',
   'ranking.c',
+  'reconcile.c',
   'recording.c',
   'report.c',
   'shortage.c',
@@ -28,5 +31,6 @@ report_sources = files(
 
 report = declare_dependency(
   link_with: static_library('report', report_sources,
-                            dependencies: [dat, engine, dependency('json-c')]),
+                            dependencies: [dat, engine, sidecar, tracefs_formats,
+                                           dependency('json-c')]),
   dependencies: common)

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/report/names.h"
 
+#include "common/cleanup.h"
+#include "consumerd/formats/sidecar/ending.h"
+#include "consumerd/formats/sidecar/mark.h"
+#include "consumerd/report/input.h"
+#include "consumerd/report/journal.h"
+
 #include <ctype.h>
 #include <string.h>
-
-#define JOURNAL_SUFFIX ".journal"
 
 /* If the first `*length` characters end with `mark` and a number, takes those off. */
 static bool cut_number(const char *name, size_t *length, char mark, uint32_t *number)
@@ -25,19 +29,32 @@ static char *copy_name(const char *name, size_t length)
 	return nd_allocated(strndup(name, length));
 }
 
-bool nd_name_journal(struct nd_report_file *file)
+bool nd_name_sidecar(struct nd_report_file *file, const char *name)
 {
-	const char *name = basename(file->path) + 1, *suffix = strrchr(name, '.');
+	const char *suffix = strrchr(++name, '.');
 
-	if (!suffix || strcmp(suffix, JOURNAL_SUFFIX) != 0)
+	if (!suffix ||
+	    (strcmp(suffix, ND_JOURNAL_SUFFIX) != 0 && strcmp(suffix, ND_ENDING_SUFFIX) != 0 &&
+	     strcmp(suffix, ND_MARK_SUFFIX) != 0))
 		return false;
 
 	size_t length = suffix - name;
+	ND_CLEANUP(nd_freep) char *stream = copy_name(name, length);
 	if (!cut_number(name, &length, '_', &file->cpu))
 		return false;
-	file->is_journal = true;
+	file->is_sidecar = true;
+	file->path = nd_path_join(file->folder->path, stream);
 	file->channel = copy_name(name, length);
 	return true;
+}
+
+char *nd_sidecar_path(const struct nd_report_file *file, const char *suffix)
+{
+	const char *name = basename(file->path);
+	char *path;
+	int r = asprintf(&path, "%.*s.%s%s", (int)(name - file->path), file->path, name, suffix);
+
+	return nd_allocated(r < 0 ? NULL : path);
 }
 
 /* Of CHANNEL in "CHANNEL_CPU[-MOVE]", which in a series ends with "_N". 0 if the name is not so. */
@@ -81,14 +98,14 @@ static int by_class(const void *first, const void *second)
 {
 	const struct nd_report_file *a = first, *b = second;
 
-	return ND_COMPARE(a->is_journal, b->is_journal)
+	return ND_COMPARE(a->is_sidecar, b->is_sidecar)
 		       ?: ND_COMPARE(a->stream_class, b->stream_class);
 }
 
 void nd_name_channels(struct nd_report_file *files, size_t count)
 {
 	qsort(files, count, sizeof(*files), by_class);
-	for (size_t first = 0, end = 0; first < count && !files[first].is_journal; first = end) {
+	for (size_t first = 0, end = 0; first < count && !files[first].is_sidecar; first = end) {
 		while (end < count && by_class(&files[first], &files[end]) == 0)
 			end++;
 		name_channel(files + first, end - first);

@@ -4,8 +4,12 @@
 
 #include "consumerd/report/report.h"
 
-/* If the file is called ".CHANNEL_CPU.journal", fills it in as that journal. */
-bool nd_name_journal(struct nd_report_file *file);
+/* If `name` is ".CHANNEL_CPU.journal", or that stream's mark or ending, fills in the file, which
+ * has only its folder so far. */
+bool nd_name_sidecar(struct nd_report_file *file, const char *name);
+
+/* Of one of the dot-files that `file` stands for, from malloc. */
+char *nd_sidecar_path(const struct nd_report_file *file, const char *suffix);
 
 /* Sets the channel of one folder's stream files, and reorders them. */
 void nd_name_channels(struct nd_report_file *files, size_t count);

@@ -14,6 +14,7 @@ void nd_report_write_html(const struct nd_report *report, FILE *out);
 
 /* Plain text that both the text and the page include. */
 void nd_channel_write_summary(const struct nd_report_channel *channel, FILE *out);
+void nd_channel_write_cuts(const struct nd_report_channel *channel, FILE *out);
 void nd_channel_write_advice(const struct nd_report_channel *channel,
 			     const struct nd_reserve_advice *reserve, FILE *out);
 void nd_report_write_verdict(const struct nd_report *report, FILE *out);

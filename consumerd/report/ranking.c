@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/report/ranking.h"
 
-int nd_compare_losses(struct nd_loss_count a, struct nd_loss_count b)
+int nd_compare_losses(struct nd_loss_total a, struct nd_loss_total b)
 {
-	return ND_COMPARE(b.packets, a.packets) ?: ND_COMPARE(b.events, a.events);
+	return ND_COMPARE(b.uncounted_gaps, a.uncounted_gaps) ?: ND_COMPARE(b.packets, a.packets) ?: ND_COMPARE(b.events, a.events);
 }
 
-static struct nd_loss_count loss_of(const struct nd_ranked *item)
+static struct nd_loss_total loss_of(const struct nd_ranked *item)
 {
-	return item->gap ? item->gap->count : item->stream->lost;
+	return item->gap ? nd_gap_total(item->gap) : item->stream->lost;
 }
 
 static int by_place(const void *first, const void *second)
@@ -48,7 +48,17 @@ struct nd_ranking nd_lossiest_streams(const struct nd_report_channel *channel, s
 	struct nd_ranking all = {0};
 
 	for (ND_EACH(stream, &channel->streams))
-		if (nd_any_loss(stream->lost))
+		if (nd_has_loss(stream->lost))
+			*nd_list_add(&all) = (struct nd_ranked){stream, NULL};
+	return keep_largest(all, limit);
+}
+
+struct nd_ranking nd_cut_streams(const struct nd_report_channel *channel, size_t limit)
+{
+	struct nd_ranking all = {0};
+
+	for (ND_EACH(stream, &channel->streams))
+		if (stream->ended == ND_ENDED_CUT)
 			*nd_list_add(&all) = (struct nd_ranked){stream, NULL};
 	return keep_largest(all, limit);
 }

@@ -20,7 +20,10 @@ struct nd_ranking nd_largest_gaps(const struct nd_report_channel *channel, size_
 /* The streams that lost most, in order of CPU. */
 struct nd_ranking nd_lossiest_streams(const struct nd_report_channel *channel, size_t limit);
 
+/* The same, of the streams that are cut. */
+struct nd_ranking nd_cut_streams(const struct nd_report_channel *channel, size_t limit);
+
 void nd_ranking_deinit(struct nd_ranking *ranking);
 
 /* Negative if `a` is the greater loss. */
-int nd_compare_losses(struct nd_loss_count a, struct nd_loss_count b);
+int nd_compare_losses(struct nd_loss_total a, struct nd_loss_total b);

@@ -2,9 +2,12 @@
 #include "consumerd/report/recording.h"
 
 #include "common/cleanup.h"
+#include "common/clock.h"
 #include "consumerd/dat/names.h"
 #include "consumerd/dat/page.h"
 #include "consumerd/dat/table.h"
+#include "consumerd/formats/tracefs/clock.h"
+#include "consumerd/report/dat_scan.h"
 #include "consumerd/report/input.h"
 #include "consumerd/report/warnings.h"
 #include "consumerd/report/words.h"
@@ -14,8 +17,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
-
-#define PAGES_PER_PACKET 64
 
 static int read_page(FILE *data, uint64_t offset, struct nd_page *page, size_t size,
 		     struct nd_error *err)
@@ -28,14 +29,46 @@ static int read_page(FILE *data, uint64_t offset, struct nd_page *page, size_t s
 	return 0;
 }
 
-static void describe(struct nd_trace_metadata *metadata, const struct nd_dat_heading *heading)
+void nd_recording_describe(struct nd_report_folder *folder, const char *host, const char *clock)
+{
+	ND_CLEANUP(nd_freep) char *readable = nd_readable(host);
+	uint32_t tick = nd_clock_tick_ns(clock);
+
+	snprintf(folder->metadata.host, sizeof(folder->metadata.host), "%s", readable);
+	folder->metadata.ftrace = true;
+	folder->metadata.frequency = tick > 0 ? ND_SECOND / tick : 0;
+}
+
+static void describe(struct nd_report_folder *folder, const struct nd_dat_heading *heading)
 {
 	char host[sizeof(heading->system)] = "";
 
 	sscanf(heading->system, "%*s %255s", host);
+	nd_recording_describe(folder, host, heading->clock);
+}
 
-	ND_CLEANUP(nd_freep) char *readable = nd_readable(host);
-	snprintf(metadata->host, sizeof(metadata->host), "%s", readable);
+void nd_recording_describe_unfinished(struct nd_report_folder *folder)
+{
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->path, ND_DAT_DESCRIPTION);
+	struct nd_error ignored; /* `recover` tells of it */
+	ND_CLEANUP(nd_input_closep) FILE *input = nd_input_open(path, NULL, &ignored);
+	struct nd_dat_heading heading;
+
+	folder->metadata.ftrace = true;
+	if (input && fread(&heading, sizeof(heading), 1, input) == 1 &&
+	    nd_dat_heading_check(&heading, &ignored) == 0)
+		describe(folder, &heading);
+}
+
+bool nd_is_named_recording(const char *path)
+{
+	struct nd_error ignored; /* it may be anything */
+	ND_CLEANUP(nd_input_closep)
+	FILE *input = fnmatch("*.dat", path, 0) == 0 ? nd_input_open(path, NULL, &ignored) : NULL;
+	char magic[sizeof(ND_DAT_MAGIC) - 1];
+
+	return input && fread(magic, sizeof(magic), 1, input) == 1 &&
+	       memcmp(magic, ND_DAT_MAGIC, sizeof(magic)) == 0;
 }
 
 static int add_pieces(struct nd_report *report, struct nd_report_folder *folder, const char *path,
@@ -47,7 +80,7 @@ static int add_pieces(struct nd_report *report, struct nd_report_folder *folder,
 
 	if (!table || nd_dat_table_locate(table, fileno(data), err) < 0)
 		return err->code;
-	describe(&folder->metadata, &table->heading);
+	describe(folder, &table->heading);
 	for (const struct nd_dat_piece *piece = table->pieces; piece < table->pieces + table->count;
 	     piece++) {
 		struct nd_page first = {0};
@@ -60,27 +93,40 @@ static int add_pieces(struct nd_report *report, struct nd_report_folder *folder,
 			.channel = nd_allocated(strdup(ND_FTRACE_DOMAIN)),
 			.cpu = (uint32_t)piece->cpu,
 			.sequence = first.time,
-			.pages = {piece->offset, piece->size, table->heading.page_size},
+			.pages = {piece->offset, piece->size, table->heading.page_size, NULL},
 		};
 	}
 	return 0;
 }
 
-void nd_recording_survey(struct nd_report *report, struct nd_report_folder *folder,
-			 const char *name)
+bool nd_recording_survey(struct nd_report *report, struct nd_report_folder *folder,
+			 const char *path)
 {
-	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->path, name);
 	struct nd_error err;
 	int r = add_pieces(report, folder, path, &err);
 
-	if (r == -ENOMSG)
-		nd_report_warn(report, "%s is left out: %s; `numadrain cat` shows its gaps", path,
-			       err.text);
-	else if (r < 0)
+	if (r < 0 && r != -ENOMSG)
 		nd_report_damage(report, path, &err);
+	return r != -ENOMSG;
 }
 
-int nd_recording_walk(const struct nd_report_file *file, uint64_t *sequence,
+static void walk_scanned(const struct nd_report_file *file, uint64_t *sequence,
+			 nd_packet_visitor *visit, void *context)
+{
+	for (ND_EACH(scanned, &file->pages.scanned->packets)) {
+		struct nd_report_packet packet = *scanned;
+
+		packet.sequence = (*sequence)++;
+		visit(context, file, &packet);
+	}
+}
+
+static uint64_t time_of(const struct nd_report_file *file, uint64_t ticks)
+{
+	return nd_trace_time(&file->folder->metadata, ticks);
+}
+
+static int walk_pages(const struct nd_report_file *file, uint64_t *sequence,
 		      nd_packet_visitor *visit, void *context, struct nd_error *err)
 {
 	const size_t page_size = file->pages.page_size;
@@ -89,13 +135,13 @@ int nd_recording_walk(const struct nd_report_file *file, uint64_t *sequence,
 	ND_CLEANUP(nd_freep) struct nd_page *last = nd_allocated(malloc(page_size));
 	struct nd_report_packet packet = {.offset = file->pages.offset,
 					  .cpu = file->cpu,
-					  .end = MIN(file->sequence, INT64_MAX)};
+					  .end = time_of(file, file->sequence)};
 
 	if (!data)
 		return err->code;
 	posix_fadvise(fileno(data), 0, 0, POSIX_FADV_RANDOM);
 	for (; packet.offset < end; packet.offset += packet.size) {
-		packet.size = MIN(PAGES_PER_PACKET * page_size, end - packet.offset);
+		packet.size = MIN(ND_PAGES_PER_PACKET * page_size, end - packet.offset);
 		if (read_page(data, packet.offset + packet.size - page_size, last, page_size, err) <
 		    0)
 			return err->code;
@@ -103,10 +149,19 @@ int nd_recording_walk(const struct nd_report_file *file, uint64_t *sequence,
 		uint64_t last_time = nd_page_survey(last, page_size, UINT_MAX).last;
 		packet.content = packet.event_bytes = packet.size;
 		packet.begin = packet.end;
-		packet.end = MAX(packet.begin, MIN(last_time, INT64_MAX));
+		packet.end = MAX(packet.begin, time_of(file, last_time));
 		packet.sequence = (*sequence)++;
 		visit(context, file, &packet);
 	}
+	return 0;
+}
+
+int nd_recording_walk(const struct nd_report_file *file, uint64_t *sequence,
+		      nd_packet_visitor *visit, void *context, struct nd_error *err)
+{
+	if (!file->pages.scanned)
+		return walk_pages(file, sequence, visit, context, err);
+	walk_scanned(file, sequence, visit, context);
 	return 0;
 }
 

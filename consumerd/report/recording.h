@@ -5,9 +5,20 @@
 
 #include "consumerd/report/walk.h"
 
-/* Adds the file's CPUs, and fills in the folder's metadata. */
-void nd_recording_survey(struct nd_report *report, struct nd_report_folder *folder,
-			 const char *name);
+enum {
+	ND_PAGES_PER_PACKET = 64
+};
+
+/* Fills in the folder's metadata: from these names, or from a work folder's description. */
+void nd_recording_describe(struct nd_report_folder *folder, const char *host, const char *clock);
+void nd_recording_describe_unfinished(struct nd_report_folder *folder);
+
+/* Whether it is called *.dat and begins as a trace.dat does. */
+bool nd_is_named_recording(const char *path);
+
+/* Adds the file's CPUs, and describes the folder. False if numadrain did not record it. */
+bool nd_recording_survey(struct nd_report *report, struct nd_report_folder *folder,
+			 const char *path);
 
 /* `sequence` numbers the packets, from file to file. */
 int nd_recording_walk(const struct nd_report_file *file, uint64_t *sequence,

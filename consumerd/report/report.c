@@ -3,6 +3,8 @@
 
 #include "consumerd/report/account.h"
 #include "consumerd/report/advice.h"
+#include "consumerd/report/dat_scan.h"
+#include "consumerd/report/endings.h"
 #include "consumerd/report/event_size.h"
 #include "consumerd/report/survey.h"
 #include "consumerd/report/words.h"
@@ -15,7 +17,9 @@ static int compare_channels(const struct nd_report_file *a, const struct nd_repo
 
 	return strcmp(x->host, y->host) ?: strcmp(x->created, y->created) ?:
 	       strverscmp(x->session, y->session) ?: ND_COMPARE(x->kernel, y->kernel) ?:
-	       ND_COMPARE(x->ftrace, y->ftrace) ?:
+	       ND_COMPARE(x->ftrace, y->ftrace) ?: ND_COMPARE(a->folder->scanned, b->folder->scanned) ?:
+	       (a->folder->scanned ? strverscmp(a->folder->path, b->folder->path) : 0) ?:
+	       (x->ftrace ? ND_COMPARE(x->frequency, y->frequency) : 0) ?:
 	       strverscmp(a->channel, b->channel);
 }
 
@@ -34,7 +38,7 @@ static int compare_files(const void *first, const void *second)
 {
 	const struct nd_report_file *a = first, *b = second;
 
-	return compare_streams(a, b) ?: ND_COMPARE(b->is_journal, a->is_journal) ?:
+	return compare_streams(a, b) ?: ND_COMPARE(b->is_sidecar, a->is_sidecar) ?:
 	       ND_COMPARE(a->sequence, b->sequence) ?: strverscmp(a->path, b->path);
 }
 
@@ -48,6 +52,7 @@ static void group_files(struct nd_report *report)
 		if (!channel || compare_channels(file - 1, file) != 0) {
 			channel = nd_list_add(&report->channels);
 			channel->name = file->channel;
+			channel->folder = file->folder;
 			channel->metadata = &file->folder->metadata;
 		}
 		if (!stream || compare_streams(file - 1, file) != 0) {
@@ -69,15 +74,29 @@ static void add_stream(struct nd_report_channel *channel, const struct nd_report
 	channel->packets += stream->packets;
 	channel->bytes += stream->bytes;
 	channel->burst = MAX(channel->burst, stream->burst);
-	nd_add_loss(&channel->lost, stream->lost);
+	nd_add_total(&channel->lost, stream->lost);
+	channel->ended = MAX(channel->ended, stream->ended);
 	nd_add_loss(&channel->outside, stream->outside);
 	for (ND_EACH(gap, &stream->gaps))
-		nd_add_loss(&channel->lost_by_cause[gap->cause], gap->count);
+		nd_add_total(&channel->lost_by_cause[gap->cause], nd_gap_total(gap));
 	for (ND_EACH(incident, &stream->incidents))
 		channel->incidents[incident->kind]++;
 	for (ND_EACH(delay, &stream->delays)) {
 		channel->longest_delay = MAX(channel->longest_delay, delay->longest);
 		channel->peak_backlog = MAX(channel->peak_backlog, delay->backlog);
+	}
+}
+
+/* A stream that has no time of its own is cut from the channel's beginning. */
+static void date_cuts(struct nd_report_channel *channel)
+{
+	channel->cut_since = UINT64_MAX;
+	for (ND_EACH(stream, &channel->streams)) {
+		if (stream->ended != ND_ENDED_CUT)
+			continue;
+		stream->cut_since = stream->cut_since ?: stream->end ?: channel->begin;
+		channel->cut_since = MIN(channel->cut_since, stream->cut_since);
+		channel->cut_streams++;
 	}
 }
 
@@ -87,6 +106,7 @@ int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_c
 	*report = (struct nd_report){.path = nd_readable(path)};
 	if (nd_report_survey(report, path, err) < 0)
 		return err->code;
+	nd_report_judge_endings(report);
 	group_files(report);
 	for (ND_EACH(channel, &report->channels)) {
 		channel->begin = UINT64_MAX;
@@ -95,29 +115,59 @@ int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_c
 			add_stream(channel, stream);
 		}
 		channel->begin = MIN(channel->begin, channel->end);
+		date_cuts(channel);
 		report->packets += channel->packets;
 		report->bytes += channel->bytes;
-		nd_add_loss(&report->lost, channel->lost);
+		nd_add_total(&report->lost, channel->lost);
 	}
 	nd_report_measure_events(report);
 	nd_report_advise(report, subbuf_count);
 	return 0;
 }
 
+const struct nd_report_channel *nd_report_first_cut(const struct nd_report *report)
+{
+	const struct nd_report_channel *first = NULL;
+
+	for (ND_EACH(channel, &report->channels))
+		if (channel->ended == ND_ENDED_CUT &&
+		    (!first || channel->cut_since < first->cut_since))
+			first = channel;
+	return first;
+}
+
+struct nd_report_folder *nd_report_add_folder(struct nd_report *report, const char *path)
+{
+	struct nd_report_folder *folder = nd_allocated(calloc(1, sizeof(*folder)));
+
+	*nd_list_add(&report->folders) = folder;
+	folder->path = nd_allocated(strdup(path));
+	return folder;
+}
+
+void nd_report_file_deinit(struct nd_report_file *file)
+{
+	free(file->path);
+	free(file->channel);
+	nd_scanned_pages_free(file->pages.scanned);
+}
+
+void nd_report_stream_deinit(struct nd_report_stream *stream)
+{
+	free(stream->gaps.items);
+	free(stream->delays.items);
+	free(stream->incidents.items);
+}
+
 void nd_report_deinit(struct nd_report *report)
 {
 	for (ND_EACH(channel, &report->channels)) {
-		for (ND_EACH(stream, &channel->streams)) {
-			free(stream->gaps.items);
-			free(stream->delays.items);
-			free(stream->incidents.items);
-		}
+		for (ND_EACH(stream, &channel->streams))
+			nd_report_stream_deinit(stream);
 		free(channel->streams.items);
 	}
-	for (ND_EACH(file, &report->files)) {
-		free(file->path);
-		free(file->channel);
-	}
+	for (ND_EACH(file, &report->files))
+		nd_report_file_deinit(file);
 	for (ND_EACH(folder, &report->folders)) {
 		free((*folder)->path);
 		free(*folder);

@@ -2,7 +2,8 @@
 /* What a folder of traces holds and lacks. The survey finds the files, the account of each
  * stream finds its gaps, and the advice sizes rings and the reserve for them.
  *
- * Times are nanoseconds since 1970, or on the trace's own clock if its metadata is unreadable. */
+ * Times are nanoseconds since 1970, or since boot for ftrace, or ticks if the clock's rate is
+ * unknown. */
 #pragma once
 
 #include "common/error.h"
@@ -19,24 +20,53 @@
 /* The end of a gap that lasts as long as its stream. */
 #define ND_OPEN_END UINT64_MAX
 
+/* How streams ended. Of several streams, the latest value here holds for all. */
+enum nd_ended {
+	ND_ENDED_IN_ORDER,
+	ND_ENDED_UNKNOWN, /* their writer does not say */
+	ND_ENDED_NOT_YET, /* they are being written */
+	ND_ENDED_CUT,	  /* events may be missing, uncounted, from some time on */
+};
+
 /* One with a metadata file or a trace.dat: a whole trace, a chunk or a snapshot. */
 struct nd_report_folder {
 	char *path;
 	struct nd_trace_metadata metadata;
-	bool indexed; /* snapshots are not */
+	bool indexed;	 /* snapshots are not */
+	bool dated;	 /* its times count from 1970 */
+	bool live;	 /* a writer has files open in it */
+	bool unfinished; /* the work folder of an ftrace chunk */
+	bool scanned;	 /* no folder, but one instance of a trace.dat without journals */
 };
 
-/* A stream file or a journal. */
+/* How a stream's part in one folder ended. */
+struct nd_part_ending {
+	enum nd_ended ended;
+	uint64_t since; /* of a cut; 0 if the folder has nothing of the stream */
+	const char *why;
+	bool has_ending, has_stale_journal;
+};
+
+/* A stream file, or all the dot-files beside a stream. */
 struct nd_report_file {
 	const struct nd_report_folder *folder;
-	char *path, *channel; /* any bytes */
-	bool is_journal;
+	char *path, *channel;	      /* any bytes */
+	bool is_sidecar;	      /* then `path` ends in the stream's name */
+	struct nd_part_ending ending; /* only in the first file of a part */
 	uint32_t cpu;
 	uint64_t stream_class, sequence; /* of its first packet; for ftrace, its first time */
 	struct {
 		uint64_t offset, size;
 		size_t page_size;
-	} pages; /* ftrace's, within a trace.dat */
+		struct nd_scanned_pages *scanned; /* or NULL */
+	} pages;				  /* ftrace's, within a trace.dat */
+};
+
+/* A sum of gaps. */
+struct nd_loss_total {
+	uint64_t events, packets; /* as in struct nd_loss_count */
+	struct nd_decoded_count decoded;
+	uint64_t uncounted_gaps; /* of which only the times are known */
 };
 
 struct nd_report_delay {
@@ -56,7 +86,7 @@ struct nd_report_onset {
 
 /* One CPU's ring, through all its files and chunks. */
 struct nd_report_stream {
-	const struct nd_report_file *files; /* journals, then stream files in order */
+	const struct nd_report_file *files; /* sidecars, then stream files in order */
 	size_t file_count;
 	const char *owner;
 	uint32_t cpu;
@@ -67,9 +97,13 @@ struct nd_report_stream {
 	uint64_t burst; /* the most bytes within ND_BURST_WINDOW */
 
 	ND_LIST(struct nd_loss) gaps; /* by their beginning */
-	struct nd_loss_count lost;
+	struct nd_loss_total lost;
 	/* Counted by the tracer, but of a time that the folder does not cover. */
 	struct nd_loss_count outside;
+
+	enum nd_ended ended;
+	uint64_t cut_since;
+	const char *cut_why;
 
 	/* From journals. */
 	bool has_journal;
@@ -102,14 +136,18 @@ struct nd_channel_advice {
 
 /* All the streams of a session's channel, whichever user or process owned them. */
 struct nd_report_channel {
-	const char *name; /* any bytes */
+	const char *name;		       /* any bytes */
+	const struct nd_report_folder *folder; /* its first */
 	const struct nd_trace_metadata *metadata;
 	ND_LIST(struct nd_report_stream) streams; /* by CPU */
 
 	uint64_t begin, end;
 	uint64_t packets, bytes;
 	uint64_t burst, longest_delay, peak_backlog;
-	struct nd_loss_count lost, outside, lost_by_cause[ND_CAUSE_UNKNOWN + 1];
+	struct nd_loss_total lost, lost_by_cause[ND_CAUSE_UNKNOWN + 1];
+	struct nd_loss_count outside;
+	enum nd_ended ended;
+	uint64_t cut_since, cut_streams;
 	uint64_t incidents[ND_INCIDENT_COUNT];
 	struct nd_channel_advice advice;
 };
@@ -125,11 +163,13 @@ struct nd_report {
 	ND_LIST(struct nd_report_file) files;
 	ND_LIST(struct nd_report_channel) channels;
 	uint64_t packets, bytes;
-	struct nd_loss_count lost;
+	struct nd_loss_total lost;
+	enum nd_ended ended;
 	struct nd_reserve_advice reserve;
 
 	ND_LIST(char *) warnings; /* the first hundred; all are logged */
 	bool incomplete;	  /* something could not be read */
+	bool endings_only;	  /* of one folder, and in silence */
 };
 
 /* `subbuf_count` stands in where a trace does not record it; 0 to have it estimated. Fails only if
@@ -137,6 +177,13 @@ struct nd_report {
 int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_count,
 		   struct nd_error *err);
 void nd_report_deinit(struct nd_report *report);
+
+/* The channel that was cut earliest, or NULL. */
+const struct nd_report_channel *nd_report_first_cut(const struct nd_report *report);
+
+struct nd_report_folder *nd_report_add_folder(struct nd_report *report, const char *path);
+void nd_report_file_deinit(struct nd_report_file *file);
+void nd_report_stream_deinit(struct nd_report_stream *stream);
 
 static inline bool nd_any_loss(struct nd_loss_count count)
 {
@@ -153,6 +200,38 @@ static inline void nd_add_loss(struct nd_loss_count *total, struct nd_loss_count
 {
 	total->events = nd_sum(total->events, more.events);
 	total->packets = nd_sum(total->packets, more.packets);
+}
+
+static inline void nd_add_total(struct nd_loss_total *total, struct nd_loss_total more)
+{
+	total->events = nd_sum(total->events, more.events);
+	total->packets = nd_sum(total->packets, more.packets);
+	total->decoded.packets = nd_sum(total->decoded.packets, more.decoded.packets);
+	total->decoded.events = nd_sum(total->decoded.events, more.decoded.events);
+	total->uncounted_gaps += more.uncounted_gaps;
+}
+
+static inline struct nd_loss_total nd_gap_total(const struct nd_loss *gap)
+{
+	return (struct nd_loss_total){gap->count.events, gap->count.packets, gap->decoded,
+				      !nd_any_loss(gap->count)};
+}
+
+static inline bool nd_has_loss(struct nd_loss_total total)
+{
+	return total.events > 0 || total.packets > 0 || total.uncounted_gaps > 0;
+}
+
+/* Whether more events were lost than it counts. */
+static inline bool nd_is_lower_bound(struct nd_loss_total total)
+{
+	return total.uncounted_gaps > 0 || total.decoded.packets < total.packets;
+}
+
+/* Or else its times are ticks of an unknown length. */
+static inline bool nd_has_seconds(const struct nd_report_channel *channel)
+{
+	return channel->metadata->frequency > 0;
 }
 
 static inline uint64_t nd_gap_end(const struct nd_loss *gap, const struct nd_report_stream *stream)

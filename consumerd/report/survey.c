@@ -3,6 +3,8 @@
 
 #include "common/cleanup.h"
 #include "consumerd/dat/names.h"
+#include "consumerd/formats/sidecar/ending.h"
+#include "consumerd/report/dat_scan.h"
 #include "consumerd/report/input.h"
 #include "consumerd/report/names.h"
 #include "consumerd/report/packets.h"
@@ -10,19 +12,53 @@
 #include "consumerd/report/warnings.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fts.h>
+#include <libgen.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
-static void add_file(struct nd_report *report, const struct nd_report_folder *folder,
-		     const char *name)
+static bool is_being_written(const char *folder, const FTSENT *children)
+{
+	for (const FTSENT *child = children; child; child = child->fts_link) {
+		ND_CLEANUP(nd_freep) char *path = nd_path_join(folder, child->fts_name);
+		struct nd_error ignored; /* told when it is read */
+		ND_CLEANUP(nd_input_closep)
+		FILE *file = *child->fts_name == '.' ? NULL : nd_input_open(path, NULL, &ignored);
+
+		if (file && nd_has_writer(fileno(file)))
+			return true;
+	}
+	return false;
+}
+
+/* One entry stands for all of a stream's dot-files, whose names are neighbours in a listing. */
+static void add_sidecar(struct nd_report *report, const struct nd_report_folder *folder,
+			const char *name)
+{
+	struct nd_report_file file = {.folder = folder};
+	const struct nd_report_file *last =
+		report->files.count > 0 ? &report->files.items[report->files.count - 1] : NULL;
+
+	if (!nd_name_sidecar(&file, name))
+		return;
+	if (last && last->is_sidecar && last->folder == folder &&
+	    strcmp(last->path, file.path) == 0)
+		nd_report_file_deinit(&file);
+	else
+		*nd_list_add(&report->files) = file;
+}
+
+static void add_stream_file(struct nd_report *report, const struct nd_report_folder *folder,
+			    const char *name)
 {
 	struct nd_report_file file = {.folder = folder, .path = nd_path_join(folder->path, name)};
 	struct nd_error err;
-	int r = *name == '.' ? nd_name_journal(&file) : nd_report_identify_file(&file, &err);
+	int r = nd_report_identify_file(&file, &err);
 
 	if (r < 0)
-		nd_report_damage(report, file.path, &err);
+		nd_report_unreadable(report, folder, file.path, &err);
 	if (r == 1)
 		*nd_list_add(&report->files) = file;
 	else
@@ -37,50 +73,111 @@ static bool holds_metadata(const FTSENT *children)
 	return false;
 }
 
-static struct nd_report_folder *new_folder(struct nd_report *report, const char *path)
+static struct nd_report_folder *add_lttng_trace(struct nd_report *report, const char *path,
+						const FTSENT *children)
 {
-	struct nd_report_folder *folder = nd_allocated(calloc(1, sizeof(*folder)));
-
-	*nd_list_add(&report->folders) = folder;
-	folder->path = nd_allocated(strdup(path));
-	return folder;
-}
-
-static struct nd_report_folder *add_folder(struct nd_report *report, const char *path,
-					   const FTSENT *children)
-{
-	struct nd_report_folder *folder = new_folder(report, path);
+	struct nd_report_folder *folder = nd_report_add_folder(report, path);
 	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(path, "metadata");
 	size_t first = report->files.count;
 	struct nd_error err;
 
+	folder->live = is_being_written(path, children);
 	if (nd_trace_metadata_read(&folder->metadata, metadata, &err) < 0) {
-		nd_report_damage(report, metadata, &err);
+		nd_report_unreadable(report, folder, metadata, &err);
 		if (err.code == -EPROTONOSUPPORT)
 			return folder;
 	}
-	for (const FTSENT *child = children; child; child = child->fts_link)
-		if (child->fts_info != FTS_D && strcmp(child->fts_name, "metadata") != 0)
-			add_file(report, folder, child->fts_name);
+	folder->dated = folder->metadata.frequency > 0;
+	for (const FTSENT *child = children; child; child = child->fts_link) {
+		if (*child->fts_name == '.')
+			add_sidecar(report, folder, child->fts_name);
+		else if (child->fts_info != FTS_D && strcmp(child->fts_name, "metadata") != 0)
+			add_stream_file(report, folder, child->fts_name);
+	}
 	if (report->files.count > first)
 		nd_name_channels(report->files.items + first, report->files.count - first);
 	return folder;
 }
 
-static void add_recording(struct nd_report *report, const char *path, const FTSENT *children)
+static bool is_ftrace_sidecar(const char *name)
 {
-	struct nd_report_folder *folder = NULL;
+	return fnmatch("." ND_DAT_STREAM_PREFIX "+([0-9]).*", name, FNM_EXTMATCH) == 0;
+}
 
-	for (const FTSENT *child = children; child; child = child->fts_link) {
-		if (child->fts_info == FTS_D || !nd_dat_is_file(child->fts_name))
-			continue;
-		folder = folder ?: new_folder(report, path);
-		folder->metadata.ftrace = true;
-		nd_recording_survey(report, folder, child->fts_name);
+static void add_ftrace_sidecars(struct nd_report *report, const struct nd_report_folder *folder,
+				const FTSENT *children)
+{
+	for (const FTSENT *child = children; child; child = child->fts_link)
+		if (is_ftrace_sidecar(child->fts_name))
+			add_sidecar(report, folder, child->fts_name);
+}
+
+/* Whoever finishes a chunk holds a lock on its work folder. */
+static bool is_being_finished(const char *work)
+{
+	ND_CLEANUP(nd_closep) int fd = open(work, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+}
+
+/* Only its journals can be read. */
+static void add_unfinished_chunk(struct nd_report *report, const char *path, const FTSENT *children)
+{
+	struct nd_report_folder *folder = nd_report_add_folder(report, path);
+	struct nd_error err;
+
+	folder->unfinished = true;
+	folder->live = is_being_written(path, children) || is_being_finished(path);
+	nd_recording_describe_unfinished(folder);
+	add_ftrace_sidecars(report, folder, children);
+	if (!folder->live) {
+		nd_reject(&err, -EBUSY,
+			  "this recording was interrupted, and needs `numadrain recover`");
+		nd_report_damage(report, path, &err);
 	}
-	for (const FTSENT *child = children; folder && child; child = child->fts_link)
-		if (nd_dat_is_journal(child->fts_name))
-			add_file(report, folder, child->fts_name);
+}
+
+static void scan(struct nd_report *report, const char *path)
+{
+	struct nd_error err;
+
+	if (report->endings_only)
+		nd_report_add_folder(report, path);
+	else if (nd_dat_scan(report, path, &err) < 0)
+		nd_report_damage(report, path, &err);
+}
+
+/* With `only`, the folder's other files are not asked for. */
+static void add_recordings(struct nd_report *report, const char *path, const FTSENT *children,
+			   const char *only)
+{
+	bool has_sidecars = false, has_chunk = !only;
+	ND_LIST(char *) others = {0};
+
+	for (const FTSENT *child = children; child; child = child->fts_link)
+		has_sidecars |= is_ftrace_sidecar(child->fts_name);
+
+	struct nd_report_folder *chunk = has_sidecars ? nd_report_add_folder(report, path) : NULL;
+	for (const FTSENT *child = children; child; child = child->fts_link) {
+		const char *name = child->fts_name;
+		ND_CLEANUP(nd_freep) char *file = nd_path_join(path, name);
+
+		if (child->fts_info == FTS_D || (only && strcmp(name, only) != 0))
+			continue;
+		if (chunk && nd_dat_is_file(name) && nd_recording_survey(report, chunk, file))
+			has_chunk = true;
+		else if (only || nd_dat_is_file(name) || nd_is_named_recording(file))
+			*nd_list_add(&others) = ND_TAKE(file);
+	}
+	if (chunk)
+		chunk->metadata.ftrace = true;
+	if (chunk && has_chunk)
+		add_ftrace_sidecars(report, chunk, children);
+	for (ND_EACH(file, &others)) {
+		scan(report, *file);
+		free(*file);
+	}
+	free(others.items);
 }
 
 /* A snapshot has an index folder too, but nothing in it. */
@@ -94,6 +191,28 @@ static void note_file_in(const FTSENT *parent)
 		folder->indexed = true;
 }
 
+static void visit_folder(struct nd_report *report, FTS *walk, FTSENT *entry)
+{
+	/* Listing a folder reuses the memory of its path. */
+	ND_CLEANUP(nd_freep) char *path = nd_allocated(strdup(entry->fts_path));
+	const FTSENT *children = fts_children(walk, 0);
+	struct nd_error ignored; /* the cause is told more exactly */
+
+	if (holds_metadata(children))
+		entry->fts_pointer = add_lttng_trace(report, path, children);
+	else if (nd_is_unfinished_recording(path, &ignored))
+		add_unfinished_chunk(report, path, children);
+	else
+		add_recordings(report, path, children, NULL);
+}
+
+static bool is_wanted(const struct nd_report *report, const FTSENT *folder)
+{
+	return !report->endings_only || folder->fts_level == FTS_ROOTLEVEL ||
+	       strcmp(folder->fts_name, "index") == 0 ||
+	       strcmp(folder->fts_name, ND_DAT_WORK_FOLDER) == 0;
+}
+
 static void visit(struct nd_report *report, FTS *walk, FTSENT *entry)
 {
 	struct nd_error err;
@@ -101,19 +220,13 @@ static void visit(struct nd_report *report, FTS *walk, FTSENT *entry)
 	if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
 		nd_fail(&err, -entry->fts_errno, "reading it");
 		nd_report_damage(report, entry->fts_path, &err);
-	} else if (entry->fts_info == FTS_D) {
-		/* Listing a folder reuses the memory of its path. */
-		ND_CLEANUP(nd_freep) char *path = nd_allocated(strdup(entry->fts_path));
-		const FTSENT *children = fts_children(walk, 0);
-
-		if (holds_metadata(children))
-			entry->fts_pointer = add_folder(report, path, children);
-		else if (nd_is_unfinished_recording(path, &err))
-			nd_report_damage(report, path, &err);
-		else
-			add_recording(report, path, children);
-	} else {
+		report->ended = MAX(report->ended, ND_ENDED_UNKNOWN);
+	} else if (entry->fts_info != FTS_D) {
 		note_file_in(entry->fts_parent);
+	} else if (is_wanted(report, entry)) {
+		visit_folder(report, walk, entry);
+	} else {
+		fts_set(walk, entry, FTS_SKIP);
 	}
 }
 
@@ -122,25 +235,56 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 	return strverscmp((*a)->fts_name, (*b)->fts_name);
 }
 
-int nd_report_survey(struct nd_report *report, const char *path, struct nd_error *err)
+static FTS *open_walk(const char *path)
 {
 	char *roots[] = {(char *)path, NULL};
-	struct stat status;
 
-	if (stat(path, &status) < 0)
-		return nd_fail(err, -errno, "opening %s", path);
+	return fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
+}
 
-	FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
+/* The dot-files beside a trace.dat are its own. Those beside a numbered file are also of others. */
+static void survey_file(struct nd_report *report, const char *path)
+{
+	ND_CLEANUP(nd_freep) char *copy = nd_allocated(strdup(path));
+	const char *folder = dirname(copy);
+	FTS *walk =
+		fnmatch("?(*/)" ND_DAT_FILE, path, FNM_EXTMATCH) == 0 ? open_walk(folder) : NULL;
+	const FTSENT *children = walk && fts_read(walk) ? fts_children(walk, 0) : NULL;
+
+	if (children)
+		add_recordings(report, folder, children, ND_DAT_FILE);
+	else
+		scan(report, path);
+	if (walk)
+		fts_close(walk);
+}
+
+static int survey_tree(struct nd_report *report, const char *path, struct nd_error *err)
+{
+	FTS *walk = open_walk(path);
+
 	if (!walk)
 		return nd_fail(err, -errno, "opening %s", path);
 	for (FTSENT *entry; (entry = fts_read(walk));)
 		visit(report, walk, entry);
 	fts_close(walk);
+	return 0;
+}
 
+int nd_report_survey(struct nd_report *report, const char *path, struct nd_error *err)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0)
+		return nd_fail(err, -errno, "opening %s", path);
+	if (!S_ISDIR(status.st_mode))
+		survey_file(report, path);
+	else if (survey_tree(report, path, err) < 0)
+		return err->code;
 	if (report->folders.count == 0)
 		return nd_reject(
 			err, -ENOENT,
-			"%s holds no trace: no folder has a metadata file, or a finished trace.dat",
+			"%s holds no trace: no metadata file, and no trace.dat that can be read",
 			path);
 	return 0;
 }

@@ -54,7 +54,8 @@ static void add_delay(struct nd_timeline *timeline, const struct nd_report_delay
 static bool found_ring_full(const struct nd_report_stream *stream, const struct nd_loss *gap)
 {
 	return gap->end > stream->unfilled_until && gap->cause != ND_CAUSE_KILLED_WRITER &&
-	       gap->cause != ND_CAUSE_DAMAGED_RING && gap->cause != ND_CAUSE_CRASH;
+	       gap->cause != ND_CAUSE_DAMAGED_RING && gap->cause != ND_CAUSE_SWITCHED_OFF &&
+	       gap->cause != ND_CAUSE_CRASH;
 }
 
 static void add_gap(struct nd_timeline *timeline, const struct nd_report_stream *stream,

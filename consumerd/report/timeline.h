@@ -13,11 +13,11 @@ struct nd_timeline {
 	const struct nd_report_stream *streams; /* one for each owner */
 	size_t stream_count;
 	uint64_t bytes;
-	struct nd_loss_count lost;
+	struct nd_loss_total lost;
 
-	double rate[ND_TIMELINE_STEPS];	   /* stored bytes per second */
-	double fill[ND_TIMELINE_STEPS];	   /* the bytes that are known to have waited */
-	uint8_t causes[ND_TIMELINE_STEPS]; /* a bit for each that has a gap there */
+	double rate[ND_TIMELINE_STEPS];	    /* stored bytes per second */
+	double fill[ND_TIMELINE_STEPS];	    /* the bytes that are known to have waited */
+	uint16_t causes[ND_TIMELINE_STEPS]; /* a bit for each that has a gap there */
 };
 
 /* Fills in the steps, from the files of the streams. */

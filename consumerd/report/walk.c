@@ -35,7 +35,7 @@ static int walk_file(struct walk *walk, const struct nd_report_file *file, struc
 		walk->next_sequence = nd_sum(packet.sequence, 1);
 		walk->visit(walk->context, file, &packet);
 	}
-	if (r == 0 && list.index_fault && walk->report)
+	if (r == 0 && list.index_fault && walk->report && !file->folder->live)
 		nd_report_warn(walk->report,
 			       "%s: its index %s, so packet headers were read instead", file->path,
 			       list.index_fault);
@@ -51,13 +51,13 @@ void nd_stream_walk(const struct nd_report_stream *stream, struct nd_report *rep
 	for (size_t i = 0; i < stream->file_count; i++) {
 		const struct nd_report_file *file = &stream->files[i];
 
-		if (file->is_journal)
+		if (file->is_sidecar)
 			continue;
 
 		int r = file->folder->metadata.ftrace
 				? nd_recording_walk(file, &walk.next_sequence, visit, context, &err)
 				: walk_file(&walk, file, &err);
 		if (r < 0 && report)
-			nd_report_damage(report, file->path, &err);
+			nd_report_unreadable(report, file->folder, file->path, &err);
 	}
 }

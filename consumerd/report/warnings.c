@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "consumerd/report/words.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -18,6 +19,8 @@ void nd_report_warn(struct nd_report *report, const char *format, ...)
 	char text[PATH_MAX + sizeof(struct nd_error)];
 	va_list arguments;
 
+	if (report->endings_only)
+		return;
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
@@ -32,4 +35,11 @@ void nd_report_damage(struct nd_report *report, const char *path, const struct n
 {
 	nd_report_warn(report, "%s: %s", path, err->text);
 	report->incomplete = true;
+}
+
+void nd_report_unreadable(struct nd_report *report, const struct nd_report_folder *folder,
+			  const char *path, const struct nd_error *err)
+{
+	if (!folder->live || (err->code != -ENODATA && err->code != -EBADMSG))
+		nd_report_damage(report, path, err);
 }

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/printable.h"
 #include "common/units.h"
+#include "consumerd/dat/names.h"
 #include "consumerd/report/advice.h"
 
 #include <inttypes.h>
@@ -66,24 +67,48 @@ struct nd_phrase nd_say_duration(uint64_t nanoseconds)
 	return phrase;
 }
 
-struct nd_phrase nd_say_length(const struct nd_loss *gap)
+static struct nd_phrase say_span(const struct nd_report_channel *channel, uint64_t span)
 {
-	return gap->end == ND_OPEN_END ? (struct nd_phrase){"to the end"}
-				       : nd_say_duration(gap->end - gap->begin);
+	return nd_has_seconds(channel) ? nd_say_duration(span) : nd_say_amount(span, "tick");
 }
 
-struct nd_phrase nd_say_loss(struct nd_loss_count count)
+struct nd_phrase nd_say_length(const struct nd_report_channel *channel, const struct nd_loss *gap)
 {
+	return gap->end == ND_OPEN_END ? (struct nd_phrase){"to the end"}
+				       : say_span(channel, gap->end - gap->begin);
+}
+
+struct nd_phrase nd_say_loss(struct nd_loss_total lost, bool more)
+{
+	uint64_t undecoded = lost.packets - MIN(lost.packets, lost.decoded.packets);
 	struct nd_phrase phrase = {0};
 
-	if (!nd_any_loss(count))
-		append(&phrase, "nothing");
-	if (count.events > 0)
-		append(&phrase, "%s%s", nd_say_amount(count.events, "event").text,
-		       count.packets > 0 ? ", and " : "");
-	if (count.packets > 0)
+	more |= nd_is_lower_bound(lost);
+	if (lost.events == 0 && lost.packets == 0)
+		return more ? (struct nd_phrase){"an unknown number of events"}
+			    : (struct nd_phrase){"nothing"};
+	append(&phrase, "%s", more ? "at least " : "");
+	if (lost.events > 0)
+		append(&phrase, "%s%s", nd_say_amount(lost.events, "event").text,
+		       lost.packets > 0 ? ", and " : "");
+	if (lost.decoded.packets > 0)
+		append(&phrase, "%s that held %s%s",
+		       nd_say_amount(lost.decoded.packets, "packet").text,
+		       nd_say_amount(lost.decoded.events, "event").text,
+		       undecoded > 0 ? ", and " : "");
+	if (undecoded > 0)
 		append(&phrase, "%s whose events cannot be counted",
-		       nd_say_amount(count.packets, "packet").text);
+		       nd_say_amount(undecoded, "packet").text);
+	return phrase;
+}
+
+struct nd_phrase nd_say_events(struct nd_loss_total lost)
+{
+	struct nd_phrase phrase = nd_say_count(lost.events);
+
+	if (lost.uncounted_gaps > 0 && lost.events == 0)
+		return (struct nd_phrase){"unknown"};
+	append(&phrase, "%s", lost.uncounted_gaps > 0 ? "+" : "");
 	return phrase;
 }
 
@@ -93,7 +118,9 @@ struct nd_phrase nd_say_channel(const struct nd_report_channel *channel)
 	ND_CLEANUP(nd_freep) char *name = nd_readable(channel->name);
 	struct nd_phrase phrase = {0};
 
-	if (metadata->ftrace)
+	if (metadata->ftrace && strcmp(name, ND_FTRACE_DOMAIN) != 0)
+		append(&phrase, "ftrace instance %s", name);
+	else if (metadata->ftrace)
 		append(&phrase, "ftrace");
 	else
 		append(&phrase, "%s %s", metadata->kernel ? "Kernel channel" : "Channel", name);
@@ -101,6 +128,11 @@ struct nd_phrase nd_say_channel(const struct nd_report_channel *channel)
 		append(&phrase, " of session %s", metadata->session);
 	if (*metadata->host)
 		append(&phrase, " on %s", metadata->host);
+	if (channel->folder->scanned) {
+		ND_CLEANUP(nd_freep) char *path = nd_readable(channel->folder->path);
+
+		append(&phrase, ", in %s", path);
+	}
 	return phrase;
 }
 
@@ -108,10 +140,12 @@ struct nd_phrase nd_say_extent(const struct nd_report_channel *channel)
 {
 	struct nd_phrase phrase = {0};
 
-	append(&phrase, "%s in %s, over %s from %s", nd_size_format(channel->bytes).text,
-	       nd_say_amount(channel->streams.count, "stream").text,
-	       nd_say_duration(channel->end - channel->begin).text,
-	       nd_say_time(channel, channel->begin).text);
+	append(&phrase, "%s in %s", nd_size_format(channel->bytes).text,
+	       nd_say_amount(channel->streams.count, "stream").text);
+	if (channel->end > 0)
+		append(&phrase, ", over %s from %s",
+		       say_span(channel, channel->end - channel->begin).text,
+		       nd_say_time(channel, channel->begin).text);
 	return phrase;
 }
 
@@ -140,13 +174,13 @@ struct nd_phrase nd_say_time(const struct nd_report_channel *channel, uint64_t t
 	struct nd_phrase phrase = {0};
 	struct tm local;
 
-	if (channel->metadata->ftrace) {
+	if (nd_has_seconds(channel) && !channel->folder->dated) {
 		append(&phrase, "%" PRIu64 ".%06" PRIu64, time / ND_SECOND,
 		       time % ND_SECOND / ND_MICROSECOND);
 		return phrase;
 	}
-	if (channel->metadata->frequency == 0 || !localtime_r(&seconds, &local)) {
-		append(&phrase, "cycle %" PRIu64, time);
+	if (!nd_has_seconds(channel) || !localtime_r(&seconds, &local)) {
+		append(&phrase, "tick %" PRIu64, time);
 		return phrase;
 	}
 	strftime(phrase.text, sizeof(phrase.text), "%F %T", &local);

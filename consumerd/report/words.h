@@ -15,11 +15,18 @@ char *nd_readable(const char *text);
 struct nd_phrase nd_say_count(uint64_t count);			  /* "135,212" */
 struct nd_phrase nd_say_amount(uint64_t count, const char *noun); /* "1 event" */
 struct nd_phrase nd_say_duration(uint64_t nanoseconds);		  /* "1.25 s" */
-struct nd_phrase nd_say_loss(struct nd_loss_count count);	  /* "nothing", "7 events" */
 struct nd_phrase nd_say_channel(const struct nd_report_channel *channel);
 struct nd_phrase nd_say_extent(const struct nd_report_channel *channel);
 const char *nd_say_cause(enum nd_cause cause);
-struct nd_phrase nd_say_length(const struct nd_loss *gap); /* "1.25 s", "to the end" */
+
+/* "1.25 s", "to the end", "1,200 ticks" */
+struct nd_phrase nd_say_length(const struct nd_report_channel *channel, const struct nd_loss *gap);
+
+/* "7 events", "at least 7 events", "nothing". With `more`, it is a lower bound in any case. */
+struct nd_phrase nd_say_loss(struct nd_loss_total lost, bool more);
+
+/* For a table: "7", "7+" or "unknown". */
+struct nd_phrase nd_say_events(struct nd_loss_total lost);
 
 /* In the local time zone, to the millisecond. */
 struct nd_phrase nd_say_time(const struct nd_report_channel *channel, uint64_t time);

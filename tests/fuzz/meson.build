@@ -25,7 +25,7 @@ fuzz_targets = {
   'collector': [collector, host],
   'config': [config],
   'feed': [printing],
-  'journal': [recover, dependency('json-c')],
+  'journal': [recover, reader, dependency('json-c')],
   'relayd': [relayd_sink],
   'ring': [recover, lttng_source],
   'sender': [relay_sink, host],
