@@ -49,9 +49,11 @@ static void finish_streams(void *argument)
 {
 	struct nd_stream *stream;
 
-	cds_list_for_each_entry(stream, &nd_drain_home(argument)->streams, link)
+	cds_list_for_each_entry(stream, &nd_drain_home(argument)->streams, link) {
+		nd_stream_give_up(stream);
 		if (stream->source->finish)
 			stream->source->finish(stream);
+	}
 }
 
 void nd_engine_finish_streams(struct nd_engine *engine)

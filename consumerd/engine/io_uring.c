@@ -22,10 +22,10 @@ enum {
 struct uring_io {
 	struct nd_io io;
 	struct io_uring ring;
-	unsigned write_flags;
+	bool submission_can_block;
 	bool polling, readable;
-	unsigned writes, hurried_writes; /* given and not yet ended */
-	struct cds_list_head unqueued;	 /* writes that wait for a submission entry */
+	struct cds_list_head unqueued; /* writes that wait for a submission entry */
+	struct cds_list_head queued;   /* the others, until they end */
 
 	/* The kernel's workers take some writes one at a time from 64 queues, chosen by a hash of
 	 * the inode. A frozen disk would hold up other disks' files there, so only one lane at a
@@ -39,16 +39,17 @@ static struct uring_io *uring_of(struct nd_io *io)
 	return ND_CONTAINER_OF(io, struct uring_io, io);
 }
 
-static bool may_be_hashed(const struct uring_io *uring, const struct nd_write *write)
+/* Other file systems may make the submitter wait, as FUSE does for its server. */
+static bool needs_worker(const struct uring_io *uring, const struct nd_write *write)
 {
-	return !write->parallel || uring->write_flags & IOSQE_ASYNC;
+	return !write->parallel || uring->submission_can_block;
 }
 
 static void uring_write(struct nd_io *io, struct nd_write *write)
 {
 	struct uring_io *uring = uring_of(io);
 
-	if (may_be_hashed(uring, write)) {
+	if (needs_worker(uring, write)) {
 		if (uring->hashed_writes > 0 && uring->hashed_lane != write->lane) {
 			nd_lane_write_on_worker(write);
 			return;
@@ -56,8 +57,6 @@ static void uring_write(struct nd_io *io, struct nd_write *write)
 		uring->hashed_lane = write->lane;
 		uring->hashed_writes++;
 	}
-	uring->writes++;
-	uring->hurried_writes += !write->unhurried;
 	cds_list_add_tail(&write->job.link, &uring->unqueued);
 }
 
@@ -72,9 +71,10 @@ static void queue_writes(struct uring_io *uring)
 			return;
 		io_uring_prep_writev(entry, write->fd, write->parts, (unsigned)write->part_count,
 				     write->offset);
-		io_uring_sqe_set_flags(entry, uring->write_flags);
+		io_uring_sqe_set_flags(entry, needs_worker(uring, write) ? IOSQE_ASYNC : 0);
 		io_uring_sqe_set_data(entry, write);
 		cds_list_del(&write->job.link);
+		cds_list_add(&write->job.link, &uring->queued);
 	}
 }
 
@@ -94,7 +94,6 @@ static void wait_in_ring(struct uring_io *uring, int fd, uint64_t deadline)
 	struct io_uring_cqe *first;
 
 	queue_poll(uring, fd);
-	queue_writes(uring);
 
 	bool all_queued = uring->polling && cds_list_empty(&uring->unqueued);
 	struct timespec left = nd_time_until(all_queued ? deadline : 0);
@@ -112,7 +111,6 @@ static void wait_beside_ring(struct uring_io *uring, int fd, uint64_t deadline)
 {
 	struct pollfd watched = {.fd = fd, .events = POLLIN};
 
-	queue_writes(uring);
 	io_uring_submit(&uring->ring);
 	if (io_uring_cq_ready(&uring->ring) > 0)
 		deadline = 0;
@@ -122,12 +120,23 @@ static void wait_beside_ring(struct uring_io *uring, int fd, uint64_t deadline)
 	io_uring_get_events(&uring->ring);
 }
 
+static bool has_only_unhurried_writes(struct uring_io *uring)
+{
+	struct nd_write *write;
+
+	cds_list_for_each_entry(write, &uring->queued, job.link)
+		if (!write->unhurried)
+			return false;
+	return !cds_list_empty(&uring->queued) && cds_list_empty(&uring->unqueued);
+}
+
 static void uring_wait(struct nd_io *io, int fd, uint64_t deadline)
 {
 	struct uring_io *uring = uring_of(io);
 
 	uring->readable = false;
-	if (uring->writes > 0 && uring->hurried_writes == 0)
+	queue_writes(uring);
+	if (has_only_unhurried_writes(uring))
 		wait_beside_ring(uring, fd, deadline);
 	else
 		wait_in_ring(uring, fd, deadline);
@@ -155,9 +164,8 @@ static bool uring_reap(struct nd_io *io)
 		struct nd_write *write = io_uring_cqe_get_data(completion);
 
 		if (write) {
-			uring->writes--;
-			uring->hashed_writes -= may_be_hashed(uring, write);
-			uring->hurried_writes -= !write->unhurried;
+			cds_list_del(&write->job.link);
+			uring->hashed_writes -= needs_worker(uring, write);
 			end_write(write, completion->res);
 		} else {
 			uring->polling = false;
@@ -234,7 +242,8 @@ int nd_io_uring_new(struct nd_io **io, struct nd_error *err)
 
 	io_uring_register_iowq_max_workers(&uring->ring, (unsigned[]){MAX_KERNEL_WORKERS, 0});
 	uring->io.ops = &ops;
-	uring->write_flags = submission_can_block() ? IOSQE_ASYNC : 0;
+	uring->submission_can_block = submission_can_block();
+	CDS_INIT_LIST_HEAD(&uring->queued);
 	CDS_INIT_LIST_HEAD(&uring->unqueued);
 	*io = &ND_TAKE(uring)->io;
 	return 0;

@@ -11,7 +11,6 @@
 enum {
 	ND_LANE_MAX_WRITES = 64,
 	ND_LANE_MAX_WORKERS = 4,
-	ND_WRITE_MAX_PARTS = 8,
 };
 
 struct nd_lane;
@@ -23,14 +22,20 @@ struct nd_job {
 	struct cds_list_head link;
 };
 
-/* The kernel uses the write and its bytes until `ended` runs. */
+/* The kernel uses the write, its parts and its bytes until `ended` runs. */
 struct nd_write {
 	int fd;
 	int part_count;
-	struct iovec parts[ND_WRITE_MAX_PARTS];
+	const struct iovec *parts;
 	uint64_t offset;
-	bool parallel;	/* O_DIRECT, on a file system that takes such writes side by side */
-	bool unhurried; /* its end may wait for the loop's next wake-up, rather than cause one */
+
+	/* O_DIRECT on ext4 or XFS: submitting it never waits, and it holds up no other file. */
+	bool parallel;
+
+	/* Its end may wait for the loop's next wake-up, rather than cause one. The loop's thread
+	 * may clear this at any time. */
+	bool unhurried;
+
 	void (*ended)(struct nd_write *write);
 	ssize_t result; /* bytes written, or a negative errno */
 

@@ -120,9 +120,22 @@ static void close_notes(void *argument)
 	nd_stream_hurry(&notes->stream);
 }
 
-void nd_notes_close(struct nd_notes *notes)
+void nd_notes_close_patiently(struct nd_notes *notes)
 {
 	nd_loop_call(notes->stream.loop, close_notes, notes);
+}
+
+static void close_by_deadline(void *argument)
+{
+	struct nd_notes *notes = argument;
+
+	nd_stream_set_deadline(&notes->stream);
+	close_notes(notes);
+}
+
+void nd_notes_close(struct nd_notes *notes)
+{
+	nd_loop_call(notes->stream.loop, close_by_deadline, notes);
 }
 
 bool nd_notes_are_stored(struct nd_notes *notes)

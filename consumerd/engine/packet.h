@@ -32,17 +32,13 @@ struct nd_packet {
 	uint64_t taken_at;
 	uint64_t backlog; /* the stream's, when this was taken */
 	bool roomy;	  /* the source has room to spare, so it is in no hurry to have this back */
+	bool copy_refused; /* its sink needs stable bytes, and it could not be parked */
 	bool done, stored;
 
 	/* The sink's, while it has the packet. */
 	struct nd_sink *sink;
 	struct cds_list_head link;
-	bool pinned;	   /* it must not be parked */
-	bool from_reserve; /* it was already parked when its write began */
-	struct nd_write write;
-	unsigned joined; /* packets that this one's write covers, itself included */
-	size_t to_write, written;
-	bool write_ended;
+	bool pinned; /* it must not be parked */
 };
 
 static inline bool nd_packet_is_parked(const struct nd_packet *packet)
@@ -56,6 +52,9 @@ const uint8_t *nd_packet_run(const struct nd_packet *packet, size_t offset, size
 /* For a sink that is going to read the packet over time: parks it now. False if the reserve has no
  * room, if its source forbids that, or if an older packet of its stream is still in its source. */
 bool nd_packet_park(struct nd_packet *packet);
+
+/* True if its sink needs stable bytes, and the stream is about to park it for that. */
+bool nd_packet_awaits_copy(const struct nd_packet *packet);
 
 /* Of a parked packet: true if its bytes, and later packets', are still where its source had them.
  */

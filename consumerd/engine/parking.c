@@ -132,25 +132,47 @@ static enum nd_cause obstacle(const struct nd_stream *stream, const struct nd_pa
 {
 	bool has_reserve = stream->home->reserve.size > 0 && !(oldest && oldest->pinned);
 	enum nd_cause cause = has_reserve ? ND_CAUSE_RESERVE_FULL : ND_CAUSE_RING_FULL;
+	const struct nd_sink *sink;
 
+	cds_list_for_each_entry(sink, &stream->closing, link)
+		cause = MAX(cause, sink->fault);
 	return stream->sink ? MAX(cause, stream->sink->fault) : cause;
 }
 
-/* A write that hangs can only be left behind if the bytes under it may change. */
+/* A write that hangs can only be left behind if the bytes under it may change. Where they may not,
+ * each packet is copied before it is written. */
+static bool copies_for_sink(const struct nd_stream *stream)
+{
+	return stream->may_park && stream->source->crowded && stream->sink &&
+	       stream->sink->needs_stable_bytes;
+}
+
+bool nd_packet_awaits_copy(const struct nd_packet *packet)
+{
+	struct nd_stream *stream = packet->stream;
+
+	if (packet->sink != stream->sink || !copies_for_sink(stream) ||
+	    nd_packet_is_parked(packet) || packet->copy_refused)
+		return false;
+	nd_stream_wake(stream);
+	return true;
+}
+
 static void copy_for_sink(struct nd_stream *stream)
 {
-	struct nd_packet *oldest;
+	struct nd_packet *packet;
 
-	while ((oldest = oldest_held(stream)) && !oldest->done && park(stream, oldest))
+	while ((packet = oldest_held(stream)) && !packet->done && park(stream, packet))
 		nd_stream_wake(stream);
+	cds_list_for_each_entry(packet, &stream->held, order)
+		packet->copy_refused = true;
 }
 
 void nd_parking_relieve(struct nd_stream *stream)
 {
 	if (stream->backlog == 0 || !stream->source->crowded)
 		return;
-	if (stream->may_park && stream->sink && stream->sink->needs_stable_bytes &&
-	    stream->home->reserve.claimed)
+	if (copies_for_sink(stream))
 		copy_for_sink(stream);
 
 	for (size_t copied = 0; copied < BYTES_PER_TURN && stream->source->crowded(stream);) {

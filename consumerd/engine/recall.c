@@ -195,4 +195,5 @@ void nd_stream_recall(struct nd_stream *stream, const struct nd_recall_order *or
 	stream->history.is_recalled = true;
 	nd_stream_start(&replay->stream, order->sink);
 	nd_stream_hurry(&replay->stream);
+	nd_stream_set_deadline(&replay->stream);
 }

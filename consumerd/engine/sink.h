@@ -2,8 +2,8 @@
 /* Where one stream's packets go.
  *
  * A sink that is slow or failing keeps the packets it was given and tries again. The reserve and
- * then the ring fill, and the tracer counts exactly what it cannot record. Only when somebody waits
- * for the end of the data does a sink give packets up, and it says so.
+ * then the ring fill, and the tracer counts exactly what it cannot record. Only when its stream's
+ * deadline has passed does a sink give packets up, and it says so.
  *
  * Threads: any thread makes it; from `start` on, only its stream's drain thread touches it.
  * Lifetime: it frees itself after `close`, once it has called nd_sink_closed. */
@@ -15,9 +15,13 @@ struct nd_sink {
 	const struct nd_sink_ops *ops;
 	struct nd_stream *stream;
 
+	uint64_t chunk; /* for its source to know it by */
+
 	/* The stream sets these. */
+	struct cds_list_head link;
 	bool hurried;  /* somebody waits: finish the output now */
 	bool gives_up; /* the time to wait is over: drop what still fails */
+	bool erased;   /* its chunk was cleared: it gives up, and what it drops is no loss */
 	bool cut;      /* at `close`: the tracer goes on, and nobody takes or counts its events */
 
 	/* The sink keeps these current. */
@@ -44,7 +48,7 @@ struct nd_sink_ops {
 	/* True if a reader would find all that was queued, and nothing else. */
 	bool (*settled)(const struct nd_sink *sink);
 
-	/* Finishes what was queued, in a hurry. */
+	/* Finishes what was queued. It is hurried, and `commit` can still be called. */
 	void (*close)(struct nd_sink *sink);
 
 	/* Any thread, in place of `start`. */

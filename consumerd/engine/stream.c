@@ -62,6 +62,7 @@ static bool take_packet(struct nd_stream *stream)
 	packet->taken_at = nd_loop_now(stream->loop);
 	packet->backlog = stream->backlog;
 	packet->roomy = stream->held_count <= stream->depth / 4 && stream->parked_count == 0;
+	packet->sink = stream->sink;
 	stream->sink->ops->queue(stream->sink, packet);
 	return true;
 }
@@ -70,11 +71,34 @@ static void finish(struct nd_stream *stream)
 {
 	nd_loop_cancel_turn(&stream->turn);
 	nd_loop_cancel_timer(stream->loop, &stream->patience);
+	nd_loop_cancel_timer(stream->loop, &stream->deadline.timer);
 	cds_list_del(&stream->link);
 	nd_history_close(&stream->history);
 	if (stream->source->describe)
 		nd_tally_add(&stream->home->tally, &stream->tally);
 	stream->source->finished(stream);
+}
+
+static void start_deadline_timer(struct nd_stream *stream)
+{
+	if (stream->deadline.state != ND_DEADLINE_SET || stream->deadline.timer.set ||
+	    nd_stream_settled(stream))
+		return;
+	stream->deadline.last_progress = nd_loop_now(stream->loop);
+	nd_loop_set_timer(stream->loop, &stream->deadline.timer, ND_GIVE_UP_TIMEOUT);
+}
+
+static void check_deadline(struct nd_timer *timer)
+{
+	struct nd_stream *stream = ND_CONTAINER_OF(timer, struct nd_stream, deadline.timer);
+	uint64_t waited = nd_loop_now(stream->loop) - stream->deadline.last_progress;
+
+	if (nd_stream_settled(stream))
+		return;
+	if (waited >= ND_GIVE_UP_TIMEOUT)
+		nd_stream_give_up(stream);
+	else
+		nd_loop_set_timer(stream->loop, timer, ND_GIVE_UP_TIMEOUT - waited);
 }
 
 static void take_turn(struct nd_turn *turn)
@@ -90,6 +114,7 @@ static void take_turn(struct nd_turn *turn)
 	nd_parking_relieve(stream);
 	if (stream->backlog > 0 && stream->sink)
 		stream->sink->ops->commit(stream->sink);
+	start_deadline_timer(stream);
 
 	if (stream->ending && nd_stream_settled(stream))
 		finish(stream);
@@ -115,6 +140,8 @@ int nd_stream_init(struct nd_stream *stream, const struct nd_source_ops *source,
 		.depth = depth,
 		.spare = CDS_LIST_HEAD_INIT(stream->spare),
 		.held = CDS_LIST_HEAD_INIT(stream->held),
+		.closing = CDS_LIST_HEAD_INIT(stream->closing),
+		.deadline.timer.expire = check_deadline,
 		.patience.expire = patience_ended,
 	};
 	if (!stream->packets)
@@ -149,14 +176,17 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 	stream->sink = sink;
 	if (old) {
 		stream->sinks_closing++;
+		cds_list_add_tail(&old->link, &stream->closing);
 		old->hurried = true;
 		old->cut = stream->cut;
 		old->ops->close(old);
 	}
 	if (sink) {
 		sink->stream = stream;
+		sink->gives_up = sink->erased || stream->deadline.state == ND_DEADLINE_PASSED;
 		sink->ops->start(sink);
 	}
+	start_deadline_timer(stream);
 }
 
 void nd_stream_hurry(struct nd_stream *stream)
@@ -172,6 +202,62 @@ void nd_stream_relax(struct nd_stream *stream)
 {
 	if (stream->sink)
 		stream->sink->hurried = false;
+}
+
+static bool is_out_of_date(const struct nd_sink *sink)
+{
+	return sink->gives_up !=
+	       (sink->erased || sink->stream->deadline.state == ND_DEADLINE_PASSED);
+}
+
+static struct nd_sink *sink_to_update(struct nd_stream *stream)
+{
+	struct nd_sink *sink;
+
+	cds_list_for_each_entry(sink, &stream->closing, link)
+		if (is_out_of_date(sink))
+			return sink;
+	return stream->sink && is_out_of_date(stream->sink) ? stream->sink : NULL;
+}
+
+/* A commit can close sinks, so the search begins anew after each. */
+static void update_sinks(struct nd_stream *stream)
+{
+	for (struct nd_sink *sink; (sink = sink_to_update(stream));) {
+		sink->gives_up = !sink->gives_up;
+		sink->ops->commit(sink);
+	}
+}
+
+void nd_stream_set_deadline(struct nd_stream *stream)
+{
+	if (stream->deadline.state == ND_DEADLINE_NONE)
+		stream->deadline.state = ND_DEADLINE_SET;
+	start_deadline_timer(stream);
+}
+
+void nd_stream_lift_deadline(struct nd_stream *stream)
+{
+	stream->deadline.state = ND_DEADLINE_NONE;
+	nd_loop_cancel_timer(stream->loop, &stream->deadline.timer);
+	update_sinks(stream);
+}
+
+void nd_stream_give_up(struct nd_stream *stream)
+{
+	stream->deadline.state = ND_DEADLINE_PASSED;
+	update_sinks(stream);
+}
+
+void nd_stream_erase_chunk(struct nd_stream *stream, uint64_t chunk)
+{
+	struct nd_sink *sink;
+
+	cds_list_for_each_entry(sink, &stream->closing, link)
+		sink->erased |= sink->chunk == chunk;
+	if (stream->sink)
+		stream->sink->erased |= stream->sink->chunk == chunk;
+	update_sinks(stream);
 }
 
 bool nd_stream_settled(const struct nd_stream *stream)
@@ -226,6 +312,7 @@ void nd_packet_stored(struct nd_packet *packet)
 	struct nd_stream *stream = packet->stream;
 
 	packet->stored = true;
+	stream->deadline.last_progress = nd_loop_now(stream->loop);
 	stream->tally.stored_packets++;
 	stream->tally.stored_bytes += packet->size;
 	atomic_store_explicit(&stream->stored_bytes, stream->tally.stored_bytes,
@@ -239,9 +326,11 @@ void nd_packet_dropped(struct nd_packet *packet, enum nd_cause cause)
 {
 	struct nd_stream *stream = packet->stream;
 
-	nd_stream_count_loss(stream, cause, (struct nd_loss_count){.packets = 1});
-	if (stream->source->dropped)
-		stream->source->dropped(stream, packet);
+	if (!packet->sink->erased) {
+		nd_stream_count_loss(stream, cause, (struct nd_loss_count){.packets = 1});
+		if (stream->source->dropped)
+			stream->source->dropped(stream, packet);
+	}
 	be_done_with(packet);
 }
 
@@ -250,6 +339,7 @@ void nd_sink_closed(struct nd_sink *sink, bool whole)
 	struct nd_stream *stream = sink->stream;
 
 	stream->sinks_closing--;
+	cds_list_del(&sink->link);
 	stream->source->sink_closed(stream, whole);
 	nd_stream_wake(stream);
 }

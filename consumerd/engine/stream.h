@@ -7,9 +7,13 @@
  * Lifetime: until `finished`, which follows the last completion that points at it. */
 #pragma once
 
+#include "common/clock.h"
 #include "consumerd/engine/history.h"
 #include "consumerd/engine/sink.h"
 #include "consumerd/engine/status.h"
+
+/* How long somebody who waits for the end of a stream lets its sinks fail. */
+#define ND_GIVE_UP_TIMEOUT (10 * ND_SECOND)
 
 struct nd_stream;
 
@@ -64,12 +68,23 @@ struct nd_stream {
 	struct cds_list_head link;
 	uint64_t id;
 
-	struct nd_sink *sink;	   /* NULL while there is nowhere to write */
-	struct nd_history history; /* the source may open it, on the drain thread */
+	struct nd_sink *sink;	      /* NULL while there is nowhere to write */
+	struct nd_history history;    /* the source may open it, on the drain thread */
+	struct cds_list_head closing; /* its earlier sinks, until they have closed */
 	unsigned sinks_closing;
 	struct nd_turn turn;
 	bool ending;
 	bool cut; /* the source sets this before a switch or the end; see nd_sink */
+
+	struct {
+		enum nd_deadline_state {
+			ND_DEADLINE_NONE,
+			ND_DEADLINE_SET,
+			ND_DEADLINE_PASSED,
+		} state;
+		struct nd_timer timer; /* runs only while there is something to store */
+		uint64_t last_progress;
+	} deadline;
 
 	struct nd_packet *packets; /* `depth` of them; more come from the reserve */
 	unsigned depth;
@@ -106,6 +121,17 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink);
 /* Hurries the present sink, until nd_stream_relax or a switch. */
 void nd_stream_hurry(struct nd_stream *stream);
 void nd_stream_relax(struct nd_stream *stream);
+
+/* For a stop, a destroy or a snapshot, which must end. From when the stream has stored nothing for
+ * ND_GIVE_UP_TIMEOUT, all its sinks drop what fails, until the deadline is lifted. */
+void nd_stream_set_deadline(struct nd_stream *stream);
+void nd_stream_lift_deadline(struct nd_stream *stream);
+
+/* The same without the wait. */
+void nd_stream_give_up(struct nd_stream *stream);
+
+/* Its sinks for that chunk drop their backlog. */
+void nd_stream_erase_chunk(struct nd_stream *stream, uint64_t chunk);
 
 /* True if a reader would find every packet taken so far. */
 bool nd_stream_settled(const struct nd_stream *stream);

@@ -124,11 +124,20 @@ def test_a_hung_write_is_made_again_only_if_its_bytes_changed(daemon, sandbox, d
     assert check_accounts(session.output, first, emitted).discarded_events == 0
 
 
-@pytest.mark.parametrize("kind, config", [("ext4", "reserve: 0"), ("btrfs", "")],
-                         ids=["turned-off", "pinned-by-btrfs"])
-def test_without_the_reserve_a_stall_is_a_counted_loss(start_daemon, sandbox, mount, kind, config):
+@pytest.mark.parametrize("kind", ["btrfs", "ext4"])
+def test_the_default_reserve_covers_a_stall_from_the_first_packet(start_daemon, sandbox, mount, kind):
     """btrfs checksums what it writes, so the bytes under a hung write must stay as they are."""
-    disk, daemon = mount(kind), start_daemon(config=config)
+    disk = mount(kind)
+    session = start_daemon().trace(*channel(), output=disk.path / "trace")
+    emitter = patient(sandbox, 4 * RING).ready()
+    with disk.frozen():
+        emitted = emitter.finish()
+    session.destroy()
+    assert check_accounts(session.output, emitted).discarded_events == 0
+
+
+def test_without_the_reserve_a_stall_is_a_counted_loss(start_daemon, sandbox, disk):
+    daemon = start_daemon(config="reserve: 0")
     session = daemon.trace(*channel(), output=disk.path / "trace")
     before = settle(session, sandbox)
     with disk.frozen():

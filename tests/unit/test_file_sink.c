@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A stream, its reserve and a file sink, on a disk that ends writes out of order, short or not at
- * all. */
+/* A stream, its reserve and a file sink, on a disk that ends writes late, short or not at all. */
+#include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/engine/stream.h"
 #include "consumerd/formats/ctf/index.h"
-#include "consumerd/sinks/file/file_sink.h"
+#include "consumerd/sinks/file/state.h"
 #include "tests/unit/scratch.h"
 
 #include <errno.h>
@@ -18,16 +18,16 @@
 enum {
 	PAGE = 4096,
 	SLOT_SIZE = 2 * PAGE,
-	LARGE_SLOT_SIZE = (ND_WRITE_MAX_PARTS + 2) * PAGE,
+	LARGE_SLOT_SIZE = (ND_FILE_WRITE_PARTS + 2) * PAGE,
 	DEPTH = 8,
-	PACKET_COUNT = 600,
+	MAX_PACKETS = 600,
+	LARGE_PACKETS = 20,
 };
 
 static struct world {
 	unsigned short seed[3];
 	struct nd_io disk;
-	struct nd_write *writes[ND_LANE_MAX_WRITES];
-	unsigned write_count;
+	struct nd_write *write;
 	int most_parts;
 	unsigned one_failure_in, failures_left;
 	bool hangs; /* each write, until the stream can take no more */
@@ -39,8 +39,8 @@ static struct world {
 	enum nd_cause obstacle;
 	bool obstructed;
 	_Alignas(PAGE) uint8_t ring[DEPTH * LARGE_SLOT_SIZE];
-	bool hurried, finished, whole;
-	size_t sizes[PACKET_COUNT]; /* 0 for a packet that was given up */
+	bool hurried, gives_up, finished, whole;
+	size_t sizes[MAX_PACKETS]; /* 0 for a packet that was given up */
 } world;
 
 static unsigned roll(unsigned sides)
@@ -53,6 +53,11 @@ static size_t slot_size(void)
 	return world.fragmented ? LARGE_SLOT_SIZE : SLOT_SIZE;
 }
 
+static unsigned packet_count(void)
+{
+	return world.fragmented ? LARGE_PACKETS : MAX_PACKETS;
+}
+
 static uint8_t *slot_of(unsigned number)
 {
 	return world.ring + number % DEPTH * slot_size();
@@ -60,15 +65,16 @@ static uint8_t *slot_of(unsigned number)
 
 static void disk_write(struct nd_io *io, struct nd_write *write)
 {
-	assert_true(world.write_count < ND_LANE_MAX_WRITES);
-	world.writes[world.write_count++] = write;
+	/* Anything else could show a reader a hole, or bytes that are no packet. */
+	assert_null(world.write);
+	assert_int_equal(write->offset, lseek(write->fd, 0, SEEK_END));
+	world.write = write;
 	world.most_parts = MAX(world.most_parts, write->part_count);
 }
 
 static bool disk_is_working(void)
 {
-	return world.write_count > 0 &&
-	       (!world.hangs || world.obstructed || world.taken == PACKET_COUNT);
+	return world.write && (!world.hangs || world.obstructed || world.taken == packet_count());
 }
 
 static void disk_wait(struct nd_io *io, int fd, uint64_t deadline)
@@ -83,15 +89,13 @@ static bool disk_reap(struct nd_io *io)
 	if (!disk_is_working())
 		return true;
 
-	unsigned chosen = roll(world.write_count);
-	struct nd_write *write = world.writes[chosen];
+	struct nd_write *write = ND_TAKE(world.write);
 	const struct iovec page = {write->parts->iov_base, PAGE};
 	bool is_short = roll(4) == 0;
 	const struct iovec *parts = is_short ? &page : write->parts;
 	int count = is_short ? 1 : write->part_count;
 	size_t size = 0;
 
-	world.writes[chosen] = world.writes[--world.write_count];
 	for (int i = 0; i < count; i++)
 		size += parts[i].iov_len;
 	write->result = pwritev(write->fd, parts, count, (off_t)write->offset);
@@ -112,16 +116,18 @@ static bool take(struct nd_stream *stream, struct nd_packet *packet)
 {
 	unsigned number = world.taken;
 
-	if (number == PACKET_COUNT) {
+	if (number == packet_count()) {
 		if (stream->held_count == 0)
 			nd_stream_end(stream);
 		return false;
 	}
 	if (world.hurried)
 		nd_stream_hurry(stream);
+	if (world.gives_up)
+		nd_stream_give_up(stream);
 	packet->size = world.sizes[number] = roll(3) == 0 ? PAGE : slot_size();
 	packet->data = memset(slot_of(number), (int)(number % 251), packet->size);
-	packet->facts.sequence = world.taken++;
+	packet->facts = (struct nd_packet_facts){.end = number + 1, .sequence = world.taken++};
 	world.obstructed = false;
 	return true;
 }
@@ -140,7 +146,7 @@ static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 
 static bool crowded(struct nd_stream *stream)
 {
-	return world.taken < PACKET_COUNT;
+	return world.taken < packet_count();
 }
 
 static void obstructed(struct nd_stream *stream, enum nd_cause cause)
@@ -226,7 +232,7 @@ static void run_stream(uint64_t file_size_limit)
 
 static unsigned next_stored(unsigned number)
 {
-	while (number < PACKET_COUNT && world.sizes[number] == 0)
+	while (number < packet_count() && world.sizes[number] == 0)
 		number++;
 	return number;
 }
@@ -236,13 +242,13 @@ static unsigned next_stored(unsigned number)
 static unsigned check_file(const char *name, unsigned number, uint64_t size_limit)
 {
 	FILE *data = fopen(name, "r"), *index = fopen(scratch_format("index/%s.idx", name), "r");
-	uint8_t found[LARGE_SLOT_SIZE], expected[LARGE_SLOT_SIZE];
+	static uint8_t found[LARGE_SLOT_SIZE], expected[LARGE_SLOT_SIZE];
 	struct nd_index_entry entry;
 
 	assert_true(data && index);
 	assert_int_equal(fseek(index, sizeof(struct nd_index_header), SEEK_SET), 0);
 	while (fread(&entry, sizeof(entry), 1, index) == 1) {
-		assert_true(number < PACKET_COUNT);
+		assert_true(number < packet_count());
 		size_t size = world.sizes[number];
 
 		assert_int_equal(be64toh(entry.sequence), number);
@@ -263,30 +269,48 @@ static unsigned count_given_up(void)
 {
 	unsigned count = 0;
 
-	for (unsigned number = 0; number < PACKET_COUNT; number++)
+	for (unsigned number = 0; number < packet_count(); number++)
 		count += world.sizes[number] == 0;
 	return count;
 }
 
-static void a_patient_sink_loses_nothing_to_failed_writes(void **state)
+static void check_ending(void)
 {
-	world = (struct world){.seed = {1}, .one_failure_in = 100, .failures_left = 2};
+	struct nd_ending ending;
+	struct nd_error err;
+	unsigned last = packet_count();
+
+	while (last > 0 && world.sizes[last - 1] == 0)
+		last--;
+	assert_int_equal(nd_ending_read(AT_FDCWD, "data", &ending, &err), 0);
+	assert_int_equal(ending.last_time, last);
+	assert_int_equal(ending.cut, last < packet_count());
+}
+
+static void a_hurried_sink_loses_nothing_to_failed_writes(void **state)
+{
+	world = (struct world){
+		.seed = {1}, .one_failure_in = 20, .failures_left = 2, .hurried = true};
 	run_stream(0);
 	assert_int_equal(world.failures_left, 0);
 	assert_int_equal(count_given_up(), 0);
 	assert_true(world.whole);
-	assert_int_equal(check_file("data", 0, UINT64_MAX), PACKET_COUNT);
+	check_ending();
+	assert_int_equal(check_file("data", 0, UINT64_MAX), packet_count());
 }
 
-static void a_hurried_sink_leaves_no_hole_where_it_gave_up(void **state)
+static void a_sink_leaves_no_hole_where_it_gave_up(void **state)
 {
 	for (unsigned short seed = 0; seed < 10; seed++) {
-		world = (struct world){
-			.seed = {seed}, .one_failure_in = 20, .failures_left = 99, .hurried = true};
+		world = (struct world){.seed = {seed},
+				       .one_failure_in = 20,
+				       .failures_left = 99,
+				       .gives_up = true};
 		run_stream(0);
-		assert_in_range(count_given_up(), 1, PACKET_COUNT - 1);
+		assert_in_range(count_given_up(), 1, packet_count() - 1);
 		assert_false(world.whole);
-		assert_int_equal(check_file("data", next_stored(0), UINT64_MAX), PACKET_COUNT);
+		check_ending();
+		assert_int_equal(check_file("data", next_stored(0), UINT64_MAX), packet_count());
 	}
 }
 
@@ -295,9 +319,9 @@ static void a_size_limit_splits_between_packets(void **state)
 	const uint64_t limit = UINT64_C(25) * PAGE;
 
 	world = (struct world){
-		.seed = {2}, .one_failure_in = 20, .failures_left = 99, .hurried = true};
+		.seed = {2}, .one_failure_in = 20, .failures_left = 99, .gives_up = true};
 	run_stream(limit);
-	for (unsigned file = 0, number = next_stored(0); number < PACKET_COUNT; file++)
+	for (unsigned file = 0, number = next_stored(0); number < packet_count(); file++)
 		number = check_file(scratch_format("data_%u", file), number, limit);
 }
 
@@ -310,7 +334,7 @@ static void packets_parked_under_a_hung_write_are_stored_whole(void **state)
 		assert_in_range(world.reserve_peak, world.reserve_size / 2, world.reserve_size);
 		assert_int_equal(world.obstacle, ND_CAUSE_RESERVE_FULL);
 		assert_int_equal(count_given_up(), 0);
-		assert_int_equal(check_file("data", 0, UINT64_MAX), PACKET_COUNT);
+		assert_int_equal(check_file("data", 0, UINT64_MAX), packet_count());
 	}
 }
 
@@ -321,12 +345,12 @@ static void a_write_gathers_the_runs_of_a_parked_packet(void **state)
 	world = (struct world){.seed = {4},
 			       .hangs = true,
 			       .fragmented = true,
-			       .reserve_size = UINT64_C(400) * page};
+			       .reserve_size = UINT64_C(8) * LARGE_SLOT_SIZE};
 	run_stream(0);
-	assert_int_equal(world.most_parts,
-			 MIN(ND_WRITE_MAX_PARTS, ND_ROUND_UP(LARGE_SLOT_SIZE, page) / page));
+	assert_in_range(world.most_parts, MIN(ND_FILE_WRITE_PARTS, LARGE_SLOT_SIZE / page),
+			ND_FILE_WRITE_PARTS);
 	assert_int_equal(count_given_up(), 0);
-	assert_int_equal(check_file("data", 0, UINT64_MAX), PACKET_COUNT);
+	assert_int_equal(check_file("data", 0, UINT64_MAX), packet_count());
 }
 
 static void parked_packets_that_are_given_up_leave_no_hole(void **state)
@@ -334,23 +358,23 @@ static void parked_packets_that_are_given_up_leave_no_hole(void **state)
 	const uint64_t limit = UINT64_C(25) * PAGE;
 
 	world = (struct world){.seed = {3},
-			       .one_failure_in = 100,
+			       .one_failure_in = 10,
 			       .failures_left = 5,
 			       .hangs = true,
-			       .hurried = true,
+			       .gives_up = true,
 			       .reserve_size = 32 * SLOT_SIZE};
 	run_stream(limit);
-	assert_in_range(count_given_up(), 1, PACKET_COUNT - 1);
+	assert_in_range(count_given_up(), 1, packet_count() - 1);
 	assert_int_equal(world.stream.tally.lost[ND_CAUSE_DISK_FULL].packets, count_given_up());
-	for (unsigned file = 0, number = next_stored(0); number < PACKET_COUNT; file++)
+	for (unsigned file = 0, number = next_stored(0); number < packet_count(); file++)
 		number = check_file(scratch_format("data_%u", file), number, limit);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		scratch_test(a_patient_sink_loses_nothing_to_failed_writes),
-		scratch_test(a_hurried_sink_leaves_no_hole_where_it_gave_up),
+		scratch_test(a_hurried_sink_loses_nothing_to_failed_writes),
+		scratch_test(a_sink_leaves_no_hole_where_it_gave_up),
 		scratch_test(a_size_limit_splits_between_packets),
 		scratch_test(packets_parked_under_a_hung_write_are_stored_whole),
 		scratch_test(a_write_gathers_the_runs_of_a_parked_packet),

@@ -42,7 +42,7 @@ static void a_write_outlasts_a_limit_on_tasks(void **state)
 {
 	static char bytes[] = "a packet";
 	struct nd_write write = {.fd = open("file", O_WRONLY | O_CREAT, 0600),
-				 .parts = {{bytes, sizeof(bytes)}},
+				 .parts = &(struct iovec){bytes, sizeof(bytes)},
 				 .part_count = 1,
 				 .ended = note_end};
 	struct nd_timer relief = {.expire = allow_tasks};

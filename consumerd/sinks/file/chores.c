@@ -39,6 +39,7 @@ void nd_trace_file_choose_io(struct nd_trace_file *file)
 {
 	struct statfs system;
 
+	nd_announce_writer(file->data);
 	if (!file->bypass_cache || fstatfs(file->data, &system) < 0)
 		system = (struct statfs){0};
 	file->direct = file->bypass_cache && enable_direct(file->data, &system);
@@ -92,15 +93,38 @@ static int undirect(struct nd_chores *chores, struct nd_trace_file *file)
 	return 0;
 }
 
+/* This comes before the file is closed, so that no reader finds a mark without its writer. */
+static int end_stream(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	struct nd_error ignored; /* readers take a stream without an ending for one that was cut */
+	bool has_entries = (chores->failed & ND_CHORE_JOURNAL) && !chores->durability;
+	ND_CLEANUP(nd_freep)
+	char *entries = has_entries ? nd_journal_print_batch(chores->journal) : NULL;
+
+	nd_journal_close(chores->journal, chores->journal_series,
+			 chores->failed & ND_CHORE_JOURNAL);
+	if (chores->keeps_mark || (chores->failed & ND_CHORE_TRIM) || (has_entries && !entries))
+		return -1;
+	chores->ending.cut |= (chores->failed & (ND_CHORE_EVICT | ND_CHORE_SYNC)) != 0;
+	if (nd_file_series_end(chores->journal_series, &chores->ending, entries ?: "", &ignored) <
+	    0)
+		return -1;
+	chores->ending_has_entries = has_entries;
+	return 0;
+}
+
 static int close_file(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	nd_closep(&file->index);
-	if (chores->ends_stream)
-		nd_file_series_unmark(chores->journal_series);
 	/* Network file systems report failed writes only here. */
-	if (close(nd_take_fd(&file->data)) < 0)
-		return nd_fail(&chores->error, -errno, "closing it");
-	return 0;
+	if (close(nd_take_fd(&file->data)) == 0)
+		return 0;
+
+	int r = nd_fail(&chores->error, -errno, "closing it");
+	chores->ending.cut = true;
+	if (chores->wanted & ND_CHORE_END)
+		end_stream(chores, file);
+	return r;
 }
 
 static int open_file(struct nd_chores *chores, struct nd_trace_file *file)
@@ -110,6 +134,8 @@ static int open_file(struct nd_chores *chores, struct nd_trace_file *file)
 
 	if (chores->failed & ND_CHORE_SYNC)
 		return err->code; /* the checkpoint may be of the file that this would replace */
+	nd_file_series_remove_before_moves(chores->journal_series, chores->replaces_earlier,
+					   chores->next_number);
 	if (nd_file_series_create(file->series, chores->next_number, &file->data, &file->index,
 				  err) < 0)
 		return err->code;
@@ -135,7 +161,7 @@ static int grow(struct nd_chores *chores, struct nd_trace_file *file)
 	if (fstatfs(file->data, &disk) < 0 ||
 	    disk.f_bavail * (uint64_t)disk.f_bsize / MAX_SHARE_OF_FREE_SPACE < size)
 		return -ENOSPC;
-	return fallocate(file->data, 0, (off_t)chores->grow_from, (off_t)size);
+	return fallocate(file->data, FALLOC_FL_KEEP_SIZE, (off_t)chores->grow_from, (off_t)size);
 }
 
 static int write_journal(struct nd_chores *chores, struct nd_trace_file *file)
@@ -166,23 +192,17 @@ static int sync_files(struct nd_chores *chores, struct nd_trace_file *file)
 	return nd_checkpoint_write(chores->durability->fd, checkpoint, &chores->error);
 }
 
-static int close_journal(struct nd_chores *chores, struct nd_trace_file *file)
-{
-	nd_closep(&chores->journal->fd);
-	return 0;
-}
-
 void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	static const struct {
 		enum nd_chore chore;
 		int (*run)(struct nd_chores *chores, struct nd_trace_file *file);
 	} order[] = {
-		{ND_CHORE_TRIM, trim},	     {ND_CHORE_INDEX, write_index},
-		{ND_CHORE_EVICT, evict},     {ND_CHORE_UNDIRECT, undirect},
-		{ND_CHORE_GROW, grow},	     {ND_CHORE_JOURNAL, write_journal},
-		{ND_CHORE_SYNC, sync_files}, {ND_CHORE_CLOSE, close_file},
-		{ND_CHORE_OPEN, open_file},  {ND_CHORE_CLOSE_JOURNAL, close_journal},
+		{ND_CHORE_TRIM, trim},	      {ND_CHORE_INDEX, write_index},
+		{ND_CHORE_EVICT, evict},      {ND_CHORE_UNDIRECT, undirect},
+		{ND_CHORE_GROW, grow},	      {ND_CHORE_JOURNAL, write_journal},
+		{ND_CHORE_SYNC, sync_files},  {ND_CHORE_END, end_stream},
+		{ND_CHORE_CLOSE, close_file}, {ND_CHORE_OPEN, open_file},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(order); i++)

@@ -24,12 +24,12 @@ enum nd_chore {
 	ND_CHORE_INDEX = 1 << 1,    /* append the entries */
 	ND_CHORE_EVICT = 1 << 2,    /* push what is stored out of the page cache */
 	ND_CHORE_UNDIRECT = 1 << 3, /* stop using O_DIRECT */
-	ND_CHORE_GROW = 1 << 4,	    /* allocate from `grow_from` to `grow_to` */
+	ND_CHORE_GROW = 1 << 4,	    /* allocate from `grow_from` to `grow_to`, keeping its size */
 	ND_CHORE_JOURNAL = 1 << 5,
 	ND_CHORE_SYNC = 1 << 6, /* make all of that durable, then write the checkpoint */
-	ND_CHORE_CLOSE = 1 << 7,
-	ND_CHORE_OPEN = 1 << 8, /* create file `next_number` */
-	ND_CHORE_CLOSE_JOURNAL = 1 << 9,
+	ND_CHORE_END = 1 << 7,	/* close the journal, and record how the stream ended */
+	ND_CHORE_CLOSE = 1 << 8,
+	ND_CHORE_OPEN = 1 << 9, /* create file `next_number` */
 };
 
 /* Packets can be written while these run. */
@@ -41,16 +41,19 @@ struct nd_chores {
 	uint64_t stored;
 	const struct nd_index_entry *entries;
 	size_t entry_count;
-	bool last_try;	  /* an index that cannot be completed is removed, and readers rebuild it */
-	bool ends_stream; /* no file follows the one that it closes */
+	bool last_try; /* an index that cannot be completed is removed, and readers rebuild it */
+	struct nd_ending ending;
+	bool keeps_mark; /* in place of that */
 	uint64_t next_number;
+	unsigned replaces_earlier; /* the file of that number from before this many moves */
 	uint64_t grow_from, grow_to;
 	struct nd_journal *journal;
 	struct nd_file_series *journal_series;
 	struct nd_durability *durability;
 
 	unsigned failed;
-	struct nd_error error; /* of the last that failed, among those that hold packets up */
+	bool ending_has_entries; /* those that the journal had no room for */
+	struct nd_error error;	 /* of the last that failed, among those that hold packets up */
 };
 
 void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file);

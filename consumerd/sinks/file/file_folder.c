@@ -46,7 +46,6 @@ static void release_files(struct nd_job *job)
 		struct nd_file_series *series = folder->series;
 
 		folder->series = series->next;
-		nd_file_series_unmark(series);
 		if (folder->erase)
 			erase_series(series);
 		nd_file_series_free(series);

@@ -21,14 +21,20 @@ void nd_file_sink_drop(struct nd_file_sink *sink, struct nd_packet *packet, enum
 				     .end = packet->facts.end,
 				     .count = {.packets = 1}};
 
-	sink->damaged = true;
-	if (!sink->durability) { /* or else its sender still has it */
+	sink->damaged = sink->ending.cut = true;
+	if (!sink->durability && !sink->sink.erased) { /* or else nobody misses it */
 		sink->unreported_packets++;
 		sink->unreported_bytes += packet->size;
 		nd_journal_add_loss(&sink->journal, &loss);
 	}
 	cds_list_del(&packet->link);
 	nd_packet_dropped(packet, cause);
+}
+
+static void drop_waiting_packets(struct nd_file_sink *sink)
+{
+	while (nd_first_packet(&sink->waiting))
+		nd_file_sink_drop(sink, nd_first_packet(&sink->waiting), sink->sink.fault);
 }
 
 static void report_dropped_packets(struct nd_file_sink *sink)
@@ -66,8 +72,13 @@ void nd_file_sink_cannot_store(struct nd_file_sink *sink, const struct nd_error 
 	nd_file_sink_back_off(sink, err);
 	if (sink->file.data >= 0 && says_disk_is_broken(err->code))
 		nd_file_sink_note_disk_failure(sink);
-	while (sink->sink.hurried && !sink->move.series && nd_first_packet(&sink->waiting))
-		nd_file_sink_drop(sink, nd_first_packet(&sink->waiting), sink->sink.fault);
+	if (sink->file.data >= 0 && err->code == -EFBIG)
+		nd_file_sink_note_full_file(sink);
+
+	/* A folder that has been deleted does not come back, and would hold up the next chunk. */
+	if (!sink->move.series &&
+	    (sink->sink.gives_up || (sink->sink.hurried && err->code == -ENOENT)))
+		drop_waiting_packets(sink);
 }
 
 static bool owes_journal(struct nd_file_sink *sink)
@@ -82,6 +93,7 @@ static bool settled(const struct nd_sink *base)
 
 	return !nd_file_sink_has_packets(sink) && !sink->chores.wanted && sink->entry_count == 0 &&
 	       sink->extent == sink->stored && sink->rescues == 0 &&
+	       !(sink->closing && (sink->file.data >= 0 || sink->owes_ending)) &&
 	       !nd_file_sink_owes_sync(sink) && (sink->journal_stuck || !owes_journal(sink));
 }
 
@@ -110,7 +122,9 @@ static void abandon(struct nd_sink *base)
 
 static void finish(struct nd_file_sink *sink)
 {
-	if ((owes_journal(sink) && !sink->durability) || sink->journal.misses_incidents)
+	if ((nd_journal_has_news(&sink->journal) && sink->first_series->has_sidecars &&
+	     !sink->durability && !sink->sink.erased) ||
+	    sink->journal.misses_incidents)
 		nd_file_series_log(sink->first_series, LOG_WARNING,
 				   "its journal could not be written, and misses some entries");
 	nd_loop_cancel_timer(sink->loop, &sink->tick);
@@ -123,8 +137,8 @@ void nd_file_sink_advance(struct nd_file_sink *sink)
 {
 	if (sink->chores.wanted & ~(unsigned)ND_CHORES_IN_BACKGROUND)
 		return;
-	while (sink->durability && sink->durability->broken && nd_first_packet(&sink->waiting))
-		nd_file_sink_drop(sink, nd_first_packet(&sink->waiting), sink->sink.fault);
+	if (sink->sink.erased || (sink->durability && sink->durability->broken))
+		drop_waiting_packets(sink);
 	if (nd_first_packet(&sink->waiting))
 		nd_file_sink_follow_routes(sink);
 	if (sink->move.series && sink->file.data < 0 && !sink->chores.wanted)
@@ -150,15 +164,17 @@ static void commit(struct nd_sink *base)
 
 static void start(struct nd_sink *base)
 {
-	if (!nd_file_sink_of(base)->durability)
-		nd_file_sink_of(base)->journal.heading.reserve_size =
-			base->stream->home->reserve.size;
+	struct nd_file_sink *sink = nd_file_sink_of(base);
+
+	if (sink->durability)
+		sink->ending.last_time = sink->durability->checkpoint.receipt.last_time;
+	else
+		sink->journal.heading.reserve_size = base->stream->home->reserve.size;
 	commit(base);
 }
 
 static void queue(struct nd_sink *base, struct nd_packet *packet)
 {
-	packet->sink = base;
 	cds_list_add_tail(&packet->link, &nd_file_sink_of(base)->waiting);
 }
 
@@ -212,7 +228,7 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 
 	if (!sink)
 		return NULL;
-	/* An idle stream never touches its index entries. */
+	/* An idle stream never touches its index entries, or the parts of a write. */
 	memset(sink, 0, offsetof(struct nd_file_sink, entries));
 	sink->sink = (struct nd_sink){.ops = &ops, .path = nd_lane_path(place->lane)};
 	sink->loop = nd_lane_loop(place->lane);
@@ -230,7 +246,7 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 	CDS_INIT_LIST_HEAD(&sink->waiting);
 	CDS_INIT_LIST_HEAD(&sink->writing);
 	sink->tick.expire = tick;
-	sink->journal_wanted = has_events;
+	sink->journal_wanted = sink->owes_ending = has_events;
 	describe_stream(&sink->journal, request);
 	return &sink->sink;
 }

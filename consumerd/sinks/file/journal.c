@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define FORMAT_VERSION 1
 #define MAX_WAITING_INCIDENTS 4096
@@ -167,23 +168,44 @@ static void print_incident(const struct nd_incident *incident, FILE *out)
 	fputs("}\n", out);
 }
 
-static int append_batch(struct nd_journal *journal, struct nd_error *err)
+static char *print_batch(const struct nd_journal *journal, bool with_heading)
 {
 	ND_CLEANUP(nd_freep) char *text = NULL;
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
 	if (!out)
-		return nd_fail(err, -ENOMEM, "writing its journal");
-	if (journal->size == 0)
+		return NULL;
+	if (with_heading)
 		print_heading(&journal->heading, out);
 	for (size_t i = 0; i < journal->outgoing.count; i++)
 		print_entry(&journal->outgoing.entries[i], out);
 	for (size_t i = 0; i < journal->outgoing.incident_count; i++)
 		print_incident(&journal->outgoing.incidents[i], out);
-	if (!nd_file_close_text(out, &text))
+	return nd_file_close_text(out, &text) ? ND_TAKE(text) : NULL;
+}
+
+char *nd_journal_print_batch(const struct nd_journal *journal)
+{
+	return print_batch(journal, false);
+}
+
+static int append_batch(struct nd_journal *journal, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) char *text = print_batch(journal, journal->size == 0);
+
+	if (!text)
 		return nd_fail(err, -ENOMEM, "writing its journal");
-	return nd_file_append(journal->fd, &journal->size, text, size, "journal", err);
+	return nd_file_append(journal->fd, &journal->size, text, strlen(text), "journal", err);
+}
+
+void nd_journal_close(struct nd_journal *journal, struct nd_file_series *series, bool failed)
+{
+	if (journal->fd >= 0 && journal->size == 0)
+		nd_file_series_remove_journal(series);
+	else if (journal->fd >= 0 && failed)
+		(void)!ftruncate(journal->fd, (off_t)journal->size);
+	nd_closep(&journal->fd);
 }
 
 int nd_journal_write(struct nd_journal *journal, struct nd_file_series *series,

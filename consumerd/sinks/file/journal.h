@@ -60,3 +60,9 @@ void nd_journal_forget_batch(struct nd_journal *journal);
 /* Can block. */
 int nd_journal_write(struct nd_journal *journal, struct nd_file_series *series,
 		     struct nd_error *err);
+
+/* The lines that nd_journal_write could not write, from malloc; NULL without memory. */
+char *nd_journal_print_batch(const struct nd_journal *journal);
+
+/* Can block. If the last write failed, removes what it left. */
+void nd_journal_close(struct nd_journal *journal, struct nd_file_series *series, bool failed);

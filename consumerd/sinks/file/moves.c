@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Taking a stream to another disk, because its own has failed or a reload has routed it elsewhere.
- * It goes on in a new file, which readers join to the old one by what its packets say. */
+/* Taking a stream to another disk, because its own has failed or a reload has routed it elsewhere,
+ * or past the largest file that its disk allows. It goes on in a new file, which readers join to
+ * the old one by what its packets say. */
 #include "common/cleanup.h"
 #include "consumerd/sinks/file/state.h"
 
@@ -32,10 +33,9 @@ int nd_file_lane(struct nd_drain *drain, const struct nd_file_home *home,
 struct nd_file_series *nd_file_sink_add_sequel(struct nd_file_sink *sink, unsigned moves,
 					       const char *disk)
 {
-	char name[NAME_MAX + 32];
-
-	snprintf(name, sizeof(name), "%s-%u", sink->first_series->name, moves);
-	return nd_file_series_add_sequel(sink->first_series, name, disk);
+	return nd_file_series_add_sequel(sink->first_series,
+					 nd_file_series_name_after(sink->first_series, moves).text,
+					 disk);
 }
 
 static int begin_move(struct nd_file_sink *sink, const struct nd_disk_choice *disk,
@@ -94,6 +94,18 @@ void nd_file_sink_note_disk_failure(struct nd_file_sink *sink)
 	nd_file_sink_follow_routes(sink);
 }
 
+void nd_file_sink_note_full_file(struct nd_file_sink *sink)
+{
+	struct nd_disk_choice disk = {.device = sink->place.device};
+	struct nd_error ignored; /* the write will fail again, and so bring another try */
+
+	if (!sink->place.routes || sink->move.series || sink->stored == 0 ||
+	    sink->file.series->region.size > 0)
+		return;
+	snprintf(disk.path, sizeof(disk.path), "%s", sink->file.series->route.disk ?: "");
+	begin_move(sink, &disk, &ignored);
+}
+
 void nd_file_sink_complete_move(struct nd_file_sink *sink)
 {
 	struct nd_file_series *series = ND_TAKE(sink->move.series);
@@ -105,7 +117,6 @@ void nd_file_sink_complete_move(struct nd_file_sink *sink)
 	sink->place.device = sink->move.device;
 	sink->sink.path = nd_lane_path(sink->place.lane);
 	sink->moves++;
-	sink->next_number = 0;
 	sink->backing_off = false;
 }
 
@@ -148,6 +159,7 @@ static void rescue_ended(struct nd_task *task)
 
 	rescue->sink->rescues--;
 	rescue->sink->damaged |= rescue->failed;
+	rescue->sink->misses_bytes |= rescue->failed;
 	nd_file_sink_advance(rescue->sink);
 }
 

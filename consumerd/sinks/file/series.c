@@ -17,10 +17,6 @@
 
 #define INDEX_SUFFIX ".idx"
 
-struct file_name {
-	char text[NAME_MAX + 64]; /* a longer one than NAME_MAX is the system's to refuse */
-};
-
 /* One file of a series, for the calls that run as its owner. */
 struct member {
 	struct nd_file_series *series;
@@ -55,6 +51,8 @@ struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const
 	struct nd_file_series *series =
 		new_series(home, request->directory, request->name, disk, request->shm_root);
 
+	if (series)
+		series->has_sidecars = request->content != ND_CONTENT_METADATA;
 	if (series && request->content == ND_CONTENT_PAGES) {
 		series->region = (struct nd_region){
 			nd_dat_region_offset(request->region, request->file_size_limit),
@@ -83,6 +81,17 @@ struct nd_file_series *nd_file_series_add_sequel(struct nd_file_series *series, 
 	return sequel;
 }
 
+struct nd_file_name nd_file_series_name_after(const struct nd_file_series *first, unsigned moves)
+{
+	struct nd_file_name name;
+
+	if (moves > 0)
+		snprintf(name.text, sizeof(name.text), "%s-%u", first->name, moves);
+	else
+		snprintf(name.text, sizeof(name.text), "%s", first->name);
+	return name;
+}
+
 void nd_file_series_free(struct nd_file_series *series)
 {
 	for (struct nd_file_series *sequel; series; series = sequel) {
@@ -104,10 +113,10 @@ void nd_file_series_log(const struct nd_file_series *series, int level, const ch
 	       *route->directory ? "/" : "", series->name, text);
 }
 
-static struct file_name name_of(const struct member *member, const char *suffix)
+static struct nd_file_name name_of(const struct member *member, const char *suffix)
 {
 	const struct nd_file_series *series = member->series;
-	struct file_name name;
+	struct nd_file_name name;
 
 	if (series->numbered)
 		snprintf(name.text, sizeof(name.text), "%s_%" PRIu64 "%s", series->name,
@@ -130,7 +139,7 @@ static void warn_not_routed(const struct nd_file_series *series, const struct nd
 
 static int create_data(const struct member *member, int folder, struct nd_error *err)
 {
-	struct file_name name = name_of(member, "");
+	struct nd_file_name name = name_of(member, "");
 	nd_file_creator *create =
 		member->series->region.size > 0 ? nd_region_link_file : nd_directory_replace_file;
 
@@ -146,7 +155,7 @@ static int create_data(const struct member *member, int folder, struct nd_error 
 
 static int create_index(const struct member *member, int folder, struct nd_error *err)
 {
-	struct file_name name = name_of(member, INDEX_SUFFIX);
+	struct nd_file_name name = name_of(member, INDEX_SUFFIX);
 	ND_CLEANUP(nd_closep) int indexes = nd_directory_open(folder, ND_INDEX_FOLDER, err);
 
 	if (indexes < 0)
@@ -154,12 +163,17 @@ static int create_index(const struct member *member, int folder, struct nd_error
 	return nd_directory_replace_file(indexes, name.text, ND_TRACE_FILE_MODE, err);
 }
 
-static struct file_name mark_name(const struct nd_file_series *series)
+static struct nd_file_name sidecar_name(const struct nd_file_series *series, const char *suffix)
 {
-	struct file_name name;
+	struct nd_file_name name;
 
-	snprintf(name.text, sizeof(name.text), ".%s" ND_MARK_SUFFIX, series->name);
+	snprintf(name.text, sizeof(name.text), ".%s%s", series->name, suffix);
 	return name;
+}
+
+static struct nd_file_name journal_name(const struct nd_file_series *series)
+{
+	return sidecar_name(series, ".journal");
 }
 
 /* One mark that outlasts a power cut is enough to find the rings. */
@@ -167,15 +181,30 @@ static void mark(struct nd_file_series *series, int folder)
 {
 	struct nd_error ignored; /* the trace is as good without */
 	ND_CLEANUP(nd_closep)
-	int fd = nd_directory_replace_file(folder, mark_name(series).text, ND_TRACE_FILE_MODE,
-					   &ignored);
+	int fd = nd_directory_replace_file(folder, sidecar_name(series, ND_MARK_SUFFIX).text,
+					   ND_TRACE_FILE_MODE, &ignored);
 
-	series->marked = fd >= 0;
 	if (fd < 0)
 		return;
 	dprintf(fd, ND_MARK_HEADER "%" PRIu64 "\n%s", series->route.home->chunk, series->shm_root);
 	if (*series->shm_root && series->leads_channel)
 		fsync(fd);
+}
+
+/* An earlier session may have had this folder. Its stream is being replaced, and what it left
+ * beside that would be taken for ours. */
+static void begin(struct nd_file_series *series, int folder)
+{
+	if (series->begun || !series->has_sidecars)
+		return;
+	series->begun = true;
+	if (series->shm_root)
+		mark(series, folder);
+	else
+		unlinkat(folder, sidecar_name(series, ND_MARK_SUFFIX).text, 0);
+	unlinkat(folder, sidecar_name(series, ND_ENDING_SUFFIX).text, 0);
+	if (!series->has_journal)
+		unlinkat(folder, journal_name(series).text, 0);
 }
 
 static int create_member(void *argument, struct nd_error *err)
@@ -196,8 +225,7 @@ static int create_member(void *argument, struct nd_error *err)
 		if (member->index < 0)
 			return member->index;
 	}
-	if (member->series->shm_root && !member->series->marked)
-		mark(member->series, folder);
+	begin(member->series, folder);
 	member->data = nd_take_fd(&data);
 	return 0;
 }
@@ -220,14 +248,6 @@ int nd_file_series_create(struct nd_file_series *series, uint64_t number, int *d
 	return 0;
 }
 
-static struct file_name journal_name(const struct nd_file_series *series)
-{
-	struct file_name name;
-
-	snprintf(name.text, sizeof(name.text), ".%s.journal", series->name);
-	return name;
-}
-
 static int reopen(int folder, const char *name)
 {
 	int fd = folder < 0 ? folder : openat(folder, name, O_RDWR | O_CLOEXEC);
@@ -236,7 +256,7 @@ static int reopen(int folder, const char *name)
 }
 
 struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t number,
-					 const struct nd_file_series *first)
+					 struct nd_file_series *first)
 {
 	const struct member member = {.series = series, .number = number};
 	struct nd_error ignored; /* the codes say as much */
@@ -244,11 +264,16 @@ struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t
 	ND_CLEANUP(nd_closep)
 	int indexes = folder < 0 ? folder : nd_directory_open(folder, ND_INDEX_FOLDER, &ignored);
 
-	return (struct nd_reopened){
+	const struct nd_reopened files = {
 		.data = reopen(folder, name_of(&member, "").text),
 		.index = reopen(indexes, name_of(&member, INDEX_SUFFIX).text),
 		.journal = reopen(folder, journal_name(first).text),
 	};
+
+	first->has_journal = files.journal >= 0;
+	if (files.data >= 0)
+		begin(first, folder);
+	return files;
 }
 
 bool nd_file_series_find_disk(struct nd_file_series *series, char disk[PATH_MAX])
@@ -284,20 +309,28 @@ static int remove_name(int folder, const char *name, struct nd_error *err)
 	return 0;
 }
 
-static int remove_mark(void *series, struct nd_error *err)
-{
-	ND_CLEANUP(nd_closep) int folder = open_folder(series, err);
+struct end {
+	struct nd_file_series *series;
+	const struct nd_ending *ending;
+	const char *entries;
+};
 
-	return folder < 0 ? folder : remove_name(folder, mark_name(series).text, err);
+static int write_ending(void *argument, struct nd_error *err)
+{
+	const struct end *end = argument;
+	ND_CLEANUP(nd_closep) int folder = open_folder(end->series, err);
+
+	if (folder < 0)
+		return folder;
+	return nd_ending_write(folder, end->series->name, end->ending, end->entries,
+			       ND_TRACE_FILE_MODE, err);
 }
 
-void nd_file_series_unmark(struct nd_file_series *series)
+int nd_file_series_end(struct nd_file_series *first, const struct nd_ending *ending,
+		       const char *entries, struct nd_error *err)
 {
-	struct nd_error ignored; /* readers pass over it */
-
-	if (series->marked)
-		nd_identity_run(&series->route.home->owner, remove_mark, series, &ignored);
-	series->marked = false;
+	return nd_identity_run(&first->route.home->owner, write_ending,
+			       &(struct end){first, ending, entries}, err);
 }
 
 static int remove_index(void *argument, struct nd_error *err)
@@ -323,7 +356,7 @@ void nd_file_series_remove_index(struct nd_file_series *series, uint64_t number)
 static int remove_member(void *argument, struct nd_error *err)
 {
 	struct member *member = argument;
-	struct file_name name = name_of(member, "");
+	struct nd_file_name name = name_of(member, "");
 	struct nd_error on_disk;
 	bool stays =
 		member->routed && nd_route_remove(&member->series->route, name.text, &on_disk) < 0;
@@ -350,27 +383,74 @@ void nd_file_series_remove_file(struct nd_file_series *series, uint64_t number)
 	nd_identity_run(&series->route.home->owner, remove_member, &member, &ignored);
 }
 
-static int remove_journal(const struct nd_file_series *series, struct nd_error *err)
+static int remove_wherever_it_lies(void *argument, struct nd_error *err)
+{
+	struct member *member = argument;
+	struct nd_route *route = &member->series->route;
+	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
+	char disk[PATH_MAX];
+
+	if (folder < 0 || !nd_route_read_link(route, folder, name_of(member, "").text, disk))
+		return 0;
+	route->disk = disk;
+	member->routed = *disk;
+	int r = remove_member(member, err);
+	route->disk = NULL;
+	return r;
+}
+
+void nd_file_series_remove_before_moves(struct nd_file_series *first, unsigned moves,
+					uint64_t number)
+{
+	struct nd_error err;
+
+	while (first->numbered && moves-- > 0) {
+		const struct nd_file_name name = nd_file_series_name_after(first, moves);
+		struct nd_file_series earlier = {
+			.route = {.home = first->route.home, .directory = first->route.directory},
+			.name = name.text,
+			.numbered = true,
+			.indexed = first->indexed,
+		};
+
+		if (nd_identity_run(&first->route.home->owner, remove_wherever_it_lies,
+				    &(struct member){.series = &earlier, .number = number},
+				    &err) < 0)
+			nd_file_series_log(&earlier, LOG_WARNING, "%s", err.text);
+	}
+}
+
+static int remove_journal(void *argument, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int folder = open_folder(argument, err);
+
+	return folder < 0 ? folder : remove_name(folder, journal_name(argument).text, err);
+}
+
+void nd_file_series_remove_journal(struct nd_file_series *series)
+{
+	struct nd_error ignored; /* the next journal replaces it */
+
+	nd_identity_run(&series->route.home->owner, remove_journal, series, &ignored);
+}
+
+static int remove_sidecars(const struct nd_file_series *series, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int folder = open_folder(series, err);
 
 	if (folder < 0)
 		return folder == -ENOENT ? 0 : folder;
-	return remove_name(folder, journal_name(series).text, err);
-}
-
-void nd_file_series_remove_journal(const struct nd_file_series *series)
-{
-	struct nd_error ignored; /* the next journal replaces it */
-
-	remove_journal(series, &ignored);
+	if (remove_name(folder, journal_name(series).text, err) < 0 ||
+	    remove_name(folder, sidecar_name(series, ND_MARK_SUFFIX).text, err) < 0)
+		return err->code;
+	return remove_name(folder, sidecar_name(series, ND_ENDING_SUFFIX).text, err);
 }
 
 static int remove_all(void *argument, struct nd_error *err)
 {
 	struct nd_file_series *series = argument;
 	struct member member = {.series = series, .routed = series->route.disk};
-	int r = series->has_journal ? remove_journal(series, err) : 0;
+	int r = series->has_sidecars ? remove_sidecars(series, err) : 0;
 
 	for (; member.number < series->file_count; member.number++)
 		if (remove_member(&member, err) < 0)

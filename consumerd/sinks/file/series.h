@@ -7,10 +7,15 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "consumerd/engine/folder.h"
+#include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/sinks/file/region.h"
 #include "consumerd/sinks/file/route.h"
 
 #include <limits.h>
+
+struct nd_file_name {
+	char text[NAME_MAX + 64]; /* a longer one than NAME_MAX is the system's to refuse */
+};
 
 struct nd_file_series {
 	struct nd_file_series *next;   /* the folder's list */
@@ -19,7 +24,9 @@ struct nd_file_series {
 	const char *name;
 	struct nd_region region;
 	const char *shm_root; /* NULL if it gets no mark (mark.h) */
-	bool numbered, indexed, has_journal, marked, leads_channel;
+	bool numbered, indexed, has_journal, leads_channel;
+	bool has_sidecars; /* it is the first series of a stream of events */
+	bool begun;
 	uint64_t file_count; /* that may exist */
 	char strings[];
 };
@@ -29,6 +36,9 @@ struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const
 					  const struct nd_sink_request *request);
 struct nd_file_series *nd_file_series_add_sequel(struct nd_file_series *series, const char *name,
 						 const char *disk);
+
+/* What its stream's files are called after that many moves. */
+struct nd_file_name nd_file_series_name_after(const struct nd_file_series *first, unsigned moves);
 
 /* With its sequels. Accepts NULL. */
 void nd_file_series_free(struct nd_file_series *series);
@@ -48,7 +58,7 @@ struct nd_reopened {
 };
 
 struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t number,
-					 const struct nd_file_series *first);
+					 struct nd_file_series *first);
 
 /* The disk that its first file was created on; false if there is no such file. */
 bool nd_file_series_find_disk(struct nd_file_series *series, char disk[PATH_MAX]);
@@ -56,12 +66,18 @@ bool nd_file_series_find_disk(struct nd_file_series *series, char disk[PATH_MAX]
 /* Returns a descriptor. */
 int nd_file_series_create_journal(struct nd_file_series *series, struct nd_error *err);
 
-/* Once its stream has no more for this folder. Safe to repeat. */
-void nd_file_series_unmark(struct nd_file_series *series);
+/* Once its stream has no more for this folder. See nd_ending_write. */
+int nd_file_series_end(struct nd_file_series *first, const struct nd_ending *ending,
+		       const char *entries, struct nd_error *err);
 
-void nd_file_series_remove_journal(const struct nd_file_series *series);
+/* Under a limit on their count, a stream's files are numbered on across its moves. A new one takes
+ * the place of any that had its number before the last `moves`. */
+void nd_file_series_remove_before_moves(struct nd_file_series *first, unsigned moves,
+					uint64_t number);
+
+void nd_file_series_remove_journal(struct nd_file_series *series);
 void nd_file_series_remove_file(struct nd_file_series *series, uint64_t number);
 void nd_file_series_remove_index(struct nd_file_series *series, uint64_t number);
 
-/* Removes every file, link, index and journal that the series created. */
+/* Removes every file, link, index and dot-file that the series created. */
 int nd_file_series_remove(struct nd_file_series *series, struct nd_error *err);

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The inside of a file sink, for the files that make it up.
  *
- * A file is packets up to `stored`, then writes in flight up to `started`, then allocated zeros up
- * to `extent`. Readers refuse a whole trace for one zero tail or hole, so the file is cut back to
- * `stored` after a failed write, when idle, and before it is reported as settled.
+ * A file is whole packets up to `stored`, and the write in flight goes on to `started`. Blocks may
+ * be allocated past its end, up to `extent`. Readers refuse a whole trace for part of a packet, so
+ * the file is cut back to `stored` after a failed write. That also frees the blocks, and is done
+ * when it is idle and before it is reported as settled.
  *
  * Every event ends in nd_file_sink_advance, which starts whatever the state then allows. */
 #pragma once
@@ -14,6 +15,7 @@
 enum {
 	ND_INDEX_BATCH = 128,
 	ND_INDEX_CAPACITY = 2 * ND_INDEX_BATCH,
+	ND_FILE_WRITE_PARTS = 256,
 };
 
 struct nd_file_sink {
@@ -31,7 +33,10 @@ struct nd_file_sink {
 	bool trim_failed;    /* so there may be a tail, whatever `extent` says */
 
 	struct cds_list_head waiting, writing; /* packets, oldest first */
-	unsigned writing_count, parked_writing_count;
+	unsigned writing_count;
+	struct nd_write write;
+	bool writes_from_reserve; /* the write's packets were parked before it began */
+	size_t partly_written;	  /* of the first of them, by earlier writes */
 
 	struct nd_job job;
 	struct nd_chores chores;
@@ -41,10 +46,13 @@ struct nd_file_sink {
 	uint64_t bytes_this_tick, bytes_last_tick;
 	bool ticked, idle;
 
-	bool failing;	  /* since the failure was logged */
-	bool backing_off; /* until the next tick */
-	bool damaged;	  /* something is missing for good */
-	bool closing;
+	bool failing;	    /* since the failure was logged */
+	bool backing_off;   /* until the next tick */
+	bool damaged;	    /* something is missing for good */
+	bool misses_bytes;  /* that were counted as stored */
+	bool has_torn_file; /* for `recover` to cut back */
+	bool closing, owes_ending;
+	struct nd_ending ending;		       /* as far as its packets decide it */
 	uint64_t unreported_packets, unreported_bytes; /* dropped */
 
 	unsigned routes_seen, moves, rescues;
@@ -63,6 +71,7 @@ struct nd_file_sink {
 
 	size_t entry_count;
 	struct nd_index_entry entries[ND_INDEX_CAPACITY];
+	struct iovec parts[ND_FILE_WRITE_PARTS];
 };
 
 static inline struct nd_file_sink *nd_file_sink_of(const struct nd_sink *sink)
@@ -81,9 +90,10 @@ static inline bool nd_file_sink_has_packets(struct nd_file_sink *sink)
 	return sink->writing_count > 0 || nd_first_packet(&sink->waiting);
 }
 
-static inline bool nd_file_sink_may_try(const struct nd_file_sink *sink)
+static inline bool nd_file_sink_may_try(struct nd_file_sink *sink)
 {
-	return !sink->backing_off || sink->sink.hurried;
+	return !sink->backing_off || sink->sink.gives_up ||
+	       (sink->sink.hurried && !nd_file_sink_has_packets(sink));
 }
 
 /* file_sink.c. The first may free the sink. */
@@ -115,6 +125,9 @@ struct nd_file_series *nd_file_sink_add_sequel(struct nd_file_sink *sink, unsign
 /* Begins a move if the routes no longer allow its disk, and give another. */
 void nd_file_sink_follow_routes(struct nd_file_sink *sink);
 void nd_file_sink_note_disk_failure(struct nd_file_sink *sink);
+
+/* Begins a move to a new file on the same disk, as the present one can grow no further. */
+void nd_file_sink_note_full_file(struct nd_file_sink *sink);
 
 /* Before the old file is closed, if it could not be trimmed: has what is whole copied over. */
 void nd_file_sink_rescue(struct nd_file_sink *sink);

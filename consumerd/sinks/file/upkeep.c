@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-/* Direct writes that extend a file run one at a time, on a kernel worker. So a busy file is
- * allocated ahead, by about what it receives in two ticks. */
+/* A write is cheaper into blocks that are allocated already. So a busy file is allocated ahead,
+ * past its end, by about what it receives in two ticks. */
 #define BUSY_BYTES_PER_TICK (4 * ND_MIB)
 #define MAX_GROWTH (256 * ND_MIB)
 
@@ -15,13 +15,12 @@
 static uint64_t growth_target(const struct nd_file_sink *sink)
 {
 	uint64_t rate = MAX(sink->bytes_this_tick, sink->bytes_last_tick);
-	uint64_t step = MIN(2 * MAX(rate, BUSY_BYTES_PER_TICK), MAX_GROWTH);
-	bool busy = rate >= BUSY_BYTES_PER_TICK || sink->writing_count > 1;
-	bool nearly_done = sink->sink.hurried && sink->parked_writing_count == 0;
+	uint64_t step = MIN(2 * rate, MAX_GROWTH);
+	bool nearly_done = sink->sink.hurried && !sink->writes_from_reserve;
 
-	if (!busy || sink->writing_count == 0 || nearly_done || !sink->file.direct ||
-	    sink->file.series->region.size > 0 || sink->growth_refused || sink->failing ||
-	    sink->extent - sink->started >= step / 2)
+	if (rate < BUSY_BYTES_PER_TICK || sink->writing_count == 0 || nearly_done ||
+	    !sink->file.direct || sink->file.series->region.size > 0 || sink->growth_refused ||
+	    sink->failing || sink->extent - sink->started >= step / 2)
 		return 0;
 	return MIN(sink->started + step, sink->size_limit ?: UINT64_MAX);
 }
@@ -83,12 +82,25 @@ static unsigned chores_needed(struct nd_file_sink *sink)
 	unsigned chores = journal_is_due(sink) ? ND_CHORE_JOURNAL : 0;
 
 	if (sink->file.data >= 0)
-		return chores | chores_for_open_file(sink);
-	if (sink->file_wanted || (nd_file_sink_has_packets(sink) && nd_file_sink_may_try(sink)))
-		chores |= ND_CHORE_OPEN;
-	if (!chores && sink->closing && !nd_file_sink_has_packets(sink) && sink->journal.fd >= 0)
-		return ND_CHORE_CLOSE_JOURNAL;
-	return chores;
+		chores |= chores_for_open_file(sink);
+	else if (sink->file_wanted ||
+		 (nd_file_sink_has_packets(sink) && nd_file_sink_may_try(sink)))
+		return chores | ND_CHORE_OPEN;
+
+	if (!sink->closing || !sink->owes_ending || nd_file_sink_has_packets(sink) ||
+	    (sink->file.data >= 0 && (sink->move.series || !(chores & ND_CHORE_CLOSE))) ||
+	    sink->rescues > 0)
+		return chores;
+	return chores | ND_CHORE_END | (nd_journal_has_news(&sink->journal) ? ND_CHORE_JOURNAL : 0);
+}
+
+static struct nd_ending ending_of(const struct nd_file_sink *sink)
+{
+	struct nd_ending ending = sink->ending;
+
+	ending.cut |= sink->sink.cut || sink->misses_bytes ||
+		      (sink->durability && sink->durability->broken);
+	return ending;
 }
 
 static void forget_indexed_entries(struct nd_file_sink *sink)
@@ -102,6 +114,7 @@ static void forget_indexed_entries(struct nd_file_sink *sink)
 static void note_closed_file(struct nd_file_sink *sink)
 {
 	sink->damaged |= sink->trim_failed;
+	sink->has_torn_file |= sink->trim_failed;
 	sink->trim_failed = false;
 	sink->stored = sink->started = sink->extent = sink->evicted = 0;
 }
@@ -118,12 +131,12 @@ static void note_failures(struct nd_file_sink *sink, const struct nd_chores *cho
 	if (chores->failed & ND_CHORE_GROW)
 		sink->growth_refused = true;
 	if (chores->failed & (ND_CHORE_EVICT | ND_CHORE_CLOSE))
-		sink->damaged = true;
+		sink->damaged = sink->misses_bytes = true;
 
 	if (chores->failed & (ND_CHORE_OPEN | ND_CHORE_SYNC))
 		nd_file_sink_cannot_store(sink, &chores->error);
-	else if (chores->failed &
-		 ~(unsigned)(ND_CHORE_GROW | (sink->durability ? 0 : ND_CHORE_JOURNAL)))
+	else if (chores->failed & ~(unsigned)(ND_CHORE_GROW | ND_CHORE_END |
+					      (sink->durability ? 0 : ND_CHORE_JOURNAL)))
 		nd_file_sink_back_off(sink, &chores->error);
 }
 
@@ -141,10 +154,12 @@ static void chores_done(struct nd_task *task)
 		forget_indexed_entries(sink);
 	if (chores->wanted & ND_CHORE_EVICT)
 		sink->evicted = chores->stored;
-	if (succeeded & ND_CHORE_JOURNAL)
+	if ((succeeded & ND_CHORE_JOURNAL) || chores->ending_has_entries)
 		nd_journal_forget_batch(&sink->journal);
 	if (chores->wanted & ND_CHORE_JOURNAL)
 		sink->journal_stuck = chores->failed & ND_CHORE_JOURNAL;
+	if (chores->wanted & ND_CHORE_END)
+		sink->owes_ending = sink->journal_wanted = false;
 	if (succeeded & ND_CHORE_SYNC)
 		nd_file_sink_note_sync(sink);
 	if (chores->wanted & ND_CHORE_CLOSE)
@@ -178,8 +193,11 @@ void nd_file_sink_start_chores(struct nd_file_sink *sink)
 		.stored = sink->stored,
 		.entries = sink->entries,
 		.entry_count = sink->entry_count,
-		.last_try = sink->sink.hurried || (wanted & ND_CHORE_CLOSE),
-		.ends_stream = sink->closing && !nd_file_sink_has_packets(sink),
+		.last_try = sink->sink.gives_up || (wanted & ND_CHORE_CLOSE) ||
+			    (sink->sink.hurried && !nd_file_sink_has_packets(sink)),
+		.ending = ending_of(sink),
+		.keeps_mark = sink->has_torn_file,
+		.replaces_earlier = sink->count_limit > 0 ? sink->moves : 0,
 		.next_number = sink->next_number,
 		.grow_from = sink->extent,
 		.grow_to = growth_target(sink),

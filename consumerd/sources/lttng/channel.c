@@ -273,6 +273,52 @@ void nd_channel_tell_taps(struct nd_channel *channel, void (*order)(struct nd_ta
 	nd_channel_for_each_tap(channel, tell_tap, (void *)&order);
 }
 
+static void update_deadline(struct nd_tap *tap)
+{
+	if (tap->channel->has_deadline)
+		nd_stream_set_deadline(&tap->stream);
+	else
+		nd_stream_lift_deadline(&tap->stream);
+}
+
+void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bool set)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &channels->all, link) {
+		if (channel->session != session || !channel->settings.monitored ||
+		    channel->has_deadline == set)
+			continue;
+		channel->has_deadline = set;
+		nd_channel_tell_taps(channel, update_deadline);
+	}
+}
+
+static void erase_chunk(struct nd_tap *tap, void *chunk)
+{
+	nd_tap_erase_chunk(tap, ((const struct nd_chunk *)chunk)->id);
+}
+
+void nd_channels_erase_chunk(struct nd_channels *channels, const struct nd_chunk *chunk)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &channels->all, link)
+		if (channel->session == chunk->session)
+			nd_channel_for_each_tap(channel, erase_chunk, (void *)chunk);
+}
+
+static void orphan_tap(struct nd_tap *tap)
+{
+	tap->orphaned = true;
+	nd_stream_set_deadline(&tap->stream);
+}
+
+void nd_channel_orphan(struct nd_channel *channel)
+{
+	nd_channel_tell_taps(channel, orphan_tap);
+}
+
 void nd_channel_close(struct nd_channel *channel)
 {
 	channel->closed = true;

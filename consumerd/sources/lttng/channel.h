@@ -43,8 +43,9 @@ struct nd_channel {
 
 	struct cds_list_head taps;
 	unsigned tap_count, running_count;
-	bool closed;	/* it gets no more taps, and answers no order but questions */
-	bool published; /* its first taps have been shown to viewers */
+	bool closed;	   /* it gets no more taps, and answers no order but questions */
+	bool has_deadline; /* its session is stopped, or is being destroyed */
+	bool published;	   /* its first taps have been shown to viewers */
 
 	struct nd_flow flow;
 	struct nd_timer monitor;
@@ -96,6 +97,13 @@ void nd_channel_for_each_tap(struct nd_channel *channel,
 
 /* The same, for an order that needs no argument. */
 void nd_channel_tell_taps(struct nd_channel *channel, void (*order)(struct nd_tap *tap));
+
+/* For each of a session's channels: see nd_stream_set_deadline and nd_stream_erase_chunk. */
+void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bool set);
+void nd_channels_erase_chunk(struct nd_channels *channels, const struct nd_chunk *chunk);
+
+/* Its session daemon has gone, or we are leaving it. */
+void nd_channel_orphan(struct nd_channel *channel);
 
 /* These may free the channel. The first lets its taps end by themselves. */
 void nd_channel_close(struct nd_channel *channel);

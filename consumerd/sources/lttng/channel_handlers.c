@@ -10,15 +10,25 @@ static bool is_user_space(const struct nd_exchange *exchange)
 	return exchange->connection->setup.domain == ND_LTTNG_UST;
 }
 
+static void set_deadline(struct nd_channel *channel, bool set)
+{
+	if (channel->has_deadline != set)
+		nd_channels_set_deadline(channel->channels, channel->session, set);
+}
+
+/* Per-process rings are flushed when their program exits too, which nobody waits for. */
 int nd_handle_flush(struct nd_exchange *exchange, struct nd_error *err)
 {
 	nd_channel_tell_taps(exchange->channel, nd_data_tap_quiesce);
+	if (!nd_channel_is_per_process(&exchange->channel->settings))
+		set_deadline(exchange->channel, true);
 	return 0;
 }
 
 int nd_handle_resume(struct nd_exchange *exchange, struct nd_error *err)
 {
 	nd_channel_tell_taps(exchange->channel, nd_data_tap_resume);
+	set_deadline(exchange->channel, false);
 	return 0;
 }
 
@@ -26,6 +36,7 @@ int nd_handle_open_packets(struct nd_exchange *exchange, struct nd_error *err)
 {
 	nd_relays_set_awaited(&exchange->connection->relays, exchange->channel->session, false);
 	nd_channel_tell_taps(exchange->channel, nd_data_tap_mark_start);
+	set_deadline(exchange->channel, false);
 	return 0;
 }
 

@@ -44,7 +44,11 @@ static void grace_ended(struct nd_timer *timer)
 
 static void stop_taking_commands(struct nd_connection *connection)
 {
+	struct nd_channel *channel;
+
 	nd_loop_cancel_watch(connection->setup.loop, &connection->commands);
+	cds_list_for_each_entry(channel, &connection->channels.all, link)
+		nd_channel_orphan(channel);
 	nd_closep(&connection->setup.command_socket);
 }
 

@@ -159,6 +159,7 @@ void nd_data_tap_pass_pivots(struct data_tap *data)
 	while ((pivot = nd_tap_next_pivot(&data->tap)) && may_pass(data, pivot)) {
 		if (!pivot->sink)
 			nd_ring_reader_close_ledger(&data->reader);
+		data->tap.stream.cut = (pivot->cuts && !data->awaited) || data->reader.failed;
 		nd_tap_pass_pivot(&data->tap, pivot);
 		nd_data_tap_update_urgency(data);
 	}
@@ -171,13 +172,23 @@ static void report_leftovers(struct data_tap *data)
 
 	if (left <= sizeof(struct nd_packet_header))
 		return;
+	data->tap.stream.cut = true;
 	nd_log_error("%s: lost up to %s that was still in its ring when its trace was closed",
 		     reader->name, nd_size_format(left).text);
+}
+
+/* A destroyed session's streams leave their chunk before they end, and only per-process rings end
+ * with their program. Any other end, unless tracing had stopped, leaves programs unrecorded. */
+static bool ends_too_soon(const struct data_tap *data)
+{
+	return data->reader.failed ||
+	       (!data->awaited && (data->tap.orphaned || !data->per_process));
 }
 
 static void end(struct data_tap *data)
 {
 	if (data->tap.monitored) {
+		data->tap.stream.cut = ends_too_soon(data);
 		nd_ring_reader_close_ledger(&data->reader);
 		report_leftovers(data);
 	}

@@ -259,6 +259,7 @@ int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struc
 	*data = (struct data_tap){
 		.reader.ring = ring,
 		.flow = flow,
+		.per_process = nd_channel_is_per_process(settings),
 		.chunk_dated = true,
 		.blocked_at = UINT64_MAX,
 		.look.expire = nd_data_tap_look_again,

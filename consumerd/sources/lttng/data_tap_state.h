@@ -20,6 +20,7 @@ struct data_tap {
 	bool awaited;	/* from a stop to the next start */
 	bool finishing;
 	bool writers_gone;
+	bool per_process;
 	bool chunk_dated;  /* a packet was begun within the newest chunk */
 	bool loss_checked; /* since it was last awaited */
 	uint64_t last_end; /* of a snapshot, or of the stream once it is finishing */

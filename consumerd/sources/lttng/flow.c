@@ -3,7 +3,8 @@
 
 #include "common/clock.h"
 
-#define PERIOD ND_SECOND
+/* A trace is unreadable from an event of a new kind until its metadata has been fetched. */
+#define PERIOD (100 * ND_MILLISECOND)
 
 enum {
 	IDLE,	 /* control is not looking */

@@ -3,6 +3,7 @@
 
 #include "common/log.h"
 #include "common/units.h"
+#include "consumerd/sources/lttng/channel.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -158,10 +159,13 @@ static void release(struct nd_stream *stream, struct nd_packet *packet)
 	struct metadata_tap *metadata = metadata_of_stream(stream);
 
 	nd_stream_relax(stream);
-	if (packet->stored)
+	if (packet->stored) {
 		drop_batch(metadata);
-	else
-		metadata->refused = true;
+		return;
+	}
+	metadata->refused = true;
+	if (!file_is_ending(metadata))
+		nd_stream_lift_deadline(stream); /* the next offer waits for room */
 }
 
 static void finish(struct nd_tap *tap)
@@ -194,6 +198,8 @@ static void rotate(struct nd_tap *tap, struct nd_pivot *pivot)
 {
 	cds_list_add_tail(&pivot->link, &tap->pivots);
 	nd_stream_hurry(&tap->stream);
+	if (metadata_of(tap)->refused && tap->channel->has_deadline)
+		nd_stream_give_up(&tap->stream); /* its stop has waited already */
 }
 
 static void take_snapshot(struct nd_tap *tap, struct nd_sink *sink)

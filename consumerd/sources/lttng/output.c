@@ -41,7 +41,10 @@ static int prepare_order_in(struct nd_tap *tap, const char *directory, bool to_c
 		return 0;
 
 	struct nd_folder *folder = channel->chunk->folder;
-	return folder->ops->make_sink(folder, &request, &tap->order->sink, err);
+	if (folder->ops->make_sink(folder, &request, &tap->order->sink, err) < 0)
+		return err->code;
+	tap->order->sink->chunk = channel->chunk->id;
+	return 0;
 }
 
 static int prepare_order(struct nd_tap *tap, bool to_chunk, struct nd_error *err)
@@ -120,9 +123,13 @@ int nd_output_leave(struct nd_channel *channel, const struct nd_chunk *chunk, st
 {
 	struct nd_tap *tap;
 
-	cds_list_for_each_entry(tap, &channel->taps, link)
-		if (heads_for(tap, chunk) && prepare_order(tap, false, err) < 0)
+	cds_list_for_each_entry(tap, &channel->taps, link) {
+		if (!heads_for(tap, chunk))
+			continue;
+		if (prepare_order(tap, false, err) < 0)
 			return abandon_orders(channel, err);
+		tap->order->cuts = true;
+	}
 	note_destinations(channel);
 	nd_channel_tell_taps(channel, rotate_tap);
 	return 0;
@@ -150,6 +157,7 @@ static void begin_snapshot(struct nd_tap *tap, void *argument)
 	}
 	tap->snapshot = snapshot;
 	tap->window = ND_WINDOW_OF_NOTHING;
+	nd_stream_set_deadline(&tap->stream);
 	tap->ops->take_snapshot(tap, pivot->sink);
 	free(pivot);
 }

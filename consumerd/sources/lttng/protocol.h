@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 enum nd_lttng_domain {
 	ND_LTTNG_UST = 1 << 0,
@@ -93,6 +94,11 @@ struct nd_channel_settings {
 	const char *shm_root, *shm_prefix; /* empty without --shm-path */
 	uint32_t shm_uid, shm_gid;
 };
+
+static inline bool nd_channel_is_per_process(const struct nd_channel_settings *settings)
+{
+	return strncmp(settings->directory, "pid/", strlen("pid/")) == 0;
+}
 
 /* Its strings point into the message that it was decoded from. */
 struct nd_command {

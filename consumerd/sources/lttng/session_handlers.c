@@ -70,6 +70,7 @@ int nd_handle_data_pending(struct nd_exchange *exchange, struct nd_error *err)
 	uint64_t start = nd_now();
 
 	nd_relays_set_awaited(&exchange->connection->relays, exchange->command.session, true);
+	nd_channels_set_deadline(channels, exchange->command.session, true);
 	while (session_has_pending_data(channels, exchange->command.session)) {
 		uint64_t waited = nd_now() - start;
 		struct timespec pause = nd_timespec(MAX(waited / 4, FIRST_LINGER));
@@ -214,7 +215,11 @@ int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
 
 	struct nd_folder *folder = chunk->folder;
 	bool has_location = folder && folder->ops->locate; /* any other may be gone once closed */
+	if (exchange->command.chunk_end.fate == ND_FATE_ERASED)
+		nd_channels_erase_chunk(&exchange->connection->channels, chunk);
 	nd_chunk_close(chunk, exchange->command.chunk_end);
+	if (!nd_chunks_has_open(&exchange->connection->chunks, chunk->session))
+		nd_channels_set_deadline(&exchange->connection->channels, chunk->session, true);
 	if (has_location)
 		exchange->path = folder->ops->locate(folder);
 	if (exchange->command.to_relay)

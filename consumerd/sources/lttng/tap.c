@@ -68,6 +68,16 @@ void nd_tap_end(struct nd_tap *tap)
 	nd_stream_end(&tap->stream);
 }
 
+void nd_tap_erase_chunk(struct nd_tap *tap, uint64_t chunk)
+{
+	struct nd_pivot *pivot;
+
+	cds_list_for_each_entry(pivot, &tap->pivots, link)
+		if (pivot->sink)
+			pivot->sink->erased |= pivot->sink->chunk == chunk;
+	nd_stream_erase_chunk(&tap->stream, chunk);
+}
+
 void nd_tap_sink_closed(struct nd_stream *stream, bool whole)
 {
 	struct nd_tap *tap = tap_of(stream);
@@ -76,11 +86,13 @@ void nd_tap_sink_closed(struct nd_stream *stream, bool whole)
 	if (!snapshot)
 		return;
 	tap->snapshot = NULL;
+	nd_stream_lift_deadline(stream);
 	nd_recall_report(&snapshot->recall, whole, tap->window);
 }
 
 void nd_tap_finish(struct nd_stream *stream)
 {
+	tap_of(stream)->orphaned = true;
 	tap_of(stream)->ops->finish(tap_of(stream));
 }
 

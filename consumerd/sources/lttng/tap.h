@@ -15,6 +15,7 @@ struct nd_pivot {
 	struct cds_list_head link;
 	struct nd_sink *sink; /* NULL for no chunk */
 	uint64_t position;
+	bool cuts; /* the session goes on without this stream */
 };
 
 /* One channel's snapshot. Each tap reports once. */
@@ -39,6 +40,7 @@ struct nd_tap {
 	struct nd_watch watch;
 	struct cds_list_head pivots;
 	struct nd_snapshot *snapshot;
+	bool orphaned;		 /* its session daemon has gone, or we are leaving it */
 	struct nd_window window; /* of that */
 	struct nd_task ended;	 /* posted to `control` */
 
@@ -92,6 +94,9 @@ void nd_tap_pass_pivot(struct nd_tap *tap, struct nd_pivot *pivot);
 
 /* Passes the remaining pivots, so that every chunk has its file, and ends the stream. */
 void nd_tap_end(struct nd_tap *tap);
+
+/* Its sinks for that chunk, present and to come, drop what they are given. */
+void nd_tap_erase_chunk(struct nd_tap *tap, uint64_t chunk);
 
 /* For nd_source_ops. */
 void nd_tap_sink_closed(struct nd_stream *stream, bool whole);

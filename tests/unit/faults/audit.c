@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/formats/ctf/index.h"
+#include "consumerd/formats/sidecar/ending.h"
 #include "tests/unit/faults/disk.h"
 #include "tests/unit/faults/log.h"
 #include "tests/unit/unit.h"
@@ -160,6 +161,21 @@ static packets check_files(enum stream_id stream, enum chunk_id chunk)
 	return all;
 }
 
+static struct file read_sidecar(enum stream_id stream, enum chunk_id chunk, const char *suffix)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/.%s%s", rig_chunk_names[chunk], rig_stream_names[stream],
+		 suffix);
+	return read_file(path);
+}
+
+static unsigned sum_losses(const struct file *journal, const struct file *ending, const char *key)
+{
+	return sum_after(journal->bytes, "\"loss\"", key) +
+	       sum_after(ending->bytes, "\"loss\"", key);
+}
+
 static void check_losses_are_told(enum stream_id stream, enum chunk_id chunk, unsigned lost)
 {
 	char text[PATH_MAX];
@@ -169,26 +185,40 @@ static void check_losses_are_told(enum stream_id stream, enum chunk_id chunk, un
 	if (stream == METADATA || logged("misses some entries"))
 		return;
 
-	snprintf(text, sizeof(text), "%s/.%s.journal", rig_chunk_names[chunk],
-		 rig_stream_names[stream]);
-	ND_CLEANUP(file_deinit) struct file journal = read_file(text);
-	require(sum_after(journal.bytes, "\"loss\"", "\"packets\":") == lost);
+	ND_CLEANUP(file_deinit) struct file journal = read_sidecar(stream, chunk, ".journal");
+	ND_CLEANUP(file_deinit) struct file ending = read_sidecar(stream, chunk, ND_ENDING_SUFFIX);
+	require(sum_losses(&journal, &ending, "\"packets\":") == lost);
 	require(journal.size == 0 || journal.bytes[journal.size - 1] == '\n');
 	if (stream == ROUTED && chunk == FIRST) {
-		require(sum_after(journal.bytes, "\"loss\"", "\"events\":") ==
-			state.rig->incidents);
-		require(state.rig->incidents == 0 || strstr(journal.bytes, "\"stall\""));
+		require(sum_losses(&journal, &ending, "\"events\":") == state.rig->incidents);
+		require(state.rig->incidents == 0 || strstr(journal.bytes, "\"stall\"") ||
+			strstr(ending.bytes, "\"stall\""));
 	}
+}
+
+/* An ending that says "in order" is never wrong, and only a fault keeps a stream from having one.
+ */
+static void check_ending(enum stream_id stream, enum chunk_id chunk, packets offered, packets found)
+{
+	ND_CLEANUP(file_deinit) struct file ending = read_sidecar(stream, chunk, ND_ENDING_SUFFIX);
+
+	if (stream == METADATA || !offered)
+		return;
+	if (strstr(ending.bytes, "in_order"))
+		require(found >> (31 - __builtin_clz(offered)) == 1);
+	else
+		require(injector_victim());
 }
 
 static void check_chunk(enum stream_id stream, enum chunk_id chunk)
 {
 	const struct source *source = &state.rig->sources[stream];
-	packets stored = 0, found = check_files(stream, chunk);
+	packets offered = 0, stored = 0, found = check_files(stream, chunk);
 	unsigned lost = 0;
 
 	for (unsigned number = 0; number < source->taken; number++) {
 		if (source->packets[number].chunk == chunk) {
+			offered |= 1U << number;
 			stored |= source->packets[number].stored << number;
 			lost += source->packets[number].dropped;
 		}
@@ -196,6 +226,7 @@ static void check_chunk(enum stream_id stream, enum chunk_id chunk)
 	require(!(stored & ~found) || logged("it is left out of its trace"));
 	require(!(found & ~stored) || state.may_have_tails);
 	check_losses_are_told(stream, chunk, lost);
+	check_ending(stream, chunk, offered, found);
 }
 
 static void check_accounts(const struct source *source)
@@ -216,7 +247,7 @@ static void check_accounts(const struct source *source)
 	require(lost == 0 || source->damaged_sinks > 0);
 	require(source->damaged_sinks == 0 || logged_anything());
 
-	/* Nobody hurries these sinks, so they outlast a fault that passes. */
+	/* These sinks have no deadline, so they outlast a fault that passes. */
 	require(state.rig->fault.lasting || (lost == 0 && source->taken == source->offered));
 }
 
@@ -234,7 +265,7 @@ static void check_snapshot(bool refused_a_cut)
 
 static void check_erased(enum chunk_id chunk)
 {
-	const char *patterns[] = {"/routed*", "/index/*", "/.*.journal"};
+	const char *patterns[] = {"/routed*", "/index/*", "/.routed*"};
 	ND_CLEANUP(globfree) glob_t left = {0};
 	char pattern[PATH_MAX];
 

@@ -295,7 +295,7 @@ void rig_rotate_on_stalled_disk(struct rig *rig, enum chunk_id chunk, unsigned p
 	disk_stall(false);
 	if (rig->error.code)
 		return;
-	await(rig, source, has_one_sink, 0, false);
+	await(rig, source, has_one_sink, 0, true);
 	settle(rig, source);
 }
 

@@ -134,7 +134,7 @@ static void any_operation_of_leaving_a_broken_disk_may_fail(void **state)
 	const struct rig *rig = run_without_fault(broken_disk, *state);
 
 	assert_int_equal(rig->sources[ROUTED].damaged_sinks, 0);
-	assert_int_equal(access("out/first/routed-1_0", R_OK), 0);
+	assert_int_equal(access("out/first/routed-1_1", R_OK), 0);
 	sweep(broken_disk, *state);
 }
 
