@@ -69,11 +69,11 @@ static bool says_disk_is_broken(int code)
 
 void nd_file_sink_cannot_store(struct nd_file_sink *sink, const struct nd_error *err)
 {
+	if (err->code == -EFBIG && nd_file_sink_outgrow_file(sink))
+		return;
 	nd_file_sink_back_off(sink, err);
 	if (sink->file.data >= 0 && says_disk_is_broken(err->code))
 		nd_file_sink_note_disk_failure(sink);
-	if (sink->file.data >= 0 && err->code == -EFBIG)
-		nd_file_sink_note_full_file(sink);
 
 	/* A folder that has been deleted does not come back, and would hold up the next chunk. */
 	if (!sink->move.series &&

@@ -94,16 +94,15 @@ void nd_file_sink_note_disk_failure(struct nd_file_sink *sink)
 	nd_file_sink_follow_routes(sink);
 }
 
-void nd_file_sink_note_full_file(struct nd_file_sink *sink)
+bool nd_file_sink_outgrow_file(struct nd_file_sink *sink)
 {
-	struct nd_disk_choice disk = {.device = sink->place.device};
-	struct nd_error ignored; /* the write will fail again, and so bring another try */
+	const char *disk = sink->file.series->route.disk ?: "";
 
-	if (!sink->place.routes || sink->move.series || sink->stored == 0 ||
-	    sink->file.series->region.size > 0)
-		return;
-	snprintf(disk.path, sizeof(disk.path), "%s", sink->file.series->route.disk ?: "");
-	begin_move(sink, &disk, &ignored);
+	if (!sink->move.series && sink->first_series->has_sidecars && sink->stored > 0)
+		sink->move =
+			(struct nd_file_move){nd_file_sink_add_sequel(sink, sink->moves + 1, disk),
+					      sink->place.lane, sink->place.device};
+	return sink->move.series;
 }
 
 void nd_file_sink_complete_move(struct nd_file_sink *sink)

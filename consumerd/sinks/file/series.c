@@ -140,8 +140,7 @@ static void warn_not_routed(const struct nd_file_series *series, const struct nd
 static int create_data(const struct member *member, int folder, struct nd_error *err)
 {
 	struct nd_file_name name = name_of(member, "");
-	nd_file_creator *create =
-		member->series->region.size > 0 ? nd_region_link_file : nd_directory_replace_file;
+	nd_file_creator *create = nd_region_creator(&member->series->region);
 
 	if (member->routed) {
 		int fd = nd_route_create(&member->series->route, folder, name.text, create, err);
@@ -151,6 +150,18 @@ static int create_data(const struct member *member, int folder, struct nd_error 
 		warn_not_routed(member->series, err);
 	}
 	return create(folder, name.text, ND_TRACE_FILE_MODE, err);
+}
+
+/* A region that is refused gets a second try, alone in a file. */
+static int create_prepared_data(const struct member *member, int folder, struct nd_error *err)
+{
+	for (;;) {
+		ND_CLEANUP(nd_closep) int data = create_data(member, folder, err);
+		int r = data < 0 ? data : nd_region_prepare(&member->series->region, data, err);
+
+		if (r <= 0)
+			return r ?: nd_take_fd(&data);
+	}
 }
 
 static int create_index(const struct member *member, int folder, struct nd_error *err)
@@ -214,12 +225,9 @@ static int create_member(void *argument, struct nd_error *err)
 
 	if (folder < 0)
 		return folder;
-	ND_CLEANUP(nd_closep) int data = create_data(member, folder, err);
+	ND_CLEANUP(nd_closep) int data = create_prepared_data(member, folder, err);
 	if (data < 0)
 		return data;
-	if (member->series->region.size > 0 &&
-	    nd_region_prepare(&member->series->region, data, err) < 0)
-		return err->code;
 	if (member->series->indexed) {
 		member->index = create_index(member, folder, err);
 		if (member->index < 0)

@@ -126,8 +126,8 @@ struct nd_file_series *nd_file_sink_add_sequel(struct nd_file_sink *sink, unsign
 void nd_file_sink_follow_routes(struct nd_file_sink *sink);
 void nd_file_sink_note_disk_failure(struct nd_file_sink *sink);
 
-/* Begins a move to a new file on the same disk, as the present one can grow no further. */
-void nd_file_sink_note_full_file(struct nd_file_sink *sink);
+/* Its file or region can take no more. True if it goes on in another, on the same disk. */
+bool nd_file_sink_outgrow_file(struct nd_file_sink *sink);
 
 /* Before the old file is closed, if it could not be trimmed: has what is whole copied over. */
 void nd_file_sink_rescue(struct nd_file_sink *sink);
