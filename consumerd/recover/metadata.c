@@ -96,7 +96,8 @@ bool nd_metadata_read_facts(struct nd_trace_metadata *facts, int folder)
 	char path[64];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d/" ND_METADATA_FILE, folder);
-	return nd_trace_metadata_read(facts, path, &err) != -EPROTONOSUPPORT;
+	return nd_trace_metadata_read(facts, path, &err) != -EPROTONOSUPPORT &&
+	       facts->layout.kind != ND_LAYOUT_OTHER;
 }
 
 static void pack(struct nd_bytes *file, const char *text, size_t length, const uuid_t uuid)

@@ -2,12 +2,11 @@
 /* A metadata file, in packets as a consumer writes it or in plain text as it lies beside rings. */
 #pragma once
 
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/recover/files.h"
 #include "consumerd/report/metadata.h"
 
 #include <uuid/uuid.h>
-
-#define ND_METADATA_FILE "metadata"
 
 struct nd_metadata {
 	struct nd_bytes file;

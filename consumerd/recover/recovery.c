@@ -47,7 +47,7 @@ void nd_recovery_tell(struct nd_recovery *recovery, const char *path, const char
 {
 	char text[2 * PATH_MAX];
 	va_list arguments;
-	int used = snprintf(text, PATH_MAX, "%s: ", path);
+	int used = snprintf(text, PATH_MAX, "%s: %s", path, recovery->dry_run ? "would have " : "");
 
 	va_start(arguments, format);
 	vsnprintf(text + MIN(used, PATH_MAX - 1), PATH_MAX, format, arguments);

@@ -11,6 +11,7 @@ struct nd_recovery {
 	const char *path;     /* of DIR. Every folder's path begins with it. */
 	const char *shm_path; /* may be NULL */
 	bool final;	      /* no sender has more for a collector's ftrace chunks */
+	bool dry_run;	      /* tell what would be done, and change nothing */
 	unsigned traces;      /* folders that were recognised */
 	unsigned repairs, faults;
 };
@@ -22,7 +23,7 @@ typedef int nd_folder_action(int folder, void *context, struct nd_error *err);
 int nd_recovery_enter(const struct nd_recovery *recovery, const char *path,
 		      nd_folder_action *action, void *context, struct nd_error *err);
 
-/* A line of the results: what was done to a file. */
+/* A line of the results: what was done to a file. It must read well after "would have". */
 void nd_recovery_tell(struct nd_recovery *recovery, const char *path, const char *format, ...)
 	ND_PRINTF(3, 4);
 

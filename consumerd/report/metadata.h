@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The few facts that a report needs from a trace's CTF 1.8 metadata, as LTTng lays it out. */
+/* The few facts that a report needs from a trace's CTF 1.8 metadata. */
 #pragma once
 
 #include "common/error.h"
+#include "consumerd/formats/ctf/layout.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -18,10 +19,13 @@ struct nd_trace_metadata {
 
 	uint64_t frequency; /* of the clock; 0 if unknown */
 	int64_t offset_seconds, offset_cycles;
+	bool monotonic; /* it counts the nanoseconds of CLOCK_MONOTONIC */
+
+	struct nd_ctf_layout layout;
 };
 
-/* After a failure, `metadata` has what could be read. -EPROTONOSUPPORT means that the packets are
- * not laid out as LTTng's. */
+/* After a failure, `metadata` has what could be read. -EPROTONOSUPPORT means that the packets
+ * cannot be read. A trace that has no clock by design is no failure. */
 int nd_trace_metadata_read(struct nd_trace_metadata *metadata, const char *path,
 			   struct nd_error *err);
 

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Lists a stream file's packets: from its index as far as that agrees with the file, and from the
- * packets' own headers after that. */
+/* Lists a stream file's packets, with their times as dates. One that is being written ends at its
+ * last whole packet, and its index may lag. */
 #pragma once
 
+#include "consumerd/formats/ctf/walk.h"
 #include "consumerd/report/report.h"
 
 #include <stdio.h>
@@ -19,9 +20,8 @@ struct nd_report_packet {
 struct nd_packet_list {
 	const struct nd_trace_metadata *metadata;
 	FILE *data, *index;
-	uint64_t size;
-	struct nd_report_packet previous;
-	unsigned checks_left;
+	struct nd_ctf_walk walk;
+	bool being_written;
 	const char *index_fault; /* why headers were read instead; NULL if they were not */
 };
 
@@ -37,5 +37,6 @@ void nd_packet_list_use_index(struct nd_packet_list *list, const struct nd_repor
 int nd_packet_list_next(struct nd_packet_list *list, struct nd_report_packet *packet,
 			struct nd_error *err);
 
-/* Says whose file it is, from its first packet. Returns 1, or 0 for an empty file. */
+/* Says whose file it is, from its first packet. Returns 1, or 0 for an empty file. Fails with
+ * -EXDEV for a file of another trace. */
 int nd_report_identify_file(struct nd_report_file *file, struct nd_error *err);

@@ -7,6 +7,7 @@
 #include <endian.h>
 
 #define ND_INDEX_FOLDER "index"
+#define ND_INDEX_SUFFIX ".idx" /* after the name of its stream file */
 
 struct nd_index_header {
 	uint32_t magic, major, minor, entry_size;
