@@ -34,6 +34,7 @@ struct nd_packet {
 	bool roomy;	  /* the source has room to spare, so it is in no hurry to have this back */
 	bool copy_refused; /* its sink needs stable bytes, and it could not be parked */
 	bool done, stored;
+	enum nd_cause cause; /* of its being dropped */
 
 	/* The sink's, while it has the packet. */
 	struct nd_sink *sink;

@@ -45,6 +45,10 @@ struct nd_sink_ops {
 	/* Likewise. NULL if it has no place for one. */
 	void (*record_incident)(struct nd_sink *sink, const struct nd_incident *incident);
 
+	/* Optional. Tells of each packet that it dropped, once its events have been counted, which
+	 * may be within nd_packet_dropped. A sink that has this does not close before then. */
+	void (*record_dropped)(struct nd_sink *sink, const struct nd_loss *loss);
+
 	/* True if a reader would find all that was queued, and nothing else. */
 	bool (*settled)(const struct nd_sink *sink);
 

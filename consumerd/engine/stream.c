@@ -322,16 +322,40 @@ void nd_packet_stored(struct nd_packet *packet)
 	be_done_with(packet);
 }
 
+void nd_packet_counted(struct nd_packet *packet, int64_t events)
+{
+	struct nd_decoded_count *total = &packet->stream->tally.decoded[packet->cause];
+	const struct nd_loss loss = {
+		.cause = packet->cause,
+		.begin = packet->facts.begin,
+		.end = packet->facts.end,
+		.count.packets = 1,
+		.decoded = {.packets = events >= 0, .events = (uint64_t)MAX(events, 0)},
+	};
+
+	total->packets += loss.decoded.packets;
+	total->events += loss.decoded.events;
+	if (packet->sink)
+		packet->sink->ops->record_dropped(packet->sink, &loss);
+	be_done_with(packet);
+}
+
 void nd_packet_dropped(struct nd_packet *packet, enum nd_cause cause)
 {
 	struct nd_stream *stream = packet->stream;
+	bool is_loss = !packet->sink->erased;
 
-	if (!packet->sink->erased) {
+	packet->cause = cause;
+	if (!packet->sink->ops->record_dropped)
+		packet->sink = NULL; /* it may close at any time now */
+	if (is_loss)
 		nd_stream_count_loss(stream, cause, (struct nd_loss_count){.packets = 1});
-		if (stream->source->dropped)
-			stream->source->dropped(stream, packet);
-	}
-	be_done_with(packet);
+	if (is_loss && stream->source->dropped)
+		stream->source->dropped(stream, packet);
+	if (is_loss && stream->source->count_events && cause != ND_CAUSE_DAMAGED_RING)
+		stream->source->count_events(stream, packet);
+	else
+		nd_packet_counted(packet, -1);
 }
 
 void nd_sink_closed(struct nd_sink *sink, bool whole)

@@ -37,6 +37,10 @@ struct nd_source_ops {
 	/* The sink gave up a packet, which may have been released already. */
 	void (*dropped)(struct nd_stream *stream, const struct nd_packet *packet);
 
+	/* After `dropped`. The source keeps the packet, with the use of its `link`, until it has
+	 * called nd_packet_counted, which it may do at once. */
+	void (*count_events)(struct nd_stream *stream, struct nd_packet *packet);
+
 	/* True if the source is short of room, and would have its packets parked. */
 	bool (*crowded)(struct nd_stream *stream);
 
@@ -145,3 +149,6 @@ void nd_stream_count_loss(struct nd_stream *stream, enum nd_cause cause,
 			  struct nd_loss_count count);
 void nd_stream_record_loss(struct nd_stream *stream, const struct nd_loss *loss);
 void nd_stream_record_incident(struct nd_stream *stream, const struct nd_incident *incident);
+
+/* Ends nd_source_ops.count_events. `events` is negative if they could not be counted. */
+void nd_packet_counted(struct nd_packet *packet, int64_t events);

@@ -6,6 +6,7 @@ import pytest
 
 from support import LOSSLESS, ROOMY, check_trace, indexed_packets, wait_for_message
 from tests.harness import DEADLINE, read_trace, wait_until
+from tests.harness.mounts import FuseMount
 
 pytestmark = pytest.mark.own
 
@@ -50,18 +51,20 @@ def test_writing_resumes_when_there_is_room_again(daemon, sandbox, mount, kind):
     assert len(daemon.messages()) < 10
 
 
-@pytest.mark.parametrize("kind", ["ext4", "tmpfs"])
+@pytest.mark.parametrize("kind, daemon", [("ext4", "sync"), ("tmpfs", "auto")], indirect=["daemon"])
 def test_a_disk_that_stays_full_leaves_a_readable_trace(daemon, sandbox, mount, kind):
     disk = mount(kind, 16)
     session, before = begin_trace(daemon, sandbox, disk.path / "trace")
     disk.fill()
     during = sandbox.emit(events=3000, size=1000, pin=True)
     session.stop()
+    lost = session.discarded_events()
     session.destroy()
-    assert check_trace(session.output, before, during, lost=None).of(before) == [range(100)]
+    assert check_trace(session.output, before, during, lost=lost).of(before) == [range(100)]
     wait_for_message(daemon, "No space left")
 
 
+@pytest.mark.parametrize("daemon", ["auto"], indirect=True)
 def test_a_trace_that_fills_its_disk_is_readable(daemon, sandbox, mount):
     session, before = begin_trace(daemon, sandbox, mount("ext4", 8).path / "trace")
     emitter = sandbox.emitter(seconds=600, size=4000, rate=16, pin=True).go()
@@ -81,6 +84,22 @@ def test_a_frozen_disk_delays_its_own_streams_alone(daemon, sandbox, mount):
         bystander.destroy()
     session.stop()
     check_trace(session.output, before, during, lost=session.discarded_events())
+
+
+def test_a_stalled_fuse_server_delays_its_own_streams_alone(daemon, sandbox, disk):
+    with FuseMount(disk) as fuse:
+        session, before = begin_trace(daemon, sandbox, fuse.path / "trace")
+        bystander = daemon.trace(*LOSSLESS)
+        emitter = sandbox.emitter(events=3000, size=1000, pin=True).ready()
+        with fuse.server.paused():
+            during = emitter.finish()
+            wait_until(lambda: indexed_packets(bystander.output) >= 40, "the other session")
+        bystander.destroy()
+        check_trace(bystander.output, during)
+        session.stop()
+        lost = session.discarded_events()
+        session.destroy()
+        check_trace(session.output, before, during, lost=lost)
 
 
 def test_many_frozen_streams_leave_workers_for_the_others(daemon, sandbox, mount):

@@ -6,7 +6,7 @@ import resource
 
 import pytest
 
-from stalls import (EVENT, KIB, MIB, PACKET, RING, THREADS, channel, exhaust, hasty, node, patient,
+from stalls import (EVENT, KIB, MIB, RING, THREADS, channel, exhaust, hasty, node, patient,
                     settle, total, wait_for_sink, wait_until_drained)
 from support import FIRST_CPU, POSSIBLE_CPUS, check_trace, is_sanitized, kibibytes
 from tests.harness import status, wait_until, workload
@@ -95,19 +95,11 @@ def test_memory_stays_within_its_bound(start_daemon, sandbox, mount):
     assert peak - rings < len(status(daemon)["nodes"]) * (reserve + 16 * MIB)
 
 
-def fill(disk):
-    """Allocating most of it first spares writing it."""
-    with open(disk.path / "ballast", "wb") as ballast:
-        space = os.statvfs(disk.path)
-        os.posix_fallocate(ballast.fileno(), 0, space.f_bavail * space.f_frsize - 4 * MIB)
-    return disk.fill()
-
-
 def test_the_reserve_rides_out_a_full_disk(start_daemon, sandbox, mount):
     disk, daemon = mount("ext4", 16), start_daemon(config="reserve: 8MiB")
     session = daemon.trace(*channel(), output=disk.path / "trace")
     before = settle(session, sandbox)
-    ballast = fill(disk)
+    ballast = disk.fill()
     during = patient(sandbox, 4 * RING).finish()
     wait_for_sink(daemon, "full")
     ballast.unlink()
@@ -123,7 +115,7 @@ def test_a_full_disk_leaves_a_counted_gap_then_resumes(start_daemon, sandbox, mo
     disk, daemon = mount(kind, size), start_daemon(config=f"reserve: 2MiB\nio: {io}")
     session = daemon.trace(*channel(), output=disk.path / "trace")
     before = settle(session, sandbox)
-    ballast = fill(disk)
+    ballast = disk.fill()
     filler = exhaust(daemon, sandbox, 2 * MIB)
     sink = wait_for_sink(daemon, "full")[0]
     assert sink["path"] == str(disk.path) and "No space left" in sink["error"]
@@ -135,25 +127,6 @@ def test_a_full_disk_leaves_a_counted_gap_then_resumes(start_daemon, sandbox, mo
     trace = check_accounts(session.output, *emitted)
     assert trace.of(emitted[-1]) == [range(emitted[-1].events)]
     assert journalled(session.output) == in_status(daemon) == {"disk_full": trace.discarded_events}
-
-
-def test_packets_given_up_on_a_full_disk_are_counted_as_packets(start_daemon, sandbox, mount):
-    disk = mount("ext4", 16)
-    daemon = start_daemon(config=f"disks: [{disk.path}]\nreserve: 8MiB")
-    session = daemon.trace(*channel())
-    before = settle(session, sandbox)
-    fill(disk)
-    during = patient(sandbox, 3 * RING).finish()
-    session.destroy()
-    missing = before.events + during.events - check_trace(session.output, before, during,
-                                                          lost=None).events
-    assert not journalled(session.output), "nobody knows how many events those packets held"
-    assert journalled(session.output, "packets") == in_status(daemon, "packets")
-    (journal,) = [each for each in read_journals(session.output) if each.header["cpu"] == FIRST_CPU]
-    assert {loss["cause"] for loss in journal.losses} == {"disk_full"}
-    packets, per_packet = sum(loss["packets"] for loss in journal.losses), PACKET // EVENT
-    assert 0 < (packets - 3) * per_packet < missing <= packets * per_packet  # stops add empty ones
-    assert total(daemon, "reserve_used_bytes") == 0
 
 
 def refusal(daemon):

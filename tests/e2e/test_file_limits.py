@@ -1,7 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """--tracefile-size and --tracefile-count."""
+import os
+import resource
+import signal
+
+import pytest
+
 from support import FIRST_CPU, ROOMY, check_trace, files_under
-from tests.harness import stream_files
+from tests.harness import stream_files, wait_until
 
 LIMIT = 128 * 1024
 
@@ -47,3 +53,39 @@ def test_numbering_restarts_in_each_chunk(each_daemon, sandbox):
         chunk = session.rotate()
         check_trace(chunk, emitted)
         assert sizes(chunk).keys() == {f"chan_{FIRST_CPU}_{number}" for number in range(3)}
+
+
+@pytest.mark.own
+def test_the_count_limit_holds_across_moves(start_service, start_daemon, sandbox, disk):
+    service = start_service(f"disks: [{disk}]")
+    session = start_daemon(config=service.config).trace(
+        *ROOMY, f"--tracefile-size={LIMIT}", "--tracefile-count=3")
+    emitted = []
+    for number in range(4):
+        emitted.append(sandbox.emit(events=400, size=1000, pin=True))
+        session.stop()
+        other = disk / f"other{number}"
+        other.mkdir()
+        service.config_file.write_text(f"disks: [{other}]")
+        os.kill(service.process.pid, signal.SIGHUP)
+        wait_until(lambda: service.log.count("reloaded") > number, "the reload")
+        session.start()
+    emitted.append(sandbox.emit(events=100, size=1000, pin=True))
+    session.destroy()
+    assert check_trace(session.output, *emitted, lost=None).of(emitted[-1]) == [range(100)]
+    streams = stream_files(session.output)
+    assert len([each for each in streams if each.name.startswith(f"chan_{FIRST_CPU}")]) == 3
+    assert {each for each in files_under(disk) if each.name != "metadata"} == \
+        {each.resolve() for each in streams}
+
+
+@pytest.mark.own
+def test_a_stream_outgrows_the_largest_file_that_it_may_write(start_daemon, sandbox):
+    daemon = start_daemon()
+    session = daemon.trace(*ROOMY)
+    emitter = sandbox.emitter(events=1500, size=1000, pin=True).ready()
+    resource.prlimit(daemon.consumer.pid, resource.RLIMIT_FSIZE, (4 * LIMIT + 100,) * 2)
+    emitted = emitter.finish()
+    session.destroy()
+    check_trace(session.output, emitted)
+    assert f"chan_{FIRST_CPU}-2" in {each.name for each in stream_files(session.output)}

@@ -34,12 +34,26 @@ def read_journals(folder: Path) -> list[Journal]:
     return journals
 
 
+def read_endings(folder: Path) -> dict[str, str]:
+    """How each stream ended, by its name. A stream that has not is "unfinished"."""
+    endings = {path.name[1:-len(".unfinished")]: "unfinished"
+               for path in folder.rglob(".*.unfinished")}
+    for path in folder.rglob(".*.ended"):
+        heading = json.loads(path.read_text().splitlines()[0])
+        assert heading["numadrain_ended"] == 1, f"{path} begins with {heading}"
+        endings.setdefault(path.name[1:-len(".ended")], heading["ended"])
+    return endings
+
+
 def journalled(folder: Path, unit: str = "events") -> dict[str, int]:
     """The lost events or packets of all streams, by cause."""
     totals: Counter[str] = Counter()
-    for journal in read_journals(folder):
-        for loss in journal.losses:
-            totals[loss["cause"]] += loss[unit]
+    losses = [loss for journal in read_journals(folder) for loss in journal.losses]
+    for ending in folder.rglob(".*.ended"):
+        entries = map(json.loads, ending.read_text().splitlines()[1:])
+        losses += [entry for entry in entries if entry["type"] == "loss"]
+    for loss in losses:
+        totals[loss["cause"]] += loss.get(unit, 0)
     return dict(+totals)
 
 

@@ -12,6 +12,7 @@ from typing import Iterator, Optional
 
 from .build import Unavailable
 from .linux import keep_mounts_private
+from .process import Process
 from .waiting import wait_until
 
 _SHUTDOWN, _WITHOUT_FLUSHING_THE_LOG = 0x8004587D, struct.pack("I", 2)  # of ext4 and XFS
@@ -57,6 +58,9 @@ class Mount:
         self._check_mounted()
         ballast = self.path / "ballast"
         with open(ballast, "ab", buffering=0) as file:
+            space = os.statvfs(self.path)
+            if (most := space.f_bavail * space.f_frsize - (4 << 20)) > 0:  # spares writing it
+                os.posix_fallocate(file.fileno(), file.tell(), most)
             for size in (1 << 20, 4096):
                 try:
                     while True:
@@ -103,3 +107,28 @@ class Mount:
         if result.returncode != 0:
             raise Unavailable(f"needs to mount {kind}: {result.stderr.strip()}")
         self._check_mounted()
+
+
+class FuseMount:
+    """A folder seen through bindfs, whose server can be paused."""
+
+    def __init__(self, source: Path) -> None:
+        if os.geteuid() != 0 or not shutil.which("bindfs") or not os.path.exists("/dev/fuse"):
+            raise Unavailable("needs root, bindfs and /dev/fuse")
+        keep_mounts_private()
+        self.path = Path(tempfile.mkdtemp(prefix="nd-fuse-"))
+        self._popen = subprocess.Popen(["bindfs", "-f", source, self.path])
+        self.server = Process(self._popen.pid)
+        wait_until(lambda: self._popen.poll() is not None or self.path.is_mount(), "bindfs")
+        if self._popen.returncode is not None:
+            self.path.rmdir()
+            raise Unavailable("needs to mount a FUSE file system")
+
+    def __enter__(self) -> "FuseMount":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        subprocess.run(["umount", "--lazy", self.path], check=True)
+        self._popen.kill()
+        self._popen.wait()
+        self.path.rmdir()

@@ -16,19 +16,30 @@
 
 void nd_file_sink_drop(struct nd_file_sink *sink, struct nd_packet *packet, enum nd_cause cause)
 {
-	const struct nd_loss loss = {.cause = cause,
-				     .begin = packet->facts.begin,
-				     .end = packet->facts.end,
-				     .count = {.packets = 1}};
-
 	sink->damaged = sink->ending.cut = true;
+	sink->unrecorded_packets++;
 	if (!sink->durability && !sink->sink.erased) { /* or else nobody misses it */
 		sink->unreported_packets++;
 		sink->unreported_bytes += packet->size;
-		nd_journal_add_loss(&sink->journal, &loss);
 	}
 	cds_list_del(&packet->link);
 	nd_packet_dropped(packet, cause);
+}
+
+/* This can run inside nd_file_sink_advance, so it leaves what follows to the next step. */
+static void record_dropped(struct nd_sink *base, const struct nd_loss *loss)
+{
+	struct nd_file_sink *sink = nd_file_sink_of(base);
+
+	if (!sink->durability && !base->erased)
+		nd_journal_add_loss(&sink->journal, loss);
+	if (--sink->unrecorded_packets == 0)
+		nd_loop_ask_turn(sink->loop, &sink->turn);
+}
+
+static void take_turn(struct nd_turn *turn)
+{
+	nd_file_sink_advance(ND_CONTAINER_OF(turn, struct nd_file_sink, turn));
 }
 
 static void drop_waiting_packets(struct nd_file_sink *sink)
@@ -93,6 +104,7 @@ static bool settled(const struct nd_sink *base)
 
 	return !nd_file_sink_has_packets(sink) && !sink->chores.wanted && sink->entry_count == 0 &&
 	       sink->extent == sink->stored && sink->rescues == 0 &&
+	       sink->unrecorded_packets == 0 &&
 	       !(sink->closing && (sink->file.data >= 0 || sink->owes_ending)) &&
 	       !nd_file_sink_owes_sync(sink) && (sink->journal_stuck || !owes_journal(sink));
 }
@@ -127,6 +139,7 @@ static void finish(struct nd_file_sink *sink)
 	    sink->journal.misses_incidents)
 		nd_file_series_log(sink->first_series, LOG_WARNING,
 				   "its journal could not be written, and misses some entries");
+	nd_loop_cancel_turn(&sink->turn);
 	nd_loop_cancel_timer(sink->loop, &sink->tick);
 	nd_loop_cancel_timer(sink->loop, &sink->next_sync);
 	nd_sink_closed(&sink->sink, !sink->damaged && !sink->failing);
@@ -219,6 +232,7 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 		.commit = commit,
 		.record_loss = record_loss,
 		.record_incident = record_incident,
+		.record_dropped = record_dropped,
 		.settled = settled,
 		.close = close_sink,
 		.abandon = abandon,
@@ -246,6 +260,7 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 	CDS_INIT_LIST_HEAD(&sink->waiting);
 	CDS_INIT_LIST_HEAD(&sink->writing);
 	sink->tick.expire = tick;
+	sink->turn.run = take_turn;
 	sink->journal_wanted = sink->owes_ending = has_events;
 	describe_stream(&sink->journal, request);
 	return &sink->sink;

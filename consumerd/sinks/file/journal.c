@@ -43,6 +43,8 @@ static void add(struct nd_journal_batch *batch, const struct nd_journal_entry *e
 	last->loss.end = MAX(last->loss.end, entry->loss.end);
 	last->loss.count.events += entry->loss.count.events;
 	last->loss.count.packets += entry->loss.count.packets;
+	last->loss.decoded.events += entry->loss.decoded.events;
+	last->loss.decoded.packets += entry->loss.decoded.packets;
 	last->longest = MAX(last->longest, entry->longest);
 	last->peak_backlog = MAX(last->peak_backlog, entry->peak_backlog);
 }
@@ -150,11 +152,15 @@ static void print_entry(const struct nd_journal_entry *entry, FILE *out)
 		fprintf(out, ",\"end\":%" PRIu64, loss->end);
 
 	if (entry->is_delay)
-		fprintf(out, ",\"longest_ns\":%" PRIu64 ",\"peak_backlog_bytes\":%" PRIu64 "}\n",
+		fprintf(out, ",\"longest_ns\":%" PRIu64 ",\"peak_backlog_bytes\":%" PRIu64,
 			entry->longest, entry->peak_backlog);
 	else
-		fprintf(out, ",\"events\":%" PRIu64 ",\"packets\":%" PRIu64 "}\n",
-			loss->count.events, loss->count.packets);
+		fprintf(out, ",\"events\":%" PRIu64 ",\"packets\":%" PRIu64, loss->count.events,
+			loss->count.packets);
+	if (loss->decoded.packets > 0)
+		fprintf(out, ",\"decoded_packets\":%" PRIu64 ",\"decoded_events\":%" PRIu64,
+			loss->decoded.packets, loss->decoded.events);
+	fputs("}\n", out);
 }
 
 static void print_incident(const struct nd_incident *incident, FILE *out)

@@ -54,6 +54,8 @@ struct nd_file_sink {
 	bool closing, owes_ending;
 	struct nd_ending ending;		       /* as far as its packets decide it */
 	uint64_t unreported_packets, unreported_bytes; /* dropped */
+	uint64_t unrecorded_packets; /* dropped, and their events are being counted */
+	struct nd_turn turn;
 
 	unsigned routes_seen, moves, rescues;
 	bool move_refused, move_due; /* one that could not begin is due again at each tick */

@@ -29,7 +29,7 @@ static bool file_ends(struct nd_file_sink *sink)
 {
 	const struct nd_packet *next = nd_first_packet(&sink->waiting);
 
-	if (sink->writing_count > 0)
+	if (sink->writing_count > 0 || sink->unrecorded_packets > 0)
 		return false;
 	return sink->move.series ||
 	       (next ? nd_file_sink_needs_new_file(sink, next) : sink->closing);
@@ -89,7 +89,7 @@ static unsigned chores_needed(struct nd_file_sink *sink)
 
 	if (!sink->closing || !sink->owes_ending || nd_file_sink_has_packets(sink) ||
 	    (sink->file.data >= 0 && (sink->move.series || !(chores & ND_CHORE_CLOSE))) ||
-	    sink->rescues > 0)
+	    sink->rescues > 0 || sink->unrecorded_packets > 0)
 		return chores;
 	return chores | ND_CHORE_END | (nd_journal_has_news(&sink->journal) ? ND_CHORE_JOURNAL : 0);
 }

@@ -300,8 +300,14 @@ static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 	data_of_stream(stream)->reader.uncounted_losses += !packet->empty;
 }
 
+static void count_events(struct nd_stream *stream, struct nd_packet *packet)
+{
+	nd_given_up_add(&data_of_stream(stream)->given_up, packet);
+}
+
 static void finished(struct nd_stream *stream)
 {
+	nd_given_up_end(&data_of_stream(stream)->given_up);
 	nd_live_finish_tap(&data_of_stream(stream)->live);
 }
 
@@ -360,6 +366,7 @@ const struct nd_source_ops nd_data_tap_source = {
 	.finished = finished,
 	.finish = nd_tap_finish,
 	.dropped = dropped,
+	.count_events = count_events,
 	.crowded = crowded,
 	.is_untouched = is_untouched,
 	.obstructed = obstructed,

@@ -54,6 +54,7 @@ static int start(struct nd_tap *tap, struct nd_sink *sink, struct nd_error *err)
 
 	if (tap->drained && !tap->monitored)
 		nd_history_open(&tap->stream.history, &tap->stream.home->histories);
+	nd_given_up_init(&data->given_up, &data->reader, tap->channel);
 	nd_stream_start(&tap->stream, sink);
 	nd_stall_watch_start(&data->stalls);
 	if (data->switch_period > 0)

@@ -8,7 +8,7 @@
 #include "consumerd/sources/lttng/tap.h"
 
 struct nd_losses {
-	uint64_t events; /* a packet that was lost with events in it counts as one */
+	uint64_t events; /* a packet whose events could not be counted counts as one */
 	uint64_t packets;
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "consumerd/sources/lttng/data_tap.h"
+#include "consumerd/sources/lttng/given_up.h"
 #include "consumerd/sources/lttng/live.h"
 #include "consumerd/sources/lttng/stall/watch.h"
 
@@ -14,6 +15,7 @@ struct data_tap {
 	struct nd_tap tap;
 	struct nd_ring_reader reader;
 	struct nd_stall_watch stalls;
+	struct nd_given_up given_up;
 	struct nd_flow *flow;
 
 	bool quiescent; /* no packet may be stamped, as tracing has stopped */

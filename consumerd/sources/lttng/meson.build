@@ -8,6 +8,7 @@ lttng_sources = files(
   'data_tap.c',
   'dispatch.c',
   'flow.c',
+  'given_up.c',
   'handshake.c',
   'health.c',
   'kernel/kernel_handlers.c',

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/given_up.h"
+
+#include "common/units.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TIME_BUDGET (2 * ND_SECOND)
+#define BYTES_AT_ONCE (8 * ND_MIB)
+#define LARGEST_PACKET (64 * ND_MIB)
+
+static struct nd_packet *first_of(struct cds_list_head *packets)
+{
+	return cds_list_empty(packets) ? NULL
+				       : cds_list_first_entry(packets, struct nd_packet, link);
+}
+
+/* The reader has counted a packet with events as one already. */
+static void finish(struct nd_given_up *given_up, struct nd_packet *packet, int64_t events)
+{
+	cds_list_del(&packet->link);
+	if (events > 0)
+		given_up->reader->uncounted_losses += (uint64_t)events - 1;
+	nd_packet_counted(packet, events);
+}
+
+static bool start_decoding(struct nd_given_up *given_up, const struct nd_packet *packet)
+{
+	uint8_t *copy = packet->size <= LARGEST_PACKET ? malloc(packet->size) : NULL;
+
+	if (!copy)
+		return false;
+	for (size_t offset = 0, size; offset < packet->size; offset += size) {
+		const uint8_t *run = nd_packet_run(packet, offset, &size);
+
+		memcpy(copy + offset, run, size);
+	}
+	return nd_event_counter_add(&given_up->counter, copy, packet->size, 0);
+}
+
+static void feed_counter(struct nd_given_up *given_up)
+{
+	bool in_time = nd_loop_now(given_up->counter.loop) < given_up->deadline;
+	struct nd_packet *packet;
+
+	while ((packet = first_of(&given_up->waiting)) &&
+	       given_up->decoding_bytes < BYTES_AT_ONCE) {
+		if (packet->empty) {
+			finish(given_up, packet, 0);
+		} else if (in_time && start_decoding(given_up, packet)) {
+			cds_list_del(&packet->link);
+			cds_list_add_tail(&packet->link, &given_up->decoding);
+			given_up->decoding_bytes += packet->size;
+		} else {
+			finish(given_up, packet, -ETIMEDOUT);
+		}
+	}
+}
+
+static void counted(struct nd_event_counter *counter, uint64_t tag, int64_t events)
+{
+	struct nd_given_up *given_up = ND_CONTAINER_OF(counter, struct nd_given_up, counter);
+	struct nd_packet *packet = first_of(&given_up->decoding);
+
+	given_up->decoding_bytes -= packet->size;
+	finish(given_up, packet, events);
+	feed_counter(given_up);
+}
+
+void nd_given_up_init(struct nd_given_up *given_up, struct nd_ring_reader *reader,
+		      struct nd_channel *channel)
+{
+	*given_up = (struct nd_given_up){
+		.reader = reader,
+		.waiting = CDS_LIST_HEAD_INIT(given_up->waiting),
+		.decoding = CDS_LIST_HEAD_INIT(given_up->decoding),
+	};
+	nd_event_counter_init(&given_up->counter, channel, reader->ledger.stream->loop, TIME_BUDGET,
+			      counted);
+}
+
+void nd_given_up_add(struct nd_given_up *given_up, struct nd_packet *packet)
+{
+	if (cds_list_empty(&given_up->decoding))
+		given_up->deadline = nd_loop_now(given_up->counter.loop) + TIME_BUDGET;
+	cds_list_add_tail(&packet->link, &given_up->waiting);
+	feed_counter(given_up);
+}
+
+void nd_given_up_end(struct nd_given_up *given_up)
+{
+	nd_event_counter_end(&given_up->counter);
+}
