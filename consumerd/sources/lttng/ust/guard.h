@@ -5,9 +5,21 @@
 #pragma once
 
 #include <setjmp.h>
+#include <urcu/list.h>
+
+struct nd_guarded_files {
+	struct cds_list_head link;
+	const int *fds; /* NULL unless they are guarded */
+	unsigned count;
+};
 
 /* Once, before any ring exists. */
 void nd_guard_install(void);
+
+/* Any thread. In between, a page that has gone from a mapping of these rings' files reads as zeros,
+ * whoever made the mapping. The second accepts all zero. */
+void nd_guard_add_files(struct nd_guarded_files *files, const int *fds, unsigned count);
+void nd_guard_remove_files(struct nd_guarded_files *files);
 
 /* Evaluates `expression`, or `fallback` if that faults. `expression` must hold no lock or
  * allocation, as a fault leaves it half-way. */

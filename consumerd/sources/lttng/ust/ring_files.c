@@ -115,9 +115,12 @@ int nd_ring_files_init(struct nd_ring_files *files, struct nd_engine *engine,
 		return nd_fail(err, -ENOMEM, "making ring files");
 	if (nd_room_check_descriptors((uint64_t)count * DESCRIPTORS_PER_RING, err) < 0)
 		return err->code;
-	if (settings->has_shm_path)
-		return create_real_files(files, engine->plan, settings, count, err);
-	return create_memory_files(files, engine, settings, count, err);
+
+	int r = settings->has_shm_path
+			? create_real_files(files, engine->plan, settings, count, err)
+			: create_memory_files(files, engine, settings, count, err);
+	nd_guard_add_files(&files->guarded, files->fds, files->count);
+	return r;
 }
 
 void nd_ring_files_seal(const struct nd_ring_files *files)
@@ -147,6 +150,7 @@ void nd_ring_files_deinit(struct nd_ring_files *files)
 {
 	struct nd_error ignored; /* the user may have removed them first */
 
+	nd_guard_remove_files(&files->guarded);
 	for (unsigned cpu = 0; cpu < files->count; cpu++)
 		close(files->fds[cpu]);
 	if (files->prefix && files->count > 0)

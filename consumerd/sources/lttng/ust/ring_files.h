@@ -6,6 +6,7 @@
 #include "common/identity.h"
 #include "consumerd/engine/engine.h"
 #include "consumerd/sources/lttng/protocol.h"
+#include "consumerd/sources/lttng/ust/guard.h"
 
 struct nd_ring_files {
 	int *fds; /* by CPU */
@@ -13,6 +14,7 @@ struct nd_ring_files {
 	char *root, *prefix; /* NULL for memory files */
 	struct nd_identity owner;
 	struct nd_ring_loan loan;
+	struct nd_guarded_files guarded;
 };
 
 /* Files for the library to fill. Deinit after a failure too. */
