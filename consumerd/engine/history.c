@@ -103,18 +103,25 @@ static struct nd_history *find_largest(struct nd_history *taker, size_t size)
 	return largest;
 }
 
+/* While memory is short, history has the same part of a smaller reserve. */
+static uint64_t scaled(const struct nd_histories *node, uint64_t bytes)
+{
+	uint64_t allowed = node->reserve->allowed, size = node->reserve->size;
+
+	return allowed < size ? (uint64_t)((double)bytes * (double)allowed / (double)size) : bytes;
+}
+
 /* Above the ceiling, a stream that has less than an equal share still gets what the reserve will
  * give: its next packet may hold the event that fired. */
 static nd_chain find_room(struct nd_history *history, size_t size)
 {
 	struct nd_histories *node = history->node;
+	uint64_t budget = scaled(node, node->budget), ceiling = scaled(node, node->ceiling);
 	nd_chain chain;
 
-	while (node->used + size > node->budget &&
-	       forget_oldest(find_largest(history, size), ND_NEVER))
+	while (node->used + size > budget && forget_oldest(find_largest(history, size), ND_NEVER))
 		continue;
-	while (node->used + size > node->ceiling &&
-	       history->bytes + size > node->ceiling / node->count)
+	while (node->used + size > ceiling && history->bytes + size > ceiling / node->count)
 		if (!forget_oldest(history, ND_NEVER))
 			return ND_NO_CHAIN;
 

@@ -14,6 +14,7 @@ plan_dependencies = [
 
 engine_sources = files(
   'acceptor.c',
+  'allowance.c',
   'cold_copy.c',
   'drain.c',
   'engine.c',

@@ -8,8 +8,7 @@
 #pragma once
 
 #include "common/units.h"
-#include "consumerd/engine/loop.h"
-#include "consumerd/engine/plan.h"
+#include "consumerd/engine/allowance.h"
 
 #include <string.h>
 
@@ -29,19 +28,25 @@ enum {
 /* All zero is a reserve without room. */
 struct nd_reserve {
 	uint64_t size, used, peak;
+	_Atomic uint64_t allowed; /* `size`, or less while memory is short; any thread may look */
 	bool claimed, locked;
 
 	uint8_t *pages;
 	size_t page_size, mapped_size;
 	uint32_t page_count, cursors[ND_RESERVE_ORDERS];
-	uint32_t *next;	 /* by page: the one after it in its chain */
-	uint64_t *taken; /* a bit per page */
+	uint32_t open_count; /* pages from the start that the current take may have */
+	uint32_t *next;	     /* by page: the one after it in its chain */
+	uint64_t *taken;     /* a bit per page */
+
+	/* Unless it is claimed. */
+	struct nd_allowance allowance;
+	struct nd_reserve_extent *extents; /* by huge page */
 	struct nd_loop *loop;
 	struct nd_timer unused;
 };
 
-/* A configured reserve is claimed now. The default one costs nothing until it is used. Deinit after
- * a failure too. */
+/* A configured reserve is claimed now. The default one costs nothing until it is used, and then
+ * keeps to its allowance. Deinit after a failure too. */
 int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *place,
 		    size_t drain_count, struct nd_loop *loop, struct nd_error *err);
 void nd_reserve_deinit(struct nd_reserve *reserve);
@@ -50,7 +55,8 @@ void nd_reserve_deinit(struct nd_reserve *reserve);
  * share, which shrinks as the reserve fills so that some is always left for others. */
 nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *account);
 
-/* The same, as one run. */
+/* The same, as one run. An empty reserve goes past its allowance for that, as the taker has no
+ * other place for a packet and would wait for ever. */
 nd_chain nd_reserve_take_run(struct nd_reserve *reserve, size_t size, uint64_t *account);
 
 void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *account);

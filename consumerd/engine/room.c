@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
@@ -23,14 +24,38 @@ enum {
 	HEADROOM_ONE_IN = 16
 };
 
+#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 static const struct hierarchy {
 	const char *marker; /* in /proc/self/cgroup */
-	const char *mount, *limit, *usage, *active_cache, *inactive_cache;
+	const char *mount, *limit, *usage;
+	const char *high, *kernel_usage;		   /* each version has one of these */
+	const char *const *reclaimable, *const *unwritten; /* in memory.stat */
 } hierarchies[] = {
-	{"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "\nactive_file ",
-	 "\ninactive_file "},
-	{":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-	 "\ntotal_active_file ", "\ntotal_inactive_file "},
+	{
+		.marker = "0::",
+		.mount = "/sys/fs/cgroup",
+		.limit = "memory.max",
+		.usage = "memory.current",
+		.high = "memory.high",
+		.reclaimable = KEYS("\nactive_file ", "\ninactive_file ", "\nslab_reclaimable "),
+		.unwritten = KEYS("\nfile_dirty ", "\nfile_writeback "),
+	},
+	{
+		.marker = ":memory:",
+		.mount = "/sys/fs/cgroup/memory",
+		.limit = "memory.limit_in_bytes",
+		.usage = "memory.usage_in_bytes",
+		.kernel_usage = "memory.kmem.usage_in_bytes",
+		.reclaimable = KEYS("\ntotal_active_file ", "\ntotal_inactive_file "),
+		.unwritten = KEYS("\ntotal_dirty ", "\ntotal_writeback "),
+	},
+};
+
+struct survey {
+	const char *root;
+	const char *machine; /* the text of /proc/meminfo */
+	struct nd_memory_room room;
 };
 
 static uint64_t number_after(const char *text, const char *key, uint64_t otherwise)
@@ -44,30 +69,66 @@ static uint64_t number_after(const char *text, const char *key, uint64_t otherwi
 	return end == found + strlen(key) ? otherwise : number;
 }
 
-static void narrow_to_group(struct nd_memory_room *room, const struct hierarchy *kind,
-			    const char *group)
+static uint64_t sum_of(const char *text, const char *const *keys)
 {
-	ND_CLEANUP(nd_freep)
-	char *limit_text = nd_sysfs_read("%s%s/%s", kind->mount, group, kind->limit);
-	uint64_t limit = number_after(limit_text, "", UINT64_MAX);
+	uint64_t sum = 0;
 
-	if (limit >= UINT64_MAX / 4)
+	for (; *keys; keys++)
+		sum += number_after(text, *keys, 0);
+	return sum;
+}
+
+static uint64_t minus(uint64_t amount, uint64_t part)
+{
+	return amount - MIN(amount, part);
+}
+
+static void narrow(struct nd_memory_room *room, struct nd_memory_room other)
+{
+	room->limit = MIN(room->limit, other.limit);
+	room->available = MIN(room->available, other.available);
+	room->spare = MIN(room->spare, other.spare);
+}
+
+static uint64_t read_number(const char *folder, const char *name, uint64_t otherwise)
+{
+	ND_CLEANUP(nd_freep) char *text = name ? nd_sysfs_read("%s/%s", folder, name) : NULL;
+
+	return number_after(text, "", otherwise);
+}
+
+static void narrow_to_group(struct survey *survey, const struct hierarchy *kind, const char *group)
+{
+	char folder[PATH_MAX];
+
+	snprintf(folder, sizeof(folder), "%s%s%s", survey->root, kind->mount, group);
+	uint64_t limit = read_number(folder, kind->limit, UNKNOWN);
+	uint64_t high = MIN(limit, read_number(folder, kind->high, UNKNOWN));
+	if (high >= UNKNOWN)
 		return;
 
-	ND_CLEANUP(nd_freep)
-	char *usage = nd_sysfs_read("%s%s/%s", kind->mount, group, kind->usage);
-	ND_CLEANUP(nd_freep) char *details = nd_sysfs_read("%s%s/memory.stat", kind->mount, group);
-	uint64_t used = number_after(usage, "", 0);
-	uint64_t cache = number_after(details, kind->active_cache, 0) +
-			 number_after(details, kind->inactive_cache, 0);
+	ND_CLEANUP(nd_freep) char *details = nd_sysfs_read("%s/memory.stat", folder);
+	uint64_t used =
+		minus(read_number(folder, kind->usage, 0), sum_of(details, kind->reclaimable));
 
-	used -= MIN(used, cache);
-	room->limit = MIN(room->limit, limit);
-	room->available = MIN(room->available, limit - MIN(limit, used));
+	/* Version 1 does not say how much of the kernel's memory is reclaimable. The machine's
+	 * figures bound that from both sides. */
+	uint64_t kernel = read_number(folder, kind->kernel_usage, 0);
+	uint64_t most = MIN(kernel, sum_of(survey->machine, KEYS("SReclaimable:")) * ND_KIB);
+	uint64_t fixed =
+		sum_of(survey->machine, KEYS("SUnreclaim:", "\nPageTables:", "KernelStack:"));
+	uint64_t least = MIN(most, minus(kernel, fixed * ND_KIB));
+
+	narrow(&survey->room,
+	       (struct nd_memory_room){
+		       .limit = limit,
+		       .available = minus(limit, minus(used, most)),
+		       .spare = minus(high, minus(used, least) + sum_of(details, kind->unwritten)),
+	       });
 }
 
 /* Every group from ours up to the root, which in a container is the container's own. */
-static void narrow_to_hierarchy(struct nd_memory_room *room, const struct hierarchy *kind,
+static void narrow_to_hierarchy(struct survey *survey, const struct hierarchy *kind,
 				const char *memberships)
 {
 	const char *line = memberships ? strstr(memberships, kind->marker) : NULL;
@@ -79,64 +140,78 @@ static void narrow_to_hierarchy(struct nd_memory_room *room, const struct hierar
 	char *group = strndupa(line, strcspn(line, "\n"));
 	for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
 		*end = '\0';
-		narrow_to_group(room, kind, group);
+		narrow_to_group(survey, kind, group);
 	}
 }
 
-static struct nd_memory_room room_on_node(int node)
+static struct nd_memory_room from_meminfo(const char *text, const char *const *available)
 {
-	ND_CLEANUP(nd_freep)
-	char *text = nd_sysfs_read("/sys/devices/system/node/node%d/meminfo", node);
+	if (!text || !strstr(text, *available))
+		return (struct nd_memory_room){UNKNOWN, UNKNOWN, UNKNOWN};
 
-	if (!text)
-		return (struct nd_memory_room){UNKNOWN, UNKNOWN};
+	uint64_t free = sum_of(text, available);
 	return (struct nd_memory_room){
 		.limit = number_after(text, "MemTotal:", 0) * ND_KIB,
-		.available = (number_after(text, "MemFree:", 0) +
-			      number_after(text, "Active(file):", 0) +
-			      number_after(text, "Inactive(file):", 0)) *
-			     ND_KIB,
+		.available = free * ND_KIB,
+		.spare = minus(free, sum_of(text, KEYS("Dirty:", "Writeback:"))) * ND_KIB,
 	};
 }
 
-static void narrow_to_cpuset(struct nd_memory_room *room)
+static struct nd_memory_room room_on_node(const char *root, int node)
 {
-	const struct nd_cpuset all = nd_sysfs_read_set("/sys/devices/system/node/has_memory");
-	const struct nd_cpuset allowed = nd_topology_allowed_memory("", &all);
+	ND_CLEANUP(nd_freep)
+	char *text = nd_sysfs_read("%s/sys/devices/system/node/node%d/meminfo", root, node);
+
+	return from_meminfo(text,
+			    KEYS("MemFree:", "Active(file):", "Inactive(file):", "SReclaimable:"));
+}
+
+static void narrow_to_cpuset(struct survey *survey)
+{
+	const struct nd_cpuset all =
+		nd_sysfs_read_set("%s/sys/devices/system/node/has_memory", survey->root);
+	const struct nd_cpuset allowed = nd_topology_allowed_memory(survey->root, &all);
 	const struct nd_cpuset denied = nd_cpuset_minus(&all, &allowed);
 	struct nd_memory_room sum = {0};
 
 	if (nd_cpuset_is_empty(&denied))
 		return;
 	nd_cpuset_for_each(node, &allowed) {
-		struct nd_memory_room part = room_on_node((int)node);
+		struct nd_memory_room part = room_on_node(survey->root, (int)node);
 
 		sum.limit += part.limit;
 		sum.available += part.available;
+		sum.spare += part.spare;
 	}
-	room->limit = MIN(room->limit, sum.limit);
-	room->available = MIN(room->available, sum.available);
+	narrow(&survey->room, sum);
+}
+
+struct nd_memory_room nd_room_for_memory_at(const char *root)
+{
+	ND_CLEANUP(nd_freep) char *machine = nd_sysfs_read("%s/proc/meminfo", root);
+	ND_CLEANUP(nd_freep) char *memberships = nd_sysfs_read("%s/proc/self/cgroup", root);
+	struct survey survey = {root, machine, from_meminfo(machine, KEYS("MemAvailable:"))};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(hierarchies); i++)
+		narrow_to_hierarchy(&survey, &hierarchies[i], memberships);
+	narrow_to_cpuset(&survey);
+	return survey.room;
 }
 
 struct nd_memory_room nd_room_for_memory(void)
 {
-	ND_CLEANUP(nd_freep) char *machine = nd_sysfs_read("/proc/meminfo");
-	ND_CLEANUP(nd_freep) char *memberships = nd_sysfs_read("/proc/self/cgroup");
-	struct nd_memory_room room = {
-		.limit = number_after(machine, "MemTotal:", UNKNOWN / ND_KIB) * ND_KIB,
-		.available = number_after(machine, "MemAvailable:", UNKNOWN / ND_KIB) * ND_KIB,
-	};
+	return nd_room_for_memory_at("");
+}
 
-	for (size_t i = 0; i < ND_ARRAY_SIZE(hierarchies); i++)
-		narrow_to_hierarchy(&room, &hierarchies[i], memberships);
-	narrow_to_cpuset(&room);
-	return room;
+struct nd_memory_room nd_room_on_node(int node)
+{
+	return room_on_node("", node);
 }
 
 int nd_room_check_memory(uint64_t bytes, int node, struct nd_error *err)
 {
 	uint64_t available = nd_room_for_memory().available;
-	uint64_t on_node = node == ND_NO_NODE ? UINT64_MAX : room_on_node(node).available;
+	uint64_t on_node = nd_room_on_node(node).available;
 
 	available = MIN(available, on_node);
 	available -= available / HEADROOM_ONE_IN;

@@ -8,10 +8,20 @@
 
 struct nd_memory_room {
 	uint64_t limit;	    /* the machine's memory, or what its cgroup or cpuset leaves of it */
-	uint64_t available; /* counting the page cache as free */
+	uint64_t available; /* counting the page cache and reclaimable slab as free */
+
+	/* What can be taken now at no cost to others: less what is yet to be written, which a
+	 * stalled disk holds on to, and within memory.high, above which they are slowed down. */
+	uint64_t spare;
 };
 
 struct nd_memory_room nd_room_for_memory(void);
+
+/* Of that node alone. ND_NO_NODE has no limit. */
+struct nd_memory_room nd_room_on_node(int node);
+
+/* For tests: the first, with `root` in front of /proc and /sys. */
+struct nd_memory_room nd_room_for_memory_at(const char *root);
 
 /* These fail with the amounts needed and available. `node` may be ND_NO_NODE. */
 int nd_room_check_memory(uint64_t bytes, int node, struct nd_error *err);

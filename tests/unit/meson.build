@@ -3,9 +3,11 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 # Each row builds test_NAME.c with the sources it lists.
 unit_tests = {
   'batch': [],
+  'child': [],
   'config': ['scratch.c'],
   'cpuset': [],
   'file_sink': ['scratch.c'],
+  'guard': ['../../consumerd/sources/lttng/ust/guard.c'],
   'history': [],
   'io_uring': ['scratch.c'],
   'log_queue': [],
@@ -21,6 +23,8 @@ unit_tests = {
   'storage': ['scratch.c'],
   'reserve': [],
   'rings': ['../../consumerd/cli/record/rings.c'],
+  'room': ['scratch.c'],
+  'temporary': ['scratch.c'],
   'timers': [],
   'units': [],
 }

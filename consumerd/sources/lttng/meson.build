@@ -26,6 +26,7 @@ lttng_sources = files(
   'session_handlers.c',
   'stall/census.c',
   'stall/decoder.c',
+  'stall/event_counter.c',
   'stall/exits.c',
   'stall/inquiry.c',
   'stall/inspectors.c',

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/units.h"
+#include "consumerd/engine/allowance.h"
 #include "consumerd/formats/ctf/packet_header.h"
 #include "consumerd/sources/lttng/channel.h"
 #include "consumerd/sources/lttng/stall/decoder.h"
@@ -13,6 +14,9 @@
 
 /* The decoder gets a copy of its batch. */
 #define BATCH_SIZE (8 * ND_MIB)
+
+/* For all streams together. No more would decode in a few seconds. */
+#define MAX_WAITING (256 * ND_MIB)
 
 #define UNANSWERED INT64_MIN
 
@@ -32,6 +36,8 @@ struct nd_counting_job {
 	struct nd_decoding result;
 };
 
+static _Atomic uint64_t waiting_bytes;
+
 static struct packet *oldest(const struct nd_event_counter *counter)
 {
 	return cds_list_first_entry(&counter->packets, struct packet, link);
@@ -39,6 +45,7 @@ static struct packet *oldest(const struct nd_event_counter *counter)
 
 static void free_packet(struct packet *packet)
 {
+	waiting_bytes -= packet->bytes.iov_len;
 	cds_list_del(&packet->link);
 	free(packet->bytes.iov_base);
 	free(packet);
@@ -190,12 +197,14 @@ bool nd_event_counter_add(struct nd_event_counter *counter, void *bytes, size_t 
 	struct nd_packet_header *header = bytes;
 	bool can_decode = counter->channel->metadata && size >= sizeof(*header) &&
 			  header->content_bits <= size * 8;
-	struct packet *packet = can_decode ? malloc(sizeof(*packet)) : NULL;
+	bool has_room = waiting_bytes + size <= MIN(MAX_WAITING, nd_allowance_last_spare() / 4);
+	struct packet *packet = can_decode && has_room ? malloc(sizeof(*packet)) : NULL;
 
 	if (!packet) {
 		free(bytes);
 		return false;
 	}
+	waiting_bytes += size;
 	header->packet_bits = size * 8; /* the next of its batch follows at once */
 	*packet = (struct packet){
 		.bytes = {bytes, size},

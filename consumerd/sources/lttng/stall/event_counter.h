@@ -35,7 +35,7 @@ void nd_event_counter_init(struct nd_event_counter *counter, struct nd_channel *
 void nd_event_counter_end(struct nd_event_counter *counter);
 
 /* Takes `packet`, which is from malloc and holds at least its content. Returns false, and gives no
- * answer, for a channel that has no metadata, such as the kernel's. */
+ * answer, for a channel that has no metadata, such as the kernel's, or if memory is short. */
 bool nd_event_counter_add(struct nd_event_counter *counter, void *packet, size_t size,
 			  uint64_t tag);
 
