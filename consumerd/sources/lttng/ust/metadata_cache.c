@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
 
 #include "common/cleanup.h"
@@ -47,19 +48,9 @@ static struct nd_metadata_cache *cache_of(struct nd_metadata_feed *feed)
 static size_t wrap_in_packet(const struct nd_metadata_cache *cache, uint8_t *packet,
 			     size_t text_size)
 {
-	size_t content_size = sizeof(struct nd_metadata_header) + text_size;
-	size_t packet_size = nd_packet_padded_size(content_size);
-	struct nd_metadata_header header = {
-		.magic = ND_METADATA_MAGIC,
-		.content_bits = (uint32_t)content_size * 8,
-		.packet_bits = (uint32_t)packet_size * 8,
-		.major = 1,
-		.minor = 8,
-	};
+	size_t packet_size = nd_packet_padded_size(sizeof(struct nd_metadata_header) + text_size);
 
-	memcpy(header.trace_uuid, cache->trace_uuid, ND_UUID_SIZE);
-	memcpy(packet, &header, sizeof(header));
-	memset(packet + content_size, 0, packet_size - content_size);
+	nd_ctf_metadata_pack(packet, packet_size, text_size, cache->trace_uuid);
 	return packet_size;
 }
 
