@@ -8,7 +8,7 @@
 #include "consumerd/cli/status/print.h"
 #include "consumerd/cli/status/sample.h"
 #include "consumerd/cli/usage.h"
-#include "consumerd/service/control_client.h"
+#include "consumerd/service/run_mark.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -153,6 +153,16 @@ static int report(const char *path, const struct options *options, struct nd_err
 	return 0;
 }
 
+static void tell_of_cut(const char *control_path)
+{
+	struct nd_run_mark mark;
+
+	nd_run_mark_init(&mark, control_path);
+	if (mark.inherited)
+		nd_log_warning(
+			"the last engine there ended while it was recording, so its traces are cut");
+}
+
 int nd_command_status(int argc, char **argv)
 {
 	ND_CLEANUP(nd_config_deinit) struct nd_config config = {0};
@@ -177,6 +187,8 @@ int nd_command_status(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOFBF, 0);
 	if (report(path.text, &options, &err) < 0) {
 		nd_log_error("%s", err.text);
+		if (err.code == -ENOENT || err.code == -ECONNREFUSED)
+			tell_of_cut(path.text);
 		return ND_EXIT_FAILED;
 	}
 	return ND_EXIT_DONE;

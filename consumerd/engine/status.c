@@ -21,6 +21,7 @@ void nd_tally_add(struct nd_tally *total, const struct nd_tally *more)
 	total->stored_packets += more->stored_packets;
 	total->parked_bytes += more->parked_bytes;
 	total->kept_bytes += more->kept_bytes;
+	total->cuts += more->cuts;
 	total->uncounted_gaps += more->uncounted_gaps;
 	for (size_t cause = 0; cause < ND_CAUSE_COUNT; cause++) {
 		total->lost[cause].events += more->lost[cause].events;
@@ -30,6 +31,26 @@ void nd_tally_add(struct nd_tally *total, const struct nd_tally *more)
 	}
 	for (size_t kind = 0; kind < ND_INCIDENT_COUNT; kind++)
 		total->incidents[kind] += more->incidents[kind];
+}
+
+struct nd_loss_count nd_tally_lost(const struct nd_tally *tally, enum nd_cause cause)
+{
+	struct nd_loss_count lost = tally->lost[cause];
+
+	if (cause == ND_CAUSE_SWITCHED_OFF)
+		lost.packets += tally->uncounted_gaps;
+	return lost;
+}
+
+struct nd_decoded_count nd_tally_decoded(const struct nd_tally *tally)
+{
+	struct nd_decoded_count total = {0};
+
+	for (size_t cause = 0; cause < ND_CAUSE_COUNT; cause++) {
+		total.packets += tally->decoded[cause].packets;
+		total.events += tally->decoded[cause].events;
+	}
+	return total;
 }
 
 static char *copy_text(struct survey *survey, const char *text)

@@ -7,6 +7,7 @@
 #include "consumerd/engine/loss.h"
 
 #include <net/if.h>
+#include <sys/types.h>
 #include <time.h>
 #include <urcu/list.h>
 
@@ -19,10 +20,15 @@ struct nd_tally {
 	struct nd_loss_count lost[ND_CAUSE_COUNT];
 	struct nd_decoded_count decoded[ND_CAUSE_COUNT];
 	uint64_t uncounted_gaps; /* losses of which only the time is known */
+	uint64_t cuts;		 /* times that a stream was left while its tracer went on */
 	uint64_t incidents[ND_INCIDENT_COUNT];
 };
 
 void nd_tally_add(struct nd_tally *total, const struct nd_tally *more);
+
+/* A gap without a count appears as a packet, so that whoever watches the counts sees it. */
+struct nd_loss_count nd_tally_lost(const struct nd_tally *tally, enum nd_cause cause);
+struct nd_decoded_count nd_tally_decoded(const struct nd_tally *tally);
 
 struct nd_node_status {
 	int node;
@@ -116,6 +122,9 @@ struct nd_status {
 	size_t refusal_count;
 
 	size_t ring_claims, ring_claims_ready; /* entries of the `rings` key; those not in use */
+
+	bool earlier_run_cut; /* the service sets these, from its run mark */
+	pid_t orphaned_daemon;
 
 	struct nd_archive_status {
 		bool configured; /* the engine leaves all of this zero */

@@ -224,7 +224,8 @@ void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream
 
 	stream->begin = UINT64_MAX;
 	read_records(report, stream);
-	nd_stream_walk(stream, report, note_packet, &account);
+	if (report->depth == ND_REPORT_FULL || !stream->files->folder->metadata.ftrace)
+		nd_stream_walk(stream, report, note_packet, &account);
 	add_unexplained(&account);
 	total_gaps(stream);
 	stream->begin = MIN(stream->begin, stream->end);

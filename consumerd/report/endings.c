@@ -7,6 +7,7 @@
 #include "consumerd/formats/sidecar/mark.h"
 #include "consumerd/report/journal.h"
 #include "consumerd/report/names.h"
+#include "consumerd/report/recording.h"
 #include "consumerd/report/survey.h"
 #include "consumerd/report/walk.h"
 #include "consumerd/report/warnings.h"
@@ -60,12 +61,16 @@ static void read_packets(struct part *part)
 {
 	const struct nd_report_stream stream = {.files = part->files,
 						.file_count = part->file_count};
+	const struct nd_report_file *last = &part->files[part->file_count - 1];
 	struct stat status;
 
+	if (last->folder->metadata.ftrace) {
+		part->packets = !last->is_sidecar;
+		part->last.end = last->is_sidecar ? 0 : nd_recording_end(last);
+		return;
+	}
 	nd_stream_walk(&stream, NULL, note_packet, part);
-	if (part->packets == 0 || part->first.sequence > 0 ||
-	    part->files->folder->metadata.ftrace ||
-	    stat(part->files[part->file_count - 1].path, &status) < 0)
+	if (part->packets == 0 || part->first.sequence > 0 || stat(last->path, &status) < 0)
 		return;
 	part->birth.time = part->first.begin;
 	part->birth.clock_lag = part->last.end - MIN(part->last.end, modification_time(&status));
@@ -269,6 +274,8 @@ static enum nd_ended judge_folder(struct nd_report *report, struct nd_report_fil
 
 static enum nd_ended judge_empty_folder(const struct nd_report_folder *folder)
 {
+	if (folder->repeated)
+		return ND_ENDED_IN_ORDER;
 	if (folder->live)
 		return ND_ENDED_NOT_YET;
 	return folder->unfinished ? ND_ENDED_CUT : ND_ENDED_UNKNOWN;
@@ -316,7 +323,7 @@ static void visit_cuts(const struct nd_report_file *file, nd_cut_visitor *visit,
 
 enum nd_ended nd_folder_ended(const char *path, nd_cut_visitor *visit, void *context)
 {
-	ND_CLEANUP(nd_report_deinit) struct nd_report report = {.endings_only = true};
+	ND_CLEANUP(nd_report_deinit) struct nd_report report = {.depth = ND_REPORT_ENDINGS};
 	struct nd_error ignored; /* whoever reads the events tells of it */
 
 	if (nd_report_survey(&report, path, &ignored) < 0)

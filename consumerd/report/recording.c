@@ -165,6 +165,24 @@ int nd_recording_walk(const struct nd_report_file *file, uint64_t *sequence,
 	return 0;
 }
 
+static void note_end(void *end, const struct nd_report_file *file,
+		     const struct nd_report_packet *packet)
+{
+	*(uint64_t *)end = packet->end;
+}
+
+uint64_t nd_recording_end(const struct nd_report_file *file)
+{
+	struct nd_report_file last_page = *file;
+	struct nd_error ignored; /* told when all of it is read */
+	uint64_t end = 0;
+
+	last_page.pages.size = MIN(file->pages.size, file->pages.page_size);
+	last_page.pages.offset += file->pages.size - last_page.pages.size;
+	nd_recording_walk(&last_page, &(uint64_t){0}, note_end, &end, &ignored);
+	return end;
+}
+
 double nd_recording_event_size(const struct nd_report_onset *onset)
 {
 	const struct nd_report_file *file = onset->sample.file;

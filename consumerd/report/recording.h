@@ -24,5 +24,8 @@ bool nd_recording_survey(struct nd_report *report, struct nd_report_folder *fold
 int nd_recording_walk(const struct nd_report_file *file, uint64_t *sequence,
 		      nd_packet_visitor *visit, void *context, struct nd_error *err);
 
+/* The time of the CPU's last event in that file; 0 if it cannot be told. */
+uint64_t nd_recording_end(const struct nd_report_file *file);
+
 /* Of the sample's events; 0 if it cannot be told. */
 double nd_recording_event_size(const struct nd_report_onset *onset);

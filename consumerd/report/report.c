@@ -100,10 +100,8 @@ static void date_cuts(struct nd_report_channel *channel)
 	}
 }
 
-int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_count,
-		   struct nd_error *err)
+static int count(struct nd_report *report, const char *path, struct nd_error *err)
 {
-	*report = (struct nd_report){.path = nd_readable(path)};
 	if (nd_report_survey(report, path, err) < 0)
 		return err->code;
 	nd_report_judge_endings(report);
@@ -120,6 +118,23 @@ int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_c
 		report->bytes += channel->bytes;
 		nd_add_total(&report->lost, channel->lost);
 	}
+	return 0;
+}
+
+void nd_report_count(struct nd_report *report, const char *path)
+{
+	struct nd_error ignored;
+
+	*report = (struct nd_report){.depth = ND_REPORT_COUNTS};
+	count(report, path, &ignored);
+}
+
+int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_count,
+		   struct nd_error *err)
+{
+	*report = (struct nd_report){.path = nd_readable(path)};
+	if (count(report, path, err) < 0)
+		return err->code;
 	nd_report_measure_events(report);
 	nd_report_advise(report, subbuf_count);
 	return 0;

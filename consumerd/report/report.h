@@ -36,6 +36,7 @@ struct nd_report_folder {
 	bool dated;	 /* its times count from 1970 */
 	bool live;	 /* a writer has files open in it */
 	bool unfinished; /* the work folder of an ftrace chunk */
+	bool repeated;	 /* a routed folder whose files were also found through their links */
 	bool scanned;	 /* no folder, but one instance of a trace.dat without journals */
 };
 
@@ -157,6 +158,13 @@ struct nd_reserve_advice {
 	uint64_t had, advised;
 };
 
+/* All but a full report log nothing, and read only the end of an ftrace recording. */
+enum nd_report_depth {
+	ND_REPORT_FULL,
+	ND_REPORT_COUNTS,
+	ND_REPORT_ENDINGS, /* of one folder */
+};
+
 struct nd_report {
 	char *path;
 	ND_LIST(struct nd_report_folder *) folders;
@@ -169,13 +177,17 @@ struct nd_report {
 
 	ND_LIST(char *) warnings; /* the first hundred; all are logged */
 	bool incomplete;	  /* something could not be read */
-	bool endings_only;	  /* of one folder, and in silence */
+	enum nd_report_depth depth;
 };
 
 /* `subbuf_count` stands in where a trace does not record it; 0 to have it estimated. Fails only if
  * `path` holds no trace. Deinitialize the report in any case. */
 int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_count,
 		   struct nd_error *err);
+
+/* Only the losses, the endings and what LTTng stored. A folder with no trace gives an empty report.
+ */
+void nd_report_count(struct nd_report *report, const char *path);
 void nd_report_deinit(struct nd_report *report);
 
 /* The channel that was cut earliest, or NULL. */

@@ -141,7 +141,7 @@ static void scan(struct nd_report *report, const char *path)
 {
 	struct nd_error err;
 
-	if (report->endings_only)
+	if (report->depth != ND_REPORT_FULL)
 		nd_report_add_folder(report, path);
 	else if (nd_dat_scan(report, path, &err) < 0)
 		nd_report_damage(report, path, &err);
@@ -208,7 +208,7 @@ static void visit_folder(struct nd_report *report, FTS *walk, FTSENT *entry)
 
 static bool is_wanted(const struct nd_report *report, const FTSENT *folder)
 {
-	return !report->endings_only || folder->fts_level == FTS_ROOTLEVEL ||
+	return report->depth != ND_REPORT_ENDINGS || folder->fts_level == FTS_ROOTLEVEL ||
 	       strcmp(folder->fts_name, "index") == 0 ||
 	       strcmp(folder->fts_name, ND_DAT_WORK_FOLDER) == 0;
 }
@@ -271,6 +271,40 @@ static int survey_tree(struct nd_report *report, const char *path, struct nd_err
 	return 0;
 }
 
+static int by_identity(const void *first, const void *second)
+{
+	const struct stat *a = first, *b = second;
+
+	return ND_COMPARE(a->st_dev, b->st_dev) ?: ND_COMPARE(a->st_ino, b->st_ino);
+}
+
+/* A disk's routed folders open as traces too, but have no journals. */
+static void drop_link_targets(struct nd_report *report)
+{
+	ND_LIST(struct stat) targets = {0};
+	struct stat status;
+	size_t kept = 0;
+
+	for (ND_EACH(file, &report->files))
+		if (!file->folder->scanned && lstat(file->path, &status) == 0 &&
+		    S_ISLNK(status.st_mode) && stat(file->path, &status) == 0)
+			*nd_list_add(&targets) = status;
+	if (targets.count == 0)
+		return;
+	nd_list_sort(&targets, by_identity);
+	for (ND_EACH(file, &report->files)) {
+		if (!file->is_sidecar && lstat(file->path, &status) == 0 &&
+		    bsearch(&status, targets.items, targets.count, sizeof(status), by_identity)) {
+			((struct nd_report_folder *)file->folder)->repeated = true;
+			nd_report_file_deinit(file);
+		} else {
+			report->files.items[kept++] = *file;
+		}
+	}
+	report->files.count = kept;
+	free(targets.items);
+}
+
 int nd_report_survey(struct nd_report *report, const char *path, struct nd_error *err)
 {
 	struct stat status;
@@ -281,6 +315,7 @@ int nd_report_survey(struct nd_report *report, const char *path, struct nd_error
 		survey_file(report, path);
 	else if (survey_tree(report, path, err) < 0)
 		return err->code;
+	drop_link_targets(report);
 	if (report->folders.count == 0)
 		return nd_reject(
 			err, -ENOENT,

@@ -22,17 +22,12 @@ static struct nd_phrase say_total(struct nd_loss_total lost, enum nd_ended ended
 	return nd_say_loss(lost, ended == ND_ENDED_CUT);
 }
 
-static struct nd_phrase say_cut_time(const struct nd_report_channel *channel, uint64_t time)
-{
-	return time > 0 ? nd_say_time(channel, time) : (struct nd_phrase){"the start"};
-}
-
 static void write_ending(const struct nd_report_channel *channel, FILE *out)
 {
 	if (channel->ended == ND_ENDED_CUT)
 		fprintf(out, "  Cut      %s, from %s\n",
 			nd_say_amount(channel->cut_streams, "stream").text,
-			say_cut_time(channel, channel->cut_since).text);
+			nd_say_cut_time(channel, channel->cut_since).text);
 	else if (channel->ended == ND_ENDED_NOT_YET)
 		fputs("  State    still being written\n", out);
 }
@@ -110,7 +105,8 @@ void nd_channel_write_cuts(const struct nd_report_channel *channel, FILE *out)
 		fprintf(out, "  %4s  %-28s %s\n", "CPU", "Cut from", "Because");
 	for (ND_EACH(item, &cut))
 		fprintf(out, "  %4" PRIu32 "  %-28s %s\n", item->stream->cpu,
-			say_cut_time(channel, item->stream->cut_since).text, item->stream->cut_why);
+			nd_say_cut_time(channel, item->stream->cut_since).text,
+			item->stream->cut_why);
 	if (cut.left_out > 0)
 		fprintf(out, "  and %s more; --json lists all\n", nd_say_count(cut.left_out).text);
 }
@@ -136,7 +132,7 @@ static void write_how_it_ended(const struct nd_report *report, FILE *out)
 	if (report->ended == ND_ENDED_CUT)
 		fprintf(out,
 			"The trace is cut from %s: later events may be missing uncounted, so read each loss as \"at least\".\n",
-			say_cut_time(first, first ? first->cut_since : 0).text);
+			nd_say_cut_time(first, first ? first->cut_since : 0).text);
 	else if (report->ended == ND_ENDED_NOT_YET)
 		fputs("The trace is still being written, so these are the figures so far.\n", out);
 	else if (report->ended == ND_ENDED_UNKNOWN)

@@ -19,7 +19,7 @@ void nd_report_warn(struct nd_report *report, const char *format, ...)
 	char text[PATH_MAX + sizeof(struct nd_error)];
 	va_list arguments;
 
-	if (report->endings_only)
+	if (report->depth != ND_REPORT_FULL)
 		return;
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);

@@ -188,6 +188,11 @@ struct nd_phrase nd_say_time(const struct nd_report_channel *channel, uint64_t t
 	return phrase;
 }
 
+struct nd_phrase nd_say_cut_time(const struct nd_report_channel *channel, uint64_t time)
+{
+	return time > 0 ? nd_say_time(channel, time) : (struct nd_phrase){"the start"};
+}
+
 /* Exactly, unlike nd_size_format. */
 static void append_size(struct nd_phrase *phrase, uint64_t bytes, const char *const units[4])
 {

@@ -31,6 +31,9 @@ struct nd_phrase nd_say_events(struct nd_loss_total lost);
 /* In the local time zone, to the millisecond. */
 struct nd_phrase nd_say_time(const struct nd_report_channel *channel, uint64_t time);
 
+/* The same, but "the start" for 0, which needs no channel. */
+struct nd_phrase nd_say_cut_time(const struct nd_report_channel *channel, uint64_t time);
+
 /* For a shell, and for the configuration. */
 struct nd_phrase nd_say_command(const struct nd_report_channel *channel, struct nd_ring_shape ring);
 struct nd_phrase nd_say_reserve(uint64_t bytes);

@@ -183,6 +183,8 @@ static int open_control(struct nd_host *host, struct nd_error *err)
 
 	int r = nd_control_socket_open(&host->control, host->reception.loop, &host->settings,
 				       host->setup.kind == ND_HOST_COLLECTOR, err);
+	if (r == 0 && (host->setup.kind == ND_HOST_SERVICE || host->setup.kind == ND_HOST_DROP_IN))
+		nd_run_mark_init(&host->reception.run_mark, host->control.path.text);
 	if (r == 0 || lasts_until_told(host))
 		return r;
 	if (r != -EADDRINUSE)
@@ -270,7 +272,11 @@ static int start_flight(struct nd_host *host, struct nd_error *err)
 
 static void ftrace_ended(struct nd_task *task)
 {
-	ND_CONTAINER_OF(task, struct nd_host, ftrace_ended)->ftrace_is_running = false;
+	struct nd_host *host = ND_CONTAINER_OF(task, struct nd_host, ftrace_ended);
+
+	host->ftrace_is_running = false;
+	nd_run_mark_release(&host->reception.run_mark,
+			    nd_ftrace_tally(host->reception.ftrace).cuts > 0);
 }
 
 /* The last step of a start, as only nd_host_run can end it. */
@@ -300,6 +306,7 @@ static int start_ftrace(struct nd_host *host, struct nd_error *err)
 	if (keeps_history)
 		nd_flight_set_ftrace(reception->flight, reception->ftrace);
 	host->ftrace_is_running = true;
+	nd_run_mark_hold(&reception->run_mark, 0);
 	return 0;
 }
 
@@ -383,6 +390,7 @@ void nd_host_run(struct nd_host *host)
 		nd_loop_step(reception->loop);
 	}
 	alarm(0);
+	nd_run_mark_deinit(&reception->run_mark);
 	nd_hotplug_stop(&hotplug);
 }
 

@@ -21,6 +21,7 @@ service_sources = files(
   'process.c',
   'quota.c',
   'reload.c',
+  'run_mark.c',
   'status_json.c',
   'visitor.c',
   'watchdog.c',

@@ -172,17 +172,29 @@ static void print_losses(FILE *out, const struct nd_status *status, bool packets
 	const char *name = packets ? "lost_packets_total" : "lost_events_total";
 
 	begin_family(out, name,
-		     packets ? "Packets missing in whole or in part; their events are uncounted."
+		     packets ? "Packets missing in whole or in part, and gaps without a count."
 			     : "Events that the tracer discarded.");
 	for (size_t i = 0; i < status->node_count; i++) {
 		for (enum nd_cause cause = 0; cause < ND_CAUSE_COUNT; cause++) {
-			const struct nd_loss_count *lost = &status->nodes[i].tally.lost[cause];
+			const struct nd_loss_count lost =
+				nd_tally_lost(&status->nodes[i].tally, cause);
 
 			fprintf(out, "numadrain_%s{node=\"%d\",cause=\"%s\"} %" PRIu64 "\n", name,
 				status->nodes[i].node, nd_cause_name(cause),
-				packets ? lost->packets : lost->events);
+				packets ? lost.packets : lost.events);
 		}
 	}
+}
+
+static void print_other_losses(FILE *out, const struct nd_status *status)
+{
+	PER_NODE("decoded_packets_total", nd_tally_decoded(&node->tally).packets,
+		 "Lost packets whose events were counted.");
+	PER_NODE("decoded_events_total", nd_tally_decoded(&node->tally).events,
+		 "The events in those packets.");
+	PER_NODE("cuts_total", node->tally.cuts, "Streams left while their tracer went on.");
+	print_single(out, "earlier_run_cut", status->earlier_run_cut,
+		     "1 if the engine before this one ended while it was recording.");
 }
 
 static void print_stalls(FILE *out, const struct nd_status *status)
@@ -278,6 +290,7 @@ int nd_metrics_text(const struct nd_status *status, char **text, struct nd_error
 	print_ring_fill(out, status);
 	print_losses(out, status, false);
 	print_losses(out, status, true);
+	print_other_losses(out, status);
 	print_stalls(out, status);
 	print_sinks(out, &sinks);
 	print_links(out, status);

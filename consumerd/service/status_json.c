@@ -9,24 +9,29 @@
 
 #define STALLED_AFTER ND_SECOND
 
-static void put_losses(bool *ok, json_object *object, const struct nd_loss_count *lost)
+static void put_losses(bool *ok, json_object *object, const struct nd_tally *tally)
 {
 	json_object *causes = nd_json_put(ok, object, "losses", json_object_new_object());
 	struct nd_loss_count total = {0};
 
 	for (enum nd_cause cause = 0; cause < ND_CAUSE_COUNT; cause++) {
-		if (lost[cause].events == 0 && lost[cause].packets == 0)
+		const struct nd_loss_count lost = nd_tally_lost(tally, cause);
+
+		if (lost.events == 0 && lost.packets == 0)
 			continue;
 
 		json_object *count =
 			nd_json_put(ok, causes, nd_cause_name(cause), json_object_new_object());
-		nd_json_put_count(ok, count, "events", lost[cause].events);
-		nd_json_put_count(ok, count, "packets", lost[cause].packets);
-		total.events += lost[cause].events;
-		total.packets += lost[cause].packets;
+		nd_json_put_count(ok, count, "events", lost.events);
+		nd_json_put_count(ok, count, "packets", lost.packets);
+		total.events += lost.events;
+		total.packets += lost.packets;
 	}
 	nd_json_put_count(ok, object, "lost_events", total.events);
 	nd_json_put_count(ok, object, "lost_packets", total.packets);
+	nd_json_put_count(ok, object, "decoded_packets", nd_tally_decoded(tally).packets);
+	nd_json_put_count(ok, object, "decoded_events", nd_tally_decoded(tally).events);
+	nd_json_put_count(ok, object, "cuts", tally->cuts);
 }
 
 static void put_incidents(bool *ok, json_object *object, const uint64_t *counts)
@@ -44,7 +49,7 @@ static void put_tally(bool *ok, json_object *object, const struct nd_tally *tall
 	nd_json_put_count(ok, object, "stored_packets", tally->stored_packets);
 	nd_json_put_count(ok, object, "parked_bytes", tally->parked_bytes);
 	nd_json_put_count(ok, object, "kept_bytes", tally->kept_bytes);
-	put_losses(ok, object, tally->lost);
+	put_losses(ok, object, tally);
 	put_incidents(ok, object, tally->incidents);
 }
 
@@ -171,6 +176,9 @@ static void fill_refusal(bool *ok, json_object *object, const struct nd_refusal 
 static void fill_status(bool *ok, json_object *object, const struct nd_status *status)
 {
 	nd_json_put_count(ok, object, "monotonic_ns", status->taken_at);
+	nd_json_put(ok, object, "earlier_run_cut",
+		    json_object_new_boolean(status->earlier_run_cut));
+	nd_json_put_count(ok, object, "orphaned_daemon", (uint64_t)status->orphaned_daemon);
 
 	json_object *nodes = nd_json_put(ok, object, "nodes", json_object_new_array());
 	for (size_t i = 0; i < status->node_count; i++)

@@ -31,6 +31,8 @@ int nd_reception_take_status(const struct nd_reception *reception, struct nd_sta
 {
 	int r = nd_status_take(status, reception->engine, err);
 
+	status->earlier_run_cut = reception->run_mark.inherited;
+	status->orphaned_daemon = nd_run_mark_orphan(&reception->run_mark);
 	if (reception->flight)
 		status->flight = nd_flight_count(reception->flight);
 	if (!reception->archive)
@@ -110,9 +112,21 @@ static bool is_well_formed(const struct nd_attach_request *request)
 	       memchr(request->surroundings.clock_plugin, '\0', PATH_MAX);
 }
 
+static uint64_t count_cuts(struct nd_engine *engine)
+{
+	ND_CLEANUP(nd_status_deinit) struct nd_status status;
+	struct nd_error ignored; /* what it has counted stands */
+	uint64_t cuts = 0;
+
+	nd_status_take(&status, engine, &ignored);
+	for (size_t i = 0; i < status.node_count; i++)
+		cuts += status.nodes[i].tally.cuts;
+	return cuts;
+}
+
 static int attach(const struct visitor *visitor, struct nd_error *err)
 {
-	const struct nd_reception *reception = visitor->reception;
+	struct nd_reception *reception = visitor->reception;
 	struct nd_attach_request request;
 
 	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
@@ -130,9 +144,11 @@ static int attach(const struct visitor *visitor, struct nd_error *err)
 	if (difference)
 		return decline(visitor, ND_ATTACH_DIFFERENT, "it has another ", difference, err);
 
+	nd_run_mark_hold(&reception->run_mark, request.daemon_pid);
 	if (nd_consumer_role_play(reception->engine, reception->folders, visitor->socket, &request,
 				  err) < 0)
 		nd_log_error("serving session daemon %d: %s", request.daemon_pid, err->text);
+	nd_run_mark_release(&reception->run_mark, count_cuts(reception->engine) > 0);
 	return 0;
 }
 

@@ -11,6 +11,7 @@
 #include "consumerd/engine/folder.h"
 #include "consumerd/service/attachment.h"
 #include "consumerd/service/flight/flight.h"
+#include "consumerd/service/run_mark.h"
 
 enum {
 	ND_ANY_DAEMON = 0,
@@ -26,6 +27,7 @@ struct nd_reception {
 	struct nd_flight *flight;   /* likewise */
 	struct nd_loop *loop;
 	struct nd_surroundings surroundings;
+	struct nd_run_mark run_mark;
 	pid_t only_daemon; /* the one session daemon that may attach */
 
 	/* The host thread's. */

@@ -83,7 +83,7 @@ def test_records_every_event_from_the_first(sandbox, user):
     read_trace(recorder.output).check(emitted(result.stdout))
     assert lost_events(result.stderr) == 0
     assert f"trace in {recorder.output}\n" in result.stderr
-    assert "lttng-sessiond" not in result.stderr
+    assert "lttng-sessiond" not in result.stderr and "links" not in result.stderr
     kibibytes = sum(path.stat().st_size for path in stream_files(recorder.output)) // 1024
     assert f"recorded {kibibytes} KiB" in result.stderr
 
@@ -158,6 +158,7 @@ def test_the_configuration_reaches_the_consumer(recorder):
     assert all(disk in path.resolve().parents for path in stream_files(recorder.output))
     read_trace(recorder.output).check(emitted(result.stdout))
     assert re.search(r"recorded 3\d\d KiB", result.stderr)
+    assert "holds links" in result.stderr and "gather --to" in result.stderr
 
 
 def test_says_why_no_event_was_recorded(recorder):
@@ -230,6 +231,8 @@ def test_a_daemon_that_dies_is_a_failure(recorder, role, cause):
 
     assert emitted(stdout).events == 1000
     assert re.search(f"error: the trace in .* is incomplete: .*{cause}", stderr)
+    assert " 0 events lost" not in stderr
+    assert role != "consumer" or "it is cut from" in stderr
     await_cleanup(recorder, processes)
 
 

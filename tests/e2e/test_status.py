@@ -175,6 +175,19 @@ def test_trouble_is_told_in_words(sandbox, command, mock):
             "   1         1000             3  io_error\n") in text
 
 
+@pytest.mark.parametrize("node, words", [
+    ({}, "Nothing has been lost."),
+    ({"cuts": 2}, "2 streams were cut"),
+    ({"lost_packets": 2, "losses": {"switched_off": {"packets": 2}}}, "switched ftrace off"),
+    ({"lost_events": 7, "lost_packets": 2, "decoded_packets": 1, "decoded_events": 50,
+      "losses": {"disk_full": {"events": 7, "packets": 2}}}, "at least 57 events"),
+], ids=["whole", "cut", "switched off", "decoded"])
+def test_the_verdict_says_what_is_not_counted(sandbox, command, mock, node, words):
+    mock(lambda n: {"nodes": [node]})
+    text = sandbox.run(command).stdout
+    assert words in text and ("Nothing has been lost" in text) == (not node)
+
+
 def test_of_thousands_of_streams_the_lossy_and_the_fastest_are_shown(sandbox, command, mock):
     mock(many_streams(5000))
     text = sandbox.run(command).stdout

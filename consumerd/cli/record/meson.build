@@ -11,6 +11,7 @@ cli_sources += files(
   'rings.c',
   'session.c',
   'sessiond.c',
+  'summary.c',
   'supervise.c',
   'traced.c',
 )

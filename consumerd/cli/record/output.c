@@ -4,10 +4,7 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "common/tree.h"
-#include "consumerd/formats/ctf/index.h"
 
-#include <dirent.h>
-#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,10 +13,6 @@
 #include <time.h>
 
 #define DOMAIN "ust"
-
-enum {
-	PACKET_HEADER_BITS = 84 * 8 /* all that an empty LTTng-UST packet holds */
-};
 
 static int open_output(const struct nd_output *output, struct nd_error *err)
 {
@@ -98,50 +91,4 @@ void nd_output_remove_empty_folders(const struct nd_output *output)
 
 	if (claim >= 0)
 		nd_tree_prune(claim);
-}
-
-static bool index_shows_events(const struct nd_tree_entry *stream)
-{
-	struct nd_index_entry packet;
-	char path[NAME_MAX + sizeof("index/.idx")];
-
-	snprintf(path, sizeof(path), "index/%s.idx", stream->name);
-	ND_CLEANUP(nd_closep) int index = openat(stream->folder, path, O_RDONLY | O_CLOEXEC);
-	for (off_t at = sizeof(struct nd_index_header);
-	     index >= 0 && pread(index, &packet, sizeof(packet), at) == sizeof(packet);
-	     at += sizeof(packet))
-		if (be64toh(packet.content_bits) > PACKET_HEADER_BITS)
-			return true;
-	return false;
-}
-
-static int measure_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
-{
-	struct nd_output_contents *contents = context;
-	struct stat status;
-
-	if (entry->depth == 1 && strcmp(entry->name, DOMAIN) != 0)
-		return 0;
-	if (entry->name[0] == '.' || strcmp(entry->name, "index") == 0 ||
-	    strcmp(entry->name, "metadata") == 0)
-		return 0;
-	if (entry->type == DT_DIR)
-		return nd_tree_descend(entry, measure_entry, contents, err);
-
-	if (fstatat(entry->folder, entry->name, &status, 0) < 0)
-		return nd_fail(err, -errno, "reading %s", entry->path);
-	contents->streams++;
-	contents->bytes += (uint64_t)status.st_size;
-	contents->has_events = contents->has_events || index_shows_events(entry);
-	return 0;
-}
-
-int nd_output_measure(const struct nd_output *output, struct nd_output_contents *contents,
-		      struct nd_error *err)
-{
-	ND_CLEANUP(nd_closep) int folder = open_output(output, err);
-
-	*contents = (struct nd_output_contents){0};
-	return folder < 0 ? folder
-			  : nd_tree_list(folder, output->path, measure_entry, contents, err);
 }

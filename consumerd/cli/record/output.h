@@ -6,17 +6,10 @@
 
 #include <limits.h>
 #include <stdbool.h>
-#include <stdint.h>
 
 struct nd_output {
 	char path[PATH_MAX]; /* absolute */
 	bool created;
-};
-
-struct nd_output_contents {
-	unsigned streams;
-	uint64_t bytes; /* in stream files, wherever they are routed to */
-	bool has_events;
 };
 
 /* Takes a new or empty folder that no other recording can take. With a NULL `path`, names one after
@@ -28,6 +21,3 @@ void nd_output_release_if_unused(const struct nd_output *output);
 
 /* Those that the session daemon made below the claim, for a trace that went elsewhere. */
 void nd_output_remove_empty_folders(const struct nd_output *output);
-
-int nd_output_measure(const struct nd_output *output, struct nd_output_contents *contents,
-		      struct nd_error *err);

@@ -95,13 +95,8 @@ static int serve(const struct duty *duty, struct report *report)
 
 	if (host.reception.flight)
 		report->totals.flight = nd_flight_count(host.reception.flight);
-	if (!host.reception.ftrace)
-		return 0;
-
-	const struct nd_tally tally = nd_ftrace_tally(host.reception.ftrace);
-	report->totals.bytes = tally.stored_bytes;
-	for (enum nd_cause cause = 0; cause < ND_CAUSE_COUNT; cause++)
-		report->totals.lost_events += tally.lost[cause].events;
+	if (host.reception.ftrace)
+		report->totals.ftrace = nd_ftrace_tally(host.reception.ftrace);
 	return 0;
 }
 

@@ -17,7 +17,7 @@ struct nd_recorder {
 };
 
 struct nd_recorder_totals {
-	uint64_t bytes, lost_events; /* of ftrace */
+	struct nd_tally ftrace;
 	struct nd_flight_status flight;
 };
 

@@ -193,7 +193,7 @@ int nd_supervise(const struct nd_record_options *options, const char *folder, un
 
 	outcome->lost_events = self.report.lost_events;
 	outcome->recorder = self.report.recorder;
-	outcome->consumer_failed = self.log.consumer_failed;
+	outcome->failed = self.log.consumer_failed || recording_failed(&self);
 	*err = self.report.error;
 	return err->code;
 }

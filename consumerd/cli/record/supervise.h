@@ -11,7 +11,7 @@ struct nd_outcome {
 	uint64_t nanoseconds; /* for which it ran */
 	uint64_t lost_events; /* in user space */
 	struct nd_recorder_totals recorder;
-	bool consumer_failed; /* it has logged an error */
+	bool failed; /* a daemon has died, or the consumer has logged an error */
 };
 
 /* Fails if the recording did; `outcome` holds what is known even so. Signals stay blocked, so that

@@ -86,8 +86,7 @@ static void print_losses(FILE *out, json_object *sample)
 			fputc('\n', out);
 		}
 	}
-	if (rows == 0)
-		fputs("\nNothing has been lost.\n", out);
+	nd_status_print_verdict(out, sample, rows > 0);
 }
 
 static void print_sinks(FILE *out, json_object *sample)

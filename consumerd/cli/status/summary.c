@@ -139,6 +139,68 @@ static void print_flight(FILE *out, json_object *sample)
 	fputs(".\n", out);
 }
 
+static uint64_t sum_over_nodes(json_object *sample, const char *key)
+{
+	json_object *node;
+	uint64_t sum = 0;
+
+	nd_sample_for_each(node, sample, "nodes")
+		sum += nd_sample_number(node, key);
+	return sum;
+}
+
+static bool was_switched_off(json_object *sample)
+{
+	json_object *node;
+
+	nd_sample_for_each(node, sample, "nodes")
+		if (json_object_object_get(json_object_object_get(node, "losses"), "switched_off"))
+			return true;
+	return false;
+}
+
+static void print_cuts(FILE *out, json_object *sample)
+{
+	uint64_t cuts = sum_over_nodes(sample, "cuts");
+
+	if (nd_sample_number(sample, "earlier_run_cut"))
+		fputs("The engine before this one ended while it was recording, so its traces are cut; "
+		      "`numadrain report` says from when.\n",
+		      out);
+	if (nd_sample_number(sample, "orphaned_daemon"))
+		fprintf(out,
+			"Session daemon %" PRIu64 " has had no consumer since then, and its events "
+			"are lost uncounted until you restart it.\n",
+			nd_sample_number(sample, "orphaned_daemon"));
+	if (cuts > 0)
+		fprintf(out,
+			"%" PRIu64
+			" stream%s cut while the tracer went on; `numadrain report` says from when.\n",
+			cuts, cuts == 1 ? " was" : "s were");
+	if (was_switched_off(sample))
+		fputs("Another program has switched ftrace off. Each CPU's gap counts as one packet.\n",
+		      out);
+}
+
+void nd_status_print_verdict(FILE *out, json_object *sample, bool has_losses)
+{
+	uint64_t decoded = sum_over_nodes(sample, "decoded_packets");
+	uint64_t events = sum_over_nodes(sample, "decoded_events");
+	bool is_cut =
+		sum_over_nodes(sample, "cuts") > 0 || nd_sample_number(sample, "earlier_run_cut");
+
+	if (decoded > 0)
+		fprintf(out, "%" PRIu64 " of the lost packets held %" PRIu64 " events.\n", decoded,
+			events);
+	events += sum_over_nodes(sample, "lost_events");
+	if (!has_losses && !is_cut)
+		fputs("\nNothing has been lost.\n", out);
+	else if ((is_cut || decoded < sum_over_nodes(sample, "lost_packets")) && events > 0)
+		fprintf(out, "In all, at least %" PRIu64 " events are lost.\n", events);
+	else if (is_cut || decoded < sum_over_nodes(sample, "lost_packets"))
+		fprintf(out, "%sAn unknown number of events is lost.\n", has_losses ? "" : "\n");
+}
+
 void nd_status_print_summary(FILE *out, json_object *sample)
 {
 	json_object *item;
@@ -149,6 +211,7 @@ void nd_status_print_summary(FILE *out, json_object *sample)
 		fprintf(out, "Claimed rings: %" PRIu64 " of %" PRIu64 " ready for a channel.\n",
 			nd_sample_number(sample, "ring_claims_ready"),
 			nd_sample_number(sample, "ring_claims"));
+	print_cuts(out, sample);
 	nd_sample_for_each(item, sample, "sinks")
 		print_sink_trouble(out, item);
 	nd_sample_for_each(item, sample, "streams")

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Counters end with their process, so the next engine would take a cut recording for no loss. A
+ * file beside the control socket tells it. The file is there while the engine records, and stays if
+ * the engine is killed or leaves streams cut. It holds "numadrain-recording 1", then a line with
+ * the process ID of a session daemon, or 0.
+ *
+ * Threads: any, but for a drain's. */
+#pragma once
+
+#include "consumerd/service/control_client.h"
+
+#include <pthread.h>
+
+/* One of all zero does nothing. */
+struct nd_run_mark {
+	char path[sizeof(struct nd_control_path) + 16];
+	bool inherited; /* from the engine before this one */
+	pid_t inherited_daemon;
+
+	pthread_mutex_t lock;
+	unsigned holders;
+	bool stays;
+};
+
+void nd_run_mark_init(struct nd_run_mark *mark, const char *control_path);
+
+/* Around each recording: a session daemon's attachment, or ftrace, whose `daemon` is 0. */
+void nd_run_mark_hold(struct nd_run_mark *mark, pid_t daemon);
+void nd_run_mark_release(struct nd_run_mark *mark, bool streams_were_cut);
+
+/* Before the process ends in order. */
+void nd_run_mark_deinit(struct nd_run_mark *mark);
+
+/* The session daemon that lost its consumer with the last engine, if it still runs; or else 0. */
+pid_t nd_run_mark_orphan(const struct nd_run_mark *mark);
