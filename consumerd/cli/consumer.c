@@ -121,7 +121,7 @@ static int run(struct arguments *arguments)
 	ND_CLEANUP(nd_closep) int error_socket = nd_handshake_begin(arguments->error_path, &err);
 	if (error_socket < 0)
 		return fail(ND_EXIT_FAILED, &err);
-	if (nd_handshake_check_version(&err) < 0)
+	if (nd_handshake_check_version(error_socket, &err) < 0)
 		return fail(ND_EXIT_FAILED, &err);
 	if (nd_plan_load(&plan, NULL, &err) < 0)
 		return fail(ND_EXIT_USAGE, &err);

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import LOSSLESS, STEADY, check_trace, wait_for_packets
-from tests.harness import BUILD, DEADLINE, STOCK, Sessiond, ordinary_user, wait_until
+from tests.harness import BUILD, DEADLINE, NUMADRAIN, STOCK, Sessiond, ordinary_user, wait_until
 
 WRITING_DATA = 1 << 2  # in the answer to a health query
 
@@ -89,13 +89,22 @@ def test_a_missing_configuration_is_refused(start_daemon):
 
 
 @pytest.mark.own
-@pytest.mark.parametrize("series", ["2.12", "2.15"])
-def test_another_lttng_series_is_refused(start_daemon, sandbox, series):
+@pytest.mark.parametrize("series, wrapped", [("2.12", False), ("2.15", True)])
+def test_another_lttng_series_is_refused(start_daemon, sandbox, series, wrapped):
+    """Behind a script the daemon has another name, and a consumer has another parent."""
+    def program(name, content):
+        (sandbox.folder / name).write_bytes(content)
+        (sandbox.folder / name).chmod(0o755)
+        return sandbox.folder / name
+
     real = Path(shutil.which("lttng-sessiond")).read_bytes()
-    relabelled = sandbox.folder / "lttng-sessiond"
-    relabelled.write_bytes(real.replace(b"2.13.", f"{series}.".encode()))
-    relabelled.chmod(0o755)
-    message = refusal(start_daemon(program=str(relabelled)), 1)
+    daemon = program("tracer" if wrapped else "lttng-sessiond",
+                     real.replace(b"2.13.", f"{series}.".encode()))
+    env = {}
+    if wrapped:
+        consumer = program("consumer", f'#!/bin/sh\n{NUMADRAIN} "$@"\nexit'.encode())
+        env["LTTNG_CONSUMERD64_BIN"] = str(consumer)
+    message = refusal(start_daemon(program=str(daemon), env=env), 1)
     assert series in message and "2.13" in message
 
 

@@ -2,9 +2,12 @@
 #include "consumerd/sources/lttng/handshake.h"
 
 #include "common/cleanup.h"
+#include "common/log.h"
 #include "common/socket.h"
+#include "consumerd/engine/sysfs.h"
 #include "consumerd/sources/lttng/wire.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -22,31 +25,48 @@ static bool starts_with(const char *text, const char *start)
 	return strncmp(text, start, strlen(start)) == 0;
 }
 
-static bool is_session_daemon(const char *executable)
+/* Whatever its name, it has LTTng's control library. */
+static bool is_session_daemon(pid_t pid, const char *executable)
 {
+	ND_CLEANUP(nd_freep) char *maps = nd_sysfs_read("/proc/%d/maps", pid);
 	char path[PATH_MAX] = "";
 
-	return readlink(executable, path, sizeof(path) - 1) > 0 &&
-	       starts_with(basename(path), "lttng-sessiond");
+	return (maps && strstr(maps, "/liblttng-ctl.so")) ||
+	       (readlink(executable, path, sizeof(path) - 1) > 0 &&
+		strstr(basename(path), "sessiond"));
 }
 
-int nd_handshake_check_version(struct nd_error *err)
+/* Leaves `version` empty unless it answers with one. */
+static void ask_version(const char *executable, char version[static 64])
 {
-	char executable[32], command[64], version[64] = "";
-
-	/* Through /proc, which has the running file even if an upgrade has replaced it. */
-	snprintf(executable, sizeof(executable), "/proc/%d/exe", getppid());
-	if (!is_session_daemon(executable))
-		return 0;
+	char command[64];
 
 	snprintf(command, sizeof(command), "exec %s --version", executable);
 	FILE *output = popen(command, "re"); /* NOLINT(cert-env33-c): all of it is our own text */
 	if (!output)
-		return nd_fail(err, -errno, "asking the session daemon for its version");
-	bool answered = fscanf(output, "%63s", version) == 1;
+		return;
+	if (fscanf(output, "%63s", version) != 1 || !isdigit((unsigned char)*version))
+		*version = '\0';
 	pclose(output);
+}
 
-	if (answered && !starts_with(version, ND_WIRE_SERIES "."))
+/* A script may stand between it and us, so it is known by its socket. Its file is run through
+ * /proc, which has the running one even if an upgrade has replaced it. */
+int nd_handshake_check_version(int error_socket, struct nd_error *err)
+{
+	char executable[32], version[64] = "";
+	struct ucred peer = {0};
+
+	getsockopt(error_socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+	snprintf(executable, sizeof(executable), "/proc/%d/exe", peer.pid);
+	if (is_session_daemon(peer.pid, executable))
+		ask_version(executable, version);
+
+	if (!*version)
+		nd_log_warning(
+			"cannot tell the session daemon's version; numadrain works only with "
+			"LTTng " ND_WIRE_SERIES);
+	else if (!starts_with(version, ND_WIRE_SERIES "."))
 		return nd_reject(err, -EPROTO,
 				 "lttng-sessiond is version %s, and numadrain " ND_VERSION
 				 " works only with LTTng " ND_WIRE_SERIES,

@@ -10,9 +10,9 @@
  * session daemon that its consumer is dead. */
 int nd_handshake_begin(const char *error_path, struct nd_error *err);
 
-/* Fails if our parent is a session daemon of another LTTng series. The protocol has no version, and
- * other series give the same bytes other meanings. */
-int nd_handshake_check_version(struct nd_error *err);
+/* Fails if the other end is a session daemon of another LTTng series. The protocol has no version,
+ * and other series give the same bytes other meanings. */
+int nd_handshake_check_version(int error_socket, struct nd_error *err);
 
 int nd_handshake_finish(int error_socket, const char *command_path, int *command_socket,
 			int *metadata_socket, struct nd_error *err);
