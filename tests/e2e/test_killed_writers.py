@@ -136,11 +136,33 @@ def test_a_packet_that_a_rotation_gave_up_on_still_frees_its_slot(daemon, sandbo
 
 
 @pytest.mark.root
-def test_a_repair_in_a_container_says_what_it_cannot_see(sandbox):
+def test_a_container_waits_for_a_writer_that_it_cannot_see(start_daemon, sandbox):
+    consumer = sandbox.folder / "contained"
+    consumer.write_text(f'#!/bin/sh\nexec unshare --pid --fork --mount-proc {NUMADRAIN} "$@"')
+    consumer.chmod(0o755)
+    daemon = start_daemon(env={"LTTNG_CONSUMERD64_BIN": str(consumer)})
+    session = daemon.trace(*SHAPE)
+    stopped, before = stop_in_event(sandbox)
+    wait_for_stall(daemon, "waiting", "outside this PID namespace")
+    let_finish(stopped)
+    killed = kill_in_event(sandbox)
+    wait_for_repairs(daemon)
+    later = go_round(daemon, sandbox)
+    session.destroy()
+
+    check_whole(read_trace(session.output), before, killed, *later)
+    assert incidents(session.output) == {"stall": 2, "resumption": 1, "salvage": 1, "repair": 1}
+
+
+@pytest.mark.root
+def test_a_container_repairs_among_its_own_programs(sandbox):
     recorder = Recorder(sandbox, wrapper=["unshare", "--pid", "--fork", "--mount-proc"])
-    script = '"$0" --then-signal=9; until grep -qrs repair "$1"; do sleep 0.1; done'
-    result = recorder.run("sh", "-c", script, recorder.emit, recorder.output, status=1)
-    assert "outside this PID namespace" in result.stderr
+    script = """sleep 600 | "$0" --wait --tag=1 | {
+        read ready; "$0" --seconds=600 --rate=0.0001 --size=26 --tag=2 &
+        "$0" --tag=3 --then-signal=9
+        until grep -qrs repair "$1"; do sleep 0.1; done; kill -TERM $PPID; }"""
+    result = recorder.run("sh", "-c", script, recorder.emit, recorder.output, status=143)
+    assert "PID namespace" not in result.stderr
 
 
 def test_the_report_tells_of_each_incident(daemon, sandbox):

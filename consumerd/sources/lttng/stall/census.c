@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/log.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -10,8 +11,9 @@
 #include <string.h>
 
 struct nd_shared_mapping {
-	pid_t pid;
+	struct nd_thread_id id; /* whose map showed it */
 	uintptr_t start, end;
+	uint64_t offset;
 	unsigned major, minor;
 	uint64_t inode;
 };
@@ -22,13 +24,13 @@ struct nd_closed_process {
 	bool has_tracer_threads;
 };
 
-static int add_mapping(struct nd_census *census, pid_t pid, const char *line)
+static int add_mapping(struct nd_census *census, struct nd_thread_id id, const char *line)
 {
-	struct nd_shared_mapping found = {.pid = pid};
+	struct nd_shared_mapping found = {.id = id};
 
 	if (!strstr(line, " rw-s ") ||
-	    sscanf(line, "%" SCNxPTR "-%" SCNxPTR " rw-s %*x %x:%x %" SCNu64, &found.start,
-		   &found.end, &found.major, &found.minor, &found.inode) != 5)
+	    sscanf(line, "%" SCNxPTR "-%" SCNxPTR " rw-s %" SCNx64 " %x:%x %" SCNu64, &found.start,
+		   &found.end, &found.offset, &found.major, &found.minor, &found.inode) != 6)
 		return 0;
 
 	struct nd_shared_mapping *mappings =
@@ -56,7 +58,7 @@ static int read_map(struct nd_census *census, struct nd_thread_id id)
 		return -errno;
 	nd_take_fd(&fd);
 	while (r >= 0 && getline(&line, &room, map) > 0)
-		r = add_mapping(census, id.process, line) ?: 1;
+		r = add_mapping(census, id, line) ?: 1;
 	if (r >= 0 && !feof(map))
 		r = nd_proc_says_gone(-errno) ? 0 : -errno;
 	fclose(map);
@@ -148,7 +150,8 @@ static const struct nd_shared_mapping *find_ours(const struct nd_census *census,
 	for (size_t i = 0; i < census->mapping_count; i++) {
 		const struct nd_shared_mapping *mapping = &census->mappings[i];
 
-		if (mapping->pid == pid && mapping->start <= address && address < mapping->end)
+		if (mapping->id.process == pid && mapping->start <= address &&
+		    address < mapping->end)
 			return mapping;
 	}
 	return NULL;
@@ -160,6 +163,53 @@ static bool could_have_been_given(const struct nd_closed_process *process, uid_t
 	return uid == 0 || process->real == uid || process->effective == uid;
 }
 
+static bool is_same_file(const struct nd_shared_mapping *a, const struct nd_shared_mapping *b)
+{
+	return a->inode == b->inode && a->major == b->major && a->minor == b->minor;
+}
+
+/* One that cannot be read is taken to have it. */
+static bool has_control_page(const struct nd_shared_mapping *mapping,
+			     const struct nd_shared_mapping *ours)
+{
+	int r = is_same_file(mapping, ours) && mapping->offset == 0
+			? nd_proc_has_page(mapping->id, mapping->start)
+			: 0;
+
+	return r != 0 && r != -ESRCH;
+}
+
+/* Every writer has touched the ring's first page, and the kernel counts the mappings of a page in
+ * all PID namespaces. One that we see explains a count only if it has the page before and after. */
+static int rule_out_unseen_sharers(const struct nd_census *census,
+				   const struct nd_shared_mapping *ours, uid_t uid,
+				   struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) bool *had_page = calloc(census->mapping_count, sizeof(*had_page));
+
+	if (!had_page)
+		return nd_fail(err, -ENOMEM, "counting who has the ring");
+	for (size_t i = 0; i < census->mapping_count; i++)
+		had_page[i] = has_control_page(&census->mappings[i], ours);
+
+	int unexplained = nd_proc_count_mappers(ours->start);
+	if (unexplained == -ENOENT)
+		nd_log_warning_once(
+			"without /proc/self/numa_maps, repairs take no account of programs outside this "
+			"PID namespace: if any are traced, set killed_writers to report");
+	else if (unexplained < 0)
+		return nd_fail(err, unexplained, "counting who has the ring");
+
+	for (size_t i = 0; i < census->mapping_count; i++)
+		unexplained -= had_page[i] && has_control_page(&census->mappings[i], ours);
+	for (size_t i = 0; i < census->closed_count; i++)
+		unexplained -= could_have_been_given(&census->closed[i], uid);
+	if (unexplained > 0)
+		return nd_reject(err, -EUSERS,
+				 "a program outside this PID namespace shares the ring");
+	return 0;
+}
+
 static int pick_sharers(const struct nd_census *census, const struct nd_census_question *question,
 			struct nd_sharer **result, size_t *count, struct nd_error *err)
 {
@@ -168,17 +218,20 @@ static int pick_sharers(const struct nd_census *census, const struct nd_census_q
 
 	if (!ours)
 		return nd_reject(err, -ENOENT, "/proc does not show who has the ring");
+	if (!nd_proc_is_of_whole_machine() &&
+	    rule_out_unseen_sharers(census, ours, question->uid, err) < 0)
+		return err->code;
 	*result = sharers = calloc(census->mapping_count + census->closed_count, sizeof(*sharers));
 	if (!sharers)
 		return nd_fail(err, -ENOMEM, "listing who has the ring");
 
 	for (size_t i = 0; i < census->mapping_count; i++) {
 		const struct nd_shared_mapping *other = &census->mappings[i];
+		pid_t pid = other->id.process;
 
-		if (other->pid != ours->pid && other->inode == ours->inode &&
-		    other->major == ours->major && other->minor == ours->minor &&
-		    (*count == 0 || sharers[*count - 1].pid != other->pid))
-			sharers[(*count)++] = (struct nd_sharer){other->pid, ND_SHARES};
+		if (pid != ours->id.process && is_same_file(other, ours) &&
+		    (*count == 0 || sharers[*count - 1].pid != pid))
+			sharers[(*count)++] = (struct nd_sharer){pid, ND_SHARES};
 	}
 	for (size_t i = 0; i < census->closed_count; i++) {
 		const struct nd_closed_process *other = &census->closed[i];

@@ -37,7 +37,8 @@ struct nd_census_question {
 	uint64_t since;	   /* an earlier reading will not do */
 };
 
-/* Leaves out this process. Free `*sharers`, after a failure too. */
+/* Leaves out this process. Fails with -EUSERS if the ring has more sharers than /proc shows, which
+ * can also mean that one came or went meanwhile. Free `*sharers`, after a failure too. */
 int nd_census_find_sharers(struct nd_census *census, const struct nd_census_question *question,
 			   struct nd_sharer **sharers, size_t *count, struct nd_error *err);
 

@@ -16,6 +16,7 @@
 
 #define FIRST_PAUSE (20 * ND_MILLISECOND)
 #define MAX_PAUSE (500 * ND_MILLISECOND)
+#define MAX_PAUSE_FOR_UNSEEN (2 * ND_SECOND) /* each look reads every process's map */
 #define OVERDUE (500 * ND_MILLISECOND)
 #define PAUSE_AFTER_FAILURE (5 * ND_SECOND)
 
@@ -80,6 +81,8 @@ static int list_suspects(struct nd_inquiry *inquiry)
 	int r = nd_census_find_sharers(&inquiry->inspectors->census, &inquiry->question, &sharers,
 				       &count, &inquiry->err);
 
+	if (r == -EUSERS)
+		inquiry->question.since = nd_now();
 	inquiry->suspect_count = 0;
 	for (size_t i = 0; r == 0 && i < count; i++)
 		r = add_threads(inquiry, &sharers[i]);
@@ -173,6 +176,13 @@ static void lend(struct nd_timer *timer)
 	nd_lane_run(inquiry->inspectors->witnesses, &inquiry->round, inquiry->home);
 }
 
+static void look_again(struct nd_inquiry *inquiry, uint64_t max_pause)
+{
+	inquiry->pause_length = MIN(inquiry->pause_length, max_pause);
+	nd_loop_set_timer(inquiry->home, &inquiry->pause, inquiry->pause_length);
+	inquiry->pause_length = inquiry->pause_length * 5 / 4;
+}
+
 static void round_ended(struct nd_task *task)
 {
 	struct nd_inquiry *inquiry = ND_CONTAINER_OF(task, struct nd_inquiry, round.done);
@@ -184,11 +194,13 @@ static void round_ended(struct nd_task *task)
 	} else if (!inquiry->listed) {
 		snprintf(inquiry->obstacle, sizeof(inquiry->obstacle), "%.*s",
 			 ND_STALL_REASON_SIZE - 1, inquiry->err.text);
-		nd_loop_set_timer(inquiry->home, &inquiry->pause, PAUSE_AFTER_FAILURE);
+		if (inquiry->err.code == -EUSERS)
+			look_again(inquiry, MAX_PAUSE_FOR_UNSEEN);
+		else
+			nd_loop_set_timer(inquiry->home, &inquiry->pause, PAUSE_AFTER_FAILURE);
 	} else if (inquiry->suspect_count > 0) {
 		name_obstacle(inquiry);
-		nd_loop_set_timer(inquiry->home, &inquiry->pause, inquiry->pause_length);
-		inquiry->pause_length = MIN(inquiry->pause_length * 5 / 4, MAX_PAUSE);
+		look_again(inquiry, MAX_PAUSE);
 	} else {
 		inquiry->vacated = true;
 		nd_loop_set_timer(inquiry->home, inquiry->news, 0);

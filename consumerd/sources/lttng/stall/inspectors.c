@@ -17,7 +17,6 @@ int nd_inspectors_start(struct nd_inspectors **result, struct nd_loop *control,
 	*all = (struct nd_inspectors){
 		.requester = requester,
 		.census.lock = PTHREAD_MUTEX_INITIALIZER,
-		.see_whole_machine = nd_proc_is_of_whole_machine(),
 		.witness_place = {.name = "nd-witness", .cpus = &all->cpus},
 		.decoder_place = {.name = "nd-salvage", .cpus = &all->cpus},
 	};

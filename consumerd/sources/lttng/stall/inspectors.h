@@ -16,7 +16,6 @@ struct nd_inspectors {
 	struct nd_lane *witnesses, *decoders;
 	struct nd_requester *requester;
 	struct nd_census census;
-	bool see_whole_machine;
 	struct nd_cpuset cpus;
 	struct nd_worker_place witness_place, decoder_place;
 };

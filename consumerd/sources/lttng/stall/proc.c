@@ -12,7 +12,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define FIRST_PID_NAMESPACE 0xEFFFFFFCU /* its inode, which the kernel fixes */
+#define FIRST_PID_NAMESPACE 0xEFFFFFFCU	 /* its inode, which the kernel fixes */
+#define PAGE_PRESENT (UINT64_C(1) << 63) /* in pagemap */
 
 enum {
 	MAX_LISTINGS = 16
@@ -219,6 +220,39 @@ bool nd_proc_is_of_whole_machine(void)
 	struct stat ours;
 
 	return stat("/proc/self/ns/pid", &ours) < 0 || ours.st_ino == FIRST_PID_NAMESPACE;
+}
+
+int nd_proc_has_page(struct nd_thread_id id, uintptr_t address)
+{
+	ND_CLEANUP(nd_closep) int fd = nd_proc_open(id, "pagemap");
+	uint64_t entry = 0;
+
+	if (fd < 0)
+		return fd;
+	if (pread(fd, &entry, sizeof(entry),
+		  (off_t)(address / (uintptr_t)getpagesize() * sizeof(entry))) < 0)
+		return -errno;
+	return (entry & PAGE_PRESENT) != 0;
+}
+
+/* Unlike /proc/kpagecount, this needs no privilege. It leaves out a count of one. */
+int nd_proc_count_mappers(uintptr_t start)
+{
+	ND_CLEANUP(nd_freep) char *line = NULL;
+	FILE *file = fopen("/proc/self/numa_maps", "re");
+	size_t room = 0;
+	int count = -ENOENT;
+
+	if (!file)
+		return -errno;
+	while (count < 0 && getline(&line, &room, file) > 0) {
+		const char *most = strstr(line, " mapmax=");
+
+		if (strtoull(line, NULL, 16) == start)
+			count = most ? (int)strtol(most + strlen(" mapmax="), NULL, 10) : 1;
+	}
+	fclose(file);
+	return count;
 }
 
 bool nd_proc_says_gone(int code)

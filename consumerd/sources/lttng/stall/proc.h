@@ -40,6 +40,12 @@ int nd_proc_list_threads(pid_t process, struct nd_pids *pids);
 /* False in a container, whose /proc lacks the programs outside it. */
 bool nd_proc_is_of_whole_machine(void);
 
+/* 1 if the page at `address` is in its page tables, or else 0. */
+int nd_proc_has_page(struct nd_thread_id id, uintptr_t address);
+
+/* How many mappings, in any process, have the most shared page of ours that begins at `start`. */
+int nd_proc_count_mappers(uintptr_t start);
+
 /* True if that failure means that the thread has exited. */
 bool nd_proc_says_gone(int code);
 

@@ -168,10 +168,6 @@ static bool repair(struct nd_stall_watch *watch, const struct nd_unfinished *pac
 	record(watch, ND_INCIDENT_REPAIR, packet->position);
 	nd_log_info("%s: its ring is repaired at packet %" PRIu64, reader->name,
 		    number_of(watch, packet->position));
-	if (!watch->tap->channel->channels->inspectors->see_whole_machine)
-		nd_log_warning_once(
-			"repairs take no account of programs outside this PID namespace: "
-			"if any are traced, set killed_writers to report");
 	return true;
 }
 
