@@ -18,7 +18,9 @@ struct nd_packet {
 	bool restarts; /* replaces all that the sink has stored */
 	bool empty;    /* it has no events */
 	bool lent;     /* it comes parked, in a chain that stays the source's */
-	union {	       /* for the source's own use */
+	/* A collector passes a large packet on in parts. These are the bytes in its other parts. */
+	uint64_t before, after;
+	union { /* for the source's own use */
 		uint64_t position;
 		void *origin;
 	};

@@ -313,7 +313,7 @@ void nd_packet_stored(struct nd_packet *packet)
 
 	packet->stored = true;
 	stream->deadline.last_progress = nd_loop_now(stream->loop);
-	stream->tally.stored_packets++;
+	stream->tally.stored_packets += packet->after == 0;
 	stream->tally.stored_bytes += packet->size;
 	atomic_store_explicit(&stream->stored_bytes, stream->tally.stored_bytes,
 			      memory_order_relaxed);

@@ -106,6 +106,8 @@ static int end_stream(struct nd_chores *chores, struct nd_trace_file *file)
 	if (chores->keeps_mark || (chores->failed & ND_CHORE_TRIM) || (has_entries && !entries))
 		return -1;
 	chores->ending.cut |= (chores->failed & (ND_CHORE_EVICT | ND_CHORE_SYNC)) != 0;
+	if (chores->durability && chores->durability->omits_ending && !chores->ending.cut)
+		return nd_chores_omit_ending(chores);
 	if (nd_file_series_end(chores->journal_series, &chores->ending, entries ?: "", &ignored) <
 	    0)
 		return -1;
@@ -172,37 +174,17 @@ static int write_journal(struct nd_chores *chores, struct nd_trace_file *file)
 				chores->durability ? &chores->error : &ignored);
 }
 
-static int sync_files(struct nd_chores *chores, struct nd_trace_file *file)
-{
-	const int fds[] = {file->data, file->index,
-			   chores->wanted & ND_CHORE_JOURNAL ? chores->journal->fd : -1};
-	struct nd_checkpoint *checkpoint = &chores->durability->checkpoint;
-	bool opens = chores->wanted & ND_CHORE_OPEN;
-
-	if (chores->failed & ~(unsigned)ND_CHORE_GROW)
-		return chores->error.code;
-	for (size_t i = 0; i < ND_ARRAY_SIZE(fds); i++)
-		if (fds[i] >= 0 && fdatasync(fds[i]) < 0)
-			return nd_fail(&chores->error, -errno, "making it durable");
-
-	checkpoint->number = opens ? chores->next_number : file->number;
-	checkpoint->stored = opens ? 0 : chores->stored;
-	checkpoint->index_size = opens ? 0 : file->index_size;
-	checkpoint->journal_size = chores->journal->size;
-	return nd_checkpoint_write(chores->durability->fd, checkpoint, &chores->error);
-}
-
 void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file)
 {
 	static const struct {
 		enum nd_chore chore;
 		int (*run)(struct nd_chores *chores, struct nd_trace_file *file);
 	} order[] = {
-		{ND_CHORE_TRIM, trim},	      {ND_CHORE_INDEX, write_index},
-		{ND_CHORE_EVICT, evict},      {ND_CHORE_UNDIRECT, undirect},
-		{ND_CHORE_GROW, grow},	      {ND_CHORE_JOURNAL, write_journal},
-		{ND_CHORE_SYNC, sync_files},  {ND_CHORE_END, end_stream},
-		{ND_CHORE_CLOSE, close_file}, {ND_CHORE_OPEN, open_file},
+		{ND_CHORE_TRIM, trim},		 {ND_CHORE_INDEX, write_index},
+		{ND_CHORE_EVICT, evict},	 {ND_CHORE_UNDIRECT, undirect},
+		{ND_CHORE_GROW, grow},		 {ND_CHORE_JOURNAL, write_journal},
+		{ND_CHORE_SYNC, nd_chores_sync}, {ND_CHORE_END, end_stream},
+		{ND_CHORE_CLOSE, close_file},	 {ND_CHORE_OPEN, open_file},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(order); i++)

@@ -58,5 +58,9 @@ struct nd_chores {
 
 void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file);
 
+/* In durability.c: ND_CHORE_SYNC, and an end that leaves neither a mark nor an ending. */
+int nd_chores_sync(struct nd_chores *chores, struct nd_trace_file *file);
+int nd_chores_omit_ending(const struct nd_chores *chores);
+
 /* Once its data file is open. */
 void nd_trace_file_choose_io(struct nd_trace_file *file);

@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+#include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/directory.h"
+#include "consumerd/formats/sidecar/mark.h"
 #include "consumerd/sinks/file/state.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FORMAT "numadrain-checkpoint 1\n"
@@ -39,6 +44,71 @@ int nd_checkpoint_write(int fd, const struct nd_checkpoint *checkpoint, struct n
 	return fdatasync(fd) < 0 ? nd_fail(err, -errno, "making its checkpoint durable") : 0;
 }
 
+static int confirm(struct nd_chores *chores, const struct nd_trace_file *file)
+{
+	struct nd_durability *durability = chores->durability;
+	struct stat journal;
+	char name[NAME_MAX + 32];
+
+	if (chores->journal->fd >= 0 && fstat(chores->journal->fd, &journal) == 0 &&
+	    journal.st_nlink == 0)
+		return nd_reject(&chores->error, -ESTALE, "its journal has been removed");
+	if (file->series->numbered)
+		snprintf(name, sizeof(name), "%s_%" PRIu64, file->series->name, file->number);
+	else
+		snprintf(name, sizeof(name), "%s", file->series->name);
+	return durability->confirm
+		       ? durability->confirm(durability, name, file->data, &chores->error)
+		       : 0;
+}
+
+int nd_chores_sync(struct nd_chores *chores, struct nd_trace_file *file)
+{
+	const int fds[] = {file->data, file->index,
+			   chores->wanted & ND_CHORE_JOURNAL ? chores->journal->fd : -1};
+	struct nd_durability *durability = chores->durability;
+	struct nd_checkpoint *checkpoint = &durability->checkpoint;
+	bool opens = chores->wanted & ND_CHORE_OPEN;
+
+	if (chores->failed & ~(unsigned)ND_CHORE_GROW)
+		return chores->error.code;
+	for (size_t i = 0; i < ND_ARRAY_SIZE(fds); i++)
+		if (fds[i] >= 0 && fdatasync(fds[i]) < 0)
+			return nd_fail(&chores->error, -errno, "making it durable");
+
+	checkpoint->number = opens ? chores->next_number : file->number;
+	checkpoint->stored = opens ? 0 : chores->stored - durability->partial;
+	checkpoint->index_size = opens ? 0 : file->index_size;
+	checkpoint->journal_size = chores->journal->size;
+	return confirm(chores, file)
+		       ?: nd_checkpoint_write(durability->fd, checkpoint, &chores->error);
+}
+
+int nd_chores_omit_ending(const struct nd_chores *chores)
+{
+	const struct nd_file_series *series = chores->journal_series;
+	struct nd_error ignored; /* with its mark, the stream reads as cut */
+	ND_CLEANUP(nd_closep)
+	int folder =
+		nd_directory_open(series->route.home->directory, series->route.directory, &ignored);
+	struct nd_file_name mark;
+
+	snprintf(mark.text, sizeof(mark.text), ".%s" ND_MARK_SUFFIX, series->name);
+	return folder < 0 ? folder : unlinkat(folder, mark.text, 0);
+}
+
+/* The rest of that packet will come to the next sink, from its beginning. */
+void nd_file_sink_forget_partial(struct nd_file_sink *sink)
+{
+	if (sink->partial == 0 || nd_file_sink_has_packets(sink) ||
+	    !(sink->closing || sink->durability->broken))
+		return;
+	sink->stored -= sink->partial;
+	sink->started = sink->stored;
+	sink->evicted = MIN(sink->evicted, sink->stored);
+	sink->partial = 0;
+}
+
 void nd_file_sink_add_loss(struct nd_sink *sink, const struct nd_loss *loss)
 {
 	nd_journal_add_loss(&nd_file_sink_of(sink)->journal, loss);
@@ -67,7 +137,8 @@ static bool sync_is_due(struct nd_file_sink *sink, unsigned chores)
 	/* No file is created that the checkpoint does not name. An empty one names the first. */
 	if (chores & ND_CHORE_OPEN)
 		return sink->durability->stored.records > 0 || sink->moves > 0;
-	if (!nd_file_sink_owes_sync(sink) || sink->file.data < 0)
+	/* Metadata has no file until it has a packet. */
+	if (!nd_file_sink_owes_sync(sink) || (sink->file.data < 0 && sink->journal_wanted))
 		return false;
 
 	uint64_t waited = nd_loop_now(sink->loop) - sink->durability->synced_at;
@@ -93,6 +164,7 @@ unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned chores)
 	durability->synced_at = nd_loop_now(sink->loop);
 	durability->checkpoint.receipt = durability->stored;
 	durability->checkpoint.moves = sink->moves;
+	durability->partial = sink->partial;
 	if (sink->entry_count > 0)
 		chores |= ND_CHORE_INDEX;
 	if (sink->journal_wanted && nd_journal_has_news(&sink->journal))

@@ -34,15 +34,25 @@ struct nd_durability {
 	struct nd_checkpoint checkpoint; /* the worker's, during a sync */
 	struct nd_receipt stored;	 /* the source keeps this current */
 	uint64_t synced_at;
+	uint64_t partial;  /* the sink's, as a sync began */
+	bool has_past;	   /* its first record on this connection is not the stream's first */
+	bool omits_ending; /* its sender cannot say whether the stream ended in order */
+
+	/* On the worker, before `checkpoint` is written: fails unless a reader would find the open
+	 * file under `name`. `data` is -1 if none is open. May be NULL. */
+	int (*confirm)(struct nd_durability *durability, const char *name, int data,
+		       struct nd_error *err);
 
 	/* The sink wakes its stream when these change. */
 	uint64_t durable_records;
 	bool broken;
+	bool lost_journal; /* when it was resumed */
 	struct nd_error error;
 };
 
 /* Can block. Before the sink starts: cuts its files back to the checkpoint in `durability->fd`,
- * which is empty for a new stream. After a failure, abandon the sink. */
+ * which is empty for a new stream. If its file is gone, the checkpoint's `stored` becomes 0. After
+ * a failure, abandon the sink. */
 int nd_file_sink_resume(struct nd_sink *sink, struct nd_durability *durability,
 			const struct nd_journal_heading *heading, struct nd_error *err);
 

@@ -152,7 +152,8 @@ void nd_file_sink_advance(struct nd_file_sink *sink)
 		return;
 	if (sink->sink.erased || (sink->durability && sink->durability->broken))
 		drop_waiting_packets(sink);
-	if (nd_first_packet(&sink->waiting))
+	nd_file_sink_forget_partial(sink);
+	if (nd_first_packet(&sink->waiting) && nd_first_packet(&sink->waiting)->before == 0)
 		nd_file_sink_follow_routes(sink);
 	if (sink->move.series && sink->file.data < 0 && !sink->chores.wanted)
 		nd_file_sink_complete_move(sink);

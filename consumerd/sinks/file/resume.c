@@ -66,11 +66,30 @@ static void adopt_files(struct nd_file_sink *sink, struct nd_reopened *files)
 	nd_file_sink_note_new_file(sink);
 }
 
+/* The checkpoint says what it held. Its index, if it has one, says it more exactly. */
+static void note_removal(struct nd_file_sink *sink)
+{
+	struct nd_checkpoint *checkpoint = &sink->durability->checkpoint;
+	struct nd_loss loss = {.cause = ND_CAUSE_RELAY_FAILED,
+			       .end = checkpoint->receipt.last_time,
+			       .count.packets = checkpoint->receipt.packets};
+
+	if (checkpoint->index_size > sizeof(struct nd_index_header))
+		loss.count.packets = (checkpoint->index_size - sizeof(struct nd_index_header)) /
+				     sizeof(struct nd_index_entry);
+	nd_file_series_log(sink->file.series, LOG_ERR,
+			   "it has been removed or cut short, and begins again");
+	nd_journal_add_loss(&sink->journal, &loss);
+	checkpoint->stored = 0;
+}
+
 static int resume_data(struct nd_file_sink *sink, struct nd_reopened *files, struct nd_error *err)
 {
 	struct nd_file_series *series = sink->file.series;
-	int r = cut_back(&series->region, files->data, sink->durability->checkpoint.stored);
 
+	nd_region_adopt(&series->region, files->data);
+
+	int r = cut_back(&series->region, files->data, sink->durability->checkpoint.stored);
 	if (r == 0 && is_on_failed_disk(sink, files->data))
 		r = -EIO;
 	if (r == 0) {
@@ -78,14 +97,17 @@ static int resume_data(struct nd_file_sink *sink, struct nd_reopened *files, str
 		return 0;
 	}
 	if (r == -ENOENT) {
-		nd_file_series_log(series, LOG_WARNING,
-				   "it has been removed or cut short, and begins again");
-		return 0;
-	}
-	if (!series->route.disk)
+		note_removal(sink);
+		/* A trace that was moved away still links to the routed file of this name. */
+		if (!series->route.disk || files->data >= 0)
+			return 0;
+		nd_file_series_remove_index(series, sink->next_number);
+	} else if (!series->route.disk) {
 		return nd_fail(err, r, "reopening it");
-	nd_file_series_log(series, LOG_WARNING, "it goes on in a new file: %s", strerror(-r));
-	sink->next_number = 0;
+	} else {
+		nd_file_series_log(series, LOG_WARNING, "it goes on in a new file: %s",
+				   strerror(-r));
+	}
 	return go_to_sequel(sink, sink->moves + 1, err);
 }
 
@@ -108,6 +130,8 @@ static int return_to_its_disk(struct nd_file_sink *sink, struct nd_error *err)
 		return err->code;
 	sink->sink.path = nd_lane_path(sink->place.lane);
 	sink->file.series = nd_file_series_add_sequel(sink->first_series, series->name, disk.path);
+	if (sink->file.series)
+		sink->file.series->region = series->region;
 	return sink->file.series ? 0 : nd_fail(err, -ENOMEM, "reopening it");
 }
 
@@ -117,10 +141,28 @@ static void resume_journal(struct nd_file_sink *sink, struct nd_reopened *files)
 
 	if (size == 0 && files->journal >= 0) /* an empty one would look cut short */
 		nd_file_series_remove_journal(sink->first_series);
-	if (size == 0 || cut_back(&whole_file, files->journal, size) < 0)
+	if (size == 0)
+		return;
+	sink->durability->lost_journal = cut_back(&whole_file, files->journal, size) < 0;
+	if (sink->durability->lost_journal)
 		return;
 	sink->journal.fd = nd_take_fd(&files->journal);
 	sink->journal.size = size;
+}
+
+/* A stream whose checkpoint was removed goes on in another trace, but in the same routed folder.
+ * The files that it has there belong to the first trace. */
+static bool is_taken_on_disk(const struct nd_file_series *first, uint64_t moves)
+{
+	const struct nd_route *route = &first->route;
+	char path[2 * PATH_MAX];
+
+	if (!route->disk)
+		return false;
+	snprintf(path, sizeof(path), "%s/%u/%s/%s/%s%s", route->disk, geteuid(), route->home->route,
+		 route->directory, nd_file_series_name_after(first, (unsigned)moves).text,
+		 first->numbered ? "_0" : "");
+	return access(path, F_OK) == 0;
 }
 
 int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
@@ -129,8 +171,12 @@ int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
 	struct nd_file_sink *sink = nd_file_sink_of(base);
 	const struct nd_checkpoint *checkpoint = &durability->checkpoint;
 
-	if (nd_checkpoint_read(durability->fd, &durability->checkpoint, err) < 0 ||
-	    (checkpoint->moves > 0 && go_to_sequel(sink, checkpoint->moves, err) < 0))
+	if (nd_checkpoint_read(durability->fd, &durability->checkpoint, err) < 0)
+		return err->code;
+	if (checkpoint->receipt.records == 0 && durability->has_past)
+		while (is_taken_on_disk(sink->first_series, checkpoint->moves))
+			durability->checkpoint.moves++;
+	if (checkpoint->moves > 0 && go_to_sequel(sink, checkpoint->moves, err) < 0)
 		return err->code;
 	durability->stored = checkpoint->receipt;
 	durability->durable_records = checkpoint->receipt.records;
@@ -148,5 +194,11 @@ int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
 		return err->code;
 	}
 	resume_journal(sink, &files);
+
+	/* One empty file of metadata makes readers refuse all the traces around it. */
+	if (!sink->journal_wanted && sink->file.data < 0) {
+		nd_file_series_remove_file(sink->file.series, checkpoint->number);
+		sink->file_wanted = false;
+	}
 	return 0;
 }

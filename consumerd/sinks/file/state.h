@@ -27,6 +27,7 @@ struct nd_file_sink {
 
 	struct nd_trace_file file; /* the worker's, while it does chores in the foreground */
 	uint64_t stored, started, extent, evicted;
+	uint64_t partial; /* of `stored`: the first parts of a packet whose last has yet to come */
 	uint64_t next_number;
 	bool file_wanted;    /* even with no packet for it */
 	bool growth_refused; /* until the next tick */
@@ -115,6 +116,7 @@ void nd_file_sink_note_new_file(struct nd_file_sink *sink);
 /* durability.c. They do nothing for a sink without. */
 bool nd_file_sink_owes_sync(const struct nd_file_sink *sink);
 unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned chores);
+void nd_file_sink_forget_partial(struct nd_file_sink *sink);
 void nd_file_sink_note_sync(struct nd_file_sink *sink);
 void nd_file_sink_break_promise(struct nd_file_sink *sink, const struct nd_error *err);
 

@@ -17,15 +17,18 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 {
 	struct nd_lane_counters *counters = nd_lane_counters(sink->place.lane);
 
-	if (sink->file.series->indexed)
+	if (sink->file.series->indexed && packet->after == 0)
 		sink->entries[sink->entry_count++] =
-			nd_index_entry(&packet->facts, packet->size, sink->stored);
+			nd_index_entry(&packet->facts, packet->before + packet->size,
+				       sink->stored - packet->before);
+	sink->partial = packet->after > 0 ? packet->before + packet->size : 0;
 	if (!sink->durability) /* its delays say nothing of the sender's rings */
 		nd_journal_add_packet(&sink->journal, packet, nd_loop_now(sink->loop));
 	sink->stored += packet->size;
 	sink->bytes_this_tick += packet->size;
 	sink->idle = false;
-	sink->ending = (struct nd_ending){.last_time = packet->facts.end};
+	if (packet->after == 0)
+		sink->ending = (struct nd_ending){.last_time = packet->facts.end};
 	counters->stored_bytes += packet->size;
 	counters->error = 0;
 
@@ -118,9 +121,10 @@ static void write_ended(struct nd_write *write)
 
 bool nd_file_sink_needs_new_file(const struct nd_file_sink *sink, const struct nd_packet *packet)
 {
-	return sink->started > 0 &&
+	return sink->started > 0 && packet->before == 0 &&
 	       (packet->restarts ||
-		(sink->size_limit > 0 && sink->started + packet->size > sink->size_limit));
+		(sink->size_limit > 0 &&
+		 sink->started + packet->size + packet->after > sink->size_limit));
 }
 
 static bool overflows_region(const struct nd_file_sink *sink, const struct nd_packet *packet)
