@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* All that a trace.dat needs besides its pages (docs/ftrace-files.md). While a chunk is recorded,
- * it is a file of its own: the heading, the parts before the task names, then lines of task names
- * up to the end. */
+ * it is a file of its own: the heading, the parts before the task names, then lines up to the end:
+ * task names, and what the kernel has gained since the chunk began. */
 #pragma once
 
 #include "common/error.h"
@@ -47,6 +47,17 @@ int nd_dat_heading_check(const struct nd_dat_heading *heading, struct nd_error *
 
 /* Reads the file of an unfinished chunk. Deinitialize after a failure too. */
 int nd_dat_description_read(struct nd_dat_description *description, int fd, struct nd_error *err);
+
+/* The lines that add to a part. A format has its system's name and a space before it, and carriage
+ * returns for its newlines. */
+#define ND_DAT_SYMBOL_LINE "symbol "
+#define ND_DAT_PRINTK_LINE "printk "
+#define ND_DAT_FORMAT_LINE "format "
+
+/* Takes in such a line, with its newline, and uses it up. It passes over other lines, and those for
+ * which the head has no room. */
+int nd_dat_description_add(struct nd_dat_description *description, char *line,
+			   struct nd_error *err);
 
 /* Reads as many bytes as the heading gives for that part, and moves `offset` past them. */
 int nd_dat_description_read_part(struct nd_dat_description *description, enum nd_dat_part part,

@@ -38,6 +38,6 @@ struct nd_feed_message {
 	uint32_t kind;
 	uint32_t source; /* the CPU; for the last two kinds, the sender's number */
 	uint64_t begin, end;
-	uint64_t lost;	 /* events that the kernel dropped */
+	uint64_t lost;	 /* events that the kernel dropped; UINT64_MAX if nothing counted them */
 	uint64_t missed; /* those for which the feed had no room */
 };

@@ -31,3 +31,10 @@ static inline bool nd_dat_is_journal(const char *name)
 {
 	return fnmatch("." ND_DAT_STREAM_PREFIX "+([0-9]).journal", name, FNM_EXTMATCH) == 0;
 }
+
+/* A CPU's journal, its ending, or the mark that stands until it has one. */
+static inline bool nd_dat_is_sidecar(const char *name)
+{
+	return fnmatch("." ND_DAT_STREAM_PREFIX "+([0-9]).@(journal|ended|unfinished)", name,
+		       FNM_EXTMATCH) == 0;
+}

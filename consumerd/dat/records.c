@@ -70,6 +70,7 @@ int nd_ftrace_records_next(struct nd_ftrace_records *records, struct nd_ftrace_r
 		if (total < header || total > left)
 			return -EBADMSG;
 		records->time += delta;
+		records->start = at;
 		records->next = at + total;
 		if (type != ND_TYPE_PADDING) {
 			*record = (struct nd_ftrace_record){at + header, total - header};

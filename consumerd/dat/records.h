@@ -20,6 +20,7 @@ struct nd_ftrace_record {
 
 struct nd_ftrace_records {
 	const uint8_t *next, *end;
+	const uint8_t *start; /* of the last record, with its header */
 	bool big_endian;
 	uint64_t time; /* of the last record */
 	uint64_t lost; /* events before this page; UINT64_MAX if it does not say how many */

@@ -2,11 +2,13 @@
 #include "consumerd/dat/regions.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "consumerd/dat/head.h"
 #include "consumerd/dat/page.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -117,6 +119,27 @@ int nd_dat_find_pieces(int fd, const struct nd_cpuset *cpus, struct nd_dat_table
 	}
 	table->head_size = nd_dat_head_size(heading, table->count);
 	table->spread_size = MAX(end, table->head_size);
+	return 0;
+}
+
+int nd_dat_find_last_times(int fd, uint64_t *times, struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) struct nd_dat_table *table = nd_dat_table_read(fd, err);
+
+	if (!table || nd_dat_table_locate(table, fd, err) < 0)
+		return err->code;
+
+	const size_t size = table->heading.page_size;
+	ND_CLEANUP(nd_freep) struct nd_page *page = malloc(size);
+	if (!page)
+		return nd_fail(err, -ENOMEM, "reading a page");
+	for (const struct nd_dat_piece *piece = table->pieces; piece < table->pieces + table->count;
+	     piece++) {
+		if (nd_file_read_at(fd, page, size, piece->offset + piece->size - size, err) < 0)
+			return err->code;
+		times[piece->cpu] =
+			MAX(times[piece->cpu], nd_page_survey(page, size, UINT_MAX).last);
+	}
 	return 0;
 }
 

@@ -16,6 +16,10 @@ bool nd_dat_is_lone_file(int fd);
 int nd_dat_find_pieces(int fd, const struct nd_cpuset *cpus, struct nd_dat_table *table,
 		       struct nd_error *err);
 
+/* Of a finished file: raises `times[cpu]` to the time of each CPU's last event. It has room for
+ * ND_MAX_CPUS. */
+int nd_dat_find_last_times(int fd, uint64_t *times, struct nd_error *err);
+
 /* `cpus` are those that had a region in it. Safe to interrupt and to repeat. Returns 1 if the file
  * system could not close the gaps between them; the file is readable all the same. */
 int nd_dat_finish(int fd, const struct nd_dat_description *description,

@@ -66,6 +66,25 @@ struct nd_dat_table *nd_dat_table_read(int fd, struct nd_error *err)
 	return ND_TAKE(table);
 }
 
+uint64_t nd_dat_chunk_of(int fd)
+{
+	struct nd_dat_heading heading = {0};
+	struct nd_error ignored;
+
+	return nd_file_read_at(fd, &heading, sizeof(heading), ND_DAT_TABLE_OFFSET, &ignored) == 0 &&
+			       nd_dat_heading_check(&heading, &ignored) == 0
+		       ? heading.chunk
+		       : 0;
+}
+
+int nd_dat_stamp(int fd, const struct nd_dat_heading *heading, struct nd_error *err)
+{
+	if (nd_file_append(fd, &(uint64_t){ND_DAT_TABLE_OFFSET}, heading, sizeof(*heading),
+			   "heading", err) < 0)
+		return err->code;
+	return fdatasync(fd) < 0 ? nd_fail(err, -errno, "making its heading durable") : 0;
+}
+
 int nd_dat_table_write(const struct nd_dat_table *table, int fd, struct nd_error *err)
 {
 	return nd_file_append(fd, &(uint64_t){ND_DAT_TABLE_OFFSET}, table,

@@ -35,6 +35,12 @@ static inline size_t nd_dat_table_size(uint64_t count)
 struct nd_dat_table *nd_dat_table_new(const struct nd_dat_heading *heading, struct nd_error *err);
 struct nd_dat_table *nd_dat_table_read(int fd, struct nd_error *err);
 
+/* The chunk that a file says it is of, or 0. */
+uint64_t nd_dat_chunk_of(int fd);
+
+/* Durably makes a file say so that has no table, as its pages were copied to another. */
+int nd_dat_stamp(int fd, const struct nd_dat_heading *heading, struct nd_error *err);
+
 int nd_dat_table_write(const struct nd_dat_table *table, int fd, struct nd_error *err);
 
 /* Of the gap before a piece, while it is open. */

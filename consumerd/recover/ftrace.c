@@ -16,6 +16,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/resource.h>
 
 struct recording {
 	struct nd_recovery *recovery;
@@ -28,7 +29,7 @@ static int copy(const struct recording *recording, const struct nd_dat_work *wor
 {
 	ND_CLEANUP(nd_freep)
 	char *path = nd_path_join(recording->path, ND_DAT_WORK_FOLDER "/" ND_DAT_FILE);
-	int copied = nd_copy_open_recording(work, err);
+	int copied = nd_copy_open_recording(work, recording->recovery->dry_run, err);
 
 	if (copied < 0)
 		return copied;
@@ -42,13 +43,14 @@ static int copy(const struct recording *recording, const struct nd_dat_work *wor
 
 static int finish(const struct recording *recording, struct nd_dat_work *work, struct nd_error *err)
 {
-	int files = nd_dat_work_finish(work, err);
+	int files = recording->recovery->dry_run ? nd_dat_work_check(work, err)
+						 : nd_dat_work_recover(work, err);
 
 	if (files > 0)
 		nd_recovery_tell(
-			recording->recovery, recording->path,
-			"finished the recording, in %s; what was still in memory is missing from its end",
-			nd_say_amount((uint64_t)files, "file").text);
+			recording->recovery, recording->path, "finished the recording, in %s%s",
+			nd_say_amount((uint64_t)files, "file").text,
+			work->was_cut ? "; what was still in memory is missing from its end" : "");
 	else if (files == 0)
 		nd_recovery_tell(recording->recovery, recording->path,
 				 "removed " ND_DAT_WORK_FOLDER ", which had nothing more to give");
@@ -83,7 +85,8 @@ static int repair(const struct recording *recording, struct nd_dat_work *work, s
 		return finish(recording, work, err);
 	if (!recording->recovery->final)
 		return copy(recording, work, err);
-	if (chunk && nd_resumable_end_chunk(&resumable, chunk, err) < 0)
+	if (chunk && !recording->recovery->dry_run &&
+	    nd_resumable_end_chunk(&resumable, chunk, err) < 0)
 		return err->code;
 	return finish(recording, work, err);
 }
@@ -135,6 +138,11 @@ static int visit(int folder, void *context, struct nd_error *err)
 
 void nd_recover_ftrace(struct nd_recovery *recovery, const nd_names *paths)
 {
+	struct rlimit files;
+
+	/* Finishing may open a few files for each CPU. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 	for (ND_EACH(path, paths)) {
 		struct recording recording = {.recovery = recovery, .path = *path};
 		struct nd_error err;

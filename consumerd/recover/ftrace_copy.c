@@ -64,7 +64,7 @@ static int write_copy(const struct nd_dat_work *work, const struct sources *sour
 	return 0;
 }
 
-int nd_copy_open_recording(const struct nd_dat_work *work, struct nd_error *err)
+int nd_copy_open_recording(const struct nd_dat_work *work, bool dry_run, struct nd_error *err)
 {
 	ND_CLEANUP(sources_deinit) struct sources sources = {0};
 	struct stat earlier;
@@ -72,11 +72,13 @@ int nd_copy_open_recording(const struct nd_dat_work *work, struct nd_error *err)
 	for (const struct nd_shared_file *file = work->files; file; file = file->next)
 		if (add_source(&sources, file, err) < 0)
 			return err->code;
-	if (work->count == 0 ||
-	    (fstatat(work->fd, ND_DAT_FILE, &earlier, AT_SYMLINK_NOFOLLOW) == 0 &&
-	     by_age(&earlier, &sources.newest) == 0))
+
+	const bool has_earlier = fstatat(work->fd, ND_DAT_FILE, &earlier, AT_SYMLINK_NOFOLLOW) == 0;
+	if (work->count == 0 || (has_earlier && by_age(&earlier, &sources.newest) == 0))
 		return 0;
-	if (write_copy(work, &sources, err) == 0)
+	if (has_earlier && nd_dat_chunk_of_name(work->fd, ND_DAT_FILE) == 0)
+		return nd_reject(err, -EEXIST, "another " ND_DAT_FILE " is in the way of the copy");
+	if (dry_run || write_copy(work, &sources, err) == 0)
 		return 1;
 	unlinkat(work->fd, ND_DAT_TEMPORARY, 0);
 	return err->code;

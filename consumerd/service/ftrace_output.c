@@ -33,32 +33,38 @@ static bool has_chunk_folders(const struct nd_ftrace_output *output)
 	       *output->plan->service.archive.to || is_relayed(output);
 }
 
-static void finish_leftover(int folder, const char *path)
+static void finish_leftover(const struct nd_ftrace_output *output, int folder, const char *path)
 {
+	ND_CLEANUP(nd_dat_work_deinit) struct nd_dat_work work;
 	struct nd_error err;
-	int files = nd_dat_folder_finish(folder, &err);
+	int files = nd_dat_work_init(&work, folder, &err);
 
+	if (files == 1)
+		files = nd_dat_work_check_idle(&work, &err) ?: nd_dat_work_recover(&work, &err);
 	if (files > 0)
-		nd_log_warning(
-			"%s: finished a recording that had been cut short; what was still in "
-			"memory then is missing from its end",
-			path);
-	else if (files < 0)
+		nd_log_warning("%s: finished %s", path,
+			       work.was_cut
+				       ? "a recording that had been cut short; what was still in "
+					 "memory then is missing from its end"
+				       : "an earlier recording");
+	else if (files < 0 && output->chunk_count == 0)
 		nd_log_warning("%s: an earlier recording stays unfinished: %s", path, err.text);
 }
 
 static int finish_earlier_chunk(const struct nd_tree_entry *entry, void *context,
 				struct nd_error *err)
 {
+	const struct nd_ftrace_output *output = context;
 	char path[NAME_MAX + sizeof("/" ND_FTRACE_DOMAIN)];
 
-	if (entry->type != DT_DIR || !nd_is_chunk_name(entry->name))
+	if (entry->type != DT_DIR || !nd_is_chunk_name(entry->name) ||
+	    strcmp(entry->name, output->open_chunk) == 0)
 		return 0;
 	snprintf(path, sizeof(path), "%s/" ND_FTRACE_DOMAIN, entry->name);
 
 	ND_CLEANUP(nd_closep) int folder = nd_directory_open(entry->folder, path, err);
 	if (folder >= 0)
-		finish_leftover(folder, entry->path);
+		finish_leftover(output, folder, entry->path);
 	return 0;
 }
 
@@ -67,7 +73,7 @@ static int set_aside(const struct nd_tree_entry *entry, void *context, struct nd
 	int *earlier = context;
 	char name[ND_CHUNK_NAME_SIZE];
 
-	if (!nd_dat_is_file(entry->name) && !nd_dat_is_journal(entry->name) &&
+	if (!nd_dat_is_file(entry->name) && !nd_dat_is_sidecar(entry->name) &&
 	    strcmp(entry->name, ND_DAT_WORK_FOLDER) != 0)
 		return 0;
 	if (*earlier < 0) {
@@ -81,13 +87,13 @@ static int set_aside(const struct nd_tree_entry *entry, void *context, struct nd
 	return 0;
 }
 
-static int clear_the_way(const struct nd_ftrace_output *output, struct nd_error *err)
+static int clear_the_way(struct nd_ftrace_output *output, struct nd_error *err)
 {
 	const char *path = output->settings->output;
 	ND_CLEANUP(nd_closep) int earlier = -1;
 
-	finish_leftover(output->top, path);
-	if (nd_tree_list(output->top, path, finish_earlier_chunk, NULL, err) < 0)
+	finish_leftover(output, output->top, path);
+	if (nd_tree_list(output->top, path, finish_earlier_chunk, output, err) < 0)
 		return err->code;
 	return nd_tree_list(output->top, path, set_aside, &earlier, err);
 }
@@ -181,6 +187,10 @@ static int open_chunk(struct nd_ftrace_store *store, uint64_t id, uint64_t head_
 
 	if (make_room(output, head_size, err) < 0)
 		return err->code;
+	/* A full disk may have kept some from finishing. */
+	if (output->chunk_count > 0)
+		nd_tree_list(output->top, output->settings->output, finish_earlier_chunk, output,
+			     err);
 
 	int directory = make_folders(output, (time_t)(id / MICROSECONDS), name, err);
 	int r = directory < 0 ? directory : make_folder(output, id, name, directory, folder, err);

@@ -11,11 +11,13 @@
 
 #define ND_DAT_TEMPORARY ".finishing"
 
-/* One that some of the chunk's CPUs share. */
+/* One that some of the chunk's CPUs share, or that one has to itself. */
 struct nd_shared_file {
 	struct nd_shared_file *next;
 	struct nd_shared_name name;
-	struct nd_cpuset cpus;
+	struct nd_cpuset named; /* the CPUs whose names lead to it */
+	struct nd_cpuset cpus;	/* whose pages it may have */
+	bool alone;
 	struct nd_routed_link link; /* of one of them; `disk` is "" if they are not routed */
 	int home;		    /* holds its work folder; negative if that is out of reach */
 	struct nd_error error;	    /* why it is */
@@ -25,6 +27,7 @@ struct nd_dat_work {
 	int folder, fd;		      /* the chunk's, and its work folder */
 	struct nd_shared_file *files; /* by their first CPU */
 	size_t count;
+	bool was_cut; /* once it is recovered: not every CPU had ended in order */
 };
 
 /* Returns 1, with the work folder locked; or 0 if there is none, or only a namesake that is
@@ -41,6 +44,9 @@ int nd_dat_work_describe(const struct nd_dat_work *work, struct nd_dat_descripti
 
 /* Fails with -EBUSY while any of its files is open for writing. */
 int nd_dat_work_check_idle(const struct nd_dat_work *work, struct nd_error *err);
+
+/* The chunk that a file in a folder says it is of, wherever its link leads; or 0. */
+uint64_t nd_dat_chunk_of_name(int folder, const char *name);
 
 /* These return a descriptor: of the work folder that holds the file, and of the file in that. */
 int nd_shared_file_open_folder(const struct nd_shared_file *file, struct nd_error *err);
