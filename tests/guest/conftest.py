@@ -89,7 +89,7 @@ def ftrace(request, sandbox):
     if not request.node.get_closest_marker("symbols"):
         hide_symbols(sandbox)
     yield
-    assert instances() == []
+    assert instances("*") == []
 
 
 @pytest.fixture

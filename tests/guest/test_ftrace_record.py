@@ -17,9 +17,9 @@ from .placement import new_folder
 pytestmark = [pytest.mark.own, pytest.mark.usefixtures("ftrace")]
 
 
-def record(sandbox, *options, command=("true",)):
-    output = new_folder()
-    sandbox.run([NUMADRAIN, "record", "-o", output, *options, "--", *command])
+def record(sandbox, *options, command=("true",), wrapper=(), output=None):
+    output = output or new_folder()
+    sandbox.run([*wrapper, NUMADRAIN, "record", "-o", output, *options, "--", *command])
     return output
 
 
@@ -50,6 +50,44 @@ def test_trace_cmd_reads_names_symbols_and_the_last_page(sandbox):
     report = trace_cmd_report(sandbox, [output / "trace.dat"])
     assert len(re.findall(r" mark-\d+ .* tracing_mark_write: mark a \d ", report)) == 404
     assert re.search(r"sched_process_exec: +filename=\S+/mark ", report)
+
+
+@on(TWO_NODES)
+def test_more_than_a_file_may_hold(sandbox):
+    marks = Marks("a", (0, 3), 1500, 1000)
+    output = record(sandbox, "-k", QUIET_EVENT, command=marks.command(),
+                    wrapper=["prlimit", "--fsize=1000000"])
+    names = sorted(path.name for path in output.glob("[!.]*"))
+    assert len(names) > 3 and names == [f"trace-{number}.dat" for number in range(len(names))]
+    read_with_cat(sandbox, output).check_whole(marks)
+    read_with_trace_cmd(sandbox, output).check_whole(marks)
+
+
+@on(TWO_NODES)
+def test_a_file_system_without_links_or_holes(storage, sandbox):
+    device, folder, marks = storage.partition(0), new_folder(), Marks("a", (0, 3), 500, 1000)
+    sandbox.run(["sh", "-ec", 'busybox mkdosfs "$0"; mount "$0" "$1"', device, folder])
+    try:
+        output = record(sandbox, "-k", QUIET_EVENT, command=marks.command(), output=folder / "run")
+        assert [path.name for path in sandbox.outside(output).glob("[!.]*")] == ["trace.dat"]
+        read_with_cat(sandbox, output).check_whole(marks)
+    finally:
+        sandbox.run(["umount", folder])
+
+
+@on(TWO_NODES)
+def test_tasks_that_the_kernel_forgets_have_names(sandbox):
+    """Here its table has no room at all."""
+    for file, text in ("saved_cmdlines", ""), ("saved_cmdlines_size", "0\n"):
+        (sandbox.folder / file).write_text(text)
+        sandbox.run(["mount", "--bind", sandbox.folder / file, TRACEFS / file])
+    script = "for n in $(seq 150); do (printf task$n > /proc/self/comm; umask 77); done; umask 77"
+    output = record(sandbox, "-k", "sys_enter_umask", "--filter", "mask == 63",
+                    command=["sh", "-c", script])
+    events = re.findall(r"(\S+)-\d+ +\[\d+\].*?: (\w+):",
+                        trace_cmd_report(sandbox, [output / "trace.dat"]))
+    assert events == [(name, "sys_enter_umask")
+                      for name in (*(f"task{n + 1}" for n in range(150)), "sh")]
 
 
 @on(TWO_NODES)

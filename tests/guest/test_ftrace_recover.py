@@ -4,8 +4,8 @@ import pytest
 
 from tests.harness import NUMADRAIN, wait_until
 from tests.harness.collector import SENDER, Collector, Site
-from tests.harness.ftrace import (TRACEFS, Marks, ftrace_config, instances, read_with_cat,
-                                  read_with_trace_cmd)
+from tests.harness.ftrace import (TRACEFS, Marks, endings, ftrace_config, instances,
+                                  read_with_cat, read_with_trace_cmd)
 
 from .machines import TWO_NODES, on
 from .placement import all_node_disks, new_folder
@@ -42,7 +42,7 @@ def write_and_store(service, sandbox, tag):
 
 def kill(service):
     service.kill()
-    for name in instances():
+    for name in instances("*"):
         (TRACEFS / "instances" / name).rmdir()
 
 
@@ -55,7 +55,8 @@ def test_a_routed_recording(start_service, sandbox):
     kill(service)
 
     assert "finished the recording, in 2 files" in recover(sandbox, output).stdout
-    assert sorted(path.name for path in output.iterdir()) == ["trace-0.dat", "trace-1.dat"]
+    assert sorted(path.name for path in output.glob("[!.]*")) == ["trace-0.dat", "trace-1.dat"]
+    assert endings(output) == dict.fromkeys(ALL, "cut")
     read_with_trace_cmd(sandbox, output).check_whole(marks)
 
 

@@ -8,8 +8,8 @@ import pytest
 from tests.harness import NUMADRAIN, wait_until
 from tests.harness.accounts import journalled
 from tests.harness.collector import SENDER, Collector, Site
-from tests.harness.ftrace import (TRACEFS, Marks, ftrace_config, instances, read_with_cat,
-                                  read_with_trace_cmd)
+from tests.harness.ftrace import (TRACEFS, Marks, endings, ftrace_config, instances,
+                                  read_with_cat, read_with_trace_cmd)
 
 from .machines import TWO_NODES, on
 from .placement import all_node_disks, new_folder
@@ -55,6 +55,7 @@ def test_two_disks_a_late_cpu_and_a_loss(hotplug, start_service, sandbox):
     recording.check(*runs)
     assert recording.lost == in_status and set(in_status) == {1, 3}
     assert journalled(output) == {"ring_full": sum(in_status.values())}
+    assert endings(output) == dict.fromkeys(ALL, "in_order")
     report = json.loads(sandbox.run([NUMADRAIN, "report", "--json", output]).stdout)
     assert report["lost"]["events"] == sum(in_status.values())
 
@@ -129,6 +130,23 @@ def test_chunks_close_by_size_and_time_within_the_quota(start_service, sandbox):
         assert recording.items[cpu] == emitted[-len(recording.items[cpu]):] != emitted
 
 
+def test_a_rotation_outlasts_a_full_disk(storage, start_service, sandbox):
+    """The output is elsewhere, so the chunk can end while its pages have no room."""
+    output, disk = new_folder(), storage.mount(storage.partition(0))
+    service = start_service(ftrace_config(output, {"disks": [disk]}, rotate={"size": "1M"}))
+    runs = [Marks("before", ALL, 1).write(sandbox)]
+    wait_until_stored(service, runs[0])
+    assert "No space" in sandbox.run(["fallocate", "-l1G", disk / "ballast"], check=False).stderr
+    runs.append(Marks("full", ALL, 400, 1000).write(sandbox))
+    wait_until(lambda: list(output.glob("*Z-1")) and "No space" in service.log, "a rotation")
+    runs.append(Marks("next", ALL, 100).write(sandbox))
+    wait_for_empty_rings(service)
+    (disk / "ballast").unlink()
+    wait_until(lambda: list(output.glob("*Z-0/ftrace/trace.dat")), "the chunk to be finished")
+    service.close()
+    read_with_cat(sandbox, output).check_whole(*runs)
+
+
 def test_the_next_start_tidies_up_after_a_crash(start_service, sandbox):
     output = new_folder()
     config = ftrace_config(output, {"disks": all_node_disks()})
@@ -141,12 +159,14 @@ def test_the_next_start_tidies_up_after_a_crash(start_service, sandbox):
     assert "numadrain recover" in sandbox.run([NUMADRAIN, "cat", output], check=False).stderr
 
     service = start_service(config)
-    assert left not in instances()
+    assert not instances(f"*{left}")
     after = Marks("after", ALL, 100).write(sandbox)
     service.close()
     assert re.search("finished a recording that had been cut short", service.log)
     read_with_trace_cmd(sandbox, *output.glob("before-*")).check_whole(before)
     read_with_cat(sandbox, output).check_whole(before, after)
+    assert endings(*output.glob("before-*")) == dict.fromkeys(ALL, "cut")
+    assert endings(output) == dict.fromkeys(ALL, "in_order")
 
 
 def test_a_collector_stores_it_through_its_own_crash(start_service, sandbox):
@@ -166,4 +186,5 @@ def test_a_collector_stores_it_through_its_own_crash(start_service, sandbox):
         [folder] = (site.output / SENDER / output.name).glob("*/ftrace")
         wait_until(lambda: not (folder / "unfinished").exists(), "the chunk to be finished")
     read_with_trace_cmd(sandbox, folder).check_whole(*runs)
+    assert endings(folder) == dict.fromkeys(ALL, "in_order")
     assert not list(output.iterdir())

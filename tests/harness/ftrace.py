@@ -21,8 +21,15 @@ _IN_CAT = re.compile(_MARK + r"|\[(?P<on>\d+)\] GAP: (?P<lost>\d*)")
 _IN_REPORT = re.compile(_MARK + r"|CPU:(?P<on>\d+) \[(?P<lost>\d*) ?EVENTS DROPPED")
 
 
-def instances() -> list[str]:
-    return sorted(path.name for path in (TRACEFS / "instances").iterdir())
+def instances(pattern: str = "numadrain-*") -> list[str]:
+    """By default, without those that only name tasks."""
+    return sorted(path.name for path in (TRACEFS / "instances").glob(pattern))
+
+
+def endings(folder: Path) -> dict[int, str]:
+    """By CPU: "in_order" or "cut"."""
+    return {int(path.stem.rpartition("_")[2]): json.loads(path.read_text().splitlines()[0])["ended"]
+            for path in folder.glob(".ftrace_*.ended")}
 
 
 def hide_symbols(sandbox: Sandbox) -> None:

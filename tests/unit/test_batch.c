@@ -56,7 +56,9 @@ static size_t absorb(const unsigned *events, const uint64_t *lost)
 {
 	static uint64_t memory[(PAGES + ND_BATCH_SPARE_PAGES) * PAGE / sizeof(uint64_t)];
 	static struct history history;
-	struct nd_batch batch = {(uint8_t *)memory, PAGE, PAGES + ND_BATCH_SPARE_PAGES, 0, 0};
+	struct nd_batch batch = {.bytes = (uint8_t *)memory,
+				 .page_size = PAGE,
+				 .capacity = PAGES + ND_BATCH_SPARE_PAGES};
 
 	history = (struct history){0};
 	for (size_t done = 0, count; done < PAGES; done += count) {
@@ -95,11 +97,55 @@ static void any_mix_keeps_times_and_counts(void **state)
 	}
 }
 
+static void a_gap_is_marked_on_the_first_event_after_it(void **state)
+{
+	static uint64_t memory[(3 + ND_BATCH_SPARE_PAGES) * PAGE / sizeof(uint64_t)];
+	static struct history history;
+
+	for (size_t first_after = 0; first_after < 30; first_after++) {
+		struct nd_batch batch = {.bytes = (uint8_t *)memory,
+					 .page_size = PAGE,
+					 .capacity = 3 + ND_BATCH_SPARE_PAGES,
+					 .has_gap = true};
+
+		history = (struct history){0};
+		for (size_t i = 0; i < 3; i++)
+			make_page(nd_batch_page(&batch, i), 10, &history);
+		history.lost_before[20] = 7;
+		history.lost_before[first_after] = UINT64_MAX;
+		batch.gap_time = history.times[first_after];
+		nd_batch_absorb(&batch, 3, (uint64_t[]){0, 0, 7});
+		check(&batch, &history);
+	}
+}
+
+static void a_marked_page_begins_with_an_event(void **state)
+{
+	static uint64_t memory[(1 + ND_BATCH_SPARE_PAGES) * PAGE / sizeof(uint64_t)];
+	static struct history history;
+	struct nd_batch batch = {.bytes = (uint8_t *)memory,
+				 .page_size = PAGE,
+				 .capacity = 1 + ND_BATCH_SPARE_PAGES};
+	struct nd_page *page = nd_batch_page(&batch, 0);
+	const uint32_t pause[] = {5 << ND_TYPE_BITS | ND_TYPE_TIME_EXTEND, 0};
+
+	make_page(page, 3, &history);
+	memmove(page->records + sizeof(pause), page->records, page->commit);
+	memcpy(page->records, pause, sizeof(pause));
+	*page = (struct nd_page){page->time - 5, page->commit + sizeof(pause)};
+	history.lost_before[0] = UINT64_MAX;
+	nd_batch_absorb(&batch, 1, history.lost_before);
+	check(&batch, &history);
+	assert_int_equal(nd_page_length(page), 3 * EVENT_SIZE);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(small_pages_become_one),
 		cmocka_unit_test(any_mix_keeps_times_and_counts),
+		cmocka_unit_test(a_gap_is_marked_on_the_first_event_after_it),
+		cmocka_unit_test(a_marked_page_begins_with_an_event),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

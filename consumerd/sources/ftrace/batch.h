@@ -18,6 +18,8 @@ struct nd_batch {
 	size_t page_size, capacity;
 	size_t count;
 	uint64_t owed; /* a loss that has had no page to be marked on; UINT64_MAX if uncounted */
+	bool has_gap;
+	uint64_t gap_time; /* an uncounted loss is owed to the first event from this time on */
 };
 
 static inline struct nd_page *nd_batch_page(const struct nd_batch *batch, size_t index)

@@ -12,6 +12,9 @@
 
 #define USUAL_TASK_NAMES_SIZE (256 * ND_KIB)
 
+/* In one chunk, under `ulimit -f`. Finishing opens them all. */
+#define FILES_PER_CPU 64
+
 struct nd_ftrace_chunk *nd_ftrace_chunk_new(const struct nd_ring_facts *rings)
 {
 	struct nd_ftrace_chunk *chunk =
@@ -40,6 +43,7 @@ static int make_sinks(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
 		.packet_count = rings->page_count / rings->batch_pages,
 		.file_size_limit = region_size,
 		.head_size = chunk->head_size,
+		.shm_root = "", /* its mark keeps a block for its ending */
 	};
 
 	for (; request.cpu < chunk->cpu_count; request.cpu++) {
@@ -106,7 +110,9 @@ int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine
 {
 	const struct nd_dat_heading *heading = &description->heading;
 
-	chunk->gauge.limit_per_cpu = heading->region_size / 4 * 3;
+	chunk->gauge.limit_per_cpu =
+		MIN(heading->region_size / 4 * 3 / FILES_PER_CPU, rings->max_file_size) *
+		FILES_PER_CPU;
 	if (make_sinks(chunk, engine, rings, heading->region_size, err) == 0 &&
 	    describe(chunk, engine->drains[0], description, err) == 0)
 		return 0;
@@ -116,32 +122,28 @@ int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine
 	return err->code;
 }
 
-int nd_ftrace_chunk_add_tasks(struct nd_ftrace_chunk *chunk, char *text, struct nd_error *err)
+int nd_ftrace_chunk_add_tasks(struct nd_ftrace_chunk *chunk, const char *text, struct nd_error *err)
 {
-	char *kept = text;
+	ND_CLEANUP(nd_freep) char *news = malloc(strlen(text) + 1);
+	size_t size = 0;
 
-	for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
+	if (!news)
+		return nd_fail(err, -ENOMEM, "naming the tasks");
+	for (const char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
 		size_t length = (size_t)(end + 1 - line);
 
-		if (nd_task_names_learn(&chunk->names, line))
-			kept = (char *)memmove(kept, line, length) + length;
+		if (nd_task_names_learn(&chunk->names, line)) {
+			memcpy(news + size, line, length);
+			size += length;
+		}
 	}
-	return nd_notes_add(chunk->notes, text, (size_t)(kept - text), err);
+	return nd_notes_add(chunk->notes, news, size, err);
 }
 
-void nd_ftrace_chunk_note_tasks(struct nd_ftrace_chunk *chunk)
-{
-	struct nd_error err;
-	ND_CLEANUP(nd_freep) char *text = nd_tracefs_read(NULL, "saved_cmdlines", &err);
-
-	if (!text || nd_ftrace_chunk_add_tasks(chunk, text, &err) < 0)
-		nd_log_warning_once("ftrace: some tasks will have no name: %s", err.text);
-}
-
-void nd_ftrace_chunk_close(struct nd_ftrace_chunk *chunk)
+void nd_ftrace_chunk_close(struct nd_ftrace_chunk *chunk, bool rotates)
 {
 	if (chunk->notes)
-		nd_notes_close(ND_TAKE(chunk->notes));
+		(rotates ? nd_notes_close_patiently : nd_notes_close)(ND_TAKE(chunk->notes));
 	chunk->folder->ops->close(chunk->folder,
 				  (struct nd_folder_end){ND_FATE_STAYS, (uint64_t)time(NULL)},
 				  chunk->gauge.home, &chunk->finished);

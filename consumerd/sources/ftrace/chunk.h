@@ -38,11 +38,9 @@ int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine
 			 const struct nd_ring_facts *rings,
 			 const struct nd_dat_description *description, struct nd_error *err);
 
-/* `text` has lines of "PID NAME", and is used up. */
-int nd_ftrace_chunk_add_tasks(struct nd_ftrace_chunk *chunk, char *text, struct nd_error *err);
+/* `text` has lines of "PID NAME". */
+int nd_ftrace_chunk_add_tasks(struct nd_ftrace_chunk *chunk, const char *text,
+			      struct nd_error *err);
 
-/* Adds the names that the kernel has learnt since the last time. */
-void nd_ftrace_chunk_note_tasks(struct nd_ftrace_chunk *chunk);
-
-/* It finishes once the taps have let go of its sinks. */
-void nd_ftrace_chunk_close(struct nd_ftrace_chunk *chunk);
+/* It finishes once the taps have let go of its sinks. A rotation waits for a full disk. */
+void nd_ftrace_chunk_close(struct nd_ftrace_chunk *chunk, bool rotates);

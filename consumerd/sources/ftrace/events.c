@@ -36,26 +36,51 @@ static int by_name(const void *first, const void *second)
 	return strcmp(a->system, b->system) ?: strcmp(a->name, b->name);
 }
 
-static int list_all(struct nd_ftrace_events *events, struct nd_error *err)
+/* Makes room for it too. */
+static char *read_list(struct nd_ftrace_events *events, struct nd_error *err)
 {
+	ND_CLEANUP(nd_freep) char *text = nd_tracefs_read(NULL, "available_events", err);
 	size_t lines = 1;
 
-	events->text = nd_tracefs_read(NULL, "available_events", err);
-	if (!events->text)
-		return err->code;
-	for (const char *at = events->text; *at; at++)
+	if (!text)
+		return NULL;
+	for (const char *at = text; *at; at++)
 		lines += *at == '\n';
-	events->items = calloc(lines, sizeof(*events->items));
-	if (!events->items)
-		return nd_fail(err, -ENOMEM, "listing the events");
 
-	for (char *rest = events->text, *name; (name = strsep(&rest, "\n"));) {
+	char **texts = (char **)reallocarray((void *)events->texts, events->text_count + 1,
+					     sizeof(*texts));
+	events->texts = texts ?: events->texts;
+
+	struct nd_ftrace_event *items =
+		reallocarray(events->items, events->count + lines, sizeof(*items));
+	events->items = items ?: events->items;
+	if (!texts || !items) {
+		nd_fail(err, -ENOMEM, "listing the events");
+		return NULL;
+	}
+	return texts[events->text_count++] = ND_TAKE(text);
+}
+
+static bool take_event(char **text, struct nd_ftrace_event *event)
+{
+	for (char *name; (name = strsep(text, "\n"));) {
 		const char *system = strsep(&name, ":");
 
+		*event = (struct nd_ftrace_event){.system = system, .name = name};
 		if (name)
-			events->items[events->count++] =
-				(struct nd_ftrace_event){system, name, NULL};
+			return true;
 	}
+	return false;
+}
+
+static int list_all(struct nd_ftrace_events *events, struct nd_error *err)
+{
+	char *text = read_list(events, err);
+
+	if (!text)
+		return err->code;
+	while (take_event(&text, &events->items[events->count]))
+		events->count++;
 	qsort(events->items, events->count, sizeof(*events->items), by_name);
 	return 0;
 }
@@ -144,25 +169,63 @@ int nd_ftrace_events_find(struct nd_ftrace_events *events,
 	return 0;
 }
 
+bool nd_ftrace_events_have(const struct nd_ftrace_events *events,
+			   const struct nd_ftrace_event *event)
+{
+	return bsearch(event, events->items, events->count, sizeof(*event), by_name);
+}
+
+/* Synthetic events are no module's, and some are our triggers'. */
+int nd_ftrace_events_add_new(struct nd_ftrace_events *events,
+			     const struct nd_ftrace_settings *settings, struct nd_error *err)
+{
+	char *text = read_list(events, err);
+	size_t count = events->count;
+	struct nd_ftrace_event event;
+
+	if (!text)
+		return err->code;
+	while (take_event(&text, &event)) {
+		if (!matches_any(settings->events, &event) ||
+		    nd_ftrace_events_have(events, &event) || strcmp(event.system, "synthetic") == 0)
+			continue;
+		for (size_t i = 0; i < settings->filter_count; i++)
+			if (matches_any(settings->filters[i].events, &event))
+				event.filter = settings->filters[i].text;
+		events->items[count++] = event;
+	}
+	if (count == events->count)
+		free(events->texts[--events->text_count]);
+	events->count = count;
+	qsort(events->items, count, sizeof(event), by_name);
+	return 0;
+}
+
 void nd_ftrace_events_deinit(struct nd_ftrace_events *events)
 {
+	while (events->count > 0)
+		free(events->items[--events->count].shown_filter);
+	while (events->text_count > 0)
+		free(events->texts[--events->text_count]);
 	free(ND_TAKE(events->items));
-	free(ND_TAKE(events->text));
+	free((void *)ND_TAKE(events->texts));
 }
 
 /* After a refusal, the file says why. */
-static int set_filter(const struct nd_ftrace_event *event, struct tracefs_instance *instance,
-		      struct nd_error *err)
+int nd_ftrace_event_set_filter(struct nd_ftrace_event *event, struct tracefs_instance *instance,
+			       struct nd_error *err)
 {
 	static const char mark[] = "parse_error: ";
+	int r = tracefs_event_file_write(instance, event->system, event->name, "filter",
+					 event->filter ?: "0");
 
-	if (tracefs_event_file_write(instance, event->system, event->name, "filter",
-				     event->filter) >= 0)
+	free(event->shown_filter);
+
+	const char *answer = event->shown_filter =
+		tracefs_event_file_read(instance, event->system, event->name, "filter", NULL);
+	if (r >= 0)
 		return 0;
 
-	ND_CLEANUP(nd_freep)
-	char *answer =
-		tracefs_event_file_read(instance, event->system, event->name, "filter", NULL);
 	const char *reason = answer ? strstr(answer, mark) : NULL;
 
 	reason = reason ? reason + strlen(mark) : "it gives no reason";
@@ -170,16 +233,16 @@ static int set_filter(const struct nd_ftrace_event *event, struct tracefs_instan
 		err, -EINVAL,
 		"the kernel refuses the filter '%.200s' for %s:%s: %.*s; the fields are in "
 		"%s/events/%s/%s/format",
-		event->filter, event->system, event->name, (int)strcspn(reason, "\n"), reason,
-		tracefs_tracing_dir(), event->system, event->name);
+		event->filter ?: "0", event->system, event->name, (int)strcspn(reason, "\n"),
+		reason, tracefs_tracing_dir(), event->system, event->name);
 }
 
-int nd_ftrace_events_enable(const struct nd_ftrace_events *events,
-			    struct tracefs_instance *instance, struct nd_error *err)
+int nd_ftrace_events_enable(struct nd_ftrace_events *events, struct tracefs_instance *instance,
+			    struct nd_error *err)
 {
-	for (const struct nd_ftrace_event *event = events->items;
-	     event < events->items + events->count; event++) {
-		if (event->filter && set_filter(event, instance, err) < 0)
+	for (struct nd_ftrace_event *event = events->items; event < events->items + events->count;
+	     event++) {
+		if (event->filter && nd_ftrace_event_set_filter(event, instance, err) < 0)
 			return err->code;
 		if (tracefs_event_file_write(instance, event->system, event->name, "enable", "1") <
 		    0)

@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/engine/room.h"
+#include "consumerd/sources/ftrace/audit.h"
 #include "consumerd/sources/ftrace/machine.h"
 #include "consumerd/sources/ftrace/reclaim.h"
 #include "consumerd/sources/ftrace/trigger.h"
@@ -14,6 +15,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #define MAX_BATCH ND_MIB
@@ -112,6 +114,7 @@ static int set_options(struct tracefs_instance *handle, struct nd_error *err)
 			return err->code;
 	tracefs_option_disable(handle, TRACEFS_OPTION_STACKTRACE);
 	tracefs_option_disable(handle, TRACEFS_OPTION_USERSTACKTRACE);
+	tracefs_option_disable(handle, TRACEFS_OPTION_PAUSE_ON_TRACE);
 	return 0;
 }
 
@@ -147,14 +150,17 @@ static int shape_rings(struct nd_ftrace_instance *instance,
 {
 	struct nd_ring_facts *rings = &instance->rings;
 	long long page_kib = getpagesize() / (long long)ND_KIB;
+	struct rlimit limit;
 	char number[24];
 
 	/* Linux 6.8 made it variable. */
 	tracefs_instance_file_read_number(instance->handle, "buffer_subbuf_size_kb", &page_kib);
 	rings->page_size = (size_t)page_kib * ND_KIB;
 	rings->page_count = MAX(settings->buffer / rings->page_size, 2 * BATCHES_PER_RING);
+	rings->max_file_size = getrlimit(RLIMIT_FSIZE, &limit) < 0 ? UINT64_MAX : limit.rlim_cur;
 	rings->batch_pages =
-		MIN(rings->page_count / BATCHES_PER_RING, MAX_BATCH / rings->page_size);
+		MIN(rings->page_count / BATCHES_PER_RING,
+		    MAX(MIN(MAX_BATCH, rings->max_file_size / 4) / rings->page_size, 1));
 	rings->cpu_count = count_cpus(instance->handle);
 	rings->clock = twin_of(settings->clock);
 
@@ -181,7 +187,7 @@ int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd
 	instance->fuse = nd_tracefs_open(instance->handle, "free_buffer", O_WRONLY, err);
 	if (instance->fuse < 0 ||
 	    nd_tracefs_write(instance->handle, "trace_clock", settings->clock, err) < 0 ||
-	    shape_rings(instance, settings, err) < 0)
+	    shape_rings(instance, settings, err) < 0 || nd_ftrace_audit_prepare(instance, err) < 0)
 		return err->code;
 	return nd_ftrace_events_enable(&instance->events, instance->handle, err);
 }
@@ -197,6 +203,8 @@ void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance)
 			tracefs_instance_get_name(instance->handle));
 	tracefs_instance_free(ND_TAKE(instance->handle));
 	nd_ftrace_events_deinit(&instance->events);
+	for (size_t i = 0; i < ND_INSTANCE_SETTINGS; i++)
+		free(ND_TAKE(instance->settings[i]));
 }
 
 int nd_ftrace_instance_switch(struct nd_ftrace_instance *instance, bool on, struct nd_error *err)

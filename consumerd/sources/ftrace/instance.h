@@ -13,14 +13,20 @@
 struct nd_ring_facts {
 	unsigned cpu_count; /* that the machine can have */
 	size_t page_size, page_count;
-	size_t batch_pages; /* a ring that polls as readable has at least this many */
-	clockid_t clock;    /* reads the same as the trace's; ND_NO_CLOCK if nothing does */
+	size_t batch_pages;	/* a ring that polls as readable has at least this many */
+	uint64_t max_file_size; /* that this process may write; a batch fits several times */
+	clockid_t clock;	/* reads the same as the trace's; ND_NO_CLOCK if nothing does */
+};
+
+enum {
+	ND_INSTANCE_SETTINGS = 13
 };
 
 struct nd_ftrace_instance {
 	struct tracefs_instance *handle;
 	struct nd_ftrace_events events;
 	struct nd_ring_facts rings;
+	char *settings[ND_INSTANCE_SETTINGS]; /* what its files should show (audit.h) */
 	int claim; /* while this is open, nobody can remove the instance */
 	int fuse;  /* when this closes, the kernel stops tracing and frees the rings */
 };

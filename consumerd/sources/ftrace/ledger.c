@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/ledger.h"
 
+#include "common/clock.h"
 #include "consumerd/dat/page.h"
 
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 struct stats {
 	uint64_t overwritten;
 	uint64_t refused; /* as when interrupts fill the whole ring inside one event */
-	uint64_t bytes;
+	uint64_t bytes, time;
 };
 
 static uint64_t number_after(const char *text, const char *key)
@@ -18,6 +19,18 @@ static uint64_t number_after(const char *text, const char *key)
 	const char *found = strstr(text, key);
 
 	return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+/* A clock of nanoseconds is shown in seconds, with six decimals. */
+static uint64_t time_after(const char *text, const char *key)
+{
+	const char *found = strstr(text, key);
+	char *end = NULL;
+	uint64_t whole = found ? strtoull(found + strlen(key), &end, 10) : 0;
+
+	return end && *end == '.'
+		       ? whole * ND_SECOND + (strtoull(end + 1, NULL, 10) + 1) * ND_MICROSECOND
+		       : whole;
 }
 
 static struct stats read_stats(struct nd_ftrace_ledger *ledger)
@@ -32,8 +45,11 @@ static struct stats read_stats(struct nd_ftrace_ledger *ledger)
 		.refused = number_after(text, "\ncommit overrun:") +
 			   number_after(text, "\ndropped events:"),
 		.bytes = number_after(text, "\nbytes:"),
+		.time = time_after(text, "\nnow ts:"),
 	};
 	uint64_t total = stats.overwritten + stats.refused;
+	if (*text && total < ledger->counted) /* somebody has emptied the ring */
+		ledger->counted = ledger->marked = ledger->unmarked = 0;
 	if (total > ledger->counted) {
 		nd_stream_count_loss(ledger->stream, ledger->obstacle,
 				     (struct nd_loss_count){.events = total - ledger->counted});
@@ -45,6 +61,11 @@ static struct stats read_stats(struct nd_ftrace_ledger *ledger)
 uint64_t nd_ftrace_ledger_update(struct nd_ftrace_ledger *ledger)
 {
 	return read_stats(ledger).bytes;
+}
+
+uint64_t nd_ftrace_ledger_now(struct nd_ftrace_ledger *ledger)
+{
+	return read_stats(ledger).time;
 }
 
 /* The ring may have been overwritten again since the read. That loss then goes to a mark that has

@@ -21,6 +21,9 @@ struct nd_ftrace_ledger {
 /* Brings the tally up to date, and returns about how many bytes the ring holds. */
 uint64_t nd_ftrace_ledger_update(struct nd_ftrace_ledger *ledger);
 
+/* The same, but returns the time on the ring's clock, even one that programs cannot read. */
+uint64_t nd_ftrace_ledger_now(struct nd_ftrace_ledger *ledger);
+
 /* Fills in the events lost before each of these pages, which have just been read: 0 for none, and
  * UINT64_MAX for a loss that has been counted with an earlier one. */
 void nd_ftrace_ledger_count(struct nd_ftrace_ledger *ledger, const uint8_t *pages, size_t count,

@@ -1,5 +1,6 @@
 ftrace_source_sources = files(
   'access.c',
+  'audit.c',
   'batch.c',
   'cancels.c',
   'chunk.c',
@@ -10,6 +11,7 @@ ftrace_source_sources = files(
   'histogram.c',
   'instance.c',
   'ledger.c',
+  'namer.c',
   'node.c',
   'outlet.c',
   'pairing.c',
@@ -20,11 +22,14 @@ ftrace_source_sources = files(
   'source.c',
   'tap.c',
   'trigger.c',
+  'tripwire.c',
+  'watchman.c',
 )
 
 ftrace_source_dependencies = [
   dat,
   engine,
+  tracefs_formats,
   dependency('libtraceevent', include_type: 'system'),
   dependency('libtracefs', include_type: 'system'),
 ]

@@ -14,7 +14,8 @@ struct call {
 	struct nd_sink **sinks;
 	struct nd_chunk_gauge *gauge;
 	struct nd_recall *recall;
-	bool keeps_history;
+	bool keeps_history, gap_is_open;
+	const struct nd_ftrace_gap *gap;
 	struct nd_outlet *outlet;
 	struct nd_loop *home;
 	struct nd_task *ended;
@@ -196,6 +197,24 @@ void nd_ftrace_node_recall(struct nd_ftrace_node *node, struct nd_sink **sinks,
 {
 	nd_loop_call(loop_of(node), recall_taps,
 		     &(struct call){.node = node, .sinks = sinks, .recall = recall});
+}
+
+static void mark_gap(void *argument)
+{
+	const struct call *call = argument;
+
+	for (size_t i = 0; i < call->node->tap_count; i++)
+		if (call->gap_is_open)
+			nd_ftrace_tap_open_gap(&call->node->taps[i], call->gap);
+		else
+			nd_ftrace_tap_close_gap(&call->node->taps[i], call->gap);
+}
+
+void nd_ftrace_node_mark_gap(struct nd_ftrace_node *node, const struct nd_ftrace_gap *gap,
+			     bool is_open)
+{
+	nd_loop_call(loop_of(node), mark_gap,
+		     &(struct call){.node = node, .gap = gap, .gap_is_open = is_open});
 }
 
 static void add_outlet(void *argument)

@@ -33,6 +33,10 @@ void nd_ftrace_node_start(struct nd_ftrace_node *node, bool keeps_history);
 void nd_ftrace_node_switch(struct nd_ftrace_node *node, struct nd_sink **sinks,
 			   struct nd_chunk_gauge *gauge);
 
+/* Opens it, or closes it. */
+void nd_ftrace_node_mark_gap(struct nd_ftrace_node *node, const struct nd_ftrace_gap *gap,
+			     bool is_open);
+
 /* These two are for any thread but a drain's, before the end. Each tap reports to `recall`. */
 void nd_ftrace_node_recall(struct nd_ftrace_node *node, struct nd_sink **sinks,
 			   struct nd_recall *recall);

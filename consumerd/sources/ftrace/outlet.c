@@ -88,7 +88,10 @@ static struct nd_untold *widen(struct nd_outlet *outlet, size_t tap, unsigned cp
 void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t tap, unsigned cpu,
 			 const struct nd_loss *loss)
 {
-	widen(outlet, tap, cpu, loss->begin, loss->end)->lost += loss->count.events;
+	struct nd_untold *untold = widen(outlet, tap, cpu, loss->begin, loss->end);
+
+	if (__builtin_add_overflow(untold->lost, loss->count.events, &untold->lost))
+		untold->lost = UINT64_MAX;
 }
 
 static const struct nd_page *page_at(const struct nd_outlet *outlet, const uint8_t *pages,

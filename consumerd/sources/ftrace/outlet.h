@@ -32,7 +32,8 @@ struct nd_outlet {
 struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t tap_count, size_t page_size);
 void nd_outlet_free(struct nd_outlet *outlet);
 
-/* Its count of events is 0 for a loss that has been counted with an earlier one. */
+/* Its count of events is 0 for a loss that has been counted with an earlier one, and
+ * UINT64_MAX for one that nothing counts. */
 void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t tap, unsigned cpu,
 			 const struct nd_loss *loss);
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The names of the tasks that history may hold. The kernel keeps only its latest 128, by default.
- */
+/* The names of the tasks that history may hold. The kernel keeps only its latest. */
 #pragma once
 
 #include "consumerd/dat/task_names.h"
@@ -14,7 +13,7 @@ struct nd_recent_tasks {
 	uint64_t newer_since;
 };
 
-/* `text` is that of saved_cmdlines. */
+/* `text` has lines of "PID NAME". */
 void nd_recent_tasks_learn(struct nd_recent_tasks *tasks, const char *text, uint64_t now);
 
 /* In the same form; the caller frees it. NULL without memory. */

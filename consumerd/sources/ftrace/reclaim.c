@@ -30,6 +30,13 @@ static bool is_orphan(int folder, const char *name, char separator)
 	return faccessat(folder, recording, F_OK, 0) < 0;
 }
 
+static int reclaim_namer(const char *name, void *folder)
+{
+	if (fnmatch(ND_NAMER_PREFIX NAME_PATTERN, name, FNM_EXTMATCH) == 0)
+		unlinkat(*(int *)folder, name, AT_REMOVEDIR);
+	return 0;
+}
+
 static int reclaim_trigger(const char *name, void *folder)
 {
 	if (fnmatch(NAME_PATTERN ".*", name, FNM_EXTMATCH) != 0 ||
@@ -63,6 +70,7 @@ int nd_ftrace_lock_and_reclaim(struct nd_error *err)
 	if (folder >= 0) {
 		flock(folder, LOCK_EX);
 		tracefs_instances_walk(reclaim_recording, &folder);
+		tracefs_instances_walk(reclaim_namer, &folder);
 		tracefs_instances_walk(reclaim_trigger, &folder);
 		reclaim_events(folder);
 	}

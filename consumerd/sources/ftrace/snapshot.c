@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/snapshot.h"
 
+#include "common/clock.h"
 #include "consumerd/sources/ftrace/state.h"
 
 #include <errno.h>
@@ -25,13 +26,13 @@ static int fill(struct nd_ftrace_snapshot *snapshot, struct nd_ftrace *source, s
 		nd_ftrace_node_recall(&source->members[i].node, chunk->sinks, &snapshot->recall);
 	snapshot->stream_count = chunk->cpu_count;
 
+	ND_CLEANUP(nd_freep) char *latest = nd_namer_read(&source->namer, &(struct nd_error){0});
+	nd_recent_tasks_learn(&source->recent_tasks, latest ?: "", nd_now());
+	source->chunk_lacks_tasks = true;
+
 	ND_CLEANUP(nd_freep) char *tasks = nd_recent_tasks_text(&source->recent_tasks);
-	if (!tasks)
-		return nd_fail(err, -ENOMEM, "naming the tasks");
-	if (nd_ftrace_chunk_add_tasks(chunk, tasks, err) < 0)
-		return err->code;
-	nd_ftrace_chunk_note_tasks(chunk);
-	return 0;
+	return tasks ? nd_ftrace_chunk_add_tasks(chunk, tasks, err)
+		     : nd_fail(err, -ENOMEM, "naming the tasks");
 }
 
 void nd_ftrace_snapshot_begin(struct nd_ftrace_snapshot *snapshot, struct nd_ftrace *source,
@@ -58,7 +59,7 @@ void nd_ftrace_snapshot_begin(struct nd_ftrace_snapshot *snapshot, struct nd_ftr
 		pthread_mutex_unlock(&source->lock);
 	}
 	if (chunk->folder)
-		nd_ftrace_chunk_close(chunk);
+		nd_ftrace_chunk_close(chunk, false);
 	else
 		chunk_finished(&chunk->finished);
 }

@@ -16,9 +16,12 @@ static void rotate_if_due(struct nd_ftrace *source);
 
 int nd_ftrace_set_tracing(struct nd_ftrace *source, bool on, struct nd_error *err)
 {
-	if (source->tracing != on && nd_ftrace_instance_switch(&source->instance, on, err) < 0)
+	if (source->tracing == on)
+		return 0;
+	if (nd_ftrace_instance_switch(&source->instance, on, err) < 0)
 		return err->code;
 	source->tracing = on;
+	nd_tripwire_take(&source->watchman.tripwire, &(struct nd_ftrace_findings){0});
 	return 0;
 }
 
@@ -54,7 +57,37 @@ static void time_is_up(struct nd_timer *timer)
 static void close_chunk(struct nd_ftrace *source, struct nd_ftrace_chunk *chunk)
 {
 	source->chunks_closing++;
-	nd_ftrace_chunk_close(chunk);
+	nd_ftrace_chunk_close(chunk, chunk == source->chunk);
+}
+
+static char *read_task_names(struct nd_ftrace *source, struct nd_error *err)
+{
+	char *text = nd_namer_read(&source->namer, err);
+
+	if (text && source->setup.flight)
+		nd_recent_tasks_learn(&source->recent_tasks, text, nd_now());
+	if (!text || !source->chunk_lacks_tasks || !source->chunk)
+		return text;
+	free(text);
+	source->chunk_lacks_tasks = false;
+	text = nd_recent_tasks_text(&source->recent_tasks);
+	if (!text)
+		nd_fail(err, -ENOMEM, "listing them");
+	return text;
+}
+
+/* `next` is a chunk that is about to follow the present one, or NULL. */
+static void note_tasks(struct nd_ftrace *source, struct nd_ftrace_chunk *next)
+{
+	struct nd_error err;
+
+	pthread_mutex_lock(&source->lock);
+	ND_CLEANUP(nd_freep) char *text = read_task_names(source, &err);
+	pthread_mutex_unlock(&source->lock);
+
+	if (!text || (source->chunk && nd_ftrace_chunk_add_tasks(source->chunk, text, &err) < 0) ||
+	    (next && nd_ftrace_chunk_add_tasks(next, text, &err) < 0))
+		nd_log_warning_once("ftrace: some tasks will have no name: %s", err.text);
 }
 
 uint64_t nd_ftrace_head_size(struct nd_ftrace *source)
@@ -71,8 +104,10 @@ static void refresh_descriptions(struct nd_ftrace *source)
 	struct nd_error err;
 
 	pthread_mutex_lock(&source->lock);
-	if (nd_ftrace_descriptions_refresh(&source->descriptions, &err) < 0)
-		nd_log_warning_once("ftrace: new modules will have no symbols: %s", err.text);
+	if (nd_ftrace_descriptions_refresh(&source->descriptions, &source->instance.events, &err) <
+	    0)
+		nd_log_warning_once("ftrace: modules that have gone keep their symbols: %s",
+				    err.text);
 	pthread_mutex_unlock(&source->lock);
 }
 
@@ -103,10 +138,9 @@ static int begin_chunk(struct nd_ftrace *source, struct nd_error *err)
 	}
 	for (size_t i = 0; i < source->member_count; i++)
 		nd_ftrace_node_switch(&source->members[i].node, chunk->sinks, &chunk->gauge);
-	if (source->chunk) {
-		nd_ftrace_chunk_note_tasks(source->chunk);
+	note_tasks(source, chunk);
+	if (source->chunk)
 		close_chunk(source, source->chunk);
-	}
 	source->chunk = chunk;
 	if (limits->time > 0)
 		nd_loop_set_timer(source->loop, &source->chunk_ends, limits->time);
@@ -152,29 +186,16 @@ static void rest_if_unfollowed(struct nd_ftrace *source)
 	pthread_mutex_unlock(&source->lock);
 }
 
-static void prepare_for_snapshots(struct nd_ftrace *source)
-{
-	struct nd_error ignored; /* a snapshot tries again, and says so */
-	ND_CLEANUP(nd_freep) char *tasks = nd_tracefs_read(NULL, "saved_cmdlines", &ignored);
-
-	refresh_descriptions(source);
-	pthread_mutex_lock(&source->lock);
-	nd_recent_tasks_learn(&source->recent_tasks, tasks ?: "", nd_now());
-	pthread_mutex_unlock(&source->lock);
-}
-
 static void tick(struct nd_timer *timer)
 {
 	struct nd_ftrace *source = ND_CONTAINER_OF(timer, struct nd_ftrace, tick);
 
 	nd_loop_set_tick(source->loop, timer, TICK);
 	rotate_if_due(source);
-	if (source->setup.flight)
-		prepare_for_snapshots(source);
-	else if (!source->chunk)
+	if (source->chunk || source->setup.flight)
+		note_tasks(source, NULL);
+	else
 		rest_if_unfollowed(source);
-	if (source->chunk && nd_notes_are_stored(source->chunk->notes))
-		nd_ftrace_chunk_note_tasks(source->chunk);
 }
 
 static void member_ended(struct nd_task *task)
@@ -187,6 +208,7 @@ static void stop(struct nd_task *task)
 	struct nd_ftrace *source = ND_CONTAINER_OF(task, struct nd_ftrace, stop);
 	struct nd_error err;
 
+	nd_watchman_stop(source);
 	pthread_mutex_lock(&source->lock);
 	source->stopping = true;
 	if (nd_ftrace_set_tracing(source, false, &err) < 0)
@@ -199,7 +221,7 @@ static void stop(struct nd_task *task)
 	     member < source->members + source->member_count; member++)
 		nd_ftrace_node_end(&member->node, source->loop, &member->ended);
 	if (source->chunk) {
-		nd_ftrace_chunk_note_tasks(source->chunk);
+		note_tasks(source, NULL);
 		close_chunk(source, ND_TAKE(source->chunk));
 	}
 }
@@ -266,8 +288,12 @@ static int start_tracing(struct nd_ftrace *source, struct nd_error *err)
 {
 	const struct nd_ftrace_setup *setup = &source->setup;
 
+	if ((setup->store || setup->flight) &&
+	    nd_namer_start(&source->namer, setup->engine->plan, &source->instance, err) < 0)
+		nd_log_warning("ftrace: short-lived tasks may have no name: %s", err->text);
 	if (setup->store && begin_chunk(source, err) < 0)
 		return err->code;
+	nd_watchman_start(source);
 	if ((setup->store || setup->flight) && nd_ftrace_set_tracing(source, true, err) < 0)
 		return err->code;
 	return start_triggers(source, err);
@@ -298,6 +324,8 @@ int nd_ftrace_start(struct nd_ftrace **result, const struct nd_ftrace_setup *set
 	*source = (struct nd_ftrace){
 		.setup = *setup,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.namer = ND_NAMER_INIT,
+		.watchman = ND_WATCHMAN_INIT,
 		.stop.run = stop,
 		.tick.expire = tick,
 		.retry.expire = retry,
@@ -350,6 +378,8 @@ void nd_ftrace_free(struct nd_ftrace *source)
 		nd_trigger_free(source->triggers[i]);
 	nd_recent_tasks_deinit(&source->recent_tasks);
 	nd_loop_free(source->loop);
+	nd_watchman_deinit(&source->watchman);
+	nd_namer_deinit(&source->namer);
 	nd_ftrace_descriptions_deinit(&source->descriptions);
 	nd_ftrace_instance_deinit(&source->instance);
 	free(source);

@@ -4,9 +4,11 @@
 
 #include "consumerd/sources/ftrace/chunk.h"
 #include "consumerd/sources/ftrace/describe.h"
+#include "consumerd/sources/ftrace/namer.h"
 #include "consumerd/sources/ftrace/node.h"
 #include "consumerd/sources/ftrace/recent_tasks.h"
 #include "consumerd/sources/ftrace/source.h"
+#include "consumerd/sources/ftrace/watchman.h"
 
 struct nd_ftrace_member {
 	struct nd_ftrace_node node;
@@ -25,6 +27,8 @@ struct nd_ftrace {
 	pthread_mutex_t lock;
 	struct nd_ftrace_descriptions descriptions; /* its own thread alone changes them */
 	struct nd_recent_tasks recent_tasks;
+	struct nd_namer namer;
+	bool chunk_lacks_tasks; /* that a snapshot has read */
 	bool tracing, stopping;
 
 	/* Its own thread's. */
@@ -32,6 +36,7 @@ struct nd_ftrace {
 	bool has_thread;
 	struct nd_loop *loop;
 	struct nd_task stop;
+	struct nd_watchman watchman;
 	struct nd_timer tick, retry, chunk_ends;
 	struct nd_ftrace_chunk *chunk;
 	unsigned chunks_closing, members_running;

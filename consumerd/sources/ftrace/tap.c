@@ -90,6 +90,10 @@ static void catch_up_to(struct nd_ftrace_tap *tap, uint64_t time)
 {
 	if (tap->for_sink.wanted && time >= tap->for_sink.until) {
 		tap->for_sink.wanted = false;
+		tap->flushed[1] = tap->flushed[0];
+		tap->flushed[0] = tap->for_sink.until < UINT64_MAX
+					  ? tap->for_sink.until
+					  : MAX(tap->flushed[0], tap->ledger.last_time);
 		tap->batch_is_due = tap->stream.backlog == 0 || tap->next_sink ||
 				    tap->recall.sink || tap->ending;
 		tap->ledger.obstacle = ND_CAUSE_RING_FULL;
@@ -173,18 +177,25 @@ static void hand_over(struct nd_ftrace_tap *tap, struct nd_packet *packet)
 		add_to_chunk(tap, packet->size);
 }
 
-/* Closing a sink that is failing would give up its packets. While they wait, the kernel counts. */
-static bool may_switch(const struct nd_ftrace_tap *tap)
+static void record_gap(struct nd_ftrace_tap *tap, uint64_t begin, uint64_t end)
 {
-	const struct nd_sink *sink = tap->stream.sink;
+	nd_stream_record_loss(&tap->stream, &(struct nd_loss){.cause = ND_CAUSE_SWITCHED_OFF,
+							      .begin = MIN(begin, end),
+							      .end = end});
+}
 
-	return !sink || sink->fault == ND_CAUSE_RING_FULL || tap->stream.backlog == 0 ||
-	       tap->ending || tap->chunk_bytes >= tap->gauge->limit_per_cpu;
+/* The sink, or a snapshot, is about to get its last. */
+static void settle(struct nd_ftrace_tap *tap)
+{
+	nd_ftrace_ledger_settle(&tap->ledger, tap->chunk_begin);
+	if (tap->in_gap)
+		record_gap(tap, tap->gap_begin_if_emptied, UINT64_MAX);
+	tap->stream.cut = tap->in_gap || tap->failed;
 }
 
 static void switch_sink(struct nd_ftrace_tap *tap)
 {
-	nd_ftrace_ledger_settle(&tap->ledger, tap->chunk_begin);
+	settle(tap);
 	nd_stream_switch_sink(&tap->stream, ND_TAKE(tap->next_sink));
 	tap->gauge = tap->next_gauge;
 	tap->chunk_bytes = 0;
@@ -195,7 +206,7 @@ static void switch_sink(struct nd_ftrace_tap *tap)
 
 static void recall(struct nd_ftrace_tap *tap)
 {
-	nd_ftrace_ledger_settle(&tap->ledger, tap->chunk_begin);
+	settle(tap);
 	nd_stream_recall(&tap->stream, &tap->recall);
 	tap->recall.sink = NULL;
 }
@@ -206,10 +217,10 @@ static void end_flush(struct nd_ftrace_tap *tap)
 	tap->batch_is_due = false;
 	if (tap->recall.sink && !tap->for_sink.wanted)
 		recall(tap);
-	if (tap->next_sink && may_switch(tap))
+	if (tap->next_sink)
 		switch_sink(tap);
 	if (tap->ending && !tap->for_sink.wanted) {
-		nd_ftrace_ledger_settle(&tap->ledger, tap->chunk_begin);
+		settle(tap);
 		nd_loop_cancel_timer(tap->stream.loop, &tap->retry);
 		nd_stream_end(&tap->stream);
 	}
@@ -393,6 +404,7 @@ void nd_ftrace_tap_start(struct nd_ftrace_tap *tap, bool keeps_history)
 	if (keeps_history)
 		nd_history_open(&tap->stream.history, &tap->stream.home->histories);
 	nd_stream_start(&tap->stream, NULL);
+	tap->flushed[0] = tap->flushed[1] = nd_ftrace_ledger_now(&tap->ledger);
 }
 
 void nd_ftrace_tap_flush(struct nd_ftrace_tap *tap, uint64_t now)
@@ -430,10 +442,43 @@ bool nd_ftrace_tap_sweep(struct nd_ftrace_tap *tap, uint64_t now)
 	return tap->for_followers.wanted;
 }
 
+/* The last flush may have found a ring that had just been emptied, so the one before counts. */
+void nd_ftrace_tap_open_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_gap *gap)
+{
+	const bool has_clock = gap->end < UINT64_MAX;
+	struct nd_outlet *outlet;
+
+	tap->in_gap = true;
+	tap->gap_begin = has_clock ? gap->begin : tap->flushed[1];
+	tap->gap_begin_if_emptied = MIN(tap->gap_begin, tap->flushed[1]);
+	tap->stream.tally.uncounted_gaps++;
+	cds_list_for_each_entry(outlet, &tap->group->outlets, link)
+		nd_outlet_tell_loss(outlet, tap->index, tap->cpu,
+				    &(struct nd_loss){.begin = gap->begin,
+						      .end = gap->end,
+						      .count.events = UINT64_MAX});
+	if (tap->batch.has_gap) /* an earlier one, whose next event has not been read yet */
+		return;
+	tap->batch.has_gap = true;
+	tap->batch.gap_time = has_clock ? gap->end : 0;
+}
+
+void nd_ftrace_tap_close_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_gap *gap)
+{
+	const uint64_t ring_time = nd_ftrace_ledger_now(&tap->ledger);
+	const uint64_t end = gap->end < UINT64_MAX ? gap->end : MAX(ring_time, tap->gap_begin);
+
+	tap->in_gap = false;
+	record_gap(tap, gap->emptied ? tap->gap_begin_if_emptied : tap->gap_begin, end);
+	if (ring_time > 0) /* it may have read events that had another clock's times */
+		tap->ledger.last_time = MIN(tap->ledger.last_time, ring_time);
+}
+
 void nd_ftrace_tap_end(struct nd_ftrace_tap *tap)
 {
 	tap->ending = true;
 	tap->for_sink = (struct nd_sweep){true, UINT64_MAX};
 	nd_loop_cancel_watch(tap->stream.loop, &tap->watch);
+	nd_stream_set_deadline(&tap->stream);
 	nd_stream_hurry(&tap->stream);
 }

@@ -32,6 +32,14 @@ struct nd_sweep {
 	uint64_t until; /* on the trace's clock; UINT64_MAX if that cannot be read */
 };
 
+/* A time in which the instance was not as we set it up. Nothing counts the events that it misses.
+ * The times are on the trace's clock; UINT64_MAX if that cannot be read. */
+struct nd_ftrace_gap {
+	uint64_t begin;
+	uint64_t end; /* while it is open: when it was noticed */
+	bool emptied; /* earlier events may be gone too, unless they had been read */
+};
+
 /* What the taps of one drain thread share. */
 struct nd_tap_group {
 	const struct nd_ring_facts *rings;
@@ -62,6 +70,12 @@ struct nd_ftrace_tap {
 	bool absent;	      /* the CPU has never been online */
 	bool obstructed, ending, failed;
 
+	/* All before these times had been read at the end of the last flush, and of the one before.
+	 */
+	uint64_t flushed[2];
+	bool in_gap;
+	uint64_t gap_begin, gap_begin_if_emptied;
+
 	struct nd_chunk_gauge *gauge, *next_gauge;
 	struct nd_sink *next_sink;
 	uint64_t chunk_bytes, chunk_begin;
@@ -89,6 +103,10 @@ void nd_ftrace_tap_recall(struct nd_ftrace_tap *tap, const struct nd_recall_orde
 
 /* Sends followers what is in the ring at `now`. False if it cannot read now. */
 bool nd_ftrace_tap_sweep(struct nd_ftrace_tap *tap, uint64_t now);
+
+/* Open a gap before tracing resumes. If it is never closed, the stream ends as cut. */
+void nd_ftrace_tap_open_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_gap *gap);
+void nd_ftrace_tap_close_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_gap *gap);
 
 /* Tracing is off: stores all that is left, and finishes. */
 void nd_ftrace_tap_end(struct nd_ftrace_tap *tap);
