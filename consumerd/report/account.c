@@ -76,6 +76,11 @@ static void read_records(struct nd_report *report, struct nd_report_stream *stre
 	nd_stream_order_incidents(stream);
 	nd_list_sort(&stream->gaps, by_time);
 	drop_repeats(stream);
+
+	/* ftrace's packets have no counter. */
+	if (stream->files->folder->metadata.ftrace)
+		for (ND_EACH(gap, &stream->gaps))
+			nd_list_add(&stream->overflows)->loss = *gap;
 }
 
 static bool absorb(struct nd_loss *gap, const struct nd_loss *later)
@@ -160,6 +165,9 @@ static void note_step(struct account *account, const struct nd_report_file *file
 
 	struct nd_losses *list = outside ? &account->outside : &account->steps;
 	*nd_list_add(list) = step;
+	if (!outside)
+		*nd_list_add(&account->stream->overflows) =
+			(struct nd_report_overflow){step, account->stream->bytes};
 }
 
 static void note_packet(void *context, const struct nd_report_file *file,

@@ -81,7 +81,7 @@ static void find_recorded_ring(struct nd_report_channel *channel, uint64_t subbu
 /* The ring was full if anything was lost. */
 static double bytes_to_hold(const struct nd_shortage *shortage, struct nd_ring_shape ring)
 {
-	double lost = nd_shortage_lost(shortage);
+	double lost = nd_shortage_excess(shortage);
 
 	return shortage->backlog + (lost > 0 ? (double)nd_ring_bytes(ring) + lost : 0);
 }
@@ -89,12 +89,12 @@ static double bytes_to_hold(const struct nd_shortage *shortage, struct nd_ring_s
 static void add_needs(struct ring_needs *needs, const struct nd_shortage *shortage,
 		      const struct nd_report_stream *stream, struct nd_ring_shape ring)
 {
-	double lost = nd_shortage_lost(shortage), ring_bytes = (double)nd_ring_bytes(ring);
+	double lost = nd_shortage_excess(shortage), ring_bytes = (double)nd_ring_bytes(ring);
 	uint64_t packet_bytes = stream->onset.packet_bytes ?: ring.subbuf_size;
 	double spread = MAX((double)ring.subbuf_size / (double)packet_bytes, 1);
 	double all = bytes_to_hold(shortage, ring) + lost * (spread - 1);
 
-	needs->lost += lost;
+	needs->lost += shortage->lost;
 	needs->without_reserve = MAX(needs->without_reserve, MARGIN * all);
 	if (lost == 0)
 		return;
@@ -126,8 +126,8 @@ static bool is_overload(const struct nd_shortage *shortage, const struct nd_repo
 {
 	uint64_t duration = shortage->end - shortage->begin;
 
-	return nd_shortage_lost(shortage) > 0 && duration >= OVERLOAD_DURATION &&
-	       duration > (channel->end - channel->begin) / 2;
+	return shortage->lost_to_disk + shortage->lost_unexplained > shortage->lost / 2 &&
+	       duration >= OVERLOAD_DURATION && duration > (channel->end - channel->begin) / 2;
 }
 
 static void add_claim(struct claims *claims, const struct nd_shortage *shortage,
@@ -166,6 +166,7 @@ static void advise_channel(struct nd_report_channel *channel, struct claims *cla
 
 	for (ND_EACH(shortage, &shortages)) {
 		advice->cause_unknown |= shortage->lost_unexplained > 0;
+		advice->outgrown_at = MAX(advice->outgrown_at, shortage->outgrown_at);
 		advice->overloaded |= is_overload(shortage, channel);
 		add_claim(claims, shortage, advice);
 	}

@@ -34,10 +34,15 @@ static void write_sizes(const struct nd_report_channel *channel,
 	const struct nd_channel_advice *advice = &channel->advice;
 
 	write_basis(advice, out);
+	if (advice->outgrown_at > 0 && nd_has_seconds(channel))
+		fprintf(out,
+			"  That is too small for %s/s: it was drained, but filled again and again.\n",
+			nd_size_format((uint64_t)MIN(advice->outgrown_at, 0x1p63)).text);
 	fputs("  To lose nothing, this load needs ", out);
 	if (advice->cause_unknown) {
 		write_ring(channel, advice->without_reserve, out);
-		if (nd_ring_bytes(advice->with_reserve) >= nd_ring_bytes(advice->without_reserve))
+		if (nd_ring_bytes(advice->with_reserve) >= nd_ring_bytes(advice->without_reserve) ||
+		    advice->outgrown_at > 0)
 			return;
 		fputs("  Or, if a slow disk was the cause, ", out);
 	}

@@ -307,11 +307,16 @@ static void visit_cuts(const struct nd_report_file *file, nd_cut_visitor *visit,
 
 	nd_journals_read(NULL, &journals, file);
 	for (ND_EACH(gap, &journals.gaps)) {
-		if (gap->cause != ND_CAUSE_SWITCHED_OFF || gap->end == ND_OPEN_END)
+		bool is_off = gap->cause == ND_CAUSE_SWITCHED_OFF;
+
+		/* Events tell of the other gaps themselves. */
+		if (!file->folder->metadata.ftrace || gap->end == ND_OPEN_END ||
+		    (!is_off && gap->count.packets == 0))
 			continue;
 		told.since = gap->begin;
 		told.until = gap->end;
-		told.why = "another program switched the recording off";
+		told.why = is_off ? "another program switched the recording off"
+				  : "numadrain could not store them";
 		visit(context, &told);
 	}
 	told.since = file->ending.since;

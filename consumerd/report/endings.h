@@ -13,13 +13,13 @@ struct nd_cut {
 	const char *channel; /* any bytes; "ftrace" for ftrace */
 	uint32_t cpu;
 	uint64_t since; /* a time as in report.h; 0 if the folder has nothing of the stream */
-	uint64_t until; /* ND_OPEN_END, unless ftrace was switched off and on again */
+	uint64_t until; /* ND_OPEN_END, unless the stream went on */
 	const char *why;
 };
 
 typedef void nd_cut_visitor(void *context, const struct nd_cut *cut);
 
 /* For one folder: an LTTng trace, or an ftrace chunk with any work folder in it. Calls `visit` for
- * each stream that is cut, and each time that one was switched off. Reads no events, and logs
- * nothing. */
+ * each stream that is cut, and for each of ftrace's gaps that no page may tell of. Reads no events,
+ * and logs nothing. */
 enum nd_ended nd_folder_ended(const char *path, nd_cut_visitor *visit, void *context);

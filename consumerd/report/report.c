@@ -171,6 +171,7 @@ void nd_report_stream_deinit(struct nd_report_stream *stream)
 {
 	free(stream->gaps.items);
 	free(stream->delays.items);
+	free(stream->overflows.items);
 	free(stream->incidents.items);
 }
 

@@ -75,6 +75,12 @@ struct nd_report_delay {
 	uint64_t longest, backlog;
 };
 
+/* One time that a ring was full, before neighbouring gaps are merged. */
+struct nd_report_overflow {
+	struct nd_loss loss;
+	uint64_t stored_before; /* bytes, in all */
+};
+
 /* What a stream was doing just before its largest gap. */
 struct nd_report_onset {
 	double bytes_per_second; /* 0 if too few packets came before */
@@ -114,8 +120,9 @@ struct nd_report_stream {
 	ND_LIST(struct nd_incident) incidents; /* by their end */
 
 	/* Evidence for the advice. */
-	uint64_t unfilled_until;	/* the ring cannot have been full before */
-	uint64_t packets_to_first_loss; /* so the ring has no more; 0 if unknown */
+	uint64_t unfilled_until;		      /* the ring cannot have been full before */
+	uint64_t packets_to_first_loss;		      /* so the ring has no more; 0 if unknown */
+	ND_LIST(struct nd_report_overflow) overflows; /* in order of time */
 	struct nd_report_onset onset;
 	double event_size; /* 0 if unknown */
 };
@@ -132,7 +139,9 @@ struct nd_channel_advice {
 	bool cause_unknown;		  /* so a reserve may not help */
 	bool overwrite;			  /* only that mode loses whole packets to a full ring */
 	bool oversized_events;
-	bool overloaded; /* the loss went on for most of the recording */
+	double outgrown_at; /* bytes a second at which the ring kept overflowing, though drained; or
+			       0 */
+	bool overloaded;    /* the disk was behind for most of the recording */
 };
 
 /* All the streams of a session's channel, whichever user or process owned them. */

@@ -9,8 +9,13 @@ struct nd_shortage {
 	uint64_t begin, end;
 	int node;
 	double backlog; /* the most that was taken from the ring and not yet stored */
+	uint64_t longest_delay;
+	double lost; /* estimated bytes */
 
-	/* Estimated bytes, by what would have kept them. */
+	/* Its rate, if the ring overflowed again and again although it was drained in between. */
+	double outgrown_at;
+
+	/* What of the loss would have had to wait at one time, by what would have kept it. */
 	double lost_in_ring;	 /* only a larger ring */
 	double lost_to_disk;	 /* a larger reserve, or ring */
 	double lost_unexplained; /* a larger ring; a reserve too, if the disk was the cause */
@@ -26,7 +31,7 @@ struct nd_shortages {
 void nd_find_shortages(struct nd_shortages *shortages, const struct nd_report_stream *stream,
 		       struct nd_channel_advice *advice);
 
-static inline double nd_shortage_lost(const struct nd_shortage *shortage)
+static inline double nd_shortage_excess(const struct nd_shortage *shortage)
 {
 	return shortage->lost_in_ring + shortage->lost_to_disk + shortage->lost_unexplained;
 }

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/dat/names.h"
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/report/dat_scan.h"
 #include "consumerd/report/input.h"
@@ -50,25 +51,53 @@ static void add_sidecar(struct nd_report *report, const struct nd_report_folder 
 		*nd_list_add(&report->files) = file;
 }
 
-static void add_stream_file(struct nd_report *report, const struct nd_report_folder *folder,
+/* False for a file that another trace has left. */
+static bool add_stream_file(struct nd_report *report, const struct nd_report_folder *folder,
 			    const char *name)
 {
 	struct nd_report_file file = {.folder = folder, .path = nd_path_join(folder->path, name)};
 	struct nd_error err;
 	int r = nd_report_identify_file(&file, &err);
 
-	if (r < 0)
+	if (r == -EXDEV)
+		nd_report_warn(report, "%s is left out: %s", file.path, err.text);
+	else if (r < 0)
 		nd_report_unreadable(report, folder, file.path, &err);
 	if (r == 1)
 		*nd_list_add(&report->files) = file;
 	else
 		free(file.path);
+	return r != -EXDEV;
+}
+
+static bool has_channel(const struct nd_report *report, size_t first, const char *channel)
+{
+	for (size_t i = first; i < report->files.count; i++)
+		if (!report->files.items[i].is_sidecar &&
+		    strcmp(report->files.items[i].channel, channel) == 0)
+			return true;
+	return false;
+}
+
+/* Those of a channel that only the other trace had. The folder's files begin at `first`. */
+static void drop_sidecars_of(struct nd_report *report, size_t first, const char *leftover)
+{
+	for (size_t i = report->files.count; i-- > first;) {
+		struct nd_report_file *file = &report->files.items[i];
+		size_t length = strlen(file->channel);
+
+		if (file->is_sidecar && strncmp(leftover, file->channel, length) == 0 &&
+		    leftover[length] == '_' && !has_channel(report, first, file->channel)) {
+			nd_report_file_deinit(file);
+			*file = report->files.items[--report->files.count];
+		}
+	}
 }
 
 static bool holds_metadata(const FTSENT *children)
 {
 	for (; children; children = children->fts_link)
-		if (strcmp(children->fts_name, "metadata") == 0)
+		if (strcmp(children->fts_name, ND_METADATA_FILE) == 0)
 			return children->fts_info != FTS_D;
 	return false;
 }
@@ -77,8 +106,9 @@ static struct nd_report_folder *add_lttng_trace(struct nd_report *report, const 
 						const FTSENT *children)
 {
 	struct nd_report_folder *folder = nd_report_add_folder(report, path);
-	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(path, "metadata");
+	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(path, ND_METADATA_FILE);
 	size_t first = report->files.count;
+	ND_LIST(const char *) leftovers = {0};
 	struct nd_error err;
 
 	folder->live = is_being_written(path, children);
@@ -91,11 +121,15 @@ static struct nd_report_folder *add_lttng_trace(struct nd_report *report, const 
 	for (const FTSENT *child = children; child; child = child->fts_link) {
 		if (*child->fts_name == '.')
 			add_sidecar(report, folder, child->fts_name);
-		else if (child->fts_info != FTS_D && strcmp(child->fts_name, "metadata") != 0)
-			add_stream_file(report, folder, child->fts_name);
+		else if (child->fts_info != FTS_D && nd_ctf_is_stream_name(child->fts_name) &&
+			 !add_stream_file(report, folder, child->fts_name))
+			*nd_list_add(&leftovers) = child->fts_name;
 	}
 	if (report->files.count > first)
 		nd_name_channels(report->files.items + first, report->files.count - first);
+	for (ND_EACH(name, &leftovers))
+		drop_sidecars_of(report, first, *name);
+	free(leftovers.items);
 	return folder;
 }
 

@@ -13,6 +13,7 @@ struct walk {
 	nd_packet_visitor *visit;
 	void *context;
 	uint64_t next_sequence;
+	uint64_t latest; /* the beginning of the last packet */
 };
 
 static int walk_file(struct walk *walk, const struct nd_report_file *file, struct nd_error *err)
@@ -28,11 +29,16 @@ static int walk_file(struct walk *walk, const struct nd_report_file *file, struc
 	while ((r = nd_packet_list_next(&list, &packet, err)) == 1) {
 		if (packet.sequence < earlier_files_end)
 			continue;
+		/* Some tracers do not number their packets. */
+		if (packet.sequence < walk->next_sequence && packet.sequence == 0 &&
+		    packet.begin > walk->latest)
+			packet.sequence = walk->next_sequence;
 		if (packet.sequence < walk->next_sequence)
 			return nd_reject(err, -EBADMSG,
 					 "the packet at byte %" PRIu64 " is out of order",
 					 packet.offset);
 		walk->next_sequence = nd_sum(packet.sequence, 1);
+		walk->latest = packet.begin;
 		walk->visit(walk->context, file, &packet);
 	}
 	if (r == 0 && list.index_fault && walk->report && !file->folder->live)

@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """numadrain report: with its advice pasted, the load that lost events loses none."""
+import json
 import re
+import struct
 import subprocess
 
 import pytest
 
+from made_ctf import MadeTrace, numbered
 from recording import helper
 from reports import SHAPE, causes, lose, only_channel, paste, report, run_report
 from stalls import EVENT, MIB, PACKET, RING, THREADS, hasty, node, settle, streams
@@ -83,6 +86,41 @@ def test_the_advised_reserve_outlasts_a_stall(start_daemon, sandbox, mount):
     daemon = start_daemon(config=config)
     second = follow(daemon, command, output=disk.path / "second")
     check_trace(second.output, *stall(daemon, sandbox, second, disk, steps))
+
+
+def overflow_all_the_time(folder, period, lost, cause):
+    """Six seconds of a ring of 2 x 4 KiB that loses `lost` events of 17 bytes with each packet."""
+    trace, count = MadeTrace(folder), 6 * 10**9 // period
+    for number in range(count):
+        path = trace.add_packet(0, number, *[numbered(10**9 + number * period, 0)] * 235,
+                                numbered(10**9 + (number + 1) * period, 0))
+    with open(path, "r+b") as file:
+        for number in range(2, count):
+            file.seek(number * 4096 + 72)
+            file.write(struct.pack("<Q", (number - 1) * lost))
+    if cause != "unknown":
+        (folder / ".chan_0.journal").write_text("".join(json.dumps(line) + "\n" for line in [
+            {"numadrain_journal": 1, "subbuf_size": 4096, "num_subbuf": 2,
+             "reserve_bytes": 64 * MIB},
+            {"type": "loss", "cause": cause, "begin": 10**9 + 2 * period, "end": 7 * 10**9,
+             "events": (count - 2) * lost}]))
+    return only_channel(report(folder, "--num-subbuf=2"))["advice"]
+
+
+@pytest.mark.parametrize("cause", ["ring_full", "unknown"])
+def test_a_tiny_ring_needs_room_for_one_wait_and_the_disk_is_not_blamed(tmp_path, cause):
+    advice = overflow_all_the_time(tmp_path / "trace", 10**7, MIB // 17, cause)  # 100 MiB/s
+    assert advice["estimated_lost_bytes"] == pytest.approx(598 * MIB, rel=0.01)
+    assert ring_bytes(advice["without_reserve"]) == 32 * MIB and not advice["overloaded"]
+    text = run_report(tmp_path / "trace").stdout
+    assert "too small for 100" in text and "disk" not in text
+
+
+@pytest.mark.parametrize("cause", ["reserve_full", "unknown"])
+def test_a_disk_that_is_too_slow_is_blamed(tmp_path, cause):
+    advice = overflow_all_the_time(tmp_path / "trace", 10**8, 1000, cause)
+    assert ring_bytes(advice["without_reserve"]) > advice["estimated_lost_bytes"]
+    assert advice["overloaded"] and "faster disk" in run_report(tmp_path / "trace").stdout
 
 
 def record_burst(sandbox, command, output):

@@ -168,6 +168,17 @@ def test_what_an_earlier_session_left_does_not_count(trace, leave, backdated):
     assert report(trace.folder).items() >= {"ended": "unknown", "lost": NOTHING}.items()
 
 
+def test_a_channel_that_only_an_earlier_session_had_is_left_out(trace, tmp_path):
+    earlier = Made(tmp_path / "earlier")
+    earlier.packet(0, 0, discarded=9)
+    earlier.journal(0, loss(BIRTH, None, events=9))
+    for name in ("chan_0", ".chan_0.journal"):
+        (earlier.folder / name).rename(trace.folder / name.replace("chan", "old"))
+    document = report(trace.folder)
+    assert (document["ended"], document["lost"]) == ("in_order", NOTHING)
+    assert "old_0 is left out" in document["warnings"][0]
+
+
 def add_lossy_stream(trace, cpu, chance):
     """As the tracer and the consumer would: the count may step back, and entries of one cause may
     merge across those of another. Returns the tracer's total within these packets."""
