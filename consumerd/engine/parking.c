@@ -130,7 +130,8 @@ static bool sink_is_behind(struct nd_stream *stream, const struct nd_packet *old
 
 static enum nd_cause obstacle(const struct nd_stream *stream, const struct nd_packet *oldest)
 {
-	bool has_reserve = stream->home->reserve.size > 0 && !(oldest && oldest->pinned);
+	bool has_reserve =
+		stream->may_park && stream->home->reserve.size > 0 && !(oldest && oldest->pinned);
 	enum nd_cause cause = has_reserve ? ND_CAUSE_RESERVE_FULL : ND_CAUSE_RING_FULL;
 	const struct nd_sink *sink;
 
@@ -178,7 +179,8 @@ void nd_parking_relieve(struct nd_stream *stream)
 	for (size_t copied = 0; copied < BYTES_PER_TURN && stream->source->crowded(stream);) {
 		struct nd_packet *oldest = oldest_held(stream);
 
-		if (oldest ? oldest->done || !sink_is_behind(stream, oldest) : stream->turn.queued)
+		if (oldest ? oldest->done || !sink_is_behind(stream, oldest)
+			   : stream->turn.queued || !stream->lacks_packet)
 			return;
 		if (!oldest || !stream->may_park || !park(stream, oldest)) {
 			stream->source->obstructed(stream, obstacle(stream, oldest));

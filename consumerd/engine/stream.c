@@ -43,6 +43,7 @@ static bool take_packet(struct nd_stream *stream)
 		return false;
 
 	struct nd_packet *packet = nd_parking_new_packet(stream);
+	stream->lacks_packet = !packet;
 	if (!packet)
 		return false;
 	if (!stream->source->take(stream, packet)) {
@@ -179,6 +180,7 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 		cds_list_add_tail(&old->link, &stream->closing);
 		old->hurried = true;
 		old->cut = stream->cut;
+		stream->tally.cuts += stream->cut;
 		old->ops->close(old);
 	}
 	if (sink) {

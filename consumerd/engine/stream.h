@@ -94,6 +94,7 @@ struct nd_stream {
 	unsigned depth;
 	struct cds_list_head spare, held; /* the latter oldest first */
 	unsigned held_count;
+	bool lacks_packet; /* the reserve had no room for the structure of the next */
 	uint64_t parked_count;
 	uint64_t backlog;      /* bytes taken and not yet done */
 	uint64_t reserve_used; /* its account there */

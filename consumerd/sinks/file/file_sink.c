@@ -182,7 +182,7 @@ static void start(struct nd_sink *base)
 
 	if (sink->durability)
 		sink->ending.last_time = sink->durability->checkpoint.receipt.last_time;
-	else
+	else if (base->stream->may_park || !sink->first_series->shm_root)
 		sink->journal.heading.reserve_size = base->stream->home->reserve.size;
 	commit(base);
 }

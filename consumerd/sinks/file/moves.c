@@ -98,7 +98,8 @@ bool nd_file_sink_outgrow_file(struct nd_file_sink *sink)
 {
 	const char *disk = sink->file.series->route.disk ?: "";
 
-	if (!sink->move.series && sink->first_series->has_sidecars && sink->stored > 0)
+	if (!sink->move.series && sink->first_series->has_sidecars && sink->stored > 0 &&
+	    sink->partial == 0)
 		sink->move =
 			(struct nd_file_move){nd_file_sink_add_sequel(sink, sink->moves + 1, disk),
 					      sink->place.lane, sink->place.device};
