@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The record of how each stream ended, and what a session finds left in its folder."""
+import json
 import os
 import signal
 
@@ -9,6 +10,7 @@ from stalls import burst, channel, settle
 from support import POSSIBLE_CPUS, ROOMY, check_trace
 from tests.harness import wait_until
 from tests.harness.accounts import journalled, read_endings
+from tests.harness.examples import example
 
 pytestmark = pytest.mark.own
 
@@ -31,7 +33,11 @@ def test_rotated_and_destroyed_streams_end_in_order(each_daemon, sandbox, buffer
 def test_a_snapshot_ends_in_order(daemon, sandbox):
     session = daemon.trace(*ROOMY, create=("--snapshot",))
     sandbox.emit()
-    assert read_endings(session.snapshot()) == all_streams("in_order")
+    snapshot = session.snapshot()
+    assert read_endings(snapshot) == all_streams("in_order")
+    documented = json.loads(example("journal.md", "numadrain_ended").text)
+    assert all(json.loads(path.read_text()).keys() == documented.keys()
+               for path in snapshot.rglob(".*.ended"))
 
 
 @pytest.mark.parametrize("stopped", [False, True], ids=["tracing", "stopped"])

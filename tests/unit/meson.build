@@ -11,6 +11,7 @@ unit_tests = {
   'history': [],
   'io_uring': ['scratch.c'],
   'log_queue': [],
+  'namer': [],
   'pairing': [],
   'plan': ['scratch.c', '../../consumerd/cli/plan_print.c',
            '../../consumerd/service/control_client.c'],
