@@ -3,10 +3,11 @@
 import json
 import re
 import shutil
+import sys
 
 import pytest
 
-from tests.harness import NUMADRAIN, REPOSITORY, workload
+from tests.harness import NUMADRAIN, REPOSITORY, wait_until, workload
 from tests.harness.collector import SENDER, Collector, Site
 from tests.harness.flight import (flight_config, snapshots, summary, take_snapshot,
                                   wait_for_count, wait_until_drained)
@@ -100,6 +101,30 @@ def test_each_planted_delay_fires_and_is_in_its_snapshot(start_service, sandbox,
     assert any(firing["delay_ns"] <= most[0] for _, firing in firings)
 
 
+@pytest.mark.parametrize("pairing", ["kernel", "numadrain"])
+def test_only_true_pairs_fire_even_after_an_outside_stop(start_service, sandbox, pairing):
+    output = new_folder()
+    triggers = [WAKE_UP,
+                {"from": "sched:sched_switch.prev_pid", "to": "sched:sched_switch.next_pid",
+                 "filter": 'prev_comm == "doomed"'},
+                {"from": "syscalls:sys_enter_dup.common_pid", "filter": "fildes == 999",
+                 "to": "syscalls:sys_exit_dup.common_pid", "to_filter": "ret >= 0"}]
+    service = start_service(flight_config(output, hold_off=0, before="1s", triggers=[
+        {**trigger, "over": "500ms", "pairing": pairing} for trigger in triggers]))
+    stale = sandbox.run(["taskset", "-c", "2", sys.executable,
+                         REPOSITORY / "tests/guest/stale_pairs.py", "0.6"]).stdout.split()
+
+    for name in instances():
+        if ".0" in name:
+            (TRACEFS / "instances" / name / "tracing_on").write_text("0")
+    wait_until(lambda: "it is armed again" in service.log, "the trigger to be armed again")
+    sandbox.run(["taskset", "-c", "2", WORKLOADS / "late-waker", "1", "600", "1"])
+    wait_for_count(service, "written", 1)
+    service.close()
+    firings = [firing for folder in snapshots(output) for firing in summary(folder)["firings"]]
+    assert firings and not [firing for firing in firings if str(firing["key"]) in stale]
+
+
 def test_triggers_are_checked_and_reclaimed_after_a_crash(start_service, sandbox):
     config = sandbox.folder / "wrong.yaml"
     wrong = {**WAKE_UP, "to": "sched:sched_switch.pid"}
@@ -113,7 +138,7 @@ def test_triggers_are_checked_and_reclaimed_after_a_crash(start_service, sandbox
         {**never, "from": never["to"]}]))
     assert service.log.count("is paired by numadrain") == 1
     service.kill()
-    assert len(instances()) == 4 and synthetic_events()
+    assert len(instances()) == 5 and synthetic_events()
     sandbox.run([NUMADRAIN, "record", "-o", new_folder(), "-k", QUIET_EVENT, "--", "true"])
     assert not synthetic_events()
 

@@ -2,7 +2,10 @@
 #include "consumerd/sources/ftrace/pairing.h"
 
 #include "common/cleanup.h"
+#include "consumerd/sources/ftrace/cancels.h"
 #include "tests/unit/unit.h"
+
+#include <stdio.h>
 
 #define PAIRER ND_CLEANUP(nd_pairer_deinit) struct nd_pairer
 
@@ -85,12 +88,73 @@ static void no_pair_spans_a_gap(void **state)
 	assert_true(pairer.has_missed);
 }
 
+static void a_cancel_ends_only_the_pair_of_its_key(void **state)
+{
+	PAIRER pairer = over(10);
+
+	add(&pairer, ND_PAIRING_FROM, 1, 7);
+	add(&pairer, ND_PAIRING_FROM, 2, 8);
+	add(&pairer, ND_PAIRING_CANCEL, 20, 7);
+	add(&pairer, ND_PAIRING_TO, 40, 8);
+	add(&pairer, ND_PAIRING_TO, 50, 7);
+	nd_pairer_advance(&pairer, 100);
+	assert_int_equal(count, 1);
+	assert_int_equal(last.key, 8);
+}
+
+static void events_that_come_after_their_turn_make_no_false_pair(void **state)
+{
+	PAIRER pairer = over(10);
+
+	add(&pairer, ND_PAIRING_TO, 5, 7);
+	add(&pairer, ND_PAIRING_FROM, 8, 8);
+	nd_pairer_advance(&pairer, 10);
+	add(&pairer, ND_PAIRING_FROM, 4, 7);
+	add(&pairer, ND_PAIRING_TO, 6, 8);
+	add(&pairer, ND_PAIRING_TO, 40, 8);
+	add(&pairer, ND_PAIRING_TO, 50, 7);
+	nd_pairer_advance(&pairer, 100);
+	assert_int_equal(count, 1);
+	assert_true(last.key == 8 && last.delay == 32);
+}
+
+static void assert_cancels(struct nd_trigger_end from, struct nd_trigger_end to, const char *wanted)
+{
+	struct nd_cancels cancels;
+	char text[4096] = "";
+
+	nd_cancels_init(&cancels, &(struct nd_trigger_settings){.from = from, .to = to});
+	for (const struct nd_trigger_end *end = cancels.events;
+	     end < cancels.events + cancels.count; end++)
+		sprintf(strchr(text, '\0'), "%s.%s%s ", end->event, end->key, end->filter);
+	assert_string_equal(text, wanted);
+}
+
+static void a_from_that_fails_the_filter_cancels_where_it_begins_anew(void **state)
+{
+	typedef struct nd_trigger_end end;
+	const end entry = {"syscalls", "sys_enter_read", "common_pid", "fd == 3"};
+
+	assert_cancels((end){"timer", "hrtimer_start", "hrtimer", "mode == 1"},
+		       (end){"timer", "hrtimer_expire_entry", "hrtimer", ""},
+		       "hrtimer_start.hrtimer!(mode == 1) ");
+	assert_cancels(entry, (end){"syscalls", "sys_exit_read", "common_pid", "ret > 0"},
+		       "task_newtask.pid sys_enter_read.common_pid!(fd == 3) ");
+	assert_cancels(entry, (end){"syscalls", "sys_exit_write", "common_pid", "ret > 0"},
+		       "task_newtask.pid ");
+	assert_cancels((end){"irq", "softirq_entry", "vec", "CPU == 0"},
+		       (end){"irq", "softirq_entry", "vec", "CPU == 0"}, "");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(events_are_paired_by_key_in_time_order),
 		cmocka_unit_test(one_event_can_end_a_pair_and_begin_the_next),
 		cmocka_unit_test(no_pair_spans_a_gap),
+		cmocka_unit_test(a_cancel_ends_only_the_pair_of_its_key),
+		cmocka_unit_test(events_that_come_after_their_turn_make_no_false_pair),
+		cmocka_unit_test(a_from_that_fails_the_filter_cancels_where_it_begins_anew),
 		cmocka_unit_test(no_pair_ends_within_the_gap_of_another_cpu),
 	};
 

@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/histogram.h"
 
+#include "consumerd/sources/ftrace/cancels.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#define START "$nd_start"
 #define PAIRING_ACTION "onmatch("
+
+/* The least that the kernel takes. A full table does not keep a histogram from cancelling. */
+#define CANCEL_KEYS 128
 
 int nd_synthetic_event_add(const char *name, const struct nd_event_field *key, struct nd_error *err)
 {
@@ -28,13 +34,13 @@ void nd_synthetic_event_remove(const char *name)
 	tracefs_instance_file_append(NULL, "synthetic_events", line);
 }
 
-static int add(struct tracefs_instance *instance, const struct nd_trigger_end *end,
+static int add(struct tracefs_instance *instance, const struct nd_trigger_end *end, int keys,
 	       const char *work, struct nd_error *err)
 {
 	char line[2048];
 
-	snprintf(line, sizeof(line), "hist:keys=%s:size=%d:clock=mono:%s%s%s", end->key,
-		 ND_HISTOGRAM_KEYS, work, *end->filter ? " if " : "", end->filter);
+	snprintf(line, sizeof(line), "hist:keys=%s:size=%d:clock=mono:%s%s%s", end->key, keys, work,
+		 *end->filter ? " if " : "", end->filter);
 	if (!tracefs_event_file_exists(instance, end->system, end->event, "hist"))
 		return nd_reject(err, -ENOTSUP, "this kernel lacks CONFIG_HIST_TRIGGERS");
 	if (tracefs_event_file_append(instance, end->system, end->event, "trigger", line) < 0)
@@ -45,15 +51,35 @@ static int add(struct tracefs_instance *instance, const struct nd_trigger_end *e
 int nd_histograms_add(struct tracefs_instance *instance, const struct nd_trigger_settings *trigger,
 		      const char *event, struct nd_error *err)
 {
-	char pairing[512];
+	struct nd_cancels cancels;
+	char work[512];
 
 	/* Passed as a field, the key would lose its sign, and then not match the event's type. */
-	snprintf(pairing, sizeof(pairing),
-		 "nd_key=%s,nd_delay=common_timestamp-$nd_start:" PAIRING_ACTION
+	snprintf(work, sizeof(work),
+		 "nd_key=%s,nd_delay=common_timestamp-" START ":" PAIRING_ACTION
 		 "%s.%s).trace(%s,$nd_delay,$nd_key)",
 		 trigger->to.key, trigger->from.system, trigger->from.event, event);
-	return add(instance, &trigger->from, "nd_start=common_timestamp", err)
-		       ?: add(instance, &trigger->to, pairing, err);
+	if (add(instance, &trigger->from, ND_HISTOGRAM_KEYS, "nd_start=common_timestamp", err) <
+		    0 ||
+	    add(instance, &trigger->to, ND_HISTOGRAM_KEYS, work, err) < 0)
+		return err->code;
+	nd_cancels_init(&cancels, trigger);
+	for (size_t i = 0; i < cancels.count; i++) {
+		snprintf(work, sizeof(work), "nd_stale%zu=common_timestamp-" START, i);
+		if (add(instance, &cancels.events[i], CANCEL_KEYS, work, err) < 0)
+			return err->code;
+	}
+	return 0;
+}
+
+bool nd_histograms_exist(struct tracefs_instance *instance,
+			 const struct nd_trigger_settings *trigger)
+{
+	ND_CLEANUP(nd_freep)
+	char *text = tracefs_event_file_read(instance, trigger->to.system, trigger->to.event,
+					     "trigger", NULL);
+
+	return text && strstr(text, PAIRING_ACTION);
 }
 
 /* A trigger is removed by its own text. */
@@ -74,11 +100,16 @@ static void remove_matching(struct tracefs_instance *instance, const char *syste
 	}
 }
 
-/* The one whose variable the other reads goes last. */
+/* The one whose variable the others read goes last. */
 void nd_histograms_remove(struct tracefs_instance *instance,
 			  const struct nd_trigger_settings *trigger)
 {
-	remove_matching(instance, trigger->to.system, trigger->to.event, PAIRING_ACTION);
+	struct nd_cancels cancels;
+
+	nd_cancels_init(&cancels, trigger);
+	for (size_t i = 0; i < cancels.count; i++)
+		remove_matching(instance, cancels.events[i].system, cancels.events[i].event, START);
+	remove_matching(instance, trigger->to.system, trigger->to.event, START);
 	remove_matching(instance, trigger->from.system, trigger->from.event, "hist:");
 }
 
@@ -97,17 +128,17 @@ static void remove_everywhere(struct tracefs_instance *instance, const char *par
 
 void nd_histograms_remove_all(struct tracefs_instance *instance)
 {
-	remove_everywhere(instance, PAIRING_ACTION);
+	remove_everywhere(instance, START);
 	remove_everywhere(instance, "hist:");
 }
 
-static uint64_t largest_after(const char *text, const char *label)
+/* The file has all the histograms of its event, each with its totals at the end. */
+static uint64_t total_of(const char *text, const char *label)
 {
-	uint64_t largest = 0;
+	const char *ours = text ? strstr(text, ":nd_start=") : NULL;
+	const char *total = ours ? strstr(ours, label) : NULL;
 
-	for (const char *at = text; at && (at = strstr(at, label)); at++)
-		largest = MAX(largest, strtoull(at + strlen(label), NULL, 10));
-	return largest;
+	return total ? strtoull(total + strlen(label), NULL, 10) : 0;
 }
 
 struct nd_histogram_use nd_histograms_measure(struct tracefs_instance *instance,
@@ -117,6 +148,5 @@ struct nd_histogram_use nd_histograms_measure(struct tracefs_instance *instance,
 	char *table = tracefs_event_file_read(instance, trigger->from.system, trigger->from.event,
 					      "hist", NULL);
 
-	return (struct nd_histogram_use){largest_after(table, "Entries:"),
-					 largest_after(table, "Dropped:")};
+	return (struct nd_histogram_use){total_of(table, "Entries:"), total_of(table, "Dropped:")};
 }

@@ -37,6 +37,9 @@ void nd_pairer_add(struct nd_pairer *pairer, struct nd_pairing_event event)
 {
 	if (event.kind == ND_PAIRING_GAP)
 		pairer->gap_end = MAX(pairer->gap_end, event.time);
+	/* It came after its turn, so its `to` may have passed already. */
+	if (event.kind == ND_PAIRING_FROM && event.time < pairer->done_until)
+		event.kind = ND_PAIRING_CANCEL;
 	if (pairer->waiting_count == pairer->capacity) {
 		size_t capacity = 2 * pairer->capacity ?: FIRST_CAPACITY;
 		struct nd_pairing_event *waiting =
@@ -72,15 +75,19 @@ static void begin_pair(struct nd_pairer *pairer, const struct nd_pairing_event *
 static void take(struct nd_pairer *pairer, const struct nd_pairing_event *event)
 {
 	struct nd_pairing_event **found = tfind(event, &pairer->open, by_key);
-	ND_CLEANUP(nd_freep) struct nd_pairing_event *from = found ? *found : NULL;
 
+	if (found && (*found)->time > event->time)
+		return; /* it came after its turn, and belongs to an earlier pair */
+
+	ND_CLEANUP(nd_freep) struct nd_pairing_event *from = found ? *found : NULL;
 	if (from) {
 		tdelete(from, &pairer->open, by_key);
 		pairer->open_count--;
 	}
 	if (event->kind == ND_PAIRING_FROM)
 		begin_pair(pairer, event);
-	else if (from && event->time > MAX(from->time + pairer->over, pairer->gap_end))
+	else if (event->kind == ND_PAIRING_TO && from &&
+		 event->time > MAX(from->time + pairer->over, pairer->gap_end))
 		pairer->found(pairer, &(struct nd_late_pair){event->time, event->time - from->time,
 							     event->key, event->cpu});
 }
@@ -89,6 +96,7 @@ void nd_pairer_advance(struct nd_pairer *pairer, uint64_t time)
 {
 	size_t done = 0;
 
+	pairer->done_until = MAX(pairer->done_until, time);
 	if (pairer->waiting_count == 0)
 		return;
 	qsort(pairer->waiting, pairer->waiting_count, sizeof(*pairer->waiting), by_time);

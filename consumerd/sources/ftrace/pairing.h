@@ -20,6 +20,7 @@ struct nd_pairing_event {
 	enum nd_pairing_kind {
 		ND_PAIRING_GAP, /* events were lost before this, so no open pair can be trusted */
 		ND_PAIRING_TO,
+		ND_PAIRING_CANCEL, /* ends a pair without a result (cancels.h) */
 		ND_PAIRING_FROM,
 	} kind;
 };
@@ -33,6 +34,7 @@ struct nd_pairer {
 	size_t waiting_count, capacity;
 	void *open; /* `from` events by key, for tsearch */
 	size_t open_count;
+	uint64_t done_until;
 	uint64_t gap_end; /* nobody knows when it began, so other CPUs' events may lie in it */
 	bool has_missed;  /* pairs, through a gap or a lack of room */
 };

@@ -5,6 +5,10 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
+
+/* A read that races with a writer gives 0, although there is more. */
+#define MAX_EMPTY_READS 1000
 
 static int make_instance(struct nd_probe *probe, const struct nd_plan *plan, const char *name,
 			 const struct nd_trigger_end *event, uint64_t buffer, struct nd_error *err)
@@ -23,13 +27,42 @@ static int make_instance(struct nd_probe *probe, const struct nd_plan *plan, con
 	return r ?: nd_tracefs_write(probe->instance.handle, "buffer_percent", "0", err);
 }
 
+/* From malloc, or NULL. */
+static char *read_settings(const struct nd_probe *probe)
+{
+	struct tracefs_instance *handle = probe->instance.handle;
+	const char *system = probe->event.system, *event = probe->event.event;
+	ND_CLEANUP(nd_freep) char *clock = tracefs_get_clock(handle);
+	ND_CLEANUP(nd_freep)
+	char *cpus = tracefs_instance_file_read(handle, "tracing_cpumask", NULL);
+	ND_CLEANUP(nd_freep)
+	char *enable = tracefs_event_file_read(handle, system, event, "enable", NULL);
+	ND_CLEANUP(nd_freep)
+	char *filter = tracefs_event_file_read(handle, system, event, "filter", NULL);
+	char *all;
+
+	if (!clock || !cpus || !enable || !filter ||
+	    asprintf(&all, "%d %s %s %c %s", tracefs_trace_is_on(handle), clock, cpus, *enable,
+		     filter) < 0)
+		return NULL;
+	return all;
+}
+
+bool nd_probe_is_intact(const struct nd_probe *probe)
+{
+	ND_CLEANUP(nd_freep) char *settings = read_settings(probe);
+
+	/* Running out of descriptors is no change. */
+	return !settings || !probe->settings || strcmp(settings, probe->settings) == 0;
+}
+
 int nd_probe_init(struct nd_probe *probe, const struct nd_plan *plan, const char *name,
 		  const struct nd_trigger_end *event, uint64_t buffer, struct nd_error *err)
 {
 	const struct nd_ring_facts *rings = &probe->instance.rings;
 	char file[64];
 
-	*probe = (struct nd_probe){0};
+	*probe = (struct nd_probe){.event = *event};
 	if (nd_event_field_find(&probe->key, event->system, event->event, event->key, err) < 0 ||
 	    make_instance(probe, plan, name, event, buffer, err) < 0)
 		return err->code;
@@ -49,7 +82,10 @@ int nd_probe_init(struct nd_probe *probe, const struct nd_plan *plan, const char
 			return err->code;
 		probe->polled[cpu] = (struct pollfd){.fd = probe->pipes[cpu], .events = POLLIN};
 	}
-	return nd_ftrace_instance_switch(&probe->instance, true, err);
+	if (nd_ftrace_instance_switch(&probe->instance, true, err) < 0)
+		return err->code;
+	probe->settings = read_settings(probe);
+	return 0;
 }
 
 void nd_probe_deinit(struct nd_probe *probe)
@@ -61,6 +97,7 @@ void nd_probe_deinit(struct nd_probe *probe)
 	free(probe->pipes);
 	free(probe->polled);
 	free(probe->page);
+	free(probe->settings);
 	*probe = (struct nd_probe){0};
 }
 
@@ -86,12 +123,14 @@ static uint64_t walk_page(struct nd_probe *probe, unsigned cpu, nd_probe_visitor
 void nd_probe_read(struct nd_probe *probe, uint64_t time, nd_probe_visitor *visit, void *context)
 {
 	for (unsigned cpu = 0; cpu < probe->instance.rings.cpu_count; cpu++) {
+		unsigned empty_reads = 0;
 		ssize_t size;
 
 		do
 			size = read(probe->pipes[cpu], probe->page,
 				    probe->instance.rings.page_size);
-		while (size > 0 && walk_page(probe, cpu, visit, context) <= time);
+		while (size > 0 ? walk_page(probe, cpu, visit, context) <= time
+				: size == 0 && ++empty_reads < MAX_EMPTY_READS);
 		probe->polled[cpu].fd = size < 0 && errno != EAGAIN ? -1 : probe->pipes[cpu];
 	}
 }

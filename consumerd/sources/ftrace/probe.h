@@ -13,6 +13,8 @@ struct nd_probe {
 	int *pipes;	       /* by CPU */
 	struct pollfd *polled; /* the same, less CPUs that have no ring; then one for the caller */
 	uint8_t *page;
+	struct nd_trigger_end event;
+	char *settings; /* as they were at the start */
 };
 
 /* `record` is NULL where events were lost. */
@@ -25,6 +27,9 @@ int nd_probe_init(struct nd_probe *probe, const struct nd_plan *plan, const char
 
 /* Accepts all zero, and leaves that. */
 void nd_probe_deinit(struct nd_probe *probe);
+
+/* False if somebody has switched it off or changed it, as `trace-cmd reset -a` does. */
+bool nd_probe_is_intact(const struct nd_probe *probe);
 
 /* Visits all that was recorded by `time`, and maybe more, one CPU after another. */
 void nd_probe_read(struct nd_probe *probe, uint64_t time, nd_probe_visitor *visit, void *context);

@@ -22,7 +22,7 @@ struct nd_trigger_listener {
 /* What a start would find wrong with its fields. */
 int nd_trigger_check(const struct nd_trigger_settings *settings, struct nd_error *err);
 
-/* `name` is for its instances (reclaim.h). Free it after a failure too. */
+/* `name` is for its instances (reclaim.h). `plan` must outlive it. Free it after a failure too. */
 int nd_trigger_start(struct nd_trigger **trigger, const struct nd_plan *plan,
 		     const struct nd_trigger_settings *settings, const char *name,
 		     struct nd_trigger_listener *listener, struct nd_error *err);
