@@ -2,12 +2,10 @@
 #include "consumerd/reader/find.h"
 
 #include "common/cleanup.h"
-#include "common/log.h"
 #include "consumerd/report/input.h"
 
 #include <errno.h>
 #include <fts.h>
-#include <limits.h>
 #include <search.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -33,19 +31,6 @@ static bool is_new(struct nd_found *found, const struct stat *status)
 		return true;
 	free(identity);
 	return false;
-}
-
-bool nd_warn_if_dangling(const char *path)
-{
-	char target[PATH_MAX];
-	ssize_t length = readlink(path, target, sizeof(target));
-
-	if (length <= 0 || access(path, F_OK) == 0 || errno != ENOENT)
-		return false;
-	nd_log_warning(
-		"%s: the link to %.*s dangles, so its events are missing; is its disk mounted?",
-		path, (int)length, target);
-	return true;
 }
 
 static bool holds_metadata(const char *folder)
@@ -78,7 +63,8 @@ static bool visit(struct nd_found *found, struct nd_reading *reading, FTS *walk,
 	if (entry->fts_info == FTS_DP)
 		return false;
 	if (entry->fts_info == FTS_D && nd_is_unfinished_recording(path, &err)) {
-		nd_reading_add_fault(reading, path, &err);
+		if (is_new(found, entry->fts_statp))
+			*nd_list_add(&found->recordings) = nd_allocated(strdup(path));
 		fts_set(walk, entry, FTS_SKIP);
 		return true;
 	}
@@ -94,8 +80,7 @@ static bool visit(struct nd_found *found, struct nd_reading *reading, FTS *walk,
 		nd_reading_add_fault(reading, path, &err);
 		return true;
 	}
-	if (!named_by_user &&
-	    (!is_named_as_recording(entry->fts_name) || nd_warn_if_dangling(path)))
+	if (!named_by_user && !is_named_as_recording(entry->fts_name))
 		return false;
 	/* Whoever opens it tells why that fails. */
 	if (stat(path, &status) < 0 || is_new(found, &status))

@@ -7,13 +7,10 @@
 
 /* Starts as zeros. */
 struct nd_found {
-	ND_LIST(char *) folders; /* each has a metadata file */
-	ND_LIST(char *) recordings;
-	void *seen; /* for tsearch */
+	ND_LIST(char *) folders;    /* each has a metadata file */
+	ND_LIST(char *) recordings; /* files, and the work folders of unfinished chunks */
+	void *seen;		    /* for tsearch */
 };
 
 void nd_find_traces(struct nd_found *found, struct nd_reading *reading, const char *path);
 void nd_found_deinit(struct nd_found *found);
-
-/* Warns if `path` is a link that leads nowhere. */
-bool nd_warn_if_dangling(const char *path);

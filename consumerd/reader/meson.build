@@ -15,6 +15,7 @@ reader_sources = files(
   'ftrace/salvage.c',
   'ftrace/scanner.c',
   'ftrace/tasks.c',
+  'ftrace/unfinished.c',
   'inputs.c',
   'lttng/folder.c',
   'lttng/graph.c',

@@ -16,7 +16,10 @@ struct nd_reading {
 	struct nd_merge merge;
 	struct nd_name_set hosts, channels; /* of all files, selected or not */
 	ND_LIST(char *) faults;		    /* not yet told */
-	size_t recordings;		    /* of ftrace */
+	struct nd_name_set
+		notes; /* likewise: what is missing although it could not have been read */
+	bool met_dangling_link, met_forbidden_link;
+	size_t recordings; /* of ftrace */
 	struct nd_repeats repeats;
 	bool has_nanoseconds, has_ticks; /* among the selected streams */
 	bool incomplete;
@@ -29,6 +32,9 @@ const char *nd_name_set_add(struct nd_name_set *set, const char *name);
 const char *nd_name_set_find(const struct nd_name_set *set, const char *name);
 
 void nd_reading_add_fault(struct nd_reading *reading, const char *path, const struct nd_error *err);
+void nd_reading_add_note(struct nd_reading *reading, const char *format, ...) ND_PRINTF(2, 3);
+
+/* Also the notes, and the remedies for broken links. */
 void nd_reading_log_faults(struct nd_reading *reading);
 
 void nd_reading_deinit(struct nd_reading *reading);

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """trace.dat files of version 7, made to order. By default, all events are test:numbered."""
+import os
 import struct
 import zlib
 from dataclasses import dataclass
 
 PAGE = 4096
+REGION = 64 << 20
 TYPE = 7
 
 
@@ -99,6 +101,22 @@ class Maker:
                 self.pack("HI", number, len(data)) + data
                 for number, data in [*options, (0, bytes(8))]), False))
         return {cpu: offset for cpu, (offset, _) in places.items()}
+
+    def write_unfinished(self, folder, cpus):
+        """The work folder of a chunk of two CPUs, as while it is recorded."""
+        work, parts = folder / "unfinished", self._parts()
+        sizes = [len(parts[16]), 0, len(parts[18]), 0, 0, 0]
+        work.mkdir(parents=True)
+        (work / "description").write_bytes(struct.pack(
+            "<24sQQ8I32s280s", b"numadrain-ftrace 1\n", 7, REGION, PAGE, 2, *sizes,
+            self.clock.encode(), f"Linux {self.host} 6.1 any".encode())
+            + parts[16] + parts[18] + self.task_names)
+        with open(work / ".pages", "wb") as file:
+            for cpu, pages in cpus.items():
+                file.seek((1 + cpu) * REGION)
+                file.write(b"".join(pages))
+                os.link(work / ".pages", work / f"ftrace_{cpu}")
+        return work
 
     def _write_cpu(self, file, pages):
         start = file.tell()

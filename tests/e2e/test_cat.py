@@ -124,9 +124,9 @@ def test_memory_does_not_grow_with_a_recording(tmp_path):
 def test_bad_inputs_do_not_stop_the_good(tmp_path, lossy):
     (tmp_path / "empty").mkdir()
     (tmp_path / "notes").write_text("These are not events.")
-    (tmp_path / "empty/gone.dat").symlink_to("/no/such/disk")
+    (tmp_path / "gone.dat").symlink_to("/no/such/disk")
     items, said = read(tmp_path / "absent", tmp_path / "empty", tmp_path / "notes", lossy,
-                       "--channel=ftrace", "--channel=typo", status=1)
+                       tmp_path / "gone.dat", "--channel=ftrace", "--channel=typo", status=1)
     assert len(numbers(items)) == 3
     for pattern in ["absent: .*No such file", "empty: it holds no trace", "gone.dat: .* dangles",
                     "notes: it is not a trace.dat", "no trace has a channel named 'typo'"]:

@@ -63,9 +63,10 @@ def test_routed_chunks_with_two_channels(start_daemon, sandbox, disk):
 
     link = max(stream_files(session.output), key=lambda path: path.stat().st_size)
     link.resolve().unlink()
-    left, said = read(session.output)
+    left, said = read(session.output, status=1)
     assert 0 < len(events(left)) < len(items)
-    assert f"warning: {link}: the link to {os.readlink(link)} dangles" in said
+    assert f"error: {link}: the link to {os.readlink(link)} dangles" in said
+    assert "numadrain gather --to OUT DIR" in said
 
 
 def test_overlapping_snapshots_give_each_event_once(daemon, sandbox):

@@ -39,42 +39,64 @@ static void scan_part(struct nd_scanner *in, enum nd_dat_part part,
 	}
 }
 
-static struct nd_ftrace_formats *load_header(const struct nd_dat_file *file,
-					     struct nd_dat_extent extent,
-					     const struct nd_selection *selection,
-					     struct nd_error *err)
+static struct nd_ftrace_formats *scan_header(struct nd_scanner *in,
+					     const struct nd_selection *selection)
 {
-	ND_CLEANUP(nd_scanner_deinit) struct nd_scanner in;
+	if (in->position == in->end || strcmp(nd_scan_name(in).text, "header_page") != 0)
+		nd_scanner_reject(in, "the description of its pages is missing");
 
-	nd_scanner_init(&in, file, extent);
-	if (extent.size == 0 || strcmp(nd_scan_name(&in).text, "header_page") != 0)
-		nd_scanner_reject(&in, "the description of its pages is missing");
-
-	ND_CLEANUP(nd_freep) char *text = nd_scan_text(&in, nd_scan_number(&in, 8));
+	ND_CLEANUP(nd_freep) char *text = nd_scan_text(in, nd_scan_number(in, 8));
 	struct nd_ftrace_formats *formats =
-		nd_ftrace_formats_new(text, file->big_endian, selection);
+		nd_ftrace_formats_new(text, in->file->big_endian, selection);
 	if (!formats)
-		nd_scanner_reject(&in, "the description of its pages is damaged");
-	nd_scanner_result(&in, err);
+		nd_scanner_reject(in, "the description of its pages is damaged");
 	return formats;
+}
+
+/* The header comes first, and makes the formats. Keeps an earlier failure `r`. */
+static int load_part(struct nd_scanner *in, enum nd_dat_part part,
+		     const struct nd_selection *selection, struct nd_ftrace_formats **formats,
+		     int r, struct nd_error *err)
+{
+	if (part == ND_DAT_HEADERS)
+		*formats = scan_header(in, selection);
+	else if (*formats && in->position != in->end)
+		scan_part(in, part, *formats);
+	r = r ?: nd_scanner_result(in, err);
+	nd_scanner_deinit(in);
+	return r;
 }
 
 int nd_dat_load_descriptions(const struct nd_dat_file *file, const struct nd_dat_layout *layout,
 			     const struct nd_selection *selection,
 			     struct nd_ftrace_formats **formats, struct nd_error *err)
 {
+	struct nd_scanner in;
 	int r = 0;
 
-	*formats = load_header(file, layout->parts[ND_DAT_HEADERS], selection, err);
-	if (!*formats)
-		return err->code;
-	for (enum nd_dat_part part = ND_DAT_HEADERS + 1; part < ND_DAT_PART_COUNT; part++) {
-		ND_CLEANUP(nd_scanner_deinit) struct nd_scanner in;
-
+	for (enum nd_dat_part part = 0; part < ND_DAT_PART_COUNT; part++) {
 		nd_scanner_init(&in, file, layout->parts[part]);
-		if (layout->parts[part].size > 0)
-			scan_part(&in, part, *formats);
-		r = r ?: nd_scanner_result(&in, err);
+		r = load_part(&in, part, selection, formats, r, err);
+	}
+	return r;
+}
+
+int nd_dat_take_description(struct nd_dat_description *description,
+			    const struct nd_selection *selection,
+			    struct nd_ftrace_formats **formats, struct nd_error *err)
+{
+	const struct nd_dat_file little_endian = {0};
+	int r = 0;
+
+	for (enum nd_dat_part part = 0; part < ND_DAT_PART_COUNT; part++) {
+		size_t size = description->heading.part_sizes[part];
+		struct nd_scanner in = {
+			.file = &little_endian,
+			.block = {(uint8_t *)ND_TAKE(description->parts[part]), size},
+			.end = size,
+		};
+
+		r = load_part(&in, part, selection, formats, r, err);
 	}
 	return r;
 }

@@ -2,6 +2,7 @@
 /* Loads the kernel's descriptions of its events, tasks and symbols out of a trace.dat. */
 #pragma once
 
+#include "consumerd/dat/description.h"
 #include "consumerd/reader/ftrace/formats.h"
 #include "consumerd/reader/ftrace/layout.h"
 
@@ -9,3 +10,8 @@
 int nd_dat_load_descriptions(const struct nd_dat_file *file, const struct nd_dat_layout *layout,
 			     const struct nd_selection *selection,
 			     struct nd_ftrace_formats **formats, struct nd_error *err);
+
+/* The same from an unfinished chunk's description, whose parts it frees. */
+int nd_dat_take_description(struct nd_dat_description *description,
+			    const struct nd_selection *selection,
+			    struct nd_ftrace_formats **formats, struct nd_error *err);

@@ -75,7 +75,8 @@ static enum nd_step give_gap(struct nd_followed_cpu *cpu)
 	event->late = false;
 	event->time = MAX(MAX(gap.begin, cpu->first->watermark), cpu->followed->begin);
 	event->end = MAX(gap.end, event->time);
-	event->lost = (gap.lost + gap.missed) ?: ND_UNKNOWN_COUNT;
+	if (__builtin_add_overflow(gap.lost, gap.missed, &event->lost) || event->lost == 0)
+		event->lost = ND_UNKNOWN_COUNT;
 	drop_first(cpu);
 	return gap.end >= cpu->followed->begin ? ND_STEP_EVENT : ND_STEP_PASSED;
 }

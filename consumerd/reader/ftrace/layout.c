@@ -6,6 +6,7 @@
 #include "common/cpuset.h"
 #include "common/units.h"
 #include "consumerd/reader/ftrace/salvage.h"
+#include "consumerd/report/input.h"
 
 #include <errno.h>
 
@@ -13,8 +14,14 @@
 #define MAX_PAGE_SIZE (8 * ND_MIB)
 #define MAX_INSTANCES 256
 #define MAX_OPTION_SECTIONS 1024
+#define OPTION_CPU_STATISTICS 2
 #define SECTION_COMPRESSED 1
 #define LATENCY_TEXT "it holds a latency tracer's text, not events"
+
+struct drops {
+	struct nd_dat_name instance;
+	uint64_t cpu, count;
+};
 
 struct parser {
 	struct nd_dat_layout *layout;
@@ -22,6 +29,8 @@ struct parser {
 	bool has_sections;	/* version 7 */
 	uint64_t after_options; /* the end of the last whole section of them */
 	struct nd_dat_name top_clock;
+	struct nd_dat_name counted_instance; /* whose statistics come next */
+	ND_LIST(struct drops) drops;
 
 	/* Version 6 gives these once, for all instances. */
 	uint32_t page_size, cpu_count;
@@ -139,6 +148,35 @@ static void scan_tsc_scale(struct parser *parser, struct nd_scanner *in)
 	}
 }
 
+static uint64_t number_after(const char *text, const char *label)
+{
+	const char *found = strstr(text, label);
+
+	return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
+/* The text is a CPU's `stats` file, or else names the instance of those that follow. */
+static void scan_statistics(struct parser *parser, struct nd_scanner *in)
+{
+	ND_CLEANUP(nd_freep) char *text = nd_scan_text(in, in->end - in->position);
+	uint64_t count =
+		number_after(text, "\ndropped events:") + number_after(text, "\ncommit overrun:");
+
+	sscanf(text, " Buffer: %255[^\n]", parser->counted_instance.text);
+	if (count > 0)
+		*nd_list_add(&parser->drops) =
+			(struct drops){parser->counted_instance, number_after(text, "CPU:"), count};
+}
+
+static void assign_drops(const struct drops *drops, struct nd_dat_layout *layout)
+{
+	for (ND_EACH(instance, &layout->instances))
+		for (ND_EACH(cpu, &instance->cpus))
+			if (cpu->number == drops->cpu &&
+			    strcmp(instance->name.text, drops->instance.text) == 0)
+				cpu->dropped = drops->count;
+}
+
 /* Leaves `in` after the option, whether or not it is one that we know. */
 static void scan_option(struct parser *parser, struct nd_scanner *in, unsigned id)
 {
@@ -155,6 +193,8 @@ static void scan_option(struct parser *parser, struct nd_scanner *in, unsigned i
 		parser->layout->dated = true;
 	} else if (id == ND_OPTION_OFFSET) {
 		scan_time_offset(parser, in, 1);
+	} else if (id == OPTION_CPU_STATISTICS) {
+		scan_statistics(parser, in);
 	} else if (id == ND_OPTION_UNAME) {
 		scan_host(parser, in);
 	} else if (id == ND_OPTION_TSC_TO_NSEC) {
@@ -352,12 +392,18 @@ int nd_dat_layout_read(struct nd_dat_layout *layout, struct nd_dat_file *file, s
 		return nd_reject(err, -EPROTONOSUPPORT, "its version, '%s', is not 6 or 7",
 				 version.text);
 	}
+	for (ND_EACH(drops, &parser.drops))
+		assign_drops(drops, layout);
+	free(parser.drops.items);
 	return nd_scanner_result(&in, err);
 }
 
 void nd_dat_layout_deinit(struct nd_dat_layout *layout)
 {
-	for (ND_EACH(instance, &layout->instances))
+	for (ND_EACH(instance, &layout->instances)) {
+		for (ND_EACH(cpu, &instance->cpus))
+			nd_input_closep(&cpu->own_file.stream);
 		free(instance->cpus.items);
+	}
 	free(layout->instances.items);
 }

@@ -10,6 +10,11 @@ struct nd_dat_cpu {
 	uint32_t number; /* may be ND_UNKNOWN_CPU */
 	uint32_t page_size;
 	struct nd_dat_extent data; /* may reach beyond a file that is cut short */
+
+	/* Events that the kernel counted as lost, but marked in no page. */
+	uint64_t dropped;
+
+	struct nd_dat_file own_file; /* open only in an unfinished chunk */
 };
 
 struct nd_dat_instance {

@@ -2,6 +2,7 @@
 #include "consumerd/reader/ftrace/pages.h"
 
 #include "common/units.h"
+#include "consumerd/reader/ftrace/unfinished.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -15,7 +16,7 @@ void nd_dat_pages_init(struct nd_dat_pages *pages, const struct nd_dat_file *fil
 		       const struct nd_dat_cpu *cpu)
 {
 	*pages = (struct nd_dat_pages){
-		.file = file,
+		.file = cpu->own_file.stream ? &cpu->own_file : file,
 		.cpu = cpu,
 		.next = cpu->data.offset,
 		/* The size that trace-cmd gives for compressed data leaves out the count of blocks.
@@ -65,6 +66,23 @@ static int read_plain(struct nd_dat_pages *pages, struct nd_error *err)
 	return 1;
 }
 
+/* What was read counts only if the pages did not move meanwhile. */
+static int read_unfinished(struct nd_dat_pages *pages, struct nd_error *err)
+{
+	for (;;) {
+		uint64_t start = pages->next;
+		int r = read_plain(pages, err);
+		uint64_t shift = nd_unfinished_shift(pages->cpu);
+
+		if (shift <= pages->shift)
+			return r;
+		pages->next = start - (shift - pages->shift);
+		pages->end -= shift - pages->shift;
+		pages->shift = shift;
+		pages->batch.size = 0;
+	}
+}
+
 static int read_compressed(struct nd_dat_pages *pages, struct nd_error *err)
 {
 	if (!pages->started) {
@@ -96,7 +114,9 @@ int nd_dat_pages_next(struct nd_dat_pages *pages, struct nd_dat_page *page, stru
 	while (pages->used == pages->batch.size) {
 		pages->used = pages->batch.size = 0;
 
-		int r = compressed ? read_compressed(pages, err) : read_plain(pages, err);
+		int r = compressed		      ? read_compressed(pages, err)
+			: pages->cpu->own_file.stream ? read_unfinished(pages, err)
+						      : read_plain(pages, err);
 		if (r <= 0)
 			return r;
 	}

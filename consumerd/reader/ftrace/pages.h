@@ -14,6 +14,7 @@ struct nd_dat_pages {
 	const struct nd_dat_file *file;
 	const struct nd_dat_cpu *cpu;
 	uint64_t next, end; /* in the file */
+	uint64_t shift;	    /* by which an unfinished chunk's pages have moved */
 	uint32_t blocks_left;
 	bool started;
 

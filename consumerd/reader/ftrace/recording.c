@@ -6,6 +6,7 @@
 #include "consumerd/formats/tracefs/clock.h"
 #include "consumerd/reader/ftrace/descriptions.h"
 #include "consumerd/reader/ftrace/pages.h"
+#include "consumerd/reader/ftrace/unfinished.h"
 #include "consumerd/report/input.h"
 
 #include <errno.h>
@@ -19,6 +20,8 @@ struct recording {
 	unsigned references;
 	struct nd_dat_file file;
 	struct nd_dat_layout layout;
+	bool is_unfinished;
+	struct nd_dat_description description; /* if it is */
 	bool loaded;
 	struct nd_ftrace_formats *formats; /* NULL if loading failed */
 };
@@ -45,23 +48,33 @@ static void release(struct recording *recording)
 		return;
 	nd_ftrace_formats_free(recording->formats);
 	nd_dat_layout_deinit(&recording->layout);
+	nd_dat_description_deinit(&recording->description);
 	nd_input_closep(&recording->file.stream);
 	free(recording->path);
 	free(recording);
+}
+
+static int load_formats(struct recording *recording, struct nd_error *err)
+{
+	const struct nd_selection *selection = recording->reading->selection;
+
+	if (recording->is_unfinished)
+		return nd_dat_take_description(&recording->description, selection,
+					       &recording->formats, err);
+	recording->file.stream = nd_input_open(recording->path, &recording->file.size, err);
+	if (!recording->file.stream)
+		return err->code;
+	return nd_dat_load_descriptions(&recording->file, &recording->layout, selection,
+					&recording->formats, err);
 }
 
 static bool load(struct recording *recording)
 {
 	struct nd_error err;
 
-	if (recording->loaded)
-		return recording->formats;
-	recording->loaded = true;
-	recording->file.stream = nd_input_open(recording->path, &recording->file.size, &err);
-	if (!recording->file.stream ||
-	    nd_dat_load_descriptions(&recording->file, &recording->layout,
-				     recording->reading->selection, &recording->formats, &err) < 0)
+	if (!recording->loaded && load_formats(recording, &err) < 0)
 		nd_reading_add_fault(recording->reading, recording->path, &err);
+	recording->loaded = true;
 	return recording->formats;
 }
 
@@ -222,6 +235,12 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 	for (ND_EACH(source, &instance->cpus)) {
 		if (!nd_selection_has_cpu(reading->selection, source->number))
 			continue;
+		if (source->dropped > 0)
+			nd_reading_add_note(reading,
+					    "%s: CPU %" PRIu32 " of %s lost %" PRIu64
+					    " event%s at places that the file does not mark",
+					    recording->path, source->number, channel,
+					    source->dropped, source->dropped == 1 ? "" : "s");
 
 		struct cpu_cursor *cpu = nd_allocated(malloc(sizeof(*cpu)));
 		*cpu = (struct cpu_cursor){
@@ -242,22 +261,32 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 	}
 }
 
+static int read_layout(struct recording *recording, struct nd_error *err)
+{
+	struct nd_dat_file *file = &recording->file;
+
+	recording->is_unfinished = nd_is_unfinished_recording(recording->path, err);
+	if (recording->is_unfinished)
+		return nd_unfinished_read(&recording->layout, &recording->description,
+					  recording->reading, recording->path, err);
+	file->stream = nd_input_open(recording->path, &file->size, err);
+	return file->stream ? nd_dat_layout_read(&recording->layout, file, err) : err->code;
+}
+
 void nd_recording_open(struct nd_reading *reading, const char *path, const struct nd_clocks *clocks)
 {
 	struct recording *recording = nd_allocated(malloc(sizeof(*recording)));
-	struct nd_dat_file *file = &recording->file;
 	struct nd_error err;
 
 	*recording = (struct recording){
 		.reading = reading, .path = nd_allocated(strdup(path)), .references = 1};
 	reading->recordings++;
-	file->stream = nd_input_open(path, &file->size, &err);
-	if (!file->stream || nd_dat_layout_read(&recording->layout, file, &err) < 0)
+	if (read_layout(recording, &err) < 0)
 		nd_reading_add_fault(reading, path, &err);
 	if (*recording->layout.host.text)
 		nd_name_set_add(&reading->hosts, recording->layout.host.text);
 	for (ND_EACH(instance, &recording->layout.instances))
 		add_instance(recording, instance, clocks);
-	nd_input_closep(&file->stream);
+	nd_input_closep(&recording->file.stream);
 	release(recording);
 }

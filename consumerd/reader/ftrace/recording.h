@@ -6,5 +6,6 @@
 #include "consumerd/reader/clocks.h"
 #include "consumerd/reader/reading.h"
 
+/* `path` is a file, or the work folder of an unfinished chunk. */
 void nd_recording_open(struct nd_reading *reading, const char *path,
 		       const struct nd_clocks *clocks);

@@ -3,7 +3,6 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "consumerd/reader/find.h"
 #include "consumerd/report/input.h"
 #include "consumerd/report/names.h"
 #include "consumerd/report/packets.h"
@@ -37,7 +36,7 @@ static void add_file(struct nd_lttng_folder *folder, struct nd_reading *reading,
 	struct nd_report_file file = {.folder = &folder->base, .path = path};
 	struct nd_error err;
 
-	if (is_folder(path) || nd_warn_if_dangling(path))
+	if (is_folder(path))
 		return;
 
 	int r = nd_report_identify_file(&file, &err);
