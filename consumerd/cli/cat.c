@@ -112,6 +112,9 @@ static int follow_service(struct nd_reading *reading, const struct nd_cat_option
 
 static void tell_shortfalls(const struct nd_reading *reading)
 {
+	for (ND_EACH(channel, &reading->selection->channels))
+		if (!nd_name_set_find(&reading->channels, *channel))
+			nd_log_warning("no trace has a channel named '%s'", *channel);
 	if (reading->late_events > 0)
 		nd_log_warning("%" PRIu64 " event%s came late, and out of order; raise --latency",
 			       reading->late_events, reading->late_events == 1 ? "" : "s");

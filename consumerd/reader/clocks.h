@@ -3,10 +3,26 @@
  * clock to get a date; a recording from that host's `mono` clock borrows the figure. */
 #pragma once
 
+#include "common/macros.h"
 #include "consumerd/report/list.h"
 
 #include <stdbool.h>
 #include <stdint.h>
+
+/* A time is printed as (ticks * multiplier >> shift) + offset. */
+struct nd_timescale {
+	uint32_t multiplier; /* 0 if ticks stay ticks */
+	uint32_t shift;
+	int64_t offset;
+};
+
+static inline uint64_t nd_timescale_apply(const struct nd_timescale *scale, uint64_t ticks)
+{
+	__int128 time =
+		((__int128)ticks * (scale->multiplier ?: 1) >> scale->shift) + scale->offset;
+
+	return MIN(MAX(time, 0), INT64_MAX);
+}
 
 struct nd_host_clock {
 	const char *host;

@@ -2,6 +2,7 @@
 #include "consumerd/reader/find.h"
 
 #include "common/cleanup.h"
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/report/input.h"
 
 #include <errno.h>
@@ -35,7 +36,7 @@ static bool is_new(struct nd_found *found, const struct stat *status)
 
 static bool holds_metadata(const char *folder)
 {
-	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder, "metadata");
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder, ND_METADATA_FILE);
 	struct stat status;
 
 	return lstat(path, &status) == 0 && !S_ISDIR(status.st_mode);

@@ -5,7 +5,7 @@
 #include "consumerd/reader/clocks.h"
 #include "consumerd/reader/find.h"
 #include "consumerd/reader/ftrace/recording.h"
-#include "consumerd/reader/lttng/live.h"
+#include "consumerd/reader/lttng/ports.h"
 #include "consumerd/reader/lttng/trace.h"
 
 #include <string.h>
@@ -16,13 +16,6 @@ bool nd_input_is_url(const char *input)
 	       strncmp(input, "net4://", strlen("net4://")) == 0;
 }
 
-static void warn_of_absent_channels(const struct nd_reading *reading)
-{
-	for (ND_EACH(channel, &reading->selection->channels))
-		if (!nd_name_set_find(&reading->channels, *channel))
-			nd_log_warning("no trace has a channel named '%s'", *channel);
-}
-
 void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t count)
 {
 	struct nd_found found = {0};
@@ -31,7 +24,7 @@ void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t coun
 	for (size_t i = 0; i < count; i++) {
 		if (nd_input_is_url(inputs[i])) {
 			nd_live_open(reading, inputs[i]);
-			clocks.has_dates = reading->has_nanoseconds = true;
+			clocks.has_dates = true;
 		} else {
 			nd_find_traces(&found, reading, inputs[i]);
 		}
@@ -40,7 +33,6 @@ void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t coun
 	nd_lttng_traces_open(reading, found.folders.items, found.folders.count, &clocks);
 	for (ND_EACH(path, &found.recordings))
 		nd_recording_open(reading, *path, &clocks);
-	warn_of_absent_channels(reading);
 	if (reading->has_ticks && reading->has_nanoseconds)
 		nd_log_warning(
 			"some times are ticks and others are seconds, so the order between the two means nothing");

@@ -99,6 +99,7 @@ void nd_reading_deinit(struct nd_reading *reading)
 	nd_merge_deinit(&reading->merge);
 	free(reading->repeats.pages.items);
 	free_names(&reading->notes);
+	free_names(&reading->chunks);
 	free_names(&reading->hosts);
 	free_names(&reading->channels);
 	for (ND_EACH(fault, &reading->faults))

@@ -19,9 +19,11 @@ struct nd_reading {
 	struct nd_name_set
 		notes; /* likewise: what is missing although it could not have been read */
 	bool met_dangling_link, met_forbidden_link;
-	size_t recordings; /* of ftrace */
+	struct nd_name_set chunks; /* ftrace's folders whose ending has been noted */
+	size_t recordings;	   /* of ftrace */
 	struct nd_repeats repeats;
 	bool has_nanoseconds, has_ticks; /* among the selected streams */
+	unsigned waits;			 /* for writers, so far */
 	bool incomplete;
 	uint64_t late_events, missed_events; /* of a followed service */
 	int news; /* becomes readable when a live input may have more; -1 if none does */

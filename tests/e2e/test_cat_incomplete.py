@@ -1,13 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`numadrain cat` on traces that are not all there: it prints what it can, and tells the rest."""
+import fcntl
+import json
+import os
+import signal
 import subprocess
 
 import pytest
 
-from catting import cat, numbers, read, strict_json
-from made_ctf import MadeTrace, numbered
+from catting import LEAKY_PARSERS, cat, numbers, read, seconds, strict_json
+from made_ctf import HEADER, PACKET, MadeTrace, numbered
 from made_dat import Maker
-from tests.harness import DEADLINE, NUMADRAIN
+from support import LOSSLESS
+from tests.harness import DEADLINE, NUMADRAIN, wait_until
 
 pytestmark = pytest.mark.own
 
@@ -70,3 +75,84 @@ def test_an_unfinished_chunk_is_read_while_it_is_finished(tmp_path):
     items = list(map(strict_json, lines))
     assert reader.returncode == 0 and numbers(items) == list(range(400))
     assert items == read(tmp_path / "trace.dat")[0]
+
+
+def test_an_unfinished_chunk_is_being_written_or_else_cut(tmp_path):
+    work = make_unfinished(tmp_path, 3)
+    with open(work / "ftrace_0") as writer:
+        fcntl.lockf(writer, fcntl.LOCK_SH)
+        items, said = read(tmp_path)
+    assert numbers(items) == list(range(6)) and "still being written" in said and "cut" not in said
+    left, said = read(tmp_path)
+    assert left == items and "the trace is cut, so events from 0.000000005 on may be" in said
+
+
+def test_a_time_when_ftrace_was_switched_off_is_told_once(tmp_path):
+    make_unfinished(tmp_path, 1)
+    for cpu in (0, 1):
+        lines = [{"numadrain_journal": 1, "cpu": cpu},
+                 {"type": "loss", "cause": "switched_off", "begin": 10 + cpu, "end": 20 + cpu,
+                  "events": 0, "packets": 0}]
+        (tmp_path / f".ftrace_{cpu}.journal").write_text("\n".join([*map(json.dumps, lines), ""]))
+    (line,) = [line for line in read(tmp_path)[1].splitlines() if "switched" in line]
+    assert "events between 0.000000010 and 0.000000021 are missing" in line
+
+
+def test_a_session_is_being_written_and_then_cut(start_daemon, sandbox):
+    daemon = start_daemon()
+    session = daemon.trace(*LOSSLESS)
+    sandbox.emit(events=10, pin=True)
+    session.stop()
+    items, said = read(session.output)
+    assert len(items) == 10 and "still being written" in said and "cut" not in said
+
+    daemon.expected_status = -signal.SIGKILL
+    os.kill(daemon.consumer.pid, signal.SIGKILL)
+    wait_until(lambda: "being written" not in read(session.output)[1], "the consumer to die")
+    left, said = read(session.output)
+    assert left == items
+    assert said.split("the trace is cut, so events from ")[1] >= seconds(items[-1]["time"])
+
+
+def test_a_busy_session_can_be_read_at_any_moment(daemon, sandbox):
+    session = daemon.trace(*LOSSLESS)
+    emitter = sandbox.emitter(events=2000, size=1000, pin=True, rate=2).go()
+    runs = [read("--event=none", session.output)[1] for _ in range(5)]
+    emitter.finish()
+    assert all("still being written" in said and "error" not in said for said in runs)
+    stored = numbers(read(session.output)[0])
+    assert stored and stored == list(range(len(stored)))
+
+
+@pytest.fixture
+def busy(tmp_path):
+    """A stream of three packets, whose writer is alive."""
+    trace = MadeTrace(tmp_path / "trace")
+    for number in range(3):
+        stream = trace.add_packet(0, number, numbered(number, number))
+    with open(stream, "r+b", buffering=0) as file:
+        fcntl.lockf(file, fcntl.LOCK_SH)
+        yield trace.folder, file
+
+
+@pytest.mark.parametrize("size, stored", [(2 * PACKET + 100, 2), (5 * PACKET, 3), (20, 0)])
+def test_a_packet_that_is_being_written_is_no_damage(busy, size, stored):
+    folder, file = busy
+    file.truncate(size)
+    items, said = read(folder)
+    assert numbers(items) == list(range(stored)) and "still being written" in said
+
+
+def test_an_event_that_the_metadata_lacks_so_far_is_no_damage(busy):
+    folder, file = busy
+    os.pwrite(file.fileno(), b"\x55", PACKET + HEADER)
+    items, said = read(folder)
+    assert numbers(items) == [0] and f"cannot be read yet from the packet at byte {PACKET}" in said
+
+
+@pytest.mark.parametrize("kept", [0, -30])
+def test_metadata_that_is_not_whole_yet_is_no_damage(busy, kept):
+    metadata = busy[0] / "metadata"
+    metadata.write_text(metadata.read_text()[:kept])
+    items, said = read(busy[0], env=LEAKY_PARSERS)
+    assert items == [] and "yet, so no event can be read" in said

@@ -137,15 +137,40 @@ def test_with_no_room_for_a_copy_the_error_says_so(tmp_path):
     assert "TMPDIR chooses the place" in said
 
 
-def test_a_damaged_event_ends_its_stream_alone(tmp_path):
+def test_a_damaged_event_costs_the_rest_of_its_packet(tmp_path):
     stream = three_packets_on_two_cpus(tmp_path / "trace")
     with open(stream, "r+b") as file:
         file.seek(PACKET + HEADER + len(numbered(0, 0)[1]))
         file.write(b"\x55")
     items, said = read(stream.parent, status=1)
-    assert numbers(items) == [0, 1, 2, 3, 4, 5, 7, 9, 11]
-    assert f"{stream}: the stream cannot be read beyond the packet at byte {PACKET}: " in said
+    assert numbers(items) == [0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11]
+    assert f"{stream}: the rest of the packet at byte {PACKET} cannot be read: " in said
     assert numbers(cat("--cpu=1", stream.parent)) == [1, 3, 5, 7, 9, 11]
+
+
+def test_reading_goes_on_after_each_damage_and_into_later_chunks(tmp_path):
+    first = MadeTrace(tmp_path / "0")
+    later = MadeTrace(tmp_path / "1", like=first)
+    for number in range(8):
+        (first if number < 6 else later).add_packet(0, number, numbered(10 * number, number))
+    with open(first.folder / "chan_0", "r+b") as file:
+        for offset in (0, 2 * PACKET, 4 * PACKET + HEADER, 5 * PACKET + HEADER):
+            file.seek(offset)
+            file.write(b"\x55")
+    items, said = read(tmp_path, status=1)
+    assert numbers(items) == [1, 3, 6, 7]
+    assert re.findall(r"packet at byte (\d+)", said) == [str(n * PACKET) for n in (0, 2, 4, 5)]
+
+
+def test_a_trace_of_another_tracer(tmp_path):
+    (tmp_path / "metadata").write_text("""/* CTF 1.8 */
+        trace { major = 1; minor = 8; byte_order = le; };
+        event { name = "plain"; fields := struct { integer { size = 8; } number; }; };""")
+    (tmp_path / "stream").write_bytes(bytes([4, 5, 6]))
+    items = cat(tmp_path)
+    assert [(item["channel"], item["cpu"], item["name"]) for item in items] == \
+        [("stream", None, "plain")] * 3
+    assert numbers(items) == [4, 5, 6] and cat("--channel=stream", tmp_path) == items
 
 
 def test_chunks_that_are_missing_or_torn(tmp_path):

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "consumerd/dat/names.h"
 #include "consumerd/formats/tracefs/clock.h"
+#include "consumerd/reader/endings.h"
 #include "consumerd/reader/ftrace/descriptions.h"
 #include "consumerd/reader/ftrace/pages.h"
 #include "consumerd/reader/ftrace/unfinished.h"
@@ -11,6 +12,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 
 #define MAX_FAULTS_PER_CPU 5
 
@@ -29,8 +31,7 @@ struct recording {
 struct cpu_cursor {
 	struct nd_cursor cursor;
 	struct recording *recording;
-	uint32_t multiplier;
-	int64_t time_offset;
+	struct nd_timescale scale;
 	struct nd_dat_pages pages;
 	struct nd_dat_page page;
 	struct nd_ftrace_records records;
@@ -80,11 +81,7 @@ static bool load(struct recording *recording)
 
 static uint64_t nanoseconds(const struct cpu_cursor *cpu, uint64_t ticks)
 {
-	const struct nd_dat_layout *layout = &cpu->recording->layout;
-	__int128 time = ((__int128)ticks * cpu->multiplier >> layout->shift) + layout->offset +
-			cpu->time_offset;
-
-	return MIN(MAX(time, 0), INT64_MAX);
+	return nd_timescale_apply(&cpu->scale, ticks);
 }
 
 static enum nd_step note_fault(struct cpu_cursor *cpu, struct nd_error *err)
@@ -201,17 +198,61 @@ static void free_cursor(struct nd_cursor *cursor)
 	free(cpu);
 }
 
-/* The time that the first page begins with. A failure will be met again, and told then. */
-static uint64_t first_ticks(const struct nd_dat_file *file, const struct nd_dat_cpu *source)
+/* The time that the page `skipped` bytes in begins with. A failure will be met again, and told
+ * then. */
+static uint64_t ticks_at(const struct nd_dat_file *file, const struct nd_dat_cpu *source,
+			 uint64_t skipped)
 {
 	ND_CLEANUP(nd_dat_pages_deinit) struct nd_dat_pages pages;
 	struct nd_dat_page page;
 	struct nd_error ignored;
 
 	nd_dat_pages_init(&pages, file, source);
+	pages.next += skipped;
 	if (nd_dat_pages_next(&pages, &page, &ignored) <= 0 || page.size < sizeof(uint64_t))
 		return 0;
 	return nd_dat_number(page.bytes, sizeof(uint64_t), file->big_endian);
+}
+
+static struct nd_timescale scale_of(const struct recording *recording,
+				    const struct nd_dat_instance *instance,
+				    const struct nd_clocks *clocks)
+{
+	const struct nd_dat_layout *layout = &recording->layout;
+	struct nd_timescale scale = {layout->multiplier ?: nd_clock_tick_ns(instance->clock.text),
+				     layout->shift, layout->offset};
+
+	if ((!layout->dated || !scale.multiplier) &&
+	    __builtin_add_overflow(scale.offset,
+				   nd_clocks_offset(clocks, recording->path, layout->host.text,
+						    instance->clock.text),
+				   &scale.offset))
+		scale.offset = INT64_MAX;
+	return scale;
+}
+
+/* Our own files have one instance, and lie in their chunk's folder. */
+static void note_ending(const struct recording *recording, const struct nd_dat_instance *instance,
+			const struct nd_timescale *scale)
+{
+	struct nd_reading *reading = recording->reading;
+	ND_CLEANUP(nd_freep) char *path = nd_allocated(strdup(recording->path));
+	const char *folder = dirname(path);
+	const char *name = strrchr(recording->path, '/');
+	uint64_t stored_until = 0;
+
+	if (*instance->name.text || nd_name_set_find(&reading->chunks, folder) ||
+	    !(recording->is_unfinished || nd_dat_is_file(name ? name + 1 : recording->path)))
+		return;
+	nd_name_set_add(&reading->chunks, folder);
+	for (ND_EACH(cpu, &instance->cpus)) {
+		uint64_t last = recording->is_unfinished ? ticks_at(&recording->file, cpu,
+								    cpu->data.size - cpu->page_size)
+							 : 0;
+
+		stored_until = MIN(stored_until ?: last, last);
+	}
+	nd_note_ending(reading, folder, scale, stored_until);
 }
 
 static void add_instance(struct recording *recording, const struct nd_dat_instance *instance,
@@ -222,19 +263,17 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 	const char *channel = *instance->name.text ? instance->name.text : ND_FTRACE_DOMAIN;
 
 	nd_name_set_add(&reading->channels, channel);
-	if (instance->cpus.count == 0 || !nd_selection_has_channel(reading->selection, channel))
+	if (!nd_selection_has_channel(reading->selection, channel))
 		return;
 
-	uint32_t multiplier =
-		recording->layout.multiplier ?: nd_clock_tick_ns(instance->clock.text);
-	int64_t time_offset =
-		recording->layout.dated && multiplier
-			? 0
-			: nd_clocks_offset(clocks, recording->path, host, instance->clock.text);
-	*(multiplier ? &reading->has_nanoseconds : &reading->has_ticks) = true;
+	/* Without events, a clock that cannot be dated is worth no warning. */
+	const struct nd_timescale scale = scale_of(
+		recording, instance, instance->cpus.count ? clocks : &(struct nd_clocks){0});
+	note_ending(recording, instance, &scale);
 	for (ND_EACH(source, &instance->cpus)) {
 		if (!nd_selection_has_cpu(reading->selection, source->number))
 			continue;
+		*(scale.multiplier ? &reading->has_nanoseconds : &reading->has_ticks) = true;
 		if (source->dropped > 0)
 			nd_reading_add_note(reading,
 					    "%s: CPU %" PRIu32 " of %s lost %" PRIu64
@@ -246,15 +285,14 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 		*cpu = (struct cpu_cursor){
 			.cursor.step = step,
 			.cursor.free = free_cursor,
-			.cursor.event = {.in_ticks = !multiplier,
+			.cursor.event = {.in_ticks = !scale.multiplier,
 					 .host = host,
 					 .channel = channel,
 					 .cpu = source->number},
 			.recording = recording,
-			.multiplier = multiplier ?: 1,
-			.time_offset = time_offset,
+			.scale = scale,
 		};
-		cpu->cursor.event.time = nanoseconds(cpu, first_ticks(&recording->file, source));
+		cpu->cursor.event.time = nanoseconds(cpu, ticks_at(&recording->file, source, 0));
 		nd_dat_pages_init(&cpu->pages, &recording->file, source);
 		recording->references++;
 		nd_merge_add(&reading->merge, &cpu->cursor);

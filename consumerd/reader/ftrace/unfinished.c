@@ -80,15 +80,17 @@ int nd_unfinished_read(struct nd_dat_layout *layout, struct nd_dat_description *
 {
 	const struct nd_dat_heading *heading = &description->heading;
 	ND_CLEANUP(nd_freep) struct dirent **entries = NULL;
-	int count = scandir(work_folder, &entries, is_stream, versionsort), r = 0;
+	int count = scandir(work_folder, &entries, is_stream, versionsort);
 
 	if (count < 0)
 		return nd_fail(err, -errno, "listing it");
-	if (count == 0)
-		return 0; /* it has only just begun, and its description may not be whole */
-	r = describe(description, work_folder, err);
 
 	struct nd_dat_instance *instance = nd_list_add(&layout->instances);
+	strcpy(instance->clock.text, "mono");
+	if (count == 0)
+		return 0; /* it has only just begun, and its description may not be whole */
+
+	int r = describe(description, work_folder, err);
 	if (r == 0) {
 		sscanf(heading->system, "%*s %255s", layout->host.text);
 		stpcpy(instance->clock.text, heading->clock);

@@ -3,24 +3,27 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "consumerd/formats/ctf/metadata.h"
+#include "consumerd/reader/endings.h"
 #include "consumerd/report/input.h"
 #include "consumerd/report/names.h"
-#include "consumerd/report/packets.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
-/* Timestamps are declared with their clock's name, before any event is. */
-static bool uses_monotonic_clock(const char *metadata)
-{
-	static const char mapping[] = "clock.monotonic.value";
-	struct nd_error ignored;
-	ND_CLEANUP(nd_input_closep) FILE *file = nd_input_open(metadata, NULL, &ignored);
-	char head[16 * 1024];
+/* numadrain fetches metadata about once a second. */
+#define WAIT (250 * ND_MILLISECOND)
+#define MAX_WAITS 12
 
-	return file && memmem(head, fread(head, 1, sizeof(head), file), mapping, strlen(mapping));
+bool nd_await_writer(struct nd_reading *reading)
+{
+	if (reading->waits == MAX_WAITS)
+		return false;
+	reading->waits++;
+	nanosleep(&(struct timespec){.tv_nsec = WAIT}, NULL);
+	return true;
 }
 
 static bool is_folder(const char *path)
@@ -39,10 +42,12 @@ static void add_file(struct nd_lttng_folder *folder, struct nd_reading *reading,
 	if (is_folder(path))
 		return;
 
-	int r = nd_report_identify_file(&file, &err);
+	int r = nd_whole_part_identify(&file, &err);
 	if (r < 0) {
 		folder->damaged = true;
-		nd_reading_add_fault(reading, path, &err);
+		/* Under a limit on the number of files, a writer removes the oldest. */
+		if (!folder->being_written || lstat(path, &(struct stat){0}) == 0)
+			nd_reading_add_fault(reading, path, &err);
 	} else if (r == 1) {
 		file.path = ND_TAKE(path);
 		*nd_list_add(&folder->files) = file;
@@ -51,7 +56,7 @@ static void add_file(struct nd_lttng_folder *folder, struct nd_reading *reading,
 
 static int may_be_stream(const struct dirent *entry)
 {
-	return entry->d_name[0] != '.' && strcmp(entry->d_name, "metadata") != 0;
+	return nd_ctf_is_stream_name(entry->d_name);
 }
 
 static int add_files(struct nd_lttng_folder *folder, struct nd_reading *reading,
@@ -70,64 +75,98 @@ static int add_files(struct nd_lttng_folder *folder, struct nd_reading *reading,
 	return 0;
 }
 
-static int measure(const struct nd_report_file *file, struct nd_whole_part *whole,
-		   struct nd_error *err)
-{
-	ND_CLEANUP(nd_packet_list_deinit) struct nd_packet_list list;
-	struct nd_report_packet packet;
-	int r;
-
-	if (nd_packet_list_init(&list, file, err) < 0)
-		return err->code;
-	nd_packet_list_use_index(&list, file);
-	while ((r = nd_packet_list_next(&list, &packet, err)) == 1) {
-		if (packet.offset == 0)
-			whole->begin = packet.begin;
-		whole->end = packet.end;
-		whole->size = packet.offset + packet.size;
-	}
-	return r;
-}
-
 static void measure_files(struct nd_lttng_folder *folder, struct nd_reading *reading)
 {
 	folder->whole = nd_allocated(calloc(folder->files.count, sizeof(*folder->whole)));
 	for (size_t i = 0; i < folder->files.count; i++) {
 		const struct nd_report_file *file = &folder->files.items[i];
 		struct nd_whole_part *whole = &folder->whole[i];
-		struct nd_error err;
 
 		nd_name_set_add(&reading->channels, file->channel);
 		whole->selected = nd_selection_has_channel(reading->selection, file->channel) &&
 				  nd_selection_has_cpu(reading->selection, file->cpu);
-		whole->is_all = measure(file, whole, &err) == 0;
+		nd_whole_part_measure(whole, file, 0, whole->selected ? reading : NULL);
+		whole->selected &= whole->runs.count > 0;
 		folder->damaged |= !whole->is_all;
-		if (!whole->is_all && whole->selected)
-			nd_reading_add_fault(reading, file->path, &err);
 	}
+}
+
+/* Returns false if it cannot be used. */
+static bool read_metadata(struct nd_lttng_folder *folder, struct nd_reading *reading)
+{
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->base.path, ND_METADATA_FILE);
+	struct nd_trace_metadata *metadata = &folder->base.metadata;
+	struct nd_error err;
+	int r;
+
+	do
+		r = nd_trace_metadata_read(metadata, path, &err);
+	while (r == -EBADMSG && folder->being_written && nd_await_writer(reading));
+	folder->of_other_tracer = metadata->layout.kind == ND_LAYOUT_OTHER ||
+				  metadata->layout.kind == ND_LAYOUT_UNREADABLE;
+	if (r == -EBADMSG && folder->being_written)
+		nd_reading_add_note(reading, "%s: it is not written yet, so no event can be read",
+				    path);
+	else if (r < 0 && !folder->of_other_tracer)
+		nd_reading_add_fault(reading, path, &err);
+	return r == 0 || folder->of_other_tracer;
 }
 
 struct nd_lttng_folder *nd_lttng_folder_survey(struct nd_reading *reading, const char *path)
 {
 	struct nd_lttng_folder *folder = nd_allocated(calloc(1, sizeof(*folder)));
-	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(path, "metadata");
 	struct nd_error err;
 
 	folder->base.path = nd_allocated(strdup(path));
 	folder->base.indexed = true;
-	if (nd_trace_metadata_read(&folder->base.metadata, metadata, &err) < 0)
-		nd_reading_add_fault(reading, metadata, &err);
-	else if (add_files(folder, reading, &err) < 0)
+	folder->being_written =
+		nd_note_ending(reading, path, &(struct nd_timescale){.multiplier = 1}, 0);
+
+	bool has_metadata = read_metadata(folder, reading);
+	if (folder->of_other_tracer)
+		return folder;
+	if (has_metadata && add_files(folder, reading, &err) < 0)
 		nd_reading_add_fault(reading, path, &err);
 	if (folder->files.count == 0) {
 		nd_lttng_folder_free(folder);
 		return NULL;
 	}
-	folder->monotonic =
-		folder->base.metadata.frequency == ND_SECOND && uses_monotonic_clock(metadata);
 	nd_name_channels(folder->files.items, folder->files.count);
 	measure_files(folder, reading);
 	return folder;
+}
+
+struct nd_lttng_folder *nd_lttng_folder_rest(const struct nd_lttng_folder *folder,
+					     uint64_t stream_class, uint32_t cpu, uint64_t since)
+{
+	struct nd_lttng_folder *rest = nd_allocated(malloc(sizeof(*rest)));
+
+	*rest = (struct nd_lttng_folder){
+		.base = folder->base,
+		.whole = nd_allocated(calloc(folder->files.count, sizeof(*rest->whole))),
+		.damaged = true,
+		.being_written = folder->being_written,
+	};
+	rest->base.path = nd_allocated(strdup(folder->base.path));
+	for (ND_EACH(file, &folder->files)) {
+		struct nd_whole_part whole = {.selected = true};
+
+		if (file->stream_class == stream_class && file->cpu == cpu)
+			nd_whole_part_measure(&whole, file, since, NULL);
+		if (whole.runs.count == 0)
+			continue;
+		rest->whole[rest->files.count] = whole;
+
+		struct nd_report_file *copy = nd_list_add(&rest->files);
+		*copy = *file;
+		copy->folder = &rest->base;
+		copy->path = nd_allocated(strdup(file->path));
+		copy->channel = NULL;
+	}
+	if (rest->files.count > 0)
+		return rest;
+	nd_lttng_folder_free(rest);
+	return NULL;
 }
 
 void nd_lttng_folder_free(struct nd_lttng_folder *folder)
@@ -136,6 +175,8 @@ void nd_lttng_folder_free(struct nd_lttng_folder *folder)
 		free(file->path);
 		free(file->channel);
 	}
+	for (size_t i = 0; folder->whole && i < folder->files.count; i++)
+		free(folder->whole[i].runs.items);
 	free(folder->files.items);
 	free(folder->whole);
 	free(folder->base.path);

@@ -196,6 +196,11 @@ void nd_graph_free(struct nd_graph *graph)
 	free(graph);
 }
 
+size_t nd_graph_port_count(const struct nd_graph *graph)
+{
+	return graph->port_count;
+}
+
 int nd_graph_find_port(const struct nd_graph *graph, uint64_t stream_class, uint64_t instance)
 {
 	char suffix[64];

@@ -17,6 +17,8 @@ struct nd_graph *nd_graph_open_live(const char *url, struct nd_error *err);
 
 void nd_graph_free(struct nd_graph *graph);
 
+size_t nd_graph_port_count(const struct nd_graph *graph);
+
 /* The port of a trace's stream, or -ENOENT. */
 int nd_graph_find_port(const struct nd_graph *graph, uint64_t stream_class, uint64_t instance);
 

@@ -168,3 +168,16 @@ enum nd_step nd_message_decode(const bt_message *message, const struct nd_select
 	event->end = MAX(event->end, event->time);
 	return event->end >= selection->begin ? ND_STEP_EVENT : ND_STEP_PASSED;
 }
+
+void nd_message_read_packet_begin(const bt_message *message, uint64_t *time)
+{
+	if (bt_message_get_type(message) != BT_MESSAGE_TYPE_PACKET_BEGINNING)
+		return;
+
+	const bt_stream *stream = bt_packet_borrow_stream_const(
+		bt_message_packet_beginning_borrow_packet_const(message));
+	if (bt_stream_class_packets_have_beginning_default_clock_snapshot(
+		    bt_stream_borrow_class_const(stream)))
+		read_time(bt_message_packet_beginning_borrow_default_clock_snapshot_const(message),
+			  time);
+}

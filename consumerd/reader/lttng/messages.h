@@ -11,3 +11,6 @@
  * event or a gap of a selected name and time. The event then points into the message. */
 enum nd_step nd_message_decode(const bt_message *message, const struct nd_selection *selection,
 			       struct nd_event *event);
+
+/* Sets `*time` if the message begins a packet. */
+void nd_message_read_packet_begin(const bt_message *message, uint64_t *time);

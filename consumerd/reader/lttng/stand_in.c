@@ -45,22 +45,24 @@ static int link_original(const struct nd_stand_in *stand_in, const char *path, s
 	return add_link(stand_in, basename(path), absolute, err);
 }
 
-static int copy_start(int from, int to, uint64_t size)
+static int append_run(int from, int to, const struct nd_packet_run *run)
 {
-	for (off_t done = 0; (uint64_t)done < size;) {
+	const uint64_t end = run->offset + run->size;
+
+	for (off_t done = (off_t)run->offset; (uint64_t)done < end;) {
 		/* The first shares blocks where it can, but works only within a file system. */
-		ssize_t copied = copy_file_range(from, &done, to, NULL, size - done, 0);
+		ssize_t copied = copy_file_range(from, &done, to, NULL, end - done, 0);
 
 		if (copied < 0)
-			copied = sendfile(to, from, &done, size - done);
+			copied = sendfile(to, from, &done, end - done);
 		if (copied <= 0)
 			return copied < 0 ? -errno : -ENODATA;
 	}
 	return 0;
 }
 
-static int link_copy(struct nd_stand_in *stand_in, const char *path, uint64_t size,
-		     struct nd_error *err)
+static int link_copy(struct nd_stand_in *stand_in, const char *path,
+		     const struct nd_whole_part *whole, struct nd_error *err)
 {
 	ND_CLEANUP(nd_input_closep) FILE *original = nd_input_open(path, NULL, err);
 	ND_CLEANUP(nd_freep) char *name = nd_path_join(stand_in->path, ".XXXXXX");
@@ -69,7 +71,9 @@ static int link_copy(struct nd_stand_in *stand_in, const char *path, uint64_t si
 		return err->code;
 
 	ND_CLEANUP(nd_closep) int copy = mkostemp(name, O_CLOEXEC);
-	int r = copy < 0 || unlink(name) < 0 ? -errno : copy_start(fileno(original), copy, size);
+	int r = copy < 0 || unlink(name) < 0 ? -errno : 0;
+	for (ND_EACH(run, &whole->runs))
+		r = r ?: append_run(fileno(original), copy, run);
 	if (r < 0)
 		return nd_fail(err, r, "copying its whole packets to %s (TMPDIR chooses the place)",
 			       stand_in->path);
@@ -103,9 +107,8 @@ int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder 
 		const struct nd_whole_part *whole = &folder->whole[i];
 		const char *file = folder->files.items[i].path;
 
-		if (whole->selected &&
-		    (whole->is_all ? link_original(stand_in, file, err)
-				   : link_copy(stand_in, file, whole->size, err)) < 0)
+		if (whole->selected && (whole->is_all ? link_original(stand_in, file, err)
+						      : link_copy(stand_in, file, whole, err)) < 0)
 			nd_reading_add_fault(reading, file, err);
 	}
 

@@ -4,18 +4,22 @@
 #include "common/cleanup.h"
 #include "consumerd/reader/lttng/graph.h"
 #include "consumerd/reader/lttng/messages.h"
+#include "consumerd/reader/lttng/ports.h"
 #include "consumerd/reader/lttng/stand_in.h"
-#include "consumerd/report/input.h"
-#include "consumerd/report/walk.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+
+/* Each time, the rest of a file is copied. */
+#define MAX_RESUMPTIONS 16
 
 struct trace {
 	struct nd_reading *reading;
 	unsigned references;
 	ND_LIST(struct nd_lttng_folder *) folders;
 	bool loaded;
+	bool lacks_folders; /* the library refused some, and that has been told */
 	ND_LIST(struct nd_stand_in) stand_ins;
 	struct nd_graph *graph; /* NULL if loading failed */
 };
@@ -23,11 +27,20 @@ struct trace {
 struct stream_cursor {
 	struct nd_cursor cursor;
 	struct trace *trace;
-	ND_LIST(struct nd_report_file) files; /* their texts belong to the folders */
+	uint64_t stream_class;
 	uint64_t end;
-	int port; /* negative before the first step */
-	uint64_t packets_read;
+	int port;	       /* negative before the first step */
+	uint64_t packet_begin; /* the time of the packet that is being read */
+	unsigned resumptions;
 };
+
+static struct trace *new_trace(struct nd_reading *reading)
+{
+	struct trace *trace = nd_allocated(malloc(sizeof(*trace)));
+
+	*trace = (struct trace){.reading = reading, .references = 1};
+	return trace;
+}
 
 static void release(struct trace *trace)
 {
@@ -58,26 +71,53 @@ static char *readable_path(struct trace *trace, const struct nd_lttng_folder *fo
 	return NULL;
 }
 
+/* The library may have met a packet or metadata in mid-write, so it gets copies instead. */
+static bool accepts_copies(struct trace *trace, struct nd_lttng_folder *folder, char **path)
+{
+	struct nd_error err;
+
+	folder->damaged = true;
+	for (size_t i = 0; i < folder->files.count; i++)
+		folder->whole[i].is_all = false;
+	*path = readable_path(trace, folder);
+	while (*path) {
+		struct nd_graph *alone = nd_graph_open_folders(path, 1, &err);
+
+		nd_graph_free(alone);
+		if (alone || !nd_await_writer(trace->reading))
+			return alone;
+	}
+	return false;
+}
+
+static bool accepts(struct trace *trace, struct nd_lttng_folder *folder, char **path)
+{
+	struct nd_error err;
+	struct nd_graph *alone = nd_graph_open_folders(path, 1, &err);
+	bool accepted = alone;
+
+	nd_graph_free(alone);
+	if (accepted || (folder->being_written && accepts_copies(trace, folder, path)))
+		return true;
+	nd_wrap(&err, "its metadata or a packet header is damaged");
+	if (folder->being_written)
+		nd_reading_add_note(trace->reading,
+				    "%s: its metadata is not whole yet, so no event can be read",
+				    folder->base.path);
+	else
+		nd_reading_add_fault(trace->reading, folder->base.path, &err);
+	return false;
+}
+
 /* Finds the folders that the library refuses, as for torn metadata. Returns how many are left. */
 static size_t drop_refused(struct trace *trace, char **paths)
 {
-	struct nd_error err;
 	size_t kept = 0;
 
-	for (size_t i = 0; i < trace->folders.count; i++) {
-		if (!paths[i])
-			continue;
-
-		struct nd_graph *alone = nd_graph_open_folders(&paths[i], 1, &err);
-		if (alone) {
+	for (size_t i = 0; i < trace->folders.count; i++)
+		if (paths[i] && accepts(trace, trace->folders.items[i], &paths[i]))
 			paths[kept++] = paths[i];
-		} else {
-			nd_wrap(&err, "its metadata or a packet header is damaged");
-			nd_reading_add_fault(trace->reading, trace->folders.items[i]->base.path,
-					     &err);
-		}
-		nd_graph_free(alone);
-	}
+	trace->lacks_folders = kept < trace->folders.count;
 	return kept;
 }
 
@@ -107,43 +147,78 @@ static bool load(struct trace *trace)
 	return trace->graph;
 }
 
-struct packet_search {
-	uint64_t to_pass;
-	const char *path;
-	uint64_t offset;
-};
-
-static void count_packet(void *context, const struct nd_report_file *file,
-			 const struct nd_report_packet *packet)
+/* The library does not say where it was, but we know when that packet began. Returns whether its
+ * folder is being written: the event may then be one that the metadata does not describe yet. */
+static bool note_fault(struct stream_cursor *stream, struct nd_error *err)
 {
-	struct packet_search *search = context;
+	struct trace *trace = stream->trace;
+	const struct nd_lttng_folder *last = trace->folders.items[trace->folders.count - 1];
+	const char *path = NULL;
+	uint64_t offset = 0;
 
-	if (search->to_pass == 0)
-		return;
-	search->to_pass--;
-	search->path = file->path;
-	search->offset = packet->offset;
+	for (ND_EACH(folder, &trace->folders))
+		for (ND_EACH(file, &(*folder)->files))
+			if (!path && file->stream_class == stream->stream_class &&
+			    file->cpu == stream->cursor.event.cpu &&
+			    nd_whole_part_find(file, stream->packet_begin, &offset)) {
+				path = file->path;
+				last = *folder;
+			}
+	if (last->being_written) {
+		nd_reading_add_note(trace->reading,
+				    "%s: it cannot be read yet from the packet at byte %" PRIu64
+				    " on",
+				    path ?: last->base.path, offset);
+		return true;
+	}
+	if (path)
+		nd_wrap(err, "the rest of the packet at byte %" PRIu64 " cannot be read%s", offset,
+			stream->resumptions == MAX_RESUMPTIONS ? ", and the stream is given up"
+							       : "");
+	nd_reading_add_fault(trace->reading, path ?: last->base.path, err);
+	return false;
 }
 
-static int by_sequence(const void *first, const void *second)
+/* The library cannot go on after an error, so the stream gets a trace of its own, made of its later
+ * packets. */
+static bool resume(struct stream_cursor *stream)
 {
-	const struct nd_report_file *a = first, *b = second;
+	struct trace *rest = new_trace(stream->trace->reading);
+	uint64_t since = stream->packet_begin + 1;
 
-	return ND_COMPARE(a->sequence, b->sequence);
+	stream->packet_begin = UINT64_MAX;
+	for (ND_EACH(folder, &stream->trace->folders)) {
+		struct nd_lttng_folder *later = nd_lttng_folder_rest(
+			*folder, stream->stream_class, stream->cursor.event.cpu, since);
+
+		if (!later)
+			continue;
+		*nd_list_add(&rest->folders) = later;
+		for (size_t i = 0; i < later->files.count; i++)
+			stream->packet_begin = MIN(stream->packet_begin, later->whole[i].begin);
+	}
+	release(stream->trace);
+	stream->trace = rest;
+	stream->port = -1;
+	return rest->folders.count > 0;
 }
 
-/* The library does not say where it was, but we know how many packets it got through. */
-static void note_fault(struct stream_cursor *stream, struct nd_error *err)
+static bool find_port(struct stream_cursor *stream)
 {
-	struct packet_search search = {.to_pass = stream->packets_read + 1};
+	struct trace *trace = stream->trace;
+	struct nd_error err;
 
-	nd_list_sort(&stream->files, by_sequence);
-	search.path = stream->files.items->path;
-	nd_stream_walk(&(struct nd_report_stream){.files = stream->files.items,
-						  .file_count = stream->files.count},
-		       NULL, count_packet, &search);
-	nd_wrap(err, "the stream cannot be read beyond the packet at byte %" PRIu64, search.offset);
-	nd_reading_add_fault(stream->trace->reading, search.path, err);
+	if (!load(trace))
+		return false;
+	stream->port =
+		nd_graph_find_port(trace->graph, stream->stream_class, stream->cursor.event.cpu);
+	if (stream->port >= 0)
+		return true;
+	nd_reject(&err, -ENOENT, "none of the events of CPU %" PRIu32 " in %s can be read",
+		  stream->cursor.event.cpu, stream->cursor.event.channel);
+	if (!trace->lacks_folders)
+		nd_reading_add_fault(trace->reading, trace->folders.items[0]->base.path, &err);
+	return false;
 }
 
 static enum nd_step step(struct nd_cursor *cursor)
@@ -153,19 +228,16 @@ static enum nd_step step(struct nd_cursor *cursor)
 	const bt_message *message;
 	struct nd_error err;
 
-	if (stream->port < 0 && load(trace))
-		stream->port = nd_graph_find_port(trace->graph, stream->files.items->stream_class,
-						  cursor->event.cpu);
-	if (stream->port < 0)
-		return ND_STEP_END; /* its files were left out, with a fault */
+	if (stream->port < 0 && !find_port(stream))
+		return ND_STEP_END;
 
 	int r = nd_graph_next(trace->graph, stream->port, &message, &err);
-	if (r < 0)
-		note_fault(stream, &err);
+	if (r < 0 && !note_fault(stream, &err) && stream->resumptions++ < MAX_RESUMPTIONS &&
+	    resume(stream))
+		return ND_STEP_PASSED;
 	if (r <= 0)
 		return ND_STEP_END;
-	if (bt_message_get_type(message) == BT_MESSAGE_TYPE_PACKET_END)
-		stream->packets_read++;
+	nd_message_read_packet_begin(message, &stream->packet_begin);
 	return nd_message_decode(message, trace->reading->selection, &cursor->event);
 }
 
@@ -175,7 +247,6 @@ static void free_cursor(struct nd_cursor *cursor)
 
 	nd_event_deinit(&cursor->event);
 	release(stream->trace);
-	free(stream->files.items);
 	free(stream);
 }
 
@@ -188,7 +259,7 @@ static struct stream_cursor *stream_of(struct streams *streams, struct trace *tr
 {
 	for (ND_EACH(known, &streams->all))
 		if ((*known)->cursor.event.cpu == file->cpu &&
-		    (*known)->files.items->stream_class == file->stream_class)
+		    (*known)->stream_class == file->stream_class)
 			return *known;
 
 	struct stream_cursor *stream = nd_allocated(malloc(sizeof(*stream)));
@@ -196,10 +267,13 @@ static struct stream_cursor *stream_of(struct streams *streams, struct trace *tr
 		.cursor.step = step,
 		.cursor.free = free_cursor,
 		.cursor.event = {.time = UINT64_MAX,
-				 .host = file->folder->metadata.host,
-				 .channel = file->channel,
+				 .host = nd_name_set_add(&trace->reading->hosts,
+							 file->folder->metadata.host),
+				 .channel =
+					 nd_name_set_add(&trace->reading->channels, file->channel),
 				 .cpu = file->cpu},
 		.trace = trace,
+		.stream_class = file->stream_class,
 		.port = -1,
 	};
 	trace->references++;
@@ -220,8 +294,8 @@ static void add_cursors(struct trace *trace)
 				continue;
 
 			struct stream_cursor *stream = stream_of(&streams, trace, file);
-			*nd_list_add(&stream->files) = *file;
 			stream->cursor.event.time = MIN(stream->cursor.event.time, whole->begin);
+			stream->packet_begin = stream->cursor.event.time;
 			stream->end = MAX(stream->end, whole->end);
 		}
 	for (ND_EACH(stream, &streams.all)) {
@@ -246,7 +320,7 @@ static void learn_origin(struct nd_reading *reading, const struct nd_lttng_folde
 	const char *host = nd_name_set_add(&reading->hosts, folder->base.metadata.host);
 
 	clocks->has_dates = true;
-	if (folder->monotonic)
+	if (folder->base.metadata.monotonic)
 		nd_clocks_learn(clocks, host, (int64_t)nd_trace_time(&folder->base.metadata, 0));
 }
 
@@ -261,14 +335,18 @@ void nd_lttng_traces_open(struct nd_reading *reading, char *const *folders, size
 
 		if (!folder)
 			continue;
+		if (folder->of_other_tracer) {
+			nd_other_trace_open(reading, folders[i]);
+			clocks->has_dates = true;
+			nd_lttng_folder_free(folder);
+			continue;
+		}
 		learn_origin(reading, folder, clocks);
 		for (ND_EACH(known, &traces))
 			if (belongs_to(*known, folder))
 				trace = *known;
-		if (!trace) {
-			trace = *nd_list_add(&traces) = nd_allocated(malloc(sizeof(*trace)));
-			*trace = (struct trace){.reading = reading, .references = 1};
-		}
+		if (!trace)
+			trace = *nd_list_add(&traces) = new_trace(reading);
 		*nd_list_add(&trace->folders) = folder;
 	}
 	for (ND_EACH(trace, &traces)) {

@@ -34,6 +34,7 @@ struct nd_trigger {
 	int stop;
 	pthread_t thread;
 	bool has_thread;
+	enum nd_pairing pairing;
 	bool is_armed;
 	uint64_t armed_at, patrolled_at;
 
@@ -127,30 +128,6 @@ static void read_events(struct nd_trigger *trigger, bool for_the_last_time)
 	trigger->count = 0;
 }
 
-static void renew_crowded_table(struct nd_trigger *trigger)
-{
-	struct tracefs_instance *instance = trigger->firings.instance.handle;
-	struct nd_error err;
-
-	if (nd_now() - trigger->table_checked_at < TABLE_CHECK_PERIOD)
-		return;
-	trigger->table_checked_at = nd_now();
-
-	const struct nd_histogram_use use = nd_histograms_measure(instance, trigger->settings);
-	if (use.ignored_events > 0)
-		nd_log_warning("%s missed %" PRIu64
-			       " events, as the kernel's table of keys was full; give "
-			       "it a filter, or `pairing: numadrain`",
-			       trigger->label, use.ignored_events);
-	if (use.keys < ND_HISTOGRAM_KEYS / 2)
-		return;
-	nd_histograms_remove(instance, trigger->settings);
-	read_events(trigger, false);
-	if (nd_histograms_add(instance, trigger->settings, trigger->event, &err) < 0)
-		nd_log_warning("renewing %s: %s", trigger->label, err.text);
-	trigger->armed_at = nd_now();
-}
-
 static void await_firing(struct nd_trigger *trigger)
 {
 	struct nd_probe *firings = &trigger->firings;
@@ -232,7 +209,7 @@ static void disarm(struct nd_trigger *trigger)
 
 static int pair_somehow(struct nd_trigger *trigger, struct nd_error *err)
 {
-	enum nd_pairing pairing = trigger->settings->pairing;
+	enum nd_pairing pairing = trigger->pairing;
 	struct nd_error refusal;
 
 	if (pairing != ND_PAIRING_AUTO)
@@ -279,16 +256,50 @@ static void undo_outside_changes(struct nd_trigger *trigger)
 			trigger->label, err.text);
 }
 
+static void renew_crowded_table(struct nd_trigger *trigger)
+{
+	struct tracefs_instance *instance = trigger->firings.instance.handle;
+	struct nd_error err;
+
+	if (nd_now() - trigger->table_checked_at < TABLE_CHECK_PERIOD)
+		return;
+	trigger->table_checked_at = nd_now();
+
+	const struct nd_histogram_use use = nd_histograms_measure(instance, trigger->settings);
+	bool gives_up = use.ignored_events > 0 && trigger->pairing == ND_PAIRING_AUTO;
+	if (use.ignored_events > 0)
+		nd_log_warning("%s missed %" PRIu64
+			       " events, as the kernel's table of keys was full; %s",
+			       trigger->label, use.ignored_events,
+			       gives_up ? "numadrain pairs them from now on, which costs more CPU"
+					: "give it a filter, or `pairing: numadrain`");
+	if (gives_up) {
+		read_events(trigger, false);
+		disarm(trigger);
+		trigger->pairing = ND_PAIRING_NUMADRAIN;
+		if (arm(trigger, &err) < 0)
+			nd_log_error("%s cannot be armed again yet: %s", trigger->label, err.text);
+		return;
+	}
+	if (use.keys < ND_HISTOGRAM_KEYS / 2)
+		return;
+	nd_histograms_remove(instance, trigger->settings);
+	read_events(trigger, false);
+	if (nd_histograms_add(instance, trigger->settings, trigger->event, &err) < 0)
+		nd_log_warning("renewing %s: %s", trigger->label, err.text);
+	trigger->armed_at = nd_now();
+}
+
 static void *run(void *argument)
 {
 	struct nd_trigger *trigger = argument;
 
 	while (poll(&(struct pollfd){.fd = trigger->stop, .events = POLLIN}, 1, REST_MS) <= 0) {
 		undo_outside_changes(trigger);
-		if (kernel_pairs(trigger)) {
+		if (kernel_pairs(trigger))
 			renew_crowded_table(trigger);
+		if (kernel_pairs(trigger))
 			await_firing(trigger);
-		}
 		read_events(trigger, false);
 	}
 	read_events(trigger, true);
@@ -308,6 +319,7 @@ int nd_trigger_start(struct nd_trigger **result, const struct nd_plan *plan,
 		.listener = listener,
 		.stop = eventfd(0, EFD_CLOEXEC),
 		.plan = plan,
+		.pairing = settings->pairing,
 	};
 	if (trigger->stop < 0)
 		return nd_fail(err, -errno, "making a trigger");
