@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """An lttng-relayd that is frozen, dead or talks nonsense costs only its own sessions' events."""
+import os
+import signal
 import socket
 import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -64,8 +68,43 @@ def test_a_longer_freeze_is_counted_exactly(start_daemon, sandbox, relay):
     wait_for_message(daemon, "fell behind")
 
 
+@pytest.mark.slow
+def test_a_stop_waits_for_a_relay_that_is_only_frozen(daemon, sandbox, relay):
+    session = daemon.trace(*channel(), relay=relay)
+    runs = [settle(session, sandbox)]
+    with relay.process.paused():
+        runs.append(patient(sandbox, BEYOND_SOCKETS).finish())
+        session.lttng("stop", "--no-wait")
+        with ThreadPoolExecutor() as pool:
+            destroyed = pool.submit(session.destroy)
+            try:
+                check_local_session(daemon, sandbox)
+                wait_for_message(daemon, "packets wait for it")
+                time.sleep(2)  # so that the command, too, has waited through such a silence
+            finally:
+                os.kill(relay.process.pid, signal.SIGCONT)
+            destroyed.result()
+    check_trace(session.output, *runs)
+    assert daemon.messages("error") == []
+
+
+def test_clear_drops_what_waits_for_a_frozen_relay(daemon, sandbox, relay):
+    session = daemon.trace(*channel(), relay=relay)
+    settle(session, sandbox)
+    with ThreadPoolExecutor() as pool:
+        with relay.process.paused():
+            patient(sandbox, BEYOND_SOCKETS).finish()
+            cleared = pool.submit(session.clear)
+            wait_until(lambda: total(daemon, "reserve_used_bytes") < MIB, "the backlog to go")
+        cleared.result()
+    kept = sandbox.emit(events=100, pin=True)
+    session.destroy()
+    read_trace(session.output).check(kept)
+    assert total(daemon, "lost_packets") == 0 and daemon.messages("error") == []
+
+
 @pytest.mark.parametrize("stopped", [False, True], ids=["tracing", "stopped"])
-def test_destroy_gives_up_on_a_frozen_relay(start_daemon, sandbox, relay, stopped):
+def test_a_timeout_lets_destroy_give_up_on_a_frozen_relay(start_daemon, sandbox, relay, stopped):
     daemon = start_daemon(env=IMPATIENT)
     session = daemon.trace(*ROOMY, relay=relay)
     sandbox.emit()

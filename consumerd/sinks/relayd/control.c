@@ -181,6 +181,7 @@ void nd_relayd_control_init(struct nd_relayd_control *control, struct nd_relayd_
 		.silent_since = ND_NEVER,
 	};
 	setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	nd_relayd_keep_alive(socket);
 }
 
 void nd_relayd_control_start(struct nd_relayd_control *control)

@@ -90,6 +90,7 @@ static int begin_connecting(struct nd_relayd_data *data, struct nd_error *err)
 					      data->interface, err);
 	if (socket < 0)
 		return socket;
+	nd_relayd_keep_alive(socket);
 	data->socket = socket;
 	data->state = ND_RELAYD_CONNECTING;
 	if (data->interface)

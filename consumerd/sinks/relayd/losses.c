@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What becomes of a track's packets once its session has failed. */
+/* What becomes of a track's packets once its session has failed, or their chunk is cleared. */
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/sinks/relayd/track.h"
@@ -60,6 +60,24 @@ void nd_relayd_track_give_up(struct nd_relayd_track *track)
 	cds_list_for_each_entry(sink, &track->sinks, link) {
 		sink->entered = true;
 		drop_packets(track, sink);
+	}
+}
+
+/* A packet that is half sent must be finished. A live stream's packets are counted by its source,
+ * and metadata is read by the control connection. */
+void nd_relayd_track_drop_cleared(struct nd_relayd_track *track, struct nd_relayd_sink *sink)
+{
+	struct nd_packet *packet, *next;
+	const struct nd_packet *begun =
+		track->sender.mid_packet ? nd_relayd_next_packet(sink) : NULL;
+
+	if (track->live || track->content == ND_CONTENT_METADATA)
+		return;
+	cds_list_for_each_entry_safe(packet, next, &sink->packets, link) {
+		if (packet == begun)
+			continue;
+		cds_list_del(&packet->link);
+		nd_packet_dropped(packet, ND_CAUSE_RELAY_FAILED);
 	}
 }
 

@@ -9,10 +9,17 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 
 #define DEFAULT_PATIENCE (10 * ND_SECOND)
+
+/* An idle connection outlasts as long an outage as Linux lets a busy one: a quarter of an hour. */
+enum {
+	KEEPALIVE_SECONDS = 10,
+	KEEPALIVE_PROBES = 90,
+};
 
 static struct nd_relayd_session *session_of(struct nd_remote *remote)
 {
@@ -91,13 +98,21 @@ void nd_relayd_session_note_silence(struct nd_relayd_session *session, uint64_t 
 
 	if (now - since < session->patience)
 		return;
-	if (awaited_since < now && now - awaited_since >= session->patience) {
+	if (session->times_out && awaited_since < now && now - awaited_since >= session->patience) {
 		nd_reject(&err, -ETIMEDOUT, "it has been silent for %.0f s", seconds);
 		nd_relayd_session_fail(session, &err);
 	} else if (!atomic_exchange(&session->silence_told, true)) {
 		nd_log_warning("%s: it has been silent for %.0f s; packets wait for it",
 			       session->label, seconds);
 	}
+}
+
+void nd_relayd_keep_alive(int socket)
+{
+	setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+	setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+	setsockopt(socket, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEPALIVE_PROBES}, sizeof(int));
+	setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
 }
 
 int nd_relayd_session_route(struct nd_relayd_session *session,
@@ -147,12 +162,12 @@ static void start(struct nd_task *task)
 	nd_relayd_control_start(&ND_CONTAINER_OF(task, struct nd_relayd_session, start)->control);
 }
 
-/* LTTng's own setting, in milliseconds. */
-static uint64_t find_patience(void)
+/* LTTng's own setting, in milliseconds. 0 if there is none. */
+static uint64_t find_timeout(void)
 {
 	long timeout = strtol(getenv("LTTNG_NETWORK_SOCKET_TIMEOUT") ?: "", NULL, 10);
 
-	return timeout > 0 ? (uint64_t)MIN(timeout, INT_MAX) * ND_MILLISECOND : DEFAULT_PATIENCE;
+	return timeout > 0 ? (uint64_t)MIN(timeout, INT_MAX) * ND_MILLISECOND : 0;
 }
 
 /* The session daemon does not say where lttng-relayd is, but its socket does. */
@@ -207,6 +222,7 @@ int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote **r
 	};
 	struct nd_engine *engine = request->engine;
 	size_t data_count = engine->drain_count * (engine->plan->interface_count + 1);
+	uint64_t timeout = find_timeout();
 	ND_CLEANUP(nd_closep) int control = request->control;
 	ND_CLEANUP(nd_closep) int data = request->data;
 
@@ -226,7 +242,8 @@ int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote **r
 		.remote.ops = &ops,
 		.engine = engine,
 		.home = request->home,
-		.patience = find_patience(),
+		.patience = timeout ?: DEFAULT_PATIENCE,
+		.times_out = timeout > 0,
 		.references = 1,
 		.awaited_since = ND_NEVER,
 		.agenda = {.control = &session->control,

@@ -24,7 +24,8 @@ struct nd_relayd_session {
 	} address; /* for data */
 	socklen_t address_size;
 	bool is_local;
-	uint64_t patience;
+	uint64_t patience; /* the silence that is worth a warning */
+	bool times_out;	   /* the user has asked for that silence to be a failure */
 
 	atomic_uint references;
 	atomic_int failure;		/* an errno; 0 while it works */
@@ -47,9 +48,12 @@ void nd_relayd_session_unref(struct nd_relayd_session *session);
 /* Logs the first failure, and has every connection closed. */
 void nd_relayd_session_fail(struct nd_relayd_session *session, const struct nd_error *err);
 
-/* lttng-relayd has owed us something `since` then. Too long a silence is a failure, if somebody
- * waits. */
+/* lttng-relayd has owed us something `since` then. A peer that is only silent is waited for, unless
+ * the user has set a timeout and somebody waits for the session's end. */
 void nd_relayd_session_note_silence(struct nd_relayd_session *session, uint64_t since);
+
+/* Has the kernel end a connection whose other host has vanished. */
+void nd_relayd_keep_alive(int socket);
 
 /* The opener's thread. The connection for a stream, and the lane that counts for it in `status`. */
 int nd_relayd_session_route(struct nd_relayd_session *session,

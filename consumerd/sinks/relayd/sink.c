@@ -29,6 +29,8 @@ static void queue(struct nd_sink *base, struct nd_packet *packet)
 
 static void commit(struct nd_sink *base)
 {
+	if (base->erased)
+		nd_relayd_track_drop_cleared(sink_of(base)->track, sink_of(base));
 	nd_relayd_track_commit(sink_of(base)->track);
 }
 

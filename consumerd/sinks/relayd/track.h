@@ -103,4 +103,5 @@ void nd_relayd_track_ask(struct nd_relayd_track *track);
 
 /* losses.c */
 void nd_relayd_track_give_up(struct nd_relayd_track *track);
+void nd_relayd_track_drop_cleared(struct nd_relayd_track *track, struct nd_relayd_sink *sink);
 void nd_relayd_track_log_losses(struct nd_relayd_track *track);
