@@ -84,7 +84,7 @@ static void forget(struct nd_caller *caller, struct nd_arrival *arrival)
 {
 	cds_list_del(&arrival->order);
 	caller->arrival_count--;
-	caller->undurable_bytes -= arrival->start.body_size;
+	caller->undurable_bytes -= arrival->size;
 	nd_share_release_body(caller, arrival);
 	free(arrival->head);
 	free(arrival);
@@ -113,18 +113,23 @@ static void chunk_ended(struct nd_task *task)
 	nd_caller_wake(caller);
 }
 
-/* A chunk ends once all that came before it is durable. */
+/* A chunk ends once all that came before it is durable, and its streams are closed. */
 static void count_durable(struct nd_caller *caller)
 {
 	struct nd_arrival *arrival;
 
 	while ((arrival = oldest_arrival(caller)) && arrival->durable) {
-		caller->durable_count++;
-		caller->durable_bytes += arrival->start.body_size;
+		caller->durable_count += arrival->after == 0;
+		caller->durable_bytes += arrival->size;
 		caller->reply_due = true;
 		forget(caller, arrival);
 	}
 	if (!arrival || !arrival->head || caller->chunk_end)
+		return;
+
+	struct nd_stream_key key;
+	memcpy(&key, arrival->head + offsetof(struct nd_record_fields, key), sizeof(key));
+	if (!nd_inflows_leave_chunk(caller, &key))
 		return;
 	caller->chunk_end = arrival;
 	caller->chunk_job = (struct nd_job){.work = end_chunk, .done.run = chunk_ended};

@@ -35,7 +35,6 @@ struct nd_collector {
 		/* Its drain thread's. */
 		unsigned next_disk;
 		struct cds_list_head shares;
-		bool has_outsize_packet; /* one too large for the reserve, on the heap */
 	} nodes[];
 };
 
@@ -47,19 +46,22 @@ struct nd_share {
 	char host[];
 };
 
-/* A record, from its head until it is acknowledged. */
+/* A record, from its head until it is acknowledged. A packet that is too large to hold has one of
+ * these for each part. */
 struct nd_arrival {
 	struct cds_list_head order; /* on its connection */
 	struct cds_list_head link;  /* in its stream */
 	struct nd_record_start start;
 	uint64_t number, packets;
+	uint64_t before, size,
+		after; /* bytes of the body: in earlier parts, this one and later ones */
 	union {
 		struct nd_packet_facts facts;
 		struct nd_record_incident incident;
 	};
 	uint8_t *bytes; /* its body, until that is written */
-	nd_chain chain; /* ND_NO_CHAIN if that is on the heap */
-	uint8_t *head;	/* of a chunk's end */
+	nd_chain chain;
+	uint8_t *head; /* of a chunk's end */
 	bool durable;
 	unsigned loss_count;
 	struct nd_record_loss losses[];
@@ -76,9 +78,10 @@ struct nd_intake {
 	};
 	struct nd_record record;
 	struct nd_arrival *arrival;
-	size_t body_done;
+	size_t part_done;
 	struct nd_block_header block;
-	uint8_t *packed; /* NULL without compression */
+	bool block_waits; /* for the next part, as this one has no room for it */
+	uint8_t *packed;  /* NULL without compression */
 	uint64_t unpacked;
 	struct nd_codec codec;
 	uint64_t heard_at, heard_bytes;
@@ -140,6 +143,9 @@ void nd_caller_refuse(struct nd_caller *caller, const struct nd_error *why);
 int nd_share_join(struct nd_caller *caller, struct nd_error *err);
 void nd_share_leave(struct nd_caller *caller);
 
+/* The size of the parts in which a body is received. */
+uint64_t nd_share_part_size(const struct nd_caller *caller, uint64_t body_size);
+
 /* False if there is no room for it now. */
 bool nd_share_take_body(struct nd_caller *caller, struct nd_arrival *arrival);
 void nd_share_release_body(struct nd_caller *caller, struct nd_arrival *arrival);
@@ -153,9 +159,13 @@ void nd_intake_deinit(struct nd_caller *caller);
 
 /* inflow.c */
 
-/* Hands a whole record to its stream. Returns 0 if another stream must close first, and then 1. */
+/* Hands a record, or a part of one, to its stream. Returns 0 if another stream must close first,
+ * and then 1. */
 int nd_inflow_deliver(struct nd_caller *caller, const struct nd_record *record, const uint8_t *head,
 		      struct nd_arrival *arrival, struct nd_error *err);
 
 /* Closes the streams that have had no record since then, behind what they have. */
 void nd_inflows_dismiss(struct nd_caller *caller, uint64_t idle_since);
+
+/* Likewise for those of a chunk. True if it has none open. */
+bool nd_inflows_leave_chunk(struct nd_caller *caller, const struct nd_stream_key *key);

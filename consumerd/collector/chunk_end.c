@@ -3,9 +3,10 @@
  * made first and the chunk's state removed last, so a repeat finishes what a crash cut short. */
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "common/tree.h"
-#include "consumerd/collector/shelf.h"
+#include "consumerd/collector/metadata_copy.h"
 #include "consumerd/sinks/file/dat_folder.h"
 #include "consumerd/sinks/file/home.h"
 
@@ -28,6 +29,12 @@ struct ending {
 static bool exists(int folder, const char *name)
 {
 	return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* Any other failure to look is left for the call that follows to report. */
+static bool is_absent(int folder, const char *name)
+{
+	return !exists(folder, name) && errno == ENOENT;
 }
 
 static int make_mark(int folder, const char *name, struct nd_error *err)
@@ -65,7 +72,7 @@ static int remove_tree(int folder, const char *name, nd_tree_visitor *remove, vo
 {
 	const struct nd_tree_entry top = {folder, name, name, DT_DIR, 0};
 
-	return exists(folder, name) ? remove(&top, context, err) : 0;
+	return is_absent(folder, name) ? 0 : remove(&top, context, err);
 }
 
 /* Senders cannot make links, so each leads to this chunk's own folder on some disk. */
@@ -100,24 +107,33 @@ static int erase(const struct ending *ending, int chunk, struct nd_error *err)
 	return remove_tree(chunk, ending->domain, erase_entry, route.text, err);
 }
 
-/* Returns 1 if it stays where it is, as its destination is taken. */
+/* The sender repeats an end that fails, and all its later records wait behind that. */
+static bool may_pass(int code)
+{
+	return code == -ENOSPC || code == -EDQUOT || code == -EMFILE || code == -ENFILE ||
+	       code == -ENOMEM;
+}
+
+/* Returns 1 if it stays where it is. */
 static int move(const struct ending *ending, int chunk, struct nd_error *err)
 {
-	const char *destination = ending->record->names.directory;
+	const struct nd_record_names *names = &ending->record->names;
 
-	if (!exists(chunk, ending->domain))
+	if (strcmp(names->chunk, names->directory) == 0 || is_absent(chunk, ending->domain))
 		return 0;
 
 	ND_CLEANUP(nd_closep)
-	int to = nd_directory_make(ending->session->folder, destination, ND_TRACE_FOLDER_MODE, err);
-	if (to < 0)
-		return to;
-	if (renameat2(chunk, ending->domain, to, ending->domain, RENAME_NOREPLACE) == 0 &&
-	    fsync(to) == 0)
-		return 0;
-	return errno == EEXIST || errno == EINVAL
-		       ? 1
-		       : nd_fail(err, -errno, "moving it to %s", destination);
+	int to = nd_directory_make(ending->session->folder, names->directory, ND_TRACE_FOLDER_MODE,
+				   err);
+	if (to >= 0 && nd_file_rename_new(chunk, ending->domain, to, ending->domain) == 0)
+		return fsync(to) < 0 ? nd_fail(err, -errno, "making that durable") : 0;
+	if (to >= 0)
+		nd_fail(err, -errno, "moving it to %s", *names->directory ? names->directory : ".");
+	if (may_pass(err->code))
+		return err->code;
+	nd_log_error("%s, %s: a chunk stays in %s/%s: %s", ending->host, ending->session->name,
+		     *names->chunk ? names->chunk : ".", ending->domain, err->text);
+	return 1;
 }
 
 static int hand_to_archive(const struct ending *ending, const char *place, struct nd_error *err)
@@ -126,22 +142,22 @@ static int hand_to_archive(const struct ending *ending, const char *place, struc
 
 	snprintf(name, sizeof(name), "%s/%s/%s%s%s", ending->host, ending->session->name, place,
 		 *place ? "/" : "", ending->domain);
-	if (!ending->shelf->archive || !exists(ending->shelf->output, name))
+	if (!ending->shelf->archive || is_absent(ending->shelf->output, name))
 		return 0;
 	snprintf(path, sizeof(path), "%s/%s", nd_directory_path(ending->shelf->output).text, name);
 	return nd_archive_add(ending->shelf->archive, path, name, err);
 }
 
-/* The sender repeats an end that fails, which can only help if the fault is this machine's. */
 static int finish_recording(const struct ending *ending, int chunk, struct nd_error *err)
 {
-	if (ending->record->fields.key.domain != ND_DOMAIN_FTRACE || !exists(chunk, ending->domain))
+	if (ending->record->fields.key.domain != ND_DOMAIN_FTRACE ||
+	    is_absent(chunk, ending->domain))
 		return 0;
 
 	ND_CLEANUP(nd_closep) int folder = nd_directory_open(chunk, ending->domain, err);
 	if (folder >= 0 && nd_dat_folder_finish(folder, err) >= 0)
 		return 0;
-	if (err->code == -ENOSPC || err->code == -EDQUOT || err->code == -EMFILE)
+	if (may_pass(err->code))
 		return err->code;
 	nd_log_error("%s, %s: chunk %s stays unfinished: %s", ending->host, ending->session->name,
 		     ending->record->names.chunk, err->text);
@@ -179,6 +195,8 @@ static int end_chunk(const struct ending *ending, struct nd_error *err)
 		return due;
 	if (nd_shelf_open_folder(session, ending->record->names.session, err) < 0 ||
 	    carry_out(ending, err) < 0 ||
+	    nd_metadata_copy_remove(ending->shelf, ending->host, &ending->record->fields.key, err) <
+		    0 ||
 	    remove_tree(session->state, session->chunk, nd_tree_remove, NULL, err) < 0)
 		return err->code;
 	return fsync(session->state) < 0 ? nd_fail(err, -errno, "making that durable") : 0;

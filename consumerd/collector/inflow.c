@@ -5,12 +5,14 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "consumerd/collector/metadata_copy.h"
 #include "consumerd/sinks/file/file_folder.h"
 
 #include <errno.h>
 #include <search.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* While an earlier connection still has the stream, or a chunk of its session is ending. The pauses
  * double, and together outlast a half-open connection. */
@@ -48,6 +50,34 @@ void nd_inflow_refuse(struct nd_inflow *inflow, const struct nd_error *why)
 	nd_caller_refuse(inflow->caller, &err);
 }
 
+static struct nd_shelf_stream place_of(const struct nd_inflow *inflow)
+{
+	return (struct nd_shelf_stream){&inflow->caller->collector->shelf,
+					inflow->caller->hello.name, inflow->session,
+					&inflow->record};
+}
+
+/* Writing to a file that has been removed succeeds, so nothing else would tell. */
+static int confirm(struct nd_durability *durability, const char *name, int data,
+		   struct nd_error *err)
+{
+	const struct nd_shelf_stream place =
+		place_of(ND_CONTAINER_OF(durability, struct nd_inflow, durability));
+	struct stat opened, named;
+
+	if (fstat(durability->fd, &opened) == 0 && opened.st_nlink == 0)
+		return nd_reject(err, -ENOENT, "its checkpoint has been removed");
+	if (data >= 0) {
+		int r = fstatat(place.shelf->output, nd_shelf_path(&place, name).text, &named, 0);
+
+		if ((r < 0 && errno != ENOENT) || fstat(data, &opened) < 0)
+			return nd_fail(err, -errno, "examining it");
+		if (r < 0 || opened.st_dev != named.st_dev || opened.st_ino != named.st_ino)
+			return nd_reject(err, -ENOENT, "it has been removed or replaced");
+	}
+	return nd_metadata_copy_sync(&place, &durability->checkpoint, err);
+}
+
 static int make_sink(struct nd_inflow *inflow, int directory, struct nd_error *err)
 {
 	const struct nd_record_fields *fields = &inflow->record.fields;
@@ -65,12 +95,17 @@ static int make_sink(struct nd_inflow *inflow, int directory, struct nd_error *e
 		.disk_shift = inflow->disk_shift,
 		.file_size_limit = fields->file_size_limit,
 		.file_count_limit = fields->file_count_limit,
+		.shm_root = "",
 	};
 	const struct nd_journal_heading heading = {fields->cpu, fields->node, fields->packet_size,
 						   fields->packet_count, fields->reserve_size};
 
 	if (nd_file_folder_new(caller->collector->engine, &folder, &inflow->folder, err) < 0 ||
 	    inflow->folder->ops->make_sink(inflow->folder, &sink, &inflow->sink, err) < 0)
+		return err->code;
+
+	const struct nd_shelf_stream place = place_of(inflow);
+	if (nd_metadata_copy_resume(&place, inflow->durability.fd, err) < 0)
 		return err->code;
 	return nd_file_sink_resume(inflow->sink, &inflow->durability, &heading, err);
 }
@@ -81,7 +116,7 @@ static void open_files(struct nd_job *job)
 	const struct nd_caller *caller = inflow->caller;
 	int directory =
 		nd_shelf_open_stream(&caller->collector->shelf, caller->hello.name, &inflow->record,
-				     &inflow->durability.fd, &inflow->error);
+				     &inflow->durability.fd, inflow->session, &inflow->error);
 
 	inflow->error.code =
 		directory < 0 ? directory : make_sink(inflow, directory, &inflow->error);
@@ -103,6 +138,11 @@ static void start_stream(struct nd_inflow *inflow)
 	inflow->parts_open++;
 	inflow->next_number = inflow->durability.durable_records;
 	inflow->open_sink = ND_TAKE(inflow->sink);
+	inflow->ending = ND_INFLOW_CUT;
+	inflow->lacks_beginning = inflow->record.fields.content == ND_CONTENT_METADATA &&
+				  inflow->durability.checkpoint.stored == 0;
+	if (inflow->durability.lost_journal)
+		nd_inflow_retell_losses(inflow);
 	nd_stream_start(&inflow->stream, inflow->open_sink);
 }
 
@@ -142,7 +182,8 @@ static void open_inflow(struct nd_inflow *inflow)
 {
 	inflow->folder = NULL;
 	inflow->sink = NULL;
-	inflow->durability = (struct nd_durability){.fd = -1};
+	inflow->durability = (struct nd_durability){
+		.fd = -1, .has_past = inflow->record.fields.number > 0, .confirm = confirm};
 	inflow->opening = (struct nd_job){.work = open_files, .done.run = files_opened};
 	nd_lane_run(inflow->caller->node->lane, &inflow->opening, inflow->caller->loop);
 }
@@ -230,12 +271,28 @@ int nd_inflow_deliver(struct nd_caller *caller, const struct nd_record *record, 
 	if (!inflow)
 		return nd_fail(err, -ENOMEM, "opening a stream");
 	inflow->used_at = nd_loop_now(caller->loop);
+	inflow->awaits_part = arrival->after > 0;
 	cds_list_del(&inflow->link);
 	cds_list_add_tail(&inflow->link, &caller->inflows);
 	cds_list_add_tail(&arrival->link, &inflow->waiting);
 	if (inflow->streaming)
 		nd_stream_wake(&inflow->stream);
 	return 1;
+}
+
+bool nd_inflows_leave_chunk(struct nd_caller *caller, const struct nd_stream_key *key)
+{
+	struct nd_inflow *inflow;
+	bool has_none = true;
+
+	cds_list_for_each_entry(inflow, &caller->inflows, link) {
+		if (memcmp(&inflow->key, key, offsetof(struct nd_stream_key, stream)) != 0)
+			continue;
+		if (!inflow->leaving)
+			dismiss(inflow);
+		has_none = false;
+	}
+	return has_none;
 }
 
 void nd_inflows_dismiss(struct nd_caller *caller, uint64_t idle_since)

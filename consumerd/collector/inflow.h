@@ -11,10 +11,19 @@ struct nd_inflow {
 	struct nd_caller *caller;
 	struct cds_list_head link;
 	uint64_t used_at;
-	bool leaving; /* it closes once it has nothing to store */
+	bool leaving;	  /* it closes once it has nothing to store */
+	bool awaits_part; /* the last arrival was not the end of its packet */
 
 	struct cds_list_head waiting, undurable; /* arrivals */
 	uint64_t next_number;
+	enum {
+		ND_INFLOW_CUT, /* also until its sender says otherwise */
+		ND_INFLOW_IN_ORDER,
+		ND_INFLOW_UNTOLD,
+	} ending;
+	bool ends_in_gap;     /* no packet has come since some went missing */
+	bool lacks_beginning; /* it is metadata, which is then useless */
+	bool told_of_lack;
 
 	/* The worker's, while it opens. */
 	struct nd_job opening;
@@ -23,6 +32,7 @@ struct nd_inflow {
 	struct nd_sink *sink; /* until the stream has it */
 	struct nd_durability durability;
 	struct nd_error error;
+	char session[NAME_MAX + 1]; /* its folder's name */
 
 	struct nd_timer retry;
 	uint64_t pause;
@@ -40,6 +50,8 @@ struct nd_inflow {
 /* inflow_source.c */
 extern const struct nd_source_ops nd_inflow_source;
 void nd_inflow_acknowledge(struct nd_inflow *inflow, uint64_t records);
+
+void nd_inflow_retell_losses(struct nd_inflow *inflow); /* as its journal is gone */
 
 /* inflow.c */
 void nd_inflow_refuse(struct nd_inflow *inflow, const struct nd_error *why);

@@ -8,6 +8,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 /* After this much, the node's other connections and its streams have their turn. */
@@ -26,7 +27,7 @@ enum {
 
 typedef int step(struct nd_caller *caller, struct nd_error *err);
 
-static step read_start;
+static step read_start, find_room;
 
 static int go_on_to(struct nd_caller *caller, step *next)
 {
@@ -54,6 +55,34 @@ static int fill(struct nd_caller *caller, void *bytes, size_t size, struct nd_er
 	return nd_transport_fill(caller->transport, bytes, size, &caller->intake.have, err);
 }
 
+/* Of the record whose head has been read. `before` is what earlier parts had of its body. */
+static int begin_arrival(struct nd_caller *caller, uint64_t before, struct nd_error *err)
+{
+	struct nd_intake *intake = &caller->intake;
+	const struct nd_record_fields *fields = &intake->record.fields;
+	uint64_t body_size = nd_record_body_size(&fields->start);
+	uint64_t size = MIN(nd_share_part_size(caller, body_size), body_size - before);
+	size_t losses_size = fields->loss_count * sizeof(struct nd_record_loss);
+
+	intake->arrival = malloc(sizeof(*intake->arrival) + losses_size);
+	if (!intake->arrival)
+		return nd_fail(err, -ENOMEM, "receiving a record");
+	*intake->arrival = (struct nd_arrival){
+		.start = fields->start,
+		.number = fields->number,
+		.packets = fields->packets,
+		.before = before,
+		.size = size,
+		.after = body_size - before - size,
+		.facts = fields->facts,
+		.loss_count = fields->loss_count,
+	};
+	if (fields->start.kind == ND_RECORD_INCIDENT)
+		intake->arrival->incident = fields->incident;
+	memcpy(intake->arrival->losses, intake->record.losses, losses_size);
+	return 0;
+}
+
 static int deliver(struct nd_caller *caller, struct nd_error *err)
 {
 	struct nd_intake *intake = &caller->intake;
@@ -73,15 +102,18 @@ static int deliver(struct nd_caller *caller, struct nd_error *err)
 	}
 	cds_list_add_tail(&ND_TAKE(intake->arrival)->order, &caller->arrivals);
 	caller->arrival_count++;
-	caller->undurable_bytes += arrival->start.body_size;
+	caller->undurable_bytes += arrival->size;
 	note_life(caller);
-	return go_on_to(caller, read_start);
+	if (arrival->after == 0)
+		return go_on_to(caller, read_start);
+	return begin_arrival(caller, arrival->before + arrival->size, err)
+		       ?: go_on_to(caller, find_room);
 }
 
 static int read_plain_body(struct nd_caller *caller, struct nd_error *err)
 {
 	struct nd_intake *intake = &caller->intake;
-	size_t size = intake->start.body_size;
+	size_t size = intake->arrival->size;
 	int r = fill(caller, intake->arrival->bytes, MIN(size, intake->have + BYTES_PER_TURN), err);
 
 	return r > 0 && intake->have == size ? go_on_to(caller, deliver) : r;
@@ -93,7 +125,7 @@ static int read_block(struct nd_caller *caller, struct nd_error *err)
 {
 	struct nd_intake *intake = &caller->intake;
 	const struct nd_block_header *block = &intake->block;
-	uint8_t *place = intake->arrival->bytes + intake->body_done;
+	uint8_t *place = intake->arrival->bytes + intake->part_done;
 	bool is_packed = block->packed_size < block->size;
 	int r = fill(caller, is_packed ? intake->packed : place, block->packed_size, err);
 
@@ -102,17 +134,20 @@ static int read_block(struct nd_caller *caller, struct nd_error *err)
 	if (is_packed && nd_codec_unpack(&intake->codec, intake->packed, block->packed_size, place,
 					 block->size, err) < 0)
 		return err->code;
-	intake->body_done += block->size;
+	intake->block_waits = false;
+	intake->part_done += block->size;
 	intake->unpacked += block->size;
 	return go_on_to(caller,
-			intake->body_done < intake->start.body_size ? read_block_header : deliver);
+			intake->part_done < intake->arrival->size ? read_block_header : deliver);
 }
 
 static int read_block_header(struct nd_caller *caller, struct nd_error *err)
 {
 	struct nd_intake *intake = &caller->intake;
 	const struct nd_block_header *block = &intake->block;
-	size_t most = MIN(intake->start.body_size - intake->body_done, ND_RELAY_MAX_BLOCK);
+	struct nd_arrival *arrival = intake->arrival;
+	size_t room = arrival->size - intake->part_done;
+	size_t most = MIN(room + arrival->after, ND_RELAY_MAX_BLOCK);
 	int r = fill(caller, &intake->block, sizeof(*block), err);
 
 	if (r <= 0)
@@ -121,43 +156,35 @@ static int read_block_header(struct nd_caller *caller, struct nd_error *err)
 		return nd_reject(err, -EMSGSIZE,
 				 "a block of %u bytes, packed to %u, where up to %zu fit",
 				 block->size, block->packed_size, most);
-	return go_on_to(caller, read_block);
+	if (block->size <= room)
+		return go_on_to(caller, read_block);
+	arrival->size -= room;
+	arrival->after += room;
+	intake->block_waits = true;
+	return go_on_to(caller, deliver);
 }
 
 static int find_room(struct nd_caller *caller, struct nd_error *err)
 {
 	if (!nd_share_take_body(caller, caller->intake.arrival))
 		return hold_back(caller);
-	caller->intake.body_done = 0;
+	caller->intake.part_done = 0;
+	if (caller->intake.block_waits)
+		return go_on_to(caller, read_block);
 	return go_on_to(caller, caller->intake.packed ? read_block_header : read_plain_body);
 }
 
 static int read_head(struct nd_caller *caller, struct nd_error *err)
 {
 	struct nd_intake *intake = &caller->intake;
-	const struct nd_record_fields *fields = &intake->record.fields;
 	int r = fill(caller, intake->head, intake->start.head_size, err);
 
 	if (r <= 0)
 		return r;
-	if (nd_record_decode(intake->head, &intake->record, err) < 0)
+	if (nd_record_decode(intake->head, &intake->record, err) < 0 ||
+	    begin_arrival(caller, 0, err) < 0)
 		return err->code;
-
-	size_t losses_size = fields->loss_count * sizeof(struct nd_record_loss);
-	intake->arrival = malloc(sizeof(*intake->arrival) + losses_size);
-	if (!intake->arrival)
-		return nd_fail(err, -ENOMEM, "receiving a record");
-	*intake->arrival = (struct nd_arrival){
-		.start = fields->start,
-		.number = fields->number,
-		.packets = fields->packets,
-		.facts = fields->facts,
-		.loss_count = fields->loss_count,
-	};
-	if (fields->start.kind == ND_RECORD_INCIDENT)
-		intake->arrival->incident = fields->incident;
-	memcpy(intake->arrival->losses, intake->record.losses, losses_size);
-	return go_on_to(caller, fields->start.body_size > 0 ? find_room : deliver);
+	return go_on_to(caller, intake->arrival->size > 0 ? find_room : deliver);
 }
 
 static int read_start(struct nd_caller *caller, struct nd_error *err)
@@ -172,6 +199,13 @@ static int read_start(struct nd_caller *caller, struct nd_error *err)
 		return r;
 	if (nd_record_check_start(&intake->start, err) < 0)
 		return err->code;
+	if (caller->hello.version == 1 &&
+	    nd_record_body_size(&intake->start) > ND_RELAY_MAX_V1_PACKET)
+		return nd_reject(err, -EMSGSIZE,
+				 "a packet of %" PRIu64
+				 " bytes is over the limit of %s in version 1",
+				 nd_record_body_size(&intake->start),
+				 nd_size_format(ND_RELAY_MAX_V1_PACKET).text);
 	if (intake->start.kind == ND_RECORD_HEARTBEAT) {
 		note_life(caller);
 		return go_on_to(caller, read_start);

@@ -5,6 +5,7 @@ collector_sources = files(
   'inflow.c',
   'inflow_source.c',
   'intake.c',
+  'metadata_copy.c',
   'share.c',
   'shelf.c',
 )

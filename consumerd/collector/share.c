@@ -7,8 +7,8 @@
 #include <errno.h>
 #include <string.h>
 
-/* Unless a single packet is larger. */
 #define MAX_BUFFERED (32 * ND_MIB)
+#define MAX_PART (4 * ND_MIB)
 
 enum {
 	MAX_STREAMS = 2048
@@ -48,26 +48,28 @@ void nd_share_leave(struct nd_caller *caller)
 	free(share);
 }
 
-/* Refusing it would block its link for ever. */
-static bool take_outsize(struct nd_collector_node *node, struct nd_arrival *arrival, size_t page)
+static uint64_t most_buffered(const struct nd_reserve *reserve)
 {
-	if (node->has_outsize_packet)
-		return false;
-	arrival->chain = ND_NO_CHAIN;
-	arrival->bytes = aligned_alloc(page, ND_ROUND_UP(arrival->start.body_size, page));
-	node->has_outsize_packet = arrival->bytes;
-	return arrival->bytes;
+	return MIN(MAX_BUFFERED, reserve->allowed / 2);
+}
+
+/* Two parts fit, so that one is received while the other is written. */
+uint64_t nd_share_part_size(const struct nd_caller *caller, uint64_t body_size)
+{
+	uint64_t most = most_buffered(&nd_drain_home(caller->drain)->reserve);
+
+	if (body_size <= most)
+		return body_size;
+	return MAX(MIN(most / 2, MAX_PART) / ND_RELAY_MAX_BLOCK, 1) * ND_RELAY_MAX_BLOCK;
 }
 
 bool nd_share_take_body(struct nd_caller *caller, struct nd_arrival *arrival)
 {
 	struct nd_reserve *reserve = &nd_drain_home(caller->drain)->reserve;
 	uint64_t *used = &caller->share->reserve_used;
-	size_t size = arrival->start.body_size;
+	size_t size = arrival->size;
 
-	if (size > reserve->size / 2)
-		return take_outsize(caller->node, arrival, reserve->page_size);
-	if (*used > 0 && *used + size > MIN(MAX_BUFFERED, reserve->size / 2))
+	if (*used > 0 && *used + size > most_buffered(reserve))
 		return false;
 	arrival->chain = nd_reserve_take_run(reserve, size, used);
 	if (arrival->chain != ND_NO_CHAIN)
@@ -77,17 +79,10 @@ bool nd_share_take_body(struct nd_caller *caller, struct nd_arrival *arrival)
 
 void nd_share_release_body(struct nd_caller *caller, struct nd_arrival *arrival)
 {
-	uint8_t *bytes = ND_TAKE(arrival->bytes);
-
-	if (!bytes)
+	if (!ND_TAKE(arrival->bytes))
 		return;
-	if (arrival->chain == ND_NO_CHAIN) {
-		free(bytes);
-		caller->node->has_outsize_packet = false;
-	} else {
-		nd_reserve_give_back(&nd_drain_home(caller->drain)->reserve, arrival->chain,
-				     &caller->share->reserve_used);
-	}
+	nd_reserve_give_back(&nd_drain_home(caller->drain)->reserve, arrival->chain,
+			     &caller->share->reserve_used);
 	if (caller->retry.set)
 		nd_caller_wake(caller);
 }

@@ -182,7 +182,8 @@ static int make_domain(const struct nd_shelf_session *session, const struct nd_r
 }
 
 int nd_shelf_open_stream(const struct nd_shelf *shelf, const char *host,
-			 const struct nd_record *record, int *checkpoint, struct nd_error *err)
+			 const struct nd_record *record, int *checkpoint, char name[NAME_MAX + 1],
+			 struct nd_error *err)
 {
 	ND_CLEANUP(nd_shelf_leave) struct nd_shelf_session session;
 
@@ -195,5 +196,17 @@ int nd_shelf_open_stream(const struct nd_shelf *shelf, const char *host,
 	*checkpoint = lock_checkpoint(&session, record->fields.key.stream, err);
 	if (*checkpoint < 0 || nd_shelf_open_folder(&session, record->names.session, err) < 0)
 		return err->code;
+	stpcpy(name, session.name);
 	return make_domain(&session, record, err);
+}
+
+struct nd_path_text nd_shelf_path(const struct nd_shelf_stream *stream, const char *name)
+{
+	const struct nd_record_names *names = &stream->record->names;
+	struct nd_path_text path;
+
+	snprintf(path.text, sizeof(path.text), "%s/%s/%s/%s/%s/%s", stream->host, stream->session,
+		 names->chunk, nd_domain_names[stream->record->fields.key.domain], names->directory,
+		 name);
+	return path;
 }

@@ -5,10 +5,12 @@
  *   HOST/.state/UUID-ID/folder             the name that SESSION was given
  *   HOST/.state/UUID-ID/ID-DOMAIN/         an open chunk's checkpoints, and the parts of its end
  *   HOST/.state/UUID-ID/ID-DOMAIN.ended    so that its records are known for repeats
+ *   .metadata/HOST/UUID-ID-ID-DOMAIN/      see metadata_copy.h
  *
  * Threads: any. The calls block. A chunk's end has its session to itself. */
 #pragma once
 
+#include "common/directory.h"
 #include "consumerd/archive/archive.h"
 #include "consumerd/sinks/relay/protocol.h"
 
@@ -31,11 +33,22 @@ void nd_shelf_close(struct nd_shelf *shelf);
 int nd_shelf_lane(const struct nd_shelf *shelf, struct nd_drain *drain, struct nd_lane **lane,
 		  struct nd_error *err);
 
-/* Returns the folder of the record's domain, and gives its stream's checkpoint, locked. Fails with
- * -EWOULDBLOCK while another connection has the stream or the session, and -EALREADY if its chunk
- * has ended. */
+/* Returns the folder of the record's domain, and gives its stream's checkpoint, locked, and the
+ * name of its session's folder. Fails with -EWOULDBLOCK while another connection has the stream or
+ * the session, and -EALREADY if its chunk has ended. */
 int nd_shelf_open_stream(const struct nd_shelf *shelf, const char *host,
-			 const struct nd_record *record, int *checkpoint, struct nd_error *err);
+			 const struct nd_record *record, int *checkpoint, char name[NAME_MAX + 1],
+			 struct nd_error *err);
+
+/* A stream that has been opened. */
+struct nd_shelf_stream {
+	const struct nd_shelf *shelf;
+	const char *host, *session;
+	const struct nd_record *record;
+};
+
+/* Of a file in the stream's directory, from the output. `name` may be "". */
+struct nd_path_text nd_shelf_path(const struct nd_shelf_stream *stream, const char *name);
 
 /* With its last part, moves or erases the chunk. Safe to repeat. */
 int nd_shelf_end_chunk(const struct nd_shelf *shelf, const char *host,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A sender written from docs/protocol.md. It pins version 1, and can break each of its rules."""
+"""A sender written from docs/protocol.md. It pins the layouts, and can break each rule."""
 import socket
 import struct
 from contextlib import suppress
@@ -8,7 +8,7 @@ from tests.harness import DEADLINE
 
 HEARTBEAT, PACKET, FLUSH, STREAM_END, CHUNK_END, INCIDENT = range(1, 7)
 WELCOME, DURABLE, REFUSAL = range(1, 4)
-ERASES = 2
+RESTARTS, ERASES, IN_ORDER, CUT, IN_PAGES = (1 << bit for bit in range(5))
 METADATA, PACKETS, INDEXED = range(3)
 PAGE = 4096
 
@@ -19,7 +19,8 @@ def hello(name=b"mock", version=1, link=0, compression=0, run=b"run"):
 
 def record(kind=PACKET, number=0, body=None, body_size=None, head_size=None, packets=None, flags=0,
            stream=0, chunk_id=0, domain=0, content=PACKETS, losses=(), session=b"s", chunk=b"",
-           directory=b"d", name=b"chan_0", names_end=b"\0", file_limits=(0, 0), facts=(0,) * 7):
+           directory=b"d", name=b"chan_0", names_end=b"\0", file_limits=(0, 0), facts=(0,) * 7,
+           later_losses=()):
     if body is None:
         body = bytes([number % 256]) * PAGE if kind == PACKET else b""
     if packets is None:
@@ -27,7 +28,8 @@ def record(kind=PACKET, number=0, body=None, body_size=None, head_size=None, pac
     rest = (struct.pack("<16sQQIIQQBBHI5Q7Q", b"origin", 0, chunk_id, domain, stream, number,
                         packets, content, len(losses), 0, 0, PAGE, 4, 0, *file_limits, *facts)
             + b"".join(struct.pack("<5Q", *loss) for loss in losses)
-            + b"\0".join([session, chunk, directory, name]) + names_end)
+            + b"\0".join([session, chunk, directory, name]) + names_end
+            + b"".join(struct.pack("<5Q", *loss) for loss in later_losses))
     return struct.pack("<HBBI", 8 + len(rest) if head_size is None else head_size, kind, flags,
                        len(body) if body_size is None else body_size) + rest + body
 

@@ -13,7 +13,8 @@ from support import LOSSLESS, ROOMY, TINY, check_trace, files_under, metadata_te
 from tests.harness import (EMIT, NUMADRAIN, REPOSITORY, free_port, read_packets, read_trace,
                            status_command, stream_files, wait_until)
 from tests.harness.accounts import check_accounts, journalled
-from tests.harness.collector import SENDER, Certificates
+from tests.harness.collector import SENDER, Certificates, Site
+from tests.harness.mounts import FuseMount
 
 pytestmark = pytest.mark.own
 
@@ -133,14 +134,6 @@ def test_losses_are_recorded_there(network, sandbox):
     assert sum(node["lost_events"] for node in collector.status()["nodes"]) == lost
 
 
-def test_a_sub_buffer_past_the_limit_is_refused(network, sandbox):
-    network.collector()
-    daemon = network.sender()
-    daemon.trace("--subbuf-size=128M", "--num-subbuf=2")
-    sandbox.emit(events=1)
-    assert any("sub-buffers of up to 64 MiB" in line for line in daemon.messages("error"))
-
-
 def test_record_relays(network, sandbox):
     network.collector()
     config = sandbox.folder / "relay.yaml"
@@ -196,3 +189,16 @@ def test_both_ends_show_the_link(network, sandbox):
     assert re.search(rf"{SENDER} at 127.0.0.1:\d+\n", tables[0])
     assert f"{SENDER}, {session.name}, uid/" in tables[0]
     assert "Backlog: 0 B in memory, 0 B in the spool of 256 MiB." in tables[1]
+
+
+@pytest.mark.root
+def test_chunks_are_renamed_where_rename_takes_no_flags(network, collectors, sandbox):
+    volume = collectors.enter_context(FuseMount(network.site.output))
+    network.site = Site(sandbox, volume.path)
+    collector = network.collector()
+    session = network.sender().trace(*LOSSLESS)
+    emitted = sandbox.emit(events=100)
+    name = session.rotate().name
+    network.wait_for_delivery()
+    check_trace(network.site.folder(session) / "archives" / name, emitted)
+    assert collector.messages("error") == []

@@ -106,7 +106,7 @@ def test_repeats_are_dropped_and_gaps_counted(network):
     lost = [(1, 5, 9, 3, 0)]
     for numbers in ([0, 1], [0, 1, 2], [1, 2, 5]):
         with MockSender(network.site.address, version=7) as sender:
-            assert sender.reply() == (WELCOME, 1, "")
+            assert sender.reply() == (WELCOME, 2, "")
             sender.send(*(record(number=number, losses=lost) for number in numbers))
             sender.wait_for(len(numbers))
     folder = network.site.output / "mock/s"
@@ -172,14 +172,6 @@ def test_a_host_that_hoards_leaves_room_for_others(network):
         assert refusals(collector) == []  # none had to time out first
 
 
-def test_a_packet_larger_than_the_reserve_is_stored(network):
-    network.collector("reserve: 1MiB")
-    with MockSender(network.site.address) as sender:
-        sender.send(*(record(number=number, body=b"x" * 2 * MIB) for number in (0, 1))).wait_for(2)
-        sender.send(record(FLUSH, 2)).wait_for(3)
-    assert (network.site.output / "mock/s/ust/d/chan_0").read_bytes() == b"x" * 4 * MIB
-
-
 def test_a_stream_opens_again_on_its_own_disk(network, sandbox):
     disks = [sandbox.folder / name for name in ("one", "two")]
     for disk in disks:
@@ -204,5 +196,5 @@ def test_any_number_of_streams_fit_in_few_descriptors(network, sandbox):
             assert len(collector.status()["streams"]) < 20
             if not is_sanitized(collector.process):
                 assert kibibytes(collector.process, "VmHWM") < 32 << 10
-    files = list((network.site.output / "mock/s/ust/d").iterdir())
+    files = files_under(network.site.output / "mock/s/ust/d")
     assert len(files) == streams and {file.read_bytes()[::PAGE] for file in files} == {b"\0\1"}

@@ -174,8 +174,24 @@ def test_what_a_stop_gives_up_is_counted_at_both_ends(network, sandbox, limit):
     assert journalled(folder, "packets") == {"relay_failed": given_up}
 
 
+@pytest.mark.slow
+def test_a_rotation_gives_nothing_up(network, sandbox):
+    daemon = network.sender(limit="1MiB")
+    session = daemon.trace(*channel())
+    runs = [patient(sandbox, 3 * MIB).finish()]
+    session.lttng("rotate", "--no-wait")
+    runs.append(patient(sandbox, MIB).finish())
+    time.sleep(6)  # longer than a link waits before it drops what it has been told to
+
+    network.collector()
+    session.destroy()
+    wait_until(lambda: backlog(daemon) == 0, "the backlog to be delivered")
+    check_trace(network.site.folder(session), *runs)
+    assert total(daemon, "lost_packets") == 0 and daemon.messages("error") == []
+
+
 def test_a_collector_that_only_acknowledges_repeats_is_stuck(network, sandbox):
-    collector = network.collector(wrapper=["prlimit", f"--fsize={300 << 10}"])
+    collector = network.collector(wrapper=["prlimit", f"--fsize={48 << 10}"])
     daemon = network.sender(limit="4MiB")
     session = daemon.trace(*channel())
     patient(sandbox, 8 * MIB).finish()

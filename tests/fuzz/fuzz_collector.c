@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/tree.h"
 #include "consumerd/collector/caller.h"
+#include "consumerd/collector/metadata_copy.h"
 #include "tests/fuzz/host.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"
@@ -54,7 +55,8 @@ static void check_replies(int socket, size_t input_size)
 	for (; read(socket, &reply, sizeof(reply)) > 0; last_kind = reply.kind) {
 		require(last_kind != ND_REPLY_REFUSAL);
 		if (reply.kind == ND_REPLY_WELCOME) {
-			require(last_kind == 0 && reply.value == ND_RELAY_VERSION);
+			require(last_kind == 0 && reply.value >= 1 &&
+				reply.value <= ND_RELAY_VERSION);
 		} else if (reply.kind == ND_REPLY_DURABLE) {
 			require(last_kind != 0 && reply.value >= durable);
 			require(reply.value <= most_records(input_size));
@@ -72,7 +74,7 @@ static void check_all_given_back(void *index)
 	struct nd_collector_node *node = &collector->nodes[*(size_t *)index];
 	const struct nd_stream_home *home = nd_drain_home(host.engine->drains[*(size_t *)index]);
 
-	require(cds_list_empty(&node->shares) && !node->has_outsize_packet);
+	require(cds_list_empty(&node->shares));
 	require(home->reserve.used == 0);
 }
 
@@ -94,7 +96,7 @@ static void call(const uint8_t *bytes, size_t size)
 		nd_loop_call(nd_drain_loop(host.engine->drains[i]), check_all_given_back, &i);
 }
 
-/* A sender gets one folder, named after it, in the output. */
+/* A sender gets one folder, named after it, in the output, and one among the copies of metadata. */
 static int check_place(const struct nd_tree_entry *entry, void *hosts, struct nd_error *err)
 {
 	require(entry->type == DT_DIR);
@@ -102,7 +104,8 @@ static int check_place(const struct nd_tree_entry *entry, void *hosts, struct nd
 		require(strcmp(entry->name, "output") == 0);
 		return nd_tree_descend(entry, check_place, hosts, err);
 	}
-	require(nd_is_host_name(entry->name) && ++*(unsigned *)hosts == 1);
+	if (strcmp(entry->name, ND_METADATA_COPIES) != 0)
+		require(nd_is_host_name(entry->name) && ++*(unsigned *)hosts == 1);
 	return nd_tree_remove(entry, NULL, err);
 }
 

@@ -28,7 +28,7 @@ static void repair_checksums(uint8_t *file, size_t size)
 			continue;
 		memcpy(&start, frame + HEAD_AT, sizeof(start));
 
-		size_t length = MIN((size_t)start.head_size + start.body_size, left - HEAD_AT);
+		size_t length = MIN(start.head_size + nd_record_body_size(&start), left - HEAD_AT);
 		memcpy(frame + CHECKSUM_AT, &(uint64_t){XXH3_64bits(frame + HEAD_AT, length)},
 		       sizeof(uint64_t));
 	}

@@ -66,15 +66,16 @@ static void adopt_files(struct nd_file_sink *sink, struct nd_reopened *files)
 	nd_file_sink_note_new_file(sink);
 }
 
-/* The checkpoint says what it held. Its index, if it has one, says it more exactly. */
-static void note_removal(struct nd_file_sink *sink)
+/* If it has no index or journal left, the folder went too, with all the stream's earlier files. */
+static void note_removal(struct nd_file_sink *sink, const struct nd_reopened *files)
 {
 	struct nd_checkpoint *checkpoint = &sink->durability->checkpoint;
 	struct nd_loss loss = {.cause = ND_CAUSE_RELAY_FAILED,
 			       .end = checkpoint->receipt.last_time,
 			       .count.packets = checkpoint->receipt.packets};
 
-	if (checkpoint->index_size > sizeof(struct nd_index_header))
+	if ((files->index >= 0 || files->journal >= 0) &&
+	    checkpoint->index_size > sizeof(struct nd_index_header))
 		loss.count.packets = (checkpoint->index_size - sizeof(struct nd_index_header)) /
 				     sizeof(struct nd_index_entry);
 	nd_file_series_log(sink->file.series, LOG_ERR,
@@ -97,7 +98,7 @@ static int resume_data(struct nd_file_sink *sink, struct nd_reopened *files, str
 		return 0;
 	}
 	if (r == -ENOENT) {
-		note_removal(sink);
+		note_removal(sink, files);
 		/* A trace that was moved away still links to the routed file of this name. */
 		if (!series->route.disk || files->data >= 0)
 			return 0;

@@ -23,6 +23,7 @@ static void note_failure(struct nd_link *link, const struct nd_error *why)
 {
 	uint64_t now = nd_loop_now(link->loop);
 
+	link->failed_at = why->code == -ETIME ? 0 : now;
 	link->dial_at = now + link->dial_pause;
 	link->dial_pause = MIN(MAX(2 * link->dial_pause, FIRST_PAUSE), MAX_PAUSE);
 	if (strncmp(link->trouble, why->text, sizeof(link->trouble) - 1) == 0)
@@ -41,7 +42,7 @@ static void note_success(struct nd_link *link)
 		nd_log_info("node %d delivers to %s again", nd_drain_node(link->drain),
 			    link->relay->collector.text);
 	*link->trouble = '\0';
-	link->dial_pause = 0;
+	link->dial_pause = link->failed_at = 0;
 	link->progress_at = nd_loop_now(link->loop);
 }
 
@@ -104,6 +105,7 @@ static void adopt_connection(struct nd_link *link, struct nd_transport *transpor
 	*connection = (struct nd_link_connection){
 		.transport = transport,
 		.interface = link->dial.interface,
+		.version = link->dial.version,
 		.watch.ready = socket_signalled,
 		.readable = true,
 		.heard_at = now,
@@ -148,7 +150,7 @@ void nd_link_keep_connected(struct nd_link *link)
 	struct nd_error err;
 
 	if (connection->transport && now > connection->heard_at + MAX_SILENCE) {
-		nd_reject(&err, -ETIMEDOUT, "it has been silent for %" PRIu64 " s",
+		nd_reject(&err, -ETIME, "it has been silent for %" PRIu64 " s",
 			  MAX_SILENCE / ND_SECOND);
 		nd_link_drop_connection(link, &err);
 	}

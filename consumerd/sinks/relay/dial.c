@@ -57,7 +57,8 @@ static int await(const struct nd_dial *dial, int socket, short events, uint64_t 
 	struct timespec left = nd_time_until(deadline);
 
 	if (ppoll(watched, ND_ARRAY_SIZE(watched), &left, NULL) == 0)
-		return nd_reject(err, -ETIMEDOUT, "it does not answer");
+		return nd_reject(err, events & POLLIN ? -ETIME : -EHOSTUNREACH,
+				 "it does not answer");
 	return watched[1].revents ? nd_fail(err, -ECANCELED, "connecting") : 0;
 }
 
@@ -70,7 +71,7 @@ static int await_peer(const struct nd_dial *dial, struct nd_transport *transport
 	return await(dial, transport->socket, POLLIN | (flushed ? 0 : POLLOUT), deadline, err);
 }
 
-static int greet(const struct nd_dial *dial, struct nd_transport *transport, struct nd_error *err)
+static int greet(struct nd_dial *dial, struct nd_transport *transport, struct nd_error *err)
 {
 	uint64_t deadline = nd_now() + GREETING_PATIENCE;
 	struct nd_reply_reader reader = {0};
@@ -86,8 +87,10 @@ static int greet(const struct nd_dial *dial, struct nd_transport *transport, str
 			return err->code;
 	if (r < 0)
 		return r;
-	if (reader.reply.kind != ND_REPLY_WELCOME || reader.reply.value != ND_RELAY_VERSION)
-		return nd_reject(err, -EPROTO, "it does not speak version %d", ND_RELAY_VERSION);
+	if (reader.reply.kind != ND_REPLY_WELCOME || reader.reply.value < 1 ||
+	    reader.reply.value > ND_RELAY_VERSION)
+		return nd_reject(err, -EPROTO, "it speaks no version up to %d", ND_RELAY_VERSION);
+	dial->version = (unsigned)reader.reply.value;
 	return 0;
 }
 

@@ -18,7 +18,8 @@ struct nd_dial {
 	/* The result. The transport and its socket are the caller's. */
 	struct nd_transport *transport; /* NULL after a failure */
 	int interface;
-	struct nd_error error;
+	unsigned version;
+	struct nd_error error; /* -ETIME if its host took the connection, and it stayed silent */
 };
 
 void nd_dial(struct nd_dial *dial);

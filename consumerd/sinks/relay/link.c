@@ -137,6 +137,7 @@ int nd_link_new(struct nd_link **result, struct nd_relay *relay, struct nd_drain
 		.number = (unsigned)relay->link_count,
 		.drain = drain,
 		.own_interface = interface,
+		.sharers = 1,
 		.workers.cpus = nd_drain_cpus(drain),
 		.turn.run = take_turn,
 		.tick.expire = tick,

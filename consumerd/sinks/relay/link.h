@@ -43,7 +43,7 @@ struct nd_link {
 	unsigned number;
 	struct nd_drain *drain;
 	int own_interface;
-	uint64_t parked_limit; /* past which packets go to the spool */
+	unsigned sharers; /* links that use its node's reserve */
 
 	pthread_t thread;
 	struct nd_loop *loop;
@@ -67,6 +67,7 @@ struct nd_link {
 	struct nd_link_connection {
 		struct nd_transport *transport; /* NULL while the link is down */
 		int interface;
+		unsigned version;
 		struct nd_watch watch;
 		bool readable, writable;
 		struct nd_reply_reader replies;
@@ -83,6 +84,10 @@ struct nd_link {
 	bool dialling;
 	uint64_t dial_at, dial_pause;
 	uint64_t down_since; /* ND_NEVER unless it has failed */
+
+	/* When the collector last could not be reached, hung up or refused. 0 if it has since done
+	 * something, or has only been silent. */
+	uint64_t failed_at;
 
 	struct nd_link_spool {
 		struct cds_list_head segments, loaded;

@@ -20,7 +20,8 @@ _Static_assert(ND_INCIDENT_STALL == 0 && ND_INCIDENT_RESUMPTION == 1 && ND_INCID
 	       "these are version 1's numbers");
 
 enum {
-	NAME_COUNT = 4
+	NAME_COUNT = 4,
+	V1_CAUSES = 8,
 };
 
 const char *const nd_domain_names[ND_DOMAIN_COUNT] = {"ust", "kernel", ND_FTRACE_DOMAIN,
@@ -154,6 +155,16 @@ int nd_record_check(const struct nd_record *record, struct nd_error *err)
 	return check_names(record, err);
 }
 
+struct nd_record_start nd_record_start(enum nd_record_kind kind, unsigned flags, uint64_t body_size)
+{
+	if (body_size > UINT32_MAX) {
+		flags |= ND_RECORD_IN_PAGES;
+		body_size /= ND_RELAY_PAGE;
+	}
+	return (struct nd_record_start){
+		.kind = kind, .flags = (uint8_t)flags, .body_length = (uint32_t)body_size};
+}
+
 size_t nd_record_head_size(const struct nd_record *record)
 {
 	const struct nd_record_names *names = &record->names;
@@ -163,17 +174,29 @@ size_t nd_record_head_size(const struct nd_record *record)
 	       strlen(names->stream) + NAME_COUNT;
 }
 
+static char *put_losses(char *next, const struct nd_record *record, bool of_version_1)
+{
+	for (size_t i = 0; i < record->fields.loss_count; i++)
+		if ((record->losses[i].cause < V1_CAUSES) == of_version_1)
+			next = mempcpy(next, &record->losses[i], sizeof(*record->losses));
+	return next;
+}
+
+/* Version 1 refuses a cause that it does not know, but ignores what follows the names. So any
+ * collector can take any spool. */
 void nd_record_encode(const struct nd_record *record, uint8_t *head)
 {
 	struct nd_record_fields fields = record->fields;
+	char *losses = (char *)head + sizeof(fields), *next = put_losses(losses, record, true);
 
 	fields.start.head_size = (uint16_t)nd_record_head_size(record);
-	char *next = mempcpy(head, &fields, sizeof(fields));
-	next = mempcpy(next, record->losses, fields.loss_count * sizeof(*record->losses));
+	fields.loss_count = (uint8_t)((size_t)(next - losses) / sizeof(*record->losses));
+	memcpy(head, &fields, sizeof(fields));
 	next = stpcpy(next, record->names.session) + 1;
 	next = stpcpy(next, record->names.chunk) + 1;
 	next = stpcpy(next, record->names.directory) + 1;
-	stpcpy(next, record->names.stream);
+	next = stpcpy(next, record->names.stream) + 1;
+	put_losses(next, record, false);
 }
 
 int nd_record_check_start(const struct nd_record_start *start, struct nd_error *err)
@@ -187,13 +210,23 @@ int nd_record_check_start(const struct nd_record_start *start, struct nd_error *
 	if (start->head_size < least || start->head_size > most)
 		return nd_reject(err, -EMSGSIZE, "a record's head has %u bytes, not %zu to %zu",
 				 start->head_size, least, most);
-	if (start->body_size > ND_RELAY_MAX_PACKET)
-		return nd_reject(err, -EMSGSIZE, "a packet of %u bytes is over the limit of %s",
-				 start->body_size, nd_size_format(ND_RELAY_MAX_PACKET).text);
-	if ((start->body_size > 0) != (start->kind == ND_RECORD_PACKET))
-		return nd_reject(err, -EBADMSG, "a record of kind %u has a body of %u bytes",
-				 start->kind, start->body_size);
+	if ((start->body_length > 0) != (start->kind == ND_RECORD_PACKET))
+		return nd_reject(err, -EBADMSG,
+				 "a record of kind %u has a body of %" PRIu64 " bytes", start->kind,
+				 nd_record_body_size(start));
 	return 0;
+}
+
+/* Those of causes that came after this version are passed over. */
+static void take_later_losses(struct nd_record *record, const uint8_t *bytes, size_t size)
+{
+	struct nd_record_loss loss;
+
+	for (size_t at = 0; at + sizeof(loss) <= size; at += sizeof(loss)) {
+		memcpy(&loss, bytes + at, sizeof(loss));
+		if (loss.cause < ND_CAUSE_COUNT && record->fields.loss_count < ND_CAUSE_COUNT)
+			record->losses[record->fields.loss_count++] = loss;
+	}
 }
 
 int nd_record_decode(const uint8_t *head, struct nd_record *record, struct nd_error *err)
@@ -205,7 +238,7 @@ int nd_record_decode(const uint8_t *head, struct nd_record *record, struct nd_er
 
 	size_t losses_size = record->fields.loss_count * sizeof(*record->losses);
 	size_t used = sizeof(record->fields) + losses_size, size = record->fields.start.head_size;
-	if (record->fields.loss_count > ND_CAUSE_COUNT || used > size)
+	if (record->fields.loss_count > V1_CAUSES || used > size)
 		return nd_reject(err, -EBADMSG, "a record has no room for its %u losses",
 				 record->fields.loss_count);
 	memcpy(record->losses, head + sizeof(record->fields), losses_size);
@@ -216,5 +249,6 @@ int nd_record_decode(const uint8_t *head, struct nd_record *record, struct nd_er
 		*names[i] = (const char *)head + used;
 		used += strlen(*names[i]) + 1;
 	}
+	take_later_losses(record, head + used, size - used);
 	return nd_record_check(record, err);
 }

@@ -10,11 +10,12 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "these structures are sent as they are");
 
 #define ND_RELAY_MAGIC "NDRELAY\n"
-#define ND_RELAY_MAX_PACKET (64 * ND_MIB)
+#define ND_RELAY_MAX_V1_PACKET (64 * ND_MIB)
+#define ND_RELAY_PAGE (4 * ND_KIB)
 #define ND_RELAY_MAX_BLOCK (256 * ND_KIB)
 
 enum {
-	ND_RELAY_VERSION = 1,
+	ND_RELAY_VERSION = 2,
 	ND_RELAY_MAX_HEAD = 2048,
 	ND_RELAY_MAX_NAME = 200,
 	ND_RELAY_MAX_PATH = 512,
@@ -56,13 +57,25 @@ enum nd_record_kind {
 enum nd_record_flag {
 	ND_RECORD_RESTARTS = 1 << 0, /* of a packet */
 	ND_RECORD_ERASES = 1 << 1,   /* of a chunk's end */
+
+	/* Of a stream's end. One that has neither comes from a sender that cannot tell. */
+	ND_RECORD_IN_ORDER = 1 << 2,
+	ND_RECORD_CUT = 1 << 3,
+
+	ND_RECORD_IN_PAGES = 1 << 4, /* the body's size counts ND_RELAY_PAGEs */
 };
 
 struct nd_record_start {
 	uint16_t head_size; /* from here to the body */
 	uint8_t kind, flags;
-	uint32_t body_size; /* before compression */
+	uint32_t body_length; /* before compression; see nd_record_body_size */
 };
+
+static inline uint64_t nd_record_body_size(const struct nd_record_start *start)
+{
+	return (uint64_t)start->body_length *
+	       (start->flags & ND_RECORD_IN_PAGES ? ND_RELAY_PAGE : 1);
+}
 
 struct nd_record_incident {
 	uint64_t kind; /* an nd_incident_kind */
@@ -81,7 +94,7 @@ struct nd_record_fields {
 	uint64_t number;  /* within the stream; for a chunk's end: how many parts it has */
 	uint64_t packets; /* of the stream, before this record */
 
-	uint8_t content, loss_count;
+	uint8_t content, loss_count; /* once decoded, with those that follow the names */
 	uint16_t node;
 	uint32_t cpu;
 	uint64_t packet_size, packet_count, reserve_size;
@@ -93,7 +106,8 @@ struct nd_record_fields {
 	};
 };
 
-/* All that the stream has lost to one cause, and when it last did. */
+/* All that the stream has lost to one cause, and when it last did. Nothing counts what
+ * `switched_off` loses, so its total of packets is the number of gaps. */
 struct nd_record_loss {
 	uint64_t cause; /* see nd_cause_from_wire */
 	uint64_t begin, end;
@@ -132,6 +146,10 @@ enum nd_cause nd_cause_from_wire(uint64_t number); /* of a record that was decod
 
 struct nd_record_incident nd_incident_to_wire(const struct nd_incident *incident);
 struct nd_incident nd_incident_from_wire(const struct nd_record_incident *told); /* likewise */
+
+/* A size that takes over 32 bits must be whole pages. */
+struct nd_record_start nd_record_start(enum nd_record_kind kind, unsigned flags,
+				       uint64_t body_size);
 
 /* Fails if a collector would refuse it. */
 int nd_record_check(const struct nd_record *record, struct nd_error *err);

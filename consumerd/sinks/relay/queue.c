@@ -5,8 +5,11 @@
 
 #include <errno.h>
 
-/* With no room in the spool, how long somebody waits for a collector that does nothing. */
+/* With no room in the spool, how long a collector must have done nothing before a record goes. */
 #define PATIENCE (5 * ND_SECOND)
+
+/* A larger packet is read from its ring where that is safe, as copies would double the ring. */
+#define MAX_NEEDLESS_COPY (8 * ND_MIB)
 
 #define MAX_POSTPONED_BYTES (64 * ND_MIB)
 
@@ -24,7 +27,8 @@ static void arrive(struct nd_task *task)
 	struct nd_shipment *shipment = ND_CONTAINER_OF(task, struct nd_shipment, task);
 	struct nd_link *link = shipment->link;
 	bool holds_ring = shipment->packet && !is_parked(shipment);
-	int r = holds_ring ? nd_shipment_copy_body(shipment) : 0;
+	bool stays = shipment->is_steady && shipment->body_size > MAX_NEEDLESS_COPY;
+	int r = holds_ring && !stays ? nd_shipment_copy_body(shipment) : 0;
 
 	if (r < 0) {
 		shipment->outcome = r == -EFAULT ? ND_SHIPMENT_UNREADABLE : ND_SHIPMENT_GIVEN_UP;
@@ -99,18 +103,30 @@ static bool postpone(struct nd_link *link, struct nd_shipment *shipment)
 	return true;
 }
 
-static bool is_awaited(const struct nd_shipment *shipment)
+/* One that is frozen or slow may yet take everything. */
+static bool collector_is_failing(const struct nd_link *link)
 {
-	return shipment->awaited ||
-	       (shipment->consignor && shipment->number < shipment->consignor->awaited_until);
+	return link->failed_at && (!link->connection.transport ||
+				   nd_loop_now(link->loop) < link->failed_at + PATIENCE);
 }
 
-static bool somebody_waits(struct nd_link *link)
+/* A chunk's end has no stream. It follows all that the chunk held, and is only ever postponed. */
+static bool must_go(const struct nd_link *link, const struct nd_shipment *shipment)
+{
+	const struct nd_consignor *consignor = shipment->consignor;
+
+	if (!consignor)
+		return shipment->awaited;
+	return shipment->number < consignor->awaited_until &&
+	       (consignor->erased || (consignor->gives_up && collector_is_failing(link)));
+}
+
+static bool any_must_go(struct nd_link *link)
 {
 	struct nd_shipment *shipment;
 
 	cds_list_for_each_entry(shipment, &link->urgent, urgency)
-		if (shipment->awaited)
+		if (must_go(link, shipment))
 			return true;
 	return false;
 }
@@ -119,7 +135,7 @@ static bool somebody_waits(struct nd_link *link)
 void nd_link_give_up_if_stuck(struct nd_link *link)
 {
 	if (nd_loop_now(link->loop) < link->progress_at + PATIENCE || link->spool.spill.segment ||
-	    !somebody_waits(link))
+	    !any_must_go(link))
 		return;
 
 	/* What is essential may fit once the packets before it are gone. */
@@ -129,11 +145,13 @@ void nd_link_give_up_if_stuck(struct nd_link *link)
 
 		for (shipment = nd_link_oldest(link); shipment; shipment = next) {
 			next = nd_link_after(link, shipment);
-			if (shipment->essential != essential || !is_awaited(shipment))
+			if (shipment->essential != essential || !must_go(link, shipment))
 				continue;
 			shipment->outcome = essential && postpone(link, shipment)
 						    ? ND_SHIPMENT_POSTPONED
 						    : ND_SHIPMENT_GIVEN_UP;
+			if (shipment->outcome == ND_SHIPMENT_GIVEN_UP && !shipment->consignor)
+				continue;
 			nd_link_unqueue(link, shipment);
 			nd_link_give_back(link, shipment);
 			if (link->spool.epoch != epoch)

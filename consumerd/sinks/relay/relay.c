@@ -79,14 +79,10 @@ static int add_links(struct nd_relay *relay, struct nd_error *err)
 	return 0;
 }
 
-/* The other half of the reserve takes what comes while the spool is being written. */
-static void share_out_reserve(struct nd_relay *relay, struct nd_link *link)
+static void count_sharers(struct nd_relay *relay, struct nd_link *link)
 {
-	unsigned sharers = 1;
-
 	for (size_t i = 0; i < relay->link_count; i++)
-		sharers += relay->links[i] != link && relay->links[i]->drain == link->drain;
-	link->parked_limit = nd_drain_home(link->drain)->reserve.size / 2 / sharers;
+		link->sharers += relay->links[i] != link && relay->links[i]->drain == link->drain;
 }
 
 /* All of an earlier link's segments go to one of today's, so they stay in order. */
@@ -126,7 +122,7 @@ static int set_up(struct nd_relay *relay, struct nd_error *err)
 	    add_links(relay, err) < 0 || open_spool(relay, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < relay->link_count; i++) {
-		share_out_reserve(relay, relay->links[i]);
+		count_sharers(relay, relay->links[i]);
 		if (nd_link_start(relay->links[i], err) < 0)
 			return err->code;
 	}

@@ -135,11 +135,6 @@ static int make_sink(struct nd_folder *base, const struct nd_sink_request *reque
 		.names = {folder->session, folder->chunk, request->directory, request->name},
 	};
 
-	if (request->packet_size > ND_RELAY_MAX_PACKET)
-		return nd_reject(err, -EMSGSIZE,
-				 "a collector takes sub-buffers of up to %s, not %s",
-				 nd_size_format(ND_RELAY_MAX_PACKET).text,
-				 nd_size_format(request->packet_size).text);
 	if (nd_record_check(&record, err) < 0)
 		return nd_wrap(err, "for a collector");
 	*sink = nd_relay_sink_new(link, &record, let_go, folder);

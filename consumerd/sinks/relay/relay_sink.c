@@ -20,8 +20,10 @@ struct relay_sink {
 	void *argument;
 
 	struct cds_list_head waiting;
-	uint64_t shipped; /* and not yet returned */
-	bool flushed;	  /* the last record was one that somebody waits for */
+	uint64_t last_time;  /* the end of the last packet that was shipped */
+	uint64_t shipped;    /* and not yet returned */
+	bool flushed;	     /* the last record was one that somebody waits for */
+	bool has_untold_gap; /* the tracer is switched off, so no packet may come to carry that */
 	bool closing, ended, damaged;
 	uint64_t unreported_packets, unreported_bytes; /* given up */
 	struct nd_timer retry;
@@ -55,7 +57,7 @@ static void report_given_up(struct relay_sink *sink)
 {
 	const struct nd_record_names *names = &sink->record.names;
 
-	if (sink->unreported_packets > 0)
+	if (sink->unreported_packets > 0 && !sink->sink.erased)
 		nd_log_error("%s: %s/%s: lost up to %" PRIu64
 			     " packet%s (%s) that could be neither delivered nor spooled",
 			     names->session, *names->directory ? names->directory : "kernel",
@@ -98,17 +100,23 @@ static void returned(struct nd_task *task)
 	}
 }
 
+static unsigned flags_of(const struct relay_sink *sink, enum nd_record_kind kind,
+			 const struct nd_packet *packet)
+{
+	if (kind == ND_RECORD_STREAM_END)
+		return sink->sink.cut ? ND_RECORD_CUT : ND_RECORD_IN_ORDER;
+	return packet && packet->restarts ? ND_RECORD_RESTARTS : 0;
+}
+
 static bool ship(struct relay_sink *sink, enum nd_record_kind kind, struct nd_packet *packet)
 {
 	struct nd_record_fields *fields = &sink->record.fields;
 
-	fields->start = (struct nd_record_start){
-		.kind = kind,
-		.flags = packet && packet->restarts ? ND_RECORD_RESTARTS : 0,
-		.body_size = packet ? (uint32_t)packet->size : 0,
-	};
+	fields->start =
+		nd_record_start(kind, flags_of(sink, kind, packet), packet ? packet->size : 0);
 	if (kind != ND_RECORD_INCIDENT)
-		fields->facts = packet ? packet->facts : (struct nd_packet_facts){0};
+		fields->facts =
+			packet ? packet->facts : (struct nd_packet_facts){.end = sink->last_time};
 
 	struct nd_shipment *shipment = nd_shipment_new(&sink->record);
 	if (!shipment) {
@@ -120,13 +128,16 @@ static bool ship(struct relay_sink *sink, enum nd_record_kind kind, struct nd_pa
 	shipment->owner = sink;
 	shipment->consignor = &sink->consignor;
 	shipment->packet = packet;
+	shipment->is_steady = sink->sink.stream->may_park;
 	if (packet) {
 		cds_list_del(&packet->link);
 		packet->pinned = true;
 		fields->packets++;
+		sink->last_time = packet->facts.end;
 	}
 	fields->number++;
 	memset(sink->loss_is_new, 0, sizeof(sink->loss_is_new));
+	sink->has_untold_gap = false;
 	sink->flushed = kind == ND_RECORD_FLUSH || kind == ND_RECORD_STREAM_END;
 	sink->shipped++;
 	nd_link_ship(sink->link, shipment);
@@ -140,7 +151,7 @@ static bool is_ready(struct relay_sink *sink, struct nd_packet *packet)
 	const struct nd_stream *stream = sink->sink.stream;
 
 	return nd_packet_park(packet) || sink->sink.hurried || sink->shipped == 0 ||
-	       !stream->may_park || stream->home->reserve.size < 2 * packet->size;
+	       !stream->may_park || stream->home->reserve.allowed < 2 * packet->size;
 }
 
 static void commit(struct nd_sink *base)
@@ -148,6 +159,8 @@ static void commit(struct nd_sink *base)
 	struct relay_sink *sink = relay_sink_of(base);
 	struct nd_packet *packet, *next;
 
+	atomic_store_explicit(&sink->consignor.gives_up, base->gives_up, memory_order_relaxed);
+	atomic_store_explicit(&sink->consignor.erased, base->erased, memory_order_relaxed);
 	if (!atomic_load_explicit(&sink->link->spool_is_full, memory_order_relaxed))
 		base->fault = ND_CAUSE_RING_FULL;
 	else
@@ -158,7 +171,7 @@ static void commit(struct nd_sink *base)
 			return;
 	if (sink->closing)
 		sink->ended = sink->ended || ship(sink, ND_RECORD_STREAM_END, NULL);
-	else if (base->hurried && !sink->flushed)
+	else if ((base->hurried && !sink->flushed) || sink->has_untold_gap)
 		ship(sink, ND_RECORD_FLUSH, NULL);
 }
 
@@ -179,6 +192,7 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 	struct relay_sink *sink = relay_sink_of(base);
 	struct nd_record *record = &sink->record;
 	uint64_t cause = nd_cause_to_wire(loss->cause);
+	bool is_gap = loss->cause == ND_CAUSE_SWITCHED_OFF;
 	size_t i = 0;
 
 	while (i < record->fields.loss_count && record->losses[i].cause != cause)
@@ -190,10 +204,11 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 		record->losses[i].begin = loss->begin;
 	record->losses[i].end = loss->end;
 	record->losses[i].total.events += loss->count.events;
-	record->losses[i].total.packets += loss->count.packets;
+	record->losses[i].total.packets += is_gap ? 1 : loss->count.packets;
 	sink->loss_is_new[i] = true;
 	sink->flushed = false;
-	if (base->hurried)
+	sink->has_untold_gap |= is_gap;
+	if (base->hurried || is_gap)
 		nd_loop_set_timer(base->stream->loop, &sink->retry, 0); /* its packet may be next */
 }
 

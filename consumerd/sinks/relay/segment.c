@@ -121,7 +121,7 @@ static size_t measure_record(const uint8_t *bytes, size_t left)
 	memcpy(&frame, bytes, sizeof(frame));
 	memcpy(&start, head, sizeof(start));
 
-	size_t size = (size_t)start.head_size + start.body_size;
+	size_t size = start.head_size + nd_record_body_size(&start);
 	if (size > left - sizeof(frame) || start.kind == ND_RECORD_HEARTBEAT ||
 	    nd_record_check_start(&start, &ignored) < 0 ||
 	    XXH3_64bits(head, size) != frame.checksum ||
@@ -157,6 +157,17 @@ static bool parse_records(const uint8_t *bytes, size_t size, struct nd_segment_r
 	return true;
 }
 
+/* As pread, which stops short of 2 GiB. */
+static ssize_t read_up_to(int fd, uint8_t *bytes, size_t size, uint64_t offset)
+{
+	size_t done = 0;
+	ssize_t got;
+
+	while ((got = pread(fd, bytes + done, size - done, (off_t)(offset + done))) > 0)
+		done += (size_t)got;
+	return got < 0 ? got : (ssize_t)done;
+}
+
 int nd_segment_read(const struct nd_spool *spool, const struct nd_segment *segment,
 		    struct nd_segment_reading *reading, struct nd_error *err)
 {
@@ -169,7 +180,7 @@ int nd_segment_read(const struct nd_spool *spool, const struct nd_segment *segme
 
 	ND_CLEANUP(nd_freep) uint8_t *bytes = malloc(reading->to - from);
 	ND_CLEANUP(nd_closep) int fd = bytes ? open_segment(spool, segment, O_RDONLY) : -1;
-	ssize_t size = fd < 0 ? -1 : pread(fd, bytes, reading->to - from, (off_t)from);
+	ssize_t size = fd < 0 ? -1 : read_up_to(fd, bytes, reading->to - from, from);
 	if (size < 0 || !parse_records(bytes, (size_t)size, reading))
 		return fail(spool, segment, "reading", err);
 	posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Writing a link's records to its connection, a piece at a time. */
 #include "common/clock.h"
+#include "common/log.h"
 #include "consumerd/sinks/relay/link.h"
 
 #include <errno.h>
@@ -14,13 +15,47 @@
 static const struct nd_record_start heartbeat = {.head_size = sizeof(heartbeat),
 						 .kind = ND_RECORD_HEARTBEAT};
 
+static struct nd_shipment *next_shipment(struct nd_link *link)
+{
+	struct nd_shipment *shipment = nd_first_shipment(&link->spool.loaded);
+
+	return shipment || !nd_link_spool_is_sent(link) ? shipment
+							: nd_first_shipment(&link->unsent);
+}
+
+static void unload(struct nd_link *link, struct nd_shipment *shipment)
+{
+	shipment->segment->loaded--;
+	link->spool.loaded_bytes -= shipment->head_size + shipment->body_size;
+}
+
+/* The collector would refuse it for ever, and every other session would wait behind it. */
+static void leave_out(struct nd_link *link, struct nd_shipment *shipment)
+{
+	nd_log_error("lost a packet of %s: %s takes none over %s until it is upgraded",
+		     nd_size_format(shipment->body_size).text, link->relay->collector.text,
+		     nd_size_format(ND_RELAY_MAX_V1_PACKET).text);
+	shipment->outcome = ND_SHIPMENT_GIVEN_UP;
+	if (shipment->segment) {
+		cds_list_del(&shipment->order);
+		unload(link, shipment);
+	} else {
+		nd_link_unqueue(link, shipment);
+	}
+	nd_link_give_back(link, shipment);
+}
+
 static bool begin_record(struct nd_link *link)
 {
 	struct nd_link_connection *connection = &link->connection;
-	struct nd_shipment *shipment = nd_first_shipment(&link->spool.loaded);
+	struct nd_shipment *shipment;
 
-	if (!shipment && nd_link_spool_is_sent(link))
-		shipment = nd_first_shipment(&link->unsent);
+	while ((shipment = next_shipment(link)) && connection->version == 1 &&
+	       shipment->body_size > ND_RELAY_MAX_V1_PACKET) {
+		if (shipment->spilling)
+			return false;
+		leave_out(link, shipment);
+	}
 	if (!shipment)
 		return false;
 
@@ -28,8 +63,7 @@ static bool begin_record(struct nd_link *link)
 	shipment->sent_as = ++connection->begun;
 	if (shipment->segment) {
 		shipment->segment->last_sent_as = shipment->sent_as;
-		shipment->segment->loaded--;
-		link->spool.loaded_bytes -= shipment->head_size + shipment->body_size;
+		unload(link, shipment);
 	} else {
 		cds_list_add_tail(&shipment->order, &link->sent);
 	}

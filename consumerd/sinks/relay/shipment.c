@@ -7,6 +7,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+/* A system call moves under 2 GiB. */
+#define MAX_COPY ND_GIB
+
 static struct nd_shipment *allocate(size_t head_size, size_t body_size)
 {
 	struct nd_shipment *shipment = malloc(sizeof(*shipment) + head_size);
@@ -24,7 +27,7 @@ struct nd_shipment *nd_shipment_new(const struct nd_record *record)
 {
 	const struct nd_record_fields *fields = &record->fields;
 	struct nd_shipment *shipment =
-		allocate(nd_record_head_size(record), fields->start.body_size);
+		allocate(nd_record_head_size(record), nd_record_body_size(&fields->start));
 
 	if (!shipment)
 		return NULL;
@@ -44,11 +47,11 @@ static struct nd_shipment *from_head(const uint8_t *head)
 
 	memcpy(&start, head, sizeof(start));
 
-	struct nd_shipment *shipment = allocate(start.head_size, start.body_size);
+	struct nd_shipment *shipment = allocate(start.head_size, nd_record_body_size(&start));
 	if (!shipment)
 		return NULL;
 	memcpy(shipment->head, head, start.head_size);
-	shipment->body = malloc(start.body_size ?: 1);
+	shipment->body = malloc(shipment->body_size ?: 1);
 	if (shipment->body)
 		return shipment;
 	free(shipment);
@@ -96,13 +99,16 @@ int nd_shipment_copy_body(struct nd_shipment *shipment)
 	if (!shipment->body)
 		return -ENOMEM;
 
-	ssize_t copied =
-		process_vm_readv(getpid(), &(struct iovec){shipment->body, size}, 1,
-				 &(struct iovec){(void *)shipment->packet->data, size}, 1, 0);
-	if (copied < 0 && errno != EFAULT) /* a filter denies the call */
-		memcpy(shipment->body, shipment->packet->data, size);
-	else if (copied != (ssize_t)size)
-		return -EFAULT;
+	for (size_t done = 0; done < size; done += MAX_COPY) {
+		const struct iovec to = {shipment->body + done, MIN(size - done, MAX_COPY)};
+		const struct iovec from = {(void *)(shipment->packet->data + done), to.iov_len};
+		ssize_t copied = process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+
+		if (copied < 0 && errno != EFAULT) /* a filter denies the call */
+			memcpy(to.iov_base, from.iov_base, to.iov_len);
+		else if (copied != (ssize_t)to.iov_len)
+			return -EFAULT;
+	}
 	return 0;
 }
 

@@ -6,8 +6,11 @@
 
 #include "consumerd/sinks/relay/protocol.h"
 
-/* What a link remembers of one stream. Only the link's thread touches it. */
+/* What a link knows of one stream. */
 struct nd_consignor {
+	atomic_bool gives_up, erased; /* the sink's, as nd_sink has them */
+
+	/* Only the link's thread touches these. */
 	uint64_t awaited_until; /* somebody waits for the records numbered below this */
 	uint64_t skipped_in;	/* the last spill that had no room for one of them */
 };
@@ -21,6 +24,7 @@ struct nd_shipment {
 	struct nd_packet *packet;	/* likewise */
 	uint64_t number;
 	bool awaited;	/* as are its stream's earlier ones */
+	bool is_steady; /* no program can truncate the ring that has its packet */
 	bool essential; /* small, and the trace needs it: anything but a packet of events */
 
 	enum nd_outcome_of_shipment {
@@ -35,7 +39,7 @@ struct nd_shipment {
 	struct nd_link *link;
 	struct cds_list_head order, urgency;
 	struct nd_segment *segment; /* if it was read from the spool */
-	uint8_t *body;		    /* from malloc; NULL if it is in the reserve */
+	uint8_t *body;		    /* from malloc; NULL if it is where its packet has it */
 	uint64_t queued_at;
 	uint64_t sent_as; /* its number on the connection, from 1; 0 if it is unsent */
 	bool spilling, acknowledged;

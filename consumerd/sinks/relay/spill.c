@@ -33,6 +33,12 @@ void nd_link_note_spool_trouble(struct nd_link *link, const struct nd_error *err
 		 err ? err->text : "");
 }
 
+/* The other half of the reserve takes what comes while the spool is being written. */
+static uint64_t parked_limit(const struct nd_link *link)
+{
+	return nd_drain_home(link->drain)->reserve.allowed / 2 / link->sharers;
+}
+
 static bool is_due(struct nd_link *link)
 {
 	const struct nd_shipment *oldest = nd_link_oldest(link);
@@ -41,7 +47,7 @@ static bool is_due(struct nd_link *link)
 
 	if (!oldest)
 		return false;
-	if (link->stopped || link->parked_bytes > link->parked_limit ||
+	if (link->stopped || link->parked_bytes > parked_limit(link) ||
 	    ((down || stuck) && now >= oldest->queued_at + GATHERING))
 		return true;
 	if (cds_list_empty(&link->urgent))
