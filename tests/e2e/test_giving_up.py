@@ -113,3 +113,15 @@ def test_a_deleted_chunk_does_not_hold_up_the_next(start_daemon, sandbox):
     session.rotate()
     after = patient(sandbox, 2 * RING).finish()
     check_trace(session.rotate(), after)
+
+
+def test_streams_whose_metadata_was_given_up_are_cut(start_daemon, sandbox, disk):
+    """The stream files have room, on another disk."""
+    session = start_daemon(config=f"disks: [{sandbox.home()}]").trace(*channel(),
+                                                                      output=disk.path / "trace")
+    settle(session, sandbox)
+    disk.fill()
+    session.lttng("enable-event", "--userspace", "--channel=chan", "lttng_ust_statedump:*")
+    sandbox.emit()
+    session.destroy()
+    assert set(read_endings(session.output).values()) == {"cut"}

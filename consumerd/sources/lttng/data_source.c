@@ -159,7 +159,8 @@ void nd_data_tap_pass_pivots(struct data_tap *data)
 	while ((pivot = nd_tap_next_pivot(&data->tap)) && may_pass(data, pivot)) {
 		if (!pivot->sink)
 			nd_ring_reader_close_ledger(&data->reader);
-		data->tap.stream.cut = (pivot->cuts && !data->awaited) || data->reader.failed;
+		data->tap.stream.cut = (pivot->evicts && !data->awaited) || pivot->lacks_metadata ||
+				       data->reader.failed;
 		nd_tap_pass_pivot(&data->tap, pivot);
 		nd_data_tap_update_urgency(data);
 	}
