@@ -4,12 +4,17 @@
 #include "common/units.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define TIME_BUDGET (2 * ND_SECOND)
-#define BYTES_AT_ONCE (8 * ND_MIB)
 #define LARGEST_PACKET (64 * ND_MIB)
+
+/* A disk's streams all give up at once, and memory may be short, so they take turns. */
+#define MAX_COPIED (8 * ND_MIB)
+#define RETRY_PERIOD (10 * ND_MILLISECOND)
+static _Atomic size_t copied;
 
 static struct nd_packet *first_of(struct cds_list_head *packets)
 {
@@ -45,18 +50,25 @@ static void feed_counter(struct nd_given_up *given_up)
 	bool in_time = nd_loop_now(given_up->counter.loop) < given_up->deadline;
 	struct nd_packet *packet;
 
-	while ((packet = first_of(&given_up->waiting)) &&
-	       given_up->decoding_bytes < BYTES_AT_ONCE) {
+	while ((packet = first_of(&given_up->waiting))) {
 		if (packet->empty) {
 			finish(given_up, packet, 0);
+		} else if (in_time && copied >= MAX_COPIED) {
+			nd_loop_set_timer(given_up->counter.loop, &given_up->retry, RETRY_PERIOD);
+			return;
 		} else if (in_time && start_decoding(given_up, packet)) {
 			cds_list_del(&packet->link);
 			cds_list_add_tail(&packet->link, &given_up->decoding);
-			given_up->decoding_bytes += packet->size;
+			copied += packet->size;
 		} else {
 			finish(given_up, packet, -ETIMEDOUT);
 		}
 	}
+}
+
+static void retry(struct nd_timer *timer)
+{
+	feed_counter(ND_CONTAINER_OF(timer, struct nd_given_up, retry));
 }
 
 static void counted(struct nd_event_counter *counter, uint64_t tag, int64_t events)
@@ -64,7 +76,7 @@ static void counted(struct nd_event_counter *counter, uint64_t tag, int64_t even
 	struct nd_given_up *given_up = ND_CONTAINER_OF(counter, struct nd_given_up, counter);
 	struct nd_packet *packet = first_of(&given_up->decoding);
 
-	given_up->decoding_bytes -= packet->size;
+	copied -= packet->size;
 	finish(given_up, packet, events);
 	feed_counter(given_up);
 }
@@ -74,6 +86,7 @@ void nd_given_up_init(struct nd_given_up *given_up, struct nd_ring_reader *reade
 {
 	*given_up = (struct nd_given_up){
 		.reader = reader,
+		.retry.expire = retry,
 		.waiting = CDS_LIST_HEAD_INIT(given_up->waiting),
 		.decoding = CDS_LIST_HEAD_INIT(given_up->decoding),
 	};
@@ -83,7 +96,7 @@ void nd_given_up_init(struct nd_given_up *given_up, struct nd_ring_reader *reade
 
 void nd_given_up_add(struct nd_given_up *given_up, struct nd_packet *packet)
 {
-	if (cds_list_empty(&given_up->decoding))
+	if (cds_list_empty(&given_up->waiting) && cds_list_empty(&given_up->decoding))
 		given_up->deadline = nd_loop_now(given_up->counter.loop) + TIME_BUDGET;
 	cds_list_add_tail(&packet->link, &given_up->waiting);
 	feed_counter(given_up);
@@ -91,5 +104,6 @@ void nd_given_up_add(struct nd_given_up *given_up, struct nd_packet *packet)
 
 void nd_given_up_end(struct nd_given_up *given_up)
 {
+	nd_loop_cancel_timer(given_up->counter.loop, &given_up->retry);
 	nd_event_counter_end(&given_up->counter);
 }

@@ -12,7 +12,7 @@ struct nd_given_up {
 	struct nd_ring_reader *reader;
 	struct nd_event_counter counter;
 	struct cds_list_head waiting, decoding; /* packets, oldest first */
-	size_t decoding_bytes;
+	struct nd_timer retry;
 	uint64_t deadline; /* after which those that still wait are not decoded */
 };
 
