@@ -83,6 +83,12 @@ static int scan_cpu(struct scan *scan, const struct nd_dat_file *file, const str
 		if (r < 0)
 			fault = &later;
 	}
+
+	/* A ring that does not overwrite marks no page. Only trace-cmd's statistics count these. */
+	if (cpu->dropped > 0)
+		add_gap(scan,
+			scan->result->packets.count > 0 ? scan->result->packets.items->begin : 0,
+			scan->time, cpu->dropped);
 	return fault == err ? 0 : err->code;
 }
 

@@ -6,6 +6,7 @@
 #include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/formats/sidecar/mark.h"
 #include "consumerd/report/journal.h"
+#include "consumerd/report/liveness.h"
 #include "consumerd/report/names.h"
 #include "consumerd/report/recording.h"
 #include "consumerd/report/survey.h"
@@ -116,7 +117,7 @@ static void weigh_ending(struct part *part, const struct nd_ending *ending)
 		cut(part, found,
 		    part->packets > 0 ? "its file is shorter than it was" : "its file is gone");
 	else if (ending->cut)
-		cut(part, part->last.end, "numadrain left it while the tracer went on");
+		cut(part, part->last.end, "its last events were never stored");
 }
 
 static void read_ending(struct nd_report *report, struct part *part)
@@ -125,7 +126,7 @@ static void read_ending(struct nd_report *report, struct part *part)
 	ND_CLEANUP(nd_closep) int folder = open(file->folder->path, O_PATH | O_CLOEXEC);
 	struct nd_ending ending;
 	struct nd_error err;
-	int r = nd_ending_read(folder, basename(file->path), &ending, &err);
+	int r = folder < 0 ? -ENOENT : nd_ending_read(folder, basename(file->path), &ending, &err);
 
 	if (r == 0)
 		weigh_ending(part, &ending);
@@ -265,18 +266,27 @@ static enum nd_ended judge_folder(struct nd_report *report, struct nd_report_fil
 	for (ND_EACH(part, &parts)) {
 		/* An empty stream's ending fits any session. */
 		conclude(part, any_full || (any_empty && !any_stale));
-		part->files->ending = part->verdict;
 		ended = MAX(ended, part->verdict.ended);
 	}
+
+	/* What was read of a folder while it changed need not fit together. */
+	bool changed = ended != ND_ENDED_IN_ORDER &&
+		       (ended == ND_ENDED_CUT ? nd_folder_changes_soon
+					      : nd_folder_has_changed)(files->folder);
+	for (ND_EACH(part, &parts)) {
+		part->files->ending = part->verdict;
+		if (changed)
+			part->files->ending.ended = ND_ENDED_NOT_YET;
+	}
 	free(parts.items);
-	return ended;
+	return changed ? ND_ENDED_NOT_YET : ended;
 }
 
 static enum nd_ended judge_empty_folder(const struct nd_report_folder *folder)
 {
 	if (folder->repeated)
 		return ND_ENDED_IN_ORDER;
-	if (folder->live)
+	if (folder->live || nd_folder_has_changed(folder))
 		return ND_ENDED_NOT_YET;
 	return folder->unfinished ? ND_ENDED_CUT : ND_ENDED_UNKNOWN;
 }

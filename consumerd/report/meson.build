@@ -12,6 +12,7 @@ report_sources = files(
   'journal.c',
   'json.c',
   'list.c',
+  'liveness.c',
   'metadata.c',
   'names.c',
   'pace.c',

@@ -11,6 +11,8 @@
 #include "consumerd/report/list.h"
 #include "consumerd/report/metadata.h"
 
+#include <sys/stat.h>
+
 /* Only `numadrain recover` gives this cause. */
 #define ND_CAUSE_CRASH ND_CAUSE_COUNT
 
@@ -32,12 +34,13 @@ enum nd_ended {
 struct nd_report_folder {
 	char *path;
 	struct nd_trace_metadata metadata;
-	bool indexed;	 /* snapshots are not */
-	bool dated;	 /* its times count from 1970 */
-	bool live;	 /* a writer has files open in it */
-	bool unfinished; /* the work folder of an ftrace chunk */
-	bool repeated;	 /* a routed folder whose files were also found through their links */
-	bool scanned;	 /* no folder, but one instance of a trace.dat without journals */
+	struct stat listed; /* as it was then */
+	bool indexed;	    /* snapshots are not */
+	bool dated;	    /* its times count from 1970 */
+	bool live;	    /* a writer has files open in it */
+	bool unfinished;    /* the work folder of an ftrace chunk */
+	bool repeated;	    /* a routed folder whose files were also found through their links */
+	bool scanned;	    /* no folder, but one instance of a trace.dat without journals */
 };
 
 /* How a stream's part in one folder ended. */

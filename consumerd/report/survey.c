@@ -4,35 +4,19 @@
 #include "common/cleanup.h"
 #include "consumerd/dat/names.h"
 #include "consumerd/formats/ctf/metadata.h"
-#include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/report/dat_scan.h"
 #include "consumerd/report/input.h"
+#include "consumerd/report/liveness.h"
 #include "consumerd/report/names.h"
 #include "consumerd/report/packets.h"
 #include "consumerd/report/recording.h"
 #include "consumerd/report/warnings.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <fts.h>
 #include <libgen.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
-
-static bool is_being_written(const char *folder, const FTSENT *children)
-{
-	for (const FTSENT *child = children; child; child = child->fts_link) {
-		ND_CLEANUP(nd_freep) char *path = nd_path_join(folder, child->fts_name);
-		struct nd_error ignored; /* told when it is read */
-		ND_CLEANUP(nd_input_closep)
-		FILE *file = *child->fts_name == '.' ? NULL : nd_input_open(path, NULL, &ignored);
-
-		if (file && nd_has_writer(fileno(file)))
-			return true;
-	}
-	return false;
-}
 
 /* One entry stands for all of a stream's dot-files, whose names are neighbours in a listing. */
 static void add_sidecar(struct nd_report *report, const struct nd_report_folder *folder,
@@ -103,7 +87,7 @@ static bool holds_metadata(const FTSENT *children)
 }
 
 static struct nd_report_folder *add_lttng_trace(struct nd_report *report, const char *path,
-						const FTSENT *children)
+						const FTSENT *entry, const FTSENT *children)
 {
 	struct nd_report_folder *folder = nd_report_add_folder(report, path);
 	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(path, ND_METADATA_FILE);
@@ -111,7 +95,7 @@ static struct nd_report_folder *add_lttng_trace(struct nd_report *report, const 
 	ND_LIST(const char *) leftovers = {0};
 	struct nd_error err;
 
-	folder->live = is_being_written(path, children);
+	nd_folder_look_for_writers(folder, entry, children);
 	if (nd_trace_metadata_read(&folder->metadata, metadata, &err) < 0) {
 		nd_report_unreadable(report, folder, metadata, &err);
 		if (err.code == -EPROTONOSUPPORT)
@@ -146,22 +130,16 @@ static void add_ftrace_sidecars(struct nd_report *report, const struct nd_report
 			add_sidecar(report, folder, child->fts_name);
 }
 
-/* Whoever finishes a chunk holds a lock on its work folder. */
-static bool is_being_finished(const char *work)
-{
-	ND_CLEANUP(nd_closep) int fd = open(work, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
-}
-
 /* Only its journals can be read. */
-static void add_unfinished_chunk(struct nd_report *report, const char *path, const FTSENT *children)
+static void add_unfinished_chunk(struct nd_report *report, const char *path, const FTSENT *entry,
+				 const FTSENT *children)
 {
 	struct nd_report_folder *folder = nd_report_add_folder(report, path);
 	struct nd_error err;
 
 	folder->unfinished = true;
-	folder->live = is_being_written(path, children) || is_being_finished(path);
+	nd_folder_look_for_writers(folder, entry, children);
+	folder->live = folder->live || nd_folder_changes_soon(folder);
 	nd_recording_describe_unfinished(folder);
 	add_ftrace_sidecars(report, folder, children);
 	if (!folder->live) {
@@ -233,9 +211,9 @@ static void visit_folder(struct nd_report *report, FTS *walk, FTSENT *entry)
 	struct nd_error ignored; /* the cause is told more exactly */
 
 	if (holds_metadata(children))
-		entry->fts_pointer = add_lttng_trace(report, path, children);
+		entry->fts_pointer = add_lttng_trace(report, path, entry, children);
 	else if (nd_is_unfinished_recording(path, &ignored))
-		add_unfinished_chunk(report, path, children);
+		add_unfinished_chunk(report, path, entry, children);
 	else
 		add_recordings(report, path, children, NULL);
 }
@@ -250,8 +228,12 @@ static bool is_wanted(const struct nd_report *report, const FTSENT *folder)
 static void visit(struct nd_report *report, FTS *walk, FTSENT *entry)
 {
 	struct nd_error err;
+	bool failed = entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR ||
+		      entry->fts_info == FTS_NS;
 
-	if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
+	if (failed && entry->fts_errno == ENOENT) { /* a rotation has just moved it */
+		report->ended = MAX(report->ended, ND_ENDED_NOT_YET);
+	} else if (failed) {
 		nd_fail(&err, -entry->fts_errno, "reading it");
 		nd_report_damage(report, entry->fts_path, &err);
 		report->ended = MAX(report->ended, ND_ENDED_UNKNOWN);

@@ -2,6 +2,7 @@
 #include "consumerd/report/walk.h"
 
 #include "common/cleanup.h"
+#include "consumerd/report/liveness.h"
 #include "consumerd/report/recording.h"
 #include "consumerd/report/warnings.h"
 
@@ -41,7 +42,8 @@ static int walk_file(struct walk *walk, const struct nd_report_file *file, struc
 		walk->latest = packet.begin;
 		walk->visit(walk->context, file, &packet);
 	}
-	if (r == 0 && list.index_fault && walk->report && !file->folder->live)
+	if (r == 0 && list.index_fault && walk->report && !file->folder->live &&
+	    !nd_folder_has_changed(file->folder))
 		nd_report_warn(walk->report,
 			       "%s: its index %s, so packet headers were read instead", file->path,
 			       list.index_fault);

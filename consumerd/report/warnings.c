@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "consumerd/report/liveness.h"
 #include "consumerd/report/words.h"
 
 #include <errno.h>
@@ -40,6 +41,9 @@ void nd_report_damage(struct nd_report *report, const char *path, const struct n
 void nd_report_unreadable(struct nd_report *report, const struct nd_report_folder *folder,
 			  const char *path, const struct nd_error *err)
 {
-	if (!folder->live || (err->code != -ENODATA && err->code != -EBADMSG))
+	bool is_torn = err->code == -ENODATA || err->code == -EBADMSG;
+
+	if (!(is_torn && folder->live) &&
+	    !((is_torn || err->code == -ENOENT) && nd_folder_has_changed(folder)))
 		nd_report_damage(report, path, err);
 }

@@ -254,7 +254,9 @@ def test_a_full_disk_is_a_failure_in_the_words_of_the_consumer(recorder, mount):
     recorder.output = mount("tmpfs", 1).path / "trace"
     stderr = recorder.run(recorder.emit, "--size=1000", "--events=4000", status=1).stderr
     assert re.search("^numadrain: error: .*No space left on device", stderr, re.MULTILINE)
-    assert "is incomplete" in stderr and re.search(r"at least \d+ events? lost", stderr)
+    assert "is incomplete" in stderr
+    lost = int(re.search(r"at least (\d+) events? lost", stderr)[1])
+    assert 0 < lost < 4100  # the state dump has some too
 
 
 def test_a_command_that_dies_inside_an_event_leaves_what_came_before(recorder):

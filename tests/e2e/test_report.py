@@ -175,6 +175,13 @@ def test_a_moved_stream_is_one_stream(start_service, start_daemon, sandbox, disk
     assert found["stored"]["bytes"] == stored_bytes(session.output)
 
 
+def test_a_routed_file_counts_once(start_daemon, sandbox, disk):
+    session = start_daemon(config=f"disks: {disk}").trace(*SHAPE, output=disk / "trace")
+    settle(session, sandbox)
+    session.destroy()
+    assert report(disk) == {**report(session.output), "path": str(disk)}
+
+
 def test_a_dangling_link_is_named_and_not_taken_for_a_loss(start_daemon, sandbox, disk):
     daemon = start_daemon(config=f"disks: {disk}")
     session = daemon.trace(*SHAPE, f"--tracefile-size={2 * PACKET}")

@@ -45,6 +45,13 @@ def test_a_drop_without_a_count_is_a_loss(tmp_path):
     assert "lost an unknown number of events" in run_report(path).stdout
 
 
+def test_drops_that_only_the_statistics_count_are_added(tmp_path):
+    maker = Maker()
+    maker.write(tmp_path / "trace.dat", {1: [maker.page(10**9, maker.event(0), lost=5)]},
+                [(2, b"CPU: 1\noverrun: 5\ncommit overrun: 0\ndropped events: 70\n\0")])
+    assert lost_by_cpu(report(tmp_path)) == {1: 75}
+
+
 def test_a_shortened_file_is_read_as_far_as_it_goes(tmp_path):
     path = write(tmp_path / "trace.dat")
     os.truncate(path, path.stat().st_size - PAGE // 2)

@@ -129,6 +129,17 @@ def test_a_trace_that_is_being_written_is_neither_cut_nor_damaged(trace):
     assert report(trace.folder, status=1)["ended"] == "cut"
 
 
+def test_an_unfinished_ftrace_chunk_is_cut_unless_it_has_a_writer(tmp_path):
+    work = tmp_path / "unfinished"
+    work.mkdir()
+    (work / "description").touch()
+    with open(work / "ftrace_0", "w") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        assert report(tmp_path).items() >= {"ended": "unknown", "being_written": True}.items()
+    document = report(tmp_path, status=1)
+    assert document["ended"] == "cut" and "numadrain recover" in document["warnings"][0]
+
+
 def test_entries_in_an_ending_are_counted_with_their_decoded_events(trace):
     trace.journal(0, loss(END, END + 1, "disk_full", packets=1, decoded_packets=1,
                           decoded_events=40))

@@ -39,12 +39,14 @@ static struct contents user_space_of(const struct nd_report *report)
 	return contents;
 }
 
-/* Only the tracer knows of events that it discarded after the last stored packet. */
+/* Only LTTng knows of events discarded after the last stored packet. Its count includes the decoded
+ * events of lost packets. */
 static struct nd_loss_total all_losses(struct nd_loss_total lost, const struct nd_outcome *outcome)
 {
 	const struct nd_tally *ftrace = &outcome->recorder.ftrace;
 
-	lost.events = MAX(lost.events, outcome->lost_events);
+	lost.events = MAX(lost.events,
+			  outcome->lost_events - MIN(outcome->lost_events, lost.decoded.events));
 	for (enum nd_cause cause = 0; cause < ND_CAUSE_COUNT; cause++)
 		nd_add_total(&lost, (struct nd_loss_total){ftrace->lost[cause].events,
 							   ftrace->lost[cause].packets,
