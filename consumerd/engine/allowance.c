@@ -13,6 +13,7 @@
 /* A reading lasts for as long as a program would need to take what is left, within these bounds. */
 #define FASTEST_GROWTH_PER_MILLISECOND (8 * ND_MIB)
 #define MIN_LIFE_MS 20
+#define MIN_LIFE_WHILE_SHRINKING_MS 2
 #define MAX_LIFE_MS 1000
 
 enum {
@@ -41,9 +42,22 @@ static uint64_t share_of_whole(const struct nd_allowance *allowance)
 static void read_room(struct nd_job *job)
 {
 	struct nd_allowance *allowance = ND_CONTAINER_OF(job, struct nd_allowance, job);
+	const struct nd_memory_room room = nd_room_for_memory();
 
-	allowance->reading.spare = nd_room_for_memory().spare;
+	allowance->reading.available = room.available;
+	allowance->reading.spare = room.spare;
 	allowance->reading.spare_on_node = nd_room_on_node(allowance->node).spare;
+}
+
+static uint64_t life_of_reading(struct nd_allowance *allowance)
+{
+	uint64_t room = allowance->reading.spare + allowance->reading.held_by_all;
+	uint64_t least =
+		room + ND_MIB < allowance->room ? MIN_LIFE_WHILE_SHRINKING_MS : MIN_LIFE_MS;
+	uint64_t life = allowance->spare / FASTEST_GROWTH_PER_MILLISECOND;
+
+	allowance->room = room;
+	return MIN(MAX(life, least), MAX_LIFE_MS) * ND_MILLISECOND;
 }
 
 static void take_reading(struct nd_task *task)
@@ -56,27 +70,44 @@ static void take_reading(struct nd_task *task)
 	allowance->spare = MIN(allowance->reading.spare, allowance->reading.spare_on_node);
 	allowance->bytes = MIN(share_of_whole(allowance), on_node) / ND_HUGE_PAGE * ND_HUGE_PAGE;
 	allowance->ceiling = allowance->bytes = MAX(allowance->bytes, ND_HUGE_PAGE);
+	allowance->is_critical = allowance->reading.available < allowance->reading.held_by_all / 2;
 
-	uint64_t life = allowance->spare / FASTEST_GROWTH_PER_MILLISECOND;
-	allowance->expires = nd_now() + MIN(MAX(life, MIN_LIFE_MS), MAX_LIFE_MS) * ND_MILLISECOND;
-	allowance->changed(allowance);
+	uint64_t life = life_of_reading(allowance);
+	allowance->expires = nd_now() + life;
+	if (allowance->changed(allowance))
+		nd_loop_set_timer(nd_lane_loop(allowance->lane), &allowance->expiry, life);
+}
+
+static void start_reading(struct nd_timer *timer)
+{
+	struct nd_allowance *allowance = ND_CONTAINER_OF(timer, struct nd_allowance, expiry);
+	uint64_t step = ND_ROUND_UP(allowance->spare / BLIND_ONE_IN + 1, ND_HUGE_PAGE);
+
+	allowance->ceiling = MIN(allowance->bytes, allowance->held + step);
+	allowance->is_reading = true;
+	allowance->reading.held = allowance->held;
+	allowance->reading.held_by_all = held_by_all;
+	nd_lane_run(allowance->lane, &allowance->job, nd_lane_loop(allowance->lane));
 }
 
 int nd_allowance_init(struct nd_allowance *allowance, const struct nd_plan_drain *place,
-		      size_t node_count, struct nd_loop *loop,
-		      void (*changed)(struct nd_allowance *allowance), struct nd_error *err)
+		      size_t node_count, struct nd_loop *loop, nd_allowance_changed *changed,
+		      struct nd_error *err)
 {
 	*allowance = (struct nd_allowance){
 		.changed = changed,
+		.expiry.expire = start_reading,
 		.place.cpus = &place->runs_on,
 		.node = place->memory_node,
 		.node_count = node_count,
 		.job = {.work = read_room, .done.run = take_reading},
 	};
 	snprintf(allowance->place.name, sizeof(allowance->place.name), "nd-memory-%d", place->node);
+	if (nd_lane_new(&allowance->lane, loop, &allowance->place, "", err) < 0)
+		return err->code;
 	read_room(&allowance->job);
 	take_reading(&allowance->job.done);
-	return nd_lane_new(&allowance->lane, loop, &allowance->place, "", err);
+	return 0;
 }
 
 void nd_allowance_deinit(struct nd_allowance *allowance)
@@ -91,15 +122,12 @@ void nd_allowance_refresh(struct nd_allowance *allowance)
 {
 	struct nd_loop *loop = nd_lane_loop(allowance->lane);
 
-	if (allowance->is_reading || nd_loop_now(loop) < allowance->expires)
+	if (allowance->is_reading || allowance->expiry.set)
 		return;
-
-	uint64_t step = ND_ROUND_UP(allowance->spare / BLIND_ONE_IN + 1, ND_HUGE_PAGE);
-	allowance->ceiling = MIN(allowance->bytes, allowance->held + step);
-	allowance->is_reading = true;
-	allowance->reading.held = allowance->held;
-	allowance->reading.held_by_all = held_by_all;
-	nd_lane_run(allowance->lane, &allowance->job, loop);
+	if (nd_loop_now(loop) < allowance->expires)
+		nd_loop_set_timer(loop, &allowance->expiry, allowance->expires - nd_loop_now(loop));
+	else
+		start_reading(&allowance->expiry);
 }
 
 void nd_allowance_note(struct nd_allowance *allowance, int64_t bytes)

@@ -11,13 +11,20 @@
 #include "consumerd/engine/lane.h"
 #include "consumerd/engine/plan.h"
 
+struct nd_allowance;
+
+/* Runs after each reading. Returns true to have another, even if the reserve is not used again. */
+typedef bool nd_allowance_changed(struct nd_allowance *allowance);
+
 struct nd_allowance {
 	uint64_t bytes;
 	uint64_t ceiling; /* `bytes`, or less while a new reading is awaited */
 	uint64_t held;	  /* what the system has given */
-	void (*changed)(struct nd_allowance *allowance);
+	bool is_critical; /* others have grown since, and a little more would get one killed */
+	nd_allowance_changed *changed;
 
-	uint64_t spare, expires; /* of the last reading */
+	uint64_t spare, room, expires; /* of the last reading; `room` is with what reserves held */
+	struct nd_timer expiry;
 	struct nd_worker_place place;
 	struct nd_lane *lane; /* NULL before init */
 	int node;
@@ -26,14 +33,14 @@ struct nd_allowance {
 	bool is_reading; /* the worker then has what follows */
 	struct nd_job job;
 	struct {
-		uint64_t held, held_by_all, spare, spare_on_node;
+		uint64_t held, held_by_all, available, spare, spare_on_node;
 	} reading;
 };
 
-/* Takes the first reading itself. `changed` runs after each. Deinit after a failure too. */
+/* Takes the first reading itself. Deinit after a failure too. */
 int nd_allowance_init(struct nd_allowance *allowance, const struct nd_plan_drain *place,
-		      size_t node_count, struct nd_loop *loop,
-		      void (*changed)(struct nd_allowance *allowance), struct nd_error *err);
+		      size_t node_count, struct nd_loop *loop, nd_allowance_changed *changed,
+		      struct nd_error *err);
 
 /* Accepts all zero. Only once the loop has stopped. */
 void nd_allowance_deinit(struct nd_allowance *allowance);

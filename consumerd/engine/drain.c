@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "consumerd/engine/parking.h"
 
 #include <errno.h>
 #include <semaphore.h>
@@ -76,8 +77,10 @@ static int settle_in(struct nd_drain *drain, struct nd_error *err)
 	drain->home.loop = drain->loop;
 	CDS_INIT_LIST_HEAD(&drain->home.streams);
 	CDS_INIT_LIST_HEAD(&drain->home.links);
-	return nd_reserve_init(&drain->home.reserve, drain->place, drain->plan->drain_count,
-			       drain->loop, err);
+	r = nd_reserve_init(&drain->home.reserve, drain->place, drain->plan->drain_count,
+			    drain->loop, err);
+	drain->home.reserve.shed = nd_parking_shed;
+	return r;
 }
 
 static void *run_drain(void *argument)

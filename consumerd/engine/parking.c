@@ -192,3 +192,27 @@ void nd_parking_relieve(struct nd_stream *stream)
 		nd_stream_wake(stream);
 	}
 }
+
+static bool shed_from(struct nd_sink *sink, const struct nd_reserve *reserve)
+{
+	return sink && sink->ops->shed && sink->ops->shed(sink, nd_reserve_is_overdrawn(reserve));
+}
+
+/* Streams take turns: their newest packets lie side by side, so whole huge pages come free. */
+bool nd_parking_shed(struct nd_reserve *reserve)
+{
+	struct nd_stream_home *home = ND_CONTAINER_OF(reserve, struct nd_stream_home, reserve);
+	struct nd_stream *stream;
+	struct nd_sink *sink;
+	bool found;
+
+	do {
+		found = false;
+		cds_list_for_each_entry(stream, &home->streams, link) {
+			found |= shed_from(stream->sink, reserve);
+			cds_list_for_each_entry(sink, &stream->closing, link)
+				found |= shed_from(sink, reserve);
+		}
+	} while (found && nd_reserve_is_overdrawn(reserve));
+	return found;
+}

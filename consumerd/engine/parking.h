@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The half of a stream that deals with the reserve. For stream.c. */
+/* The half of a stream that deals with the reserve. For stream.c and drain.c. */
 #pragma once
 
 #include "consumerd/engine/stream.h"
@@ -13,3 +13,6 @@ void nd_parking_release_oldest(struct nd_stream *stream);
 
 /* Parks the oldest packets, if the source needs their room or the sink needs copies. */
 void nd_parking_relieve(struct nd_stream *stream);
+
+/* For nd_reserve.shed, of a stream home's reserve. */
+bool nd_parking_shed(struct nd_reserve *reserve);

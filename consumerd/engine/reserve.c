@@ -54,16 +54,25 @@ static void return_unused(struct nd_timer *timer)
 		return_to_system(reserve, 0);
 }
 
-static void follow_allowance(struct nd_allowance *allowance)
+bool nd_reserve_is_overdrawn(const struct nd_reserve *reserve)
+{
+	return reserve->allowance.is_critical &&
+	       reserve->used > MAX(reserve->allowed / 2, ND_HUGE_PAGE);
+}
+
+static bool follow_allowance(struct nd_allowance *allowance)
 {
 	struct nd_reserve *reserve = ND_CONTAINER_OF(allowance, struct nd_reserve, allowance);
 
 	reserve->allowed = MIN(reserve->size, allowance->bytes);
-	return_to_system(reserve, allowance->bytes);
 	if (reserve->allowed < reserve->size && reserve->used > reserve->allowed / 2)
 		nd_log_warning_once(
 			"memory is short: the reserve keeps to %s of its %s, so that no program is killed for it",
 			nd_size_format(reserve->allowed).text, nd_size_format(reserve->size).text);
+
+	bool could_shed = reserve->shed && reserve->shed(reserve);
+	return_to_system(reserve, allowance->is_critical ? 0 : allowance->bytes);
+	return could_shed;
 }
 
 /* A disk that is behind must catch up from these pages, and takes huge ones in fewer segments. */
@@ -72,7 +81,11 @@ static int map(struct nd_reserve *reserve, int node, struct nd_error *err)
 	reserve->pages = nd_memory_map(reserve->mapped_size, node);
 	if (!reserve->pages)
 		return nd_fail(err, -errno, "mapping %s", nd_size_format(reserve->size).text);
-	madvise(reserve->pages, reserve->mapped_size, MADV_HUGEPAGE);
+
+	/* Where pages are larger, so are huge ones, and one fault would take more than is allowed.
+	 */
+	bool huge = reserve->claimed || reserve->page_size == 4 * ND_KIB;
+	madvise(reserve->pages, reserve->mapped_size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 	return 0;
 }
 

@@ -43,6 +43,10 @@ struct nd_reserve {
 	struct nd_reserve_extent *extents; /* by huge page */
 	struct nd_loop *loop;
 	struct nd_timer unused;
+
+	/* Optional. Drops packets that wait for a sink while nd_reserve_is_overdrawn. Returns true
+	 * if others wait, which it could drop later. */
+	bool (*shed)(struct nd_reserve *reserve);
 };
 
 /* A configured reserve is claimed now. The default one costs nothing until it is used, and then
@@ -60,6 +64,9 @@ nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *acco
 nd_chain nd_reserve_take_run(struct nd_reserve *reserve, size_t size, uint64_t *account);
 
 void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *account);
+
+/* True if it must give back more, or a program that has grown is about to be killed. */
+bool nd_reserve_is_overdrawn(const struct nd_reserve *reserve);
 
 void nd_reserve_fill(struct nd_reserve *reserve, nd_chain chain, const uint8_t *bytes, size_t size,
 		     typeof(memcpy) *copy);

@@ -49,6 +49,10 @@ struct nd_sink_ops {
 	 * may be within nd_packet_dropped. A sink that has this does not close before then. */
 	void (*record_dropped)(struct nd_sink *sink, const struct nd_loss *loss);
 
+	/* Optional. Memory has run out: drops the newest parked packet that no write has, if `now`.
+	 * Returns whether there was one. */
+	bool (*shed)(struct nd_sink *sink, bool now);
+
 	/* True if a reader would find all that was queued, and nothing else. */
 	bool (*settled)(const struct nd_sink *sink);
 

@@ -354,7 +354,9 @@ void nd_packet_dropped(struct nd_packet *packet, enum nd_cause cause)
 		nd_stream_count_loss(stream, cause, (struct nd_loss_count){.packets = 1});
 	if (is_loss && stream->source->dropped)
 		stream->source->dropped(stream, packet);
-	if (is_loss && stream->source->count_events && cause != ND_CAUSE_DAMAGED_RING)
+	/* A packet that is shed must give its memory back at once. */
+	if (is_loss && stream->source->count_events && cause != ND_CAUSE_DAMAGED_RING &&
+	    cause != ND_CAUSE_RESERVE_FULL)
 		stream->source->count_events(stream, packet);
 	else
 		nd_packet_counted(packet, -1);

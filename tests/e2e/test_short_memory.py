@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from stalls import KIB, MIB, channel, hasty, node, patient, settle, total
+from stalls import KIB, MIB, channel, hasty, node, patient, settle, total, wait_until_drained
 from support import check_trace, is_sanitized, kibibytes
-from tests.harness import wait_until
+from tests.harness import read_trace, wait_until
 from tests.harness.accounts import check_accounts, journalled
 from tests.harness.cgroup import MemoryGroup
 from tests.harness.flight import flight_config
@@ -61,13 +61,32 @@ def test_a_stall_kills_nobody_and_is_ridden_out_once_there_is_room(group, daemon
         assert 0 < total(daemon, "reserve_peak_bytes") < LEFT // 2
     assert group.oom_kills == 0 and hog.poll() is None
     hog.communicate()
-    wait_until(lambda: total(daemon, "reserve_used_bytes") == 0, "the backlog to be stored")
+    wait_until_drained(daemon)
     with disk.frozen():
         emitted.append(patient(sandbox, LEFT + 2 * MIB, rate=128).finish())
     session.destroy()
     assert check_accounts(session.output, *emitted).discarded_events > 0
     assert "reserve_full" in journalled(session.output)
     assert any("memory is short" in message for message in daemon.messages())
+
+
+def test_a_backlog_makes_way_for_a_program_that_grows(group, daemon, sandbox, disk):
+    session = trace(daemon)
+    emitted = [settle(session, sandbox)]
+    with disk.frozen():
+        emitted.append(patient(sandbox, LEFT + 4 * MIB, rate=128).finish())
+        hog = group.fill(sandbox, leaving=6 * MIB)
+        wait_until(lambda: total(daemon, "reserve_used_bytes") < LEFT // 2, "packets to be shed")
+    wait_until_drained(daemon)
+    hog.communicate()
+    emitted.append(patient(sandbox, MIB).finish())
+    session.destroy()
+    assert group.oom_kills == hog.returncode == 0
+
+    stored = read_trace(session.output)
+    oldest, newest = stored.of(emitted[1])
+    assert oldest.start == 0 and newest.stop == emitted[1].events
+    assert journalled(session.output, "packets") == {"reserve_full": stored.discarded_packets}
 
 
 def test_the_page_cache_is_not_in_its_way(group, daemon, sandbox, disk):

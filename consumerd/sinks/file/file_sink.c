@@ -48,6 +48,25 @@ static void drop_waiting_packets(struct nd_file_sink *sink)
 		nd_file_sink_drop(sink, nd_first_packet(&sink->waiting), sink->sink.fault);
 }
 
+/* The oldest stays, as work may have begun for it. A collector's sink has promised to store all. */
+static bool shed(struct nd_sink *base, bool now)
+{
+	struct nd_file_sink *sink = nd_file_sink_of(base);
+	struct nd_packet *packet;
+
+	cds_list_for_each_entry_reverse(packet, &sink->waiting, link)
+	{
+		if (sink->durability || packet->lent || packet == nd_first_packet(&sink->waiting))
+			break;
+		if (!nd_packet_is_parked(packet))
+			continue;
+		if (now)
+			nd_file_sink_drop(sink, packet, ND_CAUSE_RESERVE_FULL);
+		return true;
+	}
+	return false;
+}
+
 static void report_dropped_packets(struct nd_file_sink *sink)
 {
 	if (sink->unreported_packets > 0)
@@ -234,6 +253,7 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 		.record_loss = record_loss,
 		.record_incident = record_incident,
 		.record_dropped = record_dropped,
+		.shed = shed,
 		.settled = settled,
 		.close = close_sink,
 		.abandon = abandon,

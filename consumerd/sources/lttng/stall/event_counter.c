@@ -18,6 +18,9 @@
 /* For all streams together. No more would decode in a few seconds. */
 #define MAX_WAITING (256 * ND_MIB)
 
+/* About what a decoder needs beside its batch. */
+#define DECODER_MEMORY (16 * ND_MIB)
+
 #define UNANSWERED INT64_MIN
 
 struct packet {
@@ -197,7 +200,8 @@ bool nd_event_counter_add(struct nd_event_counter *counter, void *bytes, size_t 
 	struct nd_packet_header *header = bytes;
 	bool can_decode = counter->channel->metadata && size >= sizeof(*header) &&
 			  header->content_bits <= size * 8;
-	bool has_room = waiting_bytes + size <= MIN(MAX_WAITING, nd_allowance_last_spare() / 4);
+	bool has_room = waiting_bytes + size <= MAX_WAITING &&
+			waiting_bytes + size + DECODER_MEMORY <= nd_allowance_last_spare() / 2;
 	struct packet *packet = can_decode && has_room ? malloc(sizeof(*packet)) : NULL;
 
 	if (!packet) {
