@@ -30,7 +30,7 @@ _numadrain() {
 
 	case $value in
 	FILE) _filedir ;;
-	DIR | PATH) _filedir -d ;;
+	DIR | OUT | PATH) _filedir -d ;;
 	FORMAT) _numadrain_offer "text jsonl chrome" ;;
 	TYPE) _numadrain_offer "${help#*Context types:}" ;;
 	?*) ;;

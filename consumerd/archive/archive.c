@@ -229,7 +229,6 @@ static int set_up(struct nd_archive *archive, struct nd_error *err)
 	struct nd_uploader *uploader = &archive->uploader;
 
 	signal(SIGCHLD, SIG_DFL); /* ignoring it would discard rclone's exit status */
-	signal(SIGIO, SIG_IGN);	  /* by which the kernel breaks a lease */
 	uploader->rclone.cancel = eventfd(0, EFD_CLOEXEC);
 	if (uploader->rclone.cancel < 0 || !archive->config_path)
 		return nd_fail(err, -errno, "starting");

@@ -4,16 +4,15 @@
 #include "common/cleanup.h"
 #include "consumerd/archive/chunk_paths.h"
 #include "consumerd/dat/names.h"
+#include "consumerd/sinks/file/metadata_copy.h"
 #include "consumerd/sinks/file/routed.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
-#include <sys/vfs.h>
 
 #define TOP "./" /* what a walk's paths start with */
 
@@ -116,11 +115,16 @@ int nd_contents_init(struct nd_contents *contents, const struct nd_archive_entry
 	return nd_identity_run(&contents->owner, find_folder, contents, err);
 }
 
-void nd_contents_deinit(struct nd_contents *contents)
+static void free_files(struct nd_contents *contents)
 {
 	for (size_t i = 0; i < contents->count; i++)
 		free(contents->files[i].path);
 	free(contents->files);
+}
+
+void nd_contents_deinit(struct nd_contents *contents)
+{
+	free_files(contents);
 	nd_closep(&contents->folder);
 	nd_identity_deinit(&contents->owner);
 }
@@ -187,17 +191,6 @@ static void leave_place(struct place *place)
 	nd_closep(&place->routed_folder);
 }
 
-/* These refuse a lease whenever their server has not delegated the file. */
-static bool is_on_network(int file)
-{
-	struct statfs status;
-
-	return fstatfs(file, &status) == 0 &&
-	       (status.f_type == NFS_SUPER_MAGIC || status.f_type == CIFS_SUPER_MAGIC ||
-		status.f_type == SMB2_SUPER_MAGIC);
-}
-
-/* A lease is refused while there is a writer. Some file systems have none, and cannot tell. */
 static int open_idle(int folder, const char *name, const char *label, struct stat *status,
 		     struct nd_error *err)
 {
@@ -208,10 +201,9 @@ static int open_idle(int folder, const char *name, const char *label, struct sta
 		return nd_fail(err, -errno, "opening %s", label);
 	if (!S_ISREG(status->st_mode))
 		return nd_reject(err, -EINVAL, "%s is not a regular file", label);
-	if (fcntl(file, F_SETLEASE, F_RDLCK) == 0)
-		fcntl(file, F_SETLEASE, F_UNLCK);
-	else if (errno == EAGAIN && !is_on_network(file))
+	if (!nd_routed_is_still_idle(file))
 		return nd_reject(err, -EBUSY, "%s is still being written", label);
+	fcntl(file, F_SETLEASE, F_UNLCK); /* no writer is to wait for an upload */
 	return nd_take_fd(&file);
 }
 
@@ -260,6 +252,27 @@ static bool is_unchanged(const struct stat *then, const struct stat *now)
 	       then->st_mtim.tv_nsec == now->st_mtim.tv_nsec;
 }
 
+int nd_contents_check_unchanged(struct nd_contents *contents, struct nd_error *err)
+{
+	ND_CLEANUP(free_files)
+	struct nd_contents now = {.owner = contents->owner, .folder = contents->folder};
+
+	if (nd_contents_list(&now, err) < 0)
+		return err->code;
+	if (now.count != contents->count)
+		return nd_reject(err, -EBUSY, "files have come or gone during the upload");
+	for (size_t i = 0; i < now.count; i++) {
+		ND_CLEANUP(nd_closep) int file = nd_contents_open(&now, &now.files[i], err);
+
+		if (file < 0)
+			return file;
+		if (!is_unchanged(&contents->files[i].status, &now.files[i].status))
+			return nd_reject(err, -EBUSY, "%s has changed during the upload",
+					 now.files[i].path);
+	}
+	return 0;
+}
+
 /* Stops short of the session's folder, in which other chunks may be appearing. */
 static void tidy_disk(const struct nd_routed_link *link)
 {
@@ -288,12 +301,17 @@ static int delete_file(const struct nd_contents *contents, const struct nd_conte
 	nd_closep(&opened);
 	if (!is_unchanged(&file->status, &status))
 		return nd_reject(err, -ESTALE, "%s has changed since", file->path);
+
+	const struct nd_tree_entry found = {.folder = place.folder, .name = place.name};
+	bool owns_target = place.routed_folder >= 0 && nd_routed_link_owns(&found, &place.link);
 	if (unlinkat(place.folder, place.name, 0) < 0)
 		return nd_fail(err, -errno, "deleting %s", file->path);
-	if (place.routed_folder < 0)
+	if (!owns_target)
 		return 0;
 	if (unlinkat(place.routed_folder, basename(place.link.target), 0) < 0)
 		return nd_fail(err, -errno, "deleting %s", place.link.target);
+
+	nd_metadata_copy_remove_if_alone(place.routed_folder);
 
 	/* Only a folder that has just become empty is worth the walk. Kernel streams have none. */
 	if (!strchr(place.link.in_folder, '/') ||

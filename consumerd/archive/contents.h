@@ -39,6 +39,9 @@ int nd_contents_list(struct nd_contents *contents, struct nd_error *err);
 int nd_contents_open(struct nd_contents *contents, struct nd_content_file *file,
 		     struct nd_error *err);
 
+/* Fails with -EBUSY if a file has changed since it was opened, or one has been added. */
+int nd_contents_check_unchanged(struct nd_contents *contents, struct nd_error *err);
+
 /* Deletes the files that are as they were when opened, then the folders that this empties. Goes on
  * after a failure, and returns the last. */
 int nd_contents_delete(struct nd_contents *contents, struct nd_error *err);

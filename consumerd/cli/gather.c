@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* numadrain gather: moves routed files into their trace's folder. */
+/* numadrain gather: puts routed files into their trace's folder, or into a copy of it. */
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
+#include "consumerd/cli/gather/export.h"
 #include "consumerd/cli/gather/move.h"
 #include "consumerd/cli/gather/recording.h"
 #include "consumerd/cli/usage.h"
@@ -19,14 +20,25 @@
 #include <string.h>
 #include <sys/file.h>
 
+enum {
+	OPTION_TO = 256
+};
+
 static const char help[] =
-	"Usage: numadrain gather DIR\n\n"
+	"Usage: numadrain gather [--to OUT] DIR\n\n"
 	"Replaces each link to a routed file, at any depth under DIR, by the file itself, and\n"
 	"joins the files that an ftrace recording has on several disks into one trace.dat.\n"
-	"It is safe to interrupt and to repeat.\n";
+	"Files are moved only into the folder that they were recorded for, and copied into any\n"
+	"other. It is safe to interrupt and to repeat.\n\n"
+	"      --to OUT  change nothing, and make a copy that stands alone in this new folder\n"
+	"  -h, --help\n";
 
+/* There are two walks. Copies of a trace get their files in the first, before the trace itself
+ * takes them from their disks in the second. */
 struct totals {
-	unsigned moved, failed;
+	bool moving;
+	bool copy_waits; /* for a file that is there, and so must stay there */
+	unsigned gathered, failed;
 	uint64_t bytes;
 };
 
@@ -38,23 +50,18 @@ static int lock_folder(const struct nd_tree_entry *entry, struct nd_error *err)
 	return 0;
 }
 
-static int gather_link(const struct nd_tree_entry *entry, struct totals *totals,
-		       struct nd_error *err)
+static int gather_link(const struct nd_tree_entry *entry, const struct nd_routed_link *link,
+		       struct totals *totals, struct nd_error *err)
 {
-	struct nd_routed_link link;
 	uint64_t bytes = 0;
 
 	if (lock_folder(entry, err) < 0)
 		return err->code;
-	if (!nd_routed_link_read(entry, &link)) {
-		nd_log_warning("%s: left alone, as it is no link to a routed file", entry->path);
-		return 0;
-	}
 
-	int moved = nd_move_home(entry, &link, &bytes, err);
-	if (moved < 0)
+	int gathered = nd_move_home(entry, link, &bytes, err);
+	if (gathered < 0)
 		return nd_wrap(err, "%s", entry->path);
-	totals->moved += moved;
+	totals->gathered += gathered;
 	totals->bytes += bytes;
 	return 0;
 }
@@ -68,57 +75,115 @@ static int gather_recording(const struct nd_tree_entry *entry, struct totals *to
 		return err->code;
 
 	int joined = nd_gather_recording(entry->folder, dirname(path), &totals->bytes, err);
-	totals->moved += MAX(joined, 0);
+	totals->gathered += MAX(joined, 0);
 	return joined;
 }
 
 static int gather_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
 	struct totals *totals = context;
+	struct nd_routed_link link;
+	bool is_routed = entry->type == DT_LNK && nd_routed_link_read(entry, &link);
+	bool has_turn = totals->moving == (!is_routed || nd_move_takes_file(entry, &link));
 	int r = 0;
 
-	if (nd_dat_is_numbered_file(entry->name) || strcmp(entry->name, ND_DAT_WORK_FOLDER) == 0)
-		r = gather_recording(entry, totals, err);
-	if (r == 0 && entry->type == DT_DIR)
+	if (nd_is_open_work_folder(entry))
+		r = has_turn ? gather_recording(entry, totals, err) : 0;
+	else if (entry->type == DT_DIR)
 		r = nd_tree_descend(entry, gather_entry, totals, err);
-	else if (r == 0 && entry->type == DT_LNK && !nd_dat_is_numbered_file(entry->name))
-		r = gather_link(entry, totals, err);
-	if (r < 0) {
+	else if (has_turn && nd_dat_is_numbered_file(entry->name))
+		r = gather_recording(entry, totals, err);
+	else if (has_turn && is_routed)
+		r = gather_link(entry, &link, totals, err);
+	else if (has_turn && entry->type == DT_LNK)
+		nd_log_warning("%s: left alone, as it is no link to a routed file", entry->path);
+
+	if (r < 0 && has_turn) {
 		nd_log_warning("%s", err->text);
 		totals->failed++;
+		totals->copy_waits |= !totals->moving && (r == -ENOSPC || r == -EDQUOT ||
+							  r == -EFBIG || r == -EROFS || r == -EIO);
 	}
 	return 0;
 }
 
-static int gather(const char *path)
+static void print_totals(const char *verb, unsigned files, uint64_t bytes)
+{
+	printf("%s %u file%s, %s\n", verb, files, files == 1 ? "" : "s",
+	       nd_size_format(bytes).text);
+	fflush(stdout);
+}
+
+static int conclude(const char *path, unsigned failed)
+{
+	if (failed == 0)
+		return ND_EXIT_DONE;
+	nd_log_error("%s is not self-contained: %u left, for the reasons above", path, failed);
+	return ND_EXIT_FAILED;
+}
+
+static int gather_in_place(int folder, const char *path, struct nd_error *err)
+{
+	struct totals totals = {0};
+
+	if (nd_tree_list(folder, path, gather_entry, &totals, err) < 0)
+		return err->code;
+
+	unsigned copied = totals.gathered;
+	totals.moving = true;
+	if (!totals.copy_waits && nd_tree_list(folder, path, gather_entry, &totals, err) < 0)
+		return err->code;
+	print_totals("gathered", totals.gathered, totals.bytes);
+	if (copied > 0)
+		nd_log_info(
+			"copied %u of them, as another folder may have the same links; `numadrain prune` deletes routed files that no trace needs",
+			copied);
+	if (totals.copy_waits)
+		nd_log_warning("moved no file, as a copy that failed may need it");
+	return conclude(path, totals.failed);
+}
+
+static int gather_elsewhere(int folder, const char *path, const char *out, struct nd_error *err)
+{
+	struct nd_export_totals totals;
+
+	if (nd_export(folder, path, out, &totals, err) < 0)
+		return err->code;
+	print_totals("copied", totals.files, totals.bytes);
+	return conclude(out, totals.failed);
+}
+
+static int gather(const char *path, const char *out)
 {
 	ND_CLEANUP(nd_closep) int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	struct totals totals = {0};
 	struct nd_error err;
+	int status;
 
-	if (folder < 0) {
-		nd_log_error("opening %s: %m", path);
-		return ND_EXIT_FAILED;
-	}
-	if (nd_tree_list(folder, path, gather_entry, &totals, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_FAILED;
-	}
-	printf("gathered %u file%s, %s\n", totals.moved, totals.moved == 1 ? "" : "s",
-	       nd_size_format(totals.bytes).text);
-	if (totals.failed == 0)
-		return ND_EXIT_DONE;
-	nd_log_error("%s is not self-contained: %u left, for the reasons above", path,
-		     totals.failed);
+	if (folder < 0)
+		status = nd_fail(&err, -errno, "opening %s", path);
+	else if (out)
+		status = gather_elsewhere(folder, path, out, &err);
+	else
+		status = gather_in_place(folder, path, &err);
+	if (status >= 0)
+		return status;
+	nd_log_error("%s", err.text);
 	return ND_EXIT_FAILED;
 }
 
 int nd_command_gather(int argc, char **argv)
 {
-	static const struct option known[] = {{"help", no_argument, NULL, 'h'}, {0}};
-	int option = getopt_long(argc, argv, ":h", known, NULL);
+	static const struct option known[] = {
+		{"to", required_argument, NULL, OPTION_TO},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+	const char *out = NULL;
 	struct nd_error err;
+	int option;
 
+	while ((option = getopt_long(argc, argv, ":h", known, NULL)) == OPTION_TO)
+		out = optarg;
 	if (option == 'h') {
 		fputs(help, stdout);
 		return ND_EXIT_DONE;
@@ -128,6 +193,6 @@ int nd_command_gather(int argc, char **argv)
 	else if (argc - optind != 1)
 		nd_reject(&err, -EINVAL, "gather takes one folder");
 	else
-		return gather(argv[optind]);
+		return gather(argv[optind], out);
 	return nd_usage_fail("gather", &err);
 }

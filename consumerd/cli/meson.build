@@ -9,15 +9,11 @@ cli_sources = files(
   'check.c',
   'decode_packet.c',
   'gather.c',
-  'gather/move.c',
   'consumer.c',
   'main.c',
   'plan_json.c',
   'plan_print.c',
   'prune.c',
-  'prune/links.c',
-  'prune/survey.c',
-  'prune/verdict.c',
   'record.c',
   'recover.c',
   'report.c',
@@ -31,6 +27,8 @@ cli_sources = files(
   'usage.c',
 )
 
+subdir('gather')
+subdir('prune')
 subdir('record')
 
 cli_dependencies = [

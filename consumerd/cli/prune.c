@@ -21,33 +21,43 @@
 
 enum {
 	OPTION_DELETE = 256,
+	OPTION_FORCE,
 	OPTION_SEARCH
 };
 
 static const char help[] =
 	"Usage: numadrain prune [OPTION]...\n\n"
-	"Lists the routed folders whose trace is gone: bytes, folder, and where the trace was.\n"
-	"A trace that was moved out of the folder that held it counts as gone, unless --search\n"
-	"leads to it.\n\n"
+	"Lists the routed folders whose trace is gone: bytes, folder, where the trace was, session\n"
+	"and date. It searches the whole file system that the trace was on. A trace that was\n"
+	"moved to another counts as gone, unless --search leads to it.\n\n"
 	"  -c, --config FILE  the configuration that names the disks\n"
 	"      --search DIR   look for traces under DIR too; repeatable\n"
-	"      --delete       delete what is listed\n"
+	"      --force        count a trace as gone even if some folders could not be searched\n"
+	"      --delete       delete what is listed; on a terminal, ask first\n"
+	"  -y, --yes          do not ask\n"
 	"  -h, --help\n";
 
 struct prune {
 	const char *config;
-	bool help, deleting;
+	bool help, deleting, force, yes;
 	const char **places;
 	size_t place_count;
 
-	unsigned gone;
-	uint64_t bytes;
+	struct nd_routed_folders folders;
+	struct nd_links links;
 	bool failed;
+};
+
+struct tally {
+	unsigned folders;
+	uint64_t bytes;
 };
 
 static void prune_deinit(struct prune *prune)
 {
 	free(prune->places);
+	nd_routed_folders_free(&prune->folders);
+	nd_links_deinit(&prune->links);
 }
 
 static int parse_options(struct prune *prune, int argc, char **argv, struct nd_error *err)
@@ -56,6 +66,8 @@ static int parse_options(struct prune *prune, int argc, char **argv, struct nd_e
 		{"config", required_argument, NULL, 'c'},
 		{"search", required_argument, NULL, OPTION_SEARCH},
 		{"delete", no_argument, NULL, OPTION_DELETE},
+		{"force", no_argument, NULL, OPTION_FORCE},
+		{"yes", no_argument, NULL, 'y'},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
@@ -63,13 +75,17 @@ static int parse_options(struct prune *prune, int argc, char **argv, struct nd_e
 	prune->places = calloc(argc, sizeof(*prune->places));
 	if (!prune->places)
 		return nd_fail(err, -ENOMEM, "reading the options");
-	for (int option; (option = getopt_long(argc, argv, ":c:h", known, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, ":c:yh", known, NULL)) != -1;) {
 		if (option == 'c')
 			prune->config = optarg;
 		else if (option == OPTION_SEARCH)
 			prune->places[prune->place_count++] = optarg;
 		else if (option == OPTION_DELETE)
 			prune->deleting = true;
+		else if (option == OPTION_FORCE)
+			prune->force = true;
+		else if (option == 'y')
+			prune->yes = true;
 		else if (option == 'h')
 			prune->help = true;
 		else
@@ -85,9 +101,13 @@ static int remove_unless_origin(const struct nd_tree_entry *entry, void *context
 }
 
 /* The origin goes last, so that an interrupted run can be repeated. */
-static int delete_folder(int disk, const struct nd_routed_folder *folder, struct nd_error *err)
+static int delete_folder(const struct nd_routed_folder *folder, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int routed = nd_directory_open(disk, folder->name, err);
+	const char *disk_path = strndupa(folder->path, (size_t)(folder->name - folder->path));
+	ND_CLEANUP(nd_closep) int disk = open(disk_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	ND_CLEANUP(nd_closep)
+	int routed = disk < 0 ? nd_fail(err, -errno, "opening its disk")
+			      : nd_directory_open(disk, folder->name, err);
 
 	if (routed < 0)
 		return nd_wrap(err, "deleting %s", folder->path);
@@ -97,70 +117,138 @@ static int delete_folder(int disk, const struct nd_routed_folder *folder, struct
 	return 0;
 }
 
+/* Another user chose this text: it must not forge a line. */
+static void print_field(const char *text)
+{
+	for (; *text; text++)
+		putchar(iscntrl((unsigned char)*text) ? '?' : *text);
+	putchar('\t');
+}
+
 static void print_folder(const struct nd_routed_folder *folder)
 {
+	struct tm local = {0};
+	char date[32] = "";
+
+	localtime_r(&folder->origin->written.tv_sec, &local);
+	strftime(date, sizeof(date), "%F %T", &local);
 	printf("%" PRIu64 "\t%s\t", folder->bytes, folder->path);
-	/* Another user chose this name: it must not forge a line. */
-	for (const char *at = folder->origin; *at; at++)
-		putchar(iscntrl((unsigned char)*at) ? '?' : *at);
-	putchar('\n');
+	print_field(folder->origin->path);
+	print_field(nd_session_name_of(folder).text);
+	puts(date);
 }
 
-static void prune_folder(struct prune *prune, int disk, const struct nd_routed_folder *folder,
-			 struct nd_links *links)
+static bool is_gone(struct prune *prune, const struct nd_routed_folder *folder)
 {
 	struct nd_error err;
-	int gone = nd_trace_is_gone(folder, links, &err);
 
-	if (gone < 0)
-		nd_log_warning("keeping %s: %s", folder->path, err.text);
-	if (gone <= 0)
-		return;
-	if (prune->deleting && delete_folder(disk, folder, &err) < 0) {
-		nd_log_error("%s", err.text);
-		prune->failed = true;
-		return;
+	if (folder->in_use || nd_links_lead_to(&prune->links, folder->name))
+		return false;
+	if (folder->doubt) {
+		nd_log_warning("keeping %s: %s", folder->path, folder->doubt);
+		return false;
 	}
-	print_folder(folder);
-	prune->gone++;
-	prune->bytes += folder->bytes;
+
+	int gone = nd_trace_is_gone(folder, &prune->links, &err);
+	if (gone < 0 && !prune->force)
+		nd_log_warning(
+			"keeping %s: its trace was not found, but %s; --force counts it as gone",
+			folder->path, err.text);
+	return gone < 0 ? prune->force : gone;
 }
 
-static int prune_disk(struct prune *prune, const char *path, struct nd_error *err)
+static int survey(struct prune *prune, const char *path, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int disk = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	ND_CLEANUP(nd_routed_folders_free)
 	struct nd_routed_folders folders = STAILQ_HEAD_INITIALIZER(folders);
-	ND_CLEANUP(nd_links_deinit) struct nd_links links = {0};
-	const struct nd_routed_folder *folder;
 
 	if (disk < 0)
 		return nd_fail(err, -errno, "opening %s", path);
 	if (nd_survey_disk(disk, path, &folders, err) < 0)
 		return err->code;
-	for (size_t i = 0; i < prune->place_count; i++)
-		if (nd_links_search(&links, prune->places[i], ND_REACH_ALL, err) < 0)
-			return nd_wrap(err, "leaving %s as it is: --search", path);
-	STAILQ_FOREACH(folder, &folders, link)
-	prune_folder(prune, disk, folder, &links);
+	STAILQ_CONCAT(&prune->folders, &folders);
 	return 0;
 }
 
-static void print_totals(const struct prune *prune)
+static void report(struct prune *prune, const struct nd_error *err)
 {
+	nd_log_error("%s", err->text);
+	prune->failed = true;
+}
+
+static struct tally list_gone(struct prune *prune)
+{
+	struct tally gone = {0};
+	struct nd_routed_folder *folder;
+	struct nd_error err;
+
+	for (size_t i = 0; i < prune->place_count; i++) {
+		if (nd_links_search(&prune->links, prune->places[i], ND_REACH_ALL, &err) < 0) {
+			nd_wrap(&err, "leaving the disks as they are: --search");
+			report(prune, &err);
+			return gone;
+		}
+	}
+	STAILQ_FOREACH(folder, &prune->folders, link)
+	folder->gone = is_gone(prune, folder);
+
+	/* The search for a later trace may have found an earlier one. */
+	STAILQ_FOREACH(folder, &prune->folders, link)
+	{
+		folder->gone &= !nd_links_lead_to(&prune->links, folder->name);
+		if (!folder->gone)
+			continue;
+		print_folder(folder);
+		gone.folders++;
+		gone.bytes += folder->bytes;
+	}
 	fflush(stdout);
-	if (prune->gone == 0)
-		nd_log_info("nothing to prune");
-	else
-		nd_log_info("%s %s in %u folder%s",
-			    prune->deleting ? "deleted" : "--delete would free",
-			    nd_size_format(prune->bytes).text, prune->gone,
-			    prune->gone == 1 ? "" : "s");
+	return gone;
+}
+
+static bool is_confirmed(const struct prune *prune, struct tally gone)
+{
+	char answer[64];
+
+	if (prune->yes || !isatty(STDIN_FILENO))
+		return true;
+	fprintf(stderr,
+		"A trace that was moved to another file system is listed too.\nDelete %s in %u folder%s? [y/N] ",
+		nd_size_format(gone.bytes).text, gone.folders, gone.folders == 1 ? "" : "s");
+	return fgets(answer, sizeof(answer), stdin) && rpmatch(answer) == 1;
+}
+
+static struct tally delete_gone(struct prune *prune)
+{
+	struct tally deleted = {0};
+	const struct nd_routed_folder *folder;
+	struct nd_error err;
+
+	STAILQ_FOREACH(folder, &prune->folders, link)
+	{
+		if (!folder->gone)
+			continue;
+		if (delete_folder(folder, &err) < 0) {
+			report(prune, &err);
+			continue;
+		}
+		deleted.folders++;
+		deleted.bytes += folder->bytes;
+	}
+	return deleted;
+}
+
+static void print_tally(const char *verb, struct tally tally)
+{
+	nd_log_info("%s %s in %u folder%s", verb, nd_size_format(tally.bytes).text, tally.folders,
+		    tally.folders == 1 ? "" : "s");
 }
 
 int nd_command_prune(int argc, char **argv)
 {
-	ND_CLEANUP(prune_deinit) struct prune prune = {0};
+	ND_CLEANUP(prune_deinit)
+	struct prune prune = {.folders = STAILQ_HEAD_INITIALIZER(prune.folders)};
 	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
 	struct nd_error err;
 
@@ -176,13 +264,18 @@ int nd_command_prune(int argc, char **argv)
 	}
 	if (plan->disk_count == 0)
 		nd_log_warning("the configuration names no disks");
-	for (size_t i = 0; i < plan->disk_count; i++) {
-		if (prune_disk(&prune, plan->disks[i].path, &err) < 0) {
-			nd_log_error("%s", err.text);
-			prune.failed = true;
-		}
-	}
-	if (prune.gone || !prune.failed)
-		print_totals(&prune);
+	for (size_t i = 0; i < plan->disk_count; i++)
+		if (survey(&prune, plan->disks[i].path, &err) < 0)
+			report(&prune, &err);
+
+	const struct tally gone = list_gone(&prune);
+	if (gone.folders == 0 && !prune.failed)
+		nd_log_info("nothing to prune");
+	else if (gone.folders > 0 && !prune.deleting)
+		print_tally("--delete would free", gone);
+	else if (gone.folders > 0 && !is_confirmed(&prune, gone))
+		nd_log_info("deleted nothing");
+	else if (gone.folders > 0)
+		print_tally("deleted", delete_gone(&prune));
 	return prune.failed ? ND_EXIT_FAILED : ND_EXIT_DONE;
 }

@@ -91,6 +91,14 @@ void nd_routes_choose(struct nd_routes *routes, unsigned cpu, unsigned shift,
 	pthread_mutex_unlock(&routes->lock);
 }
 
+bool nd_routes_have_disks(struct nd_routes *routes)
+{
+	pthread_mutex_lock(&routes->lock);
+	bool some = routes->plan->disk_count > 0;
+	pthread_mutex_unlock(&routes->lock);
+	return some;
+}
+
 bool nd_routes_allow(struct nd_routes *routes, unsigned cpu, const char *path, dev_t device)
 {
 	pthread_mutex_lock(&routes->lock);

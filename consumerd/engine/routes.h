@@ -33,6 +33,8 @@ void nd_routes_deinit(struct nd_routes *routes);
 /* Takes `plan`, and gives failed disks another chance. */
 void nd_routes_replace(struct nd_routes *routes, struct nd_plan *plan);
 
+bool nd_routes_have_disks(struct nd_routes *routes);
+
 /* True the first time. */
 bool nd_routes_note_failure(struct nd_routes *routes, dev_t device);
 bool nd_routes_has_failed(struct nd_routes *routes, dev_t device);

@@ -31,9 +31,10 @@ def check_trace(folder, *emitted, lost=0):
 
 
 def files_under(folder):
-    """Links count as files; numadrain's own dot-files do not."""
-    return sorted(Path(parent, name) for parent, _, names in os.walk(folder)
-                  for name in names if not name.startswith("."))
+    """Links count as files; numadrain's dot-files and routed copies of metadata do not."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return sorted(path for path in paths if not path.name.startswith(".") and not (
+        path.name == "metadata" and any((above / ".origin").exists() for above in path.parents)))
 
 
 def indexed_packets(folder):

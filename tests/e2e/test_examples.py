@@ -143,7 +143,8 @@ def test_record_and_prune(terminal):
         {"myapp:*": "emit:*"}))
     assert printed.count('procname = "emit"') == 1000
     shutil.rmtree(terminal.home / "run1")
-    terminal.run(example("commands.md", "$ numadrain prune"))
+    terminal.run(example("commands.md", "$ numadrain prune").replacing(
+        {"prune": "prune" if os.geteuid() == 0 else "prune --force"}))
 
 
 def test_cat(terminal, daemon, sandbox):

@@ -4,10 +4,12 @@ import fcntl
 import os
 import shutil
 import signal
+import subprocess
 
 import pytest
 
 from tests.e2e.routed import RoutedTrace
+from tests.e2e.test_recover_ftrace import unfinished
 from tests.harness import NUMADRAIN, check_indexes, ordinary_user, read_trace, stream_files
 
 pytestmark = pytest.mark.own
@@ -186,8 +188,154 @@ def test_yields_to_another_run(gather, trace):
     assert trace.is_on_disk()
 
 
+@pytest.fixture(params=[1, 2], ids=["origin_1", "origin_2"])
+def recorded(request, sandbox, start_daemon, near_disk):
+    """A rotated session's output, and its events."""
+    with start_daemon(config=f"disks: [{near_disk}]") as daemon:
+        session = daemon.trace(output=sandbox.home() / "traces/m")
+        emitted = [sandbox.emit()]
+        session.rotate()
+        emitted.append(sandbox.emit())
+        session.destroy()
+    for origin in near_disk.rglob(".origin") if request.param == 1 else ():
+        if subprocess.check_output(["stat", "--format=%W", origin]).strip() == b"0":
+            pytest.skip("needs a file system that has birth times")
+        written = origin.stat().st_mtime_ns
+        origin.write_text("numadrain-origin 1\n" + origin.read_text().split("\n", 2)[2])
+        os.utime(origin, ns=(written, written))
+    return session.output, emitted
+
+
+def snapshot_of(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*")
+            if path.is_file()}
+
+
+def stands_alone(folder):
+    return not any(path.is_symlink() for path in folder.rglob("*"))
+
+
+def test_only_the_recorded_folder_takes_the_files(sandbox, gather, near_disk, recorded):
+    output, emitted = recorded
+    whole, on_disk = snapshot_of(output), snapshot_of(near_disk)
+    assert any(path.name.endswith(".ended") for path in whole)
+    original = output.rename(output.with_name("moved"))
+    for copy in ('cp -r "$0" "$1"', 'cp -a "$0" "$1"', 'cp -al "$0" "$1"',
+                 'mkdir "$1" && tar -C "$0" -c . | tar -C "$1" -x'):
+        sandbox.run(["sh", "-c", copy, original, output])
+        gather(output)
+        assert stands_alone(output) and snapshot_of(output) == whole, copy
+        assert snapshot_of(near_disk) == on_disk, copy
+        shutil.rmtree(output)
+
+    for name in "az":
+        sandbox.run(["cp", "-a", original, output.with_name(name)])
+    gather(output.parent)
+    assert [path.name for path in near_disk.rglob("*")] == [str(os.getuid())]
+    assert all(snapshot_of(each) == whole for each in output.parent.iterdir())
+    read_trace(original).check(*emitted)
+
+
+def test_a_link_with_two_names_leaves_the_file_for_the_other(sandbox, gather, trace):
+    twin = sandbox.home() / "twin"
+    sandbox.run(["cp", "-al", trace.output, twin])
+    gather(trace.output)
+    assert stands_alone(trace.output) and snapshot_of(twin) == snapshot_of(trace.output)
+
+
+def test_a_second_link_within_the_trace_gets_a_copy(sandbox, gather, trace):
+    spare = trace.folder.with_name("spare")
+    sandbox.run(["cp", "-a", trace.folder, spare])
+    gather(spare)
+    assert stands_alone(spare) and trace.is_whole()
+
+
+def test_a_copy_of_an_interrupted_run_deletes_nothing(sandbox, gather, trace):
+    copy = shutil.copytree(trace.output, sandbox.home() / "copy")
+    link = copy / trace.links[0].relative_to(trace.output)
+    link.with_name(".chan_0.gathered").symlink_to(trace.targets[0])
+    gather(copy)
+    assert stands_alone(copy) and trace.is_whole()
+
+
+@pytest.mark.root
+def test_nothing_moves_while_a_copy_has_no_room(sandbox, gather, trace):
+    small = sandbox.home() / "small"
+    small.mkdir()
+    sandbox.run(["mount", "-t", "tmpfs", "-o", "size=4k", "small", small])
+    sandbox.run(["cp", "-a", trace.output, small])
+    result = gather(sandbox.home(), status=1)
+    sandbox.run(["umount", small])
+    assert "moved no file" in result.stderr and trace.is_on_disk()
+
+
+@pytest.mark.root
+def test_root_gathers_a_trace_that_it_gave_away(sandbox, gather, near_disk, recorded):
+    (output, _), user = recorded, ordinary_user()
+    whole = snapshot_of(output)
+    given, copy = output.rename(sandbox.home(user) / "given"), sandbox.home(user) / "copy"
+    sandbox.run(["chown", "-R", f"{user.pw_name}:", given])
+    assert "have root run" in gather(given, user=user, status=1).stderr
+
+    sandbox.run(["cp", "-a", given, copy], user)
+    assert "chown -h" in gather(copy, status=1).stderr
+    gather("--to", sandbox.folder / "out", copy, status=1)
+    assert not stream_files(sandbox.folder / "out")
+
+    gather(given)
+    assert stands_alone(given) and snapshot_of(given) == whole
+    assert {path.stat().st_uid for path in given.rglob("*")} == {user.pw_uid}
+
+
+@pytest.mark.parametrize("recorded", [2], indirect=True)
+def test_a_copy_to_send(sandbox, gather, near_disk, recorded):
+    output, emitted = recorded
+    whole, on_disk = snapshot_of(output), snapshot_of(near_disk)
+    out = sandbox.home() / "new/out"
+    assert f"copied {len(whole)} files" in gather("--to", out, output).stdout
+    assert stands_alone(out) and snapshot_of(out) == snapshot_of(output) == whole
+    assert snapshot_of(near_disk) == on_disk
+    for path in out.rglob("*"):
+        assert path.stat().st_mode == (output / path.relative_to(out)).stat().st_mode
+    read_trace(out).check(*emitted)
+    assert "is not empty" in gather("--to", out, output, status=1).stderr
+
+
+def test_a_copy_to_send_says_what_it_lacks(sandbox, gather, trace):
+    trace.targets[0].unlink()
+    (trace.output / "private").symlink_to("/etc/passwd")
+    out = trace.output / "ust/within"
+    result = gather("--to", out, trace.output, status=1)
+    assert "dangling link" in result.stderr and "private: left out" in result.stderr
+    assert list(snapshot_of(out)) == [trace.links[1].relative_to(trace.output)]
+
+
+@pytest.fixture
+def recording(sandbox, near_disk):
+    """One that has crashed, with a file in its own folder and one on a disk."""
+    return unfinished(sandbox.home() / "recording", near_disk).parent
+
+
+def test_copies_of_an_ftrace_recording(sandbox, gather, near_disk, recording):
+    home = sandbox.home()
+    assert "numadrain recover" in gather("--to", home / "early", recording, status=1).stderr
+    sandbox.run([NUMADRAIN, "recover", recording])
+    whole = snapshot_of(recording)
+    sandbox.run(["cp", "-r", recording, home / "copy"])
+    gather(home / "copy")
+    gather("--to", home / "out", recording)
+    assert snapshot_of(recording) == whole and len(list(recording.glob("*.dat"))) == 2
+
+    gather(recording)
+    assert not list(near_disk.rglob("*.dat"))
+    joined = (recording / "trace.dat").read_bytes()
+    for name in ("copy", "out"):
+        assert [path.read_bytes() for path in (home / name).glob("*.dat")] == [joined]
+
+
 def test_bad_usage(sandbox, gather):
     assert "one folder" in gather(status=2).stderr
     assert "one folder" in gather("a", "b", status=2).stderr
+    assert "--to needs a value" in gather("--to", status=2).stderr
     assert "unknown option '--all'" in gather("--all", status=2).stderr
     assert "No such file" in gather(sandbox.folder / "absent", status=1).stderr

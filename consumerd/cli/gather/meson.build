@@ -1,1 +1,1 @@
-cli_sources += files('move.c')
+cli_sources += files('export.c', 'move.c')

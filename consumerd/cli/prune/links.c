@@ -11,15 +11,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum {
-	NEARBY_NAMES = 2000000
-};
-
 /* One search, kept for its result. */
 struct search {
 	struct nd_links *links;
 	enum nd_reach reach;
-	unsigned long names;
 	struct nd_error doubt; /* the first; code 0 for none */
 	char place[];
 };
@@ -56,36 +51,53 @@ static int note_link(struct nd_links *links, const struct nd_tree_entry *entry,
 	return nd_fail(err, -ENOMEM, "reading %s", entry->path);
 }
 
-/* Such as lost+found, or most of /tmp. This user cannot have moved a trace there. */
-static bool is_closed_to_us(const struct nd_tree_entry *entry)
+/* Such as lost+found. A trace is a folder, and each would count as a link to this one. */
+static bool holds_no_trace(const struct nd_tree_entry *entry)
 {
 	struct stat status;
 
 	return fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-	       status.st_uid != geteuid() &&
-	       faccessat(entry->folder, entry->name, W_OK | X_OK, AT_EACCESS) < 0;
+	       status.st_uid != geteuid() && status.st_nlink == 2;
+}
+
+/* A subvolume of btrfs has a device number of its own, but is no mount. */
+static bool is_mount_point(const struct nd_tree_entry *entry)
+{
+	const int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+	struct statx status;
+
+	if (statx(entry->folder, entry->name, flags, 0, &status) == 0 &&
+	    (status.stx_attributes_mask & STATX_ATTR_MOUNT_ROOT))
+		return status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+	return nd_tree_is_mount(entry);
 }
 
 static int search_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
 	struct search *search = context;
-	bool nearby = search->reach == ND_REACH_NEARBY;
 
-	if (nearby && ++search->names > NEARBY_NAMES)
-		return nd_reject(err, -E2BIG, "%s holds over %d names, too many to search",
-				 search->place, NEARBY_NAMES);
 	if (entry->type == DT_LNK)
 		return note_link(search->links, entry, err);
-	if (entry->type != DT_DIR || (nearby && nd_tree_is_mount(entry)))
+	if (entry->type != DT_DIR || (search->reach != ND_REACH_ALL && is_mount_point(entry)))
 		return 0;
 
 	int r = nd_tree_descend(entry, search_entry, search, err);
-	if (r == 0 || r == -E2BIG)
-		return r;
-	/* A folder that has vanished is a doubt too: a rotation may have just renamed it. */
-	if (!search->doubt.code && !(r == -EACCES && is_closed_to_us(entry)))
+	if (r == 0 || (r == -ENOENT && search->reach == ND_REACH_MOUNT) ||
+	    (r == -EACCES && holds_no_trace(entry)))
+		return 0;
+	if (!search->doubt.code)
 		search->doubt = *err;
 	return 0;
+}
+
+int nd_links_search_folder(struct nd_links *links, int folder, const char *label,
+			   struct nd_error *err)
+{
+	struct search search = {.links = links, .reach = ND_REACH_NEARBY};
+
+	if (nd_tree_list(folder, label, search_entry, &search, err) == 0)
+		*err = search.doubt;
+	return err->code;
 }
 
 static void run(struct search *search)

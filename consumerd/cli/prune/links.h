@@ -14,13 +14,18 @@ struct nd_links {
 };
 
 enum nd_reach {
-	ND_REACH_NEARBY, /* one file system, and a bounded number of names */
+	ND_REACH_NEARBY, /* one mount, where the trace may be getting renamed */
+	ND_REACH_MOUNT,	 /* one mount, where other folders come and go */
 	ND_REACH_ALL,
 };
 
 /* Sees what it can under `place`, and fails if it may have missed a link. */
 int nd_links_search(struct nd_links *links, const char *place, enum nd_reach reach,
 		    struct nd_error *err);
+
+/* The same nearby, for a folder that no path may lead to. */
+int nd_links_search_folder(struct nd_links *links, int folder, const char *label,
+			   struct nd_error *err);
 
 bool nd_links_lead_to(const struct nd_links *links, const char *routed_folder);
 

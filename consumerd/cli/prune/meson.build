@@ -1,1 +1,1 @@
-cli_sources += files('links.c', 'survey.c', 'verdict.c')
+cli_sources += files('file_system.c', 'links.c', 'survey.c', 'verdict.c')

@@ -3,7 +3,9 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "consumerd/dat/names.h"
 #include "consumerd/sinks/file/layout.h"
+#include "consumerd/sinks/file/metadata_copy.h"
 #include "consumerd/sinks/file/routed.h"
 
 #include <dirent.h>
@@ -11,6 +13,28 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+
+/* LTTng names the session near the start of its metadata. */
+static char *read_session_name(int metadata)
+{
+	static const char key[] = "trace_name = \"";
+	char text[8192] = "";
+	ssize_t size = read(metadata, text, sizeof(text) - 1);
+	const char *found = size > 0 ? memmem(text, (size_t)size, key, strlen(key)) : NULL;
+	const char *end = found ? strstr(found, "\";\n") : NULL;
+
+	if (!end || end <= found + strlen(key))
+		return NULL;
+	return strndup(found + strlen(key), (size_t)(end - found) - strlen(key));
+}
+
+/* An unfinished ftrace recording is mostly holes, and has a name for each CPU. */
+static uint64_t size_of(const struct nd_tree_entry *entry, const struct stat *status)
+{
+	if (fnmatch("*/" ND_FTRACE_DOMAIN "/" ND_DAT_WORK_FOLDER "/*", entry->path, 0) == 0)
+		return (uint64_t)status->st_blocks * 512 / MAX(status->st_nlink, 1);
+	return (uint64_t)status->st_size;
+}
 
 static int inspect_file(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
@@ -25,21 +49,21 @@ static int inspect_file(const struct nd_tree_entry *entry, void *context, struct
 		return file;
 	if (fstat(file, &status) < 0)
 		return nd_fail(err, -errno, "reading %s", entry->path);
-	if (entry->depth == 1 && strcmp(entry->name, ND_ORIGIN_FILE) == 0)
-		folder->began = status.st_mtim;
-	else
-		folder->bytes += (uint64_t)status.st_size;
+	if (nd_is_metadata_copy(entry->name))
+		folder->session = folder->session ?: read_session_name(file);
+	else if (entry->depth > 1 || strcmp(entry->name, ND_ORIGIN_FILE) != 0)
+		folder->bytes += size_of(entry, &status);
 	return 0;
 }
 
 static int inspect(const struct nd_tree_entry *entry, struct nd_routed_folder *folder,
-		   char origin[PATH_MAX], struct nd_error *err)
+		   struct nd_origin *origin, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int routed = nd_directory_open(entry->folder, entry->name, err);
 
 	if (routed < 0 || nd_tree_list(routed, entry->path, inspect_file, folder, err) < 0)
 		return err->code;
-	return nd_routed_read_origin(routed, origin, err);
+	return nd_origin_read(routed, origin, err);
 }
 
 static const char *last_names(const char *path, int count)
@@ -55,17 +79,19 @@ static int add_folder(const struct nd_tree_entry *entry, struct nd_routed_folder
 		      struct nd_error *err)
 {
 	struct nd_routed_folder *folder = calloc(1, sizeof(*folder));
-	char origin[PATH_MAX];
+	struct nd_origin origin;
 	struct nd_error doubt;
 
 	if (!folder)
 		return nd_fail(err, -ENOMEM, "listing %s", entry->path);
 	STAILQ_INSERT_TAIL(folders, folder, link);
 
-	int r = inspect(entry, folder, origin, &doubt);
+	int r = inspect(entry, folder, &origin, &doubt);
 	folder->in_use = r == -EBUSY;
 	folder->doubt = r < 0 ? strdup(doubt.text) : NULL;
-	folder->origin = r < 0 ? NULL : strdup(origin);
+	folder->origin = r < 0 ? NULL : malloc(sizeof(origin));
+	if (folder->origin)
+		*folder->origin = origin;
 	folder->path = strdup(entry->path);
 	if (!folder->path || (!folder->doubt && !folder->origin))
 		return nd_fail(err, -ENOMEM, "listing %s", entry->path);
@@ -108,6 +134,7 @@ void nd_routed_folders_free(struct nd_routed_folders *folders)
 		STAILQ_REMOVE_HEAD(folders, link);
 		free(folder->path);
 		free(folder->origin);
+		free(folder->session);
 		free(folder->doubt);
 		free(folder);
 	}

@@ -2,22 +2,22 @@
 /* Finds the routed folders on a disk. */
 #pragma once
 
-#include "common/error.h"
+#include "consumerd/sinks/file/origin.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
-#include <time.h>
 
 struct nd_routed_folder {
 	STAILQ_ENTRY(nd_routed_folder) link;
 	char *path;
-	const char *name;      /* "<uid>/.../<domain>"; points into `path` */
-	char *origin;	       /* NULL if there is a doubt */
-	struct timespec began; /* when the origin was written */
-	uint64_t bytes;	       /* in its stream files */
-	bool in_use;	       /* being recorded */
-	char *doubt;	       /* why it must be kept, or NULL */
+	const char *name;	  /* "<uid>/.../<domain>"; points into `path` */
+	struct nd_origin *origin; /* NULL if there is a doubt */
+	char *session;		  /* its name in the metadata, or NULL */
+	uint64_t bytes;		  /* in its stream files */
+	bool in_use;		  /* being recorded */
+	char *doubt;		  /* why it must be kept, or NULL */
+	bool gone;		  /* the verdict */
 };
 
 STAILQ_HEAD(nd_routed_folders, nd_routed_folder);

@@ -46,6 +46,7 @@ static void release_files(struct nd_job *job)
 		struct nd_file_series *series = folder->series;
 
 		folder->series = series->next;
+		nd_metadata_copier_deinit(&series->copier);
 		if (folder->erase)
 			erase_series(series);
 		nd_file_series_free(series);
@@ -84,6 +85,21 @@ static void sink_gone(struct nd_file_series *series)
 	let_go(ND_CONTAINER_OF(series->route.home, struct file_folder, home));
 }
 
+static void metadata_copied(const struct nd_route *route)
+{
+	let_go(ND_CONTAINER_OF(route->home, struct file_folder, home));
+}
+
+static void metadata_grew(struct nd_file_series *series)
+{
+	struct file_folder *folder = ND_CONTAINER_OF(series->route.home, struct file_folder, home);
+
+	if (!nd_routes_have_disks(folder->routes))
+		return;
+	atomic_fetch_add(&folder->users, 1);
+	nd_metadata_copier_run(&series->copier, &series->route, metadata_copied);
+}
+
 static int make_sink(struct nd_folder *base, const struct nd_sink_request *request,
 		     struct nd_sink **sink, struct nd_error *err)
 {
@@ -95,6 +111,7 @@ static int make_sink(struct nd_folder *base, const struct nd_sink_request *reque
 		.drain = request->drain,
 		.cpu = request->cpu,
 		.disk_shift = request->disk_shift,
+		.grew = request->content == ND_CONTENT_METADATA ? metadata_grew : NULL,
 		.gone = sink_gone,
 	};
 

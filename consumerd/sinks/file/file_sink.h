@@ -16,6 +16,9 @@ struct nd_file_place {
 	struct nd_drain *drain;
 	unsigned cpu, disk_shift;
 
+	/* After each packet that is stored; may be NULL. */
+	void (*grew)(struct nd_file_series *series);
+
 	/* The sink's last act. */
 	void (*gone)(struct nd_file_series *series);
 };

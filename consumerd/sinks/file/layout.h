@@ -4,11 +4,16 @@
  *   DISK/<uid>/<session daemon's UUID>/<session id>/<chunk id>/<domain>/<usual path>
  *
  * <uid> belongs to that user and has mode 0700. <domain> is "ust", "kernel" or "ftrace".
- * Metadata and index files stay in the trace's folder. A link is made before its target. */
+ * Metadata, index and dot-files stay in the trace's folder, but the stream files have a copy of the
+ * metadata beside them. A link is made before its target. */
 #pragma once
 
-/* Each <domain> folder holds this file: the header, then, up to the end of the file, the absolute
- * path that the trace's <domain> folder had when the first file was routed. LTTng renames that
- * folder within the session's output as it rotates, and users may move it anywhere. */
+/* Each <domain> folder holds this file, which describes the trace's <domain> folder as it was when
+ * the first file was routed. LTTng renames that folder as it rotates, and users may move it.
+ *
+ *   numadrain-origin 2
+ *   <file system's ID> <inode> <owner> <file handle's type> <file handle, if any>
+ *   <absolute path, up to the end of the file>
+ *
+ * The second line is hexadecimal. Version 1 lacks it. */
 #define ND_ORIGIN_FILE ".origin"
-#define ND_ORIGIN_HEADER "numadrain-origin 1\n"

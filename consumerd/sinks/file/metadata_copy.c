@@ -8,6 +8,7 @@
 #include "common/thread.h"
 #include "common/tree.h"
 #include "consumerd/dat/names.h"
+#include "consumerd/sinks/file/layout.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -174,6 +175,8 @@ static void *run(void *argument)
 
 	/* It was started by a drain thread, which may have a real-time priority. */
 	pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){0});
+	if (copier->has_previous)
+		pthread_join(copier->previous, NULL);
 	do {
 		served = atomic_load(&copier->requests);
 		if (nd_identity_run(&route->home->owner, copy_to_each_disk, copier, &err) < 0)
@@ -192,8 +195,11 @@ void nd_metadata_copier_run(struct nd_metadata_copier *copier, const struct nd_r
 	if (atomic_fetch_add(&copier->requests, 1) == 0) {
 		copier->route = route;
 		copier->done = done;
+		copier->previous = copier->thread;
+		copier->has_previous = copier->has_thread;
 		if (nd_thread_start(&thread, "nd-copy", run, copier, &err) == 0) {
-			pthread_detach(thread);
+			copier->thread = thread;
+			copier->has_thread = true;
 			return;
 		}
 		atomic_store(&copier->requests, 0);
@@ -202,9 +208,17 @@ void nd_metadata_copier_run(struct nd_metadata_copier *copier, const struct nd_r
 	done(route);
 }
 
+void nd_metadata_copier_deinit(struct nd_metadata_copier *copier)
+{
+	if (copier->has_thread)
+		pthread_join(copier->thread, NULL);
+}
+
 static int refuse_other(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
-	return entry->type == DT_REG && nd_is_metadata_copy(entry->name) ? 0 : -ENOTEMPTY;
+	return nd_is_metadata_copy(entry->name) || strcmp(entry->name, ND_ORIGIN_FILE) == 0
+		       ? 0
+		       : -ENOTEMPTY;
 }
 
 static int remove_copy(const struct nd_tree_entry *entry, void *context, struct nd_error *err)

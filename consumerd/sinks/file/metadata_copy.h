@@ -7,11 +7,14 @@
 
 #include "consumerd/sinks/file/route.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 /* Starts as zeros. */
 struct nd_metadata_copier {
 	atomic_uint requests;
+	pthread_t thread, previous; /* each joins the one before it */
+	bool has_thread, has_previous;
 	const struct nd_route *route;
 	void (*done)(const struct nd_route *route);
 };
@@ -21,11 +24,14 @@ struct nd_metadata_copier {
 void nd_metadata_copier_run(struct nd_metadata_copier *copier, const struct nd_route *route,
 			    void (*done)(const struct nd_route *route));
 
+/* After the last `done`. */
+void nd_metadata_copier_deinit(struct nd_metadata_copier *copier);
+
 /* As the owner: makes the copy in `routed`, unless there is one. Can block. */
 void nd_metadata_copy_first(const struct nd_route *route, int link_directory, int routed);
 
 /* Whether a file of that name among routed files is a copy, or one that was being made. */
 bool nd_is_metadata_copy(const char *name);
 
-/* Deletes the copy if `routed` holds nothing else. */
+/* Deletes the copy if `routed` has no stream file left. */
 void nd_metadata_copy_remove_if_alone(int routed);

@@ -34,7 +34,8 @@ static bool identify(int folder, struct nd_folder_id *id)
 
 	if (fstat(folder, &status) < 0 || fstatvfs(folder, &system) < 0)
 		return false;
-	*id = (struct nd_folder_id){.file_system = system.f_fsid, .inode = status.st_ino};
+	*id = (struct nd_folder_id){
+		.file_system = system.f_fsid, .inode = status.st_ino, .owner = status.st_uid};
 	if (name_to_handle_at(folder, "", &handle.head, &mount, AT_EMPTY_PATH) == 0) {
 		id->handle_type = handle.head.handle_type;
 		id->handle_size = handle.head.handle_bytes;
@@ -57,8 +58,9 @@ void nd_origin_write(int routed_folder, int trace_folder, mode_t mode)
 	ND_CLEANUP(nd_closep)
 	int fd = openat(routed_folder, ND_ORIGIN_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 			mode);
-	if (fd >= 0 && dprintf(fd, VERSION_2 "%" PRIx64 " %" PRIx64 " %x %s\n%s", id.file_system,
-			       id.inode, (unsigned)id.handle_type, hex, path.text) < 0)
+	if (fd >= 0 &&
+	    dprintf(fd, VERSION_2 "%" PRIx64 " %" PRIx64 " %" PRIx64 " %x %s\n%s", id.file_system,
+		    id.inode, id.owner, (unsigned)id.handle_type, hex, path.text) < 0)
 		unlinkat(routed_folder, ND_ORIGIN_FILE, 0);
 }
 
@@ -76,7 +78,7 @@ static char *parse_id(char *text, struct nd_folder_id *id)
 	uint64_t type;
 
 	if (!take_number(&text, &id->file_system) || !take_number(&text, &id->inode) ||
-	    !take_number(&text, &type))
+	    !take_number(&text, &id->owner) || !take_number(&text, &type))
 		return NULL;
 	id->handle_type = (int)type;
 	for (; strspn(text, "0123456789abcdef") >= 2 && id->handle_size < MAX_HANDLE_SZ; text += 2)

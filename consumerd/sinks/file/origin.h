@@ -12,7 +12,7 @@
 
 /* What tells a folder from its copies, and survives a rename. */
 struct nd_folder_id {
-	uint64_t file_system, inode;
+	uint64_t file_system, inode, owner;
 	int handle_type;
 	unsigned handle_size; /* 0 on a file system that has no file handles */
 	unsigned char handle[MAX_HANDLE_SZ];

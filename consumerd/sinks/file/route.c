@@ -3,7 +3,10 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/file.h"
 #include "consumerd/sinks/file/layout.h"
+#include "consumerd/sinks/file/metadata_copy.h"
+#include "consumerd/sinks/file/origin.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -58,7 +61,7 @@ static int make_owner_folder(const char *path, const struct nd_identity *owner)
 	ND_CLEANUP(nd_closep)
 	int fd = open(temporary, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (fd >= 0 && is_our_own(fd) && fchown(fd, owner->uid, owner->gid) == 0 &&
-	    renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
+	    nd_file_rename_new(AT_FDCWD, temporary, AT_FDCWD, path) == 0)
 		return 0;
 
 	int r = errno == EEXIST ? 0 : -errno;
@@ -99,21 +102,6 @@ static int open_owner_folder(const struct nd_route *route, struct nd_error *err)
 	return nd_take_fd(&fd);
 }
 
-/* Only the first to come writes it. A folder without it is merely never pruned. */
-static void note_origin(int folder, const struct nd_file_home *home)
-{
-	struct nd_path_text path = nd_directory_path(home->directory);
-
-	if (!*path.text)
-		return;
-
-	ND_CLEANUP(nd_closep)
-	int fd = openat(folder, ND_ORIGIN_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-			ND_TRACE_FILE_MODE);
-	if (fd >= 0 && dprintf(fd, ND_ORIGIN_HEADER "%s", path.text) < 0)
-		unlinkat(folder, ND_ORIGIN_FILE, 0);
-}
-
 static int make_folders(const struct nd_route *route, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int owner = open_owner_folder(route, err);
@@ -124,7 +112,7 @@ static int make_folders(const struct nd_route *route, struct nd_error *err)
 	int top = nd_directory_make(owner, route->home->route, ND_TRACE_FOLDER_MODE, err);
 	if (top < 0)
 		return top;
-	note_origin(top, route->home);
+	nd_origin_write(top, route->home->directory, ND_TRACE_FILE_MODE);
 	return nd_directory_make(top, route->directory, ND_TRACE_FOLDER_MODE, err);
 }
 
@@ -137,15 +125,25 @@ int nd_route_create(const struct nd_route *route, int link_directory, const char
 	if (snprintf(target, sizeof(target), "%s/%u/%s/%s%s%s", route->disk, route->home->owner.uid,
 		     route->home->route, route->directory, separator, name) >= PATH_MAX)
 		return nd_fail(err, -ENAMETOOLONG, "naming %s on %s", name, route->disk);
+	if (nd_is_metadata_copy(name))
+		return nd_reject(err, -EEXIST, "its name is kept for the metadata there");
 
+	/* An empty folder can vanish under us: another thread's may replace the owner's where there
+	 * is no RENAME_NOREPLACE, and `gather` deletes those that it has emptied. */
 	ND_CLEANUP(nd_closep) int folder = make_folders(route, err);
+	if (folder == -ENOENT || folder == -ESTALE)
+		folder = make_folders(route, err);
 	if (folder < 0)
 		return folder;
 
 	unlinkat(link_directory, name, 0);
 	if (symlinkat(target, link_directory, name) < 0)
 		return nd_fail(err, -errno, "linking to %s", target);
-	return create(folder, name, ND_TRACE_FILE_MODE, err);
+
+	int file = create(folder, name, ND_TRACE_FILE_MODE, err);
+	if (file >= 0)
+		nd_metadata_copy_first(route, link_directory, folder);
+	return file;
 }
 
 bool nd_route_read_link(const struct nd_route *route, int link_directory, const char *name,
@@ -200,14 +198,12 @@ static void remove_upwards(const struct nd_route *route, char *path, size_t keep
 		*strrchr(path, '/') = '\0';
 }
 
-static bool holds_only_origin(const struct nd_route *route)
+static int open_below_owner(const struct nd_route *route, const char *path)
 {
 	struct nd_error ignored;
 	ND_CLEANUP(nd_closep) int owner = open_owner_folder(route, &ignored);
-	ND_CLEANUP(nd_closep)
-	int folder = owner < 0 ? -1 : nd_directory_open(owner, route->home->route, &ignored);
 
-	return folder >= 0 && is_empty_but_for(folder, ND_ORIGIN_FILE);
+	return owner < 0 ? owner : nd_directory_open(owner, path, &ignored);
 }
 
 void nd_route_remove_empty_folders(const struct nd_route *route)
@@ -217,8 +213,13 @@ void nd_route_remove_empty_folders(const struct nd_route *route)
 	char path[2 * PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/%s", top, route->directory);
+	ND_CLEANUP(nd_closep) int innermost = open_below_owner(route, path);
+	if (innermost >= 0)
+		nd_metadata_copy_remove_if_alone(innermost);
 	remove_upwards(route, path, strlen(top) + 1);
-	if (!holds_only_origin(route))
+
+	ND_CLEANUP(nd_closep) int folder = open_below_owner(route, top);
+	if (folder < 0 || !is_empty_but_for(folder, ND_ORIGIN_FILE))
 		return;
 
 	snprintf(path, sizeof(path), "%s/" ND_ORIGIN_FILE, top);

@@ -31,8 +31,16 @@ bool nd_routed_name_fits(const char *name, enum nd_routed_level level);
 /* Whether the entry is a symbolic link into the layout. Its target need not exist. */
 bool nd_routed_link_read(const struct nd_tree_entry *entry, struct nd_routed_link *link);
 
+/* Whether this is the link that was made for its file, in the trace's own folder, wherever that is
+ * now. Only then may the file be moved or deleted: copies of the trace have the same links. */
+bool nd_routed_link_owns(const struct nd_tree_entry *entry, const struct nd_routed_link *link);
+
+/* Whether that link's place was in this folder. */
+bool nd_routed_folder_owns(int link_folder, const struct nd_routed_link *link);
+
 /* Opens the routed folder that the link leads into. Anyone can make a link to anything, so this
- * fails unless the link is root's or that folder's owner's. */
+ * fails unless the link is root's or that folder's owner's, or that of a user to whom root has
+ * given the trace's own folder. */
 int nd_routed_open_folder(const struct nd_tree_entry *entry, const struct nd_routed_link *link,
 			  struct nd_error *err);
 
@@ -40,16 +48,17 @@ int nd_routed_open_folder(const struct nd_tree_entry *entry, const struct nd_rou
 int nd_routed_open_parent(int routed_folder, const struct nd_routed_link *link,
 			  struct nd_error *err);
 
-/* As nd_tree_remove, and a link takes its routed file with it. */
+/* As nd_tree_remove, and a link that owns its routed file takes that with it. */
 nd_tree_visitor nd_routed_remove;
 
 /* Reads the path that the trace's folder had at first. */
-int nd_routed_read_origin(int routed_folder, char origin[PATH_MAX], struct nd_error *err);
+int nd_routed_read_origin(int routed_folder, char path[PATH_MAX], struct nd_error *err);
 
 /* Opens a regular file for reading, or fails with -EBUSY if any process has it open for writing. */
 int nd_routed_open_idle(int folder, const char *name, struct nd_error *err);
 
-/* Whether nobody has asked to write to such a file since it was opened. */
+/* Whether no process has the file open for writing. Where the kernel cannot tell, as on NFS, only
+ * numadrain's own writers are seen. Elsewhere a new writer waits until the file is closed. */
 bool nd_routed_is_still_idle(int file);
 
 /* Deletes the routed folder if it has no stream files left, then the folders above it that this

@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "consumerd/engine/folder.h"
 #include "consumerd/formats/sidecar/ending.h"
+#include "consumerd/sinks/file/metadata_copy.h"
 #include "consumerd/sinks/file/region.h"
 #include "consumerd/sinks/file/route.h"
 
@@ -28,6 +29,7 @@ struct nd_file_series {
 	bool has_sidecars; /* it is the first series of a stream of events */
 	bool begun;
 	uint64_t file_count; /* that may exist */
+	struct nd_metadata_copier copier;
 	char strings[];
 };
 

@@ -31,6 +31,8 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 		sink->ending = (struct nd_ending){.last_time = packet->facts.end};
 	counters->stored_bytes += packet->size;
 	counters->error = 0;
+	if (sink->place.grew)
+		sink->place.grew(sink->first_series);
 
 	if (sink->failing)
 		nd_file_series_log(sink->file.series, LOG_INFO, "writing again");
