@@ -4,6 +4,7 @@ archive_sources = files(
   'backlog.c',
   'chunk_paths.c',
   'contents.c',
+  'destination.c',
   'queue.c',
   'rclone.c',
   'remote_path.c',

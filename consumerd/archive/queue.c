@@ -2,6 +2,7 @@
 #include "consumerd/archive/queue.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "common/json.h"
 
 #include <dirent.h>
@@ -120,11 +121,11 @@ int nd_queue_put(int queue, const struct nd_archive_entry *entry, struct nd_erro
 		return nd_fail(err, -ENOMEM, "writing to the queue");
 	snprintf(draft, sizeof(draft), "%s.%d.new", id.text, gettid());
 
-	/* A rename would replace a file that somebody has claimed. */
+	/* It must not replace a file that somebody has claimed. */
 	ND_CLEANUP(nd_closep)
 	int file = openat(queue, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	if (file < 0 || dprintf(file, "%s\n", text) < 0 || fsync(file) < 0 ||
-	    (linkat(queue, draft, queue, file_of(&id).text, 0) < 0 && errno != EEXIST))
+	    (nd_file_rename_new(queue, draft, queue, file_of(&id).text) < 0 && errno != EEXIST))
 		r = -errno;
 	unlinkat(queue, draft, 0);
 	if (r == 0 && fsync(queue) < 0)

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -24,20 +25,48 @@ enum {
 static const char *const launcher[] = {"setpriv", "--pdeathsig=KILL", "--", "rclone", NULL};
 
 static const char *const common_options[] = {
-	"--ask-password=false",
-	"--retries=1",
-	"--low-level-retries=3",
-	"--log-format=",
-	"--stats=0",
-	/* These override RCLONE_* variables that would hide a result or weaken a check. */
-	"--log-level=NOTICE",
-	"--log-file=",
-	"--syslog=false",
-	"--use-json-log=false",
-	"--progress=false",
-	"--size-only=false",
-	NULL,
+	"--ask-password=false", "--retries=1", "--low-level-retries=3",
+	"--log-format=",	"--stats=0",   NULL,
 };
+
+/* Variables that would choose other files, rename them, weaken a check, or change or divert the
+ * output that we read. By the last two, rclone decides to log to systemd. */
+static const char *const withheld[] = {
+	"RCLONE_@(EXCLUDE|INCLUDE|FILTER|FILES_FROM|HASH_FILTER|MAX_DELETE|DELETE_)*",
+	"RCLONE_@(@(MIN|MAX)_@(AGE|SIZE)|MAX_DEPTH|METADATA_@(EXCLUDE|INCLUDE|FILTER)*)",
+	"RCLONE_?(LOCAL_)@(?(SKIP_|ZERO_SIZE_)LINKS|ONE_FILE_SYSTEM|ENCODING)",
+	"RCLONE_@(NAME_TRANSFORM|?(PARTIAL_)SUFFIX|BACKUP_DIR|@(COMPARE|COPY|NO_CHECK)_DEST)",
+	"RCLONE_@(DRY_RUN|INTERACTIVE|ERROR_ON_NO_TRANSFER|UPDATE|IMMUTABLE)",
+	"RCLONE_@(SIZE_ONLY|IGNORE_*|CHECKFILE|MATCH|DIFFER|MISSING_ON_*|ERROR|COMBINED)",
+	"RCLONE_@(HEAD|TAIL|OFFSET|COUNT|DISCARD|SEPARATOR)",
+	"RCLONE_@(LOG_|SYSLOG|USE_JSON_LOG|QUIET|VERBOSE|PROGRESS|STATS|DUMP|COLOR)*",
+	"@(JOURNAL_STREAM|INVOCATION_ID)",
+};
+
+static bool is_withheld(const char *setting)
+{
+	const char *name = strndupa(setting, MIN(strcspn(setting, "="), NAME_MAX));
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(withheld); i++)
+		if (fnmatch(withheld[i], name, FNM_EXTMATCH) == 0)
+			return true;
+	return false;
+}
+
+/* The caller frees the list, but not its strings. NULL without memory. */
+static char **list_environment(void)
+{
+	size_t count = 0, kept = 0;
+
+	while (environ[count])
+		count++;
+
+	char **list = calloc(count + 1, sizeof(*list));
+	for (size_t i = 0; list && i < count; i++)
+		if (!is_withheld(environ[i]))
+			list[kept++] = environ[i];
+	return list;
+}
 
 static const char **append(const char **next, const char *const *words)
 {
@@ -90,6 +119,7 @@ static pid_t spawn(const struct nd_rclone *rclone, const struct nd_rclone_call *
 {
 	ND_CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
 	ND_CLEANUP(posix_spawnattr_destroy) posix_spawnattr_t attributes;
+	ND_CLEANUP(nd_freep) char **environment = list_environment();
 	const char *arguments[MAX_ARGUMENTS];
 	sigset_t none, all;
 	pid_t child = 0;
@@ -104,10 +134,10 @@ static pid_t spawn(const struct nd_rclone *rclone, const struct nd_rclone_call *
 	posix_spawn_file_actions_init(&actions);
 	list_arguments(rclone, call, arguments);
 
-	int r = arrange_descriptors(&actions, call, output, log);
+	int r = environment ? arrange_descriptors(&actions, call, output, log) : ENOMEM;
 	r = r
 		    ?: posix_spawnp(&child, *launcher, &actions, &attributes, (char **)arguments,
-				    environ);
+				    environment);
 	if (r != 0)
 		return nd_fail(err, -r, "starting rclone through %s", *launcher);
 	offer_to_oom_killer(child);
@@ -142,7 +172,7 @@ static void read_log(FILE *log, struct nd_rclone_call *call, struct nd_error *re
 {
 	static const char label[] = "ERROR : ", sequel[] = "caused by: ";
 	ND_CLEANUP(nd_freep) char *line = NULL;
-	bool found = false, in_reason = false;
+	bool found = false, in_reason = false, summed_up = false, lacked_hashes = false;
 	size_t size = 0;
 
 	rewind(log);
@@ -151,8 +181,9 @@ static void read_log(FILE *log, struct nd_rclone_call *call, struct nd_error *re
 		size_t used = strlen(reason->text);
 
 		line[strcspn(line, "\n")] = '\0';
-		call->lacked_hashes |= strstr(line, "hashes could not be checked") ||
-				       strstr(line, "No common hash found");
+		summed_up |= strstr(line, " matching files") != NULL;
+		lacked_hashes |= strstr(line, "hashes could not be checked") ||
+				 strstr(line, "No common hash found");
 		if (strncmp(line, sequel, strlen(sequel)) == 0) {
 			if (in_reason)
 				snprintf(reason->text + used, sizeof(reason->text) - used, ": %s",
@@ -165,6 +196,7 @@ static void read_log(FILE *log, struct nd_rclone_call *call, struct nd_error *re
 					  labelled ? labelled + strlen(label) : line);
 		}
 	}
+	call->compared_hashes = summed_up && !lacked_hashes;
 }
 
 static void fclosep(FILE **file)
@@ -202,6 +234,19 @@ int nd_rclone_run(const struct nd_rclone *rclone, struct nd_rclone_call *call, s
 	if (WIFSIGNALED(status))
 		nd_reject(err, -EREMOTEIO, "it was ended by signal %d", WTERMSIG(status));
 	return status == 0 ? 0 : nd_wrap(err, "rclone %s", call->words[0]);
+}
+
+int nd_rclone_collect(void *context, const char *bytes, size_t size, struct nd_error *err)
+{
+	struct nd_rclone_output *output = context;
+	char *text = realloc(output->text, output->size + size + 1);
+
+	if (!text)
+		return nd_fail(err, -ENOMEM, "reading from rclone");
+	*(char *)mempcpy(text + output->size, bytes, size) = '\0';
+	output->text = text;
+	output->size += size;
+	return 0;
 }
 
 static bool is_in_path(const char *program)

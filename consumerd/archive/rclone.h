@@ -6,6 +6,7 @@
 #include "common/error.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum {
 	ND_RCLONE_FIRST_FILE = 3
@@ -18,7 +19,7 @@ struct nd_rclone {
 
 struct nd_rclone_call {
 	const char *const *words;	  /* the command and its options, up to a NULL */
-	const char *source, *destination; /* the latter may be NULL */
+	const char *source, *destination; /* the latter may be NULL, or both */
 
 	/* In ascending order. They become its descriptors from ND_RCLONE_FIRST_FILE on. */
 	const int *files;
@@ -28,8 +29,18 @@ struct nd_rclone_call {
 	int (*take_output)(void *context, const char *bytes, size_t size, struct nd_error *err);
 	void *context;
 
-	bool lacked_hashes; /* a result: `check` compared some files by their sizes alone */
+	/* A result: we saw the summary of `check`, and it names no file that lacked a checksum. */
+	bool compared_hashes;
 };
+
+/* Starts as zeros. The caller frees `text`. */
+struct nd_rclone_output {
+	char *text;
+	size_t size;
+};
+
+/* A `take_output` that appends to the nd_rclone_output in `context`. */
+int nd_rclone_collect(void *context, const char *bytes, size_t size, struct nd_error *err);
 
 /* Fails with -EREMOTEIO, and rclone's reason, if rclone does. */
 int nd_rclone_run(const struct nd_rclone *rclone, struct nd_rclone_call *call,

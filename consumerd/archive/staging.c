@@ -2,7 +2,6 @@
 #include "consumerd/archive/staging.h"
 
 #include "common/cleanup.h"
-#include "common/tree.h"
 #include "consumerd/archive/chunk_paths.h"
 #include "consumerd/archive/rclone.h"
 
@@ -11,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define LINKS "links"
 
 static void insert(struct nd_staging *staging, int descriptor, const struct nd_content_file *file)
 {
@@ -27,10 +26,11 @@ static void insert(struct nd_staging *staging, int descriptor, const struct nd_c
 
 static int make_links(const struct nd_staging *staging, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int top = open(staging->path.text, FOLDER_FLAGS);
+	ND_CLEANUP(nd_closep)
+	int top = nd_directory_make(staging->temporary.folder, LINKS, 0700, err);
 
 	if (top < 0)
-		return nd_fail(err, -errno, "opening %s", staging->path.text);
+		return nd_wrap(err, "%s", staging->temporary.path);
 	for (size_t i = 0; i < staging->count; i++) {
 		const char *path = staging->files[i]->path;
 		ND_CLEANUP(nd_closep)
@@ -46,37 +46,16 @@ static int make_links(const struct nd_staging *staging, struct nd_error *err)
 	return 0;
 }
 
-void nd_staging_remove(const char *path)
+static int stage_in(struct nd_staging *staging, const char *place, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int top = open(path, FOLDER_FLAGS);
-	struct nd_error ignored;
-
-	if (top >= 0 && nd_tree_empty(top, path, &ignored) == 0)
-		rmdir(path);
-}
-
-static int stage_at(struct nd_staging *staging, const char *path, struct nd_error *err)
-{
-	nd_staging_remove(path);
-	if (mkdir(path, 0700) < 0)
-		return nd_fail(err, -errno, "creating %s", path);
-	snprintf(staging->path.text, PATH_MAX, "%s", path);
-	return make_links(staging, err);
-}
-
-/* A full disk is when uploading matters most. */
-static int stage_in_memory(struct nd_staging *staging, struct nd_error *err)
-{
-	char path[] = "/dev/shm/numadrain-archive.XXXXXX";
-
-	if (!mkdtemp(path))
+	nd_temporary_remove(&staging->temporary);
+	if (nd_temporary_make(&staging->temporary, place, err) < 0)
 		return err->code;
-	nd_staging_remove(staging->path.text);
-	stpcpy(staging->path.text, path);
+	snprintf(staging->path.text, PATH_MAX, "%s/" LINKS, staging->temporary.path);
 	return make_links(staging, err);
 }
 
-int nd_staging_init(struct nd_staging *staging, const char *path, struct nd_contents *contents,
+int nd_staging_init(struct nd_staging *staging, const char *place, struct nd_contents *contents,
 		    size_t first, struct nd_error *err)
 {
 	*staging = (struct nd_staging){0};
@@ -88,8 +67,9 @@ int nd_staging_init(struct nd_staging *staging, const char *path, struct nd_cont
 		insert(staging, descriptor, &contents->files[i]);
 	}
 
-	int r = stage_at(staging, path, err);
-	return r == -ENOSPC || r == -EDQUOT ? stage_in_memory(staging, err) : r;
+	/* A full disk is when uploading matters most. */
+	int r = stage_in(staging, place, err);
+	return r == -ENOSPC || r == -EDQUOT ? stage_in(staging, "/dev/shm", err) : r;
 }
 
 void nd_staging_deinit(struct nd_staging *staging)
@@ -99,5 +79,5 @@ void nd_staging_deinit(struct nd_staging *staging)
 		posix_fadvise(staging->descriptors[i], 0, 0, POSIX_FADV_DONTNEED);
 		close(staging->descriptors[i]);
 	}
-	nd_staging_remove(staging->path.text);
+	nd_temporary_remove(&staging->temporary);
 }

@@ -4,6 +4,7 @@
  * yet can be led to no other file. */
 #pragma once
 
+#include "common/temporary.h"
 #include "consumerd/archive/contents.h"
 
 enum {
@@ -11,18 +12,16 @@ enum {
 };
 
 struct nd_staging {
-	struct nd_path_text path;
+	struct nd_temporary temporary;
+	struct nd_path_text path; /* within that */
 	size_t count;
 	/* In ascending order of descriptors, as nd_rclone_call wants them. */
 	int descriptors[ND_STAGING_MAX_FILES];
 	const struct nd_content_file *files[ND_STAGING_MAX_FILES];
 };
 
-/* Stages as many files as fit, from number `first` on, in place of whatever `path` holds. Needs
+/* Stages as many files as fit, from number `first` on, in a temporary folder in `place`. Needs
  * nd_staging_deinit either way. */
-int nd_staging_init(struct nd_staging *staging, const char *path, struct nd_contents *contents,
+int nd_staging_init(struct nd_staging *staging, const char *place, struct nd_contents *contents,
 		    size_t first, struct nd_error *err);
 void nd_staging_deinit(struct nd_staging *staging);
-
-/* Removes what a killed process left at `path`. */
-void nd_staging_remove(const char *path);

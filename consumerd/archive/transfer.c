@@ -17,9 +17,8 @@ struct transfer {
 	const char *remote;
 
 	/* From the last check: a line for each file, "= PATH" if it matches and "* PATH" if not. */
-	char *report;
-	size_t report_size;
-	bool lacked_hashes;
+	struct nd_rclone_output report;
+	bool compared_hashes;
 };
 
 struct comparison {
@@ -47,29 +46,27 @@ static int copy_missing(const struct transfer *transfer, struct nd_error *err)
 	return nd_rclone_run(transfer->rclone, &call, err);
 }
 
-static int extend_report(void *context, const char *bytes, size_t size, struct nd_error *err)
+/* rclone 1.63 and later upload under a temporary name, which a kill leaves behind. A reader would
+ * take such a file for a torn stream, and refuse the whole trace. */
+static int delete_leftovers(const struct transfer *transfer, struct nd_error *err)
 {
-	struct transfer *transfer = context;
-	char *report = realloc(transfer->report, transfer->report_size + size + 1);
+	static const char *const words[] = {"delete", "--include=" ND_PARTIAL_UPLOADS, NULL};
+	struct nd_rclone_call call = {.words = words, .source = transfer->remote};
 
-	if (!report)
-		return nd_fail(err, -ENOMEM, "reading from rclone");
-	*(char *)mempcpy(report + transfer->report_size, bytes, size) = '\0';
-	transfer->report = report;
-	transfer->report_size += size;
-	return 0;
+	return nd_rclone_run(transfer->rclone, &call, err);
 }
 
 static size_t count_marked(const struct transfer *transfer, char mark)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < transfer->report_size; i++)
-		count += transfer->report[i] == mark && (i == 0 || transfer->report[i - 1] == '\n');
+	for (size_t i = 0; i < transfer->report.size; i++)
+		count += transfer->report.text[i] == mark &&
+			 (i == 0 || transfer->report.text[i - 1] == '\n');
 	return count;
 }
 
-/* Success alone proves nothing: a filter in rclone's environment would hide files from it. */
+/* Success alone proves nothing: rclone may have passed over some files. */
 static int check(struct transfer *transfer, bool by_download, struct nd_error *err)
 {
 	const char *const words[] = {"check",
@@ -80,12 +77,12 @@ static int check(struct transfer *transfer, bool by_download, struct nd_error *e
 				     NULL};
 	struct nd_rclone_call call = call_on_staging(transfer, words);
 
-	call.take_output = extend_report;
-	call.context = transfer;
-	transfer->report_size = 0;
+	call.take_output = nd_rclone_collect;
+	call.context = &transfer->report;
+	transfer->report.size = 0;
 	if (nd_rclone_run(transfer->rclone, &call, err) < 0)
 		return err->code;
-	transfer->lacked_hashes = call.lacked_hashes;
+	transfer->compared_hashes = call.compared_hashes;
 
 	size_t matches = count_marked(transfer, '=');
 	if (matches != transfer->staging->count)
@@ -151,7 +148,7 @@ static int complete_named(const struct transfer *transfer, const char *path, str
 
 static int complete_differing(struct transfer *transfer, struct nd_error *err)
 {
-	char *rest = transfer->report;
+	char *rest = transfer->report.text;
 
 	for (const char *line; (line = strsep(&rest, "\n"));)
 		if (strncmp(line, "* ", 2) == 0 && complete_named(transfer, line + 2, err) < 0)
@@ -163,7 +160,7 @@ static int verify(struct transfer *transfer, struct nd_error *err)
 {
 	int r = check(transfer, false, err);
 
-	if (r == 0 && transfer->lacked_hashes)
+	if (r == 0 && !transfer->compared_hashes)
 		r = check(transfer, true, err);
 	if (r != -EREMOTEIO || count_marked(transfer, '*') == 0)
 		return r;
@@ -171,11 +168,14 @@ static int verify(struct transfer *transfer, struct nd_error *err)
 }
 
 int nd_transfer(const struct nd_rclone *rclone, const struct nd_staging *staging,
-		const char *remote, struct nd_error *err)
+		const char *remote, bool sweeps, struct nd_error *err)
 {
 	struct transfer transfer = {.rclone = rclone, .staging = staging, .remote = remote};
-	int r = copy_missing(&transfer, err) < 0 ? err->code : verify(&transfer, err);
 
-	free(transfer.report);
+	if (copy_missing(&transfer, err) < 0 || (sweeps && delete_leftovers(&transfer, err) < 0))
+		return err->code;
+
+	int r = verify(&transfer, err);
+	free(transfer.report.text);
 	return r;
 }

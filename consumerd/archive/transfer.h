@@ -5,6 +5,9 @@
 #include "consumerd/archive/rclone.h"
 #include "consumerd/archive/staging.h"
 
-/* Fails with -EEXIST, and leaves it be, if the remote has other data under one of the names. */
+#define ND_PARTIAL_UPLOADS "*.????????.partial"
+
+/* Fails with -EEXIST, and leaves it be, if the remote has other data under one of the names. With
+ * `sweeps`, it deletes ND_PARTIAL_UPLOADS there. */
 int nd_transfer(const struct nd_rclone *rclone, const struct nd_staging *staging,
-		const char *remote, struct nd_error *err);
+		const char *remote, bool sweeps, struct nd_error *err);

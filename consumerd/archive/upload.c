@@ -5,11 +5,13 @@
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/archive/chunk_paths.h"
+#include "consumerd/archive/destination.h"
 #include "consumerd/archive/remote_path.h"
 #include "consumerd/archive/transfer.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <fnmatch.h>
+#include <string.h>
 #include <time.h>
 
 enum {
@@ -17,20 +19,6 @@ enum {
 	RENAME_PATIENCE_SECONDS = 60,
 	MOUNT_PATIENCE_SECONDS = 7 * 24 * 3600,
 };
-
-struct staging_path {
-	char text[PATH_MAX + UUID_STR_LEN + 8];
-};
-
-static struct staging_path staging_path_of(const struct nd_uploader *uploader,
-					   const struct nd_archive_job *job)
-{
-	struct staging_path path;
-
-	snprintf(path.text, sizeof(path.text), "%s/%s.links", uploader->settings->queue,
-		 job->id.text);
-	return path;
-}
 
 static bool is_older_than(const struct nd_archive_entry *entry, long long seconds)
 {
@@ -44,37 +32,50 @@ static bool is_gone_for_good(const struct nd_archive_entry *entry)
 	       is_older_than(entry, MOUNT_PATIENCE_SECONDS);
 }
 
-/* It would pass every check, and then be deleted. */
-static bool is_own_destination(const struct nd_contents *contents, const char *remote)
+static bool looks_like_partial_upload(const struct nd_contents *contents)
 {
-	struct stat ours, theirs;
-
-	return *remote == '/' && stat(remote, &theirs) == 0 &&
-	       fstat(contents->folder, &ours) == 0 && ours.st_dev == theirs.st_dev &&
-	       ours.st_ino == theirs.st_ino;
+	for (size_t i = 0; i < contents->count; i++)
+		if (fnmatch(ND_PARTIAL_UPLOADS, basename(contents->files[i].path), 0) == 0)
+			return true;
+	return false;
 }
 
 static int transfer_all(const struct nd_uploader *uploader, const struct nd_archive_job *job,
 			struct nd_contents *contents, struct nd_error *err)
 {
-	const struct staging_path path = staging_path_of(uploader, job);
 	ND_CLEANUP(nd_freep) char *remote = nd_remote_path(uploader->settings->to, job->entry.name);
+	struct nd_destination destination;
+	struct nd_error doubt;
 
 	if (!remote)
 		return nd_fail(err, -ENOMEM, "naming it");
-	if (is_own_destination(contents, remote))
+	if (contents->count == 0)
+		return 0;
+
+	/* A failure is told last, as the upload is likely to fail too, and to say better why. */
+	int found = nd_destination_find(&destination, &uploader->rclone, remote, &doubt);
+	if (nd_destination_is(&destination, contents->folder))
 		return nd_reject(err, -EINVAL, "'to' leads back to that folder");
 	for (size_t first = 0; first < contents->count; first += ND_STAGING_MAX_FILES) {
 		ND_CLEANUP(nd_staging_deinit) struct nd_staging staging;
+		bool sweeps = first == 0 && !looks_like_partial_upload(contents);
 
-		if (nd_staging_init(&staging, path.text, contents, first, err) < 0)
+		if (nd_staging_init(&staging, uploader->settings->queue, contents, first, err) < 0)
 			return err->code;
 		if (job->reused)
 			return nd_fail(err, -EBUSY, "opening its files");
-		if (nd_transfer(&uploader->rclone, &staging, remote, err) < 0)
+		if (first == 0)
+			nd_destination_prepare(&destination);
+		if (nd_transfer(&uploader->rclone, &staging, remote, sweeps, err) < 0)
 			return err->code;
 	}
-	return 0;
+	if (found < 0) {
+		*err = doubt;
+		return found;
+	}
+	if (nd_destination_finish(&destination, contents, err) < 0)
+		return err->code;
+	return nd_contents_check_unchanged(contents, err);
 }
 
 static void conclude(const struct nd_uploader *uploader, const struct nd_archive_job *job,
@@ -140,10 +141,7 @@ struct nd_upload nd_upload(struct nd_uploader *uploader, const struct nd_archive
 	else
 		nd_wrap(&upload.error, "archiving %s", job->entry.folder);
 
-	if (claim >= 0 &&
-	    (upload.outcome == ND_UPLOAD_DONE || upload.outcome == ND_UPLOAD_DROPPED)) {
-		nd_staging_remove(staging_path_of(uploader, job).text);
+	if (claim >= 0 && (upload.outcome == ND_UPLOAD_DONE || upload.outcome == ND_UPLOAD_DROPPED))
 		nd_queue_remove(uploader->queue, &job->id);
-	}
 	return upload;
 }

@@ -50,6 +50,10 @@ def test_each_chunk_is_uploaded_once_closed_and_kept(start_daemon, sandbox, stor
                         str(uploaded.relative_to(store.folder)))
     check_trace(uploaded, first)
     assert contents(uploaded) == contents(chunk)
+    assert any(path.name.endswith(".ended") for path in contents(uploaded))
+    for path in contents(chunk):
+        assert (uploaded / path).stat().st_mode == (chunk / path).stat().st_mode
+    assert (uploaded / "ust").stat().st_mode == uploaded.stat().st_mode
 
     session.destroy()
     store.wait()
@@ -165,6 +169,7 @@ def test_root_takes_only_what_the_user_could(start_daemon, sandbox, store, disk,
     check_trace(store.folder, emitted)
     (uploaded,) = store.folder.glob("*/*/*/ust")
     assert sorted(os.listdir(uploaded)) == ["roots", "uid"]
+    assert {path.stat().st_uid for path in stream_files(uploaded / "uid")} == {USER.pw_uid}
     assert sorted(os.listdir(top)) == ["file", "folder", "pipe", "roots"]
     assert secret.exists() and store.rclone_config.exists() and (top / "roots/readable").exists()
     wait_for_message(daemon, "left out 3")

@@ -77,6 +77,8 @@ def test_a_kill_leaves_no_rclone_and_loses_no_chunk(start_daemon, start_service,
     service.expected_status, daemon.expected_status = -signal.SIGKILL, 1
     service.stop(signal.SIGKILL)
     wait_until(lambda: not rclone.alive, "rclone to end")
+    wait_until(lambda: all(path.suffix == ".json" for path in silent_store.queue.iterdir()),
+               "its temporary folder to go")
     daemon.kill()
     daemon.close()
     service.close()
@@ -122,7 +124,7 @@ def test_rclone_starts_clean_and_at_low_priority(start_service, sandbox, store, 
     ordinary = (1 << 31) - 1  # glibc keeps later ones for itself
     assert int(blocked.split()[1], 16) == int(ignored.split()[1], 16) & ordinary == 0
     assert {path for path in opened[3:] if not os.path.isdir(path) and path[:6] != "/proc/"} \
-        == {str(path.resolve()) for path in files_under(output)}
+        == {str(path.resolve()) for path in output.rglob("*") if path.is_file()}
 
 
 def test_only_an_interrupted_upload_is_overwritten(start_service, store, queued):
@@ -141,13 +143,57 @@ def test_only_an_interrupted_upload_is_overwritten(start_service, store, queued)
     assert files_under(output) == []
 
 
-def test_a_remote_without_checksums_is_read_back(start_service, sandbox, queued):
+def test_what_an_interrupted_rclone_left_is_deleted(start_service, store, queued):
+    output, emitted, stream, remote = queued(store)
+    leftover = store.folder / f"{remote}.bavuxo3k.partial"
+    leftover.parent.mkdir(parents=True)
+    leftover.write_bytes(stream.read_bytes()[:1000])
+    start_service(store.config(keep_local=False), env={
+        "RCLONE_DRY_RUN": "true", "RCLONE_EXCLUDE": "chan*", "RCLONE_MAX_DELETE": "0",
+        "RCLONE_LINKS": "true", "RCLONE_QUIET": "true", "RCLONE_NAME_TRANSFORM": "prefix=."})
+    store.wait()
+    assert not leftover.exists() and files_under(output) == []
+    check_trace(store.folder, emitted)
+
+
+def test_a_file_that_changes_during_the_upload_is_sent_again(start_service, sandbox, store, queued):
+    output, *_ = queued(store)
+    notes = output / "ust/.notes"
+    notes.write_text("one")
+    start_service(store.config(keep_local=False), env=fake_rclone(sandbox, f"""
+        {shutil.which("rclone")} "$@" || exit
+        [[ $1 != check ]] || grep -q two {notes} || printf two >>{notes}"""))
+    store.wait()
+    assert [path.read_text() for path in store.folder.rglob(".notes")] == ["onetwo"]
+    assert files_under(output) == []
+
+
+@pytest.mark.parametrize("encrypted", [False, True])
+def test_a_local_destination_is_flushed_first(start_service, sandbox, queued, encrypted):
+    store = FolderStore(sandbox, encrypted)
+    output, emitted, *_ = queued(store)
+    failing = ["strace", "-f", "-b", "execve", "-o", "/dev/null", "-e", "trace=fsync,syncfs", "-e",
+               "inject=fsync,syncfs:error=EIO", "-D"]
+    if not shutil.which("strace"):
+        pytest.skip("needs strace")
+    service = start_service(store.config(keep_local=False), wrapper=failing,
+                            env={"ASAN_OPTIONS": "detect_leaks=0"})
+    (message,) = wait_for_message(service, "Input/output error")
+    assert "flushing" in message
+    check_trace(output, emitted)
+
+
+@pytest.mark.parametrize("script", ['exec {} "$@"', 'exec {} "$@" 2>/dev/null'],
+                         ids=["plain", "silent"])
+def test_a_remote_without_checksums_is_read_back(start_service, sandbox, queued, script):
     store = FolderStore(sandbox, encrypted=True)
     output, emitted, stream, remote = queued(store)
     other = sandbox.folder / "other"
     other.write_bytes(b"x" * stream.stat().st_size)
     store.rclone("copyto", other, f"store:traces/{remote}")
-    service = start_service(store.config(keep_local=False))
+    service = start_service(store.config(keep_local=False), env={
+        **fake_rclone(sandbox, script.format(shutil.which("rclone"))),
+        "RCLONE_LOG_SYSTEMD": "true", "RCLONE_DISCARD": "true"})
     wait_for_message(service, "the remote has a different")
     check_trace(output, emitted)
 
