@@ -152,7 +152,7 @@ static bool is_gone(struct prune *prune, const struct nd_routed_folder *folder)
 	int gone = nd_trace_is_gone(folder, &prune->links, &err);
 	if (gone < 0 && !prune->force)
 		nd_log_warning(
-			"keeping %s: its trace was not found, but %s; --force counts it as gone",
+			"keeping %s: its trace may still exist: %s; --force counts it as gone",
 			folder->path, err.text);
 	return gone < 0 ? prune->force : gone;
 }

@@ -48,18 +48,20 @@ static struct nd_path_text session_output_of(const char *origin)
 	return output;
 }
 
-/* Shortens `path` until it names a folder. */
+/* Shortens `path` until it names a folder. Fails if it may have passed one that exists. */
 static int climb_to_survivor(struct nd_path_text *path, struct stat *status, struct nd_error *err)
 {
-	for (;; *path = parent_of(path->text)) {
+	for (int doubt = 0;; *path = parent_of(path->text)) {
 		int r = stat(path->text, status);
 
 		if (r == 0 && S_ISDIR(status->st_mode))
-			return 0;
+			return doubt;
 		if (r < 0 && errno != ENOENT && errno != ENOTDIR)
-			return nd_fail(err, -errno, "looking for %s", path->text);
-		if (r < 0 && lstat(path->text, status) == 0)
-			return nd_reject(err, -ENOLINK, "%s is a dangling link", path->text);
+			doubt = nd_fail(err, -errno, "looking for %s", path->text);
+		else if (r < 0 && lstat(path->text, status) == 0)
+			doubt = nd_reject(err, -ENOLINK, "%s is a dangling link", path->text);
+		if (strcmp(path->text, "/") == 0)
+			return doubt;
 	}
 }
 
