@@ -20,9 +20,11 @@
 #include <sys/stat.h>
 
 static const char help[] =
-	"Usage: numadrain recover [--shm-path PATH] [--final] DIR\n\n"
+	"Usage: numadrain recover [--dry-run] [--shm-path PATH] [--final] DIR\n\n"
 	"Makes the traces under DIR readable after a kill or a power cut, and joins to them what is\n"
-	"still in their --shm-path rings. It is safe to interrupt and to repeat.\n\n"
+	"still in their --shm-path rings. It is safe to interrupt and to repeat. It changes a\n"
+	"trace only on evidence of a crash, and keeps what it replaces in the trace's .set-aside.\n\n"
+	"  --dry-run        say what would be done, and change nothing\n"
 	"  --shm-path PATH  where the rings are, if the trace does not say or they have moved\n"
 	"  --final          finish a collector's open ftrace chunks, instead of copying them;\n"
 	"                   whatever their sender still has for them will be dropped\n";
@@ -30,16 +32,18 @@ static const char help[] =
 static int sum_up(const struct nd_recovery *recovery)
 {
 	if (recovery->faults > 0) {
-		nd_log_error("%s is not fully recovered, for the reasons above", recovery->path);
+		nd_log_error("%s is not all checked and repaired, for the reasons above",
+			     recovery->path);
 		return ND_EXIT_FAILED;
 	}
 	if (recovery->traces == 0) {
 		nd_log_error("%s holds no trace", recovery->path);
 		return ND_EXIT_FAILED;
 	}
-	printf("checked %s: %s\n", nd_say_amount(recovery->traces, "trace folder").text,
+	printf("checked %s: %s%s\n", nd_say_amount(recovery->traces, "trace folder").text,
 	       recovery->repairs ? nd_say_amount(recovery->repairs, "repair").text
-				 : "nothing to repair");
+				 : "nothing to repair",
+	       recovery->dry_run && recovery->repairs ? " to make; nothing was changed" : "");
 	return ND_EXIT_DONE;
 }
 
@@ -62,8 +66,14 @@ static int recover(struct nd_recovery *recovery, const char *path)
 		nd_log_error("opening %s: %m", recovery->shm_path);
 		return ND_EXIT_FAILED;
 	}
-	if (recovery->shm_path) /* the rings may be all that is left */
+	if (recovery->shm_path && access(path, F_OK) < 0) { /* the rings are all that is left */
+		if (recovery->dry_run) {
+			nd_recovery_tell(recovery, path, "made it from the rings in %s",
+					 recovery->shm_path);
+			return ND_EXIT_DONE;
+		}
 		mkdir(path, ND_TRACE_FOLDER_MODE);
+	}
 
 	ND_CLEANUP(nd_closep) int top = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (top < 0) {
@@ -80,6 +90,7 @@ static int recover(struct nd_recovery *recovery, const char *path)
 int nd_command_recover(int argc, char **argv)
 {
 	static const struct option known[] = {
+		{"dry-run", no_argument, NULL, 'n'},
 		{"shm-path", required_argument, NULL, 's'},
 		{"final", no_argument, NULL, 'f'},
 		{"help", no_argument, NULL, 'h'},
@@ -90,6 +101,9 @@ int nd_command_recover(int argc, char **argv)
 
 	for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
 		switch (option) {
+		case 'n':
+			recovery.dry_run = true;
+			break;
 		case 's':
 			recovery.shm_path = optarg;
 			break;

@@ -1,31 +1,36 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/recover/decoder.h"
 
+#include "common/child.h"
 #include "common/cleanup.h"
+#include "common/clock.h"
 #include "common/units.h"
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/reader/lttng/graph.h"
 #include "consumerd/recover/message_time.h"
-#include "consumerd/report/input.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/fsuid.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #define BATCH_SIZE (32 * ND_MIB)
+#define PLACEHOLDER "numadrain:undescribed"
 
+/* The kernel tracer's text lacks it. */
+#define SIGNATURE "/* CTF 1.8 */\n"
+
+/* Tracers number their events from 0, so one that is far past those declared is one of bad bytes.
+ * Few placeholders are tried first, as many are slow to parse. */
 enum {
-	SECTOR = 512,
-	/* Tracers number their events from 0, so a higher number is one of bad bytes. */
-	MAX_PLAUSIBLE_EVENT = 4096,
-	/* The library makes an object of each element of an array, however long it claims to be. */
-	MEMORY_PER_BYTE = 256,
+	FEW_MISSING_EVENTS = 64,
+	MAX_MISSING_EVENTS = 4096,
 };
 
 struct nd_judgement {
@@ -75,26 +80,24 @@ static int resize(int fd, uint64_t size, struct nd_error *err)
 int nd_decoder_use_metadata(struct nd_decoder *decoder, const struct nd_bytes *text,
 			    struct nd_error *err)
 {
-	static const char signature[] =
-		"/* CTF 1.8 */\n"; /* which the kernel tracer's text lacks */
-
+	decoder->text = nd_ctf_text(text->data, text->size);
 	decoder->state = text->size > 0 ? ND_METADATA_UNTRIED : ND_METADATA_USELESS;
 	if (resize(decoder->metadata, 0, err) < 0 ||
-	    nd_write_at(decoder->metadata, signature, strlen(signature), 0, err) < 0)
+	    nd_write_at(decoder->metadata, SIGNATURE, strlen(SIGNATURE), 0, err) < 0)
 		return err->code;
-	return nd_write_at(decoder->metadata, text->data, text->size, strlen(signature), err);
+	return nd_write_at(decoder->metadata, text->data, text->size, strlen(SIGNATURE), err);
 }
 
 /* The child */
 
-static enum nd_verdict verdict_on(const struct nd_error *err)
+static bool is_placeholder(const bt_message *message)
 {
-	static const char key[] = "event-class-id=";
-	const char *event = strstr(err->text, "No event class") ? strstr(err->text, key) : NULL;
+	if (bt_message_get_type(message) != BT_MESSAGE_TYPE_EVENT)
+		return false;
 
-	if (event && strtoull(event + strlen(key), NULL, 10) < MAX_PLAUSIBLE_EVENT)
-		return ND_UNDESCRIBED;
-	return strstr(err->text, "No stream class") ? ND_UNDESCRIBED : ND_TORN;
+	const bt_event *event = bt_message_event_borrow_event_const(message);
+	return strcmp(bt_event_class_get_name(bt_event_borrow_class_const(event)) ?: "",
+		      PLACEHOLDER) == 0;
 }
 
 /* Zeros often decode as events, but their times then run past the packet's end. */
@@ -120,27 +123,20 @@ static enum nd_verdict read_stream(struct nd_graph *graph, const struct nd_piece
 			return ND_TORN;
 		now = bt_clock_snapshot_get_value(snapshot);
 		*last_time = now;
+		if (is_placeholder(message))
+			return pieces->open || now <= pieces->header.end ? ND_UNDESCRIBED : ND_TORN;
 	}
-	if (r < 0)
-		return verdict_on(&err);
-	return count == 0 ? ND_WHOLE : ND_TORN;
+	return r == 0 && count == 0 ? ND_WHOLE : ND_TORN;
 }
 
-static void limit_memory(uint64_t largest_packet)
+/* Some fifty times what an idle machine needs. */
+static uint64_t time_allowed(uint64_t size)
 {
-	ND_CLEANUP(nd_input_closep) FILE *file = fopen("/proc/self/statm", "re");
-	char pages[32];
-
-	if (!file || !fgets(pages, sizeof(pages), file))
-		return;
-
-	rlim_t limit = strtoull(pages, NULL, 10) * (uint64_t)getpagesize() + ND_GIB +
-		       MEMORY_PER_BYTE * MIN(largest_packet, 8 * ND_MIB);
-	setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit});
+	return (60 + 2 * size / ND_MIB) * ND_SECOND;
 }
 
 static _Noreturn void decode(const struct nd_decoder *decoder, const struct nd_piece *pieces,
-			     size_t count)
+			     size_t count, int lifeline, uint64_t time)
 {
 	uid_t uid = (uid_t)setfsuid((uid_t)-1);
 	gid_t gid = (gid_t)setfsgid((gid_t)-1);
@@ -149,16 +145,15 @@ static _Noreturn void decode(const struct nd_decoder *decoder, const struct nd_p
 
 	if (setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
 		raise(SIGKILL);
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	prctl(PR_SET_DUMPABLE, 0);
 	close(STDERR_FILENO);
 	for (size_t i = 0; i < count; i++)
 		largest = MAX(largest, nd_piece_content(&pieces[i]));
-	limit_memory(largest);
+	nd_child_confine(lifeline, time, largest);
 
 	struct nd_graph *graph = nd_graph_open_folders(&decoder->folder.path, 1, &err);
 	if (!graph)
-		decoder->result->verdict = verdict_on(&err);
+		decoder->result->verdict = ND_TORN;
 	else if (count == 0)
 		decoder->result->verdict = ND_WHOLE;
 	else
@@ -170,11 +165,11 @@ static _Noreturn void decode(const struct nd_decoder *decoder, const struct nd_p
 /* The parent */
 
 static int copy_piece(const struct nd_decoder *decoder, int file, const struct nd_piece *piece,
-		      uint64_t *end, bool *has_zero_sector, struct nd_error *err)
+		      uint64_t *end, struct nd_error *err)
 {
 	struct nd_packet_header header = piece->header;
 	uint64_t size = nd_piece_content(piece);
-	uint8_t block[128 * SECTOR];
+	uint8_t block[64 * 1024];
 
 	for (uint64_t done = 0, step; done < size; done += step) {
 		const uint8_t *bytes = piece->bytes ? piece->bytes + done : block;
@@ -184,8 +179,6 @@ static int copy_piece(const struct nd_decoder *decoder, int file, const struct n
 		     nd_file_read_at(file, block, step, piece->offset + done, err) < 0) ||
 		    nd_write_at(decoder->stream, bytes, step, *end + done, err) < 0)
 			return err->code;
-		for (size_t at = 0; at + SECTOR <= step; at += SECTOR)
-			*has_zero_sector |= nd_is_all_zeros(bytes + at, SECTOR);
 	}
 	header.packet_bits = nd_piece_least_extent(piece) * 8;
 	if (nd_write_at(decoder->stream, &header, MIN(sizeof(header), size), *end, err) < 0)
@@ -198,27 +191,28 @@ static int copy_piece(const struct nd_decoder *decoder, int file, const struct n
 static int try_pieces(const struct nd_decoder *decoder, int file, const struct nd_piece *pieces,
 		      size_t count, struct nd_error *err)
 {
-	bool has_zero_sector = false;
+	struct nd_child child;
 	uint64_t end = 0;
-	int status;
 
 	if (resize(decoder->stream, 0, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < count; i++)
-		if (copy_piece(decoder, file, &pieces[i], &end, &has_zero_sector, err) < 0)
+		if (copy_piece(decoder, file, &pieces[i], &end, err) < 0)
 			return err->code;
 
 	*decoder->result = (struct nd_judgement){.verdict = ND_TORN};
-	pid_t child = fork();
-	if (child == 0)
-		decode(decoder, pieces, count);
-	if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-		return nd_fail(err, -errno, "decoding it");
+	if (nd_child_fork(&child, err) < 0)
+		return err->code;
+	if (child.pid == 0)
+		decode(decoder, pieces, count, child.lifeline, time_allowed(end));
+
 	/* A crash is a verdict on the bytes. Being ended from outside is not. */
-	if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM))
+	int status = nd_child_wait(&child, nd_now() + time_allowed(end));
+	if (status < 0)
+		return nd_fail(err, status, "decoding it");
+	if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM ||
+				    WTERMSIG(status) == SIGXCPU))
 		return nd_reject(err, -EINTR, "the process that decoded it was killed");
-	if (decoder->result->verdict == ND_UNDESCRIBED && has_zero_sector)
-		return ND_TORN;
 	return (int)decoder->result->verdict;
 }
 
@@ -229,6 +223,67 @@ static int try_metadata(struct nd_decoder *decoder, struct nd_error *err)
 
 	decoder->state = verdict == ND_WHOLE ? ND_METADATA_PARSES : ND_METADATA_USELESS;
 	return verdict;
+}
+
+static bool declares_stream(struct nd_tsdl text, uint64_t stream_class)
+{
+	for (struct nd_tsdl stream; (stream = nd_tsdl_next_block(&text, "stream")).at;)
+		if (nd_tsdl_number(nd_tsdl_value(stream, "id")) == stream_class)
+			return true;
+	return false;
+}
+
+static void declare_placeholders(struct nd_tsdl text, uint32_t stream_class, size_t count,
+				 struct nd_bytes *more)
+{
+	bool declared[UINT16_MAX + 1] = {0};
+	size_t end = count;
+
+	for (struct nd_tsdl event; (event = nd_tsdl_next_block(&text, "event")).at;) {
+		uint64_t id = nd_tsdl_number(nd_tsdl_value(event, "id"));
+
+		if (id <= UINT16_MAX &&
+		    nd_tsdl_number(nd_tsdl_value(event, "stream_id")) == stream_class) {
+			declared[id] = true;
+			end++;
+		}
+	}
+	for (size_t id = 0; id < MIN(end, ND_ARRAY_SIZE(declared)); id++) {
+		char line[128];
+
+		snprintf(line, sizeof(line),
+			 "\nevent { name = \"" PLACEHOLDER "\"; id = %zu; stream_id = %" PRIu32
+			 "; };",
+			 id, stream_class);
+		if (!declared[id])
+			nd_bytes_append(more, line, strlen(line));
+	}
+}
+
+static int try_with_placeholders(const struct nd_decoder *decoder, int file,
+				 const struct nd_piece *piece, size_t count, struct nd_error *err)
+{
+	uint64_t size = strlen(SIGNATURE) + (uint64_t)(decoder->text.end - decoder->text.at);
+	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes more = {0};
+
+	declare_placeholders(decoder->text, piece->header.stream_class, count, &more);
+
+	int verdict = nd_write_at(decoder->metadata, more.data, more.size, size, err)
+			      ?: try_pieces(decoder, file, piece, 1, err);
+	return resize(decoder->metadata, size, err) ?: verdict;
+}
+
+/* Returns the verdict on a packet that failed to decode. */
+static int explain_failure(const struct nd_decoder *decoder, int file, const struct nd_piece *piece,
+			   struct nd_error *err)
+{
+	if (!declares_stream(decoder->text, piece->header.stream_class))
+		return ND_UNDESCRIBED;
+
+	int verdict = try_with_placeholders(decoder, file, piece, FEW_MISSING_EVENTS, err);
+	if (verdict != ND_TORN)
+		return verdict;
+	return try_with_placeholders(decoder, file, piece, MAX_MISSING_EVENTS, err);
 }
 
 static int judge_batch(struct nd_decoder *decoder, int file, struct nd_piece *pieces, size_t count,
@@ -247,6 +302,10 @@ static int judge_batch(struct nd_decoder *decoder, int file, struct nd_piece *pi
 		return judge_batch(decoder, file, pieces, count / 2, err)
 			       ?: judge_batch(decoder, file, pieces + count / 2, count - count / 2,
 					      err);
+	else if (verdict != ND_WHOLE)
+		verdict = explain_failure(decoder, file, pieces, err);
+	if (verdict < 0)
+		return verdict;
 	for (size_t i = 0; i < count; i++)
 		pieces[i].verdict = verdict;
 	if (pieces->open && verdict == ND_WHOLE)

@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Tells whole packets from torn ones by decoding them. libbabeltrace2 can abort on bad bytes, so it
- * runs in a child process, on copies in memory. */
+ * runs in a child process, on copies in memory.
+ *
+ * The library fails alike on a torn packet and on an event that the metadata lacks, and the words
+ * of its errors change between releases. So a packet that fails is tried again, with a placeholder
+ * declared for each missing event. If the library gets as far as one, the metadata is to blame. */
 #pragma once
 
+#include "consumerd/formats/ctf/tsdl.h"
 #include "consumerd/reader/lttng/stand_in.h"
 #include "consumerd/recover/files.h"
 #include "consumerd/recover/piece.h"
@@ -10,6 +15,7 @@
 struct nd_decoder {
 	struct nd_stand_in folder; /* owns the next two */
 	int metadata, stream;
+	struct nd_tsdl text;
 	enum {
 		ND_METADATA_UNTRIED,
 		ND_METADATA_PARSES,
@@ -22,6 +28,7 @@ struct nd_decoder {
 int nd_decoder_init(struct nd_decoder *decoder, struct nd_error *err);
 void nd_decoder_deinit(struct nd_decoder *decoder);
 
+/* `text` must outlast its use. */
 int nd_decoder_use_metadata(struct nd_decoder *decoder, const struct nd_bytes *text,
 			    struct nd_error *err);
 

@@ -16,7 +16,7 @@ static struct nd_piece make_filler(const struct nd_workshop *workshop, uint64_t 
 
 	filler.header.begin = filler.header.end = later->header.begin;
 	filler.header.sequence = MAX(later->header.sequence, 1) - 1;
-	filler.header.content_bits = workshop->header_size * 8;
+	filler.header.content_bits = workshop->layout.header_size * 8;
 	filler.header.packet_bits = (later->offset - offset) * 8;
 	return filler;
 }
@@ -39,7 +39,7 @@ void nd_close_holes(const struct nd_workshop *workshop, struct nd_worked_file *f
 		uint64_t end = nd_end_of_pieces(file);
 
 		file->holes += piece->offset > end;
-		if (piece->offset >= end + workshop->header_size &&
+		if (piece->offset >= end + workshop->layout.header_size &&
 		    needs_filler(workshop, earlier, piece)) {
 			struct nd_piece filler = make_filler(workshop, end, earlier, piece);
 

@@ -3,19 +3,22 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "consumerd/recover/change.h"
+#include "consumerd/report/words.h"
+#include "consumerd/sinks/file/home.h"
 
 #include <stdio.h>
 #include <string.h>
 
 struct index_name {
-	char text[NAME_MAX + sizeof(".idx")];
+	char text[NAME_MAX + sizeof(ND_INDEX_SUFFIX)];
 };
 
 static struct index_name name_for(const char *stream)
 {
 	struct index_name name;
 
-	snprintf(name.text, sizeof(name.text), "%s.idx", stream);
+	snprintf(name.text, sizeof(name.text), "%s" ND_INDEX_SUFFIX, stream);
 	return name;
 }
 
@@ -29,7 +32,7 @@ static void read_bytes(const struct nd_workshop *workshop, const char *name, str
 		nd_bytes_deinit(bytes);
 }
 
-void nd_index_read(const struct nd_workshop *workshop, const char *name, nd_index_entries *entries)
+bool nd_index_read(const struct nd_workshop *workshop, const char *name, nd_index_entries *entries)
 {
 	const struct nd_index_header header = nd_index_header();
 	const size_t size = sizeof(struct nd_index_entry);
@@ -40,30 +43,32 @@ void nd_index_read(const struct nd_workshop *workshop, const char *name, nd_inde
 	if (nd_bytes_start_with(&bytes, &header, sizeof(header)))
 		for (size_t at = sizeof(header); at + size <= bytes.size; at += size)
 			memcpy(nd_list_add(entries), bytes.data + at, size);
+
+	/* A crash can have cut its header short, or left zeros there. */
+	size_t start = MIN(bytes.size, sizeof(header));
+	return bytes.data &&
+	       (nd_bytes_start_with(&bytes, &header, start) || nd_is_all_zeros(bytes.data, start));
 }
 
 struct nd_index_entry nd_index_entry_of(const struct nd_workshop *workshop,
 					const struct nd_piece *piece)
 {
-	const struct nd_packet_header *header = &piece->header;
-	struct nd_packet packet = {
-		.size = nd_piece_extent(piece),
-		.facts = {.content_bits = header->content_bits,
-			  .begin = header->begin,
-			  .end = header->end,
-			  .discarded = header->discarded,
-			  .stream_class = header->stream_class,
-			  .instance = header->instance,
-			  .sequence = header->sequence},
-	};
-	uint32_t narrow;
+	struct nd_ctf_packet packet;
 
-	if (workshop->header_size < sizeof(*header)) {
-		memcpy(&narrow, (const char *)header + offsetof(struct nd_packet_header, discarded),
-		       sizeof(narrow));
-		packet.facts.discarded = narrow;
-	}
+	nd_ctf_packet_parse(&workshop->layout, &piece->header, 0, &packet);
 	return nd_index_entry(&packet.facts, packet.size, piece->offset);
+}
+
+static int replace(const struct nd_workshop *workshop, const char *name,
+		   const struct nd_bytes *bytes, struct nd_error *err)
+{
+	if (workshop->recovery->dry_run)
+		return 0;
+
+	ND_CLEANUP(nd_closep)
+	int folder = nd_directory_make(workshop->fd, ND_INDEX_FOLDER, ND_TRACE_FOLDER_MODE, err);
+	return folder < 0 ? folder
+			  : nd_change_replace(workshop, folder, name_for(name).text, bytes, err);
 }
 
 int nd_index_rebuild(const struct nd_workshop *workshop, const struct nd_worked_file *file,
@@ -87,20 +92,19 @@ int nd_index_rebuild(const struct nd_workshop *workshop, const struct nd_worked_
 		return 0;
 	if (workshop->folder->place.snapshot && !old.data)
 		return 0;
-
-	ND_CLEANUP(nd_closep)
-	int folder = nd_directory_make(workshop->fd, ND_INDEX_FOLDER, ND_TRACE_FOLDER_MODE, err);
-	if (folder < 0 || nd_replace_whole_file(folder, name_for(file->name).text, &new, err) < 0)
+	if (replace(workshop, file->name, &new, err) < 0)
 		return err->code;
-	return 1;
+	nd_recovery_tell(
+		workshop->recovery, file->path, "rebuilt its index, of %s",
+		nd_say_amount((new.size - sizeof(header)) / sizeof(struct nd_index_entry), "packet")
+			.text);
+	return 0;
 }
 
-void nd_index_remove(const struct nd_workshop *workshop, const char *name)
+int nd_index_remove(const struct nd_workshop *workshop, const char *name, struct nd_error *err)
 {
-	struct nd_error ignored; /* readers pass over an index without a file */
-	ND_CLEANUP(nd_closep)
-	int folder = nd_directory_open(workshop->fd, ND_INDEX_FOLDER, &ignored);
+	ND_CLEANUP(nd_closep) int folder = nd_directory_open(workshop->fd, ND_INDEX_FOLDER, err);
 
-	if (folder >= 0)
-		unlinkat(folder, name_for(name).text, 0);
+	/* Readers pass over an index without a file. */
+	return folder < 0 ? 0 : nd_change_remove(workshop, folder, name_for(name).text, err);
 }

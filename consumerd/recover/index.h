@@ -7,14 +7,15 @@
 
 typedef ND_LIST(struct nd_index_entry) nd_index_entries;
 
-/* None if it is missing or of another kind. Free the items in any case. */
-void nd_index_read(const struct nd_workshop *workshop, const char *name, nd_index_entries *entries);
+/* Returns false, and no entries, if it is missing or of another kind. Free the items in any case.
+ */
+bool nd_index_read(const struct nd_workshop *workshop, const char *name, nd_index_entries *entries);
 
 struct nd_index_entry nd_index_entry_of(const struct nd_workshop *workshop,
 					const struct nd_piece *piece);
 
-/* Returns 1, or 0 if the index was right. */
+/* Does nothing if the index is right. */
 int nd_index_rebuild(const struct nd_workshop *workshop, const struct nd_worked_file *file,
 		     struct nd_error *err);
 
-void nd_index_remove(const struct nd_workshop *workshop, const char *name);
+int nd_index_remove(const struct nd_workshop *workshop, const char *name, struct nd_error *err);

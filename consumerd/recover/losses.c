@@ -2,6 +2,7 @@
 #include "consumerd/recover/losses.h"
 
 #include "common/cleanup.h"
+#include "consumerd/recover/change.h"
 #include "consumerd/report/input.h"
 #include "consumerd/report/words.h"
 
@@ -161,7 +162,7 @@ int nd_losses_record(const struct nd_workshop *workshop, const struct nd_worked_
 		}
 	if (old.size == new.size && nd_bytes_start_with(&old, new.data, new.size))
 		return 0;
-	if (nd_replace_whole_file(workshop->fd, name, &new, err) < 0)
+	if (nd_change_replace(workshop, workshop->fd, name, &new, err) < 0)
 		return err->code;
 
 	ND_CLEANUP(nd_freep) char *path = nd_path_join(workshop->folder->path, name);

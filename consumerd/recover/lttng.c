@@ -17,16 +17,19 @@ static void repair_folders(struct nd_recovery *recovery, const struct nd_crash_s
 		struct nd_workshop workshop = {
 			.recovery = recovery, .decoder = decoder, .folder = folder};
 
-		if (!folder->refused && heirs == (folder->trace && folder->trace->heir == folder) &&
+		if (!folder->refused && heirs == nd_is_heir(folder) &&
 		    nd_recovery_enter(recovery, folder->path, nd_repair_folder, &workshop, &err) <
 			    0)
 			nd_recovery_fault(recovery, folder->path, &err);
 	}
 }
 
-static int remove_marks(int fd, void *folder, struct nd_error *err)
+static int replace_marks(int fd, void *context, struct nd_error *err)
 {
-	return nd_marks_remove(folder, fd, err);
+	struct nd_workshop *workshop = context;
+
+	workshop->fd = fd;
+	return nd_marks_replace(workshop, err);
 }
 
 /* Last, as one folder's marks may be all that leads to another's rings. */
@@ -41,10 +44,10 @@ static void unmark_folders(struct nd_recovery *recovery, const struct nd_crash_s
 		if (folder->unfinished.count == 0 || !folder->settled ||
 		    (folder->shm_root && !all_went_well))
 			continue;
-		if (nd_recovery_enter(recovery, folder->path, remove_marks, folder, &err) < 0)
+		if (nd_recovery_enter(recovery, folder->path, replace_marks,
+				      &(struct nd_workshop){.recovery = recovery, .folder = folder},
+				      &err) < 0)
 			nd_recovery_fault(recovery, folder->path, &err);
-		else
-			nd_recovery_tell(recovery, folder->path, "marked it as finished");
 	}
 }
 
@@ -56,7 +59,9 @@ void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths)
 	for (ND_EACH(path, paths))
 		nd_survey_folder(recovery, &site, *path);
 	nd_search_rings(recovery, &site);
-	recovery->traces += site.folders.count;
+	for (ND_EACH(folder, &site.folders))
+		recovery->traces += (*folder)->trace || (*folder)->has_metadata ||
+				    (*folder)->unfinished.count > 0;
 	if (site.folders.count == 0)
 		return;
 

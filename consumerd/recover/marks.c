@@ -2,12 +2,13 @@
 #include "consumerd/recover/marks.h"
 
 #include "common/cleanup.h"
+#include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/formats/sidecar/mark.h"
+#include "consumerd/recover/change.h"
+#include "consumerd/report/input.h"
 
 #include <errno.h>
 #include <fnmatch.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
 int nd_mark_read(struct nd_crashed_folder *folder, const struct nd_tree_entry *entry,
@@ -21,7 +22,7 @@ int nd_mark_read(struct nd_crashed_folder *folder, const struct nd_tree_entry *e
 		return 0;
 	if (nd_read_whole_file(entry->folder, entry->name, &mark, err) < 0)
 		return err->code;
-	*nd_list_add(&folder->unfinished) = nd_allocated(
+	nd_list_add(&folder->unfinished)->name = nd_allocated(
 		strndup(entry->name + 1, strlen(entry->name) - strlen("." ND_MARK_SUFFIX)));
 
 	/* A power cut can leave a name without its contents. */
@@ -40,14 +41,46 @@ int nd_mark_read(struct nd_crashed_folder *folder, const struct nd_tree_entry *e
 	return 0;
 }
 
-int nd_marks_remove(const struct nd_crashed_folder *folder, int fd, struct nd_error *err)
+static uint64_t last_time_of(const struct nd_worked_stream *stream)
 {
-	for (ND_EACH(stream, &folder->unfinished)) {
-		char name[NAME_MAX + 1];
+	const struct nd_piece *last = NULL;
 
-		snprintf(name, sizeof(name), ".%s" ND_MARK_SUFFIX, *stream);
-		if (unlinkat(fd, name, 0) < 0 && errno != ENOENT)
-			return nd_fail(err, -errno, "removing %s", name);
+	for (ND_EACH(file, &stream->files))
+		last = nd_last_piece(&file->pieces) ?: last;
+	return last ? last->header.end : 0;
+}
+
+int nd_mark_as_cut(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
+		   struct nd_error *err)
+{
+	struct nd_marked_stream *marked = nd_find_mark(workshop->folder, stream->name);
+	uint64_t last_time = last_time_of(stream);
+	struct nd_ending ending;
+
+	if (marked) {
+		marked->last_time = last_time;
+		return 0;
 	}
+
+	int r = nd_ending_read(workshop->fd, stream->name, &ending, err);
+	if (r < 0 && r != -ENOENT && r != -EBADMSG)
+		return r;
+	if (r == 0 && ending.last_time == last_time) /* it is still true */
+		return 0;
+	if (nd_change_ending(workshop, stream->name, last_time, err) < 0)
+		return err->code;
+
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(workshop->folder->path, stream->name);
+	nd_recovery_tell(workshop->recovery, path, "recorded that it was cut");
+	return 0;
+}
+
+int nd_marks_replace(const struct nd_workshop *workshop, struct nd_error *err)
+{
+	for (ND_EACH(marked, &workshop->folder->unfinished))
+		if (nd_change_ending(workshop, marked->name, marked->last_time, err) < 0)
+			return err->code;
+	nd_recovery_tell(workshop->recovery, workshop->folder->path,
+			 "recorded that its streams were cut");
 	return 0;
 }

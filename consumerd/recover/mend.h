@@ -6,13 +6,5 @@
 
 #include "consumerd/recover/workshop.h"
 
-/* Drops what follows the last header's packet. It comes first, as it frees room on a full disk. */
-int nd_mend_tail(const struct nd_workshop *workshop, const struct nd_worked_file *file,
-		 struct nd_error *err);
-
-/* Copies each rejected packet that the stream lacks to a dot-file. */
-int nd_mend_set_aside(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
-		      const struct nd_worked_file *file, struct nd_error *err);
-
-int nd_mend_file(const struct nd_workshop *workshop, const struct nd_worked_file *file,
-		 struct nd_error *err);
+int nd_mend_file(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
+		 const struct nd_worked_file *file, struct nd_error *err);

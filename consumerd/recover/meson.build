@@ -1,4 +1,6 @@
 recover_sources = files(
+  'aside.c',
+  'change.c',
   'decoder.c',
   'files.c',
   'ftrace.c',
@@ -15,7 +17,6 @@ recover_sources = files(
   'place.c',
   'recovery.c',
   'repair.c',
-  'repair_metadata.c',
   'resumable.c',
   'ring.c',
   'ring_search.c',

@@ -5,6 +5,19 @@
 
 #include <string.h>
 
+struct nd_ring_folder *nd_rings_for(const struct nd_crashed_folder *folder)
+{
+	return nd_is_heir(folder) ? folder->trace->rings : NULL;
+}
+
+struct nd_marked_stream *nd_find_mark(const struct nd_crashed_folder *folder, const char *stream)
+{
+	for (ND_EACH(marked, &folder->unfinished))
+		if (strcmp(marked->name, stream) == 0)
+			return marked;
+	return NULL;
+}
+
 struct nd_crashed_trace *nd_site_find_trace(const struct nd_crash_site *site, const uuid_t uuid)
 {
 	for (ND_EACH(trace, &site->traces))
@@ -71,7 +84,9 @@ void nd_site_deinit(struct nd_crash_site *site)
 		free(*trace);
 	}
 	for (ND_EACH(folder, &site->folders)) {
-		nd_names_deinit(&(*folder)->unfinished);
+		for (ND_EACH(marked, &(*folder)->unfinished))
+			free(marked->name);
+		free((*folder)->unfinished.items);
 		free((*folder)->shm_root);
 		free((*folder)->path);
 		free(*folder);

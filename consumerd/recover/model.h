@@ -32,19 +32,26 @@ struct nd_crashed_trace {
 	bool busy;
 };
 
+struct nd_marked_stream {
+	char *name;
+	uint64_t last_time; /* of its last packet, once it is repaired */
+};
+
 struct nd_crashed_folder {
 	char *path;
 	struct nd_place place;
 	struct nd_crashed_trace *trace; /* NULL while nothing tells its UUID */
+	bool has_metadata;
 	bool refused;
 
 	/* From its marks (formats/sidecar/mark.h). */
-	nd_names unfinished; /* streams */
-	char *shm_root;	     /* may be NULL */
+	ND_LIST(struct nd_marked_stream) unfinished;
+	char *shm_root; /* may be NULL */
 	bool has_chunk;
 	uint64_t chunk;
 
-	bool settled; /* nothing more can come of it, so its marks may go */
+	bool settled;	    /* nothing more can come of it, so its marks may go */
+	uint64_t last_step; /* in its .set-aside; 0 until that is opened */
 };
 
 struct nd_crash_site {
@@ -57,7 +64,14 @@ static inline bool nd_is_closed(const struct nd_crashed_folder *folder)
 	return folder->place.archived || folder->place.snapshot;
 }
 
-/* NULL if there is none. */
+static inline bool nd_is_heir(const struct nd_crashed_folder *folder)
+{
+	return folder->trace && folder->trace->heir == folder;
+}
+
+/* These give NULL if there is none. */
+struct nd_ring_folder *nd_rings_for(const struct nd_crashed_folder *folder);
+struct nd_marked_stream *nd_find_mark(const struct nd_crashed_folder *folder, const char *stream);
 struct nd_crashed_trace *nd_site_find_trace(const struct nd_crash_site *site, const uuid_t uuid);
 
 /* These give the one that is there already, if any. */

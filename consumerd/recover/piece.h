@@ -2,8 +2,9 @@
 /* A packet that was found in a stream file or in a ring. */
 #pragma once
 
+#include "common/macros.h"
+#include "consumerd/formats/ctf/packet_header.h"
 #include "consumerd/report/list.h"
-#include "consumerd/sources/lttng/packet_header.h"
 
 /* Packets begin at multiples of this, on any machine. */
 #define ND_PIECE_ALIGNMENT 4096

@@ -3,10 +3,12 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "consumerd/recover/change.h"
 #include "consumerd/recover/holes.h"
 #include "consumerd/recover/losses.h"
+#include "consumerd/recover/marks.h"
 #include "consumerd/recover/mend.h"
-#include "consumerd/recover/repair_metadata.h"
+#include "consumerd/recover/metadata.h"
 #include "consumerd/recover/ring.h"
 #include "consumerd/recover/splice.h"
 #include "consumerd/recover/streams.h"
@@ -17,16 +19,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
-
-static bool is_heir(const struct nd_crashed_folder *folder)
-{
-	return !folder->trace || folder->trace->heir == folder;
-}
-
-static struct nd_ring_folder *rings_for(const struct nd_crashed_folder *folder)
-{
-	return folder->trace && is_heir(folder) ? folder->trace->rings : NULL;
-}
 
 static bool is_in_use(const struct nd_ring_folder *rings, const char *name)
 {
@@ -62,13 +54,13 @@ static struct nd_stream_end join_ring(const struct nd_workshop *workshop,
 				      struct nd_worked_stream *stream, struct nd_left_ring *ring)
 {
 	struct nd_crashed_folder *folder = workshop->folder;
-	const struct nd_ring_folder *rings = rings_for(folder);
+	const struct nd_ring_folder *rings = nd_rings_for(folder);
 	struct nd_stream_end end = {0};
 	struct nd_error err;
 
 	if (stream->incomplete)
 		return end;
-	end.cut_off = is_heir(folder) && nd_names_have(&folder->unfinished, stream->name);
+	end.cut_off = nd_is_heir(folder) && nd_find_mark(folder, stream->name);
 	if (!rings || !nd_names_have(&rings->rings, stream->name))
 		return end;
 
@@ -106,59 +98,143 @@ static void note_stored(const struct nd_crashed_folder *folder, const struct nd_
 	}
 }
 
-static void check_described(const struct nd_workshop *workshop, const struct nd_worked_file *file)
+static const struct nd_piece *find_verdict(const struct nd_worked_file *file,
+					   enum nd_verdict verdict)
 {
-	struct nd_error err;
-
 	for (ND_EACH(piece, &file->pieces))
-		if (piece->verdict == ND_UNDESCRIBED) {
-			nd_reject(&err, -ENODATA,
-				  "the metadata that is left does not describe packet %" PRIu64
-				  ", so readers fail there; the packet is kept",
-				  piece->header.sequence);
-			nd_recovery_fault(workshop->recovery, file->path, &err);
-			return;
-		}
+		if (piece->verdict == verdict)
+			return piece;
+	return NULL;
 }
 
-/* The evidence of a loss is kept until the journal has it. */
+static void check_readable(const struct nd_workshop *workshop, const struct nd_worked_file *file)
+{
+	const struct nd_piece *undescribed = find_verdict(file, ND_UNDESCRIBED);
+	const struct nd_piece *torn = find_verdict(file, ND_TORN);
+	struct nd_error err;
+
+	if (undescribed)
+		nd_reject(&err, -ENODATA,
+			  "the metadata that is left does not describe packet %" PRIu64
+			  ", so readers fail there; the packet is kept",
+			  undescribed->header.sequence);
+	else if (torn)
+		nd_reject(&err, -EBADMSG,
+			  "packet %" PRIu64
+			  " does not decode, but nothing tells of a crash; it is left alone",
+			  torn->header.sequence);
+	else
+		return;
+	nd_recovery_fault(workshop->recovery, file->path, &err);
+}
+
+/* The evidence of a loss is kept until the journal and the ending have it. */
 static int repair_stream(const struct nd_workshop *workshop, struct nd_worked_stream *stream,
 			 struct nd_error *err)
 {
 	ND_CLEANUP(nd_left_ring_deinit) struct nd_left_ring ring = {0};
-	struct nd_crashed_trace *trace = workshop->folder->trace;
 
-	for (ND_EACH(file, &stream->files)) {
-		if (trace && trace->rings && !is_heir(workshop->folder))
-			note_stored(workshop->folder, file);
-		if (nd_mend_tail(workshop, file, err) < 0)
-			return nd_wrap(err, "%s", file->name);
-	}
-	if (nd_losses_record(workshop, stream, join_ring(workshop, stream, &ring), err) < 0)
+	if (nd_losses_record(workshop, stream, join_ring(workshop, stream, &ring), err) < 0 ||
+	    (!stream->incomplete && nd_mark_as_cut(workshop, stream, err) < 0))
 		return err->code;
 	for (ND_EACH(file, &stream->files)) {
-		if (nd_mend_set_aside(workshop, stream, file, err) < 0)
-			return nd_wrap(err, "%s", file->name);
+		if (!file->crashed)
+			continue;
 		nd_close_holes(workshop, file);
-		if (nd_mend_file(workshop, file, err) < 0)
+		if (nd_mend_file(workshop, stream, file, err) < 0)
 			return nd_wrap(err, "%s", file->name);
-		check_described(workshop, file);
 	}
 	return 0;
+}
+
+static void repair_streams(const struct nd_workshop *workshop, const nd_worked_streams *streams)
+{
+	struct nd_crashed_folder *folder = workshop->folder;
+	struct nd_error err;
+
+	for (ND_EACH(stream, streams)) {
+		if (folder->trace->rings && !nd_is_heir(folder))
+			for (ND_EACH(file, &stream->files))
+				note_stored(folder, file);
+		if (stream->crashed && repair_stream(workshop, stream, &err) < 0)
+			nd_recovery_fault(workshop->recovery, folder->path, &err);
+		for (ND_EACH(file, &stream->files))
+			check_readable(workshop, file);
+	}
+}
+
+static bool lacks_descriptions(const nd_worked_streams *streams)
+{
+	for (ND_EACH(stream, streams))
+		for (ND_EACH(file, &stream->files))
+			if (find_verdict(file, ND_UNDESCRIBED))
+				return true;
+	return false;
+}
+
+static int examine(const struct nd_workshop *workshop, const struct nd_bytes *text,
+		   nd_worked_streams *streams, struct nd_error *err)
+{
+	nd_streams_deinit(streams);
+	return nd_decoder_use_metadata(workshop->decoder, text, err)
+		       ?: nd_streams_gather(workshop, streams, err);
+}
+
+static void release_room(const struct nd_workshop *workshop, const nd_worked_streams *streams)
+{
+	for (ND_EACH(stream, streams))
+		for (ND_EACH(file, &stream->files))
+			if (file->crashed)
+				nd_change_release_room(workshop, file,
+						       MIN(nd_end_of_pieces(file), file->size));
+}
+
+/* No stream is touched. A mark of ours shows that the metadata is what the crash left of ours. */
+static int repair_without_layout(const struct nd_workshop *workshop, const struct nd_metadata *own,
+				 struct nd_error *err)
+{
+	const struct nd_crashed_folder *folder = workshop->folder;
+
+	if (folder->has_chunk && nd_metadata_repair(workshop, own, &own->text, err) < 0)
+		return err->code;
+	if (!folder->trace && (folder->has_chunk || !folder->has_metadata))
+		return 0;
+	return nd_reject(
+		err, -ENODATA,
+		"its streams are left alone, as the metadata that is left does not describe their packets");
 }
 
 static int repair(struct nd_workshop *workshop, struct nd_error *err)
 {
 	ND_CLEANUP(nd_streams_deinit) nd_worked_streams streams = {0};
+	ND_CLEANUP(nd_metadata_deinit) struct nd_metadata own;
 	struct nd_crashed_folder *folder = workshop->folder;
 	unsigned earlier_faults = workshop->recovery->faults;
 
-	if (nd_repair_metadata(workshop, err) < 0 || nd_streams_gather(workshop, &streams, err) < 0)
+	if (nd_metadata_read(&own, workshop->fd, err) < 0 || nd_metadata_check_kind(&own, err) < 0)
 		return err->code;
-	folder->settled = !folder->shm_root || (folder->trace && folder->trace->rings);
-	for (ND_EACH(stream, &streams))
-		if (repair_stream(workshop, stream, err) < 0)
-			nd_recovery_fault(workshop->recovery, folder->path, err);
+
+	const struct nd_bytes *fullest = nd_metadata_fullest_text(&own, folder);
+	workshop->layout = nd_ctf_layout_of(nd_ctf_text(fullest->data, fullest->size));
+	if (!folder->trace || !nd_ctf_layout_is_native(&workshop->layout))
+		return repair_without_layout(workshop, &own, err);
+
+	/* A healthy chunk's metadata is shorter than a later chunk's too. */
+	bool crashed = !own.ctf.is_whole || folder->unfinished.count > 0 || nd_rings_for(folder);
+	const struct nd_bytes *text = crashed ? fullest : &own.text;
+	if (examine(workshop, text, &streams, err) < 0)
+		return err->code;
+	if (text != fullest && lacks_descriptions(&streams)) {
+		text = fullest;
+		if (examine(workshop, text, &streams, err) < 0)
+			return err->code;
+	}
+
+	release_room(workshop, &streams);
+	if (nd_metadata_repair(workshop, &own, text, err) < 0)
+		return err->code;
+	folder->settled = !folder->shm_root || folder->trace->rings;
+	repair_streams(workshop, &streams);
 	folder->settled &= workshop->recovery->faults == earlier_faults;
 	return 0;
 }

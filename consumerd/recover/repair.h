@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Repairs one folder: its metadata, then each stream. */
+/* Repairs one folder: its metadata, then each stream that shows evidence of a crash. */
 #pragma once
 
 #include "consumerd/recover/workshop.h"

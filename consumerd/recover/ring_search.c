@@ -69,16 +69,13 @@ static int add_ring(const struct nd_tree_entry *entry, void *context, struct nd_
 static int read_metadata(struct find *find, struct nd_error *err)
 {
 	ND_CLEANUP(nd_metadata_deinit) struct nd_metadata metadata;
-	struct nd_trace_metadata facts;
-	uuid_t uuid;
 
 	if (nd_metadata_read(&metadata, find->rings->fd, err) < 0)
 		return nd_wrap(err, "%s", find->rings->path);
-	nd_metadata_read_facts(&facts, find->rings->fd);
-	if (uuid_parse(facts.uuid, uuid) < 0 ||
-	    (find->identified && uuid_compare(uuid, find->uuid) != 0))
+	if (!metadata.ctf.has_uuid ||
+	    (find->identified && uuid_compare(metadata.ctf.uuid, find->uuid) != 0))
 		return 0;
-	uuid_copy(find->uuid, uuid);
+	uuid_copy(find->uuid, metadata.ctf.uuid);
 	find->identified = true;
 	nd_bytes_append(&find->text, metadata.text.data, metadata.text.size);
 	return 0;
@@ -192,6 +189,14 @@ struct new_folder {
 	struct nd_place place;
 };
 
+static int note_place(int folder, void *context, struct nd_error *err)
+{
+	struct new_folder *new = context;
+
+	new->place = nd_place_of(folder);
+	return 0;
+}
+
 static int make_folder(int top, void *context, struct nd_error *err)
 {
 	struct new_folder *new = context;
@@ -200,10 +205,7 @@ static int make_folder(int top, void *context, struct nd_error *err)
 	ND_CLEANUP(nd_closep)
 	int index = fd < 0 ? fd : nd_directory_make(fd, ND_INDEX_FOLDER, ND_TRACE_FOLDER_MODE, err);
 
-	if (index < 0)
-		return index;
-	new->place = nd_place_of(fd);
-	return 0;
+	return index < 0 ? index : note_place(fd, new, err);
 }
 
 static int make_heir(const struct search *search, const struct find *find, bool others_there,
@@ -227,8 +229,17 @@ static int make_heir(const struct search *search, const struct find *find, bool 
 		nd_allocated(NULL);
 
 	struct new_folder new = {.below = below};
-	if (nd_recovery_enter(search->recovery, top, make_folder, &new, err) < 0)
-		return err->code;
+	bool dry_run = search->recovery->dry_run;
+	int r = dry_run ? nd_recovery_enter(search->recovery, path, note_place, &new, err)
+			: nd_recovery_enter(search->recovery, top, make_folder, &new, err);
+	if (dry_run && r == -ENOENT) {
+		nd_recovery_tell(search->recovery, path, "made it from the rings in %s",
+				 find->rings->path);
+		search->recovery->traces++;
+		return 0;
+	}
+	if (r < 0)
+		return r;
 
 	struct nd_crashed_folder *folder = nd_site_add_folder(search->site, path);
 	if (folder->trace || folder->refused || new.place.archived || new.place.snapshot)

@@ -2,6 +2,7 @@
 #include "consumerd/recover/scan.h"
 
 #include "common/cleanup.h"
+#include "consumerd/formats/ctf/walk.h"
 #include "consumerd/recover/index.h"
 
 #include <errno.h>
@@ -12,13 +13,13 @@
 
 enum {
 	SECTOR = 512,
-	LEAST_HEADER = sizeof(struct nd_packet_header) - 4,
 };
 
 struct scan {
 	const struct nd_workshop *workshop;
 	struct nd_worked_file *file;
 	int fd;
+	bool has_index;
 	nd_index_entries index;
 	size_t next_entry;
 	nd_pieces doubtful;
@@ -31,17 +32,18 @@ static void scan_deinit(struct scan *scan)
 }
 
 /* Returns 1 if a packet begins there. */
-static int read_header(int fd, uint64_t offset, struct nd_packet_header *header,
-		       struct nd_error *err)
+static int read_header(const struct nd_ctf_layout *layout, int fd, uint64_t offset,
+		       struct nd_packet_header *header, struct nd_error *err)
 {
+	struct nd_ctf_packet packet;
+
 	*header = (struct nd_packet_header){0};
 	ssize_t size = pread(fd, header, sizeof(*header), (off_t)offset);
 
 	if (size < 0)
 		return nd_fail(err, -errno, "reading at byte %" PRIu64, offset);
-	return size >= LEAST_HEADER && header->magic == ND_PACKET_MAGIC &&
-	       header->content_bits >= LEAST_HEADER * 8 &&
-	       header->content_bits <= header->packet_bits && header->packet_bits % 8 == 0;
+	return (size_t)size >= layout->header_size &&
+	       nd_ctf_packet_parse(layout, header, 0, &packet);
 }
 
 static uint64_t next_page(uint64_t offset)
@@ -69,14 +71,37 @@ static int size_of(int fd, uint64_t *size, struct nd_error *err)
 	return 0;
 }
 
-int nd_scan_first_header(int fd, struct nd_packet_header *header, struct nd_error *err)
+int nd_scan_first_header(int fd, uint64_t limit, struct nd_packet_header *header,
+			 struct nd_error *err)
 {
+	const struct nd_ctf_layout layout = nd_ctf_layout_of((struct nd_tsdl){0});
 	uint64_t size = 0;
 	int r = size_of(fd, &size, err);
 
-	for (uint64_t offset = 0; r == 0 && offset < size; offset = next_used_page(fd, offset))
-		r = read_header(fd, offset, header, err);
+	for (uint64_t offset = 0; r == 0 && offset < MIN(size, limit);
+	     offset = next_used_page(fd, offset))
+		r = read_header(&layout, fd, offset, header, err);
 	return r;
+}
+
+/* Returns 1 if the packets do not follow each other to the end of the file, or the index lists
+ * other packets. To have no index is not damage. */
+static int is_damaged(const struct scan *scan, struct nd_error *err)
+{
+	struct nd_ctf_walk walk = {
+		.layout = &scan->workshop->layout, .data = scan->fd, .size = scan->file->size};
+	struct nd_ctf_packet packet;
+	size_t count = 0;
+	int r;
+
+	for (; (r = nd_ctf_walk_next(&walk, &packet, err)) == 1; count++)
+		if (count < scan->index.count &&
+		    (be64toh(scan->index.items[count].offset) != packet.offset ||
+		     be64toh(scan->index.items[count].packet_bits) != packet.size * 8))
+			return 1;
+	if (r == -ENODATA || r == -EBADMSG)
+		return 1;
+	return r < 0 ? r : scan->has_index && count != scan->index.count;
 }
 
 static bool is_indexed(struct scan *scan, const struct nd_piece *piece)
@@ -111,7 +136,8 @@ static int add_piece(struct scan *scan, struct nd_piece *piece, struct nd_error 
 	uint64_t content = nd_piece_content(piece), last_size = MIN(content, SECTOR);
 	uint8_t last[SECTOR];
 
-	if (content > scan->file->size - piece->offset || !is_of_this_stream(scan, piece)) {
+	if (content > scan->file->size - piece->offset ||
+	    (scan->file->crashed && !is_of_this_stream(scan, piece))) {
 		*nd_list_add(&scan->file->rejected) = *piece;
 		return 0;
 	}
@@ -123,24 +149,42 @@ static int add_piece(struct scan *scan, struct nd_piece *piece, struct nd_error 
 	/* lttng-crash leaves a last packet without an end. */
 	piece->open = piece->header_changed = piece->header.end < piece->header.begin;
 
-	bool sure = piece->indexed && !piece->ends_in_zeros && !piece->open;
+	bool sure =
+		(piece->indexed || !scan->file->crashed) && !piece->ends_in_zeros && !piece->open;
 	*nd_list_add(sure ? &scan->file->pieces : &scan->doubtful) = *piece;
 	return sure;
+}
+
+/* Padding holds old bytes, and those can be an earlier packet's. */
+static bool is_old_padding(const struct nd_piece *piece, const struct nd_piece *previous)
+{
+	uint64_t within = piece->offset - previous->offset;
+
+	return within >= nd_piece_content(previous) && within < nd_piece_extent(previous) &&
+	       nd_by_sequence(piece, previous) <= 0;
 }
 
 /* The size in a doubtful header may be wrong, and must not hide the packets behind it. */
 static int find_pieces(struct scan *scan, struct nd_error *err)
 {
-	for (uint64_t offset = 0, expected = 0; offset < scan->file->size;) {
-		struct nd_piece piece = {.offset = offset};
-		int found = read_header(scan->fd, offset, &piece.header, err);
-		int sure = found == 1 ? add_piece(scan, &piece, err) : found;
+	struct nd_piece previous = {0};
 
+	for (uint64_t offset = 0; offset < scan->file->size;) {
+		struct nd_piece piece = {.offset = offset};
+		int found =
+			read_header(&scan->workshop->layout, scan->fd, offset, &piece.header, err);
+
+		if (found == 1 && is_old_padding(&piece, &previous))
+			found = 0;
+
+		int sure = found == 1 ? add_piece(scan, &piece, err) : found;
 		if (sure < 0)
 			return sure;
 		if (found)
-			expected = offset + nd_piece_extent(&piece);
-		if (sure) {
+			previous = piece;
+
+		uint64_t expected = previous.offset + nd_piece_extent(&previous);
+		if (found && (sure || !scan->file->crashed)) {
 			offset = expected;
 			continue;
 		}
@@ -182,12 +226,24 @@ static int settle_doubts(struct scan *scan, struct nd_error *err)
 	if (nd_decoder_judge(scan->workshop->decoder, scan->fd, scan->doubtful.items,
 			     scan->doubtful.count, err) < 0)
 		return err->code;
+	/* A write that never reached the disk leaves zeros. Nothing else tells of a crash here. */
+	for (ND_EACH(piece, &scan->doubtful))
+		file->crashed |= piece->verdict == ND_TORN && piece->ends_in_zeros;
 	for (ND_EACH(piece, &scan->doubtful)) {
+		bool rejected = file->crashed && piece->verdict == ND_TORN;
+
 		piece->header_changed &= piece->verdict == ND_WHOLE;
-		*nd_list_add(piece->verdict == ND_TORN ? &file->rejected : &file->pieces) = *piece;
+		*nd_list_add(rejected ? &file->rejected : &file->pieces) = *piece;
 	}
 	nd_list_sort(&file->pieces, by_offset);
 	return 0;
+}
+
+/* Not every writer numbers its packets. */
+static bool is_earlier(const struct nd_piece *first, const struct nd_piece *second)
+{
+	return (nd_by_sequence(first, second)
+			?: ND_COMPARE(first->header.begin, second->header.begin)) < 0;
 }
 
 /* Chooses the most pieces whose numbers rise. Sets `before[i]` to the piece that the longest such
@@ -203,7 +259,7 @@ static size_t find_longest_rise(const nd_pieces *pieces, size_t *before)
 		for (size_t high = longest; low < high;) {
 			size_t middle = (low + high) / 2;
 
-			if (nd_by_sequence(&pieces->items[ends[middle]], &pieces->items[i]) < 0)
+			if (is_earlier(&pieces->items[ends[middle]], &pieces->items[i]))
 				low = middle + 1;
 			else
 				high = middle;
@@ -261,23 +317,23 @@ static void forget_padding(struct nd_worked_file *file)
 	}
 }
 
-/* A crash leaves the start of a packet of this trace, or zeros. */
+/* A disk image may begin with zeros too, or hold a copy of the trace. So unless the file begins as
+ * a packet of this trace does, a mark, a ring or an index must say that it is a stream. */
 static int check_is_stream(const struct scan *scan, struct nd_error *err)
 {
 	struct nd_packet_header expected = {.magic = ND_PACKET_MAGIC}, start;
-	const struct nd_crashed_trace *trace = scan->workshop->folder->trace;
-	size_t size = MIN(scan->file->size, trace ? offsetof(struct nd_packet_header, stream_class)
-						  : sizeof(expected.magic));
+	size_t size = MIN(scan->file->size, offsetof(struct nd_packet_header, stream_class));
+	bool is_named = scan->file->crashed || scan->has_index;
 
-	if (scan->file->pieces.count > 0)
-		return 0;
-	if (trace)
-		uuid_copy(expected.trace_uuid, trace->uuid);
+	uuid_copy(expected.trace_uuid, scan->workshop->folder->trace->uuid);
 	if (nd_file_read_at(scan->fd, &start, size, 0, err) < 0)
 		return err->code;
-	if (memcmp(&start, &expected, size) == 0 || nd_is_all_zeros(&start, size))
+	if (memcmp(&start, &expected, size) == 0 || (is_named && nd_is_all_zeros(&start, size)))
 		return 0;
-	return nd_reject(err, -EBADMSG, "left alone, as it holds no packet of this trace");
+	if (is_named && nd_scan_first_header(scan->fd, UINT64_MAX, &start, err) == 1 &&
+	    memcmp(&start, &expected, size) == 0)
+		return 0;
+	return nd_reject(err, -EBADMSG, "left alone, as it is no stream of this trace");
 }
 
 static int check_acknowledged(const struct scan *scan, struct nd_error *err)
@@ -308,13 +364,22 @@ int nd_scan_file(const struct nd_workshop *workshop, struct nd_worked_file *file
 
 	if (size_of(fd, &file->size, err) < 0)
 		return err->code;
-	nd_index_read(workshop, file->name, &scan.index);
+	scan.has_index = nd_index_read(workshop, file->name, &scan.index);
 	/* Reading ahead of a header would fetch the events. */
 	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
-	if (workshop->folder->trace &&
-	    (find_pieces(&scan, err) < 0 || settle_doubts(&scan, err) < 0))
+
+	if (check_is_stream(&scan, err) < 0)
 		return err->code;
+
+	int damaged = is_damaged(&scan, err);
+	if (damaged < 0)
+		return damaged;
+	file->crashed |= damaged;
+	if (find_pieces(&scan, err) < 0 || settle_doubts(&scan, err) < 0)
+		return err->code;
+	if (!file->crashed)
+		return 0;
 	reject_misplaced(file);
 	forget_padding(file);
-	return check_is_stream(&scan, err) ?: check_acknowledged(&scan, err);
+	return check_acknowledged(&scan, err);
 }

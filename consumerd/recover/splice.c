@@ -188,7 +188,7 @@ static struct nd_worked_file *unused_file(const struct nd_workshop *workshop,
 
 	struct nd_worked_file *file = nd_list_add(&stream->files);
 	nd_worked_file_init(file, workshop, name);
-	file->is_new = true;
+	file->is_new = file->crashed = true;
 	return file;
 }
 

@@ -2,7 +2,8 @@
 #include "consumerd/recover/stream_file.h"
 
 #include "common/cleanup.h"
-#include "consumerd/recover/metadata.h"
+#include "common/file.h"
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/sinks/file/routed.h"
 
 #include <dirent.h>
@@ -13,8 +14,7 @@
 
 bool nd_is_stream_entry(const struct nd_tree_entry *entry)
 {
-	return entry->type != DT_DIR && *entry->name != '.' &&
-	       strcmp(entry->name, ND_METADATA_FILE) != 0;
+	return entry->type != DT_DIR && nd_ctf_is_stream_name(entry->name);
 }
 
 static int open_idle(int folder, const char *name, int access, struct nd_error *err)

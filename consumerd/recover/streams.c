@@ -2,6 +2,7 @@
 #include "consumerd/recover/streams.h"
 
 #include "common/cleanup.h"
+#include "consumerd/recover/change.h"
 #include "consumerd/recover/index.h"
 #include "consumerd/recover/scan.h"
 #include "consumerd/recover/stream_file.h"
@@ -14,6 +15,7 @@
 
 struct gathering {
 	const struct nd_workshop *workshop;
+	nd_worked_streams *streams; /* at first, those with a mark or a ring */
 	ND_LIST(struct nd_worked_file) files;
 	nd_names unusable;
 };
@@ -33,13 +35,30 @@ static void file_deinit(struct nd_worked_file *file)
 	free(file->rejected.items);
 }
 
+/* For a file whose packets cannot say: the stream with the longest name that its own is made of. */
+static struct nd_worked_stream *find_by_file_name(const nd_worked_streams *streams,
+						  const char *name)
+{
+	struct nd_worked_stream *best = NULL;
+
+	for (ND_EACH(stream, streams)) {
+		size_t length = strlen(stream->name);
+
+		if (strncmp(name, stream->name, length) == 0 && strchr("-_", name[length]) &&
+		    !name[length + strspn(name + length, "-_0123456789")] &&
+		    (!best || length > strlen(best->name)))
+			best = stream;
+	}
+	return best;
+}
+
 /* A link is made before its file, and a power cut can undo the file alone. */
 static int remove_link(const struct nd_workshop *workshop, const struct nd_tree_entry *entry,
 		       struct nd_error *err)
 {
-	nd_index_remove(workshop, entry->name);
-	if (unlinkat(entry->folder, entry->name, 0) < 0)
-		return nd_fail(err, -errno, "removing the dangling link");
+	if (nd_index_remove(workshop, entry->name, err) < 0 ||
+	    nd_change_remove(workshop, entry->folder, entry->name, err) < 0)
+		return err->code;
 	nd_recovery_tell(workshop->recovery, entry->path,
 			 "removed the link, as its disk has no such file");
 	return 0;
@@ -50,11 +69,19 @@ static int scan_entry(struct gathering *gathering, const struct nd_tree_entry *e
 {
 	ND_CLEANUP(nd_closep)
 	int fd = nd_stream_file_open(entry->folder, entry->name, O_RDONLY, err);
+	bool crashed = find_by_file_name(gathering->streams, entry->name);
 	struct nd_worked_file file;
 
+	if (fd == -ENOENT && crashed)
+		return remove_link(gathering->workshop, entry, err);
+	if (fd == -ENOENT)
+		return nd_reject(
+			err, fd,
+			"its disk has no such file, and nothing tells of a crash; delete the link to do without");
 	if (fd < 0)
-		return fd == -ENOENT ? remove_link(gathering->workshop, entry, err) : fd;
+		return fd;
 	nd_worked_file_init(&file, gathering->workshop, entry->name);
+	file.crashed = crashed;
 	if (nd_scan_file(gathering->workshop, &file, fd, err) < 0) {
 		file_deinit(&file);
 		return err->code;
@@ -85,20 +112,9 @@ static struct nd_worked_stream *stream_named(nd_worked_streams *streams, const c
 	return stream;
 }
 
-/* For a file whose packets cannot say: the stream with the longest name that its own is made of. */
 static struct nd_worked_stream *stream_by_file_name(nd_worked_streams *streams, const char *name)
 {
-	struct nd_worked_stream *best = NULL;
-
-	for (ND_EACH(stream, streams)) {
-		size_t length = strlen(stream->name);
-
-		if (strncmp(name, stream->name, length) == 0 && strchr("-_", name[length]) &&
-		    !name[length + strspn(name + length, "-_0123456789")] &&
-		    (!best || length > strlen(best->name)))
-			best = stream;
-	}
-	return best ?: stream_named(streams, name);
+	return find_by_file_name(streams, name) ?: stream_named(streams, name);
 }
 
 static void sort_files_with_packets(struct gathering *gathering, nd_worked_streams *streams)
@@ -131,14 +147,16 @@ int nd_streams_gather(const struct nd_workshop *workshop, nd_worked_streams *str
 		      struct nd_error *err)
 {
 	const struct nd_crashed_folder *folder = workshop->folder;
-	struct gathering gathering = {.workshop = workshop};
-	int r = nd_tree_list(workshop->fd, folder->path, add_entry, &gathering, err);
+	const struct nd_ring_folder *rings = nd_rings_for(folder);
+	struct gathering gathering = {.workshop = workshop, .streams = streams};
 
-	for (ND_EACH(name, &folder->unfinished))
-		stream_named(streams, *name);
-	if (folder->trace && folder->trace->heir == folder && folder->trace->rings)
-		for (ND_EACH(name, &folder->trace->rings->rings))
-			stream_named(streams, *name);
+	for (ND_EACH(marked, &folder->unfinished))
+		stream_named(streams, marked->name)->crashed = true;
+	if (rings)
+		for (ND_EACH(name, &rings->rings))
+			stream_named(streams, *name)->crashed = true;
+
+	int r = nd_tree_list(workshop->fd, folder->path, add_entry, &gathering, err);
 	sort_files_with_packets(&gathering, streams);
 	for (ND_EACH(file, &gathering.files))
 		if (file->pieces.count == 0) {
@@ -148,8 +166,11 @@ int nd_streams_gather(const struct nd_workshop *workshop, nd_worked_streams *str
 		}
 	for (ND_EACH(name, &gathering.unusable))
 		stream_by_file_name(streams, *name)->incomplete = true;
-	for (ND_EACH(stream, streams))
+	for (ND_EACH(stream, streams)) {
 		nd_stream_sort_files(stream);
+		for (ND_EACH(file, &stream->files))
+			stream->crashed |= file->crashed;
+	}
 	free(gathering.files.items);
 	nd_names_deinit(&gathering.unusable);
 	return r;
@@ -164,6 +185,7 @@ void nd_streams_deinit(nd_worked_streams *streams)
 		free(stream->name);
 	}
 	free(streams->items);
+	*streams = (nd_worked_streams){0};
 }
 
 bool nd_stream_has_file(const struct nd_worked_stream *stream, const char *name)

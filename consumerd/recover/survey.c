@@ -48,7 +48,9 @@ static int look_at_entry(const struct nd_tree_entry *entry, void *context, struc
 	/* The repair tells of other failures. */
 	ND_CLEANUP(nd_closep)
 	int fd = nd_stream_file_open(entry->folder, entry->name, O_RDONLY, err);
-	if (fd >= 0 && !survey->folder->trace && nd_scan_first_header(fd, &header, err) == 1)
+	/* Marks come first. Without one, a disk image could pass for the trace that is in it. */
+	uint64_t limit = survey->folder->unfinished.count > 0 ? UINT64_MAX : 1;
+	if (fd >= 0 && !survey->folder->trace && nd_scan_first_header(fd, limit, &header, err) == 1)
 		survey->folder->trace = nd_site_add_trace(survey->site, header.trace_uuid);
 	return fd == -EBUSY ? fd : 0;
 }
@@ -69,8 +71,6 @@ static int look_at_folder(int fd, void *context, struct nd_error *err)
 {
 	ND_CLEANUP(nd_metadata_deinit) struct nd_metadata metadata = {0};
 	struct survey *survey = context;
-	struct nd_trace_metadata facts;
-	uuid_t uuid;
 
 	if (!exists(fd, ND_METADATA_FILE) && !exists(fd, ND_INDEX_FOLDER))
 		return 0;
@@ -79,19 +79,20 @@ static int look_at_folder(int fd, void *context, struct nd_error *err)
 	int r = nd_metadata_read(&metadata, fd, err);
 	if (r < 0)
 		return place.usual_length > 0 ? r : 0;
-	if ((metadata.text.size == 0 && place.usual_length == 0) ||
+
+	bool is_ctf = metadata.ctf.form == ND_CTF_1 || metadata.ctf.form == ND_CTF_2;
+	if ((!is_ctf && place.usual_length == 0) ||
 	    nd_tree_list(fd, survey->path, find_ring, NULL, err) == -EEXIST)
 		return 0;
-	if (metadata.is_foreign || !nd_metadata_read_facts(&facts, fd))
-		return nd_reject(
-			err, -EPROTO,
-			"left alone, as its metadata is not that of LTTng 2.8 to 2.13 in this machine's byte order");
+	if (nd_metadata_check_kind(&metadata, err) < 0)
+		return err->code;
 
 	struct nd_crashed_folder *folder = nd_site_add_folder(survey->site, survey->path);
 	survey->folder = folder;
 	folder->place = place;
-	if (uuid_parse(facts.uuid, uuid) == 0)
-		folder->trace = nd_site_add_trace(survey->site, uuid);
+	folder->has_metadata = metadata.file.data;
+	if (metadata.ctf.has_uuid)
+		folder->trace = nd_site_add_trace(survey->site, metadata.ctf.uuid);
 	if (check_idle(folder, fd, err) < 0 ||
 	    nd_tree_list(fd, survey->path, look_at_entry, survey, err) < 0)
 		return err->code;

@@ -3,12 +3,16 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "consumerd/recover/aside.h"
 #include "consumerd/recover/ftrace.h"
 #include "consumerd/recover/lttng.h"
+#include "consumerd/report/input.h"
+#include "consumerd/sinks/file/layout.h"
 #include "consumerd/sinks/file/routed.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 struct search {
@@ -16,14 +20,24 @@ struct search {
 	nd_names paths;
 };
 
+/* Its files are reached by their trace's links, which is where their marks and indexes are. */
+static bool is_routed(const struct nd_tree_entry *entry)
+{
+	ND_CLEANUP(nd_freep) char *origin = nd_path_join(entry->name, ND_ORIGIN_FILE);
+
+	return faccessat(entry->folder, origin, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static int note_folder(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
 	struct search *search = context;
 
-	if (entry->type != DT_DIR || strcmp(entry->name, "lost+found") == 0)
+	if (entry->type != DT_DIR || strcmp(entry->name, "lost+found") == 0 ||
+	    strcmp(entry->name, ND_ASIDE_FOLDER) == 0)
 		return 0;
 	nd_names_add(&search->paths, entry->path);
-	if (nd_tree_descend(entry, note_folder, search, err) < 0 && err->code != -ENOENT)
+	if (!is_routed(entry) && nd_tree_descend(entry, note_folder, search, err) < 0 &&
+	    err->code != -ENOENT)
 		nd_recovery_fault(search->recovery, NULL, err);
 	return 0;
 }
@@ -33,8 +47,9 @@ static int name_origin(int folder, void *path, struct nd_error *err)
 	char origin[PATH_MAX];
 
 	if (nd_routed_read_origin(folder, origin, err) == 0)
-		nd_log_warning("%s holds routed files; recover their trace, which was in %s",
-			       (const char *)path, origin);
+		nd_log_warning(
+			"%s holds routed files; recover their trace, which was in %s, or this folder itself if that is gone",
+			(const char *)path, origin);
 	return 0;
 }
 

@@ -3,6 +3,7 @@
  * files match. */
 #pragma once
 
+#include "consumerd/formats/ctf/layout.h"
 #include "consumerd/recover/decoder.h"
 #include "consumerd/recover/model.h"
 #include "consumerd/recover/recovery.h"
@@ -14,12 +15,13 @@ struct nd_workshop {
 	struct nd_crashed_folder *folder;
 	int fd;
 	struct nd_resumable resumable;
-	size_t header_size; /* a 32-bit tracer's is shorter */
+	struct nd_ctf_layout layout; /* LTTng's, as the metadata has confirmed */
 };
 
 struct nd_worked_file {
 	char *name, *path;
 	bool is_new;
+	bool crashed; /* there is evidence of that; any other file stays as it is */
 	uint64_t size;
 	nd_pieces pieces;   /* those that stay, in order */
 	nd_pieces rejected; /* torn, or not where they belong */
@@ -29,6 +31,7 @@ struct nd_worked_file {
 struct nd_worked_stream {
 	char *name;
 	ND_LIST(struct nd_worked_file) files; /* in order; empty ones last */
+	bool crashed;			      /* it has a mark, a ring or a crashed file */
 	bool incomplete;		      /* one of its files cannot be used */
 };
 

@@ -2,21 +2,28 @@
 """Runs of `numadrain recover`, and the crashes that its tests start from."""
 import fcntl
 import itertools
+import json
 import os
 import re
+import shutil
 import signal
 import struct
 import subprocess
+import tempfile
+from pathlib import Path
 
 from support import FIRST_CPU
 from tests.harness import (DEADLINE, NUMADRAIN, check_indexes, read_packets, read_trace,
                            wait_until)
 from tests.harness.accounts import read_journals
+from tests.harness.examples import example
 from tests.harness.sessiond import SANITIZER_REPORT
 
 PACKET = 16384
 EVENT = 200
 NOTHING = "nothing to repair"
+ASIDE = ".set-aside"
+RENAMES = ["/^rename"]  # for strace: one comes before each change to an LTTng trace
 
 
 def run_recover(*arguments, status=0):
@@ -32,16 +39,53 @@ def contents(folder):
             for path in folder.rglob("*")}
 
 
+def results(folder):
+    """The contents without what was set aside, which depends on the runs that it took."""
+    return {path: content for path, content in contents(folder).items() if ASIDE not in path.parts}
+
+
 def leftovers(folder):
-    """Hidden files, except a journal of delays alone: any slow moment makes the consumer write
-    one."""
-    harmless = [each.path for each in read_journals(folder) if each.delays and not each.losses]
-    return [path for path in folder.rglob(".*") if path not in harmless]
+    """Marks, and journals that tell of a loss."""
+    return [*folder.rglob(".*.unfinished"),
+            *(each.path for each in read_journals(folder) if each.losses)]
+
+
+def ending(stream):
+    """How it ended, once that is shown to be about its last packet."""
+    heading = json.loads(stream.with_name(f".{stream.name}.ended").read_text().splitlines()[0])
+    assert heading["last_packet_end"] == max((each.end for each in read_packets(stream)), default=0)
+    return heading["ended"]
+
+
+def undone(folder):
+    """The contents that the manual's script gives back."""
+    script = example("recover.md", "ls -r").replacing({"run1/ust/uid/0/64-bit": '"$1"'}).text
+    found = contents(folder)
+    for aside in folder.rglob(ASIDE):
+        inner = aside.parent.relative_to(folder)
+        with tempfile.TemporaryDirectory() as scratch:
+            subprocess.run(["sh", "-ec", script, "undo", aside.parent], cwd=scratch, check=True)
+            found = {path: each for path, each in found.items() if inner not in path.parents}
+            found |= {inner / path: each for path, each in results(Path(scratch, "before")).items()}
+    return found
+
+
+def files_of(found):
+    return {path: content for path, content in found.items()
+            if content is not None and ASIDE not in path.parts}
 
 
 def recover(folder, *options):
-    """Returns the readable trace, once a second run has found nothing to do."""
-    print(run_recover(*options, folder).stdout)
+    """Returns the readable trace. A dry run must have foretold the repairs, the manual's script
+    must undo them, and a second run must find nothing to do."""
+    before, is_first = contents(folder), not any(folder.rglob(ASIDE))
+    foretold = run_recover("--dry-run", *options, folder).stdout
+    assert contents(folder) == before
+    said = run_recover(*options, folder).stdout
+    print(said)
+    if "from the rings in" not in foretold:
+        assert foretold.replace("would have ", "").splitlines()[:-1] == said.splitlines()[:-1]
+    assert not is_first or files_of(undone(folder)) == files_of(before)
     recovered = contents(folder)
     assert NOTHING in run_recover(*options, folder).stdout
     assert contents(folder) == recovered
@@ -113,13 +157,14 @@ def numbers(trace, emitted):
     return [number for run in trace.of(emitted) for number in run]
 
 
-def interrupted_runs(folder, expected, *options):
-    """Kills a run on a copy at each call that makes a change durable. A second run must then give
-    `expected`. Returns how many were killed."""
+def interrupted_runs(folder, expected, *options, calls=("fsync", "fdatasync")):
+    """Kills a run on a copy at each of those calls. A second run must then give `expected`, and
+    what was set aside must undo both. Returns how many were killed."""
     killed = 0
-    for call in ("fsync", "fdatasync"):
+    for call in calls:
         for nth in itertools.count(1):
-            copy = folder.with_name(f"{call}-{nth}")
+            copy = folder.with_name(f"killed-{killed}")
+            shutil.rmtree(copy, ignore_errors=True)
             subprocess.run(["cp", "--archive", folder, copy], check=True)  # with holes and links
             run = subprocess.run(
                 ["strace", "-o/dev/null", f"-etrace={call}",
@@ -131,5 +176,7 @@ def interrupted_runs(folder, expected, *options):
             assert run.returncode == -signal.SIGKILL, run.stderr
             killed += 1
             run_recover(*options, copy)
-            assert contents(copy) == expected, f"after a kill at {call} {nth}"
+            assert results(copy) == expected, f"after a kill at {call} {nth}"
+            if any(copy.rglob(ASIDE)):
+                assert files_of(undone(copy)) == files_of(contents(folder))
     return killed

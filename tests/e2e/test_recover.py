@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import struct
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,14 +13,15 @@ from typing import NamedTuple
 import pytest
 
 from collecting import backlog
-from recovering import (EVENT, NOTHING, PACKET, contents, crash, interrupted_runs, leftovers,
-                        numbers, numbers_by_packet, overwrite, recover, run_recover, stream_in,
-                        unindex, wait_until_let_go)
+from recovering import (ASIDE, EVENT, NOTHING, PACKET, RENAMES, contents, crash, ending, files_of,
+                        interrupted_runs, leftovers, numbers, numbers_by_packet, overwrite, recover,
+                        results, run_recover, stream_in, undone, unindex, wait_until_let_go)
 from reports import causes, gaps, report
 from support import LOSSLESS, check_trace, metadata_text
 from tests.harness import (Emitted, Sandbox, Sessiond, ordinary_user, read_packets, read_trace,
-                           status, wait_until)
+                           status, stream_files, wait_until)
 from tests.harness.accounts import journalled
+from tests.harness.packets import index_of
 
 pytestmark = pytest.mark.own
 
@@ -65,6 +67,12 @@ def grow(stream):
     os.truncate(stream, stream.stat().st_size + (8 << 20))
 
 
+def mark(stream):
+    """As if its writer had been killed."""
+    stream.with_name(f".{stream.name}.ended").unlink()
+    stream.with_name(f".{stream.name}.unfinished").write_text("numadrain-unfinished 1\n0\n")
+
+
 def take_later_lap(stream):
     overwrite(stream, 3 * PACKET, stream.read_bytes()[7 * PACKET:8 * PACKET])
 
@@ -73,7 +81,9 @@ def take_later_lap(stream):
 DAMAGE = {
     "tail": (grow, 10, ()),
     "short index": (lambda stream: None, 4, ()),
-    "no indexes": (lambda stream: shutil.rmtree(stream.parent / "index"), 0, ()),
+    "tail and no index": (lambda stream: (os.unlink(index_of(stream)), grow(stream)), 0, ()),
+    "tail of noise": (lambda stream: overwrite(stream, stream.stat().st_size + 9000, b"?"), 10, ()),
+    "noise at the start": (lambda stream: overwrite(stream, 0, b"noise"), 10, (0,)),
     "padding cut": (lambda stream: os.truncate(stream, stream.stat().st_size - 1), 10, ()),
     "cut short": (lambda stream: os.truncate(stream, 8 * PACKET + 5000), 10, (8, 9)),
     "holes": (lambda stream: (zero(stream, 4, size=2 * PACKET), zero(stream, 7), grow(stream)),
@@ -98,6 +108,37 @@ def test_only_damaged_packets_are_lost(sample, kind):
     # Nothing tells of a packet behind the end of its file.
     told = len(lost) - (kind == "cut short")
     assert journalled(sample.folder, "packets") == ({"crash": told} if lost else {})
+    assert ending(sample.stream) == ("cut" if 9 in lost else "in_order")
+
+
+def test_the_evidence_of_a_cut_stays_though_nothing_needed_trimming(sample):
+    packets = sample.stream.read_bytes()
+    mark(sample.stream)
+    recover(sample.folder).check(sample.emitted)
+    assert sample.stream.read_bytes() == packets and ending(sample.stream) == "cut"
+    assert report(sample.folder)["ended"] == "cut"
+
+
+def test_another_writers_repaired_stream_says_that_it_was_cut(sample):
+    for path in sample.folder.rglob(".*"):
+        path.unlink()
+    grow(sample.stream)
+    recover(sample.folder).check(sample.emitted)
+    assert ending(sample.stream) == "cut"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("keep_size", [[], ["--keep-size"]], ids=["tail", "beyond the end"])
+def test_room_that_was_allocated_ahead_serves_the_repair(finished, mount, keep_size):
+    disk = mount("ext4", 16)
+    stream = stream_in(shutil.copytree(finished.folder, disk.path / "trace"))
+    size = stream.stat().st_size
+    mark(stream)
+    unindex(stream, 2)
+    subprocess.run(["fallocate", *keep_size, f"--offset={size}", "--length=4M", stream], check=True)
+    disk.fill()
+    recover(disk.path / "trace").check(finished.emitted)
+    assert stream.stat().st_blocks * 512 <= size + 4096
 
 
 def test_it_says_what_it_did_and_keeps_torn_bytes(sample):
@@ -107,9 +148,9 @@ def test_it_says_what_it_did_and_keeps_torn_bytes(sample):
     torn, (before, _, after) = stream.read_bytes()[6 * PACKET:7 * PACKET], read_packets(stream)[5:8]
     grow(stream)
     said = run_recover(sample.folder).stdout
-    for words in ("trimmed a tail of 8", "packet 6 is torn", "closed 1 hole", "of 9 packets"):
+    for words in ("trimmed a tail of 8", "set aside packet 6", "closed 1 hole", "of 9 packets"):
         assert any(line.startswith(f"{stream}: ") and words in line for line in said.splitlines())
-    (kept,) = stream.parent.glob(".*.torn-*")
+    (kept,) = (stream.parent / ASIDE).glob(f"*,bytes,{6 * PACKET},{stream.name}")
     assert torn.startswith(kept.read_bytes()) and kept.stat().st_size > PACKET - EVENT
 
     assert read_trace(sample.folder).discarded_packets == 1
@@ -133,7 +174,7 @@ def test_a_kill_before_any_step_changes_nothing_in_the_end(sample, tmp_path):
     grow(sample.stream)
     expected = shutil.copytree(sample.folder, tmp_path / "expected")
     assert numbers(recover(expected), sample.emitted) == sample.without(0, 6)
-    assert interrupted_runs(sample.folder, contents(expected)) >= 5
+    assert interrupted_runs(sample.folder, results(expected), calls=RENAMES) >= 5
 
 
 def test_metadata_that_is_cut_short(sample):
@@ -152,13 +193,12 @@ def test_metadata_without_a_signature_as_the_kernel_has_it(sample):
     recover(sample.folder).check(sample.emitted)
 
 
-@pytest.mark.parametrize("missing_from", ["event {", "/* CTF"])
+@pytest.mark.parametrize("missing_from", ["event {", "stream {", "env {", "/* CTF"])
 def test_packets_outlast_missing_metadata(sample, missing_from):
     (metadata,) = sample.folder.rglob("metadata")
     text, packets = metadata_text(sample.folder), sample.stream.read_bytes()
     metadata.write_text(text[:text.index(missing_from)])
     unindex(sample.stream, 2)
-    grow(sample.stream)
     for _ in range(2):
         assert "does not describe" in run_recover(sample.folder, status=1).stderr
         assert sample.stream.read_bytes() == packets
@@ -174,16 +214,17 @@ def test_strange_files_are_left_alone(sample, tmp_path):
     outside = tmp_path / "outside"
     outside.write_bytes(bytes(8192))
     (sample.stream.parent / "notes").write_text("what happened that night\n")
+    (sample.stream.parent / "image").write_bytes(bytes(8192) + sample.stream.read_bytes())
     (sample.stream.parent / "link").symlink_to(outside)
     os.mkfifo(sample.stream.parent / "pipe")
     (sample.folder / "database/index").mkdir(parents=True)
     (sample.folder / "database/metadata").touch()
     (sample.folder / "database/table").write_bytes(bytes(8192))
-    before = contents(sample.folder)
+    before = files_of(contents(sample.folder))
     grow(sample.stream)
     said = run_recover(sample.folder, status=1).stderr
-    assert all(f"/{name}: " in said for name in ("notes", "link", "pipe"))
-    assert contents(sample.folder) == before
+    assert all(f"/{name}: " in said for name in ("notes", "image", "link", "pipe"))
+    assert files_of(contents(sample.folder)) == before
 
 
 def test_usage(tmp_path):
@@ -211,6 +252,7 @@ def test_a_kill_under_load(start_daemon, sandbox, disk, routed, options):
     (run,) = trace.runs[load.tag, 0]
     assert len(run) > 60 and (run.start > 0 if options else trace.of(settled) == [range(10)])
     assert causes(report(session.output)) == {"crash"}
+    assert report(session.output)["ended"] == "cut"
     assert all(gap["end_ns"] is None for gap in gaps(report(session.output)))
 
 
@@ -246,8 +288,22 @@ def test_dangling_links(sample, tmp_path):
 
     (tmp_path / "unmounted").rename(disk)
     target.unlink()
+    assert "nothing tells of a crash" in run_recover(sample.folder, status=1).stderr
+    mark(stream)
     assert "removed the link" in run_recover(sample.folder).stdout
     assert not stream.is_symlink() and not list(sample.folder.rglob(f"{stream.name}.idx"))
+    target.write_bytes(b"it has turned up")
+    assert undone(sample.folder)[stream.relative_to(sample.folder)] == b"it has turned up"
+
+
+def test_routed_files_are_repaired_only_by_way_of_their_trace(sample, tmp_path):
+    target = route(sample.stream, tmp_path / "disk", os.getuid())
+    shutil.copy(sample.stream.with_name("metadata"), target.parent)
+    (target.parents[3] / ".origin").write_text(f"numadrain-origin 1\n{sample.folder}")
+    grow(sample.stream)
+    before = contents(tmp_path / "disk")
+    assert "holds routed files" in run_recover(tmp_path / "disk", status=1).stderr
+    assert contents(tmp_path / "disk") == before
 
 
 @pytest.mark.root
@@ -255,7 +311,7 @@ def test_root_acts_as_the_owner(finished, sandbox):
     user = ordinary_user()
     folder = shutil.copytree(finished.folder, sandbox.folder / "trace")
     stream = stream_in(folder)
-    shutil.rmtree(stream.parent / "index")
+    unindex(stream, 0)
     zero(stream, 4)
     roots = sandbox.folder / f"disk/0/{'0' * 36}/0/0/ust/roots"
     roots.parent.mkdir(parents=True)
@@ -298,7 +354,8 @@ def test_a_sender_resumes_after_recovery(network, sandbox, disk):
     recover(folder).check(*runs)
     assert stream.read_bytes().startswith(acknowledged)
     assert read_packets(stream)[-1].sequence == last.sequence + 2
-    assert journalled(folder, "packets") == {"crash": 1}
+    # The hole, and the end of each stream.
+    assert journalled(folder, "packets") == {"crash": 1 + len(stream_files(folder))}
 
     zero(stream, 1)
     assert "before its checkpoint" in run_recover(network.site.output, status=1).stderr

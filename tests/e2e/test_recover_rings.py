@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import pytest
 
-from recovering import (EVENT, PACKET, contents, crash, interrupted_runs, kill_consumer, leftovers,
-                        numbers, overwrite, recover, run_recover, stop, stream_in, unindex,
-                        wait_until_let_go)
+from recovering import (EVENT, PACKET, RENAMES, contents, crash, ending, interrupted_runs,
+                        kill_consumer, leftovers, numbers, overwrite, recover, results, run_recover,
+                        stop, stream_in, unindex, wait_until_let_go)
 from support import FIRST_CPU, wait_for_message
 from tests.harness import (Emitted, Sandbox, Sessiond, read_packets, read_trace, stream_files,
                            wait_until)
@@ -95,6 +95,7 @@ def test_rings_make_up_for_the_disk(wreck, damage):
     rings = contents(wreck.shm)
     recover(wreck.folder, wreck.option).check(*wreck.emitted)
     assert not leftovers(wreck.folder) and contents(wreck.shm) == rings
+    assert ending(stream_in(wreck.folder)) == "cut"
 
 
 @pytest.mark.parametrize("damage", [empty_all_files, shutil.rmtree])
@@ -142,11 +143,20 @@ def test_rings_that_turn_up_later_undo_the_loss(wreck):
     assert journalled(wreck.folder, "packets") == {}
 
 
+def test_rings_still_join_once_the_marks_have_become_endings(wreck):
+    for mark in wreck.folder.rglob(".*.unfinished"):
+        mark.write_text("numadrain-unfinished 1\n0\n")
+    recover(wreck.folder).check(wreck.emitted[0])
+    assert ending(stream_in(wreck.folder)) == "cut" and not any(wreck.folder.rglob(".*.unfinished"))
+    recover(wreck.folder, wreck.option).check(*wreck.emitted)
+    assert ending(stream_in(wreck.folder)) == "cut" and not leftovers(wreck.folder)
+
+
 def test_a_kill_during_the_join_changes_nothing_in_the_end(wreck, tmp_path):
     make_holes(wreck.folder)
     expected = shutil.copytree(wreck.folder, tmp_path / "expected")
     run_recover(wreck.option, expected)
-    assert interrupted_runs(wreck.folder, contents(expected), wreck.option) >= 4
+    assert interrupted_runs(wreck.folder, results(expected), wreck.option, calls=RENAMES) >= 4
 
 
 def test_another_sessions_rings_stay_out(wreck):

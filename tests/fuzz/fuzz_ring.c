@@ -4,6 +4,7 @@
  * zeros, so that no mutation is spent on events. */
 #include "common/cleanup.h"
 #include "consumerd/recover/ring.h"
+#include "consumerd/sources/lttng/packet_header.h"
 #include "consumerd/sources/lttng/ust/layout.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"
