@@ -31,6 +31,6 @@ def check_no_leak(daemon, work, rounds, growth_kib):
 
     memory = [work_and_settle() for _ in range(rounds)]
     if not is_sanitized(daemon.consumer):  # there, LeakSanitizer judges at exit
-        # On a busy machine a packet can go through the reserve, which keeps its huge page a while.
+        # The heap is trimmed a moment after the last descriptor has closed.
         wait_until(lambda: kibibytes(daemon.consumer, "RssAnon") - memory[0] < growth_kib,
                    f"memory to go back after {memory} KiB")
