@@ -15,7 +15,6 @@
 #define HEARTBEAT_PERIOD ND_SECOND
 #define MAX_SILENCE (10 * ND_SECOND)
 
-/* An idle stream holds five descriptors, and opens again from its checkpoint. */
 #define MAX_STREAM_IDLENESS (60 * ND_SECOND)
 
 struct title {
@@ -55,7 +54,7 @@ static void close_caller(struct nd_caller *caller)
 	nd_loop_cancel_watch(caller->loop, &caller->watch);
 	nd_loop_cancel_timer(caller->loop, &caller->tick);
 	nd_loop_cancel_timer(caller->loop, &caller->retry);
-	nd_inflows_dismiss(caller, ND_NEVER);
+	nd_inflows_dismiss(caller);
 	nd_caller_wake(caller);
 }
 
@@ -213,7 +212,7 @@ static void tick(struct nd_timer *timer)
 		nd_caller_refuse(caller, &err);
 		return;
 	}
-	nd_inflows_dismiss(caller, now - MIN(now, MAX_STREAM_IDLENESS));
+	nd_inflows_review(caller, now - MIN(now, MAX_STREAM_IDLENESS));
 	caller->reply_due = true;
 	nd_loop_set_tick(caller->loop, timer, HEARTBEAT_PERIOD);
 	nd_caller_wake(caller);

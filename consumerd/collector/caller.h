@@ -164,8 +164,11 @@ void nd_intake_deinit(struct nd_caller *caller);
 int nd_inflow_deliver(struct nd_caller *caller, const struct nd_record *record, const uint8_t *head,
 		      struct nd_arrival *arrival, struct nd_error *err);
 
-/* Closes the streams that have had no record since then, behind what they have. */
-void nd_inflows_dismiss(struct nd_caller *caller, uint64_t idle_since);
+/* Closes its streams, behind what they have. */
+void nd_inflows_dismiss(struct nd_caller *caller);
 
-/* Likewise for those of a chunk. True if it has none open. */
+/* Of those that have had no record since then, closes any that are removed or in others' way. */
+void nd_inflows_review(struct nd_caller *caller, uint64_t idle_since);
+
+/* Closes those of a chunk. True if it has none open. */
 bool nd_inflows_leave_chunk(struct nd_caller *caller, const struct nd_stream_key *key);

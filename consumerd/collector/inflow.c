@@ -258,6 +258,13 @@ static bool make_way(struct nd_caller *caller)
 	return false;
 }
 
+static void note_use(struct nd_inflow *inflow)
+{
+	inflow->used_at = nd_loop_now(inflow->caller->loop);
+	cds_list_del(&inflow->link);
+	cds_list_add_tail(&inflow->link, &inflow->caller->inflows);
+}
+
 int nd_inflow_deliver(struct nd_caller *caller, const struct nd_record *record, const uint8_t *head,
 		      struct nd_arrival *arrival, struct nd_error *err)
 {
@@ -270,10 +277,8 @@ int nd_inflow_deliver(struct nd_caller *caller, const struct nd_record *record, 
 	struct nd_inflow *inflow = found ? *found : new_inflow(caller, record, head, err);
 	if (!inflow)
 		return nd_fail(err, -ENOMEM, "opening a stream");
-	inflow->used_at = nd_loop_now(caller->loop);
+	note_use(inflow);
 	inflow->awaits_part = arrival->after > 0;
-	cds_list_del(&inflow->link);
-	cds_list_add_tail(&inflow->link, &caller->inflows);
 	cds_list_add_tail(&arrival->link, &inflow->waiting);
 	if (inflow->streaming)
 		nd_stream_wake(&inflow->stream);
@@ -295,13 +300,31 @@ bool nd_inflows_leave_chunk(struct nd_caller *caller, const struct nd_stream_key
 	return has_none;
 }
 
-void nd_inflows_dismiss(struct nd_caller *caller, uint64_t idle_since)
+void nd_inflows_dismiss(struct nd_caller *caller)
 {
 	struct nd_inflow *inflow;
 
-	cds_list_for_each_entry(inflow, &caller->inflows, link) {
+	cds_list_for_each_entry(inflow, &caller->inflows, link)
+		dismiss(inflow);
+}
+
+/* A closed stream reads as cut, so an idle one stays open while descriptors are plentiful. It must
+ * not hold on to the disk space of a file that has been removed. */
+void nd_inflows_review(struct nd_caller *caller, uint64_t idle_since)
+{
+	const struct nd_collector *collector = caller->collector;
+	struct nd_inflow *inflow, *next;
+
+	cds_list_for_each_entry_safe(inflow, next, &caller->inflows, link) {
 		if (inflow->used_at >= idle_since)
 			return;
-		dismiss(inflow);
+		if (collector->open_streams > collector->max_open_streams / 2) {
+			dismiss(inflow);
+		} else if (inflow->streaming && !inflow->leaving) {
+			note_use(inflow);
+			inflow->durability.wants_check = true;
+			nd_stream_relax(&inflow->stream);
+			nd_stream_hurry(&inflow->stream);
+		}
 	}
 }

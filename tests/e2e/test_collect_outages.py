@@ -244,15 +244,21 @@ def test_a_snapshot_goes_behind_a_long_backlog(network, sandbox):
     check_trace(network.site.folder(recording), load)
 
 
-def test_a_second_engine_goes_without_the_spool(network, sandbox, start_service):
-    network.collector()
-    start_service(network.site.sender_config(f"control: {sandbox.folder}/other"))
+def test_a_second_engine_has_a_spool_of_its_own(network, sandbox, start_service):
+    first = start_service(network.site.sender_config(f"control: {sandbox.folder}/other"))
     daemon = network.sender()
     session = daemon.trace(*LOSSLESS)
     emitted = sandbox.emit(events=100)
     session.destroy()
-    check_trace(network.site.folder(session), emitted)
     wait_for_message(daemon, "belongs to another numadrain")
+    daemon.close()
+    first.close()
+
+    network.collector()
+    start_service(network.site.sender_config())
+    network.wait_for_delivery()
+    check_trace(network.site.folder(session), emitted)
+    assert not list(network.site.spool.rglob("*.spool"))
 
 
 @pytest.mark.root

@@ -124,7 +124,8 @@ bool nd_file_sink_owes_sync(const struct nd_file_sink *sink)
 	const struct nd_durability *durability = sink->durability;
 
 	return durability && !durability->broken &&
-	       durability->stored.records > durability->durable_records;
+	       (durability->stored.records > durability->durable_records ||
+		durability->wants_check);
 }
 
 static void time_to_sync(struct nd_timer *timer)
@@ -165,6 +166,7 @@ unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned chores)
 	durability->checkpoint.receipt = durability->stored;
 	durability->checkpoint.moves = sink->moves;
 	durability->partial = sink->partial;
+	durability->wants_check = false;
 	if (sink->entry_count > 0)
 		chores |= ND_CHORE_INDEX;
 	if (sink->journal_wanted && nd_journal_has_news(&sink->journal))

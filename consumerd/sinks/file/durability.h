@@ -35,6 +35,7 @@ struct nd_durability {
 	struct nd_receipt stored;	 /* the source keeps this current */
 	uint64_t synced_at;
 	uint64_t partial;  /* the sink's, as a sync began */
+	bool wants_check;  /* the source asks for a sync without news, so that `confirm` runs */
 	bool has_past;	   /* its first record on this connection is not the stream's first */
 	bool omits_ending; /* its sender cannot say whether the stream ended in order */
 

@@ -98,10 +98,6 @@ static int open_spool(struct nd_relay *relay, struct nd_error *err)
 		cds_list_add_tail(&segment->link, &link->spool.segments);
 		link->spool.bytes += segment->size;
 	}
-	if (r == -EBUSY) {
-		nd_log_warning("going without a spool: %s", err->text);
-		return 0;
-	}
 	if (r == 0 && relay->spool.used > 0)
 		nd_log_info("delivering the %s that is in the spool",
 			    nd_size_format(relay->spool.used).text);

@@ -26,13 +26,14 @@ struct nd_segment {
 
 struct nd_spool {
 	int folder; /* -1 if there is no spool */
-	const char *path;
+	char path[PATH_MAX];
 	uint64_t limit;
 	_Atomic uint64_t used, next_number;
 };
 
 /* Takes the folder for this process, and lists in `left` the segments that an earlier one left,
- * oldest first. Fails with -EBUSY if another process has it. Close it after a failure too. */
+ * oldest first. If another process has it, takes a numbered folder within it instead. Close it
+ * after a failure too. */
 int nd_spool_open(struct nd_spool *spool, const struct nd_spool_settings *settings,
 		  struct cds_list_head *left, struct nd_error *err);
 void nd_spool_close(struct nd_spool *spool);
