@@ -90,7 +90,7 @@ int nd_index_rebuild(const struct nd_workshop *workshop, const struct nd_worked_
 	read_bytes(workshop, file->name, &old);
 	if (old.size == new.size && nd_bytes_start_with(&old, new.data, new.size))
 		return 0;
-	if (workshop->folder->place.snapshot && !old.data)
+	if (old.data ? !file->crashed : workshop->folder->place.snapshot)
 		return 0;
 	if (replace(workshop, file->name, &new, err) < 0)
 		return err->code;

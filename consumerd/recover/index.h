@@ -14,7 +14,7 @@ bool nd_index_read(const struct nd_workshop *workshop, const char *name, nd_inde
 struct nd_index_entry nd_index_entry_of(const struct nd_workshop *workshop,
 					const struct nd_piece *piece);
 
-/* Does nothing if the index is right. */
+/* Does nothing if the index is right, or if the file has not crashed and has any index. */
 int nd_index_rebuild(const struct nd_workshop *workshop, const struct nd_worked_file *file,
 		     struct nd_error *err);
 

@@ -18,7 +18,7 @@ int nd_mark_read(struct nd_crashed_folder *folder, const struct nd_tree_entry *e
 	const size_t header = strlen(ND_MARK_HEADER);
 	char *rest;
 
-	if (fnmatch(".?*" ND_MARK_SUFFIX, entry->name, 0) != 0)
+	if (fnmatch(".?*_+([0-9])" ND_MARK_SUFFIX, entry->name, FNM_EXTMATCH) != 0)
 		return 0;
 	if (nd_read_whole_file(entry->folder, entry->name, &mark, err) < 0)
 		return err->code;

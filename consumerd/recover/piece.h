@@ -21,8 +21,8 @@ struct nd_piece {
 	uint8_t *bytes;	 /* its content, unless the file has that; owned by its ring */
 	enum nd_verdict verdict;
 	bool indexed;
-	bool header_changed; /* from what the file has */
-	bool ends_in_zeros;  /* in its file, so it may be torn and still decode */
+	bool header_changed;   /* from what the file has */
+	bool may_be_unwritten; /* it ends in zeros or spans a hole, and may yet decode */
 
 	/* Of a ring's. */
 	bool consumed; /* it had been stored, and may have been erased since on purpose */

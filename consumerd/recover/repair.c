@@ -3,8 +3,10 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/recover/change.h"
 #include "consumerd/recover/holes.h"
+#include "consumerd/recover/index.h"
 #include "consumerd/recover/losses.h"
 #include "consumerd/recover/marks.h"
 #include "consumerd/recover/mend.h"
@@ -147,9 +149,25 @@ static int repair_stream(const struct nd_workshop *workshop, struct nd_worked_st
 	return 0;
 }
 
+/* Not every writer makes indexes. numadrain makes at least their folder. */
+static bool may_have_lost_indexes(const struct nd_workshop *workshop,
+				  const nd_worked_streams *streams)
+{
+	bool has_folder = faccessat(workshop->fd, ND_INDEX_FOLDER, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	struct nd_ending ending;
+	struct nd_error ignored;
+
+	for (ND_EACH(stream, streams))
+		if (stream->crashed || (!has_folder && nd_ending_read(workshop->fd, stream->name,
+								      &ending, &ignored) == 0))
+			return true;
+	return false;
+}
+
 static void repair_streams(const struct nd_workshop *workshop, const nd_worked_streams *streams)
 {
 	struct nd_crashed_folder *folder = workshop->folder;
+	bool add_indexes = may_have_lost_indexes(workshop, streams);
 	struct nd_error err;
 
 	for (ND_EACH(stream, streams)) {
@@ -158,8 +176,12 @@ static void repair_streams(const struct nd_workshop *workshop, const nd_worked_s
 				note_stored(folder, file);
 		if (stream->crashed && repair_stream(workshop, stream, &err) < 0)
 			nd_recovery_fault(workshop->recovery, folder->path, &err);
-		for (ND_EACH(file, &stream->files))
+		for (ND_EACH(file, &stream->files)) {
+			if (add_indexes && !file->crashed &&
+			    nd_index_rebuild(workshop, file, &err) < 0)
+				nd_recovery_fault(workshop->recovery, file->path, &err);
 			check_readable(workshop, file);
+		}
 	}
 }
 

@@ -22,6 +22,7 @@ struct scan {
 	bool has_index;
 	nd_index_entries index;
 	size_t next_entry;
+	uint64_t next_hole; /* at or after the last packet's start */
 	nd_pieces doubtful;
 };
 
@@ -129,8 +130,16 @@ static bool is_of_this_stream(const struct scan *scan, const struct nd_piece *pi
 		      sizeof(uuid_t)) == 0;
 }
 
-/* An index can reach the disk before its packets do, so their ends are looked at too. Returns 1 if
- * the packet is beyond doubt. */
+/* The file system knows of blocks that were never written, without a read of the packet. */
+static bool spans_hole(struct scan *scan, const struct nd_piece *piece)
+{
+	if (scan->next_hole <= piece->offset)
+		scan->next_hole = (uint64_t)lseek(scan->fd, (off_t)piece->offset, SEEK_HOLE);
+	return scan->next_hole < piece->offset + nd_piece_content(piece);
+}
+
+/* An index can reach the disk before its packets do, so they are looked at too. Returns 1 if the
+ * packet is beyond doubt. */
 static int add_piece(struct scan *scan, struct nd_piece *piece, struct nd_error *err)
 {
 	uint64_t content = nd_piece_content(piece), last_size = MIN(content, SECTOR);
@@ -144,13 +153,13 @@ static int add_piece(struct scan *scan, struct nd_piece *piece, struct nd_error 
 	if (nd_file_read_at(scan->fd, last, last_size, piece->offset + content - last_size, err) <
 	    0)
 		return err->code;
-	piece->ends_in_zeros = nd_is_all_zeros(last, last_size);
+	piece->may_be_unwritten = nd_is_all_zeros(last, last_size) || spans_hole(scan, piece);
 	piece->indexed = is_indexed(scan, piece);
 	/* lttng-crash leaves a last packet without an end. */
 	piece->open = piece->header_changed = piece->header.end < piece->header.begin;
 
-	bool sure =
-		(piece->indexed || !scan->file->crashed) && !piece->ends_in_zeros && !piece->open;
+	bool sure = (piece->indexed || !scan->file->crashed) && !piece->may_be_unwritten &&
+		    !piece->open;
 	*nd_list_add(sure ? &scan->file->pieces : &scan->doubtful) = *piece;
 	return sure;
 }
@@ -228,7 +237,7 @@ static int settle_doubts(struct scan *scan, struct nd_error *err)
 		return err->code;
 	/* A write that never reached the disk leaves zeros. Nothing else tells of a crash here. */
 	for (ND_EACH(piece, &scan->doubtful))
-		file->crashed |= piece->verdict == ND_TORN && piece->ends_in_zeros;
+		file->crashed |= piece->verdict == ND_TORN && piece->may_be_unwritten;
 	for (ND_EACH(piece, &scan->doubtful)) {
 		bool rejected = file->crashed && piece->verdict == ND_TORN;
 

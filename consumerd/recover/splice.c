@@ -119,7 +119,7 @@ static bool is_better(const struct nd_piece *piece, const struct nd_piece *store
 {
 	if (piece->header.content_bits != stored->header.content_bits)
 		return piece->header.content_bits > stored->header.content_bits;
-	if (stored->ends_in_zeros && !stored->indexed && stored->verdict == ND_WHOLE)
+	if (stored->may_be_unwritten && !stored->indexed && stored->verdict == ND_WHOLE)
 		return true;
 	return is_last && piece->header.discarded > stored->header.discarded;
 }

@@ -21,7 +21,6 @@ from support import LOSSLESS, check_trace, metadata_text
 from tests.harness import (Emitted, Sandbox, Sessiond, ordinary_user, read_packets, read_trace,
                            status, stream_files, wait_until)
 from tests.harness.accounts import journalled
-from tests.harness.packets import index_of
 
 pytestmark = pytest.mark.own
 
@@ -73,6 +72,11 @@ def mark(stream):
     stream.with_name(f".{stream.name}.unfinished").write_text("numadrain-unfinished 1\n0\n")
 
 
+def punch(stream, offset):
+    subprocess.run(["fallocate", "--punch-hole", f"--offset={offset}", "--length=4096", stream],
+                   check=True)
+
+
 def take_later_lap(stream):
     overwrite(stream, 3 * PACKET, stream.read_bytes()[7 * PACKET:8 * PACKET])
 
@@ -81,7 +85,7 @@ def take_later_lap(stream):
 DAMAGE = {
     "tail": (grow, 10, ()),
     "short index": (lambda stream: None, 4, ()),
-    "tail and no index": (lambda stream: (os.unlink(index_of(stream)), grow(stream)), 0, ()),
+    "no indexes": (lambda stream: shutil.rmtree(stream.parent / "index"), 0, ()),
     "tail of noise": (lambda stream: overwrite(stream, stream.stat().st_size + 9000, b"?"), 10, ()),
     "noise at the start": (lambda stream: overwrite(stream, 0, b"noise"), 10, (0,)),
     "padding cut": (lambda stream: os.truncate(stream, stream.stat().st_size - 1), 10, ()),
@@ -93,6 +97,7 @@ DAMAGE = {
     "end unwritten": (lambda stream: zero(stream, 6, 8192, 8192), 3, (6,)),
     "end unwritten under the index": (lambda stream: zero(stream, 6, 8192, 8192), 10, (6,)),
     "middle unwritten": (lambda stream: zero(stream, 6, 4096, 4096), 3, (6,)),
+    "middle unwritten under the index": (lambda stream: punch(stream, 6 * PACKET + 4096), 10, (6,)),
     "noise": (lambda stream: overwrite(stream, 5 * PACKET + 4096, random.Random(1).randbytes(4096)),
               3, (5,)),
     "later lap": (take_later_lap, 3, (3,)),
@@ -122,6 +127,7 @@ def test_the_evidence_of_a_cut_stays_though_nothing_needed_trimming(sample):
 def test_another_writers_repaired_stream_says_that_it_was_cut(sample):
     for path in sample.folder.rglob(".*"):
         path.unlink()
+    shutil.rmtree(sample.stream.parent / "index")
     grow(sample.stream)
     recover(sample.folder).check(sample.emitted)
     assert ending(sample.stream) == "cut"
@@ -311,7 +317,7 @@ def test_root_acts_as_the_owner(finished, sandbox):
     user = ordinary_user()
     folder = shutil.copytree(finished.folder, sandbox.folder / "trace")
     stream = stream_in(folder)
-    unindex(stream, 0)
+    shutil.rmtree(stream.parent / "index")
     zero(stream, 4)
     roots = sandbox.folder / f"disk/0/{'0' * 36}/0/0/ust/roots"
     roots.parent.mkdir(parents=True)

@@ -11,7 +11,7 @@ import pytest
 
 from made_ctf import HEADER, PACKET, MadeTrace, numbered, typed
 from recovering import NOTHING, contents, files_of, run_recover, undone
-from tests.harness import read_packets
+from tests.harness import NUMADRAIN, STOCK, Sessiond, read_packets
 from tests.harness.packets import index_of
 
 pytestmark = pytest.mark.own
@@ -101,6 +101,7 @@ HEALTHY = [
      lambda folder: edit_metadata(folder, lambda text: text.rstrip())],
     [lambda folder: edit_metadata(folder, in_packets)],
     [lambda folder: (folder / "chan_7").touch(),
+     lambda folder: (folder / ".download.unfinished").touch(),
      lambda folder: (folder / ".chan_0.journal").write_text('{"numadrain_journal":1}\n{"ty')],
 ]
 
@@ -124,6 +125,26 @@ def test_healthy_traces_of_every_shape_stay_as_they_are(tmp_path):
     result = run_recover(tmp_path)
     assert (result.stdout, result.stderr) == (f"checked 40 trace folders: {NOTHING}\n", "")
     assert state(tmp_path) == before
+
+
+@pytest.mark.parametrize("consumer", [NUMADRAIN, STOCK], ids=["numadrain", "lttng-consumerd"])
+def test_real_traces_of_every_shape_stay_as_they_are(sandbox, consumer):
+    top, small = sandbox.folder / "traces", ("--subbuf-size=4K", "--num-subbuf=4")
+    with Sessiond(sandbox, consumer) as daemon:
+        rotated = daemon.trace(*small, output=top / "rotated")
+        snapshots = daemon.trace(*small, create=("--snapshot",), output=top / "snapshots")
+        sessions = [rotated, snapshots,
+                    daemon.trace(*small, "--buffers-pid", output=top / "per-process"),
+                    daemon.trace(*small, "--overwrite", "--tracefile-size=8K",
+                                 "--tracefile-count=3", output=top / "series")]
+        sandbox.emit(events=500, size=200)
+        rotated.rotate()
+        snapshots.snapshot()
+        sandbox.emit(events=500, size=200)
+        for session in sessions:
+            session.destroy()
+    before = state(top)
+    assert NOTHING in run_recover(top).stdout and state(top) == before
 
 
 def test_an_earlier_chunk_keeps_its_shorter_metadata(tmp_path):
@@ -196,7 +217,7 @@ def test_arbitrary_folders_stay_as_they_are(tmp_path):
             (folder / "metadata").write_bytes(dice.choice(descriptions))
         for name in dice.sample(["chan_0", "disk.img", "Makefile", ".hidden", "trace.dat",
                                  ".chan_0.journal", ".other.unfinished"], 3):
-            (folder / name).write_bytes(dice.choice(fillings[2:] if "unf" in name else fillings))
+            (folder / name).write_bytes(dice.choice(fillings))
     before = state(top)
     run_recover(top, status=1)
     assert state(top) == before
