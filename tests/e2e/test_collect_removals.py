@@ -90,6 +90,15 @@ def test_metadata_is_whole_or_absent(network):
     assert (folder / "metadata").read_bytes() == b"anew"
 
 
+def test_metadata_that_finds_no_room_leaves_no_file(network):
+    collector = network.collector(wrapper=["prlimit", f"--fsize={48 << 10}"])
+    with MockSender(network.site.address) as sender:
+        sender.send(record(body=bytes(64 << 10), content=METADATA, name=b"metadata"))
+        assert "File too large" in sender.refusal()
+    wait_until(lambda: not collector.status()["senders"], "the connection to end")
+    assert not list(network.site.output.rglob("metadata"))
+
+
 def test_a_removed_journal_gets_its_totals_again(network):
     network.collector()
     folder, lost = network.site.output / "mock/s", [(1, 5, 9, 3, 0)]

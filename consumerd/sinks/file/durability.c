@@ -70,6 +70,10 @@ int nd_chores_sync(struct nd_chores *chores, struct nd_trace_file *file)
 	struct nd_checkpoint *checkpoint = &durability->checkpoint;
 	bool opens = chores->wanted & ND_CHORE_OPEN;
 
+	if (durability->discards_file) {
+		nd_file_series_remove_file(file->series, file->number);
+		return nd_reject(&chores->error, -ECANCELED, "it holds nothing");
+	}
 	if (chores->failed & ~(unsigned)ND_CHORE_GROW)
 		return chores->error.code;
 	for (size_t i = 0; i < ND_ARRAY_SIZE(fds); i++)
@@ -156,8 +160,13 @@ unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned chores)
 
 	if (!durability)
 		return chores;
-	if (durability->broken)
-		return chores & ~(unsigned)ND_CHORE_OPEN;
+	if (durability->broken) {
+		/* One empty file of metadata makes readers refuse all the traces around it. */
+		durability->discards_file =
+			(chores & ND_CHORE_CLOSE) && !sink->journal_wanted && sink->stored == 0;
+		return (chores & ~(unsigned)ND_CHORE_OPEN) |
+		       (durability->discards_file ? ND_CHORE_SYNC : 0);
+	}
 	/* The journal is only synced along with a write to it. */
 	if (!sync_is_due(sink, chores))
 		return chores & ~(unsigned)ND_CHORE_JOURNAL;

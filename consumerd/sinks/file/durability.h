@@ -47,7 +47,8 @@ struct nd_durability {
 	/* The sink wakes its stream when these change. */
 	uint64_t durable_records;
 	bool broken;
-	bool lost_journal; /* when it was resumed */
+	bool discards_file; /* the sync that it asks for removes empty metadata instead */
+	bool lost_journal;  /* when it was resumed */
 	struct nd_error error;
 };
 

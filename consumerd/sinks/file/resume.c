@@ -196,7 +196,7 @@ int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
 	}
 	resume_journal(sink, &files);
 
-	/* One empty file of metadata makes readers refuse all the traces around it. */
+	/* Metadata has no file until it has a packet. */
 	if (!sink->journal_wanted && sink->file.data < 0) {
 		nd_file_series_remove_file(sink->file.series, checkpoint->number);
 		sink->file_wanted = false;
