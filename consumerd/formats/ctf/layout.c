@@ -87,7 +87,7 @@ static bool read_member(struct nd_tsdl head, struct nd_tsdl text, bool big_endia
 {
 	struct nd_tsdl rest = text, token;
 
-	*member = (struct member){0};
+	*member = (struct member){.alignment = 1};
 	while (!member->is_array && nd_tsdl_next_token(&rest, &token)) {
 		member->is_array = *token.at == '[';
 		if (!member->is_array)
