@@ -77,8 +77,9 @@ static void find_last_gap(struct account *account, const struct nd_worked_stream
 				until = MAX(until, piece->header.end);
 				torn++;
 			}
+	/* A stream that never had a packet has no time to give. Its ending tells of the cut. */
 	add_loss(account, since, end.cut_off ? ND_OPEN_END : until,
-		 MAX(MAX(torn, end.packets), end.cut_off));
+		 MAX(MAX(torn, end.packets), end.cut_off && last));
 }
 
 /* Returns whether an entry of an earlier run stays. If so, it is not made again. */

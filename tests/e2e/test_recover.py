@@ -16,7 +16,7 @@ from collecting import backlog
 from recovering import (ASIDE, EVENT, NOTHING, PACKET, RENAMES, contents, crash, ending, files_of,
                         interrupted_runs, leftovers, numbers, numbers_by_packet, overwrite, recover,
                         results, run_recover, stream_in, undone, unindex, wait_until_let_go)
-from reports import causes, gaps, report
+from reports import causes, gaps, only_channel, report
 from support import LOSSLESS, check_trace, metadata_text
 from tests.harness import (Emitted, Sandbox, Sessiond, ordinary_user, read_packets, read_trace,
                            status, stream_files, wait_until)
@@ -122,6 +122,16 @@ def test_the_evidence_of_a_cut_stays_though_nothing_needed_trimming(sample):
     recover(sample.folder).check(sample.emitted)
     assert sample.stream.read_bytes() == packets and ending(sample.stream) == "cut"
     assert report(sample.folder)["ended"] == "cut"
+
+
+def test_a_stream_without_packets_does_not_date_the_cut_from_the_boot(sample):
+    begin = only_channel(report(sample.folder))["begin_ns"]
+    idle = sample.stream.with_name("chan_999")
+    idle.touch()
+    idle.with_name(".chan_999.unfinished").write_text("numadrain-unfinished 1\n0\n")
+    recover(sample.folder).check(sample.emitted)
+    document = report(sample.folder)
+    assert (document["ended"], only_channel(document)["begin_ns"]) == ("cut", begin)
 
 
 def test_another_writers_repaired_stream_says_that_it_was_cut(sample):
@@ -361,7 +371,8 @@ def test_a_sender_resumes_after_recovery(network, sandbox, disk):
     assert stream.read_bytes().startswith(acknowledged)
     assert read_packets(stream)[-1].sequence == last.sequence + 2
     # The hole, and the end of each stream.
-    assert journalled(folder, "packets") == {"crash": 1 + len(stream_files(folder))}
+    used = [each for each in stream_files(folder) if each.stat().st_size]
+    assert journalled(folder, "packets") == {"crash": 1 + len(used)}
 
     zero(stream, 1)
     assert "before its checkpoint" in run_recover(network.site.output, status=1).stderr
