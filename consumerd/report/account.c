@@ -32,17 +32,21 @@ static int by_time(const void *first, const void *second)
 	       ND_COMPARE(a->cause, b->cause);
 }
 
-/* Each snapshot that has a salvaged packet tells of its loss again. */
+/* Each snapshot that has a salvaged packet, or one of ftrace's gaps, tells of that loss again. */
 static void drop_repeats(struct nd_report_stream *stream)
 {
 	struct nd_loss *items = stream->gaps.items;
 	size_t kept = 0;
 
-	for (ND_EACH(gap, &stream->gaps))
-		if (kept == 0 || gap->cause != ND_CAUSE_KILLED_WRITER || gap->count.events > 0 ||
-		    by_time(&items[kept - 1], gap) != 0 ||
+	for (ND_EACH(gap, &stream->gaps)) {
+		bool may_repeat = stream->files->folder->metadata.ftrace ||
+				  (gap->cause == ND_CAUSE_KILLED_WRITER && gap->count.events == 0);
+
+		if (kept == 0 || !may_repeat || by_time(&items[kept - 1], gap) != 0 ||
+		    items[kept - 1].count.events != gap->count.events ||
 		    items[kept - 1].count.packets != gap->count.packets)
 			items[kept++] = *gap;
+	}
 	stream->gaps.count = kept;
 }
 
@@ -203,7 +207,7 @@ static void add_unexplained(struct account *account)
 		nd_add_loss(&stream->outside, step->count);
 }
 
-static void total_gaps(struct nd_report_stream *stream)
+static void total_gaps(struct nd_report_stream *stream, uint64_t first_packet)
 {
 	uint64_t clock_zero = nd_trace_time(&stream->files->folder->metadata, 0);
 	size_t count = stream->gaps.count;
@@ -214,8 +218,8 @@ static void total_gaps(struct nd_report_stream *stream)
 		struct nd_loss gap = stream->gaps.items[i], *kept = stream->gaps.items;
 
 		/* A loss before a stream's first packet begins at 0 on the trace's clock. */
-		if (gap.begin == clock_zero && stream->packets > 0)
-			gap.begin = MIN(stream->begin, gap.end);
+		if (gap.begin == clock_zero && first_packet != UINT64_MAX)
+			gap.begin = MIN(first_packet, gap.end);
 
 		if (stream->gaps.count == 0 || !absorb(&kept[stream->gaps.count - 1], &gap))
 			kept[stream->gaps.count++] = gap;
@@ -226,7 +230,8 @@ static void total_gaps(struct nd_report_stream *stream)
 		nd_add_total(&stream->lost, nd_gap_total(gap));
 }
 
-void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream)
+void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream,
+		       uint64_t channel_begin)
 {
 	struct account account = {.report = report, .stream = stream};
 
@@ -235,7 +240,7 @@ void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream
 	if (report->depth == ND_REPORT_FULL || !stream->files->folder->metadata.ftrace)
 		nd_stream_walk(stream, report, note_packet, &account);
 	add_unexplained(&account);
-	total_gaps(stream);
+	total_gaps(stream, stream->packets > 0 ? stream->begin : channel_begin);
 	stream->begin = MIN(stream->begin, stream->end);
 	stream->burst = account.pace.burst;
 	/* Only a journal tells of a loss that no packet follows. */

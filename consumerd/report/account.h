@@ -6,5 +6,7 @@
 
 #include "consumerd/report/report.h"
 
-/* Reads the stream's files, and fills in all but its event size. */
-void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream);
+/* Reads the stream's files, and fills in all but its event size. `channel_begin` dates the losses
+ * of a stream without packets; UINT64_MAX if it is unknown. */
+void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream,
+		       uint64_t channel_begin);

@@ -78,7 +78,7 @@ void nd_channel_write_advice(const struct nd_report_channel *channel,
 			"No size makes up for a crash; the rings of a session with --shm-path outlast one.",
 	};
 
-	if (channel->advice.lost_bytes > 0 && channel->folder->scanned)
+	if (channel->advice.lost_bytes > 0 && channel->folder->foreign)
 		fprintf(out,
 			"  About %s found no room. The file does not say how large the rings were; enlarge\n"
 			"  them with trace-cmd's -b, or numadrain's --buffer.\n",

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "consumerd/dat/names.h"
+#include "consumerd/dat/table.h"
 #include "consumerd/reader/ftrace/descriptions.h"
 #include "consumerd/reader/ftrace/pages.h"
 #include "consumerd/report/input.h"
@@ -131,13 +132,14 @@ int nd_dat_scan(struct nd_report *report, const char *path, struct nd_error *err
 	if (!input)
 		return err->code;
 
+	ND_CLEANUP(nd_freep) struct nd_dat_table *ours = nd_dat_table_read(fileno(input), &later);
 	int r = nd_dat_layout_read(&layout, &file, err);
 	if (read_machine(&file, &layout, &machine, r < 0 ? &later : err) < 0)
 		return err->code;
 	for (ND_EACH(instance, &layout.instances)) {
 		struct nd_report_folder *folder = nd_report_add_folder(report, path);
 
-		folder->scanned = true;
+		folder->foreign = !ours;
 		describe(folder, &layout, instance);
 		for (ND_EACH(cpu, &instance->cpus)) {
 			struct scan scan = {&folder->metadata, machine,
@@ -151,6 +153,9 @@ int nd_dat_scan(struct nd_report *report, const char *path, struct nd_error *err
 								       ? instance->name.text
 								       : ND_FTRACE_DOMAIN)),
 				.cpu = cpu->number,
+				.sequence = scan.result->packets.count > 0
+						    ? scan.result->packets.items->begin
+						    : 0,
 				.pages = {.page_size = cpu->page_size, .scanned = scan.result},
 			};
 		}

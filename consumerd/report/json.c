@@ -196,7 +196,7 @@ static void set_channel(json_object *object, const struct nd_report_channel *cha
 	set_number(object, "longest_delay_ns", channel->longest_delay);
 	set_number(object, "peak_backlog_bytes", channel->peak_backlog);
 	set_flag(object, "oversized_events", channel->advice.oversized_events);
-	if (channel->advice.lost_bytes > 0 && !channel->folder->scanned)
+	if (channel->advice.lost_bytes > 0 && !channel->folder->foreign)
 		set_advice(add_object(object, "advice"), channel);
 	else
 		json_object_object_add(object, "advice", NULL);

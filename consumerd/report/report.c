@@ -17,8 +17,8 @@ static int compare_channels(const struct nd_report_file *a, const struct nd_repo
 
 	return strcmp(x->host, y->host) ?: strcmp(x->created, y->created) ?:
 	       strverscmp(x->session, y->session) ?: ND_COMPARE(x->kernel, y->kernel) ?:
-	       ND_COMPARE(x->ftrace, y->ftrace) ?: ND_COMPARE(a->folder->scanned, b->folder->scanned) ?:
-	       (a->folder->scanned ? strverscmp(a->folder->path, b->folder->path) : 0) ?:
+	       ND_COMPARE(x->ftrace, y->ftrace) ?: ND_COMPARE(a->folder->foreign, b->folder->foreign) ?:
+	       (a->folder->foreign ? strverscmp(a->folder->path, b->folder->path) : 0) ?:
 	       (x->ftrace ? ND_COMPARE(x->frequency, y->frequency) : 0) ?:
 	       strverscmp(a->channel, b->channel);
 }
@@ -87,6 +87,16 @@ static void add_stream(struct nd_report_channel *channel, const struct nd_report
 	}
 }
 
+static void add_streams(struct nd_report *report, struct nd_report_channel *channel, bool with_data)
+{
+	for (ND_EACH(stream, &channel->streams)) {
+		if (stream->files[stream->file_count - 1].is_sidecar == with_data)
+			continue;
+		nd_stream_account(report, stream, channel->begin);
+		add_stream(channel, stream);
+	}
+}
+
 /* A stream that has no time of its own is cut from the channel's beginning. */
 static void date_cuts(struct nd_report_channel *channel)
 {
@@ -108,10 +118,8 @@ static int count(struct nd_report *report, const char *path, struct nd_error *er
 	group_files(report);
 	for (ND_EACH(channel, &report->channels)) {
 		channel->begin = UINT64_MAX;
-		for (ND_EACH(stream, &channel->streams)) {
-			nd_stream_account(report, stream);
-			add_stream(channel, stream);
-		}
+		add_streams(report, channel, true);
+		add_streams(report, channel, false);
 		channel->begin = MIN(channel->begin, channel->end);
 		date_cuts(channel);
 		report->packets += channel->packets;

@@ -40,7 +40,7 @@ struct nd_report_folder {
 	bool live;	    /* a writer has files open in it */
 	bool unfinished;    /* the work folder of an ftrace chunk */
 	bool repeated;	    /* a routed folder whose files were also found through their links */
-	bool scanned;	    /* no folder, but one instance of a trace.dat without journals */
+	bool foreign;	    /* no folder, but one instance in a trace.dat of trace-cmd's */
 };
 
 /* How a stream's part in one folder ended. */

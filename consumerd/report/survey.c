@@ -18,21 +18,22 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* One entry stands for all of a stream's dot-files, whose names are neighbours in a listing. */
+/* One entry stands for all of a stream's dot-files. */
 static void add_sidecar(struct nd_report *report, const struct nd_report_folder *folder,
 			const char *name)
 {
 	struct nd_report_file file = {.folder = folder};
-	const struct nd_report_file *last =
-		report->files.count > 0 ? &report->files.items[report->files.count - 1] : NULL;
+	const struct nd_report_file *known = report->files.items;
 
 	if (!nd_name_sidecar(&file, name))
 		return;
-	if (last && last->is_sidecar && last->folder == folder &&
-	    strcmp(last->path, file.path) == 0)
-		nd_report_file_deinit(&file);
-	else
-		*nd_list_add(&report->files) = file;
+	for (size_t i = report->files.count; i-- > 0 && known[i].folder == folder;) {
+		if (known[i].is_sidecar && strcmp(known[i].path, file.path) == 0) {
+			nd_report_file_deinit(&file);
+			return;
+		}
+	}
+	*nd_list_add(&report->files) = file;
 }
 
 /* False for a file that another trace has left. */
@@ -151,12 +152,13 @@ static void add_unfinished_chunk(struct nd_report *report, const char *path, con
 
 static void scan(struct nd_report *report, const char *path)
 {
+	size_t known = report->folders.count;
 	struct nd_error err;
 
-	if (report->depth != ND_REPORT_FULL)
-		nd_report_add_folder(report, path);
-	else if (nd_dat_scan(report, path, &err) < 0)
+	if (report->depth == ND_REPORT_FULL && nd_dat_scan(report, path, &err) < 0)
 		nd_report_damage(report, path, &err);
+	if (report->folders.count == known)
+		nd_report_add_folder(report, path);
 }
 
 /* With `only`, the folder's other files are not asked for. */
@@ -302,8 +304,8 @@ static void drop_link_targets(struct nd_report *report)
 	size_t kept = 0;
 
 	for (ND_EACH(file, &report->files))
-		if (!file->folder->scanned && lstat(file->path, &status) == 0 &&
-		    S_ISLNK(status.st_mode) && stat(file->path, &status) == 0)
+		if (lstat(file->path, &status) == 0 && S_ISLNK(status.st_mode) &&
+		    stat(file->path, &status) == 0)
 			*nd_list_add(&targets) = status;
 	if (targets.count == 0)
 		return;
@@ -333,9 +335,7 @@ int nd_report_survey(struct nd_report *report, const char *path, struct nd_error
 		return err->code;
 	drop_link_targets(report);
 	if (report->folders.count == 0)
-		return nd_reject(
-			err, -ENOENT,
-			"%s holds no trace: no metadata file, and no trace.dat that can be read",
-			path);
+		return nd_reject(err, -ENOENT,
+				 "%s holds no trace: no metadata file, and no trace.dat", path);
 	return 0;
 }

@@ -128,7 +128,7 @@ struct nd_phrase nd_say_channel(const struct nd_report_channel *channel)
 		append(&phrase, " of session %s", metadata->session);
 	if (*metadata->host)
 		append(&phrase, " on %s", metadata->host);
-	if (channel->folder->scanned) {
+	if (channel->folder->foreign) {
 		ND_CLEANUP(nd_freep) char *path = nd_readable(channel->folder->path);
 
 		append(&phrase, ", in %s", path);

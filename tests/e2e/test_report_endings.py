@@ -84,10 +84,12 @@ def test_streams_that_ended_in_order_lost_nothing(trace):
     (lambda trace: os.truncate(trace.folder / "chan_1", 0), BIRTH),
     (lambda trace: trace.remove("chan_1"), BIRTH),
     (lambda trace: trace.journal(1, loss(END - STEP, END, "crash", packets=1)), END - STEP),
+    (lambda trace: (trace.remove("chan_1", ".chan_1.ended"),
+                    trace.journal(1, loss(0, None, "crash", packets=1))), BIRTH),
     (lambda trace: trace.journal(1, loss(END, None, "switched_off")), END),
     (lambda trace: trace.end(1, loss(END, None, "disk_full", packets=2)), END),
 ], ids=["mark", "says cut", "no ending", "damaged ending", "shortened", "emptied", "deleted",
-        "crash", "switched off", "open loss"])
+        "crash", "crash at once", "switched off", "open loss"])
 def test_a_cut_is_told_with_its_time(trace, tmp_path, spoil, since):
     spoil(trace)
     document = report(trace.folder, f"--html={tmp_path}/page")

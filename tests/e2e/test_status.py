@@ -177,7 +177,7 @@ def test_trouble_is_told_in_words(sandbox, command, mock):
 
 @pytest.mark.parametrize("node, words", [
     ({}, "Nothing has been lost."),
-    ({"cuts": 2}, "2 streams were cut"),
+    ({"cuts": 2}, "while their tracer went on: 2"),
     ({"lost_packets": 2, "losses": {"switched_off": {"packets": 2}}}, "switched ftrace off"),
     ({"lost_events": 7, "lost_packets": 2, "decoded_packets": 1, "decoded_events": 50,
       "losses": {"disk_full": {"events": 7, "packets": 2}}}, "at least 57 events"),

@@ -174,9 +174,10 @@ static void print_cuts(FILE *out, json_object *sample)
 			nd_sample_number(sample, "orphaned_daemon"));
 	if (cuts > 0)
 		fprintf(out,
-			"%" PRIu64
-			" stream%s cut while the tracer went on; `numadrain report` says from when.\n",
-			cuts, cuts == 1 ? " was" : "s were");
+			"Streams have been cut off while their tracer went on: %" PRIu64
+			". Unless a sender "
+			"has resumed them, `numadrain report` says from when.\n",
+			cuts);
 	if (was_switched_off(sample))
 		fputs("Another program has switched ftrace off. Each CPU's gap counts as one packet.\n",
 		      out);
@@ -198,7 +199,7 @@ void nd_status_print_verdict(FILE *out, json_object *sample, bool has_losses)
 	else if ((is_cut || decoded < sum_over_nodes(sample, "lost_packets")) && events > 0)
 		fprintf(out, "In all, at least %" PRIu64 " events are lost.\n", events);
 	else if (is_cut || decoded < sum_over_nodes(sample, "lost_packets"))
-		fprintf(out, "%sAn unknown number of events is lost.\n", has_losses ? "" : "\n");
+		fprintf(out, "%sEvents may be missing, uncounted.\n", has_losses ? "" : "\n");
 }
 
 void nd_status_print_summary(FILE *out, json_object *sample)
