@@ -29,8 +29,14 @@ def check_no_leak(daemon, work, rounds, growth_kib):
             pytest.fail(f"leaked: {holdings(daemon.consumer) - idle}")
         return kibibytes(daemon.consumer, "RssAnon")
 
+    def memory_after_a_trim():
+        """The end of the last channel trims the heap. What is freed later waits for the next."""
+        session = daemon.trace()
+        daemon.sandbox.emit(events=1)
+        session.destroy()
+        return kibibytes(daemon.consumer, "RssAnon")
+
     memory = [work_and_settle() for _ in range(rounds)]
     if not is_sanitized(daemon.consumer):  # there, LeakSanitizer judges at exit
-        # The heap is trimmed a moment after the last descriptor has closed.
-        wait_until(lambda: kibibytes(daemon.consumer, "RssAnon") - memory[0] < growth_kib,
+        wait_until(lambda: memory_after_a_trim() - memory[0] < growth_kib,
                    f"memory to go back after {memory} KiB")
