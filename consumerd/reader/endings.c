@@ -93,7 +93,7 @@ bool nd_note_ending(struct nd_reading *reading, const char *folder,
 			"%s: the trace is cut, so events from %s on may be missing, uncounted%s: %s",
 			folder, since ? say_time(scale, since).text : "its start",
 			found.since && found.has_empty_stream
-				? ", and any of the streams that have stored nothing"
+				? " (and earlier ones, of streams that stored nothing)"
 				: "",
 			found.why);
 	if (ended == ND_ENDED_NOT_YET)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The input is a trace.dat, which `cat`, `report` and `gather` read, or the description from which
- * one is made. One that begins with FORMAT_START has only the texts that libtraceevent parses, each
+ * one is made. One that begins with FORMAT_START has only the kernel's texts, each
  * with a NUL, then a record: in a file they can hardly change their lengths. */
 #include "common/cleanup.h"
 #include "consumerd/dat/join.h"
@@ -22,21 +22,6 @@
 enum {
 	MAX_STEPS = 2048
 };
-
-const char *__asan_default_options(void);
-const char *__lsan_default_suppressions(void);
-
-/* The fast unwinder loses its way in asprintf, short of the library that is suppressed below. */
-const char *__asan_default_options(void)
-{
-	return "fast_unwind_on_malloc=0:malloc_context_size=8";
-}
-
-/* It leaks a few bytes when it gives up on a text. */
-const char *__lsan_default_suppressions(void)
-{
-	return "leak:libtraceevent.so";
-}
 
 static void print(const char *path, uint8_t choice)
 {

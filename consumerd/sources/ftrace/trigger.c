@@ -19,6 +19,8 @@
 
 /* For an event to be committed after it was stamped. */
 #define MARGIN (5 * ND_MILLISECOND)
+/* Arming anew removes our instances, and `trace-cmd reset -a` fails if one vanishes under it. */
+#define SETTLING_TIME (2 * ND_SECOND)
 #define TABLE_CHECK_PERIOD (10 * ND_SECOND)
 
 enum {
@@ -37,6 +39,7 @@ struct nd_trigger {
 	enum nd_pairing pairing;
 	bool is_armed;
 	uint64_t armed_at, patrolled_at;
+	uint64_t changed_at; /* when a change by others was found; 0 if there is none */
 
 	/* If the kernel pairs. */
 	char event[128]; /* "" until it has been added */
@@ -122,7 +125,7 @@ static void read_events(struct nd_trigger *trigger, bool for_the_last_time)
 	if (trigger->pairer.has_missed && !had_missed)
 		nd_log_warning("%s misses pairs, as its events come too fast; give it filters",
 			       trigger->label);
-	if (trigger->count > 0 && is_intact(trigger))
+	if (trigger->count > 0 && !trigger->changed_at && is_intact(trigger))
 		trigger->listener->fired(trigger->listener, trigger->settings, &trigger->longest,
 					 trigger->count);
 	trigger->count = 0;
@@ -228,6 +231,7 @@ static int pair_somehow(struct nd_trigger *trigger, struct nd_error *err)
 static int arm(struct nd_trigger *trigger, struct nd_error *err)
 {
 	trigger->is_armed = pair_somehow(trigger, err) == 0;
+	trigger->changed_at = 0;
 	trigger->armed_at = trigger->patrolled_at = nd_now();
 	if (trigger->is_armed)
 		return 0;
@@ -243,7 +247,9 @@ static void undo_outside_changes(struct nd_trigger *trigger)
 	if (nd_now() - trigger->patrolled_at < PATROL_MS * ND_MILLISECOND)
 		return;
 	trigger->patrolled_at = nd_now();
-	if (was_armed && is_intact(trigger))
+	if (was_armed && !trigger->changed_at && !is_intact(trigger))
+		trigger->changed_at = trigger->patrolled_at;
+	if (was_armed && (!trigger->changed_at || nd_now() - trigger->changed_at < SETTLING_TIME))
 		return;
 	disarm(trigger);
 	if (arm(trigger, &err) == 0)
