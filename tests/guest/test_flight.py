@@ -114,14 +114,15 @@ def test_only_true_pairs_fire_even_after_an_outside_stop(start_service, sandbox,
     stale = sandbox.run(["taskset", "-c", "2", sys.executable,
                          REPOSITORY / "tests/guest/stale_pairs.py", "0.6"]).stdout.split()
 
-    for name in instances():
-        if ".0" in name:
-            (TRACEFS / "instances" / name / "tracing_on").write_text("0")
-    wait_until(lambda: "it is armed again" in service.log, "the trigger to be armed again")
+    stopped = next(name for name in instances() if ".0" in name)
+    with open(TRACEFS / "instances" / stopped / "tracing_on", "wb", buffering=0) as switch:
+        switch.write(b"0")
+        wait_until(lambda: "it is armed again" in service.log, "the trigger to be armed again")
     sandbox.run(["taskset", "-c", "2", WORKLOADS / "late-waker", "1", "600", "1"])
     wait_for_count(service, "written", 1)
     service.close()
     firings = [firing for folder in snapshots(output) for firing in summary(folder)["firings"]]
+    assert not synthetic_events()
     assert firings and not [firing for firing in firings if str(firing["key"]) in stale]
 
 

@@ -21,7 +21,8 @@ int nd_synthetic_event_add(const char *name, const struct nd_event_field *key, s
 		 8 * key->size);
 	if (!tracefs_file_exists(NULL, "synthetic_events"))
 		return nd_reject(err, -ENOTSUP, "this kernel lacks CONFIG_SYNTH_EVENTS");
-	if (tracefs_instance_file_append(NULL, "synthetic_events", line) < 0)
+	/* It is still there if somebody had its instance open when we last tried to remove both. */
+	if (tracefs_instance_file_append(NULL, "synthetic_events", line) < 0 && errno != EEXIST)
 		return nd_fail(err, -errno, "adding the synthetic event '%s'", line);
 	return 0;
 }
