@@ -58,8 +58,8 @@ def test_drops_that_only_the_statistics_count_are_told(tmp_path):
     assert "CPU 1 of ftrace lost 42 events" in line
 
 
-def make_unfinished(folder, pages):
-    maker = Maker()
+def make_unfinished(folder, pages, **kind):
+    maker = Maker(**kind)
     return maker.write_unfinished(folder, {
         cpu: [maker.page(1 + 2 * page + cpu, maker.event(2 * page + cpu, text=b"x" * 2000))
               for page in range(pages)] for cpu in (0, 1)})
@@ -87,15 +87,18 @@ def test_an_unfinished_chunk_is_being_written_or_else_cut(tmp_path):
     assert left == items and "the trace is cut, so events from 0.000000005 on may be" in said
 
 
-def test_a_time_when_ftrace_was_switched_off_is_told_once(tmp_path):
-    make_unfinished(tmp_path, 1)
+@pytest.mark.parametrize("clock, span", [
+    ("mono", "0.000000010 and 0.000000021"), ("uptime", "0.100000000 and 0.210000000"),
+    ("counter", "10 and 21")])
+def test_a_time_when_ftrace_was_switched_off_is_told_once(tmp_path, clock, span):
+    work = make_unfinished(tmp_path, 1, clock=clock)
     for cpu in (0, 1):
         lines = [{"numadrain_journal": 1, "cpu": cpu},
                  {"type": "loss", "cause": "switched_off", "begin": 10 + cpu, "end": 20 + cpu,
                   "events": 0, "packets": 0}]
-        (tmp_path / f".ftrace_{cpu}.journal").write_text("\n".join([*map(json.dumps, lines), ""]))
+        (work / f".ftrace_{cpu}.journal").write_text("\n".join([*map(json.dumps, lines), ""]))
     (line,) = [line for line in read(tmp_path)[1].splitlines() if "switched" in line]
-    assert "events between 0.000000010 and 0.000000021 are missing" in line
+    assert f"events between {span} are missing" in line
 
 
 def test_a_session_is_being_written_and_then_cut(start_daemon, sandbox):

@@ -252,7 +252,11 @@ static void note_ending(const struct recording *recording, const struct nd_dat_i
 
 		stored_until = MIN(stored_until ?: last, last);
 	}
-	nd_note_ending(reading, folder, scale, stored_until);
+	/* The folder's judge gives nanoseconds where it can, and lacks only the offset. */
+	nd_note_ending(reading, folder,
+		       &(struct nd_timescale){.multiplier = scale->multiplier > 0,
+					      .offset = scale->offset},
+		       stored_until * (scale->multiplier ?: 1));
 }
 
 static void add_instance(struct recording *recording, const struct nd_dat_instance *instance,
