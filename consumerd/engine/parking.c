@@ -142,39 +142,47 @@ static enum nd_cause obstacle(const struct nd_stream *stream, const struct nd_pa
 
 /* A write that hangs can only be left behind if the bytes under it may change. Where they may not,
  * each packet is copied before it is written. */
-static bool copies_for_sink(const struct nd_stream *stream)
+static bool is_copied_for(const struct nd_sink *sink)
 {
-	return stream->may_park && stream->source->crowded && stream->sink &&
-	       stream->sink->needs_stable_bytes;
+	return sink && sink->needs_stable_bytes && sink->stream->may_park &&
+	       sink->stream->source->crowded;
 }
 
 bool nd_packet_awaits_copy(const struct nd_packet *packet)
 {
 	struct nd_stream *stream = packet->stream;
 
-	if (packet->sink != stream->sink || !copies_for_sink(stream) ||
-	    nd_packet_is_parked(packet) || packet->copy_refused)
+	if (!is_copied_for(packet->sink) || nd_packet_is_parked(packet) || packet->copy_refused)
 		return false;
 	nd_stream_wake(stream);
 	return true;
 }
 
-static void copy_for_sink(struct nd_stream *stream)
+/* The stream's turn commits its present sink, but not those that are closing. */
+static void copy_for_sinks(struct nd_stream *stream)
 {
+	bool wanted = is_copied_for(stream->sink);
+	struct nd_sink *sink, *next;
 	struct nd_packet *packet;
 
+	cds_list_for_each_entry(sink, &stream->closing, link)
+		wanted |= is_copied_for(sink);
+	if (!wanted)
+		return;
 	while ((packet = oldest_held(stream)) && !packet->done && park(stream, packet))
 		nd_stream_wake(stream);
 	cds_list_for_each_entry(packet, &stream->held, order)
 		packet->copy_refused = true;
+	cds_list_for_each_entry_safe(sink, next, &stream->closing, link)
+		if (is_copied_for(sink))
+			sink->ops->commit(sink);
 }
 
 void nd_parking_relieve(struct nd_stream *stream)
 {
 	if (stream->backlog == 0 || !stream->source->crowded)
 		return;
-	if (copies_for_sink(stream))
-		copy_for_sink(stream);
+	copy_for_sinks(stream);
 
 	for (size_t copied = 0; copied < BYTES_PER_TURN && stream->source->crowded(stream);) {
 		struct nd_packet *oldest = oldest_held(stream);

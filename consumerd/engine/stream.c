@@ -175,6 +175,10 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 	struct nd_sink *old = stream->sink;
 
 	stream->sink = sink;
+	if (sink) {
+		sink->stream = stream;
+		sink->gives_up = sink->erased || stream->deadline.state == ND_DEADLINE_PASSED;
+	}
 	if (old) {
 		stream->sinks_closing++;
 		cds_list_add_tail(&old->link, &stream->closing);
@@ -183,11 +187,8 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 		stream->tally.cuts += stream->cut;
 		old->ops->close(old);
 	}
-	if (sink) {
-		sink->stream = stream;
-		sink->gives_up = sink->erased || stream->deadline.state == ND_DEADLINE_PASSED;
+	if (sink)
 		sink->ops->start(sink);
-	}
 	start_deadline_timer(stream);
 }
 

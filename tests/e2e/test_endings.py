@@ -60,6 +60,17 @@ def test_streams_that_outlive_a_daemon_are_cut_unless_stopped(start_service, sta
     assert read_endings(session.output) == expected
 
 
+def test_programs_that_let_go_of_a_killed_session_daemon_are_cut(daemon, sandbox):
+    session = daemon.trace(*ROOMY, "--buffers-pid")
+    for emitter in [sandbox.emitter() for _ in range(8)]:
+        emitter.ready()
+    with daemon.consumer.paused():
+        daemon.kill()
+    wait_until(lambda: not daemon.consumer.alive, "the consumer to exit")
+    assert [read_endings(each) for each in session.output.glob("ust/pid/*")] == \
+        [all_streams("cut")] * 8
+
+
 def test_a_session_inherits_nothing_from_an_earlier_one_in_its_folder(daemon, sandbox):
     lossy = daemon.trace(*channel())
     settle(lossy, sandbox)

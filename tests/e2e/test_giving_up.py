@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from stalls import RING, channel, patient, settle, total, wait_for_sink
-from support import FIRST_CPU, check_trace
+from support import FIRST_CPU, PAGE, check_trace, wait_for_message
 from tests.harness import DEADLINE, read_trace, wait_until
 from tests.harness.accounts import journalled, read_endings
 
@@ -117,11 +117,26 @@ def test_a_deleted_chunk_does_not_hold_up_the_next(start_daemon, sandbox):
 
 def test_streams_whose_metadata_was_given_up_are_cut(start_daemon, sandbox, disk):
     """The stream files have room, on another disk."""
-    session = start_daemon(config=f"disks: [{sandbox.home()}]").trace(*channel(),
-                                                                      output=disk.path / "trace")
+    daemon = start_daemon(config=f"disks: [{sandbox.home()}]")
+    session = daemon.trace(*channel(), output=disk.path / "trace")
     settle(session, sandbox)
     disk.fill()
     session.lttng("enable-event", "--userspace", "--channel=chan", "lttng_ust_statedump:*")
     sandbox.emit()
-    session.destroy()
+    session.lttng("destroy", "--no-wait")
+    wait_for_message(daemon, "metadata: lost")
+    daemon.close()
     assert set(read_endings(session.output).values()) == {"cut"}
+
+
+def test_a_ring_that_lends_one_packet_at_a_time_has_one_budget(start_daemon, sandbox, mount):
+    """There is no time for a decoder for each of these packets in turn."""
+    disk = mount("tmpfs", 8)
+    session = start_daemon(config="reserve: 0").trace(
+        f"--subbuf-size={PAGE}", "--num-subbuf=4096", "--overwrite", output=disk.path / "trace")
+    settle(session, sandbox)
+    disk.fill()
+    sandbox.emit(events=3000, size=PAGE * 3 // 4, pin=True)
+    session.destroy()
+    assert journalled(session.output, "decoded_packets").get("disk_full", 0) < 3000 \
+        <= journalled(session.output, "packets")["disk_full"]

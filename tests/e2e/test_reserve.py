@@ -136,6 +136,17 @@ def test_the_default_reserve_covers_a_stall_from_the_first_packet(start_daemon, 
     assert check_accounts(session.output, emitted).discarded_events == 0
 
 
+def test_the_reserve_covers_a_rotation_on_btrfs(start_daemon, sandbox, mount):
+    disk = mount("btrfs")
+    session = start_daemon(config=f"disks: [{disk.path}]").trace(*channel())
+    emitted = [settle(session, sandbox), sandbox.emit(pin=True)]
+    with disk.frozen():
+        session.lttng("rotate", "--no-wait")
+        emitted.append(patient(sandbox, 3 * RING).finish())
+    session.destroy()
+    check_trace(session.output, *emitted)
+
+
 def test_without_the_reserve_a_stall_is_a_counted_loss(start_daemon, sandbox, disk):
     daemon = start_daemon(config="reserve: 0")
     session = daemon.trace(*channel(), output=disk.path / "trace")

@@ -6,6 +6,7 @@ unit_tests = {
   'child': [],
   'config': ['scratch.c'],
   'cpuset': [],
+  'ctf': [],
   'file_sink': ['scratch.c'],
   'guard': ['../../consumerd/sources/lttng/ust/guard.c'],
   'history': [],

@@ -53,19 +53,24 @@ int nd_ending_read(int folder, const char *stream, struct nd_ending *ending, str
 	return 0;
 }
 
-/* The mark may have been swapped for a hard link to somebody else's file. */
+/* It may have been swapped for a hard link to somebody else's file. */
+static int open_to_overwrite(int folder, const char *name, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int fd = nd_file_open_regular(folder, name, O_RDWR, NULL, err);
+	struct stat status;
+
+	if (fd >= 0 && (fstat(fd, &status) < 0 || status.st_nlink != 1))
+		return nd_reject(err, -EMLINK, "%s has other names", name);
+	return nd_take_fd(&fd);
+}
+
 static int take_over_mark(int folder, const char *stream, const char *name)
 {
 	const struct nd_path_text mark = name_of(stream, ND_MARK_SUFFIX);
 	struct nd_error ignored; /* a new file will do */
-	ND_CLEANUP(nd_closep)
-	int fd = nd_file_open_regular(folder, mark.text, O_WRONLY, NULL, &ignored);
-	struct stat status;
+	ND_CLEANUP(nd_closep) int fd = open_to_overwrite(folder, mark.text, &ignored);
 
-	if (fd < 0 || fstat(fd, &status) < 0 || status.st_nlink != 1 ||
-	    renameat(folder, mark.text, folder, name) < 0)
-		return -1;
-	return nd_take_fd(&fd);
+	return fd < 0 || renameat(folder, mark.text, folder, name) < 0 ? -1 : nd_take_fd(&fd);
 }
 
 int nd_ending_write(int folder, const char *stream, const struct nd_ending *ending,
@@ -99,6 +104,22 @@ int nd_ending_write(int folder, const char *stream, const struct nd_ending *endi
 	else if (is_new)
 		unlinkat(folder, r < 0 ? name.text : name_of(stream, ND_MARK_SUFFIX).text, 0);
 	return r;
+}
+
+int nd_ending_mark_cut(int folder, const char *stream, struct nd_error *err)
+{
+	static const char in_order[] = "\"in_order\"", cut[] = "\"cut\"     ";
+	const struct nd_path_text name = name_of(stream, ND_ENDING_SUFFIX);
+	ND_CLEANUP(nd_closep) int fd = open_to_overwrite(folder, name.text, err);
+	char line[MAX_HEADING + 1] = "";
+
+	if (fd >= 0 && read(fd, line, MAX_HEADING) > 0) {
+		const char *word = strstr(line, in_order);
+
+		if (!word || pwrite(fd, cut, strlen(cut), word - line) == (ssize_t)strlen(cut))
+			return 0;
+	}
+	return unlinkat(folder, name.text, 0) < 0 ? nd_fail(err, -errno, "removing %s", name.text) : 0;
 }
 
 /* A read lock, as ftrace's streams share a file. Where there are no locks, nobody sees a writer. */

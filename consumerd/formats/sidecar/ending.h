@@ -28,6 +28,9 @@ int nd_ending_read(int folder, const char *stream, struct nd_ending *ending, str
 int nd_ending_write(int folder, const char *stream, const struct nd_ending *ending,
 		    const char *entries, mode_t mode, struct nd_error *err);
 
+/* Changes it in place, or else removes it. */
+int nd_ending_mark_cut(int folder, const char *stream, struct nd_error *err);
+
 /* The lock goes with the last descriptor of this open file, so a crash releases it. */
 void nd_announce_writer(int data);
 bool nd_has_writer(int data);

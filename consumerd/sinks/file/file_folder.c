@@ -37,11 +37,25 @@ static void erase_series(struct nd_file_series *series)
 			nd_file_series_log(series, LOG_ERR, "clearing it: %s", err.text);
 }
 
+/* Readers fail at the first event that has no metadata. Its stream may have ended long before the
+ * metadata was given up. */
+static void cut_undescribed_streams(struct file_folder *folder)
+{
+	for (const struct nd_file_series *text = folder->series; text; text = text->next)
+		for (struct nd_file_series *stream = folder->series; stream && text->lacks_metadata;
+		     stream = stream->next)
+			if (stream->has_sidecars &&
+			    strcmp(stream->route.directory, text->route.directory) == 0)
+				nd_file_series_mark_cut(stream);
+}
+
 static void release_files(struct nd_job *job)
 {
 	struct file_folder *folder = ND_CONTAINER_OF(job, struct file_folder, last_job);
 	struct nd_error err;
 
+	if (!folder->erase)
+		cut_undescribed_streams(folder);
 	while (folder->series) {
 		struct nd_file_series *series = folder->series;
 

@@ -17,6 +17,7 @@
 void nd_file_sink_drop(struct nd_file_sink *sink, struct nd_packet *packet, enum nd_cause cause)
 {
 	sink->damaged = sink->ending.cut = true;
+	sink->last_dropped = MAX(sink->last_dropped, packet->facts.end);
 	sink->unrecorded_packets++;
 	if (!sink->durability && !sink->sink.erased) { /* or else nobody misses it */
 		sink->unreported_packets++;
@@ -158,6 +159,8 @@ static void finish(struct nd_file_sink *sink)
 	    sink->journal.misses_incidents)
 		nd_file_series_log(sink->first_series, LOG_WARNING,
 				   "its journal could not be written, and misses some entries");
+	sink->first_series->lacks_metadata =
+		!sink->first_series->has_sidecars && sink->ending.cut && !sink->durability;
 	nd_loop_cancel_turn(&sink->turn);
 	nd_loop_cancel_timer(sink->loop, &sink->tick);
 	nd_loop_cancel_timer(sink->loop, &sink->next_sync);

@@ -341,6 +341,21 @@ int nd_file_series_end(struct nd_file_series *first, const struct nd_ending *end
 			       &(struct end){first, ending, entries}, err);
 }
 
+static int mark_cut(void *argument, struct nd_error *err)
+{
+	const struct nd_file_series *series = argument;
+	ND_CLEANUP(nd_closep) int folder = open_folder(series, err);
+
+	return folder < 0 ? folder : nd_ending_mark_cut(folder, series->name, err);
+}
+
+void nd_file_series_mark_cut(struct nd_file_series *first)
+{
+	struct nd_error ignored; /* it has no ending then */
+
+	nd_identity_run(&first->route.home->owner, mark_cut, first, &ignored);
+}
+
 static int remove_index(void *argument, struct nd_error *err)
 {
 	const struct member *member = argument;

@@ -28,6 +28,7 @@ struct nd_file_series {
 	bool numbered, indexed, has_journal, leads_channel;
 	bool has_sidecars; /* it is the first series of a stream of events */
 	bool begun;
+	bool lacks_metadata; /* it is a trace's metadata, whose end was given up */
 	uint64_t file_count; /* that may exist */
 	struct nd_metadata_copier copier;
 	char strings[];
@@ -71,6 +72,9 @@ int nd_file_series_create_journal(struct nd_file_series *series, struct nd_error
 /* Once its stream has no more for this folder. See nd_ending_write. */
 int nd_file_series_end(struct nd_file_series *first, const struct nd_ending *ending,
 		       const char *entries, struct nd_error *err);
+
+/* Changes its ending to say that it is cut. */
+void nd_file_series_mark_cut(struct nd_file_series *first);
 
 /* Under a limit on their count, a stream's files are numbered on across its moves. A new one takes
  * the place of any that had its number before the last `moves`. */

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <malloc.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -287,7 +288,7 @@ void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bo
 
 	cds_list_for_each_entry(channel, &channels->all, link) {
 		if (channel->session != session || !channel->settings.monitored ||
-		    channel->has_deadline == set)
+		    (!set && !channel->has_deadline))
 			continue;
 		channel->has_deadline = set;
 		nd_channel_tell_taps(channel, update_deadline);
@@ -306,6 +307,11 @@ void nd_channels_erase_chunk(struct nd_channels *channels, const struct nd_chunk
 	cds_list_for_each_entry(channel, &channels->all, link)
 		if (channel->session == chunk->session)
 			nd_channel_for_each_tap(channel, erase_chunk, (void *)chunk);
+}
+
+bool nd_channels_lost_daemon(const struct nd_channels *channels)
+{
+	return poll(&(struct pollfd){.fd = channels->metadata_socket, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 static void orphan_tap(struct nd_tap *tap)

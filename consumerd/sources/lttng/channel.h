@@ -29,6 +29,7 @@ struct nd_channels {
 	struct nd_requester *requester;	  /* NULL for the kernel */
 	struct nd_inspectors *inspectors; /* likewise */
 	int monitor_pipe;		  /* -1 until it comes */
+	int metadata_socket; /* open as long as there are channels; -1 for the kernel */
 	struct cds_list_head all;
 	struct cds_hlist_head by_key[ND_CHANNEL_BUCKETS], metadata_by_trace[ND_CHANNEL_BUCKETS];
 };
@@ -101,6 +102,10 @@ void nd_channel_tell_taps(struct nd_channel *channel, void (*order)(struct nd_ta
 /* For each of a session's channels: see nd_stream_set_deadline and nd_stream_erase_chunk. */
 void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bool set);
 void nd_channels_erase_chunk(struct nd_channels *channels, const struct nd_chunk *chunk);
+
+/* Any thread. Programs let go of their rings when the session daemon dies, and a drain thread can
+ * notice that before control does. */
+bool nd_channels_lost_daemon(const struct nd_channels *channels);
 
 /* Its session daemon has gone, or we are leaving it. */
 void nd_channel_orphan(struct nd_channel *channel);

@@ -56,7 +56,6 @@ static void close_sockets(struct nd_connection *connection)
 {
 	stop_taking_commands(connection);
 	nd_requester_stop(ND_TAKE(connection->channels.requester));
-	nd_closep(&connection->setup.metadata_socket);
 	nd_closep(&connection->channels.monitor_pipe);
 }
 
@@ -145,6 +144,7 @@ int nd_connection_init(struct nd_connection *connection, const struct nd_connect
 		.channels = {.engine = setup->engine,
 			     .loop = setup->loop,
 			     .monitor_pipe = -1,
+			     .metadata_socket = setup->metadata_socket,
 			     .all = CDS_LIST_HEAD_INIT(connection->channels.all)},
 		.chunks = {.loop = setup->loop, .all = CDS_LIST_HEAD_INIT(connection->chunks.all)},
 		.relays = {.engine = setup->engine,
@@ -162,6 +162,7 @@ int nd_connection_init(struct nd_connection *connection, const struct nd_connect
 void nd_connection_deinit(struct nd_connection *connection)
 {
 	close_sockets(connection);
+	nd_closep(&connection->setup.metadata_socket);
 	nd_loop_cancel_timer(connection->setup.loop, &connection->grace);
 	nd_exits_deinit(&connection->exits);
 	nd_inspectors_stop(ND_TAKE(connection->channels.inspectors));

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/units.h"
+#include "consumerd/sources/lttng/channel.h"
 #include "consumerd/sources/lttng/data_tap_state.h"
 
 /* How long somebody who waits for the data lets a writer finish its event. */
@@ -159,8 +160,7 @@ void nd_data_tap_pass_pivots(struct data_tap *data)
 	while ((pivot = nd_tap_next_pivot(&data->tap)) && may_pass(data, pivot)) {
 		if (!pivot->sink)
 			nd_ring_reader_close_ledger(&data->reader);
-		data->tap.stream.cut = (pivot->evicts && !data->awaited) || pivot->lacks_metadata ||
-				       data->reader.failed;
+		data->tap.stream.cut = (pivot->cuts && !data->awaited) || data->reader.failed;
 		nd_tap_pass_pivot(&data->tap, pivot);
 		nd_data_tap_update_urgency(data);
 	}
@@ -182,8 +182,10 @@ static void report_leftovers(struct data_tap *data)
  * with their program. Any other end, unless tracing had stopped, leaves programs unrecorded. */
 static bool ends_too_soon(const struct data_tap *data)
 {
-	return data->reader.failed ||
-	       (!data->awaited && (data->tap.orphaned || !data->per_process));
+	if (data->reader.failed || data->awaited)
+		return data->reader.failed;
+	return data->tap.orphaned || !data->per_process ||
+	       nd_channels_lost_daemon(data->tap.channel->channels);
 }
 
 static void end(struct data_tap *data)
@@ -301,9 +303,15 @@ static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 	data_of_stream(stream)->reader.uncounted_losses += !packet->empty;
 }
 
+/* The session daemon waits for a snapshot's reply. */
 static void count_events(struct nd_stream *stream, struct nd_packet *packet)
 {
-	nd_given_up_add(&data_of_stream(stream)->given_up, packet);
+	struct data_tap *data = data_of_stream(stream);
+
+	if (data->tap.snapshot)
+		nd_packet_counted(packet, -1);
+	else
+		nd_given_up_add(&data->given_up, packet);
 }
 
 static void finished(struct nd_stream *stream)

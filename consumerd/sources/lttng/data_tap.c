@@ -75,11 +75,22 @@ static bool heads_for_a_chunk(struct nd_tap *tap)
 	return cds_list_entry(tap->pivots.prev, struct nd_pivot, link)->sink;
 }
 
+static void await(struct data_tap *data)
+{
+	if (!data->awaited)
+		data->loss_checked = false;
+	data->awaited = true;
+	nd_data_tap_update_urgency(data);
+}
+
 static void rotate(struct nd_tap *tap, struct nd_pivot *pivot)
 {
 	struct data_tap *data = data_of(tap);
 	struct nd_ring_reader *reader = &data->reader;
 
+	/* After `stop --no-wait`, this is the first that a kernel stream hears of the stop. */
+	if (!pivot->sink && !pivot->cuts)
+		await(data);
 	nd_ring_reader_look(reader);
 	if (heads_for_a_chunk(tap)) {
 		/* No file is left without a packet. */
@@ -118,14 +129,6 @@ static void take_snapshot(struct nd_tap *tap, struct nd_sink *sink)
 		reader->cursor = data->last_end - limit * size;
 
 	nd_stream_switch_sink(&tap->stream, sink);
-	nd_data_tap_update_urgency(data);
-}
-
-static void await(struct data_tap *data)
-{
-	if (!data->awaited)
-		data->loss_checked = false;
-	data->awaited = true;
 	nd_data_tap_update_urgency(data);
 }
 

@@ -96,8 +96,11 @@ void nd_given_up_init(struct nd_given_up *given_up, struct nd_ring_reader *reade
 
 void nd_given_up_add(struct nd_given_up *given_up, struct nd_packet *packet)
 {
-	if (cds_list_empty(&given_up->waiting) && cds_list_empty(&given_up->decoding))
-		given_up->deadline = nd_loop_now(given_up->counter.loop) + TIME_BUDGET;
+	uint64_t now = nd_loop_now(given_up->counter.loop);
+
+	/* A ring that lends one packet at a time gives them up one by one, on a single budget. */
+	if (!given_up->deadline || now >= given_up->deadline + ND_GIVE_UP_TIMEOUT - TIME_BUDGET)
+		given_up->deadline = now + TIME_BUDGET;
 	cds_list_add_tail(&packet->link, &given_up->waiting);
 	feed_counter(given_up);
 }

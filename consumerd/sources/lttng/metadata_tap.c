@@ -236,11 +236,6 @@ void nd_metadata_tap_wake_when_stored(struct nd_tap *tap, struct nd_waiter *wait
 		nd_stream_wake(&tap->stream);
 }
 
-bool nd_metadata_tap_was_refused(struct nd_tap *tap)
-{
-	return metadata_of(tap)->refused;
-}
-
 static void free_tap(struct nd_tap *tap)
 {
 	struct metadata_tap *metadata = metadata_of(tap);

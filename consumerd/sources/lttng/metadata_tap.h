@@ -29,6 +29,3 @@ int nd_metadata_tap_new(struct nd_tap **tap, const struct nd_tap_place *place,
 
 /* Posts `waiter` once all the text that the feed has now is stored, or never will be. */
 void nd_metadata_tap_wake_when_stored(struct nd_tap *tap, struct nd_waiter *waiter);
-
-/* True if its sink has given up on text that it still lacks. */
-bool nd_metadata_tap_was_refused(struct nd_tap *tap);

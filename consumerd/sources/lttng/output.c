@@ -2,7 +2,6 @@
 #include "consumerd/sources/lttng/output.h"
 
 #include "common/cleanup.h"
-#include "consumerd/sources/lttng/metadata_tap.h"
 
 #include <errno.h>
 
@@ -106,37 +105,15 @@ static bool has_new_chunk(const struct nd_tap *tap)
 	return tap->channel->chunk && !heads_for(tap, tap->channel->chunk);
 }
 
-static void ask_if_refused(struct nd_tap *tap, void *refused)
-{
-	*(bool *)refused |= nd_metadata_tap_was_refused(tap);
-}
-
-/* Only a deadline makes a sink refuse it. */
-static bool lacks_metadata(const struct nd_channel *data)
-{
-	bool refused = false;
-
-	for (struct nd_channel *channel = NULL;
-	     data->has_deadline && (channel = nd_channel_next_metadata(data, channel));)
-		nd_channel_for_each_tap(channel, ask_if_refused, &refused);
-	return refused;
-}
-
 int nd_output_rotate(struct nd_channel *channel, struct nd_error *err)
 {
 	struct nd_tap *tap;
 
 	if (!channel->settings.monitored)
 		return 0;
-
-	bool undescribed = lacks_metadata(channel);
-	cds_list_for_each_entry(tap, &channel->taps, link) {
-		if (!tap->started)
-			continue;
-		if (prepare_order(tap, has_new_chunk(tap), err) < 0)
+	cds_list_for_each_entry(tap, &channel->taps, link)
+		if (tap->started && prepare_order(tap, has_new_chunk(tap), err) < 0)
 			return abandon_orders(channel, err);
-		tap->order->lacks_metadata = undescribed;
-	}
 	note_destinations(channel);
 	nd_channel_tell_taps(channel, rotate_tap);
 	return 0;
@@ -151,7 +128,7 @@ int nd_output_leave(struct nd_channel *channel, const struct nd_chunk *chunk, st
 			continue;
 		if (prepare_order(tap, false, err) < 0)
 			return abandon_orders(channel, err);
-		tap->order->evicts = true;
+		tap->order->cuts = true;
 	}
 	note_destinations(channel);
 	nd_channel_tell_taps(channel, rotate_tap);

@@ -15,8 +15,7 @@ struct nd_pivot {
 	struct cds_list_head link;
 	struct nd_sink *sink; /* NULL for no chunk */
 	uint64_t position;
-	bool evicts;	     /* the session goes on without this stream */
-	bool lacks_metadata; /* the chunk that it leaves may not be readable to its end */
+	bool cuts; /* the session goes on without this stream */
 };
 
 /* One channel's snapshot. Each tap reports once. */
