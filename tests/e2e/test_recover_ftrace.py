@@ -82,6 +82,13 @@ def test_a_kill_at_any_step_changes_nothing_in_the_end(tmp_path, make):
     assert interrupted_runs(tmp_path / "crashed", contents(expected)) >= 4
 
 
+def test_a_dry_run_changes_nothing(tmp_path):
+    in_lone_files(tmp_path)
+    before = contents(tmp_path)
+    assert "would have finished the recording" in run_recover("--dry-run", tmp_path).stdout
+    assert contents(tmp_path) == before
+
+
 def test_streams_that_ended_in_order_stay_so(tmp_path):
     ending = '{"numadrain_ended":1,"ended":"in_order","last_packet_end":3}\n'
     work = unfinished(tmp_path)

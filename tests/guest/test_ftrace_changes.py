@@ -76,7 +76,7 @@ def test_each_change_is_marked_and_undone(start_service, sandbox):
     with_marks = [item for run in runs for item in (None, *((run.tag, n) for n in range(5)))]
     assert read_with_trace_cmd(sandbox, output).items == dict.fromkeys(ALL, with_marks[1:])
     assert endings(output) == dict.fromkeys(ALL, "in_order")
-    assert not report(sandbox, output)["complete"]
+    assert report(sandbox, output)["at_least"]
 
 
 def test_looking_is_no_change(start_service, sandbox):
@@ -87,7 +87,7 @@ def test_looking_is_no_change(start_service, sandbox):
                  "echo 1 > options/sym-offset; rmdir $PWD || true"])
     service.close()
     read_with_trace_cmd(sandbox, output).check_whole(marks)
-    assert report(sandbox, output)["complete"] and not gaps(output, 0)
+    assert not report(sandbox, output)["at_least"] and not gaps(output, 0)
 
 
 def test_a_gap_that_lasts_cuts_the_recording(start_service, sandbox):
@@ -109,8 +109,8 @@ def test_a_module_that_comes_and_goes(start_service, sandbox):
     service = start_service(ftrace_config(output, events=["*:*d_request", "kmalloc"],
                                           filters={"kmalloc": "call_site > 0xffffffffc0000000"}))
     sandbox.run(["modprobe", "nbd", "nbds_max=1"])
-    enabled = TRACEFS / "instances" / instances()[0] / "set_event"
-    wait_until(lambda: "nbd:" in enabled.read_text() and gaps(output, 0), "its event")
+    wait_until(lambda: b"[nbd]" in (output / "unfinished/description").read_bytes(), "its symbols")
+    assert "nbd:" in (TRACEFS / "instances" / instances()[0] / "set_event").read_text()
     sandbox.run(["rmmod", "nbd"])
     service.close()
     assert re.search(r"call_site=nbd_dev_add", trace_cmd_report(sandbox, [output / "trace.dat"]))

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.harness import NUMADRAIN, wait_until
-from tests.harness.accounts import journalled
+from tests.harness.accounts import journalled, read_journals
 from tests.harness.collector import SENDER, Collector, Site
 from tests.harness.ftrace import (TRACEFS, Marks, endings, ftrace_config, instances,
                                   read_with_cat, read_with_trace_cmd)
@@ -156,7 +156,7 @@ def test_the_next_start_tidies_up_after_a_crash(start_service, sandbox):
     service.kill()
     [left] = instances()
     assert (TRACEFS / "instances" / left / "tracing_on").read_text() == "0\n"
-    assert "numadrain recover" in sandbox.run([NUMADRAIN, "cat", output], check=False).stderr
+    assert "never finished" in sandbox.run([NUMADRAIN, "cat", output], check=False).stderr
 
     service = start_service(config)
     assert not instances(f"*{left}")
@@ -169,22 +169,27 @@ def test_the_next_start_tidies_up_after_a_crash(start_service, sandbox):
     assert endings(output) == dict.fromkeys(ALL, "in_order")
 
 
-def test_a_collector_stores_it_through_its_own_crash(start_service, sandbox):
+@pytest.mark.parametrize("limit", [(), ("prlimit", "--fsize=1000000")], ids=["sparse", "limited"])
+def test_a_collector_stores_it_through_its_own_crash(start_service, sandbox, limit):
     site, output = Site(sandbox, new_folder()), new_folder()
     config = site.collector_config(f"disks: {list(map(str, all_node_disks()))}")
-    with Collector(sandbox, config) as collector:
+    with Collector(sandbox, config, wrapper=limit) as collector:
         service = start_service(ftrace_config(output, {"relay": site.relay_keys()}))
         runs = [Marks("before", ALL, 300, 1000).write(sandbox)]
         wait_until_stored(service, runs[0])
         collector.kill()
     runs.append(Marks("during", ALL, 300, 1000).write(sandbox))
-    with Collector(sandbox, config):
+    with Collector(sandbox, config, wrapper=limit):
         runs.append(Marks("after", ALL, 300, 1000).write(sandbox))
         wait_until(lambda: all(link["connected"] for link in service.status()["links"]),
                    "the links to be made again")
+        wait_for_empty_rings(service)
+        sandbox.run(["trace-cmd", "stop", "-a"])
         service.close()
         [folder] = (site.output / SENDER / output.name).glob("*/ftrace")
         wait_until(lambda: not (folder / "unfinished").exists(), "the chunk to be finished")
     read_with_trace_cmd(sandbox, folder).check_whole(*runs)
+    assert [[loss["cause"] for loss in each.losses][:1] for each in read_journals(folder)] == [
+        ["switched_off"]] * len(ALL)
     assert endings(folder) == dict.fromkeys(ALL, "in_order")
     assert not list(output.iterdir())

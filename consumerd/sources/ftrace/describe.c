@@ -337,13 +337,14 @@ char *nd_ftrace_descriptions_add_news(struct nd_ftrace_descriptions *description
 	FILE *out = open_memstream(&lines, &size);
 	int r = 0;
 
-	if (out && nd_ftrace_descriptions_lack_module(descriptions))
-		r = add_modules(descriptions, out, err);
+	/* Formats first, as symbols are slow to read, and the module may go meanwhile. */
 	for (size_t i = 0; out && r == 0 && i < events->count; i++) {
 		if (events->items[i].is_new)
 			r = add_format(&descriptions->current, &events->items[i], out, err);
 		events->items[i].is_new = false;
 	}
+	if (out && r == 0 && nd_ftrace_descriptions_lack_module(descriptions))
+		r = add_modules(descriptions, out, err);
 	if (!out || !nd_file_close_text(out, &lines))
 		r = nd_fail(err, -ENOMEM, "describing the events");
 	descriptions->has_grown |= r < 0 || size > 0;

@@ -160,6 +160,7 @@ static void rotate_if_due(struct nd_ftrace *source)
 		nd_loop_set_timer(source->loop, &source->retry, RETRY_PERIOD);
 		return;
 	}
+	nd_watchman_audit(source);
 
 	bool failed = begin_chunk(source, &err) < 0;
 	if (failed && !source->rotation_is_failing)

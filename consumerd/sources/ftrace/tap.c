@@ -184,12 +184,14 @@ static void record_gap(struct nd_ftrace_tap *tap, uint64_t begin, uint64_t end)
 							      .end = end});
 }
 
-/* The sink, or a snapshot, is about to get its last. */
+/* The sink, or a snapshot, is about to get its last. A gap is left without an end only when
+ * recording ends: history would keep it for all later snapshots. */
 static void settle(struct nd_ftrace_tap *tap)
 {
 	nd_ftrace_ledger_settle(&tap->ledger, tap->chunk_begin);
 	if (tap->in_gap)
-		record_gap(tap, tap->gap_begin_if_emptied, UINT64_MAX);
+		record_gap(tap, tap->gap_begin_if_emptied,
+			   tap->ending ? UINT64_MAX : nd_ftrace_ledger_now(&tap->ledger));
 	tap->stream.cut = tap->in_gap || tap->failed;
 }
 
@@ -300,6 +302,28 @@ static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 	nd_batch_owe(&tap_of(stream)->batch, UINT64_MAX);
 }
 
+/* -1 if a page lies in two places of the reserve. */
+static int64_t events_in(const struct nd_packet *packet, size_t page_size)
+{
+	int64_t events = 0;
+
+	for (size_t offset = 0; offset < packet->size; offset += page_size) {
+		size_t size = page_size;
+		const uint8_t *page =
+			packet->data ? packet->data + offset : nd_packet_run(packet, offset, &size);
+
+		if (size < page_size)
+			return -1;
+		events += nd_page_survey((const struct nd_page *)page, page_size, UINT_MAX).events;
+	}
+	return events;
+}
+
+static void count_events(struct nd_stream *stream, struct nd_packet *packet)
+{
+	nd_packet_counted(packet, events_in(packet, tap_of(stream)->batch.page_size));
+}
+
 static void sink_closed(struct nd_stream *stream, bool whole)
 {
 }
@@ -359,6 +383,7 @@ int nd_ftrace_tap_init(struct nd_ftrace_tap *tap, struct nd_tap_group *group,
 		.sink_closed = sink_closed,
 		.finished = finished,
 		.dropped = dropped,
+		.count_events = count_events,
 		.crowded = crowded,
 		.obstructed = obstructed,
 		.describe = describe,
@@ -460,7 +485,7 @@ void nd_ftrace_tap_open_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_ga
 	if (tap->batch.has_gap) /* an earlier one, whose next event has not been read yet */
 		return;
 	tap->batch.has_gap = true;
-	tap->batch.gap_time = has_clock ? gap->end : 0;
+	tap->batch.gap_time = has_clock ? gap->end : nd_ftrace_ledger_now(&tap->ledger);
 }
 
 void nd_ftrace_tap_close_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_gap *gap)
@@ -470,7 +495,10 @@ void nd_ftrace_tap_close_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_g
 
 	tap->in_gap = false;
 	record_gap(tap, gap->emptied ? tap->gap_begin_if_emptied : tap->gap_begin, end);
-	if (ring_time > 0) /* it may have read events that had another clock's times */
+
+	/* Meanwhile, the ring may have had another clock. */
+	tap->batch.gap_time = MIN(tap->batch.gap_time, end);
+	if (ring_time > 0)
 		tap->ledger.last_time = MIN(tap->ledger.last_time, ring_time);
 }
 

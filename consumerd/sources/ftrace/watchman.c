@@ -147,6 +147,12 @@ static void look(struct nd_ftrace *source)
 	pthread_mutex_unlock(&source->lock);
 }
 
+void nd_watchman_audit(struct nd_ftrace *source)
+{
+	source->watchman.ticks_to_audit = 0;
+	look(source);
+}
+
 static void listen_again(struct nd_timer *timer)
 {
 	struct nd_watchman *watchman = ND_CONTAINER_OF(timer, struct nd_watchman, soon);
@@ -173,10 +179,8 @@ static void uevent_came(struct nd_watch *watch, uint32_t events)
 	char start[32] = "";
 
 	recv(watchman->uevents, start, sizeof(start) - 1, MSG_DONTWAIT);
-	if (!strstr(start, "@/module/"))
-		return;
-	watchman->ticks_to_audit = 0;
-	look(source_of(watchman));
+	if (strstr(start, "@/module/"))
+		nd_watchman_audit(source_of(watchman));
 }
 
 static void tick(struct nd_timer *timer)
@@ -225,8 +229,7 @@ void nd_watchman_stop(struct nd_ftrace *source)
 
 	if (!watchman->tick.set)
 		return;
-	watchman->ticks_to_audit = 0;
-	look(source);
+	nd_watchman_audit(source);
 	nd_loop_cancel_watch(source->loop, &watchman->tripped);
 	nd_loop_cancel_watch(source->loop, &watchman->uevent_came);
 	nd_loop_cancel_timer(source->loop, &watchman->tick);

@@ -33,6 +33,9 @@ struct nd_watchman {
 /* Once the taps have their pipes. What it cannot set up, it does without. */
 void nd_watchman_start(struct nd_ftrace *source);
 
+/* Looks at everything now, so that a chunk that is about to end has its gaps. */
+void nd_watchman_audit(struct nd_ftrace *source);
+
 /* Takes a last look. A gap that it cannot close stays open. Safe without a start. */
 void nd_watchman_stop(struct nd_ftrace *source);
 
