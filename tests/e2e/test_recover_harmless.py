@@ -12,6 +12,7 @@ import pytest
 from made_ctf import HEADER, PACKET, MadeTrace, numbered, typed
 from recovering import NOTHING, contents, files_of, run_recover, undone
 from tests.harness import NUMADRAIN, STOCK, Sessiond, read_packets
+from tests.harness.examples import example
 from tests.harness.packets import index_of
 
 pytestmark = pytest.mark.own
@@ -273,3 +274,14 @@ def test_any_repair_can_be_undone(tmp_path):
     assert foretold.count("would have ") > 12
     run_recover(tmp_path, status=None)
     assert contents(tmp_path) != before and files_of(undone(tmp_path)) == files_of(before)
+
+
+def test_the_manuals_script_leaves_the_repaired_trace_as_it_is(tmp_path):
+    folder = made(tmp_path / "run1" / USUAL, random.Random(7)).folder
+    os.truncate(folder / "chan_0", HEADER + 5)
+    torn = (folder / "chan_0").read_bytes()
+    run_recover(folder)
+    repaired = state(folder)
+    subprocess.run(["sh", "-ec", example("recover.md", "ls -r").text], cwd=tmp_path, check=True)
+    assert (tmp_path / "before/chan_0").read_bytes() == torn != (folder / "chan_0").read_bytes()
+    assert state(folder) == repaired
