@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from stalls import (EVENT, KIB, MIB, RING, THREADS, channel, exhaust, hasty, node, patient,
-                    settle, total, wait_for_sink, wait_until_drained)
+                    settle, wait_for_sink, wait_until_drained)
 from support import FIRST_CPU, POSSIBLE_CPUS, check_trace, is_sanitized, kibibytes
 from tests.harness import status, wait_until, workload
 from tests.harness.accounts import check_accounts, journalled, read_journals

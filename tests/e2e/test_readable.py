@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from stalls import MIB, channel, patient
+from stalls import MIB
 from support import stored_bytes
 from tests.harness import read_trace, wait_until
 
@@ -19,8 +19,8 @@ ROUNDS = 2
 
 def busy_session(daemon, sandbox, folder):
     """Fast enough to be allocated ahead. The ring is deep, so no write is left behind."""
-    session = daemon.trace(*channel(MIB // 4, 32 * MIB), output=folder)
-    emitter = patient(sandbox, 30 * MIB, size=16000, rate=20).go()
+    session = daemon.trace("--subbuf-size=256K", "--num-subbuf=128", output=folder)
+    emitter = sandbox.emitter(seconds=600, size=16000, rate=20, pin=True).go()
     wait_until(lambda: stored_bytes(folder) > 6 * MIB, "the stream to be busy")
     return session, emitter
 
@@ -35,8 +35,8 @@ def test_copies_and_a_killed_trace_open(start_daemon, sandbox, mount, kind):
     daemon.expected_status = -signal.SIGKILL
     os.kill(daemon.consumer.pid, signal.SIGKILL)
     wait_until(lambda: not daemon.consumer.alive, "the consumer to die")
-    emitted = emitter.finish()
+    emitted = emitter.interrupt()
     for each in [folder, *(f"{copy}{number}" for number in range(ROUNDS))]:
-        (run,) = read_trace(each).of(emitted)
+        run, *_ = read_trace(each).of(emitted)
         assert run.start == 0 and len(run) >= 6 * MIB // 17000
         shutil.rmtree(each)

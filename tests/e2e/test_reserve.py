@@ -125,7 +125,7 @@ def test_a_hung_write_is_made_again_only_if_its_bytes_changed(daemon, sandbox, d
 
 
 @pytest.mark.parametrize("kind", ["btrfs", "ext4"])
-def test_the_default_reserve_covers_a_stall_from_the_first_packet(start_daemon, sandbox, mount, kind):
+def test_the_default_reserve_covers_the_first_packet(start_daemon, sandbox, mount, kind):
     """btrfs checksums what it writes, so the bytes under a hung write must stay as they are."""
     disk = mount(kind)
     session = start_daemon().trace(*channel(), output=disk.path / "trace")

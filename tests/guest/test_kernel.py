@@ -10,6 +10,7 @@ import pytest
 
 from tests.harness import (NUMADRAIN, STOCK, Sessiond, babeltrace, check_indexes, read_packets,
                            read_trace, status, stream_files, wait_until)
+from tests.harness.accounts import read_endings
 from tests.harness.flight import flight_config, summary, take_snapshot, wait_until_drained
 from tests.harness.packets import read_index
 from tests.harness.collector import Collector, Site
@@ -96,8 +97,6 @@ def test_ring_is_reused_for_many_laps(daemon, output):
     session = kernel_trace(daemon, output, *TIGHT, "--read-timer=1000")
     emitted = log([1, 2], events=3000)
     session.stop()
-    session.start()  # the next stop's empty packet reports what a full ring could not
-    session.stop()
     lost = session.discarded_events()
     session.destroy()
     read_trace(session.output).check(emitted, lost=lost)
@@ -110,13 +109,23 @@ def test_discarded_events_are_counted(daemon, output):
     with daemon.consumer.paused():
         emitted = log()
     session.stop()
-    session.start()
-    session.stop()
     lost = session.discarded_events()
     session.destroy()
     trace = read_trace(session.output)
     assert trace.discarded_events == lost > 0
     trace.check(emitted, lost=lost)
+    assert set(read_endings(session.output).values()) == {"in_order"}
+
+
+@pytest.mark.own
+def test_a_ring_that_is_full_at_a_stop_without_waiting_tells_its_losses(daemon):
+    session = kernel_trace(daemon, *TIGHT)
+    with daemon.consumer.paused():
+        emitted = log()
+        session.lttng("stop", "--no-wait")
+    trace = read_trace(session.rotate())
+    trace.check(emitted, lost=trace.discarded_events)
+    assert trace.discarded_events > 0
 
 
 @each_output
@@ -335,7 +344,7 @@ def test_stop_and_destroy_return_in_odd_states(daemon):
 
 
 @pytest.mark.own
-def test_files_are_finished_when_the_daemon_dies(start_daemon):
+def test_files_are_finished_when_the_daemon_dies(start_daemon, consumer):
     daemon = start_daemon(kernel=True)
     session = kernel_trace(daemon, *ROOMY)
     emitted = log()
@@ -347,10 +356,11 @@ def test_files_are_finished_when_the_daemon_dies(start_daemon):
     trace = read_trace(session.output)
     trace.check(emitted, lost=None)
     assert all(trace.of(emitted, thread)[0].start == 0 for thread in range(4))
+    assert consumer == STOCK or set(read_endings(session.output).values()) == {"cut"}
 
 
 def outcome_of_scenario(daemon):
-    """All that should not depend on the consumer. A slow moment may leave a journal."""
+    """All that should not depend on the consumer. Only numadrain has dot-files."""
     session = daemon.create(output=new_folder())
     for output in ("splice", "mmap"):
         add_kernel_channel(session, f"--output={output}", *ROOMY, name=output)
@@ -365,7 +375,7 @@ def outcome_of_scenario(daemon):
     return {
         "channels": [{each.tag: each.text for each in channel} for channel in channels],
         "files": [sorted((str(path.relative_to(chunk)), path.stat().st_mode)
-                         for path in chunk.rglob("*") if path.suffix != ".journal")
+                         for path in chunk.rglob("*") if not path.name.startswith("."))
                   for chunk in chunks],
         "events": [sorted(re.findall(r"cpu_id = \d+|thread = \d+, number = \d+", babeltrace(chunk)))
                    for chunk in chunks],

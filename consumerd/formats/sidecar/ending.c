@@ -119,7 +119,8 @@ int nd_ending_mark_cut(int folder, const char *stream, struct nd_error *err)
 		if (!word || pwrite(fd, cut, strlen(cut), word - line) == (ssize_t)strlen(cut))
 			return 0;
 	}
-	return unlinkat(folder, name.text, 0) < 0 ? nd_fail(err, -errno, "removing %s", name.text) : 0;
+	return unlinkat(folder, name.text, 0) < 0 ? nd_fail(err, -errno, "removing %s", name.text)
+						  : 0;
 }
 
 /* A read lock, as ftrace's streams share a file. Where there are no locks, nobody sees a writer. */

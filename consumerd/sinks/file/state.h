@@ -54,7 +54,7 @@ struct nd_file_sink {
 	bool has_torn_file; /* for `recover` to cut back */
 	bool closing, owes_ending;
 	struct nd_ending ending;		       /* as far as its packets decide it */
-	uint64_t last_dropped; /* the latest end of a dropped packet */
+	uint64_t last_dropped;			       /* the latest end of a dropped packet */
 	uint64_t unreported_packets, unreported_bytes; /* dropped */
 	uint64_t unrecorded_packets; /* dropped, and their events are being counted */
 	struct nd_turn turn;

@@ -28,7 +28,8 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 	sink->bytes_this_tick += packet->size;
 	sink->idle = false;
 	if (packet->after == 0)
-		sink->ending = (struct nd_ending){packet->facts.end < sink->last_dropped, packet->facts.end};
+		sink->ending = (struct nd_ending){packet->facts.end < sink->last_dropped,
+						  packet->facts.end};
 	counters->stored_bytes += packet->size;
 	counters->error = 0;
 	if (sink->place.grew)

@@ -311,7 +311,8 @@ void nd_channels_erase_chunk(struct nd_channels *channels, const struct nd_chunk
 
 bool nd_channels_lost_daemon(const struct nd_channels *channels)
 {
-	return poll(&(struct pollfd){.fd = channels->metadata_socket, .events = POLLRDHUP}, 1, 0) > 0;
+	return poll(&(struct pollfd){.fd = channels->metadata_socket, .events = POLLRDHUP}, 1, 0) >
+	       0;
 }
 
 static void orphan_tap(struct nd_tap *tap)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
+#include "consumerd/formats/ctf/metadata.h"
 
 #include "common/cleanup.h"
 #include "common/log.h"
