@@ -84,8 +84,9 @@ static void audit(struct nd_ftrace *source, struct nd_ftrace_findings *found)
 {
 	struct nd_watchman *watchman = &source->watchman;
 	const uint64_t time = now(source);
-	const uint64_t begin =
-		found->harm >= ND_HARM_STOPS ? watchman->looked_at : watchman->audited_at;
+	/* What each look would have noticed has happened since the last. */
+	const bool is_recent = found->harm > ND_HARM_NONE && watchman->tripwire.fd >= 0;
+	const uint64_t begin = is_recent ? watchman->looked_at : watchman->audited_at;
 	struct nd_ftrace_findings left = {0};
 
 	nd_ftrace_audit(&source->instance, source->tracing, found);
