@@ -79,9 +79,10 @@ static bool is_known(const struct nd_ust_layout *layout, const struct control_bl
 	       layout->deliveries + sizeof(uint64_t) * layout->packet_count <= layout->file_size;
 }
 
+/* In discard mode, the file goes on for one more sub-buffer that nothing uses. */
 static size_t tail_size(const struct nd_ust_layout *layout)
 {
-	return layout->file_size - layout->descriptors;
+	return layout->deliveries + sizeof(uint64_t) * layout->packet_count - layout->descriptors;
 }
 
 static int copy_pristine(struct nd_ust_layout *layout, int fd, struct nd_error *err)
