@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
-from tests.harness import Sandbox, Unavailable
+from tests.harness import Sandbox, Unavailable, ordinary_user
 
 from . import (GIB, Failure, crowd, fio, iperf, killed_writer, links, machine, options, placement,
                plot, report)
@@ -111,7 +111,8 @@ class Run:
         for who in turns(self._options.rounds[measure.name]):
             self._progress.begin(f"{measure.name}: {who}")
             with start_rig(who, self._options.consumers[who], folders, self._options.seconds,
-                           measure.config, measure.route) as rig:
+                           measure.config, measure.route,
+                           ordinary_user() if measure.unprivileged else None) as rig:
                 try:
                     self._results.add(measure.name, measure.title, who, measure.trial(rig))
                 except AssertionError as error:

@@ -6,15 +6,14 @@ import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Mapping
 
 from tests.harness import Process
 from tests.harness.process import GONE
 
-_HUGE_PAGE = 2 << 20
 _NODES = Path("/sys/devices/system/node")
 _KTHREADD = Process(2)
-_RING = re.compile(r"memfd:numadrain-ring|/dev/shm/shm-ust-consumer")
+_BUFFER = re.compile(r"memfd:numadrain-(ring|reserve)|/dev/shm/shm-ust-consumer")
 _MAPPING = re.compile(r"^[0-9a-f]+-[0-9a-f]+ (.*)\n((?:[A-Z].*\n)+)", re.MULTILINE)
 
 
@@ -57,21 +56,16 @@ def context_switches(process: Process) -> dict[int, int]:
     return counts
 
 
-def memory_beyond_rings(process: Process, reserves: Sequence[int]) -> int:
-    """Resident bytes. Of a child, only those that it does not share with its parent. A reserve's
-    mapping has no name, and is known by its size."""
-    sizes = {*reserves, *(-(-size // _HUGE_PAGE) * _HUGE_PAGE for size in reserves)}
-    return _resident(process, "Rss", sizes) + sum(_resident(child, "Private_Dirty", sizes)
-                                                  for child in process.children())
+def memory_beyond_rings(process: Process) -> int:
+    """Resident bytes, less the reserve. Of a child, only those that it does not share."""
+    return _resident(process, "Rss") + sum(_resident(child, "Private_Dirty")
+                                           for child in process.children())
 
 
-def _resident(process: Process, counter: str, but_sizes: set[int]) -> int:
-    def bytes_of(name: str, fields: str) -> int:
-        return int(f"\n{fields}".partition(f"\n{name}:")[2].split()[0]) << 10
-
-    return sum(bytes_of(counter, fields)
+def _resident(process: Process, counter: str) -> int:
+    return sum(int(f"\n{fields}".partition(f"\n{counter}:")[2].split()[0]) << 10
                for header, fields in _MAPPING.findall(process.read("smaps"))
-               if not _RING.search(header) and bytes_of("Size", fields) not in but_sizes)
+               if not _BUFFER.search(header))
 
 
 def cached_bytes(files: list[Path]) -> int:

@@ -30,7 +30,8 @@ _FIRINGS = 100
 
 _HISTORY = Figure("History at 50 MiB/s, rings of 8 × 256 KiB", "s",
                   Target("at least", _BEFORE, relative=False))
-_EQUAL = Figure("The same, with stock's rings as large as the reserve", "s")
+_EQUAL = Figure("The same, with stock's rings as large as the reserve", "s",
+                Target("at least", 0.85))
 _CPU = Figure("CPU at 600 MiB/s, keeping history against writing", "s/GiB", Target("under", 0.5))
 _CALL = Figure("Firing, against `system(\"lttng snapshot record\")`", "µs", Target("under", 0.01))
 _FOUND = Figure("Snapshots that have their trigger's event, under load", f"of {_FIRINGS}",

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Callable, Mapping, Optional
 
-from . import MIB, jitter, limits, links, scale, stalls, trials
+from . import GIB, MIB, busy, jitter, limits, links, scale, stalls, trials
 from .figures import OURS, STOCK, Readings, Target
 from .remote import Route
-from .rig import ALL_CPUS, Load, Rig
+from .rig import ALL_CPUS, RINGS, Load, Rig
 
 
 @dataclass(frozen=True)
@@ -21,21 +21,36 @@ class Measure:
     freezes: bool = False
     extra_space: int = 0
     route: Optional[Route] = None
+    unprivileged: bool = False
 
 
 _A_THIRD = Target("at most", 1 / 3)
 
 MEASURES = [
+    Measure("busy", "200 MiB/s beside CPU hogs and a disk flood",
+            partial(busy.loss, True, Target("at most", 1 / 20)), 5, 0,
+            extra_space=busy.FLOOD_BYTES + GIB),
+    Measure("busy-user", "The same, unprivileged",
+            partial(busy.loss, True, Target("at most", 1 / 10)), 5, 0,
+            extra_space=busy.FLOOD_BYTES + GIB, unprivileged=True),
+    Measure("hogs", "200 MiB/s beside CPU hogs alone",
+            partial(busy.loss, False, Target("at most", 0, relative=False)), 5, 1),
+    Measure("neighbours", "Ordinary loops beside a program that emits flat out",
+            busy.neighbours, 3, 0),
+    Measure("neighbours-tls", "The same, to a collector with TLS", busy.neighbours, 3, 0,
+            route=Route(tls=True)),
     Measure("cpu", "1,000-byte events at 600 MiB/s",
             partial(trials.beside_floor, trials.cost_and_footprint, Load(),
-                    Target("at most", 1 / 5)), 5, 2),
+                    Target("at most", 0.1)), 5, 2),
     Measure("rotation", "600 MiB/s, rotating every second",
             partial(trials.cost_and_footprint, Load(rotate_every="1s"), _A_THIRD), 3, 1),
     Measure("reserve", "600 MiB/s, with a 512 MiB reserve",
             partial(trials.cost_and_footprint, Load(), _A_THIRD), 3, 0, stalls.EQUAL_RINGS.config),
     Measure("default-rings", "600 MiB/s, in LTTng's default rings",
             partial(trials.beside_floor, trials.cost, Load(rings=(), packet_size=MIB // 2),
-                    Target("at most", 1 / 4)), 5, 1),
+                    Target("at most", 0.15)), 5, 1),
+    Measure("overwrite", "600 MiB/s, in overwrite mode",
+            partial(trials.cost, Load(rings=(*RINGS, "--overwrite")), _A_THIRD), 3, 0),
     Measure("small-events", "32-byte events at 100 MiB/s",
             partial(trials.cost, Load(size=32, rate=100), None), 3, 1),
     Measure("rate-one", "One core producing",

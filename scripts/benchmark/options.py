@@ -7,14 +7,14 @@ from pathlib import Path
 from tests.harness import BUILD, NUMADRAIN, STOCK
 
 from . import (cat_ftrace, cat_lttng, crowd, figures, flight, follow, ftrace_cpu, ftrace_disks,
-               killed_writer, links, placement, round_trip, scale, two_disks)
+               kernel_cpu, killed_writer, links, placement, round_trip, scale, two_disks)
 from .measures import MEASURES
 
 FIO, IPERF, TWO_LINKS, CROWD = "fio", "iperf3", "two-links", "crowd"
 
 # Each sets itself up, most in an emulated machine, and has `samples`.
-APART = (two_disks, scale, round_trip, ftrace_cpu, ftrace_disks, follow, cat_ftrace, cat_lttng,
-         flight)
+APART = (two_disks, scale, round_trip, kernel_cpu, ftrace_cpu, ftrace_disks, follow, cat_ftrace,
+         cat_lttng, flight)
 
 # By name: the title, the rounds, and those of a quick run.
 _MEASURES = {

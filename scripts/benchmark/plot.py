@@ -12,8 +12,8 @@ from .report import number
 
 _COLOURS = {STOCK: "#a0a0a0", OURS: "#2a7ab9", DISK: "#d9c58b", LINK: "#d9c58b"}
 _COLUMNS = 3
-_HEADLINES = [("cpu", "Consumer CPU"), ("rate-all", "Highest loss-free rate"),
-              ("freeze", "Events lost")]
+_HEADLINES = [("busy", "Events lost"), ("cpu", "Consumer CPU"),
+              ("rate-all", "Highest loss-free rate")]
 
 
 def draw(rows: list[Row], folder: Path) -> None:

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Iterator, Mapping, Optional
 
 from tests.harness import (DEADLINE, STOCK, Emitted, Emitter, Sandbox, Session, Sessiond,
-                           status, stream_files)
+                           stream_files)
+from tests.harness.sandbox import User
 
 from . import GIB, MIB, counters, scratch
 from .remote import Remote, Route, start_remote
-from .verify import check_trace
+from .verify import check_overwritten_trace, check_trace
 
 RING_BYTES = 8 * MIB
 RINGS = ("--subbuf-size=1M", "--num-subbuf=8")
@@ -81,8 +82,8 @@ class Rig:
         """A program that has its rings, and waits for go()."""
         most_events = space_for(self.seconds) // load.size // load.threads
         wrapper = ("taskset", "--cpu-list", ",".join(map(str, load.cpus))) if load.cpus else ()
-        return self.daemon.sandbox.emitter(threads=load.threads, pin=True, size=load.size,
-                                           rate=load.rate, seconds=seconds,
+        return self.daemon.sandbox.emitter(self.daemon.user, threads=load.threads, pin=True,
+                                           size=load.size, rate=load.rate, seconds=seconds,
                                            events=most_events, wrapper=wrapper).ready()
 
     def record(self, load: Load, seconds: float) -> Recording:
@@ -93,14 +94,13 @@ class Rig:
         emitter, consumer = self.emitter(load, seconds), self.daemon.consumer
         if load.rotate_every:
             session.lttng("enable-rotation", f"--timer={load.rotate_every}")
-        nodes = status(self.daemon)["nodes"] if self.is_numadrain else []
 
         consumer_cpu = -counters.family_cpu_seconds(consumer)
         server_cpu = -self._server_cpu()
         kernel_clocks = counters.kernel_thread_cpu_seconds()
         start = time.monotonic()
         emitted = emitter.finish(seconds + DEADLINE)
-        memory = counters.memory_beyond_rings(consumer, [node["reserve_bytes"] for node in nodes])
+        memory = counters.memory_beyond_rings(consumer)
         if load.rotate_every:
             session.lttng("disable-rotation", "--timer")
         session.stop()
@@ -111,11 +111,13 @@ class Rig:
         server_cpu += self._server_cpu()
         kernel_cpu = counters.growth(kernel_clocks, counters.kernel_thread_cpu_seconds())
 
-        lost = count_losses(session)
+        lost, overwritten = count_losses(session), session.lost_packets()
         session.destroy()
         files = stream_files(session.output)
         cached_share = counters.cached_bytes(files) / sum(file.stat().st_size for file in files)
-        return Recording(emitted, lost, check_trace(session.output, emitted, lost), elapsed,
+        stored = (check_overwritten_trace(session.output, emitted) if overwritten
+                  else check_trace(session.output, emitted, lost))
+        return Recording(emitted, emitted.events - stored // load.size, stored, elapsed,
                          stopped_after, consumer_cpu, server_cpu,
                          kernel_cpu if kernel_clocks else None, cached_share, memory)
 
@@ -133,7 +135,8 @@ def count_losses(session: Session) -> int:
 
 @contextmanager
 def start_rig(who: str, consumer: Path, folders: list[Path], seconds: float,
-              config: Mapping[str, object] = {}, route: Optional[Route] = None) -> Iterator[Rig]:
+              config: Mapping[str, object] = {}, route: Optional[Route] = None,
+              user: Optional[User] = None) -> Iterator[Rig]:
     """Traces go to the first folder. Given several, numadrain routes to all of them."""
     keys: dict[str, object] = {}
     if len(folders) > 1 and not route:
@@ -144,7 +147,11 @@ def start_rig(who: str, consumer: Path, folders: list[Path], seconds: float,
             remote = stack.enter_context(
                 start_remote(sandbox, route, consumer.name != STOCK.name, folders[0]))
             keys.update(remote.config)
-        daemon = Sessiond(sandbox, consumer, json.dumps({**keys, **config}),
+        if user:
+            for folder in folders:
+                stack.callback(os.chown, folder, os.geteuid(), -1)
+                os.chown(folder, user.pw_uid, -1)
+        daemon = Sessiond(sandbox, consumer, json.dumps({**keys, **config}), user,
                           wrapper=route.near if route else ())
         try:
             yield Rig(who, consumer, daemon, folders, seconds, remote)

@@ -42,6 +42,14 @@ def check_trace(folder: Path, emitted: Emitted, lost: int) -> int:
     return stored * _event_size(emitted)
 
 
+def check_overwritten_trace(folder: Path, emitted: Emitted) -> int:
+    """Nobody counts the events of an overwritten packet. Returns the bytes of those stored."""
+    stored = sum(span.count for spans in _read(folder, emitted).values() for span in spans)
+    assert stored < emitted.events, f"{folder}: packets are reported lost, but no event is missing"
+    check_indexes(folder)
+    return stored * _event_size(emitted)
+
+
 def check_channels(folder: Path, emitted: Emitted, lost: int) -> None:
     """Fails unless emitted = stored + lost in each channel by itself."""
     stored: dict[str, int] = defaultdict(int)
