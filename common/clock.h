@@ -9,13 +9,18 @@
 #define ND_SECOND UINT64_C(1000000000)
 #define ND_NEVER UINT64_MAX
 
-/* Monotonic nanoseconds. */
-static inline uint64_t nd_now(void)
+static inline uint64_t nd_clock_time(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * ND_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* Monotonic nanoseconds. */
+static inline uint64_t nd_now(void)
+{
+	return nd_clock_time(CLOCK_MONOTONIC);
 }
 
 static inline struct timespec nd_timespec(uint64_t nanoseconds)

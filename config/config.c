@@ -69,12 +69,16 @@ static int read_priority(const struct nd_value *value, void *field, struct nd_er
 
 	if (!text)
 		return err->code;
-	if (strcasecmp(text, "normal") == 0)
+	if (strcasecmp(text, "auto") == 0)
 		return 0;
+	if (strcasecmp(text, "normal") == 0) {
+		*(int *)field = ND_PRIORITY_NORMAL;
+		return 0;
+	}
 	if (strncasecmp(text, fifo, strlen(fifo)) != 0 ||
 	    !nd_parse_number(text + strlen(fifo), MAX_FIFO_PRIORITY, &level) || level == 0)
 		return nd_value_reject(value, err,
-				       "'%.60s' is neither normal nor fifo:N with N from 1 to %d",
+				       "'%.60s' is not auto, normal or fifo:N with N from 1 to %d",
 				       text, MAX_FIFO_PRIORITY);
 	*(int *)field = (int)level;
 	return 0;
@@ -210,9 +214,11 @@ const char *nd_io_mode_name(enum nd_io_mode mode)
 
 struct nd_priority_text nd_priority_format(int fifo_priority)
 {
-	struct nd_priority_text priority = {"normal"};
+	struct nd_priority_text priority = {"auto"};
 
-	if (fifo_priority)
+	if (fifo_priority == ND_PRIORITY_NORMAL)
+		stpcpy(priority.text, "normal");
+	else if (fifo_priority != ND_PRIORITY_AUTO)
 		snprintf(priority.text, sizeof(priority.text), "fifo:%d", fifo_priority);
 	return priority;
 }

@@ -103,12 +103,17 @@ struct nd_config_nodes {
 };
 
 /* All zero is the built-in default. */
+enum {
+	ND_PRIORITY_NORMAL = -1,
+	ND_PRIORITY_AUTO,
+};
+
 struct nd_config {
 	char *path; /* absolute; NULL if no file was read */
 	struct nd_config_paths disks;
 	struct nd_config_interfaces interfaces;
 	enum nd_io_mode io;
-	int fifo_priority; /* 0 for the normal scheduler */
+	int fifo_priority; /* from 1, or else one of the two above */
 	struct nd_config_nodes nodes;
 	struct nd_config_size reserve;
 	struct nd_service_settings service;

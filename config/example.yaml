@@ -19,9 +19,9 @@ interfaces:
 #  - eth1
 
 # Memory on each node for packets whose disk has fallen behind: a node's rate times the longest
-# stall to ride out. A size is claimed and locked at start, and 0 is off. Without one, up to 64MiB
-# is taken when needed, or 256MiB with `relay`, `collect` or `flight_recorder`.
-#reserve: 256MiB
+# stall to ride out. A size is claimed and locked at start, and 0 is off. Without one, up to 1GiB is
+# taken when needed, or 256MiB with `relay` or `collect`.
+#reserve: 2GiB
 
 # One size for each future LTTng-UST channel: its sub-buffer size times their count. That much,
 # plus a quarter, is claimed at start for each possible CPU, so that the channel can be made after
@@ -31,8 +31,9 @@ interfaces:
 # How packets are written: auto (io_uring where the system allows it), io_uring or sync.
 io: auto
 
-# The drain threads' scheduling: normal, or fifo:N with N from 1 to 99.
-priority: normal
+# The drain threads' scheduling: auto (the lowest real-time priority where the system allows it, for
+# at most half of a CPU), normal, or fifo:N with N from 1 to 99.
+priority: auto
 
 # The socket through which drop-ins attach and `numadrain status` asks. This is root's default;
 # other users have $XDG_RUNTIME_DIR/numadrain/control.

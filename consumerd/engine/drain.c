@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/thread.h"
 #include "consumerd/engine/parking.h"
+#include "consumerd/engine/priority.h"
 
 #include <errno.h>
 #include <semaphore.h>
@@ -24,6 +25,7 @@ struct nd_drain {
 	pthread_t thread;
 	struct nd_loop *loop;
 	struct nd_stream_home home;
+	struct nd_auto_priority priority;
 	struct nd_error *start_error;
 	int start_result;
 	sem_t started;
@@ -80,6 +82,8 @@ static int settle_in(struct nd_drain *drain, struct nd_error *err)
 	r = nd_reserve_init(&drain->home.reserve, drain->place, drain->plan->drain_count,
 			    drain->loop, err);
 	drain->home.reserve.shed = nd_parking_shed;
+	if (drain->plan->fifo_priority == ND_PRIORITY_AUTO) /* only now, as claiming takes long */
+		nd_auto_priority_start(&drain->priority, drain->loop);
 	return r;
 }
 
@@ -90,8 +94,10 @@ static void *run_drain(void *argument)
 
 	drain->start_result = r;
 	sem_post(&drain->started);
-	while (r == 0 && !drain->stopping)
+	while (r == 0 && !drain->stopping) {
 		nd_loop_step(drain->loop);
+		nd_auto_priority_update(&drain->priority);
+	}
 	return NULL;
 }
 

@@ -8,17 +8,23 @@
 #include <errno.h>
 #include <stdlib.h>
 
-int nd_histories_init(struct nd_histories *node, struct nd_reserve *reserve, uint64_t room,
+int nd_histories_init(struct nd_histories *node, struct nd_reserve *reserve, unsigned sharers,
 		      uint64_t span, uint64_t after, struct nd_error *err)
 {
-	double before_share = (double)span / (double)(span + after);
+	uint64_t room =
+		(reserve->file.claimed ? reserve->size
+				       : MIN(reserve->size, ND_RESERVE_DEFAULT_SIZE_FOR_ALL)) /
+		sharers;
 
 	*node = (struct nd_histories){
 		.reserve = reserve,
-		.entries = calloc(MAX(reserve->page_count, 1), sizeof(*node->entries)),
+		.entries = calloc(MAX(reserve->file.page_count, 1), sizeof(*node->entries)),
 		.span = span,
-		.budget = (uint64_t)((double)room * 3 / 4 * before_share),
-		.ceiling = room / 8 * 7,
+		.after = after,
+		.sharers = sharers,
+		.room = room,
+		.budget = room / 64 * 55,
+		.ceiling = room / 16 * 15,
 		.protected_at = ND_NEVER,
 		.all = CDS_LIST_HEAD_INIT(node->all),
 	};
@@ -88,6 +94,31 @@ static bool forget_oldest(struct nd_history *history, uint64_t time)
 	return true;
 }
 
+/* The events of its next packet may be this old. */
+static uint64_t latest_time(struct nd_history *history)
+{
+	return cds_list_empty(&history->entries)
+		       ? 0
+		       : cds_list_entry(history->entries.prev, struct nd_history_entry, link)
+				 ->kept_at;
+}
+
+/* Where a snapshot cannot have all of its window, the time after the firing takes room from the
+ * time before it, until they are equally long. */
+static bool make_room(struct nd_history *history, struct nd_history *taker)
+{
+	struct nd_history_entry *oldest = nd_history_next(history, NULL);
+	const uint64_t fired = history->node->protected_at, reached = latest_time(taker);
+
+	if (forget_oldest(history, ND_NEVER))
+		return true;
+	if (!oldest || oldest == history->pinned || oldest->kept_at >= fired ||
+	    reached - MIN(reached, fired) >= MIN(history->node->after, fired - oldest->kept_at))
+		return false;
+	forget(history, oldest);
+	return true;
+}
+
 /* With the packet that `taker` is about to add. A busy stream is usually the largest itself. */
 static struct nd_history *find_largest(struct nd_history *taker, size_t size)
 {
@@ -103,10 +134,10 @@ static struct nd_history *find_largest(struct nd_history *taker, size_t size)
 	return largest;
 }
 
-/* While memory is short, history has the same part of a smaller reserve. */
+/* While memory is short, history has the same part of a smaller room. */
 static uint64_t scaled(const struct nd_histories *node, uint64_t bytes)
 {
-	uint64_t allowed = node->reserve->allowed, size = node->reserve->size;
+	uint64_t allowed = node->reserve->allowed / node->sharers, size = node->room;
 
 	return allowed < size ? (uint64_t)((double)bytes * (double)allowed / (double)size) : bytes;
 }
@@ -122,25 +153,14 @@ static nd_chain find_room(struct nd_history *history, size_t size)
 	while (node->used + size > budget && forget_oldest(find_largest(history, size), ND_NEVER))
 		continue;
 	while (node->used + size > ceiling && history->bytes + size > ceiling / node->count)
-		if (!forget_oldest(history, ND_NEVER))
+		if (!make_room(history, history))
 			return ND_NO_CHAIN;
 
-	node->used -= history->bytes;
-	chain = nd_reserve_take(node->reserve, size, &history->bytes);
-	node->used += history->bytes;
+	uint64_t taken = 0; /* these limits stand in for the reserve's shares */
+	chain = nd_reserve_take(node->reserve, size, &taken);
+	history->bytes += taken;
+	node->used += taken;
 	return chain;
-}
-
-/* The packet's events may be as old as the packet before it. */
-static void forget_the_past(struct nd_history *history)
-{
-	if (cds_list_empty(&history->entries))
-		return;
-
-	uint64_t time =
-		cds_list_entry(history->entries.prev, struct nd_history_entry, link)->kept_at;
-	while (forget_oldest(history, time))
-		continue;
 }
 
 bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet, uint64_t now)
@@ -148,12 +168,12 @@ bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet,
 	struct nd_histories *node = history->node;
 	nd_chain chain;
 
-	if (!packet->empty)
-		forget_the_past(history);
+	while (!packet->empty && forget_oldest(history, latest_time(history)))
+		continue;
 
 	/* Packets that wait for a slow sink may have taken the room. */
 	while ((chain = find_room(history, packet->size)) == ND_NO_CHAIN) {
-		if (forget_oldest(find_largest(history, packet->size), ND_NEVER))
+		if (make_room(find_largest(history, packet->size), history))
 			continue;
 		nd_history_note_loss(history, &(struct nd_loss){.cause = ND_CAUSE_RESERVE_FULL,
 								.begin = packet->facts.begin,

@@ -31,8 +31,9 @@ struct nd_history_entry {
 struct nd_histories {
 	struct nd_reserve *reserve;
 	struct nd_history_entry *entries; /* by the first page of their bytes */
-	uint64_t span;
-	uint64_t budget, ceiling; /* the room between them is for while history is protected */
+	uint64_t span, after;
+	unsigned sharers;
+	uint64_t room, budget, ceiling; /* only protected history goes past the budget */
 	uint64_t used;
 	uint64_t largest;      /* no history has more bytes */
 	uint64_t protected_at; /* what came within `span` before this stays; ND_NEVER for nothing */
@@ -53,8 +54,9 @@ struct nd_history {
 	struct nd_history_entry *pinned; /* this and all later ones are yet to be written */
 };
 
-/* They take up to `room` of the reserve. `after` is for how long they are usually protected. */
-int nd_histories_init(struct nd_histories *node, struct nd_reserve *reserve, uint64_t room,
+/* They get an equal part of the reserve with its other `sharers`, themselves included. `after` is
+ * how much of the time after a firing a snapshot is to have. */
+int nd_histories_init(struct nd_histories *node, struct nd_reserve *reserve, unsigned sharers,
 		      uint64_t span, uint64_t after, struct nd_error *err);
 void nd_histories_deinit(struct nd_histories *node);
 

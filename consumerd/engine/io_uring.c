@@ -22,7 +22,7 @@ enum {
 struct uring_io {
 	struct nd_io io;
 	struct io_uring ring;
-	bool submission_can_block;
+	bool hashes_all_writes;
 	bool polling, readable;
 	struct cds_list_head unqueued; /* writes that wait for a submission entry */
 	struct cds_list_head queued;   /* the others, until they end */
@@ -39,17 +39,16 @@ static struct uring_io *uring_of(struct nd_io *io)
 	return ND_CONTAINER_OF(io, struct uring_io, io);
 }
 
-/* Other file systems may make the submitter wait, as FUSE does for its server. */
-static bool needs_worker(const struct uring_io *uring, const struct nd_write *write)
+static bool is_hashed(const struct uring_io *uring, const struct nd_write *write)
 {
-	return !write->parallel || uring->submission_can_block;
+	return !write->parallel || uring->hashes_all_writes;
 }
 
 static void uring_write(struct nd_io *io, struct nd_write *write)
 {
 	struct uring_io *uring = uring_of(io);
 
-	if (needs_worker(uring, write)) {
+	if (is_hashed(uring, write)) {
 		if (uring->hashed_writes > 0 && uring->hashed_lane != write->lane) {
 			nd_lane_write_on_worker(write);
 			return;
@@ -71,7 +70,8 @@ static void queue_writes(struct uring_io *uring)
 			return;
 		io_uring_prep_writev(entry, write->fd, write->parts, (unsigned)write->part_count,
 				     write->offset);
-		io_uring_sqe_set_flags(entry, needs_worker(uring, write) ? IOSQE_ASYNC : 0);
+		/* Tried on this thread, a write could put it to sleep, as on a frozen disk. */
+		io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
 		io_uring_sqe_set_data(entry, write);
 		cds_list_del(&write->job.link);
 		cds_list_add(&write->job.link, &uring->queued);
@@ -110,14 +110,19 @@ static void wait_in_ring(struct uring_io *uring, int fd, uint64_t deadline)
 static void wait_beside_ring(struct uring_io *uring, int fd, uint64_t deadline)
 {
 	struct pollfd watched = {.fd = fd, .events = POLLIN};
+	const bool is_writing = !cds_list_empty(&uring->queued);
 
-	io_uring_submit(&uring->ring);
-	if (io_uring_cq_ready(&uring->ring) > 0)
-		deadline = 0;
+	if (is_writing) {
+		io_uring_submit(&uring->ring);
+		deadline = io_uring_cq_ready(&uring->ring) > 0
+				   ? 0
+				   : MIN(deadline, nd_now() + MAX_UNHURRIED_DELAY);
+	}
 
-	struct timespec timeout = nd_time_until(MIN(deadline, nd_now() + MAX_UNHURRIED_DELAY));
-	uring->readable = ppoll(&watched, 1, &timeout, NULL) > 0;
-	io_uring_get_events(&uring->ring);
+	struct timespec timeout = nd_time_until(deadline);
+	uring->readable = ppoll(&watched, 1, deadline == ND_NEVER ? NULL : &timeout, NULL) > 0;
+	if (is_writing)
+		io_uring_get_events(&uring->ring);
 }
 
 static bool has_only_unhurried_writes(struct uring_io *uring)
@@ -127,7 +132,7 @@ static bool has_only_unhurried_writes(struct uring_io *uring)
 	cds_list_for_each_entry(write, &uring->queued, job.link)
 		if (!write->unhurried)
 			return false;
-	return !cds_list_empty(&uring->queued) && cds_list_empty(&uring->unqueued);
+	return cds_list_empty(&uring->unqueued);
 }
 
 static void uring_wait(struct nd_io *io, int fd, uint64_t deadline)
@@ -165,7 +170,7 @@ static bool uring_reap(struct nd_io *io)
 
 		if (write) {
 			cds_list_del(&write->job.link);
-			uring->hashed_writes -= needs_worker(uring, write);
+			uring->hashed_writes -= is_hashed(uring, write);
 			end_write(write, completion->res);
 		} else {
 			uring->polling = false;
@@ -193,8 +198,8 @@ static void uring_free(struct nd_io *io)
 	free(uring_of(io));
 }
 
-/* Before 6.12, a write to a frozen file system puts its submitter to sleep. */
-static bool submission_can_block(void)
+/* From 6.12, direct writes to ext4 and XFS are sure to stay out of those queues. */
+static bool hashes_all_writes(void)
 {
 	struct utsname system;
 
@@ -242,7 +247,7 @@ int nd_io_uring_new(struct nd_io **io, struct nd_error *err)
 
 	io_uring_register_iowq_max_workers(&uring->ring, (unsigned[]){MAX_KERNEL_WORKERS, 0});
 	uring->io.ops = &ops;
-	uring->submission_can_block = submission_can_block();
+	uring->hashes_all_writes = hashes_all_writes();
 	CDS_INIT_LIST_HEAD(&uring->queued);
 	CDS_INIT_LIST_HEAD(&uring->unqueued);
 	*io = &ND_TAKE(uring)->io;

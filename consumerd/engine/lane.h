@@ -29,7 +29,7 @@ struct nd_write {
 	const struct iovec *parts;
 	uint64_t offset;
 
-	/* O_DIRECT on ext4 or XFS: submitting it never waits, and it holds up no other file. */
+	/* O_DIRECT on ext4 or XFS: it holds up no other file. */
 	bool parallel;
 
 	/* Its end may wait for the loop's next wake-up, rather than cause one. The loop's thread

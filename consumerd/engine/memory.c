@@ -10,12 +10,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/memfd.h>
 #include <linux/mman.h>
 #include <numaif.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -41,12 +43,9 @@ static int prefer_node(void *mapping, size_t size, int node)
 	return mbind(mapping, size, MPOL_PREFERRED, nodes, MAX_NODES + 1, 0) < 0 ? -errno : 0;
 }
 
-static uint8_t *map_on_node(size_t size, int flags, int node)
+static uint8_t *on_node(void *mapping, size_t size, int node)
 {
-	void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
-
-	if (mapping == MAP_FAILED)
+	if (!mapping || mapping == MAP_FAILED)
 		return NULL;
 	prefer_node(mapping, size, node);
 	return mapping;
@@ -54,7 +53,38 @@ static uint8_t *map_on_node(size_t size, int flags, int node)
 
 uint8_t *nd_memory_map(size_t size, int node)
 {
-	return map_on_node(size, MAP_NORESERVE, node);
+	return on_node(mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+		       size, node);
+}
+
+/* A memory file is born open to all who can reach a descriptor of it through /proc. */
+static int new_file(const char *name, unsigned flags)
+{
+	ND_CLEANUP(nd_closep) int fd = memfd_create(name, MFD_CLOEXEC | flags);
+
+	return fd < 0 || fchmod(fd, 0600) < 0 ? -errno : nd_take_fd(&fd);
+}
+
+/* RLIMIT_FSIZE binds a named memory file, but not the one behind a shared anonymous mapping. */
+static uint8_t *map_reserve(size_t size, int node, bool reserved_pages)
+{
+	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+
+	getrlimit(RLIMIT_FSIZE, &limit);
+	if (size > limit.rlim_cur)
+		return reserved_pages ? NULL : on_node(nd_memory_map_file(-1, size), size, node);
+
+	ND_CLEANUP(nd_closep)
+	int fd = new_file("numadrain-reserve", reserved_pages ? MFD_HUGETLB | MFD_HUGE_2MB : 0);
+	if (fd < 0 || ftruncate(fd, (off_t)size) < 0)
+		return NULL;
+	return on_node(nd_memory_map_file(fd, size), size, node);
+}
+
+uint8_t *nd_memory_map_reserve(size_t size, int node)
+{
+	return map_reserve(size, node, false);
 }
 
 uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node)
@@ -68,7 +98,7 @@ uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node)
 	if (!free_pages || strtoull(free_pages, NULL, 10) < size / ND_HUGE_PAGE)
 		return NULL;
 
-	uint8_t *mapping = map_on_node(size, MAP_HUGETLB | MAP_HUGE_2MB, node);
+	uint8_t *mapping = map_reserve(size, node, true);
 	if (mapping && madvise(mapping, size, MADV_POPULATE_WRITE) < 0) {
 		munmap(mapping, size);
 		return NULL;
@@ -121,8 +151,8 @@ uint8_t *nd_memory_map_file(int fd, size_t size)
 		return NULL;
 	size_t before = -(uintptr_t)room % ND_HUGE_PAGE;
 	uint8_t *start = room + before;
-	if (mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) ==
-	    MAP_FAILED) {
+	int flags = MAP_SHARED | MAP_FIXED | (fd < 0 ? MAP_ANONYMOUS | MAP_NORESERVE : 0);
+	if (mmap(start, size, PROT_READ | PROT_WRITE, flags, fd, 0) == MAP_FAILED) {
 		munmap(room, mapped_size + ND_HUGE_PAGE);
 		return NULL;
 	}
@@ -132,13 +162,26 @@ uint8_t *nd_memory_map_file(int fd, size_t size)
 }
 
 /* The kernel takes the huge page from the node of the small one that it replaces. */
-static bool collapse(int fd, uint8_t *mapping, size_t offset)
+static bool collapse(uint8_t *extent)
 {
 	uint64_t start = nd_now();
 
-	return fallocate(fd, 0, (off_t)offset, 1) == 0 &&
-	       madvise(mapping + offset, ND_HUGE_PAGE, MADV_COLLAPSE) == 0 &&
+	return madvise(extent, 1, MADV_POPULATE_WRITE) == 0 &&
+	       madvise(extent, ND_HUGE_PAGE, MADV_COLLAPSE) == 0 &&
 	       nd_now() - start < SLOW_HUGE_PAGE;
+}
+
+int nd_memory_fill(uint8_t *extent, bool *huge)
+{
+	*huge = *huge && collapse(extent);
+	if (madvise(extent, ND_HUGE_PAGE, MADV_POPULATE_WRITE) == 0)
+		return 0;
+	if (errno != EINVAL)
+		return -errno;
+	/* Before Linux 5.14. Reading fills a memory file too, and disturbs no writer. */
+	for (size_t at = 0; at < ND_HUGE_PAGE; at += (size_t)getpagesize())
+		(void)*(volatile uint8_t *)(extent + at);
+	return 0;
 }
 
 static bool use_huge_pages(int fd, size_t size)
@@ -147,7 +190,7 @@ static bool use_huge_pages(int fd, size_t size)
 	bool easy = mapping;
 
 	for (size_t offset = 0; easy && offset + ND_HUGE_PAGE <= size; offset += ND_HUGE_PAGE)
-		easy = collapse(fd, mapping, offset);
+		easy = collapse(mapping + offset);
 	if (mapping)
 		munmap(mapping, size);
 	return easy;
@@ -159,11 +202,9 @@ int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t siz
 	char name[32];
 
 	snprintf(name, sizeof(name), "numadrain-ring-%u", cpu);
-	ND_CLEANUP(nd_closep) int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-	/* It is born open to all who can reach a descriptor of it through /proc. */
-	if (fd < 0 || fchmod(fd, 0600) < 0)
-		return nd_fail(err, -errno, "making a ring's file");
+	ND_CLEANUP(nd_closep) int fd = new_file(name, MFD_ALLOW_SEALING);
+	if (fd < 0)
+		return nd_fail(err, fd, "making a ring's file");
 	nd_memory_place_file(plan, cpu, fd, size);
 	*huge = *huge && use_huge_pages(fd, size);
 	return nd_take_fd(&fd);

@@ -15,6 +15,7 @@ plan_dependencies = [
 engine_sources = files(
   'acceptor.c',
   'allowance.c',
+  'chains.c',
   'cold_copy.c',
   'drain.c',
   'engine.c',
@@ -28,8 +29,10 @@ engine_sources = files(
   'memory.c',
   'notes.c',
   'parking.c',
+  'priority.c',
   'recall.c',
   'reserve.c',
+  'reserve_file.c',
   'ring_pool.c',
   'room.c',
   'routes.c',

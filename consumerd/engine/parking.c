@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* A crowded source may only mean that this thread woke late. The sink counts as behind once it has
- * had a packet for longer than a disk of 500 MiB/s would need. */
+ * had its packets for longer than a disk of 500 MiB/s would need. */
 #define PATIENCE ND_MILLISECOND
 #define PATIENCE_PER_MIB (2 * ND_MILLISECOND)
 
@@ -119,7 +119,7 @@ bool nd_packet_is_untouched(const struct nd_packet *packet)
 
 static bool sink_is_behind(struct nd_stream *stream, const struct nd_packet *oldest)
 {
-	uint64_t patience = PATIENCE + PATIENCE_PER_MIB * oldest->size / ND_MIB;
+	uint64_t patience = PATIENCE + PATIENCE_PER_MIB * stream->backlog / ND_MIB;
 	uint64_t waited = nd_loop_now(stream->loop) - oldest->taken_at;
 
 	if (stream->parked_count > 0 || waited >= patience)
@@ -145,7 +145,7 @@ static enum nd_cause obstacle(const struct nd_stream *stream, const struct nd_pa
 static bool is_copied_for(const struct nd_sink *sink)
 {
 	return sink && sink->needs_stable_bytes && sink->stream->may_park &&
-	       sink->stream->source->crowded;
+	       sink->stream->source->occupancy;
 }
 
 bool nd_packet_awaits_copy(const struct nd_packet *packet)
@@ -180,14 +180,18 @@ static void copy_for_sinks(struct nd_stream *stream)
 
 void nd_parking_relieve(struct nd_stream *stream)
 {
-	if (stream->backlog == 0 || !stream->source->crowded)
+	if (stream->backlog == 0 || !stream->source->occupancy)
 		return;
 	copy_for_sinks(stream);
 
-	for (size_t copied = 0; copied < BYTES_PER_TURN && stream->source->crowded(stream);) {
+	for (size_t copied = 0; copied < BYTES_PER_TURN;) {
+		const enum nd_occupancy occupancy = stream->source->occupancy(stream);
 		struct nd_packet *oldest = oldest_held(stream);
 
-		if (oldest ? oldest->done || !sink_is_behind(stream, oldest)
+		if (occupancy == ND_ROOMY)
+			return;
+		if (oldest ? oldest->done ||
+				     (occupancy == ND_CROWDED && !sink_is_behind(stream, oldest))
 			   : stream->turn.queued || !stream->lacks_packet)
 			return;
 		if (!oldest || !stream->may_park || !park(stream, oldest)) {

@@ -39,7 +39,7 @@ struct nd_plan_drain {
 	struct nd_cpuset runs_on; /* never empty */
 	int memory_node;
 	struct nd_config_size reserve; /* if not given, a default that is only taken when needed */
-	bool reserve_takes_all;	       /* packets: for a collector, at one, or for history */
+	bool reserve_takes_all;	       /* packets: for a collector, or at one */
 };
 
 /* A node that has CPUs, and what becomes of their streams. */
@@ -61,7 +61,7 @@ struct nd_plan {
 	struct nd_plan_drain *drains; /* at least one */
 	size_t drain_count;
 	enum nd_io_mode io;
-	int fifo_priority; /* 0 for the normal scheduler */
+	int fifo_priority; /* as in the configuration */
 	struct nd_service_settings service;
 
 	char *config_path;	    /* absolute; NULL for the built-in defaults */

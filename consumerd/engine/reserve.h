@@ -1,27 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A node's reserve: memory in which packets wait for a slow sink, so that their rings are free.
- *
- * It gives out chains of pages, which are contiguous where they can be. So any mix of packet sizes
- * can use all of it.
+ * It gives out chains of pages, and keeps any one taker from having them all.
  *
  * Threads: its drain thread alone. */
 #pragma once
 
-#include "common/units.h"
-#include "consumerd/engine/allowance.h"
+#include "consumerd/engine/reserve_file.h"
 
 #include <string.h>
 
-typedef uint32_t nd_chain; /* its first page */
-
-#define ND_NO_CHAIN UINT32_MAX
-
-#define ND_RESERVE_DEFAULT_SIZE (64 * ND_MIB)
-
+/* Only a stall may take the first. Relaying, collecting and history would keep it filled. */
+#define ND_RESERVE_DEFAULT_SIZE ND_GIB
 #define ND_RESERVE_DEFAULT_SIZE_FOR_ALL (256 * ND_MIB)
 
 enum {
-	ND_RESERVE_ORDERS = 7,	      /* pages are taken in blocks of 1, 2, 4 ... 64 */
 	ND_RESERVE_SHARE_OF_FREE = 8, /* a taker may have this many times what it leaves */
 };
 
@@ -29,20 +21,7 @@ enum {
 struct nd_reserve {
 	uint64_t size, used, peak;
 	_Atomic uint64_t allowed; /* `size`, or less while memory is short; any thread may look */
-	bool claimed, locked;
-
-	uint8_t *pages;
-	size_t page_size, mapped_size;
-	uint32_t page_count, cursors[ND_RESERVE_ORDERS];
-	uint32_t open_count; /* pages from the start that the current take may have */
-	uint32_t *next;	     /* by page: the one after it in its chain */
-	uint64_t *taken;     /* a bit per page */
-
-	/* Unless it is claimed. */
-	struct nd_allowance allowance;
-	struct nd_reserve_extent *extents; /* by huge page */
-	struct nd_loop *loop;
-	struct nd_timer unused;
+	struct nd_reserve_file file;
 
 	/* Optional. Drops packets that wait for a sink while nd_reserve_is_overdrawn. Returns true
 	 * if others wait, which it could drop later. */

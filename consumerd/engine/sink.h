@@ -27,6 +27,7 @@ struct nd_sink {
 	/* The sink keeps these current. */
 	const char *path;	 /* of where it writes, for `status` */
 	enum nd_cause fault;	 /* ND_CAUSE_RING_FULL unless it is failing */
+	bool joins_packets;	 /* those that it is given together cost it less */
 	bool needs_stable_bytes; /* so it pins the packets that it writes from the source */
 };
 

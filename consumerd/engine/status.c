@@ -163,8 +163,8 @@ static void survey_drain(void *argument)
 		.reserve_peak = home->reserve.peak,
 		.history_bytes = home->histories.used,
 		.history_budget = home->histories.budget,
-		.reserve_claimed = home->reserve.claimed,
-		.reserve_locked = home->reserve.locked,
+		.reserve_claimed = home->reserve.file.claimed,
+		.reserve_locked = home->reserve.file.locked,
 	};
 	nd_drain_for_each_lane(survey->drain, survey_lane, survey);
 	cds_list_for_each_entry(link, &home->links, link)

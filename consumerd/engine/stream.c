@@ -50,6 +50,8 @@ static bool take_packet(struct nd_stream *stream)
 		nd_parking_free_packet(stream, packet);
 		return false;
 	}
+	if (stream->may_park || stream->history.node)
+		nd_reserve_file_note_flow(&stream->home->reserve.file, packet->size);
 	if (stream->history.node)
 		keep_in_history(stream, packet);
 	if (!stream->sink) {
@@ -62,7 +64,8 @@ static bool take_packet(struct nd_stream *stream)
 	stream->backlog += packet->size;
 	packet->taken_at = nd_loop_now(stream->loop);
 	packet->backlog = stream->backlog;
-	packet->roomy = stream->held_count <= stream->depth / 4 && stream->parked_count == 0;
+	packet->roomy =
+		stream->held_count <= nd_roomy_count(stream->depth) && stream->parked_count == 0;
 	packet->sink = stream->sink;
 	stream->sink->ops->queue(stream->sink, packet);
 	return true;

@@ -17,6 +17,12 @@
 
 struct nd_stream;
 
+enum nd_occupancy {
+	ND_ROOMY,
+	ND_CROWDED,	/* it would have its packets parked, if its sink is behind */
+	ND_NEARLY_FULL, /* and without waiting to find out */
+};
+
 struct nd_source_ops {
 	/* Fills in the next packet, if there is one and the stream has an outlet. Never waits. This
 	 * is also where a source switches sinks or ends, as it knows which packet comes next. */
@@ -41,8 +47,7 @@ struct nd_source_ops {
 	 * called nd_packet_counted, which it may do at once. */
 	void (*count_events)(struct nd_stream *stream, struct nd_packet *packet);
 
-	/* True if the source is short of room, and would have its packets parked. */
-	bool (*crowded)(struct nd_stream *stream);
+	enum nd_occupancy (*occupancy)(struct nd_stream *stream);
 
 	/* True if the bytes of a packet that was released for parking, and of all later ones, are
 	 * still as they were. This runs inside the sink too. */
@@ -104,6 +109,12 @@ struct nd_stream {
 	struct nd_tally tally;
 	_Atomic uint64_t stored_bytes; /* the tally's, for other threads */
 };
+
+/* The packets that a stream of that depth can hold, and still have room to spare. */
+static inline unsigned nd_roomy_count(unsigned depth)
+{
+	return depth * 3 / 8;
+}
 
 int nd_stream_init(struct nd_stream *stream, const struct nd_source_ops *source,
 		   struct nd_stream_home *home, unsigned depth, struct nd_error *err);

@@ -13,6 +13,7 @@
 #define LARGE_SUBBUF_SIZE (16 * ND_MIB) /* beyond it, rings grow by their count */
 #define ASSUMED_SUBBUF_COUNT 16
 #define MAX_EVIDENT_SUBBUF_COUNT 256
+#define LEAST_RESERVE (64 * ND_MIB)
 #define MAX_BYTES 0x1p50 /* damaged counters can ask for anything */
 #define OVERLOAD_DURATION (5 * ND_SECOND)
 
@@ -217,7 +218,7 @@ static struct nd_reserve_advice recorded_reserve(const struct nd_report *report)
 			reserve.had = MAX(reserve.had, whole_bytes((double)stream->reserve));
 		}
 	if (!reserve.recorded)
-		reserve.had = ND_RESERVE_DEFAULT_SIZE;
+		reserve.had = LEAST_RESERVE;
 	return reserve;
 }
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Settings and steps that many end-to-end tests share."""
 import os
+import re
 import struct
 from pathlib import Path
 
@@ -87,3 +88,10 @@ def open_ring(daemon):
             if head.startswith(RING_MAGIC) and head[PAGE + 24:PAGE + 32] == cpu:
                 return open(path, "r+b")
     raise AssertionError("the session daemon holds no such ring")
+
+
+def reserve_memory(process):
+    """The bytes that its reserves' memory files have, in the system's pages or reserved ones."""
+    mappings = re.findall(r"memfd:numadrain-reserve.*\n((?:[A-Z].*\n)+)", process.read("smaps"))
+    assert mappings, "no reserve is mapped"
+    return 1024 * sum(map(int, re.findall(r"(?m)^(?:Rss|\w+_Hugetlb): +(\d+)", "".join(mappings))))

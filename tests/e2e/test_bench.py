@@ -58,6 +58,7 @@ def bench(tmp_path, consumer):
         cwd=REPOSITORY, env={**os.environ, "NUMADRAIN_BUILD": str(BUILD)})
 
 
+@pytest.mark.slow
 def test_run_reports_both_consumers_and_cleans_up(bench, tmp_path):
     assert bench("--seconds=0.1").wait(2 * DEADLINE) == 0
     samples = json.loads((tmp_path / "bench.json").read_text())["figures"][0]["samples"]

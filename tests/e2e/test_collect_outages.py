@@ -154,6 +154,7 @@ def test_past_the_limit_the_tracer_counts(network, sandbox):
 
 
 @pytest.mark.parametrize("limit", ["0", "1MiB"])
+@pytest.mark.slow
 def test_what_a_stop_gives_up_is_counted_at_both_ends(network, sandbox, limit):
     daemon = network.sender(limit=limit)
     session = daemon.trace(*channel())
@@ -190,6 +191,7 @@ def test_a_rotation_gives_nothing_up(network, sandbox):
     assert total(daemon, "lost_packets") == 0 and daemon.messages("error") == []
 
 
+@pytest.mark.slow
 def test_a_collector_that_only_acknowledges_repeats_is_stuck(network, sandbox):
     collector = network.collector(wrapper=["prlimit", f"--fsize={48 << 10}"])
     daemon = network.sender(limit="4MiB")

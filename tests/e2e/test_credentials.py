@@ -93,6 +93,7 @@ def test_a_link_in_place_of_a_file(daemon, sandbox, precious, name):
 
 @pytest.mark.own
 @pytest.mark.parametrize("name", ["", "index"])
+@pytest.mark.slow
 def test_a_link_in_place_of_a_folder(daemon, sandbox, precious, name):
     session = daemon.trace(*ROOMY, "--tracefile-size=64K", user=USER)
     sandbox.emit(user=USER)

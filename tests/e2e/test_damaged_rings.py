@@ -92,6 +92,7 @@ def test_a_bad_packet_is_named_and_kept_out_of_the_trace(daemon, sandbox, damage
 
 @pytest.mark.parametrize("mode", ["--discard", "--overwrite"])
 @pytest.mark.parametrize("damage", OTHER_DAMAGE)
+@pytest.mark.slow
 def test_a_scribbled_ring(daemon, sandbox, damage, mode):
     scene = Scene(daemon, sandbox, mode, "--monitor-timer=20000")
     scene.scribble(OTHER_DAMAGE[damage])

@@ -173,6 +173,7 @@ def play(scenario, consumer, routed=False, relayed=False):
 @pytest.mark.parametrize("scenario", [
     plain, destroyed_while_tracing, no_events, per_process, discarded, rotated, cleared, limited,
     regenerated, snapshots, no_output])
+@pytest.mark.slow
 def test_same_as_stock(consumer, scenario):
     expected = play(scenario, STOCK)
     for routed in (False, True):
@@ -181,5 +182,6 @@ def test_same_as_stock(consumer, scenario):
 
 @pytest.mark.parametrize("scenario", [
     plain, per_process, discarded, rotated, cleared_once_sent, limited, regenerated, snapshots])
+@pytest.mark.slow
 def test_same_as_stock_through_relayd(consumer, scenario):
     assert play(scenario, consumer, relayed=True) == play(scenario, STOCK, relayed=True)

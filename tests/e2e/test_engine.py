@@ -54,13 +54,37 @@ def test_a_node_is_drained_from_its_configured_cpus(start_daemon, sandbox):
         assert os.sched_getaffinity(thread.pid) == {max(cpus)}
 
 
-def test_real_time_priority(start_daemon):
+def scheduling(threads):
+    return {(os.sched_getscheduler(thread.pid) & ~os.SCHED_RESET_ON_FORK,
+             os.sched_getparam(thread.pid).sched_priority) for thread in threads}
+
+
+@pytest.fixture
+def real_time():
     if subprocess.run(["chrt", "--fifo", "7", "true"], capture_output=True).returncode != 0:
         pytest.skip("needs the right to SCHED_FIFO")
-    daemon = start_daemon(config="priority: fifo:7")
+
+
+@pytest.mark.parametrize("config, wrapper, expected", [
+    ("priority: fifo:7", [], (os.SCHED_FIFO, 7)),
+    ("priority: normal", [], (os.SCHED_OTHER, 0)),
+    ("", ["nice"], (os.SCHED_OTHER, 0)),
+    ("", ["chrt", "--batch", "0"], (os.SCHED_BATCH, 0))], ids=["fifo", "normal", "nice", "batch"])
+def test_a_chosen_priority_is_kept(real_time, start_daemon, config, wrapper, expected):
+    daemon = start_daemon(config=config, wrapper=wrapper)
     daemon.trace()
-    assert {(os.sched_getscheduler(thread.pid), os.sched_getparam(thread.pid).sched_priority)
-            for thread in daemon.consumer.threads("nd-drain-")} == {(os.SCHED_FIFO, 7)}
+    assert scheduling(daemon.consumer.threads("nd-drain-")) == {expected}
+
+
+def test_by_default_only_drain_threads_are_real_time(real_time, daemon, sandbox):
+    if os.getpriority(os.PRIO_PROCESS, 0) > 0:
+        pytest.skip("needs to run without nice")
+    session = daemon.trace(*LOSSLESS)
+    sandbox.emit(threads=2, pin=True, events=700, size=1000)
+    session.stop()
+    drains = daemon.consumer.threads("nd-drain-")
+    wait_until(lambda: scheduling(drains) == {(os.SCHED_FIFO, 1)}, "the lowest real-time priority")
+    assert scheduling(set(daemon.consumer.threads()) - set(drains)) == {(os.SCHED_OTHER, 0)}
 
 
 @pytest.mark.parametrize("kind", ["ext4", "xfs"])
@@ -79,6 +103,14 @@ def test_memory_beyond_the_rings(daemon, sandbox):
         pytest.skip("needs a build without sanitizers")
     sandbox.emit(events=8000, size=4000)
     session.stop()
+    assert kibibytes(daemon.consumer, "RssAnon") < 16 * 1024 * len(cpus_by_node())
+
+
+def test_large_sub_buffers_cost_no_more_of_that(daemon, sandbox):
+    daemon.trace("--subbuf-size=16M", "--num-subbuf=2")
+    if is_sanitized(daemon.consumer):
+        pytest.skip("needs a build without sanitizers")
+    sandbox.emit(events=1)
     assert kibibytes(daemon.consumer, "RssAnon") < 16 * 1024 * len(cpus_by_node())
 
 

@@ -137,6 +137,7 @@ def test_the_readmes_recording(terminal):
     assert read_trace(terminal.home / "trace").runs == {(0, 0): [range(1000)]}
 
 
+@pytest.mark.slow
 def test_record_and_prune(terminal):
     terminal.check(example("README.md", "disks:").without("reserve"))
     printed = terminal.run(example("commands.md", "$ numadrain record").replacing(

@@ -52,6 +52,7 @@ def test_writing_resumes_when_there_is_room_again(daemon, sandbox, mount, kind):
 
 
 @pytest.mark.parametrize("kind, daemon", [("ext4", "sync"), ("tmpfs", "auto")], indirect=["daemon"])
+@pytest.mark.slow
 def test_a_disk_that_stays_full_leaves_a_readable_trace(daemon, sandbox, mount, kind):
     disk = mount(kind, 16)
     session, before = begin_trace(daemon, sandbox, disk.path / "trace")

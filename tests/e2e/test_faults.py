@@ -8,7 +8,7 @@ import pytest
 
 from stalls import (EVENT, KIB, MIB, RING, THREADS, channel, exhaust, hasty, node, patient,
                     settle, wait_for_sink, wait_until_drained)
-from support import FIRST_CPU, POSSIBLE_CPUS, check_trace, is_sanitized, kibibytes
+from support import FIRST_CPU, POSSIBLE_CPUS, check_trace, is_sanitized, kibibytes, reserve_memory
 from tests.harness import status, wait_until, workload
 from tests.harness.accounts import check_accounts, journalled, read_journals
 
@@ -90,7 +90,8 @@ def test_memory_stays_within_its_bound(start_daemon, sandbox, mount):
     filler.finish()
     session.stop()
     assert reserve * 3 // 4 < node(daemon)["reserve_peak_bytes"] <= reserve
-    peak, rings = (kibibytes(daemon.consumer, key) * KIB for key in ("VmHWM", "RssShmem"))
+    peak, shared = (kibibytes(daemon.consumer, key) * KIB for key in ("VmHWM", "RssShmem"))
+    rings = shared - reserve_memory(daemon.consumer)
     assert rings <= POSSIBLE_CPUS * 2 * RING + MIB
     assert peak - rings < len(status(daemon)["nodes"]) * (reserve + 16 * MIB)
 

@@ -77,7 +77,7 @@ def test_a_busy_stream_leaves_a_quiet_one_its_share(start_daemon, sandbox):
     read_trace(quiet.snapshot()).check(few)
     folder = busy.snapshot()
     assert read_trace(folder).of(many)[-1].stop == many.events
-    assert 2 << 20 < stored_bytes(folder) < 3 << 20
+    assert 2 << 20 < stored_bytes(folder) < (4 << 20) * 55 // 64 - few.bytes // 2
 
 
 def test_a_loss_is_in_every_snapshot_that_spans_it(start_daemon, sandbox):

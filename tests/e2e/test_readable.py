@@ -26,6 +26,7 @@ def busy_session(daemon, sandbox, folder):
 
 
 @pytest.mark.parametrize("kind", ["ext4", "xfs"])
+@pytest.mark.slow
 def test_copies_and_a_killed_trace_open(start_daemon, sandbox, mount, kind):
     folder, copy = mount(kind).path / "trace", sandbox.folder / "copy"
     daemon = start_daemon()

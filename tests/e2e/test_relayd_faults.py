@@ -186,6 +186,7 @@ def test_the_session_daemons_death_leaves_a_whole_trace(daemon, sandbox, relay):
     check_trace(session.output, *emitted)
 
 
+@pytest.mark.slow
 def test_nothing_leaks(daemon, sandbox, start_relay):
     relay = start_relay()
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import struct
 import subprocess
@@ -153,6 +154,8 @@ def test_the_count_of_sub_buffers_can_be_given(trace):
 
 @pytest.mark.parametrize("cause, grows", [("ring_full", "ring"), ("reserve_full", "reserve")])
 def test_only_what_ran_out_is_enlarged(trace, cause, grows):
+    for journal in trace.folder.rglob(".*.journal"):
+        journal.write_text(re.sub(r'(?<="reserve_bytes":)\d+', str(64 * MIB), journal.read_text()))
     last = read_packets(trace.stream)[-1]
     span = {"begin": last.end + 10**9, "end": last.end + 2 * 10**9}
     append(trace.journal, {"type": "loss", "cause": cause, **span, "events": 200 * MIB // EVENT},

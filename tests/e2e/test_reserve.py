@@ -6,7 +6,8 @@ import pytest
 
 from stalls import (EVENT, KIB, MIB, PACKET, RING, THREADS, channel, exhaust, hasty, node, patient,
                     settle, streams, total, wait_until_drained)
-from support import FIRST_CPU, PAGE, check_trace, files_under, is_sanitized, kibibytes
+from support import (FIRST_CPU, PAGE, check_trace, files_under, is_sanitized, kibibytes,
+                     reserve_memory)
 from tests.harness import DEADLINE, status, stream_files, wait_until
 from tests.harness.accounts import check_accounts, journalled, read_journals
 
@@ -24,10 +25,6 @@ def daemon(start_daemon, disk):
     return start_daemon(config=f"disks: [{disk.path}]\nreserve: 16MiB")
 
 
-def anonymous_bytes(process):
-    return kibibytes(process, "RssAnon") * KIB + kibibytes(process, "HugetlbPages") * KIB
-
-
 def park(daemon, sandbox, amount=3 * RING):
     """Emits more than a ring holds, on a frozen disk."""
     emitted = patient(sandbox, amount).finish()
@@ -41,7 +38,7 @@ def test_a_configured_reserve_is_claimed_at_start(start_service):
     nodes = service.status()["nodes"]
     assert {(each["reserve_bytes"], each["reserve_claimed"]) for each in nodes} == \
         {(48 * MIB, True)}
-    assert anonymous_bytes(service.process) >= 48 * MIB * len(nodes)
+    assert reserve_memory(service.process) == 48 * MIB * len(nodes)
 
 
 @pytest.mark.locks_memory
@@ -58,13 +55,23 @@ def test_the_default_reserve_is_taken_when_needed_and_given_back(start_daemon, s
     daemon = start_daemon(config=f"disks: [{disk.path}]")
     session = daemon.trace(*channel())
     before = settle(session, sandbox)
-    assert not node(daemon)["reserve_claimed"] and node(daemon)["reserve_bytes"] <= 64 * MIB
-    idle = anonymous_bytes(daemon.consumer)
+    assert not node(daemon)["reserve_claimed"] and reserve_memory(daemon.consumer) == 0
     with disk.frozen():
         during = park(daemon, sandbox, 12 * MIB)
-        busy = anonymous_bytes(daemon.consumer)
-    assert busy - idle > 10 * MIB
-    wait_until(lambda: busy - anonymous_bytes(daemon.consumer) > 8 * MIB, "the memory to go back")
+        assert reserve_memory(daemon.consumer) > 10 * MIB
+    wait_until(lambda: reserve_memory(daemon.consumer) == 0, "the memory to go back")
+    session.destroy()
+    check_trace(session.output, before, during)
+
+
+def test_the_default_reserve_follows_a_long_stall(start_daemon, sandbox, mount):
+    disk, daemon = mount("ext4", 256), start_daemon()
+    session = daemon.trace(*channel(MIB // 2, 4 * MIB), output=disk.path / "trace")
+    before = settle(session, sandbox)
+    if node(daemon)["reserve_bytes"] < 128 * MIB:
+        pytest.skip("needs 2 GiB of memory on each node")
+    with disk.frozen():
+        during = patient(sandbox, 100 * MIB, size=16000, rate=256).finish()
     session.destroy()
     check_trace(session.output, before, during)
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from stalls import KIB, MIB, channel, hasty, node, patient, settle, total, wait_until_drained
-from support import check_trace, is_sanitized, kibibytes
+from stalls import MIB, channel, hasty, node, patient, settle, total, wait_until_drained
+from support import check_trace, is_sanitized, reserve_memory
 from tests.harness import read_trace, wait_until
 from tests.harness.accounts import check_accounts, journalled
 from tests.harness.cgroup import MemoryGroup
@@ -106,13 +106,13 @@ def test_history_gives_memory_back_to_a_program_that_grows(group, start_daemon, 
     daemon = start_daemon(config=flight_config(), wrapper=group.wrapper)
     trace(daemon, "--discard", create=("--snapshot",))
     patient(sandbox, 2 * LEFT, rate=128).finish()
-    full = kibibytes(daemon.consumer, "RssAnon") * KIB
+    full = reserve_memory(daemon.consumer)
     assert node(daemon)["reserve_used_bytes"] > 12 * MIB
     hog = group.fill(sandbox, leaving=6 * MIB)
 
     def has_shrunk():
         patient(sandbox, 4 * MIB, rate=128).finish()
-        return full - kibibytes(daemon.consumer, "RssAnon") * KIB > 4 * MIB
+        return full - reserve_memory(daemon.consumer) > 4 * MIB
 
     wait_until(has_shrunk, "history to shrink")
     assert node(daemon)["reserve_used_bytes"] > 0

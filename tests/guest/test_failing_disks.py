@@ -73,7 +73,8 @@ def test_a_frozen_disk_costs_the_other_node_nothing(storage, start_daemon, sandb
 def test_each_reserve_lies_locked_on_its_node(start_daemon):
     daemon = start_daemon(config=configure(nodes={0: {"reserve": "6M"}, 1: {"reserve": "10M"}}))
     daemon.trace(*RINGS, output=new_folder())
-    placed = re.findall(r"anon=(\d+) .*N(\d)=\1 ", daemon.consumer.read("numa_maps"))
+    placed = re.findall(r"numadrain-reserve.* dirty=(\d+) .*N(\d)=\1 ",
+                        daemon.consumer.read("numa_maps"))
     assert {(str(6 * MIB // 4096), "0"), (str(10 * MIB // 4096), "1")} <= set(placed)
     assert int(daemon.consumer.status("VmLck").split()[0]) >= 16 * 1024
 

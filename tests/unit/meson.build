@@ -3,6 +3,7 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 # Each row builds test_NAME.c with the sources it lists.
 unit_tests = {
   'batch': [],
+  'batching': ['../../consumerd/sources/lttng/batching.c'],
   'child': [],
   'config': ['scratch.c'],
   'cpuset': [],
@@ -16,6 +17,7 @@ unit_tests = {
   'pairing': [],
   'plan': ['scratch.c', '../../consumerd/cli/plan_print.c',
            '../../consumerd/service/control_client.c'],
+  'priority': [],
   'probe': [],
   'sighting': ['../../consumerd/sources/lttng/stall/proc.c',
                '../../consumerd/sources/lttng/stall/sighting.c'],

@@ -82,7 +82,7 @@ static void assert_defaults(const struct nd_config *config)
 {
 	assert_false(config->disks.given);
 	assert_int_equal(config->io, ND_IO_AUTO);
-	assert_int_equal(config->fifo_priority, 0);
+	assert_int_equal(config->fifo_priority, ND_PRIORITY_AUTO);
 	assert_int_equal(config->nodes.count, 0);
 	assert_false(config->reserve.given);
 	assert_memory_equal(&config->service, &(struct nd_service_settings){0},
@@ -211,10 +211,10 @@ static void faults_name_file_line_key_and_cause(void **state)
 		{"io:sync", ":1: expected 'key: value' pairs, found 'io:sync'; put a space"},
 		{"- io: sync", ":1: expected 'key: value' pairs, found a list"},
 		{"[a]: b", ":1: expected a key, found a list"},
-		{"priority: fifo:0", ":1: priority: 'fifo:0' is neither"},
-		{"priority: fifo:100", ":1: priority: 'fifo:100' is neither"},
-		{"priority: fifo:4294967297", ":1: priority: 'fifo:4294967297' is neither"},
-		{"priority: fifo", ":1: priority: 'fifo' is neither"},
+		{"priority: fifo:0", ":1: priority: 'fifo:0' is not auto"},
+		{"priority: fifo:100", ":1: priority: 'fifo:100' is not auto"},
+		{"priority: fifo:4294967297", ":1: priority: 'fifo:4294967297' is not auto"},
+		{"priority: fifo", ":1: priority: 'fifo' is not auto"},
 		{"priority: fifo: 10", ":1: 'priority: fifo: 10': invalid YAML at column 15"},
 		{"nodes: {-1: }", ":1: nodes.-1: expected a node number"},
 		{"nodes: [0]", ":1: nodes: expected 'key: value' pairs"},

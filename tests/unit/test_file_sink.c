@@ -144,9 +144,9 @@ static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 	world.sizes[packet->facts.sequence] = 0;
 }
 
-static bool crowded(struct nd_stream *stream)
+static enum nd_occupancy occupancy(struct nd_stream *stream)
 {
-	return world.taken < packet_count();
+	return world.taken < packet_count() ? ND_CROWDED : ND_ROOMY;
 }
 
 static void obstructed(struct nd_stream *stream, enum nd_cause cause)
@@ -190,7 +190,7 @@ static void run_stream(uint64_t file_size_limit)
 		.sink_closed = sink_closed,
 		.finished = finished,
 		.dropped = dropped,
-		.crowded = crowded,
+		.occupancy = occupancy,
 		.obstructed = obstructed,
 	};
 	const struct nd_plan_drain drain = {.memory_node = ND_NO_NODE,

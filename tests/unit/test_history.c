@@ -10,8 +10,8 @@
 
 enum {
 	PAGES = 1024,
-	BUDGET = PAGES * 3 / 4,
-	CEILING = PAGES * 7 / 8,
+	BUDGET = PAGES * 55 / 64,
+	CEILING = PAGES * 15 / 16,
 	SPAN = 100,
 	MAX_PACKET_PAGES = 9,
 };
@@ -30,7 +30,7 @@ static int set_up(void **state)
 	const struct nd_plan_drain place = {.memory_node = ND_NO_NODE,
 					    .reserve = {PAGES * page, .given = true}};
 	if (nd_reserve_init(&reserve, &place, 1, NULL, &err) < 0 ||
-	    nd_histories_init(&node, &reserve, reserve.size, SPAN, 0, &err) < 0)
+	    nd_histories_init(&node, &reserve, 1, SPAN, 0, &err) < 0)
 		return -1;
 	nd_history_open(&busy, &node);
 	nd_history_open(&quiet, &node);
@@ -124,6 +124,34 @@ static void protected_history_stays_and_a_quiet_stream_still_finds_room(void **s
 	assert_int_equal(oldest_time(&busy), 1000);
 }
 
+static unsigned keep_steadily(uint64_t from, uint64_t until)
+{
+	unsigned kept = 0;
+
+	for (uint64_t time = from; time < until; time++)
+		kept += keep(&busy, time, 1, false);
+	return kept;
+}
+
+static void the_time_after_a_firing_takes_room_from_the_oldest_history(void **state)
+{
+	node.span = 10 * PAGES;
+	node.after = 300;
+	keep_steadily(1, 2000);
+	node.protected_at = 2000;
+	assert_int_equal(keep_steadily(2000, 3000), 301);
+	assert_int_equal(oldest_time(&busy), 2301 - CEILING);
+}
+
+static void half_of_a_snapshot_is_from_before_its_firing(void **state)
+{
+	node.span = node.after = 10 * PAGES;
+	keep_steadily(1, 2000);
+	node.protected_at = 2000;
+	keep_steadily(2000, 4000);
+	assert_in_range(2000 - oldest_time(&busy), CEILING / 2 - 1, CEILING / 2);
+}
+
 static void what_is_yet_to_be_written_stays(void **state)
 {
 	keep_many(&busy, 1, 5);
@@ -182,6 +210,8 @@ int main(void)
 		history_test(time_is_counted_from_a_streams_own_events),
 		history_test(the_largest_history_gives_way),
 		history_test(protected_history_stays_and_a_quiet_stream_still_finds_room),
+		history_test(the_time_after_a_firing_takes_room_from_the_oldest_history),
+		history_test(half_of_a_snapshot_is_from_before_its_firing),
 		history_test(what_is_yet_to_be_written_stays),
 		history_test(random_packets_stay_whole_beside_parked_ones),
 	};

@@ -52,7 +52,6 @@ static int make_flight_recorder(const struct duty *duty, struct nd_plan *plan, s
 				err, -EINVAL,
 				"%s: history is kept in the reserve, which must be %s or more",
 				plan->config_path, nd_size_format(ND_MIN_FLIGHT_RESERVE).text);
-		drain->reserve_takes_all = true;
 	}
 	return 0;
 }

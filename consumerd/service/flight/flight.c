@@ -235,13 +235,13 @@ static void open_histories(void *argument)
 {
 	struct opening *opening = argument;
 	const struct nd_service_settings *service = &opening->flight->setup.engine->plan->service;
-	struct nd_reserve *reserve = &opening->home->reserve;
+	struct nd_histories *histories = &opening->home->histories;
 
-	opening->result =
-		nd_histories_init(&opening->home->histories, reserve,
-				  *service->relay.to.host ? reserve->size / 2 : reserve->size,
-				  service->flight.before, service->flight.after, opening->err);
-	opening->flight->output.quota += DEFAULT_QUOTA_IN_RESERVES * reserve->size;
+	opening->result = nd_histories_init(histories, &opening->home->reserve,
+					    *service->relay.to.host ? 2 : 1, service->flight.before,
+					    service->flight.after, opening->err);
+	opening->flight->output.quota +=
+		DEFAULT_QUOTA_IN_RESERVES * histories->room * histories->sharers;
 }
 
 static int open_output(struct nd_flight *flight, struct nd_error *err)

@@ -268,7 +268,8 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 		return NULL;
 	/* An idle stream never touches its index entries, or the parts of a write. */
 	memset(sink, 0, offsetof(struct nd_file_sink, entries));
-	sink->sink = (struct nd_sink){.ops = &ops, .path = nd_lane_path(place->lane)};
+	sink->sink = (struct nd_sink){
+		.ops = &ops, .path = nd_lane_path(place->lane), .joins_packets = true};
 	sink->loop = nd_lane_loop(place->lane);
 	sink->place = *place;
 	sink->routes_seen = place->routes_generation;

@@ -272,12 +272,12 @@ static void release(struct nd_stream *stream, struct nd_packet *packet)
 }
 
 /* Its turn has ended with reading left over, and it has not asked for another. */
-static bool crowded(struct nd_stream *stream)
+static enum nd_occupancy occupancy(struct nd_stream *stream)
 {
 	const struct nd_ftrace_tap *tap = tap_of(stream);
+	bool lacks_slot = (!tap->batch.bytes && tap->free_count == 0) || !stream->turn.queued;
 
-	return has_reading_to_do(tap) &&
-	       ((!tap->batch.bytes && tap->free_count == 0) || !stream->turn.queued);
+	return has_reading_to_do(tap) && lacks_slot ? ND_CROWDED : ND_ROOMY;
 }
 
 /* Neither followers nor a snapshot wait for it. What it reads later reaches followers late. */
@@ -384,7 +384,7 @@ int nd_ftrace_tap_init(struct nd_ftrace_tap *tap, struct nd_tap_group *group,
 		.finished = finished,
 		.dropped = dropped,
 		.count_events = count_events,
-		.crowded = crowded,
+		.occupancy = occupancy,
 		.obstructed = obstructed,
 		.describe = describe,
 	};

@@ -259,6 +259,25 @@ bool nd_data_tap_has_packet(struct data_tap *data)
 	       reader->cursor < (pivot ? pivot->position : end);
 }
 
+static bool waits_for_more(struct data_tap *data)
+{
+	const struct nd_stream *stream = &data->tap.stream;
+	const uint64_t size = data->reader.ring->packet_size;
+
+	if (data->batching.size < 2 || is_urgent(data) || !stream->sink ||
+	    !stream->sink->joins_packets)
+		return false;
+
+	uint64_t delay = nd_batching_delay(&data->batching, data->reader.cursor / size,
+					   nd_ring_reader_end(&data->reader) / size,
+					   nd_loop_now(stream->loop));
+	if (delay > 0)
+		nd_loop_set_timer(stream->loop, &data->look, delay);
+	else
+		nd_loop_cancel_timer(stream->loop, &data->look);
+	return delay > 0;
+}
+
 static bool take(struct nd_stream *stream, struct nd_packet *packet)
 {
 	struct data_tap *data = data_of_stream(stream);
@@ -270,6 +289,8 @@ static bool take(struct nd_stream *stream, struct nd_packet *packet)
 		ran_dry(data);
 		return false;
 	}
+	if (waits_for_more(data))
+		return false;
 	switch (nd_ring_reader_take(&data->reader, packet, out_of_patience(data))) {
 	case ND_READ_PACKET:
 		note_packet(data, packet);
@@ -320,16 +341,24 @@ static void finished(struct nd_stream *stream)
 	nd_live_finish_tap(&data_of_stream(stream)->live);
 }
 
-static bool crowded(struct nd_stream *stream)
+static enum nd_occupancy occupancy(struct nd_stream *stream)
 {
 	struct data_tap *data = data_of_stream(stream);
 	struct nd_ring_reader *reader = &data->reader;
+	const struct nd_ring *ring = reader->ring;
 
 	if (!data->tap.monitored || has_ended(data))
-		return false;
+		return ND_ROOMY;
 	nd_ring_reader_look(reader);
-	return nd_ring_reader_end(reader) - reader->positions.consumed >=
-	       reader->ring->crowd * reader->ring->packet_size;
+
+	uint64_t closed =
+		(nd_ring_reader_end(reader) - reader->positions.consumed) / ring->packet_size;
+	if (closed < ring->crowd)
+		return ND_ROOMY;
+	if (closed < ring->crowd + MAX(ring->crowd / 2, 1))
+		return ND_CROWDED;
+	nd_batching_note_trouble(&data->batching, nd_loop_now(stream->loop));
+	return ND_NEARLY_FULL;
 }
 
 static bool is_untouched(struct nd_stream *stream, const struct nd_packet *packet)
@@ -376,7 +405,7 @@ const struct nd_source_ops nd_data_tap_source = {
 	.finish = nd_tap_finish,
 	.dropped = dropped,
 	.count_events = count_events,
-	.crowded = crowded,
+	.occupancy = occupancy,
 	.is_untouched = is_untouched,
 	.obstructed = obstructed,
 	.describe = describe,

@@ -281,6 +281,9 @@ int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struc
 		data->tap.drained = true;
 		data->reader.leaves_packets = ring->survives_crash && ring->overwrites;
 	}
+	/* With a timer, somebody wants the events soon, or nothing signals each packet. */
+	if (!ring->woken_by_timer && !settings->switch_period && !place->live)
+		nd_batching_init(&data->batching, ring->packet_size, ring->depth);
 	data->reader.consuming = data->tap.drained;
 	data->reader.name = data->tap.label;
 	data->reader.ledger.stream = &data->tap.stream;

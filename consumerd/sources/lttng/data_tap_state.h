@@ -2,6 +2,7 @@
 /* The inside of a data tap, for the files that make it up. */
 #pragma once
 
+#include "consumerd/sources/lttng/batching.h"
 #include "consumerd/sources/lttng/data_tap.h"
 #include "consumerd/sources/lttng/given_up.h"
 #include "consumerd/sources/lttng/live.h"
@@ -33,6 +34,8 @@ struct data_tap {
 	struct nd_timer look;
 	uint64_t look_interval; /* 0 while the signals are enough */
 	uint64_t end_at_look;
+
+	struct nd_batching batching; /* all zero if it never waits */
 
 	struct nd_timer switch_timer;
 	uint64_t switch_period;

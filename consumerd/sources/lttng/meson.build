@@ -1,4 +1,5 @@
 lttng_sources = files(
+  'batching.c',
   'channel.c',
   'channel_handlers.c',
   'chunks.c',

@@ -305,8 +305,8 @@ static void open_history(void *argument)
 	struct nd_stream *stream = &errand->source->stream;
 	struct nd_stream_home *home = stream->home;
 
-	errand->result = nd_histories_init(&home->histories, &home->reserve, home->reserve.size / 2,
-					   ND_NEVER / 2, 0, errand->err);
+	errand->result = nd_histories_init(&home->histories, &home->reserve, 2, ND_NEVER / 2, 0,
+					   errand->err);
 	if (errand->result == 0)
 		nd_history_open(&stream->history, &home->histories);
 }

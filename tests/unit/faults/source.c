@@ -64,9 +64,10 @@ static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 	source_of(stream)->packets[packet->facts.sequence].dropped++;
 }
 
-static bool crowded(struct nd_stream *stream)
+static enum nd_occupancy occupancy(struct nd_stream *stream)
 {
-	return source_of(stream)->offered - source_of(stream)->released > SOURCE_DEPTH;
+	return source_of(stream)->offered - source_of(stream)->released > SOURCE_DEPTH ? ND_CROWDED
+										       : ND_ROOMY;
 }
 
 static void obstructed(struct nd_stream *stream, enum nd_cause cause)
@@ -91,7 +92,7 @@ int source_init(struct source *source, struct nd_stream_home *home, struct nd_er
 		.release = release,
 		.stored = stored,
 		.dropped = dropped,
-		.crowded = crowded,
+		.occupancy = occupancy,
 		.obstructed = obstructed,
 		.sink_closed = sink_closed,
 		.finish = nd_stream_end,
