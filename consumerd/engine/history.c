@@ -104,15 +104,18 @@ static uint64_t latest_time(struct nd_history *history)
 }
 
 /* Where a snapshot cannot have all of its window, the time after the firing takes room from the
- * time before it, until they are equally long. */
+ * time before it, until they are equally long. An overfull reserve would take all of that, and
+ * still have no room. */
 static bool make_room(struct nd_history *history, struct nd_history *taker)
 {
 	struct nd_history_entry *oldest = nd_history_next(history, NULL);
+	const struct nd_reserve *reserve = history->node->reserve;
 	const uint64_t fired = history->node->protected_at, reached = latest_time(taker);
 
 	if (forget_oldest(history, ND_NEVER))
 		return true;
 	if (!oldest || oldest == history->pinned || oldest->kept_at >= fired ||
+	    reserve->used > reserve->allowed ||
 	    reached - MIN(reached, fired) >= MIN(history->node->after, fired - oldest->kept_at))
 		return false;
 	forget(history, oldest);

@@ -4,8 +4,11 @@
 #include "common/clock.h"
 
 #include <errno.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 struct worker {
 	struct nd_lane *lane;
@@ -22,14 +25,16 @@ struct nd_lane {
 	struct nd_lane_counters counters;
 	_Atomic uint64_t oldest_start;
 
+	/* Posted for each job, and for each worker at the end. Signalling a condition variable can
+	 * wait for a worker that is not running. */
+	sem_t wanted;
+
 	/* A leaf lock, never held across a job. It covers all that follows. */
 	pthread_mutex_t lock;
-	pthread_cond_t wanted;
 	struct cds_list_head jobs;
 	unsigned job_count; /* queued and running */
 	unsigned worker_count;
 	struct worker workers[ND_LANE_MAX_WORKERS];
-	bool closing;
 
 	char path[];
 };
@@ -40,9 +45,8 @@ static struct nd_job *wait_for_job(struct worker *worker)
 	struct nd_lane *lane = worker->lane;
 	struct nd_job *job = NULL;
 
+	TEMP_FAILURE_RETRY(sem_wait(&lane->wanted));
 	pthread_mutex_lock(&lane->lock);
-	while (cds_list_empty(&lane->jobs) && !lane->closing)
-		pthread_cond_wait(&lane->wanted, &lane->lock);
 	if (!cds_list_empty(&lane->jobs)) {
 		job = cds_list_first_entry(&lane->jobs, struct nd_job, link);
 		cds_list_del(&job->link);
@@ -59,6 +63,8 @@ static void *run_worker(void *argument)
 	struct nd_job *job;
 
 	nd_thread_pin(pthread_self(), lane->place->cpus);
+	/* A thread that a real-time one starts has lost the process's nice value. */
+	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, (id_t)getpid()));
 	nd_thread_wake_promptly();
 	nd_thread_set_fifo(lane->place->fifo_priority);
 	while ((job = wait_for_job(worker))) {
@@ -99,10 +105,10 @@ int nd_lane_new(struct nd_lane **result, struct nd_loop *loop, const struct nd_w
 		.waiting = CDS_LIST_HEAD_INIT(lane->waiting),
 		.oldest_start = ND_NEVER,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.wanted = PTHREAD_COND_INITIALIZER,
 		.jobs = CDS_LIST_HEAD_INIT(lane->jobs),
 	};
 	stpcpy(lane->path, path);
+	sem_init(&lane->wanted, 0, 0);
 	if (add_worker(lane, err) < 0) {
 		free(lane);
 		return err->code;
@@ -113,11 +119,8 @@ int nd_lane_new(struct nd_lane **result, struct nd_loop *loop, const struct nd_w
 
 void nd_lane_free(struct nd_lane *lane)
 {
-	pthread_mutex_lock(&lane->lock);
-	lane->closing = true;
-	pthread_cond_broadcast(&lane->wanted);
-	pthread_mutex_unlock(&lane->lock);
-
+	for (unsigned i = 0; i < lane->worker_count; i++)
+		sem_post(&lane->wanted);
 	for (unsigned i = 0; i < lane->worker_count; i++)
 		pthread_join(lane->workers[i].thread, NULL);
 	free(lane);
@@ -148,7 +151,7 @@ void nd_lane_run(struct nd_lane *lane, struct nd_job *job, struct nd_loop *home)
 	if (++lane->job_count > lane->worker_count && lane->worker_count < ND_LANE_MAX_WORKERS)
 		add_worker(lane, &ignored);
 	pthread_mutex_unlock(&lane->lock);
-	pthread_cond_signal(&lane->wanted);
+	sem_post(&lane->wanted);
 }
 
 void nd_lane_pin(struct nd_lane *lane)

@@ -112,11 +112,13 @@ nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *acco
 
 nd_chain nd_reserve_take_run(struct nd_reserve *reserve, size_t size, uint64_t *account)
 {
+	nd_chain chain = ND_NO_CHAIN;
+
 	nd_reserve_file_note_flow(&reserve->file, size);
 	if (admit(reserve, size, *account))
-		return take(reserve, nd_chains_take_run, size, ceiling(reserve), account);
+		chain = take(reserve, nd_chains_take_run, size, ceiling(reserve), account);
 	if (reserve->used > 0 || !is_within_share(reserve, reserve->size, size, *account))
-		return ND_NO_CHAIN;
+		return chain;
 	return take(reserve, nd_chains_take_run, size, reserve->size, account);
 }
 

@@ -94,9 +94,23 @@ static void punch(struct nd_job *job)
 	madvise(bytes_of(file, file->job_first), file->job_count * ND_HUGE_PAGE, MADV_REMOVE);
 }
 
-static void start_job(struct nd_reserve_file *file, void (*work)(struct nd_job *job))
+static void punch_now(struct nd_reserve_file *file, uint32_t extent)
 {
-	file->job.work = work;
+	madvise(bytes_of(file, extent), ND_HUGE_PAGE, MADV_REMOVE);
+	set_state(file, extent, HOLE);
+}
+
+static bool withdraw_if_free(struct nd_reserve_file *file, uint32_t extent)
+{
+	uint32_t count, first = pages_of(file, extent, &count);
+	bool is_workers = extent - file->job_first < file->job_count && file->job.work == fill;
+
+	return file->states[extent] == FILLED && !is_workers &&
+	       nd_chains_remove(&file->chains, first, count);
+}
+
+static void start_job(struct nd_reserve_file *file)
+{
 	file->drain_cpu = (unsigned)MAX(sched_getcpu(), 0);
 	file->job_failed = false;
 	if (file->job_count > 0)
@@ -107,22 +121,21 @@ static void start_filling(struct nd_reserve_file *file, uint64_t wanted)
 {
 	uint32_t extent = file->job_first = first_in_state(file, HOLE);
 
+	file->job.work = fill;
 	for (; extent < file->extent_count && file->states[extent] == HOLE &&
 	       file->allowance.held < wanted && file->job_count < MAX_FILLED_PER_JOB;
 	     file->job_count++)
 		set_state(file, extent++, FILLING);
-	start_job(file, fill);
+	start_job(file);
 }
 
 /* The highest row of extents that are all free. */
 static void start_punching(struct nd_reserve_file *file, uint64_t kept)
 {
+	file->job.work = punch;
 	for (uint32_t extent = file->extent_count; extent-- > 0 && file->allowance.held > kept &&
 						   file->job_count < MAX_PUNCHED_PER_JOB;) {
-		uint32_t count, first = pages_of(file, extent, &count);
-
-		if (file->states[extent] == FILLED &&
-		    nd_chains_remove(&file->chains, first, count)) {
+		if (withdraw_if_free(file, extent)) {
 			set_state(file, extent, PUNCHING);
 			file->job_first = extent;
 			file->job_count++;
@@ -130,7 +143,7 @@ static void start_punching(struct nd_reserve_file *file, uint64_t kept)
 			break;
 		}
 	}
-	start_job(file, punch);
+	start_job(file);
 }
 
 static uint64_t room_to_keep_ready(const struct nd_reserve_file *file)
@@ -149,9 +162,13 @@ static void follow_demand(struct nd_reserve_file *file)
 	uint64_t ready = room_to_keep_ready(file);
 	uint64_t needed =
 		ND_ROUND_UP(MAX(file->demand.used, file->earlier_demand.used), ND_HUGE_PAGE);
-	uint64_t kept = allowance->is_critical ? 0 : MIN(needed + ready, allowance->bytes);
+	uint64_t kept = MIN(needed + ready, allowance->bytes);
 
-	if (file->job_count > 0)
+	/* A program is about to be killed, and the worker may be slow to run. */
+	for (uint32_t extent = file->extent_count; allowance->is_critical && extent-- > 0;)
+		if (withdraw_if_free(file, extent))
+			punch_now(file, extent);
+	if (allowance->is_critical || file->job_count > 0)
 		return;
 	if (allowance->held > kept)
 		start_punching(file, kept);
@@ -162,12 +179,15 @@ static void follow_demand(struct nd_reserve_file *file)
 static void job_ended(struct nd_task *task)
 {
 	struct nd_reserve_file *file = ND_CONTAINER_OF(task, struct nd_reserve_file, job.done);
-	const enum state result = file->job.work == fill && !file->job_failed ? FILLED : HOLE;
 
-	for (uint32_t extent = file->job_first; file->job_count > 0; extent++, file->job_count--)
-		if (file->states[extent] != FILLED)
-			set_state(file, extent, result);
-	file->wants_huge_pages |= file->allowance.held == 0;
+	for (uint32_t extent = file->job_first; file->job_count > 0; extent++, file->job_count--) {
+		if (file->job.work == punch)
+			set_state(file, extent, HOLE);
+		else if (file->states[extent] == FILLING && file->job_failed)
+			punch_now(file, extent);
+		else if (file->states[extent] == FILLING)
+			set_state(file, extent, FILLED);
+	}
 	if (!file->job_failed)
 		follow_demand(file);
 }
@@ -178,6 +198,8 @@ static void period_ended(struct nd_timer *timer)
 
 	if (file->demand.used > file->used || file->demand.flow > 0)
 		nd_loop_set_timer(file->loop, timer, PERIOD);
+	if (file->job_count == 0)
+		file->wants_huge_pages = true;
 	file->earlier_demand = file->demand;
 	file->demand = (struct nd_demand){.used = file->used};
 	follow_demand(file);
@@ -228,9 +250,13 @@ bool nd_reserve_file_grow(struct nd_reserve_file *file, uint64_t limit)
 	uint32_t extent = first_in_state(file, HOLE);
 	if (extent == file->extent_count || file->allowance.held >= limit)
 		extent = first_in_state(file, FILLING);
-	if (extent == file->extent_count ||
-	    nd_memory_fill(bytes_of(file, extent), &(bool){false}) < 0)
+	if (extent == file->extent_count)
 		return false;
+	if (nd_memory_fill(bytes_of(file, extent), &(bool){false}) < 0) {
+		if (file->states[extent] == HOLE)
+			punch_now(file, extent);
+		return false;
+	}
 	set_state(file, extent, FILLED);
 	file->demand.used = MAX(file->demand.used, file->allowance.held); /* gaps and all */
 	return true;

@@ -152,6 +152,16 @@ static void half_of_a_snapshot_is_from_before_its_firing(void **state)
 	assert_in_range(2000 - oldest_time(&busy), CEILING / 2 - 1, CEILING / 2);
 }
 
+static void history_is_not_given_up_for_a_packet_that_cannot_fit(void **state)
+{
+	node.span = node.after = 10 * PAGES;
+	keep_steadily(1, 500);
+	node.protected_at = 500;
+	reserve.allowed = 100 * page;
+	assert_int_equal(keep_steadily(500, 600), 0);
+	assert_int_equal(oldest_time(&busy), 1);
+}
+
 static void what_is_yet_to_be_written_stays(void **state)
 {
 	keep_many(&busy, 1, 5);
@@ -212,6 +222,7 @@ int main(void)
 		history_test(protected_history_stays_and_a_quiet_stream_still_finds_room),
 		history_test(the_time_after_a_firing_takes_room_from_the_oldest_history),
 		history_test(half_of_a_snapshot_is_from_before_its_firing),
+		history_test(history_is_not_given_up_for_a_packet_that_cannot_fit),
 		history_test(what_is_yet_to_be_written_stays),
 		history_test(random_packets_stay_whole_beside_parked_ones),
 	};
