@@ -175,6 +175,18 @@ def test_what_a_stop_gives_up_is_counted_at_both_ends(network, sandbox, limit):
     assert journalled(folder, "packets") == {"relay_failed": given_up}
 
 
+def test_what_a_clear_drops_is_not_missed_at_the_collector(network, sandbox):
+    daemon = network.sender(limit="0")
+    session = daemon.trace(*channel())
+    patient(sandbox, MIB).finish()
+    session.clear()
+    collector = network.collector()
+    later = sandbox.emit(events=100, pin=True)
+    session.destroy()
+    check_trace(network.site.folder(session), later)
+    assert total(collector, "lost_packets") == 0 and not collector.messages()
+
+
 @pytest.mark.slow
 def test_a_rotation_gives_nothing_up(network, sandbox):
     daemon = network.sender(limit="1MiB")

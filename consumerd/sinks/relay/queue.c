@@ -3,6 +3,8 @@
 #include "common/clock.h"
 #include "consumerd/sinks/relay/link.h"
 
+#include <string.h>
+
 #include <errno.h>
 
 /* With no room in the spool, how long a collector must have done nothing before a record goes. */
@@ -131,6 +133,14 @@ static bool any_must_go(struct nd_link *link)
 	return false;
 }
 
+/* The collector would report them as lost. */
+static void hide_erased_packets(struct nd_shipment *shipment)
+{
+	if (shipment->consignor && shipment->consignor->erased)
+		memset(shipment->head + offsetof(struct nd_record_fields, packets), 0,
+		       sizeof(uint64_t));
+}
+
 /* Call it after the spool has had its chance. */
 void nd_link_give_up_if_stuck(struct nd_link *link)
 {
@@ -145,6 +155,7 @@ void nd_link_give_up_if_stuck(struct nd_link *link)
 
 		for (shipment = nd_link_oldest(link); shipment; shipment = next) {
 			next = nd_link_after(link, shipment);
+			hide_erased_packets(shipment);
 			if (shipment->essential != essential || !must_go(link, shipment))
 				continue;
 			shipment->outcome = essential && postpone(link, shipment)
