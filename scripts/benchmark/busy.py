@@ -13,6 +13,7 @@ from tests.harness.sandbox import Command
 from . import GIB, MIB
 from .counters import cpu_seconds
 from .figures import Figure, Readings, Target
+from .limits import undrained_rate
 from .rig import ALL_CPUS, Load, Rig, count_losses
 from .verify import check_trace
 
@@ -62,8 +63,9 @@ def loss(flooded: bool, target: Optional[Target], rig: Rig) -> Readings:
 
 
 def neighbours(rig: Rig) -> Readings:
-    """What is left for one ordinary loop on each CPU, beside a program that emits flat out."""
-    load = Load(rate=0, size=16000)
+    """What is left for one ordinary loop on each CPU, beside a program that emits flat out. That
+    is held to the pace at which it can store events, as losing them takes far less time."""
+    load = Load(rate=undrained_rate(Load(size=16000), rig, rig.seconds / 6), size=16000)
     pinned: list[Command] = [("taskset", "--cpu-list", str(cpu), *_LOOP)
                              for cpu in os.sched_getaffinity(0)]
     with rig.session(*load.rings) as session, ExitStack() as stack:

@@ -14,7 +14,8 @@ from .rig import Load, Rig, count_losses
 from .verify import check_trace
 
 _PERCENTILE = 99.9
-_POLICIES = {"normal": (), "`SCHED_FIFO`": ("chrt", "--fifo", "50")}
+_POLICIES = {"normal": (), "`SCHED_FIFO` 50": ("chrt", "--fifo", "50"),
+             "`SCHED_FIFO` 1": ("chrt", "--fifo", "1")}
 
 
 @contextmanager
