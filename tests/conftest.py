@@ -3,7 +3,6 @@
 import itertools
 import os
 import signal
-import time
 
 import pytest
 
@@ -17,8 +16,6 @@ def pytest_addoption(parser):
                      help="check the tests themselves, by running them on lttng-consumerd")
     parser.addoption("--half", type=int, choices=(0, 1),
                      help="run only this half of the cases of each test that has several")
-    parser.addoption("--until", type=int, metavar="EPOCH-SECONDS",
-                     help="skip the tests that have not begun by then")
 
 
 def pytest_configure():
@@ -44,13 +41,6 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in slow]
     for number, item in enumerate(slow):
         items.insert(number * len(items) // (3 * len(slow)), item)
-
-
-@pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_protocol(item):
-    if item.config.option.until is not None and time.time() > item.config.option.until:
-        item.add_marker(pytest.mark.skip("needs more time than --until leaves"))
-    yield
 
 
 def pytest_runtest_setup(item):

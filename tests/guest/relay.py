@@ -29,7 +29,7 @@ def machine_of(item: pytest.Item) -> Optional[Machine]:
 
 
 def _turn(item: pytest.Item) -> tuple[int, str]:
-    """Most tests per boot first, for --until. The kernel tracer is built during the first."""
+    """Most tests per boot first: the kernel tracer is built during the first."""
     machine = machine_of(item)
     if not machine:
         return 2, ""

@@ -118,12 +118,14 @@ def test_discarded_events_are_counted(daemon, output):
 
 
 @pytest.mark.own
-def test_a_ring_that_is_full_at_a_stop_without_waiting_tells_its_losses(daemon):
-    session = kernel_trace(daemon, *TIGHT)
-    with daemon.consumer.paused():
-        emitted = log()
-        session.lttng("stop", "--no-wait")
-    trace = read_trace(session.rotate())
+def test_a_ring_that_is_full_at_a_stop_without_waiting_tells_its_losses(daemons, storage):
+    disk = Path("/mnt/node1")
+    with daemons.lend(configure([disk], reserve=0)) as daemon:
+        session = kernel_trace(daemon, *TIGHT)
+        with storage.frozen(disk):
+            emitted = log()
+            session.lttng("stop", "--no-wait")
+        trace = read_trace(session.rotate())
     trace.check(emitted, lost=trace.discarded_events)
     assert trace.discarded_events > 0
 
