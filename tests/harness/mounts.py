@@ -61,7 +61,7 @@ class Mount:
             space = os.statvfs(self.path)
             if (most := space.f_bavail * space.f_frsize - (4 << 20)) > 0:  # spares writing it
                 os.posix_fallocate(file.fileno(), file.tell(), most)
-            for size in (1 << 20, 4096):
+            for size in (1 << 20, 4096, 4096, 4096):  # ext4 can free a block as it writes back
                 try:
                     while True:
                         file.write(bytes(size))
