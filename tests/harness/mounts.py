@@ -6,7 +6,7 @@ import shutil
 import struct
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Iterator, Optional
 
@@ -61,12 +61,16 @@ class Mount:
             space = os.statvfs(self.path)
             if (most := space.f_bavail * space.f_frsize - (4 << 20)) > 0:  # spares writing it
                 os.posix_fallocate(file.fileno(), file.tell(), most)
-            for size in (1 << 20, 4096, 4096, 4096):  # ext4 can free a block as it writes back
+            for size in (1 << 20, 4096):
                 try:
                     while True:
                         file.write(bytes(size))
                 except OSError:
                     os.fsync(file.fileno())
+        # On ext4, the ballast cannot take a last block for which it needs another extent.
+        if os.statvfs(self.path).f_bavail == 1:
+            with suppress(OSError):
+                (self.path / "last-block").write_bytes(bytes(4096))
         return ballast
 
     def cut_power(self) -> None:
