@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Iterator
 
 from tests.harness import Sandbox, Sessiond
+from tests.harness.ftrace import Marks
 
 from . import GIB, guest
 from .counters import family_cpu_seconds
@@ -17,9 +18,9 @@ from .scratch import empty, scratch_folders
 
 NAME = "kernel-cpu"
 ROUNDS = 3
-TITLE = "LTTng's kernel tracer, in its default rings (emulated)"
+TITLE = "LTTng's kernel tracer at 15 MiB/s, in its default rings (emulated)"
 
-_CPUS, _EVENTS, _SIZE = (0, 1), 40_000, 1000
+_LOAD = Marks("a", (0, 1), events=48_000, size=1000, rate=8000)
 _OUTPUTS = ("splice", "mmap")
 _FIGURES = [figure for output in _OUTPUTS
             for figure in (Figure(f"Consumer CPU with `{output}`", "s/GiB",
@@ -28,7 +29,7 @@ _FIGURES = [figure for output in _OUTPUTS
 
 
 def samples(consumers: dict[str, Path], rounds: int) -> Iterator[tuple[str, Readings]]:
-    machine = ["--lttng-modules", "--nodes", "1", "--cpus-per-node", str(len(_CPUS))]
+    machine = ["--lttng-modules", "--nodes", "1", "--cpus-per-node", str(len(_LOAD.cpus))]
     for who, *values in guest.run(__name__, machine, rounds, consumers[STOCK], consumers[OURS]):
         yield who, dict(zip(_FIGURES, map(float, values)))
 
@@ -39,14 +40,11 @@ def _measure(daemon: Sessiond, output: str, folder: Path) -> tuple[float, float]
     session.lttng("enable-event", "--kernel", "--channel=chan", "lttng_logger")
     session.start()
     cpu = -family_cpu_seconds(daemon.consumer)
-    writers = [daemon.sandbox.start(["taskset", "--cpu-list", str(number), "dd", "if=/dev/zero",
-                                     "of=/proc/lttng-logger", f"bs={_SIZE}", f"count={_EVENTS}",
-                                     "status=none"]) for number in _CPUS]
-    assert all(writer.wait() == 0 for writer in writers), "the load failed"
+    daemon.sandbox.run(_LOAD.command("/proc/lttng-logger"))
     session.stop()
     os.sync()
     cpu += family_cpu_seconds(daemon.consumer)
-    lost, emitted = count_losses(session), _EVENTS * len(_CPUS)
+    lost, emitted = count_losses(session), _LOAD.events * len(_LOAD.cpus)
     session.destroy()
 
     counts = daemon.sandbox.run(["babeltrace2", session.output, "-c", "sink.utils.counter",
@@ -54,7 +52,7 @@ def _measure(daemon: Sessiond, output: str, folder: Path) -> tuple[float, float]
     stored = int(re.findall(r"(\d+) Event messages", counts)[0])
     assert stored + lost == emitted, f"{emitted} emitted, but {stored} stored and {lost} lost"
     empty([folder])
-    return cpu / (stored * _SIZE / GIB), 100 * lost / emitted
+    return cpu / (stored * _LOAD.size / GIB), 100 * lost / emitted
 
 
 def _measure_in_guest(consumers: dict[str, Path], rounds: int) -> None:

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Writes numbered events to ftrace: "mark TAG CPU NUMBER", then dots. One thread for each CPU. */
+/* Writes numbered events to ftrace, or to a file such as LTTng's logger: "mark TAG CPU NUMBER",
+ * then dots. One thread for each CPU. */
 #include "common/clock.h"
 #include "common/cpuset.h"
 
@@ -14,7 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define USAGE "Usage: mark INSTANCE-PATTERN TAG CPU-LIST EVENTS SIZE [EVENTS-PER-SECOND]"
+#define USAGE "Usage: mark INSTANCE-PATTERN|/FILE TAG CPU-LIST EVENTS SIZE [EVENTS-PER-SECOND]"
 
 enum {
 	MAX_SIZE = 1000, /* the kernel cuts what is much longer */
@@ -69,7 +70,8 @@ static int open_marker(const char *instance)
 	char pattern[256];
 	glob_t found;
 
-	snprintf(pattern, sizeof(pattern), "/sys/kernel/tracing/instances/%s/trace_marker",
+	snprintf(pattern, sizeof(pattern),
+		 instance[0] == '/' ? "%s" : "/sys/kernel/tracing/instances/%s/trace_marker",
 		 instance);
 	if (glob(pattern, 0, NULL, &found) != 0 || found.gl_pathc != 1)
 		errx(1, "%s is not exactly one file", pattern);
