@@ -5,6 +5,7 @@ common_sources = files(
   'error.c',
   'file.c',
   'identity.c',
+  'list.c',
   'log.c',
   'log_queue.c',
   'printable.c',

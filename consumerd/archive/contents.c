@@ -3,9 +3,9 @@
 
 #include "common/cleanup.h"
 #include "consumerd/archive/chunk_paths.h"
-#include "consumerd/dat/names.h"
-#include "consumerd/sinks/file/metadata_copy.h"
-#include "consumerd/sinks/file/routed.h"
+#include "consumerd/formats/dat/names.h"
+#include "consumerd/sinks/file/routing/metadata_copy.h"
+#include "consumerd/sinks/file/routing/routed.h"
 
 #include <dirent.h>
 #include <errno.h>

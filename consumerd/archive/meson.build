@@ -1,6 +1,6 @@
-archive_sources = files(
+sources += files(
   'archive.c',
-  'archived_folder.c',
+  'archived_chunk.c',
   'backlog.c',
   'chunk_paths.c',
   'contents.c',
@@ -12,9 +12,3 @@ archive_sources = files(
   'transfer.c',
   'upload.c',
 )
-
-archive_dependencies = [file_sink, dependency('json-c'), dependency('uuid')]
-
-archive = declare_dependency(
-  link_with: static_library('archive', archive_sources, dependencies: archive_dependencies),
-  dependencies: archive_dependencies)

@@ -3,12 +3,12 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "consumerd/cli/cat/options.h"
+#include "consumerd/cli/cat_options.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/usage.h"
-#include "consumerd/reader/ftrace/follow.h"
-#include "consumerd/reader/inputs.h"
-#include "consumerd/service/control_client.h"
+#include "consumerd/service/control/control_client.h"
+#include "consumerd/tools/trace/ftrace/follow.h"
+#include "consumerd/tools/trace/inputs.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -4,13 +4,13 @@
 #include "common/log.h"
 #include "consumerd/archive/rclone.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/plan_json.h"
-#include "consumerd/cli/plan_print.h"
 #include "consumerd/cli/usage.h"
-#include "consumerd/collector/collector.h"
+#include "consumerd/net/collector/collector.h"
+#include "consumerd/net/sender/sender.h"
 #include "consumerd/service/flight/flight.h"
-#include "consumerd/sinks/relay/relay.h"
-#include "consumerd/sources/ftrace/machine.h"
+#include "consumerd/sources/ftrace/instance/machine.h"
+#include "consumerd/tools/check/plan_json.h"
+#include "consumerd/tools/check/plan_print.h"
 
 #include <errno.h>
 #include <getopt.h>

@@ -5,7 +5,7 @@
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/service/drop_in.h"
-#include "consumerd/sources/lttng/handshake.h"
+#include "consumerd/sources/lttng/control/handshake.h"
 
 #include <getopt.h>
 #include <stdio.h>

@@ -2,9 +2,9 @@
 /* The process in which packets are decoded: the far end of stall/decoder.h. */
 #include "common/child.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/reader/lttng/graph.h"
-#include "consumerd/recover/message_time.h"
+#include "consumerd/decode/graph.h"
 #include "consumerd/sources/lttng/stall/decoder.h"
+#include "consumerd/tools/recover/survey/message_time.h"
 
 #include <errno.h>
 #include <grp.h>

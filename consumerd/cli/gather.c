@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* numadrain gather: puts routed files into their trace's folder, or into a copy of it. */
 #include "common/cleanup.h"
+#include "common/list.h"
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/gather/export.h"
-#include "consumerd/cli/gather/move.h"
-#include "consumerd/cli/gather/recording.h"
 #include "consumerd/cli/usage.h"
-#include "consumerd/dat/names.h"
-#include "consumerd/report/list.h"
+#include "consumerd/formats/dat/names.h"
+#include "consumerd/tools/routed/export.h"
+#include "consumerd/tools/routed/move.h"
+#include "consumerd/tools/routed/recording.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,40 +1,18 @@
-cli_sources = files(
+sources += files(
   'cat.c',
-  'cat/chrome.c',
-  'cat/json.c',
-  'cat/jsonl.c',
-  'cat/options.c',
-  'cat/output.c',
-  'cat/text.c',
+  'cat_options.c',
   'check.c',
-  'decode_packet.c',
-  'gather.c',
   'consumer.c',
-  'main.c',
-  'plan_json.c',
-  'plan_print.c',
+  'decode_packet.c',
+  'flight_options.c',
+  'gather.c',
   'prune.c',
   'record.c',
+  'record_options.c',
   'recover.c',
   'report.c',
   'run.c',
   'snapshot.c',
   'status.c',
-  'status/columns.c',
-  'status/print.c',
-  'status/sample.c',
-  'status/summary.c',
   'usage.c',
 )
-
-subdir('gather')
-subdir('prune')
-subdir('record')
-
-cli_dependencies = [
-  dependency('json-c'),
-  dependency('lttng-ctl'),
-  reader,
-  recover,
-  report,
-]

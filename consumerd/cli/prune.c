@@ -5,11 +5,11 @@
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/prune/verdict.h"
 #include "consumerd/cli/usage.h"
-#include "consumerd/engine/plan.h"
-#include "consumerd/sinks/file/layout.h"
-#include "consumerd/sinks/file/routed.h"
+#include "consumerd/engine/placement/plan.h"
+#include "consumerd/sinks/file/routing/layout.h"
+#include "consumerd/sinks/file/routing/routed.h"
+#include "consumerd/tools/routed/verdict.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -4,11 +4,12 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/record/summary.h"
+#include "consumerd/cli/record_options.h"
 #include "consumerd/cli/usage.h"
-#include "consumerd/engine/plan.h"
-#include "consumerd/sinks/relay/relay.h"
-#include "consumerd/sources/ftrace/machine.h"
+#include "consumerd/engine/placement/plan.h"
+#include "consumerd/net/sender/sender.h"
+#include "consumerd/sources/ftrace/instance/machine.h"
+#include "consumerd/tools/record/summary.h"
 
 #include <errno.h>
 #include <stdio.h>

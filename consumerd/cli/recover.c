@@ -4,11 +4,11 @@
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/usage.h"
-#include "consumerd/dat/names.h"
-#include "consumerd/recover/tree.h"
-#include "consumerd/report/input.h"
-#include "consumerd/report/words.h"
+#include "consumerd/formats/dat/names.h"
 #include "consumerd/sinks/file/home.h"
+#include "consumerd/tools/recover/tree.h"
+#include "consumerd/tools/trace/input.h"
+#include "consumerd/tools/trace/words.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* numadrain report: what a trace lost, and the sizes that would have been enough. */
-#include "consumerd/report/report.h"
+#include "consumerd/tools/report/report.h"
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/usage.h"
-#include "consumerd/report/output.h"
+#include "consumerd/tools/report/output.h"
+#include "consumerd/tools/trace/survey/model.h"
 
 #include <errno.h>
 #include <getopt.h>

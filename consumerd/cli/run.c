@@ -5,7 +5,7 @@
 #include "consumerd/cli/usage.h"
 #include "consumerd/service/host.h"
 #include "consumerd/service/process.h"
-#include "consumerd/sources/ftrace/machine.h"
+#include "consumerd/sources/ftrace/instance/machine.h"
 
 #include <errno.h>
 #include <getopt.h>

@@ -5,7 +5,7 @@
 #include "common/socket.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/usage.h"
-#include "consumerd/service/control_client.h"
+#include "consumerd/service/control/control_client.h"
 
 #include <errno.h>
 #include <getopt.h>

@@ -4,8 +4,8 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "common/thread.h"
+#include "consumerd/engine/loop/priority.h"
 #include "consumerd/engine/parking.h"
-#include "consumerd/engine/priority.h"
 
 #include <errno.h>
 #include <semaphore.h>

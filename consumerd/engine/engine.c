@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/engine/engine.h"
 
-#include "consumerd/engine/memory.h"
+#include "consumerd/engine/placement/memory.h"
 
 #include <errno.h>
 #include <stdio.h>

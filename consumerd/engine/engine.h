@@ -5,8 +5,8 @@
 #pragma once
 
 #include "consumerd/engine/drain.h"
+#include "consumerd/engine/placement/routes.h"
 #include "consumerd/engine/ring_pool.h"
-#include "consumerd/engine/routes.h"
 #include "consumerd/engine/status.h"
 
 struct nd_engine {

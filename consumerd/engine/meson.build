@@ -1,56 +1,35 @@
-plan_sources = files(
-  'plan.c',
-  'plan_disks.c',
-  'plan_interfaces.c',
-  'plan_threads.c',
-  'storage.c',
-  'sysfs.c',
-  'topology.c',
-)
-
-plan_dependencies = [
-  config,
-]
-
-engine_sources = files(
-  'acceptor.c',
-  'allowance.c',
-  'chains.c',
+sources += files(
+  'byte_source.c',
   'cold_copy.c',
   'drain.c',
   'engine.c',
   'history.c',
   'hotplug.c',
-  'io_sync.c',
-  'io_uring.c',
-  'lane.c',
-  'loop.c',
-  'mailbox.c',
-  'memory.c',
-  'notes.c',
+  'loop/acceptor.c',
+  'loop/disk_queue.c',
+  'loop/io_sync.c',
+  'loop/io_uring.c',
+  'loop/loop.c',
+  'loop/mailbox.c',
+  'loop/priority.c',
+  'loop/timers.c',
   'parking.c',
-  'priority.c',
-  'recall.c',
-  'reserve.c',
-  'reserve_file.c',
+  'placement/memory.c',
+  'placement/plan.c',
+  'placement/plan_disks.c',
+  'placement/plan_interfaces.c',
+  'placement/plan_threads.c',
+  'placement/resource_limits.c',
+  'placement/routes.c',
+  'placement/storage.c',
+  'placement/sysfs.c',
+  'placement/topology.c',
+  'reserve/allowance.c',
+  'reserve/chains.c',
+  'reserve/reserve.c',
+  'reserve/reserve_file.c',
   'ring_pool.c',
-  'room.c',
-  'routes.c',
+  'snapshot_job.c',
   'status.c',
   'stream.c',
-  'timers.c',
 )
-
-engine_dependencies = [
-  plan_dependencies,
-  dependency('liburcu'),
-  ctf,
-  sidecar,
-  dependency('liburing'),
-  dependency('numa'),
-]
-
-engine = declare_dependency(
-  link_with: static_library('engine', engine_sources, plan_sources,
-                            dependencies: engine_dependencies),
-  dependencies: engine_dependencies)

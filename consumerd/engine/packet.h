@@ -5,10 +5,10 @@
  * that write again. */
 #pragma once
 
-#include "consumerd/engine/lane.h"
-#include "consumerd/engine/loss.h"
-#include "consumerd/engine/reserve.h"
+#include "consumerd/engine/loop/disk_queue.h"
+#include "consumerd/engine/reserve/reserve.h"
 #include "consumerd/formats/ctf/packet_facts.h"
+#include "consumerd/formats/sidecar/loss.h"
 
 struct nd_packet {
 	/* Filled in by the source. */

@@ -5,8 +5,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/units.h"
-#include "consumerd/engine/memory.h"
-#include "consumerd/engine/room.h"
+#include "consumerd/engine/placement/memory.h"
+#include "consumerd/engine/placement/resource_limits.h"
 
 #include <errno.h>
 #include <fcntl.h>

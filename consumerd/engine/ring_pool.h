@@ -8,8 +8,8 @@
  * Threads: any, between start and stop. */
 #pragma once
 
-#include "consumerd/engine/loop.h"
-#include "consumerd/engine/plan.h"
+#include "consumerd/engine/loop/loop.h"
+#include "consumerd/engine/placement/plan.h"
 
 struct nd_ring_pool;
 

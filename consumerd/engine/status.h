@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "consumerd/engine/loss.h"
+#include "consumerd/formats/sidecar/loss.h"
 
 #include <net/if.h>
 #include <sys/types.h>

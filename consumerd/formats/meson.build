@@ -1,3 +1,20 @@
-subdir('ctf')
-subdir('sidecar')
-subdir('tracefs')
+sources += files(
+  'ctf/layout.c',
+  'ctf/metadata.c',
+  'ctf/packet_header.c',
+  'ctf/tsdl.c',
+  'ctf/walk.c',
+  'dat/description.c',
+  'dat/head.c',
+  'dat/join.c',
+  'dat/page.c',
+  'dat/records.c',
+  'dat/regions.c',
+  'dat/table.c',
+  'dat/task_names.c',
+  'sidecar/ending.c',
+  'tracefs/clock.c',
+  'tracefs/event_format.c',
+  'tracefs/print_format.c',
+  'ust/layout.c',
+)

@@ -6,7 +6,7 @@
 #include "common/socket.h"
 #include "consumerd/service/host.h"
 #include "consumerd/service/process.h"
-#include "consumerd/sources/lttng/health.h"
+#include "consumerd/sources/lttng/control/health.h"
 
 #include <errno.h>
 #include <grp.h>

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "common/error.h"
-#include "consumerd/engine/plan.h"
-#include "consumerd/sources/lttng/protocol.h"
+#include "consumerd/engine/placement/plan.h"
+#include "consumerd/sources/lttng/wire/protocol.h"
 
 /* In a session daemon's environment, this keeps its drop-ins from attaching, unless it is the
  * absolute path of the one control socket that they are to attach to. */

@@ -5,7 +5,7 @@
 #include "common/directory.h"
 #include "common/log.h"
 #include "common/tree.h"
-#include "consumerd/dat/names.h"
+#include "consumerd/formats/dat/names.h"
 #include "consumerd/service/quota.h"
 #include "consumerd/sinks/file/dat_folder.h"
 #include "consumerd/sinks/file/home.h"

@@ -6,9 +6,9 @@
 #pragma once
 
 #include "config/ftrace.h"
-#include "consumerd/engine/plan.h"
+#include "consumerd/engine/placement/plan.h"
 #include "consumerd/service/dated_folder.h"
-#include "consumerd/sources/ftrace/store.h"
+#include "consumerd/sources/ftrace/record/store.h"
 
 struct nd_ftrace_output {
 	struct nd_ftrace_store store;

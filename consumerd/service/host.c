@@ -5,8 +5,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/units.h"
-#include "consumerd/service/metrics.h"
 #include "consumerd/service/process.h"
+#include "consumerd/service/status/metrics.h"
 
 #include <errno.h>
 #include <signal.h>

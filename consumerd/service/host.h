@@ -5,15 +5,15 @@
  * Threads: the main thread, which must be the only one at the start. */
 #pragma once
 
-#include "consumerd/collector/collector.h"
 #include "consumerd/engine/hotplug.h"
-#include "consumerd/service/control_socket.h"
+#include "consumerd/net/collector/collector.h"
+#include "consumerd/net/sender/sender.h"
+#include "consumerd/service/control/control_server.h"
+#include "consumerd/service/control/control_socket.h"
 #include "consumerd/service/ftrace_output.h"
 #include "consumerd/service/outputs.h"
 #include "consumerd/service/reload.h"
-#include "consumerd/service/visitor.h"
 #include "consumerd/service/watchdog.h"
-#include "consumerd/sinks/relay/relay.h"
 
 enum nd_host_kind {
 	ND_HOST_SERVICE,	 /* lasts until it is told to stop */

@@ -1,8 +1,9 @@
-service_sources = files(
-  'attachment.c',
-  'consumer_role.c',
-  'control_client.c',
-  'control_socket.c',
+sources += files(
+  'control/attachment.c',
+  'control/consumer_role.c',
+  'control/control_client.c',
+  'control/control_server.c',
+  'control/control_socket.c',
   'dated_folder.c',
   'drop_in.c',
   'flight/fire_socket.c',
@@ -15,22 +16,13 @@ service_sources = files(
   'ftrace_output.c',
   'host.c',
   'json.c',
-  'metrics.c',
-  'metrics_text.c',
   'outputs.c',
   'process.c',
   'quota.c',
   'reload.c',
   'run_mark.c',
-  'status_json.c',
-  'visitor.c',
+  'status/metrics.c',
+  'status/metrics_text.c',
+  'status/status_json.c',
   'watchdog.c',
 )
-
-service_dependencies = [
-  dependency('json-c'),
-  dependency('libmicrohttpd'),
-  dependency('libsystemd'),
-  dependency('lttng-ctl'),
-  dependency('uuid'),
-]

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/service/outputs.h"
 
-#include "consumerd/archive/archived_folder.h"
+#include "consumerd/archive/archived_chunk.h"
 #include "consumerd/service/drop_in.h"
-#include "consumerd/sinks/file/file_folder.h"
+#include "consumerd/sinks/file/file_chunk.h"
 
 #include <stdlib.h>
 

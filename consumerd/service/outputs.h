@@ -6,7 +6,7 @@
 
 #include "consumerd/archive/archive.h"
 #include "consumerd/engine/engine.h"
-#include "consumerd/engine/folder.h"
+#include "consumerd/engine/trace_chunk.h"
 
 struct nd_outputs {
 	struct nd_folder_maker folders;

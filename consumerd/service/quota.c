@@ -3,9 +3,9 @@
 
 #include "common/log.h"
 #include "common/units.h"
-#include "consumerd/dat/names.h"
+#include "consumerd/formats/dat/names.h"
 #include "consumerd/service/dated_folder.h"
-#include "consumerd/sinks/file/routed.h"
+#include "consumerd/sinks/file/routing/routed.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
  * Threads: any, but for a drain's. */
 #pragma once
 
-#include "consumerd/service/control_client.h"
+#include "consumerd/service/control/control_client.h"
 
 #include <pthread.h>
 

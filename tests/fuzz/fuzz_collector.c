@@ -3,8 +3,8 @@
  * that the second connection meets the checkpoints of the first. */
 #include "common/cleanup.h"
 #include "common/tree.h"
-#include "consumerd/collector/caller.h"
-#include "consumerd/collector/metadata_copy.h"
+#include "consumerd/net/collector/connection.h"
+#include "consumerd/net/collector/metadata_copy.h"
 #include "tests/fuzz/host.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"

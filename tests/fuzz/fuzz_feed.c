@@ -5,8 +5,8 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/socket.h"
-#include "consumerd/dat/feed.h"
-#include "consumerd/reader/ftrace/follow.h"
+#include "consumerd/formats/dat/feed.h"
+#include "consumerd/tools/trace/ftrace/follow.h"
 #include "tests/fuzz/printing.h"
 #include "tests/fuzz/target.h"
 

@@ -3,9 +3,9 @@
  * bytes of size, then runs of bytes, each after two bytes of offset and one of length. The rest is
  * zeros, so that no mutation is spent on events. */
 #include "common/cleanup.h"
-#include "consumerd/recover/ring.h"
-#include "consumerd/sources/lttng/packet_header.h"
-#include "consumerd/sources/lttng/ust/layout.h"
+#include "consumerd/formats/ust/layout.h"
+#include "consumerd/sources/lttng/stream/packet_header.h"
+#include "consumerd/tools/recover/survey/ring.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"
 

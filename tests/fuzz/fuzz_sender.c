@@ -2,7 +2,7 @@
 /* The input is a series of connections to a collector, after their welcome. Each is a byte that
  * counts new records, a byte for the size of pieces, the size of the replies (2), and those. A
  * record must be given back if a valid reply acknowledges it, and never otherwise. */
-#include "consumerd/sinks/relay/link.h"
+#include "consumerd/net/sender/link.h"
 #include "tests/fuzz/host.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"

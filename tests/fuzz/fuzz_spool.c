@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The input is a byte of flags, then a spool file that an earlier process left. */
 #include "common/cleanup.h"
-#include "consumerd/sinks/relay/segment.h"
+#include "consumerd/net/sender/segment.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"
 

@@ -3,12 +3,12 @@
  * one is made. One that begins with FORMAT_START has only the kernel's texts, each
  * with a NUL, then a record: in a file they can hardly change their lengths. */
 #include "common/cleanup.h"
-#include "consumerd/dat/join.h"
-#include "consumerd/dat/table.h"
-#include "consumerd/reader/ftrace/formats.h"
-#include "consumerd/reader/ftrace/layout.h"
-#include "consumerd/reader/ftrace/recording.h"
-#include "consumerd/report/input.h"
+#include "consumerd/formats/dat/join.h"
+#include "consumerd/formats/dat/table.h"
+#include "consumerd/tools/trace/ftrace/formats.h"
+#include "consumerd/tools/trace/ftrace/layout.h"
+#include "consumerd/tools/trace/ftrace/recording.h"
+#include "consumerd/tools/trace/input.h"
 #include "tests/fuzz/printing.h"
 #include "tests/fuzz/reporting.h"
 #include "tests/fuzz/scratch.h"

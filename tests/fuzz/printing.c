@@ -2,7 +2,7 @@
 #include "tests/fuzz/printing.h"
 
 #include "common/cleanup.h"
-#include "consumerd/cli/cat/format.h"
+#include "consumerd/tools/cat/format.h"
 #include "tests/fuzz/target.h"
 
 #include <fcntl.h>

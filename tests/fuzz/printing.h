@@ -2,7 +2,7 @@
 /* Does what `numadrain cat` does with events, and checks that each is well formed. */
 #pragma once
 
-#include "consumerd/reader/reading.h"
+#include "consumerd/tools/trace/reading.h"
 
 extern const struct nd_selection everything;
 

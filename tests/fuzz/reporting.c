@@ -2,7 +2,8 @@
 #include "tests/fuzz/reporting.h"
 
 #include "common/cleanup.h"
-#include "consumerd/report/output.h"
+#include "consumerd/tools/report/output.h"
+#include "consumerd/tools/report/report.h"
 #include "tests/fuzz/target.h"
 
 #include <json.h>

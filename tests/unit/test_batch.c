@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Joining and splitting pages must keep every event's time, and every loss at its place. */
 #include "common/units.h"
-#include "consumerd/sources/ftrace/batch.h"
+#include "consumerd/sources/ftrace/record/batch.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>

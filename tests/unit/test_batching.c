@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/lttng/batching.h"
+#include "consumerd/sources/lttng/stream/batching.h"
 
 #include "common/clock.h"
 #include "common/macros.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/clock.h"
-#include "consumerd/engine/io.h"
-#include "consumerd/engine/lane.h"
+#include "consumerd/engine/loop/disk_queue.h"
+#include "consumerd/engine/loop/io.h"
 #include "tests/unit/scratch.h"
 
 #include <fcntl.h>

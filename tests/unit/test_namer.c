@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Task names from the lines of trace_pipe. */
-#include "consumerd/sources/ftrace/namer.h"
+#include "consumerd/sources/ftrace/instance/namer.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/ftrace/pairing.h"
+#include "consumerd/sources/ftrace/trigger/pairing.h"
 
 #include "common/cleanup.h"
-#include "consumerd/sources/ftrace/cancels.h"
+#include "consumerd/sources/ftrace/trigger/cancels.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

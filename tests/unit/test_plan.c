@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Plans for made-up machines, whose sysfs is a scratch folder. */
 #include "common/cleanup.h"
-#include "consumerd/cli/plan_print.h"
-#include "consumerd/engine/plan.h"
+#include "consumerd/engine/placement/plan.h"
+#include "consumerd/tools/check/plan_print.h"
 #include "tests/unit/scratch.h"
 
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/engine/priority.h"
+#include "consumerd/engine/loop/priority.h"
 
 #include "common/clock.h"
 #include "tests/unit/unit.h"

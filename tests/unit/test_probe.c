@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/dat/page.h"
-#include "consumerd/sources/ftrace/probe.h"
+#include "consumerd/formats/dat/page.h"
+#include "consumerd/sources/ftrace/trigger/probe.h"
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>

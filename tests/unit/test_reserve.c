@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/engine/reserve.h"
+#include "consumerd/engine/reserve/reserve.h"
 
 #include "common/log.h"
 #include "tests/unit/unit.h"

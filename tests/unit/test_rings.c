@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/units.h"
-#include "consumerd/cli/record/rings.h"
+#include "consumerd/tools/record/rings.h"
 #include "tests/unit/unit.h"
 
 static void sizes_rings_for_the_machine(void **state)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/units.h"
-#include "consumerd/engine/room.h"
+#include "consumerd/engine/placement/resource_limits.h"
 #include "tests/unit/scratch.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Pins what the kernel shows of threads that are not where a tracer's writer could be. */
-#include "consumerd/sources/lttng/stall/sighting.h"
+#include "consumerd/sources/lttng/stall/thread_state.h"
 #include "tests/unit/unit.h"
 
 #include <grp.h>

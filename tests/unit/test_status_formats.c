@@ -2,8 +2,8 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/printable.h"
-#include "consumerd/service/metrics_text.h"
-#include "consumerd/service/status_json.h"
+#include "consumerd/service/status/metrics_text.h"
+#include "consumerd/service/status/status_json.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Block device stacks, laid out in a scratch folder as sysfs has them. */
-#include "consumerd/engine/storage.h"
+#include "consumerd/engine/placement/storage.h"
 #include "tests/unit/scratch.h"
 
 #include <linux/magic.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/clock.h"
 #include "common/macros.h"
-#include "consumerd/engine/timers.h"
+#include "consumerd/engine/loop/timers.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>

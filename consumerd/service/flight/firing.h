@@ -4,7 +4,7 @@
 
 #include "config/flight.h"
 #include "consumerd/include/numadrain/fire.h"
-#include "consumerd/sources/ftrace/pairing.h"
+#include "consumerd/sources/ftrace/trigger/pairing.h"
 
 struct nd_firing {
 	enum nd_firing_cause {

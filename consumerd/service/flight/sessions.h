@@ -6,7 +6,7 @@
  * Threads: any may use the maker; one at a time records. */
 #pragma once
 
-#include "consumerd/engine/folder.h"
+#include "consumerd/engine/trace_chunk.h"
 
 enum {
 	ND_LTTNG_DOMAIN_COUNT = 2

@@ -5,13 +5,13 @@
 #include "common/clock.h"
 #include "common/directory.h"
 #include "common/tree.h"
-#include "consumerd/dat/names.h"
-#include "consumerd/engine/notes.h"
+#include "consumerd/engine/byte_source.h"
+#include "consumerd/formats/dat/names.h"
 #include "consumerd/service/flight/fire_socket.h"
 #include "consumerd/service/flight/summary.h"
 #include "consumerd/service/quota.h"
 #include "consumerd/sinks/file/home.h"
-#include "consumerd/sources/ftrace/snapshot.h"
+#include "consumerd/sources/ftrace/record/snapshot.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 #include "consumerd/service/dated_folder.h"
 #include "consumerd/service/flight/firing.h"
 #include "consumerd/service/flight/sessions.h"
-#include "consumerd/sources/ftrace/source.h"
+#include "consumerd/sources/ftrace/record/source.h"
 
 enum {
 	ND_MAX_LISTED_FIRINGS = 32

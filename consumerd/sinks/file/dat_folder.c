@@ -5,9 +5,9 @@
 #include "common/directory.h"
 #include "common/file.h"
 #include "common/log.h"
-#include "consumerd/dat/join.h"
-#include "consumerd/dat/names.h"
-#include "consumerd/dat/regions.h"
+#include "consumerd/formats/dat/join.h"
+#include "consumerd/formats/dat/names.h"
+#include "consumerd/formats/dat/regions.h"
 #include "consumerd/formats/sidecar/ending.h"
 
 #include <dirent.h>

@@ -4,8 +4,8 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "common/file.h"
-#include "consumerd/dat/names.h"
-#include "consumerd/dat/regions.h"
+#include "consumerd/formats/dat/names.h"
+#include "consumerd/formats/dat/regions.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "common/cpuset.h"
-#include "consumerd/dat/description.h"
+#include "consumerd/formats/dat/description.h"
 #include "consumerd/sinks/file/region.h"
-#include "consumerd/sinks/file/routed.h"
+#include "consumerd/sinks/file/routing/routed.h"
 
 #include <sys/stat.h>
 

@@ -3,7 +3,7 @@
  * a journal. */
 #pragma once
 
-#include "consumerd/engine/routes.h"
+#include "consumerd/engine/placement/routes.h"
 #include "consumerd/sinks/file/series.h"
 
 struct nd_file_place {

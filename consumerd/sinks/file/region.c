@@ -5,8 +5,8 @@
 #include "common/directory.h"
 #include "common/file.h"
 #include "common/log.h"
-#include "consumerd/dat/names.h"
-#include "consumerd/dat/regions.h"
+#include "consumerd/formats/dat/names.h"
+#include "consumerd/formats/dat/regions.h"
 
 #include <errno.h>
 #include <fcntl.h>

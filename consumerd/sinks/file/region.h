@@ -7,7 +7,7 @@
  * its name (docs/ftrace-files.md). The calls block. */
 #pragma once
 
-#include "consumerd/sinks/file/route.h"
+#include "consumerd/sinks/file/routing/route.h"
 
 #include <limits.h>
 #include <stdint.h>

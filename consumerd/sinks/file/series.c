@@ -3,8 +3,8 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
-#include "consumerd/dat/description.h"
 #include "consumerd/formats/ctf/index.h"
+#include "consumerd/formats/dat/description.h"
 #include "consumerd/formats/sidecar/mark.h"
 
 #include <errno.h>

@@ -6,11 +6,11 @@
 
 #include "common/file.h"
 #include "common/log.h"
-#include "consumerd/engine/folder.h"
+#include "consumerd/engine/trace_chunk.h"
 #include "consumerd/formats/sidecar/ending.h"
-#include "consumerd/sinks/file/metadata_copy.h"
 #include "consumerd/sinks/file/region.h"
-#include "consumerd/sinks/file/route.h"
+#include "consumerd/sinks/file/routing/metadata_copy.h"
+#include "consumerd/sinks/file/routing/route.h"
 
 #include <limits.h>
 

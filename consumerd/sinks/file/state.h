@@ -9,7 +9,7 @@
  * Every event ends in nd_file_sink_advance, which starts whatever the state then allows. */
 #pragma once
 
-#include "consumerd/sinks/file/chores.h"
+#include "consumerd/sinks/file/file_ops.h"
 #include "consumerd/sinks/file/file_sink.h"
 
 enum {

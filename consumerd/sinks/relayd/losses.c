@@ -2,7 +2,7 @@
 /* What becomes of a track's packets once its session has failed, or their chunk is cleared. */
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "consumerd/sinks/relayd/track.h"
+#include "consumerd/sinks/relayd/stream.h"
 
 #include <inttypes.h>
 

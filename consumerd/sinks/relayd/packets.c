@@ -2,7 +2,7 @@
 /* Sends a track's packets from wherever they lie, without their padding. */
 #include "common/log.h"
 #include "consumerd/sinks/relayd/gather.h"
-#include "consumerd/sinks/relayd/track.h"
+#include "consumerd/sinks/relayd/stream.h"
 
 /* Small packets share a send. */
 #define ENOUGH_FOR_A_SEND (256 * ND_KIB)

@@ -2,7 +2,7 @@
 /* What a track says on the control connection, and what it makes of the answers. */
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "consumerd/sinks/relayd/track.h"
+#include "consumerd/sinks/relayd/stream.h"
 
 #define MAX_QUERY_PAUSE ND_SECOND
 

@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "consumerd/sinks/relayd/track.h"
+#include "consumerd/sinks/relayd/stream.h"
 
 #include <errno.h>
 

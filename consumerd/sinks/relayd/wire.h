@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "consumerd/engine/folder.h"
+#include "consumerd/engine/trace_chunk.h"
 
 #include <limits.h>
 

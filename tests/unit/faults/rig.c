@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/formats/ctf/index.h"
-#include "consumerd/sinks/file/file_folder.h"
+#include "consumerd/sinks/file/file_chunk.h"
 #include "tests/unit/faults/clock.h"
 #include "tests/unit/faults/disk.h"
 #include "tests/unit/faults/log.h"

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "consumerd/engine/engine.h"
-#include "consumerd/engine/folder.h"
+#include "consumerd/engine/trace_chunk.h"
 #include "tests/unit/faults/injector.h"
 #include "tests/unit/faults/source.h"
 

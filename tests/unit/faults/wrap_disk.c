@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Files and folders. */
 #include "common/units.h"
-#include "consumerd/engine/lane.h"
+#include "consumerd/engine/loop/disk_queue.h"
 #include "tests/unit/faults/disk.h"
 #include "tests/unit/faults/holdings.h"
 #include "tests/unit/faults/wrap.h"

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Commands that only the kernel consumer gets. The module allocates the rings, and the session
  * daemon passes their descriptors one by one, also later as CPUs come online. */
-#include "consumerd/sources/lttng/handlers.h"
+#include "consumerd/sources/lttng/control/channel_sinks.h"
+#include "consumerd/sources/lttng/control/handlers.h"
 #include "consumerd/sources/lttng/kernel/kernel_metadata.h"
 #include "consumerd/sources/lttng/kernel/kernel_ring.h"
-#include "consumerd/sources/lttng/output.h"
 
 int nd_handle_kernel_channel(struct nd_exchange *exchange, struct nd_error *err)
 {

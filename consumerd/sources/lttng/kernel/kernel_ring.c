@@ -4,7 +4,7 @@
 #include "common/cleanup.h"
 #include "consumerd/sources/lttng/kernel/abi.h"
 #include "consumerd/sources/lttng/kernel/mapping.h"
-#include "consumerd/sources/lttng/packet_header.h"
+#include "consumerd/sources/lttng/stream/packet_header.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
  * for good, so they are copied to a buffer from which a failed write can be made again. */
 #pragma once
 
-#include "consumerd/sources/lttng/ring.h"
+#include "consumerd/sources/lttng/stream/ring.h"
 
 /* Takes `fd`, on failure too. */
 int nd_kernel_ring_new(struct nd_ring **ring, int fd, bool spliced, struct nd_error *err);

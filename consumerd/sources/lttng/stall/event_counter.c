@@ -3,11 +3,11 @@
 
 #include "common/cleanup.h"
 #include "common/units.h"
-#include "consumerd/engine/allowance.h"
+#include "consumerd/engine/reserve/allowance.h"
 #include "consumerd/formats/ctf/packet_header.h"
-#include "consumerd/sources/lttng/channel.h"
+#include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/stall/decoder.h"
-#include "consumerd/sources/lttng/stall/inspectors.h"
+#include "consumerd/sources/lttng/stall/stall_workers.h"
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
 
 #include <errno.h>

@@ -6,7 +6,7 @@
  * Lifetime: no longer than the stream's tap. */
 #pragma once
 
-#include "consumerd/engine/loop.h"
+#include "consumerd/engine/loop/loop.h"
 
 struct nd_channel;
 struct nd_event_counter;

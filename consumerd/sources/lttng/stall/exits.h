@@ -6,7 +6,7 @@
  * Threads: control. */
 #pragma once
 
-#include "consumerd/engine/loop.h"
+#include "consumerd/engine/loop/loop.h"
 
 struct nd_exits {
 	void (*seen)(struct nd_exits *exits); /* once for a burst */

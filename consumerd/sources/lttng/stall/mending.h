@@ -5,8 +5,8 @@
  *          its reader to find out. */
 #pragma once
 
-#include "consumerd/sources/lttng/packet_header.h"
-#include "consumerd/sources/lttng/ring.h"
+#include "consumerd/sources/lttng/stream/packet_header.h"
+#include "consumerd/sources/lttng/stream/ring.h"
 
 /* A packet whose writers have not all committed, or to which too much has been committed. */
 struct nd_unfinished {

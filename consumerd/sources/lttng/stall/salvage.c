@@ -3,9 +3,9 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "consumerd/sources/lttng/channel.h"
+#include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/stall/decoder.h"
-#include "consumerd/sources/lttng/stall/inspectors.h"
+#include "consumerd/sources/lttng/stall/stall_workers.h"
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
 
 #include <errno.h>

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "consumerd/sources/lttng/stall/mending.h"
-#include "consumerd/sources/lttng/tap.h"
+#include "consumerd/sources/lttng/stream/lttng_stream.h"
 
 struct nd_salvage {
 	struct cds_list_head link;

@@ -4,8 +4,8 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "consumerd/sources/lttng/channel.h"
-#include "consumerd/sources/lttng/stall/inquiry.h"
+#include "consumerd/sources/lttng/control/channel.h"
+#include "consumerd/sources/lttng/stall/writer_check.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -7,8 +7,8 @@
  * Threads: the tap's drain thread. On a ring that cannot stall, every call does nothing. */
 #pragma once
 
-#include "consumerd/sources/lttng/reader.h"
 #include "consumerd/sources/lttng/stall/salvage.h"
+#include "consumerd/sources/lttng/stream/ring_reader.h"
 
 #define ND_NO_POSITION UINT64_MAX
 

@@ -2,7 +2,7 @@
 #include "consumerd/sources/lttng/ust/data_channel.h"
 
 #include "common/clock.h"
-#include "consumerd/sources/lttng/data_tap.h"
+#include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 #include "consumerd/sources/lttng/ust/ring_files.h"
 #include "consumerd/sources/lttng/ust/ust_ring.h"

@@ -3,7 +3,7 @@
  * programs. No command ends it: it hangs up when all of them have let go. */
 #pragma once
 
-#include "consumerd/sources/lttng/channel.h"
+#include "consumerd/sources/lttng/control/channel.h"
 
 /* Its taps are started. */
 int nd_ust_data_channel_new(struct nd_channel **channel, struct nd_channels *channels,

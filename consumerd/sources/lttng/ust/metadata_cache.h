@@ -6,8 +6,8 @@
  * Lifetime: counted references. */
 #pragma once
 
-#include "consumerd/sources/lttng/metadata_tap.h"
-#include "consumerd/sources/lttng/protocol.h"
+#include "consumerd/sources/lttng/stream/metadata_stream.h"
+#include "consumerd/sources/lttng/wire/protocol.h"
 
 struct nd_metadata_cache;
 

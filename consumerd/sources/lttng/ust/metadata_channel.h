@@ -2,7 +2,7 @@
 /* A user-space trace's metadata channel. It has no ring: its packets are made from the cache. */
 #pragma once
 
-#include "consumerd/sources/lttng/channel.h"
+#include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
 
 int nd_ust_metadata_channel_new(struct nd_channel **channel, struct nd_channels *channels,

@@ -5,7 +5,7 @@
 #include "common/log.h"
 #include "common/socket.h"
 #include "common/thread.h"
-#include "consumerd/sources/lttng/wire.h"
+#include "consumerd/sources/lttng/wire/wire.h"
 
 #include <errno.h>
 #include <sys/socket.h>

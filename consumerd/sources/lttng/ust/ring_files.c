@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/ring_files.h"
 
-#include "consumerd/engine/memory.h"
-#include "consumerd/engine/room.h"
-#include "consumerd/sources/lttng/ust/layout.h"
+#include "consumerd/engine/placement/memory.h"
+#include "consumerd/engine/placement/resource_limits.h"
+#include "consumerd/formats/ust/layout.h"
 
 #include <errno.h>
 #include <fcntl.h>

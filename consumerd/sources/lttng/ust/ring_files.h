@@ -5,8 +5,8 @@
 
 #include "common/identity.h"
 #include "consumerd/engine/engine.h"
-#include "consumerd/sources/lttng/protocol.h"
 #include "consumerd/sources/lttng/ust/guard.h"
+#include "consumerd/sources/lttng/wire/protocol.h"
 
 struct nd_ring_files {
 	int *fds; /* by CPU */

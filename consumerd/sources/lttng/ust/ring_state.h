@@ -3,8 +3,8 @@
  * under ND_GUARDED. */
 #pragma once
 
+#include "consumerd/formats/ust/layout.h"
 #include "consumerd/sources/lttng/stall/mending.h"
-#include "consumerd/sources/lttng/ust/layout.h"
 
 #include <string.h>
 

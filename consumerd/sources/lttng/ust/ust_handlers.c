@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Commands that only the user-space consumer gets. */
-#include "consumerd/sources/lttng/handlers.h"
+#include "consumerd/sources/lttng/control/handlers.h"
 #include "consumerd/sources/lttng/ust/data_channel.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
-#include "consumerd/sources/lttng/wire.h"
+#include "consumerd/sources/lttng/wire/wire.h"
 
 #include <errno.h>
 

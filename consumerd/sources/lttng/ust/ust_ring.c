@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/ust_ring.h"
 
-#include "consumerd/engine/memory.h"
+#include "consumerd/engine/placement/memory.h"
 #include "consumerd/sources/lttng/ust/guard.h"
 #include "consumerd/sources/lttng/ust/ring_state.h"
 

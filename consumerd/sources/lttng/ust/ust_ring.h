@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "consumerd/sources/lttng/protocol.h"
-#include "consumerd/sources/lttng/ring.h"
+#include "consumerd/sources/lttng/stream/ring.h"
+#include "consumerd/sources/lttng/wire/protocol.h"
 
 struct lttng_ust_ctl_consumer_channel;
 

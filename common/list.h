@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Growing arrays. Running out of memory ends the process, so the daemon does not use them. */
+#pragma once
+
+#include <stdlib.h>
+
+#define ND_LIST(type)         \
+	struct {              \
+		type *items;  \
+		size_t count; \
+	}
+
+/* By type, as clang-tidy takes the size of a pointer expression for a slip. */
+#define ND_ITEM_SIZE(list) sizeof(__typeof__(*(list)->items))
+
+/* Adds a zeroed item and gives its address, which holds until the next addition. */
+#define nd_list_add(list)                                                                       \
+	({                                                                                      \
+		(list)->items = nd_list_grow((list)->items, (list)->count, ND_ITEM_SIZE(list)); \
+		&(list)->items[(list)->count++];                                                \
+	})
+
+/* As in `for (ND_EACH(item, &list))`, where `item` points to each in turn. */
+#define ND_EACH(item, list)                               \
+	__typeof__(*(list)->items) *item = (list)->items; \
+	item &&item < (list)->items + (list)->count;      \
+	item++
+
+#define nd_list_sort(list, compare)                                                       \
+	do {                                                                              \
+		if ((list)->count > 1)                                                    \
+			qsort((list)->items, (list)->count, ND_ITEM_SIZE(list), compare); \
+	} while (0)
+
+#define ND_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+void *nd_list_grow(void *items, size_t count, size_t item_size);
+
+/* Passes on the result of an allocation. */
+void *nd_allocated(void *memory) __attribute__((returns_nonnull));

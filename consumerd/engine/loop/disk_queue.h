@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One drain thread's way to one disk. Calls that can block run on the lane's own few workers, and
+ * writes in flight are capped, so a frozen disk delays its own streams alone. */
+#pragma once
+
+#include "common/thread.h"
+#include "consumerd/engine/loop/loop.h"
+
+#include <sys/uio.h>
+
+enum {
+	ND_LANE_MAX_WRITES = 64,
+	ND_LANE_MAX_WORKERS = 4,
+};
+
+struct nd_lane;
+
+struct nd_job {
+	void (*work)(struct nd_job *job); /* on a worker; may block */
+	struct nd_task done;		  /* afterwards, on the loop that was named */
+	struct nd_loop *home;
+	struct cds_list_head link;
+};
+
+/* The kernel uses the write, its parts and its bytes until `ended` runs. */
+struct nd_write {
+	int fd;
+	int part_count;
+	const struct iovec *parts;
+	uint64_t offset;
+
+	/* O_DIRECT on ext4 or XFS: it holds up no other file. */
+	bool parallel;
+
+	/* Its end may wait for the loop's next wake-up, rather than cause one. The loop's thread
+	 * may clear this at any time. */
+	bool unhurried;
+
+	void (*ended)(struct nd_write *write);
+	ssize_t result; /* bytes written, or a negative errno */
+
+	struct nd_lane *lane;
+	struct cds_list_head link;
+	uint64_t started;
+	struct nd_job job; /* the back end's */
+};
+
+/* The loop's. Sinks keep all but the last. */
+struct nd_lane_counters {
+	uint64_t stored_bytes, failed_writes;
+	int error; /* the errno of the last attempt, or 0 */
+	unsigned writes_in_flight;
+};
+
+struct nd_worker_place {
+	char name[ND_THREAD_NAME_SIZE];
+	const struct nd_cpuset *cpus;
+	int fifo_priority;
+};
+
+/* `place` must outlive the lane. `path` names the disk to people. */
+int nd_lane_new(struct nd_lane **lane, struct nd_loop *loop, const struct nd_worker_place *place,
+		const char *path, struct nd_error *err);
+
+/* Waits for the jobs that are left. */
+void nd_lane_free(struct nd_lane *lane);
+
+/* Any thread. */
+struct nd_loop *nd_lane_loop(const struct nd_lane *lane);
+const char *nd_lane_path(const struct nd_lane *lane);
+void nd_lane_run(struct nd_lane *lane, struct nd_job *job, struct nd_loop *home);
+void nd_lane_pin(struct nd_lane *lane);
+
+/* Any thread. When the oldest write or job still under way began, or ND_NEVER. */
+uint64_t nd_lane_busy_since(struct nd_lane *lane);
+
+/* For the back ends: makes a write with pwritev, as one of its lane's jobs. */
+void nd_lane_write_on_worker(struct nd_write *write);
+
+/* The loop's thread only. Writes start in the order they were given. */
+void nd_lane_write(struct nd_lane *lane, struct nd_write *write);
+struct nd_lane_counters *nd_lane_counters(struct nd_lane *lane);
+
+/* For back ends, once `result` is set. */
+void nd_lane_write_ended(struct nd_write *write);

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Putting memory on the right node. A full node lends from its neighbours rather than fail. */
+#pragma once
+
+#include "common/units.h"
+#include "consumerd/engine/placement/plan.h"
+
+#include <stdbool.h>
+
+#define ND_HUGE_PAGE (2 * ND_MIB)
+
+/* For this thread and those that it starts. A policy from numactl or systemd would decide where all
+ * that is placed by first touch lies. */
+void nd_memory_drop_inherited_policy(void);
+
+/* Has the first `size` bytes of an empty file in memory come from `cpu`'s node, whoever fills
+ * them. That may take them at once, so check for room first. */
+void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size);
+
+/* Returns a placed memory file. While `*huge`, it gets huge pages, which a disk takes as a few
+ * segments rather than hundreds; that turns false once the kernel has trouble finding one. */
+int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t size, bool *huge,
+			    struct nd_error *err);
+
+/* Gives memory to the ND_HUGE_PAGE bytes at `extent`, in the mapping of a memory file. `huge` is as
+ * above. Returns 0 or a negative errno. */
+int nd_memory_fill(uint8_t *extent, bool *huge);
+
+/* Release these with munmap. They give NULL on failure. */
+
+/* Shared, and aligned so that each huge page of the file is one entry in the page tables and is
+ * pinned for a write in one step. With an `fd` of -1, the file is new and has no name. */
+uint8_t *nd_memory_map_file(int fd, size_t size);
+
+/* Private and untouched. If `node` cannot be named, it lies where it is first touched. */
+uint8_t *nd_memory_map(size_t size, int node);
+
+/* A new memory file that is all holes, placed likewise. */
+uint8_t *nd_memory_map_reserve(size_t size, int node);
+
+/* The same, filled from the huge pages that the administrator has set aside on that node, if they
+ * suffice. */
+uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node);

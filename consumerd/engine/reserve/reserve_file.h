@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The memory file behind a reserve, and which of its extents have memory. An extent is one huge
+ * page, and its pages are in `chains` while it has memory.
+ *
+ * A claimed file has all of it from the start. Any other follows the demand, within its allowance.
+ * Finding a huge page and punching a hole are both slow, so a worker does them: while packets flow
+ * it keeps some free extents ready, and afterwards it gives them back.
+ *
+ * Threads: the reserve's drain thread. */
+#pragma once
+
+#include "common/units.h"
+#include "consumerd/engine/reserve/allowance.h"
+#include "consumerd/engine/reserve/chains.h"
+
+struct nd_reserve_file {
+	uint8_t *bytes;
+	size_t page_size;
+	uint32_t page_count, extent_count;
+	struct nd_chains chains;
+	bool claimed, locked;
+
+	/* The rest is unused if it is claimed. */
+	struct nd_allowance allowance;
+	struct nd_loop *loop;
+	uint8_t *states; /* by extent */
+
+	struct nd_timer period;
+	struct nd_demand {
+		uint64_t used, flow; /* the most that was in use, and that came in one window */
+	} demand, earlier_demand;    /* in this period, and in the last */
+	uint64_t used, window_start, window_flow;
+
+	struct nd_job job;
+	unsigned drain_cpu;		   /* when the job began */
+	uint32_t job_first, job_count;	   /* its extents; none while the worker is idle */
+	bool job_failed, wants_huge_pages; /* the worker's, during a job */
+};
+
+/* Deinit after a failure too, and only once the loop has stopped. */
+int nd_reserve_file_claim(struct nd_reserve_file *file, uint64_t size, int node,
+			  struct nd_error *err);
+int nd_reserve_file_open(struct nd_reserve_file *file, uint64_t size,
+			 const struct nd_plan_drain *place, size_t drain_count,
+			 struct nd_loop *loop, nd_allowance_changed *changed, struct nd_error *err);
+void nd_reserve_file_deinit(struct nd_reserve_file *file);
+
+/* Packets of this many bytes have come, and the next may need room at short notice. */
+void nd_reserve_file_note_flow(struct nd_reserve_file *file, size_t size);
+
+/* After each change of the bytes in use, and of the allowance. */
+void nd_reserve_file_note_use(struct nd_reserve_file *file, uint64_t used);
+
+/* The worker is behind: adds an extent on this thread, unless the file would then have more than
+ * `limit` bytes. */
+bool nd_reserve_file_grow(struct nd_reserve_file *file, uint64_t limit);

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/formats/ust/layout.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The declared part of the control block, and the references that follow it. */
+struct __attribute__((packed)) control_block {
+	uint8_t magic[16];
+	uint64_t file_size;
+	uint16_t byte_order, major, minor;
+	uint8_t word_size, tracer;
+	uint32_t produced_at, consumed_at, hot_at, sequence_within_hot, ids_at, id_within_entry;
+	uint32_t descriptor_table_at;
+	uint8_t unused_0[24];
+	uint32_t hot_stride;
+	uint8_t unused_1[16];
+	uint64_t packet_size, packet_count;
+	uint8_t unused_2[88];
+	uint64_t deliveries_at;
+	uint8_t unused_3[24];
+	uint64_t data_at;
+	uint8_t unused_4[112];
+	uint64_t cold_at, unused_5, end_times_at;
+};
+
+_Static_assert(offsetof(struct control_block, packet_size) == 104, "the crash header");
+_Static_assert(offsetof(struct control_block, data_at) == 240, "the control block");
+_Static_assert(offsetof(struct control_block, end_times_at) == 376, "the control block");
+
+enum {
+	TABLE_ENTRY_SIZE = 16,
+	ID_SIZE = 8,
+};
+
+struct span {
+	size_t offset, size;
+};
+
+static const struct span fixed_in_control_block[] = {
+	{0, 128}, {136, 16}, {176, 16}, {200, 68}, {352, 32}, {472, 16},
+};
+
+static const struct span fixed_in_descriptor[] = {{0, 8}, {32, 16}};
+
+uint64_t nd_ust_file_size(uint64_t packet_size, uint64_t packet_count)
+{
+	const uint64_t absurd = UINT64_C(1) << 48;
+
+	if (packet_size >= absurd / packet_count)
+		return absurd;
+	return ND_ROUND_UP(656 + 280 * packet_count, (uint64_t)getpagesize()) +
+	       (packet_size + ND_UST_DESCRIPTOR_SIZE) * (packet_count + 1) + 16 * packet_count;
+}
+
+static bool is_known(const struct nd_ust_layout *layout, const struct control_block *block)
+{
+	size_t counters_size = layout->counter_stride * layout->packet_count;
+	size_t table_end = layout->descriptor_table + TABLE_ENTRY_SIZE * layout->buffer_count;
+
+	return block->major == 0 && block->minor == 0 && block->word_size == sizeof(uint64_t) &&
+	       block->produced_at == ND_UST_PRODUCED && block->consumed_at == ND_UST_CONSUMED &&
+	       block->sequence_within_hot == ND_UST_IN_ORDER &&
+	       block->packet_size == layout->packet_size &&
+	       block->packet_count == layout->packet_count &&
+	       layout->hot >= ND_UST_CONTROL_BLOCK_USED && layout->hot % sizeof(uint64_t) == 0 &&
+	       layout->counter_stride % TABLE_ENTRY_SIZE == 0 &&
+	       layout->cold == layout->hot + counters_size &&
+	       layout->end_times == layout->cold + counters_size &&
+	       layout->descriptor_table ==
+		       layout->end_times + sizeof(uint64_t) * layout->packet_count &&
+	       layout->data == ND_ROUND_UP(table_end, (size_t)getpagesize()) &&
+	       block->ids_at == (uint32_t)layout->ids &&
+	       block->deliveries_at == layout->deliveries &&
+	       layout->deliveries + sizeof(uint64_t) * layout->packet_count <= layout->file_size;
+}
+
+/* In discard mode, the file goes on for one more sub-buffer that nothing uses. */
+static size_t tail_size(const struct nd_ust_layout *layout)
+{
+	return layout->deliveries + sizeof(uint64_t) * layout->packet_count - layout->descriptors;
+}
+
+static int copy_pristine(struct nd_ust_layout *layout, int fd, struct nd_error *err)
+{
+	layout->pristine = malloc(layout->data + tail_size(layout));
+	if (!layout->pristine)
+		return nd_fail(err, -ENOMEM, "reading a ring");
+	if (pread(fd, layout->pristine, layout->data, 0) != (ssize_t)layout->data ||
+	    pread(fd, layout->pristine + layout->data, tail_size(layout),
+		  (off_t)layout->descriptors) != (ssize_t)tail_size(layout))
+		return nd_fail(err, -EIO, "reading a ring");
+	return 0;
+}
+
+int nd_ust_layout_init(struct nd_ust_layout *layout, int fd, uint64_t packet_size,
+		       uint64_t packet_count, bool overwrite, struct nd_error *err)
+{
+	struct control_block block;
+	struct stat status;
+
+	if (fstat(fd, &status) < 0 || pread(fd, &block, sizeof(block), 0) != sizeof(block))
+		return nd_fail(err, -EIO, "reading a ring");
+
+	*layout = (struct nd_ust_layout){
+		.packet_size = packet_size,
+		.packet_count = packet_count,
+		.buffer_count = packet_count + overwrite,
+		.file_size = (size_t)status.st_size,
+		.counter_stride = block.hot_stride,
+		.hot = block.hot_at,
+		.cold = block.cold_at,
+		.end_times = block.end_times_at,
+		.descriptor_table = block.descriptor_table_at,
+		.data = block.data_at,
+	};
+	layout->descriptors = layout->data + packet_size * layout->buffer_count;
+	layout->ids = layout->descriptors + ND_UST_DESCRIPTOR_SIZE * layout->buffer_count;
+	layout->deliveries = layout->ids + ID_SIZE * layout->packet_count;
+	if (!is_known(layout, &block))
+		return nd_reject(
+			err, -EPROTO,
+			"this liblttng-ust-ctl does not lay out rings as LTTng-UST 2.13 does");
+	return copy_pristine(layout, fd, err);
+}
+
+void nd_ust_layout_deinit(struct nd_ust_layout *layout)
+{
+	free(layout->pristine);
+	layout->pristine = NULL;
+}
+
+static bool spans_match(const struct span *spans, size_t count, const uint8_t *a, const uint8_t *b)
+{
+	for (size_t i = 0; i < count; i++)
+		if (memcmp(a + spans[i].offset, b + spans[i].offset, spans[i].size) != 0)
+			return false;
+	return true;
+}
+
+bool nd_ust_layout_intact(const struct nd_ust_layout *layout, const uint8_t *mapping)
+{
+	struct span table = {layout->descriptor_table, TABLE_ENTRY_SIZE * layout->buffer_count};
+
+	if (!spans_match(fixed_in_control_block, ND_ARRAY_SIZE(fixed_in_control_block), mapping,
+			 layout->pristine) ||
+	    !spans_match(&table, 1, mapping, layout->pristine))
+		return false;
+
+	for (size_t at = 0; at < ND_UST_DESCRIPTOR_SIZE * layout->buffer_count;
+	     at += ND_UST_DESCRIPTOR_SIZE)
+		if (!spans_match(fixed_in_descriptor, ND_ARRAY_SIZE(fixed_in_descriptor),
+				 mapping + layout->descriptors + at,
+				 layout->pristine + layout->data + at))
+			return false;
+	return true;
+}
+
+void nd_ust_layout_detach(const struct nd_ust_layout *layout, uint8_t *mapping)
+{
+	if (mmap(mapping, layout->file_size, PROT_READ | PROT_WRITE,
+		 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
+		return;
+	memcpy(mapping, layout->pristine, layout->data);
+	memcpy(mapping + layout->descriptors, layout->pristine + layout->data, tail_size(layout));
+}

@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the session daemon does with a chunk that has ended, done at the collector. The tombstone is
+ * made first and the chunk's state removed last, so a repeat finishes what a crash cut short. */
+#include "common/cleanup.h"
+#include "common/directory.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/tree.h"
+#include "consumerd/net/collector/metadata_copy.h"
+#include "consumerd/sinks/file/dat_folder.h"
+#include "consumerd/sinks/file/home.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+struct ending {
+	const struct nd_shelf *shelf;
+	const char *host, *domain;
+	const struct nd_record *record;
+	struct nd_shelf_session *session;
+};
+
+static bool exists(int folder, const char *name)
+{
+	return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* Any other failure to look is left for the call that follows to report. */
+static bool is_absent(int folder, const char *name)
+{
+	return !exists(folder, name) && errno == ENOENT;
+}
+
+static int make_mark(int folder, const char *name, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep)
+	int fd = openat(folder, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC,
+			ND_TRACE_FILE_MODE);
+
+	return fd < 0 || fsync(folder) < 0 ? nd_fail(err, -errno, "creating %s", name) : 0;
+}
+
+/* Returns 1 if all the parts have come. */
+static int note_part(const struct ending *ending, struct nd_error *err)
+{
+	const struct nd_record_fields *fields = &ending->record->fields;
+	ND_CLEANUP(nd_closep)
+	int chunk = nd_directory_make(ending->session->state, ending->session->chunk,
+				      ND_TRACE_FOLDER_MODE, err);
+	char name[32];
+
+	if (chunk < 0)
+		return chunk;
+	for (uint64_t part = 0; part < fields->number; part++) {
+		snprintf(name, sizeof(name), "end-%" PRIu64, part);
+		if (part != fields->key.stream && !exists(chunk, name)) {
+			snprintf(name, sizeof(name), "end-%u", fields->key.stream);
+			return make_mark(chunk, name, err);
+		}
+	}
+	return make_mark(ending->session->state, ending->session->tombstone, err) ?: 1;
+}
+
+static int remove_tree(int folder, const char *name, nd_tree_visitor *remove, void *context,
+		       struct nd_error *err)
+{
+	const struct nd_tree_entry top = {folder, name, name, DT_DIR, 0};
+
+	return is_absent(folder, name) ? 0 : remove(&top, context, err);
+}
+
+/* Senders cannot make links, so each leads to this chunk's own folder on some disk. */
+static int remove_routed(const struct nd_tree_entry *link, const char *route, struct nd_error *err)
+{
+	char target[PATH_MAX] = "";
+	char *end = readlinkat(link->folder, link->name, target, sizeof(target) - 1) < 0
+			    ? NULL
+			    : strstr(target, route);
+
+	if (!end)
+		return 0;
+	end[strlen(route)] = '\0';
+	if (remove_tree(AT_FDCWD, target, nd_tree_remove, NULL, err) < 0)
+		return err->code;
+	rmdir(dirname(target));
+	return 0;
+}
+
+static int erase_entry(const struct nd_tree_entry *entry, void *route, struct nd_error *err)
+{
+	if ((entry->type == DT_LNK && remove_routed(entry, route, err) < 0) ||
+	    (entry->type == DT_DIR && nd_tree_descend(entry, erase_entry, route, err) < 0))
+		return err->code;
+	return nd_tree_remove(entry, NULL, err);
+}
+
+static int erase(const struct ending *ending, int chunk, struct nd_error *err)
+{
+	struct nd_route_text route = nd_shelf_route(ending->host, &ending->record->fields.key);
+
+	return remove_tree(chunk, ending->domain, erase_entry, route.text, err);
+}
+
+/* The sender repeats an end that fails, and all its later records wait behind that. */
+static bool may_pass(int code)
+{
+	return code == -ENOSPC || code == -EDQUOT || code == -EMFILE || code == -ENFILE ||
+	       code == -ENOMEM;
+}
+
+/* Returns 1 if it stays where it is. */
+static int move(const struct ending *ending, int chunk, struct nd_error *err)
+{
+	const struct nd_record_names *names = &ending->record->names;
+
+	if (strcmp(names->chunk, names->directory) == 0 || is_absent(chunk, ending->domain))
+		return 0;
+
+	ND_CLEANUP(nd_closep)
+	int to = nd_directory_make(ending->session->folder, names->directory, ND_TRACE_FOLDER_MODE,
+				   err);
+	if (to >= 0 && nd_file_rename_new(chunk, ending->domain, to, ending->domain) == 0)
+		return fsync(to) < 0 ? nd_fail(err, -errno, "making that durable") : 0;
+	if (to >= 0)
+		nd_fail(err, -errno, "moving it to %s", *names->directory ? names->directory : ".");
+	if (may_pass(err->code))
+		return err->code;
+	nd_log_error("%s, %s: a chunk stays in %s/%s: %s", ending->host, ending->session->name,
+		     *names->chunk ? names->chunk : ".", ending->domain, err->text);
+	return 1;
+}
+
+static int hand_to_archive(const struct ending *ending, const char *place, struct nd_error *err)
+{
+	char name[PATH_MAX], path[2 * PATH_MAX];
+
+	snprintf(name, sizeof(name), "%s/%s/%s%s%s", ending->host, ending->session->name, place,
+		 *place ? "/" : "", ending->domain);
+	if (!ending->shelf->archive || is_absent(ending->shelf->output, name))
+		return 0;
+	snprintf(path, sizeof(path), "%s/%s", nd_directory_path(ending->shelf->output).text, name);
+	return nd_archive_add(ending->shelf->archive, path, name, err);
+}
+
+static int finish_recording(const struct ending *ending, int chunk, struct nd_error *err)
+{
+	if (ending->record->fields.key.domain != ND_DOMAIN_FTRACE ||
+	    is_absent(chunk, ending->domain))
+		return 0;
+
+	ND_CLEANUP(nd_closep) int folder = nd_directory_open(chunk, ending->domain, err);
+	if (folder >= 0 && nd_dat_folder_finish(folder, err) >= 0)
+		return 0;
+	if (may_pass(err->code))
+		return err->code;
+	nd_log_error("%s, %s: chunk %s stays unfinished: %s", ending->host, ending->session->name,
+		     ending->record->names.chunk, err->text);
+	return 0;
+}
+
+static int carry_out(const struct ending *ending, struct nd_error *err)
+{
+	const struct nd_record_names *names = &ending->record->names;
+	bool erases = ending->record->fields.start.flags & ND_RECORD_ERASES;
+	ND_CLEANUP(nd_closep)
+	int chunk = nd_directory_open(ending->session->folder, names->chunk, err);
+	int r = chunk == -ENOENT ? 0 : chunk;
+
+	if (chunk >= 0)
+		r = erases ? erase(ending, chunk, err) : finish_recording(ending, chunk, err) ?: move(ending, chunk, err);
+	if (r < 0)
+		return r;
+	if (*names->chunk)
+		unlinkat(ending->session->folder, names->chunk,
+			 AT_REMOVEDIR); /* if it is empty now */
+	if (fsync(ending->session->folder) < 0)
+		return nd_fail(err, -errno, "making that durable");
+	return erases ? 0 : hand_to_archive(ending, r ? names->chunk : names->directory, err);
+}
+
+static int end_chunk(const struct ending *ending, struct nd_error *err)
+{
+	struct nd_shelf_session *session = ending->session;
+	int due = exists(session->state, session->tombstone)
+			  ? exists(session->state, session->chunk)
+			  : note_part(ending, err);
+
+	if (due <= 0)
+		return due;
+	if (nd_shelf_open_folder(session, ending->record->names.session, err) < 0 ||
+	    carry_out(ending, err) < 0 ||
+	    nd_metadata_copy_remove(ending->shelf, ending->host, &ending->record->fields.key, err) <
+		    0 ||
+	    remove_tree(session->state, session->chunk, nd_tree_remove, NULL, err) < 0)
+		return err->code;
+	return fsync(session->state) < 0 ? nd_fail(err, -errno, "making that durable") : 0;
+}
+
+int nd_shelf_end_chunk(const struct nd_shelf *shelf, const char *host,
+		       const struct nd_record *record, struct nd_error *err)
+{
+	ND_CLEANUP(nd_shelf_leave) struct nd_shelf_session session;
+	const struct ending ending = {shelf, host, nd_domain_names[record->fields.key.domain],
+				      record, &session};
+
+	if (nd_shelf_enter(&session, shelf, host, &record->fields.key, LOCK_EX, err) < 0 ||
+	    end_chunk(&ending, err) < 0)
+		return nd_wrap(err, "cannot end chunk %" PRIu64 " of %s", record->fields.key.chunk,
+			       record->names.session);
+	return 0;
+}

@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Admitting connections, on the host's thread. */
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "common/tcp.h"
+#include "consumerd/net/collector/connection.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum {
+	MAX_OPEN_STREAMS = 16384,
+	DESCRIPTORS_PER_STREAM = 5, /* folder, data, index, journal and checkpoint */
+	OTHER_DESCRIPTORS = 256,
+};
+
+static void dismiss(struct nd_caller *caller, const char *why)
+{
+	caller->dismissal = why;
+	shutdown(caller->socket, SHUT_RD); /* wakes its thread */
+}
+
+/* A sender that has moved to another interface leaves a half-open connection behind, which holds
+ * its streams. */
+static void caller_greeted(struct nd_task *task)
+{
+	struct nd_caller *caller = ND_CONTAINER_OF(task, struct nd_caller, greeted), *other;
+	const struct nd_relay_hello *hello = &caller->hello;
+	unsigned namesakes = 0;
+
+	cds_list_for_each_entry(other, &caller->collector->callers, link) {
+		if (!other->known || other->dismissal ||
+		    strcmp(other->hello.name, hello->name) != 0)
+			continue;
+		if (other->hello.link == hello->link &&
+		    memcmp(other->hello.run, hello->run, sizeof(hello->run)) == 0)
+			dismiss(other, "");
+		else
+			namesakes++;
+	}
+	caller->known = true;
+	if (namesakes >= ND_RELAY_MAX_LINKS)
+		dismiss(caller, "its host has as many connections as one may");
+}
+
+static void caller_ended(struct nd_task *task)
+{
+	struct nd_caller *caller = ND_CONTAINER_OF(task, struct nd_caller, ended);
+
+	close(caller->socket);
+	cds_list_del(&caller->link);
+	caller->node->caller_count--;
+	caller->collector->caller_count--;
+	free(caller);
+}
+
+/* The least busy; of those, the one whose CPU took the connection from its interface. */
+static size_t choose_drain(const struct nd_collector *collector, int socket)
+{
+	int cpu = 0;
+
+	getsockopt(socket, SOL_SOCKET, SO_INCOMING_CPU, &cpu, &(socklen_t){sizeof(cpu)});
+
+	size_t best = nd_plan_drain_of(collector->engine->plan, (unsigned)MAX(cpu, 0));
+	for (size_t i = 0; i < collector->engine->drain_count; i++)
+		if (collector->nodes[i].caller_count < collector->nodes[best].caller_count)
+			best = i;
+	return best;
+}
+
+static int admit(struct nd_collector *collector, int socket, const struct nd_address_text *address,
+		 struct nd_error *err)
+{
+	unsigned limit = collector->engine->plan->service.collect.max_connections;
+
+	if (collector->caller_count >= limit)
+		return nd_reject(err, -EBUSY, "collect.max_connections is %u, and all are in use",
+				 limit);
+
+	struct nd_caller *caller = malloc(sizeof(*caller));
+	size_t index = choose_drain(collector, socket);
+	if (!caller)
+		return nd_fail(err, -ENOMEM, "admitting it");
+	*caller = (struct nd_caller){
+		.collector = collector,
+		.node = &collector->nodes[index],
+		.drain = collector->engine->drains[index],
+		.loop = nd_drain_loop(collector->engine->drains[index]),
+		.socket = socket,
+		.id = ++collector->last_id,
+		.address = *address,
+		.begin.run = nd_caller_begin,
+		.greeted.run = caller_greeted,
+		.ended.run = caller_ended,
+	};
+	cds_list_add(&caller->link, &collector->callers);
+	caller->node->caller_count++;
+	collector->caller_count++;
+	nd_loop_post(caller->loop, &caller->begin);
+	return 0;
+}
+
+static void connected(struct nd_acceptor *acceptor, int socket)
+{
+	struct nd_collector *collector = ND_CONTAINER_OF(acceptor, struct nd_collector, acceptor);
+	union nd_listen_address peer = {0};
+	struct nd_error err;
+
+	getpeername(socket, &peer.any, &(socklen_t){sizeof(peer)});
+
+	const struct nd_address_text address = nd_listen_address_format(&peer);
+	if (admit(collector, socket, &address, &err) == 0)
+		return;
+	nd_wrap(&err, "refusing %s", address.text);
+	nd_log_warning("%s", err.text);
+	nd_engine_note_refusal(collector->engine, &err);
+	close(socket);
+}
+
+static unsigned streams_that_fit(const struct nd_collect_settings *settings)
+{
+	/* Each connection may have one stream beyond the limit. */
+	rlim_t others = OTHER_DESCRIPTORS +
+			(rlim_t)settings->max_connections * (1 + DESCRIPTORS_PER_STREAM);
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	others = MIN(others, limit.rlim_cur / 2);
+	return (unsigned)MIN((limit.rlim_cur - others) / DESCRIPTORS_PER_STREAM, MAX_OPEN_STREAMS);
+}
+
+static int prepare_nodes(struct nd_collector *collector, struct nd_error *err)
+{
+	const struct nd_engine *engine = collector->engine;
+
+	for (size_t i = 0; i < engine->drain_count; i++) {
+		CDS_INIT_LIST_HEAD(&collector->nodes[i].shares);
+		if (nd_drain_home(engine->drains[i])->reserve.size < ND_MIB)
+			return nd_reject(err, -EINVAL,
+					 "it receives into the reserve, which is under 1 MiB");
+		if (nd_shelf_lane(&collector->shelf, engine->drains[i], &collector->nodes[i].lane,
+				  err) < 0)
+			return err->code;
+	}
+	for (unsigned cpu = (unsigned)engine->plan->route_count; cpu-- > 0;)
+		collector->nodes[nd_plan_drain_of(engine->plan, cpu)].cpu = cpu;
+	return 0;
+}
+
+static int set_up(struct nd_collector *collector, struct nd_archive *archive, struct nd_error *err)
+{
+	const struct nd_collect_settings *settings = &collector->engine->plan->service.collect;
+
+	if (nd_shelf_open(&collector->shelf, settings->output, archive, err) < 0 ||
+	    nd_tls_init(&collector->tls, &settings->tls, err) < 0 ||
+	    prepare_nodes(collector, err) < 0)
+		return err->code;
+	collector->max_open_streams = streams_that_fit(settings);
+
+	int listener = nd_tcp_listen(&settings->listen.any, sizeof(settings->listen), err);
+	if (listener < 0)
+		return nd_wrap(err, "%s", nd_listen_address_format(&settings->listen).text);
+	return nd_acceptor_start(&collector->acceptor, collector->loop, listener, SOCK_NONBLOCK,
+				 err);
+}
+
+int nd_collector_start(struct nd_collector **result, struct nd_engine *engine, struct nd_loop *loop,
+		       struct nd_archive *archive, struct nd_error *err)
+{
+	struct nd_collector *collector =
+		calloc(1, sizeof(*collector) + engine->drain_count * sizeof(*collector->nodes));
+
+	if (!collector)
+		return nd_fail(err, -ENOMEM, "collect");
+	collector->engine = engine;
+	collector->loop = loop;
+	collector->acceptor.connected = connected;
+	CDS_INIT_LIST_HEAD(&collector->callers);
+	if (set_up(collector, archive, err) < 0) {
+		nd_collector_free(collector);
+		return nd_wrap(err, "collect");
+	}
+	*result = collector;
+	return 0;
+}
+
+int nd_collector_check(const struct nd_collect_settings *settings, struct nd_error *err)
+{
+	ND_CLEANUP(nd_shelf_close) struct nd_shelf shelf;
+	ND_CLEANUP(nd_tls_deinit) struct nd_tls tls = {0};
+
+	if (nd_shelf_open(&shelf, settings->output, NULL, err) < 0 ||
+	    nd_tls_init(&tls, &settings->tls, err) < 0)
+		return nd_wrap(err, "collect");
+	return 0;
+}
+
+void nd_collector_close(struct nd_collector *collector)
+{
+	struct nd_caller *caller;
+
+	nd_acceptor_stop(&collector->acceptor);
+	cds_list_for_each_entry(caller, &collector->callers, link)
+		dismiss(caller, "");
+}
+
+bool nd_collector_is_busy(const struct nd_collector *collector)
+{
+	return collector->caller_count > 0;
+}
+
+void nd_collector_free(struct nd_collector *collector)
+{
+	if (!collector)
+		return;
+	nd_acceptor_stop(&collector->acceptor);
+	nd_tls_deinit(&collector->tls);
+	nd_shelf_close(&collector->shelf);
+	free(collector);
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One of a sender's streams, while it is open at the collector. It is a source of the engine, whose
+ * packets are a connection's records. */
+#pragma once
+
+#include "consumerd/net/collector/connection.h"
+#include "consumerd/sinks/file/durability.h"
+
+struct nd_inflow {
+	struct nd_stream_key key; /* first, for tsearch */
+	struct nd_caller *caller;
+	struct cds_list_head link;
+	uint64_t used_at;
+	bool leaving;	  /* it closes once it has nothing to store */
+	bool awaits_part; /* the last arrival was not the end of its packet */
+
+	struct cds_list_head waiting, undurable; /* arrivals */
+	uint64_t next_number;
+	enum {
+		ND_INFLOW_CUT, /* also until its sender says otherwise */
+		ND_INFLOW_IN_ORDER,
+		ND_INFLOW_UNTOLD,
+	} ending;
+	bool ends_in_gap;     /* no packet has come since some went missing */
+	bool lacks_beginning; /* it is metadata, which is then useless */
+	bool told_of_lack;
+
+	/* The worker's, while it opens. */
+	struct nd_job opening;
+	unsigned disk_shift;
+	struct nd_folder *folder;
+	struct nd_sink *sink; /* until the stream has it */
+	struct nd_durability durability;
+	struct nd_error error;
+	char session[NAME_MAX + 1]; /* its folder's name */
+
+	struct nd_timer retry;
+	uint64_t pause;
+	struct nd_stream stream;
+	struct nd_sink *open_sink; /* the stream lets go of it before its last packets are stored */
+	bool streaming;
+	struct nd_task folder_finished;
+	unsigned parts_open; /* of its stream and its folder */
+
+	char *label;
+	struct nd_record record; /* its first, whose names are in `head` */
+	uint8_t head[];
+};
+
+/* inflow_source.c */
+extern const struct nd_source_ops nd_inflow_source;
+void nd_inflow_acknowledge(struct nd_inflow *inflow, uint64_t records);
+
+void nd_inflow_retell_losses(struct nd_inflow *inflow); /* as its journal is gone */
+
+/* inflow.c */
+void nd_inflow_refuse(struct nd_inflow *inflow, const struct nd_error *why);
+void nd_inflow_part_closed(struct nd_inflow *inflow);

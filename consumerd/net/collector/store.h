@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Where things lie in a collector's output (docs/protocol.md):
+ *
+ *   HOST/SESSION/[CHUNK/]DOMAIN/...        the traces
+ *   HOST/.state/UUID-ID/folder             the name that SESSION was given
+ *   HOST/.state/UUID-ID/ID-DOMAIN/         an open chunk's checkpoints, and the parts of its end
+ *   HOST/.state/UUID-ID/ID-DOMAIN.ended    so that its records are known for repeats
+ *   .metadata/HOST/UUID-ID-ID-DOMAIN/      see metadata_copy.h
+ *
+ * Threads: any. The calls block. A chunk's end has its session to itself. */
+#pragma once
+
+#include "common/directory.h"
+#include "consumerd/archive/archive.h"
+#include "consumerd/formats/sidecar/collector_state.h"
+#include "consumerd/net/protocol.h"
+
+struct nd_shelf {
+	int output;
+	struct nd_archive *archive; /* may be NULL */
+};
+
+/* Close it after a failure too. */
+int nd_shelf_open(struct nd_shelf *shelf, const char *path, struct nd_archive *archive,
+		  struct nd_error *err);
+void nd_shelf_close(struct nd_shelf *shelf);
+
+/* The drain's lane to the output. */
+int nd_shelf_lane(const struct nd_shelf *shelf, struct nd_drain *drain, struct nd_lane **lane,
+		  struct nd_error *err);
+
+/* Returns the folder of the record's domain, and gives its stream's checkpoint, locked, and the
+ * name of its session's folder. Fails with -EWOULDBLOCK while another connection has the stream or
+ * the session, and -EALREADY if its chunk has ended. */
+int nd_shelf_open_stream(const struct nd_shelf *shelf, const char *host,
+			 const struct nd_record *record, int *checkpoint, char name[NAME_MAX + 1],
+			 struct nd_error *err);
+
+/* A stream that has been opened. */
+struct nd_shelf_stream {
+	const struct nd_shelf *shelf;
+	const char *host, *session;
+	const struct nd_record *record;
+};
+
+/* Of a file in the stream's directory, from the output. `name` may be "". */
+struct nd_path_text nd_shelf_path(const struct nd_shelf_stream *stream, const char *name);
+
+/* With its last part, moves or erases the chunk. Safe to repeat. */
+int nd_shelf_end_chunk(const struct nd_shelf *shelf, const char *host,
+		       const struct nd_record *record, struct nd_error *err);
+
+struct nd_route_text {
+	char text[128];
+};
+
+/* A chunk's folder on a configured disk, laid out as a local one's. No other host can name it. */
+struct nd_route_text nd_shelf_route(const char *host, const struct nd_stream_key *key);
+
+/* For shelf.c and chunk_end.c. */
+
+/* One session, locked. */
+struct nd_shelf_session {
+	int host, state, folder;
+	char name[NAME_MAX + 1];       /* of `folder` */
+	char chunk[48], tombstone[56]; /* in `state` */
+};
+
+/* `lock` is for flock. Leave it after a failure too. The folder is not opened. */
+int nd_shelf_enter(struct nd_shelf_session *session, const struct nd_shelf *shelf, const char *host,
+		   const struct nd_stream_key *key, int lock, struct nd_error *err);
+int nd_shelf_open_folder(struct nd_shelf_session *session, const char *wanted,
+			 struct nd_error *err);
+void nd_shelf_leave(struct nd_shelf_session *session);

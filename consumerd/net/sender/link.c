@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A link's thread: its start, its turns and its end. */
+#include "consumerd/net/sender/link.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#define BUSY_TICK (100 * ND_MILLISECOND)
+#define IDLE_TICK ND_SECOND
+
+/* How long a process that is ending goes on delivering its backlog. */
+#define LINGER (5 * ND_SECOND)
+
+static void publish_status(struct nd_link *link)
+{
+	const struct nd_transport *transport = link->connection.transport;
+	int interface = transport ? link->connection.interface : link->own_interface;
+	struct nd_link_status *status = &link->status;
+
+	pthread_mutex_lock(&link->status_lock);
+	status->connected = transport;
+	stpcpy(status->interface,
+	       interface < 0 ? "" : link->relay->engine->plan->interfaces[interface].name);
+	stpcpy(status->error, *link->trouble ? link->trouble : link->spool.trouble);
+	status->wire_bytes = link->wire_bytes + (transport ? transport->sent_bytes : 0);
+	status->delivered_bytes = link->delivered_bytes;
+	status->memory_bytes = link->memory_bytes;
+	status->spool_bytes = link->spool.bytes;
+	pthread_mutex_unlock(&link->status_lock);
+}
+
+static void describe(struct nd_link_entry *entry, struct nd_link_status *status)
+{
+	struct nd_link *link = ND_CONTAINER_OF(entry, struct nd_link, entry);
+
+	pthread_mutex_lock(&link->status_lock);
+	*status = link->status;
+	pthread_mutex_unlock(&link->status_lock);
+}
+
+static void wind_down(struct nd_link *link)
+{
+	bool hopeless = link->down_since != ND_NEVER || nd_loop_now(link->loop) >= link->stop_by;
+
+	if (nd_link_has_backlog(link) && !hopeless)
+		return;
+	link->stopped = true;
+	eventfd_write(link->dial.cancel, 1);
+	nd_link_drop_connection(link, NULL);
+}
+
+static void take_turn(struct nd_turn *turn)
+{
+	struct nd_link *link = ND_CONTAINER_OF(turn, struct nd_link, turn);
+
+	nd_link_read_replies(link);
+	nd_link_send(link);
+	if (link->stop_by && !link->stopped)
+		wind_down(link);
+	if (!link->stopped)
+		nd_link_keep_connected(link);
+	nd_link_replay(link);
+	nd_link_spill_if_due(link);
+	nd_link_give_up_if_stuck(link);
+	publish_status(link);
+
+	bool busy = nd_link_has_backlog(link) ||
+		    (!link->connection.transport && link->dial_pause < IDLE_TICK);
+	if (!link->tick.set || (busy && link->tick.due > nd_loop_now(link->loop) + BUSY_TICK))
+		nd_loop_set_tick(link->loop, &link->tick, busy ? BUSY_TICK : IDLE_TICK);
+}
+
+static void tick(struct nd_timer *timer)
+{
+	nd_link_wake(ND_CONTAINER_OF(timer, struct nd_link, tick));
+}
+
+static bool is_finished(const struct nd_link *link)
+{
+	const struct nd_link_spool *spool = &link->spool;
+
+	return link->stopped && !link->turn.queued && !link->dialling && !spool->spill.segment &&
+	       !spool->load.segment && !spool->removal.segment;
+}
+
+static void *run_link(void *argument)
+{
+	struct nd_link *link = argument;
+
+	nd_thread_pin(pthread_self(), link->workers.cpus);
+	nd_link_wake(link);
+	while (!is_finished(link))
+		nd_loop_step(link->loop);
+	return NULL;
+}
+
+static void begin_stopping(struct nd_task *task)
+{
+	struct nd_link *link = ND_CONTAINER_OF(task, struct nd_link, stop);
+
+	link->stop_by = nd_loop_now(link->loop) + LINGER;
+	link->spool.rest_until = 0;
+	nd_link_wake(link);
+}
+
+static int make_parts(struct nd_link *link, struct nd_error *err)
+{
+	struct nd_io *io;
+
+	link->dial.cancel = eventfd(0, EFD_CLOEXEC);
+	if (link->dial.cancel < 0)
+		return nd_fail(err, -errno, "making a link");
+	link->block = malloc(sizeof(struct nd_block_header) + ND_RELAY_MAX_BLOCK);
+	if (!link->block)
+		return nd_fail(err, -ENOMEM, "making a link");
+	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&link->loop, io, err) < 0)
+		return err->code;
+	return nd_lane_new(&link->lane, link->loop, &link->workers, "", err);
+}
+
+int nd_link_new(struct nd_link **result, struct nd_relay *relay, struct nd_drain *drain,
+		int interface, struct nd_error *err)
+{
+	struct nd_link *link = malloc(sizeof(*link));
+
+	if (!link)
+		return nd_fail(err, -ENOMEM, "making a link");
+	*link = (struct nd_link){
+		.relay = relay,
+		.number = (unsigned)relay->link_count,
+		.drain = drain,
+		.own_interface = interface,
+		.sharers = 1,
+		.workers.cpus = nd_drain_cpus(drain),
+		.turn.run = take_turn,
+		.tick.expire = tick,
+		.stop.run = begin_stopping,
+		.sent = CDS_LIST_HEAD_INIT(link->sent),
+		.unsent = CDS_LIST_HEAD_INIT(link->unsent),
+		.urgent = CDS_LIST_HEAD_INIT(link->urgent),
+		.progress_at = nd_now(),
+		.codec.compression = relay->hello.compression,
+		.dial = {.plan = relay->engine->plan,
+			 .tls = &relay->tls,
+			 .hello = relay->hello,
+			 .own_interface = interface},
+		.down_since = ND_NEVER,
+		.spool = {.segments = CDS_LIST_HEAD_INIT(link->spool.segments),
+			  .loaded = CDS_LIST_HEAD_INIT(link->spool.loaded)},
+		.entry.describe = describe,
+		.status_lock = PTHREAD_MUTEX_INITIALIZER,
+		.status.id = relay->link_count,
+	};
+	link->dial.hello.link = (uint16_t)link->number;
+	stpcpy(link->status.peer, relay->collector.text);
+	snprintf(link->workers.name, sizeof(link->workers.name), "nd-spool-%d",
+		 nd_drain_node(drain));
+	if (make_parts(link, err) < 0) {
+		nd_link_free(link);
+		return err->code;
+	}
+	*result = link;
+	return 0;
+}
+
+static void enter_status(void *argument)
+{
+	struct nd_link *link = argument;
+
+	cds_list_add_tail(&link->entry.link, &nd_drain_home(link->drain)->links);
+}
+
+static void leave_status(void *argument)
+{
+	cds_list_del(&((struct nd_link *)argument)->entry.link);
+}
+
+int nd_link_start(struct nd_link *link, struct nd_error *err)
+{
+	char name[ND_THREAD_NAME_SIZE];
+
+	link->status.spool_limit = link->relay->spool.limit;
+	publish_status(link);
+	snprintf(name, sizeof(name), "nd-link-%d", nd_drain_node(link->drain));
+	if (nd_thread_start(&link->thread, name, run_link, link, err) < 0)
+		return err->code;
+	link->started = true;
+	nd_loop_call(nd_drain_loop(link->drain), enter_status, link);
+	return 0;
+}
+
+void nd_link_ask_to_stop(struct nd_link *link)
+{
+	if (link->started)
+		nd_loop_post(link->loop, &link->stop);
+}
+
+static void free_leftovers(struct nd_link *link)
+{
+	struct nd_segment *segment, *next;
+	struct nd_shipment *shipment;
+
+	if (link->postponed_count > 0)
+		nd_log_error(
+			"%s never got %" PRIu64
+			" records of metadata, losses or the ends of files, as they could not be spooled",
+			link->relay->collector.text, link->postponed_count);
+	while ((shipment = nd_link_oldest(link))) {
+		nd_link_unqueue(link, shipment);
+		nd_shipment_free(shipment);
+	}
+	cds_list_for_each_entry_safe(segment, next, &link->spool.segments, link)
+		free(segment);
+}
+
+void nd_link_free(struct nd_link *link)
+{
+	if (link->started) {
+		pthread_join(link->thread, NULL);
+		nd_loop_call(nd_drain_loop(link->drain), leave_status, link);
+	}
+	free_leftovers(link);
+	if (link->lane)
+		nd_lane_free(link->lane);
+	nd_loop_free(link->loop);
+	nd_codec_deinit(&link->codec);
+	nd_closep(&link->dial.cancel);
+	free(link->block);
+	free(link);
+}

@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The inside of a relay, for the files that make it up.
+ *
+ * A link's records form one queue: the spool's segments, then `sent`, then `unsent`. Each new
+ * connection starts again from the front, and the collector drops what it already has. So only the
+ * order within a stream matters, and sending a record twice does no harm.
+ *
+ * Threads: a link's own, unless a call says otherwise. Every event ends in a turn, which starts
+ *          whatever the state then allows. */
+#pragma once
+
+#include "consumerd/net/codec.h"
+#include "consumerd/net/sender/dial.h"
+#include "consumerd/net/sender/segment.h"
+#include "consumerd/net/sender/sender.h"
+
+enum {
+	ND_MAX_SPILL = 1024 /* records in one write to the spool */
+};
+
+struct nd_relay {
+	struct nd_folder_maker folders;
+	struct nd_engine *engine;
+	struct nd_peer_text collector;
+	struct nd_relay_hello hello;
+	struct nd_tls tls;
+	struct nd_spool spool;
+	size_t link_count;
+	struct nd_link *links[ND_RELAY_MAX_LINKS];
+};
+
+/* The record that is being written to the connection. */
+struct nd_sending {
+	struct nd_shipment *shipment; /* NULL between two */
+	bool owned;		      /* it is in no list, and is freed afterwards */
+	size_t body_done;	      /* bytes that have been made into pieces */
+	const uint8_t *piece;
+	size_t piece_size;
+};
+
+struct nd_link {
+	struct nd_relay *relay;
+	unsigned number;
+	struct nd_drain *drain;
+	int own_interface;
+	unsigned sharers; /* links that use its node's reserve */
+
+	pthread_t thread;
+	struct nd_loop *loop;
+	struct nd_worker_place workers;
+	struct nd_lane *lane;
+	struct nd_turn turn;
+	struct nd_timer tick;
+	struct nd_task stop;
+	uint64_t stop_by; /* 0 until it is told to */
+	bool started, stopped;
+
+	struct cds_list_head sent, unsent;
+	struct cds_list_head urgent; /* those among them that somebody or some ring waits for */
+	uint64_t memory_bytes, parked_bytes;
+	uint64_t postponed_count, postponed_bytes;
+	uint64_t progress_at; /* when the collector last had nothing to do, or did something */
+
+	/* Records acknowledged since any left the queue: on the best connection so far. */
+	uint64_t furthest;
+
+	struct nd_link_connection {
+		struct nd_transport *transport; /* NULL while the link is down */
+		int interface;
+		unsigned version;
+		struct nd_watch watch;
+		bool readable, writable;
+		struct nd_reply_reader replies;
+		struct nd_sending sending;
+		uint64_t begun, finished, acknowledged; /* counts of records */
+		uint64_t acknowledged_at_progress;
+		uint64_t heard_at, spoke_at;
+	} connection;
+	struct nd_codec codec;
+	uint8_t *block; /* a header and its packed bytes */
+
+	struct nd_dial dial;
+	struct nd_job dial_job;
+	bool dialling;
+	uint64_t dial_at, dial_pause;
+	uint64_t down_since; /* ND_NEVER unless it has failed */
+
+	/* When the collector last could not be reached, hung up or refused. 0 if it has since done
+	 * something, or has only been silent. */
+	uint64_t failed_at;
+
+	struct nd_link_spool {
+		struct cds_list_head segments, loaded;
+		uint64_t bytes, loaded_bytes;
+		uint64_t spills;     /* ever tried */
+		uint64_t rest_until; /* after finding no room */
+		uint64_t retry_at;   /* after a failed write */
+		uint64_t epoch;	     /* rises with each connection that ends */
+
+		struct nd_spill {
+			struct nd_job job;
+			struct nd_segment *segment; /* NULL unless one is under way */
+			uint64_t end, size;
+			size_t count;
+			struct nd_shipment *shipments[ND_MAX_SPILL];
+			struct nd_error error;
+		} spill;
+		struct nd_load {
+			struct nd_job job;
+			struct nd_segment *segment; /* likewise */
+			uint64_t epoch, rest_until;
+			struct nd_segment_reading reading;
+			struct nd_error error;
+		} load;
+		struct nd_removal {
+			struct nd_job job;
+			struct nd_segment *segment; /* likewise */
+		} removal;
+		char trouble[256];
+	} spool;
+
+	char trouble[256]; /* as last logged */
+	uint64_t wire_bytes, delivered_bytes;
+
+	/* For drain threads. */
+	atomic_bool spool_is_full;
+	struct nd_link_entry entry;
+	pthread_mutex_t status_lock; /* a leaf */
+	struct nd_link_status status;
+};
+
+static inline struct nd_shipment *nd_first_shipment(struct cds_list_head *shipments)
+{
+	return cds_list_empty(shipments)
+		       ? NULL
+		       : cds_list_first_entry(shipments, struct nd_shipment, order);
+}
+
+static inline struct nd_shipment *nd_link_oldest(struct nd_link *link)
+{
+	return nd_first_shipment(&link->sent) ?: nd_first_shipment(&link->unsent);
+}
+
+static inline bool nd_link_has_backlog(struct nd_link *link)
+{
+	return nd_link_oldest(link) || !cds_list_empty(&link->spool.segments);
+}
+
+static inline void nd_link_wake(struct nd_link *link)
+{
+	nd_loop_ask_turn(link->loop, &link->turn);
+}
+
+/* relay.c. Any thread. */
+struct nd_link *nd_relay_link_for(struct nd_relay *relay, const struct nd_sink_request *request);
+
+/* link.c. The host's thread. */
+int nd_link_new(struct nd_link **link, struct nd_relay *relay, struct nd_drain *drain,
+		int interface, struct nd_error *err);
+int nd_link_start(struct nd_link *link, struct nd_error *err);
+void nd_link_ask_to_stop(struct nd_link *link);
+void nd_link_free(struct nd_link *link); /* waits for one that was started */
+
+/* queue.c */
+void nd_link_ship(struct nd_link *link, struct nd_shipment *shipment); /* any thread */
+struct nd_shipment *nd_link_after(struct nd_link *link, struct nd_shipment *shipment);
+void nd_link_unqueue(struct nd_link *link, struct nd_shipment *shipment);
+void nd_link_give_back(struct nd_link *link, struct nd_shipment *shipment);
+void nd_link_give_up_if_stuck(struct nd_link *link);
+
+/* connection.c */
+void nd_link_keep_connected(struct nd_link *link);
+void nd_link_read_replies(struct nd_link *link);
+void nd_link_note_delivery(struct nd_link *link); /* something has left the queue */
+void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why); /* or NULL */
+
+/* sending.c */
+void nd_link_send(struct nd_link *link);
+
+/* Before a shipment is freed or given back: the connection may be in the middle of it. */
+void nd_link_stop_using(struct nd_link *link, struct nd_shipment *shipment);
+
+/* spill.c */
+void nd_link_spill_if_due(struct nd_link *link);
+void nd_link_note_spool_trouble(struct nd_link *link, const struct nd_error *err); /* or NULL */
+
+/* replay.c */
+void nd_link_replay(struct nd_link *link);
+bool nd_link_spool_is_sent(struct nd_link *link);
+void nd_link_rewind_spool(struct nd_link *link);
+
+/* relay_folder.c */
+int nd_relay_folder_new(struct nd_folder_maker *maker, const struct nd_folder_request *request,
+			struct nd_folder **folder, struct nd_error *err);
+
+/* relay_sink.c. `record` has what all the stream's records share; its first two names must outlive
+ * the sink. `gone` is the sink's last act. NULL without memory. */
+struct nd_sink *nd_relay_sink_new(struct nd_link *link, const struct nd_record *record,
+				  void (*gone)(void *argument), void *argument);

@@ -1,0 +1,264 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One stream's way to a link. Its packets are parked at once: an acknowledgement takes longer than
+ * a busy ring lasts, and the link's thread needs bytes that stay where they are. */
+#include "common/clock.h"
+#include "common/log.h"
+#include "consumerd/net/sender/link.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define RETRY_WITHOUT_MEMORY (100 * ND_MILLISECOND)
+
+struct relay_sink {
+	struct nd_sink sink;
+	struct nd_link *link;
+	struct nd_record record;	  /* the next one */
+	bool loss_is_new[ND_CAUSE_COUNT]; /* by its place in the record */
+	void (*gone)(void *argument);
+	void *argument;
+
+	struct cds_list_head waiting;
+	uint64_t last_time;  /* the end of the last packet that was shipped */
+	uint64_t shipped;    /* and not yet returned */
+	bool flushed;	     /* the last record was one that somebody waits for */
+	bool has_untold_gap; /* the tracer is switched off, so no packet may come to carry that */
+	bool closing, ended, damaged;
+	uint64_t unreported_packets, unreported_bytes; /* given up */
+	struct nd_timer retry;
+
+	struct nd_consignor consignor;
+	char names[];
+};
+
+static struct relay_sink *relay_sink_of(const struct nd_sink *sink)
+{
+	return ND_CONTAINER_OF(sink, struct relay_sink, sink);
+}
+
+static void abandon(struct nd_sink *base)
+{
+	struct relay_sink *sink = relay_sink_of(base);
+
+	sink->gone(sink->argument);
+	free(sink);
+}
+
+static bool settled(const struct nd_sink *base)
+{
+	struct relay_sink *sink = relay_sink_of(base);
+
+	return sink->shipped == 0 && cds_list_empty(&sink->waiting) &&
+	       (sink->flushed || !base->hurried);
+}
+
+static void report_given_up(struct relay_sink *sink)
+{
+	const struct nd_record_names *names = &sink->record.names;
+
+	if (sink->unreported_packets > 0 && !sink->sink.erased)
+		nd_log_error("%s: %s/%s: lost up to %" PRIu64
+			     " packet%s (%s) that could be neither delivered nor spooled",
+			     names->session, *names->directory ? names->directory : "kernel",
+			     names->stream, sink->unreported_packets,
+			     sink->unreported_packets == 1 ? "" : "s",
+			     nd_size_format(sink->unreported_bytes).text);
+	sink->unreported_packets = sink->unreported_bytes = 0;
+}
+
+static void end_packet(struct relay_sink *sink, struct nd_packet *packet,
+		       enum nd_outcome_of_shipment outcome)
+{
+	if (outcome == ND_SHIPMENT_SAFE || outcome == ND_SHIPMENT_POSTPONED) {
+		nd_packet_stored(packet);
+		return;
+	}
+	sink->unreported_packets++;
+	sink->unreported_bytes += packet->size;
+	nd_packet_dropped(packet, outcome == ND_SHIPMENT_UNREADABLE ? ND_CAUSE_DAMAGED_RING
+								    : ND_CAUSE_RELAY_FAILED);
+}
+
+static void returned(struct nd_task *task)
+{
+	struct nd_shipment *shipment = ND_CONTAINER_OF(task, struct nd_shipment, task);
+	struct relay_sink *sink = shipment->owner;
+
+	sink->damaged |= shipment->outcome != ND_SHIPMENT_SAFE;
+	if (shipment->packet)
+		end_packet(sink, shipment->packet, shipment->outcome);
+	nd_shipment_free(shipment);
+	if (--sink->shipped > 0)
+		return;
+	report_given_up(sink);
+	nd_stream_wake(sink->sink.stream);
+	if (sink->ended) {
+		nd_loop_cancel_timer(sink->sink.stream->loop, &sink->retry);
+		nd_sink_closed(&sink->sink, !sink->damaged);
+		abandon(&sink->sink);
+	}
+}
+
+static unsigned flags_of(const struct relay_sink *sink, enum nd_record_kind kind,
+			 const struct nd_packet *packet)
+{
+	if (kind == ND_RECORD_STREAM_END)
+		return sink->sink.cut ? ND_RECORD_CUT : ND_RECORD_IN_ORDER;
+	return packet && packet->restarts ? ND_RECORD_RESTARTS : 0;
+}
+
+static bool ship(struct relay_sink *sink, enum nd_record_kind kind, struct nd_packet *packet)
+{
+	struct nd_record_fields *fields = &sink->record.fields;
+
+	fields->start =
+		nd_record_start(kind, flags_of(sink, kind, packet), packet ? packet->size : 0);
+	if (kind != ND_RECORD_INCIDENT)
+		fields->facts =
+			packet ? packet->facts : (struct nd_packet_facts){.end = sink->last_time};
+
+	struct nd_shipment *shipment = nd_shipment_new(&sink->record);
+	if (!shipment) {
+		nd_loop_set_timer(sink->sink.stream->loop, &sink->retry, RETRY_WITHOUT_MEMORY);
+		return false;
+	}
+	shipment->home = sink->sink.stream->loop;
+	shipment->returned = returned;
+	shipment->owner = sink;
+	shipment->consignor = &sink->consignor;
+	shipment->packet = packet;
+	shipment->is_steady = sink->sink.stream->may_park;
+	if (packet) {
+		cds_list_del(&packet->link);
+		packet->pinned = true;
+		fields->packets++;
+		sink->last_time = packet->facts.end;
+	}
+	fields->number++;
+	memset(sink->loss_is_new, 0, sizeof(sink->loss_is_new));
+	sink->has_untold_gap = false;
+	sink->flushed = kind == ND_RECORD_FLUSH || kind == ND_RECORD_STREAM_END;
+	sink->shipped++;
+	nd_link_ship(sink->link, shipment);
+	return true;
+}
+
+/* Only a stream's oldest packet can be parked. If all went from the ring once the reserve had been
+ * full, none would ever be the oldest again. */
+static bool is_ready(struct relay_sink *sink, struct nd_packet *packet)
+{
+	const struct nd_stream *stream = sink->sink.stream;
+
+	return nd_packet_park(packet) || sink->sink.hurried || sink->shipped == 0 ||
+	       !stream->may_park || stream->home->reserve.allowed < 2 * packet->size;
+}
+
+static void commit(struct nd_sink *base)
+{
+	struct relay_sink *sink = relay_sink_of(base);
+	struct nd_packet *packet, *next;
+
+	atomic_store_explicit(&sink->consignor.gives_up, base->gives_up, memory_order_relaxed);
+	atomic_store_explicit(&sink->consignor.erased, base->erased, memory_order_relaxed);
+	if (!atomic_load_explicit(&sink->link->spool_is_full, memory_order_relaxed))
+		base->fault = ND_CAUSE_RING_FULL;
+	else
+		base->fault = ND_CAUSE_SPOOL_FULL;
+
+	cds_list_for_each_entry_safe(packet, next, &sink->waiting, link)
+		if (!is_ready(sink, packet) || !ship(sink, ND_RECORD_PACKET, packet))
+			return;
+	if (sink->closing)
+		sink->ended = sink->ended || ship(sink, ND_RECORD_STREAM_END, NULL);
+	else if ((base->hurried && !sink->flushed) || sink->has_untold_gap)
+		ship(sink, ND_RECORD_FLUSH, NULL);
+}
+
+static void retry(struct nd_timer *timer)
+{
+	commit(&ND_CONTAINER_OF(timer, struct relay_sink, retry)->sink);
+}
+
+static void queue(struct nd_sink *base, struct nd_packet *packet)
+{
+	packet->sink = base;
+	cds_list_add_tail(&packet->link, &relay_sink_of(base)->waiting);
+}
+
+/* Totals travel with every later record, so the account is right whichever of them arrive. */
+static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
+{
+	struct relay_sink *sink = relay_sink_of(base);
+	struct nd_record *record = &sink->record;
+	uint64_t cause = nd_cause_to_wire(loss->cause);
+	bool is_gap = loss->cause == ND_CAUSE_SWITCHED_OFF;
+	size_t i = 0;
+
+	while (i < record->fields.loss_count && record->losses[i].cause != cause)
+		i++;
+	if (i == record->fields.loss_count)
+		record->losses[record->fields.loss_count++] =
+			(struct nd_record_loss){.cause = cause};
+	if (!sink->loss_is_new[i])
+		record->losses[i].begin = loss->begin;
+	record->losses[i].end = loss->end;
+	record->losses[i].total.events += loss->count.events;
+	record->losses[i].total.packets += is_gap ? 1 : loss->count.packets;
+	sink->loss_is_new[i] = true;
+	sink->flushed = false;
+	sink->has_untold_gap |= is_gap;
+	if (base->hurried || is_gap)
+		nd_loop_set_timer(base->stream->loop, &sink->retry, 0); /* its packet may be next */
+}
+
+/* One that finds no memory is left out. Any loss that goes with it is not. */
+static void record_incident(struct nd_sink *base, const struct nd_incident *incident)
+{
+	struct relay_sink *sink = relay_sink_of(base);
+
+	sink->record.fields.facts = (struct nd_packet_facts){0};
+	sink->record.fields.incident = nd_incident_to_wire(incident);
+	ship(sink, ND_RECORD_INCIDENT, NULL);
+}
+
+static void close_sink(struct nd_sink *base)
+{
+	relay_sink_of(base)->closing = true;
+	commit(base);
+}
+
+struct nd_sink *nd_relay_sink_new(struct nd_link *link, const struct nd_record *record,
+				  void (*gone)(void *argument), void *argument)
+{
+	static const struct nd_sink_ops ops = {
+		.start = commit,
+		.queue = queue,
+		.commit = commit,
+		.record_loss = record_loss,
+		.record_incident = record_incident,
+		.settled = settled,
+		.close = close_sink,
+		.abandon = abandon,
+	};
+	const struct nd_record_names *names = &record->names;
+	struct relay_sink *sink =
+		malloc(sizeof(*sink) + strlen(names->directory) + 1 + strlen(names->stream) + 1);
+
+	if (!sink)
+		return NULL;
+	*sink = (struct relay_sink){
+		.sink = {.ops = &ops, .path = link->relay->collector.text},
+		.link = link,
+		.record = *record,
+		.gone = gone,
+		.argument = argument,
+		.waiting = CDS_LIST_HEAD_INIT(sink->waiting),
+		.retry.expire = retry,
+	};
+	char *stream = stpcpy(sink->names, names->directory) + 1;
+	stpcpy(stream, names->stream);
+	sink->record.names.directory = sink->names;
+	sink->record.names.stream = stream;
+	return &sink->sink;
+}

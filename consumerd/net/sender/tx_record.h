@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One record on its way to the collector. Whoever makes it hands it to a link, and gets it back
+ * once it is acknowledged, spooled or given up. Until then its packet's bytes stay where they are.
+ */
+#pragma once
+
+#include "consumerd/net/protocol.h"
+
+/* What a link knows of one stream. */
+struct nd_consignor {
+	atomic_bool gives_up, erased; /* the sink's, as nd_sink has them */
+
+	/* Only the link's thread touches these. */
+	uint64_t awaited_until; /* somebody waits for the records numbered below this */
+	uint64_t skipped_in;	/* the last spill that had no room for one of them */
+};
+
+struct nd_shipment {
+	/* Its maker's. One without a `home` belongs to the link. */
+	struct nd_loop *home;
+	void (*returned)(struct nd_task *task);
+	void *owner;
+	struct nd_consignor *consignor; /* may be NULL */
+	struct nd_packet *packet;	/* likewise */
+	uint64_t number;
+	bool awaited;	/* as are its stream's earlier ones */
+	bool is_steady; /* no program can truncate the ring that has its packet */
+	bool essential; /* small, and the trace needs it: anything but a packet of events */
+
+	enum nd_outcome_of_shipment {
+		ND_SHIPMENT_SAFE,
+		ND_SHIPMENT_POSTPONED, /* the link keeps a copy, in memory only */
+		ND_SHIPMENT_GIVEN_UP,
+		ND_SHIPMENT_UNREADABLE, /* a program truncated its ring */
+	} outcome;
+
+	/* The link's. */
+	struct nd_task task;
+	struct nd_link *link;
+	struct cds_list_head order, urgency;
+	struct nd_segment *segment; /* if it was read from the spool */
+	uint8_t *body;		    /* from malloc; NULL if it is where its packet has it */
+	uint64_t queued_at;
+	uint64_t sent_as; /* its number on the connection, from 1; 0 if it is unsent */
+	bool spilling, acknowledged;
+
+	size_t body_size, head_size;
+	uint8_t head[];
+};
+
+/* These give NULL without memory. */
+struct nd_shipment *nd_shipment_new(const struct nd_record *record);
+struct nd_shipment *nd_shipment_from_bytes(const uint8_t *head, const uint8_t *body);
+
+/* One that has no home, and its own bytes. */
+struct nd_shipment *nd_shipment_copy(const struct nd_shipment *shipment);
+
+void nd_shipment_free(struct nd_shipment *shipment); /* accepts NULL */
+
+/* For a packet that is not parked: a program can change or truncate its ring at any time. */
+int nd_shipment_copy_body(struct nd_shipment *shipment);
+
+/* The contiguous bytes of its body at `offset`. Sets `size` to their number. */
+const uint8_t *nd_shipment_run(const struct nd_shipment *shipment, size_t offset, size_t *size);

@@ -1,9 +1,0 @@
-/* SPDX-License-Identifier: GPL-2.0-only */
-/* A first look at a folder, which changes nothing: whose it is, and whether it is being written. */
-#pragma once
-
-#include "consumerd/recover/model.h"
-#include "consumerd/recover/recovery.h"
-
-/* Adds the folder to the site if it is one of an LTTng trace. */
-void nd_survey_folder(struct nd_recovery *recovery, struct nd_crash_site *site, const char *path);

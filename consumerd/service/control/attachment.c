@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/service/control/attachment.h"
+
+#include "common/cleanup.h"
+#include "common/socket.h"
+#include "consumerd/sources/lttng/control/handshake.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const struct {
+	const char *path, *name;
+} namespaces[ND_SHARED_NAMESPACES] = {
+	{"/proc/self/ns/mnt", "mount namespace"},
+	{"/proc/self/ns/user", "user namespace"},
+	{"/proc/self/ns/time", "time namespace"},
+};
+
+void nd_surroundings_find(struct nd_surroundings *surroundings, const struct nd_plan *plan)
+{
+	struct stat status;
+
+	memset(surroundings, 0, sizeof(*surroundings));
+	for (size_t i = 0; i < ND_SHARED_NAMESPACES; i++)
+		if (stat(namespaces[i].path, &status) == 0)
+			surroundings->namespaces[i] = status.st_ino;
+	snprintf(surroundings->config_path, PATH_MAX, "%s", plan->config_path ?: "");
+	snprintf(surroundings->clock_plugin, PATH_MAX, "%s",
+		 getenv("LTTNG_UST_CLOCK_PLUGIN") ?: "");
+}
+
+static bool have_same_bytes(const char *first_path, const char *second_path)
+{
+	ND_CLEANUP(nd_closep) int first = open(first_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	ND_CLEANUP(nd_closep) int second = open(second_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	char ours[4096], theirs[4096];
+
+	for (;;) {
+		ssize_t size = read(first, ours, sizeof(ours));
+
+		if (size < 0 || read(second, theirs, sizeof(theirs)) != size ||
+		    memcmp(ours, theirs, (size_t)size) != 0)
+			return false;
+		if (size == 0)
+			return true;
+	}
+}
+
+const char *nd_surroundings_difference(const struct nd_surroundings *ours,
+				       const struct nd_surroundings *theirs)
+{
+	for (size_t i = 0; i < ND_SHARED_NAMESPACES; i++)
+		if (ours->namespaces[i] != theirs->namespaces[i])
+			return namespaces[i].name;
+	if (strcmp(ours->clock_plugin, theirs->clock_plugin) != 0)
+		return "clock plug-in";
+	if (strcmp(ours->config_path, theirs->config_path) != 0 &&
+	    !have_same_bytes(ours->config_path, theirs->config_path))
+		return "configuration";
+	return NULL;
+}
+
+int nd_attach_ask(int socket, const struct nd_attach_request *request, struct nd_error *err)
+{
+	struct nd_attach_reply reply;
+
+	if (nd_socket_send(socket, request, sizeof(*request), err) < 0 ||
+	    nd_socket_receive(socket, &reply, sizeof(reply), err) < 0)
+		return nd_wrap(err, "it does not answer");
+	if (reply.verdict != ND_ATTACH_ACCEPTED)
+		nd_reject(err, -EINVAL, "%.*s", (int)sizeof(reply.reason), reply.reason);
+	return (int)MIN(reply.verdict, INT_MAX);
+}
+
+int nd_attach_hand_over(int socket, int error_socket, const char *command_path,
+			struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int commands = -1;
+	ND_CLEANUP(nd_closep) int metadata = -1;
+
+	if (nd_handshake_finish(error_socket, command_path, &commands, &metadata, err) < 0)
+		return err->code;
+	if (nd_socket_send_fd(socket, commands, err) < 0 ||
+	    nd_socket_send_fd(socket, metadata, err) < 0)
+		return nd_wrap(err, "handing the session daemon over");
+	return 0;
+}

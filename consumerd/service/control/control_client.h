@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reaching a running engine through its control socket. */
+#pragma once
+
+#include "config/config.h"
+
+/* Begins every request. Later versions go on answering this one. */
+struct nd_control_request {
+	uint32_t version;
+	uint32_t kind;
+};
+
+enum {
+	ND_CONTROL_VERSION = 1,
+	ND_CONTROL_STATUS = 1, /* answered with JSON text, up to the end of the stream */
+	ND_CONTROL_ATTACH = 2,
+	ND_CONTROL_FOLLOW = 3, /* see formats/dat/feed.h */
+	ND_CONTROL_SNAPSHOT = 4,
+	ND_CONTROL_LAST_SNAPSHOTS =
+		5, /* closes the flight recorder; the stream ends once they are written */
+};
+
+struct nd_snapshot_request {
+	char reason[256];
+};
+
+struct nd_snapshot_reply {
+	struct nd_error error;
+	char folder[PATH_MAX]; /* "" if there is none; at a collector, only its name */
+	char collector[336];   /* "" if it is here */
+};
+
+struct nd_control_path {
+	char text[sizeof((struct nd_service_settings){0}.control)];
+};
+
+/* The `control` key, or else the usual place for this user. */
+struct nd_control_path nd_control_path(const struct nd_service_settings *settings);
+
+/* What `record --flight` tells its command. */
+#define ND_CONTROL_VARIABLE "NUMADRAIN_CONTROL"
+#define ND_FIRE_VARIABLE "NUMADRAIN_FIRE"
+
+#define ND_FIRE_SOCKET_SUFFIX                                              \
+	".fire" /* beside the control socket, unless the `socket` key says \
+		 */
+
+/* A collector has a usual place of its own, so that it can run beside the service. */
+struct nd_control_path nd_collector_control_path(const struct nd_service_settings *settings);
+
+/* The collector's, if the settings are for nothing else. */
+struct nd_control_path nd_usual_control_path(const struct nd_service_settings *settings);
+
+/* Sends the request and returns the socket, on which calls time out after a few seconds. Fails with
+ * -ENOENT or -ECONNREFUSED if nobody listens. Only root talks to another user's engine. */
+int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err);

@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/service/control/control_server.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "common/socket.h"
+#include "consumerd/service/control/consumer_role.h"
+#include "consumerd/service/control/control_client.h"
+#include "consumerd/service/status/status_json.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+	MAX_VISITORS = 256,
+	PATIENCE_SECONDS = 10,
+};
+
+struct visitor {
+	struct nd_reception *reception;
+	struct cds_list_head link;
+	pthread_t thread;
+	int socket;
+	uid_t user;
+	struct nd_task left;
+};
+
+int nd_reception_take_status(const struct nd_reception *reception, struct nd_status *status,
+			     struct nd_error *err)
+{
+	int r = nd_status_take(status, reception->engine, err);
+
+	status->earlier_run_cut = reception->run_mark.inherited;
+	status->orphaned_daemon = nd_run_mark_orphan(&reception->run_mark);
+	if (reception->flight)
+		status->flight = nd_flight_count(reception->flight);
+	if (!reception->archive)
+		return r;
+
+	const struct nd_archive_counters archive = nd_archive_count(reception->archive);
+	status->archive = (struct nd_archive_status){true,
+						     archive.waiting,
+						     archive.uploaded_chunks,
+						     archive.uploaded_bytes,
+						     archive.failures,
+						     ""};
+	stpcpy(status->archive.error, archive.last_error);
+	return r;
+}
+
+static int send_status(const struct visitor *visitor, struct nd_error *err)
+{
+	ND_CLEANUP(nd_status_deinit) struct nd_status status;
+
+	if (nd_reception_take_status(visitor->reception, &status, err) < 0)
+		return err->code;
+
+	json_object *json = nd_status_to_json(&status);
+	const char *text =
+		json ? json_object_to_json_string_ext(json, JSON_C_TO_STRING_PLAIN) : NULL;
+	int r = text ? nd_socket_send(visitor->socket, text, strlen(text), err)
+		     : nd_fail(err, -ENOMEM, "writing the status");
+	json_object_put(json);
+	return r;
+}
+
+static int send_snapshot(const struct visitor *visitor, struct nd_error *err)
+{
+	const struct nd_reception *reception = visitor->reception;
+	const struct nd_service_settings *settings = &reception->engine->plan->service;
+	struct nd_snapshot_request request;
+	struct nd_snapshot_reply reply = {0};
+	char name[ND_CHUNK_NAME_SIZE] = "";
+
+	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
+		return err->code;
+	request.reason[sizeof(request.reason) - 1] = '\0';
+	if (reception->flight)
+		nd_flight_snapshot(reception->flight, nd_socket_peer(visitor->socket).pid,
+				   request.reason, name, &reply.error);
+	else
+		nd_reject(
+			&reply.error, -ENOENT,
+			"it has no flight recorder; give it the `flight_recorder` key, and restart it");
+
+	if (*settings->relay.to.host) {
+		snprintf(reply.collector, sizeof(reply.collector), "%s",
+			 nd_peer_name_format(&settings->relay.to).text);
+		stpcpy(reply.folder, name);
+	} else if (*name) {
+		snprintf(reply.folder, sizeof(reply.folder), "%.4000s/%s", settings->flight.output,
+			 name);
+	}
+	return nd_socket_send(visitor->socket, &reply, sizeof(reply), err);
+}
+
+static int decline(const struct visitor *visitor, enum nd_attach_verdict verdict,
+		   const char *reason, const char *detail, struct nd_error *err)
+{
+	struct nd_attach_reply reply = {.verdict = verdict};
+
+	snprintf(reply.reason, sizeof(reply.reason), "%s%s", reason, detail);
+	return nd_socket_send(visitor->socket, &reply, sizeof(reply), err);
+}
+
+static bool is_well_formed(const struct nd_attach_request *request)
+{
+	return (request->domain == ND_LTTNG_UST || request->domain == ND_LTTNG_KERNEL) &&
+	       memchr(request->health_path, '\0', PATH_MAX) &&
+	       memchr(request->surroundings.config_path, '\0', PATH_MAX) &&
+	       memchr(request->surroundings.clock_plugin, '\0', PATH_MAX);
+}
+
+static uint64_t count_cuts(struct nd_engine *engine)
+{
+	ND_CLEANUP(nd_status_deinit) struct nd_status status;
+	struct nd_error ignored; /* what it has counted stands */
+	uint64_t cuts = 0;
+
+	nd_status_take(&status, engine, &ignored);
+	for (size_t i = 0; i < status.node_count; i++)
+		cuts += status.nodes[i].tally.cuts;
+	return cuts;
+}
+
+static int attach(const struct visitor *visitor, struct nd_error *err)
+{
+	struct nd_reception *reception = visitor->reception;
+	struct nd_attach_request request;
+
+	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
+		return err->code;
+	if (!is_well_formed(&request))
+		return nd_reject(err, -EBADMSG, "its request to attach is malformed");
+	if (reception->only_daemon == ND_NO_DAEMON)
+		return decline(visitor, ND_ATTACH_NOT_A_SERVICE, "it is a collector", "", err);
+	if (reception->only_daemon != ND_ANY_DAEMON && request.daemon_pid != reception->only_daemon)
+		return decline(visitor, ND_ATTACH_NOT_A_SERVICE,
+			       "it belongs to another session daemon", "", err);
+
+	const char *difference =
+		nd_surroundings_difference(&reception->surroundings, &request.surroundings);
+	if (difference)
+		return decline(visitor, ND_ATTACH_DIFFERENT, "it has another ", difference, err);
+
+	nd_run_mark_hold(&reception->run_mark, request.daemon_pid);
+	if (nd_consumer_role_play(reception->engine, reception->folders, visitor->socket, &request,
+				  err) < 0)
+		nd_log_error("serving session daemon %d: %s", request.daemon_pid, err->text);
+	nd_run_mark_release(&reception->run_mark, count_cuts(reception->engine) > 0);
+	return 0;
+}
+
+static int answer(const struct visitor *visitor, struct nd_error *err)
+{
+	struct nd_control_request request;
+
+	nd_socket_set_timeout(visitor->socket, PATIENCE_SECONDS);
+	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
+		return err->code;
+	switch (request.version == ND_CONTROL_VERSION ? request.kind : 0) {
+	case ND_CONTROL_STATUS:
+		return send_status(visitor, err);
+	case ND_CONTROL_ATTACH:
+		if (visitor->user != geteuid())
+			return nd_reject(err, -EPERM, "user %u may not attach", visitor->user);
+		return attach(visitor, err);
+	case ND_CONTROL_FOLLOW:
+		return nd_ftrace_admit_follower(visitor->reception->ftrace, visitor->socket, err);
+	case ND_CONTROL_SNAPSHOT:
+		return send_snapshot(visitor, err);
+	case ND_CONTROL_LAST_SNAPSHOTS:
+		if (visitor->reception->flight)
+			nd_flight_await_closing(visitor->reception->flight);
+		return 0;
+	default:
+		return nd_reject(err, -EPROTO, "request %u of version %u is unknown", request.kind,
+				 request.version);
+	}
+}
+
+static void *serve(void *argument)
+{
+	struct visitor *visitor = argument;
+	struct nd_error err;
+
+	if (answer(visitor, &err) < 0 && err.code != -EPIPE)
+		nd_log_warning("dropping a client of the control socket: %s", err.text);
+	nd_loop_post(visitor->reception->loop, &visitor->left);
+	return NULL;
+}
+
+static void see_off(struct nd_task *task)
+{
+	struct visitor *visitor = ND_CONTAINER_OF(task, struct visitor, left);
+
+	pthread_join(visitor->thread, NULL);
+	close(visitor->socket);
+	cds_list_del(&visitor->link);
+	visitor->reception->visitor_count--;
+	free(visitor);
+}
+
+static int admit(struct nd_reception *reception, int socket, struct nd_error *err)
+{
+	uid_t user = nd_socket_peer(socket).uid;
+
+	if (user != geteuid() && user != 0)
+		return nd_reject(err, -EPERM, "it is user %u", user);
+	if (reception->visitor_count == MAX_VISITORS)
+		return nd_reject(err, -EBUSY, "there are %d already", MAX_VISITORS);
+
+	ND_CLEANUP(nd_freep) struct visitor *visitor = malloc(sizeof(*visitor));
+	if (!visitor)
+		return nd_fail(err, -ENOMEM, "admitting it");
+	*visitor = (struct visitor){
+		.reception = reception, .socket = socket, .user = user, .left.run = see_off};
+	if (nd_thread_start(&visitor->thread, "nd-control", serve, visitor, err) < 0)
+		return err->code;
+	cds_list_add(&ND_TAKE(visitor)->link, &reception->visitors);
+	reception->visitor_count++;
+	return 0;
+}
+
+void nd_reception_admit(struct nd_reception *reception, int socket)
+{
+	struct nd_error err;
+
+	if (admit(reception, socket, &err) == 0)
+		return;
+	nd_log_warning("refusing a client of the control socket: %s", err.text);
+	close(socket);
+}
+
+void nd_reception_dismiss_all(struct nd_reception *reception)
+{
+	struct visitor *visitor;
+
+	cds_list_for_each_entry(visitor, &reception->visitors, link)
+		shutdown(visitor->socket, SHUT_RD);
+}

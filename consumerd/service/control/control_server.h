@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One client of the control socket, served on a thread of its own. For an attached drop-in that is
+ * the control thread of its session daemon, so one daemon's snapshot never delays another's
+ * commands.
+ *
+ * Threads: the host's makes these calls. */
+#pragma once
+
+#include "consumerd/archive/archive.h"
+#include "consumerd/engine/engine.h"
+#include "consumerd/engine/trace_chunk.h"
+#include "consumerd/service/control/attachment.h"
+#include "consumerd/service/flight/flight.h"
+#include "consumerd/service/run_mark.h"
+
+enum {
+	ND_ANY_DAEMON = 0,
+	ND_NO_DAEMON = -1,
+};
+
+/* What all visitors share. */
+struct nd_reception {
+	struct nd_engine *engine;
+	struct nd_folder_maker *folders;
+	struct nd_archive *archive; /* may be NULL */
+	struct nd_ftrace *ftrace;   /* likewise */
+	struct nd_flight *flight;   /* likewise */
+	struct nd_loop *loop;
+	struct nd_surroundings surroundings;
+	struct nd_run_mark run_mark;
+	pid_t only_daemon; /* the one session daemon that may attach */
+
+	/* The host thread's. */
+	struct cds_list_head visitors;
+	unsigned visitor_count;
+};
+
+/* Takes `socket`. Only this user is served, and root may do all but attach. */
+void nd_reception_admit(struct nd_reception *reception, int socket);
+
+/* Has every visitor finish its files and leave. */
+void nd_reception_dismiss_all(struct nd_reception *reception);
+
+/* Any thread but a drain's. The engine's status, with the archive's and the flight recorder's.
+ * Deinit after a failure too. */
+int nd_reception_take_status(const struct nd_reception *reception, struct nd_status *status,
+			     struct nd_error *err);

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A trace folder on this machine, whose stream files go to the plan's disks. */
+#pragma once
+
+#include "consumerd/engine/engine.h"
+#include "consumerd/engine/trace_chunk.h"
+
+/* Takes `request->directory`, on failure too. */
+int nd_file_folder_new(struct nd_engine *engine, const struct nd_folder_request *request,
+		       struct nd_folder **folder, struct nd_error *err);

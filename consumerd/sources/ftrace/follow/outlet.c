@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/ftrace/follow/outlet.h"
+
+#include "common/cleanup.h"
+#include "consumerd/formats/dat/feed.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+enum {
+	MAX_PAGES_PER_MESSAGE = 16
+};
+
+struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t tap_count, size_t page_size)
+{
+	ND_CLEANUP(nd_closep) int own = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+	struct nd_outlet *outlet =
+		own < 0 ? NULL : calloc(1, sizeof(*outlet) + tap_count * sizeof(*outlet->untold));
+	int size = 0;
+
+	getsockopt(socket, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){sizeof(size)});
+	if (outlet)
+		*outlet = (struct nd_outlet){.socket = nd_take_fd(&own),
+					     .sender = sender,
+					     .page_size = page_size,
+					     .limit = size / 4 * 3,
+					     .tap_count = tap_count};
+	return outlet;
+}
+
+void nd_outlet_free(struct nd_outlet *outlet)
+{
+	close(outlet->socket);
+	free(outlet);
+}
+
+static bool send_parts(struct nd_outlet *outlet, struct iovec *parts, size_t count)
+{
+	const struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
+	int queued;
+
+	if (ioctl(outlet->socket, SIOCOUTQ, &queued) == 0 && queued > outlet->limit)
+		return false;
+	if (sendmsg(outlet->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
+		return true;
+	outlet->vanished |= errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM;
+	return false;
+}
+
+static bool send_message(struct nd_outlet *outlet, struct nd_feed_message message)
+{
+	return send_parts(outlet, &(struct iovec){&message, sizeof(message)}, 1);
+}
+
+/* True once nothing is untold. */
+static bool tell(struct nd_outlet *outlet, struct nd_untold *untold)
+{
+	if (untold->any && send_message(outlet, (struct nd_feed_message){
+							ND_FEED_GAP, untold->cpu, untold->begin,
+							untold->end, untold->lost, untold->missed}))
+		*untold = (struct nd_untold){0};
+	return !untold->any;
+}
+
+static bool tell_all(struct nd_outlet *outlet)
+{
+	for (size_t tap = 0; tap < outlet->tap_count; tap++)
+		if (!tell(outlet, &outlet->untold[tap]))
+			return false;
+	return true;
+}
+
+static struct nd_untold *widen(struct nd_outlet *outlet, size_t tap, unsigned cpu, uint64_t begin,
+			       uint64_t end)
+{
+	struct nd_untold *untold = &outlet->untold[tap];
+
+	if (!untold->any)
+		*untold = (struct nd_untold){.cpu = cpu, .any = true, .begin = begin};
+	untold->end = end;
+	return untold;
+}
+
+void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t tap, unsigned cpu,
+			 const struct nd_loss *loss)
+{
+	struct nd_untold *untold = widen(outlet, tap, cpu, loss->begin, loss->end);
+
+	if (__builtin_add_overflow(untold->lost, loss->count.events, &untold->lost))
+		untold->lost = UINT64_MAX;
+}
+
+static const struct nd_page *page_at(const struct nd_outlet *outlet, const uint8_t *pages,
+				     size_t index)
+{
+	return (const struct nd_page *)(pages + index * outlet->page_size);
+}
+
+static bool send_some_pages(struct nd_outlet *outlet, unsigned cpu, const uint8_t *pages,
+			    size_t count)
+{
+	struct nd_feed_message message = {.kind = ND_FEED_PAGES, .source = cpu};
+	struct iovec parts[1 + MAX_PAGES_PER_MESSAGE] = {{&message, sizeof(message)}};
+
+	for (size_t i = 0; i < count; i++) {
+		const struct nd_page *page = page_at(outlet, pages, i);
+
+		parts[1 + i] = (struct iovec){(void *)page,
+					      sizeof(*page) + ND_ROUND_UP(nd_page_length(page), 8)};
+	}
+	return send_parts(outlet, parts, 1 + count);
+}
+
+void nd_outlet_send_pages(struct nd_outlet *outlet, size_t tap, unsigned cpu, const uint8_t *pages,
+			  size_t count)
+{
+	size_t most =
+		MIN(MAX(ND_FEED_MAX_PAGE_BYTES / outlet->page_size, 1), MAX_PAGES_PER_MESSAGE);
+	size_t sent = 0;
+
+	if (outlet->vanished)
+		return;
+	while (sent < count && tell(outlet, &outlet->untold[tap]) &&
+	       send_some_pages(outlet, cpu, pages + sent * outlet->page_size,
+			       MIN(count - sent, most)))
+		sent += MIN(count - sent, most);
+
+	for (; sent < count; sent++) {
+		const struct nd_page_survey survey =
+			nd_page_survey(page_at(outlet, pages, sent), outlet->page_size, UINT_MAX);
+
+		if (survey.events > 0)
+			widen(outlet, tap, cpu, survey.first, survey.last)->missed += survey.events;
+	}
+}
+
+void nd_outlet_send_watermark(struct nd_outlet *outlet, uint64_t time)
+{
+	if (tell_all(outlet))
+		send_message(outlet, (struct nd_feed_message){.kind = ND_FEED_WATERMARK,
+							      .source = outlet->sender,
+							      .end = time});
+}
+
+void nd_outlet_send_end(struct nd_outlet *outlet)
+{
+	outlet->limit = INT_MAX;
+	if (tell_all(outlet))
+		send_message(outlet, (struct nd_feed_message){.kind = ND_FEED_END,
+							      .source = outlet->sender});
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One drain thread's way to one follower (formats/dat/feed.h). It never waits: what the socket has
+ * no room for is counted, and told as a gap once there is.
+ *
+ * Threads: any makes it; then only that drain thread touches it. */
+#pragma once
+
+#include "consumerd/formats/dat/page.h"
+#include "consumerd/formats/sidecar/loss.h"
+
+#include <urcu/list.h>
+
+struct nd_untold {
+	unsigned cpu;
+	bool any;
+	uint64_t begin, end, lost, missed;
+};
+
+struct nd_outlet {
+	struct cds_list_head link;
+	int socket;
+	unsigned sender;
+	uint64_t period;
+	size_t page_size;
+	int limit; /* of the bytes in the socket; the rest is for the last words */
+	bool vanished;
+	size_t tap_count;
+	struct nd_untold untold[]; /* by tap */
+};
+
+/* It has a descriptor of its own for `socket`. NULL on failure. */
+struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t tap_count, size_t page_size);
+void nd_outlet_free(struct nd_outlet *outlet);
+
+/* Its count of events is 0 for a loss that has been counted with an earlier one, and
+ * UINT64_MAX for one that nothing counts. */
+void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t tap, unsigned cpu,
+			 const struct nd_loss *loss);
+
+void nd_outlet_send_pages(struct nd_outlet *outlet, size_t tap, unsigned cpu, const uint8_t *pages,
+			  size_t count);
+void nd_outlet_send_watermark(struct nd_outlet *outlet, uint64_t time);
+void nd_outlet_send_end(struct nd_outlet *outlet);

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Hears through inotify that somebody has used an instance's files. That tells of a change at once,
+ * and of those that leave nothing for an audit to find: tracing that was turned off and on again,
+ * rings that were cleared, or a second reader, who takes events away. */
+#pragma once
+
+#include "consumerd/sources/ftrace/instance/audit.h"
+
+struct nd_tripwire {
+	int fd; /* readable once something has happened; negative without inotify */
+	struct nd_tripwire_file *files; /* by watch descriptor */
+	size_t count;
+};
+
+/* After our own readers have opened the pipes. Deinit after a failure too; what it did set up
+ * works. */
+int nd_tripwire_init(struct nd_tripwire *tripwire, const struct nd_ftrace_instance *instance,
+		     struct nd_error *err);
+void nd_tripwire_deinit(struct nd_tripwire *tripwire);
+
+/* For when the instance has gained events. */
+int nd_tripwire_watch_events(struct nd_tripwire *tripwire,
+			     const struct nd_ftrace_instance *instance, struct nd_error *err);
+
+/* Adds what has happened since the last time, our own writes included. */
+void nd_tripwire_take(struct nd_tripwire *tripwire, struct nd_ftrace_findings *findings);
+
+/* Whether somebody else had a pipe open, at the last `take`. */
+bool nd_tripwire_has_reader(const struct nd_tripwire *tripwire);

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A tracefs instance of our own, so that other people's tracing is left alone. The calls block. */
+#pragma once
+
+#include "consumerd/engine/placement/plan.h"
+#include "consumerd/sources/ftrace/instance/events.h"
+
+#include <time.h>
+
+#define ND_NO_CLOCK ((clockid_t)-1)
+
+/* What the rings are like. It never changes. */
+struct nd_ring_facts {
+	unsigned cpu_count; /* that the machine can have */
+	size_t page_size, page_count;
+	size_t batch_pages;	/* a ring that polls as readable has at least this many */
+	uint64_t max_file_size; /* that this process may write; a batch fits several times */
+	clockid_t clock;	/* reads the same as the trace's; ND_NO_CLOCK if nothing does */
+};
+
+enum {
+	ND_INSTANCE_SETTINGS = 13
+};
+
+struct nd_ftrace_instance {
+	struct tracefs_instance *handle;
+	struct nd_ftrace_events events;
+	struct nd_ring_facts rings;
+	char *settings[ND_INSTANCE_SETTINGS]; /* what its files should show (audit.h) */
+	int claim; /* while this is open, nobody can remove the instance */
+	int fuse;  /* when this closes, the kernel stops tracing and frees the rings */
+};
+
+/* Its events are enabled, and tracing is off. `name` is NULL unless it serves another
+ * (reclaim.h). Deinit after a failure too. */
+int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd_plan *plan,
+			    const struct nd_ftrace_settings *settings, const char *name,
+			    struct nd_error *err);
+
+/* Removes it. Its files must be closed. */
+void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance);
+
+/* Once tracing is off, this waits for the events that were being written. */
+int nd_ftrace_instance_switch(struct nd_ftrace_instance *instance, bool on, struct nd_error *err);

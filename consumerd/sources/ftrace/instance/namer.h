@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Finds the names of the tasks that have had events. The kernel's table, saved_cmdlines, has room
+ * for as few as 128, and is everybody's: resizing would empty it. So task events go to a small
+ * instance apart from the recording, and are read when the table has overflowed.
+ *
+ * Threads: one at a time. The calls block. */
+#pragma once
+
+#include "consumerd/sources/ftrace/instance/instance.h"
+
+#include <stdio.h>
+
+struct nd_namer {
+	struct nd_ftrace_instance instance;
+	int pipe;    /* negative if it has no instance */
+	char *table; /* as it was at the last reading */
+};
+
+#define ND_NAMER_INIT                                             \
+	{                                                         \
+		.instance = {.claim = -1, .fuse = -1}, .pipe = -1 \
+	}
+
+/* Without a start, or after a failed one, it has only the kernel's table. */
+int nd_namer_start(struct nd_namer *namer, const struct nd_plan *plan,
+		   const struct nd_ftrace_instance *recording, struct nd_error *err);
+void nd_namer_deinit(struct nd_namer *namer);
+
+/* Lines of "PID NAME", of which later ones are newer, for all tasks that have had events since the
+ * last time. The caller frees it. NULL on failure. */
+char *nd_namer_read(struct nd_namer *namer, struct nd_error *err);
+
+/* Prints such a line for one of trace_pipe's, if that has a task event. It changes the line. */
+void nd_namer_translate(char *line, FILE *out);

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One CPU's trace_pipe_raw as a stream.
+ *
+ * It reads a batch whenever the kernel says that the ring has one. To get what is left below that,
+ * it is sent on a *sweep*, which ends once it has read all that was in the ring at a given time.
+ *
+ * Threads: any makes it; from `start` on, only its drain thread touches it. */
+#pragma once
+
+#include "consumerd/engine/snapshot_job.h"
+#include "consumerd/sources/ftrace/instance/instance.h"
+#include "consumerd/sources/ftrace/record/batch.h"
+#include "consumerd/sources/ftrace/record/loss_tracker.h"
+
+#include <stdatomic.h>
+
+enum {
+	ND_TAP_SLOTS = 4 /* batches: one being filled, and those being written */
+};
+
+/* How much a chunk holds. Its taps post `full` once, when it should end. */
+struct nd_chunk_gauge {
+	_Atomic uint64_t bytes;
+	uint64_t limit, limit_per_cpu;
+	atomic_bool is_full;
+	struct nd_loop *home;
+	struct nd_task full;
+};
+
+struct nd_sweep {
+	bool wanted;
+	uint64_t until; /* on the trace's clock; UINT64_MAX if that cannot be read */
+};
+
+/* A time in which the instance was not as we set it up. Nothing counts the events that it misses.
+ * The times are on the trace's clock; UINT64_MAX if that cannot be read. */
+struct nd_ftrace_gap {
+	uint64_t begin;
+	uint64_t end; /* while it is open: when it was noticed */
+	bool emptied; /* earlier events may be gone too, unless they had been read */
+};
+
+/* What the taps of one drain thread share. */
+struct nd_tap_group {
+	const struct nd_ring_facts *rings;
+	struct cds_list_head outlets;
+	void (*swept)(struct nd_tap_group *group); /* a tap has ended its sweep for followers */
+	void (*finished)(struct nd_tap_group *group);
+};
+
+struct nd_ftrace_tap {
+	struct nd_stream stream;
+	struct nd_tap_group *group;
+	size_t index; /* within it */
+	unsigned cpu;
+	char label[32];
+	int pipe;
+	struct nd_watch watch;
+	struct nd_timer retry;
+	struct nd_ftrace_ledger ledger;
+
+	uint8_t *memory, *free_slots[ND_TAP_SLOTS];
+	size_t slot_size, free_count;
+	struct nd_batch batch;
+
+	size_t promised; /* pages */
+	struct nd_sweep for_followers, for_sink;
+	unsigned short_reads; /* in the present sweep */
+	bool batch_is_due;    /* however little it holds */
+	bool absent;	      /* the CPU has never been online */
+	bool obstructed, ending, failed;
+
+	/* All before these times had been read at the end of the last flush, and of the one before.
+	 */
+	uint64_t flushed[2];
+	bool in_gap;
+	uint64_t gap_begin, gap_begin_if_emptied;
+
+	struct nd_chunk_gauge *gauge, *next_gauge;
+	struct nd_sink *next_sink;
+	uint64_t chunk_bytes, chunk_begin;
+	struct nd_recall_order recall; /* without a sink if there is none */
+};
+
+/* Deinit after a failure too. */
+int nd_ftrace_tap_init(struct nd_ftrace_tap *tap, struct nd_tap_group *group,
+		       const struct nd_ftrace_instance *instance, unsigned cpu,
+		       struct nd_stream_home *home, int memory_node, struct nd_error *err);
+void nd_ftrace_tap_deinit(struct nd_ftrace_tap *tap);
+
+/* The rest are for its drain thread. It starts without a sink. */
+void nd_ftrace_tap_start(struct nd_ftrace_tap *tap, bool keeps_history);
+
+/* Stores what is in the ring at `now`. */
+void nd_ftrace_tap_flush(struct nd_ftrace_tap *tap, uint64_t now);
+
+/* The same, and what comes later goes to `sink`. Any earlier switch must be over. */
+void nd_ftrace_tap_switch(struct nd_ftrace_tap *tap, uint64_t now, struct nd_sink *sink,
+			  struct nd_chunk_gauge *gauge);
+
+/* Writes its history, with what is in the ring at `order->until`. One at a time. */
+void nd_ftrace_tap_recall(struct nd_ftrace_tap *tap, const struct nd_recall_order *order);
+
+/* Sends followers what is in the ring at `now`. False if it cannot read now. */
+bool nd_ftrace_tap_sweep(struct nd_ftrace_tap *tap, uint64_t now);
+
+/* Open a gap before tracing resumes. If it is never closed, the stream ends as cut. */
+void nd_ftrace_tap_open_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_gap *gap);
+void nd_ftrace_tap_close_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_gap *gap);
+
+/* Tracing is off: stores all that is left, and finishes. */
+void nd_ftrace_tap_end(struct nd_ftrace_tap *tap);

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* ftrace as a source: an instance, a tap on each of its CPUs, and a thread that begins and ends
+ * chunks, and does whatever else can block. */
+#pragma once
+
+#include "consumerd/engine/engine.h"
+#include "consumerd/sources/ftrace/record/store.h"
+#include "consumerd/sources/ftrace/trigger/trigger.h"
+
+struct nd_ftrace;
+
+struct nd_ftrace_setup {
+	struct nd_engine *engine;
+	const struct nd_ftrace_settings *settings;
+	struct nd_ftrace_store *store; /* NULL to store nothing */
+	const struct nd_flight_settings
+		*flight; /* NULL to keep no history; with neither, it traces only for followers */
+	struct nd_trigger_listener *listener; /* of its triggers */
+	struct nd_loop *home;
+	struct nd_task *ended; /* posted there after nd_ftrace_stop, once every file is finished */
+};
+
+/* Returns once events are being recorded. All that `setup` points to must outlive the source. */
+int nd_ftrace_start(struct nd_ftrace **source, const struct nd_ftrace_setup *setup,
+		    struct nd_error *err);
+
+/* Returns once the listener has heard the last of the triggers. Safe to repeat. */
+void nd_ftrace_stop_triggers(struct nd_ftrace *source);
+
+void nd_ftrace_stop(struct nd_ftrace *source);
+
+/* Any thread but a drain's. About how much a file takes beside its events. */
+uint64_t nd_ftrace_head_size(struct nd_ftrace *source);
+
+/* After `ended`: what all its streams stored and lost. */
+struct nd_tally nd_ftrace_tally(const struct nd_ftrace *source);
+
+/* After `ended`, and when nobody is being admitted. Removes the instance. Accepts NULL. */
+void nd_ftrace_free(struct nd_ftrace *source);
+
+/* Any thread but a drain's. Answers a follower's request on `socket` (formats/dat/feed.h), with a
+ * refusal if `source` is NULL. */
+int nd_ftrace_admit_follower(struct nd_ftrace *source, int socket, struct nd_error *err);

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The inside of the ftrace source, for the files that make it up. */
+#pragma once
+
+#include "consumerd/sources/ftrace/instance/describe.h"
+#include "consumerd/sources/ftrace/instance/namer.h"
+#include "consumerd/sources/ftrace/instance/recent_tasks.h"
+#include "consumerd/sources/ftrace/record/auditor.h"
+#include "consumerd/sources/ftrace/record/chunk.h"
+#include "consumerd/sources/ftrace/record/node.h"
+#include "consumerd/sources/ftrace/record/source.h"
+
+struct nd_ftrace_member {
+	struct nd_ftrace_node node;
+	struct nd_ftrace *source;
+	struct nd_task ended;
+};
+
+struct nd_ftrace {
+	struct nd_ftrace_setup setup;
+	struct nd_ftrace_instance instance;
+	struct nd_ftrace_member *members; /* by drain */
+	size_t member_count;
+	struct nd_trigger *triggers[ND_MAX_TRIGGERS];
+
+	/* For the threads of followers and snapshots. Drain threads never take this. */
+	pthread_mutex_t lock;
+	struct nd_ftrace_descriptions descriptions; /* its own thread alone changes them */
+	struct nd_recent_tasks recent_tasks;
+	struct nd_namer namer;
+	bool chunk_lacks_tasks; /* that a snapshot has read */
+	bool tracing, stopping;
+
+	/* Its own thread's. */
+	pthread_t thread;
+	bool has_thread;
+	struct nd_loop *loop;
+	struct nd_task stop;
+	struct nd_watchman watchman;
+	struct nd_timer tick, retry, chunk_ends;
+	struct nd_ftrace_chunk *chunk;
+	unsigned chunks_closing, members_running;
+	bool rotation_is_due, rotation_is_failing;
+};
+
+/* With the lock. */
+int nd_ftrace_set_tracing(struct nd_ftrace *source, bool on, struct nd_error *err);

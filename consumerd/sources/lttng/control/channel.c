@@ -1,0 +1,344 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/control/channel.h"
+
+#include "common/cleanup.h"
+#include "consumerd/sources/lttng/control/channel_sinks.h"
+#include "consumerd/sources/lttng/control/monitor.h"
+#include "consumerd/sources/lttng/stream/data_stream.h"
+#include "consumerd/sources/lttng/stream/metadata_stream.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <malloc.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+
+static void flowed(struct nd_flow *flow)
+{
+	struct nd_channel *channel = ND_CONTAINER_OF(flow, struct nd_channel, flow);
+
+	if (channel->kind && channel->kind->flowed)
+		channel->kind->flowed(channel);
+}
+
+static struct cds_hlist_head *bucket_of_key(struct nd_channels *channels, uint64_t key)
+{
+	return &channels->by_key[key % ND_CHANNEL_BUCKETS];
+}
+
+/* A kernel trace has no UUID here, and one session can have a trace for each program. */
+static struct cds_hlist_head *bucket_of_trace(const struct nd_channel *channel)
+{
+	uint32_t random;
+
+	memcpy(&random, channel->settings.trace_uuid, sizeof(random));
+	return &channel->channels
+			->metadata_by_trace[(channel->session ^ random) % ND_CHANNEL_BUCKETS];
+}
+
+int nd_channel_new(struct nd_channel **result, size_t size, const struct nd_channel_kind *kind,
+		   struct nd_channels *channels, const struct nd_command *command,
+		   struct nd_chunk *chunk, struct nd_error *err)
+{
+	const struct nd_channel_settings *settings = &command->channel;
+	const char *shm_root = settings->has_shm_path ? settings->shm_root : "";
+	struct nd_channel *channel =
+		calloc(1, size + strlen(settings->name) + 1 + strlen(settings->directory) + 1 +
+				  strlen(shm_root) + 1);
+
+	if (!channel)
+		return nd_fail(err, -ENOMEM, "making a channel");
+	*channel = (struct nd_channel){
+		.channels = channels,
+		.key = command->key,
+		.session = command->session,
+		.settings = *settings,
+		.chunk = chunk,
+		.taps = CDS_LIST_HEAD_INIT(channel->taps),
+		.kind = kind,
+	};
+	char *name = (char *)channel + size, *directory = stpcpy(name, settings->name) + 1;
+	channel->settings.shm_root = strcpy(stpcpy(directory, settings->directory) + 1, shm_root);
+	channel->settings.name = name;
+	channel->settings.directory = directory;
+	channel->settings.shm_prefix = NULL;
+
+	nd_flow_init(&channel->flow, channels->loop, flowed);
+	nd_monitor_start(channel);
+	cds_list_add(&channel->link, &channels->all);
+	cds_hlist_add_head(&channel->key_link, bucket_of_key(channels, channel->key));
+	if (settings->is_metadata)
+		cds_hlist_add_head(&channel->trace_link, bucket_of_trace(channel));
+	*result = channel;
+	return 0;
+}
+
+static void free_if_done(struct nd_channel *channel)
+{
+	struct nd_tap *tap, *next;
+
+	if (!channel->closed || channel->running_count > 0)
+		return;
+	nd_monitor_stop(channel);
+	nd_flow_deinit(&channel->flow);
+	cds_list_for_each_entry_safe(tap, next, &channel->taps, link)
+		tap->ops->free(tap);
+	if (channel->kind && channel->kind->deinit)
+		channel->kind->deinit(channel);
+	cds_list_del(&channel->link);
+	cds_hlist_del(&channel->key_link);
+	if (channel->settings.is_metadata)
+		cds_hlist_del(&channel->trace_link);
+	if (cds_list_empty(&channel->channels->all))
+		malloc_trim(0); /* so that a crowd of programs leaves no mark */
+	free(channel);
+}
+
+struct nd_channel *nd_channels_find(struct nd_channels *channels, uint64_t key)
+{
+	struct nd_channel *channel;
+
+	cds_hlist_for_each_entry_2(channel, bucket_of_key(channels, key), key_link)
+		if (channel->key == key)
+			return channel;
+	return NULL;
+}
+
+bool nd_channel_describes(const struct nd_channel *channel, const struct nd_channel *data)
+{
+	return channel->settings.is_metadata && channel->session == data->session &&
+	       memcmp(channel->settings.trace_uuid, data->settings.trace_uuid, ND_UUID_SIZE) == 0;
+}
+
+struct nd_channel *nd_channel_next_metadata(const struct nd_channel *data,
+					    const struct nd_channel *previous)
+{
+	struct cds_hlist_node *link =
+		previous ? previous->trace_link.next : bucket_of_trace(data)->next;
+
+	for (; link; link = link->next) {
+		struct nd_channel *channel = ND_CONTAINER_OF(link, struct nd_channel, trace_link);
+
+		if (nd_channel_describes(channel, data))
+			return channel;
+	}
+	return NULL;
+}
+
+/* A monitored channel needs no order to go: it goes with the last of the taps it was promised. */
+static void tap_ended(struct nd_task *task)
+{
+	struct nd_channel *channel = ND_CONTAINER_OF(task, struct nd_tap, ended)->channel;
+
+	channel->running_count--;
+	if (channel->running_count == 0 && channel->tap_count >= channel->settings.stream_count)
+		channel->closed = true;
+	free_if_done(channel);
+}
+
+static struct nd_tap_place place_of(const struct nd_channel *channel, unsigned cpu,
+				    const char *name)
+{
+	return (struct nd_tap_place){
+		.drain = nd_engine_drain_of(channel->channels->engine, cpu),
+		.cpu = cpu,
+		.monitored = channel->settings.monitored,
+		.live = channel->settings.live,
+		.session = channel->session,
+		.directory = channel->settings.directory,
+		.name = name,
+	};
+}
+
+static void adopt(struct nd_channel *channel, struct nd_tap *tap)
+{
+	tap->control = channel->channels->loop;
+	tap->channel = channel;
+	tap->ended.run = tap_ended;
+	cds_list_add_tail(&tap->link, &channel->taps);
+	channel->tap_count++;
+}
+
+int nd_channel_add_ring(struct nd_channel *channel, struct nd_ring *ring, unsigned cpu,
+			struct nd_error *err)
+{
+	char name[NAME_MAX + 16];
+	struct nd_tap_place place = place_of(channel, cpu, name);
+	struct nd_tap *tap;
+
+	snprintf(name, sizeof(name), "%s_%u", channel->settings.name, cpu);
+	if (nd_data_tap_new(&tap, &place, ring, &channel->settings, &channel->flow, err) < 0)
+		return err->code;
+	adopt(channel, tap);
+	return 0;
+}
+
+int nd_channel_add_metadata(struct nd_channel *channel, struct nd_metadata_feed *feed,
+			    struct nd_error *err)
+{
+	struct nd_tap_place place = place_of(channel, 0, "metadata");
+	struct nd_tap *tap;
+
+	if (nd_metadata_tap_new(&tap, &place, feed, err) < 0)
+		return err->code;
+	adopt(channel, tap);
+	return 0;
+}
+
+struct start {
+	struct nd_error *err;
+	int result;
+};
+
+static void start_tap(struct nd_tap *tap, void *argument)
+{
+	struct start *start = argument;
+	ND_CLEANUP(nd_freep) struct nd_pivot *first = ND_TAKE(tap->order);
+
+	if (first && tap->ops->start(tap, first->sink, start->err) < 0) {
+		start->result = start->err->code;
+		tap->ops->finish(tap);
+	}
+}
+
+int nd_channel_start(struct nd_channel *channel, struct nd_error *err)
+{
+	struct start start = {.err = err};
+	struct nd_tap *tap;
+
+	if (nd_output_prepare_start(channel, err) < 0)
+		return err->code;
+	cds_list_for_each_entry(tap, &channel->taps, link) {
+		channel->running_count += !tap->started;
+		tap->started = true;
+	}
+	nd_channel_for_each_tap(channel, start_tap, &start);
+	return start.result;
+}
+
+struct visit {
+	struct nd_channel *channel;
+	struct nd_drain *drain;
+	void (*visit)(struct nd_tap *tap, void *argument);
+	void *argument;
+};
+
+static bool is_visited(const struct nd_tap *tap, const struct visit *visit)
+{
+	return tap->started && tap->drain == visit->drain;
+}
+
+static void visit_taps(void *argument)
+{
+	const struct visit *visit = argument;
+	struct nd_tap *tap;
+
+	cds_list_for_each_entry(tap, &visit->channel->taps, link)
+		if (is_visited(tap, visit))
+			visit->visit(tap, visit->argument);
+}
+
+static bool has_tap_to_visit(const struct visit *visit)
+{
+	struct nd_tap *tap;
+
+	cds_list_for_each_entry(tap, &visit->channel->taps, link)
+		if (is_visited(tap, visit))
+			return true;
+	return false;
+}
+
+void nd_channel_for_each_tap(struct nd_channel *channel,
+			     void (*function)(struct nd_tap *tap, void *argument), void *argument)
+{
+	const struct nd_engine *engine = channel->channels->engine;
+
+	for (size_t i = 0; i < engine->drain_count; i++) {
+		struct visit visit = {channel, engine->drains[i], function, argument};
+
+		if (has_tap_to_visit(&visit))
+			nd_loop_call(nd_drain_loop(visit.drain), visit_taps, &visit);
+	}
+}
+
+static void tell_tap(struct nd_tap *tap, void *argument)
+{
+	void (**order)(struct nd_tap * tap) = argument;
+
+	(*order)(tap);
+}
+
+void nd_channel_tell_taps(struct nd_channel *channel, void (*order)(struct nd_tap *tap))
+{
+	nd_channel_for_each_tap(channel, tell_tap, (void *)&order);
+}
+
+static void update_deadline(struct nd_tap *tap)
+{
+	if (tap->channel->has_deadline)
+		nd_stream_set_deadline(&tap->stream);
+	else
+		nd_stream_lift_deadline(&tap->stream);
+}
+
+void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bool set)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &channels->all, link) {
+		if (channel->session != session || !channel->settings.monitored ||
+		    (!set && !channel->has_deadline))
+			continue;
+		channel->has_deadline = set;
+		nd_channel_tell_taps(channel, update_deadline);
+	}
+}
+
+static void erase_chunk(struct nd_tap *tap, void *chunk)
+{
+	nd_tap_erase_chunk(tap, ((const struct nd_chunk *)chunk)->id);
+}
+
+void nd_channels_erase_chunk(struct nd_channels *channels, const struct nd_chunk *chunk)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &channels->all, link)
+		if (channel->session == chunk->session)
+			nd_channel_for_each_tap(channel, erase_chunk, (void *)chunk);
+}
+
+bool nd_channels_lost_daemon(const struct nd_channels *channels)
+{
+	return poll(&(struct pollfd){.fd = channels->metadata_socket, .events = POLLRDHUP}, 1, 0) >
+	       0;
+}
+
+static void orphan_tap(struct nd_tap *tap)
+{
+	tap->orphaned = true;
+	nd_stream_set_deadline(&tap->stream);
+}
+
+void nd_channel_orphan(struct nd_channel *channel)
+{
+	nd_channel_tell_taps(channel, orphan_tap);
+}
+
+void nd_channel_close(struct nd_channel *channel)
+{
+	channel->closed = true;
+	free_if_done(channel);
+}
+
+static void finish_tap(struct nd_tap *tap)
+{
+	tap->ops->finish(tap);
+}
+
+void nd_channel_finish(struct nd_channel *channel)
+{
+	nd_channel_tell_taps(channel, finish_tap);
+	nd_channel_close(channel);
+}

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/control/monitor.h"
+
+#include "consumerd/sources/lttng/stream/data_stream.h"
+#include "consumerd/sources/lttng/wire/wire.h"
+
+struct survey {
+	struct nd_monitor_sample sample;
+	uint64_t produced;
+};
+
+static void survey_tap(struct nd_tap *tap, void *argument)
+{
+	struct survey *survey = argument;
+	struct nd_monitor_sample *sample = &survey->sample;
+	struct nd_ring_positions positions = nd_data_tap_positions(tap);
+	uint64_t usage = positions.produced - positions.consumed;
+
+	sample->lowest_usage = MIN(sample->lowest_usage, usage);
+	sample->highest_usage = MAX(sample->highest_usage, usage);
+	sample->stored_bytes +=
+		atomic_load_explicit(&tap->stream.stored_bytes, memory_order_relaxed);
+	survey->produced += positions.produced;
+}
+
+/* Where it can, this leaves the drain threads asleep. */
+static void survey_taps(struct nd_channel *channel, struct survey *survey)
+{
+	struct nd_tap *tap = cds_list_first_entry(&channel->taps, struct nd_tap, link);
+
+	if (!nd_data_tap_shares_positions(tap)) {
+		nd_channel_for_each_tap(channel, survey_tap, survey);
+		return;
+	}
+	cds_list_for_each_entry(tap, &channel->taps, link)
+		survey_tap(tap, survey);
+}
+
+/* A ring stalls only by a reservation, and a tap that has seen that one keeps looking by itself. */
+static void look_for_stalls(struct nd_channel *channel, uint64_t produced)
+{
+	if (channel->channels->inspectors && produced != channel->inspected)
+		nd_channel_tell_taps(channel, nd_data_tap_look_for_stall);
+	channel->inspected = produced;
+}
+
+static void take_sample(struct nd_timer *timer)
+{
+	struct nd_channel *channel = ND_CONTAINER_OF(timer, struct nd_channel, monitor);
+	struct survey survey = {.sample = {.key = channel->key, .lowest_usage = UINT64_MAX}};
+
+	nd_monitor_start(channel);
+	if (channel->running_count == 0)
+		return;
+	survey_taps(channel, &survey);
+	if (channel->channels->monitor_pipe >= 0)
+		nd_wire_write_sample(channel->channels->monitor_pipe, &survey.sample);
+
+	/* Events in a packet that is still open need their metadata too. */
+	if (survey.produced != channel->produced && channel->kind && channel->kind->flowed)
+		channel->kind->flowed(channel);
+	channel->produced = survey.produced;
+	look_for_stalls(channel, survey.produced);
+}
+
+void nd_monitor_look_for_stalls(struct nd_channels *channels)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &channels->all, link) {
+		struct survey survey = {0};
+
+		if (channel->settings.is_metadata || channel->running_count == 0)
+			continue;
+		survey_taps(channel, &survey);
+		look_for_stalls(channel, survey.produced);
+	}
+}
+
+void nd_monitor_start(struct nd_channel *channel)
+{
+	const struct nd_channel_settings *settings = &channel->settings;
+
+	channel->monitor.expire = take_sample;
+	if (settings->monitor_period > 0 && settings->monitored && !settings->is_metadata)
+		nd_loop_set_tick(channel->channels->loop, &channel->monitor,
+				 settings->monitor_period);
+}
+
+void nd_monitor_stop(struct nd_channel *channel)
+{
+	nd_loop_cancel_timer(channel->channels->loop, &channel->monitor);
+}

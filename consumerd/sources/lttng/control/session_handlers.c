@@ -1,0 +1,263 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Commands about the connection, a session, a relay or a chunk. */
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "consumerd/sources/lttng/control/channel_sinks.h"
+#include "consumerd/sources/lttng/control/handlers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <uuid/uuid.h>
+
+/* Told that data is pending, `lttng stop` sleeps for 200 ms. It is usually written in less than
+ * this, so the answer waits a little. */
+#define MAX_LINGER (25 * ND_MILLISECOND)
+#define FIRST_LINGER (200 * ND_MICROSECOND)
+
+/* Time enough for a program that was exiting during a rotation to hang up. */
+#define STRAGGLER_GRACE (2 * ND_SECOND)
+
+int nd_handle_init(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_connection *connection = exchange->connection;
+
+	if (connection->introduced)
+		exchange->status = ND_STATUS_ALREADY_SET;
+	else
+		memcpy(connection->daemon_uuid, exchange->command.daemon_uuid, ND_UUID_SIZE);
+	connection->introduced = true;
+	return 0;
+}
+
+int nd_handle_monitor_pipe(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_channels *channels = &exchange->connection->channels;
+	ND_CLEANUP(nd_closep) int pipe = nd_exchange_receive_fd(exchange, err);
+
+	if (pipe < 0)
+		return pipe;
+	if (fcntl(pipe, F_SETFL, O_NONBLOCK) < 0)
+		return nd_fail(err, -errno, "preparing the pipe");
+	if (channels->monitor_pipe >= 0)
+		exchange->status = ND_STATUS_ALREADY_SET;
+	else
+		channels->monitor_pipe = nd_take_fd(&pipe);
+	return 0;
+}
+
+static void ask_if_pending(struct nd_tap *tap, void *argument)
+{
+	*(bool *)argument |= tap->ops->pending(tap);
+}
+
+static bool session_has_pending_data(struct nd_channels *channels, uint64_t session)
+{
+	struct nd_channel *channel;
+	bool pending = false;
+
+	cds_list_for_each_entry(channel, &channels->all, link)
+		if (channel->session == session && channel->settings.monitored)
+			nd_channel_for_each_tap(channel, ask_if_pending, &pending);
+	return pending;
+}
+
+int nd_handle_data_pending(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_channels *channels = &exchange->connection->channels;
+	uint64_t start = nd_now();
+
+	nd_relays_set_awaited(&exchange->connection->relays, exchange->command.session, true);
+	nd_channels_set_deadline(channels, exchange->command.session, true);
+	while (session_has_pending_data(channels, exchange->command.session)) {
+		uint64_t waited = nd_now() - start;
+		struct timespec pause = nd_timespec(MAX(waited / 4, FIRST_LINGER));
+
+		if (waited >= MAX_LINGER) {
+			exchange->count = 1;
+			break;
+		}
+		nanosleep(&pause, NULL);
+	}
+	return 0;
+}
+
+int nd_handle_relay_socket(struct nd_exchange *exchange, struct nd_error *err)
+{
+	int socket = nd_exchange_receive_fd(exchange, err);
+
+	if (socket < 0)
+		return socket;
+	return nd_relays_add_socket(&exchange->connection->relays, &exchange->command, socket, err);
+}
+
+/* A snapshot's relay has gone with its chunk, so an unknown one is no fault. */
+int nd_handle_destroy_relay(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_relay *relay =
+		nd_relays_find(&exchange->connection->relays, exchange->command.relay);
+
+	if (relay)
+		nd_relay_release(relay);
+	else
+		exchange->status = ND_STATUS_RELAY_FAILED;
+	return 0;
+}
+
+static struct nd_chunk_facts chunk_facts(const struct nd_exchange *exchange)
+{
+	const struct nd_command *command = &exchange->command;
+	struct nd_chunk_facts facts = {
+		.session = command->session,
+		.id = command->chunk,
+		.created = command->new_chunk.time,
+		.name = command->new_chunk.name,
+		.domain = exchange->connection->setup.domain == ND_LTTNG_UST ? "ust" : "kernel",
+	};
+
+	uuid_copy(facts.origin, exchange->connection->daemon_uuid);
+	return facts;
+}
+
+static int make_local_folder(struct nd_exchange *exchange, struct nd_folder **folder,
+			     struct nd_error *err)
+{
+	const struct nd_connection_setup *setup = &exchange->connection->setup;
+	const struct nd_command *command = &exchange->command;
+	char daemon[UUID_STR_LEN], identity[128];
+	const struct nd_folder_request request = {
+		.chunk = chunk_facts(exchange),
+		.directory = nd_exchange_receive_fd(exchange, err),
+		.uid = command->new_chunk.uid,
+		.gid = command->new_chunk.gid,
+		.identity = identity,
+	};
+
+	if (request.directory < 0)
+		return request.directory;
+	uuid_unparse_lower(exchange->connection->daemon_uuid, daemon);
+	snprintf(identity, sizeof(identity), "%s/%" PRIu64 "/%" PRIu64 "/%s", daemon,
+		 command->session, command->chunk, request.chunk.domain);
+	return setup->folders->make(setup->folders, &request, folder, err);
+}
+
+static int make_remote_folder(struct nd_exchange *exchange, struct nd_folder **folder,
+			      struct nd_error *err)
+{
+	const struct nd_chunk_facts facts = chunk_facts(exchange);
+	struct nd_relay *relay;
+
+	if (nd_exchange_find_relay(exchange, &relay, err) < 0)
+		return err->code;
+	return relay->remote->ops->make_folder(relay->remote, &facts, folder, err);
+}
+
+/* Channels take the new chunk at once, and their taps when they are rotated. */
+int nd_handle_create_chunk(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_connection *connection = exchange->connection;
+	const struct nd_command *command = &exchange->command;
+	struct nd_chunk *chunk =
+		nd_chunks_find(&connection->chunks, command->session, command->chunk);
+	struct nd_channel *channel;
+
+	if (chunk && chunk->folder)
+		return nd_reject(err, -EEXIST, "session %" PRIu64 " already has chunk %" PRIu64,
+				 command->session, command->chunk);
+
+	if (nd_chunks_add(&connection->chunks, command->session, command->chunk, &chunk, err) < 0)
+		return err->code;
+	if ((command->to_relay ? make_remote_folder(exchange, &chunk->folder, err)
+			       : make_local_folder(exchange, &chunk->folder, err)) < 0) {
+		nd_chunk_forget(chunk);
+		return err->code;
+	}
+	chunk->is_snapshot = *command->new_chunk.name;
+	nd_relays_set_awaited(&connection->relays, command->session, chunk->is_snapshot);
+	cds_list_for_each_entry(channel, &connection->channels.all, link)
+		if (channel->session == chunk->session)
+			channel->chunk = chunk;
+	return 0;
+}
+
+static struct nd_chunk *named_chunk(struct nd_exchange *exchange)
+{
+	return nd_chunks_find(&exchange->connection->chunks, exchange->command.session,
+			      exchange->command.chunk);
+}
+
+/* A session without a chunk is stopped or ending. No command ends a snapshot's relay. */
+static void wind_down_relay(struct nd_exchange *exchange, const struct nd_chunk *closed)
+{
+	struct nd_connection *connection = exchange->connection;
+	struct nd_relay *relay = nd_relays_find(&connection->relays, exchange->command.relay);
+
+	if (relay && closed->is_snapshot)
+		nd_relay_release(relay);
+	else if (!nd_chunks_has_open(&connection->chunks, closed->session))
+		nd_relays_set_awaited(&connection->relays, closed->session, true);
+}
+
+int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_chunk *chunk = named_chunk(exchange);
+	struct nd_channel *channel;
+
+	if (!chunk) {
+		exchange->status = ND_STATUS_CHUNK_UNKNOWN;
+		return 0;
+	}
+	cds_list_for_each_entry(channel, &exchange->connection->channels.all, link)
+		if (channel->chunk == chunk)
+			channel->chunk = NULL;
+
+	struct nd_folder *folder = chunk->folder;
+	bool has_location = folder && folder->ops->locate; /* any other may be gone once closed */
+	if (exchange->command.chunk_end.fate == ND_FATE_ERASED)
+		nd_channels_erase_chunk(&exchange->connection->channels, chunk);
+	nd_chunk_close(chunk, exchange->command.chunk_end);
+	if (!nd_chunks_has_open(&exchange->connection->chunks, chunk->session))
+		nd_channels_set_deadline(&exchange->connection->channels, chunk->session, true);
+	if (has_location)
+		exchange->path = folder->ops->locate(folder);
+	if (exchange->command.to_relay)
+		wind_down_relay(exchange, chunk);
+	return 0;
+}
+
+/* The session daemon does not rotate the channels of a program that it has given up on, such as a
+ * stopped one, and yet waits for their chunk. */
+static int evict_stragglers(struct nd_channels *channels, const struct nd_chunk *chunk,
+			    struct nd_error *err)
+{
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &channels->all, link)
+		if (channel->session == chunk->session && nd_output_leave(channel, chunk, err) < 0)
+			return err->code;
+	return 0;
+}
+
+/* This is where a rotation learns of a failed relay. Refusing its new chunk instead would leave
+ * `lttng clear` unanswered for ever. */
+static enum nd_reply_code status_of_finished_chunk(struct nd_exchange *exchange)
+{
+	struct nd_relay *relay =
+		nd_relays_find(&exchange->connection->relays, exchange->command.relay);
+
+	if (exchange->command.to_relay && relay && relay->remote->ops->has_failed(relay->remote))
+		return ND_STATUS_RELAY_FAILED;
+	return ND_STATUS_CHUNK_UNKNOWN;
+}
+
+int nd_handle_chunk_exists(struct nd_exchange *exchange, struct nd_error *err)
+{
+	const struct nd_chunk *chunk = named_chunk(exchange);
+
+	exchange->status = chunk ? ND_STATUS_CHUNK_EXISTS : status_of_finished_chunk(exchange);
+	if (!chunk || chunk->folder || nd_now() - chunk->closed_at < STRAGGLER_GRACE)
+		return 0;
+	return evict_stragglers(&exchange->connection->channels, chunk, err);
+}

@@ -1,0 +1,253 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/stall/writer_check.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "common/units.h"
+#include "consumerd/engine/status.h"
+#include "consumerd/sources/lttng/stall/thread_state.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+/* No event takes this much time in user mode. The first is three clock ticks, so over 20 ms. */
+#define A_WHILE (30 * ND_MILLISECOND)
+#define A_WHILE_PER_MIB (2 * ND_MILLISECOND)
+
+#define FIRST_PAUSE (20 * ND_MILLISECOND)
+#define MAX_PAUSE (500 * ND_MILLISECOND)
+#define MAX_PAUSE_FOR_UNSEEN (2 * ND_SECOND) /* each look reads every process's map */
+#define OVERDUE (500 * ND_MILLISECOND)
+#define PAUSE_AFTER_FAILURE (5 * ND_SECOND)
+
+struct suspect {
+	struct nd_thread_id id;
+	enum nd_sharing sharing;
+	struct nd_sighting first, last;
+};
+
+struct nd_inquiry {
+	struct nd_inspectors *inspectors;
+	struct nd_census_question question;
+	uint64_t a_while;
+
+	/* The drain thread's. */
+	struct nd_loop *home;
+	struct nd_timer *news; /* NULL once closed */
+	struct nd_timer pause, overdue;
+	uint64_t pause_length;
+	bool lent, vacated;
+	char obstacle[ND_STALL_REASON_SIZE];
+
+	/* The worker's, while lent. */
+	struct nd_job round;
+	_Atomic pid_t examined; /* or 0; the drain thread may look */
+	bool listed;
+	struct nd_error err; /* why not */
+	struct suspect *suspects;
+	size_t suspect_count;
+};
+
+static int add_threads(struct nd_inquiry *inquiry, const struct nd_sharer *sharer)
+{
+	struct nd_pids threads = {0};
+	int r = nd_proc_list_threads(sharer->pid, &threads);
+
+	for (size_t i = 0; r == 0 && i < threads.count; i++) {
+		struct suspect *suspects = nd_grow_by_one(inquiry->suspects, inquiry->suspect_count,
+							  sizeof(*suspects));
+
+		if (!suspects) {
+			r = -ENOMEM;
+			break;
+		}
+		inquiry->suspects = suspects;
+		suspects[inquiry->suspect_count++] = (struct suspect){
+			.id = {sharer->pid, threads.items[i]},
+			.sharing = sharer->sharing,
+			.first.activity = ND_THREAD_UNREADABLE,
+		};
+	}
+	free(threads.items);
+	if (r < 0 && !nd_proc_says_gone(r))
+		return nd_fail(&inquiry->err, r, "listing the threads of process %d", sharer->pid);
+	return 0;
+}
+
+static int list_suspects(struct nd_inquiry *inquiry)
+{
+	ND_CLEANUP(nd_freep) struct nd_sharer *sharers = NULL;
+	size_t count;
+	int r = nd_census_find_sharers(&inquiry->inspectors->census, &inquiry->question, &sharers,
+				       &count, &inquiry->err);
+
+	if (r == -EUSERS)
+		inquiry->question.since = nd_now();
+	inquiry->suspect_count = 0;
+	for (size_t i = 0; r == 0 && i < count; i++)
+		r = add_threads(inquiry, &sharers[i]);
+	return r;
+}
+
+static bool has_left(const struct nd_inquiry *inquiry, struct suspect *suspect)
+{
+	const struct nd_sighting now = suspect->last = nd_sight_thread(suspect->id);
+
+	if (now.activity == ND_THREAD_EXITED || now.activity == ND_THREAD_OF_KERNEL ||
+	    now.activity == ND_THREAD_IN_SYSTEM_CALL)
+		return true;
+	if (now.activity == ND_THREAD_ASLEEP_UNSEEN && suspect->sharing == ND_UNLIKELY_SHARER)
+		return true;
+	if (now.activity == ND_THREAD_UNREADABLE)
+		return false;
+
+	/* Stepping through an event takes any amount of time, and so can a handler that sleeps. */
+	if (suspect->first.activity == ND_THREAD_UNREADABLE || now.activity == ND_THREAD_TRACED ||
+	    now.activity == ND_THREAD_IN_HANDLER || suspect->first.activity == ND_THREAD_TRACED)
+		suspect->first = now;
+
+	return now.born != suspect->first.born ||
+	       now.user_time >= suspect->first.user_time + inquiry->a_while;
+}
+
+static void examine(struct nd_job *job)
+{
+	struct nd_inquiry *inquiry = ND_CONTAINER_OF(job, struct nd_inquiry, round);
+	size_t kept = 0;
+
+	nd_inspector_give_way();
+	inquiry->listed = inquiry->listed || list_suspects(inquiry) == 0;
+	if (!inquiry->listed)
+		return;
+	for (size_t i = 0; i < inquiry->suspect_count; i++) {
+		inquiry->examined = inquiry->suspects[i].id.process;
+		if (!has_left(inquiry, &inquiry->suspects[i]))
+			inquiry->suspects[kept++] = inquiry->suspects[i];
+	}
+	inquiry->examined = 0;
+	inquiry->suspect_count = kept;
+}
+
+/* A runnable thread usually clears itself, so another is more worth naming. */
+static void name_obstacle(struct nd_inquiry *inquiry)
+{
+	static const char *const words[] = {
+		[ND_THREAD_RUNNABLE] = "has yet to run",
+		[ND_THREAD_STOPPED] = "is stopped",
+		[ND_THREAD_TRACED] = "is traced",
+		[ND_THREAD_FROZEN] = "is frozen",
+		[ND_THREAD_MAYBE_FROZEN] = "may be frozen, in a cgroup that cannot be read",
+		[ND_THREAD_IN_HANDLER] = "sleeps in a signal handler",
+		[ND_THREAD_IN_FAULT] = "is frozen, or waits for a page",
+		[ND_THREAD_HELD_IN_KERNEL] = "is in an uninterruptible wait",
+		[ND_THREAD_ASLEEP_UNSEEN] = "sleeps, and /proc may not say where",
+		[ND_THREAD_UNREADABLE] = "cannot be read in /proc",
+	};
+	const struct suspect *named = inquiry->suspects;
+
+	for (size_t i = 1; i < inquiry->suspect_count; i++)
+		if (named->last.activity == ND_THREAD_RUNNABLE)
+			named = &inquiry->suspects[i];
+	snprintf(inquiry->obstacle, sizeof(inquiry->obstacle), "thread %d of process %d %s",
+		 named->id.thread, named->id.process, words[named->last.activity]);
+}
+
+/* A process that is stuck with its memory locked holds up whoever reads its map or its stack. */
+static void name_delay(struct nd_timer *timer)
+{
+	struct nd_inquiry *inquiry = ND_CONTAINER_OF(timer, struct nd_inquiry, overdue);
+	pid_t process = inquiry->examined;
+
+	process = process ?: inquiry->inspectors->census.reading;
+	if (process)
+		snprintf(inquiry->obstacle, sizeof(inquiry->obstacle),
+			 "reading process %d in /proc is overdue", process);
+	else
+		snprintf(inquiry->obstacle, sizeof(inquiry->obstacle), "reading /proc is overdue");
+	nd_loop_set_timer(inquiry->home, timer, OVERDUE);
+}
+
+static void lend(struct nd_timer *timer)
+{
+	struct nd_inquiry *inquiry = ND_CONTAINER_OF(timer, struct nd_inquiry, pause);
+
+	inquiry->lent = true;
+	nd_loop_set_timer(inquiry->home, &inquiry->overdue, OVERDUE);
+	nd_lane_run(inquiry->inspectors->witnesses, &inquiry->round, inquiry->home);
+}
+
+static void look_again(struct nd_inquiry *inquiry, uint64_t max_pause)
+{
+	inquiry->pause_length = MIN(inquiry->pause_length, max_pause);
+	nd_loop_set_timer(inquiry->home, &inquiry->pause, inquiry->pause_length);
+	inquiry->pause_length = inquiry->pause_length * 5 / 4;
+}
+
+static void round_ended(struct nd_task *task)
+{
+	struct nd_inquiry *inquiry = ND_CONTAINER_OF(task, struct nd_inquiry, round.done);
+
+	inquiry->lent = false;
+	nd_loop_cancel_timer(inquiry->home, &inquiry->overdue);
+	if (!inquiry->news) {
+		nd_inquiry_close(inquiry);
+	} else if (!inquiry->listed) {
+		snprintf(inquiry->obstacle, sizeof(inquiry->obstacle), "%.*s",
+			 ND_STALL_REASON_SIZE - 1, inquiry->err.text);
+		if (inquiry->err.code == -EUSERS)
+			look_again(inquiry, MAX_PAUSE_FOR_UNSEEN);
+		else
+			nd_loop_set_timer(inquiry->home, &inquiry->pause, PAUSE_AFTER_FAILURE);
+	} else if (inquiry->suspect_count > 0) {
+		name_obstacle(inquiry);
+		look_again(inquiry, MAX_PAUSE);
+	} else {
+		inquiry->vacated = true;
+		nd_loop_set_timer(inquiry->home, inquiry->news, 0);
+	}
+}
+
+struct nd_inquiry *nd_inquiry_open(struct nd_inspectors *inspectors, const struct nd_ring *ring,
+				   uid_t writers, struct nd_loop *home, struct nd_timer *news)
+{
+	struct nd_inquiry *inquiry = malloc(sizeof(*inquiry));
+
+	if (!inquiry)
+		return NULL;
+	*inquiry = (struct nd_inquiry){
+		.inspectors = inspectors,
+		.question = {.address = ring->address, .uid = writers, .since = nd_now()},
+		.a_while = A_WHILE + ring->packet_size / ND_MIB * A_WHILE_PER_MIB,
+		.home = home,
+		.news = news,
+		.pause.expire = lend,
+		.overdue.expire = name_delay,
+		.pause_length = FIRST_PAUSE,
+		.round = {.work = examine, .done.run = round_ended},
+	};
+	lend(&inquiry->pause);
+	return inquiry;
+}
+
+bool nd_inquiry_found_vacated(const struct nd_inquiry *inquiry)
+{
+	return inquiry->vacated;
+}
+
+const char *nd_inquiry_obstacle(const struct nd_inquiry *inquiry)
+{
+	return inquiry->obstacle;
+}
+
+void nd_inquiry_close(struct nd_inquiry *inquiry)
+{
+	if (!inquiry)
+		return;
+	inquiry->news = NULL;
+	nd_loop_cancel_timer(inquiry->home, &inquiry->overdue);
+	if (inquiry->lent)
+		return;
+	nd_loop_cancel_timer(inquiry->home, &inquiry->pause);
+	free(inquiry->suspects);
+	free(inquiry);
+}

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The inside of a data tap, for the files that make it up. */
+#pragma once
+
+#include "consumerd/sources/lttng/stall/watch.h"
+#include "consumerd/sources/lttng/stream/batching.h"
+#include "consumerd/sources/lttng/stream/data_stream.h"
+#include "consumerd/sources/lttng/stream/given_up.h"
+#include "consumerd/sources/lttng/stream/live.h"
+
+enum {
+	USUAL_PACKET_COUNT = 4 /* where the tracer does not say */
+};
+
+struct data_tap {
+	struct nd_tap tap;
+	struct nd_ring_reader reader;
+	struct nd_stall_watch stalls;
+	struct nd_given_up given_up;
+	struct nd_flow *flow;
+
+	bool quiescent; /* no packet may be stamped, as tracing has stopped */
+	bool awaited;	/* from a stop to the next start */
+	bool finishing;
+	bool writers_gone;
+	bool per_process;
+	bool chunk_dated;  /* a packet was begun within the newest chunk */
+	bool loss_checked; /* since it was last awaited */
+	uint64_t last_end; /* of a snapshot, or of the stream once it is finishing */
+
+	uint64_t next_sequence;		    /* in a snapshot straight from the ring */
+	uint64_t blocked_at, blocked_since; /* a position, and a time */
+
+	struct nd_timer look;
+	uint64_t look_interval; /* 0 while the signals are enough */
+	uint64_t end_at_look;
+
+	struct nd_batching batching; /* all zero if it never waits */
+
+	struct nd_timer switch_timer;
+	uint64_t switch_period;
+
+	/* With history. Each waits for the reader to get to a position. */
+	struct nd_recall_order recall; /* without a sink if there is none */
+	uint64_t recall_end;
+	uint64_t clear_end; /* 0 if there is none */
+
+	struct nd_live live;
+	struct nd_timer live_timer;
+	uint64_t live_period;
+};
+
+static inline struct data_tap *data_of(struct nd_tap *tap)
+{
+	return ND_CONTAINER_OF(tap, struct data_tap, tap);
+}
+
+static inline struct data_tap *data_of_stream(struct nd_stream *stream)
+{
+	return ND_CONTAINER_OF(stream, struct data_tap, tap.stream);
+}
+
+static inline bool has_ended(const struct data_tap *data)
+{
+	return data->tap.stream.ending;
+}
+
+static inline bool is_urgent(struct data_tap *data)
+{
+	return data->awaited || data->finishing || data->tap.snapshot || data->recall.sink ||
+	       nd_tap_next_pivot(&data->tap);
+}
+
+/* data_source.c */
+extern const struct nd_source_ops nd_data_tap_source;
+void nd_data_tap_update_urgency(struct data_tap *data);
+bool nd_data_tap_flush(struct data_tap *data, bool even_if_empty);
+void nd_data_tap_look_again(struct nd_timer *timer);
+bool nd_data_tap_reveal_loss(struct data_tap *data);
+void nd_data_tap_pass_pivots(struct data_tap *data);
+bool nd_data_tap_has_packet(struct data_tap *data);
+void nd_data_tap_finish(struct nd_tap *tap);
+
+/* data_history.c: a snapshot session's ring under the flight recorder */
+bool nd_data_tap_can_keep_history(struct data_tap *data);
+void nd_data_tap_recall(struct data_tap *data, struct nd_sink *sink);
+void nd_data_tap_serve_history(struct data_tap *data);

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The tap on a trace's metadata. Every chunk and snapshot gets the whole text. The rules of tap.h
+ * apply. */
+#pragma once
+
+#include "consumerd/sources/lttng/stream/live.h"
+
+/* Where the text comes from, as CTF metadata packets. For the drain thread alone. */
+struct nd_metadata_feed {
+	const struct nd_metadata_feed_ops *ops;
+	size_t packet_size; /* at most */
+	int wait_fd;	    /* signals edges: new text, and the end */
+	bool torn;	    /* the last packet is known to end inside a declaration */
+};
+
+struct nd_metadata_feed_ops {
+	/* Puts the next packet in `buffer` and returns its size, or 0. Sets `restarts` if the text
+	 * was generated anew and begins again with this packet. */
+	ssize_t (*next)(struct nd_metadata_feed *feed, uint8_t *buffer, bool *restarts,
+			struct nd_error *err);
+
+	void (*rewind)(struct nd_metadata_feed *feed);
+	void (*free)(struct nd_metadata_feed *feed); /* any thread */
+};
+
+/* Takes `feed`, on failure too. */
+int nd_metadata_tap_new(struct nd_tap **tap, const struct nd_tap_place *place,
+			struct nd_metadata_feed *feed, struct nd_error *err);
+
+/* Posts `waiter` once all the text that the feed has now is stored, or never will be. */
+void nd_metadata_tap_wake_when_stored(struct nd_tap *tap, struct nd_waiter *waiter);

@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/sources/lttng/wire/wire.h"
+
+#include "common/clock.h"
+#include "common/socket.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(long) == 8,
+	       "these layouts are those of a 64-bit little-endian machine");
+
+#define NO_RELAY UINT64_MAX
+
+enum {
+	NAME_FIELD = 256,
+	PATH_FIELD = 4096,
+	CHUNK_NAME_FIELD = 255,
+	CLOSE_ACTION_ARCHIVE = 0,
+	CLOSE_ACTION_DELETE = 2,
+};
+
+static uint64_t u64_at(const struct nd_message *message, size_t offset)
+{
+	uint64_t value;
+
+	memcpy(&value, message->bytes + offset, sizeof(value));
+	return value;
+}
+
+static uint32_t u32_at(const struct nd_message *message, size_t offset)
+{
+	uint32_t value;
+
+	memcpy(&value, message->bytes + offset, sizeof(value));
+	return value;
+}
+
+static uint64_t period_at(const struct nd_message *message, size_t offset)
+{
+	return u32_at(message, offset) * ND_MICROSECOND;
+}
+
+/* NULL if it does not end within its field. */
+static const char *string_at(const struct nd_message *message, size_t offset, size_t size)
+{
+	const char *string = (const char *)message->bytes + offset;
+
+	return memchr(string, '\0', size) ? string : NULL;
+}
+
+static void decode_relay(const struct nd_message *m, size_t offset, struct nd_command *command)
+{
+	command->relay = u64_at(m, offset);
+	command->to_relay = command->relay != NO_RELAY;
+}
+
+static int check_channel_names(const struct nd_channel_settings *channel, struct nd_error *err)
+{
+	if (!channel->name || !channel->directory)
+		return nd_reject(err, -EBADMSG, "the channel's name or folder does not end");
+	if (!*channel->name || strchr(channel->name, '/'))
+		return nd_reject(err, -EBADMSG, "'%s' cannot name a channel's files",
+				 channel->name);
+	return 0;
+}
+
+static int decode_ust_channel(const struct nd_message *m, struct nd_command *command,
+			      struct nd_error *err)
+{
+	struct nd_channel_settings *channel = &command->channel;
+	uint32_t type = u32_at(m, 45);
+
+	command->session = u64_at(m, 49);
+	decode_relay(m, 4417, command);
+	command->key = u64_at(m, 4425);
+	command->chunk = u64_at(m, 4434);
+	*channel = (struct nd_channel_settings){
+		.packet_size = u64_at(m, 4),
+		.packet_count = u64_at(m, 12),
+		.overwrite = u32_at(m, 20) == 1,
+		.switch_period = period_at(m, 24),
+		.read_period = period_at(m, 28),
+		.live_period = period_at(m, 32),
+		.live = m->bytes[36],
+		.monitor_period = period_at(m, 37),
+		.is_metadata = type == 1,
+		.directory = string_at(m, 57, PATH_FIELD),
+		.name = string_at(m, 4153, NAME_FIELD),
+		.shm_uid = u32_at(m, 4409),
+		.shm_gid = u32_at(m, 4413),
+		.has_chunk = m->bytes[4433],
+		.stream_class = u32_at(m, 4458),
+		.file_size_limit = u64_at(m, 4462),
+		.file_count_limit = u32_at(m, 4470),
+		.registry = u64_at(m, 4474),
+		.monitored = u32_at(m, 4482),
+		.application_uid = u32_at(m, 4486),
+		.blocking_timeout_us = (int64_t)u64_at(m, 4490),
+		.has_shm_path = m->bytes[8594],
+		.shm_root = string_at(m, 4498, PATH_FIELD),
+		.shm_prefix = string_at(m, 8594, PATH_FIELD),
+	};
+	memcpy(channel->trace_uuid, m->bytes + 4442, ND_UUID_SIZE);
+
+	if (type > 1)
+		return nd_reject(err, -EBADMSG,
+				 "channel type %u is not one of LTTng " ND_WIRE_SERIES, type);
+	if (!channel->shm_root || !channel->shm_prefix)
+		return nd_reject(err, -EBADMSG, "the channel's shared memory path does not end");
+	if (__builtin_popcountll(channel->packet_size) != 1 ||
+	    channel->packet_size < (uint64_t)getpagesize() ||
+	    __builtin_popcountll(channel->packet_count) != 1)
+		return nd_reject(err, -EBADMSG,
+				 "%" PRIu64 " sub-buffers of %" PRIu64
+				 " bytes: both must be powers of two, and the size at least a page",
+				 channel->packet_count, channel->packet_size);
+	return check_channel_names(channel, err);
+}
+
+static int decode_kernel_channel(const struct nd_message *m, struct nd_command *command,
+				 struct nd_error *err)
+{
+	command->session = u64_at(m, 12);
+	command->chunk = u64_at(m, 21);
+	decode_relay(m, 4125, command);
+	command->channel = (struct nd_channel_settings){
+		.has_chunk = m->bytes[20],
+		.directory = string_at(m, 29, PATH_FIELD),
+		.stream_count = u32_at(m, 4133),
+		.name = string_at(m, 4137, NAME_FIELD),
+		.spliced = u32_at(m, 4393) == 0,
+		.is_metadata = u32_at(m, 4397) == 0,
+		.file_size_limit = u64_at(m, 4401),
+		.file_count_limit = u32_at(m, 4409),
+		.monitored = u32_at(m, 4413),
+		.live_period = period_at(m, 4417),
+		.live = m->bytes[4421],
+		.monitor_period = period_at(m, 4422),
+	};
+	return check_channel_names(&command->channel, err);
+}
+
+static int decode_new_chunk(const struct nd_message *m, struct nd_command *command,
+			    struct nd_error *err)
+{
+	command->to_relay = m->bytes[4];
+	command->relay = u64_at(m, 5);
+	command->session = u64_at(m, 268);
+	command->chunk = u64_at(m, 276);
+	command->new_chunk.name = string_at(m, 13, CHUNK_NAME_FIELD);
+	command->new_chunk.time = u64_at(m, 284);
+	command->new_chunk.uid = u32_at(m, 293);
+	command->new_chunk.gid = u32_at(m, 297);
+	if (!command->new_chunk.name)
+		return nd_reject(err, -EBADMSG, "the chunk's name does not end");
+	if (!command->to_relay && !m->bytes[292])
+		return nd_reject(err, -EBADMSG, "a local chunk comes without its owner");
+	return 0;
+}
+
+static void decode_chunk_name(const struct nd_message *m, struct nd_command *command)
+{
+	command->to_relay = m->bytes[4];
+	command->relay = u64_at(m, 5);
+	command->session = u64_at(m, 13);
+	command->chunk = u64_at(m, 21);
+}
+
+static enum nd_fate decode_fate(const struct nd_message *m)
+{
+	if (m->bytes[37] && u32_at(m, 38) == CLOSE_ACTION_ARCHIVE)
+		return ND_FATE_ROTATED;
+	if (m->bytes[37] && u32_at(m, 38) == CLOSE_ACTION_DELETE)
+		return ND_FATE_ERASED;
+	return ND_FATE_STAYS;
+}
+
+/* Before LTTng 2.13.5 the fields lay further out, where later releases leave zeros. */
+static void decode_relay_socket(const struct nd_message *m, struct nd_command *command)
+{
+	bool old_layout = u32_at(m, 64) != 0;
+
+	decode_relay(m, 4, command);
+	command->session = u64_at(m, old_layout ? 72 : 25);
+	command->relay_socket.for_data = u32_at(m, 12) == 1;
+	command->relay_socket.major = u32_at(m, old_layout ? 64 : 16);
+	command->relay_socket.minor = u32_at(m, old_layout ? 68 : 20);
+}
+
+static int decode_snapshot(const struct nd_message *m, struct nd_command *command,
+			   struct nd_error *err)
+{
+	decode_relay(m, 4108, command);
+	command->key = u64_at(m, 4116);
+	command->snapshot = (struct nd_snapshot_order){
+		.packet_limit = u64_at(m, 4124),
+		.directory = command->to_relay ? string_at(m, 4, PATH_FIELD) : NULL,
+	};
+	if (command->to_relay && !command->snapshot.directory)
+		return nd_reject(err, -EBADMSG, "the snapshot's folder does not end");
+	return 0;
+}
+
+int nd_wire_decode(const struct nd_message *m, struct nd_command *command, struct nd_error *err)
+{
+	/* Most commands have a channel's key first, and nothing else. */
+	*command = (struct nd_command){.kind = u32_at(m, 0), .key = u64_at(m, 4)};
+
+	switch (command->kind) {
+	case ND_ASK_CHANNEL_CREATION:
+		return decode_ust_channel(m, command, err);
+	case ND_ADD_CHANNEL:
+		return decode_kernel_channel(m, command, err);
+	case ND_CREATE_TRACE_CHUNK:
+		return decode_new_chunk(m, command, err);
+	case ND_ADD_STREAM:
+		command->key = u64_at(m, 12);
+		command->cpu = u32_at(m, 20);
+		break;
+	case ND_ADD_RELAYD_SOCKET:
+		decode_relay_socket(m, command);
+		break;
+	case ND_DESTROY_RELAYD:
+		decode_relay(m, 4, command);
+		break;
+	case ND_DATA_PENDING:
+		command->session = u64_at(m, 4);
+		break;
+	case ND_PUSH_METADATA:
+		command->fragment =
+			(struct nd_fragment){u64_at(m, 12), u64_at(m, 20), u64_at(m, 28)};
+		break;
+	case ND_SNAPSHOT_CHANNEL:
+		return decode_snapshot(m, command, err);
+	case ND_DISCARDED_EVENTS:
+	case ND_LOST_PACKETS:
+		command->key = u64_at(m, 12);
+		break;
+	case ND_ROTATE_CHANNEL:
+		command->key = u64_at(m, 16);
+		break;
+	case ND_INIT:
+		memcpy(command->daemon_uuid, m->bytes + 4, ND_UUID_SIZE);
+		break;
+	case ND_CLOSE_TRACE_CHUNK:
+		decode_chunk_name(m, command);
+		command->chunk_end = (struct nd_folder_end){decode_fate(m), u64_at(m, 29)};
+		break;
+	case ND_TRACE_CHUNK_EXISTS:
+		decode_chunk_name(m, command);
+		break;
+	default:
+		break;
+	}
+	return 0;
+}
+
+int nd_wire_send_status(int socket, int32_t status, struct nd_error *err)
+{
+	return nd_socket_send(socket, &status, sizeof(status), err);
+}
+
+int nd_wire_send_count(int socket, uint64_t count, struct nd_error *err)
+{
+	return nd_socket_send(socket, &count, sizeof(count), err);
+}
+
+int nd_wire_send_channel_status(int socket, int32_t status, uint64_t key, uint32_t stream_count,
+				struct nd_error *err)
+{
+	const struct __attribute__((packed)) {
+		int32_t status;
+		uint64_t key;
+		uint32_t stream_count;
+	} reply = {status, key, stream_count};
+
+	return nd_socket_send(socket, &reply, sizeof(reply), err);
+}
+
+int nd_wire_send_chunk_closed(int socket, int32_t status, const char *path, struct nd_error *err)
+{
+	const struct __attribute__((packed)) {
+		int32_t status;
+		uint32_t path_size;
+	} reply = {status, (uint32_t)strnlen(path, PATH_FIELD - 2) + 1};
+	char bytes[sizeof(reply) + PATH_FIELD] = "";
+
+	memcpy(mempcpy(bytes, &reply, sizeof(reply)), path, reply.path_size - 1);
+	return nd_socket_send(socket, bytes, sizeof(reply) + reply.path_size, err);
+}
+
+int nd_wire_send_metadata_request(int socket, const struct nd_metadata_source *source,
+				  struct nd_error *err)
+{
+	const struct {
+		uint64_t session, registry;
+		uint32_t word_bits, uid;
+		uint64_t key;
+	} request = {source->session, source->registry, LONG_BIT, source->application_uid,
+		     source->key};
+
+	return nd_socket_send(socket, &request, sizeof(request), err);
+}
+
+bool nd_wire_write_sample(int pipe, const struct nd_monitor_sample *sample)
+{
+	const uint64_t fields[] = {sample->key, sample->lowest_usage, sample->highest_usage,
+				   sample->stored_bytes};
+
+	return write(pipe, fields, sizeof(fields)) > 0;
+}

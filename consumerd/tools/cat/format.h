@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The ways to print events. A format sees one event at a time, in order, and never its source. */
+#pragma once
+
+#include "consumerd/tools/cat/output.h"
+#include "consumerd/tools/trace/event.h"
+
+struct nd_printer {
+	bool shows_hosts; /* there may be several */
+	void *state;	  /* the format's own; NULL at first */
+	struct nd_output out;
+};
+
+struct nd_format {
+	const char *name;
+	void (*print)(struct nd_printer *printer, const struct nd_event *event);
+	void (*finish)(struct nd_printer *printer); /* optional */
+};
+
+extern const struct nd_format nd_format_text, nd_format_jsonl, nd_format_chrome;

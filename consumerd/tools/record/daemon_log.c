@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/record/daemon_log.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Root's daemon asks for 65535 descriptors, and complains wherever the hard limit is lower. The
+ * eleventh daemon on a machine finds no port for Java and Python agents, which we do not record. */
+static bool is_noise(const char *line)
+{
+	return !*line || strstr(line, "failed to set open files limit") ||
+	       strstr(line, "Agent support will be deactivated");
+}
+
+static void end_line(struct nd_daemon_log *log)
+{
+	log->line[log->used] = '\0';
+	log->used = 0;
+	if (starts_with(log->line, "numadrain: error: "))
+		log->consumer_failed = true;
+
+	if (starts_with(log->line, "numadrain: "))
+		dprintf(STDERR_FILENO, "%s\n", log->line);
+	else if (!is_noise(log->line))
+		nd_log_info("lttng-sessiond: %s", log->line);
+}
+
+void nd_daemon_log_relay(struct nd_daemon_log *log)
+{
+	char text[sizeof(log->line)];
+	ssize_t size;
+
+	while ((size = read(log->fd, text, sizeof(text))) > 0) {
+		for (ssize_t i = 0; i < size; i++) {
+			if (text[i] != '\n')
+				log->line[log->used++] = text[i];
+			if (text[i] == '\n' || log->used == sizeof(log->line) - 1)
+				end_line(log);
+		}
+	}
+	if (size == 0) {
+		end_line(log);
+		nd_closep(&log->fd);
+	}
+}

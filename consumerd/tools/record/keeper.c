@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/record/keeper.h"
+
+#include "common/cleanup.h"
+#include "consumerd/tools/record/session.h"
+#include "consumerd/tools/record/sessiond.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+enum {
+	START_SECONDS = 60
+};
+
+struct duty {
+	const struct nd_record_options *options;
+	const char *folder;
+	const struct nd_home *home;
+	int socket, log;
+};
+
+static volatile struct {
+	sig_atomic_t sessiond, killed;
+} overdue;
+
+static void send_report(const struct duty *duty, const struct nd_keeper_report *report)
+{
+	send(duty->socket, report, sizeof(*report), MSG_NOSIGNAL);
+}
+
+static void on_alarm(int signal)
+{
+	kill(overdue.sessiond, SIGKILL);
+	overdue.killed = true;
+}
+
+/* The daemon waits for ever for a consumer that dies before it has connected. */
+static int start_session(const struct duty *duty, pid_t sessiond, struct nd_error *err)
+{
+	overdue.sessiond = sessiond;
+	signal(SIGALRM, on_alarm);
+	alarm(START_SECONDS);
+	int r = nd_session_start(duty->options, duty->folder, err);
+	alarm(0);
+
+	if (overdue.killed)
+		return nd_reject(err, -ETIMEDOUT, "the consumer did not start within %d s",
+				 START_SECONDS);
+	return r;
+}
+
+static void await_dismissal(const struct duty *duty, const struct nd_recorder *recorder)
+{
+	char nothing;
+
+	send_report(duty, &(struct nd_keeper_report){.started = *recorder});
+	TEMP_FAILURE_RETRY(recv(duty->socket, &nothing, 1, 0));
+	if (nd_flight_is_on(&duty->options->flight))
+		nd_recorder_await_snapshots(recorder);
+}
+
+/* With a recorder of all zero, the drop-in runs its own engine. */
+static int run_session(const struct duty *duty, const struct nd_recorder *recorder,
+		       uint64_t *lost_events, struct nd_error *err)
+{
+	pid_t sessiond = nd_sessiond_start(duty->home, recorder->control.text, duty->log, err);
+
+	if (sessiond < 0)
+		return err->code;
+
+	int r = start_session(duty, sessiond, err);
+	if (r == 0) {
+		await_dismissal(duty, recorder);
+		r = nd_session_finish(lost_events, err);
+	}
+	nd_sessiond_stop(sessiond);
+	return r;
+}
+
+/* The recorder starts within the session daemon's namespaces, so that its drop-in can attach. */
+static int record(const struct duty *duty, struct nd_keeper_report *report)
+{
+	const struct nd_record_options *options = duty->options;
+	struct nd_error *err = &report->error, later;
+	struct nd_recorder recorder = {0};
+	int r = 0;
+
+	if (options->pattern_count > 0 && nd_sessiond_prepare(duty->home, options->config, err) < 0)
+		return err->code;
+	if (!*options->ftrace.events && !nd_flight_is_on(&options->flight))
+		return run_session(duty, &recorder, &report->lost_events, err);
+
+	if (nd_recorder_start(&recorder, options, duty->folder, duty->home, duty->log, err) < 0)
+		return err->code;
+	if (options->pattern_count > 0)
+		r = run_session(duty, &recorder, &report->lost_events, err);
+	else
+		await_dismissal(duty, &recorder);
+
+	int finished = nd_recorder_finish(&recorder, &report->recorder, r < 0 ? &later : err);
+	return r ?: finished;
+}
+
+static _Noreturn void keep(const struct duty *duty)
+{
+	struct nd_keeper_report report = {0};
+
+	setsid();
+	report.error.code = record(duty, &report);
+	nd_home_remove(duty->home);
+	send_report(duty, &report);
+	_exit(0);
+}
+
+static int fork_keeper(struct nd_keeper *keeper, struct duty duty)
+{
+	int sockets[2], log[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
+		return -errno;
+	ND_CLEANUP(nd_closep) int our_socket = sockets[0], its_socket = sockets[1];
+	if (pipe2(log, O_CLOEXEC) < 0)
+		return -errno;
+	ND_CLEANUP(nd_closep) int our_log = log[0], its_log = log[1];
+
+	if (fcntl(our_log, F_SETFL, O_NONBLOCK) < 0 || (keeper->pid = fork()) < 0)
+		return -errno;
+	if (keeper->pid == 0) {
+		close(our_socket);
+		close(our_log);
+		duty.socket = its_socket;
+		duty.log = its_log;
+		keep(&duty);
+	}
+	keeper->reports = nd_take_fd(&our_socket);
+	keeper->log = nd_take_fd(&our_log);
+	return 0;
+}
+
+int nd_keeper_start(struct nd_keeper *keeper, const struct nd_record_options *options,
+		    const char *folder, struct nd_error *err)
+{
+	if (nd_home_create(&keeper->home, err) < 0)
+		return err->code;
+
+	int r = fork_keeper(
+		keeper, (struct duty){.options = options, .folder = folder, .home = &keeper->home});
+	if (r < 0) {
+		nd_home_remove(&keeper->home);
+		return nd_fail(err, r, "starting a process");
+	}
+	return 0;
+}
+
+void nd_keeper_receive(struct nd_keeper *keeper, struct nd_keeper_report *report)
+{
+	if (TEMP_FAILURE_RETRY(recv(keeper->reports, report, sizeof(*report), 0)) !=
+	    sizeof(*report))
+		nd_reject(&report->error, -ECHILD, "the process that controls the session died");
+}
+
+void nd_keeper_dismiss(struct nd_keeper *keeper)
+{
+	shutdown(keeper->reports, SHUT_WR);
+}
+
+void nd_keeper_end(struct nd_keeper *keeper)
+{
+	/* Until it is reaped, its number cannot go to another process or group. */
+	kill(keeper->pid, SIGKILL);
+	killpg(keeper->pid, SIGKILL);
+	waitpid(keeper->pid, NULL, 0);
+	nd_closep(&keeper->reports);
+	nd_home_remove(&keeper->home);
+}

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/record/recorder.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "common/socket.h"
+#include "consumerd/service/drop_in.h"
+#include "consumerd/service/host.h"
+#include "consumerd/service/process.h"
+#include "consumerd/sources/ftrace/instance/machine.h"
+#include "consumerd/tools/record/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+/* One once it has started, and one at its end. A failure is the last. */
+struct report {
+	struct nd_error error;
+	struct nd_control_path control;
+	struct nd_recorder_totals totals;
+};
+
+struct duty {
+	const struct nd_record_options *options;
+	const char *folder;
+	const struct nd_home *home;
+	int reports;
+};
+
+static void send_report(const struct duty *duty, const struct report *report)
+{
+	TEMP_FAILURE_RETRY(write(duty->reports, report, sizeof(*report)));
+}
+
+static int make_flight_recorder(const struct duty *duty, struct nd_plan *plan, struct nd_error *err)
+{
+	struct nd_flight_settings *flight = &plan->service.flight;
+
+	snprintf(flight->output, PATH_MAX, "%s", duty->folder);
+	snprintf(flight->socket, sizeof(flight->socket), "%s/" ND_RECORDER_FIRE_SOCKET,
+		 duty->home->path);
+	if (duty->options->pattern_count > 0)
+		stpcpy(flight->sessions[flight->session_count++], ND_RECORD_SESSION);
+	for (struct nd_plan_drain *drain = plan->drains; drain < plan->drains + plan->drain_count;
+	     drain++) {
+		if (drain->reserve.given && drain->reserve.bytes < ND_MIN_FLIGHT_RESERVE)
+			return nd_reject(
+				err, -EINVAL,
+				"%s: history is kept in the reserve, which must be %s or more",
+				plan->config_path, nd_size_format(ND_MIN_FLIGHT_RESERVE).text);
+	}
+	return 0;
+}
+
+static int adapt_plan(const struct duty *duty, struct nd_plan *plan, struct nd_error *err)
+{
+	struct nd_service_settings *settings = &plan->service;
+
+	settings->ftrace = duty->options->ftrace;
+	settings->flight = duty->options->flight;
+	if (!*settings->control)
+		snprintf(settings->control, sizeof(settings->control), "%s/control",
+			 duty->home->path);
+	if (nd_flight_is_on(&settings->flight))
+		return make_flight_recorder(duty, plan, err);
+	snprintf(settings->ftrace.output, PATH_MAX, "%s", duty->folder);
+	return 0;
+}
+
+static int serve(const struct duty *duty, struct report *report)
+{
+	struct nd_error *err = &report->error;
+	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
+	ND_CLEANUP(nd_closep) int signal_fd = nd_process_take_over_signals(err);
+
+	if (signal_fd < 0 || nd_plan_load(&plan, duty->options->config, err) < 0)
+		return err->code;
+	if (setenv(ND_PRIVATE_VARIABLE, "1", 1) < 0)
+		return nd_fail(err, -errno, "setting the environment");
+	if (adapt_plan(duty, plan, err) < 0)
+		return err->code;
+
+	const struct nd_host_setup setup = {ND_HOST_RECORDER, plan, duty->options->config, LOG_INFO,
+					    signal_fd};
+	ND_CLEANUP(nd_host_stop) struct nd_host host;
+	if (nd_host_start(&host, &setup, err) < 0)
+		return err->code;
+	send_report(duty, &(struct report){.control = host.control.path});
+	nd_host_run(&host);
+
+	if (host.reception.flight)
+		report->totals.flight = nd_flight_count(host.reception.flight);
+	if (host.reception.ftrace)
+		report->totals.ftrace = nd_ftrace_tally(host.reception.ftrace);
+	return 0;
+}
+
+static _Noreturn void become_recorder(struct duty duty, int log, pid_t parent)
+{
+	struct report report = {0};
+
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != parent)
+		_exit(EXIT_FAILURE);
+	dup2(log, STDOUT_FILENO);
+	dup2(log, STDERR_FILENO);
+	duty.reports = dup2(duty.reports, STDERR_FILENO + 1);
+	fcntl(duty.reports, F_SETFD, FD_CLOEXEC);
+	closefrom(duty.reports + 1);
+
+	report.error.code = serve(&duty, &report);
+	send_report(&duty, &report);
+	_exit(EXIT_SUCCESS);
+}
+
+static int receive_report(const struct nd_recorder *recorder, struct report *report,
+			  struct nd_error *err)
+{
+	if (TEMP_FAILURE_RETRY(read(recorder->reports, report, sizeof(*report))) != sizeof(*report))
+		return nd_reject(
+			err, -ECHILD,
+			"the process that drains the buffers died; `numadrain recover` saves what it wrote");
+	*err = report->error;
+	return err->code;
+}
+
+static void reap(struct nd_recorder *recorder)
+{
+	int status;
+
+	nd_closep(&recorder->reports);
+	if (waitpid(recorder->pid, &status, 0) > 0 && status != 0 && recorder->uses_ftrace)
+		nd_ftrace_reclaim();
+}
+
+int nd_recorder_start(struct nd_recorder *recorder, const struct nd_record_options *options,
+		      const char *folder, const struct nd_home *home, int log, struct nd_error *err)
+{
+	pid_t self = getpid();
+	struct report report;
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return nd_fail(err, -errno, "starting a process");
+	ND_CLEANUP(nd_closep) int ours = ends[0], its = ends[1];
+	recorder->uses_ftrace = *options->ftrace.events;
+	recorder->pid = fork();
+	if (recorder->pid < 0)
+		return nd_fail(err, -errno, "starting a process");
+	if (recorder->pid == 0)
+		become_recorder((struct duty){options, folder, home, its}, log, self);
+
+	nd_closep(&its);
+	recorder->reports = nd_take_fd(&ours);
+	if (receive_report(recorder, &report, err) < 0) {
+		reap(recorder);
+		return err->code;
+	}
+	recorder->control = report.control;
+	return 0;
+}
+
+void nd_recorder_await_snapshots(const struct nd_recorder *recorder)
+{
+	struct nd_error ignored; /* nd_recorder_finish tells if it has died */
+	ND_CLEANUP(nd_closep)
+	int socket =
+		nd_control_connect(recorder->control.text, ND_CONTROL_LAST_SNAPSHOTS, &ignored);
+
+	if (socket < 0)
+		return;
+	nd_socket_set_timeout(socket, 0);
+	nd_socket_receive(socket, &(char){0}, 1, &ignored);
+}
+
+int nd_recorder_finish(struct nd_recorder *recorder, struct nd_recorder_totals *totals,
+		       struct nd_error *err)
+{
+	struct report report = {0};
+
+	kill(recorder->pid, SIGTERM);
+
+	int r = receive_report(recorder, &report, err);
+	*totals = report.totals;
+	reap(recorder);
+	return r;
+}

@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/record/sessiond.h"
+
+#include "common/log.h"
+#include "consumerd/service/drop_in.h"
+#include "consumerd/tools/record/isolate.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <lttng/lttng.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Where, below its LTTNG_HOME, a program looks for a session daemon. */
+#define APPLICATION_SOCKET ND_HOME_RUN_FOLDER "/lttng-ust-sock-8"
+
+enum {
+	EXIT_NOT_RUN = 127,
+	MAX_DESCRIPTORS = 65535, /* as it starts, the daemon closes each possible one in turn */
+};
+
+/* liblttng-ctl would send a member of the tracing group to root's daemon as soon as that starts. No
+ * group can have a colon in its name. Root's daemon wants a group that exists. */
+static const char *tracing_group(void)
+{
+	return getuid() == 0 ? "root" : "numadrain:none";
+}
+
+static int keep_root_apart(const struct nd_home *home, struct nd_error *err)
+{
+	int r = nd_isolate(home, err);
+
+	if (r != -EPERM)
+		return r;
+	/* As in most containers. The daemon's own lock settles a race for /run/lttng. */
+	if (lttng_session_daemon_alive() == 1)
+		return nd_wrap(
+			err,
+			"root's lttng-sessiond is running; stop it, or record as another user");
+	nd_log_warning("%s: root cannot start another lttng-sessiond during this recording",
+		       err->text);
+	return 0;
+}
+
+/* The home is new, so a daemon that answers is root's, and we are in the tracing group. Ours would
+ * then refuse to start, whatever its --group. */
+static int keep_user_apart(const struct nd_home *home, struct nd_error *err)
+{
+	if (lttng_session_daemon_alive() == 1 && nd_isolate(home, err) < 0)
+		return nd_wrap(err,
+			       "root's lttng-sessiond is running and you are in the tracing group; "
+			       "stop it, or record as root");
+	return 0;
+}
+
+static int keep_apart_from_other_daemons(const struct nd_home *home, struct nd_error *err)
+{
+	if ((getuid() == 0 ? keep_root_apart(home, err) : keep_user_apart(home, err)) < 0)
+		return err->code;
+	if (lttng_set_tracing_group(tracing_group()) < 0)
+		return nd_fail(err, -ENOMEM, "setting the tracing group");
+	return 0;
+}
+
+static int set_environment(const struct nd_home *home, const char *config, struct nd_error *err)
+{
+	char self[PATH_MAX], absolute[PATH_MAX];
+
+	/* The daemon would wait for ever for a consumer that it cannot run. */
+	if (!realpath("/proc/self/exe", self) || access(self, X_OK) < 0)
+		return nd_fail(err, -errno, "finding this program's own file");
+	if (config && !realpath(config, absolute))
+		return nd_fail(err, -errno, "finding %s", config);
+	if (setenv("LTTNG_CONSUMERD64_BIN", self, 1) < 0 ||
+	    setenv("LTTNG_HOME", home->path, 1) < 0 ||
+	    (config && setenv("NUMADRAIN_CONFIG", absolute, 1) < 0))
+		return nd_fail(err, -errno, "setting the environment");
+	return 0;
+}
+
+/* Each CPU costs the daemons several descriptors. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = MIN(limit.rlim_max, MAX_DESCRIPTORS);
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static _Noreturn void become_sessiond(const struct nd_home *home, int log, pid_t parent)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGTERM, SIG_DFL);
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != parent)
+		_exit(EXIT_FAILURE);
+	raise_descriptor_limit();
+	dup2(log, STDOUT_FILENO);
+	dup2(log, STDERR_FILENO);
+	dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+	closefrom(STDERR_FILENO + 1);
+
+	execlp("lttng-sessiond", "lttng-sessiond", "--sig-parent", "--no-kernel", "--group",
+	       tracing_group(), "--load", nd_home_path(home, ND_HOME_EMPTY_FOLDER).text,
+	       "--apps-sock", nd_home_path(home, APPLICATION_SOCKET).text, NULL);
+	_exit(EXIT_NOT_RUN);
+}
+
+static int await_readiness(pid_t sessiond, const sigset_t *news, struct nd_error *err)
+{
+	siginfo_t info;
+	int status;
+
+	while (waitpid(sessiond, &status, WNOHANG) != sessiond)
+		if (sigwaitinfo(news, &info) == SIGUSR1 && info.si_pid == sessiond)
+			return 0;
+	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NOT_RUN)
+		return nd_reject(
+			err, -ENOENT,
+			"cannot run lttng-sessiond; is lttng-tools installed, and in PATH?");
+	return nd_reject(err, -ECHILD, "lttng-sessiond ended as it started");
+}
+
+int nd_sessiond_prepare(const struct nd_home *home, const char *config, struct nd_error *err)
+{
+	return set_environment(home, config, err) ?: keep_apart_from_other_daemons(home, err);
+}
+
+pid_t nd_sessiond_start(const struct nd_home *home, const char *engine, int log,
+			struct nd_error *err)
+{
+	pid_t self = getpid();
+	sigset_t news;
+
+	if (setenv(ND_PRIVATE_VARIABLE, *engine ? engine : "1", 1) < 0)
+		return nd_fail(err, -errno, "setting the environment");
+
+	sigemptyset(&news);
+	sigaddset(&news, SIGUSR1);
+	sigaddset(&news, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &news, NULL);
+
+	pid_t sessiond = fork();
+	if (sessiond < 0)
+		return nd_fail(err, -errno, "starting lttng-sessiond");
+	if (sessiond == 0)
+		become_sessiond(home, log, self);
+	return await_readiness(sessiond, &news, err) < 0 ? err->code : sessiond;
+}
+
+void nd_sessiond_stop(pid_t sessiond)
+{
+	kill(sessiond, SIGTERM);
+	waitpid(sessiond, NULL, 0);
+}

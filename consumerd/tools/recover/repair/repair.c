@@ -1,0 +1,280 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/recover/repair/repair.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "consumerd/formats/sidecar/ending.h"
+#include "consumerd/sinks/file/routing/routed.h"
+#include "consumerd/tools/recover/repair/change.h"
+#include "consumerd/tools/recover/repair/holes.h"
+#include "consumerd/tools/recover/repair/index.h"
+#include "consumerd/tools/recover/repair/losses.h"
+#include "consumerd/tools/recover/repair/marks.h"
+#include "consumerd/tools/recover/repair/mend.h"
+#include "consumerd/tools/recover/repair/splice.h"
+#include "consumerd/tools/recover/repair/streams.h"
+#include "consumerd/tools/recover/survey/metadata.h"
+#include "consumerd/tools/recover/survey/ring.h"
+#include "consumerd/tools/trace/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+
+static bool is_in_use(const struct nd_ring_folder *rings, const char *name)
+{
+	struct nd_error err;
+	ND_CLEANUP(nd_closep) int idle = nd_routed_open_idle(rings->fd, name, &err);
+
+	return idle == -EBUSY;
+}
+
+static int read_ring(const struct nd_workshop *workshop, const char *name,
+		     struct nd_left_ring *ring, struct nd_error *err)
+{
+	const struct nd_crashed_trace *trace = workshop->folder->trace;
+	ND_CLEANUP(nd_closep)
+	int fd = nd_file_open_regular(trace->rings->fd, name, O_RDONLY, NULL, err);
+
+	if (fd < 0 || nd_left_ring_read(ring, fd, trace->uuid, err) < 0)
+		return err->code;
+	return nd_decoder_judge(workshop->decoder, -1, ring->pieces.items, ring->pieces.count, err);
+}
+
+static uint64_t lost_at_end(const struct nd_left_ring *ring)
+{
+	uint64_t count = ring->unreadable;
+
+	for (size_t i = ring->pieces.count; i-- > 0 && !ring->pieces.items[i].consumed; count++)
+		if (ring->pieces.items[i].verdict != ND_TORN)
+			return count + ring->pieces.items[i].cut;
+	return count;
+}
+
+static struct nd_stream_end join_ring(const struct nd_workshop *workshop,
+				      struct nd_worked_stream *stream, struct nd_left_ring *ring)
+{
+	struct nd_crashed_folder *folder = workshop->folder;
+	const struct nd_ring_folder *rings = nd_rings_for(folder);
+	struct nd_stream_end end = {0};
+	struct nd_error err;
+
+	if (stream->incomplete)
+		return end;
+	end.cut_off = nd_is_heir(folder) && nd_find_mark(folder, stream->name);
+	if (!rings || !nd_names_have(&rings->rings, stream->name))
+		return end;
+
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(rings->path, stream->name);
+	if (is_in_use(rings, stream->name)) {
+		if (folder->settled)
+			nd_log_warning(
+				"%s: its rings are still open; what programs add to them needs another run",
+				rings->path);
+		folder->settled = false;
+	}
+	if (read_ring(workshop, stream->name, ring, &err) < 0) {
+		nd_recovery_fault(workshop->recovery, path, &err);
+		return end;
+	}
+	nd_splice_ring(workshop, stream, &ring->pieces);
+	return (struct nd_stream_end){.ring_read = true, .packets = lost_at_end(ring)};
+}
+
+static void note_stored(const struct nd_crashed_folder *folder, const struct nd_worked_file *file)
+{
+	struct nd_stored_run *run = NULL;
+
+	for (ND_EACH(piece, &file->pieces)) {
+		const struct nd_packet_header *header = &piece->header;
+
+		if (!run || header->sequence != run->last + 1) {
+			run = nd_list_add(&folder->trace->stored);
+			*run = (struct nd_stored_run){.stream_class = header->stream_class,
+						      .instance = header->instance,
+						      .first = header->sequence,
+						      .place = folder->place};
+		}
+		run->last = header->sequence;
+	}
+}
+
+static const struct nd_piece *find_verdict(const struct nd_worked_file *file,
+					   enum nd_verdict verdict)
+{
+	for (ND_EACH(piece, &file->pieces))
+		if (piece->verdict == verdict)
+			return piece;
+	return NULL;
+}
+
+static void check_readable(const struct nd_workshop *workshop, const struct nd_worked_file *file)
+{
+	const struct nd_piece *undescribed = find_verdict(file, ND_UNDESCRIBED);
+	const struct nd_piece *torn = find_verdict(file, ND_TORN);
+	struct nd_error err;
+
+	if (undescribed)
+		nd_reject(&err, -ENODATA,
+			  "the metadata that is left does not describe packet %" PRIu64
+			  ", so readers fail there; the packet is kept",
+			  undescribed->header.sequence);
+	else if (torn)
+		nd_reject(&err, -EBADMSG,
+			  "packet %" PRIu64
+			  " does not decode, but nothing tells of a crash; it is left alone",
+			  torn->header.sequence);
+	else
+		return;
+	nd_recovery_fault(workshop->recovery, file->path, &err);
+}
+
+/* The evidence of a loss is kept until the journal and the ending have it. */
+static int repair_stream(const struct nd_workshop *workshop, struct nd_worked_stream *stream,
+			 struct nd_error *err)
+{
+	ND_CLEANUP(nd_left_ring_deinit) struct nd_left_ring ring = {0};
+
+	if (nd_losses_record(workshop, stream, join_ring(workshop, stream, &ring), err) < 0 ||
+	    (!stream->incomplete && nd_mark_as_cut(workshop, stream, err) < 0))
+		return err->code;
+	for (ND_EACH(file, &stream->files)) {
+		if (!file->crashed)
+			continue;
+		nd_close_holes(workshop, file);
+		if (nd_mend_file(workshop, stream, file, err) < 0)
+			return nd_wrap(err, "%s", file->name);
+	}
+	return 0;
+}
+
+/* Not every writer makes indexes. numadrain makes at least their folder. */
+static bool may_have_lost_indexes(const struct nd_workshop *workshop,
+				  const nd_worked_streams *streams)
+{
+	bool has_folder = faccessat(workshop->fd, ND_INDEX_FOLDER, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	struct nd_ending ending;
+	struct nd_error ignored;
+
+	for (ND_EACH(stream, streams))
+		if (stream->crashed || (!has_folder && nd_ending_read(workshop->fd, stream->name,
+								      &ending, &ignored) == 0))
+			return true;
+	return false;
+}
+
+static void repair_streams(const struct nd_workshop *workshop, const nd_worked_streams *streams)
+{
+	struct nd_crashed_folder *folder = workshop->folder;
+	bool add_indexes = may_have_lost_indexes(workshop, streams);
+	struct nd_error err;
+
+	for (ND_EACH(stream, streams)) {
+		if (folder->trace->rings && !nd_is_heir(folder))
+			for (ND_EACH(file, &stream->files))
+				note_stored(folder, file);
+		if (stream->crashed && repair_stream(workshop, stream, &err) < 0)
+			nd_recovery_fault(workshop->recovery, folder->path, &err);
+		for (ND_EACH(file, &stream->files)) {
+			if (add_indexes && !file->crashed &&
+			    nd_index_rebuild(workshop, file, &err) < 0)
+				nd_recovery_fault(workshop->recovery, file->path, &err);
+			check_readable(workshop, file);
+		}
+	}
+}
+
+static bool lacks_descriptions(const nd_worked_streams *streams)
+{
+	for (ND_EACH(stream, streams))
+		for (ND_EACH(file, &stream->files))
+			if (find_verdict(file, ND_UNDESCRIBED))
+				return true;
+	return false;
+}
+
+static int examine(const struct nd_workshop *workshop, const struct nd_bytes *text,
+		   nd_worked_streams *streams, struct nd_error *err)
+{
+	nd_streams_deinit(streams);
+	return nd_decoder_use_metadata(workshop->decoder, text, err)
+		       ?: nd_streams_gather(workshop, streams, err);
+}
+
+static void release_room(const struct nd_workshop *workshop, const nd_worked_streams *streams)
+{
+	for (ND_EACH(stream, streams))
+		for (ND_EACH(file, &stream->files))
+			if (file->crashed)
+				nd_change_release_room(workshop, file,
+						       MIN(nd_end_of_pieces(file), file->size));
+}
+
+/* No stream is touched. A mark of ours shows that the metadata is what the crash left of ours. */
+static int repair_without_layout(const struct nd_workshop *workshop, const struct nd_metadata *own,
+				 struct nd_error *err)
+{
+	const struct nd_crashed_folder *folder = workshop->folder;
+
+	if (folder->has_chunk && nd_metadata_repair(workshop, own, &own->text, err) < 0)
+		return err->code;
+	if (!folder->trace && (folder->has_chunk || !folder->has_metadata))
+		return 0;
+	return nd_reject(
+		err, -ENODATA,
+		"its streams are left alone, as the metadata that is left does not describe their packets");
+}
+
+static int repair(struct nd_workshop *workshop, struct nd_error *err)
+{
+	ND_CLEANUP(nd_streams_deinit) nd_worked_streams streams = {0};
+	ND_CLEANUP(nd_metadata_deinit) struct nd_metadata own;
+	struct nd_crashed_folder *folder = workshop->folder;
+	unsigned earlier_faults = workshop->recovery->faults;
+
+	if (nd_metadata_read(&own, workshop->fd, err) < 0 || nd_metadata_check_kind(&own, err) < 0)
+		return err->code;
+
+	const struct nd_bytes *fullest = nd_metadata_fullest_text(&own, folder);
+	workshop->layout = nd_ctf_layout_of(nd_ctf_text(fullest->data, fullest->size));
+	if (!folder->trace || !nd_ctf_layout_is_native(&workshop->layout))
+		return repair_without_layout(workshop, &own, err);
+
+	/* A healthy chunk's metadata is shorter than a later chunk's too. */
+	bool crashed = !own.ctf.is_whole || folder->unfinished.count > 0 || nd_rings_for(folder);
+	const struct nd_bytes *text = crashed ? fullest : &own.text;
+	if (examine(workshop, text, &streams, err) < 0)
+		return err->code;
+	if (text != fullest && lacks_descriptions(&streams)) {
+		text = fullest;
+		if (examine(workshop, text, &streams, err) < 0)
+			return err->code;
+	}
+
+	release_room(workshop, &streams);
+	if (nd_metadata_repair(workshop, &own, text, err) < 0)
+		return err->code;
+	folder->settled = !folder->shm_root || folder->trace->rings;
+	repair_streams(workshop, &streams);
+	folder->settled &= workshop->recovery->faults == earlier_faults;
+	return 0;
+}
+
+int nd_repair_folder(int folder, void *context, struct nd_error *err)
+{
+	struct nd_workshop *workshop = context;
+
+	workshop->fd = folder;
+	workshop->resumable = (struct nd_resumable){.lock = -1};
+	if (flock(folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+		return nd_reject(err, -EBUSY, "another recover or a gather is at work there");
+
+	int r = nd_is_closed(workshop->folder)
+			? 0
+			: nd_resumable_init(&workshop->resumable, folder, NULL, err);
+	if (r == 0)
+		r = repair(workshop, err);
+	nd_resumable_deinit(&workshop->resumable);
+	return r;
+}

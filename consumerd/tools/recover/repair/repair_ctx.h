@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* One folder under repair, and its streams. Steps change these lists, and mend.c then makes the
+ * files match. */
+#pragma once
+
+#include "consumerd/formats/ctf/layout.h"
+#include "consumerd/tools/recover/recovery.h"
+#include "consumerd/tools/recover/resumable.h"
+#include "consumerd/tools/recover/survey/judge.h"
+#include "consumerd/tools/recover/survey/model.h"
+
+struct nd_workshop {
+	struct nd_recovery *recovery;
+	struct nd_decoder *decoder;
+	struct nd_crashed_folder *folder;
+	int fd;
+	struct nd_resumable resumable;
+	struct nd_ctf_layout layout; /* LTTng's, as the metadata has confirmed */
+};
+
+struct nd_worked_file {
+	char *name, *path;
+	bool is_new;
+	bool crashed; /* there is evidence of that; any other file stays as it is */
+	uint64_t size;
+	nd_pieces pieces;   /* those that stay, in order */
+	nd_pieces rejected; /* torn, or not where they belong */
+	unsigned joined, holes;
+};
+
+struct nd_worked_stream {
+	char *name;
+	ND_LIST(struct nd_worked_file) files; /* in order; empty ones last */
+	bool crashed;			      /* it has a mark, a ring or a crashed file */
+	bool incomplete;		      /* one of its files cannot be used */
+};
+
+static inline uint64_t nd_end_of_pieces(const struct nd_worked_file *file)
+{
+	const struct nd_piece *last = nd_last_piece(&file->pieces);
+
+	return last ? last->offset + nd_piece_extent(last) : 0;
+}

@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/recover/repair/streams.h"
+
+#include "common/cleanup.h"
+#include "consumerd/tools/recover/repair/change.h"
+#include "consumerd/tools/recover/repair/index.h"
+#include "consumerd/tools/recover/survey/scan.h"
+#include "consumerd/tools/recover/survey/stream_file.h"
+#include "consumerd/tools/trace/input.h"
+#include "consumerd/tools/trace/survey/names.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+struct gathering {
+	const struct nd_workshop *workshop;
+	nd_worked_streams *streams; /* at first, those with a mark or a ring */
+	ND_LIST(struct nd_worked_file) files;
+	nd_names unusable;
+};
+
+void nd_worked_file_init(struct nd_worked_file *file, const struct nd_workshop *workshop,
+			 const char *name)
+{
+	*file = (struct nd_worked_file){.name = nd_allocated(strdup(name)),
+					.path = nd_path_join(workshop->folder->path, name)};
+}
+
+static void file_deinit(struct nd_worked_file *file)
+{
+	free(file->name);
+	free(file->path);
+	free(file->pieces.items);
+	free(file->rejected.items);
+}
+
+/* For a file whose packets cannot say: the stream with the longest name that its own is made of. */
+static struct nd_worked_stream *find_by_file_name(const nd_worked_streams *streams,
+						  const char *name)
+{
+	struct nd_worked_stream *best = NULL;
+
+	for (ND_EACH(stream, streams)) {
+		size_t length = strlen(stream->name);
+
+		if (strncmp(name, stream->name, length) == 0 && strchr("-_", name[length]) &&
+		    !name[length + strspn(name + length, "-_0123456789")] &&
+		    (!best || length > strlen(best->name)))
+			best = stream;
+	}
+	return best;
+}
+
+/* A link is made before its file, and a power cut can undo the file alone. */
+static int remove_link(const struct nd_workshop *workshop, const struct nd_tree_entry *entry,
+		       struct nd_error *err)
+{
+	if (nd_index_remove(workshop, entry->name, err) < 0 ||
+	    nd_change_remove(workshop, entry->folder, entry->name, err) < 0)
+		return err->code;
+	nd_recovery_tell(workshop->recovery, entry->path,
+			 "removed the link, as its disk has no such file");
+	return 0;
+}
+
+static int scan_entry(struct gathering *gathering, const struct nd_tree_entry *entry,
+		      struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep)
+	int fd = nd_stream_file_open(entry->folder, entry->name, O_RDONLY, err);
+	bool crashed = find_by_file_name(gathering->streams, entry->name);
+	struct nd_worked_file file;
+
+	if (fd == -ENOENT && crashed)
+		return remove_link(gathering->workshop, entry, err);
+	if (fd == -ENOENT)
+		return nd_reject(
+			err, fd,
+			"its disk has no such file, and nothing tells of a crash; delete the link to do without");
+	if (fd < 0)
+		return fd;
+	nd_worked_file_init(&file, gathering->workshop, entry->name);
+	file.crashed = crashed;
+	if (nd_scan_file(gathering->workshop, &file, fd, err) < 0) {
+		file_deinit(&file);
+		return err->code;
+	}
+	*nd_list_add(&gathering->files) = file;
+	return 0;
+}
+
+static int add_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+{
+	struct gathering *gathering = context;
+
+	if (nd_is_stream_entry(entry) && scan_entry(gathering, entry, err) < 0) {
+		nd_recovery_fault(gathering->workshop->recovery, entry->path, err);
+		nd_names_add(&gathering->unusable, entry->name);
+	}
+	return 0;
+}
+
+static struct nd_worked_stream *stream_named(nd_worked_streams *streams, const char *name)
+{
+	for (ND_EACH(stream, streams))
+		if (strcmp(stream->name, name) == 0)
+			return stream;
+
+	struct nd_worked_stream *stream = nd_list_add(streams);
+	stream->name = nd_allocated(strdup(name));
+	return stream;
+}
+
+static struct nd_worked_stream *stream_by_file_name(nd_worked_streams *streams, const char *name)
+{
+	return find_by_file_name(streams, name) ?: stream_named(streams, name);
+}
+
+static void sort_files_with_packets(struct gathering *gathering, nd_worked_streams *streams)
+{
+	ND_LIST(struct nd_report_file) named = {0};
+
+	for (ND_EACH(file, &gathering->files))
+		if (file->pieces.count > 0)
+			*nd_list_add(&named) = (struct nd_report_file){
+				.path = file->name,
+				.cpu = (uint32_t)file->pieces.items->header.instance,
+				.stream_class = file->pieces.items->header.stream_class,
+				.sequence = (uint64_t)(file - gathering->files.items),
+			};
+	if (named.count > 0)
+		nd_name_channels(named.items, named.count);
+	for (ND_EACH(each, &named)) {
+		char name[NAME_MAX + 16];
+
+		snprintf(name, sizeof(name), "%s_%u", each->channel, each->cpu);
+
+		struct nd_worked_stream *stream = stream_named(streams, name);
+		*nd_list_add(&stream->files) = gathering->files.items[each->sequence];
+		free(each->channel);
+	}
+	free(named.items);
+}
+
+int nd_streams_gather(const struct nd_workshop *workshop, nd_worked_streams *streams,
+		      struct nd_error *err)
+{
+	const struct nd_crashed_folder *folder = workshop->folder;
+	const struct nd_ring_folder *rings = nd_rings_for(folder);
+	struct gathering gathering = {.workshop = workshop, .streams = streams};
+
+	for (ND_EACH(marked, &folder->unfinished))
+		stream_named(streams, marked->name)->crashed = true;
+	if (rings)
+		for (ND_EACH(name, &rings->rings))
+			stream_named(streams, *name)->crashed = true;
+
+	int r = nd_tree_list(workshop->fd, folder->path, add_entry, &gathering, err);
+	sort_files_with_packets(&gathering, streams);
+	for (ND_EACH(file, &gathering.files))
+		if (file->pieces.count == 0) {
+			struct nd_worked_stream *stream = stream_by_file_name(streams, file->name);
+
+			*nd_list_add(&stream->files) = *file;
+		}
+	for (ND_EACH(name, &gathering.unusable))
+		stream_by_file_name(streams, *name)->incomplete = true;
+	for (ND_EACH(stream, streams)) {
+		nd_stream_sort_files(stream);
+		for (ND_EACH(file, &stream->files))
+			stream->crashed |= file->crashed;
+	}
+	free(gathering.files.items);
+	nd_names_deinit(&gathering.unusable);
+	return r;
+}
+
+void nd_streams_deinit(nd_worked_streams *streams)
+{
+	for (ND_EACH(stream, streams)) {
+		for (ND_EACH(file, &stream->files))
+			file_deinit(file);
+		free(stream->files.items);
+		free(stream->name);
+	}
+	free(streams->items);
+	*streams = (nd_worked_streams){0};
+}
+
+bool nd_stream_has_file(const struct nd_worked_stream *stream, const char *name)
+{
+	for (ND_EACH(file, &stream->files))
+		if (strcmp(file->name, name) == 0)
+			return true;
+	return false;
+}
+
+static int by_first_packet(const void *first, const void *second)
+{
+	const struct nd_worked_file *a = first, *b = second;
+
+	if (a->pieces.count > 0 && b->pieces.count > 0)
+		return nd_by_sequence(a->pieces.items, b->pieces.items);
+	return ND_COMPARE(b->pieces.count, a->pieces.count) ?: strverscmp(a->name, b->name);
+}
+
+void nd_stream_sort_files(struct nd_worked_stream *stream)
+{
+	nd_list_sort(&stream->files, by_first_packet);
+}

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/recover/survey/metadata.h"
+
+#include "common/cleanup.h"
+#include "consumerd/tools/recover/repair/change.h"
+#include "consumerd/tools/trace/input.h"
+
+#include <errno.h>
+#include <string.h>
+
+int nd_metadata_read(struct nd_metadata *metadata, int folder, struct nd_error *err)
+{
+	*metadata = (struct nd_metadata){0};
+	if (nd_read_whole_file(folder, ND_METADATA_FILE, &metadata->file, err) < 0 ||
+	    nd_ctf_metadata_parse(&metadata->ctf, metadata->file.data, metadata->file.size, err) <
+		    0)
+		return err->code;
+	metadata->text = (struct nd_bytes){metadata->ctf.text, metadata->ctf.length};
+	return 0;
+}
+
+void nd_metadata_deinit(struct nd_metadata *metadata)
+{
+	nd_bytes_deinit(&metadata->file);
+	nd_ctf_metadata_deinit(&metadata->ctf);
+}
+
+static const char *find_objection(const struct nd_ctf_metadata *ctf)
+{
+	if (ctf->form == ND_CTF_2)
+		return "it is CTF 2, and recover knows only CTF 1.8";
+	if (ctf->form == ND_CTF_NOT_CTF)
+		return "its metadata is not CTF";
+	if (ctf->layout.kind == ND_LAYOUT_UNSTATED || nd_ctf_layout_is_native(&ctf->layout))
+		return NULL;
+	if (ctf->layout.kind == ND_LAYOUT_LTTNG)
+		return "it is not in this machine's byte order";
+	return "its packets are not laid out as those of LTTng 2.8 to 2.13";
+}
+
+int nd_metadata_check_kind(const struct nd_metadata *metadata, struct nd_error *err)
+{
+	const char *objection = find_objection(&metadata->ctf);
+
+	return objection ? nd_reject(err, -EPROTO, "left alone, as %s", objection) : 0;
+}
+
+const struct nd_bytes *nd_metadata_fullest_text(const struct nd_metadata *own,
+						const struct nd_crashed_folder *folder)
+{
+	const struct nd_crashed_trace *trace = folder->trace;
+
+	if (!trace || (nd_is_closed(folder) && own->ctf.is_whole) ||
+	    trace->text.size <= own->text.size ||
+	    !nd_bytes_start_with(&trace->text, own->text.data, own->text.size))
+		return &own->text;
+	return &trace->text;
+}
+
+/* Whole packets stay where they are, as a collector's checkpoint may count them. Returns the length
+ * of their text. */
+static size_t keep_packets(struct nd_bytes *file, const struct nd_metadata *own,
+			   const struct nd_bytes *text)
+{
+	size_t kept = 0;
+
+	while (file->size < own->ctf.packets_size) {
+		const char *packet = own->file.data + file->size;
+		struct nd_tsdl part;
+		size_t size = nd_ctf_metadata_unpack(packet, own->file.size - file->size, &part);
+		size_t length = (size_t)(part.end - part.at);
+
+		if (length > text->size - kept || memcmp(part.at, text->data + kept, length) != 0)
+			break;
+		nd_bytes_append(file, packet, size);
+		kept += length;
+	}
+	return kept;
+}
+
+static int rewrite(const struct nd_workshop *workshop, const struct nd_metadata *own,
+		   const struct nd_bytes *text, struct nd_error *err)
+{
+	const size_t header = sizeof(struct nd_metadata_header);
+	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes file = {0};
+
+	for (size_t done = keep_packets(&file, own, text), step; done < text->size; done += step) {
+		char packet[ND_PIECE_ALIGNMENT];
+
+		step = MIN(text->size - done, sizeof(packet) - header);
+		memcpy(packet + header, text->data + done, step);
+		nd_ctf_metadata_pack(packet, sizeof(packet), step, workshop->folder->trace->uuid);
+		nd_bytes_append(&file, packet, sizeof(packet));
+	}
+	return nd_change_replace(workshop, workshop->fd, ND_METADATA_FILE, &file, err);
+}
+
+int nd_metadata_repair(const struct nd_workshop *workshop, const struct nd_metadata *own,
+		       const struct nd_bytes *text, struct nd_error *err)
+{
+	const struct nd_bytes packets = {own->file.data, own->ctf.packets_size};
+	const char *done;
+	int r;
+
+	if (text->size > own->text.size) {
+		r = rewrite(workshop, own, text, err);
+		done = "completed it from another copy";
+	} else if (own->ctf.is_whole || !own->file.data) {
+		return 0;
+	} else if (nd_may_resume(&workshop->resumable)) { /* the collector adds the rest */
+		if (packets.size == own->file.size)
+			return 0;
+		r = nd_change_replace(workshop, workshop->fd, ND_METADATA_FILE, &packets, err);
+		done = "trimmed it to its last whole packet";
+	} else if (own->ctf.has_uuid || own->ctf.layout.kind == ND_LAYOUT_LTTNG) {
+		r = rewrite(workshop, own, text, err);
+		done = "trimmed it to its last whole declaration";
+	} else { /* readers refuse every trace under a path for one such file */
+		r = nd_change_remove(workshop, workshop->fd, ND_METADATA_FILE, err);
+		done = "set it aside, as it describes nothing";
+	}
+	if (r < 0)
+		return r;
+
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(workshop->folder->path, ND_METADATA_FILE);
+	nd_recovery_tell(workshop->recovery, path, "%s", done);
+	return 0;
+}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The LTTng traces under DIR. A trace is one UUID: a folder for each of its chunks or snapshots,
+ * and perhaps a folder of rings. */
+#pragma once
+
+#include "consumerd/tools/recover/files.h"
+#include "consumerd/tools/recover/names.h"
+#include "consumerd/tools/recover/survey/found_packet.h"
+#include "consumerd/tools/recover/survey/place.h"
+
+#include <uuid/uuid.h>
+
+struct nd_ring_folder {
+	char *path;
+	int fd;
+	nd_names rings;
+};
+
+/* Packets of one stream that follow each other in a folder. */
+struct nd_stored_run {
+	uint64_t stream_class, instance;
+	uint64_t first, last;
+	struct nd_place place; /* of that folder */
+};
+
+struct nd_crashed_trace {
+	uuid_t uuid;
+	struct nd_bytes text;		      /* the fullest metadata that was seen anywhere */
+	struct nd_ring_folder *rings;	      /* may be NULL */
+	struct nd_crashed_folder *heir;	      /* the newest that was being written, or NULL */
+	ND_LIST(struct nd_stored_run) stored; /* by the others, if it has rings */
+	bool busy;
+};
+
+struct nd_marked_stream {
+	char *name;
+	uint64_t last_time; /* of its last packet, once it is repaired */
+};
+
+struct nd_crashed_folder {
+	char *path;
+	struct nd_place place;
+	struct nd_crashed_trace *trace; /* NULL while nothing tells its UUID */
+	bool has_metadata;
+	bool refused;
+
+	/* From its marks (formats/sidecar/mark.h). */
+	ND_LIST(struct nd_marked_stream) unfinished;
+	char *shm_root; /* may be NULL */
+	bool has_chunk;
+	uint64_t chunk;
+
+	bool settled;	    /* nothing more can come of it, so its marks may go */
+	uint64_t last_step; /* in its .set-aside; 0 until that is opened */
+};
+
+struct nd_crash_site {
+	ND_LIST(struct nd_crashed_trace *) traces;
+	ND_LIST(struct nd_crashed_folder *) folders;
+};
+
+static inline bool nd_is_closed(const struct nd_crashed_folder *folder)
+{
+	return folder->place.archived || folder->place.snapshot;
+}
+
+static inline bool nd_is_heir(const struct nd_crashed_folder *folder)
+{
+	return folder->trace && folder->trace->heir == folder;
+}
+
+/* These give NULL if there is none. */
+struct nd_ring_folder *nd_rings_for(const struct nd_crashed_folder *folder);
+struct nd_marked_stream *nd_find_mark(const struct nd_crashed_folder *folder, const char *stream);
+struct nd_crashed_trace *nd_site_find_trace(const struct nd_crash_site *site, const uuid_t uuid);
+
+/* These give the one that is there already, if any. */
+struct nd_crashed_trace *nd_site_add_trace(struct nd_crash_site *site, const uuid_t uuid);
+struct nd_crashed_folder *nd_site_add_folder(struct nd_crash_site *site, const char *path);
+
+/* The folder above its "ust" or "kernel", from malloc; NULL if that is not within `top`. */
+char *nd_chunk_path(const struct nd_crashed_folder *folder, const char *top);
+
+void nd_trace_offer_text(struct nd_crashed_trace *trace, const struct nd_bytes *text);
+void nd_ring_folder_free(struct nd_ring_folder *rings);
+void nd_site_deinit(struct nd_crash_site *site);

@@ -1,0 +1,287 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/recover/survey/ring.h"
+
+#include "common/cleanup.h"
+#include "consumerd/formats/ust/layout.h"
+#include "consumerd/tools/recover/files.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+struct __attribute__((packed)) crash_header {
+	uint8_t magic[16];
+	uint64_t file_size;
+	uint16_t byte_order, major, minor;
+	uint8_t word_size, tracer;
+	uint32_t produced_at, consumed_at;
+	uint32_t hot_at, sequence_within_hot;
+	uint32_t ids_at, id_within_entry;
+	uint32_t table_at, descriptor_within_entry;
+	uint32_t data_within_descriptor;
+	uint32_t content_size_at, packet_size_at;
+	uint8_t widths[8];
+	uint32_t hot_stride, id_stride, table_stride;
+	uint64_t capacity, packet_size, packet_count;
+	uint32_t mode;
+};
+
+_Static_assert(sizeof(struct crash_header) == 124, "the crash header");
+
+enum {
+	BYTE_ORDER_MARK = 0x1234,
+	MODE_OVERWRITE = 0,
+	LARGEST_PAGE = 65536,
+};
+
+static const uint8_t magic[16] = {0x17, 0x7B, 0xF1, 0x77, 0xBF, 0x17, 0x7B, 0xF1,
+				  0x77, 0xBF, 0x17, 0x7B, 0xF1, 0x77, 0xBF, 0x17};
+
+struct reader {
+	int fd;
+	uint64_t file_size;
+	struct crash_header layout;
+	uint64_t consumed, produced;
+};
+
+/* What lies outside the file reads as an offset that is outside it too. */
+static uint64_t word_at(const struct reader *reader, uint64_t offset)
+{
+	uint64_t word;
+
+	if (offset > reader->file_size ||
+	    pread(reader->fd, &word, sizeof(word), (off_t)offset) != sizeof(word))
+		return INT64_MAX;
+	return word;
+}
+
+bool nd_is_ring(int fd)
+{
+	uint8_t start[sizeof(magic)];
+
+	return pread(fd, start, sizeof(start), 0) == sizeof(start) &&
+	       memcmp(start, magic, sizeof(magic)) == 0;
+}
+
+static int open_reader(struct reader *reader, int fd, struct nd_error *err)
+{
+	const struct crash_header *layout = &reader->layout;
+	struct stat status;
+
+	*reader = (struct reader){.fd = fd};
+	if (fstat(fd, &status) < 0)
+		return nd_fail(err, -errno, "examining it");
+	reader->file_size = (uint64_t)status.st_size;
+	if (nd_file_read_at(fd, &reader->layout, sizeof(*layout), 0, err) < 0)
+		return err->code;
+	if (layout->byte_order != BYTE_ORDER_MARK || layout->major != 0 || layout->tracer != 0 ||
+	    layout->word_size != sizeof(uint64_t))
+		return nd_reject(err, -EPROTO, "it is no 64-bit LTTng-UST ring of a known version");
+	if (layout->packet_size < ND_PIECE_ALIGNMENT || !powerof2(layout->packet_size) ||
+	    layout->packet_count == 0 || !powerof2(layout->packet_count) ||
+	    layout->packet_count > reader->file_size / layout->packet_size)
+		return nd_reject(err, -EBADMSG, "it is cut short, or its sizes are damaged");
+	reader->consumed = word_at(reader, layout->consumed_at);
+	reader->produced = word_at(reader, layout->produced_at);
+	if (reader->consumed > reader->produced || reader->produced >= INT64_MAX)
+		return nd_reject(err, -EBADMSG, "its positions are damaged");
+	return 0;
+}
+
+static uint64_t buffer_count(const struct reader *reader)
+{
+	return reader->layout.packet_count + (reader->layout.mode == MODE_OVERWRITE);
+}
+
+static bool is_known_layout(const struct reader *reader)
+{
+	return reader->layout.produced_at == ND_UST_PRODUCED &&
+	       reader->layout.consumed_at == ND_UST_CONSUMED &&
+	       reader->layout.hot_at >= ND_UST_CONTROL_BLOCK_USED;
+}
+
+static uint64_t descriptor_of(const struct reader *reader, uint64_t buffer)
+{
+	const struct crash_header *layout = &reader->layout;
+
+	return word_at(reader, layout->table_at + buffer * layout->table_stride +
+				       layout->descriptor_within_entry);
+}
+
+/* Returns where the buffer's packet is, or 0 if it has none. */
+static uint64_t read_header(const struct reader *reader, uint64_t buffer,
+			    struct nd_packet_header *header)
+{
+	uint64_t data = word_at(reader, descriptor_of(reader, buffer) +
+						reader->layout.data_within_descriptor);
+	struct nd_error ignored;
+
+	if (data > reader->file_size - reader->layout.packet_size ||
+	    nd_file_read_at(reader->fd, header, sizeof(*header), data, &ignored) < 0)
+		return 0;
+	return header->magic == ND_PACKET_MAGIC ? data : 0;
+}
+
+int nd_left_ring_identify(int fd, struct nd_packet_header *header, struct nd_error *err)
+{
+	struct reader reader;
+
+	if (open_reader(&reader, fd, err) < 0)
+		return err->code;
+	for (uint64_t buffer = 0; buffer < buffer_count(&reader); buffer++)
+		if (read_header(&reader, buffer, header))
+			return 0;
+	return nd_reject(err, -EBADMSG, "it holds no packet");
+}
+
+/* In overwrite mode, the packet that was being stored lies outside its slot. */
+static bool is_in_slot(const struct reader *reader, uint64_t buffer, uint64_t sequence)
+{
+	const struct crash_header *layout = &reader->layout;
+	uint64_t slot = sequence % layout->packet_count;
+
+	if (layout->mode != MODE_OVERWRITE)
+		return buffer == slot;
+	return buffer == (uint32_t)word_at(reader, layout->ids_at + slot * layout->id_stride +
+							   layout->id_within_entry);
+}
+
+/* Of the packet's bytes, by one of its slot's counters. */
+static uint64_t committed(const struct reader *reader, uint64_t sequence, uint64_t within_hot)
+{
+	const struct crash_header *layout = &reader->layout;
+	uint64_t slot = sequence % layout->packet_count, lap = sequence / layout->packet_count;
+
+	return word_at(reader, layout->hot_at + slot * layout->hot_stride + within_hot) -
+	       lap * layout->packet_size;
+}
+
+/* The machine that wrote the ring may have had another page size than this one. */
+static bool is_finished(const struct reader *reader, const struct nd_packet_header *header)
+{
+	uint64_t capacity = reader->layout.packet_size;
+
+	for (size_t page = ND_PIECE_ALIGNMENT; page <= MIN(LARGEST_PAGE, capacity); page *= 4)
+		if (nd_packet_header_is_sound(header, capacity, page))
+			return header->end >= header->begin;
+	return false;
+}
+
+/* Keeps the events before the first that was reserved and not committed. */
+static bool end_open_packet(const struct reader *reader, uint64_t buffer, struct nd_piece *piece)
+{
+	uint64_t sequence = piece->header.sequence, whole = reader->layout.packet_size;
+	uint64_t total = is_known_layout(reader) ? committed(reader, sequence, 0) : 0;
+	uint64_t size = committed(reader, sequence, reader->layout.sequence_within_hot);
+	/* Read last, so that it covers all that the counters do. */
+	uint64_t reserved =
+		MIN(word_at(reader, reader->layout.produced_at) - sequence * whole, whole);
+
+	if (total == whole)
+		size = word_at(reader, descriptor_of(reader, buffer) + ND_UST_USED_SIZE);
+	else if (total == reserved)
+		size = total;
+	else
+		piece->cut = size != reserved;
+	if (size < sizeof(piece->header) || size > whole)
+		return false;
+	piece->open = true;
+	piece->header.end = 0;
+	piece->header.content_bits = size * 8;
+	piece->header.packet_bits = ND_ROUND_UP(size, ND_PIECE_ALIGNMENT) * 8;
+	return true;
+}
+
+static void add_buffer(struct nd_left_ring *ring, const struct reader *reader, uint64_t buffer,
+		       const uuid_t uuid)
+{
+	const struct crash_header *layout = &reader->layout;
+	struct nd_piece piece = {0};
+	struct nd_error ignored;
+	uint64_t data = read_header(reader, buffer, &piece.header);
+	uint64_t sequence = piece.header.sequence;
+
+	if (!data || uuid_compare(piece.header.trace_uuid, uuid) != 0 ||
+	    sequence >= howmany(reader->produced, layout->packet_size))
+		return;
+
+	bool in_slot = is_in_slot(reader, buffer, sequence);
+	if (!is_finished(reader, &piece.header) &&
+	    !(in_slot && end_open_packet(reader, buffer, &piece)))
+		return;
+
+	ND_CLEANUP(nd_freep) uint8_t *bytes = nd_allocated(malloc(nd_piece_content(&piece)));
+	uint64_t next_lap = (sequence + layout->packet_count) * layout->packet_size;
+	if (nd_file_read_at(reader->fd, bytes, nd_piece_content(&piece), data, &ignored) < 0 ||
+	    (in_slot && word_at(reader, layout->produced_at) > next_lap))
+		return;
+	piece.bytes = ND_TAKE(bytes);
+	piece.consumed = sequence < reader->consumed / layout->packet_size;
+	*nd_list_add(&ring->pieces) = piece;
+}
+
+static void drop_repeats(nd_pieces *pieces)
+{
+	size_t count = pieces->count;
+
+	pieces->count = MIN(count, 1);
+	for (size_t i = 1; i < count; i++)
+		if (nd_by_sequence(nd_last_piece(pieces), &pieces->items[i]) == 0)
+			free(pieces->items[i].bytes);
+		else
+			pieces->items[pieces->count++] = pieces->items[i];
+}
+
+static void count_discarded(struct nd_left_ring *ring, const struct reader *reader)
+{
+	struct nd_piece *last = nd_last_piece(&ring->pieces);
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < ND_UST_LOSS_COUNTER_COUNT; i++)
+		total += word_at(reader, ND_UST_LOSS_COUNTERS + i * sizeof(uint64_t));
+	if (!last || total <= last->header.discarded)
+		return;
+	if (last->open) {
+		last->header.discarded = total;
+		return;
+	}
+
+	struct nd_piece empty = {.header = last->header};
+	empty.header.sequence++;
+	empty.header.begin = empty.header.end;
+	empty.header.content_bits = sizeof(empty.header) * 8;
+	empty.header.packet_bits = ND_PIECE_ALIGNMENT * 8UL;
+	empty.header.discarded = total;
+	empty.bytes = nd_allocated(calloc(1, sizeof(empty.header)));
+	*nd_list_add(&ring->pieces) = empty;
+}
+
+int nd_left_ring_read(struct nd_left_ring *ring, int fd, const uuid_t uuid, struct nd_error *err)
+{
+	struct reader reader;
+
+	*ring = (struct nd_left_ring){0};
+	if (open_reader(&reader, fd, err) < 0)
+		return err->code;
+	for (uint64_t buffer = 0; buffer < buffer_count(&reader); buffer++)
+		add_buffer(ring, &reader, buffer, uuid);
+	nd_list_sort(&ring->pieces, nd_by_sequence);
+	drop_repeats(&ring->pieces);
+
+	const struct nd_piece *last = nd_last_piece(&ring->pieces);
+	uint64_t size = reader.layout.packet_size;
+	uint64_t first_unread = MAX(reader.consumed / size, last ? last->header.sequence + 1 : 0);
+	uint64_t end = howmany(reader.produced, size);
+	ring->unreadable = (unsigned)MIN(end - MIN(end, first_unread), reader.layout.packet_count);
+	if (is_known_layout(&reader))
+		count_discarded(ring, &reader);
+	return 0;
+}
+
+void nd_left_ring_deinit(struct nd_left_ring *ring)
+{
+	for (ND_EACH(piece, &ring->pieces))
+		free(piece->bytes);
+	free(ring->pieces.items);
+	*ring = (struct nd_left_ring){0};
+}

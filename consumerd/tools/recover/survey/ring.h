@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What an LTTng-UST ring's file holds once its consumer has gone. It goes by the file's crash
+ * header, and checks every offset. Programs may still be writing to it. */
+#pragma once
+
+#include "common/error.h"
+#include "consumerd/tools/recover/survey/found_packet.h"
+
+#include <uuid/uuid.h>
+
+struct nd_left_ring {
+	nd_pieces pieces;    /* in order; consumed ones too, until they are overwritten */
+	unsigned unreadable; /* packets that were begun after the last of them */
+};
+
+/* Whether the file begins as a ring does. */
+bool nd_is_ring(int fd);
+
+/* The header of one of its packets, for the fields that they all share. */
+int nd_left_ring_identify(int fd, struct nd_packet_header *header, struct nd_error *err);
+
+/* Copies its packets of that trace. If events were discarded after the last one, an empty packet
+ * follows to count them. Deinitialize it in any case. */
+int nd_left_ring_read(struct nd_left_ring *ring, int fd, const uuid_t uuid, struct nd_error *err);
+void nd_left_ring_deinit(struct nd_left_ring *ring);

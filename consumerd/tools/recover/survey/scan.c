@@ -1,0 +1,394 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/recover/survey/scan.h"
+
+#include "common/cleanup.h"
+#include "consumerd/formats/ctf/walk.h"
+#include "consumerd/tools/recover/repair/index.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+	SECTOR = 512,
+};
+
+struct scan {
+	const struct nd_workshop *workshop;
+	struct nd_worked_file *file;
+	int fd;
+	bool has_index;
+	nd_index_entries index;
+	size_t next_entry;
+	uint64_t next_hole; /* at or after the last packet's start */
+	nd_pieces doubtful;
+};
+
+static void scan_deinit(struct scan *scan)
+{
+	free(scan->index.items);
+	free(scan->doubtful.items);
+}
+
+/* Returns 1 if a packet begins there. */
+static int read_header(const struct nd_ctf_layout *layout, int fd, uint64_t offset,
+		       struct nd_packet_header *header, struct nd_error *err)
+{
+	struct nd_ctf_packet packet;
+
+	*header = (struct nd_packet_header){0};
+	ssize_t size = pread(fd, header, sizeof(*header), (off_t)offset);
+
+	if (size < 0)
+		return nd_fail(err, -errno, "reading at byte %" PRIu64, offset);
+	return (size_t)size >= layout->header_size &&
+	       nd_ctf_packet_parse(layout, header, 0, &packet);
+}
+
+static uint64_t next_page(uint64_t offset)
+{
+	return ND_ROUND_UP(offset + 1, ND_PIECE_ALIGNMENT);
+}
+
+/* The next one that was ever written. */
+static uint64_t next_used_page(int fd, uint64_t offset)
+{
+	off_t data = lseek(fd, (off_t)next_page(offset), SEEK_DATA);
+
+	if (data < 0)
+		return errno == ENXIO ? UINT64_MAX : next_page(offset);
+	return (uint64_t)data / ND_PIECE_ALIGNMENT * ND_PIECE_ALIGNMENT;
+}
+
+static int size_of(int fd, uint64_t *size, struct nd_error *err)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return nd_fail(err, -errno, "examining it");
+	*size = (uint64_t)status.st_size;
+	return 0;
+}
+
+int nd_scan_first_header(int fd, uint64_t limit, struct nd_packet_header *header,
+			 struct nd_error *err)
+{
+	const struct nd_ctf_layout layout = nd_ctf_layout_of((struct nd_tsdl){0});
+	uint64_t size = 0;
+	int r = size_of(fd, &size, err);
+
+	for (uint64_t offset = 0; r == 0 && offset < MIN(size, limit);
+	     offset = next_used_page(fd, offset))
+		r = read_header(&layout, fd, offset, header, err);
+	return r;
+}
+
+/* Returns 1 if the packets do not follow each other to the end of the file, or the index lists
+ * other packets. To have no index is not damage. */
+static int is_damaged(const struct scan *scan, struct nd_error *err)
+{
+	struct nd_ctf_walk walk = {
+		.layout = &scan->workshop->layout, .data = scan->fd, .size = scan->file->size};
+	struct nd_ctf_packet packet;
+	size_t count = 0;
+	int r;
+
+	for (; (r = nd_ctf_walk_next(&walk, &packet, err)) == 1; count++)
+		if (count < scan->index.count &&
+		    (be64toh(scan->index.items[count].offset) != packet.offset ||
+		     be64toh(scan->index.items[count].packet_bits) != packet.size * 8))
+			return 1;
+	if (r == -ENODATA || r == -EBADMSG)
+		return 1;
+	return r < 0 ? r : scan->has_index && count != scan->index.count;
+}
+
+static bool is_indexed(struct scan *scan, const struct nd_piece *piece)
+{
+	const struct nd_index_entry own = nd_index_entry_of(scan->workshop, piece);
+
+	for (; scan->next_entry < scan->index.count; scan->next_entry++) {
+		const struct nd_index_entry *entry = &scan->index.items[scan->next_entry];
+
+		if (be64toh(entry->offset) >= piece->offset)
+			return memcmp(entry, &own, sizeof(own)) == 0;
+	}
+	return false;
+}
+
+static bool is_of_this_stream(const struct scan *scan, const struct nd_piece *piece)
+{
+	const struct nd_piece *other =
+		nd_last_piece(&scan->file->pieces) ?: nd_last_piece(&scan->doubtful);
+
+	if (other)
+		return memcmp(&other->header, &piece->header,
+			      offsetof(struct nd_packet_header, begin)) == 0;
+	return memcmp(piece->header.trace_uuid, scan->workshop->folder->trace->uuid,
+		      sizeof(uuid_t)) == 0;
+}
+
+/* The file system knows of blocks that were never written, without a read of the packet. */
+static bool spans_hole(struct scan *scan, const struct nd_piece *piece)
+{
+	if (scan->next_hole <= piece->offset)
+		scan->next_hole = (uint64_t)lseek(scan->fd, (off_t)piece->offset, SEEK_HOLE);
+	return scan->next_hole < piece->offset + nd_piece_content(piece);
+}
+
+/* An index can reach the disk before its packets do, so they are looked at too. Returns 1 if the
+ * packet is beyond doubt. */
+static int add_piece(struct scan *scan, struct nd_piece *piece, struct nd_error *err)
+{
+	uint64_t content = nd_piece_content(piece), last_size = MIN(content, SECTOR);
+	uint8_t last[SECTOR];
+
+	if (content > scan->file->size - piece->offset ||
+	    (scan->file->crashed && !is_of_this_stream(scan, piece))) {
+		*nd_list_add(&scan->file->rejected) = *piece;
+		return 0;
+	}
+	if (nd_file_read_at(scan->fd, last, last_size, piece->offset + content - last_size, err) <
+	    0)
+		return err->code;
+	piece->may_be_unwritten = nd_is_all_zeros(last, last_size) || spans_hole(scan, piece);
+	piece->indexed = is_indexed(scan, piece);
+	/* lttng-crash leaves a last packet without an end. */
+	piece->open = piece->header_changed = piece->header.end < piece->header.begin;
+
+	bool sure = (piece->indexed || !scan->file->crashed) && !piece->may_be_unwritten &&
+		    !piece->open;
+	*nd_list_add(sure ? &scan->file->pieces : &scan->doubtful) = *piece;
+	return sure;
+}
+
+/* Padding holds old bytes, and those can be an earlier packet's. */
+static bool is_old_padding(const struct nd_piece *piece, const struct nd_piece *previous)
+{
+	uint64_t within = piece->offset - previous->offset;
+
+	return within >= nd_piece_content(previous) && within < nd_piece_extent(previous) &&
+	       nd_by_sequence(piece, previous) <= 0;
+}
+
+/* The size in a doubtful header may be wrong, and must not hide the packets behind it. */
+static int find_pieces(struct scan *scan, struct nd_error *err)
+{
+	struct nd_piece previous = {0};
+
+	for (uint64_t offset = 0; offset < scan->file->size;) {
+		struct nd_piece piece = {.offset = offset};
+		int found =
+			read_header(&scan->workshop->layout, scan->fd, offset, &piece.header, err);
+
+		if (found == 1 && is_old_padding(&piece, &previous))
+			found = 0;
+
+		int sure = found == 1 ? add_piece(scan, &piece, err) : found;
+		if (sure < 0)
+			return sure;
+		if (found)
+			previous = piece;
+
+		uint64_t expected = previous.offset + nd_piece_extent(&previous);
+		if (found && (sure || !scan->file->crashed)) {
+			offset = expected;
+			continue;
+		}
+		posix_fadvise(scan->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+		offset = MIN(next_used_page(scan->fd, offset),
+			     expected > offset ? expected : UINT64_MAX);
+	}
+	return 0;
+}
+
+static int by_offset(const void *first, const void *second)
+{
+	const struct nd_piece *a = first, *b = second;
+
+	return ND_COMPARE(a->offset, b->offset);
+}
+
+/* The metadata may not have kept up with the last events, indexed or not. */
+static void doubt_last_events(struct scan *scan)
+{
+	nd_pieces *pieces = &scan->file->pieces;
+
+	while (pieces->count > 0) {
+		struct nd_piece last = pieces->items[--pieces->count];
+
+		*nd_list_add(&scan->doubtful) = last;
+		if (nd_piece_has_events(&last))
+			break;
+	}
+	nd_list_sort(&scan->doubtful, by_offset);
+}
+
+static int settle_doubts(struct scan *scan, struct nd_error *err)
+{
+	struct nd_worked_file *file = scan->file;
+
+	if (!nd_is_closed(scan->workshop->folder))
+		doubt_last_events(scan);
+	if (nd_decoder_judge(scan->workshop->decoder, scan->fd, scan->doubtful.items,
+			     scan->doubtful.count, err) < 0)
+		return err->code;
+	/* A write that never reached the disk leaves zeros. Nothing else tells of a crash here. */
+	for (ND_EACH(piece, &scan->doubtful))
+		file->crashed |= piece->verdict == ND_TORN && piece->may_be_unwritten;
+	for (ND_EACH(piece, &scan->doubtful)) {
+		bool rejected = file->crashed && piece->verdict == ND_TORN;
+
+		piece->header_changed &= piece->verdict == ND_WHOLE;
+		*nd_list_add(rejected ? &file->rejected : &file->pieces) = *piece;
+	}
+	nd_list_sort(&file->pieces, by_offset);
+	return 0;
+}
+
+/* Not every writer numbers its packets. */
+static bool is_earlier(const struct nd_piece *first, const struct nd_piece *second)
+{
+	return (nd_by_sequence(first, second)
+			?: ND_COMPARE(first->header.begin, second->header.begin)) < 0;
+}
+
+/* Chooses the most pieces whose numbers rise. Sets `before[i]` to the piece that the longest such
+ * run has before piece i, and returns the last one. */
+static size_t find_longest_rise(const nd_pieces *pieces, size_t *before)
+{
+	ND_CLEANUP(nd_freep) size_t *ends = nd_allocated(calloc(pieces->count, sizeof(*ends)));
+	size_t longest = 0;
+
+	for (size_t i = 0; i < pieces->count; i++) {
+		size_t low = 0;
+
+		for (size_t high = longest; low < high;) {
+			size_t middle = (low + high) / 2;
+
+			if (is_earlier(&pieces->items[ends[middle]], &pieces->items[i]))
+				low = middle + 1;
+			else
+				high = middle;
+		}
+		before[i] = low > 0 ? ends[low - 1] : SIZE_MAX;
+		ends[low] = i;
+		longest = MAX(longest, low + 1);
+	}
+	return ends[longest - 1];
+}
+
+/* A write that hung can have taken a later lap's packet from its ring, to the wrong place. */
+static void reject_misplaced(struct nd_worked_file *file)
+{
+	nd_pieces *pieces = &file->pieces;
+	size_t first_kept = pieces->count;
+
+	if (pieces->count == 0)
+		return;
+
+	ND_CLEANUP(nd_freep) size_t *before = nd_allocated(calloc(pieces->count, sizeof(*before)));
+	uint64_t limit = UINT64_MAX;
+	for (size_t i = pieces->count, wanted = find_longest_rise(pieces, before); i-- > 0;) {
+		struct nd_piece piece = pieces->items[i];
+
+		if (i == wanted && piece.offset + nd_piece_content(&piece) <= limit) {
+			pieces->items[--first_kept] = piece;
+			limit = piece.offset;
+		} else {
+			*nd_list_add(&file->rejected) = piece;
+		}
+		if (i == wanted)
+			wanted = before[i];
+	}
+	pieces->count -= first_kept;
+	memmove(pieces->items, pieces->items + first_kept, pieces->count * sizeof(*pieces->items));
+}
+
+/* Padding holds old bytes, or a hole that an earlier run has dealt with. */
+static void forget_padding(struct nd_worked_file *file)
+{
+	size_t count = file->rejected.count, next = 0;
+
+	nd_list_sort(&file->rejected, by_offset);
+	file->rejected.count = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct nd_piece piece = file->rejected.items[i];
+
+		while (next < file->pieces.count && file->pieces.items[next].offset < piece.offset)
+			next++;
+
+		const struct nd_piece *earlier = next > 0 ? &file->pieces.items[next - 1] : NULL;
+		if (!earlier || earlier->offset + nd_piece_extent(earlier) <= piece.offset)
+			file->rejected.items[file->rejected.count++] = piece;
+	}
+}
+
+/* A disk image may begin with zeros too, or hold a copy of the trace. So unless the file begins as
+ * a packet of this trace does, a mark, a ring or an index must say that it is a stream. */
+static int check_is_stream(const struct scan *scan, struct nd_error *err)
+{
+	struct nd_packet_header expected = {.magic = ND_PACKET_MAGIC}, start;
+	size_t size = MIN(scan->file->size, offsetof(struct nd_packet_header, stream_class));
+	bool is_named = scan->file->crashed || scan->has_index;
+
+	uuid_copy(expected.trace_uuid, scan->workshop->folder->trace->uuid);
+	if (nd_file_read_at(scan->fd, &start, size, 0, err) < 0)
+		return err->code;
+	if (memcmp(&start, &expected, size) == 0 || (is_named && nd_is_all_zeros(&start, size)))
+		return 0;
+	if (is_named && nd_scan_first_header(scan->fd, UINT64_MAX, &start, err) == 1 &&
+	    memcmp(&start, &expected, size) == 0)
+		return 0;
+	return nd_reject(err, -EBADMSG, "left alone, as it is no stream of this trace");
+}
+
+static int check_acknowledged(const struct scan *scan, struct nd_error *err)
+{
+	uint64_t sound = 0;
+
+	for (ND_EACH(piece, &scan->file->pieces))
+		if (piece->offset == sound)
+			sound += nd_piece_extent(piece);
+	for (ND_EACH(entry, &scan->index)) {
+		uint64_t end = be64toh(entry->offset) + be64toh(entry->packet_bits) / 8;
+
+		if (end > sound &&
+		    nd_is_checkpoint(&scan->workshop->resumable, end, be64toh(entry->end)))
+			return nd_reject(
+				err, -EUCLEAN,
+				"left alone, as it is damaged at byte %" PRIu64
+				", before its checkpoint; once its sender has finished, delete the session's state",
+				sound);
+	}
+	return 0;
+}
+
+int nd_scan_file(const struct nd_workshop *workshop, struct nd_worked_file *file, int fd,
+		 struct nd_error *err)
+{
+	ND_CLEANUP(scan_deinit) struct scan scan = {.workshop = workshop, .file = file, .fd = fd};
+
+	if (size_of(fd, &file->size, err) < 0)
+		return err->code;
+	scan.has_index = nd_index_read(workshop, file->name, &scan.index);
+	/* Reading ahead of a header would fetch the events. */
+	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+
+	if (check_is_stream(&scan, err) < 0)
+		return err->code;
+
+	int damaged = is_damaged(&scan, err);
+	if (damaged < 0)
+		return damaged;
+	file->crashed |= damaged;
+	if (find_pieces(&scan, err) < 0 || settle_doubts(&scan, err) < 0)
+		return err->code;
+	if (!file->crashed)
+		return 0;
+	reject_misplaced(file);
+	forget_padding(file);
+	return check_acknowledged(&scan, err);
+}

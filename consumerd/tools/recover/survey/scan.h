@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Finds the whole packets of a stream file, on both sides of any hole. */
+#pragma once
+
+#include "consumerd/tools/recover/repair/repair_ctx.h"
+
+/* Returns 1 and the first header of LTTng's layout that begins before `limit`, or 0. */
+int nd_scan_first_header(int fd, uint64_t limit, struct nd_packet_header *header,
+			 struct nd_error *err);
+
+/* Fills in the file's size and both its lists, and sets `crashed` if it finds damage. Fails for a
+ * file that is no stream of this trace, or cannot be repaired. */
+int nd_scan_file(const struct nd_workshop *workshop, struct nd_worked_file *file, int fd,
+		 struct nd_error *err);

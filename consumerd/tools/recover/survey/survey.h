@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A first look at a folder, which changes nothing: whose it is, and whether it is being written. */
+#pragma once
+
+#include "consumerd/tools/recover/recovery.h"
+#include "consumerd/tools/recover/survey/model.h"
+
+/* Adds the folder to the site if it is one of an LTTng trace. */
+void nd_survey_folder(struct nd_recovery *recovery, struct nd_crash_site *site, const char *path);

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Decides whether a routed folder's trace is gone. */
+#pragma once
+
+#include "common/directory.h"
+#include "consumerd/tools/routed/links.h"
+#include "consumerd/tools/routed/survey.h"
+
+/* Returns 1 if it is gone and 0 if not, or fails, saying where it could not look. The folder must
+ * have an origin. `links` must have been empty when the survey ended: only later searches see every
+ * link to what it found. */
+int nd_trace_is_gone(const struct nd_routed_folder *folder, struct nd_links *links,
+		     struct nd_error *err);
+
+/* The session's name, or else that of its output folder. */
+struct nd_path_text nd_session_name_of(const struct nd_routed_folder *folder);

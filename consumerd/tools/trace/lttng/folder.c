@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/trace/lttng/folder.h"
+
+#include "common/cleanup.h"
+#include "common/clock.h"
+#include "consumerd/formats/ctf/metadata.h"
+#include "consumerd/tools/trace/endings.h"
+#include "consumerd/tools/trace/input.h"
+#include "consumerd/tools/trace/survey/names.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* numadrain fetches metadata about once a second. */
+#define WAIT (250 * ND_MILLISECOND)
+#define MAX_WAITS 12
+
+bool nd_await_writer(struct nd_reading *reading)
+{
+	if (reading->waits == MAX_WAITS)
+		return false;
+	reading->waits++;
+	nanosleep(&(struct timespec){.tv_nsec = WAIT}, NULL);
+	return true;
+}
+
+static bool is_folder(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static void add_file(struct nd_lttng_folder *folder, struct nd_reading *reading, const char *name)
+{
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->base.path, name);
+	struct nd_report_file file = {.folder = &folder->base, .path = path};
+	struct nd_error err;
+
+	if (is_folder(path))
+		return;
+
+	int r = nd_whole_part_identify(&file, &err);
+	if (r < 0) {
+		folder->damaged = true;
+		/* Under a limit on the number of files, a writer removes the oldest. */
+		if (!folder->being_written || lstat(path, &(struct stat){0}) == 0)
+			nd_reading_add_fault(reading, path, &err);
+	} else if (r == 1) {
+		file.path = ND_TAKE(path);
+		*nd_list_add(&folder->files) = file;
+	}
+}
+
+static int may_be_stream(const struct dirent *entry)
+{
+	return nd_ctf_is_stream_name(entry->d_name);
+}
+
+static int add_files(struct nd_lttng_folder *folder, struct nd_reading *reading,
+		     struct nd_error *err)
+{
+	struct dirent **entries;
+	int count = scandir(folder->base.path, &entries, may_be_stream, versionsort);
+
+	if (count < 0)
+		return nd_fail(err, -errno, "listing it");
+	for (int i = 0; i < count; i++) {
+		add_file(folder, reading, entries[i]->d_name);
+		free(entries[i]);
+	}
+	free(entries);
+	return 0;
+}
+
+static void measure_files(struct nd_lttng_folder *folder, struct nd_reading *reading)
+{
+	folder->whole = nd_allocated(calloc(folder->files.count, sizeof(*folder->whole)));
+	for (size_t i = 0; i < folder->files.count; i++) {
+		const struct nd_report_file *file = &folder->files.items[i];
+		struct nd_whole_part *whole = &folder->whole[i];
+
+		nd_name_set_add(&reading->channels, file->channel);
+		whole->selected = nd_selection_has_channel(reading->selection, file->channel) &&
+				  nd_selection_has_cpu(reading->selection, file->cpu);
+		nd_whole_part_measure(whole, file, 0, whole->selected ? reading : NULL);
+		whole->selected &= whole->runs.count > 0;
+		folder->damaged |= !whole->is_all;
+	}
+}
+
+/* Returns false if it cannot be used. */
+static bool read_metadata(struct nd_lttng_folder *folder, struct nd_reading *reading)
+{
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->base.path, ND_METADATA_FILE);
+	struct nd_trace_metadata *metadata = &folder->base.metadata;
+	struct nd_error err;
+	int r;
+
+	do
+		r = nd_trace_metadata_read(metadata, path, &err);
+	while (r == -EBADMSG && folder->being_written && nd_await_writer(reading));
+	folder->of_other_tracer = metadata->layout.kind == ND_LAYOUT_OTHER ||
+				  metadata->layout.kind == ND_LAYOUT_UNREADABLE;
+	if (r == -EBADMSG && folder->being_written)
+		nd_reading_add_note(reading, "%s: it is not written yet, so no event can be read",
+				    path);
+	else if (r < 0 && !folder->of_other_tracer)
+		nd_reading_add_fault(reading, path, &err);
+	return r == 0 || folder->of_other_tracer;
+}
+
+struct nd_lttng_folder *nd_lttng_folder_survey(struct nd_reading *reading, const char *path)
+{
+	struct nd_lttng_folder *folder = nd_allocated(calloc(1, sizeof(*folder)));
+	struct nd_error err;
+
+	folder->base.path = nd_allocated(strdup(path));
+	folder->base.indexed = true;
+	folder->being_written =
+		nd_note_ending(reading, path, &(struct nd_timescale){.multiplier = 1}, 0);
+
+	bool has_metadata = read_metadata(folder, reading);
+	if (folder->of_other_tracer)
+		return folder;
+	if (has_metadata && add_files(folder, reading, &err) < 0)
+		nd_reading_add_fault(reading, path, &err);
+	if (folder->files.count == 0) {
+		nd_lttng_folder_free(folder);
+		return NULL;
+	}
+	nd_name_channels(folder->files.items, folder->files.count);
+	measure_files(folder, reading);
+	return folder;
+}
+
+struct nd_lttng_folder *nd_lttng_folder_rest(const struct nd_lttng_folder *folder,
+					     uint64_t stream_class, uint32_t cpu, uint64_t since)
+{
+	struct nd_lttng_folder *rest = nd_allocated(malloc(sizeof(*rest)));
+
+	*rest = (struct nd_lttng_folder){
+		.base = folder->base,
+		.whole = nd_allocated(calloc(folder->files.count, sizeof(*rest->whole))),
+		.damaged = true,
+		.being_written = folder->being_written,
+	};
+	rest->base.path = nd_allocated(strdup(folder->base.path));
+	for (ND_EACH(file, &folder->files)) {
+		struct nd_whole_part whole = {.selected = true};
+
+		if (file->stream_class == stream_class && file->cpu == cpu)
+			nd_whole_part_measure(&whole, file, since, NULL);
+		if (whole.runs.count == 0)
+			continue;
+		rest->whole[rest->files.count] = whole;
+
+		struct nd_report_file *copy = nd_list_add(&rest->files);
+		*copy = *file;
+		copy->folder = &rest->base;
+		copy->path = nd_allocated(strdup(file->path));
+		copy->channel = NULL;
+	}
+	if (rest->files.count > 0)
+		return rest;
+	nd_lttng_folder_free(rest);
+	return NULL;
+}
+
+void nd_lttng_folder_free(struct nd_lttng_folder *folder)
+{
+	for (ND_EACH(file, &folder->files)) {
+		free(file->path);
+		free(file->channel);
+	}
+	for (size_t i = 0; folder->whole && i < folder->files.count; i++)
+		free(folder->whole[i].runs.items);
+	free(folder->files.items);
+	free(folder->whole);
+	free(folder->base.path);
+	free(folder);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* libbabeltrace2 refuses a trace for one bad file, and cannot be told where a file ends. So a
+ * damaged folder gets a temporary stand-in: links to its sound files, and copies of the whole part
+ * of the others. The copies have no names, so they go with the process. */
+#pragma once
+
+#include "consumerd/tools/trace/lttng/folder.h"
+
+/* Starts as zeros. */
+struct nd_stand_in {
+	char *path;
+	ND_LIST(int) copies;
+};
+
+/* A file that cannot be copied is left out, with a fault. Remove the stand-in in any case. */
+int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder *folder,
+		     struct nd_reading *reading, struct nd_error *err);
+
+/* The parts of that, for a folder of other files. The second takes `fd`, whatever happens. */
+int nd_stand_in_make_empty(struct nd_stand_in *stand_in, struct nd_error *err);
+int nd_stand_in_add_open_file(struct nd_stand_in *stand_in, const char *name, int fd,
+			      struct nd_error *err);
+
+void nd_stand_in_remove(struct nd_stand_in *stand_in);

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/tools/trace/reading.h"
+
+#include "common/cleanup.h"
+#include "common/log.h"
+#include "common/printable.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+const char *nd_name_set_find(const struct nd_name_set *set, const char *name)
+{
+	for (ND_EACH(known, &set->names))
+		if (strcmp(*known, name) == 0)
+			return *known;
+	return NULL;
+}
+
+const char *nd_name_set_add(struct nd_name_set *set, const char *name)
+{
+	return nd_name_set_find(set, name)
+		       ?: (*nd_list_add(&set->names) = nd_allocated(strdup(name)));
+}
+
+static void free_names(struct nd_name_set *set)
+{
+	for (ND_EACH(name, &set->names))
+		free(*name);
+	free(set->names.items);
+	*set = (struct nd_name_set){0};
+}
+
+/* A trace that was routed to `disks` is made of links, which tar and chown -R do not follow. */
+static void examine_link(struct nd_reading *reading, const char *path)
+{
+	struct stat status;
+
+	if (lstat(path, &status) < 0 || !S_ISLNK(status.st_mode) ||
+	    faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) == 0)
+		return;
+	reading->met_dangling_link |= errno == ENOENT;
+	reading->met_forbidden_link |= errno == EACCES;
+}
+
+void nd_reading_add_fault(struct nd_reading *reading, const char *path, const struct nd_error *err)
+{
+	char *text;
+
+	*nd_list_add(&reading->faults) =
+		nd_allocated(asprintf(&text, "%s: %s", path, err->text) < 0 ? NULL : text);
+	reading->incomplete = true;
+	examine_link(reading, path);
+}
+
+void nd_reading_add_note(struct nd_reading *reading, const char *format, ...)
+{
+	ND_CLEANUP(nd_freep) char *text = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	nd_name_set_add(&reading->notes,
+			nd_allocated(vasprintf(&text, format, arguments) < 0 ? NULL : text));
+	va_end(arguments);
+}
+
+static void log_text(int level, const char *text)
+{
+	/* It may quote a damaged file. */
+	ND_CLEANUP(nd_freep) char *shown = nd_allocated(nd_printable(text));
+
+	nd_log(level, "%s", shown);
+}
+
+void nd_reading_log_faults(struct nd_reading *reading)
+{
+	for (ND_EACH(note, &reading->notes.names))
+		log_text(LOG_WARNING, *note);
+	free_names(&reading->notes);
+	for (ND_EACH(fault, &reading->faults)) {
+		log_text(LOG_ERR, *fault);
+		free(*fault);
+	}
+	reading->faults.count = 0;
+	if (reading->met_dangling_link)
+		nd_log_error(
+			"the events are in the files that those links lead to; mount their disk or, if this trace was copied, run `numadrain gather --to OUT DIR` on the machine that recorded it, and send OUT");
+	if (reading->met_forbidden_link)
+		nd_log_error(
+			"those links lead to another user's files, as chown does not follow links; run `numadrain gather DIR` as root to move the files into the trace");
+	reading->met_dangling_link = reading->met_forbidden_link = false;
+}
+
+void nd_reading_deinit(struct nd_reading *reading)
+{
+	nd_merge_deinit(&reading->merge);
+	free(reading->repeats.pages.items);
+	free_names(&reading->notes);
+	free_names(&reading->chunks);
+	free_names(&reading->hosts);
+	free_names(&reading->channels);
+	for (ND_EACH(fault, &reading->faults))
+		free(*fault);
+	free(reading->faults.items);
+}
