@@ -88,11 +88,11 @@ int nd_log_queue_start(struct nd_log_queue *queue, void (*write)(int level, cons
 }
 
 /* With the lock. False, at once, if the writer has not moved for that long. */
-static bool await_writer(struct nd_log_queue *queue, uint64_t patience)
+static bool await_writer(struct nd_log_queue *queue, uint64_t timeout)
 {
-	const struct timespec deadline = nd_timespec(queue->moved_at + patience);
+	const struct timespec deadline = nd_timespec(queue->moved_at + timeout);
 
-	if (nd_now() >= queue->moved_at + patience)
+	if (nd_now() >= queue->moved_at + timeout)
 		return false;
 	pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &deadline);
 	return true;

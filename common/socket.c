@@ -10,7 +10,7 @@
 
 /* Connecting waits only for a listener whose backlog is full. */
 enum {
-	CONNECT_PATIENCE_SECONDS = 2
+	CONNECT_TIMEOUT_SECONDS = 2
 };
 
 static int open_socket(const char *path, struct sockaddr_un *address, struct nd_error *err)
@@ -30,7 +30,7 @@ int nd_socket_connect(const char *path, struct nd_error *err)
 
 	if (fd < 0)
 		return fd;
-	nd_socket_set_timeout(fd, CONNECT_PATIENCE_SECONDS);
+	nd_socket_set_timeout(fd, CONNECT_TIMEOUT_SECONDS);
 	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return nd_fail(err, errno == EAGAIN ? -ETIMEDOUT : -errno, "connecting to %s",
 			       path);

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <string.h>
 
-static int blame(const struct nd_value *value, struct nd_error *err)
+static int expect_loss(const struct nd_value *value, struct nd_error *err)
 {
 	return nd_config_blame(value->config, &value->origin, err);
 }
@@ -17,7 +17,7 @@ static int read_fine_duration(const struct nd_value *value, void *field, struct 
 
 	if (!text)
 		return err->code;
-	return nd_fine_duration_parse(text, field, err) < 0 ? blame(value, err) : 0;
+	return nd_fine_duration_parse(text, field, err) < 0 ? expect_loss(value, err) : 0;
 }
 
 static int read_end(const struct nd_value *value, void *end, struct nd_error *err)
@@ -26,7 +26,7 @@ static int read_end(const struct nd_value *value, void *end, struct nd_error *er
 
 	if (!text)
 		return err->code;
-	return nd_trigger_set_end(end, text, err) < 0 ? blame(value, err) : 0;
+	return nd_trigger_set_end(end, text, err) < 0 ? expect_loss(value, err) : 0;
 }
 
 static int read_filter(const struct nd_value *value, void *end, struct nd_error *err)
@@ -35,7 +35,7 @@ static int read_filter(const struct nd_value *value, void *end, struct nd_error 
 
 	if (!text)
 		return err->code;
-	return nd_trigger_set_filter(end, text, err) < 0 ? blame(value, err) : 0;
+	return nd_trigger_set_filter(end, text, err) < 0 ? expect_loss(value, err) : 0;
 }
 
 static int read_pairing(const struct nd_value *value, void *field, struct nd_error *err)
@@ -67,7 +67,7 @@ static int add_trigger(const struct nd_value *value, void *settings, struct nd_e
 	struct nd_trigger_settings *trigger = nd_flight_add_trigger(settings, err);
 
 	if (!trigger)
-		return blame(value, err);
+		return expect_loss(value, err);
 	if (nd_value_read_keys(value, keys, trigger, err) < 0)
 		return err->code;
 	if (!*trigger->from.key || !*trigger->to.key || trigger->over == 0)

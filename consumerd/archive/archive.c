@@ -23,7 +23,7 @@
 #define RENAME_POLL (200 * ND_MILLISECOND)
 #define CLAIM_POLL ND_SECOND
 #define RESCAN_PERIOD (60 * ND_SECOND) /* for what other processes leave in the queue */
-#define CANCEL_PATIENCE (3 * ND_SECOND)
+#define CANCEL_TIMEOUT (3 * ND_SECOND)
 
 enum {
 	NICENESS = 10, /* at 19, uploads would starve on a busy machine */
@@ -269,13 +269,13 @@ int nd_archive_start(struct nd_archive **result, const struct nd_archive_setup *
 	return 0;
 }
 
-static bool join_within(pthread_t thread, uint64_t patience)
+static bool join_within(pthread_t thread, uint64_t timeout)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
 	const struct timespec deadline =
-		nd_timespec((uint64_t)now.tv_sec * ND_SECOND + (uint64_t)now.tv_nsec + patience);
+		nd_timespec((uint64_t)now.tv_sec * ND_SECOND + (uint64_t)now.tv_nsec + timeout);
 	return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
@@ -292,7 +292,7 @@ static bool end_thread(struct nd_archive *archive)
 	archive->cancelled = true;
 	pthread_mutex_unlock(&archive->lock);
 	eventfd_write(archive->uploader.rclone.cancel, 1);
-	return join_within(archive->thread, CANCEL_PATIENCE);
+	return join_within(archive->thread, CANCEL_TIMEOUT);
 }
 
 void nd_archive_stop(struct nd_archive *archive)

@@ -18,9 +18,9 @@ enum {
 	MAX_LABEL = 72 /* escaped, and with its suffix, it still fits a file's name */
 };
 
-struct archived_folder {
-	struct nd_folder folder;
-	struct nd_folder *inner;
+struct archived_chunk {
+	struct nd_trace_chunk base;
+	struct nd_trace_chunk *inner;
 	struct nd_archive *archive;
 	int directory; /* follows the session daemon's renames */
 
@@ -35,7 +35,7 @@ struct archived_folder {
 	pthread_t clerk;
 };
 
-static void describe(struct archived_folder *folder, const struct nd_folder_request *request)
+static void describe(struct archived_chunk *trace_chunk, const struct nd_chunk_request *request)
 {
 	const struct nd_chunk_facts *chunk = &request->chunk;
 	const uint8_t *daemon = chunk->origin;
@@ -43,150 +43,150 @@ static void describe(struct archived_folder *folder, const struct nd_folder_requ
 	struct tm utc = {0};
 	char begin[32];
 
-	folder->entry = (struct nd_archive_entry){
+	trace_chunk->entry = (struct nd_archive_entry){
 		.uid = request->uid,
 		.gid = request->gid,
 		.snapshot = *chunk->name,
 		.chunk = chunk->id,
 		.created = chunk->created,
 	};
-	folder->domain = chunk->domain;
-	snprintf(folder->session, sizeof(folder->session), "%02x%02x%02x%02x%02x%02x-%" PRIu64,
-		 daemon[0], daemon[1], daemon[2], daemon[3], daemon[4], daemon[5], chunk->session);
+	trace_chunk->domain = chunk->domain;
+	snprintf(trace_chunk->session, sizeof(trace_chunk->session),
+		 "%02x%02x%02x%02x%02x%02x-%" PRIu64, daemon[0], daemon[1], daemon[2], daemon[3],
+		 daemon[4], daemon[5], chunk->session);
 
 	gmtime_r(&created, &utc);
 	strftime(begin, sizeof(begin), "%Y%m%dT%H%M%SZ", &utc);
 	if (*chunk->name)
-		snprintf(folder->chunk, sizeof(folder->chunk), "%s", chunk->name);
+		snprintf(trace_chunk->chunk, sizeof(trace_chunk->chunk), "%s", chunk->name);
 	else
-		snprintf(folder->chunk, sizeof(folder->chunk), "%s-%" PRIu64, begin, chunk->id);
-	for (char *slash; (slash = strchr(folder->chunk, '/'));)
+		snprintf(trace_chunk->chunk, sizeof(trace_chunk->chunk), "%s-%" PRIu64, begin,
+			 chunk->id);
+	for (char *slash; (slash = strchr(trace_chunk->chunk, '/'));)
 		*slash = '_';
 }
 
-/* A consumer is not told its session's name, but the output folder usually has it. */
-static int queue_folder(const struct archived_folder *folder, const char *path,
-			struct nd_error *err)
+/* A consumer is not told its session's name, but the output chunk usually has it. */
+static int queue_folder(const struct archived_chunk *chunk, const char *path, struct nd_error *err)
 {
-	struct nd_archive_entry entry = folder->entry;
+	struct nd_archive_entry entry = chunk->entry;
 	struct utsname machine;
 	char name[PATH_MAX];
 
 	entry.folder = path;
 	entry.name = name;
-	entry.rotated = folder->fate == ND_FATE_ROTATED;
+	entry.rotated = chunk->fate == ND_FATE_ROTATED;
 
 	const struct nd_path_text output = nd_chunk_output(&entry);
 	uname(&machine);
 	snprintf(name, sizeof(name), "%s/%.*s-%s/%s/%s",
 		 nd_is_host_name(machine.nodename) ? machine.nodename : "unnamed", MAX_LABEL,
-		 basename(output.text), folder->session, folder->chunk, folder->domain);
-	return nd_archive_add_entry(folder->archive, &entry, err);
+		 basename(output.text), chunk->session, chunk->chunk, chunk->domain);
+	return nd_archive_add_entry(chunk->archive, &entry, err);
 }
 
-static void queue_unless_deleted(const struct archived_folder *folder)
+static void queue_unless_deleted(const struct archived_chunk *chunk)
 {
-	const struct nd_path_text path = nd_directory_path(folder->directory);
+	const struct nd_path_text path = nd_directory_path(chunk->directory);
 	struct nd_error err;
 	struct stat status;
 
-	if (fstat(folder->directory, &status) == 0 && status.st_nlink == 0)
+	if (fstat(chunk->directory, &status) == 0 && status.st_nlink == 0)
 		return;
 	if (*path.text != '/')
-		nd_log_warning("not archiving chunk %s: its path is unknown", folder->chunk);
-	else if (queue_folder(folder, path.text, &err) < 0)
+		nd_log_warning("not archiving chunk %s: its path is unknown", chunk->chunk);
+	else if (queue_folder(chunk, path.text, &err) < 0)
 		nd_log_warning("archiving %s will not survive a restart: %s", path.text, err.text);
 }
 
-static void free_folder(struct archived_folder *folder)
+static void free_chunk(struct archived_chunk *chunk)
 {
-	nd_closep(&folder->directory);
-	free(folder);
+	nd_closep(&chunk->directory);
+	free(chunk);
 }
 
-static void finish(struct archived_folder *folder)
+static void finish(struct archived_chunk *chunk)
 {
-	nd_loop_post(folder->home, folder->finished);
-	free_folder(folder);
+	nd_loop_post(chunk->home, chunk->finished);
+	free_chunk(chunk);
 }
 
 static void *run_clerk(void *argument)
 {
-	struct archived_folder *folder = argument;
+	struct archived_chunk *chunk = argument;
 
-	queue_unless_deleted(folder);
-	nd_loop_post(folder->home, &folder->queued);
+	queue_unless_deleted(chunk);
+	nd_loop_post(chunk->home, &chunk->queued);
 	return NULL;
 }
 
 static void queued(struct nd_task *task)
 {
-	struct archived_folder *folder = ND_CONTAINER_OF(task, struct archived_folder, queued);
+	struct archived_chunk *chunk = ND_CONTAINER_OF(task, struct archived_chunk, queued);
 
-	pthread_join(folder->clerk, NULL);
-	finish(folder);
+	pthread_join(chunk->clerk, NULL);
+	finish(chunk);
 }
 
 /* This thread answers a session daemon, so another waits for the queue's disk. */
 static void inner_finished(struct nd_task *task)
 {
-	struct archived_folder *folder =
-		ND_CONTAINER_OF(task, struct archived_folder, inner_finished);
+	struct archived_chunk *chunk = ND_CONTAINER_OF(task, struct archived_chunk, inner_finished);
 	struct nd_error err;
 
-	if (folder->fate == ND_FATE_ERASED) {
-		finish(folder);
-	} else if (nd_thread_start(&folder->clerk, "nd-enqueue", run_clerk, folder, &err) < 0) {
-		queue_unless_deleted(folder);
-		finish(folder);
+	if (chunk->fate == ND_FATE_ERASED) {
+		finish(chunk);
+	} else if (nd_thread_start(&chunk->clerk, "nd-enqueue", run_clerk, chunk, &err) < 0) {
+		queue_unless_deleted(chunk);
+		finish(chunk);
 	}
 }
 
-static int make_sink(struct nd_folder *base, const struct nd_sink_request *request,
+static int make_sink(struct nd_trace_chunk *base, const struct nd_sink_request *request,
 		     struct nd_sink **sink, struct nd_error *err)
 {
-	struct nd_folder *inner = ND_CONTAINER_OF(base, struct archived_folder, folder)->inner;
+	struct nd_trace_chunk *inner = ND_CONTAINER_OF(base, struct archived_chunk, base)->inner;
 
 	return inner->ops->make_sink(inner, request, sink, err);
 }
 
-static void close_folder(struct nd_folder *base, struct nd_folder_end end, struct nd_loop *home,
-			 struct nd_task *finished)
+static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, struct nd_loop *home,
+			struct nd_task *finished)
 {
-	struct archived_folder *folder = ND_CONTAINER_OF(base, struct archived_folder, folder);
+	struct archived_chunk *chunk = ND_CONTAINER_OF(base, struct archived_chunk, base);
 
-	folder->fate = end.fate;
-	folder->home = home;
-	folder->finished = finished;
-	folder->inner->ops->close(folder->inner, end, home, &folder->inner_finished);
+	chunk->fate = end.fate;
+	chunk->home = home;
+	chunk->finished = finished;
+	chunk->inner->ops->close(chunk->inner, end, home, &chunk->inner_finished);
 }
 
-int nd_archived_folder_new(struct nd_archive *archive, struct nd_folder_maker *files,
-			   const struct nd_folder_request *request, struct nd_folder **result,
-			   struct nd_error *err)
+int nd_archived_chunk_new(struct nd_archive *archive, struct nd_output *files,
+			  const struct nd_chunk_request *request, struct nd_trace_chunk **result,
+			  struct nd_error *err)
 {
-	static const struct nd_folder_ops ops = {.make_sink = make_sink, .close = close_folder};
+	static const struct nd_trace_chunk_ops ops = {.make_sink = make_sink, .close = close_chunk};
 	ND_CLEANUP(nd_closep) int directory = fcntl(request->directory, F_DUPFD_CLOEXEC, 0);
-	struct archived_folder *folder = directory < 0 ? NULL : malloc(sizeof(*folder));
+	struct archived_chunk *chunk = directory < 0 ? NULL : malloc(sizeof(*chunk));
 
-	if (!folder) {
+	if (!chunk) {
 		nd_fail(err, -errno, "taking on a trace's folder");
 		close(request->directory);
 		return err->code;
 	}
-	*folder = (struct archived_folder){
-		.folder.ops = &ops,
+	*chunk = (struct archived_chunk){
+		.base.ops = &ops,
 		.archive = archive,
 		.directory = nd_take_fd(&directory),
 		.inner_finished.run = inner_finished,
 		.queued.run = queued,
 	};
-	describe(folder, request);
-	if (files->make(files, request, &folder->inner, err) < 0) {
-		free_folder(folder);
+	describe(chunk, request);
+	if (files->make(files, request, &chunk->inner, err) < 0) {
+		free_chunk(chunk);
 		return err->code;
 	}
-	nd_archive_note_reuse(archive, nd_directory_path(folder->directory).text);
-	*result = &folder->folder;
+	nd_archive_note_reuse(archive, nd_directory_path(chunk->directory).text);
+	*result = &chunk->base;
 	return 0;
 }

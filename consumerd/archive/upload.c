@@ -16,8 +16,8 @@
 
 enum {
 	/* A session daemon that has died never moves a rotated chunk. */
-	RENAME_PATIENCE_SECONDS = 60,
-	MOUNT_PATIENCE_SECONDS = 7 * 24 * 3600,
+	RENAME_TIMEOUT_SECONDS = 60,
+	MOUNT_TIMEOUT_SECONDS = 7 * 24 * 3600,
 };
 
 static bool is_older_than(const struct nd_archive_entry *entry, long long seconds)
@@ -29,7 +29,7 @@ static bool is_older_than(const struct nd_archive_entry *entry, long long second
 static bool is_gone_for_good(const struct nd_archive_entry *entry)
 {
 	return nd_file_system_at(entry->folder) == entry->file_system ||
-	       is_older_than(entry, MOUNT_PATIENCE_SECONDS);
+	       is_older_than(entry, MOUNT_TIMEOUT_SECONDS);
 }
 
 static bool looks_like_partial_upload(const struct nd_contents *contents)
@@ -116,7 +116,7 @@ static enum nd_upload_outcome try_entry(struct nd_uploader *uploader,
 		return ND_UPLOAD_DROPPED;
 	}
 	if (r == 0 && entry->rotated && !nd_chunk_is_in_archives(contents.path.text) &&
-	    !uploader->stopping && !is_older_than(entry, RENAME_PATIENCE_SECONDS))
+	    !uploader->stopping && !is_older_than(entry, RENAME_TIMEOUT_SECONDS))
 		return ND_UPLOAD_TOO_EARLY;
 	if (r < 0 || nd_contents_list(&contents, err) < 0 ||
 	    transfer_all(uploader, job, &contents, err) < 0) {

@@ -56,7 +56,7 @@ static void allow_many_files(void)
 }
 
 /* Also notices a reader that leaves while there is nothing to write. */
-static void wait_for_events(const struct nd_reading *reading, struct nd_output *out)
+static void wait_for_events(const struct nd_reading *reading, struct nd_cat_output *out)
 {
 	struct pollfd watched[] = {{.fd = out->fd}, {.fd = reading->news, .events = POLLIN}};
 	int timeout = reading->news < 0 ? IDLE_MILLISECONDS : SIGNAL_MILLISECONDS;
@@ -76,7 +76,7 @@ static void print_events(struct nd_reading *reading, const struct nd_format *for
 		if (step == ND_STEP_EVENT) {
 			format->print(printer, event);
 		} else if (step == ND_STEP_IDLE) {
-			nd_output_flush(&printer->out);
+			nd_cat_output_flush(&printer->out);
 			nd_reading_log_faults(reading);
 			wait_for_events(reading, &printer->out);
 		} else if (step == ND_STEP_END) {
@@ -85,7 +85,7 @@ static void print_events(struct nd_reading *reading, const struct nd_format *for
 	}
 	if (format->finish)
 		format->finish(printer);
-	nd_output_flush(&printer->out);
+	nd_cat_output_flush(&printer->out);
 }
 
 static int follow_service(struct nd_reading *reading, const struct nd_cat_options *options)

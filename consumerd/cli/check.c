@@ -62,7 +62,7 @@ static int check_network_files(const struct nd_service_settings *settings, struc
 {
 	char name[ND_HOST_NAME_SIZE];
 
-	if (*settings->relay.to.host && nd_relay_check(&settings->relay, name, err) < 0)
+	if (*settings->relay.to.host && nd_sender_check(&settings->relay, name, err) < 0)
 		return err->code;
 	if (*settings->archive.to &&
 	    nd_rclone_probe(&(struct nd_rclone){.config = settings->archive.rclone_config}, err) <

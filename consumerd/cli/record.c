@@ -31,7 +31,7 @@ static int check_configuration(const struct nd_record_options *options,
 		return err->code;
 
 	const struct nd_relay_settings *relay = &plan->service.relay;
-	int r = *relay->to.host ? nd_relay_check(relay, (char[ND_HOST_NAME_SIZE]){""}, err) : 0;
+	int r = *relay->to.host ? nd_sender_check(relay, (char[ND_HOST_NAME_SIZE]){""}, err) : 0;
 	if (r == 0 && *options->ftrace.events)
 		r = nd_ftrace_check(plan, &options->ftrace, &options->flight, err);
 	if (*relay->to.host)
@@ -40,7 +40,7 @@ static int check_configuration(const struct nd_record_options *options,
 	return r;
 }
 
-static int run(const struct nd_record_options *options, const struct nd_output *output,
+static int run(const struct nd_record_options *options, const struct nd_record_output *output,
 	       const char *collector, unsigned cpus, struct nd_outcome *outcome,
 	       struct nd_error *err)
 {
@@ -58,7 +58,7 @@ static int run(const struct nd_record_options *options, const struct nd_output *
 	return r == 0 && outcome->failed ? nd_reject(err, -EIO, "the consumer reported errors") : r;
 }
 
-static int record(const struct nd_record_options *options, const struct nd_output *output,
+static int record(const struct nd_record_options *options, const struct nd_record_output *output,
 		  const char *collector, unsigned cpus)
 {
 	struct nd_outcome outcome;
@@ -70,8 +70,8 @@ static int record(const struct nd_record_options *options, const struct nd_outpu
 	else if (failed)
 		nd_log_error("%s", err.text);
 	if (*collector)
-		nd_output_remove_empty_folders(output);
-	nd_output_release_if_unused(output);
+		nd_record_output_remove_empty_folders(output);
+	nd_record_output_release_if_unused(output);
 	return failed && outcome.status == 0 ? ND_EXIT_FAILED : outcome.status;
 }
 
@@ -79,7 +79,7 @@ int nd_command_record(int argc, char **argv)
 {
 	ND_CLEANUP(nd_record_options_deinit) struct nd_record_options options;
 	struct nd_ring_room room = nd_ring_room_measure();
-	struct nd_output output = {0};
+	struct nd_record_output output = {0};
 	struct nd_peer_text collector = {""};
 	struct nd_error err;
 
@@ -91,7 +91,7 @@ int nd_command_record(int argc, char **argv)
 	}
 	if (check_configuration(&options, &collector, &err) < 0 ||
 	    (options.pattern_count > 0 && nd_rings_choose(&options.rings, &room, &err) < 0) ||
-	    nd_output_claim(&output, options.output, &err) < 0) {
+	    nd_record_output_claim(&output, options.output, &err) < 0) {
 		nd_log_error("%s", err.text);
 		return ND_EXIT_USAGE;
 	}

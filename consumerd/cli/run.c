@@ -90,7 +90,7 @@ static int check_files(enum nd_host_kind kind, const struct nd_plan *plan, struc
 	if (kind == ND_HOST_SERVICE && nd_flight_check(&settings->flight, err) < 0)
 		return err->code;
 	if (kind == ND_HOST_SERVICE)
-		return *settings->relay.to.host ? nd_relay_check(&settings->relay, name, err) : 0;
+		return *settings->relay.to.host ? nd_sender_check(&settings->relay, name, err) : 0;
 	if (*settings->collect.output)
 		return nd_collector_check(&settings->collect, err);
 	return nd_reject(err, -EINVAL, "%s: a collector needs at least `collect: {output: FOLDER}`",

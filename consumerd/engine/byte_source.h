@@ -7,19 +7,21 @@
 
 #include "consumerd/engine/drain.h"
 
-struct nd_notes;
+struct nd_byte_source;
 
 /* Takes `sink`, unless it gives NULL. */
-struct nd_notes *nd_notes_start(struct nd_drain *drain, struct nd_sink *sink, struct nd_error *err);
+struct nd_byte_source *nd_byte_source_start(struct nd_drain *drain, struct nd_sink *sink,
+					    struct nd_error *err);
 
 /* Adds a copy. */
-int nd_notes_add(struct nd_notes *notes, const void *bytes, size_t size, struct nd_error *err);
+int nd_byte_source_add(struct nd_byte_source *source, const void *bytes, size_t size,
+		       struct nd_error *err);
 
 /* Ends it. What a failing disk has not taken by the stream's deadline is given up. */
-void nd_notes_close(struct nd_notes *notes);
+void nd_byte_source_close(struct nd_byte_source *source);
 
 /* The same for a rotation: the sink gets no deadline. */
-void nd_notes_close_patiently(struct nd_notes *notes);
+void nd_byte_source_close_without_deadline(struct nd_byte_source *source);
 
 /* True if its sink has stored all that was added. */
-bool nd_notes_are_stored(struct nd_notes *notes);
+bool nd_byte_source_is_stored(struct nd_byte_source *source);

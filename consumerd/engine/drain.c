@@ -14,8 +14,8 @@
 
 struct disk {
 	struct disk *next;
-	struct nd_lane_key key;
-	struct nd_lane *lane;
+	struct nd_disk_queue_key key;
+	struct nd_disk_queue *disk_queue;
 };
 
 struct nd_drain {
@@ -149,7 +149,7 @@ void nd_drain_stop(struct nd_drain *drain)
 		struct disk *disk = drain->disks;
 
 		drain->disks = disk->next;
-		nd_lane_free(disk->lane);
+		nd_disk_queue_free(disk->disk_queue);
 		free(disk);
 	}
 	nd_histories_deinit(&drain->home.histories);
@@ -178,12 +178,12 @@ const struct nd_cpuset *nd_drain_cpus(const struct nd_drain *drain)
 	return &drain->place->runs_on;
 }
 
-static struct disk *find_or_add_disk(struct nd_drain *drain, struct nd_lane_key key,
+static struct disk *find_or_add_disk(struct nd_drain *drain, struct nd_disk_queue_key key,
 				     const char *path, struct nd_error *err)
 {
 	for (struct disk *known = drain->disks; known; known = known->next)
 		if (known->key.packets == key.packets && known->key.others == key.others &&
-		    strcmp(nd_lane_path(known->lane), path) == 0)
+		    strcmp(nd_disk_queue_path(known->disk_queue), path) == 0)
 			return known;
 
 	ND_CLEANUP(nd_freep) struct disk *disk = malloc(sizeof(*disk));
@@ -192,14 +192,14 @@ static struct disk *find_or_add_disk(struct nd_drain *drain, struct nd_lane_key 
 		return NULL;
 	}
 	*disk = (struct disk){.next = drain->disks, .key = key};
-	if (nd_lane_new(&disk->lane, drain->loop, &drain->workers, path, err) < 0)
+	if (nd_disk_queue_new(&disk->disk_queue, drain->loop, &drain->workers, path, err) < 0)
 		return NULL;
 	drain->disks = ND_TAKE(disk);
 	return drain->disks;
 }
 
-int nd_drain_lane(struct nd_drain *drain, struct nd_lane_key key, const char *path,
-		  struct nd_lane **lane, struct nd_error *err)
+int nd_drain_disk_queue(struct nd_drain *drain, struct nd_disk_queue_key key, const char *path,
+			struct nd_disk_queue **disk_queue, struct nd_error *err)
 {
 	pthread_mutex_lock(&drain->disks_lock);
 	struct disk *disk = find_or_add_disk(drain, key, path, err);
@@ -207,7 +207,7 @@ int nd_drain_lane(struct nd_drain *drain, struct nd_lane_key key, const char *pa
 
 	if (!disk)
 		return err->code;
-	*lane = disk->lane;
+	*disk_queue = disk->disk_queue;
 	return 0;
 }
 
@@ -220,11 +220,12 @@ static struct disk *first_disk(struct nd_drain *drain)
 	return first;
 }
 
-void nd_drain_for_each_lane(struct nd_drain *drain,
-			    void (*visit)(struct nd_lane *lane, void *argument), void *argument)
+void nd_drain_for_each_disk_queue(struct nd_drain *drain,
+				  void (*visit)(struct nd_disk_queue *disk_queue, void *argument),
+				  void *argument)
 {
 	for (struct disk *disk = first_disk(drain); disk; disk = disk->next)
-		visit(disk->lane, argument);
+		visit(disk->disk_queue, argument);
 }
 
 void nd_drain_pin(struct nd_drain *drain)
@@ -233,7 +234,7 @@ void nd_drain_pin(struct nd_drain *drain)
 		return; /* its CPUs are still offline */
 	nd_loop_call(drain->loop, pin_io, drain);
 	for (struct disk *disk = first_disk(drain); disk; disk = disk->next)
-		nd_lane_pin(disk->lane);
+		nd_disk_queue_pin(disk->disk_queue);
 }
 
 uint64_t nd_drain_busy_since(struct nd_drain *drain)
@@ -241,9 +242,9 @@ uint64_t nd_drain_busy_since(struct nd_drain *drain)
 	uint64_t since = nd_loop_busy_since(drain->loop);
 
 	for (struct disk *disk = first_disk(drain); disk; disk = disk->next) {
-		uint64_t lane_since = nd_lane_busy_since(disk->lane);
+		uint64_t disk_queue_since = nd_disk_queue_busy_since(disk->disk_queue);
 
-		since = MIN(since, lane_since);
+		since = MIN(since, disk_queue_since);
 	}
 	return since;
 }

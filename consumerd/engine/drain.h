@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A drain thread: a loop pinned to one node, with that node's reserve and a lane to each disk
+/* A drain thread: a loop pinned to one node, with that node's reserve and a disk queue to each disk
  * that it writes to.
  *
  * Threads: any may call these, between nd_drain_start and nd_drain_stop. */
@@ -21,16 +21,17 @@ struct nd_stream_home *nd_drain_home(struct nd_drain *drain);
 int nd_drain_node(const struct nd_drain *drain);
 const struct nd_cpuset *nd_drain_cpus(const struct nd_drain *drain);
 
-/* The file systems that a lane's work can wait for. */
-struct nd_lane_key {
+/* The file systems that a disk queue's work can wait for. */
+struct nd_disk_queue_key {
 	dev_t packets, others;
 };
 
-/* The lane lives as long as the drain. */
-int nd_drain_lane(struct nd_drain *drain, struct nd_lane_key key, const char *path,
-		  struct nd_lane **lane, struct nd_error *err);
-void nd_drain_for_each_lane(struct nd_drain *drain,
-			    void (*visit)(struct nd_lane *lane, void *argument), void *argument);
+/* The disk queue lives as long as the drain. */
+int nd_drain_disk_queue(struct nd_drain *drain, struct nd_disk_queue_key key, const char *path,
+			struct nd_disk_queue **disk_queue, struct nd_error *err);
+void nd_drain_for_each_disk_queue(struct nd_drain *drain,
+				  void (*visit)(struct nd_disk_queue *disk_queue, void *argument),
+				  void *argument);
 
 /* Pins its threads again: the kernel frees a thread whose CPUs all went offline. */
 void nd_drain_pin(struct nd_drain *drain);

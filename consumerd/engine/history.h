@@ -50,7 +50,7 @@ struct nd_history {
 	uint64_t forgotten_until; /* on the trace's clock; 0 while nothing is forgotten */
 	unsigned empty_run;	  /* packets without events, at its end */
 
-	bool is_recalled;
+	bool is_being_read;
 	struct nd_history_entry *pinned; /* this and all later ones are yet to be written */
 };
 
@@ -71,7 +71,7 @@ bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet,
 void nd_history_note_loss(struct nd_history *history, const struct nd_loss *loss);
 void nd_history_note_incident(struct nd_history *history, const struct nd_incident *incident);
 
-/* Not while it is being recalled. */
+/* Not while it is being written to a snapshot. */
 void nd_history_clear(struct nd_history *history);
 
 /* NULL after the newest, or with no `entry`, if it is empty. */

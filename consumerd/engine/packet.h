@@ -32,9 +32,10 @@ struct nd_packet {
 	nd_chain parked;   /* its bytes */
 	nd_chain own_page; /* where this structure is, if in the reserve */
 	uint64_t taken_at;
-	uint64_t backlog; /* the stream's, when this was taken */
-	bool roomy;	  /* the source has room to spare, so it is in no hurry to have this back */
-	bool copy_refused; /* its sink needs stable bytes, and it could not be parked */
+	uint64_t backlog;   /* the stream's, when this was taken */
+	bool low_occupancy; /* the source has room to spare, so it is in no hurry to have this back
+			     */
+	bool copy_refused;  /* its sink needs stable bytes, and it could not be parked */
 	bool done, stored;
 	enum nd_cause cause; /* of its being dropped */
 

@@ -8,8 +8,8 @@
 
 /* A crowded source may only mean that this thread woke late. The sink counts as behind once it has
  * had its packets for longer than a disk of 500 MiB/s would need. */
-#define PATIENCE ND_MILLISECOND
-#define PATIENCE_PER_MIB (2 * ND_MILLISECOND)
+#define PARK_DELAY ND_MILLISECOND
+#define PARK_DELAY_PER_MIB (2 * ND_MILLISECOND)
 
 /* Nothing tells an obstructed stream that another has given room back. */
 #define RETRY_PERIOD (20 * ND_MILLISECOND)
@@ -119,12 +119,12 @@ bool nd_packet_is_untouched(const struct nd_packet *packet)
 
 static bool sink_is_behind(struct nd_stream *stream, const struct nd_packet *oldest)
 {
-	uint64_t patience = PATIENCE + PATIENCE_PER_MIB * stream->backlog / ND_MIB;
+	uint64_t delay = PARK_DELAY + PARK_DELAY_PER_MIB * stream->backlog / ND_MIB;
 	uint64_t waited = nd_loop_now(stream->loop) - oldest->taken_at;
 
-	if (stream->parked_count > 0 || waited >= patience)
+	if (stream->parked_count > 0 || waited >= delay)
 		return true;
-	nd_loop_set_timer(stream->loop, &stream->patience, patience - waited);
+	nd_loop_set_timer(stream->loop, &stream->park_timer, delay - waited);
 	return false;
 }
 
@@ -188,16 +188,16 @@ void nd_parking_relieve(struct nd_stream *stream)
 		const enum nd_occupancy occupancy = stream->source->occupancy(stream);
 		struct nd_packet *oldest = oldest_held(stream);
 
-		if (occupancy == ND_ROOMY)
+		if (occupancy == ND_OCCUPANCY_LOW)
 			return;
-		if (oldest ? oldest->done ||
-				     (occupancy == ND_CROWDED && !sink_is_behind(stream, oldest))
+		if (oldest ? oldest->done || (occupancy == ND_OCCUPANCY_HIGH &&
+					      !sink_is_behind(stream, oldest))
 			   : stream->turn.queued || !stream->lacks_packet)
 			return;
 		if (!oldest || !stream->may_park || !park(stream, oldest)) {
 			stream->source->obstructed(stream, obstacle(stream, oldest));
 			if (stream->may_park && stream->home->reserve.size > 0)
-				nd_loop_set_tick(stream->loop, &stream->patience, RETRY_PERIOD);
+				nd_loop_set_tick(stream->loop, &stream->park_timer, RETRY_PERIOD);
 			return;
 		}
 		copied += oldest->size;

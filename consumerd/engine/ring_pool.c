@@ -74,8 +74,8 @@ static int fill(struct nd_ring_claim *claim, struct nd_error *err)
 	unsigned cpu_count = cpus_of(claim->pool);
 	bool huge = true;
 
-	if (nd_room_check_memory(claim->file_size * cpu_count, ND_NO_NODE, err) < 0 ||
-	    nd_room_check_descriptors(cpu_count, err) < 0)
+	if (nd_limits_check_memory(claim->file_size * cpu_count, ND_NO_NODE, err) < 0 ||
+	    nd_limits_check_descriptors(cpu_count, err) < 0)
 		return err->code;
 	for (unsigned cpu = 0; cpu < cpu_count; cpu++) {
 		claim->fds[cpu] = fill_file(claim, cpu, &huge, err);

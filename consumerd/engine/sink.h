@@ -19,10 +19,10 @@ struct nd_sink {
 
 	/* The stream sets these. */
 	struct cds_list_head link;
-	bool hurried;  /* somebody waits: finish the output now */
-	bool gives_up; /* the time to wait is over: drop what still fails */
-	bool erased;   /* its chunk was cleared: it gives up, and what it drops is no loss */
-	bool cut;      /* at `close`: the tracer goes on, and nobody takes or counts its events */
+	bool flush_requested; /* somebody waits: finish the output now */
+	bool gives_up;	      /* the time to wait is over: drop what still fails */
+	bool erased;	      /* its chunk was cleared: it gives up, and what it drops is no loss */
+	bool cut; /* at `close`: the tracer goes on, and nobody takes or counts its events */
 
 	/* The sink keeps these current. */
 	const char *path;	 /* of where it writes, for `status` */

@@ -22,26 +22,26 @@ static inline struct nd_window nd_window_join(struct nd_window a, struct nd_wind
 }
 
 /* One snapshot of several streams, which report to it from their own threads. */
-struct nd_recall {
+struct nd_snapshot_job {
 	sem_t reports;
 	atomic_bool incomplete; /* something could not be written */
 	_Atomic uint64_t first, begin, end;
 };
 
-void nd_recall_init(struct nd_recall *recall);
+void nd_snapshot_job_init(struct nd_snapshot_job *job);
 
 /* A stream's last use of it. */
-void nd_recall_report(struct nd_recall *recall, bool whole, struct nd_window window);
+void nd_snapshot_job_report(struct nd_snapshot_job *job, bool whole, struct nd_window window);
 
 /* Waits for that many reports, and ends it. */
-struct nd_window nd_recall_await(struct nd_recall *recall, unsigned count);
+struct nd_window nd_snapshot_job_await(struct nd_snapshot_job *job, unsigned count);
 
-struct nd_recall_order {
-	struct nd_recall *recall;
+struct nd_history_request {
+	struct nd_snapshot_job *job;
 	struct nd_sink *sink;
 	uint64_t until;	     /* the history has all that came before; 0 if that is not known */
 	uint64_t byte_limit; /* which keeps the newest; 0 for none */
 };
 
 /* On the stream's thread, one at a time. Takes the sink, and reports once that has closed. */
-void nd_stream_recall(struct nd_stream *stream, const struct nd_recall_order *order);
+void nd_stream_write_history(struct nd_stream *stream, const struct nd_history_request *order);

@@ -61,7 +61,7 @@ static char *copy_text(struct survey *survey, const char *text)
 	return copy;
 }
 
-/* Several lanes can lead to one disk. */
+/* Several disk queues can lead to one disk. */
 static struct nd_sink_status *row_for(struct survey *survey, const char *path)
 {
 	struct nd_status *status = survey->status;
@@ -80,12 +80,12 @@ static struct nd_sink_status *row_for(struct survey *survey, const char *path)
 	return sinks[status->sink_count].path ? &sinks[status->sink_count++] : NULL;
 }
 
-static void survey_lane(struct nd_lane *lane, void *argument)
+static void survey_disk_queue(struct nd_disk_queue *disk_queue, void *argument)
 {
 	struct survey *survey = argument;
-	struct nd_sink_status *row = row_for(survey, nd_lane_path(lane));
-	const struct nd_lane_counters *counters = nd_lane_counters(lane);
-	uint64_t busy_since = nd_lane_busy_since(lane), now = nd_now();
+	struct nd_sink_status *row = row_for(survey, nd_disk_queue_path(disk_queue));
+	const struct nd_disk_queue_counters *counters = nd_disk_queue_counters(disk_queue);
+	uint64_t busy_since = nd_disk_queue_busy_since(disk_queue), now = nd_now();
 
 	if (!row) {
 		survey->complete = false;
@@ -166,7 +166,7 @@ static void survey_drain(void *argument)
 		.reserve_claimed = home->reserve.file.claimed,
 		.reserve_locked = home->reserve.file.locked,
 	};
-	nd_drain_for_each_lane(survey->drain, survey_lane, survey);
+	nd_drain_for_each_disk_queue(survey->drain, survey_disk_queue, survey);
 	cds_list_for_each_entry(link, &home->links, link)
 		survey_link(survey, link);
 	survey->complete &= make_room_for_streams(survey->status, home);

@@ -64,8 +64,8 @@ static bool take_packet(struct nd_stream *stream)
 	stream->backlog += packet->size;
 	packet->taken_at = nd_loop_now(stream->loop);
 	packet->backlog = stream->backlog;
-	packet->roomy =
-		stream->held_count <= nd_roomy_count(stream->depth) && stream->parked_count == 0;
+	packet->low_occupancy = stream->held_count <= nd_low_occupancy_count(stream->depth) &&
+				stream->parked_count == 0;
 	packet->sink = stream->sink;
 	stream->sink->ops->queue(stream->sink, packet);
 	return true;
@@ -74,7 +74,7 @@ static bool take_packet(struct nd_stream *stream)
 static void finish(struct nd_stream *stream)
 {
 	nd_loop_cancel_turn(&stream->turn);
-	nd_loop_cancel_timer(stream->loop, &stream->patience);
+	nd_loop_cancel_timer(stream->loop, &stream->park_timer);
 	nd_loop_cancel_timer(stream->loop, &stream->deadline.timer);
 	cds_list_del(&stream->link);
 	nd_history_close(&stream->history);
@@ -124,9 +124,9 @@ static void take_turn(struct nd_turn *turn)
 		finish(stream);
 }
 
-static void patience_ended(struct nd_timer *timer)
+static void park_timer_expired(struct nd_timer *timer)
 {
-	nd_stream_wake(ND_CONTAINER_OF(timer, struct nd_stream, patience));
+	nd_stream_wake(ND_CONTAINER_OF(timer, struct nd_stream, park_timer));
 }
 
 int nd_stream_init(struct nd_stream *stream, const struct nd_source_ops *source,
@@ -146,7 +146,7 @@ int nd_stream_init(struct nd_stream *stream, const struct nd_source_ops *source,
 		.held = CDS_LIST_HEAD_INIT(stream->held),
 		.closing = CDS_LIST_HEAD_INIT(stream->closing),
 		.deadline.timer.expire = check_deadline,
-		.patience.expire = patience_ended,
+		.park_timer.expire = park_timer_expired,
 	};
 	if (!stream->packets)
 		return nd_fail(err, -ENOMEM, "making a stream");
@@ -185,7 +185,7 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 	if (old) {
 		stream->sinks_closing++;
 		cds_list_add_tail(&old->link, &stream->closing);
-		old->hurried = true;
+		old->flush_requested = true;
 		old->cut = stream->cut;
 		stream->tally.cuts += stream->cut;
 		old->ops->close(old);
@@ -195,19 +195,19 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 	start_deadline_timer(stream);
 }
 
-void nd_stream_hurry(struct nd_stream *stream)
+void nd_stream_request_flush(struct nd_stream *stream)
 {
 	nd_stream_wake(stream);
-	if (stream->sink && !stream->sink->hurried) {
-		stream->sink->hurried = true;
+	if (stream->sink && !stream->sink->flush_requested) {
+		stream->sink->flush_requested = true;
 		stream->sink->ops->commit(stream->sink);
 	}
 }
 
-void nd_stream_relax(struct nd_stream *stream)
+void nd_stream_cancel_flush(struct nd_stream *stream)
 {
 	if (stream->sink)
-		stream->sink->hurried = false;
+		stream->sink->flush_requested = false;
 }
 
 static bool is_out_of_date(const struct nd_sink *sink)
@@ -269,7 +269,7 @@ void nd_stream_erase_chunk(struct nd_stream *stream, uint64_t chunk)
 bool nd_stream_settled(const struct nd_stream *stream)
 {
 	return stream->held_count == 0 && stream->parked_count == 0 && stream->sinks_closing == 0 &&
-	       !stream->history.is_recalled &&
+	       !stream->history.is_being_read &&
 	       (!stream->sink || stream->sink->ops->settled(stream->sink));
 }
 

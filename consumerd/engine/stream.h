@@ -18,9 +18,9 @@
 struct nd_stream;
 
 enum nd_occupancy {
-	ND_ROOMY,
-	ND_CROWDED,	/* it would have its packets parked, if its sink is behind */
-	ND_NEARLY_FULL, /* and without waiting to find out */
+	ND_OCCUPANCY_LOW,
+	ND_OCCUPANCY_HIGH,     /* it would have its packets parked, if its sink is behind */
+	ND_OCCUPANCY_CRITICAL, /* and without waiting to find out */
 };
 
 struct nd_source_ops {
@@ -103,7 +103,7 @@ struct nd_stream {
 	uint64_t parked_count;
 	uint64_t backlog;      /* bytes taken and not yet done */
 	uint64_t reserve_used; /* its account there */
-	struct nd_timer patience;
+	struct nd_timer park_timer;
 	bool may_park; /* the source sets this */
 
 	struct nd_tally tally;
@@ -111,7 +111,7 @@ struct nd_stream {
 };
 
 /* The packets that a stream of that depth can hold, and still have room to spare. */
-static inline unsigned nd_roomy_count(unsigned depth)
+static inline unsigned nd_low_occupancy_count(unsigned depth)
 {
 	return depth * 3 / 8;
 }
@@ -134,9 +134,9 @@ void nd_stream_wake(struct nd_stream *stream);
 /* Closes the present sink behind the packets it has. Later ones go to `sink`, which may be NULL. */
 void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink);
 
-/* Hurries the present sink, until nd_stream_relax or a switch. */
-void nd_stream_hurry(struct nd_stream *stream);
-void nd_stream_relax(struct nd_stream *stream);
+/* Hurries the present sink, until nd_stream_cancel_flush or a switch. */
+void nd_stream_request_flush(struct nd_stream *stream);
+void nd_stream_cancel_flush(struct nd_stream *stream);
 
 /* For a stop, a destroy or a snapshot, which must end. From when the stream has stored nothing for
  * ND_GIVE_UP_TIMEOUT, all its sinks drop what fails, until the deadline is lifted. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A destination that makes sinks, such as one LTTng trace chunk. Sources know sinks only by this.
  *
- * Threads: the one that made the folder calls these; its sinks let go from their own.
+ * Threads: the one that made the chunk calls these; its sinks let go from their own.
  * Lifetime: until `finished` has run, which is after `close` and the end of every sink. */
 #pragma once
 
@@ -11,7 +11,7 @@
 /* Where a fired snapshot says why it was taken. */
 #define ND_SUMMARY_DOMAIN "summary"
 
-/* Which stretch of which session a folder is for. */
+/* Which stretch of which session a chunk is for. */
 struct nd_chunk_facts {
 	uint8_t origin[16]; /* the session daemon's UUID */
 	uint64_t session, id;
@@ -20,34 +20,35 @@ struct nd_chunk_facts {
 	const char *domain; /* the constant "ust", "kernel", "ftrace" or "summary" */
 };
 
-struct nd_folder_request {
+struct nd_chunk_request {
 	struct nd_chunk_facts chunk;
 	int directory;
 	uid_t uid; /* whose files they are */
 	gid_t gid;
-	const char *identity; /* a relative path of at least three parts that no other folder has */
+	const char *identity; /* a relative path of at least three parts that no other chunk has */
 };
 
-/* What a stream's sinks share, from folder to folder, where they need to. The source keeps it. */
-struct nd_lineage {
-	const struct nd_lineage_ops *ops;
+/* What a stream's sinks share, from chunk to chunk, where they need to. The source keeps it. */
+struct nd_remote_stream {
+	const struct nd_remote_stream_ops *ops;
 };
 
 /* The first two are for live streams, on their drain thread. */
-struct nd_lineage_ops {
+struct nd_remote_stream_ops {
 	/* The metadata for the stream's first `count` packets is stored, so viewers may see them.
 	 */
-	void (*describe)(struct nd_lineage *lineage, uint64_t count);
+	void (*describe)(struct nd_remote_stream *remote, uint64_t count);
 
 	/* No packet after those that were queued has an event before `time`. */
-	void (*promise_quiet)(struct nd_lineage *lineage, uint64_t time, uint64_t stream_class);
+	void (*promise_quiet)(struct nd_remote_stream *remote, uint64_t time,
+			      uint64_t stream_class);
 
 	/* Any thread, once every sink has closed or been abandoned. */
-	void (*release)(struct nd_lineage *lineage);
+	void (*release)(struct nd_remote_stream *remote);
 };
 
 struct nd_sink_request {
-	const char *directory; /* within the folder; may be empty */
+	const char *directory; /* within the chunk; may be empty */
 	const char *name;
 	struct nd_drain *drain;
 	enum nd_content {
@@ -66,14 +67,14 @@ struct nd_sink_request {
 	bool irreplaceable; /* metadata that a power cut must not find in the page cache */
 	bool live;	    /* viewers read it while it is written */
 
-	/* The session's --shm-path folder, or "". NULL if a crash need not leave a mark. */
+	/* The session's --shm-path chunk, or "". NULL if a crash need not leave a mark. */
 	const char *shm_root;
 
-	/* The stream's, which the folder may fill in. NULL if this is the stream's only sink. */
-	struct nd_lineage *_Atomic *lineage;
+	/* The stream's, which the chunk may fill in. NULL if this is the stream's only sink. */
+	struct nd_remote_stream *_Atomic *remote;
 };
 
-struct nd_folder_end {
+struct nd_chunk_end {
 	enum nd_fate {
 		ND_FATE_STAYS,
 		ND_FATE_ROTATED, /* it joins its session's archives */
@@ -82,59 +83,60 @@ struct nd_folder_end {
 	uint64_t time; /* Unix seconds; 0 if its session daemon went without closing it */
 };
 
-struct nd_folder {
-	const struct nd_folder_ops *ops;
+struct nd_trace_chunk {
+	const struct nd_trace_chunk_ops *ops;
 };
 
-struct nd_folder_ops {
+struct nd_trace_chunk_ops {
 	/* Never waits for a disk: the sink reports its own failures once it has started. */
-	int (*make_sink)(struct nd_folder *folder, const struct nd_sink_request *request,
+	int (*make_sink)(struct nd_trace_chunk *chunk, const struct nd_sink_request *request,
 			 struct nd_sink **sink, struct nd_error *err);
 
-	/* An erased folder's files are deleted before `finished` is posted to `home`. */
-	void (*close)(struct nd_folder *folder, struct nd_folder_end end, struct nd_loop *home,
+	/* An erased chunk's files are deleted before `finished` is posted to `home`. */
+	void (*close)(struct nd_trace_chunk *chunk, struct nd_chunk_end end, struct nd_loop *home,
 		      struct nd_task *finished);
 
 	/* The rest are optional. */
 
-	/* Straight after `close`: the folder's path on another machine, or "" if that does not say
+	/* Straight after `close`: the chunk's path on another machine, or "" if that does not say
 	 * in time. Valid until `home` runs again. */
-	const char *(*locate)(struct nd_folder *folder);
+	const char *(*locate)(struct nd_trace_chunk *chunk);
 
 	/* Shows live viewers the streams whose sinks have started. */
-	int (*publish)(struct nd_folder *folder, struct nd_error *err);
+	int (*publish)(struct nd_trace_chunk *chunk, struct nd_error *err);
 };
 
-/* What decides which kind of folder a source gets. Any thread may call it. */
-struct nd_folder_maker {
+/* What decides which kind of chunk a source gets. Any thread may call it. */
+struct nd_output {
 	/* Takes `request->directory`, on failure too. */
-	int (*make)(struct nd_folder_maker *maker, const struct nd_folder_request *request,
-		    struct nd_folder **folder, struct nd_error *err);
+	int (*make)(struct nd_output *output, const struct nd_chunk_request *request,
+		    struct nd_trace_chunk **chunk, struct nd_error *err);
 
-	/* Optional. Some streams' snapshot has been written to a folder, which may be another's. */
-	void (*note_snapshot)(struct nd_folder_maker *maker, const struct nd_folder *folder,
+	/* Optional. Some streams' snapshot has been written to a chunk, which may be another's. */
+	void (*note_snapshot)(struct nd_output *output, const struct nd_trace_chunk *chunk,
 			      struct nd_window window);
 };
 
 /* One session's place on another machine, to which its session daemon has connected.
  *
- * Threads: the one of `home`, which is also the home of its folders. */
-struct nd_remote {
-	const struct nd_remote_ops *ops;
+ * Threads: the one of `home`, which is also the home of its chunks. */
+struct nd_remote_session {
+	const struct nd_remote_session_ops *ops;
 };
 
-struct nd_remote_ops {
-	int (*make_folder)(struct nd_remote *remote, const struct nd_chunk_facts *chunk,
-			   struct nd_folder **folder, struct nd_error *err);
+struct nd_remote_session_ops {
+	int (*make_chunk)(struct nd_remote_session *remote, const struct nd_chunk_facts *chunk,
+			  struct nd_trace_chunk **trace_chunk, struct nd_error *err);
 
-	/* Its folders then store nothing more, and still finish. */
-	bool (*has_failed)(struct nd_remote *remote);
+	/* Its chunks then store nothing more, and still finish. */
+	bool (*has_failed)(struct nd_remote_session *remote);
 
 	/* While somebody waits for the session to stop or end, a long silence is a failure. */
-	void (*set_awaited)(struct nd_remote *remote, bool awaited);
+	void (*set_stop_pending)(struct nd_remote_session *remote, bool stop_pending);
 
-	/* `finished` is posted once its folders and lineages are gone, and its sockets closed. */
-	void (*release)(struct nd_remote *remote, struct nd_task *finished);
+	/* `finished` is posted once its chunks and remote streams are gone, and its sockets closed.
+	 */
+	void (*release)(struct nd_remote_session *remote, struct nd_task *finished);
 };
 
 struct nd_remote_request {
@@ -146,5 +148,5 @@ struct nd_remote_request {
 };
 
 /* Takes both sockets, on failure too. */
-typedef int nd_remote_opener(const struct nd_remote_request *request, struct nd_remote **remote,
-			     struct nd_error *err);
+typedef int nd_remote_opener(const struct nd_remote_request *request,
+			     struct nd_remote_session **remote, struct nd_error *err);

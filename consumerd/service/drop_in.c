@@ -29,7 +29,7 @@ static void describe_self(struct drop_in *drop_in)
 	request->daemon_pid = getppid();
 	request->health_group = group ? group->gr_gid : 0;
 	nd_health_find_path(request->health_path, drop_in->options->domain);
-	nd_surroundings_find(&request->surroundings, drop_in->plan);
+	nd_attach_env_find(&request->env, drop_in->plan);
 }
 
 static int hand_over(const struct drop_in *drop_in, int engine, struct nd_error *err)
@@ -109,7 +109,7 @@ static int attach_to_own(const struct drop_in *drop_in, struct nd_host *host, st
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return nd_fail(err, -errno, "making a socket pair");
-	nd_reception_admit(&host->reception, ends[1]);
+	nd_control_server_admit(&host->server, ends[1]);
 
 	ND_CLEANUP(nd_closep) int engine = ends[0];
 	if (nd_socket_send(engine, &attach, sizeof(attach), err) < 0 ||

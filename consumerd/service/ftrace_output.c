@@ -157,12 +157,12 @@ static void remove_if_empty(const struct nd_ftrace_output *output, const char *n
 
 /* An output is one session, whichever process records into it. A collector keeps its chunks
  * together. */
-static int make_folder(const struct nd_ftrace_output *output, uint64_t id, const char *name,
-		       int directory, struct nd_folder **folder, struct nd_error *err)
+static int make_chunk(const struct nd_ftrace_output *output, uint64_t id, const char *name,
+		      int directory, struct nd_trace_chunk **chunk, struct nd_error *err)
 {
 	const char *path = output->settings->output;
 	char origin[UUID_STR_LEN], identity[128];
-	struct nd_folder_request request = {
+	struct nd_chunk_request request = {
 		.chunk = {.id = id,
 			  .created = id / MICROSECONDS,
 			  .name = name,
@@ -176,11 +176,11 @@ static int make_folder(const struct nd_ftrace_output *output, uint64_t id, const
 	uuid_generate_sha1(request.chunk.origin, *uuid_get_template("url"), path, strlen(path));
 	uuid_unparse_lower(request.chunk.origin, origin);
 	snprintf(identity, sizeof(identity), "%s/0/%" PRIu64 "/" ND_FTRACE_DOMAIN, origin, id);
-	return output->folders->make(output->folders, &request, folder, err);
+	return output->output->make(output->output, &request, chunk, err);
 }
 
 static int open_chunk(struct nd_ftrace_store *store, uint64_t id, uint64_t head_size,
-		      struct nd_folder **folder, struct nd_error *err)
+		      struct nd_trace_chunk **chunk, struct nd_error *err)
 {
 	struct nd_ftrace_output *output = ND_CONTAINER_OF(store, struct nd_ftrace_output, store);
 	char name[ND_CHUNK_NAME_SIZE] = "";
@@ -193,7 +193,7 @@ static int open_chunk(struct nd_ftrace_store *store, uint64_t id, uint64_t head_
 			     err);
 
 	int directory = make_folders(output, (time_t)(id / MICROSECONDS), name, err);
-	int r = directory < 0 ? directory : make_folder(output, id, name, directory, folder, err);
+	int r = directory < 0 ? directory : make_chunk(output, id, name, directory, chunk, err);
 	remove_if_empty(output, name); /* for a collector, they only gave the chunk its name */
 	if (r < 0)
 		return nd_wrap(err, "%s", output->settings->output);
@@ -203,12 +203,12 @@ static int open_chunk(struct nd_ftrace_store *store, uint64_t id, uint64_t head_
 }
 
 int nd_ftrace_output_open(struct nd_ftrace_output *output, const struct nd_plan *plan,
-			  const struct nd_ftrace_settings *settings,
-			  struct nd_folder_maker *folders, struct nd_error *err)
+			  const struct nd_ftrace_settings *settings, struct nd_output *chunks,
+			  struct nd_error *err)
 {
 	const char *path = settings->output;
 
-	*output = (struct nd_ftrace_output){{open_chunk}, plan, settings, folders, .top = -1};
+	*output = (struct nd_ftrace_output){{open_chunk}, plan, settings, chunks, .top = -1};
 	output->top = nd_output_folder_claim(path, err);
 	if (output->top < 0)
 		return err->code;

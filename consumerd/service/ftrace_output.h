@@ -14,7 +14,7 @@ struct nd_ftrace_output {
 	struct nd_ftrace_store store;
 	const struct nd_plan *plan;
 	const struct nd_ftrace_settings *settings;
-	struct nd_folder_maker *folders;
+	struct nd_output *output;
 	int top;
 	unsigned chunk_count;
 	char open_chunk[ND_CHUNK_NAME_SIZE]; /* the name of the last one's folder */
@@ -22,8 +22,8 @@ struct nd_ftrace_output {
 
 /* Close it after a failure too. */
 int nd_ftrace_output_open(struct nd_ftrace_output *output, const struct nd_plan *plan,
-			  const struct nd_ftrace_settings *settings,
-			  struct nd_folder_maker *folders, struct nd_error *err);
+			  const struct nd_ftrace_settings *settings, struct nd_output *chunks,
+			  struct nd_error *err);
 
 /* Accepts all zero. */
 void nd_ftrace_output_close(struct nd_ftrace_output *output);

@@ -54,7 +54,7 @@ static void reload_ended(struct nd_reload *reload, const struct nd_service_setti
 static void reload(struct nd_host *host)
 {
 	tell_systemd(host, "RELOADING=1");
-	nd_reload_begin(&host->reload, host->reception.engine, host->reception.loop,
+	nd_reload_begin(&host->reload, host->server.engine, host->server.loop,
 			host->setup.config_path);
 }
 
@@ -83,7 +83,7 @@ static void give_up(struct nd_timer *timer)
 	struct nd_error err;
 
 	nd_log_error("giving up: shutdown_timeout has passed");
-	if (nd_status_take(&status, host->reception.engine, &err) == 0)
+	if (nd_status_take(&status, host->server.engine, &err) == 0)
 		name_unfinished_disks(&status);
 	nd_log_flush();
 	_exit(EXIT_FAILURE); /* threads that wait for a disk cannot be joined */
@@ -103,17 +103,16 @@ static void give_up_while_stuck(int signal)
 /* A control thread that waits for a snapshot to a frozen disk cannot end its other sessions. */
 static void finish_stragglers(struct nd_timer *timer)
 {
-	nd_engine_finish_streams(
-		ND_CONTAINER_OF(timer, struct nd_host, last_call)->reception.engine);
+	nd_engine_finish_streams(ND_CONTAINER_OF(timer, struct nd_host, last_call)->server.engine);
 }
 
 static void stop_sources(struct nd_host *host)
 {
-	nd_reception_dismiss_all(&host->reception);
+	nd_control_server_dismiss_all(&host->server);
 	if (host->collector)
 		nd_collector_close(host->collector);
 	if (host->ftrace_is_running)
-		nd_ftrace_stop(host->reception.ftrace);
+		nd_ftrace_stop(host->server.ftrace);
 }
 
 static void flight_closed(struct nd_task *task)
@@ -138,11 +137,11 @@ static void begin_stopping(struct nd_host *host)
 	tell_systemd(host, "STOPPING=1");
 	nd_control_socket_close(&host->control);
 	if (host->flight_is_open)
-		nd_flight_close(host->reception.flight);
+		nd_flight_close(host->server.flight);
 	else
 		stop_sources(host);
-	nd_loop_set_timer(host->reception.loop, &host->last_call, timeout / 2);
-	nd_loop_set_timer(host->reception.loop, &host->stop_deadline, timeout);
+	nd_loop_set_timer(host->server.loop, &host->last_call, timeout / 2);
+	nd_loop_set_timer(host->server.loop, &host->stop_deadline, timeout);
 }
 
 static void signal_arrived(struct nd_watch *watch, uint32_t events)
@@ -155,8 +154,8 @@ static void signal_arrived(struct nd_watch *watch, uint32_t events)
 	if (signal.number == SIGHUP) {
 		reload(host);
 	} else if (signal.number == SIGUSR1) {
-		if (host->reception.flight)
-			nd_flight_take_signal(host->reception.flight, signal.sender);
+		if (host->server.flight)
+			nd_flight_take_signal(host->server.flight, signal.sender);
 		else
 			nd_log_warning("SIGUSR1 fires the flight recorder, but there is none");
 	} else if (signal.number == SIGINT && !is_service(host) && !host->interrupted) {
@@ -171,8 +170,8 @@ static void signal_arrived(struct nd_watch *watch, uint32_t events)
 
 static void client_connected(struct nd_acceptor *acceptor, int client)
 {
-	nd_reception_admit(&ND_CONTAINER_OF(acceptor, struct nd_host, control.acceptor)->reception,
-			   client);
+	nd_control_server_admit(
+		&ND_CONTAINER_OF(acceptor, struct nd_host, control.acceptor)->server, client);
 }
 
 /* A drop-in drains all the same. It has already said if another engine has the socket. */
@@ -181,10 +180,10 @@ static int open_control(struct nd_host *host, struct nd_error *err)
 	if (host->setup.kind == ND_HOST_PRIVATE_DROP_IN && !*host->settings.control)
 		return 0;
 
-	int r = nd_control_socket_open(&host->control, host->reception.loop, &host->settings,
+	int r = nd_control_socket_open(&host->control, host->server.loop, &host->settings,
 				       host->setup.kind == ND_HOST_COLLECTOR, err);
 	if (r == 0 && (host->setup.kind == ND_HOST_SERVICE || host->setup.kind == ND_HOST_DROP_IN))
-		nd_run_mark_init(&host->reception.run_mark, host->control.path.text);
+		nd_run_mark_init(&host->server.run_mark, host->control.path.text);
 	if (r == 0 || lasts_until_told(host))
 		return r;
 	if (r != -EADDRINUSE)
@@ -197,7 +196,7 @@ static int open_metrics(struct nd_host *host, struct nd_error *err)
 	if (host->settings.metrics.any.sa_family == AF_UNSPEC)
 		return 0;
 
-	int r = nd_metrics_start(&host->metrics, &host->reception, &host->settings.metrics, err);
+	int r = nd_metrics_start(&host->metrics, &host->server, &host->settings.metrics, err);
 	if (r == 0 || is_service(host))
 		return r;
 	nd_log_warning("going without metrics: %s", err->text);
@@ -213,35 +212,35 @@ static pid_t daemon_served(enum nd_host_kind kind)
 
 static int open_outputs(struct nd_host *host, struct nd_error *err)
 {
-	struct nd_reception *reception = &host->reception;
+	struct nd_control_server *server = &host->server;
 	bool collects = host->setup.kind == ND_HOST_COLLECTOR;
 
 	if (!collects && *host->settings.relay.to.host) {
-		if (nd_relay_start(&host->relay, reception->engine, err) < 0)
+		if (nd_sender_start(&host->relay, server->engine, err) < 0)
 			return err->code;
-		reception->folders = nd_relay_folders(host->relay);
+		server->output = nd_sender_output(host->relay);
 		return 0;
 	}
-	if (nd_outputs_start(&host->outputs, reception->engine, err) < 0)
+	if (nd_outputs_start(&host->outputs, server->engine, err) < 0)
 		return err->code;
-	reception->folders = &host->outputs.folders;
-	reception->archive = host->outputs.archive;
+	server->output = &host->outputs.output;
+	server->archive = host->outputs.archive;
 	if (!collects)
 		return 0;
-	return nd_collector_start(&host->collector, reception->engine, reception->loop,
+	return nd_collector_start(&host->collector, server->engine, server->loop,
 				  host->outputs.archive, err);
 }
 
 /* A drop-in drains all the same, and keeps history if it can. */
 static int start_flight(struct nd_host *host, struct nd_error *err)
 {
-	struct nd_reception *reception = &host->reception;
+	struct nd_control_server *server = &host->server;
 	const struct nd_flight_settings *settings = &host->settings.flight;
 	char beside_control[sizeof(host->control.path) + sizeof(ND_FIRE_SOCKET_SUFFIX)];
 	const struct nd_flight_setup setup = {
-		.engine = reception->engine,
-		.loop = reception->loop,
-		.folders = reception->folders,
+		.engine = server->engine,
+		.loop = server->loop,
+		.output = server->output,
 		.socket = *settings->socket	     ? settings->socket
 			  : *host->control.path.text ? beside_control
 						     : NULL,
@@ -254,10 +253,10 @@ static int start_flight(struct nd_host *host, struct nd_error *err)
 	snprintf(beside_control, sizeof(beside_control), "%s" ND_FIRE_SOCKET_SUFFIX,
 		 host->control.path.text);
 
-	int r = nd_flight_start(&reception->flight, &setup, err);
+	int r = nd_flight_start(&server->flight, &setup, err);
 	if (r < 0 && !lasts_until_told(host)) {
 		nd_log_warning("nothing can fire: %s", err->text);
-		nd_flight_free(ND_TAKE(reception->flight));
+		nd_flight_free(ND_TAKE(server->flight));
 		return 0;
 	}
 	if (r < 0)
@@ -265,7 +264,7 @@ static int start_flight(struct nd_host *host, struct nd_error *err)
 	if (settings->trigger_count > 0 && !lasts_until_told(host))
 		nd_log_warning(
 			"flight_recorder: triggers need ftrace, which only `numadrain run` records");
-	reception->folders = nd_flight_folders(reception->flight);
+	server->output = nd_flight_sessions_output(server->flight);
 	host->flight_is_open = true;
 	return 0;
 }
@@ -275,51 +274,50 @@ static void ftrace_ended(struct nd_task *task)
 	struct nd_host *host = ND_CONTAINER_OF(task, struct nd_host, ftrace_ended);
 
 	host->ftrace_is_running = false;
-	nd_run_mark_release(&host->reception.run_mark,
-			    nd_ftrace_tally(host->reception.ftrace).cuts > 0);
+	nd_run_mark_release(&host->server.run_mark, nd_ftrace_tally(host->server.ftrace).cuts > 0);
 }
 
 /* The last step of a start, as only nd_host_run can end it. */
 static int start_ftrace(struct nd_host *host, struct nd_error *err)
 {
-	struct nd_reception *reception = &host->reception;
+	struct nd_control_server *server = &host->server;
 	const struct nd_plan *plan = host->setup.plan;
 	const struct nd_ftrace_settings *settings = &plan->service.ftrace;
-	bool keeps_history = reception->flight && *plan->service.flight.output;
+	bool keeps_history = server->flight && *plan->service.flight.output;
 	const struct nd_ftrace_setup setup = {
-		.engine = reception->engine,
+		.engine = server->engine,
 		.settings = settings,
 		.store = *settings->output ? &host->ftrace_output.store : NULL,
 		.flight = keeps_history ? &plan->service.flight : NULL,
-		.listener = keeps_history ? nd_flight_listener(reception->flight) : NULL,
-		.home = reception->loop,
+		.listener = keeps_history ? nd_flight_listener(server->flight) : NULL,
+		.home = server->loop,
 		.ended = &host->ftrace_ended,
 	};
 
 	if (!*settings->events || daemon_served(host->setup.kind) != ND_ANY_DAEMON)
 		return 0;
-	if (setup.store && nd_ftrace_output_open(&host->ftrace_output, plan, settings,
-						 reception->folders, err) < 0)
+	if (setup.store &&
+	    nd_ftrace_output_open(&host->ftrace_output, plan, settings, server->output, err) < 0)
 		return nd_wrap(err, "ftrace");
-	if (nd_ftrace_start(&reception->ftrace, &setup, err) < 0)
+	if (nd_ftrace_start(&server->ftrace, &setup, err) < 0)
 		return err->code;
 	if (keeps_history)
-		nd_flight_set_ftrace(reception->flight, reception->ftrace);
+		nd_flight_set_ftrace(server->flight, server->ftrace);
 	host->ftrace_is_running = true;
-	nd_run_mark_hold(&reception->run_mark, 0);
+	nd_run_mark_hold(&server->run_mark, 0);
 	return 0;
 }
 
 int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struct nd_error *err)
 {
-	struct nd_reception *reception = &host->reception;
+	struct nd_control_server *server = &host->server;
 	struct nd_io *io;
 
 	*host = (struct nd_host){
 		.setup = *setup,
 		.settings = setup->plan->service,
-		.reception = {.only_daemon = daemon_served(setup->kind),
-			      .visitors = CDS_LIST_HEAD_INIT(reception->visitors)},
+		.server = {.only_daemon = daemon_served(setup->kind),
+			   .clients = CDS_LIST_HEAD_INIT(server->clients)},
 		.control.acceptor.connected = client_connected,
 		.signals.ready = signal_arrived,
 		.ftrace_ended.run = ftrace_ended,
@@ -330,13 +328,13 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 	};
 	apply_log_level(host);
 	nd_process_prepare_for_engine();
-	nd_surroundings_find(&reception->surroundings, setup->plan);
+	nd_attach_env_find(&server->env, setup->plan);
 
 	/* The socket comes first, so that a second service claims no memory. */
-	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&reception->loop, io, err) < 0 ||
-	    nd_loop_watch(reception->loop, &host->signals, setup->signal_fd, EPOLLIN, err) < 0 ||
+	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&server->loop, io, err) < 0 ||
+	    nd_loop_watch(server->loop, &host->signals, setup->signal_fd, EPOLLIN, err) < 0 ||
 	    open_control(host, err) < 0 ||
-	    nd_engine_start(&reception->engine, setup->plan, reception->loop, err) < 0)
+	    nd_engine_start(&server->engine, setup->plan, server->loop, err) < 0)
 		return err->code;
 	if (open_outputs(host, err) < 0 || start_flight(host, err) < 0 ||
 	    open_metrics(host, err) < 0 || nd_log_start_writer(err) < 0)
@@ -346,9 +344,9 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 
 static void announce(struct nd_host *host)
 {
-	size_t count = host->reception.engine->drain_count;
+	size_t count = host->server.engine->drain_count;
 
-	nd_watchdog_start(&host->watchdog, host->reception.engine, host->reception.loop);
+	nd_watchdog_start(&host->watchdog, host->server.engine, host->server.loop);
 	if (host->collector)
 		nd_log_info("collecting from %s into %s, %s",
 			    nd_listen_address_format(&host->settings.collect.listen).text,
@@ -370,27 +368,26 @@ static void announce(struct nd_host *host)
 
 static bool has_work(const struct nd_host *host)
 {
-	return host->reception.visitor_count > 0 || host->reload.running ||
-	       host->ftrace_is_running ||
+	return host->server.client_count > 0 || host->reload.running || host->ftrace_is_running ||
 	       (host->collector && nd_collector_is_busy(host->collector)) ||
 	       (lasts_until_told(host) && !host->stopping);
 }
 
 void nd_host_run(struct nd_host *host)
 {
-	struct nd_reception *reception = &host->reception;
+	struct nd_control_server *server = &host->server;
 	struct nd_hotplug hotplug;
 
 	if (is_service(host))
 		announce(host);
-	nd_hotplug_start(&hotplug, reception->engine, reception->loop);
+	nd_hotplug_start(&hotplug, server->engine, server->loop);
 	while (has_work(host) || host->flight_is_open) {
 		if (!has_work(host))
-			nd_flight_close(reception->flight);
-		nd_loop_step(reception->loop);
+			nd_flight_close(server->flight);
+		nd_loop_step(server->loop);
 	}
 	alarm(0);
-	nd_run_mark_deinit(&reception->run_mark);
+	nd_run_mark_deinit(&server->run_mark);
 	nd_hotplug_stop(&hotplug);
 }
 
@@ -398,13 +395,13 @@ void nd_host_stop(struct nd_host *host)
 {
 	nd_control_socket_close(&host->control);
 	nd_metrics_stop(host->metrics);
-	nd_ftrace_free(host->reception.ftrace);
-	nd_flight_free(host->reception.flight);
+	nd_ftrace_free(host->server.ftrace);
+	nd_flight_free(host->server.flight);
 	nd_ftrace_output_close(&host->ftrace_output);
-	nd_relay_stop(host->relay);
+	nd_sender_stop(host->relay);
 	nd_collector_free(host->collector);
 	nd_outputs_stop(&host->outputs);
-	nd_engine_stop(host->reception.engine);
-	nd_loop_free(host->reception.loop);
+	nd_engine_stop(host->server.engine);
+	nd_loop_free(host->server.loop);
 	nd_log_stop_writer();
 }

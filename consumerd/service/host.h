@@ -34,9 +34,9 @@ struct nd_host_setup {
 struct nd_host {
 	struct nd_host_setup setup;
 	struct nd_service_settings settings; /* as last loaded */
-	struct nd_reception reception;	     /* with the engine and the loop */
+	struct nd_control_server server;     /* with the engine and the loop */
 	struct nd_outputs outputs;
-	struct nd_relay *relay;
+	struct nd_sender *relay;
 	struct nd_collector *collector;
 	struct nd_ftrace_output ftrace_output;
 	struct nd_task ftrace_ended, flight_closed;

@@ -7,23 +7,23 @@
 
 #include <stdlib.h>
 
-static int make_file_folder(struct nd_folder_maker *maker, const struct nd_folder_request *request,
-			    struct nd_folder **folder, struct nd_error *err)
+static int make_file_chunk(struct nd_output *output, const struct nd_chunk_request *request,
+			   struct nd_trace_chunk **chunk, struct nd_error *err)
 {
-	struct nd_outputs *outputs = ND_CONTAINER_OF(maker, struct nd_outputs, files);
+	struct nd_outputs *outputs = ND_CONTAINER_OF(output, struct nd_outputs, files);
 
-	return nd_file_folder_new(outputs->engine, request, folder, err);
+	return nd_file_chunk_new(outputs->engine, request, chunk, err);
 }
 
-static int make_folder(struct nd_folder_maker *maker, const struct nd_folder_request *request,
-		       struct nd_folder **folder, struct nd_error *err)
+static int make_chunk(struct nd_output *base, const struct nd_chunk_request *request,
+		      struct nd_trace_chunk **chunk, struct nd_error *err)
 {
-	struct nd_outputs *outputs = ND_CONTAINER_OF(maker, struct nd_outputs, folders);
+	struct nd_outputs *outputs = ND_CONTAINER_OF(base, struct nd_outputs, output);
 
 	if (outputs->archive)
-		return nd_archived_folder_new(outputs->archive, &outputs->files, request, folder,
-					      err);
-	return make_file_folder(&outputs->files, request, folder, err);
+		return nd_archived_chunk_new(outputs->archive, &outputs->files, request, chunk,
+					     err);
+	return make_file_chunk(&outputs->files, request, chunk, err);
 }
 
 static int start_archive(struct nd_outputs *outputs, struct nd_error *err)
@@ -43,8 +43,8 @@ static int start_archive(struct nd_outputs *outputs, struct nd_error *err)
 int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, struct nd_error *err)
 {
 	*outputs = (struct nd_outputs){
-		.folders.make = make_folder,
-		.files.make = make_file_folder,
+		.output.make = make_chunk,
+		.files.make = make_file_chunk,
 		.engine = engine,
 	};
 	return start_archive(outputs, err);

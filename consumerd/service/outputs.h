@@ -9,8 +9,8 @@
 #include "consumerd/engine/trace_chunk.h"
 
 struct nd_outputs {
-	struct nd_folder_maker folders;
-	struct nd_folder_maker files; /* plain local folders, which nothing archives */
+	struct nd_output output;
+	struct nd_output files; /* plain local folders, which nothing archives */
 	struct nd_engine *engine;
 	struct nd_archive *archive; /* NULL if not configured */
 };

@@ -6,7 +6,7 @@
 #include <systemd/sd-daemon.h>
 
 enum {
-	MEALS_PER_TIMEOUT = 4
+	PINGS_PER_TIMEOUT = 4
 };
 
 static bool drains_are_alive(const struct nd_watchdog *watchdog)
@@ -39,7 +39,7 @@ void nd_watchdog_start(struct nd_watchdog *watchdog, struct nd_engine *engine, s
 		.engine = engine,
 		.loop = loop,
 		.timer.expire = feed,
-		.period = microseconds * ND_MICROSECOND / MEALS_PER_TIMEOUT,
+		.period = microseconds * ND_MICROSECOND / PINGS_PER_TIMEOUT,
 	};
 	nd_loop_set_timer(loop, &watchdog->timer, 0);
 }

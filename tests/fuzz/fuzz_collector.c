@@ -74,7 +74,7 @@ static void check_all_given_back(void *index)
 	struct nd_collector_node *node = &collector->nodes[*(size_t *)index];
 	const struct nd_stream_home *home = nd_drain_home(host.engine->drains[*(size_t *)index]);
 
-	require(cds_list_empty(&node->shares));
+	require(cds_list_empty(&node->quotas));
 	require(home->reserve.used == 0);
 }
 

@@ -35,7 +35,7 @@ static void add_packets(struct nd_worked_file *file, struct fuzz_input *input)
 	static uint8_t ring_bytes[1];
 	struct nd_packet_header header = {.magic = ND_PACKET_MAGIC,
 					  .content_bits = sizeof(header) * 8,
-					  .packet_bits = ND_PIECE_ALIGNMENT * 8UL};
+					  .packet_bits = ND_PACKET_ALIGNMENT * 8UL};
 
 	for (uint64_t left = fuzz_take_number(input, 1) % (MAX_PACKETS + 1); left > 0; left--) {
 		uint64_t shape = fuzz_take_number(input, 1);
@@ -44,42 +44,42 @@ static void add_packets(struct nd_worked_file *file, struct fuzz_input *input)
 		header.sequence += shape >> SKIPPED_SHIFT;
 		header.begin = (header.sequence + 1) * PACKET_PERIOD;
 		header.end = header.begin + PACKET_PERIOD / 2;
-		file->size += shape & AFTER_A_HOLE ? ND_PIECE_ALIGNMENT : 0;
+		file->size += shape & AFTER_A_HOLE ? ND_PACKET_ALIGNMENT : 0;
 
-		nd_pieces *list = shape & TORN ? &file->rejected : &file->pieces;
-		*nd_list_add(list) = (struct nd_piece){
+		nd_found_packets *list = shape & TORN ? &file->rejected : &file->packets;
+		*nd_list_add(list) = (struct nd_found_packet){
 			.header = header,
 			.offset = file->size,
 			.bytes = shape & FROM_THE_RING ? ring_bytes : NULL,
 			.cut = shape & CUT,
 		};
-		file->size += ND_PIECE_ALIGNMENT;
+		file->size += ND_PACKET_ALIGNMENT;
 		header.sequence++;
 	}
 }
 
-static void write_trace(const nd_pieces *pieces)
+static void write_trace(const nd_found_packets *packets)
 {
 	ND_CLEANUP(nd_closep) int fd = scratch_create(STREAM, "", 0);
 	struct nd_error err;
 
-	for (size_t i = 0; i < pieces->count; i++)
-		require(nd_write_at(fd, &pieces->items[i].header, sizeof(struct nd_packet_header),
-				    i * ND_PIECE_ALIGNMENT, &err) == 0);
-	require(ftruncate(fd, (off_t)pieces->count * ND_PIECE_ALIGNMENT) == 0);
+	for (size_t i = 0; i < packets->count; i++)
+		require(nd_write_at(fd, &packets->items[i].header, sizeof(struct nd_packet_header),
+				    i * ND_PACKET_ALIGNMENT, &err) == 0);
+	require(ftruncate(fd, (off_t)packets->count * ND_PACKET_ALIGNMENT) == 0);
 	scratch_write("metadata", METADATA, strlen(METADATA));
 }
 
 static struct nd_bytes recover(const struct nd_worked_stream *stream, struct nd_stream_end end)
 {
 	ND_CLEANUP(nd_closep) int folder = open(".", O_RDONLY | O_DIRECTORY);
-	const struct nd_workshop workshop = {.recovery = &(struct nd_recovery){0},
-					     .folder = &(struct nd_crashed_folder){.path = "."},
-					     .fd = folder};
+	const struct nd_repair_ctx ctx = {.recovery = &(struct nd_recovery){0},
+					  .folder = &(struct nd_crashed_folder){.path = "."},
+					  .fd = folder};
 	struct nd_bytes journal = {0};
 	struct nd_error err;
 
-	require(nd_losses_record(&workshop, stream, end, &err) == 0);
+	require(nd_losses_record(&ctx, stream, end, &err) == 0);
 	require(nd_read_whole_file(folder, JOURNAL, &journal, &err) == 0);
 	return journal;
 }
@@ -133,11 +133,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		.ring_read = ending & 1, .cut_off = ending & 2, .packets = ending >> 2};
 
 	scratch_reset();
-	write_trace(&file.pieces);
+	write_trace(&file.packets);
 	scratch_write(JOURNAL, input.bytes, input.size);
 	report_on_scratch();
 	check_recovery(&stream, end, input);
-	free(file.pieces.items);
+	free(file.packets.items);
 	free(file.rejected.items);
 	return 0;
 }

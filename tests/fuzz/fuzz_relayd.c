@@ -48,7 +48,7 @@ static void compose(struct nd_relayd_message *message, uint8_t choice)
 		break;
 	case 3:
 		nd_relayd_put_close_chunk(message, 0,
-					  (struct nd_folder_end){.fate = ND_FATE_ROTATED});
+					  (struct nd_chunk_end){.fate = ND_FATE_ROTATED});
 		break;
 	case 4:
 		nd_relayd_put_rotate(message, 1, NULL, 0);
@@ -99,7 +99,7 @@ static void converse(struct conversation *conversation, struct fuzz_input choice
 		     struct fuzz_input replies, size_t piece_size)
 {
 	struct nd_relayd_session session = {.references = 1,
-					    .patience = 3600 * ND_SECOND,
+					    .silence_timeout = 3600 * ND_SECOND,
 					    .control_failure.run = failure_heard};
 	struct nd_relayd_control *control = &session.control;
 	struct nd_loop *loop;

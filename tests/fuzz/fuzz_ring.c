@@ -49,17 +49,18 @@ static void check_layout(int fd, const uint8_t *file, size_t size, bool overwrit
 		check_header(file + layout.data + buffer * PACKET_SIZE);
 }
 
-static void check_pieces(const nd_pieces *pieces, const uuid_t uuid, size_t file_size)
+static void check_packets(const nd_found_packets *packets, const uuid_t uuid, size_t file_size)
 {
-	for (ND_EACH(piece, pieces)) {
-		uint64_t content = nd_piece_content(piece);
+	for (ND_EACH(packet, packets)) {
+		uint64_t content = nd_found_packet_content(packet);
 
-		require(piece == pieces->items || nd_by_sequence(piece - 1, piece) < 0);
-		require(memcmp(piece->header.trace_uuid, uuid, ND_UUID_SIZE) == 0);
-		require(content >= sizeof(piece->header) && content <= nd_piece_extent(piece));
-		require(nd_piece_extent(piece) % ND_PIECE_ALIGNMENT == 0);
-		require(nd_piece_extent(piece) <= file_size);
-		(void)*(volatile uint8_t *)&piece->bytes[content - 1]; /* for ASan to judge */
+		require(packet == packets->items || nd_by_sequence(packet - 1, packet) < 0);
+		require(memcmp(packet->header.trace_uuid, uuid, ND_UUID_SIZE) == 0);
+		require(content >= sizeof(packet->header) &&
+			content <= nd_found_packet_extent(packet));
+		require(nd_found_packet_extent(packet) % ND_PACKET_ALIGNMENT == 0);
+		require(nd_found_packet_extent(packet) <= file_size);
+		(void)*(volatile uint8_t *)&packet->bytes[content - 1]; /* for ASan to judge */
 	}
 }
 
@@ -72,8 +73,8 @@ static void check_recovery(int fd, size_t size)
 	if (!nd_is_ring(fd) || nd_left_ring_identify(fd, &header, &err) < 0)
 		return;
 	require(nd_left_ring_read(&ring, fd, header.trace_uuid, &err) == 0);
-	require(ring.unreadable <= size / ND_PIECE_ALIGNMENT);
-	check_pieces(&ring.pieces, header.trace_uuid, size);
+	require(ring.unreadable <= size / ND_PACKET_ALIGNMENT);
+	check_packets(&ring.packets, header.trace_uuid, size);
 }
 
 static void fill(uint8_t *file, size_t size, struct fuzz_input runs)

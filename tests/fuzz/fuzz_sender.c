@@ -23,11 +23,11 @@ struct accounts {
 
 static void record_returned(struct nd_task *task)
 {
-	struct nd_shipment *shipment = ND_CONTAINER_OF(task, struct nd_shipment, task);
-	struct accounts *accounts = shipment->owner;
+	struct nd_tx_record *record = ND_CONTAINER_OF(task, struct nd_tx_record, task);
+	struct accounts *accounts = record->owner;
 
-	require(shipment->number == accounts->returned++);
-	nd_shipment_free(shipment);
+	require(record->number == accounts->returned++);
+	nd_tx_record_free(record);
 }
 
 /* The link's loop is never stepped, so it never dials. */
@@ -36,13 +36,13 @@ static void queue_record(struct nd_link *link, struct accounts *accounts)
 	const struct nd_record record = {
 		.fields = {.start.kind = ND_RECORD_FLUSH, .number = accounts->shipped++},
 		.names = {"session", "", "", "stream"}};
-	struct nd_shipment *shipment = nd_shipment_new(&record);
+	struct nd_tx_record *tx = nd_tx_record_new(&record);
 
-	require(shipment);
-	shipment->home = host.loop;
-	shipment->owner = accounts;
-	shipment->returned = record_returned;
-	cds_list_add_tail(&shipment->order, &link->unsent);
+	require(tx);
+	tx->home = host.loop;
+	tx->owner = accounts;
+	tx->returned = record_returned;
+	cds_list_add_tail(&tx->order, &link->unsent);
 }
 
 /* As docs/protocol.md has it: all up to the first reply that is not a possible count. */
@@ -77,7 +77,7 @@ static void converse(struct nd_link *link, struct fuzz_input replies, size_t pie
 	int ends[2];
 
 	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-	require(nd_transport_new(&connection->transport, ends[0], &link->relay->tls, "", &err) ==
+	require(nd_transport_new(&connection->transport, ends[0], &link->sender->tls, "", &err) ==
 		0);
 	connection->writable = true;
 	nd_link_send(link);
@@ -117,13 +117,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		host_start(CONFIG);
 	}
 
-	struct nd_relay relay = {.engine = host.engine};
+	struct nd_sender sender = {.engine = host.engine};
 	struct fuzz_input input = {bytes, size};
 	struct accounts accounts = {0};
 	struct nd_error err;
 	struct nd_link *link;
 
-	require(nd_link_new(&link, &relay, host.engine->drains[0], -1, &err) == 0);
+	require(nd_link_new(&link, &sender, host.engine->drains[0], -1, &err) == 0);
 	for (unsigned i = 0; i < MAX_CONNECTIONS && input.size > 0; i++) {
 		for (uint64_t left = fuzz_take_number(&input, 1) % MAX_NEW_RECORDS; left > 0;
 		     left--)

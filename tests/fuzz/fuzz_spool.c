@@ -35,39 +35,39 @@ static void repair_checksums(uint8_t *file, size_t size)
 }
 
 /* A head may have bytes after its names, which a new encoding leaves out. */
-static void check_encoding(const struct nd_shipment *shipment)
+static void check_encoding(const struct nd_tx_record *tx)
 {
 	const size_t after_size = sizeof(uint16_t);
 	struct nd_record record;
 	struct nd_error err;
 
-	require(nd_record_decode(shipment->head, &record, &err) == 0);
+	require(nd_record_decode(tx->head, &record, &err) == 0);
 
-	struct nd_shipment *again = nd_shipment_new(&record);
-	require(again && again->head_size <= shipment->head_size);
-	require(again->body_size == shipment->body_size);
-	require(memcmp(again->head + after_size, shipment->head + after_size,
+	struct nd_tx_record *again = nd_tx_record_new(&record);
+	require(again && again->head_size <= tx->head_size);
+	require(again->body_size == tx->body_size);
+	require(memcmp(again->head + after_size, tx->head + after_size,
 		       again->head_size - after_size) == 0);
-	nd_shipment_free(again);
+	nd_tx_record_free(again);
 }
 
-static void check_rewriting(const struct nd_spool *spool, struct nd_shipment *shipment)
+static void check_rewriting(const struct nd_spool *spool, struct nd_tx_record *record)
 {
 	const struct nd_segment segment = {.number = spool->next_number};
 	struct nd_segment_reading reading = {.to = nd_segment_header_size() +
-						   nd_segment_room_for(shipment)};
+						   nd_segment_room_for(record)};
 	struct nd_error err;
 
-	require(nd_segment_append(spool, &segment, 0, &shipment, 1, &err) == 0);
+	require(nd_segment_append(spool, &segment, 0, &record, 1, &err) == 0);
 	require(nd_segment_read(spool, &segment, &reading, &err) == 0);
-	require(reading.damaged_bytes == 0 && !cds_list_empty(&reading.shipments));
+	require(reading.damaged_bytes == 0 && !cds_list_empty(&reading.records));
 
-	struct nd_shipment *again =
-		cds_list_first_entry(&reading.shipments, struct nd_shipment, order);
-	require(again->head_size == shipment->head_size && again->body_size == shipment->body_size);
-	require(memcmp(again->head, shipment->head, again->head_size) == 0);
-	require(memcmp(again->body, shipment->body, again->body_size) == 0);
-	nd_shipment_free(again);
+	struct nd_tx_record *again =
+		cds_list_first_entry(&reading.records, struct nd_tx_record, order);
+	require(again->head_size == record->head_size && again->body_size == record->body_size);
+	require(memcmp(again->head, record->head, again->head_size) == 0);
+	require(memcmp(again->body, record->body, again->body_size) == 0);
+	nd_tx_record_free(again);
 	require(nd_segment_remove(spool, &segment, &err) == 0);
 }
 
@@ -75,15 +75,15 @@ static void read_segment(const struct nd_spool *spool, const struct nd_segment *
 {
 	struct nd_segment_reading reading = {.to = segment->size};
 	uint64_t accounted = MIN(nd_segment_header_size(), segment->size);
-	struct nd_shipment *shipment, *next;
+	struct nd_tx_record *record, *next;
 	struct nd_error err;
 
 	require(nd_segment_read(spool, segment, &reading, &err) == 0);
-	cds_list_for_each_entry_safe(shipment, next, &reading.shipments, order) {
-		accounted += nd_segment_room_for(shipment);
-		check_encoding(shipment);
-		check_rewriting(spool, shipment);
-		nd_shipment_free(shipment);
+	cds_list_for_each_entry_safe(record, next, &reading.records, order) {
+		accounted += nd_segment_room_for(record);
+		check_encoding(record);
+		check_rewriting(spool, record);
+		nd_tx_record_free(record);
 	}
 	require(accounted <= segment->size && reading.damaged_bytes == segment->size - accounted);
 }

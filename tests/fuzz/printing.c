@@ -57,6 +57,6 @@ bool print_reading(struct nd_reading *reading, uint8_t choice, unsigned most_ste
 	}
 	if (format->finish)
 		format->finish(&printer);
-	nd_output_flush(&printer.out);
+	nd_cat_output_flush(&printer.out);
 	return step == ND_STEP_END;
 }

@@ -18,12 +18,12 @@ unit_tests = [
   'priority',
   'probe',
   'reserve',
+  'resource_limits',
   'rings',
-  'room',
-  'sighting',
   'status_formats',
   'storage',
   'temporary',
+  'thread_state',
   'timers',
   'units',
 ]
@@ -37,7 +37,7 @@ foreach name : unit_tests
     link_with: unit_support,
     dependencies: unit_dependencies)
   # Under qemu-user, /proc shows the emulator's threads and system calls.
-  if name != 'sighting' or not meson.is_cross_build()
+  if name != 'thread_state' or not meson.is_cross_build()
     test(name, program, suite: 'unit')
   endif
 endforeach

@@ -39,7 +39,7 @@ static struct world {
 	enum nd_cause obstacle;
 	bool obstructed;
 	_Alignas(PAGE) uint8_t ring[DEPTH * LARGE_SLOT_SIZE];
-	bool hurried, gives_up, finished, whole;
+	bool flush_requested, gives_up, finished, whole;
 	size_t sizes[MAX_PACKETS]; /* 0 for a packet that was given up */
 } world;
 
@@ -104,7 +104,7 @@ static bool disk_reap(struct nd_io *io)
 		world.failures_left--;
 		write->result = -ENOSPC;
 	}
-	nd_lane_write_ended(write);
+	nd_disk_queue_write_ended(write);
 	return true;
 }
 
@@ -121,8 +121,8 @@ static bool take(struct nd_stream *stream, struct nd_packet *packet)
 			nd_stream_end(stream);
 		return false;
 	}
-	if (world.hurried)
-		nd_stream_hurry(stream);
+	if (world.flush_requested)
+		nd_stream_request_flush(stream);
 	if (world.gives_up)
 		nd_stream_give_up(stream);
 	packet->size = world.sizes[number] = roll(3) == 0 ? PAGE : slot_size();
@@ -146,7 +146,7 @@ static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 
 static enum nd_occupancy occupancy(struct nd_stream *stream)
 {
-	return world.taken < packet_count() ? ND_CROWDED : ND_ROOMY;
+	return world.taken < packet_count() ? ND_OCCUPANCY_HIGH : ND_OCCUPANCY_LOW;
 }
 
 static void obstructed(struct nd_stream *stream, enum nd_cause cause)
@@ -211,7 +211,8 @@ static void run_stream(uint64_t file_size_limit)
 	world.disk.ops = &disk;
 	assert_int_equal(nd_loop_new(&streams.loop, &world.disk, &err), 0);
 	assert_int_equal(nd_reserve_init(&streams.reserve, &drain, 1, streams.loop, &err), 0);
-	assert_int_equal(nd_lane_new(&place.lane, streams.loop, &workers, ".", &err), 0);
+	assert_int_equal(nd_disk_queue_new(&place.disk_queue, streams.loop, &workers, ".", &err),
+			 0);
 	assert_int_equal(nd_stream_init(&world.stream, &source, &streams, DEPTH, &err), 0);
 
 	uint64_t kept = world.fragmented ? fragment(&streams.reserve) : 0;
@@ -224,7 +225,7 @@ static void run_stream(uint64_t file_size_limit)
 	assert_int_equal(streams.reserve.used, kept);
 	world.reserve_peak = streams.reserve.peak;
 	nd_stream_deinit(&world.stream);
-	nd_lane_free(place.lane);
+	nd_disk_queue_free(place.disk_queue);
 	nd_reserve_deinit(&streams.reserve);
 	nd_loop_free(streams.loop);
 	close(home.directory);
@@ -287,10 +288,10 @@ static void check_ending(void)
 	assert_int_equal(ending.cut, last < packet_count());
 }
 
-static void a_hurried_sink_loses_nothing_to_failed_writes(void **state)
+static void a_flush_loses_nothing_to_failed_writes(void **state)
 {
 	world = (struct world){
-		.seed = {1}, .one_failure_in = 20, .failures_left = 2, .hurried = true};
+		.seed = {1}, .one_failure_in = 20, .failures_left = 2, .flush_requested = true};
 	run_stream(0);
 	assert_int_equal(world.failures_left, 0);
 	assert_int_equal(count_given_up(), 0);
@@ -373,7 +374,7 @@ static void parked_packets_that_are_given_up_leave_no_hole(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		scratch_test(a_hurried_sink_loses_nothing_to_failed_writes),
+		scratch_test(a_flush_loses_nothing_to_failed_writes),
 		scratch_test(a_sink_leaves_no_hole_where_it_gave_up),
 		scratch_test(a_size_limit_splits_between_packets),
 		scratch_test(packets_parked_under_a_hung_write_are_stored_whole),

@@ -50,7 +50,7 @@ static void a_write_outlasts_a_limit_on_tasks(void **state)
 	const struct nd_worker_place workers = {.name = "worker", .cpus = &cpus};
 	struct nd_error err;
 	struct nd_loop *loop;
-	struct nd_lane *lane;
+	struct nd_disk_queue *disk_queue;
 	struct nd_io *io;
 
 	if (nd_io_uring_new(&io, &err) < 0) {
@@ -59,18 +59,18 @@ static void a_write_outlasts_a_limit_on_tasks(void **state)
 	}
 	assert_int_equal(sched_getaffinity(0, sizeof(cpus.mask), cpus.mask), 0);
 	assert_int_equal(nd_loop_new(&loop, io, &err), 0);
-	assert_int_equal(nd_lane_new(&lane, loop, &workers, ".", &err), 0);
+	assert_int_equal(nd_disk_queue_new(&disk_queue, loop, &workers, ".", &err), 0);
 
 	forbid_tasks();
 	nd_loop_set_timer(loop, &relief, 2 * ND_SECOND);
-	nd_lane_write(lane, &write);
+	nd_disk_queue_write(disk_queue, &write);
 	while (write.ended)
 		nd_loop_step(loop);
 	nd_loop_cancel_timer(loop, &relief);
 	allow_tasks(&relief);
 
 	assert_int_equal(write.result, sizeof(bytes));
-	nd_lane_free(lane);
+	nd_disk_queue_free(disk_queue);
 	nd_loop_free(loop);
 	close(write.fd);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One drain thread's way to one disk. Calls that can block run on the lane's own few workers, and
- * writes in flight are capped, so a frozen disk delays its own streams alone. */
+/* One drain thread's way to one disk. Calls that can block run on the disk queue's own few workers,
+ * and writes in flight are capped, so a frozen disk delays its own streams alone. */
 #pragma once
 
 #include "common/thread.h"
@@ -9,11 +9,11 @@
 #include <sys/uio.h>
 
 enum {
-	ND_LANE_MAX_WRITES = 64,
-	ND_LANE_MAX_WORKERS = 4,
+	ND_DISK_QUEUE_MAX_WRITES = 64,
+	ND_DISK_QUEUE_MAX_WORKERS = 4,
 };
 
-struct nd_lane;
+struct nd_disk_queue;
 
 struct nd_job {
 	void (*work)(struct nd_job *job); /* on a worker; may block */
@@ -34,19 +34,19 @@ struct nd_write {
 
 	/* Its end may wait for the loop's next wake-up, rather than cause one. The loop's thread
 	 * may clear this at any time. */
-	bool unhurried;
+	bool lazy_reap;
 
 	void (*ended)(struct nd_write *write);
 	ssize_t result; /* bytes written, or a negative errno */
 
-	struct nd_lane *lane;
+	struct nd_disk_queue *disk_queue;
 	struct cds_list_head link;
 	uint64_t started;
 	struct nd_job job; /* the back end's */
 };
 
 /* The loop's. Sinks keep all but the last. */
-struct nd_lane_counters {
+struct nd_disk_queue_counters {
 	uint64_t stored_bytes, failed_writes;
 	int error; /* the errno of the last attempt, or 0 */
 	unsigned writes_in_flight;
@@ -58,28 +58,28 @@ struct nd_worker_place {
 	int fifo_priority;
 };
 
-/* `place` must outlive the lane. `path` names the disk to people. */
-int nd_lane_new(struct nd_lane **lane, struct nd_loop *loop, const struct nd_worker_place *place,
-		const char *path, struct nd_error *err);
+/* `place` must outlive the disk queue. `path` names the disk to people. */
+int nd_disk_queue_new(struct nd_disk_queue **disk_queue, struct nd_loop *loop,
+		      const struct nd_worker_place *place, const char *path, struct nd_error *err);
 
 /* Waits for the jobs that are left. */
-void nd_lane_free(struct nd_lane *lane);
+void nd_disk_queue_free(struct nd_disk_queue *disk_queue);
 
 /* Any thread. */
-struct nd_loop *nd_lane_loop(const struct nd_lane *lane);
-const char *nd_lane_path(const struct nd_lane *lane);
-void nd_lane_run(struct nd_lane *lane, struct nd_job *job, struct nd_loop *home);
-void nd_lane_pin(struct nd_lane *lane);
+struct nd_loop *nd_disk_queue_loop(const struct nd_disk_queue *disk_queue);
+const char *nd_disk_queue_path(const struct nd_disk_queue *disk_queue);
+void nd_disk_queue_run(struct nd_disk_queue *disk_queue, struct nd_job *job, struct nd_loop *home);
+void nd_disk_queue_pin(struct nd_disk_queue *disk_queue);
 
 /* Any thread. When the oldest write or job still under way began, or ND_NEVER. */
-uint64_t nd_lane_busy_since(struct nd_lane *lane);
+uint64_t nd_disk_queue_busy_since(struct nd_disk_queue *disk_queue);
 
-/* For the back ends: makes a write with pwritev, as one of its lane's jobs. */
-void nd_lane_write_on_worker(struct nd_write *write);
+/* For the back ends: makes a write with pwritev, as one of its disk queue's jobs. */
+void nd_disk_queue_write_on_worker(struct nd_write *write);
 
 /* The loop's thread only. Writes start in the order they were given. */
-void nd_lane_write(struct nd_lane *lane, struct nd_write *write);
-struct nd_lane_counters *nd_lane_counters(struct nd_lane *lane);
+void nd_disk_queue_write(struct nd_disk_queue *disk_queue, struct nd_write *write);
+struct nd_disk_queue_counters *nd_disk_queue_counters(struct nd_disk_queue *disk_queue);
 
 /* For back ends, once `result` is set. */
-void nd_lane_write_ended(struct nd_write *write);
+void nd_disk_queue_write_ended(struct nd_write *write);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* How a loop writes and waits: through io_uring, or with plain system calls on worker threads.
- * Either way a write ends in nd_lane_write_ended, on the loop's thread. */
+ * Either way a write ends in nd_disk_queue_write_ended, on the loop's thread. */
 #pragma once
 
 #include "common/cpuset.h"

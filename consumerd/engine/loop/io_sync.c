@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The back end for machines that deny io_uring: each write is a job on its disk's lane. */
+/* The back end for machines that deny io_uring: each write is a job on its disk's disk queue. */
 #include "common/clock.h"
 #include "consumerd/engine/loop/disk_queue.h"
 #include "consumerd/engine/loop/io.h"
@@ -15,7 +15,7 @@ struct sync_io {
 
 static void sync_write(struct nd_io *io, struct nd_write *write)
 {
-	nd_lane_write_on_worker(write);
+	nd_disk_queue_write_on_worker(write);
 }
 
 static void sync_wait(struct nd_io *io, int fd, uint64_t deadline)

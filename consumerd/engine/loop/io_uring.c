@@ -11,12 +11,12 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#define MAX_UNHURRIED_DELAY (10 * ND_MILLISECOND)
+#define MAX_LAZY_REAP_DELAY (10 * ND_MILLISECOND)
 
 enum {
 	QUEUE_ENTRIES = 256,
 	/* Enough that a few frozen disks cannot take every io-wq worker. */
-	MAX_KERNEL_WORKERS = 8 * ND_LANE_MAX_WRITES,
+	MAX_KERNEL_WORKERS = 8 * ND_DISK_QUEUE_MAX_WRITES,
 };
 
 struct uring_io {
@@ -28,9 +28,9 @@ struct uring_io {
 	struct cds_list_head queued;   /* the others, until they end */
 
 	/* The kernel's workers take some writes one at a time from 64 queues, chosen by a hash of
-	 * the inode. A frozen disk would hold up other disks' files there, so only one lane at a
-	 * time has such writes in the ring. */
-	const struct nd_lane *hashed_lane;
+	 * the inode. A frozen disk would hold up other disks' files there, so only one disk queue
+	 * at a time has such writes in the ring. */
+	const struct nd_disk_queue *hashed_disk_queue;
 	unsigned hashed_writes;
 };
 
@@ -49,11 +49,11 @@ static void uring_write(struct nd_io *io, struct nd_write *write)
 	struct uring_io *uring = uring_of(io);
 
 	if (is_hashed(uring, write)) {
-		if (uring->hashed_writes > 0 && uring->hashed_lane != write->lane) {
-			nd_lane_write_on_worker(write);
+		if (uring->hashed_writes > 0 && uring->hashed_disk_queue != write->disk_queue) {
+			nd_disk_queue_write_on_worker(write);
 			return;
 		}
-		uring->hashed_lane = write->lane;
+		uring->hashed_disk_queue = write->disk_queue;
 		uring->hashed_writes++;
 	}
 	cds_list_add_tail(&write->job.link, &uring->unqueued);
@@ -116,7 +116,7 @@ static void wait_beside_ring(struct uring_io *uring, int fd, uint64_t deadline)
 		io_uring_submit(&uring->ring);
 		deadline = io_uring_cq_ready(&uring->ring) > 0
 				   ? 0
-				   : MIN(deadline, nd_now() + MAX_UNHURRIED_DELAY);
+				   : MIN(deadline, nd_now() + MAX_LAZY_REAP_DELAY);
 	}
 
 	struct timespec timeout = nd_time_until(deadline);
@@ -125,12 +125,12 @@ static void wait_beside_ring(struct uring_io *uring, int fd, uint64_t deadline)
 		io_uring_get_events(&uring->ring);
 }
 
-static bool has_only_unhurried_writes(struct uring_io *uring)
+static bool has_only_lazy_writes(struct uring_io *uring)
 {
 	struct nd_write *write;
 
 	cds_list_for_each_entry(write, &uring->queued, job.link)
-		if (!write->unhurried)
+		if (!write->lazy_reap)
 			return false;
 	return cds_list_empty(&uring->unqueued);
 }
@@ -141,21 +141,21 @@ static void uring_wait(struct nd_io *io, int fd, uint64_t deadline)
 
 	uring->readable = false;
 	queue_writes(uring);
-	if (has_only_unhurried_writes(uring))
+	if (has_only_lazy_writes(uring))
 		wait_beside_ring(uring, fd, deadline);
 	else
 		wait_in_ring(uring, fd, deadline);
 }
 
-/* The kernel cancels a write for which it cannot start a worker, as under a limit on tasks. A lane
- * always has one. */
+/* The kernel cancels a write for which it cannot start a worker, as under a limit on tasks. A disk
+ * queue always has one. */
 static void end_write(struct nd_write *write, int result)
 {
 	write->result = result;
 	if (result == -ECANCELED)
-		nd_lane_write_on_worker(write);
+		nd_disk_queue_write_on_worker(write);
 	else
-		nd_lane_write_ended(write);
+		nd_disk_queue_write_ended(write);
 }
 
 static bool uring_reap(struct nd_io *io)

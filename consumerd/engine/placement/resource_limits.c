@@ -55,7 +55,7 @@ static const struct hierarchy {
 struct survey {
 	const char *root;
 	const char *machine; /* the text of /proc/meminfo */
-	struct nd_memory_room room;
+	struct nd_memory_limits room;
 };
 
 static uint64_t number_after(const char *text, const char *key, uint64_t otherwise)
@@ -83,7 +83,7 @@ static uint64_t minus(uint64_t amount, uint64_t part)
 	return amount - MIN(amount, part);
 }
 
-static void narrow(struct nd_memory_room *room, struct nd_memory_room other)
+static void narrow(struct nd_memory_limits *room, struct nd_memory_limits other)
 {
 	room->limit = MIN(room->limit, other.limit);
 	room->available = MIN(room->available, other.available);
@@ -120,7 +120,7 @@ static void narrow_to_group(struct survey *survey, const struct hierarchy *kind,
 	uint64_t least = MIN(most, minus(kernel, fixed * ND_KIB));
 
 	narrow(&survey->room,
-	       (struct nd_memory_room){
+	       (struct nd_memory_limits){
 		       .limit = limit,
 		       .available = minus(limit, minus(used, most)),
 		       .spare = minus(high, minus(used, least) + sum_of(details, kind->unwritten)),
@@ -144,20 +144,20 @@ static void narrow_to_hierarchy(struct survey *survey, const struct hierarchy *k
 	}
 }
 
-static struct nd_memory_room from_meminfo(const char *text, const char *const *available)
+static struct nd_memory_limits from_meminfo(const char *text, const char *const *available)
 {
 	if (!text || !strstr(text, *available))
-		return (struct nd_memory_room){UNKNOWN, UNKNOWN, UNKNOWN};
+		return (struct nd_memory_limits){UNKNOWN, UNKNOWN, UNKNOWN};
 
 	uint64_t free = sum_of(text, available);
-	return (struct nd_memory_room){
+	return (struct nd_memory_limits){
 		.limit = number_after(text, "MemTotal:", 0) * ND_KIB,
 		.available = free * ND_KIB,
 		.spare = minus(free, sum_of(text, KEYS("Dirty:", "Writeback:"))) * ND_KIB,
 	};
 }
 
-static struct nd_memory_room room_on_node(const char *root, int node)
+static struct nd_memory_limits room_on_node(const char *root, int node)
 {
 	ND_CLEANUP(nd_freep)
 	char *text = nd_sysfs_read("%s/sys/devices/system/node/node%d/meminfo", root, node);
@@ -172,12 +172,12 @@ static void narrow_to_cpuset(struct survey *survey)
 		nd_sysfs_read_set("%s/sys/devices/system/node/has_memory", survey->root);
 	const struct nd_cpuset allowed = nd_topology_allowed_memory(survey->root, &all);
 	const struct nd_cpuset denied = nd_cpuset_minus(&all, &allowed);
-	struct nd_memory_room sum = {0};
+	struct nd_memory_limits sum = {0};
 
 	if (nd_cpuset_is_empty(&denied))
 		return;
 	nd_cpuset_for_each(node, &allowed) {
-		struct nd_memory_room part = room_on_node(survey->root, (int)node);
+		struct nd_memory_limits part = room_on_node(survey->root, (int)node);
 
 		sum.limit += part.limit;
 		sum.available += part.available;
@@ -186,7 +186,7 @@ static void narrow_to_cpuset(struct survey *survey)
 	narrow(&survey->room, sum);
 }
 
-struct nd_memory_room nd_room_for_memory_at(const char *root)
+struct nd_memory_limits nd_memory_limits_at(const char *root)
 {
 	ND_CLEANUP(nd_freep) char *machine = nd_sysfs_read("%s/proc/meminfo", root);
 	ND_CLEANUP(nd_freep) char *memberships = nd_sysfs_read("%s/proc/self/cgroup", root);
@@ -198,20 +198,20 @@ struct nd_memory_room nd_room_for_memory_at(const char *root)
 	return survey.room;
 }
 
-struct nd_memory_room nd_room_for_memory(void)
+struct nd_memory_limits nd_memory_limits(void)
 {
-	return nd_room_for_memory_at("");
+	return nd_memory_limits_at("");
 }
 
-struct nd_memory_room nd_room_on_node(int node)
+struct nd_memory_limits nd_memory_limits_of_node(int node)
 {
 	return room_on_node("", node);
 }
 
-int nd_room_check_memory(uint64_t bytes, int node, struct nd_error *err)
+int nd_limits_check_memory(uint64_t bytes, int node, struct nd_error *err)
 {
-	uint64_t available = nd_room_for_memory().available;
-	uint64_t on_node = nd_room_on_node(node).available;
+	uint64_t available = nd_memory_limits().available;
+	uint64_t on_node = nd_memory_limits_of_node(node).available;
 
 	available = MIN(available, on_node);
 	available -= available / HEADROOM_ONE_IN;
@@ -249,7 +249,7 @@ static bool highest_are_free(uint64_t count, uint64_t limit)
 	return true;
 }
 
-int nd_room_check_descriptors(uint64_t count, struct nd_error *err)
+int nd_limits_check_descriptors(uint64_t count, struct nd_error *err)
 {
 	struct rlimit limit;
 
@@ -267,7 +267,7 @@ int nd_room_check_descriptors(uint64_t count, struct nd_error *err)
 			 count, available, (uint64_t)limit.rlim_cur);
 }
 
-int nd_room_check_file_system(int fd, uint64_t bytes, struct nd_error *err)
+int nd_limits_check_file_system(int fd, uint64_t bytes, struct nd_error *err)
 {
 	struct statvfs system;
 

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-struct nd_memory_room {
+struct nd_memory_limits {
 	uint64_t limit;	    /* the machine's memory, or what its cgroup or cpuset leaves of it */
 	uint64_t available; /* counting the page cache and reclaimable slab as free */
 
@@ -15,15 +15,15 @@ struct nd_memory_room {
 	uint64_t spare;
 };
 
-struct nd_memory_room nd_room_for_memory(void);
+struct nd_memory_limits nd_memory_limits(void);
 
 /* Of that node alone. ND_NO_NODE has no limit. */
-struct nd_memory_room nd_room_on_node(int node);
+struct nd_memory_limits nd_memory_limits_of_node(int node);
 
 /* For tests: the first, with `root` in front of /proc and /sys. */
-struct nd_memory_room nd_room_for_memory_at(const char *root);
+struct nd_memory_limits nd_memory_limits_at(const char *root);
 
 /* These fail with the amounts needed and available. `node` may be ND_NO_NODE. */
-int nd_room_check_memory(uint64_t bytes, int node, struct nd_error *err);
-int nd_room_check_descriptors(uint64_t count, struct nd_error *err);
-int nd_room_check_file_system(int fd, uint64_t bytes, struct nd_error *err);
+int nd_limits_check_memory(uint64_t bytes, int node, struct nd_error *err);
+int nd_limits_check_descriptors(uint64_t count, struct nd_error *err);
+int nd_limits_check_file_system(int fd, uint64_t bytes, struct nd_error *err);

@@ -42,11 +42,11 @@ static uint64_t share_of_whole(const struct nd_allowance *allowance)
 static void read_room(struct nd_job *job)
 {
 	struct nd_allowance *allowance = ND_CONTAINER_OF(job, struct nd_allowance, job);
-	const struct nd_memory_room room = nd_room_for_memory();
+	const struct nd_memory_limits room = nd_memory_limits();
 
 	allowance->reading.available = room.available;
 	allowance->reading.spare = room.spare;
-	allowance->reading.spare_on_node = nd_room_on_node(allowance->node).spare;
+	allowance->reading.spare_on_node = nd_memory_limits_of_node(allowance->node).spare;
 }
 
 static uint64_t life_of_reading(struct nd_allowance *allowance)
@@ -75,7 +75,8 @@ static void take_reading(struct nd_task *task)
 	uint64_t life = life_of_reading(allowance);
 	allowance->expires = nd_now() + life;
 	if (allowance->changed(allowance))
-		nd_loop_set_timer(nd_lane_loop(allowance->lane), &allowance->expiry, life);
+		nd_loop_set_timer(nd_disk_queue_loop(allowance->disk_queue), &allowance->expiry,
+				  life);
 }
 
 static void start_reading(struct nd_timer *timer)
@@ -87,7 +88,8 @@ static void start_reading(struct nd_timer *timer)
 	allowance->is_reading = true;
 	allowance->reading.held = allowance->held;
 	allowance->reading.held_by_all = held_by_all;
-	nd_lane_run(allowance->lane, &allowance->job, nd_lane_loop(allowance->lane));
+	nd_disk_queue_run(allowance->disk_queue, &allowance->job,
+			  nd_disk_queue_loop(allowance->disk_queue));
 }
 
 int nd_allowance_init(struct nd_allowance *allowance, const struct nd_plan_drain *place,
@@ -103,7 +105,7 @@ int nd_allowance_init(struct nd_allowance *allowance, const struct nd_plan_drain
 		.job = {.work = read_room, .done.run = take_reading},
 	};
 	snprintf(allowance->place.name, sizeof(allowance->place.name), "nd-memory-%d", place->node);
-	if (nd_lane_new(&allowance->lane, loop, &allowance->place, "", err) < 0)
+	if (nd_disk_queue_new(&allowance->disk_queue, loop, &allowance->place, "", err) < 0)
 		return err->code;
 	read_room(&allowance->job);
 	take_reading(&allowance->job.done);
@@ -112,15 +114,15 @@ int nd_allowance_init(struct nd_allowance *allowance, const struct nd_plan_drain
 
 void nd_allowance_deinit(struct nd_allowance *allowance)
 {
-	if (allowance->lane)
-		nd_lane_free(allowance->lane);
+	if (allowance->disk_queue)
+		nd_disk_queue_free(allowance->disk_queue);
 	held_by_all -= allowance->held;
 	*allowance = (struct nd_allowance){0};
 }
 
 void nd_allowance_refresh(struct nd_allowance *allowance)
 {
-	struct nd_loop *loop = nd_lane_loop(allowance->lane);
+	struct nd_loop *loop = nd_disk_queue_loop(allowance->disk_queue);
 
 	if (allowance->is_reading || allowance->expiry.set)
 		return;

@@ -26,7 +26,7 @@ struct nd_allowance {
 	uint64_t spare, room, expires; /* of the last reading; `room` is with what reserves held */
 	struct nd_timer expiry;
 	struct nd_worker_place place;
-	struct nd_lane *lane; /* NULL before init */
+	struct nd_disk_queue *disk_queue; /* NULL before init */
 	int node;
 	size_t node_count;
 

@@ -36,7 +36,7 @@ int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *plac
 		    size_t drain_count, struct nd_loop *loop, struct nd_error *err)
 {
 	size_t page_size = (size_t)getpagesize();
-	uint64_t modest = nd_room_for_memory().limit / DEFAULT_ONE_IN / drain_count;
+	uint64_t modest = nd_memory_limits().limit / DEFAULT_ONE_IN / drain_count;
 	uint64_t usual = place->reserve_takes_all ? ND_RESERVE_DEFAULT_SIZE_FOR_ALL
 						  : ND_RESERVE_DEFAULT_SIZE;
 	uint64_t size = place->reserve.given ? place->reserve.bytes : MIN(usual, modest);
@@ -80,7 +80,7 @@ static uint64_t ceiling(const struct nd_reserve *reserve)
 
 static bool admit(struct nd_reserve *reserve, size_t size, uint64_t account)
 {
-	if (reserve->file.allowance.lane)
+	if (reserve->file.allowance.disk_queue)
 		nd_allowance_refresh(&reserve->file.allowance);
 	return is_within_share(reserve, reserve->allowed, size, account) &&
 	       reserve->used + size <= ceiling(reserve);

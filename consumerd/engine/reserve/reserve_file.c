@@ -114,7 +114,7 @@ static void start_job(struct nd_reserve_file *file)
 	file->drain_cpu = (unsigned)MAX(sched_getcpu(), 0);
 	file->job_failed = false;
 	if (file->job_count > 0)
-		nd_lane_run(file->allowance.lane, &file->job, file->loop);
+		nd_disk_queue_run(file->allowance.disk_queue, &file->job, file->loop);
 }
 
 static void start_filling(struct nd_reserve_file *file, uint64_t wanted)
@@ -299,7 +299,7 @@ int nd_reserve_file_claim(struct nd_reserve_file *file, uint64_t size, int node,
 	if (file->bytes)
 		return 0;
 
-	if (nd_room_check_memory(size, node, err) < 0 || map(file, node, err) < 0)
+	if (nd_limits_check_memory(size, node, err) < 0 || map(file, node, err) < 0)
 		return err->code;
 	for (uint32_t extent = 0; extent < file->extent_count; extent++)
 		if (nd_memory_fill(bytes_of(file, extent), &file->wants_huge_pages) < 0)

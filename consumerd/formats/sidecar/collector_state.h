@@ -2,7 +2,7 @@
 /* The names in a collector's state (docs/protocol.md), which `recover` reads too. */
 #pragma once
 
-#define ND_SHELF_STATE ".state"
-#define ND_SHELF_NAME_FILE "folder"
-#define ND_SHELF_NAME_HEADER "numadrain-session 1\n"
-#define ND_SHELF_ENDED ".ended"
+#define ND_STORE_STATE ".state"
+#define ND_STORE_NAME_FILE "folder"
+#define ND_STORE_NAME_HEADER "numadrain-session 1\n"
+#define ND_STORE_ENDED ".ended"

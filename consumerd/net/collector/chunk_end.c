@@ -20,10 +20,10 @@
 #include <sys/file.h>
 
 struct ending {
-	const struct nd_shelf *shelf;
+	const struct nd_store *store;
 	const char *host, *domain;
 	const struct nd_record *record;
-	struct nd_shelf_session *session;
+	struct nd_store_session *session;
 };
 
 static bool exists(int folder, const char *name)
@@ -102,7 +102,7 @@ static int erase_entry(const struct nd_tree_entry *entry, void *route, struct nd
 
 static int erase(const struct ending *ending, int chunk, struct nd_error *err)
 {
-	struct nd_route_text route = nd_shelf_route(ending->host, &ending->record->fields.key);
+	struct nd_route_text route = nd_store_route(ending->host, &ending->record->fields.key);
 
 	return remove_tree(chunk, ending->domain, erase_entry, route.text, err);
 }
@@ -142,10 +142,10 @@ static int hand_to_archive(const struct ending *ending, const char *place, struc
 
 	snprintf(name, sizeof(name), "%s/%s/%s%s%s", ending->host, ending->session->name, place,
 		 *place ? "/" : "", ending->domain);
-	if (!ending->shelf->archive || is_absent(ending->shelf->output, name))
+	if (!ending->store->archive || is_absent(ending->store->output, name))
 		return 0;
-	snprintf(path, sizeof(path), "%s/%s", nd_directory_path(ending->shelf->output).text, name);
-	return nd_archive_add(ending->shelf->archive, path, name, err);
+	snprintf(path, sizeof(path), "%s/%s", nd_directory_path(ending->store->output).text, name);
+	return nd_archive_add(ending->store->archive, path, name, err);
 }
 
 static int finish_recording(const struct ending *ending, int chunk, struct nd_error *err)
@@ -186,30 +186,30 @@ static int carry_out(const struct ending *ending, struct nd_error *err)
 
 static int end_chunk(const struct ending *ending, struct nd_error *err)
 {
-	struct nd_shelf_session *session = ending->session;
+	struct nd_store_session *session = ending->session;
 	int due = exists(session->state, session->tombstone)
 			  ? exists(session->state, session->chunk)
 			  : note_part(ending, err);
 
 	if (due <= 0)
 		return due;
-	if (nd_shelf_open_folder(session, ending->record->names.session, err) < 0 ||
+	if (nd_store_open_folder(session, ending->record->names.session, err) < 0 ||
 	    carry_out(ending, err) < 0 ||
-	    nd_metadata_copy_remove(ending->shelf, ending->host, &ending->record->fields.key, err) <
+	    nd_metadata_copy_remove(ending->store, ending->host, &ending->record->fields.key, err) <
 		    0 ||
 	    remove_tree(session->state, session->chunk, nd_tree_remove, NULL, err) < 0)
 		return err->code;
 	return fsync(session->state) < 0 ? nd_fail(err, -errno, "making that durable") : 0;
 }
 
-int nd_shelf_end_chunk(const struct nd_shelf *shelf, const char *host,
+int nd_store_end_chunk(const struct nd_store *store, const char *host,
 		       const struct nd_record *record, struct nd_error *err)
 {
-	ND_CLEANUP(nd_shelf_leave) struct nd_shelf_session session;
-	const struct ending ending = {shelf, host, nd_domain_names[record->fields.key.domain],
+	ND_CLEANUP(nd_store_leave) struct nd_store_session session;
+	const struct ending ending = {store, host, nd_domain_names[record->fields.key.domain],
 				      record, &session};
 
-	if (nd_shelf_enter(&session, shelf, host, &record->fields.key, LOCK_EX, err) < 0 ||
+	if (nd_store_enter(&session, store, host, &record->fields.key, LOCK_EX, err) < 0 ||
 	    end_chunk(&ending, err) < 0)
 		return nd_wrap(err, "cannot end chunk %" PRIu64 " of %s", record->fields.key.chunk,
 			       record->names.session);

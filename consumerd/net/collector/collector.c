@@ -15,21 +15,23 @@ enum {
 	OTHER_DESCRIPTORS = 256,
 };
 
-static void dismiss(struct nd_caller *caller, const char *why)
+static void dismiss(struct nd_rx_connection *connection, const char *why)
 {
-	caller->dismissal = why;
-	shutdown(caller->socket, SHUT_RD); /* wakes its thread */
+	connection->dismissal = why;
+	shutdown(connection->socket, SHUT_RD); /* wakes its thread */
 }
 
 /* A sender that has moved to another interface leaves a half-open connection behind, which holds
  * its streams. */
-static void caller_greeted(struct nd_task *task)
+static void connection_greeted(struct nd_task *task)
 {
-	struct nd_caller *caller = ND_CONTAINER_OF(task, struct nd_caller, greeted), *other;
-	const struct nd_relay_hello *hello = &caller->hello;
+	struct nd_rx_connection *connection =
+					ND_CONTAINER_OF(task, struct nd_rx_connection, greeted),
+				*other;
+	const struct nd_relay_hello *hello = &connection->hello;
 	unsigned namesakes = 0;
 
-	cds_list_for_each_entry(other, &caller->collector->callers, link) {
+	cds_list_for_each_entry(other, &connection->collector->connections, link) {
 		if (!other->known || other->dismissal ||
 		    strcmp(other->hello.name, hello->name) != 0)
 			continue;
@@ -39,20 +41,20 @@ static void caller_greeted(struct nd_task *task)
 		else
 			namesakes++;
 	}
-	caller->known = true;
+	connection->known = true;
 	if (namesakes >= ND_RELAY_MAX_LINKS)
-		dismiss(caller, "its host has as many connections as one may");
+		dismiss(connection, "its host has as many connections as one may");
 }
 
-static void caller_ended(struct nd_task *task)
+static void connection_ended(struct nd_task *task)
 {
-	struct nd_caller *caller = ND_CONTAINER_OF(task, struct nd_caller, ended);
+	struct nd_rx_connection *connection = ND_CONTAINER_OF(task, struct nd_rx_connection, ended);
 
-	close(caller->socket);
-	cds_list_del(&caller->link);
-	caller->node->caller_count--;
-	caller->collector->caller_count--;
-	free(caller);
+	close(connection->socket);
+	cds_list_del(&connection->link);
+	connection->node->connection_count--;
+	connection->collector->connection_count--;
+	free(connection);
 }
 
 /* The least busy; of those, the one whose CPU took the connection from its interface. */
@@ -64,7 +66,7 @@ static size_t choose_drain(const struct nd_collector *collector, int socket)
 
 	size_t best = nd_plan_drain_of(collector->engine->plan, (unsigned)MAX(cpu, 0));
 	for (size_t i = 0; i < collector->engine->drain_count; i++)
-		if (collector->nodes[i].caller_count < collector->nodes[best].caller_count)
+		if (collector->nodes[i].connection_count < collector->nodes[best].connection_count)
 			best = i;
 	return best;
 }
@@ -74,15 +76,15 @@ static int admit(struct nd_collector *collector, int socket, const struct nd_add
 {
 	unsigned limit = collector->engine->plan->service.collect.max_connections;
 
-	if (collector->caller_count >= limit)
+	if (collector->connection_count >= limit)
 		return nd_reject(err, -EBUSY, "collect.max_connections is %u, and all are in use",
 				 limit);
 
-	struct nd_caller *caller = malloc(sizeof(*caller));
+	struct nd_rx_connection *connection = malloc(sizeof(*connection));
 	size_t index = choose_drain(collector, socket);
-	if (!caller)
+	if (!connection)
 		return nd_fail(err, -ENOMEM, "admitting it");
-	*caller = (struct nd_caller){
+	*connection = (struct nd_rx_connection){
 		.collector = collector,
 		.node = &collector->nodes[index],
 		.drain = collector->engine->drains[index],
@@ -90,14 +92,14 @@ static int admit(struct nd_collector *collector, int socket, const struct nd_add
 		.socket = socket,
 		.id = ++collector->last_id,
 		.address = *address,
-		.begin.run = nd_caller_begin,
-		.greeted.run = caller_greeted,
-		.ended.run = caller_ended,
+		.begin.run = nd_rx_connection_begin,
+		.greeted.run = connection_greeted,
+		.ended.run = connection_ended,
 	};
-	cds_list_add(&caller->link, &collector->callers);
-	caller->node->caller_count++;
-	collector->caller_count++;
-	nd_loop_post(caller->loop, &caller->begin);
+	cds_list_add(&connection->link, &collector->connections);
+	connection->node->connection_count++;
+	collector->connection_count++;
+	nd_loop_post(connection->loop, &connection->begin);
 	return 0;
 }
 
@@ -135,12 +137,12 @@ static int prepare_nodes(struct nd_collector *collector, struct nd_error *err)
 	const struct nd_engine *engine = collector->engine;
 
 	for (size_t i = 0; i < engine->drain_count; i++) {
-		CDS_INIT_LIST_HEAD(&collector->nodes[i].shares);
+		CDS_INIT_LIST_HEAD(&collector->nodes[i].quotas);
 		if (nd_drain_home(engine->drains[i])->reserve.size < ND_MIB)
 			return nd_reject(err, -EINVAL,
 					 "it receives into the reserve, which is under 1 MiB");
-		if (nd_shelf_lane(&collector->shelf, engine->drains[i], &collector->nodes[i].lane,
-				  err) < 0)
+		if (nd_store_disk_queue(&collector->store, engine->drains[i],
+					&collector->nodes[i].disk_queue, err) < 0)
 			return err->code;
 	}
 	for (unsigned cpu = (unsigned)engine->plan->route_count; cpu-- > 0;)
@@ -152,7 +154,7 @@ static int set_up(struct nd_collector *collector, struct nd_archive *archive, st
 {
 	const struct nd_collect_settings *settings = &collector->engine->plan->service.collect;
 
-	if (nd_shelf_open(&collector->shelf, settings->output, archive, err) < 0 ||
+	if (nd_store_open(&collector->store, settings->output, archive, err) < 0 ||
 	    nd_tls_init(&collector->tls, &settings->tls, err) < 0 ||
 	    prepare_nodes(collector, err) < 0)
 		return err->code;
@@ -176,7 +178,7 @@ int nd_collector_start(struct nd_collector **result, struct nd_engine *engine, s
 	collector->engine = engine;
 	collector->loop = loop;
 	collector->acceptor.connected = connected;
-	CDS_INIT_LIST_HEAD(&collector->callers);
+	CDS_INIT_LIST_HEAD(&collector->connections);
 	if (set_up(collector, archive, err) < 0) {
 		nd_collector_free(collector);
 		return nd_wrap(err, "collect");
@@ -187,10 +189,10 @@ int nd_collector_start(struct nd_collector **result, struct nd_engine *engine, s
 
 int nd_collector_check(const struct nd_collect_settings *settings, struct nd_error *err)
 {
-	ND_CLEANUP(nd_shelf_close) struct nd_shelf shelf;
+	ND_CLEANUP(nd_store_close) struct nd_store store;
 	ND_CLEANUP(nd_tls_deinit) struct nd_tls tls = {0};
 
-	if (nd_shelf_open(&shelf, settings->output, NULL, err) < 0 ||
+	if (nd_store_open(&store, settings->output, NULL, err) < 0 ||
 	    nd_tls_init(&tls, &settings->tls, err) < 0)
 		return nd_wrap(err, "collect");
 	return 0;
@@ -198,16 +200,16 @@ int nd_collector_check(const struct nd_collect_settings *settings, struct nd_err
 
 void nd_collector_close(struct nd_collector *collector)
 {
-	struct nd_caller *caller;
+	struct nd_rx_connection *connection;
 
 	nd_acceptor_stop(&collector->acceptor);
-	cds_list_for_each_entry(caller, &collector->callers, link)
-		dismiss(caller, "");
+	cds_list_for_each_entry(connection, &collector->connections, link)
+		dismiss(connection, "");
 }
 
 bool nd_collector_is_busy(const struct nd_collector *collector)
 {
-	return collector->caller_count > 0;
+	return collector->connection_count > 0;
 }
 
 void nd_collector_free(struct nd_collector *collector)
@@ -216,6 +218,6 @@ void nd_collector_free(struct nd_collector *collector)
 		return;
 	nd_acceptor_stop(&collector->acceptor);
 	nd_tls_deinit(&collector->tls);
-	nd_shelf_close(&collector->shelf);
+	nd_store_close(&collector->store);
 	free(collector);
 }

@@ -14,38 +14,38 @@ enum {
 	MAX_STREAMS = 2048
 };
 
-static struct nd_share *find_or_add(struct cds_list_head *shares, const char *host)
+static struct nd_host_quota *find_or_add(struct cds_list_head *quotas, const char *host)
 {
-	struct nd_share *share;
+	struct nd_host_quota *quota;
 
-	cds_list_for_each_entry(share, shares, link)
-		if (strcmp(share->host, host) == 0)
-			return share;
-	share = calloc(1, sizeof(*share) + strlen(host) + 1);
-	if (share) {
-		stpcpy(share->host, host);
-		cds_list_add(&share->link, shares);
+	cds_list_for_each_entry(quota, quotas, link)
+		if (strcmp(quota->host, host) == 0)
+			return quota;
+	quota = calloc(1, sizeof(*quota) + strlen(host) + 1);
+	if (quota) {
+		stpcpy(quota->host, host);
+		cds_list_add(&quota->link, quotas);
 	}
-	return share;
+	return quota;
 }
 
-int nd_share_join(struct nd_caller *caller, struct nd_error *err)
+int nd_host_quota_join(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	caller->share = find_or_add(&caller->node->shares, caller->hello.name);
-	if (!caller->share)
+	connection->quota = find_or_add(&connection->node->quotas, connection->hello.name);
+	if (!connection->quota)
 		return nd_fail(err, -ENOMEM, "welcoming it");
-	caller->share->callers++;
+	connection->quota->connections++;
 	return 0;
 }
 
-void nd_share_leave(struct nd_caller *caller)
+void nd_host_quota_leave(struct nd_rx_connection *connection)
 {
-	struct nd_share *share = ND_TAKE(caller->share);
+	struct nd_host_quota *quota = ND_TAKE(connection->quota);
 
-	if (!share || --share->callers > 0)
+	if (!quota || --quota->connections > 0)
 		return;
-	cds_list_del(&share->link);
-	free(share);
+	cds_list_del(&quota->link);
+	free(quota);
 }
 
 static uint64_t most_buffered(const struct nd_reserve *reserve)
@@ -54,41 +54,41 @@ static uint64_t most_buffered(const struct nd_reserve *reserve)
 }
 
 /* Two parts fit, so that one is received while the other is written. */
-uint64_t nd_share_part_size(const struct nd_caller *caller, uint64_t body_size)
+uint64_t nd_host_quota_part_size(const struct nd_rx_connection *connection, uint64_t body_size)
 {
-	uint64_t most = most_buffered(&nd_drain_home(caller->drain)->reserve);
+	uint64_t most = most_buffered(&nd_drain_home(connection->drain)->reserve);
 
 	if (body_size <= most)
 		return body_size;
 	return MAX(MIN(most / 2, MAX_PART) / ND_RELAY_MAX_BLOCK, 1) * ND_RELAY_MAX_BLOCK;
 }
 
-bool nd_share_take_body(struct nd_caller *caller, struct nd_arrival *arrival)
+bool nd_host_quota_take_body(struct nd_rx_connection *connection, struct nd_rx_record *rx)
 {
-	struct nd_reserve *reserve = &nd_drain_home(caller->drain)->reserve;
-	uint64_t *used = &caller->share->reserve_used;
-	size_t size = arrival->size;
+	struct nd_reserve *reserve = &nd_drain_home(connection->drain)->reserve;
+	uint64_t *used = &connection->quota->reserve_used;
+	size_t size = rx->size;
 
 	if (*used > 0 && *used + size > most_buffered(reserve))
 		return false;
-	arrival->chain = nd_reserve_take_run(reserve, size, used);
-	if (arrival->chain != ND_NO_CHAIN)
-		arrival->bytes = nd_reserve_run(reserve, arrival->chain, 0, &size);
-	return arrival->bytes;
+	rx->chain = nd_reserve_take_run(reserve, size, used);
+	if (rx->chain != ND_NO_CHAIN)
+		rx->bytes = nd_reserve_run(reserve, rx->chain, 0, &size);
+	return rx->bytes;
 }
 
-void nd_share_release_body(struct nd_caller *caller, struct nd_arrival *arrival)
+void nd_host_quota_release_body(struct nd_rx_connection *connection, struct nd_rx_record *rx)
 {
-	if (!ND_TAKE(arrival->bytes))
+	if (!ND_TAKE(rx->bytes))
 		return;
-	nd_reserve_give_back(&nd_drain_home(caller->drain)->reserve, arrival->chain,
-			     &caller->share->reserve_used);
-	if (caller->retry.set)
-		nd_caller_wake(caller);
+	nd_reserve_give_back(&nd_drain_home(connection->drain)->reserve, rx->chain,
+			     &connection->quota->reserve_used);
+	if (connection->retry.set)
+		nd_rx_connection_wake(connection);
 }
 
-bool nd_share_allows_stream(const struct nd_caller *caller)
+bool nd_host_quota_allows_stream(const struct nd_rx_connection *connection)
 {
-	return caller->share->streams < MAX_STREAMS &&
-	       caller->collector->open_streams < caller->collector->max_open_streams;
+	return connection->quota->streams < MAX_STREAMS &&
+	       connection->collector->open_streams < connection->collector->max_open_streams;
 }

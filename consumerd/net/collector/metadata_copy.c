@@ -16,13 +16,13 @@
 /* It holds a checkpoint, then the bytes that this counts. */
 #define COPY_NAME ".copy"
 
-static const char *metadata_name(const struct nd_shelf_stream *stream)
+static const char *metadata_name(const struct nd_store_stream *stream)
 {
 	return stream->record->fields.key.domain == ND_DOMAIN_FTRACE ? ND_DAT_DESCRIPTION
 								     : "metadata";
 }
 
-static bool is_metadata(const struct nd_shelf_stream *stream)
+static bool is_metadata(const struct nd_store_stream *stream)
 {
 	return stream->record->fields.content == ND_CONTENT_METADATA &&
 	       strcmp(stream->record->names.stream, metadata_name(stream)) == 0;
@@ -41,18 +41,18 @@ static struct nd_path_text path_of(const char *host, const struct nd_stream_key 
 	return path;
 }
 
-static struct nd_path_text copy_path(const struct nd_shelf_stream *stream, const char *name)
+static struct nd_path_text copy_path(const struct nd_store_stream *stream, const char *name)
 {
 	return path_of(stream->host, &stream->record->fields.key, stream->record->names.directory,
 		       name);
 }
 
 /* `*copy` is -1, and `saved` counts no bytes, if there is none. */
-static int open_copy(const struct nd_shelf_stream *stream, int *copy, struct nd_checkpoint *saved,
+static int open_copy(const struct nd_store_stream *stream, int *copy, struct nd_checkpoint *saved,
 		     struct nd_error *err)
 {
 	*saved = (struct nd_checkpoint){0};
-	*copy = openat(stream->shelf->output, copy_path(stream, COPY_NAME).text,
+	*copy = openat(stream->store->output, copy_path(stream, COPY_NAME).text,
 		       O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 	if (*copy < 0)
 		return errno == ENOENT ? 0 : nd_fail(err, -errno, "opening the metadata's copy");
@@ -76,11 +76,11 @@ static int copy_bytes(int to, uint64_t to_offset, int from, uint64_t from_offset
 	return fdatasync(to) < 0 ? nd_fail(err, -errno, "copying the metadata") : 0;
 }
 
-static uint64_t size_in_trace(const struct nd_shelf_stream *stream)
+static uint64_t size_in_trace(const struct nd_store_stream *stream)
 {
 	struct stat status;
 
-	if (fstatat(stream->shelf->output, nd_shelf_path(stream, metadata_name(stream)).text,
+	if (fstatat(stream->store->output, nd_store_path(stream, metadata_name(stream)).text,
 		    &status, 0) < 0)
 		return errno == ENOENT ? 0 : UINT64_MAX;
 	return (uint64_t)status.st_size;
@@ -88,11 +88,11 @@ static uint64_t size_in_trace(const struct nd_shelf_stream *stream)
 
 /* Several streams may do this at once. If that replaces a file which is being written, its stream
  * notices at its next checkpoint, and opens again. */
-static int put_back(const struct nd_shelf_stream *stream, int copy, uint64_t size,
+static int put_back(const struct nd_store_stream *stream, int copy, uint64_t size,
 		    struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep)
-	int folder = nd_directory_open(stream->shelf->output, nd_shelf_path(stream, "").text, err);
+	int folder = nd_directory_open(stream->store->output, nd_store_path(stream, "").text, err);
 	char name[32];
 
 	if (folder < 0)
@@ -108,11 +108,11 @@ static int put_back(const struct nd_shelf_stream *stream, int copy, uint64_t siz
 		unlinkat(folder, name, 0);
 	else
 		nd_log_warning("%s was gone, and has been put back",
-			       nd_shelf_path(stream, metadata_name(stream)).text);
+			       nd_store_path(stream, metadata_name(stream)).text);
 	return r;
 }
 
-int nd_metadata_copy_resume(const struct nd_shelf_stream *stream, int checkpoint,
+int nd_metadata_copy_resume(const struct nd_store_stream *stream, int checkpoint,
 			    struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int copy = -1;
@@ -130,10 +130,10 @@ int nd_metadata_copy_resume(const struct nd_shelf_stream *stream, int checkpoint
 	return size_in_trace(stream) < saved.stored ? put_back(stream, copy, saved.stored, err) : 0;
 }
 
-static int create_copy(const struct nd_shelf_stream *stream, struct nd_error *err)
+static int create_copy(const struct nd_store_stream *stream, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep)
-	int folder = nd_directory_make(stream->shelf->output, copy_path(stream, "").text,
+	int folder = nd_directory_make(stream->store->output, copy_path(stream, "").text,
 				       ND_TRACE_FOLDER_MODE, err);
 
 	return folder < 0 ? folder
@@ -141,7 +141,7 @@ static int create_copy(const struct nd_shelf_stream *stream, struct nd_error *er
 }
 
 /* Metadata only grows, except that a checkpoint of no bytes comes before it is regenerated. */
-static int save(const struct nd_shelf_stream *stream, const struct nd_checkpoint *checkpoint,
+static int save(const struct nd_store_stream *stream, const struct nd_checkpoint *checkpoint,
 		struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int copy = -1;
@@ -155,8 +155,8 @@ static int save(const struct nd_shelf_stream *stream, const struct nd_checkpoint
 		return copy;
 	if (checkpoint->stored > saved.stored) {
 		ND_CLEANUP(nd_closep)
-		int file = nd_file_open_regular(stream->shelf->output,
-						nd_shelf_path(stream, metadata_name(stream)).text,
+		int file = nd_file_open_regular(stream->store->output,
+						nd_store_path(stream, metadata_name(stream)).text,
 						O_RDONLY, NULL, err);
 
 		if (file < 0 || copy_bytes(copy, sizeof(saved) + saved.stored, file, saved.stored,
@@ -166,7 +166,7 @@ static int save(const struct nd_shelf_stream *stream, const struct nd_checkpoint
 	return nd_checkpoint_write(copy, checkpoint, err);
 }
 
-int nd_metadata_copy_sync(const struct nd_shelf_stream *stream,
+int nd_metadata_copy_sync(const struct nd_store_stream *stream,
 			  const struct nd_checkpoint *checkpoint, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int copy = -1;
@@ -181,12 +181,12 @@ int nd_metadata_copy_sync(const struct nd_shelf_stream *stream,
 	return saved.stored > 0 ? put_back(stream, copy, saved.stored, err) : 0;
 }
 
-int nd_metadata_copy_remove(const struct nd_shelf *shelf, const char *host,
+int nd_metadata_copy_remove(const struct nd_store *store, const char *host,
 			    const struct nd_stream_key *key, struct nd_error *err)
 {
 	const struct nd_path_text path = path_of(host, key, "", "");
-	const struct nd_tree_entry top = {shelf->output, path.text, path.text, DT_DIR, 0};
+	const struct nd_tree_entry top = {store->output, path.text, path.text, DT_DIR, 0};
 
-	return faccessat(shelf->output, path.text, F_OK, 0) < 0 ? 0
+	return faccessat(store->output, path.text, F_OK, 0) < 0 ? 0
 								: nd_tree_remove(&top, NULL, err);
 }

@@ -13,14 +13,14 @@
 
 /* Before any stream is resumed. For metadata, puts back what is missing of its file and of its
  * checkpoint. */
-int nd_metadata_copy_resume(const struct nd_shelf_stream *stream, int checkpoint,
+int nd_metadata_copy_resume(const struct nd_store_stream *stream, int checkpoint,
 			    struct nd_error *err);
 
 /* Before any stream's checkpoint is written. For metadata, brings the copy up to that checkpoint.
  * For another stream, puts its trace's metadata back if that is gone. */
-int nd_metadata_copy_sync(const struct nd_shelf_stream *stream,
+int nd_metadata_copy_sync(const struct nd_store_stream *stream,
 			  const struct nd_checkpoint *checkpoint, struct nd_error *err);
 
 /* All those of a chunk that has ended. */
-int nd_metadata_copy_remove(const struct nd_shelf *shelf, const char *host,
+int nd_metadata_copy_remove(const struct nd_store *store, const char *host,
 			    const struct nd_stream_key *key, struct nd_error *err);

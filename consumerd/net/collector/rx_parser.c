@@ -25,49 +25,50 @@ enum {
 	TLS_HANDSHAKE = 22,
 };
 
-typedef int step(struct nd_caller *caller, struct nd_error *err);
+typedef int step(struct nd_rx_connection *connection, struct nd_error *err);
 
 static step read_start, find_room;
 
-static int go_on_to(struct nd_caller *caller, step *next)
+static int go_on_to(struct nd_rx_connection *connection, step *next)
 {
-	caller->intake.step = next;
-	caller->intake.have = 0;
+	connection->parser.step = next;
+	connection->parser.have = 0;
 	return 1;
 }
 
-static void note_life(struct nd_caller *caller)
+static void note_life(struct nd_rx_connection *connection)
 {
-	caller->intake.heard_at = nd_loop_now(caller->loop);
-	caller->intake.heard_bytes = caller->transport ? caller->transport->received_bytes : 0;
+	connection->parser.heard_at = nd_loop_now(connection->loop);
+	connection->parser.heard_bytes =
+		connection->transport ? connection->transport->received_bytes : 0;
 }
 
 /* The wait is ours, not the sender's. */
-static int hold_back(struct nd_caller *caller)
+static int hold_back(struct nd_rx_connection *connection)
 {
-	note_life(caller);
-	nd_loop_set_timer(caller->loop, &caller->retry, RETRY);
+	note_life(connection);
+	nd_loop_set_timer(connection->loop, &connection->retry, RETRY);
 	return 0;
 }
 
-static int fill(struct nd_caller *caller, void *bytes, size_t size, struct nd_error *err)
+static int fill(struct nd_rx_connection *connection, void *bytes, size_t size, struct nd_error *err)
 {
-	return nd_transport_fill(caller->transport, bytes, size, &caller->intake.have, err);
+	return nd_transport_fill(connection->transport, bytes, size, &connection->parser.have, err);
 }
 
 /* Of the record whose head has been read. `before` is what earlier parts had of its body. */
-static int begin_arrival(struct nd_caller *caller, uint64_t before, struct nd_error *err)
+static int begin_record(struct nd_rx_connection *connection, uint64_t before, struct nd_error *err)
 {
-	struct nd_intake *intake = &caller->intake;
-	const struct nd_record_fields *fields = &intake->record.fields;
+	struct nd_rx_parser *parser = &connection->parser;
+	const struct nd_record_fields *fields = &parser->record.fields;
 	uint64_t body_size = nd_record_body_size(&fields->start);
-	uint64_t size = MIN(nd_share_part_size(caller, body_size), body_size - before);
+	uint64_t size = MIN(nd_host_quota_part_size(connection, body_size), body_size - before);
 	size_t losses_size = fields->loss_count * sizeof(struct nd_record_loss);
 
-	intake->arrival = malloc(sizeof(*intake->arrival) + losses_size);
-	if (!intake->arrival)
+	parser->rx = malloc(sizeof(*parser->rx) + losses_size);
+	if (!parser->rx)
 		return nd_fail(err, -ENOMEM, "receiving a record");
-	*intake->arrival = (struct nd_arrival){
+	*parser->rx = (struct nd_rx_record){
 		.start = fields->start,
 		.number = fields->number,
 		.packets = fields->packets,
@@ -78,77 +79,77 @@ static int begin_arrival(struct nd_caller *caller, uint64_t before, struct nd_er
 		.loss_count = fields->loss_count,
 	};
 	if (fields->start.kind == ND_RECORD_INCIDENT)
-		intake->arrival->incident = fields->incident;
-	memcpy(intake->arrival->losses, intake->record.losses, losses_size);
+		parser->rx->incident = fields->incident;
+	memcpy(parser->rx->losses, parser->record.losses, losses_size);
 	return 0;
 }
 
-static int deliver(struct nd_caller *caller, struct nd_error *err)
+static int deliver(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	struct nd_intake *intake = &caller->intake;
-	struct nd_arrival *arrival = intake->arrival;
+	struct nd_rx_parser *parser = &connection->parser;
+	struct nd_rx_record *rx = parser->rx;
 
-	if (arrival->start.kind == ND_RECORD_CHUNK_END) {
-		arrival->head = malloc(arrival->start.head_size);
-		if (!arrival->head)
+	if (rx->start.kind == ND_RECORD_CHUNK_END) {
+		rx->head = malloc(rx->start.head_size);
+		if (!rx->head)
 			return nd_fail(err, -ENOMEM, "receiving a record");
-		memcpy(arrival->head, intake->head, arrival->start.head_size);
-		nd_caller_wake(caller);
+		memcpy(rx->head, parser->head, rx->start.head_size);
+		nd_rx_connection_wake(connection);
 	} else {
-		int r = nd_inflow_deliver(caller, &intake->record, intake->head, arrival, err);
+		int r = nd_rx_stream_deliver(connection, &parser->record, parser->head, rx, err);
 
 		if (r <= 0)
-			return r ?: hold_back(caller);
+			return r ?: hold_back(connection);
 	}
-	cds_list_add_tail(&ND_TAKE(intake->arrival)->order, &caller->arrivals);
-	caller->arrival_count++;
-	caller->undurable_bytes += arrival->size;
-	note_life(caller);
-	if (arrival->after == 0)
-		return go_on_to(caller, read_start);
-	return begin_arrival(caller, arrival->before + arrival->size, err)
-		       ?: go_on_to(caller, find_room);
+	cds_list_add_tail(&ND_TAKE(parser->rx)->order, &connection->records);
+	connection->record_count++;
+	connection->undurable_bytes += rx->size;
+	note_life(connection);
+	if (rx->after == 0)
+		return go_on_to(connection, read_start);
+	return begin_record(connection, rx->before + rx->size, err)
+		       ?: go_on_to(connection, find_room);
 }
 
-static int read_plain_body(struct nd_caller *caller, struct nd_error *err)
+static int read_plain_body(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	struct nd_intake *intake = &caller->intake;
-	size_t size = intake->arrival->size;
-	int r = fill(caller, intake->arrival->bytes, MIN(size, intake->have + BYTES_PER_TURN), err);
+	struct nd_rx_parser *parser = &connection->parser;
+	size_t size = parser->rx->size;
+	int r = fill(connection, parser->rx->bytes, MIN(size, parser->have + BYTES_PER_TURN), err);
 
-	return r > 0 && intake->have == size ? go_on_to(caller, deliver) : r;
+	return r > 0 && parser->have == size ? go_on_to(connection, deliver) : r;
 }
 
 static step read_block_header;
 
-static int read_block(struct nd_caller *caller, struct nd_error *err)
+static int read_block(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	struct nd_intake *intake = &caller->intake;
-	const struct nd_block_header *block = &intake->block;
-	uint8_t *place = intake->arrival->bytes + intake->part_done;
+	struct nd_rx_parser *parser = &connection->parser;
+	const struct nd_block_header *block = &parser->block;
+	uint8_t *place = parser->rx->bytes + parser->part_done;
 	bool is_packed = block->packed_size < block->size;
-	int r = fill(caller, is_packed ? intake->packed : place, block->packed_size, err);
+	int r = fill(connection, is_packed ? parser->packed : place, block->packed_size, err);
 
 	if (r <= 0)
 		return r;
-	if (is_packed && nd_codec_unpack(&intake->codec, intake->packed, block->packed_size, place,
+	if (is_packed && nd_codec_unpack(&parser->codec, parser->packed, block->packed_size, place,
 					 block->size, err) < 0)
 		return err->code;
-	intake->block_waits = false;
-	intake->part_done += block->size;
-	intake->unpacked += block->size;
-	return go_on_to(caller,
-			intake->part_done < intake->arrival->size ? read_block_header : deliver);
+	parser->block_waits = false;
+	parser->part_done += block->size;
+	parser->unpacked += block->size;
+	return go_on_to(connection,
+			parser->part_done < parser->rx->size ? read_block_header : deliver);
 }
 
-static int read_block_header(struct nd_caller *caller, struct nd_error *err)
+static int read_block_header(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	struct nd_intake *intake = &caller->intake;
-	const struct nd_block_header *block = &intake->block;
-	struct nd_arrival *arrival = intake->arrival;
-	size_t room = arrival->size - intake->part_done;
-	size_t most = MIN(room + arrival->after, ND_RELAY_MAX_BLOCK);
-	int r = fill(caller, &intake->block, sizeof(*block), err);
+	struct nd_rx_parser *parser = &connection->parser;
+	const struct nd_block_header *block = &parser->block;
+	struct nd_rx_record *rx = parser->rx;
+	size_t room = rx->size - parser->part_done;
+	size_t most = MIN(room + rx->after, ND_RELAY_MAX_BLOCK);
+	int r = fill(connection, &parser->block, sizeof(*block), err);
 
 	if (r <= 0)
 		return r;
@@ -157,73 +158,74 @@ static int read_block_header(struct nd_caller *caller, struct nd_error *err)
 				 "a block of %u bytes, packed to %u, where up to %zu fit",
 				 block->size, block->packed_size, most);
 	if (block->size <= room)
-		return go_on_to(caller, read_block);
-	arrival->size -= room;
-	arrival->after += room;
-	intake->block_waits = true;
-	return go_on_to(caller, deliver);
+		return go_on_to(connection, read_block);
+	rx->size -= room;
+	rx->after += room;
+	parser->block_waits = true;
+	return go_on_to(connection, deliver);
 }
 
-static int find_room(struct nd_caller *caller, struct nd_error *err)
+static int find_room(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	if (!nd_share_take_body(caller, caller->intake.arrival))
-		return hold_back(caller);
-	caller->intake.part_done = 0;
-	if (caller->intake.block_waits)
-		return go_on_to(caller, read_block);
-	return go_on_to(caller, caller->intake.packed ? read_block_header : read_plain_body);
+	if (!nd_host_quota_take_body(connection, connection->parser.rx))
+		return hold_back(connection);
+	connection->parser.part_done = 0;
+	if (connection->parser.block_waits)
+		return go_on_to(connection, read_block);
+	return go_on_to(connection,
+			connection->parser.packed ? read_block_header : read_plain_body);
 }
 
-static int read_head(struct nd_caller *caller, struct nd_error *err)
+static int read_head(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	struct nd_intake *intake = &caller->intake;
-	int r = fill(caller, intake->head, intake->start.head_size, err);
+	struct nd_rx_parser *parser = &connection->parser;
+	int r = fill(connection, parser->head, parser->start.head_size, err);
 
 	if (r <= 0)
 		return r;
-	if (nd_record_decode(intake->head, &intake->record, err) < 0 ||
-	    begin_arrival(caller, 0, err) < 0)
+	if (nd_record_decode(parser->head, &parser->record, err) < 0 ||
+	    begin_record(connection, 0, err) < 0)
 		return err->code;
-	return go_on_to(caller, intake->arrival->size > 0 ? find_room : deliver);
+	return go_on_to(connection, parser->rx->size > 0 ? find_room : deliver);
 }
 
-static int read_start(struct nd_caller *caller, struct nd_error *err)
+static int read_start(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	struct nd_intake *intake = &caller->intake;
+	struct nd_rx_parser *parser = &connection->parser;
 
-	if (caller->arrival_count >= MAX_UNACKNOWLEDGED)
-		return hold_back(caller);
+	if (connection->record_count >= MAX_UNACKNOWLEDGED)
+		return hold_back(connection);
 
-	int r = fill(caller, &intake->start, sizeof(intake->start), err);
+	int r = fill(connection, &parser->start, sizeof(parser->start), err);
 	if (r <= 0)
 		return r;
-	if (nd_record_check_start(&intake->start, err) < 0)
+	if (nd_record_check_start(&parser->start, err) < 0)
 		return err->code;
-	if (caller->hello.version == 1 &&
-	    nd_record_body_size(&intake->start) > ND_RELAY_MAX_V1_PACKET)
+	if (connection->hello.version == 1 &&
+	    nd_record_body_size(&parser->start) > ND_RELAY_MAX_V1_PACKET)
 		return nd_reject(err, -EMSGSIZE,
 				 "a packet of %" PRIu64
 				 " bytes is over the limit of %s in version 1",
-				 nd_record_body_size(&intake->start),
+				 nd_record_body_size(&parser->start),
 				 nd_size_format(ND_RELAY_MAX_V1_PACKET).text);
-	if (intake->start.kind == ND_RECORD_HEARTBEAT) {
-		note_life(caller);
-		return go_on_to(caller, read_start);
+	if (parser->start.kind == ND_RECORD_HEARTBEAT) {
+		note_life(connection);
+		return go_on_to(connection, read_start);
 	}
-	intake->step = read_head; /* of which this is the beginning */
+	parser->step = read_head; /* of which this is the beginning */
 	return 1;
 }
 
-static int check_hello(struct nd_caller *caller, struct nd_error *err)
+static int check_hello(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	struct nd_relay_hello *hello = &caller->hello;
+	struct nd_relay_hello *hello = &connection->hello;
 
 	if (hello->version < 1 || hello->compression >= ND_COMPRESSION_COUNT)
 		return nd_reject(err, -EPROTO, "version %u or compression %u is unknown",
 				 hello->version, hello->compression);
 	if (!memchr(hello->name, '\0', sizeof(hello->name)) || !nd_is_host_name(hello->name))
 		return nd_reject(err, -EINVAL, "'%.40s' is not a host name", hello->name);
-	if (caller->transport->tls && !nd_tls_peer_is(caller->transport->tls, hello->name))
+	if (connection->transport->tls && !nd_tls_peer_is(connection->transport->tls, hello->name))
 		return nd_reject(
 			err, -EKEYREJECTED,
 			"its certificate is not for %s: no subject alternative name says so",
@@ -233,78 +235,79 @@ static int check_hello(struct nd_caller *caller, struct nd_error *err)
 	return 0;
 }
 
-static int read_hello(struct nd_caller *caller, struct nd_error *err)
+static int read_hello(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	struct nd_intake *intake = &caller->intake;
-	const char *magic = caller->hello.magic;
-	int r = fill(caller, &caller->hello, sizeof(caller->hello), err);
+	struct nd_rx_parser *parser = &connection->parser;
+	const char *magic = connection->hello.magic;
+	int r = fill(connection, &connection->hello, sizeof(connection->hello), err);
 
-	if (memcmp(magic, ND_RELAY_MAGIC, MIN(intake->have, sizeof(caller->hello.magic))) != 0)
+	if (memcmp(magic, ND_RELAY_MAGIC, MIN(parser->have, sizeof(connection->hello.magic))) != 0)
 		return nd_reject(err, -EPROTO, "%s",
 				 *magic == TLS_HANDSHAKE
 					 ? "it speaks TLS, and collect.tls is not set"
 					 : "it is not a numadrain sender");
 	if (r <= 0)
 		return r;
-	if (check_hello(caller, err) < 0 || nd_share_join(caller, err) < 0)
+	if (check_hello(connection, err) < 0 || nd_host_quota_join(connection, err) < 0)
 		return err->code;
-	intake->codec.compression = caller->hello.compression;
-	if (intake->codec.compression && !(intake->packed = malloc(ND_RELAY_MAX_BLOCK)))
+	parser->codec.compression = connection->hello.compression;
+	if (parser->codec.compression && !(parser->packed = malloc(ND_RELAY_MAX_BLOCK)))
 		return nd_fail(err, -ENOMEM, "welcoming it");
 
-	nd_log_debug("%s is at %s", caller->hello.name, caller->address.text);
-	caller->welcomed = true;
-	nd_loop_post(caller->collector->loop, &caller->greeted);
-	nd_caller_reply(caller, ND_REPLY_WELCOME, MIN(caller->hello.version, ND_RELAY_VERSION), "");
-	note_life(caller);
-	return go_on_to(caller, read_start);
+	nd_log_debug("%s is at %s", connection->hello.name, connection->address.text);
+	connection->welcomed = true;
+	nd_loop_post(connection->collector->loop, &connection->greeted);
+	nd_rx_connection_reply(connection, ND_REPLY_WELCOME,
+			       MIN(connection->hello.version, ND_RELAY_VERSION), "");
+	note_life(connection);
+	return go_on_to(connection, read_start);
 }
 
-static int shake_hands(struct nd_caller *caller, struct nd_error *err)
+static int shake_hands(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	int r = nd_transport_handshake(caller->transport, err);
+	int r = nd_transport_handshake(connection->transport, err);
 
-	caller->secured = r > 0;
-	return r > 0 ? go_on_to(caller, read_hello) : r;
+	connection->secured = r > 0;
+	return r > 0 ? go_on_to(connection, read_hello) : r;
 }
 
-void nd_intake_init(struct nd_caller *caller)
+void nd_rx_parser_init(struct nd_rx_connection *connection)
 {
-	go_on_to(caller, shake_hands);
-	note_life(caller);
+	go_on_to(connection, shake_hands);
+	note_life(connection);
 }
 
-static uint64_t work_done(const struct nd_caller *caller)
+static uint64_t work_done(const struct nd_rx_connection *connection)
 {
-	return caller->transport->received_bytes + caller->intake.unpacked;
+	return connection->transport->received_bytes + connection->parser.unpacked;
 }
 
-int nd_intake_read(struct nd_caller *caller, struct nd_error *err)
+int nd_rx_parser_read(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	uint64_t enough = work_done(caller) + BYTES_PER_TURN;
+	uint64_t enough = work_done(connection) + BYTES_PER_TURN;
 	int r = 1;
 
-	nd_loop_cancel_timer(caller->loop, &caller->retry);
+	nd_loop_cancel_timer(connection->loop, &connection->retry);
 	for (unsigned i = 0; r > 0 && i < STEPS_PER_TURN; i++) {
-		if (work_done(caller) >= enough && caller->intake.step != deliver)
+		if (work_done(connection) >= enough && connection->parser.step != deliver)
 			break;
-		r = caller->intake.step(caller, err);
+		r = connection->parser.step(connection, err);
 	}
-	if (caller->welcomed &&
-	    caller->transport->received_bytes >= caller->intake.heard_bytes + PROGRESS)
-		note_life(caller);
+	if (connection->welcomed &&
+	    connection->transport->received_bytes >= connection->parser.heard_bytes + PROGRESS)
+		note_life(connection);
 	if (r > 0)
-		nd_caller_wake(caller);
+		nd_rx_connection_wake(connection);
 	return r;
 }
 
-void nd_intake_deinit(struct nd_caller *caller)
+void nd_rx_parser_deinit(struct nd_rx_connection *connection)
 {
-	struct nd_intake *intake = &caller->intake;
+	struct nd_rx_parser *parser = &connection->parser;
 
-	if (intake->arrival)
-		nd_share_release_body(caller, intake->arrival);
-	free(intake->arrival);
-	free(intake->packed);
-	nd_codec_deinit(&intake->codec);
+	if (parser->rx)
+		nd_host_quota_release_body(connection, parser->rx);
+	free(parser->rx);
+	free(parser->packed);
+	nd_codec_deinit(&parser->codec);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Opening and closing inflows. Any of them can be closed at any time and opened again from its
+/* Opening and closing streams. Any of them can be closed at any time and opened again from its
  * checkpoint, which is how a collector keeps within its descriptors. */
 #include "consumerd/net/collector/rx_stream.h"
 
@@ -28,47 +28,47 @@ static int compare_keys(const void *left, const void *right)
 	return memcmp(left, right, sizeof(struct nd_stream_key));
 }
 
-static void free_inflow(struct nd_inflow *inflow)
+static void free_stream(struct nd_rx_stream *stream)
 {
-	struct nd_caller *caller = inflow->caller;
+	struct nd_rx_connection *connection = stream->connection;
 
-	tdelete(inflow, &caller->inflows_by_key, compare_keys);
-	cds_list_del(&inflow->link);
-	caller->inflow_count--;
-	caller->share->streams--;
-	caller->collector->open_streams--;
-	nd_caller_wake(caller);
-	free(inflow->label);
-	free(inflow);
+	tdelete(stream, &connection->streams_by_key, compare_keys);
+	cds_list_del(&stream->link);
+	connection->stream_count--;
+	connection->quota->streams--;
+	connection->collector->open_streams--;
+	nd_rx_connection_wake(connection);
+	free(stream->label);
+	free(stream);
 }
 
-void nd_inflow_refuse(struct nd_inflow *inflow, const struct nd_error *why)
+void nd_rx_stream_refuse(struct nd_rx_stream *stream, const struct nd_error *why)
 {
 	struct nd_error err = *why;
 
-	nd_wrap(&err, "cannot store %s", inflow->label);
-	nd_caller_refuse(inflow->caller, &err);
+	nd_wrap(&err, "cannot store %s", stream->label);
+	nd_rx_connection_refuse(stream->connection, &err);
 }
 
-static struct nd_shelf_stream place_of(const struct nd_inflow *inflow)
+static struct nd_store_stream place_of(const struct nd_rx_stream *stream)
 {
-	return (struct nd_shelf_stream){&inflow->caller->collector->shelf,
-					inflow->caller->hello.name, inflow->session,
-					&inflow->record};
+	return (struct nd_store_stream){&stream->connection->collector->store,
+					stream->connection->hello.name, stream->session,
+					&stream->record};
 }
 
 /* Writing to a file that has been removed succeeds, so nothing else would tell. */
 static int confirm(struct nd_durability *durability, const char *name, int data,
 		   struct nd_error *err)
 {
-	const struct nd_shelf_stream place =
-		place_of(ND_CONTAINER_OF(durability, struct nd_inflow, durability));
+	const struct nd_store_stream place =
+		place_of(ND_CONTAINER_OF(durability, struct nd_rx_stream, durability));
 	struct stat opened, named;
 
 	if (fstat(durability->fd, &opened) == 0 && opened.st_nlink == 0)
 		return nd_reject(err, -ENOENT, "its checkpoint has been removed");
 	if (data >= 0) {
-		int r = fstatat(place.shelf->output, nd_shelf_path(&place, name).text, &named, 0);
+		int r = fstatat(place.store->output, nd_store_path(&place, name).text, &named, 0);
 
 		if ((r < 0 && errno != ENOENT) || fstat(data, &opened) < 0)
 			return nd_fail(err, -errno, "examining it");
@@ -78,21 +78,21 @@ static int confirm(struct nd_durability *durability, const char *name, int data,
 	return nd_metadata_copy_sync(&place, &durability->checkpoint, err);
 }
 
-static int make_sink(struct nd_inflow *inflow, int directory, struct nd_error *err)
+static int make_sink(struct nd_rx_stream *stream, int directory, struct nd_error *err)
 {
-	const struct nd_record_fields *fields = &inflow->record.fields;
-	const struct nd_caller *caller = inflow->caller;
-	const struct nd_route_text route = nd_shelf_route(caller->hello.name, &inflow->key);
-	const struct nd_folder_request folder = {
+	const struct nd_record_fields *fields = &stream->record.fields;
+	const struct nd_rx_connection *connection = stream->connection;
+	const struct nd_route_text route = nd_store_route(connection->hello.name, &stream->key);
+	const struct nd_chunk_request chunk = {
 		.directory = directory, .uid = geteuid(), .gid = getegid(), .identity = route.text};
 	const struct nd_sink_request sink = {
-		.directory = inflow->record.names.directory,
-		.name = inflow->record.names.stream,
-		.drain = caller->drain,
+		.directory = stream->record.names.directory,
+		.name = stream->record.names.stream,
+		.drain = connection->drain,
 		.content = fields->content,
-		.cpu = caller->node->cpu,
+		.cpu = connection->node->cpu,
 		.region = fields->cpu,
-		.disk_shift = inflow->disk_shift,
+		.disk_shift = stream->disk_shift,
 		.file_size_limit = fields->file_size_limit,
 		.file_count_limit = fields->file_count_limit,
 		.shm_root = "",
@@ -100,231 +100,236 @@ static int make_sink(struct nd_inflow *inflow, int directory, struct nd_error *e
 	const struct nd_journal_heading heading = {fields->cpu, fields->node, fields->packet_size,
 						   fields->packet_count, fields->reserve_size};
 
-	if (nd_file_folder_new(caller->collector->engine, &folder, &inflow->folder, err) < 0 ||
-	    inflow->folder->ops->make_sink(inflow->folder, &sink, &inflow->sink, err) < 0)
+	if (nd_file_chunk_new(connection->collector->engine, &chunk, &stream->trace_chunk, err) <
+		    0 ||
+	    stream->trace_chunk->ops->make_sink(stream->trace_chunk, &sink, &stream->sink, err) < 0)
 		return err->code;
 
-	const struct nd_shelf_stream place = place_of(inflow);
-	if (nd_metadata_copy_resume(&place, inflow->durability.fd, err) < 0)
+	const struct nd_store_stream place = place_of(stream);
+	if (nd_metadata_copy_resume(&place, stream->durability.fd, err) < 0)
 		return err->code;
-	return nd_file_sink_resume(inflow->sink, &inflow->durability, &heading, err);
+	return nd_file_sink_resume(stream->sink, &stream->durability, &heading, err);
 }
 
 static void open_files(struct nd_job *job)
 {
-	struct nd_inflow *inflow = ND_CONTAINER_OF(job, struct nd_inflow, opening);
-	const struct nd_caller *caller = inflow->caller;
-	int directory =
-		nd_shelf_open_stream(&caller->collector->shelf, caller->hello.name, &inflow->record,
-				     &inflow->durability.fd, inflow->session, &inflow->error);
+	struct nd_rx_stream *stream = ND_CONTAINER_OF(job, struct nd_rx_stream, opening);
+	const struct nd_rx_connection *connection = stream->connection;
+	int directory = nd_store_open_stream(&connection->collector->store, connection->hello.name,
+					     &stream->record, &stream->durability.fd,
+					     stream->session, &stream->error);
 
-	inflow->error.code =
-		directory < 0 ? directory : make_sink(inflow, directory, &inflow->error);
+	stream->error.code =
+		directory < 0 ? directory : make_sink(stream, directory, &stream->error);
 }
 
-static void folder_finished(struct nd_task *task)
+static void chunk_finished(struct nd_task *task)
 {
-	nd_inflow_part_closed(ND_CONTAINER_OF(task, struct nd_inflow, folder_finished));
+	nd_rx_stream_part_closed(ND_CONTAINER_OF(task, struct nd_rx_stream, chunk_finished));
 }
 
-static void start_stream(struct nd_inflow *inflow)
+static void start_stream(struct nd_rx_stream *stream)
 {
-	inflow->error.code =
-		nd_stream_init(&inflow->stream, &nd_inflow_source,
-			       nd_drain_home(inflow->caller->drain), DEPTH, &inflow->error);
-	if (inflow->error.code < 0)
+	stream->error.code =
+		nd_stream_init(&stream->base, &nd_rx_stream_source,
+			       nd_drain_home(stream->connection->drain), DEPTH, &stream->error);
+	if (stream->error.code < 0)
 		return;
-	inflow->streaming = true;
-	inflow->parts_open++;
-	inflow->next_number = inflow->durability.durable_records;
-	inflow->open_sink = ND_TAKE(inflow->sink);
-	inflow->ending = ND_INFLOW_CUT;
-	inflow->lacks_beginning = inflow->record.fields.content == ND_CONTENT_METADATA &&
-				  inflow->durability.checkpoint.stored == 0;
-	if (inflow->durability.lost_journal)
-		nd_inflow_retell_losses(inflow);
-	nd_stream_start(&inflow->stream, inflow->open_sink);
+	stream->streaming = true;
+	stream->parts_open++;
+	stream->next_number = stream->durability.durable_records;
+	stream->open_sink = ND_TAKE(stream->sink);
+	stream->ending = ND_RX_STREAM_CUT;
+	stream->lacks_beginning = stream->record.fields.content == ND_CONTENT_METADATA &&
+				  stream->durability.checkpoint.stored == 0;
+	if (stream->durability.lost_journal)
+		nd_rx_stream_retell_losses(stream);
+	nd_stream_start(&stream->base, stream->open_sink);
 }
 
 static void files_opened(struct nd_task *task)
 {
-	struct nd_inflow *inflow = ND_CONTAINER_OF(task, struct nd_inflow, opening.done);
-	struct nd_caller *caller = inflow->caller;
+	struct nd_rx_stream *stream = ND_CONTAINER_OF(task, struct nd_rx_stream, opening.done);
+	struct nd_rx_connection *connection = stream->connection;
 
-	if (inflow->error.code == -EWOULDBLOCK && !caller->closing && inflow->pause < LAST_PAUSE) {
-		inflow->pause = MAX(2 * inflow->pause, FIRST_PAUSE);
-		nd_loop_set_timer(caller->loop, &inflow->retry, inflow->pause);
+	if (stream->error.code == -EWOULDBLOCK && !connection->closing &&
+	    stream->pause < LAST_PAUSE) {
+		stream->pause = MAX(2 * stream->pause, FIRST_PAUSE);
+		nd_loop_set_timer(connection->loop, &stream->retry, stream->pause);
 		return;
 	}
-	if (inflow->error.code == -EWOULDBLOCK)
-		nd_reject(&inflow->error, -EBUSY, "another connection has it");
-	inflow->pause = 0;
-	inflow->parts_open = 1;
-	if (inflow->error.code == 0)
-		start_stream(inflow);
-	if (inflow->error.code == -EALREADY) {
-		cds_list_splice(&inflow->waiting, &inflow->undurable);
-		CDS_INIT_LIST_HEAD(&inflow->waiting);
-		nd_inflow_acknowledge(inflow, UINT64_MAX);
-	} else if (inflow->error.code < 0) {
-		nd_inflow_refuse(inflow, &inflow->error);
+	if (stream->error.code == -EWOULDBLOCK)
+		nd_reject(&stream->error, -EBUSY, "another connection has it");
+	stream->pause = 0;
+	stream->parts_open = 1;
+	if (stream->error.code == 0)
+		start_stream(stream);
+	if (stream->error.code == -EALREADY) {
+		cds_list_splice(&stream->waiting, &stream->undurable);
+		CDS_INIT_LIST_HEAD(&stream->waiting);
+		nd_rx_stream_acknowledge(stream, UINT64_MAX);
+	} else if (stream->error.code < 0) {
+		nd_rx_stream_refuse(stream, &stream->error);
 	}
-	if (inflow->sink)
-		inflow->sink->ops->abandon(inflow->sink);
-	if (inflow->folder)
-		inflow->folder->ops->close(inflow->folder, (struct nd_folder_end){ND_FATE_STAYS},
-					   caller->loop, &inflow->folder_finished);
+	if (stream->sink)
+		stream->sink->ops->abandon(stream->sink);
+	if (stream->trace_chunk)
+		stream->trace_chunk->ops->close(stream->trace_chunk,
+						(struct nd_chunk_end){ND_FATE_STAYS},
+						connection->loop, &stream->chunk_finished);
 	else
-		nd_inflow_part_closed(inflow);
+		nd_rx_stream_part_closed(stream);
 }
 
-static void open_inflow(struct nd_inflow *inflow)
+static void open_stream(struct nd_rx_stream *stream)
 {
-	inflow->folder = NULL;
-	inflow->sink = NULL;
-	inflow->durability = (struct nd_durability){
-		.fd = -1, .has_past = inflow->record.fields.number > 0, .confirm = confirm};
-	inflow->opening = (struct nd_job){.work = open_files, .done.run = files_opened};
-	nd_lane_run(inflow->caller->node->lane, &inflow->opening, inflow->caller->loop);
+	stream->trace_chunk = NULL;
+	stream->sink = NULL;
+	stream->durability = (struct nd_durability){
+		.fd = -1, .has_past = stream->record.fields.number > 0, .confirm = confirm};
+	stream->opening = (struct nd_job){.work = open_files, .done.run = files_opened};
+	nd_disk_queue_run(stream->connection->node->disk_queue, &stream->opening,
+			  stream->connection->loop);
 }
 
 static void retry(struct nd_timer *timer)
 {
-	open_inflow(ND_CONTAINER_OF(timer, struct nd_inflow, retry));
+	open_stream(ND_CONTAINER_OF(timer, struct nd_rx_stream, retry));
 }
 
-void nd_inflow_part_closed(struct nd_inflow *inflow)
+void nd_rx_stream_part_closed(struct nd_rx_stream *stream)
 {
-	if (--inflow->parts_open > 0)
+	if (--stream->parts_open > 0)
 		return;
-	nd_closep(&inflow->durability.fd);
-	inflow->leaving = false;
-	if (inflow->caller->closing || cds_list_empty(&inflow->waiting))
-		free_inflow(inflow);
+	nd_closep(&stream->durability.fd);
+	stream->leaving = false;
+	if (stream->connection->closing || cds_list_empty(&stream->waiting))
+		free_stream(stream);
 	else
-		open_inflow(inflow);
+		open_stream(stream);
 }
 
-static struct nd_inflow *new_inflow(struct nd_caller *caller, const struct nd_record *record,
-				    const uint8_t *head, struct nd_error *err)
+static struct nd_rx_stream *new_stream(struct nd_rx_connection *connection,
+				       const struct nd_record *record, const uint8_t *head,
+				       struct nd_error *err)
 {
 	const struct nd_record_names *names = &record->names;
 	ND_CLEANUP(nd_freep)
-	struct nd_inflow *inflow = malloc(sizeof(*inflow) + record->fields.start.head_size);
+	struct nd_rx_stream *stream = malloc(sizeof(*stream) + record->fields.start.head_size);
 	ND_CLEANUP(nd_freep) char *label = NULL;
 
-	if (!inflow)
+	if (!stream)
 		return NULL;
-	*inflow = (struct nd_inflow){
+	*stream = (struct nd_rx_stream){
 		.key = record->fields.key,
-		.caller = caller,
-		.waiting = CDS_LIST_HEAD_INIT(inflow->waiting),
-		.undurable = CDS_LIST_HEAD_INIT(inflow->undurable),
-		.disk_shift = caller->node->next_disk++,
+		.connection = connection,
+		.waiting = CDS_LIST_HEAD_INIT(stream->waiting),
+		.undurable = CDS_LIST_HEAD_INIT(stream->undurable),
+		.disk_shift = connection->node->next_disk++,
 		.retry.expire = retry,
-		.folder_finished.run = folder_finished,
+		.chunk_finished.run = chunk_finished,
 	};
-	memcpy(inflow->head, head, record->fields.start.head_size);
-	if (asprintf(&label, "%s, %s, %s/%s", caller->hello.name, names->session,
-		     *names->directory ? names->directory : nd_domain_names[inflow->key.domain],
+	memcpy(stream->head, head, record->fields.start.head_size);
+	if (asprintf(&label, "%s, %s, %s/%s", connection->hello.name, names->session,
+		     *names->directory ? names->directory : nd_domain_names[stream->key.domain],
 		     names->stream) < 0)
 		label = NULL;
-	if (!label || nd_record_decode(inflow->head, &inflow->record, err) < 0 ||
-	    !tsearch(inflow, &caller->inflows_by_key, compare_keys))
+	if (!label || nd_record_decode(stream->head, &stream->record, err) < 0 ||
+	    !tsearch(stream, &connection->streams_by_key, compare_keys))
 		return NULL;
-	inflow->label = ND_TAKE(label);
-	cds_list_add_tail(&inflow->link, &caller->inflows);
-	caller->inflow_count++;
-	caller->share->streams++;
-	caller->collector->open_streams++;
-	open_inflow(inflow);
-	return ND_TAKE(inflow);
+	stream->label = ND_TAKE(label);
+	cds_list_add_tail(&stream->link, &connection->streams);
+	connection->stream_count++;
+	connection->quota->streams++;
+	connection->collector->open_streams++;
+	open_stream(stream);
+	return ND_TAKE(stream);
 }
 
-static void dismiss(struct nd_inflow *inflow)
+static void dismiss(struct nd_rx_stream *stream)
 {
-	inflow->leaving = true;
-	if (inflow->streaming)
-		nd_stream_wake(&inflow->stream);
-	else if (inflow->retry.set && inflow->caller->closing)
-		nd_loop_set_timer(inflow->caller->loop, &inflow->retry, 0);
+	stream->leaving = true;
+	if (stream->streaming)
+		nd_stream_wake(&stream->base);
+	else if (stream->retry.set && stream->connection->closing)
+		nd_loop_set_timer(stream->connection->loop, &stream->retry, 0);
 }
 
-static bool make_way(struct nd_caller *caller)
+static bool make_way(struct nd_rx_connection *connection)
 {
-	if (caller->inflow_count == 0 || nd_share_allows_stream(caller))
+	if (connection->stream_count == 0 || nd_host_quota_allows_stream(connection))
 		return true;
-	dismiss(cds_list_first_entry(&caller->inflows, struct nd_inflow, link));
+	dismiss(cds_list_first_entry(&connection->streams, struct nd_rx_stream, link));
 	return false;
 }
 
-static void note_use(struct nd_inflow *inflow)
+static void note_use(struct nd_rx_stream *stream)
 {
-	inflow->used_at = nd_loop_now(inflow->caller->loop);
-	cds_list_del(&inflow->link);
-	cds_list_add_tail(&inflow->link, &inflow->caller->inflows);
+	stream->used_at = nd_loop_now(stream->connection->loop);
+	cds_list_del(&stream->link);
+	cds_list_add_tail(&stream->link, &stream->connection->streams);
 }
 
-int nd_inflow_deliver(struct nd_caller *caller, const struct nd_record *record, const uint8_t *head,
-		      struct nd_arrival *arrival, struct nd_error *err)
+int nd_rx_stream_deliver(struct nd_rx_connection *connection, const struct nd_record *record,
+			 const uint8_t *head, struct nd_rx_record *rx, struct nd_error *err)
 {
-	struct nd_inflow **found =
-		tfind(&record->fields.key, &caller->inflows_by_key, compare_keys);
+	struct nd_rx_stream **found =
+		tfind(&record->fields.key, &connection->streams_by_key, compare_keys);
 
-	if (!found && !make_way(caller))
+	if (!found && !make_way(connection))
 		return 0;
 
-	struct nd_inflow *inflow = found ? *found : new_inflow(caller, record, head, err);
-	if (!inflow)
+	struct nd_rx_stream *stream = found ? *found : new_stream(connection, record, head, err);
+	if (!stream)
 		return nd_fail(err, -ENOMEM, "opening a stream");
-	note_use(inflow);
-	inflow->awaits_part = arrival->after > 0;
-	cds_list_add_tail(&arrival->link, &inflow->waiting);
-	if (inflow->streaming)
-		nd_stream_wake(&inflow->stream);
+	note_use(stream);
+	stream->awaits_part = rx->after > 0;
+	cds_list_add_tail(&rx->link, &stream->waiting);
+	if (stream->streaming)
+		nd_stream_wake(&stream->base);
 	return 1;
 }
 
-bool nd_inflows_leave_chunk(struct nd_caller *caller, const struct nd_stream_key *key)
+bool nd_rx_streams_leave_chunk(struct nd_rx_connection *connection, const struct nd_stream_key *key)
 {
-	struct nd_inflow *inflow;
+	struct nd_rx_stream *stream;
 	bool has_none = true;
 
-	cds_list_for_each_entry(inflow, &caller->inflows, link) {
-		if (memcmp(&inflow->key, key, offsetof(struct nd_stream_key, stream)) != 0)
+	cds_list_for_each_entry(stream, &connection->streams, link) {
+		if (memcmp(&stream->key, key, offsetof(struct nd_stream_key, stream)) != 0)
 			continue;
-		if (!inflow->leaving)
-			dismiss(inflow);
+		if (!stream->leaving)
+			dismiss(stream);
 		has_none = false;
 	}
 	return has_none;
 }
 
-void nd_inflows_dismiss(struct nd_caller *caller)
+void nd_rx_streams_dismiss(struct nd_rx_connection *connection)
 {
-	struct nd_inflow *inflow;
+	struct nd_rx_stream *stream;
 
-	cds_list_for_each_entry(inflow, &caller->inflows, link)
-		dismiss(inflow);
+	cds_list_for_each_entry(stream, &connection->streams, link)
+		dismiss(stream);
 }
 
 /* A closed stream reads as cut, so an idle one stays open while descriptors are plentiful. It must
  * not hold on to the disk space of a file that has been removed. */
-void nd_inflows_review(struct nd_caller *caller, uint64_t idle_since)
+void nd_rx_streams_review(struct nd_rx_connection *connection, uint64_t idle_since)
 {
-	const struct nd_collector *collector = caller->collector;
-	struct nd_inflow *inflow, *next;
+	const struct nd_collector *collector = connection->collector;
+	struct nd_rx_stream *stream, *next;
 
-	cds_list_for_each_entry_safe(inflow, next, &caller->inflows, link) {
-		if (inflow->used_at >= idle_since)
+	cds_list_for_each_entry_safe(stream, next, &connection->streams, link) {
+		if (stream->used_at >= idle_since)
 			return;
 		if (collector->open_streams > collector->max_open_streams / 2) {
-			dismiss(inflow);
-		} else if (inflow->streaming && !inflow->leaving) {
-			note_use(inflow);
-			inflow->durability.wants_check = true;
-			nd_stream_relax(&inflow->stream);
-			nd_stream_hurry(&inflow->stream);
+			dismiss(stream);
+		} else if (stream->streaming && !stream->leaving) {
+			note_use(stream);
+			stream->durability.wants_check = true;
+			nd_stream_cancel_flush(&stream->base);
+			nd_stream_request_flush(&stream->base);
 		}
 	}
 }

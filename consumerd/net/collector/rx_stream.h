@@ -6,20 +6,20 @@
 #include "consumerd/net/collector/connection.h"
 #include "consumerd/sinks/file/durability.h"
 
-struct nd_inflow {
+struct nd_rx_stream {
 	struct nd_stream_key key; /* first, for tsearch */
-	struct nd_caller *caller;
+	struct nd_rx_connection *connection;
 	struct cds_list_head link;
 	uint64_t used_at;
 	bool leaving;	  /* it closes once it has nothing to store */
-	bool awaits_part; /* the last arrival was not the end of its packet */
+	bool awaits_part; /* the last record was not the end of its packet */
 
-	struct cds_list_head waiting, undurable; /* arrivals */
+	struct cds_list_head waiting, undurable; /* records */
 	uint64_t next_number;
 	enum {
-		ND_INFLOW_CUT, /* also until its sender says otherwise */
-		ND_INFLOW_IN_ORDER,
-		ND_INFLOW_UNTOLD,
+		ND_RX_STREAM_CUT, /* also until its sender says otherwise */
+		ND_RX_STREAM_IN_ORDER,
+		ND_RX_STREAM_UNTOLD,
 	} ending;
 	bool ends_in_gap;     /* no packet has come since some went missing */
 	bool lacks_beginning; /* it is metadata, which is then useless */
@@ -28,7 +28,7 @@ struct nd_inflow {
 	/* The worker's, while it opens. */
 	struct nd_job opening;
 	unsigned disk_shift;
-	struct nd_folder *folder;
+	struct nd_trace_chunk *trace_chunk;
 	struct nd_sink *sink; /* until the stream has it */
 	struct nd_durability durability;
 	struct nd_error error;
@@ -36,10 +36,10 @@ struct nd_inflow {
 
 	struct nd_timer retry;
 	uint64_t pause;
-	struct nd_stream stream;
+	struct nd_stream base;
 	struct nd_sink *open_sink; /* the stream lets go of it before its last packets are stored */
 	bool streaming;
-	struct nd_task folder_finished;
+	struct nd_task chunk_finished;
 	unsigned parts_open; /* of its stream and its folder */
 
 	char *label;
@@ -47,12 +47,12 @@ struct nd_inflow {
 	uint8_t head[];
 };
 
-/* inflow_source.c */
-extern const struct nd_source_ops nd_inflow_source;
-void nd_inflow_acknowledge(struct nd_inflow *inflow, uint64_t records);
+/* stream_source.c */
+extern const struct nd_source_ops nd_rx_stream_source;
+void nd_rx_stream_acknowledge(struct nd_rx_stream *stream, uint64_t records);
 
-void nd_inflow_retell_losses(struct nd_inflow *inflow); /* as its journal is gone */
+void nd_rx_stream_retell_losses(struct nd_rx_stream *stream); /* as its journal is gone */
 
 /* inflow.c */
-void nd_inflow_refuse(struct nd_inflow *inflow, const struct nd_error *why);
-void nd_inflow_part_closed(struct nd_inflow *inflow);
+void nd_rx_stream_refuse(struct nd_rx_stream *stream, const struct nd_error *why);
+void nd_rx_stream_part_closed(struct nd_rx_stream *stream);

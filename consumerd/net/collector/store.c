@@ -17,34 +17,34 @@
 #include <uuid/uuid.h>
 
 /* It is never created: its disk may merely be unmounted. */
-int nd_shelf_open(struct nd_shelf *shelf, const char *path, struct nd_archive *archive,
+int nd_store_open(struct nd_store *store, const char *path, struct nd_archive *archive,
 		  struct nd_error *err)
 {
-	*shelf = (struct nd_shelf){open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), archive};
-	if (shelf->output < 0 || eaccess(path, W_OK | X_OK) < 0)
+	*store = (struct nd_store){open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), archive};
+	if (store->output < 0 || eaccess(path, W_OK | X_OK) < 0)
 		return nd_fail(err, -errno, "output: %s", path);
 	return 0;
 }
 
-void nd_shelf_close(struct nd_shelf *shelf)
+void nd_store_close(struct nd_store *store)
 {
-	nd_closep(&shelf->output);
+	nd_closep(&store->output);
 }
 
-int nd_shelf_lane(const struct nd_shelf *shelf, struct nd_drain *drain, struct nd_lane **lane,
-		  struct nd_error *err)
+int nd_store_disk_queue(const struct nd_store *store, struct nd_drain *drain,
+			struct nd_disk_queue **disk_queue, struct nd_error *err)
 {
-	const struct nd_path_text path = nd_directory_path(shelf->output);
+	const struct nd_path_text path = nd_directory_path(store->output);
 	ND_CLEANUP(nd_freep) char *mount_point = mnt_get_mountpoint(path.text);
 	struct stat status;
 
-	if (fstat(shelf->output, &status) < 0)
+	if (fstat(store->output, &status) < 0)
 		return nd_fail(err, -errno, "examining the output");
-	return nd_drain_lane(drain, (struct nd_lane_key){status.st_dev, status.st_dev},
-			     mount_point ?: path.text, lane, err);
+	return nd_drain_disk_queue(drain, (struct nd_disk_queue_key){status.st_dev, status.st_dev},
+				   mount_point ?: path.text, disk_queue, err);
 }
 
-struct nd_route_text nd_shelf_route(const char *host, const struct nd_stream_key *key)
+struct nd_route_text nd_store_route(const char *host, const struct nd_stream_key *key)
 {
 	char text[UUID_STR_LEN];
 	struct nd_route_text route;
@@ -57,20 +57,20 @@ struct nd_route_text nd_shelf_route(const char *host, const struct nd_stream_key
 	return route;
 }
 
-int nd_shelf_enter(struct nd_shelf_session *session, const struct nd_shelf *shelf, const char *host,
+int nd_store_enter(struct nd_store_session *session, const struct nd_store *store, const char *host,
 		   const struct nd_stream_key *key, int lock, struct nd_error *err)
 {
 	char origin[UUID_STR_LEN], state[128];
 
-	*session = (struct nd_shelf_session){.state = -1, .folder = -1};
+	*session = (struct nd_store_session){.state = -1, .folder = -1};
 	snprintf(session->chunk, sizeof(session->chunk), "%" PRIu64 "-%.8s", key->chunk,
 		 nd_domain_names[key->domain]);
-	snprintf(session->tombstone, sizeof(session->tombstone), "%s" ND_SHELF_ENDED,
+	snprintf(session->tombstone, sizeof(session->tombstone), "%s" ND_STORE_ENDED,
 		 session->chunk);
 	uuid_unparse_lower(key->origin, origin);
-	snprintf(state, sizeof(state), ND_SHELF_STATE "/%s-%" PRIu64, origin, key->session);
+	snprintf(state, sizeof(state), ND_STORE_STATE "/%s-%" PRIu64, origin, key->session);
 
-	session->host = nd_directory_make(shelf->output, host, ND_TRACE_FOLDER_MODE, err);
+	session->host = nd_directory_make(store->output, host, ND_TRACE_FOLDER_MODE, err);
 	if (session->host < 0)
 		return err->code;
 	session->state = nd_directory_make(session->host, state, ND_TRACE_FOLDER_MODE, err);
@@ -78,36 +78,36 @@ int nd_shelf_enter(struct nd_shelf_session *session, const struct nd_shelf *shel
 		return err->code;
 
 	/* Only one may give it its name. */
-	if (faccessat(session->state, ND_SHELF_NAME_FILE, F_OK, 0) < 0)
+	if (faccessat(session->state, ND_STORE_NAME_FILE, F_OK, 0) < 0)
 		lock = LOCK_EX;
 	return flock(session->state, lock) < 0 ? nd_fail(err, -errno, "locking %s", state) : 0;
 }
 
-void nd_shelf_leave(struct nd_shelf_session *session)
+void nd_store_leave(struct nd_store_session *session)
 {
 	nd_closep(&session->folder);
 	nd_closep(&session->state);
 	nd_closep(&session->host);
 }
 
-static int recall_name(struct nd_shelf_session *session, struct nd_error *err)
+static int read_saved_name(struct nd_store_session *session, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep)
-	int fd = openat(session->state, ND_SHELF_NAME_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-	char text[sizeof(ND_SHELF_NAME_HEADER) + NAME_MAX] = "";
+	int fd = openat(session->state, ND_STORE_NAME_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	char text[sizeof(ND_STORE_NAME_HEADER) + NAME_MAX] = "";
 
 	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
 		return nd_fail(err, -errno, "reading its session's state");
-	if (strncmp(text, ND_SHELF_NAME_HEADER, strlen(ND_SHELF_NAME_HEADER)) != 0 ||
-	    !text[strlen(ND_SHELF_NAME_HEADER)])
+	if (strncmp(text, ND_STORE_NAME_HEADER, strlen(ND_STORE_NAME_HEADER)) != 0 ||
+	    !text[strlen(ND_STORE_NAME_HEADER)])
 		return nd_reject(err, -EBADMSG,
 				 "its session's state is damaged, or of a later version");
-	stpcpy(session->name, text + strlen(ND_SHELF_NAME_HEADER));
+	stpcpy(session->name, text + strlen(ND_STORE_NAME_HEADER));
 	return 0;
 }
 
 /* Two sessions of one name never share a folder. */
-static int give_name(struct nd_shelf_session *session, const char *wanted, struct nd_error *err)
+static int give_name(struct nd_store_session *session, const char *wanted, struct nd_error *err)
 {
 	snprintf(session->name, sizeof(session->name), "%s", wanted);
 	for (unsigned next = 2; mkdirat(session->host, session->name, ND_TRACE_FOLDER_MODE) < 0;
@@ -119,12 +119,12 @@ static int give_name(struct nd_shelf_session *session, const char *wanted, struc
 	fchmodat(session->host, session->name, ND_TRACE_FOLDER_MODE, 0); /* whatever the umask */
 
 	ND_CLEANUP(nd_closep)
-	int fd = nd_directory_replace_file(session->state, ND_SHELF_NAME_FILE ".new",
+	int fd = nd_directory_replace_file(session->state, ND_STORE_NAME_FILE ".new",
 					   ND_TRACE_FILE_MODE, err);
-	if (fd >= 0 && dprintf(fd, ND_SHELF_NAME_HEADER "%s", session->name) > 0 &&
+	if (fd >= 0 && dprintf(fd, ND_STORE_NAME_HEADER "%s", session->name) > 0 &&
 	    fsync(fd) == 0 &&
-	    renameat(session->state, ND_SHELF_NAME_FILE ".new", session->state,
-		     ND_SHELF_NAME_FILE) == 0 &&
+	    renameat(session->state, ND_STORE_NAME_FILE ".new", session->state,
+		     ND_STORE_NAME_FILE) == 0 &&
 	    fsync(session->state) == 0)
 		return 0;
 	if (fd >= 0)
@@ -133,9 +133,9 @@ static int give_name(struct nd_shelf_session *session, const char *wanted, struc
 	return err->code;
 }
 
-int nd_shelf_open_folder(struct nd_shelf_session *session, const char *wanted, struct nd_error *err)
+int nd_store_open_folder(struct nd_store_session *session, const char *wanted, struct nd_error *err)
 {
-	int r = recall_name(session, err);
+	int r = read_saved_name(session, err);
 
 	if ((r == -ENOENT ? give_name(session, wanted, err) : r) < 0)
 		return err->code;
@@ -144,7 +144,7 @@ int nd_shelf_open_folder(struct nd_shelf_session *session, const char *wanted, s
 	return MIN(session->folder, 0);
 }
 
-static int lock_checkpoint(const struct nd_shelf_session *session, uint32_t stream,
+static int lock_checkpoint(const struct nd_store_session *session, uint32_t stream,
 			   struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep)
@@ -161,7 +161,7 @@ static int lock_checkpoint(const struct nd_shelf_session *session, uint32_t stre
 	return nd_take_fd(&fd);
 }
 
-static int make_domain(const struct nd_shelf_session *session, const struct nd_record *record,
+static int make_domain(const struct nd_store_session *session, const struct nd_record *record,
 		       struct nd_error *err)
 {
 	bool indexed = record->fields.content == ND_CONTENT_INDEXED_PACKETS;
@@ -181,26 +181,26 @@ static int make_domain(const struct nd_shelf_session *session, const struct nd_r
 	return innermost < 0 ? innermost : nd_take_fd(&domain);
 }
 
-int nd_shelf_open_stream(const struct nd_shelf *shelf, const char *host,
+int nd_store_open_stream(const struct nd_store *store, const char *host,
 			 const struct nd_record *record, int *checkpoint, char name[NAME_MAX + 1],
 			 struct nd_error *err)
 {
-	ND_CLEANUP(nd_shelf_leave) struct nd_shelf_session session;
+	ND_CLEANUP(nd_store_leave) struct nd_store_session session;
 
-	if (nd_shelf_enter(&session, shelf, host, &record->fields.key, LOCK_SH | LOCK_NB, err) < 0)
+	if (nd_store_enter(&session, store, host, &record->fields.key, LOCK_SH | LOCK_NB, err) < 0)
 		return err->code;
 	if (faccessat(session.state, session.tombstone, F_OK, 0) == 0)
 		return fsync(session.state) < 0
 			       ? nd_fail(err, -errno, "making its chunk's end durable")
 			       : nd_reject(err, -EALREADY, "its chunk has ended");
 	*checkpoint = lock_checkpoint(&session, record->fields.key.stream, err);
-	if (*checkpoint < 0 || nd_shelf_open_folder(&session, record->names.session, err) < 0)
+	if (*checkpoint < 0 || nd_store_open_folder(&session, record->names.session, err) < 0)
 		return err->code;
 	stpcpy(name, session.name);
 	return make_domain(&session, record, err);
 }
 
-struct nd_path_text nd_shelf_path(const struct nd_shelf_stream *stream, const char *name)
+struct nd_path_text nd_store_path(const struct nd_store_stream *stream, const char *name)
 {
 	const struct nd_record_names *names = &stream->record->names;
 	struct nd_path_text path;

@@ -15,39 +15,39 @@
 #include "consumerd/formats/sidecar/collector_state.h"
 #include "consumerd/net/protocol.h"
 
-struct nd_shelf {
+struct nd_store {
 	int output;
 	struct nd_archive *archive; /* may be NULL */
 };
 
 /* Close it after a failure too. */
-int nd_shelf_open(struct nd_shelf *shelf, const char *path, struct nd_archive *archive,
+int nd_store_open(struct nd_store *store, const char *path, struct nd_archive *archive,
 		  struct nd_error *err);
-void nd_shelf_close(struct nd_shelf *shelf);
+void nd_store_close(struct nd_store *store);
 
-/* The drain's lane to the output. */
-int nd_shelf_lane(const struct nd_shelf *shelf, struct nd_drain *drain, struct nd_lane **lane,
-		  struct nd_error *err);
+/* The drain's disk queue to the output. */
+int nd_store_disk_queue(const struct nd_store *store, struct nd_drain *drain,
+			struct nd_disk_queue **disk_queue, struct nd_error *err);
 
 /* Returns the folder of the record's domain, and gives its stream's checkpoint, locked, and the
  * name of its session's folder. Fails with -EWOULDBLOCK while another connection has the stream or
  * the session, and -EALREADY if its chunk has ended. */
-int nd_shelf_open_stream(const struct nd_shelf *shelf, const char *host,
+int nd_store_open_stream(const struct nd_store *store, const char *host,
 			 const struct nd_record *record, int *checkpoint, char name[NAME_MAX + 1],
 			 struct nd_error *err);
 
 /* A stream that has been opened. */
-struct nd_shelf_stream {
-	const struct nd_shelf *shelf;
+struct nd_store_stream {
+	const struct nd_store *store;
 	const char *host, *session;
 	const struct nd_record *record;
 };
 
 /* Of a file in the stream's directory, from the output. `name` may be "". */
-struct nd_path_text nd_shelf_path(const struct nd_shelf_stream *stream, const char *name);
+struct nd_path_text nd_store_path(const struct nd_store_stream *stream, const char *name);
 
 /* With its last part, moves or erases the chunk. Safe to repeat. */
-int nd_shelf_end_chunk(const struct nd_shelf *shelf, const char *host,
+int nd_store_end_chunk(const struct nd_store *store, const char *host,
 		       const struct nd_record *record, struct nd_error *err);
 
 struct nd_route_text {
@@ -55,20 +55,20 @@ struct nd_route_text {
 };
 
 /* A chunk's folder on a configured disk, laid out as a local one's. No other host can name it. */
-struct nd_route_text nd_shelf_route(const char *host, const struct nd_stream_key *key);
+struct nd_route_text nd_store_route(const char *host, const struct nd_stream_key *key);
 
 /* For shelf.c and chunk_end.c. */
 
 /* One session, locked. */
-struct nd_shelf_session {
+struct nd_store_session {
 	int host, state, folder;
 	char name[NAME_MAX + 1];       /* of `folder` */
 	char chunk[48], tombstone[56]; /* in `state` */
 };
 
 /* `lock` is for flock. Leave it after a failure too. The folder is not opened. */
-int nd_shelf_enter(struct nd_shelf_session *session, const struct nd_shelf *shelf, const char *host,
+int nd_store_enter(struct nd_store_session *session, const struct nd_store *store, const char *host,
 		   const struct nd_stream_key *key, int lock, struct nd_error *err);
-int nd_shelf_open_folder(struct nd_shelf_session *session, const char *wanted,
+int nd_store_open_folder(struct nd_store_session *session, const char *wanted,
 			 struct nd_error *err);
-void nd_shelf_leave(struct nd_shelf_session *session);
+void nd_store_leave(struct nd_store_session *session);

@@ -17,7 +17,7 @@
 #define MAX_PAUSE (2 * ND_SECOND)
 
 /* How often a link that has moved looks whether its own interface works again. */
-#define HOMESICKNESS (5 * ND_SECOND)
+#define FAILBACK_INTERVAL (5 * ND_SECOND)
 
 static void note_failure(struct nd_link *link, const struct nd_error *why)
 {
@@ -31,7 +31,7 @@ static void note_failure(struct nd_link *link, const struct nd_error *why)
 	snprintf(link->trouble, sizeof(link->trouble), "%.*s", (int)sizeof(link->trouble) - 1,
 		 why->text);
 	nd_log_warning("node %d cannot deliver to %s: %s", nd_drain_node(link->drain),
-		       link->relay->collector.text, why->text);
+		       link->sender->collector.text, why->text);
 }
 
 /* Neither being let in nor having repeats acknowledged is one: a collector whose disk is full does
@@ -40,7 +40,7 @@ static void note_success(struct nd_link *link)
 {
 	if (*link->trouble)
 		nd_log_info("node %d delivers to %s again", nd_drain_node(link->drain),
-			    link->relay->collector.text);
+			    link->sender->collector.text);
 	*link->trouble = '\0';
 	link->dial_pause = link->failed_at = 0;
 	link->progress_at = nd_loop_now(link->loop);
@@ -57,7 +57,7 @@ void nd_link_note_delivery(struct nd_link *link)
 void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why)
 {
 	struct nd_link_connection *connection = &link->connection;
-	struct nd_shipment *shipment;
+	struct nd_tx_record *record;
 
 	if (!connection->transport)
 		return;
@@ -67,11 +67,11 @@ void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why)
 	nd_loop_cancel_watch(link->loop, &connection->watch);
 	nd_hang_up(connection->transport);
 	if (connection->sending.owned)
-		nd_shipment_free(connection->sending.shipment);
+		nd_tx_record_free(connection->sending.record);
 	*connection = (struct nd_link_connection){0};
 
-	cds_list_for_each_entry(shipment, &link->sent, order)
-		shipment->sent_as = 0;
+	cds_list_for_each_entry(record, &link->sent, order)
+		record->sent_as = 0;
 	cds_list_splice(&link->sent, &link->unsent);
 	CDS_INIT_LIST_HEAD(&link->sent);
 	nd_link_rewind_spool(link);
@@ -90,14 +90,14 @@ static void socket_signalled(struct nd_watch *watch, uint32_t events)
 static void adopt_connection(struct nd_link *link, struct nd_transport *transport)
 {
 	struct nd_link_connection *connection = &link->connection;
-	const struct nd_plan_interface *interfaces = link->relay->engine->plan->interfaces;
+	const struct nd_plan_interface *interfaces = link->sender->engine->plan->interfaces;
 	uint64_t now = nd_loop_now(link->loop);
 	struct nd_error err;
 
 	if (link->dial.interface != link->own_interface)
 		nd_log_warning("node %d sends through %s, as %s does not reach %s",
 			       nd_drain_node(link->drain), interfaces[link->dial.interface].name,
-			       interfaces[link->own_interface].name, link->relay->collector.text);
+			       interfaces[link->own_interface].name, link->sender->collector.text);
 	else if (link->dial.only_own)
 		nd_log_info("node %d sends through %s again", nd_drain_node(link->drain),
 			    interfaces[link->own_interface].name);
@@ -112,7 +112,7 @@ static void adopt_connection(struct nd_link *link, struct nd_transport *transpor
 		.spoke_at = now,
 	};
 	link->down_since = ND_NEVER;
-	link->dial_at = now + HOMESICKNESS;
+	link->dial_at = now + FAILBACK_INTERVAL;
 	if (nd_loop_watch(link->loop, &connection->watch, transport->socket,
 			  EPOLLIN | EPOLLOUT | EPOLLET, &err) < 0)
 		nd_link_drop_connection(link, &err);
@@ -135,7 +135,7 @@ static void dial_ended(struct nd_task *task)
 	} else if (transport) {
 		adopt_connection(link, transport);
 	} else if (link->dial.only_own) {
-		link->dial_at = link->connection.transport ? now + HOMESICKNESS : now;
+		link->dial_at = link->connection.transport ? now + FAILBACK_INTERVAL : now;
 	} else {
 		link->down_since = MIN(link->down_since, now);
 		note_failure(link, &link->dial.error);
@@ -160,14 +160,14 @@ void nd_link_keep_connected(struct nd_link *link)
 	link->dialling = true;
 	link->dial.only_own = connection->transport;
 	link->dial_job = (struct nd_job){.work = dial, .done.run = dial_ended};
-	nd_lane_run(link->lane, &link->dial_job, link->loop);
+	nd_disk_queue_run(link->disk_queue, &link->dial_job, link->loop);
 }
 
 static int take_acknowledgement(struct nd_link *link, struct nd_error *err)
 {
 	struct nd_link_connection *connection = &link->connection;
 	const struct nd_relay_reply *reply = &connection->replies.reply;
-	struct nd_shipment *shipment;
+	struct nd_tx_record *record;
 
 	if (reply->kind != ND_REPLY_DURABLE || reply->value < connection->acknowledged ||
 	    reply->value > connection->finished)
@@ -180,13 +180,13 @@ static int take_acknowledgement(struct nd_link *link, struct nd_error *err)
 		note_success(link);
 	link->furthest = MAX(link->furthest, reach);
 
-	while ((shipment = nd_first_shipment(&link->sent)) && shipment->sent_as <= reply->value) {
-		link->delivered_bytes += shipment->body_size;
-		shipment->acknowledged = true;
+	while ((record = nd_first_tx_record(&link->sent)) && record->sent_as <= reply->value) {
+		link->delivered_bytes += record->body_size;
+		record->acknowledged = true;
 		nd_link_note_delivery(link);
-		nd_link_unqueue(link, shipment);
-		if (!shipment->spilling)
-			nd_link_give_back(link, shipment);
+		nd_link_unqueue(link, record);
+		if (!record->spilling)
+			nd_link_give_back(link, record);
 	}
 	return 0;
 }

@@ -11,8 +11,8 @@
 #include <poll.h>
 #include <string.h>
 
-#define CONNECT_PATIENCE (3 * ND_SECOND)
-#define GREETING_PATIENCE (10 * ND_SECOND)
+#define CONNECT_TIMEOUT (3 * ND_SECOND)
+#define GREETING_TIMEOUT (10 * ND_SECOND)
 
 enum {
 	TLS_ALERT = 21
@@ -73,7 +73,7 @@ static int await_peer(const struct nd_dial *dial, struct nd_transport *transport
 
 static int greet(struct nd_dial *dial, struct nd_transport *transport, struct nd_error *err)
 {
-	uint64_t deadline = nd_now() + GREETING_PATIENCE;
+	uint64_t deadline = nd_now() + GREETING_TIMEOUT;
 	struct nd_reply_reader reader = {0};
 	int r;
 
@@ -102,7 +102,7 @@ static int try_address(struct nd_dial *dial, const struct addrinfo *address, int
 	int socket = nd_tcp_begin_connect(address->ai_addr, address->ai_addrlen, name, err);
 	struct nd_transport *transport = NULL;
 
-	if (socket < 0 || await(dial, socket, POLLOUT, nd_now() + CONNECT_PATIENCE, err) < 0 ||
+	if (socket < 0 || await(dial, socket, POLLOUT, nd_now() + CONNECT_TIMEOUT, err) < 0 ||
 	    nd_tcp_result(socket, err) < 0 ||
 	    nd_transport_new(&transport, socket, dial->tls, dial->plan->service.relay.to.host,
 			     err) < 0 ||

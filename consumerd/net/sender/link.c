@@ -27,7 +27,7 @@ static void publish_status(struct nd_link *link)
 	pthread_mutex_lock(&link->status_lock);
 	status->connected = transport;
 	stpcpy(status->interface,
-	       interface < 0 ? "" : link->relay->engine->plan->interfaces[interface].name);
+	       interface < 0 ? "" : link->sender->engine->plan->interfaces[interface].name);
 	stpcpy(status->error, *link->trouble ? link->trouble : link->spool.trouble);
 	status->wire_bytes = link->wire_bytes + (transport ? transport->sent_bytes : 0);
 	status->delivered_bytes = link->delivered_bytes;
@@ -122,10 +122,10 @@ static int make_parts(struct nd_link *link, struct nd_error *err)
 		return nd_fail(err, -ENOMEM, "making a link");
 	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&link->loop, io, err) < 0)
 		return err->code;
-	return nd_lane_new(&link->lane, link->loop, &link->workers, "", err);
+	return nd_disk_queue_new(&link->disk_queue, link->loop, &link->workers, "", err);
 }
 
-int nd_link_new(struct nd_link **result, struct nd_relay *relay, struct nd_drain *drain,
+int nd_link_new(struct nd_link **result, struct nd_sender *sender, struct nd_drain *drain,
 		int interface, struct nd_error *err)
 {
 	struct nd_link *link = malloc(sizeof(*link));
@@ -133,8 +133,8 @@ int nd_link_new(struct nd_link **result, struct nd_relay *relay, struct nd_drain
 	if (!link)
 		return nd_fail(err, -ENOMEM, "making a link");
 	*link = (struct nd_link){
-		.relay = relay,
-		.number = (unsigned)relay->link_count,
+		.sender = sender,
+		.number = (unsigned)sender->link_count,
 		.drain = drain,
 		.own_interface = interface,
 		.sharers = 1,
@@ -146,20 +146,20 @@ int nd_link_new(struct nd_link **result, struct nd_relay *relay, struct nd_drain
 		.unsent = CDS_LIST_HEAD_INIT(link->unsent),
 		.urgent = CDS_LIST_HEAD_INIT(link->urgent),
 		.progress_at = nd_now(),
-		.codec.compression = relay->hello.compression,
-		.dial = {.plan = relay->engine->plan,
-			 .tls = &relay->tls,
-			 .hello = relay->hello,
+		.codec.compression = sender->hello.compression,
+		.dial = {.plan = sender->engine->plan,
+			 .tls = &sender->tls,
+			 .hello = sender->hello,
 			 .own_interface = interface},
 		.down_since = ND_NEVER,
 		.spool = {.segments = CDS_LIST_HEAD_INIT(link->spool.segments),
 			  .loaded = CDS_LIST_HEAD_INIT(link->spool.loaded)},
 		.entry.describe = describe,
 		.status_lock = PTHREAD_MUTEX_INITIALIZER,
-		.status.id = relay->link_count,
+		.status.id = sender->link_count,
 	};
 	link->dial.hello.link = (uint16_t)link->number;
-	stpcpy(link->status.peer, relay->collector.text);
+	stpcpy(link->status.peer, sender->collector.text);
 	snprintf(link->workers.name, sizeof(link->workers.name), "nd-spool-%d",
 		 nd_drain_node(drain));
 	if (make_parts(link, err) < 0) {
@@ -186,7 +186,7 @@ int nd_link_start(struct nd_link *link, struct nd_error *err)
 {
 	char name[ND_THREAD_NAME_SIZE];
 
-	link->status.spool_limit = link->relay->spool.limit;
+	link->status.spool_limit = link->sender->spool.limit;
 	publish_status(link);
 	snprintf(name, sizeof(name), "nd-link-%d", nd_drain_node(link->drain));
 	if (nd_thread_start(&link->thread, name, run_link, link, err) < 0)
@@ -205,16 +205,16 @@ void nd_link_ask_to_stop(struct nd_link *link)
 static void free_leftovers(struct nd_link *link)
 {
 	struct nd_segment *segment, *next;
-	struct nd_shipment *shipment;
+	struct nd_tx_record *record;
 
 	if (link->postponed_count > 0)
 		nd_log_error(
 			"%s never got %" PRIu64
 			" records of metadata, losses or the ends of files, as they could not be spooled",
-			link->relay->collector.text, link->postponed_count);
-	while ((shipment = nd_link_oldest(link))) {
-		nd_link_unqueue(link, shipment);
-		nd_shipment_free(shipment);
+			link->sender->collector.text, link->postponed_count);
+	while ((record = nd_link_oldest(link))) {
+		nd_link_unqueue(link, record);
+		nd_tx_record_free(record);
 	}
 	cds_list_for_each_entry_safe(segment, next, &link->spool.segments, link)
 		free(segment);
@@ -227,8 +227,8 @@ void nd_link_free(struct nd_link *link)
 		nd_loop_call(nd_drain_loop(link->drain), leave_status, link);
 	}
 	free_leftovers(link);
-	if (link->lane)
-		nd_lane_free(link->lane);
+	if (link->disk_queue)
+		nd_disk_queue_free(link->disk_queue);
 	nd_loop_free(link->loop);
 	nd_codec_deinit(&link->codec);
 	nd_closep(&link->dial.cancel);

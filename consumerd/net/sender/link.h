@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The inside of a relay, for the files that make it up.
+/* The inside of a sender, for the files that make it up.
  *
  * A link's records form one queue: the spool's segments, then `sent`, then `unsent`. Each new
  * connection starts again from the front, and the collector drops what it already has. So only the
@@ -18,8 +18,8 @@ enum {
 	ND_MAX_SPILL = 1024 /* records in one write to the spool */
 };
 
-struct nd_relay {
-	struct nd_folder_maker folders;
+struct nd_sender {
+	struct nd_output output;
 	struct nd_engine *engine;
 	struct nd_peer_text collector;
 	struct nd_relay_hello hello;
@@ -31,15 +31,15 @@ struct nd_relay {
 
 /* The record that is being written to the connection. */
 struct nd_sending {
-	struct nd_shipment *shipment; /* NULL between two */
-	bool owned;		      /* it is in no list, and is freed afterwards */
-	size_t body_done;	      /* bytes that have been made into pieces */
+	struct nd_tx_record *record; /* NULL between two */
+	bool owned;		     /* it is in no list, and is freed afterwards */
+	size_t body_done;	     /* bytes that have been made into pieces */
 	const uint8_t *piece;
 	size_t piece_size;
 };
 
 struct nd_link {
-	struct nd_relay *relay;
+	struct nd_sender *sender;
 	unsigned number;
 	struct nd_drain *drain;
 	int own_interface;
@@ -48,7 +48,7 @@ struct nd_link {
 	pthread_t thread;
 	struct nd_loop *loop;
 	struct nd_worker_place workers;
-	struct nd_lane *lane;
+	struct nd_disk_queue *disk_queue;
 	struct nd_turn turn;
 	struct nd_timer tick;
 	struct nd_task stop;
@@ -102,7 +102,7 @@ struct nd_link {
 			struct nd_segment *segment; /* NULL unless one is under way */
 			uint64_t end, size;
 			size_t count;
-			struct nd_shipment *shipments[ND_MAX_SPILL];
+			struct nd_tx_record *records[ND_MAX_SPILL];
 			struct nd_error error;
 		} spill;
 		struct nd_load {
@@ -129,16 +129,15 @@ struct nd_link {
 	struct nd_link_status status;
 };
 
-static inline struct nd_shipment *nd_first_shipment(struct cds_list_head *shipments)
+static inline struct nd_tx_record *nd_first_tx_record(struct cds_list_head *records)
 {
-	return cds_list_empty(shipments)
-		       ? NULL
-		       : cds_list_first_entry(shipments, struct nd_shipment, order);
+	return cds_list_empty(records) ? NULL
+				       : cds_list_first_entry(records, struct nd_tx_record, order);
 }
 
-static inline struct nd_shipment *nd_link_oldest(struct nd_link *link)
+static inline struct nd_tx_record *nd_link_oldest(struct nd_link *link)
 {
-	return nd_first_shipment(&link->sent) ?: nd_first_shipment(&link->unsent);
+	return nd_first_tx_record(&link->sent) ?: nd_first_tx_record(&link->unsent);
 }
 
 static inline bool nd_link_has_backlog(struct nd_link *link)
@@ -151,21 +150,21 @@ static inline void nd_link_wake(struct nd_link *link)
 	nd_loop_ask_turn(link->loop, &link->turn);
 }
 
-/* relay.c. Any thread. */
-struct nd_link *nd_relay_link_for(struct nd_relay *relay, const struct nd_sink_request *request);
+/* sender.c. Any thread. */
+struct nd_link *nd_sender_link_for(struct nd_sender *sender, const struct nd_sink_request *request);
 
 /* link.c. The host's thread. */
-int nd_link_new(struct nd_link **link, struct nd_relay *relay, struct nd_drain *drain,
+int nd_link_new(struct nd_link **link, struct nd_sender *sender, struct nd_drain *drain,
 		int interface, struct nd_error *err);
 int nd_link_start(struct nd_link *link, struct nd_error *err);
 void nd_link_ask_to_stop(struct nd_link *link);
 void nd_link_free(struct nd_link *link); /* waits for one that was started */
 
 /* queue.c */
-void nd_link_ship(struct nd_link *link, struct nd_shipment *shipment); /* any thread */
-struct nd_shipment *nd_link_after(struct nd_link *link, struct nd_shipment *shipment);
-void nd_link_unqueue(struct nd_link *link, struct nd_shipment *shipment);
-void nd_link_give_back(struct nd_link *link, struct nd_shipment *shipment);
+void nd_link_submit(struct nd_link *link, struct nd_tx_record *record); /* any thread */
+struct nd_tx_record *nd_link_after(struct nd_link *link, struct nd_tx_record *record);
+void nd_link_unqueue(struct nd_link *link, struct nd_tx_record *record);
+void nd_link_give_back(struct nd_link *link, struct nd_tx_record *record);
 void nd_link_give_up_if_stuck(struct nd_link *link);
 
 /* connection.c */
@@ -177,8 +176,8 @@ void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why); 
 /* sending.c */
 void nd_link_send(struct nd_link *link);
 
-/* Before a shipment is freed or given back: the connection may be in the middle of it. */
-void nd_link_stop_using(struct nd_link *link, struct nd_shipment *shipment);
+/* Before a record is freed or given back: the connection may be in the middle of it. */
+void nd_link_stop_using(struct nd_link *link, struct nd_tx_record *record);
 
 /* spill.c */
 void nd_link_spill_if_due(struct nd_link *link);
@@ -189,11 +188,11 @@ void nd_link_replay(struct nd_link *link);
 bool nd_link_spool_is_sent(struct nd_link *link);
 void nd_link_rewind_spool(struct nd_link *link);
 
-/* relay_folder.c */
-int nd_relay_folder_new(struct nd_folder_maker *maker, const struct nd_folder_request *request,
-			struct nd_folder **folder, struct nd_error *err);
+/* sender_chunk.c */
+int nd_sender_chunk_new(struct nd_output *output, const struct nd_chunk_request *request,
+			struct nd_trace_chunk **chunk, struct nd_error *err);
 
-/* relay_sink.c. `record` has what all the stream's records share; its first two names must outlive
+/* sender_sink.c. `record` has what all the stream's records share; its first two names must outlive
  * the sink. `gone` is the sink's last act. NULL without memory. */
-struct nd_sink *nd_relay_sink_new(struct nd_link *link, const struct nd_record *record,
-				  void (*gone)(void *argument), void *argument);
+struct nd_sink *nd_sender_sink_new(struct nd_link *link, const struct nd_record *record,
+				   void (*gone)(void *argument), void *argument);

@@ -8,7 +8,7 @@
 #include <errno.h>
 
 /* With no room in the spool, how long a collector must have done nothing before a record goes. */
-#define PATIENCE (5 * ND_SECOND)
+#define GIVE_UP_TIMEOUT (5 * ND_SECOND)
 
 /* A larger packet is read from its ring where that is safe, as copies would double the ring. */
 #define MAX_NEEDLESS_COPY (8 * ND_MIB)
@@ -19,86 +19,86 @@ enum {
 	MAX_POSTPONED = 65536
 };
 
-static bool is_parked(const struct nd_shipment *shipment)
+static bool is_parked(const struct nd_tx_record *record)
 {
-	return shipment->packet && nd_packet_is_parked(shipment->packet);
+	return record->packet && nd_packet_is_parked(record->packet);
 }
 
 static void arrive(struct nd_task *task)
 {
-	struct nd_shipment *shipment = ND_CONTAINER_OF(task, struct nd_shipment, task);
-	struct nd_link *link = shipment->link;
-	bool holds_ring = shipment->packet && !is_parked(shipment);
-	bool stays = shipment->is_steady && shipment->body_size > MAX_NEEDLESS_COPY;
-	int r = holds_ring && !stays ? nd_shipment_copy_body(shipment) : 0;
+	struct nd_tx_record *record = ND_CONTAINER_OF(task, struct nd_tx_record, task);
+	struct nd_link *link = record->link;
+	bool holds_ring = record->packet && !is_parked(record);
+	bool stays = record->is_steady && record->body_size > MAX_NEEDLESS_COPY;
+	int r = holds_ring && !stays ? nd_tx_record_copy_body(record) : 0;
 
 	if (r < 0) {
-		shipment->outcome = r == -EFAULT ? ND_SHIPMENT_UNREADABLE : ND_SHIPMENT_GIVEN_UP;
-		nd_link_give_back(link, shipment);
+		record->outcome = r == -EFAULT ? ND_TX_UNREADABLE : ND_TX_GIVEN_UP;
+		nd_link_give_back(link, record);
 		return;
 	}
-	shipment->queued_at = nd_loop_now(link->loop);
+	record->queued_at = nd_loop_now(link->loop);
 	if (!nd_link_has_backlog(link) && link->down_since == ND_NEVER)
-		link->progress_at = shipment->queued_at;
-	cds_list_add_tail(&shipment->order, &link->unsent);
-	link->memory_bytes += shipment->body_size;
-	link->parked_bytes += is_parked(shipment) ? shipment->body_size : 0;
-	if (shipment->awaited || holds_ring)
-		cds_list_add_tail(&shipment->urgency, &link->urgent);
-	if (shipment->awaited && shipment->consignor)
-		shipment->consignor->awaited_until = shipment->number + 1;
+		link->progress_at = record->queued_at;
+	cds_list_add_tail(&record->order, &link->unsent);
+	link->memory_bytes += record->body_size;
+	link->parked_bytes += is_parked(record) ? record->body_size : 0;
+	if (record->urgent || holds_ring)
+		cds_list_add_tail(&record->urgency, &link->urgent);
+	if (record->urgent && record->stream)
+		record->stream->urgent_until = record->number + 1;
 	nd_link_wake(link);
 }
 
-void nd_link_ship(struct nd_link *link, struct nd_shipment *shipment)
+void nd_link_submit(struct nd_link *link, struct nd_tx_record *record)
 {
-	shipment->link = link;
-	shipment->task.run = arrive;
-	nd_loop_post(link->loop, &shipment->task);
+	record->link = link;
+	record->task.run = arrive;
+	nd_loop_post(link->loop, &record->task);
 }
 
-struct nd_shipment *nd_link_after(struct nd_link *link, struct nd_shipment *shipment)
+struct nd_tx_record *nd_link_after(struct nd_link *link, struct nd_tx_record *record)
 {
-	struct cds_list_head *next = shipment->order.next;
+	struct cds_list_head *next = record->order.next;
 
 	if (next == &link->sent)
-		return nd_first_shipment(&link->unsent);
-	return next == &link->unsent ? NULL : cds_list_entry(next, struct nd_shipment, order);
+		return nd_first_tx_record(&link->unsent);
+	return next == &link->unsent ? NULL : cds_list_entry(next, struct nd_tx_record, order);
 }
 
-void nd_link_unqueue(struct nd_link *link, struct nd_shipment *shipment)
+void nd_link_unqueue(struct nd_link *link, struct nd_tx_record *record)
 {
-	cds_list_del(&shipment->order);
-	cds_list_del_init(&shipment->urgency);
-	link->memory_bytes -= shipment->body_size;
-	link->parked_bytes -= is_parked(shipment) ? shipment->body_size : 0;
-	if (!shipment->home) {
+	cds_list_del(&record->order);
+	cds_list_del_init(&record->urgency);
+	link->memory_bytes -= record->body_size;
+	link->parked_bytes -= is_parked(record) ? record->body_size : 0;
+	if (!record->home) {
 		link->postponed_count--;
-		link->postponed_bytes -= shipment->body_size;
+		link->postponed_bytes -= record->body_size;
 	}
 }
 
-void nd_link_give_back(struct nd_link *link, struct nd_shipment *shipment)
+void nd_link_give_back(struct nd_link *link, struct nd_tx_record *record)
 {
-	nd_link_stop_using(link, shipment);
-	if (!shipment->home) {
-		nd_shipment_free(shipment);
+	nd_link_stop_using(link, record);
+	if (!record->home) {
+		nd_tx_record_free(record);
 		return;
 	}
-	shipment->task.run = shipment->returned;
-	nd_loop_post(shipment->home, &shipment->task);
+	record->task.run = record->returned;
+	nd_loop_post(record->home, &record->task);
 }
 
 /* Nobody has to wait for a copy, and the collector may yet come back. */
-static bool postpone(struct nd_link *link, struct nd_shipment *shipment)
+static bool postpone(struct nd_link *link, struct nd_tx_record *record)
 {
 	bool has_room = link->postponed_count < MAX_POSTPONED &&
 			link->postponed_bytes < MAX_POSTPONED_BYTES;
-	struct nd_shipment *copy = has_room ? nd_shipment_copy(shipment) : NULL;
+	struct nd_tx_record *copy = has_room ? nd_tx_record_copy(record) : NULL;
 
 	if (!copy)
 		return false;
-	cds_list_add(&copy->order, &shipment->order);
+	cds_list_add(&copy->order, &record->order);
 	link->memory_bytes += copy->body_size;
 	link->postponed_bytes += copy->body_size;
 	link->postponed_count++;
@@ -109,62 +109,61 @@ static bool postpone(struct nd_link *link, struct nd_shipment *shipment)
 static bool collector_is_failing(const struct nd_link *link)
 {
 	return link->failed_at && (!link->connection.transport ||
-				   nd_loop_now(link->loop) < link->failed_at + PATIENCE);
+				   nd_loop_now(link->loop) < link->failed_at + GIVE_UP_TIMEOUT);
 }
 
 /* A chunk's end has no stream. It follows all that the chunk held, and is only ever postponed. */
-static bool must_go(const struct nd_link *link, const struct nd_shipment *shipment)
+static bool must_go(const struct nd_link *link, const struct nd_tx_record *record)
 {
-	const struct nd_consignor *consignor = shipment->consignor;
+	const struct nd_tx_stream *stream = record->stream;
 
-	if (!consignor)
-		return shipment->awaited;
-	return shipment->number < consignor->awaited_until &&
-	       (consignor->erased || (consignor->gives_up && collector_is_failing(link)));
+	if (!stream)
+		return record->urgent;
+	return record->number < stream->urgent_until &&
+	       (stream->erased || (stream->gives_up && collector_is_failing(link)));
 }
 
 static bool any_must_go(struct nd_link *link)
 {
-	struct nd_shipment *shipment;
+	struct nd_tx_record *record;
 
-	cds_list_for_each_entry(shipment, &link->urgent, urgency)
-		if (must_go(link, shipment))
+	cds_list_for_each_entry(record, &link->urgent, urgency)
+		if (must_go(link, record))
 			return true;
 	return false;
 }
 
 /* The collector would report them as lost. */
-static void hide_erased_packets(struct nd_shipment *shipment)
+static void hide_erased_packets(struct nd_tx_record *record)
 {
-	if (shipment->consignor && shipment->consignor->erased)
-		memset(shipment->head + offsetof(struct nd_record_fields, packets), 0,
+	if (record->stream && record->stream->erased)
+		memset(record->head + offsetof(struct nd_record_fields, packets), 0,
 		       sizeof(uint64_t));
 }
 
 /* Call it after the spool has had its chance. */
 void nd_link_give_up_if_stuck(struct nd_link *link)
 {
-	if (nd_loop_now(link->loop) < link->progress_at + PATIENCE || link->spool.spill.segment ||
-	    !any_must_go(link))
+	if (nd_loop_now(link->loop) < link->progress_at + GIVE_UP_TIMEOUT ||
+	    link->spool.spill.segment || !any_must_go(link))
 		return;
 
 	/* What is essential may fit once the packets before it are gone. */
 	for (int essential = 0; essential <= 1 && !link->spool.spill.segment; essential++) {
-		struct nd_shipment *shipment, *next;
+		struct nd_tx_record *record, *next;
 		uint64_t epoch = link->spool.epoch;
 
-		for (shipment = nd_link_oldest(link); shipment; shipment = next) {
-			next = nd_link_after(link, shipment);
-			hide_erased_packets(shipment);
-			if (shipment->essential != essential || !must_go(link, shipment))
+		for (record = nd_link_oldest(link); record; record = next) {
+			next = nd_link_after(link, record);
+			hide_erased_packets(record);
+			if (record->essential != essential || !must_go(link, record))
 				continue;
-			shipment->outcome = essential && postpone(link, shipment)
-						    ? ND_SHIPMENT_POSTPONED
-						    : ND_SHIPMENT_GIVEN_UP;
-			if (shipment->outcome == ND_SHIPMENT_GIVEN_UP && !shipment->consignor)
+			record->outcome = essential && postpone(link, record) ? ND_TX_POSTPONED
+									      : ND_TX_GIVEN_UP;
+			if (record->outcome == ND_TX_GIVEN_UP && !record->stream)
 				continue;
-			nd_link_unqueue(link, shipment);
-			nd_link_give_back(link, shipment);
+			nd_link_unqueue(link, record);
+			nd_link_give_back(link, record);
 			if (link->spool.epoch != epoch)
 				return; /* the lists have changed; there will be another turn */
 		}

@@ -27,13 +27,13 @@ bool nd_link_spool_is_sent(struct nd_link *link)
 	return cds_list_empty(&link->spool.loaded) && !first_unread(link);
 }
 
-static void free_shipments(struct cds_list_head *shipments)
+static void free_records(struct cds_list_head *records)
 {
-	struct nd_shipment *shipment;
+	struct nd_tx_record *record;
 
-	while ((shipment = nd_first_shipment(shipments))) {
-		cds_list_del(&shipment->order);
-		nd_shipment_free(shipment);
+	while ((record = nd_first_tx_record(records))) {
+		cds_list_del(&record->order);
+		nd_tx_record_free(record);
 	}
 }
 
@@ -43,7 +43,7 @@ void nd_link_rewind_spool(struct nd_link *link)
 
 	link->spool.epoch++;
 	link->spool.loaded_bytes = 0;
-	free_shipments(&link->spool.loaded);
+	free_records(&link->spool.loaded);
 	cds_list_for_each_entry(segment, &link->spool.segments, link) {
 		if (segment->delivered)
 			continue;
@@ -58,30 +58,30 @@ static void read_segment(struct nd_job *job)
 	struct nd_load *load = &link->spool.load;
 
 	load->error.code =
-		nd_segment_read(&link->relay->spool, load->segment, &load->reading, &load->error);
+		nd_segment_read(&link->sender->spool, load->segment, &load->reading, &load->error);
 }
 
 static void take_reading(struct nd_link *link, struct nd_segment *segment,
 			 struct nd_segment_reading *reading)
 {
-	struct nd_shipment *shipment;
+	struct nd_tx_record *record;
 
 	if (reading->damaged_bytes > 0 && !segment->complained)
 		nd_log_error(
 			"%s/%s: %s is damaged, cut short or gone; the collector counts the packets that it misses",
-			link->relay->spool.path, nd_segment_name(segment).text,
+			link->sender->spool.path, nd_segment_name(segment).text,
 			nd_size_format(reading->damaged_bytes).text);
 	segment->complained |= reading->damaged_bytes > 0;
 	segment->read_to = reading->to;
 	if (segment->inherited)
 		segment->body_bytes = 0;
-	while ((shipment = nd_first_shipment(&reading->shipments))) {
-		cds_list_del(&shipment->order);
-		cds_list_add_tail(&shipment->order, &link->spool.loaded);
-		shipment->segment = segment;
+	while ((record = nd_first_tx_record(&reading->records))) {
+		cds_list_del(&record->order);
+		cds_list_add_tail(&record->order, &link->spool.loaded);
+		record->segment = segment;
 		segment->loaded++;
-		segment->body_bytes += segment->inherited ? shipment->body_size : 0;
-		link->spool.loaded_bytes += shipment->head_size + shipment->body_size;
+		segment->body_bytes += segment->inherited ? record->body_size : 0;
+		link->spool.loaded_bytes += record->head_size + record->body_size;
 	}
 }
 
@@ -104,7 +104,7 @@ static void segment_read(struct nd_task *task)
 		segment->sealed |= load->error.code < 0;
 		take_reading(link, segment, &load->reading);
 	}
-	free_shipments(&load->reading.shipments);
+	free_records(&load->reading.records);
 	nd_link_wake(link);
 }
 
@@ -122,13 +122,13 @@ static void load_if_due(struct nd_link *link)
 	load->reading = (struct nd_segment_reading){.from = load->segment->read_to,
 						    .to = load->segment->size};
 	load->job = (struct nd_job){.work = read_segment, .done.run = segment_read};
-	nd_lane_run(link->lane, &load->job, link->loop);
+	nd_disk_queue_run(link->disk_queue, &load->job, link->loop);
 }
 
 static void remove_segment(struct nd_job *job)
 {
 	struct nd_link *link = ND_CONTAINER_OF(job, struct nd_link, spool.removal.job);
-	struct nd_spool *spool = &link->relay->spool;
+	struct nd_spool *spool = &link->sender->spool;
 	const struct nd_segment *segment = link->spool.removal.segment;
 	struct nd_error err;
 
@@ -179,7 +179,7 @@ static void remove_if_due(struct nd_link *link)
 		return;
 	removal->segment = oldest;
 	removal->job = (struct nd_job){.work = remove_segment, .done.run = segment_removed};
-	nd_lane_run(link->lane, &removal->job, link->loop);
+	nd_disk_queue_run(link->disk_queue, &removal->job, link->loop);
 }
 
 void nd_link_replay(struct nd_link *link)

@@ -25,9 +25,9 @@ uint64_t nd_segment_header_size(void)
 	return strlen(HEADER);
 }
 
-uint64_t nd_segment_room_for(const struct nd_shipment *shipment)
+uint64_t nd_segment_room_for(const struct nd_tx_record *record)
 {
-	return sizeof(struct frame) + shipment->head_size + shipment->body_size;
+	return sizeof(struct frame) + record->head_size + record->body_size;
 }
 
 static int open_segment(const struct nd_spool *spool, const struct nd_segment *segment, int flags)
@@ -42,37 +42,37 @@ static int fail(const struct nd_spool *spool, const struct nd_segment *segment, 
 	return nd_fail(err, -errno, "%s %s/%s", doing, spool->path, nd_segment_name(segment).text);
 }
 
-static uint64_t checksum_of(const struct nd_shipment *shipment)
+static uint64_t checksum_of(const struct nd_tx_record *record)
 {
 	XXH3_state_t state;
 
 	XXH3_INITSTATE(&state);
 	XXH3_64bits_reset(&state);
-	XXH3_64bits_update(&state, shipment->head, shipment->head_size);
-	for (size_t done = 0, size; done < shipment->body_size; done += size) {
-		const uint8_t *run = nd_shipment_run(shipment, done, &size);
+	XXH3_64bits_update(&state, record->head, record->head_size);
+	for (size_t done = 0, size; done < record->body_size; done += size) {
+		const uint8_t *run = nd_tx_record_run(record, done, &size);
 
 		XXH3_64bits_update(&state, run, size);
 	}
 	return XXH3_64bits_digest(&state);
 }
 
-static void write_record(const struct nd_shipment *shipment, FILE *out)
+static void write_record(const struct nd_tx_record *record, FILE *out)
 {
-	struct frame frame = {.checksum = checksum_of(shipment)};
+	struct frame frame = {.checksum = checksum_of(record)};
 
 	memcpy(frame.magic, RECORD_MAGIC, sizeof(frame.magic));
 	fwrite(&frame, sizeof(frame), 1, out);
-	fwrite(shipment->head, shipment->head_size, 1, out);
-	for (size_t done = 0, size; done < shipment->body_size; done += size) {
-		const uint8_t *run = nd_shipment_run(shipment, done, &size);
+	fwrite(record->head, record->head_size, 1, out);
+	for (size_t done = 0, size; done < record->body_size; done += size) {
+		const uint8_t *run = nd_tx_record_run(record, done, &size);
 
 		fwrite(run, size, 1, out);
 	}
 }
 
 /* Sets errno. */
-static bool write_records(int fd, uint64_t end, struct nd_shipment *const *shipments, size_t count)
+static bool write_records(int fd, uint64_t end, struct nd_tx_record *const *records, size_t count)
 {
 	ND_CLEANUP(nd_closep) int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	FILE *out = copy < 0 || lseek(fd, (off_t)end, SEEK_SET) < 0 ? NULL : fdopen(copy, "w");
@@ -83,20 +83,20 @@ static bool write_records(int fd, uint64_t end, struct nd_shipment *const *shipm
 	if (end == 0)
 		fputs(HEADER, out);
 	for (size_t i = 0; i < count && !ferror(out); i++)
-		write_record(shipments[i], out);
+		write_record(records[i], out);
 
 	bool failed = ferror(out);
 	return fclose(out) == 0 && !failed;
 }
 
 int nd_segment_append(const struct nd_spool *spool, const struct nd_segment *segment, uint64_t end,
-		      struct nd_shipment *const *shipments, size_t count, struct nd_error *err)
+		      struct nd_tx_record *const *records, size_t count, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int fd = open_segment(spool, segment, O_WRONLY | (end ? 0 : O_CREAT));
 
 	if (fd < 0)
 		return fail(spool, segment, "opening", err);
-	if (!write_records(fd, end, shipments, count) || fdatasync(fd) < 0 ||
+	if (!write_records(fd, end, records, count) || fdatasync(fd) < 0 ||
 	    (end == 0 && fsync(spool->folder) < 0)) {
 		fail(spool, segment, "writing", err);
 		if (ftruncate(fd, (off_t)end) < 0)
@@ -147,10 +147,10 @@ static bool parse_records(const uint8_t *bytes, size_t size, struct nd_segment_r
 		const uint8_t *head = at + sizeof(struct frame);
 		uint16_t head_size;
 		memcpy(&head_size, head, sizeof(head_size));
-		struct nd_shipment *shipment = nd_shipment_from_bytes(head, head + head_size);
-		if (!shipment)
+		struct nd_tx_record *record = nd_tx_record_from_bytes(head, head + head_size);
+		if (!record)
 			return false;
-		cds_list_add_tail(&shipment->order, &reading->shipments);
+		cds_list_add_tail(&record->order, &reading->records);
 		reading->damaged_bytes -= length;
 		next = at + length;
 	}
@@ -173,7 +173,7 @@ int nd_segment_read(const struct nd_spool *spool, const struct nd_segment *segme
 {
 	uint64_t from = MAX(reading->from, nd_segment_header_size());
 
-	CDS_INIT_LIST_HEAD(&reading->shipments);
+	CDS_INIT_LIST_HEAD(&reading->records);
 	reading->damaged_bytes = reading->to - MIN(from, reading->to);
 	if (reading->damaged_bytes == 0)
 		return 0;

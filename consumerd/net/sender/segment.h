@@ -7,15 +7,15 @@
 
 /* What an empty segment and a record take up. */
 uint64_t nd_segment_header_size(void);
-uint64_t nd_segment_room_for(const struct nd_shipment *shipment);
+uint64_t nd_segment_room_for(const struct nd_tx_record *record);
 
 /* Durably, at `end`, which is 0 for a new segment. After a failure, the file ends there again. */
 int nd_segment_append(const struct nd_spool *spool, const struct nd_segment *segment, uint64_t end,
-		      struct nd_shipment *const *shipments, size_t count, struct nd_error *err);
+		      struct nd_tx_record *const *records, size_t count, struct nd_error *err);
 
 struct nd_segment_reading {
 	uint64_t from, to;
-	struct cds_list_head shipments; /* the whole records there */
+	struct cds_list_head records; /* the whole records there */
 	uint64_t damaged_bytes;
 };
 

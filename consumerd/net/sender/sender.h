@@ -9,18 +9,18 @@
 #include "consumerd/engine/engine.h"
 #include "consumerd/engine/trace_chunk.h"
 
-struct nd_relay;
+struct nd_sender;
 
 /* Begins to deliver what an earlier process left in the spool. */
-int nd_relay_start(struct nd_relay **relay, struct nd_engine *engine, struct nd_error *err);
+int nd_sender_start(struct nd_sender **sender, struct nd_engine *engine, struct nd_error *err);
 
 /* Every folder must have finished. Goes on delivering for a few seconds, and logs what is left.
  * Accepts NULL. */
-void nd_relay_stop(struct nd_relay *relay);
+void nd_sender_stop(struct nd_sender *sender);
 
-struct nd_folder_maker *nd_relay_folders(struct nd_relay *relay);
+struct nd_output *nd_sender_output(struct nd_sender *sender);
 
 /* What a start would find wrong with the settings' files, without taking the spool. Sets the name
  * that the collector will know this machine by. */
-int nd_relay_check(const struct nd_relay_settings *settings, char name[ND_HOST_NAME_SIZE],
-		   struct nd_error *err);
+int nd_sender_check(const struct nd_relay_settings *settings, char name[ND_HOST_NAME_SIZE],
+		    struct nd_error *err);

@@ -15,9 +15,9 @@ struct time_text {
 	char text[32];
 };
 
-struct relay_folder {
-	struct nd_folder folder;
-	struct nd_relay *relay;
+struct sender_chunk {
+	struct nd_trace_chunk base;
+	struct nd_sender *sender;
 	struct nd_stream_key key; /* with the next stream's number */
 	uint64_t created;
 	bool is_snapshot;
@@ -25,7 +25,7 @@ struct relay_folder {
 	bool link_is_used[ND_RELAY_MAX_LINKS];
 	atomic_uint users; /* its sinks, and its maker until `close` */
 
-	struct nd_folder_end end;
+	struct nd_chunk_end end;
 	struct nd_loop *closer;
 	struct nd_task *finished, sinks_gone;
 	unsigned parts_out;
@@ -41,89 +41,89 @@ static struct time_text format_time(uint64_t seconds)
 	return result;
 }
 
-static void finish_part(struct relay_folder *folder)
+static void finish_part(struct sender_chunk *chunk)
 {
-	if (--folder->parts_out > 0)
+	if (--chunk->parts_out > 0)
 		return;
-	nd_loop_post(folder->closer, folder->finished);
-	free(folder);
+	nd_loop_post(chunk->closer, chunk->finished);
+	free(chunk);
 }
 
 static void part_returned(struct nd_task *task)
 {
-	struct nd_shipment *shipment = ND_CONTAINER_OF(task, struct nd_shipment, task);
-	struct relay_folder *folder = shipment->owner;
+	struct nd_tx_record *record = ND_CONTAINER_OF(task, struct nd_tx_record, task);
+	struct sender_chunk *chunk = record->owner;
 
-	nd_shipment_free(shipment);
-	finish_part(folder);
+	nd_tx_record_free(record);
+	finish_part(chunk);
 }
 
 /* A session that was cleared and never rotated ends with its trace at the top again. */
-static void name_destination(const struct relay_folder *folder, char path[NAME_MAX + 1])
+static void name_destination(const struct sender_chunk *chunk, char path[NAME_MAX + 1])
 {
-	if (folder->end.fate == ND_FATE_ROTATED)
+	if (chunk->end.fate == ND_FATE_ROTATED)
 		snprintf(path, NAME_MAX + 1, "archives/%s-%s-%" PRIu64,
-			 format_time(folder->created).text, format_time(folder->end.time).text,
-			 folder->key.chunk);
+			 format_time(chunk->created).text, format_time(chunk->end.time).text,
+			 chunk->key.chunk);
 	else
-		stpcpy(path, folder->is_snapshot || folder->end.time == 0 ? folder->chunk : "");
+		stpcpy(path, chunk->is_snapshot || chunk->end.time == 0 ? chunk->chunk : "");
 }
 
 /* The end follows the chunk's records down each link, and the collector waits for all its parts. */
 static void send_end(struct nd_task *task)
 {
-	struct relay_folder *folder = ND_CONTAINER_OF(task, struct relay_folder, sinks_gone);
+	struct sender_chunk *chunk = ND_CONTAINER_OF(task, struct sender_chunk, sinks_gone);
 	char destination[NAME_MAX + 1];
 	struct nd_record record = {
 		.fields = {.start = {.kind = ND_RECORD_CHUNK_END,
-				     .flags = folder->end.fate == ND_FATE_ERASED ? ND_RECORD_ERASES
-										 : 0},
-			   .key = folder->key},
-		.names = {folder->session, folder->chunk, destination, ""},
+				     .flags = chunk->end.fate == ND_FATE_ERASED ? ND_RECORD_ERASES
+										: 0},
+			   .key = chunk->key},
+		.names = {chunk->session, chunk->chunk, destination, ""},
 	};
 
-	name_destination(folder, destination);
+	name_destination(chunk, destination);
 	record.fields.key.stream = 0;
-	for (size_t i = 0; i < folder->relay->link_count; i++)
-		record.fields.number += folder->link_is_used[i];
+	for (size_t i = 0; i < chunk->sender->link_count; i++)
+		record.fields.number += chunk->link_is_used[i];
 
-	folder->parts_out = 1;
-	for (size_t i = 0; i < folder->relay->link_count; i++) {
-		if (!folder->link_is_used[i])
+	chunk->parts_out = 1;
+	for (size_t i = 0; i < chunk->sender->link_count; i++) {
+		if (!chunk->link_is_used[i])
 			continue;
 
-		struct nd_shipment *shipment = nd_shipment_new(&record);
-		if (!shipment) {
+		struct nd_tx_record *tx = nd_tx_record_new(&record);
+		if (!tx) {
 			nd_log_error(
 				"%s: the collector is not told that a chunk has ended: out of memory",
-				folder->session);
+				chunk->session);
 			break;
 		}
-		shipment->home = folder->closer;
-		shipment->returned = part_returned;
-		shipment->owner = folder;
+		tx->home = chunk->closer;
+		tx->returned = part_returned;
+		tx->owner = chunk;
 		record.fields.key.stream++;
-		folder->parts_out++;
-		nd_link_ship(folder->relay->links[i], shipment);
+		chunk->parts_out++;
+		nd_link_submit(chunk->sender->links[i], tx);
 	}
-	finish_part(folder);
+	finish_part(chunk);
 }
 
 static void let_go(void *argument)
 {
-	struct relay_folder *folder = argument;
+	struct sender_chunk *chunk = argument;
 
-	if (atomic_fetch_sub(&folder->users, 1) == 1)
-		nd_loop_post(folder->closer, &folder->sinks_gone);
+	if (atomic_fetch_sub(&chunk->users, 1) == 1)
+		nd_loop_post(chunk->closer, &chunk->sinks_gone);
 }
 
-static int make_sink(struct nd_folder *base, const struct nd_sink_request *request,
+static int make_sink(struct nd_trace_chunk *base, const struct nd_sink_request *request,
 		     struct nd_sink **sink, struct nd_error *err)
 {
-	struct relay_folder *folder = ND_CONTAINER_OF(base, struct relay_folder, folder);
-	struct nd_link *link = nd_relay_link_for(folder->relay, request);
+	struct sender_chunk *chunk = ND_CONTAINER_OF(base, struct sender_chunk, base);
+	struct nd_link *link = nd_sender_link_for(chunk->sender, request);
 	const struct nd_record record = {
-		.fields = {.key = folder->key,
+		.fields = {.key = chunk->key,
 			   .content = request->content,
 			   .node = (uint16_t)nd_drain_node(request->drain),
 			   .cpu = request->cpu,
@@ -132,29 +132,29 @@ static int make_sink(struct nd_folder *base, const struct nd_sink_request *reque
 			   .reserve_size = nd_drain_home(request->drain)->reserve.size,
 			   .file_size_limit = request->file_size_limit,
 			   .file_count_limit = request->file_count_limit},
-		.names = {folder->session, folder->chunk, request->directory, request->name},
+		.names = {chunk->session, chunk->chunk, request->directory, request->name},
 	};
 
 	if (nd_record_check(&record, err) < 0)
 		return nd_wrap(err, "for a collector");
-	*sink = nd_relay_sink_new(link, &record, let_go, folder);
+	*sink = nd_sender_sink_new(link, &record, let_go, chunk);
 	if (!*sink)
 		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
-	folder->key.stream++;
-	folder->link_is_used[link->number] = true;
-	atomic_fetch_add(&folder->users, 1);
+	chunk->key.stream++;
+	chunk->link_is_used[link->number] = true;
+	atomic_fetch_add(&chunk->users, 1);
 	return 0;
 }
 
-static void close_folder(struct nd_folder *base, struct nd_folder_end end, struct nd_loop *home,
-			 struct nd_task *finished)
+static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, struct nd_loop *home,
+			struct nd_task *finished)
 {
-	struct relay_folder *folder = ND_CONTAINER_OF(base, struct relay_folder, folder);
+	struct sender_chunk *chunk = ND_CONTAINER_OF(base, struct sender_chunk, base);
 
-	folder->end = end;
-	folder->closer = home;
-	folder->finished = finished;
-	let_go(folder);
+	chunk->end = end;
+	chunk->closer = home;
+	chunk->finished = finished;
+	let_go(chunk);
 }
 
 /* Cuts the last part off `path`, and returns it. */
@@ -170,7 +170,7 @@ static const char *cut_last(char *path)
 
 /* The directory is SESSION/DOMAIN for the first chunk, and may be SESSION/CHUNK/DOMAIN for others.
  */
-static void name_session(struct relay_folder *folder, const struct nd_folder_request *request)
+static void name_session(struct sender_chunk *chunk, const struct nd_chunk_request *request)
 {
 	struct nd_path_text path = nd_directory_path(request->directory);
 
@@ -178,27 +178,27 @@ static void name_session(struct relay_folder *folder, const struct nd_folder_req
 
 	const char *name = cut_last(path.text);
 	if (strcmp(name, ".tmp_new_chunk") == 0 ||
-	    (*folder->chunk && strcmp(name, folder->chunk) == 0))
+	    (*chunk->chunk && strcmp(name, chunk->chunk) == 0))
 		name = cut_last(path.text);
-	snprintf(folder->session, sizeof(folder->session), "%.*s", ND_RELAY_MAX_NAME,
+	snprintf(chunk->session, sizeof(chunk->session), "%.*s", ND_RELAY_MAX_NAME,
 		 *name ? name : "trace");
-	if (*folder->session == '.')
-		*folder->session = '_';
+	if (*chunk->session == '.')
+		*chunk->session = '_';
 }
 
-int nd_relay_folder_new(struct nd_folder_maker *maker, const struct nd_folder_request *request,
-			struct nd_folder **result, struct nd_error *err)
+int nd_sender_chunk_new(struct nd_output *base, const struct nd_chunk_request *request,
+			struct nd_trace_chunk **result, struct nd_error *err)
 {
-	static const struct nd_folder_ops ops = {.make_sink = make_sink, .close = close_folder};
+	static const struct nd_trace_chunk_ops ops = {.make_sink = make_sink, .close = close_chunk};
 	ND_CLEANUP(nd_closep) int directory = request->directory;
 	const struct nd_chunk_facts *chunk = &request->chunk;
-	struct relay_folder *folder = malloc(sizeof(*folder));
+	struct sender_chunk *trace_chunk = malloc(sizeof(*trace_chunk));
 
-	if (!folder)
+	if (!trace_chunk)
 		return nd_fail(err, -ENOMEM, "taking on a trace's folder");
-	*folder = (struct relay_folder){
-		.folder.ops = &ops,
-		.relay = ND_CONTAINER_OF(maker, struct nd_relay, folders),
+	*trace_chunk = (struct sender_chunk){
+		.base.ops = &ops,
+		.sender = ND_CONTAINER_OF(base, struct nd_sender, output),
 		.key = {.session = chunk->session, .chunk = chunk->id},
 		.created = chunk->created,
 		.is_snapshot = *chunk->name,
@@ -207,14 +207,14 @@ int nd_relay_folder_new(struct nd_folder_maker *maker, const struct nd_folder_re
 	};
 	for (enum nd_domain domain = 0; domain < ND_DOMAIN_COUNT; domain++)
 		if (strcmp(chunk->domain, nd_domain_names[domain]) == 0)
-			folder->key.domain = domain;
-	memcpy(folder->key.origin, chunk->origin, sizeof(folder->key.origin));
-	if (folder->is_snapshot)
-		snprintf(folder->chunk, sizeof(folder->chunk), "%s", chunk->name);
+			trace_chunk->key.domain = domain;
+	memcpy(trace_chunk->key.origin, chunk->origin, sizeof(trace_chunk->key.origin));
+	if (trace_chunk->is_snapshot)
+		snprintf(trace_chunk->chunk, sizeof(trace_chunk->chunk), "%s", chunk->name);
 	else if (chunk->id > 0)
-		snprintf(folder->chunk, sizeof(folder->chunk), "%s-%" PRIu64,
+		snprintf(trace_chunk->chunk, sizeof(trace_chunk->chunk), "%s-%" PRIu64,
 			 format_time(chunk->created).text, chunk->id);
-	name_session(folder, request);
-	*result = &folder->folder;
+	name_session(trace_chunk, request);
+	*result = &trace_chunk->base;
 	return 0;
 }

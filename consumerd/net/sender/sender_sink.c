@@ -11,7 +11,7 @@
 
 #define RETRY_WITHOUT_MEMORY (100 * ND_MILLISECOND)
 
-struct relay_sink {
+struct sender_sink {
 	struct nd_sink sink;
 	struct nd_link *link;
 	struct nd_record record;	  /* the next one */
@@ -28,18 +28,18 @@ struct relay_sink {
 	uint64_t unreported_packets, unreported_bytes; /* given up */
 	struct nd_timer retry;
 
-	struct nd_consignor consignor;
+	struct nd_tx_stream stream;
 	char names[];
 };
 
-static struct relay_sink *relay_sink_of(const struct nd_sink *sink)
+static struct sender_sink *relay_sink_of(const struct nd_sink *sink)
 {
-	return ND_CONTAINER_OF(sink, struct relay_sink, sink);
+	return ND_CONTAINER_OF(sink, struct sender_sink, sink);
 }
 
 static void abandon(struct nd_sink *base)
 {
-	struct relay_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = relay_sink_of(base);
 
 	sink->gone(sink->argument);
 	free(sink);
@@ -47,13 +47,13 @@ static void abandon(struct nd_sink *base)
 
 static bool settled(const struct nd_sink *base)
 {
-	struct relay_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = relay_sink_of(base);
 
 	return sink->shipped == 0 && cds_list_empty(&sink->waiting) &&
-	       (sink->flushed || !base->hurried);
+	       (sink->flushed || !base->flush_requested);
 }
 
-static void report_given_up(struct relay_sink *sink)
+static void report_given_up(struct sender_sink *sink)
 {
 	const struct nd_record_names *names = &sink->record.names;
 
@@ -67,28 +67,28 @@ static void report_given_up(struct relay_sink *sink)
 	sink->unreported_packets = sink->unreported_bytes = 0;
 }
 
-static void end_packet(struct relay_sink *sink, struct nd_packet *packet,
-		       enum nd_outcome_of_shipment outcome)
+static void end_packet(struct sender_sink *sink, struct nd_packet *packet,
+		       enum nd_tx_outcome outcome)
 {
-	if (outcome == ND_SHIPMENT_SAFE || outcome == ND_SHIPMENT_POSTPONED) {
+	if (outcome == ND_TX_SAFE || outcome == ND_TX_POSTPONED) {
 		nd_packet_stored(packet);
 		return;
 	}
 	sink->unreported_packets++;
 	sink->unreported_bytes += packet->size;
-	nd_packet_dropped(packet, outcome == ND_SHIPMENT_UNREADABLE ? ND_CAUSE_DAMAGED_RING
-								    : ND_CAUSE_RELAY_FAILED);
+	nd_packet_dropped(packet, outcome == ND_TX_UNREADABLE ? ND_CAUSE_DAMAGED_RING
+							      : ND_CAUSE_RELAY_FAILED);
 }
 
 static void returned(struct nd_task *task)
 {
-	struct nd_shipment *shipment = ND_CONTAINER_OF(task, struct nd_shipment, task);
-	struct relay_sink *sink = shipment->owner;
+	struct nd_tx_record *record = ND_CONTAINER_OF(task, struct nd_tx_record, task);
+	struct sender_sink *sink = record->owner;
 
-	sink->damaged |= shipment->outcome != ND_SHIPMENT_SAFE;
-	if (shipment->packet)
-		end_packet(sink, shipment->packet, shipment->outcome);
-	nd_shipment_free(shipment);
+	sink->damaged |= record->outcome != ND_TX_SAFE;
+	if (record->packet)
+		end_packet(sink, record->packet, record->outcome);
+	nd_tx_record_free(record);
 	if (--sink->shipped > 0)
 		return;
 	report_given_up(sink);
@@ -100,7 +100,7 @@ static void returned(struct nd_task *task)
 	}
 }
 
-static unsigned flags_of(const struct relay_sink *sink, enum nd_record_kind kind,
+static unsigned flags_of(const struct sender_sink *sink, enum nd_record_kind kind,
 			 const struct nd_packet *packet)
 {
 	if (kind == ND_RECORD_STREAM_END)
@@ -108,7 +108,7 @@ static unsigned flags_of(const struct relay_sink *sink, enum nd_record_kind kind
 	return packet && packet->restarts ? ND_RECORD_RESTARTS : 0;
 }
 
-static bool ship(struct relay_sink *sink, enum nd_record_kind kind, struct nd_packet *packet)
+static bool ship(struct sender_sink *sink, enum nd_record_kind kind, struct nd_packet *packet)
 {
 	struct nd_record_fields *fields = &sink->record.fields;
 
@@ -118,17 +118,17 @@ static bool ship(struct relay_sink *sink, enum nd_record_kind kind, struct nd_pa
 		fields->facts =
 			packet ? packet->facts : (struct nd_packet_facts){.end = sink->last_time};
 
-	struct nd_shipment *shipment = nd_shipment_new(&sink->record);
-	if (!shipment) {
+	struct nd_tx_record *record = nd_tx_record_new(&sink->record);
+	if (!record) {
 		nd_loop_set_timer(sink->sink.stream->loop, &sink->retry, RETRY_WITHOUT_MEMORY);
 		return false;
 	}
-	shipment->home = sink->sink.stream->loop;
-	shipment->returned = returned;
-	shipment->owner = sink;
-	shipment->consignor = &sink->consignor;
-	shipment->packet = packet;
-	shipment->is_steady = sink->sink.stream->may_park;
+	record->home = sink->sink.stream->loop;
+	record->returned = returned;
+	record->owner = sink;
+	record->stream = &sink->stream;
+	record->packet = packet;
+	record->is_steady = sink->sink.stream->may_park;
 	if (packet) {
 		cds_list_del(&packet->link);
 		packet->pinned = true;
@@ -140,27 +140,27 @@ static bool ship(struct relay_sink *sink, enum nd_record_kind kind, struct nd_pa
 	sink->has_untold_gap = false;
 	sink->flushed = kind == ND_RECORD_FLUSH || kind == ND_RECORD_STREAM_END;
 	sink->shipped++;
-	nd_link_ship(sink->link, shipment);
+	nd_link_submit(sink->link, record);
 	return true;
 }
 
 /* Only a stream's oldest packet can be parked. If all went from the ring once the reserve had been
  * full, none would ever be the oldest again. */
-static bool is_ready(struct relay_sink *sink, struct nd_packet *packet)
+static bool is_ready(struct sender_sink *sink, struct nd_packet *packet)
 {
 	const struct nd_stream *stream = sink->sink.stream;
 
-	return nd_packet_park(packet) || sink->sink.hurried || sink->shipped == 0 ||
+	return nd_packet_park(packet) || sink->sink.flush_requested || sink->shipped == 0 ||
 	       !stream->may_park || stream->home->reserve.allowed < 2 * packet->size;
 }
 
 static void commit(struct nd_sink *base)
 {
-	struct relay_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = relay_sink_of(base);
 	struct nd_packet *packet, *next;
 
-	atomic_store_explicit(&sink->consignor.gives_up, base->gives_up, memory_order_relaxed);
-	atomic_store_explicit(&sink->consignor.erased, base->erased, memory_order_relaxed);
+	atomic_store_explicit(&sink->stream.gives_up, base->gives_up, memory_order_relaxed);
+	atomic_store_explicit(&sink->stream.erased, base->erased, memory_order_relaxed);
 	if (!atomic_load_explicit(&sink->link->spool_is_full, memory_order_relaxed))
 		base->fault = ND_CAUSE_RING_FULL;
 	else
@@ -171,13 +171,13 @@ static void commit(struct nd_sink *base)
 			return;
 	if (sink->closing)
 		sink->ended = sink->ended || ship(sink, ND_RECORD_STREAM_END, NULL);
-	else if ((base->hurried && !sink->flushed) || sink->has_untold_gap)
+	else if ((base->flush_requested && !sink->flushed) || sink->has_untold_gap)
 		ship(sink, ND_RECORD_FLUSH, NULL);
 }
 
 static void retry(struct nd_timer *timer)
 {
-	commit(&ND_CONTAINER_OF(timer, struct relay_sink, retry)->sink);
+	commit(&ND_CONTAINER_OF(timer, struct sender_sink, retry)->sink);
 }
 
 static void queue(struct nd_sink *base, struct nd_packet *packet)
@@ -189,7 +189,7 @@ static void queue(struct nd_sink *base, struct nd_packet *packet)
 /* Totals travel with every later record, so the account is right whichever of them arrive. */
 static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 {
-	struct relay_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = relay_sink_of(base);
 	struct nd_record *record = &sink->record;
 	uint64_t cause = nd_cause_to_wire(loss->cause);
 	bool is_gap = loss->cause == ND_CAUSE_SWITCHED_OFF;
@@ -208,14 +208,14 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 	sink->loss_is_new[i] = true;
 	sink->flushed = false;
 	sink->has_untold_gap |= is_gap;
-	if (base->hurried || is_gap)
+	if (base->flush_requested || is_gap)
 		nd_loop_set_timer(base->stream->loop, &sink->retry, 0); /* its packet may be next */
 }
 
 /* One that finds no memory is left out. Any loss that goes with it is not. */
 static void record_incident(struct nd_sink *base, const struct nd_incident *incident)
 {
-	struct relay_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = relay_sink_of(base);
 
 	sink->record.fields.facts = (struct nd_packet_facts){0};
 	sink->record.fields.incident = nd_incident_to_wire(incident);
@@ -228,8 +228,8 @@ static void close_sink(struct nd_sink *base)
 	commit(base);
 }
 
-struct nd_sink *nd_relay_sink_new(struct nd_link *link, const struct nd_record *record,
-				  void (*gone)(void *argument), void *argument)
+struct nd_sink *nd_sender_sink_new(struct nd_link *link, const struct nd_record *record,
+				   void (*gone)(void *argument), void *argument)
 {
 	static const struct nd_sink_ops ops = {
 		.start = commit,
@@ -242,13 +242,13 @@ struct nd_sink *nd_relay_sink_new(struct nd_link *link, const struct nd_record *
 		.abandon = abandon,
 	};
 	const struct nd_record_names *names = &record->names;
-	struct relay_sink *sink =
+	struct sender_sink *sink =
 		malloc(sizeof(*sink) + strlen(names->directory) + 1 + strlen(names->stream) + 1);
 
 	if (!sink)
 		return NULL;
-	*sink = (struct relay_sink){
-		.sink = {.ops = &ops, .path = link->relay->collector.text},
+	*sink = (struct sender_sink){
+		.sink = {.ops = &ops, .path = link->sender->collector.text},
 		.link = link,
 		.record = *record,
 		.gone = gone,

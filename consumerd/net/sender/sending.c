@@ -15,63 +15,62 @@
 static const struct nd_record_start heartbeat = {.head_size = sizeof(heartbeat),
 						 .kind = ND_RECORD_HEARTBEAT};
 
-static struct nd_shipment *next_shipment(struct nd_link *link)
+static struct nd_tx_record *next_record(struct nd_link *link)
 {
-	struct nd_shipment *shipment = nd_first_shipment(&link->spool.loaded);
+	struct nd_tx_record *record = nd_first_tx_record(&link->spool.loaded);
 
-	return shipment || !nd_link_spool_is_sent(link) ? shipment
-							: nd_first_shipment(&link->unsent);
+	return record || !nd_link_spool_is_sent(link) ? record : nd_first_tx_record(&link->unsent);
 }
 
-static void unload(struct nd_link *link, struct nd_shipment *shipment)
+static void unload(struct nd_link *link, struct nd_tx_record *record)
 {
-	shipment->segment->loaded--;
-	link->spool.loaded_bytes -= shipment->head_size + shipment->body_size;
+	record->segment->loaded--;
+	link->spool.loaded_bytes -= record->head_size + record->body_size;
 }
 
 /* The collector would refuse it for ever, and every other session would wait behind it. */
-static void leave_out(struct nd_link *link, struct nd_shipment *shipment)
+static void leave_out(struct nd_link *link, struct nd_tx_record *record)
 {
 	nd_log_error("lost a packet of %s: %s takes none over %s until it is upgraded",
-		     nd_size_format(shipment->body_size).text, link->relay->collector.text,
+		     nd_size_format(record->body_size).text, link->sender->collector.text,
 		     nd_size_format(ND_RELAY_MAX_V1_PACKET).text);
-	shipment->outcome = ND_SHIPMENT_GIVEN_UP;
-	if (shipment->segment) {
-		cds_list_del(&shipment->order);
-		unload(link, shipment);
+	record->outcome = ND_TX_GIVEN_UP;
+	if (record->segment) {
+		cds_list_del(&record->order);
+		unload(link, record);
 	} else {
-		nd_link_unqueue(link, shipment);
+		nd_link_unqueue(link, record);
 	}
-	nd_link_give_back(link, shipment);
+	nd_link_give_back(link, record);
 }
 
 static bool begin_record(struct nd_link *link)
 {
 	struct nd_link_connection *connection = &link->connection;
-	struct nd_shipment *shipment;
+	struct nd_tx_record *record;
 
-	while ((shipment = next_shipment(link)) && connection->version == 1 &&
-	       shipment->body_size > ND_RELAY_MAX_V1_PACKET) {
-		if (shipment->spilling)
+	while ((record = next_record(link)) && connection->version == 1 &&
+	       record->body_size > ND_RELAY_MAX_V1_PACKET) {
+		if (record->spilling)
 			return false;
-		leave_out(link, shipment);
+		leave_out(link, record);
 	}
-	if (!shipment)
+	if (!record)
 		return false;
 
-	cds_list_del(&shipment->order);
-	shipment->sent_as = ++connection->begun;
-	if (shipment->segment) {
-		shipment->segment->last_sent_as = shipment->sent_as;
-		unload(link, shipment);
+	cds_list_del(&record->order);
+	record->sent_as = ++connection->begun;
+	if (record->segment) {
+		record->segment->last_sent_as = record->sent_as;
+		unload(link, record);
 	} else {
-		cds_list_add_tail(&shipment->order, &link->sent);
+		cds_list_add_tail(&record->order, &link->sent);
 	}
 	connection->sending = (struct nd_sending){
-		.shipment = shipment,
-		.owned = shipment->segment,
-		.piece = shipment->head,
-		.piece_size = shipment->head_size,
+		.record = record,
+		.owned = record->segment,
+		.piece = record->head,
+		.piece_size = record->head_size,
 	};
 	return true;
 }
@@ -79,7 +78,7 @@ static bool begin_record(struct nd_link *link)
 static void end_record(struct nd_link_connection *connection)
 {
 	if (connection->sending.owned)
-		nd_shipment_free(connection->sending.shipment);
+		nd_tx_record_free(connection->sending.record);
 	connection->sending = (struct nd_sending){0};
 	connection->finished++;
 }
@@ -90,7 +89,7 @@ static size_t make_piece(struct nd_link *link, struct nd_sending *sending)
 	uint8_t *packed = link->block + sizeof(struct nd_block_header);
 	size_t size;
 
-	sending->piece = nd_shipment_run(sending->shipment, sending->body_done, &size);
+	sending->piece = nd_tx_record_run(sending->record, sending->body_done, &size);
 	sending->piece_size = size = MIN(size, BYTES_PER_TURN);
 	if (link->codec.compression != ND_COMPRESSION_NONE) {
 		size = MIN(size, ND_RELAY_MAX_BLOCK);
@@ -122,13 +121,12 @@ static int send_some(struct nd_link *link, struct nd_error *err)
 			sending->piece += sent;
 			sending->piece_size -= (size_t)sent;
 			connection->spoke_at = nd_loop_now(link->loop);
-		} else if (sending->shipment &&
-			   sending->body_done == sending->shipment->body_size) {
+		} else if (sending->record && sending->body_done == sending->record->body_size) {
 			end_record(connection);
 		} else if (work >= BYTES_PER_TURN) {
 			nd_link_wake(link);
 			return 1;
-		} else if (sending->shipment) {
+		} else if (sending->record) {
 			work += make_piece(link, sending);
 		} else if (!begin_record(link)) {
 			if (nd_loop_now(link->loop) < connection->spoke_at + HEARTBEAT_PERIOD)
@@ -155,15 +153,15 @@ void nd_link_send(struct nd_link *link)
 	nd_link_drop_connection(link, &err);
 }
 
-void nd_link_stop_using(struct nd_link *link, struct nd_shipment *shipment)
+void nd_link_stop_using(struct nd_link *link, struct nd_tx_record *record)
 {
 	struct nd_sending *sending = &link->connection.sending;
 	struct nd_error err;
 
-	if (sending->shipment != shipment)
+	if (sending->record != record)
 		return;
 
-	struct nd_shipment *copy = nd_shipment_copy(shipment);
+	struct nd_tx_record *copy = nd_tx_record_copy(record);
 	if (!copy) {
 		nd_fail(&err, -ENOMEM, "copying a record");
 		nd_link_drop_connection(link, &err);
@@ -173,6 +171,6 @@ void nd_link_stop_using(struct nd_link *link, struct nd_shipment *shipment)
 		sending->piece = copy->head + copy->head_size - sending->piece_size;
 	else if (link->codec.compression == ND_COMPRESSION_NONE)
 		sending->piece = copy->body + sending->body_done - sending->piece_size;
-	sending->shipment = copy;
+	sending->record = copy;
 	sending->owned = true;
 }

@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* How long an `lttng` command, or a ring, waits for a collector that is making progress. */
-#define PATIENCE (3 * ND_SECOND)
+#define PROGRESS_TIMEOUT (3 * ND_SECOND)
 
 /* A link that is down keeps records in memory this long, so that they share a write. */
 #define GATHERING (500 * ND_MILLISECOND)
@@ -41,9 +41,10 @@ static uint64_t parked_limit(const struct nd_link *link)
 
 static bool is_due(struct nd_link *link)
 {
-	const struct nd_shipment *oldest = nd_link_oldest(link);
+	const struct nd_tx_record *oldest = nd_link_oldest(link);
 	uint64_t now = nd_loop_now(link->loop);
-	bool down = link->down_since != ND_NEVER, stuck = now >= link->progress_at + PATIENCE;
+	bool down = link->down_since != ND_NEVER,
+	     stuck = now >= link->progress_at + PROGRESS_TIMEOUT;
 
 	if (!oldest)
 		return false;
@@ -53,11 +54,11 @@ static bool is_due(struct nd_link *link)
 	if (cds_list_empty(&link->urgent))
 		return false;
 
-	/* A snapshot would otherwise wait out its patience for each packet. */
+	/* A snapshot would otherwise wait out its timeout for each packet. */
 	bool far_behind = link->spool.bytes > 2 * MAX_SEGMENT;
 	return down || stuck || far_behind ||
-	       now >= cds_list_first_entry(&link->urgent, struct nd_shipment, urgency)->queued_at +
-			       PATIENCE;
+	       now >= cds_list_first_entry(&link->urgent, struct nd_tx_record, urgency)->queued_at +
+			       PROGRESS_TIMEOUT;
 }
 
 /* Oldest first. A stream whose packet finds no room is passed over from there on, so that other
@@ -68,25 +69,25 @@ static bool choose(struct nd_link *link, uint64_t room)
 	uint64_t attempt = ++link->spool.spills;
 	bool all_fit = true;
 
-	for (struct nd_shipment *shipment = nd_link_oldest(link);
-	     shipment && spill->count < ND_MAX_SPILL && spill->size < room;
-	     shipment = nd_link_after(link, shipment)) {
-		uint64_t size = nd_segment_room_for(shipment);
+	for (struct nd_tx_record *record = nd_link_oldest(link);
+	     record && spill->count < ND_MAX_SPILL && spill->size < room;
+	     record = nd_link_after(link, record)) {
+		uint64_t size = nd_segment_room_for(record);
 
-		if (shipment->consignor && shipment->consignor->skipped_in == attempt)
+		if (record->stream && record->stream->skipped_in == attempt)
 			continue;
 		if (spill->end + spill->size == 0)
 			size += nd_segment_header_size();
-		if (nd_spool_claim(&link->relay->spool, size, shipment->essential)) {
-			shipment->spilling = true;
-			spill->shipments[spill->count++] = shipment;
+		if (nd_spool_claim(&link->sender->spool, size, record->essential)) {
+			record->spilling = true;
+			spill->records[spill->count++] = record;
 			spill->size += size;
 			continue;
 		}
 		all_fit = false;
-		if (!shipment->consignor)
+		if (!record->stream)
 			break; /* what follows may be of its stream */
-		shipment->consignor->skipped_in = attempt;
+		record->stream->skipped_in = attempt;
 	}
 	return all_fit;
 }
@@ -96,22 +97,22 @@ static void write_out(struct nd_job *job)
 	struct nd_link *link = ND_CONTAINER_OF(job, struct nd_link, spool.spill.job);
 	struct nd_spill *spill = &link->spool.spill;
 
-	spill->error.code = nd_segment_append(&link->relay->spool, spill->segment, spill->end,
-					      spill->shipments, spill->count, &spill->error);
+	spill->error.code = nd_segment_append(&link->sender->spool, spill->segment, spill->end,
+					      spill->records, spill->count, &spill->error);
 }
 
 /* What this connection has already carried need not be read back for it. */
-static void add_to_segment(struct nd_segment *segment, const struct nd_shipment *shipment)
+static void add_to_segment(struct nd_segment *segment, const struct nd_tx_record *record)
 {
 	bool all_sent = segment->read_to == segment->size && segment->loaded == 0;
 
-	segment->size += nd_segment_room_for(shipment);
-	segment->body_bytes += shipment->acknowledged ? 0 : shipment->body_size;
-	if (!all_sent || !(shipment->sent_as || shipment->acknowledged))
+	segment->size += nd_segment_room_for(record);
+	segment->body_bytes += record->acknowledged ? 0 : record->body_size;
+	if (!all_sent || !(record->sent_as || record->acknowledged))
 		return;
 	segment->read_to = segment->size;
-	if (!shipment->acknowledged)
-		segment->last_sent_as = MAX(segment->last_sent_as, shipment->sent_as);
+	if (!record->acknowledged)
+		segment->last_sent_as = MAX(segment->last_sent_as, record->sent_as);
 }
 
 static void written(struct nd_task *task)
@@ -123,7 +124,7 @@ static void written(struct nd_task *task)
 
 	nd_link_note_spool_trouble(link, failed ? &spill->error : NULL);
 	if (failed) {
-		nd_spool_release(&link->relay->spool, spill->size);
+		nd_spool_release(&link->sender->spool, spill->size);
 		segment->sealed = true;
 		link->spool_is_full = true;
 		link->spool.retry_at = nd_loop_now(link->loop) + REST_AFTER_FAILURE;
@@ -133,16 +134,16 @@ static void written(struct nd_task *task)
 			segment->size = segment->read_to = nd_segment_header_size();
 	}
 	for (size_t i = 0; i < spill->count; i++) {
-		struct nd_shipment *shipment = spill->shipments[i];
+		struct nd_tx_record *record = spill->records[i];
 
-		shipment->spilling = false;
-		if (failed && !shipment->acknowledged)
+		record->spilling = false;
+		if (failed && !record->acknowledged)
 			continue;
 		if (!failed)
-			add_to_segment(segment, shipment);
-		if (!shipment->acknowledged)
-			nd_link_unqueue(link, shipment);
-		nd_link_give_back(link, shipment);
+			add_to_segment(segment, record);
+		if (!record->acknowledged)
+			nd_link_unqueue(link, record);
+		nd_link_give_back(link, record);
 	}
 	nd_link_wake(link);
 }
@@ -157,7 +158,7 @@ static struct nd_segment *open_segment(struct nd_link *link, uint64_t full_size)
 
 static void note_room(struct nd_link *link, bool all_fit)
 {
-	const struct nd_spool *spool = &link->relay->spool;
+	const struct nd_spool *spool = &link->sender->spool;
 
 	if (!all_fit && !link->spool_is_full && spool->limit > 0)
 		nd_log_warning(
@@ -168,7 +169,7 @@ static void note_room(struct nd_link *link, bool all_fit)
 
 void nd_link_spill_if_due(struct nd_link *link)
 {
-	struct nd_spool *spool = &link->relay->spool;
+	struct nd_spool *spool = &link->sender->spool;
 	struct nd_spill *spill = &link->spool.spill;
 	uint64_t now = nd_loop_now(link->loop),
 		 full_size = MIN(spool->limit / MIN_SEGMENTS, MAX_SEGMENT);
@@ -196,5 +197,5 @@ void nd_link_spill_if_due(struct nd_link *link)
 	}
 	spill->segment = segment ?: ND_TAKE(fresh);
 	spill->job = (struct nd_job){.work = write_out, .done.run = written};
-	nd_lane_run(link->lane, &spill->job, link->loop);
+	nd_disk_queue_run(link->disk_queue, &spill->job, link->loop);
 }

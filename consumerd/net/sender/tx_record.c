@@ -10,98 +10,98 @@
 /* A system call moves under 2 GiB. */
 #define MAX_COPY ND_GIB
 
-static struct nd_shipment *allocate(size_t head_size, size_t body_size)
+static struct nd_tx_record *allocate(size_t head_size, size_t body_size)
 {
-	struct nd_shipment *shipment = malloc(sizeof(*shipment) + head_size);
+	struct nd_tx_record *record = malloc(sizeof(*record) + head_size);
 
-	if (shipment)
-		*shipment = (struct nd_shipment){
-			.urgency = CDS_LIST_HEAD_INIT(shipment->urgency),
+	if (record)
+		*record = (struct nd_tx_record){
+			.urgency = CDS_LIST_HEAD_INIT(record->urgency),
 			.body_size = body_size,
 			.head_size = head_size,
 		};
-	return shipment;
+	return record;
 }
 
-struct nd_shipment *nd_shipment_new(const struct nd_record *record)
+struct nd_tx_record *nd_tx_record_new(const struct nd_record *record)
 {
 	const struct nd_record_fields *fields = &record->fields;
-	struct nd_shipment *shipment =
+	struct nd_tx_record *tx =
 		allocate(nd_record_head_size(record), nd_record_body_size(&fields->start));
 
-	if (!shipment)
+	if (!tx)
 		return NULL;
-	nd_record_encode(record, shipment->head);
-	shipment->number = fields->number;
-	shipment->awaited =
+	nd_record_encode(record, tx->head);
+	tx->number = fields->number;
+	tx->urgent =
 		fields->start.kind != ND_RECORD_PACKET && fields->start.kind != ND_RECORD_INCIDENT;
-	shipment->essential =
+	tx->essential =
 		fields->start.kind != ND_RECORD_PACKET || fields->content == ND_CONTENT_METADATA;
-	return shipment;
+	return tx;
 }
 
 /* With room for the body. */
-static struct nd_shipment *from_head(const uint8_t *head)
+static struct nd_tx_record *from_head(const uint8_t *head)
 {
 	struct nd_record_start start;
 
 	memcpy(&start, head, sizeof(start));
 
-	struct nd_shipment *shipment = allocate(start.head_size, nd_record_body_size(&start));
-	if (!shipment)
+	struct nd_tx_record *record = allocate(start.head_size, nd_record_body_size(&start));
+	if (!record)
 		return NULL;
-	memcpy(shipment->head, head, start.head_size);
-	shipment->body = malloc(shipment->body_size ?: 1);
-	if (shipment->body)
-		return shipment;
-	free(shipment);
+	memcpy(record->head, head, start.head_size);
+	record->body = malloc(record->body_size ?: 1);
+	if (record->body)
+		return record;
+	free(record);
 	return NULL;
 }
 
-struct nd_shipment *nd_shipment_from_bytes(const uint8_t *head, const uint8_t *body)
+struct nd_tx_record *nd_tx_record_from_bytes(const uint8_t *head, const uint8_t *body)
 {
-	struct nd_shipment *shipment = from_head(head);
+	struct nd_tx_record *record = from_head(head);
 
-	if (shipment)
-		memcpy(shipment->body, body, shipment->body_size);
-	return shipment;
+	if (record)
+		memcpy(record->body, body, record->body_size);
+	return record;
 }
 
-struct nd_shipment *nd_shipment_copy(const struct nd_shipment *shipment)
+struct nd_tx_record *nd_tx_record_copy(const struct nd_tx_record *record)
 {
-	struct nd_shipment *copy = from_head(shipment->head);
+	struct nd_tx_record *copy = from_head(record->head);
 
 	if (!copy)
 		return NULL;
 	for (size_t done = 0, size; done < copy->body_size; done += size) {
-		const uint8_t *run = nd_shipment_run(shipment, done, &size);
+		const uint8_t *run = nd_tx_record_run(record, done, &size);
 
 		memcpy(copy->body + done, run, size);
 	}
-	copy->essential = shipment->essential;
-	copy->sent_as = shipment->sent_as;
+	copy->essential = record->essential;
+	copy->sent_as = record->sent_as;
 	return copy;
 }
 
-void nd_shipment_free(struct nd_shipment *shipment)
+void nd_tx_record_free(struct nd_tx_record *record)
 {
-	if (shipment)
-		free(shipment->body);
-	free(shipment);
+	if (record)
+		free(record->body);
+	free(record);
 }
 
 /* Where memcpy would raise SIGBUS, this fails. */
-int nd_shipment_copy_body(struct nd_shipment *shipment)
+int nd_tx_record_copy_body(struct nd_tx_record *record)
 {
-	const size_t size = shipment->body_size;
+	const size_t size = record->body_size;
 
-	shipment->body = malloc(size);
-	if (!shipment->body)
+	record->body = malloc(size);
+	if (!record->body)
 		return -ENOMEM;
 
 	for (size_t done = 0; done < size; done += MAX_COPY) {
-		const struct iovec to = {shipment->body + done, MIN(size - done, MAX_COPY)};
-		const struct iovec from = {(void *)(shipment->packet->data + done), to.iov_len};
+		const struct iovec to = {record->body + done, MIN(size - done, MAX_COPY)};
+		const struct iovec from = {(void *)(record->packet->data + done), to.iov_len};
 		ssize_t copied = process_vm_readv(getpid(), &to, 1, &from, 1, 0);
 
 		if (copied < 0 && errno != EFAULT) /* a filter denies the call */
@@ -112,11 +112,11 @@ int nd_shipment_copy_body(struct nd_shipment *shipment)
 	return 0;
 }
 
-const uint8_t *nd_shipment_run(const struct nd_shipment *shipment, size_t offset, size_t *size)
+const uint8_t *nd_tx_record_run(const struct nd_tx_record *record, size_t offset, size_t *size)
 {
-	const uint8_t *run = shipment->body ? shipment->body + offset
-					    : nd_packet_run(shipment->packet, offset, size);
+	const uint8_t *run =
+		record->body ? record->body + offset : nd_packet_run(record->packet, offset, size);
 
-	*size = MIN(shipment->body ? SIZE_MAX : *size, shipment->body_size - offset);
+	*size = MIN(record->body ? SIZE_MAX : *size, record->body_size - offset);
 	return run;
 }

@@ -7,31 +7,31 @@
 #include "consumerd/net/protocol.h"
 
 /* What a link knows of one stream. */
-struct nd_consignor {
+struct nd_tx_stream {
 	atomic_bool gives_up, erased; /* the sink's, as nd_sink has them */
 
 	/* Only the link's thread touches these. */
-	uint64_t awaited_until; /* somebody waits for the records numbered below this */
-	uint64_t skipped_in;	/* the last spill that had no room for one of them */
+	uint64_t urgent_until; /* somebody waits for the records numbered below this */
+	uint64_t skipped_in;   /* the last spill that had no room for one of them */
 };
 
-struct nd_shipment {
+struct nd_tx_record {
 	/* Its maker's. One without a `home` belongs to the link. */
 	struct nd_loop *home;
 	void (*returned)(struct nd_task *task);
 	void *owner;
-	struct nd_consignor *consignor; /* may be NULL */
-	struct nd_packet *packet;	/* likewise */
+	struct nd_tx_stream *stream; /* may be NULL */
+	struct nd_packet *packet;    /* likewise */
 	uint64_t number;
-	bool awaited;	/* as are its stream's earlier ones */
+	bool urgent;	/* as are its stream's earlier ones */
 	bool is_steady; /* no program can truncate the ring that has its packet */
 	bool essential; /* small, and the trace needs it: anything but a packet of events */
 
-	enum nd_outcome_of_shipment {
-		ND_SHIPMENT_SAFE,
-		ND_SHIPMENT_POSTPONED, /* the link keeps a copy, in memory only */
-		ND_SHIPMENT_GIVEN_UP,
-		ND_SHIPMENT_UNREADABLE, /* a program truncated its ring */
+	enum nd_tx_outcome {
+		ND_TX_SAFE,
+		ND_TX_POSTPONED, /* the link keeps a copy, in memory only */
+		ND_TX_GIVEN_UP,
+		ND_TX_UNREADABLE, /* a program truncated its ring */
 	} outcome;
 
 	/* The link's. */
@@ -49,16 +49,16 @@ struct nd_shipment {
 };
 
 /* These give NULL without memory. */
-struct nd_shipment *nd_shipment_new(const struct nd_record *record);
-struct nd_shipment *nd_shipment_from_bytes(const uint8_t *head, const uint8_t *body);
+struct nd_tx_record *nd_tx_record_new(const struct nd_record *record);
+struct nd_tx_record *nd_tx_record_from_bytes(const uint8_t *head, const uint8_t *body);
 
 /* One that has no home, and its own bytes. */
-struct nd_shipment *nd_shipment_copy(const struct nd_shipment *shipment);
+struct nd_tx_record *nd_tx_record_copy(const struct nd_tx_record *record);
 
-void nd_shipment_free(struct nd_shipment *shipment); /* accepts NULL */
+void nd_tx_record_free(struct nd_tx_record *record); /* accepts NULL */
 
 /* For a packet that is not parked: a program can change or truncate its ring at any time. */
-int nd_shipment_copy_body(struct nd_shipment *shipment);
+int nd_tx_record_copy_body(struct nd_tx_record *record);
 
 /* The contiguous bytes of its body at `offset`. Sets `size` to their number. */
-const uint8_t *nd_shipment_run(const struct nd_shipment *shipment, size_t offset, size_t *size);
+const uint8_t *nd_tx_record_run(const struct nd_tx_record *record, size_t offset, size_t *size);

@@ -19,17 +19,16 @@ static const struct {
 	{"/proc/self/ns/time", "time namespace"},
 };
 
-void nd_surroundings_find(struct nd_surroundings *surroundings, const struct nd_plan *plan)
+void nd_attach_env_find(struct nd_attach_env *env, const struct nd_plan *plan)
 {
 	struct stat status;
 
-	memset(surroundings, 0, sizeof(*surroundings));
+	memset(env, 0, sizeof(*env));
 	for (size_t i = 0; i < ND_SHARED_NAMESPACES; i++)
 		if (stat(namespaces[i].path, &status) == 0)
-			surroundings->namespaces[i] = status.st_ino;
-	snprintf(surroundings->config_path, PATH_MAX, "%s", plan->config_path ?: "");
-	snprintf(surroundings->clock_plugin, PATH_MAX, "%s",
-		 getenv("LTTNG_UST_CLOCK_PLUGIN") ?: "");
+			env->namespaces[i] = status.st_ino;
+	snprintf(env->config_path, PATH_MAX, "%s", plan->config_path ?: "");
+	snprintf(env->clock_plugin, PATH_MAX, "%s", getenv("LTTNG_UST_CLOCK_PLUGIN") ?: "");
 }
 
 static bool have_same_bytes(const char *first_path, const char *second_path)
@@ -49,8 +48,8 @@ static bool have_same_bytes(const char *first_path, const char *second_path)
 	}
 }
 
-const char *nd_surroundings_difference(const struct nd_surroundings *ours,
-				       const struct nd_surroundings *theirs)
+const char *nd_attach_env_difference(const struct nd_attach_env *ours,
+				     const struct nd_attach_env *theirs)
 {
 	for (size_t i = 0; i < ND_SHARED_NAMESPACES; i++)
 		if (ours->namespaces[i] != theirs->namespaces[i])

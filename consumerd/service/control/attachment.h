@@ -21,7 +21,7 @@ enum {
 };
 
 /* What paths, users and times mean to a process. */
-struct nd_surroundings {
+struct nd_attach_env {
 	uint64_t namespaces[ND_SHARED_NAMESPACES];
 	char config_path[PATH_MAX];  /* "" for none */
 	char clock_plugin[PATH_MAX]; /* likewise */
@@ -33,7 +33,7 @@ struct nd_attach_request {
 	uint32_t health_group;
 	uint32_t padding;
 	char health_path[PATH_MAX];
-	struct nd_surroundings surroundings;
+	struct nd_attach_env env;
 };
 
 enum nd_attach_verdict {
@@ -47,11 +47,11 @@ struct nd_attach_reply {
 	char reason[252];
 };
 
-void nd_surroundings_find(struct nd_surroundings *surroundings, const struct nd_plan *plan);
+void nd_attach_env_find(struct nd_attach_env *env, const struct nd_plan *plan);
 
 /* What keeps the two from sharing an engine, such as "mount namespace"; NULL if nothing does. */
-const char *nd_surroundings_difference(const struct nd_surroundings *ours,
-				       const struct nd_surroundings *theirs);
+const char *nd_attach_env_difference(const struct nd_attach_env *ours,
+				     const struct nd_attach_env *theirs);
 
 /* The drop-in's side. Asking returns the verdict. Any but acceptance is explained in `err`. */
 int nd_attach_ask(int socket, const struct nd_attach_request *request, struct nd_error *err);

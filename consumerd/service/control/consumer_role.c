@@ -57,13 +57,13 @@ static int serve(struct nd_connection_setup *setup, int socket, struct nd_error 
 	return r;
 }
 
-int nd_consumer_role_play(struct nd_engine *engine, struct nd_folder_maker *folders, int socket,
+int nd_consumer_role_play(struct nd_engine *engine, struct nd_output *output, int socket,
 			  const struct nd_attach_request *request, struct nd_error *err)
 {
 	struct nd_connection_setup setup = {
 		.engine = engine,
 		.domain = request->domain,
-		.folders = folders,
+		.output = output,
 		.open_relay = nd_relayd_open,
 	};
 	struct nd_health *health = NULL;

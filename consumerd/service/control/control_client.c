@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 enum {
-	PATIENCE_SECONDS = 10
+	TIMEOUT_SECONDS = 10
 };
 
 static struct nd_control_path path_of(const struct nd_service_settings *settings,
@@ -57,7 +57,7 @@ int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err)
 	uid_t owner = nd_socket_peer(socket).uid;
 	if (owner != geteuid() && (geteuid() != 0 || kind == ND_CONTROL_ATTACH))
 		return nd_reject(err, -EPERM, "%s is served by user %u", path, owner);
-	nd_socket_set_timeout(socket, PATIENCE_SECONDS);
+	nd_socket_set_timeout(socket, TIMEOUT_SECONDS);
 	if (nd_socket_send(socket, &request, sizeof(request), err) < 0)
 		return nd_wrap(err, "%s", path);
 	return nd_take_fd(&socket);

@@ -13,12 +13,12 @@
 #include <string.h>
 
 enum {
-	MAX_VISITORS = 256,
-	PATIENCE_SECONDS = 10,
+	MAX_CLIENTS = 256,
+	TIMEOUT_SECONDS = 10,
 };
 
-struct visitor {
-	struct nd_reception *reception;
+struct client {
+	struct nd_control_server *server;
 	struct cds_list_head link;
 	pthread_t thread;
 	int socket;
@@ -26,19 +26,19 @@ struct visitor {
 	struct nd_task left;
 };
 
-int nd_reception_take_status(const struct nd_reception *reception, struct nd_status *status,
-			     struct nd_error *err)
+int nd_control_server_take_status(const struct nd_control_server *server, struct nd_status *status,
+				  struct nd_error *err)
 {
-	int r = nd_status_take(status, reception->engine, err);
+	int r = nd_status_take(status, server->engine, err);
 
-	status->earlier_run_cut = reception->run_mark.inherited;
-	status->orphaned_daemon = nd_run_mark_orphan(&reception->run_mark);
-	if (reception->flight)
-		status->flight = nd_flight_count(reception->flight);
-	if (!reception->archive)
+	status->earlier_run_cut = server->run_mark.inherited;
+	status->orphaned_daemon = nd_run_mark_orphan(&server->run_mark);
+	if (server->flight)
+		status->flight = nd_flight_count(server->flight);
+	if (!server->archive)
 		return r;
 
-	const struct nd_archive_counters archive = nd_archive_count(reception->archive);
+	const struct nd_archive_counters archive = nd_archive_count(server->archive);
 	status->archive = (struct nd_archive_status){true,
 						     archive.waiting,
 						     archive.uploaded_chunks,
@@ -49,35 +49,35 @@ int nd_reception_take_status(const struct nd_reception *reception, struct nd_sta
 	return r;
 }
 
-static int send_status(const struct visitor *visitor, struct nd_error *err)
+static int send_status(const struct client *client, struct nd_error *err)
 {
 	ND_CLEANUP(nd_status_deinit) struct nd_status status;
 
-	if (nd_reception_take_status(visitor->reception, &status, err) < 0)
+	if (nd_control_server_take_status(client->server, &status, err) < 0)
 		return err->code;
 
 	json_object *json = nd_status_to_json(&status);
 	const char *text =
 		json ? json_object_to_json_string_ext(json, JSON_C_TO_STRING_PLAIN) : NULL;
-	int r = text ? nd_socket_send(visitor->socket, text, strlen(text), err)
+	int r = text ? nd_socket_send(client->socket, text, strlen(text), err)
 		     : nd_fail(err, -ENOMEM, "writing the status");
 	json_object_put(json);
 	return r;
 }
 
-static int send_snapshot(const struct visitor *visitor, struct nd_error *err)
+static int send_snapshot(const struct client *client, struct nd_error *err)
 {
-	const struct nd_reception *reception = visitor->reception;
-	const struct nd_service_settings *settings = &reception->engine->plan->service;
+	const struct nd_control_server *server = client->server;
+	const struct nd_service_settings *settings = &server->engine->plan->service;
 	struct nd_snapshot_request request;
 	struct nd_snapshot_reply reply = {0};
 	char name[ND_CHUNK_NAME_SIZE] = "";
 
-	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
+	if (nd_socket_receive(client->socket, &request, sizeof(request), err) < 0)
 		return err->code;
 	request.reason[sizeof(request.reason) - 1] = '\0';
-	if (reception->flight)
-		nd_flight_snapshot(reception->flight, nd_socket_peer(visitor->socket).pid,
+	if (server->flight)
+		nd_flight_snapshot(server->flight, nd_socket_peer(client->socket).pid,
 				   request.reason, name, &reply.error);
 	else
 		nd_reject(
@@ -92,24 +92,24 @@ static int send_snapshot(const struct visitor *visitor, struct nd_error *err)
 		snprintf(reply.folder, sizeof(reply.folder), "%.4000s/%s", settings->flight.output,
 			 name);
 	}
-	return nd_socket_send(visitor->socket, &reply, sizeof(reply), err);
+	return nd_socket_send(client->socket, &reply, sizeof(reply), err);
 }
 
-static int decline(const struct visitor *visitor, enum nd_attach_verdict verdict,
-		   const char *reason, const char *detail, struct nd_error *err)
+static int decline(const struct client *client, enum nd_attach_verdict verdict, const char *reason,
+		   const char *detail, struct nd_error *err)
 {
 	struct nd_attach_reply reply = {.verdict = verdict};
 
 	snprintf(reply.reason, sizeof(reply.reason), "%s%s", reason, detail);
-	return nd_socket_send(visitor->socket, &reply, sizeof(reply), err);
+	return nd_socket_send(client->socket, &reply, sizeof(reply), err);
 }
 
 static bool is_well_formed(const struct nd_attach_request *request)
 {
 	return (request->domain == ND_LTTNG_UST || request->domain == ND_LTTNG_KERNEL) &&
 	       memchr(request->health_path, '\0', PATH_MAX) &&
-	       memchr(request->surroundings.config_path, '\0', PATH_MAX) &&
-	       memchr(request->surroundings.clock_plugin, '\0', PATH_MAX);
+	       memchr(request->env.config_path, '\0', PATH_MAX) &&
+	       memchr(request->env.clock_plugin, '\0', PATH_MAX);
 }
 
 static uint64_t count_cuts(struct nd_engine *engine)
@@ -124,55 +124,54 @@ static uint64_t count_cuts(struct nd_engine *engine)
 	return cuts;
 }
 
-static int attach(const struct visitor *visitor, struct nd_error *err)
+static int attach(const struct client *client, struct nd_error *err)
 {
-	struct nd_reception *reception = visitor->reception;
+	struct nd_control_server *server = client->server;
 	struct nd_attach_request request;
 
-	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
+	if (nd_socket_receive(client->socket, &request, sizeof(request), err) < 0)
 		return err->code;
 	if (!is_well_formed(&request))
 		return nd_reject(err, -EBADMSG, "its request to attach is malformed");
-	if (reception->only_daemon == ND_NO_DAEMON)
-		return decline(visitor, ND_ATTACH_NOT_A_SERVICE, "it is a collector", "", err);
-	if (reception->only_daemon != ND_ANY_DAEMON && request.daemon_pid != reception->only_daemon)
-		return decline(visitor, ND_ATTACH_NOT_A_SERVICE,
+	if (server->only_daemon == ND_NO_DAEMON)
+		return decline(client, ND_ATTACH_NOT_A_SERVICE, "it is a collector", "", err);
+	if (server->only_daemon != ND_ANY_DAEMON && request.daemon_pid != server->only_daemon)
+		return decline(client, ND_ATTACH_NOT_A_SERVICE,
 			       "it belongs to another session daemon", "", err);
 
-	const char *difference =
-		nd_surroundings_difference(&reception->surroundings, &request.surroundings);
+	const char *difference = nd_attach_env_difference(&server->env, &request.env);
 	if (difference)
-		return decline(visitor, ND_ATTACH_DIFFERENT, "it has another ", difference, err);
+		return decline(client, ND_ATTACH_DIFFERENT, "it has another ", difference, err);
 
-	nd_run_mark_hold(&reception->run_mark, request.daemon_pid);
-	if (nd_consumer_role_play(reception->engine, reception->folders, visitor->socket, &request,
-				  err) < 0)
+	nd_run_mark_hold(&server->run_mark, request.daemon_pid);
+	if (nd_consumer_role_play(server->engine, server->output, client->socket, &request, err) <
+	    0)
 		nd_log_error("serving session daemon %d: %s", request.daemon_pid, err->text);
-	nd_run_mark_release(&reception->run_mark, count_cuts(reception->engine) > 0);
+	nd_run_mark_release(&server->run_mark, count_cuts(server->engine) > 0);
 	return 0;
 }
 
-static int answer(const struct visitor *visitor, struct nd_error *err)
+static int answer(const struct client *client, struct nd_error *err)
 {
 	struct nd_control_request request;
 
-	nd_socket_set_timeout(visitor->socket, PATIENCE_SECONDS);
-	if (nd_socket_receive(visitor->socket, &request, sizeof(request), err) < 0)
+	nd_socket_set_timeout(client->socket, TIMEOUT_SECONDS);
+	if (nd_socket_receive(client->socket, &request, sizeof(request), err) < 0)
 		return err->code;
 	switch (request.version == ND_CONTROL_VERSION ? request.kind : 0) {
 	case ND_CONTROL_STATUS:
-		return send_status(visitor, err);
+		return send_status(client, err);
 	case ND_CONTROL_ATTACH:
-		if (visitor->user != geteuid())
-			return nd_reject(err, -EPERM, "user %u may not attach", visitor->user);
-		return attach(visitor, err);
+		if (client->user != geteuid())
+			return nd_reject(err, -EPERM, "user %u may not attach", client->user);
+		return attach(client, err);
 	case ND_CONTROL_FOLLOW:
-		return nd_ftrace_admit_follower(visitor->reception->ftrace, visitor->socket, err);
+		return nd_ftrace_admit_follower(client->server->ftrace, client->socket, err);
 	case ND_CONTROL_SNAPSHOT:
-		return send_snapshot(visitor, err);
+		return send_snapshot(client, err);
 	case ND_CONTROL_LAST_SNAPSHOTS:
-		if (visitor->reception->flight)
-			nd_flight_await_closing(visitor->reception->flight);
+		if (client->server->flight)
+			nd_flight_await_closing(client->server->flight);
 		return 0;
 	default:
 		return nd_reject(err, -EPROTO, "request %u of version %u is unknown", request.kind,
@@ -182,61 +181,61 @@ static int answer(const struct visitor *visitor, struct nd_error *err)
 
 static void *serve(void *argument)
 {
-	struct visitor *visitor = argument;
+	struct client *client = argument;
 	struct nd_error err;
 
-	if (answer(visitor, &err) < 0 && err.code != -EPIPE)
+	if (answer(client, &err) < 0 && err.code != -EPIPE)
 		nd_log_warning("dropping a client of the control socket: %s", err.text);
-	nd_loop_post(visitor->reception->loop, &visitor->left);
+	nd_loop_post(client->server->loop, &client->left);
 	return NULL;
 }
 
 static void see_off(struct nd_task *task)
 {
-	struct visitor *visitor = ND_CONTAINER_OF(task, struct visitor, left);
+	struct client *client = ND_CONTAINER_OF(task, struct client, left);
 
-	pthread_join(visitor->thread, NULL);
-	close(visitor->socket);
-	cds_list_del(&visitor->link);
-	visitor->reception->visitor_count--;
-	free(visitor);
+	pthread_join(client->thread, NULL);
+	close(client->socket);
+	cds_list_del(&client->link);
+	client->server->client_count--;
+	free(client);
 }
 
-static int admit(struct nd_reception *reception, int socket, struct nd_error *err)
+static int admit(struct nd_control_server *server, int socket, struct nd_error *err)
 {
 	uid_t user = nd_socket_peer(socket).uid;
 
 	if (user != geteuid() && user != 0)
 		return nd_reject(err, -EPERM, "it is user %u", user);
-	if (reception->visitor_count == MAX_VISITORS)
-		return nd_reject(err, -EBUSY, "there are %d already", MAX_VISITORS);
+	if (server->client_count == MAX_CLIENTS)
+		return nd_reject(err, -EBUSY, "there are %d already", MAX_CLIENTS);
 
-	ND_CLEANUP(nd_freep) struct visitor *visitor = malloc(sizeof(*visitor));
-	if (!visitor)
+	ND_CLEANUP(nd_freep) struct client *client = malloc(sizeof(*client));
+	if (!client)
 		return nd_fail(err, -ENOMEM, "admitting it");
-	*visitor = (struct visitor){
-		.reception = reception, .socket = socket, .user = user, .left.run = see_off};
-	if (nd_thread_start(&visitor->thread, "nd-control", serve, visitor, err) < 0)
+	*client = (struct client){
+		.server = server, .socket = socket, .user = user, .left.run = see_off};
+	if (nd_thread_start(&client->thread, "nd-control", serve, client, err) < 0)
 		return err->code;
-	cds_list_add(&ND_TAKE(visitor)->link, &reception->visitors);
-	reception->visitor_count++;
+	cds_list_add(&ND_TAKE(client)->link, &server->clients);
+	server->client_count++;
 	return 0;
 }
 
-void nd_reception_admit(struct nd_reception *reception, int socket)
+void nd_control_server_admit(struct nd_control_server *server, int socket)
 {
 	struct nd_error err;
 
-	if (admit(reception, socket, &err) == 0)
+	if (admit(server, socket, &err) == 0)
 		return;
 	nd_log_warning("refusing a client of the control socket: %s", err.text);
 	close(socket);
 }
 
-void nd_reception_dismiss_all(struct nd_reception *reception)
+void nd_control_server_dismiss_all(struct nd_control_server *server)
 {
-	struct visitor *visitor;
+	struct client *client;
 
-	cds_list_for_each_entry(visitor, &reception->visitors, link)
-		shutdown(visitor->socket, SHUT_RD);
+	cds_list_for_each_entry(client, &server->clients, link)
+		shutdown(client->socket, SHUT_RD);
 }

@@ -18,30 +18,30 @@ enum {
 	ND_NO_DAEMON = -1,
 };
 
-/* What all visitors share. */
-struct nd_reception {
+/* What all clients share. */
+struct nd_control_server {
 	struct nd_engine *engine;
-	struct nd_folder_maker *folders;
+	struct nd_output *output;
 	struct nd_archive *archive; /* may be NULL */
 	struct nd_ftrace *ftrace;   /* likewise */
 	struct nd_flight *flight;   /* likewise */
 	struct nd_loop *loop;
-	struct nd_surroundings surroundings;
+	struct nd_attach_env env;
 	struct nd_run_mark run_mark;
 	pid_t only_daemon; /* the one session daemon that may attach */
 
 	/* The host thread's. */
-	struct cds_list_head visitors;
-	unsigned visitor_count;
+	struct cds_list_head clients;
+	unsigned client_count;
 };
 
 /* Takes `socket`. Only this user is served, and root may do all but attach. */
-void nd_reception_admit(struct nd_reception *reception, int socket);
+void nd_control_server_admit(struct nd_control_server *server, int socket);
 
-/* Has every visitor finish its files and leave. */
-void nd_reception_dismiss_all(struct nd_reception *reception);
+/* Has every client finish its files and leave. */
+void nd_control_server_dismiss_all(struct nd_control_server *server);
 
 /* Any thread but a drain's. The engine's status, with the archive's and the flight recorder's.
  * Deinit after a failure too. */
-int nd_reception_take_status(const struct nd_reception *reception, struct nd_status *status,
-			     struct nd_error *err);
+int nd_control_server_take_status(const struct nd_control_server *server, struct nd_status *status,
+				  struct nd_error *err);

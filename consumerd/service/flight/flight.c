@@ -169,7 +169,7 @@ static void no_more_firings(struct nd_task *task)
 	struct nd_flight *flight = ND_CONTAINER_OF(task, struct nd_flight, last_firing);
 
 	flight->state = FINISHING;
-	nd_schedule_hurry(&flight->schedule);
+	nd_schedule_expedite(&flight->schedule);
 	close_if_done(&flight->schedule);
 }
 
@@ -281,7 +281,7 @@ int nd_flight_start(struct nd_flight **result, const struct nd_flight_setup *set
 		.last_firing.run = no_more_firings,
 	};
 	sem_init(&flight->has_closed, 0, 0);
-	nd_flight_sessions_init(&flight->output.sessions, setup->folders);
+	nd_flight_sessions_init(&flight->output.sessions, setup->output);
 	nd_schedule_init(&flight->schedule, &flight->output, setup->loop);
 	flight->schedule.became_idle = close_if_done;
 
@@ -294,9 +294,9 @@ int nd_flight_start(struct nd_flight **result, const struct nd_flight_setup *set
 	return 0;
 }
 
-struct nd_folder_maker *nd_flight_folders(struct nd_flight *flight)
+struct nd_output *nd_flight_sessions_output(struct nd_flight *flight)
 {
-	return &flight->output.sessions.folders;
+	return &flight->output.sessions.output;
 }
 
 struct nd_trigger_listener *nd_flight_listener(struct nd_flight *flight)

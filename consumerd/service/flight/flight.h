@@ -12,7 +12,7 @@ struct nd_flight;
 struct nd_flight_setup {
 	struct nd_engine *engine; /* which has no streams yet */
 	struct nd_loop *loop;
-	struct nd_folder_maker *folders;
+	struct nd_output *output;
 	const char *socket;	/* for calls; NULL for none */
 	struct nd_task *closed; /* posted after nd_flight_close, once every snapshot is written */
 };
@@ -25,7 +25,7 @@ int nd_flight_start(struct nd_flight **flight, const struct nd_flight_setup *set
 		    struct nd_error *err);
 
 /* To be used in place of those it was given. */
-struct nd_folder_maker *nd_flight_folders(struct nd_flight *flight);
+struct nd_output *nd_flight_sessions_output(struct nd_flight *flight);
 
 struct nd_trigger_listener *nd_flight_listener(struct nd_flight *flight);
 

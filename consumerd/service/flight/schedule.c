@@ -139,7 +139,7 @@ static void advance(struct nd_schedule *schedule)
 		uint64_t due = first->snapshot.firings->time + schedule->output->settings->after,
 			 now = nd_now();
 
-		if (now < due && !schedule->hurried) {
+		if (now < due && !schedule->flush_requested) {
 			nd_loop_set_timer(schedule->loop, &schedule->due, due - now);
 			return;
 		}
@@ -209,9 +209,9 @@ void nd_schedule_fire(struct nd_schedule *schedule, const struct nd_firing *firi
 	}
 }
 
-void nd_schedule_hurry(struct nd_schedule *schedule)
+void nd_schedule_expedite(struct nd_schedule *schedule)
 {
-	schedule->hurried = true;
+	schedule->flush_requested = true;
 	nd_loop_cancel_timer(schedule->loop, &schedule->due);
 	advance(schedule);
 }

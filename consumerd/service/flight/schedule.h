@@ -23,7 +23,7 @@ struct nd_schedule {
 	struct nd_timer due;
 	uint64_t quiet_until; /* the end of the hold-off */
 	uint64_t held_off;    /* since the last snapshot fired */
-	bool hurried;
+	bool flush_requested;
 
 	/* `status` reads these, and must not wait for `loop`, which may be claiming rings. */
 	struct {
@@ -39,7 +39,7 @@ void nd_schedule_fire(struct nd_schedule *schedule, const struct nd_firing *firi
 		      struct nd_snapshot_claim *claim);
 
 /* From now on, no snapshot waits for `after`. */
-void nd_schedule_hurry(struct nd_schedule *schedule);
+void nd_schedule_expedite(struct nd_schedule *schedule);
 
 /* Any thread. */
 struct nd_flight_status nd_schedule_count(const struct nd_schedule *schedule);

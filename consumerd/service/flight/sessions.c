@@ -7,9 +7,9 @@
 #include <lttng/lttng.h>
 #include <string.h>
 
-static struct nd_flight_sessions *sessions_of(struct nd_folder_maker *maker)
+static struct nd_flight_sessions *sessions_of(struct nd_output *base)
 {
-	return ND_CONTAINER_OF(maker, struct nd_flight_sessions, folders);
+	return ND_CONTAINER_OF(base, struct nd_flight_sessions, output);
 }
 
 static bool lies_in(const char *path, const char *folder)
@@ -17,12 +17,12 @@ static bool lies_in(const char *path, const char *folder)
 	return folder && strncmp(path, folder, strlen(folder)) == 0 && path[strlen(folder)] == '/';
 }
 
-static int make(struct nd_folder_maker *maker, const struct nd_folder_request *given,
-		struct nd_folder **folder, struct nd_error *err)
+static int make(struct nd_output *output, const struct nd_chunk_request *given,
+		struct nd_trace_chunk **chunk, struct nd_error *err)
 {
-	struct nd_flight_sessions *sessions = sessions_of(maker);
+	struct nd_flight_sessions *sessions = sessions_of(output);
 	const struct nd_path_text path = nd_directory_path(given->directory);
-	struct nd_folder_request request = *given;
+	struct nd_chunk_request request = *given;
 
 	pthread_mutex_lock(&sessions->lock);
 	bool is_ours = lies_in(path.text, sessions->path);
@@ -33,31 +33,31 @@ static int make(struct nd_folder_maker *maker, const struct nd_folder_request *g
 	}
 	pthread_mutex_unlock(&sessions->lock);
 
-	if (sessions->inner->make(sessions->inner, &request, folder, err) < 0)
+	if (sessions->inner->make(sessions->inner, &request, chunk, err) < 0)
 		return err->code;
 	pthread_mutex_lock(&sessions->lock);
 	if (is_ours && sessions->made_count < ND_LTTNG_DOMAIN_COUNT)
-		sessions->made[sessions->made_count++] = *folder;
+		sessions->made[sessions->made_count++] = *chunk;
 	pthread_mutex_unlock(&sessions->lock);
 	return 0;
 }
 
-static void note_snapshot(struct nd_folder_maker *maker, const struct nd_folder *folder,
+static void note_snapshot(struct nd_output *output, const struct nd_trace_chunk *chunk,
 			  struct nd_window window)
 {
-	struct nd_flight_sessions *sessions = sessions_of(maker);
+	struct nd_flight_sessions *sessions = sessions_of(output);
 
 	pthread_mutex_lock(&sessions->lock);
 	for (size_t i = 0; i < sessions->made_count; i++)
-		if (sessions->made[i] == folder)
+		if (sessions->made[i] == chunk)
 			sessions->window = nd_window_join(sessions->window, window);
 	pthread_mutex_unlock(&sessions->lock);
 }
 
-void nd_flight_sessions_init(struct nd_flight_sessions *sessions, struct nd_folder_maker *inner)
+void nd_flight_sessions_init(struct nd_flight_sessions *sessions, struct nd_output *inner)
 {
 	*sessions = (struct nd_flight_sessions){
-		.folders = {make, note_snapshot},
+		.output = {make, note_snapshot},
 		.inner = inner,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};

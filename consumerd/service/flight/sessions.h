@@ -13,18 +13,18 @@ enum {
 };
 
 struct nd_flight_sessions {
-	struct nd_folder_maker folders;
-	struct nd_folder_maker *inner;
+	struct nd_output output;
+	struct nd_output *inner;
 
 	pthread_mutex_t lock; /* a leaf */
 	const char *path;     /* NULL unless a session is being recorded */
 	struct nd_chunk_facts facts;
-	const struct nd_folder *made[ND_LTTNG_DOMAIN_COUNT];
+	const struct nd_trace_chunk *made[ND_LTTNG_DOMAIN_COUNT];
 	size_t made_count;
 	struct nd_window window;
 };
 
-void nd_flight_sessions_init(struct nd_flight_sessions *sessions, struct nd_folder_maker *inner);
+void nd_flight_sessions_init(struct nd_flight_sessions *sessions, struct nd_output *inner);
 
 /* Blocks. The origin, session and id in `facts` replace the daemon's. The window has no `first` if
  * it is not known. Fails with -ENODATA if no program has been traced. */

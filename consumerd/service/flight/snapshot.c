@@ -102,12 +102,12 @@ static int make_directory(struct writing *writing, struct nd_error *err)
 	return 0;
 }
 
-static int make_folder(struct writing *writing, const char *domain, struct nd_folder **folder,
-		       struct nd_error *err)
+static int make_chunk(struct writing *writing, const char *domain, struct nd_trace_chunk **chunk,
+		      struct nd_error *err)
 {
-	struct nd_folder_maker *maker = writing->output->sessions.inner;
+	struct nd_output *output = writing->output->sessions.inner;
 	char origin[UUID_STR_LEN], identity[128];
-	struct nd_folder_request request = {
+	struct nd_chunk_request request = {
 		.chunk = writing->facts,
 		.directory =
 			nd_directory_make(writing->directory, domain, ND_TRACE_FOLDER_MODE, err),
@@ -121,18 +121,18 @@ static int make_folder(struct writing *writing, const char *domain, struct nd_fo
 	request.chunk.domain = domain;
 	uuid_unparse_lower(request.chunk.origin, origin);
 	snprintf(identity, sizeof(identity), "%s/0/0/%s", origin, domain);
-	return maker->make(maker, &request, folder, err);
+	return output->make(output, &request, chunk, err);
 }
 
 static int open_ftrace_chunk(struct nd_ftrace_store *store, uint64_t id, uint64_t head_size,
-			     struct nd_folder **folder, struct nd_error *err)
+			     struct nd_trace_chunk **chunk, struct nd_error *err)
 {
 	struct writing *writing = ND_CONTAINER_OF(store, struct writing, ftrace_store);
 	ND_CLEANUP(nd_closep)
 	int work = nd_directory_make(writing->directory, ND_FTRACE_DOMAIN "/" ND_DAT_WORK_FOLDER,
 				     ND_TRACE_FOLDER_MODE, err);
 
-	return work < 0 ? work : make_folder(writing, ND_FTRACE_DOMAIN, folder, err);
+	return work < 0 ? work : make_chunk(writing, ND_FTRACE_DOMAIN, chunk, err);
 }
 
 static int finish_ftrace(struct writing *writing, struct nd_ftrace_snapshot *ftrace,
@@ -178,7 +178,7 @@ static void summary_finished(struct nd_task *task)
 	ND_CONTAINER_OF(task, struct writing, summary_finished)->summary_is_open = false;
 }
 
-static int store_text(struct nd_folder *folder, struct nd_drain *drain, const char *text,
+static int store_text(struct nd_trace_chunk *chunk, struct nd_drain *drain, const char *text,
 		      struct nd_error *err)
 {
 	const struct nd_sink_request request = {.directory = "",
@@ -187,17 +187,17 @@ static int store_text(struct nd_folder *folder, struct nd_drain *drain, const ch
 						.content = ND_CONTENT_METADATA};
 	struct nd_sink *sink;
 
-	if (folder->ops->make_sink(folder, &request, &sink, err) < 0)
+	if (chunk->ops->make_sink(chunk, &request, &sink, err) < 0)
 		return err->code;
 
-	struct nd_notes *notes = nd_notes_start(drain, sink, err);
+	struct nd_byte_source *notes = nd_byte_source_start(drain, sink, err);
 	if (!notes) {
 		sink->ops->abandon(sink);
 		return err->code;
 	}
 
-	int r = nd_notes_add(notes, text, strlen(text), err);
-	nd_notes_close(notes);
+	int r = nd_byte_source_add(notes, text, strlen(text), err);
+	nd_byte_source_close(notes);
 	return r;
 }
 
@@ -205,17 +205,17 @@ static int write_summary(struct writing *writing, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep)
 	char *text = nd_snapshot_summary(writing->snapshot, writing->output->settings);
-	struct nd_folder *folder;
+	struct nd_trace_chunk *chunk;
 
 	if (!text)
 		return nd_fail(err, -ENOMEM, "writing its summary");
-	if (make_folder(writing, ND_SUMMARY_DOMAIN, &folder, err) < 0)
+	if (make_chunk(writing, ND_SUMMARY_DOMAIN, &chunk, err) < 0)
 		return err->code;
 
-	int r = store_text(folder, writing->output->engine->drains[0], text, err);
+	int r = store_text(chunk, writing->output->engine->drains[0], text, err);
 	writing->summary_is_open = true;
-	folder->ops->close(folder, (struct nd_folder_end){ND_FATE_STAYS, (uint64_t)time(NULL)},
-			   writing->loop, &writing->summary_finished);
+	chunk->ops->close(chunk, (struct nd_chunk_end){ND_FATE_STAYS, (uint64_t)time(NULL)},
+			  writing->loop, &writing->summary_finished);
 	while (writing->summary_is_open)
 		nd_loop_step(writing->loop);
 	return r;

@@ -42,13 +42,13 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned code, 
 }
 
 static enum MHD_Result scrape(struct MHD_Connection *connection,
-			      const struct nd_reception *reception)
+			      const struct nd_control_server *server)
 {
 	ND_CLEANUP(nd_status_deinit) struct nd_status status = {0};
 	ND_CLEANUP(nd_freep) char *text = NULL;
 	struct nd_error err;
 
-	if (nd_reception_take_status(reception, &status, &err) < 0 ||
+	if (nd_control_server_take_status(server, &status, &err) < 0 ||
 	    nd_metrics_text(&status, &text, &err) < 0) {
 		nd_log_warning_once("serving metrics: %s", err.text);
 		return refuse(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "See numadrain's log.\n");
@@ -60,7 +60,7 @@ static enum MHD_Result scrape(struct MHD_Connection *connection,
 
 /* Answering as soon as the headers are in makes the library close the connection afterwards, so
  * no scraper holds one of the few between scrapes. */
-static enum MHD_Result answer(void *reception, struct MHD_Connection *connection, const char *url,
+static enum MHD_Result answer(void *server, struct MHD_Connection *connection, const char *url,
 			      const char *method, const char *version, const char *body,
 			      size_t *body_size, void **request)
 {
@@ -68,7 +68,7 @@ static enum MHD_Result answer(void *reception, struct MHD_Connection *connection
 		return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET /metrics.\n");
 	if (strcmp(url, "/metrics") != 0)
 		return refuse(connection, MHD_HTTP_NOT_FOUND, "Use GET /metrics.\n");
-	return scrape(connection, reception);
+	return scrape(connection, server);
 }
 
 /* The library can do this too, but does not say why it failed. Early in boot no interface has the
@@ -86,7 +86,7 @@ static int listen_on(const union nd_listen_address *address, struct nd_error *er
 	return nd_take_fd(&fd);
 }
 
-int nd_metrics_start(struct nd_metrics **metrics, struct nd_reception *reception,
+int nd_metrics_start(struct nd_metrics **metrics, struct nd_control_server *server,
 		     const union nd_listen_address *address, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep) struct nd_metrics *new = calloc(1, sizeof(*new));
@@ -100,7 +100,7 @@ int nd_metrics_start(struct nd_metrics **metrics, struct nd_reception *reception
 
 	/* The socket is the library's from here on. Its numbers may be too high for select(). */
 	new->server = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-				       answer, reception, MHD_OPTION_LISTEN_SOCKET, fd,
+				       answer, server, MHD_OPTION_LISTEN_SOCKET, fd,
 				       MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
 				       MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
 	if (!new->server)

@@ -7,11 +7,11 @@
 #include "common/error.h"
 #include "config/config.h"
 
-struct nd_reception;
+struct nd_control_server;
 struct nd_metrics;
 
 /* Fails with -EADDRINUSE if another program listens there. */
-int nd_metrics_start(struct nd_metrics **metrics, struct nd_reception *reception,
+int nd_metrics_start(struct nd_metrics **metrics, struct nd_control_server *server,
 		     const union nd_listen_address *address, struct nd_error *err);
 
 /* Accepts NULL. */

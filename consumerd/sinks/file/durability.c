@@ -44,53 +44,51 @@ int nd_checkpoint_write(int fd, const struct nd_checkpoint *checkpoint, struct n
 	return fdatasync(fd) < 0 ? nd_fail(err, -errno, "making its checkpoint durable") : 0;
 }
 
-static int confirm(struct nd_chores *chores, const struct nd_trace_file *file)
+static int confirm(struct nd_file_ops *ops, const struct nd_trace_file *file)
 {
-	struct nd_durability *durability = chores->durability;
+	struct nd_durability *durability = ops->durability;
 	struct stat journal;
 	char name[NAME_MAX + 32];
 
-	if (chores->journal->fd >= 0 && fstat(chores->journal->fd, &journal) == 0 &&
+	if (ops->journal->fd >= 0 && fstat(ops->journal->fd, &journal) == 0 &&
 	    journal.st_nlink == 0)
-		return nd_reject(&chores->error, -ESTALE, "its journal has been removed");
+		return nd_reject(&ops->error, -ESTALE, "its journal has been removed");
 	if (file->series->numbered)
 		snprintf(name, sizeof(name), "%s_%" PRIu64, file->series->name, file->number);
 	else
 		snprintf(name, sizeof(name), "%s", file->series->name);
-	return durability->confirm
-		       ? durability->confirm(durability, name, file->data, &chores->error)
-		       : 0;
+	return durability->confirm ? durability->confirm(durability, name, file->data, &ops->error)
+				   : 0;
 }
 
-int nd_chores_sync(struct nd_chores *chores, struct nd_trace_file *file)
+int nd_file_ops_sync(struct nd_file_ops *ops, struct nd_trace_file *file)
 {
 	const int fds[] = {file->data, file->index,
-			   chores->wanted & ND_CHORE_JOURNAL ? chores->journal->fd : -1};
-	struct nd_durability *durability = chores->durability;
+			   ops->wanted & ND_FILE_OP_JOURNAL ? ops->journal->fd : -1};
+	struct nd_durability *durability = ops->durability;
 	struct nd_checkpoint *checkpoint = &durability->checkpoint;
-	bool opens = chores->wanted & ND_CHORE_OPEN;
+	bool opens = ops->wanted & ND_FILE_OP_OPEN;
 
 	if (durability->discards_file) {
 		nd_file_series_remove_file(file->series, file->number);
-		return nd_reject(&chores->error, -ECANCELED, "it holds nothing");
+		return nd_reject(&ops->error, -ECANCELED, "it holds nothing");
 	}
-	if (chores->failed & ~(unsigned)ND_CHORE_GROW)
-		return chores->error.code;
+	if (ops->failed & ~(unsigned)ND_FILE_OP_GROW)
+		return ops->error.code;
 	for (size_t i = 0; i < ND_ARRAY_SIZE(fds); i++)
 		if (fds[i] >= 0 && fdatasync(fds[i]) < 0)
-			return nd_fail(&chores->error, -errno, "making it durable");
+			return nd_fail(&ops->error, -errno, "making it durable");
 
-	checkpoint->number = opens ? chores->next_number : file->number;
-	checkpoint->stored = opens ? 0 : chores->stored - durability->partial;
+	checkpoint->number = opens ? ops->next_number : file->number;
+	checkpoint->stored = opens ? 0 : ops->stored - durability->partial;
 	checkpoint->index_size = opens ? 0 : file->index_size;
-	checkpoint->journal_size = chores->journal->size;
-	return confirm(chores, file)
-		       ?: nd_checkpoint_write(durability->fd, checkpoint, &chores->error);
+	checkpoint->journal_size = ops->journal->size;
+	return confirm(ops, file) ?: nd_checkpoint_write(durability->fd, checkpoint, &ops->error);
 }
 
-int nd_chores_omit_ending(const struct nd_chores *chores)
+int nd_file_ops_omit_ending(const struct nd_file_ops *ops)
 {
-	const struct nd_file_series *series = chores->journal_series;
+	const struct nd_file_series *series = ops->journal_series;
 	struct nd_error ignored; /* with its mark, the stream reads as cut */
 	ND_CLEANUP(nd_closep)
 	int folder =
@@ -137,39 +135,39 @@ static void time_to_sync(struct nd_timer *timer)
 	nd_file_sink_advance(ND_CONTAINER_OF(timer, struct nd_file_sink, next_sync));
 }
 
-static bool sync_is_due(struct nd_file_sink *sink, unsigned chores)
+static bool sync_is_due(struct nd_file_sink *sink, unsigned ops)
 {
 	/* No file is created that the checkpoint does not name. An empty one names the first. */
-	if (chores & ND_CHORE_OPEN)
+	if (ops & ND_FILE_OP_OPEN)
 		return sink->durability->stored.records > 0 || sink->moves > 0;
 	/* Metadata has no file until it has a packet. */
 	if (!nd_file_sink_owes_sync(sink) || (sink->file.data < 0 && sink->journal_wanted))
 		return false;
 
 	uint64_t waited = nd_loop_now(sink->loop) - sink->durability->synced_at;
-	if (waited >= SYNC_PERIOD || sink->sink.hurried || (chores & ND_CHORE_CLOSE))
+	if (waited >= SYNC_PERIOD || sink->sink.flush_requested || (ops & ND_FILE_OP_CLOSE))
 		return true;
 	sink->next_sync.expire = time_to_sync;
 	nd_loop_set_timer(sink->loop, &sink->next_sync, SYNC_PERIOD - waited);
 	return false;
 }
 
-unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned chores)
+unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned ops)
 {
 	struct nd_durability *durability = sink->durability;
 
 	if (!durability)
-		return chores;
+		return ops;
 	if (durability->broken) {
 		/* One empty file of metadata makes readers refuse all the traces around it. */
 		durability->discards_file =
-			(chores & ND_CHORE_CLOSE) && !sink->journal_wanted && sink->stored == 0;
-		return (chores & ~(unsigned)ND_CHORE_OPEN) |
-		       (durability->discards_file ? ND_CHORE_SYNC : 0);
+			(ops & ND_FILE_OP_CLOSE) && !sink->journal_wanted && sink->stored == 0;
+		return (ops & ~(unsigned)ND_FILE_OP_OPEN) |
+		       (durability->discards_file ? ND_FILE_OP_SYNC : 0);
 	}
 	/* The journal is only synced along with a write to it. */
-	if (!sync_is_due(sink, chores))
-		return chores & ~(unsigned)ND_CHORE_JOURNAL;
+	if (!sync_is_due(sink, ops))
+		return ops & ~(unsigned)ND_FILE_OP_JOURNAL;
 
 	durability->synced_at = nd_loop_now(sink->loop);
 	durability->checkpoint.receipt = durability->stored;
@@ -177,10 +175,10 @@ unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned chores)
 	durability->partial = sink->partial;
 	durability->wants_check = false;
 	if (sink->entry_count > 0)
-		chores |= ND_CHORE_INDEX;
+		ops |= ND_FILE_OP_INDEX;
 	if (sink->journal_wanted && nd_journal_has_news(&sink->journal))
-		chores |= ND_CHORE_JOURNAL;
-	return chores | ND_CHORE_SYNC;
+		ops |= ND_FILE_OP_JOURNAL;
+	return ops | ND_FILE_OP_SYNC;
 }
 
 void nd_file_sink_note_sync(struct nd_file_sink *sink)

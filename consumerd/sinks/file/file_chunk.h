@@ -6,5 +6,5 @@
 #include "consumerd/engine/trace_chunk.h"
 
 /* Takes `request->directory`, on failure too. */
-int nd_file_folder_new(struct nd_engine *engine, const struct nd_folder_request *request,
-		       struct nd_folder **folder, struct nd_error *err);
+int nd_file_chunk_new(struct nd_engine *engine, const struct nd_chunk_request *request,
+		      struct nd_trace_chunk **chunk, struct nd_error *err);

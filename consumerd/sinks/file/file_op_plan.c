@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Which chores a file sink needs, and what their results mean for it. */
+/* Which file operations a file sink needs, and what their results mean for it. */
 #include "common/units.h"
 #include "consumerd/sinks/file/state.h"
 
@@ -16,7 +16,7 @@ static uint64_t growth_target(const struct nd_file_sink *sink)
 {
 	uint64_t rate = MAX(sink->bytes_this_tick, sink->bytes_last_tick);
 	uint64_t step = MIN(2 * rate, MAX_GROWTH);
-	bool nearly_done = sink->sink.hurried && !sink->writes_from_reserve;
+	bool nearly_done = sink->sink.flush_requested && !sink->writes_from_reserve;
 
 	if (rate < BUSY_BYTES_PER_TICK || sink->writing_count == 0 || nearly_done ||
 	    !sink->file.direct || sink->file.series->region.size > 0 || sink->growth_refused ||
@@ -37,37 +37,37 @@ static bool file_ends(struct nd_file_sink *sink)
 
 static bool is_done_for_now(struct nd_file_sink *sink)
 {
-	return !nd_file_sink_has_packets(sink) && (sink->sink.hurried || sink->idle);
+	return !nd_file_sink_has_packets(sink) && (sink->sink.flush_requested || sink->idle);
 }
 
 /* A file that is left behind is trimmed before it is closed, so that it can still be rescued. */
-static unsigned chores_to_end_file(struct nd_file_sink *sink, unsigned others)
+static unsigned file_ops_to_end_file(struct nd_file_sink *sink, unsigned others)
 {
 	if (sink->move.series)
-		return others & ND_CHORE_TRIM ? 0 : ND_CHORE_CLOSE;
+		return others & ND_FILE_OP_TRIM ? 0 : ND_FILE_OP_CLOSE;
 	if (!nd_file_sink_may_try(sink))
 		return 0;
-	return ND_CHORE_CLOSE | (sink->trim_failed ? ND_CHORE_TRIM : 0) |
-	       (nd_first_packet(&sink->waiting) ? ND_CHORE_OPEN : 0);
+	return ND_FILE_OP_CLOSE | (sink->trim_failed ? ND_FILE_OP_TRIM : 0) |
+	       (nd_first_packet(&sink->waiting) ? ND_FILE_OP_OPEN : 0);
 }
 
-static unsigned chores_for_open_file(struct nd_file_sink *sink)
+static unsigned file_ops_for_open_file(struct nd_file_sink *sink)
 {
 	bool ends = file_ends(sink), resting = is_done_for_now(sink);
 	bool due = ends || resting || sink->ticked;
 	bool cached = sink->file.write_back || (sink->file.bypass_cache && !sink->file.direct);
-	unsigned chores = sink->chores_owed;
+	unsigned ops = sink->file_ops_owed;
 
 	if (((ends || resting) && sink->extent > sink->stored) ||
 	    (resting && sink->ticked && sink->trim_failed))
-		chores |= ND_CHORE_TRIM;
+		ops |= ND_FILE_OP_TRIM;
 	if (nd_file_sink_may_try(sink) && sink->entry_count >= (due ? 1 : ND_INDEX_BATCH))
-		chores |= ND_CHORE_INDEX;
+		ops |= ND_FILE_OP_INDEX;
 	if (cached && sink->stored - sink->evicted >= (due ? 1 : MAX_CACHED_BYTES))
-		chores |= ND_CHORE_EVICT;
+		ops |= ND_FILE_OP_EVICT;
 	if (growth_target(sink) > sink->extent)
-		chores |= ND_CHORE_GROW;
-	return ends ? chores | chores_to_end_file(sink, chores) : chores;
+		ops |= ND_FILE_OP_GROW;
+	return ends ? ops | file_ops_to_end_file(sink, ops) : ops;
 }
 
 static bool journal_is_due(struct nd_file_sink *sink)
@@ -77,21 +77,22 @@ static bool journal_is_due(struct nd_file_sink *sink)
 	return sink->ticked || (is_done_for_now(sink) && !sink->journal_stuck);
 }
 
-static unsigned chores_needed(struct nd_file_sink *sink)
+static unsigned file_ops_needed(struct nd_file_sink *sink)
 {
-	unsigned chores = journal_is_due(sink) ? ND_CHORE_JOURNAL : 0;
+	unsigned ops = journal_is_due(sink) ? ND_FILE_OP_JOURNAL : 0;
 
 	if (sink->file.data >= 0)
-		chores |= chores_for_open_file(sink);
+		ops |= file_ops_for_open_file(sink);
 	else if (sink->file_wanted ||
 		 (nd_file_sink_has_packets(sink) && nd_file_sink_may_try(sink)))
-		return chores | ND_CHORE_OPEN;
+		return ops | ND_FILE_OP_OPEN;
 
 	if (!sink->closing || !sink->owes_ending || nd_file_sink_has_packets(sink) ||
-	    (sink->file.data >= 0 && (sink->move.series || !(chores & ND_CHORE_CLOSE))) ||
+	    (sink->file.data >= 0 && (sink->move.series || !(ops & ND_FILE_OP_CLOSE))) ||
 	    sink->rescues > 0 || sink->unrecorded_packets > 0)
-		return chores;
-	return chores | ND_CHORE_END | (nd_journal_has_news(&sink->journal) ? ND_CHORE_JOURNAL : 0);
+		return ops;
+	return ops | ND_FILE_OP_END |
+	       (nd_journal_has_news(&sink->journal) ? ND_FILE_OP_JOURNAL : 0);
 }
 
 static struct nd_ending ending_of(const struct nd_file_sink *sink)
@@ -105,7 +106,7 @@ static struct nd_ending ending_of(const struct nd_file_sink *sink)
 
 static void forget_indexed_entries(struct nd_file_sink *sink)
 {
-	size_t count = sink->chores.entry_count;
+	size_t count = sink->file_ops.entry_count;
 
 	sink->entry_count -= count;
 	memmove(sink->entries, sink->entries + count, sink->entry_count * sizeof(*sink->entries));
@@ -126,75 +127,76 @@ void nd_file_sink_note_new_file(struct nd_file_sink *sink)
 		sink->next_number = (sink->next_number + 1) % (sink->count_limit ?: UINT64_MAX);
 }
 
-static void note_failures(struct nd_file_sink *sink, const struct nd_chores *chores)
+static void note_failures(struct nd_file_sink *sink, const struct nd_file_ops *ops)
 {
-	if (chores->failed & ND_CHORE_GROW)
+	if (ops->failed & ND_FILE_OP_GROW)
 		sink->growth_refused = true;
-	if (chores->failed & (ND_CHORE_EVICT | ND_CHORE_CLOSE))
+	if (ops->failed & (ND_FILE_OP_EVICT | ND_FILE_OP_CLOSE))
 		sink->damaged = sink->misses_bytes = true;
 
-	if (chores->failed & (ND_CHORE_OPEN | ND_CHORE_SYNC))
-		nd_file_sink_cannot_store(sink, &chores->error);
-	else if (chores->failed & ~(unsigned)(ND_CHORE_GROW | ND_CHORE_END |
-					      (sink->durability ? 0 : ND_CHORE_JOURNAL)))
-		nd_file_sink_back_off(sink, &chores->error);
+	if (ops->failed & (ND_FILE_OP_OPEN | ND_FILE_OP_SYNC))
+		nd_file_sink_cannot_store(sink, &ops->error);
+	else if (ops->failed & ~(unsigned)(ND_FILE_OP_GROW | ND_FILE_OP_END |
+					   (sink->durability ? 0 : ND_FILE_OP_JOURNAL)))
+		nd_file_sink_back_off(sink, &ops->error);
 }
 
-static void chores_done(struct nd_task *task)
+static void file_ops_done(struct nd_task *task)
 {
 	struct nd_file_sink *sink = ND_CONTAINER_OF(task, struct nd_file_sink, job.done);
-	struct nd_chores *chores = &sink->chores;
-	unsigned succeeded = chores->wanted & ~chores->failed;
+	struct nd_file_ops *ops = &sink->file_ops;
+	unsigned succeeded = ops->wanted & ~ops->failed;
 
-	if (chores->wanted & ND_CHORE_TRIM) {
+	if (ops->wanted & ND_FILE_OP_TRIM) {
 		sink->extent = sink->stored;
-		sink->trim_failed = chores->failed & ND_CHORE_TRIM;
+		sink->trim_failed = ops->failed & ND_FILE_OP_TRIM;
 	}
-	if ((succeeded & ND_CHORE_INDEX) || (sink->durability && (chores->wanted & ND_CHORE_INDEX)))
+	if ((succeeded & ND_FILE_OP_INDEX) ||
+	    (sink->durability && (ops->wanted & ND_FILE_OP_INDEX)))
 		forget_indexed_entries(sink);
-	if (chores->wanted & ND_CHORE_EVICT)
-		sink->evicted = chores->stored;
-	if ((succeeded & ND_CHORE_JOURNAL) || chores->ending_has_entries)
+	if (ops->wanted & ND_FILE_OP_EVICT)
+		sink->evicted = ops->stored;
+	if ((succeeded & ND_FILE_OP_JOURNAL) || ops->ending_has_entries)
 		nd_journal_forget_batch(&sink->journal);
-	if (chores->wanted & ND_CHORE_JOURNAL)
-		sink->journal_stuck = chores->failed & ND_CHORE_JOURNAL;
-	if (chores->wanted & ND_CHORE_END)
+	if (ops->wanted & ND_FILE_OP_JOURNAL)
+		sink->journal_stuck = ops->failed & ND_FILE_OP_JOURNAL;
+	if (ops->wanted & ND_FILE_OP_END)
 		sink->owes_ending = sink->journal_wanted = false;
-	if (succeeded & ND_CHORE_SYNC)
+	if (succeeded & ND_FILE_OP_SYNC)
 		nd_file_sink_note_sync(sink);
-	if (chores->wanted & ND_CHORE_CLOSE)
+	if (ops->wanted & ND_FILE_OP_CLOSE)
 		note_closed_file(sink);
-	if (succeeded & ND_CHORE_OPEN)
+	if (succeeded & ND_FILE_OP_OPEN)
 		nd_file_sink_note_new_file(sink);
-	note_failures(sink, chores);
+	note_failures(sink, ops);
 
-	chores->wanted = 0;
+	ops->wanted = 0;
 	nd_file_sink_advance(sink);
 }
 
-static void do_chores(struct nd_job *job)
+static void do_file_ops(struct nd_job *job)
 {
 	struct nd_file_sink *sink = ND_CONTAINER_OF(job, struct nd_file_sink, job);
 
-	nd_chores_do(&sink->chores, &sink->file);
+	nd_file_ops_do(&sink->file_ops, &sink->file);
 }
 
-void nd_file_sink_start_chores(struct nd_file_sink *sink)
+void nd_file_sink_start_file_ops(struct nd_file_sink *sink)
 {
-	unsigned wanted = nd_file_sink_add_sync(sink, chores_needed(sink));
+	unsigned wanted = nd_file_sink_add_sync(sink, file_ops_needed(sink));
 
 	sink->ticked = false;
 	if (!wanted)
 		return;
-	if ((wanted & ND_CHORE_CLOSE) && sink->entry_count > 0)
-		wanted |= ND_CHORE_INDEX;
-	sink->chores = (struct nd_chores){
+	if ((wanted & ND_FILE_OP_CLOSE) && sink->entry_count > 0)
+		wanted |= ND_FILE_OP_INDEX;
+	sink->file_ops = (struct nd_file_ops){
 		.wanted = wanted,
 		.stored = sink->stored,
 		.entries = sink->entries,
 		.entry_count = sink->entry_count,
-		.last_try = sink->sink.gives_up || (wanted & ND_CHORE_CLOSE) ||
-			    (sink->sink.hurried && !nd_file_sink_has_packets(sink)),
+		.last_try = sink->sink.gives_up || (wanted & ND_FILE_OP_CLOSE) ||
+			    (sink->sink.flush_requested && !nd_file_sink_has_packets(sink)),
 		.ending = ending_of(sink),
 		.keeps_mark = sink->has_torn_file,
 		.replaces_earlier = sink->count_limit > 0 ? sink->moves : 0,
@@ -205,15 +207,15 @@ void nd_file_sink_start_chores(struct nd_file_sink *sink)
 		.journal_series = sink->first_series,
 		.durability = sink->durability,
 	};
-	if (wanted & ND_CHORE_GROW)
-		sink->extent = sink->chores.grow_to; /* a failure may leave part of it, too */
-	if (wanted & ND_CHORE_JOURNAL)
+	if (wanted & ND_FILE_OP_GROW)
+		sink->extent = sink->file_ops.grow_to; /* a failure may leave part of it, too */
+	if (wanted & ND_FILE_OP_JOURNAL)
 		nd_journal_prepare_batch(&sink->journal);
-	if ((wanted & ND_CHORE_CLOSE) && sink->move.series && sink->trim_failed)
+	if ((wanted & ND_FILE_OP_CLOSE) && sink->move.series && sink->trim_failed)
 		nd_file_sink_rescue(sink);
-	sink->chores_owed = 0;
+	sink->file_ops_owed = 0;
 	sink->file_wanted = false;
-	sink->job.work = do_chores;
-	sink->job.done.run = chores_done;
-	nd_lane_run(sink->place.lane, &sink->job, sink->loop);
+	sink->job.work = do_file_ops;
+	sink->job.done.run = file_ops_done;
+	nd_disk_queue_run(sink->place.disk_queue, &sink->job, sink->loop);
 }

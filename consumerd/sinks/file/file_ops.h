@@ -19,24 +19,25 @@ struct nd_trace_file {
 };
 
 /* Done in this order. */
-enum nd_chore {
-	ND_CHORE_TRIM = 1 << 0,	    /* cut the file back to `stored` */
-	ND_CHORE_INDEX = 1 << 1,    /* append the entries */
-	ND_CHORE_EVICT = 1 << 2,    /* push what is stored out of the page cache */
-	ND_CHORE_UNDIRECT = 1 << 3, /* stop using O_DIRECT */
-	ND_CHORE_GROW = 1 << 4,	    /* allocate from `grow_from` to `grow_to`, keeping its size */
-	ND_CHORE_JOURNAL = 1 << 5,
-	ND_CHORE_SYNC = 1 << 6, /* make all of that durable, then write the checkpoint */
-	ND_CHORE_END = 1 << 7,	/* close the journal, and record how the stream ended */
-	ND_CHORE_CLOSE = 1 << 8,
-	ND_CHORE_OPEN = 1 << 9, /* create file `next_number` */
+enum nd_file_op {
+	ND_FILE_OP_TRIM = 1 << 0,     /* cut the file back to `stored` */
+	ND_FILE_OP_INDEX = 1 << 1,    /* append the entries */
+	ND_FILE_OP_EVICT = 1 << 2,    /* push what is stored out of the page cache */
+	ND_FILE_OP_UNDIRECT = 1 << 3, /* stop using O_DIRECT */
+	ND_FILE_OP_GROW = 1 << 4,     /* allocate from `grow_from` to `grow_to`, keeping its size */
+	ND_FILE_OP_JOURNAL = 1 << 5,
+	ND_FILE_OP_SYNC = 1 << 6, /* make all of that durable, then write the checkpoint */
+	ND_FILE_OP_END = 1 << 7,  /* close the journal, and record how the stream ended */
+	ND_FILE_OP_CLOSE = 1 << 8,
+	ND_FILE_OP_OPEN = 1 << 9, /* create file `next_number` */
 };
 
 /* Packets can be written while these run. */
-#define ND_CHORES_IN_BACKGROUND \
-	(ND_CHORE_INDEX | ND_CHORE_EVICT | ND_CHORE_GROW | ND_CHORE_JOURNAL | ND_CHORE_SYNC)
+#define ND_FILE_OPS_IN_BACKGROUND                                                     \
+	(ND_FILE_OP_INDEX | ND_FILE_OP_EVICT | ND_FILE_OP_GROW | ND_FILE_OP_JOURNAL | \
+	 ND_FILE_OP_SYNC)
 
-struct nd_chores {
+struct nd_file_ops {
 	unsigned wanted;
 	uint64_t stored;
 	const struct nd_index_entry *entries;
@@ -56,11 +57,11 @@ struct nd_chores {
 	struct nd_error error;	 /* of the last that failed, among those that hold packets up */
 };
 
-void nd_chores_do(struct nd_chores *chores, struct nd_trace_file *file);
+void nd_file_ops_do(struct nd_file_ops *ops, struct nd_trace_file *file);
 
-/* In durability.c: ND_CHORE_SYNC, and an end that leaves neither a mark nor an ending. */
-int nd_chores_sync(struct nd_chores *chores, struct nd_trace_file *file);
-int nd_chores_omit_ending(const struct nd_chores *chores);
+/* In durability.c: ND_FILE_OP_SYNC, and an end that leaves neither a mark nor an ending. */
+int nd_file_ops_sync(struct nd_file_ops *ops, struct nd_trace_file *file);
+int nd_file_ops_omit_ending(const struct nd_file_ops *ops);
 
 /* Once its data file is open. */
 void nd_trace_file_choose_io(struct nd_trace_file *file);

@@ -88,7 +88,7 @@ void nd_file_sink_back_off(struct nd_file_sink *sink, const struct nd_error *err
 		nd_file_series_log(sink->file.series, LOG_ERR, "%s", err->text);
 	sink->failing = sink->backing_off = true;
 	sink->sink.fault = full ? ND_CAUSE_DISK_FULL : ND_CAUSE_IO_ERROR;
-	nd_lane_counters(sink->place.lane)->error = -err->code;
+	nd_disk_queue_counters(sink->place.disk_queue)->error = -err->code;
 }
 
 static bool says_disk_is_broken(int code)
@@ -108,7 +108,7 @@ void nd_file_sink_cannot_store(struct nd_file_sink *sink, const struct nd_error 
 
 	/* A folder that has been deleted does not come back, and would hold up the next chunk. */
 	if (!sink->move.series &&
-	    (sink->sink.gives_up || (sink->sink.hurried && err->code == -ENOENT)))
+	    (sink->sink.gives_up || (sink->sink.flush_requested && err->code == -ENOENT)))
 		drop_waiting_packets(sink);
 }
 
@@ -122,8 +122,8 @@ static bool settled(const struct nd_sink *base)
 {
 	struct nd_file_sink *sink = nd_file_sink_of(base);
 
-	return !nd_file_sink_has_packets(sink) && !sink->chores.wanted && sink->entry_count == 0 &&
-	       sink->extent == sink->stored && sink->rescues == 0 &&
+	return !nd_file_sink_has_packets(sink) && !sink->file_ops.wanted &&
+	       sink->entry_count == 0 && sink->extent == sink->stored && sink->rescues == 0 &&
 	       sink->unrecorded_packets == 0 &&
 	       !(sink->closing && (sink->file.data >= 0 || sink->owes_ending)) &&
 	       !nd_file_sink_owes_sync(sink) && (sink->journal_stuck || !owes_journal(sink));
@@ -170,18 +170,18 @@ static void finish(struct nd_file_sink *sink)
 
 void nd_file_sink_advance(struct nd_file_sink *sink)
 {
-	if (sink->chores.wanted & ~(unsigned)ND_CHORES_IN_BACKGROUND)
+	if (sink->file_ops.wanted & ~(unsigned)ND_FILE_OPS_IN_BACKGROUND)
 		return;
 	if (sink->sink.erased || (sink->durability && sink->durability->broken))
 		drop_waiting_packets(sink);
 	nd_file_sink_forget_partial(sink);
 	if (nd_first_packet(&sink->waiting) && nd_first_packet(&sink->waiting)->before == 0)
 		nd_file_sink_follow_routes(sink);
-	if (sink->move.series && sink->file.data < 0 && !sink->chores.wanted)
+	if (sink->move.series && sink->file.data < 0 && !sink->file_ops.wanted)
 		nd_file_sink_complete_move(sink);
 	nd_file_sink_start_writes(sink);
-	if (!sink->chores.wanted)
-		nd_file_sink_start_chores(sink);
+	if (!sink->file_ops.wanted)
+		nd_file_sink_start_file_ops(sink);
 
 	bool is_settled = settled(&sink->sink);
 	if (is_settled)
@@ -269,8 +269,8 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 	/* An idle stream never touches its index entries, or the parts of a write. */
 	memset(sink, 0, offsetof(struct nd_file_sink, entries));
 	sink->sink = (struct nd_sink){
-		.ops = &ops, .path = nd_lane_path(place->lane), .joins_packets = true};
-	sink->loop = nd_lane_loop(place->lane);
+		.ops = &ops, .path = nd_disk_queue_path(place->disk_queue), .joins_packets = true};
+	sink->loop = nd_disk_queue_loop(place->disk_queue);
 	sink->place = *place;
 	sink->routes_seen = place->routes_generation;
 	sink->first_series = series;

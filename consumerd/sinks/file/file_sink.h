@@ -7,7 +7,7 @@
 #include "consumerd/sinks/file/series.h"
 
 struct nd_file_place {
-	struct nd_lane *lane;
+	struct nd_disk_queue *disk_queue;
 	dev_t device;
 
 	/* For moving to another disk. `routes` is NULL for a stream that never does. */
@@ -27,6 +27,7 @@ struct nd_file_place {
 struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_file_place *place,
 				 const struct nd_sink_request *request);
 
-/* The drain's lane for a stream of `home` whose files go to `disk`. */
-int nd_file_lane(struct nd_drain *drain, const struct nd_file_home *home,
-		 const struct nd_disk_choice *disk, struct nd_lane **lane, struct nd_error *err);
+/* The drain's disk queue for a stream of `home` whose files go to `disk`. */
+int nd_file_disk_queue(struct nd_drain *drain, const struct nd_file_home *home,
+		       const struct nd_disk_choice *disk, struct nd_disk_queue **disk_queue,
+		       struct nd_error *err);

@@ -21,13 +21,16 @@ struct rescue {
 	bool failed;
 };
 
-int nd_file_lane(struct nd_drain *drain, const struct nd_file_home *home,
-		 const struct nd_disk_choice *disk, struct nd_lane **lane, struct nd_error *err)
+int nd_file_disk_queue(struct nd_drain *drain, const struct nd_file_home *home,
+		       const struct nd_disk_choice *disk, struct nd_disk_queue **disk_queue,
+		       struct nd_error *err)
 {
 	/* Indexes and links are written to the trace's folder, which can freeze on its own. */
-	const struct nd_lane_key key = {*disk->path ? disk->device : home->device, home->device};
+	const struct nd_disk_queue_key key = {*disk->path ? disk->device : home->device,
+					      home->device};
 
-	return nd_drain_lane(drain, key, *disk->path ? disk->path : home->mount_point, lane, err);
+	return nd_drain_disk_queue(drain, key, *disk->path ? disk->path : home->mount_point,
+				   disk_queue, err);
 }
 
 struct nd_file_series *nd_file_sink_add_sequel(struct nd_file_sink *sink, unsigned moves,
@@ -43,7 +46,7 @@ static int begin_move(struct nd_file_sink *sink, const struct nd_disk_choice *di
 {
 	const struct nd_file_home *home = sink->first_series->route.home;
 
-	if (nd_file_lane(sink->place.drain, home, disk, &sink->move.lane, err) < 0)
+	if (nd_file_disk_queue(sink->place.drain, home, disk, &sink->move.disk_queue, err) < 0)
 		return err->code;
 	sink->move.series = nd_file_sink_add_sequel(sink, sink->moves + 1, disk->path);
 	sink->move.device = disk->device;
@@ -102,7 +105,7 @@ bool nd_file_sink_outgrow_file(struct nd_file_sink *sink)
 	    sink->partial == 0)
 		sink->move =
 			(struct nd_file_move){nd_file_sink_add_sequel(sink, sink->moves + 1, disk),
-					      sink->place.lane, sink->place.device};
+					      sink->place.disk_queue, sink->place.device};
 	return sink->move.series;
 }
 
@@ -113,9 +116,9 @@ void nd_file_sink_complete_move(struct nd_file_sink *sink)
 	nd_file_series_log(sink->file.series, LOG_INFO, "it goes on as %s, in %s", series->name,
 			   series->route.disk ?: "its trace's folder");
 	sink->file.series = series;
-	sink->place.lane = sink->move.lane;
+	sink->place.disk_queue = sink->move.disk_queue;
 	sink->place.device = sink->move.device;
-	sink->sink.path = nd_lane_path(sink->place.lane);
+	sink->sink.path = nd_disk_queue_path(sink->place.disk_queue);
 	sink->moves++;
 	sink->backing_off = false;
 }
@@ -187,5 +190,5 @@ void nd_file_sink_rescue(struct nd_file_sink *sink)
 	};
 	sink->rescues++;
 	sink->trim_failed = false;
-	nd_lane_run(sink->place.lane, &ND_TAKE(rescue)->job, sink->loop);
+	nd_disk_queue_run(sink->place.disk_queue, &ND_TAKE(rescue)->job, sink->loop);
 }

@@ -127,9 +127,10 @@ static int return_to_its_disk(struct nd_file_sink *sink, struct nd_error *err)
 		return 0;
 
 	sink->place.device = disk.device = status.st_dev;
-	if (nd_file_lane(sink->place.drain, series->route.home, &disk, &sink->place.lane, err) < 0)
+	if (nd_file_disk_queue(sink->place.drain, series->route.home, &disk,
+			       &sink->place.disk_queue, err) < 0)
 		return err->code;
-	sink->sink.path = nd_lane_path(sink->place.lane);
+	sink->sink.path = nd_disk_queue_path(sink->place.disk_queue);
 	sink->file.series = nd_file_series_add_sequel(sink->first_series, series->name, disk.path);
 	if (sink->file.series)
 		sink->file.series->region = series->region;

@@ -25,7 +25,8 @@ struct nd_file_sink {
 	struct nd_file_series *first_series;
 	uint64_t size_limit, count_limit;
 
-	struct nd_trace_file file; /* the worker's, while it does chores in the foreground */
+	struct nd_trace_file
+		file; /* the worker's, while it does file operations in the foreground */
 	uint64_t stored, started, extent, evicted;
 	uint64_t partial; /* of `stored`: the first parts of a packet whose last has yet to come */
 	uint64_t next_number;
@@ -40,8 +41,8 @@ struct nd_file_sink {
 	size_t partly_written;	  /* of the first of them, by earlier writes */
 
 	struct nd_job job;
-	struct nd_chores chores;
-	unsigned chores_owed; /* after a failed write, before any other */
+	struct nd_file_ops file_ops;
+	unsigned file_ops_owed; /* after a failed write, before any other */
 
 	struct nd_timer tick;
 	uint64_t bytes_this_tick, bytes_last_tick;
@@ -63,7 +64,7 @@ struct nd_file_sink {
 	bool move_refused, move_due; /* one that could not begin is due again at each tick */
 	struct nd_file_move {
 		struct nd_file_series *series; /* NULL unless a move is under way */
-		struct nd_lane *lane;
+		struct nd_disk_queue *disk_queue;
 		dev_t device;
 	} move;
 
@@ -97,7 +98,7 @@ static inline bool nd_file_sink_has_packets(struct nd_file_sink *sink)
 static inline bool nd_file_sink_may_try(struct nd_file_sink *sink)
 {
 	return !sink->backing_off || sink->sink.gives_up ||
-	       (sink->sink.hurried && !nd_file_sink_has_packets(sink));
+	       (sink->sink.flush_requested && !nd_file_sink_has_packets(sink));
 }
 
 /* file_sink.c. The first may free the sink. */
@@ -111,12 +112,12 @@ bool nd_file_sink_needs_new_file(const struct nd_file_sink *sink, const struct n
 void nd_file_sink_start_writes(struct nd_file_sink *sink);
 
 /* upkeep.c */
-void nd_file_sink_start_chores(struct nd_file_sink *sink);
+void nd_file_sink_start_file_ops(struct nd_file_sink *sink);
 void nd_file_sink_note_new_file(struct nd_file_sink *sink);
 
 /* durability.c. They do nothing for a sink without. */
 bool nd_file_sink_owes_sync(const struct nd_file_sink *sink);
-unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned chores);
+unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned ops);
 void nd_file_sink_forget_partial(struct nd_file_sink *sink);
 void nd_file_sink_note_sync(struct nd_file_sink *sink);
 void nd_file_sink_break_promise(struct nd_file_sink *sink, const struct nd_error *err);

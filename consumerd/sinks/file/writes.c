@@ -15,7 +15,7 @@ static void start_write(struct nd_file_sink *sink);
 
 static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 {
-	struct nd_lane_counters *counters = nd_lane_counters(sink->place.lane);
+	struct nd_disk_queue_counters *counters = nd_disk_queue_counters(sink->place.disk_queue);
 
 	if (sink->file.series->indexed && packet->after == 0)
 		sink->entries[sink->entry_count++] =
@@ -61,7 +61,7 @@ static void undo_write(struct nd_file_sink *sink)
 {
 	take_packets_back(sink);
 	sink->partly_written = 0;
-	sink->chores_owed |= ND_CHORE_TRIM;
+	sink->file_ops_owed |= ND_FILE_OP_TRIM;
 }
 
 static void note_failed_write(struct nd_file_sink *sink, int code)
@@ -71,14 +71,14 @@ static void note_failed_write(struct nd_file_sink *sink, int code)
 
 	undo_write(sink);
 	if (code == -EINVAL && sink->file.direct) {
-		sink->chores_owed |= ND_CHORE_UNDIRECT;
+		sink->file_ops_owed |= ND_FILE_OP_UNDIRECT;
 	} else if (code == -EFAULT) { /* the ring's file was truncated: these bytes are gone */
 		while (count-- > 0)
 			nd_file_sink_drop(sink, nd_first_packet(&sink->waiting),
 					  ND_CAUSE_DAMAGED_RING);
 	} else {
 		nd_fail(&err, code, "writing a packet");
-		nd_lane_counters(sink->place.lane)->failed_writes++;
+		nd_disk_queue_counters(sink->place.disk_queue)->failed_writes++;
 		nd_file_sink_cannot_store(sink, &err);
 	}
 }
@@ -195,12 +195,12 @@ static void start_write(struct nd_file_sink *sink)
 		packet->pinned = sink->sink.needs_stable_bytes;
 		sink->writing_count++;
 		sink->started += packet->size;
-		sink->write.unhurried =
-			packet->roomy && !sink->writes_from_reserve && sink->size_limit == 0;
+		sink->write.lazy_reap = packet->low_occupancy && !sink->writes_from_reserve &&
+					sink->size_limit == 0;
 	} while ((packet = writable_packet(sink)) && join_write(sink, packet));
 
 	sink->extent = MAX(sink->extent, sink->started);
-	nd_lane_write(sink->place.lane, &sink->write);
+	nd_disk_queue_write(sink->place.disk_queue, &sink->write);
 }
 
 void nd_file_sink_start_writes(struct nd_file_sink *sink)
@@ -208,7 +208,7 @@ void nd_file_sink_start_writes(struct nd_file_sink *sink)
 	struct nd_packet *packet = nd_first_packet(&sink->waiting);
 	struct nd_error err;
 
-	if (packet && sink->writing_count == 0 && sink->file.data >= 0 && !sink->chores_owed &&
+	if (packet && sink->writing_count == 0 && sink->file.data >= 0 && !sink->file_ops_owed &&
 	    !sink->move.series && nd_file_sink_may_try(sink)) {
 		if (writable_packet(sink)) {
 			start_write(sink);
@@ -217,6 +217,6 @@ void nd_file_sink_start_writes(struct nd_file_sink *sink)
 			nd_file_sink_cannot_store(sink, &err);
 		}
 	}
-	if (sink->sink.hurried || nd_first_packet(&sink->waiting))
-		sink->write.unhurried = false;
+	if (sink->sink.flush_requested || nd_first_packet(&sink->waiting))
+		sink->write.lazy_reap = false;
 }

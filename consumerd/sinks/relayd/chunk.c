@@ -17,9 +17,9 @@ struct publication {
 	struct nd_relayd_chunk *chunk;
 };
 
-static struct nd_relayd_chunk *chunk_of(struct nd_folder *folder)
+static struct nd_relayd_chunk *chunk_of(struct nd_trace_chunk *chunk)
 {
-	return ND_CONTAINER_OF(folder, struct nd_relayd_chunk, folder);
+	return ND_CONTAINER_OF(chunk, struct nd_relayd_chunk, base);
 }
 
 struct nd_relayd_chunk *nd_relayd_chunk_ref(struct nd_relayd_chunk *chunk)
@@ -74,17 +74,17 @@ static void wait_for_step(struct nd_relayd_chunk_step *step)
 	TEMP_FAILURE_RETRY(sem_clockwait(&step->ended, CLOCK_MONOTONIC, &deadline));
 }
 
-static int make_sink(struct nd_folder *folder, const struct nd_sink_request *request,
+static int make_sink(struct nd_trace_chunk *chunk, const struct nd_sink_request *request,
 		     struct nd_sink **sink, struct nd_error *err)
 {
-	return nd_relayd_sink_new(chunk_of(folder), request, sink, err);
+	return nd_relayd_sink_new(chunk_of(chunk), request, sink, err);
 }
 
 /* A chunk that its session daemon never closed stays as it is: that request is empty. */
-static void close_chunk(struct nd_folder *folder, struct nd_folder_end end, struct nd_loop *home,
-			struct nd_task *finished)
+static void close_chunk(struct nd_trace_chunk *trace_chunk, struct nd_chunk_end end,
+			struct nd_loop *home, struct nd_task *finished)
 {
-	struct nd_relayd_chunk *chunk = chunk_of(folder);
+	struct nd_relayd_chunk *chunk = chunk_of(trace_chunk);
 
 	chunk->finished = finished;
 	chunk->closure.item.request.answer.location = chunk->location;
@@ -94,9 +94,9 @@ static void close_chunk(struct nd_folder *folder, struct nd_folder_end end, stru
 	nd_relayd_chunk_unref(chunk);
 }
 
-static const char *locate(struct nd_folder *folder)
+static const char *locate(struct nd_trace_chunk *trace_chunk)
 {
-	struct nd_relayd_chunk *chunk = chunk_of(folder);
+	struct nd_relayd_chunk *chunk = chunk_of(trace_chunk);
 
 	wait_for_step(&chunk->closure);
 	return chunk->closure.succeeded ? chunk->location : "";
@@ -111,9 +111,9 @@ static void published(struct nd_task *task)
 	free(publication);
 }
 
-static int publish(struct nd_folder *folder, struct nd_error *err)
+static int publish(struct nd_trace_chunk *trace_chunk, struct nd_error *err)
 {
-	struct nd_relayd_chunk *chunk = chunk_of(folder);
+	struct nd_relayd_chunk *chunk = chunk_of(trace_chunk);
 	struct publication *publication = calloc(1, sizeof(*publication));
 
 	if (!publication)
@@ -128,9 +128,9 @@ static int publish(struct nd_folder *folder, struct nd_error *err)
 }
 
 int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk_facts *facts,
-			struct nd_folder **folder, struct nd_error *err)
+			struct nd_trace_chunk **trace_chunk, struct nd_error *err)
 {
-	static const struct nd_folder_ops ops = {
+	static const struct nd_trace_chunk_ops ops = {
 		.make_sink = make_sink,
 		.close = close_chunk,
 		.locate = locate,
@@ -140,7 +140,7 @@ int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk
 
 	if (!chunk)
 		return nd_fail(err, -ENOMEM, "making a trace chunk");
-	chunk->folder.ops = &ops;
+	chunk->base.ops = &ops;
 	chunk->session = nd_relayd_session_ref(session);
 	chunk->id = facts->id;
 	chunk->domain = facts->domain;
@@ -151,6 +151,6 @@ int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk
 	nd_relayd_put_create_chunk(&chunk->creation.item.request.message, facts);
 	begin_step(chunk, &chunk->creation, ND_RELAYD_CREATES);
 	wait_for_step(&chunk->creation);
-	*folder = &chunk->folder;
+	*trace_chunk = &chunk->base;
 	return 0;
 }

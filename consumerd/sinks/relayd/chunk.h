@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A trace chunk on lttng-relayd, as a folder.
+/* A trace chunk on lttng-relayd, as a chunk.
  *
  * Threads: the session's opener makes it, and any thread may call the rest.
  * Lifetime: counted references. It is finished once it is closed and its streams have left. */
@@ -18,7 +18,7 @@ struct nd_relayd_chunk_step {
 };
 
 struct nd_relayd_chunk {
-	struct nd_folder folder;
+	struct nd_trace_chunk base;
 	struct nd_relayd_session *session;
 	uint64_t id;
 	const char *domain;
@@ -32,7 +32,7 @@ struct nd_relayd_chunk {
 };
 
 int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk_facts *facts,
-			struct nd_folder **folder, struct nd_error *err);
+			struct nd_trace_chunk **chunk, struct nd_error *err);
 
 struct nd_relayd_chunk *nd_relayd_chunk_ref(struct nd_relayd_chunk *chunk);
 void nd_relayd_chunk_unref(struct nd_relayd_chunk *chunk); /* accepts NULL */

@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum {
-	CHECKS_PER_PATIENCE = 10
+	CHECKS_PER_TIMEOUT = 10
 };
 
 static struct nd_relayd_request *first_of(struct cds_list_head *list)
@@ -39,7 +39,8 @@ static void check_silence(struct nd_timer *timer)
 	if (control->silent_since == ND_NEVER)
 		return;
 	nd_relayd_session_note_silence(control->session, control->silent_since);
-	nd_loop_set_timer(control->loop, timer, control->session->patience / CHECKS_PER_PATIENCE);
+	nd_loop_set_timer(control->loop, timer,
+			  control->session->silence_timeout / CHECKS_PER_TIMEOUT);
 }
 
 static void note_progress(struct nd_relayd_control *control)

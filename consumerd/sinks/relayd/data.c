@@ -94,7 +94,8 @@ static int begin_connecting(struct nd_relayd_data *data, struct nd_error *err)
 	data->socket = socket;
 	data->state = ND_RELAYD_CONNECTING;
 	if (data->interface)
-		nd_loop_set_timer(data->loop, &data->connect_deadline, session->patience / 2);
+		nd_loop_set_timer(data->loop, &data->connect_deadline,
+				  session->silence_timeout / 2);
 	return nd_loop_watch(data->loop, &data->watch, socket, EPOLLIN | EPOLLOUT | EPOLLET, err);
 }
 

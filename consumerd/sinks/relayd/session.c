@@ -13,7 +13,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define DEFAULT_PATIENCE (10 * ND_SECOND)
+#define DEFAULT_TIMEOUT (10 * ND_SECOND)
 
 /* An idle connection outlasts as long an outage as Linux lets a busy one: a quarter of an hour. */
 enum {
@@ -21,7 +21,7 @@ enum {
 	KEEPALIVE_PROBES = 90,
 };
 
-static struct nd_relayd_session *session_of(struct nd_remote *remote)
+static struct nd_relayd_session *session_of(struct nd_remote_session *remote)
 {
 	return ND_CONTAINER_OF(remote, struct nd_relayd_session, remote);
 }
@@ -92,13 +92,14 @@ void nd_relayd_session_fail(struct nd_relayd_session *session, const struct nd_e
 
 void nd_relayd_session_note_silence(struct nd_relayd_session *session, uint64_t since)
 {
-	uint64_t now = nd_now(), awaited_since = session->awaited_since;
+	uint64_t now = nd_now(), stop_pending_since = session->stop_pending_since;
 	double seconds = (double)(now - since) / ND_SECOND;
 	struct nd_error err;
 
-	if (now - since < session->patience)
+	if (now - since < session->silence_timeout)
 		return;
-	if (session->times_out && awaited_since < now && now - awaited_since >= session->patience) {
+	if (session->times_out && stop_pending_since < now &&
+	    now - stop_pending_since >= session->silence_timeout) {
 		nd_reject(&err, -ETIMEDOUT, "it has been silent for %.0f s", seconds);
 		nd_relayd_session_fail(session, &err);
 	} else if (!atomic_exchange(&session->silence_told, true)) {
@@ -117,7 +118,7 @@ void nd_relayd_keep_alive(int socket)
 
 int nd_relayd_session_route(struct nd_relayd_session *session,
 			    const struct nd_sink_request *request, struct nd_relayd_data **data,
-			    struct nd_lane **lane, struct nd_error *err)
+			    struct nd_disk_queue **disk_queue, struct nd_error *err)
 {
 	const struct nd_plan *plan = session->engine->plan;
 	int interface = session->is_local || request->content == ND_CONTENT_METADATA
@@ -129,30 +130,32 @@ int nd_relayd_session_route(struct nd_relayd_session *session,
 	*data = &session->data[drain * (plan->interface_count + 1) + (size_t)(interface + 1)];
 	snprintf(path, sizeof(path), "net://%s%s%s", session->host, interface < 0 ? "" : " via ",
 		 interface < 0 ? "" : plan->interfaces[interface].name);
-	return nd_drain_lane(request->drain, (struct nd_lane_key){0}, path, lane, err);
+	return nd_drain_disk_queue(request->drain, (struct nd_disk_queue_key){0}, path, disk_queue,
+				   err);
 }
 
-static int make_folder(struct nd_remote *remote, const struct nd_chunk_facts *chunk,
-		       struct nd_folder **folder, struct nd_error *err)
+static int make_chunk(struct nd_remote_session *remote, const struct nd_chunk_facts *chunk,
+		      struct nd_trace_chunk **trace_chunk, struct nd_error *err)
 {
-	return nd_relayd_chunk_new(session_of(remote), chunk, folder, err);
+	return nd_relayd_chunk_new(session_of(remote), chunk, trace_chunk, err);
 }
 
-static bool has_failed(struct nd_remote *remote)
+static bool has_failed(struct nd_remote_session *remote)
 {
 	return session_of(remote)->failure;
 }
 
-static void set_awaited(struct nd_remote *remote, bool awaited)
+static void set_stop_pending(struct nd_remote_session *remote, bool stop_pending)
 {
 	struct nd_relayd_session *session = session_of(remote);
 
-	session->awaited_since = awaited ? MIN(session->awaited_since, nd_now()) : ND_NEVER;
+	session->stop_pending_since =
+		stop_pending ? MIN(session->stop_pending_since, nd_now()) : ND_NEVER;
 }
 
-static void release(struct nd_remote *remote, struct nd_task *finished)
+static void release(struct nd_remote_session *remote, struct nd_task *finished)
 {
-	set_awaited(remote, true);
+	set_stop_pending(remote, true);
 	session_of(remote)->finished = finished;
 	nd_relayd_session_unref(session_of(remote));
 }
@@ -211,13 +214,13 @@ static void init_data_connections(struct nd_relayd_session *session)
 						  : NULL);
 }
 
-int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote **remote,
+int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote_session **remote,
 		   struct nd_error *err)
 {
-	static const struct nd_remote_ops ops = {
-		.make_folder = make_folder,
+	static const struct nd_remote_session_ops ops = {
+		.make_chunk = make_chunk,
 		.has_failed = has_failed,
-		.set_awaited = set_awaited,
+		.set_stop_pending = set_stop_pending,
 		.release = release,
 	};
 	struct nd_engine *engine = request->engine;
@@ -242,10 +245,10 @@ int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote **r
 		.remote.ops = &ops,
 		.engine = engine,
 		.home = request->home,
-		.patience = timeout ?: DEFAULT_PATIENCE,
+		.silence_timeout = timeout ?: DEFAULT_TIMEOUT,
 		.times_out = timeout > 0,
 		.references = 1,
-		.awaited_since = ND_NEVER,
+		.stop_pending_since = ND_NEVER,
 		.agenda = {.control = &session->control,
 			   .waiting = CDS_LIST_HEAD_INIT(session->agenda.waiting)},
 		.start.run = start,

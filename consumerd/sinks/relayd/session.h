@@ -4,7 +4,7 @@
  *
  * Threads: any may call these. The control connection belongs to the drain thread of CPU 0, which
  *          has the metadata too, and each data connection to its own.
- * Lifetime: counted references, held by its opener, its chunks and its tracks. */
+ * Lifetime: counted references, held by its opener, its chunks and its streams. */
 #pragma once
 
 #include "consumerd/engine/engine.h"
@@ -14,7 +14,7 @@
 #include <netdb.h>
 
 struct nd_relayd_session {
-	struct nd_remote remote;
+	struct nd_remote_session remote;
 	struct nd_engine *engine;
 	struct nd_loop *home; /* its opener's */
 	char host[INET6_ADDRSTRLEN + IF_NAMESIZE + 2], label[160];
@@ -24,13 +24,13 @@ struct nd_relayd_session {
 	} address; /* for data */
 	socklen_t address_size;
 	bool is_local;
-	uint64_t patience; /* the silence that is worth a warning */
-	bool times_out;	   /* the user has asked for that silence to be a failure */
+	uint64_t silence_timeout; /* the silence that is worth a warning */
+	bool times_out;		  /* the user has asked for that silence to be a failure */
 
 	atomic_uint references;
-	atomic_int failure;		/* an errno; 0 while it works */
-	atomic_int spare_socket;	/* for data; -1 once taken */
-	_Atomic uint64_t awaited_since; /* ND_NEVER while nobody waits for its end */
+	atomic_int failure;		     /* an errno; 0 while it works */
+	atomic_int spare_socket;	     /* for data; -1 once taken */
+	_Atomic uint64_t stop_pending_since; /* ND_NEVER while nobody waits for its end */
 	atomic_bool silence_told, loss_told;
 
 	struct nd_relayd_control control;
@@ -55,7 +55,8 @@ void nd_relayd_session_note_silence(struct nd_relayd_session *session, uint64_t 
 /* Has the kernel end a connection whose other host has vanished. */
 void nd_relayd_keep_alive(int socket);
 
-/* The opener's thread. The connection for a stream, and the lane that counts for it in `status`. */
+/* The opener's thread. The connection for a stream, and the disk queue that counts for it in
+ * `status`. */
 int nd_relayd_session_route(struct nd_relayd_session *session,
 			    const struct nd_sink_request *request, struct nd_relayd_data **data,
-			    struct nd_lane **lane, struct nd_error *err);
+			    struct nd_disk_queue **disk_queue, struct nd_error *err);

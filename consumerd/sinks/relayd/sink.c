@@ -14,7 +14,7 @@ static struct nd_relayd_sink *sink_of(const struct nd_sink *sink)
 
 static void start(struct nd_sink *base)
 {
-	nd_relayd_track_add_sink(sink_of(base)->track, sink_of(base));
+	nd_relayd_stream_add_sink(sink_of(base)->stream, sink_of(base));
 }
 
 /* Nothing that waits for a failed session will be stored, so it gets none of the reserve. */
@@ -24,14 +24,14 @@ static void queue(struct nd_sink *base, struct nd_packet *packet)
 
 	packet->pinned = sink->chunk->session->failure;
 	cds_list_add_tail(&packet->link, &sink->packets);
-	sink->track->has_beacon = false;
+	sink->stream->has_beacon = false;
 }
 
 static void commit(struct nd_sink *base)
 {
 	if (base->erased)
-		nd_relayd_track_drop_cleared(sink_of(base)->track, sink_of(base));
-	nd_relayd_track_commit(sink_of(base)->track);
+		nd_relayd_stream_drop_cleared(sink_of(base)->stream, sink_of(base));
+	nd_relayd_stream_commit(sink_of(base)->stream);
 }
 
 /* lttng-relayd has no place for a journal. */
@@ -47,7 +47,7 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 
 static bool settled(const struct nd_sink *base)
 {
-	return nd_relayd_track_has_stored(sink_of(base)->track, sink_of(base));
+	return nd_relayd_stream_has_stored(sink_of(base)->stream, sink_of(base));
 }
 
 static void close_sink(struct nd_sink *base)
@@ -55,14 +55,14 @@ static void close_sink(struct nd_sink *base)
 	struct nd_relayd_sink *sink = sink_of(base);
 
 	sink->closing = true;
-	sink->track->ending |= sink->owns_track || base->stream->ending;
-	nd_relayd_track_wake(sink->track);
+	sink->stream->ending |= sink->owns_stream || base->stream->ending;
+	nd_relayd_stream_wake(sink->stream);
 }
 
 static void free_sink(struct nd_relayd_sink *sink)
 {
-	if (sink->owns_track)
-		sink->track->lineage.ops->release(&sink->track->lineage);
+	if (sink->owns_stream)
+		sink->stream->remote.ops->release(&sink->stream->remote);
 	nd_relayd_chunk_unref(sink->chunk);
 	free(sink);
 }
@@ -88,20 +88,20 @@ static void abandon(struct nd_sink *base)
 	nd_loop_post(sink_of(base)->chunk->session->control.loop, &sink_of(base)->abandonment);
 }
 
-static int find_track(struct nd_relayd_chunk *chunk, const struct nd_sink_request *request,
-		      struct nd_relayd_track **track, struct nd_error *err)
+static int find_stream(struct nd_relayd_chunk *chunk, const struct nd_sink_request *request,
+		       struct nd_relayd_stream **stream, struct nd_error *err)
 {
-	struct nd_lineage *lineage = request->lineage ? *request->lineage : NULL;
+	struct nd_remote_stream *remote = request->remote ? *request->remote : NULL;
 
-	if (!lineage) {
-		if (nd_relayd_track_new(track, chunk, request, err) < 0)
+	if (!remote) {
+		if (nd_relayd_stream_new(stream, chunk, request, err) < 0)
 			return err->code;
-		if (request->lineage)
-			*request->lineage = &(*track)->lineage;
+		if (request->remote)
+			*request->remote = &(*stream)->remote;
 		return 0;
 	}
-	*track = ND_CONTAINER_OF(lineage, struct nd_relayd_track, lineage);
-	if ((*track)->session != chunk->session)
+	*stream = ND_CONTAINER_OF(remote, struct nd_relayd_stream, remote);
+	if ((*stream)->session != chunk->session)
 		return nd_reject(err, -EXDEV, "%s cannot move to another lttng-relayd",
 				 request->name);
 	return 0;
@@ -120,22 +120,22 @@ int nd_relayd_sink_new(struct nd_relayd_chunk *chunk, const struct nd_sink_reque
 		.abandon = abandon,
 	};
 	ND_CLEANUP(nd_freep) struct nd_relayd_sink *sink = malloc(sizeof(*sink));
-	struct nd_relayd_track *track;
+	struct nd_relayd_stream *stream;
 
 	if (!sink)
 		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
-	if (find_track(chunk, request, &track, err) < 0)
+	if (find_stream(chunk, request, &stream, err) < 0)
 		return err->code;
 
 	/* A stream asks for the fault only when its sink holds it up, which is lttng-relayd's
 	 * doing. */
 	*sink = (struct nd_relayd_sink){
 		.sink = {.ops = &ops,
-			 .path = nd_lane_path(track->lane),
+			 .path = nd_disk_queue_path(stream->disk_queue),
 			 .fault = ND_CAUSE_RELAY_FAILED},
-		.track = track,
+		.stream = stream,
 		.chunk = nd_relayd_chunk_ref(chunk),
-		.owns_track = !request->lineage,
+		.owns_stream = !request->remote,
 		.packets = CDS_LIST_HEAD_INIT(sink->packets),
 		.abandonment.run = withdraw_from_chunk,
 	};

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One stream's stay in one chunk. Its track does the work. */
+/* One stream's stay in one chunk. Its stream does the work. */
 #pragma once
 
 #include "consumerd/sinks/relayd/chunk.h"
 
 struct nd_relayd_sink {
 	struct nd_sink sink;
-	struct nd_relayd_track *track;
+	struct nd_relayd_stream *stream;
 	struct nd_relayd_chunk *chunk;
-	bool owns_track;
+	bool owns_stream;
 
 	struct cds_list_head link;
 	struct cds_list_head packets; /* not yet sent whole */

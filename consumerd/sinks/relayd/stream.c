@@ -11,170 +11,171 @@
 #define REPORT_PERIOD (50 * ND_MILLISECOND)
 #define FIRST_RETRY (250 * ND_MICROSECOND)
 
-static struct nd_relayd_track *track_of(struct nd_lineage *lineage)
+static struct nd_relayd_stream *stream_of(struct nd_remote_stream *remote)
 {
-	return ND_CONTAINER_OF(lineage, struct nd_relayd_track, lineage);
+	return ND_CONTAINER_OF(remote, struct nd_relayd_stream, remote);
 }
 
-void nd_relayd_track_wake(struct nd_relayd_track *track)
+void nd_relayd_stream_wake(struct nd_relayd_stream *stream)
 {
-	nd_loop_ask_turn(track->data->loop, &track->sender.turn);
+	nd_loop_ask_turn(stream->data->loop, &stream->sender.turn);
 }
 
-static bool is_drained(struct nd_relayd_track *track, struct nd_relayd_sink *sink)
+static bool is_drained(struct nd_relayd_stream *stream, struct nd_relayd_sink *sink)
 {
-	return sink->entered && !nd_relayd_next_packet(sink) && track->confirmed == track->sent;
+	return sink->entered && !nd_relayd_next_packet(sink) && stream->confirmed == stream->sent;
 }
 
-bool nd_relayd_track_has_stored(struct nd_relayd_track *track, struct nd_relayd_sink *sink)
+bool nd_relayd_stream_has_stored(struct nd_relayd_stream *stream, struct nd_relayd_sink *sink)
 {
-	return is_drained(track, sink) && track->unlogged_packets == 0;
+	return is_drained(stream, sink) && stream->unlogged_packets == 0;
 }
 
-static void finish_sinks(struct nd_relayd_track *track)
+static void finish_sinks(struct nd_relayd_stream *stream)
 {
 	struct nd_relayd_sink *sink;
 
-	while ((sink = nd_relayd_track_sink(track)) && sink->closing && is_drained(track, sink)) {
-		nd_relayd_track_log_losses(track);
-		nd_relayd_sink_finish(sink, !track->session->failure);
+	while ((sink = nd_relayd_stream_sink(stream)) && sink->closing &&
+	       is_drained(stream, sink)) {
+		nd_relayd_stream_log_losses(stream);
+		nd_relayd_sink_finish(sink, !stream->session->failure);
 	}
 }
 
 /* A dead data connection leaves the control connection answering, so it has a watch of its own. */
-static void check_progress(struct nd_relayd_track *track)
+static void check_progress(struct nd_relayd_stream *stream)
 {
-	if (track->session->failure ||
-	    (!track->sender.queued && track->queried == track->confirmed)) {
-		track->waiting_since = ND_NEVER;
+	if (stream->session->failure ||
+	    (!stream->sender.queued && stream->queried == stream->confirmed)) {
+		stream->waiting_since = ND_NEVER;
 		return;
 	}
 
-	uint64_t now = nd_loop_now(track->data->loop);
-	uint64_t last_delivery = nd_relayd_data_last_delivery(track->data);
-	track->waiting_since = MIN(track->waiting_since, now);
-	nd_relayd_session_note_silence(track->session, MAX(track->waiting_since, last_delivery));
+	uint64_t now = nd_loop_now(stream->data->loop);
+	uint64_t last_delivery = nd_relayd_data_last_delivery(stream->data);
+	stream->waiting_since = MIN(stream->waiting_since, now);
+	nd_relayd_session_note_silence(stream->session, MAX(stream->waiting_since, last_delivery));
 }
 
 /* Somebody waits, and all has been sent. */
-static bool is_awaited(struct nd_relayd_track *track)
+static bool is_stop_pending(struct nd_relayd_stream *stream)
 {
-	struct nd_relayd_sink *sink = nd_relayd_track_sink(track);
+	struct nd_relayd_sink *sink = nd_relayd_stream_sink(stream);
 
-	return sink && sink->sink.hurried && !nd_relayd_next_packet(sink) &&
-	       !track->session->failure;
+	return sink && sink->sink.flush_requested && !nd_relayd_next_packet(sink) &&
+	       !stream->session->failure;
 }
 
 static void timer_expired(struct nd_timer *timer)
 {
-	struct nd_relayd_track *track = ND_CONTAINER_OF(timer, struct nd_relayd_track, timer);
+	struct nd_relayd_stream *stream = ND_CONTAINER_OF(timer, struct nd_relayd_stream, timer);
 
-	check_progress(track);
-	nd_relayd_track_log_losses(track);
-	track->report_due = true;
-	if (is_awaited(track))
-		track->hurried_delay =
-			MIN(MAX(2 * track->hurried_delay, FIRST_RETRY), REPORT_PERIOD);
-	nd_relayd_track_wake(track);
+	check_progress(stream);
+	nd_relayd_stream_log_losses(stream);
+	stream->report_due = true;
+	if (is_stop_pending(stream))
+		stream->flush_delay = MIN(MAX(2 * stream->flush_delay, FIRST_RETRY), REPORT_PERIOD);
+	nd_relayd_stream_wake(stream);
 }
 
-static void set_timer(struct nd_relayd_track *track)
+static void set_timer(struct nd_relayd_stream *stream)
 {
-	struct nd_loop *loop = track->data->loop;
-	struct nd_timer *timer = &track->timer;
-	bool waits_to_send = track->sender.queued && !track->session->failure;
+	struct nd_loop *loop = stream->data->loop;
+	struct nd_timer *timer = &stream->timer;
+	bool waits_to_send = stream->sender.queued && !stream->session->failure;
 
-	if (track->confirmed == track->sent && !waits_to_send && track->unlogged_packets == 0)
+	if (stream->confirmed == stream->sent && !waits_to_send && stream->unlogged_packets == 0)
 		return;
 	if (!timer->set)
 		nd_loop_set_tick(loop, timer, REPORT_PERIOD);
-	if (is_awaited(track) && !track->answered &&
-	    timer->due > nd_loop_now(loop) + track->hurried_delay)
-		nd_loop_set_timer(loop, timer, track->hurried_delay);
+	if (is_stop_pending(stream) && !stream->answered &&
+	    timer->due > nd_loop_now(loop) + stream->flush_delay)
+		nd_loop_set_timer(loop, timer, stream->flush_delay);
 }
 
-static void free_track(struct nd_relayd_track *track)
+static void free_stream(struct nd_relayd_stream *stream)
 {
-	if (track->joined)
-		nd_relayd_data_leave(&track->sender);
-	nd_loop_cancel_timer(track->data->loop, &track->timer);
-	nd_relayd_session_unref(track->session);
-	free(track);
+	if (stream->joined)
+		nd_relayd_data_leave(&stream->sender);
+	nd_loop_cancel_timer(stream->data->loop, &stream->timer);
+	nd_relayd_session_unref(stream->session);
+	free(stream);
 }
 
-static void send_packets(struct nd_relayd_track *track)
+static void send_packets(struct nd_relayd_stream *stream)
 {
-	if (!track->session->failure && nd_relayd_track_can_send(track))
-		nd_relayd_data_offer(track->data, &track->sender);
+	if (!stream->session->failure && nd_relayd_stream_can_send(stream))
+		nd_relayd_data_offer(stream->data, &stream->sender);
 }
 
 static void take_turn(struct nd_turn *turn)
 {
-	struct nd_relayd_track *track = ND_CONTAINER_OF(turn, struct nd_relayd_track, sender.turn);
-	bool failed = track->session->failure;
+	struct nd_relayd_stream *stream =
+		ND_CONTAINER_OF(turn, struct nd_relayd_stream, sender.turn);
+	bool failed = stream->session->failure;
 
-	if (!track->answered) {
+	if (!stream->answered) {
 		if (failed)
-			nd_relayd_track_give_up(track);
-		finish_sinks(track);
+			nd_relayd_stream_give_up(stream);
+		finish_sinks(stream);
 		if (!failed)
-			nd_relayd_track_ask(track);
+			nd_relayd_stream_ask(stream);
 	}
-	if (track->released && !track->answered && !track->has_handle) {
-		free_track(track);
+	if (stream->released && !stream->answered && !stream->has_handle) {
+		free_stream(stream);
 		return;
 	}
-	send_packets(track);
-	set_timer(track);
+	send_packets(stream);
+	set_timer(stream);
 }
 
-void nd_relayd_track_commit(struct nd_relayd_track *track)
+void nd_relayd_stream_commit(struct nd_relayd_stream *stream)
 {
-	send_packets(track);
-	nd_relayd_track_wake(track);
+	send_packets(stream);
+	nd_relayd_stream_wake(stream);
 }
 
-/* The first request is made at once, so that it is ahead of the folder's `publish`. */
-void nd_relayd_track_add_sink(struct nd_relayd_track *track, struct nd_relayd_sink *sink)
+/* The first request is made at once, so that it is ahead of the chunk's `publish`. */
+void nd_relayd_stream_add_sink(struct nd_relayd_stream *stream, struct nd_relayd_sink *sink)
 {
-	cds_list_add_tail(&sink->link, &track->sinks);
-	nd_relayd_track_wake(track);
-	if (track->joined)
+	cds_list_add_tail(&sink->link, &stream->sinks);
+	nd_relayd_stream_wake(stream);
+	if (stream->joined)
 		return;
-	track->joined = true;
-	nd_relayd_data_join(track->data, &track->sender);
-	if (track->content != ND_CONTENT_METADATA)
-		nd_relayd_data_connect(track->data);
-	nd_relayd_track_ask(track);
+	stream->joined = true;
+	nd_relayd_data_join(stream->data, &stream->sender);
+	if (stream->content != ND_CONTENT_METADATA)
+		nd_relayd_data_connect(stream->data);
+	nd_relayd_stream_ask(stream);
 }
 
-static void describe(struct nd_lineage *lineage, uint64_t count)
+static void describe(struct nd_remote_stream *remote, uint64_t count)
 {
-	track_of(lineage)->described = count;
-	nd_relayd_track_wake(track_of(lineage));
+	stream_of(remote)->described = count;
+	nd_relayd_stream_wake(stream_of(remote));
 }
 
-static void promise_quiet(struct nd_lineage *lineage, uint64_t time, uint64_t stream_class)
+static void promise_quiet(struct nd_remote_stream *remote, uint64_t time, uint64_t stream_class)
 {
-	struct nd_relayd_track *track = track_of(lineage);
+	struct nd_relayd_stream *stream = stream_of(remote);
 
-	track->beacon =
+	stream->beacon =
 		(struct nd_relayd_index){.facts = {.end = time, .stream_class = stream_class}};
-	track->has_beacon = true;
-	nd_relayd_track_wake(track);
+	stream->has_beacon = true;
+	nd_relayd_stream_wake(stream);
 }
 
 static void released(struct nd_task *task)
 {
-	struct nd_relayd_track *track = ND_CONTAINER_OF(task, struct nd_relayd_track, release);
+	struct nd_relayd_stream *stream = ND_CONTAINER_OF(task, struct nd_relayd_stream, release);
 
-	track->released = track->ending = true;
-	nd_relayd_track_wake(track);
+	stream->released = stream->ending = true;
+	nd_relayd_stream_wake(stream);
 }
 
-static void release(struct nd_lineage *lineage)
+static void release(struct nd_remote_stream *remote)
 {
-	nd_loop_post(track_of(lineage)->data->loop, &track_of(lineage)->release);
+	nd_loop_post(stream_of(remote)->data->loop, &stream_of(remote)->release);
 }
 
 static int describe_stream(struct nd_relayd_stream_facts *facts, const char *domain,
@@ -194,32 +195,33 @@ static int describe_stream(struct nd_relayd_stream_facts *facts, const char *dom
 	return 0;
 }
 
-int nd_relayd_track_new(struct nd_relayd_track **result, struct nd_relayd_chunk *chunk,
-			const struct nd_sink_request *request, struct nd_error *err)
+int nd_relayd_stream_new(struct nd_relayd_stream **result, struct nd_relayd_chunk *chunk,
+			 const struct nd_sink_request *request, struct nd_error *err)
 {
-	static const struct nd_lineage_ops ops = {
+	static const struct nd_remote_stream_ops ops = {
 		.describe = describe,
 		.promise_quiet = promise_quiet,
 		.release = release,
 	};
-	ND_CLEANUP(nd_freep) struct nd_relayd_track *track = malloc(sizeof(*track));
+	ND_CLEANUP(nd_freep) struct nd_relayd_stream *stream = malloc(sizeof(*stream));
 
-	if (!track)
+	if (!stream)
 		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
-	*track = (struct nd_relayd_track){
-		.lineage.ops = &ops,
+	*stream = (struct nd_relayd_stream){
+		.remote.ops = &ops,
 		.content = request->content,
 		.live = request->live,
-		.sender = {.send = nd_relayd_track_send, .turn.run = take_turn},
-		.sinks = CDS_LIST_HEAD_INIT(track->sinks),
+		.sender = {.send = nd_relayd_stream_send, .turn.run = take_turn},
+		.sinks = CDS_LIST_HEAD_INIT(stream->sinks),
 		.release.run = released,
 		.timer.expire = timer_expired,
 		.waiting_since = ND_NEVER,
 	};
-	if (describe_stream(&track->facts, chunk->domain, request, err) < 0 ||
-	    nd_relayd_session_route(chunk->session, request, &track->data, &track->lane, err) < 0)
+	if (describe_stream(&stream->facts, chunk->domain, request, err) < 0 ||
+	    nd_relayd_session_route(chunk->session, request, &stream->data, &stream->disk_queue,
+				    err) < 0)
 		return err->code;
-	track->session = nd_relayd_session_ref(chunk->session);
-	*result = ND_TAKE(track);
+	stream->session = nd_relayd_session_ref(chunk->session);
+	*result = ND_TAKE(stream);
 	return 0;
 }

@@ -3,7 +3,7 @@
  * under way at a time.
  *
  * lttng-relayd crashes on a packet that overtakes the rotation before it, and nothing orders the
- * connections. So a track only moves on once all that it sent is confirmed as written, and only
+ * connections. So a stream only moves on once all that it sent is confirmed as written, and only
  * sends again once the move has been answered.
  *
  * Threads: the session's opener makes it; after that, its stream's drain thread.
@@ -20,11 +20,11 @@ enum {
 	ND_RELAYD_UNLIMITED_FILES = 65536,
 };
 
-struct nd_relayd_track {
-	struct nd_lineage lineage;
+struct nd_relayd_stream {
+	struct nd_remote_stream remote;
 	struct nd_relayd_session *session;
 	struct nd_relayd_data *data;
-	struct nd_lane *lane;
+	struct nd_disk_queue *disk_queue;
 	struct nd_relayd_stream_facts facts;
 	enum nd_content content;
 	bool live;
@@ -38,12 +38,12 @@ struct nd_relayd_track {
 	bool has_handle, has_been_added;
 	uint64_t handle;
 	struct nd_relayd_chunk *chunk; /* NULL for none */
-	uint64_t pivot;		       /* the tracer's number for the packet after the last */
+	uint64_t rotate_position;      /* the tracer's number for the packet after the last */
 	uint64_t metadata_version;
 	uint64_t file_size, file_count;
 
 	struct nd_relayd_item item;
-	void (*answered)(struct nd_relayd_track *track); /* set while `item` is under way */
+	void (*answered)(struct nd_relayd_stream *stream); /* set while `item` is under way */
 
 	/* Counts of packets. None of the first four exceeds the one before. */
 	uint64_t sent, indexed, queried, confirmed;
@@ -56,33 +56,33 @@ struct nd_relayd_track {
 
 	struct nd_timer timer;
 	bool report_due;
-	uint64_t hurried_delay, waiting_since;
+	uint64_t flush_delay, waiting_since;
 	uint64_t queried_at, next_query_at;
 
 	/* Once the session has failed. */
 	uint64_t unlogged_packets, unlogged_bytes;
 };
 
-int nd_relayd_track_new(struct nd_relayd_track **track, struct nd_relayd_chunk *chunk,
-			const struct nd_sink_request *request, struct nd_error *err);
+int nd_relayd_stream_new(struct nd_relayd_stream **stream, struct nd_relayd_chunk *chunk,
+			 const struct nd_sink_request *request, struct nd_error *err);
 
-void nd_relayd_track_add_sink(struct nd_relayd_track *track, struct nd_relayd_sink *sink);
+void nd_relayd_stream_add_sink(struct nd_relayd_stream *stream, struct nd_relayd_sink *sink);
 
-/* The first sends what it can at once; both leave the rest to the track's turn. */
-void nd_relayd_track_commit(struct nd_relayd_track *track);
-void nd_relayd_track_wake(struct nd_relayd_track *track);
+/* The first sends what it can at once; both leave the rest to the stream's turn. */
+void nd_relayd_stream_commit(struct nd_relayd_stream *stream);
+void nd_relayd_stream_wake(struct nd_relayd_stream *stream);
 
 /* True if nothing more will become of what the sink was given. */
-bool nd_relayd_track_has_stored(struct nd_relayd_track *track, struct nd_relayd_sink *sink);
+bool nd_relayd_stream_has_stored(struct nd_relayd_stream *stream, struct nd_relayd_sink *sink);
 
-/* For the track's own files. */
+/* For the stream's own files. */
 
 /* NULL if it has none. */
-static inline struct nd_relayd_sink *nd_relayd_track_sink(struct nd_relayd_track *track)
+static inline struct nd_relayd_sink *nd_relayd_stream_sink(struct nd_relayd_stream *stream)
 {
-	return cds_list_empty(&track->sinks)
+	return cds_list_empty(&stream->sinks)
 		       ? NULL
-		       : cds_list_first_entry(&track->sinks, struct nd_relayd_sink, link);
+		       : cds_list_first_entry(&stream->sinks, struct nd_relayd_sink, link);
 }
 
 /* NULL if the sink has none. */
@@ -94,14 +94,14 @@ static inline struct nd_packet *nd_relayd_next_packet(struct nd_relayd_sink *sin
 }
 
 /* packets.c */
-bool nd_relayd_track_can_send(struct nd_relayd_track *track);
-ssize_t nd_relayd_track_send(struct nd_relayd_sender *sender, int socket);
-void nd_relayd_track_packet_sent(struct nd_relayd_track *track, struct nd_packet *packet);
+bool nd_relayd_stream_can_send(struct nd_relayd_stream *stream);
+ssize_t nd_relayd_stream_send(struct nd_relayd_sender *sender, int socket);
+void nd_relayd_stream_packet_sent(struct nd_relayd_stream *stream, struct nd_packet *packet);
 
 /* requests.c: submits the request that is due, if any. None may be under way. */
-void nd_relayd_track_ask(struct nd_relayd_track *track);
+void nd_relayd_stream_ask(struct nd_relayd_stream *stream);
 
 /* losses.c */
-void nd_relayd_track_give_up(struct nd_relayd_track *track);
-void nd_relayd_track_drop_cleared(struct nd_relayd_track *track, struct nd_relayd_sink *sink);
-void nd_relayd_track_log_losses(struct nd_relayd_track *track);
+void nd_relayd_stream_give_up(struct nd_relayd_stream *stream);
+void nd_relayd_stream_drop_cleared(struct nd_relayd_stream *stream, struct nd_relayd_sink *sink);
+void nd_relayd_stream_log_losses(struct nd_relayd_stream *stream);

@@ -160,7 +160,7 @@ void nd_relayd_put_create_chunk(struct nd_relayd_message *message,
 }
 
 void nd_relayd_put_close_chunk(struct nd_relayd_message *message, uint64_t chunk,
-			       struct nd_folder_end end)
+			       struct nd_chunk_end end)
 {
 	begin(message, CLOSE_TRACE_CHUNK, 21);
 	put(message, chunk, 8);
@@ -170,7 +170,7 @@ void nd_relayd_put_close_chunk(struct nd_relayd_message *message, uint64_t chunk
 }
 
 void nd_relayd_put_rotate(struct nd_relayd_message *message, uint64_t handle, const uint64_t *chunk,
-			  uint64_t pivot)
+			  uint64_t rotate_position)
 {
 	begin(message, ROTATE_STREAMS, 36);
 	put(message, 1, 4);
@@ -178,7 +178,7 @@ void nd_relayd_put_rotate(struct nd_relayd_message *message, uint64_t handle, co
 	put(message, 0, 7);
 	put(message, chunk ? *chunk : 0, 8);
 	put(message, handle, 8);
-	put(message, pivot, 8);
+	put(message, rotate_position, 8);
 }
 
 void nd_relayd_put_metadata(struct nd_relayd_message *message, uint64_t handle, const uint8_t *text,

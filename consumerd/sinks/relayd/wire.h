@@ -66,11 +66,12 @@ void nd_relayd_put_reset_metadata(struct nd_relayd_message *message, uint64_t ha
 void nd_relayd_put_create_chunk(struct nd_relayd_message *message,
 				const struct nd_chunk_facts *chunk);
 void nd_relayd_put_close_chunk(struct nd_relayd_message *message, uint64_t chunk,
-			       struct nd_folder_end end);
+			       struct nd_chunk_end end);
 
-/* `chunk` is NULL for none. `pivot` is the tracer's number for the first packet that goes there. */
+/* `chunk` is NULL for none. `rotate position` is the tracer's number for the first packet that goes
+ * there. */
 void nd_relayd_put_rotate(struct nd_relayd_message *message, uint64_t handle, const uint64_t *chunk,
-			  uint64_t pivot);
+			  uint64_t rotate_position);
 
 /* Metadata gets no reply, so a command follows whose reply proves that it was written. */
 void nd_relayd_put_metadata(struct nd_relayd_message *message, uint64_t handle, const uint8_t *text,

@@ -25,7 +25,7 @@ struct chrome {
 	unsigned last_id;
 };
 
-static void put_ids(struct nd_output *out, unsigned process, unsigned thread)
+static void put_ids(struct nd_cat_output *out, unsigned process, unsigned thread)
 {
 	nd_put(out, "\"pid\":");
 	nd_put_unsigned(out, process);
@@ -33,14 +33,14 @@ static void put_ids(struct nd_output *out, unsigned process, unsigned thread)
 	nd_put_unsigned(out, thread);
 }
 
-static void put_microseconds(struct nd_output *out, uint64_t nanoseconds)
+static void put_microseconds(struct nd_cat_output *out, uint64_t nanoseconds)
 {
 	nd_put_unsigned(out, nanoseconds / ND_MICROSECOND);
 	nd_put(out, ".");
 	nd_put_padded(out, nanoseconds % ND_MICROSECOND, 3);
 }
 
-static struct process *process_of(struct chrome *chrome, struct nd_output *out,
+static struct process *process_of(struct chrome *chrome, struct nd_cat_output *out,
 				  const struct nd_event *event)
 {
 	for (ND_EACH(known, &chrome->processes))
@@ -63,7 +63,7 @@ static struct process *process_of(struct chrome *chrome, struct nd_output *out,
 	return process;
 }
 
-static unsigned thread_of(struct chrome *chrome, struct nd_output *out, struct process *process,
+static unsigned thread_of(struct chrome *chrome, struct nd_cat_output *out, struct process *process,
 			  uint32_t cpu)
 {
 	for (ND_EACH(known, &process->threads))
@@ -84,7 +84,7 @@ static unsigned thread_of(struct chrome *chrome, struct nd_output *out, struct p
 
 static void print(struct nd_printer *printer, const struct nd_event *event)
 {
-	struct nd_output *out = &printer->out;
+	struct nd_cat_output *out = &printer->out;
 	struct chrome *chrome = printer->state;
 
 	nd_put(out, chrome ? ",\n" : OPENING);
@@ -113,7 +113,7 @@ static void print(struct nd_printer *printer, const struct nd_event *event)
 
 static void finish(struct nd_printer *printer)
 {
-	struct nd_output *out = &printer->out;
+	struct nd_cat_output *out = &printer->out;
 	struct chrome *chrome = printer->state;
 
 	if (!chrome) {

@@ -8,7 +8,7 @@
 struct nd_printer {
 	bool shows_hosts; /* there may be several */
 	void *state;	  /* the format's own; NULL at first */
-	struct nd_output out;
+	struct nd_cat_output out;
 };
 
 struct nd_format {

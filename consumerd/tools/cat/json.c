@@ -3,19 +3,19 @@
 
 #include <math.h>
 
-static void put_string(struct nd_output *out, const char *bytes, size_t length)
+static void put_string(struct nd_cat_output *out, const char *bytes, size_t length)
 {
 	nd_put(out, "\"");
 	nd_put_escaped(out, bytes, length, ND_ESCAPES_JSON);
 	nd_put(out, "\"");
 }
 
-void nd_put_json_string(struct nd_output *out, const char *text)
+void nd_put_json_string(struct nd_cat_output *out, const char *text)
 {
 	put_string(out, text, strlen(text));
 }
 
-static void put_real(struct nd_output *out, double value)
+static void put_real(struct nd_cat_output *out, double value)
 {
 	if (isfinite(value))
 		nd_put_real(out, value);
@@ -25,7 +25,7 @@ static void put_real(struct nd_output *out, double value)
 						     : "-Infinity");
 }
 
-static void put_value(struct nd_output *out, const struct nd_field *field)
+static void put_value(struct nd_cat_output *out, const struct nd_field *field)
 {
 	switch (field->type) {
 	case ND_FIELD_UNSIGNED:
@@ -56,7 +56,7 @@ static void put_value(struct nd_output *out, const struct nd_field *field)
 	}
 }
 
-static void put_labelled(struct nd_output *out, const struct nd_field *field)
+static void put_labelled(struct nd_cat_output *out, const struct nd_field *field)
 {
 	nd_put(out, "{\"value\":");
 	put_value(out, field);
@@ -68,7 +68,7 @@ static void put_labelled(struct nd_output *out, const struct nd_field *field)
 	nd_put(out, "}");
 }
 
-static void put_object(struct nd_output *out, const struct nd_fields *fields)
+static void put_object(struct nd_cat_output *out, const struct nd_fields *fields)
 {
 	nd_put(out, "{");
 	for (size_t i = 0; i < fields->count; i++) {
@@ -88,7 +88,7 @@ static void put_object(struct nd_output *out, const struct nd_fields *fields)
 	nd_put(out, "}");
 }
 
-void nd_put_json_details(struct nd_output *out, const struct nd_event *event)
+void nd_put_json_details(struct nd_cat_output *out, const struct nd_event *event)
 {
 	if (event->kind == ND_EVENT_RECORDED) {
 		nd_put(out, "\"context\":");

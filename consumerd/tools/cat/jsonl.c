@@ -2,7 +2,7 @@
 /* One JSON object on each line, for programs. */
 #include "consumerd/tools/cat/json.h"
 
-static void put_if_known(struct nd_output *out, const char *text)
+static void put_if_known(struct nd_cat_output *out, const char *text)
 {
 	if (*text)
 		nd_put_json_string(out, text);
@@ -12,7 +12,7 @@ static void put_if_known(struct nd_output *out, const char *text)
 
 static void print(struct nd_printer *printer, const struct nd_event *event)
 {
-	struct nd_output *out = &printer->out;
+	struct nd_cat_output *out = &printer->out;
 	bool is_gap = event->kind != ND_EVENT_RECORDED;
 
 	nd_put(out, is_gap ? "{\"type\":\"gap\",\"time\":" : "{\"type\":\"event\",\"time\":");

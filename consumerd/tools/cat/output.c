@@ -17,7 +17,7 @@
 #define MAX_ESCAPE 8
 #define PIECE_SIZE 1024
 
-static bool can_retry(struct nd_output *out)
+static bool can_retry(struct nd_cat_output *out)
 {
 	struct pollfd room = {.fd = out->fd, .events = POLLOUT};
 
@@ -26,7 +26,7 @@ static bool can_retry(struct nd_output *out)
 	return errno == EINTR && !*out->interrupted;
 }
 
-void nd_output_flush(struct nd_output *out)
+void nd_cat_output_flush(struct nd_cat_output *out)
 {
 	for (size_t done = 0; done < out->used && !out->error;) {
 		ssize_t written = write(out->fd, out->bytes + done, out->used - done);
@@ -39,7 +39,7 @@ void nd_output_flush(struct nd_output *out)
 	out->used = 0;
 }
 
-void nd_put_padded(struct nd_output *out, uint64_t value, unsigned width)
+void nd_put_padded(struct nd_cat_output *out, uint64_t value, unsigned width)
 {
 	unsigned count = 1;
 
@@ -47,7 +47,7 @@ void nd_put_padded(struct nd_output *out, uint64_t value, unsigned width)
 		count++;
 	count = MAX(count, width);
 
-	char *digits = nd_output_room(out, count);
+	char *digits = nd_cat_output_room(out, count);
 	out->used += count;
 	for (; count >= 2; value /= 100) {
 		uint8_t pair = value % 100;
@@ -59,26 +59,26 @@ void nd_put_padded(struct nd_output *out, uint64_t value, unsigned width)
 		digits[0] = (char)('0' + value);
 }
 
-void nd_put_signed(struct nd_output *out, int64_t value)
+void nd_put_signed(struct nd_cat_output *out, int64_t value)
 {
 	if (value < 0)
 		nd_put(out, "-");
 	nd_put_unsigned(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-void nd_put_hex(struct nd_output *out, uint64_t value)
+void nd_put_hex(struct nd_cat_output *out, uint64_t value)
 {
 	unsigned count = (64 - __builtin_clzll(value | 1) + 3) / 4;
 
 	nd_put(out, "0x");
 
-	char *digits = nd_output_room(out, count);
+	char *digits = nd_cat_output_room(out, count);
 	out->used += count;
 	for (; count > 0; value >>= 4)
 		digits[--count] = "0123456789abcdef"[value & 0xf];
 }
 
-void nd_put_real(struct nd_output *out, double value)
+void nd_put_real(struct nd_cat_output *out, double value)
 {
 	char text[32];
 
@@ -95,12 +95,12 @@ static const bool is_plain[UINT8_MAX + 1] = {
 };
 
 /* Writes the character or stray byte that `bytes` begins with. Returns how many bytes that was. */
-static size_t put_special(struct nd_output *out, const uint8_t *bytes, size_t length,
+static size_t put_special(struct nd_cat_output *out, const uint8_t *bytes, size_t length,
 			  enum nd_escapes escapes)
 {
 	static const char named[] = "\"\\\n\t\r", letters[] = "\"\\ntr";
 	const char *name = memchr(named, *bytes, strlen(named));
-	char *room = nd_output_room(out, MAX_ESCAPE);
+	char *room = nd_cat_output_room(out, MAX_ESCAPE);
 	ucs4_t character;
 	int size = u8_mbtoucr(&character, bytes, length);
 
@@ -120,13 +120,14 @@ static size_t put_special(struct nd_output *out, const uint8_t *bytes, size_t le
 	return size;
 }
 
-void nd_put_escaped(struct nd_output *out, const char *text, size_t length, enum nd_escapes escapes)
+void nd_put_escaped(struct nd_cat_output *out, const char *text, size_t length,
+		    enum nd_escapes escapes)
 {
 	const uint8_t *bytes = (const uint8_t *)text;
 
 	while (length > 0) {
 		size_t piece = MIN(length, PIECE_SIZE), done = 0;
-		char *room = nd_output_room(out, piece);
+		char *room = nd_cat_output_room(out, piece);
 
 		for (; done < piece && is_plain[bytes[done]]; done++)
 			room[done] = (char)bytes[done];

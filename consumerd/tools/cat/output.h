@@ -7,48 +7,48 @@
 #include <stdint.h>
 #include <string.h>
 
-#define ND_OUTPUT_SIZE (64 * 1024)
+#define ND_CAT_OUTPUT_SIZE (64 * 1024)
 
-struct nd_output {
+struct nd_cat_output {
 	int fd;
 	const volatile sig_atomic_t *interrupted;
 	int error; /* an errno; from then on, output is dropped */
 	size_t used;
-	char bytes[ND_OUTPUT_SIZE];
+	char bytes[ND_CAT_OUTPUT_SIZE];
 };
 
-void nd_output_flush(struct nd_output *out);
+void nd_cat_output_flush(struct nd_cat_output *out);
 
 /* Where up to `size` bytes, a small number, can go. The caller adds to `used`. */
-static inline char *nd_output_room(struct nd_output *out, size_t size)
+static inline char *nd_cat_output_room(struct nd_cat_output *out, size_t size)
 {
 	if (size > sizeof(out->bytes) - out->used)
-		nd_output_flush(out);
+		nd_cat_output_flush(out);
 	return out->bytes + out->used;
 }
 
 /* For short texts of our own. */
-static inline void nd_put(struct nd_output *out, const char *text)
+static inline void nd_put(struct nd_cat_output *out, const char *text)
 {
 	size_t size = strlen(text);
 
-	memcpy(nd_output_room(out, size), text, size);
+	memcpy(nd_cat_output_room(out, size), text, size);
 	out->used += size;
 }
 
 /* With zeros in front, up to `width` digits. */
-void nd_put_padded(struct nd_output *out, uint64_t value, unsigned width);
+void nd_put_padded(struct nd_cat_output *out, uint64_t value, unsigned width);
 
-static inline void nd_put_unsigned(struct nd_output *out, uint64_t value)
+static inline void nd_put_unsigned(struct nd_cat_output *out, uint64_t value)
 {
 	nd_put_padded(out, value, 1);
 }
 
-void nd_put_signed(struct nd_output *out, int64_t value);
-void nd_put_hex(struct nd_output *out, uint64_t value);
+void nd_put_signed(struct nd_cat_output *out, int64_t value);
+void nd_put_hex(struct nd_cat_output *out, uint64_t value);
 
 /* With as many digits as it takes to read the same value back. */
-void nd_put_real(struct nd_output *out, double value);
+void nd_put_real(struct nd_cat_output *out, double value);
 
 enum nd_escapes {
 	ND_ESCAPES_C,
@@ -56,5 +56,5 @@ enum nd_escapes {
 };
 
 /* What goes between double quotes: valid UTF-8 with no control characters, whatever the bytes. */
-void nd_put_escaped(struct nd_output *out, const char *bytes, size_t length,
+void nd_put_escaped(struct nd_cat_output *out, const char *bytes, size_t length,
 		    enum nd_escapes escapes);

@@ -3,12 +3,12 @@
 #include "common/clock.h"
 #include "consumerd/tools/cat/format.h"
 
-static void put_name(struct nd_output *out, const char *name)
+static void put_name(struct nd_cat_output *out, const char *name)
 {
 	nd_put_escaped(out, name, strlen(name), ND_ESCAPES_C);
 }
 
-static void put_time(struct nd_output *out, const struct nd_event *event, uint64_t time)
+static void put_time(struct nd_cat_output *out, const struct nd_event *event, uint64_t time)
 {
 	if (event->in_ticks) {
 		nd_put_unsigned(out, time);
@@ -19,7 +19,7 @@ static void put_time(struct nd_output *out, const struct nd_event *event, uint64
 	nd_put_padded(out, time % ND_SECOND, 9);
 }
 
-static void put_value(struct nd_output *out, const struct nd_field *field)
+static void put_value(struct nd_cat_output *out, const struct nd_field *field)
 {
 	switch (field->type) {
 	case ND_FIELD_UNSIGNED:
@@ -59,7 +59,7 @@ static void put_value(struct nd_output *out, const struct nd_field *field)
 	}
 }
 
-static void put_fields(struct nd_output *out, const struct nd_fields *fields)
+static void put_fields(struct nd_cat_output *out, const struct nd_fields *fields)
 {
 	for (size_t i = 0; i < fields->count; i++) {
 		const struct nd_field *field = &fields->items[i];
@@ -74,7 +74,7 @@ static void put_fields(struct nd_output *out, const struct nd_fields *fields)
 	}
 }
 
-static void put_gap(struct nd_output *out, const struct nd_event *gap)
+static void put_gap(struct nd_cat_output *out, const struct nd_event *gap)
 {
 	nd_put(out, "GAP: ");
 	if (gap->lost == ND_UNKNOWN_COUNT)
@@ -88,7 +88,7 @@ static void put_gap(struct nd_output *out, const struct nd_event *gap)
 
 static void print(struct nd_printer *printer, const struct nd_event *event)
 {
-	struct nd_output *out = &printer->out;
+	struct nd_cat_output *out = &printer->out;
 
 	put_time(out, event, event->time);
 	if (printer->shows_hosts) {

@@ -14,14 +14,14 @@
 
 #define DOMAIN "ust"
 
-static int open_output(const struct nd_output *output, struct nd_error *err)
+static int open_output(const struct nd_record_output *output, struct nd_error *err)
 {
 	int folder = open(output->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	return folder < 0 ? nd_fail(err, -errno, "opening %s", output->path) : folder;
 }
 
-static int create_named(struct nd_output *output, const char *path, struct nd_error *err)
+static int create_named(struct nd_record_output *output, const char *path, struct nd_error *err)
 {
 	int created = nd_directory_make_all(path, err);
 
@@ -31,7 +31,7 @@ static int create_named(struct nd_output *output, const char *path, struct nd_er
 	return realpath(path, output->path) ? 0 : nd_fail(err, -errno, "opening %s", path);
 }
 
-static int create_dated(struct nd_output *output, struct nd_error *err)
+static int create_dated(struct nd_record_output *output, struct nd_error *err)
 {
 	time_t now = time(NULL);
 	char name[64];
@@ -47,7 +47,7 @@ static int create_dated(struct nd_output *output, struct nd_error *err)
 	return realpath(name, output->path) ? 0 : nd_fail(err, -errno, "opening %s", name);
 }
 
-static int refuse_used(const struct nd_output *output, struct nd_error *err)
+static int refuse_used(const struct nd_record_output *output, struct nd_error *err)
 {
 	return nd_reject(err, -ENOTEMPTY, "%s is not empty; record into a new folder",
 			 output->path);
@@ -58,7 +58,7 @@ static int refuse_entry(const struct nd_tree_entry *entry, void *output, struct 
 	return strcmp(entry->name, "lost+found") == 0 ? 0 : refuse_used(output, err);
 }
 
-int nd_output_claim(struct nd_output *output, const char *path, struct nd_error *err)
+int nd_record_output_claim(struct nd_record_output *output, const char *path, struct nd_error *err)
 {
 	if ((path ? create_named(output, path, err) : create_dated(output, err)) < 0)
 		return err->code;
@@ -74,7 +74,7 @@ int nd_output_claim(struct nd_output *output, const char *path, struct nd_error 
 			       : nd_fail(err, -errno, "writing to %s", output->path);
 }
 
-void nd_output_release_if_unused(const struct nd_output *output)
+void nd_record_output_release_if_unused(const struct nd_record_output *output)
 {
 	struct nd_error ignored;
 	ND_CLEANUP(nd_closep) int folder = open_output(output, &ignored);
@@ -83,7 +83,7 @@ void nd_output_release_if_unused(const struct nd_output *output)
 		rmdir(output->path);
 }
 
-void nd_output_remove_empty_folders(const struct nd_output *output)
+void nd_record_output_remove_empty_folders(const struct nd_record_output *output)
 {
 	struct nd_error ignored;
 	ND_CLEANUP(nd_closep) int folder = open_output(output, &ignored);

@@ -7,17 +7,17 @@
 #include <limits.h>
 #include <stdbool.h>
 
-struct nd_output {
+struct nd_record_output {
 	char path[PATH_MAX]; /* absolute */
 	bool created;
 };
 
 /* Takes a new or empty folder that no other recording can take. With a NULL `path`, names one after
  * the time. Fails with -ENOTEMPTY rather than touch what is there. */
-int nd_output_claim(struct nd_output *output, const char *path, struct nd_error *err);
+int nd_record_output_claim(struct nd_record_output *output, const char *path, struct nd_error *err);
 
 /* Undoes the claim if nothing was written, so that the same command line can be tried again. */
-void nd_output_release_if_unused(const struct nd_output *output);
+void nd_record_output_release_if_unused(const struct nd_record_output *output);
 
 /* Those that the session daemon made below the claim, for a trace that went elsewhere. */
-void nd_output_remove_empty_folders(const struct nd_output *output);
+void nd_record_output_remove_empty_folders(const struct nd_record_output *output);

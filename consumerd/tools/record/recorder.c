@@ -92,10 +92,10 @@ static int serve(const struct duty *duty, struct report *report)
 	send_report(duty, &(struct report){.control = host.control.path});
 	nd_host_run(&host);
 
-	if (host.reception.flight)
-		report->totals.flight = nd_flight_count(host.reception.flight);
-	if (host.reception.ftrace)
-		report->totals.ftrace = nd_ftrace_tally(host.reception.ftrace);
+	if (host.server.flight)
+		report->totals.flight = nd_flight_count(host.server.flight);
+	if (host.server.ftrace)
+		report->totals.ftrace = nd_ftrace_tally(host.server.ftrace);
 	return 0;
 }
 

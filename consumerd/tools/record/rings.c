@@ -19,8 +19,7 @@ enum {
 
 struct nd_ring_room nd_ring_room_measure(void)
 {
-	return (struct nd_ring_room){.cpus = get_nprocs_conf(),
-				     .memory = nd_room_for_memory().limit};
+	return (struct nd_ring_room){.cpus = get_nprocs_conf(), .memory = nd_memory_limits().limit};
 }
 
 static uint64_t total_size(const struct nd_rings *rings, const struct nd_ring_room *room)

@@ -115,7 +115,7 @@ static bool holds_links(const struct nd_report *report)
 	return false;
 }
 
-static void print_place(const struct nd_output *output, const struct nd_report *report)
+static void print_place(const struct nd_record_output *output, const struct nd_report *report)
 {
 	if (report->files.count > 0)
 		nd_log_info("trace in %s", output->path);
@@ -141,8 +141,9 @@ static int check_whole(const struct nd_report *report, struct nd_error *err)
 	return 0;
 }
 
-static int print_totals(const struct nd_record_options *options, const struct nd_output *output,
-			const struct nd_outcome *outcome, struct nd_error *err)
+static int print_totals(const struct nd_record_options *options,
+			const struct nd_record_output *output, const struct nd_outcome *outcome,
+			struct nd_error *err)
 {
 	ND_CLEANUP(nd_report_deinit) struct nd_report report;
 
@@ -166,7 +167,7 @@ static int print_totals(const struct nd_record_options *options, const struct nd
 }
 
 /* The trace is not here to be measured. */
-static void print_relayed(const struct nd_output *output, const char *collector,
+static void print_relayed(const struct nd_record_output *output, const char *collector,
 			  const struct nd_outcome *outcome)
 {
 	nd_log_info("trace for the collector at %s, as %s", collector, basename(output->path));
@@ -176,7 +177,7 @@ static void print_relayed(const struct nd_output *output, const char *collector,
 }
 
 /* The recorder has told of each snapshot. */
-static void print_snapshots(const struct nd_output *output, const char *collector,
+static void print_snapshots(const struct nd_record_output *output, const char *collector,
 			    const struct nd_flight_status *flight)
 {
 	uint64_t count = flight->written + flight->incomplete;
@@ -192,9 +193,9 @@ static void print_snapshots(const struct nd_output *output, const char *collecto
 			    flight->held_off == 1 ? "" : "s");
 }
 
-int nd_record_summarize(const struct nd_record_options *options, const struct nd_output *output,
-			const char *collector, const struct nd_outcome *outcome,
-			struct nd_error *err)
+int nd_record_summarize(const struct nd_record_options *options,
+			const struct nd_record_output *output, const char *collector,
+			const struct nd_outcome *outcome, struct nd_error *err)
 {
 	if (nd_flight_is_on(&options->flight))
 		print_snapshots(output, collector, &outcome->recorder.flight);

@@ -7,6 +7,6 @@
 
 /* For a command that ran. `collector` is "" for a trace that is here. Fails if the trace is cut, or
  * lacks packets that could not be stored. */
-int nd_record_summarize(const struct nd_record_options *options, const struct nd_output *output,
-			const char *collector, const struct nd_outcome *outcome,
-			struct nd_error *err);
+int nd_record_summarize(const struct nd_record_options *options,
+			const struct nd_record_output *output, const char *collector,
+			const struct nd_outcome *outcome, struct nd_error *err);

@@ -13,7 +13,7 @@
 #include <poll.h>
 
 /* For this long the keeper is left to finish, so that Ctrl-C pressed twice costs no trace. */
-#define PATIENCE (5 * ND_SECOND)
+#define GRACE_PERIOD (5 * ND_SECOND)
 
 enum {
 	EXIT_CANNOT_RUN = 126,
@@ -152,7 +152,7 @@ static void run_command(struct supervisor *self, struct nd_outcome *outcome)
 
 static void await_trace(struct supervisor *self)
 {
-	uint64_t deadline = nd_now() + PATIENCE;
+	uint64_t deadline = nd_now() + GRACE_PERIOD;
 
 	nd_keeper_dismiss(&self->keeper);
 	while (self->reports_due) {

@@ -7,62 +7,62 @@
 #include "consumerd/tools/recover/survey/ring_search.h"
 #include "consumerd/tools/recover/survey/survey.h"
 
-static void repair_folders(struct nd_recovery *recovery, const struct nd_crash_site *site,
+static void repair_folders(struct nd_recovery *recovery, const struct nd_trace_set *set,
 			   struct nd_decoder *decoder, bool heirs)
 {
 	struct nd_error err;
 
-	for (ND_EACH(each, &site->folders)) {
+	for (ND_EACH(each, &set->folders)) {
 		struct nd_crashed_folder *folder = *each;
-		struct nd_workshop workshop = {
+		struct nd_repair_ctx ctx = {
 			.recovery = recovery, .decoder = decoder, .folder = folder};
 
-		if (!folder->refused && heirs == nd_is_heir(folder) &&
-		    nd_recovery_enter(recovery, folder->path, nd_repair_folder, &workshop, &err) <
-			    0)
+		if (!folder->refused && heirs == nd_is_last_chunk(folder) &&
+		    nd_recovery_enter(recovery, folder->path, nd_repair_folder, &ctx, &err) < 0)
 			nd_recovery_fault(recovery, folder->path, &err);
 	}
 }
 
 static int replace_marks(int fd, void *context, struct nd_error *err)
 {
-	struct nd_workshop *workshop = context;
+	struct nd_repair_ctx *ctx = context;
 
-	workshop->fd = fd;
-	return nd_marks_replace(workshop, err);
+	ctx->fd = fd;
+	return nd_marks_replace(ctx, err);
 }
 
 /* Last, as one folder's marks may be all that leads to another's rings. */
-static void unmark_folders(struct nd_recovery *recovery, const struct nd_crash_site *site)
+static void unmark_folders(struct nd_recovery *recovery, const struct nd_trace_set *set)
 {
 	bool all_went_well = recovery->faults == 0;
 	struct nd_error err;
 
-	for (ND_EACH(each, &site->folders)) {
+	for (ND_EACH(each, &set->folders)) {
 		struct nd_crashed_folder *folder = *each;
 
 		if (folder->unfinished.count == 0 || !folder->settled ||
 		    (folder->shm_root && !all_went_well))
 			continue;
-		if (nd_recovery_enter(recovery, folder->path, replace_marks,
-				      &(struct nd_workshop){.recovery = recovery, .folder = folder},
-				      &err) < 0)
+		if (nd_recovery_enter(
+			    recovery, folder->path, replace_marks,
+			    &(struct nd_repair_ctx){.recovery = recovery, .folder = folder},
+			    &err) < 0)
 			nd_recovery_fault(recovery, folder->path, &err);
 	}
 }
 
 void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths)
 {
-	ND_CLEANUP(nd_site_deinit) struct nd_crash_site site = {0};
+	ND_CLEANUP(nd_trace_set_deinit) struct nd_trace_set set = {0};
 	struct nd_error err;
 
 	for (ND_EACH(path, paths))
-		nd_survey_folder(recovery, &site, *path);
-	nd_search_rings(recovery, &site);
-	for (ND_EACH(folder, &site.folders))
+		nd_survey_folder(recovery, &set, *path);
+	nd_search_rings(recovery, &set);
+	for (ND_EACH(folder, &set.folders))
 		recovery->traces += (*folder)->trace || (*folder)->has_metadata ||
 				    (*folder)->unfinished.count > 0;
-	if (site.folders.count == 0)
+	if (set.folders.count == 0)
 		return;
 
 	ND_CLEANUP(nd_decoder_deinit) struct nd_decoder decoder;
@@ -70,7 +70,7 @@ void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths)
 		nd_recovery_fault(recovery, NULL, &err);
 		return;
 	}
-	repair_folders(recovery, &site, &decoder, false);
-	repair_folders(recovery, &site, &decoder, true);
-	unmark_folders(recovery, &site);
+	repair_folders(recovery, &set, &decoder, false);
+	repair_folders(recovery, &set, &decoder, true);
+	unmark_folders(recovery, &set);
 }

@@ -31,14 +31,14 @@ static int lock(int fd, struct nd_error *err)
 }
 
 struct tombstone {
-	char name[NAME_MAX + sizeof(ND_SHELF_ENDED)];
+	char name[NAME_MAX + sizeof(ND_STORE_ENDED)];
 };
 
 static struct tombstone tombstone_of(const char *chunk)
 {
 	struct tombstone tombstone;
 
-	snprintf(tombstone.name, sizeof(tombstone.name), "%s" ND_SHELF_ENDED, chunk);
+	snprintf(tombstone.name, sizeof(tombstone.name), "%s" ND_STORE_ENDED, chunk);
 	return tombstone;
 }
 
@@ -71,16 +71,16 @@ static int add_chunk(const struct nd_tree_entry *entry, void *context, struct nd
 static int try_session(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
 	const struct search *search = context;
-	const size_t header = strlen(ND_SHELF_NAME_HEADER);
+	const size_t header = strlen(ND_STORE_NAME_HEADER);
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes name = {0};
 
 	if (entry->type != DT_DIR || search->resumable->lock >= 0)
 		return 0;
 
 	ND_CLEANUP(nd_closep) int state = nd_directory_open(entry->folder, entry->name, err);
-	if (state < 0 || nd_read_whole_file(state, ND_SHELF_NAME_FILE, &name, err) < 0)
+	if (state < 0 || nd_read_whole_file(state, ND_STORE_NAME_FILE, &name, err) < 0)
 		return nd_wrap(err, "reading the collector's state");
-	if (!nd_bytes_start_with(&name, ND_SHELF_NAME_HEADER, header) ||
+	if (!nd_bytes_start_with(&name, ND_STORE_NAME_HEADER, header) ||
 	    strcmp(name.data + header, search->session) != 0)
 		return 0;
 	if (lock(state, err) < 0)
@@ -96,10 +96,10 @@ int nd_resumable_init(struct nd_resumable *resumable, int folder, const char *ch
 
 	*resumable = (struct nd_resumable){.lock = -1};
 	for (char *slash; resumable->lock < 0 && (slash = strrchr(path.text, '/'));) {
-		char state_path[sizeof(path.text) + sizeof("/" ND_SHELF_STATE)];
+		char state_path[sizeof(path.text) + sizeof("/" ND_STORE_STATE)];
 
 		*slash = '\0';
-		snprintf(state_path, sizeof(state_path), "%s/" ND_SHELF_STATE, path.text);
+		snprintf(state_path, sizeof(state_path), "%s/" ND_STORE_STATE, path.text);
 		ND_CLEANUP(nd_closep)
 		int state = open(state_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 		if (state >= 0 &&

@@ -2,7 +2,7 @@
 wrapped = '''
   asprintf calloc clock_gettime close epoll_create1 epoll_ctl eventfd fallocate64 fclose fcntl64
   fopen64 free fstat64 fstatfs64 fsync ftruncate64 getdelim glob64 globfree64 io_uring_queue_init
-  malloc memfd_create mkdir mkdirat mlock mmap64 mnt_get_mountpoint munmap nd_lane_write_ended
+  malloc memfd_create mkdir mkdirat mlock mmap64 mnt_get_mountpoint munmap nd_disk_queue_write_ended
   nd_log open64 open_memstream openat64 pthread_create pthread_join pwrite64 pwritev64 readlink
   realloc reallocarray realpath sendfile64 strdup symlinkat sync_file_range unlinkat
 '''.split()

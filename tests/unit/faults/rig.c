@@ -116,7 +116,7 @@ struct errand {
 	struct nd_sink *sink;
 	unsigned number;
 	bool (*question)(struct source *source);
-	struct nd_recall *recall;
+	struct nd_snapshot_job *job;
 	struct nd_error *err;
 	int result;
 };
@@ -180,7 +180,7 @@ static bool has_one_sink(struct source *source)
 
 static bool is_not_recalled(struct source *source)
 {
-	return !source->stream.history.is_recalled;
+	return !source->stream.history.is_being_read;
 }
 
 static bool has_finished(struct source *source)
@@ -202,7 +202,7 @@ static struct nd_drain *drain_of(struct rig *rig, enum stream_id stream)
 static int open_folder(struct rig *rig, enum chunk_id id, struct nd_error *err)
 {
 	static const char *const identities[] = {"daemon/1/1", "daemon/1/2", "daemon/1/3"};
-	const struct nd_folder_request request = {
+	const struct nd_chunk_request request = {
 		.chunk = {.id = id, .name = "", .domain = "ust"},
 		.directory = nd_take_fd(&rig->chunks[id].directory),
 		.uid = geteuid(),
@@ -210,7 +210,7 @@ static int open_folder(struct rig *rig, enum chunk_id id, struct nd_error *err)
 		.identity = identities[id],
 	};
 
-	return nd_file_folder_new(rig->engine, &request, &rig->chunks[id].folder, err);
+	return nd_file_chunk_new(rig->engine, &request, &rig->chunks[id].trace_chunk, err);
 }
 
 /* NULL after an error, be it an earlier step's. */
@@ -220,10 +220,10 @@ static struct nd_sink *make_sink(struct rig *rig, enum stream_id stream, enum ch
 	struct nd_sink *sink = NULL;
 
 	if (rig->error.code ||
-	    (!rig->chunks[id].folder && !succeeds(rig, open_folder(rig, id, &err), &err)))
+	    (!rig->chunks[id].trace_chunk && !succeeds(rig, open_folder(rig, id, &err), &err)))
 		return NULL;
 
-	struct nd_folder *folder = rig->chunks[id].folder;
+	struct nd_trace_chunk *chunk = rig->chunks[id].trace_chunk;
 	const struct nd_sink_request request = {
 		.directory = "",
 		.name = rig_stream_names[stream],
@@ -234,8 +234,8 @@ static struct nd_sink *make_sink(struct rig *rig, enum stream_id stream, enum ch
 		.irreplaceable = stream == METADATA,
 		.shm_root = stream == ROUTED && id == FIRST ? "/rings" : NULL,
 	};
-	return succeeds(rig, folder->ops->make_sink(folder, &request, &sink, &err), &err) ? sink
-											  : NULL;
+	return succeeds(rig, chunk->ops->make_sink(chunk, &request, &sink, &err), &err) ? sink
+											: NULL;
 }
 
 static void switch_sink(void *argument)
@@ -338,7 +338,7 @@ void rig_note_incident(struct rig *rig)
 	rig->incidents++;
 }
 
-static void recall_history(void *argument)
+static void write_history(void *argument)
 {
 	struct errand *errand = argument;
 	struct nd_stream *stream = &errand->source->stream;
@@ -346,24 +346,24 @@ static void recall_history(void *argument)
 	for (struct nd_history_entry *entry = NULL;
 	     (entry = nd_history_next(&stream->history, entry));)
 		errand->result++;
-	nd_stream_recall(stream,
-			 &(struct nd_recall_order){.recall = errand->recall, .sink = errand->sink});
+	nd_stream_write_history(
+		stream, &(struct nd_history_request){.job = errand->job, .sink = errand->sink});
 }
 
 void rig_snapshot(struct rig *rig)
 {
 	struct source *source = &rig->sources[ROUTED];
 	struct nd_sink *sink = make_sink(rig, ROUTED, SNAPSHOT);
-	struct nd_recall recall;
+	struct nd_snapshot_job job;
 
 	if (!sink)
 		return;
-	nd_recall_init(&recall);
+	nd_snapshot_job_init(&job);
 	rig->snapshot.packets = (unsigned)run(
-		recall_history, (struct errand){.source = source, .sink = sink, .recall = &recall});
+		write_history, (struct errand){.source = source, .sink = sink, .job = &job});
 	await(rig, source, is_not_recalled, 0, false);
-	nd_recall_await(&recall, 1);
-	rig->snapshot.incomplete = recall.incomplete;
+	nd_snapshot_job_await(&job, 1);
+	rig->snapshot.incomplete = job.incomplete;
 }
 
 static void chunk_finished(struct nd_task *task)
@@ -374,15 +374,15 @@ static void chunk_finished(struct nd_task *task)
 void rig_close(struct rig *rig, enum chunk_id id, enum nd_fate fate)
 {
 	struct rig_chunk *chunk = &rig->chunks[id];
-	struct nd_folder *folder = ND_TAKE(chunk->folder);
+	struct nd_trace_chunk *trace_chunk = ND_TAKE(chunk->trace_chunk);
 
-	if (!folder)
+	if (!trace_chunk)
 		return;
 	chunk->closing = true;
 	chunk->erased = fate == ND_FATE_ERASED;
 	chunk->finished.run = chunk_finished;
-	folder->ops->close(folder, (struct nd_folder_end){.fate = fate}, rig->loop,
-			   &chunk->finished);
+	trace_chunk->ops->close(trace_chunk, (struct nd_chunk_end){.fate = fate}, rig->loop,
+				&chunk->finished);
 }
 
 void rig_stop(struct rig *rig)

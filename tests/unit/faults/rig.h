@@ -37,7 +37,7 @@ struct rig {
 	struct source sources[STREAM_COUNT];
 	struct rig_chunk {
 		int directory;
-		struct nd_folder *folder; /* until it is closed */
+		struct nd_trace_chunk *trace_chunk; /* until it is closed */
 		struct nd_task finished;
 		bool closing, erased;
 	} chunks[CHUNK_COUNT];

@@ -66,8 +66,9 @@ static void dropped(struct nd_stream *stream, const struct nd_packet *packet)
 
 static enum nd_occupancy occupancy(struct nd_stream *stream)
 {
-	return source_of(stream)->offered - source_of(stream)->released > SOURCE_DEPTH ? ND_CROWDED
-										       : ND_ROOMY;
+	return source_of(stream)->offered - source_of(stream)->released > SOURCE_DEPTH
+		       ? ND_OCCUPANCY_HIGH
+		       : ND_OCCUPANCY_LOW;
 }
 
 static void obstructed(struct nd_stream *stream, enum nd_cause cause)

@@ -96,7 +96,7 @@ WRAP(int, fallocate64, (int fd, int mode, off_t offset, off_t size))
 
 /* io_uring's completions pass through here. The kernel has made the write, so what is to have
  * failed is wiped. */
-WRAP(void, nd_lane_write_ended, (struct nd_write * write))
+WRAP(void, nd_disk_queue_write_ended, (struct nd_write * write))
 {
 	ssize_t whole = write->result, part = judge_write("io_uring's write", write->fd, whole);
 	ssize_t kept = MAX(part, 0);
@@ -106,7 +106,7 @@ WRAP(void, nd_lane_write_ended, (struct nd_write * write))
 		REAL(fallocate64)
 	(write->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)write->offset + kept,
 	 whole - kept);
-	REAL(nd_lane_write_ended)(write);
+	REAL(nd_disk_queue_write_ended)(write);
 }
 
 WRAP(int, ftruncate64, (int fd, off_t size))

@@ -59,8 +59,8 @@ static int open_feed(struct nd_ftrace *source, uint64_t period, int feed, struct
 {
 	for (unsigned i = 0; i < source->member_count; i++) {
 		struct nd_ftrace_node *node = &source->members[i].node;
-		struct nd_outlet *outlet =
-			nd_outlet_new(feed, i, node->tap_count, source->instance.rings.page_size);
+		struct nd_outlet *outlet = nd_outlet_new(feed, i, node->stream_count,
+							 source->instance.rings.page_size);
 
 		if (!outlet)
 			return nd_fail(err, -errno, "making its feed");

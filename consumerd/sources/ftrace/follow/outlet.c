@@ -15,11 +15,12 @@ enum {
 	MAX_PAGES_PER_MESSAGE = 16
 };
 
-struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t tap_count, size_t page_size)
+struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t stream_count, size_t page_size)
 {
 	ND_CLEANUP(nd_closep) int own = fcntl(socket, F_DUPFD_CLOEXEC, 0);
 	struct nd_outlet *outlet =
-		own < 0 ? NULL : calloc(1, sizeof(*outlet) + tap_count * sizeof(*outlet->untold));
+		own < 0 ? NULL
+			: calloc(1, sizeof(*outlet) + stream_count * sizeof(*outlet->untold));
 	int size = 0;
 
 	getsockopt(socket, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){sizeof(size)});
@@ -28,7 +29,7 @@ struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t tap_count, s
 					     .sender = sender,
 					     .page_size = page_size,
 					     .limit = size / 4 * 3,
-					     .tap_count = tap_count};
+					     .stream_count = stream_count};
 	return outlet;
 }
 
@@ -68,16 +69,16 @@ static bool tell(struct nd_outlet *outlet, struct nd_untold *untold)
 
 static bool tell_all(struct nd_outlet *outlet)
 {
-	for (size_t tap = 0; tap < outlet->tap_count; tap++)
-		if (!tell(outlet, &outlet->untold[tap]))
+	for (size_t stream = 0; stream < outlet->stream_count; stream++)
+		if (!tell(outlet, &outlet->untold[stream]))
 			return false;
 	return true;
 }
 
-static struct nd_untold *widen(struct nd_outlet *outlet, size_t tap, unsigned cpu, uint64_t begin,
-			       uint64_t end)
+static struct nd_untold *widen(struct nd_outlet *outlet, size_t stream, unsigned cpu,
+			       uint64_t begin, uint64_t end)
 {
-	struct nd_untold *untold = &outlet->untold[tap];
+	struct nd_untold *untold = &outlet->untold[stream];
 
 	if (!untold->any)
 		*untold = (struct nd_untold){.cpu = cpu, .any = true, .begin = begin};
@@ -85,10 +86,10 @@ static struct nd_untold *widen(struct nd_outlet *outlet, size_t tap, unsigned cp
 	return untold;
 }
 
-void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t tap, unsigned cpu,
+void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t stream, unsigned cpu,
 			 const struct nd_loss *loss)
 {
-	struct nd_untold *untold = widen(outlet, tap, cpu, loss->begin, loss->end);
+	struct nd_untold *untold = widen(outlet, stream, cpu, loss->begin, loss->end);
 
 	if (__builtin_add_overflow(untold->lost, loss->count.events, &untold->lost))
 		untold->lost = UINT64_MAX;
@@ -115,8 +116,8 @@ static bool send_some_pages(struct nd_outlet *outlet, unsigned cpu, const uint8_
 	return send_parts(outlet, parts, 1 + count);
 }
 
-void nd_outlet_send_pages(struct nd_outlet *outlet, size_t tap, unsigned cpu, const uint8_t *pages,
-			  size_t count)
+void nd_outlet_send_pages(struct nd_outlet *outlet, size_t stream, unsigned cpu,
+			  const uint8_t *pages, size_t count)
 {
 	size_t most =
 		MIN(MAX(ND_FEED_MAX_PAGE_BYTES / outlet->page_size, 1), MAX_PAGES_PER_MESSAGE);
@@ -124,7 +125,7 @@ void nd_outlet_send_pages(struct nd_outlet *outlet, size_t tap, unsigned cpu, co
 
 	if (outlet->vanished)
 		return;
-	while (sent < count && tell(outlet, &outlet->untold[tap]) &&
+	while (sent < count && tell(outlet, &outlet->untold[stream]) &&
 	       send_some_pages(outlet, cpu, pages + sent * outlet->page_size,
 			       MIN(count - sent, most)))
 		sent += MIN(count - sent, most);
@@ -134,7 +135,8 @@ void nd_outlet_send_pages(struct nd_outlet *outlet, size_t tap, unsigned cpu, co
 			nd_page_survey(page_at(outlet, pages, sent), outlet->page_size, UINT_MAX);
 
 		if (survey.events > 0)
-			widen(outlet, tap, cpu, survey.first, survey.last)->missed += survey.events;
+			widen(outlet, stream, cpu, survey.first, survey.last)->missed +=
+				survey.events;
 	}
 }
 

@@ -24,20 +24,20 @@ struct nd_outlet {
 	size_t page_size;
 	int limit; /* of the bytes in the socket; the rest is for the last words */
 	bool vanished;
-	size_t tap_count;
-	struct nd_untold untold[]; /* by tap */
+	size_t stream_count;
+	struct nd_untold untold[]; /* by stream */
 };
 
 /* It has a descriptor of its own for `socket`. NULL on failure. */
-struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t tap_count, size_t page_size);
+struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t stream_count, size_t page_size);
 void nd_outlet_free(struct nd_outlet *outlet);
 
 /* Its count of events is 0 for a loss that has been counted with an earlier one, and
  * UINT64_MAX for one that nothing counts. */
-void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t tap, unsigned cpu,
+void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t stream, unsigned cpu,
 			 const struct nd_loss *loss);
 
-void nd_outlet_send_pages(struct nd_outlet *outlet, size_t tap, unsigned cpu, const uint8_t *pages,
-			  size_t count);
+void nd_outlet_send_pages(struct nd_outlet *outlet, size_t stream, unsigned cpu,
+			  const uint8_t *pages, size_t count);
 void nd_outlet_send_watermark(struct nd_outlet *outlet, uint64_t time);
 void nd_outlet_send_end(struct nd_outlet *outlet);

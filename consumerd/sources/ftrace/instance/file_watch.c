@@ -9,7 +9,7 @@
 
 #define READERS (IN_OPEN | IN_CLOSE)
 
-struct nd_tripwire_file {
+struct nd_file_watch_file {
 	char *name; /* of a file, or of a folder for all its files */
 	enum nd_ftrace_harm harm;
 	bool is_open;
@@ -49,7 +49,7 @@ static const struct wire wires_of_cpu[] = {
 };
 
 /* Its name is `folder` and the wire's together. A kernel may lack the file. */
-static int lay(struct nd_tripwire *tripwire, const struct nd_ftrace_instance *instance,
+static int lay(struct nd_file_watch *file_watch, const struct nd_ftrace_instance *instance,
 	       const char *folder, const struct wire *wire, struct nd_error *err)
 {
 	char name[PATH_MAX];
@@ -57,105 +57,105 @@ static int lay(struct nd_tripwire *tripwire, const struct nd_ftrace_instance *in
 	snprintf(name, sizeof(name), "%s%s", folder, wire->name);
 
 	char *path = tracefs_instance_get_file(instance->handle, name);
-	int watch = path ? inotify_add_watch(tripwire->fd, path, wire->events) : -1;
+	int watch = path ? inotify_add_watch(file_watch->fd, path, wire->events) : -1;
 	int code = errno;
 	tracefs_put_tracing_file(path);
 	if (watch < 0)
 		return code == ENOENT ? 0 : nd_fail(err, -code, "watching %s", name);
-	if ((size_t)watch < tripwire->count)
+	if ((size_t)watch < file_watch->count)
 		return 0;
 
-	struct nd_tripwire_file *files =
-		reallocarray(tripwire->files, (size_t)watch + 1, sizeof(*files));
+	struct nd_file_watch_file *files =
+		reallocarray(file_watch->files, (size_t)watch + 1, sizeof(*files));
 	if (!files)
 		return nd_fail(err, -ENOMEM, "watching %s", name);
-	tripwire->files = files;
-	while (tripwire->count <= (size_t)watch)
-		files[tripwire->count++] = (struct nd_tripwire_file){.harm = wire->harm};
+	file_watch->files = files;
+	while (file_watch->count <= (size_t)watch)
+		files[file_watch->count++] = (struct nd_file_watch_file){.harm = wire->harm};
 	files[watch].name = strdup(name);
 	return 0;
 }
 
-int nd_tripwire_watch_events(struct nd_tripwire *tripwire,
-			     const struct nd_ftrace_instance *instance, struct nd_error *err)
+int nd_file_watch_watch_events(struct nd_file_watch *file_watch,
+			       const struct nd_ftrace_instance *instance, struct nd_error *err)
 {
 	static const struct wire all_files = {"", IN_MODIFY, ND_HARM_STOPS};
 	char system[NAME_MAX + sizeof("events/")], folder[PATH_MAX / 2];
 
-	for (size_t i = 0; tripwire->fd >= 0 && i < instance->events.count; i++) {
+	for (size_t i = 0; file_watch->fd >= 0 && i < instance->events.count; i++) {
 		const struct nd_ftrace_event *event = &instance->events.items[i];
 
 		snprintf(system, sizeof(system), "events/%s", event->system);
 		snprintf(folder, sizeof(folder), "%s/%s", system, event->name);
-		if (lay(tripwire, instance, system, &all_files, err) < 0 ||
-		    lay(tripwire, instance, folder, &all_files, err) < 0)
+		if (lay(file_watch, instance, system, &all_files, err) < 0 ||
+		    lay(file_watch, instance, folder, &all_files, err) < 0)
 			return err->code;
 	}
 	return 0;
 }
 
-int nd_tripwire_init(struct nd_tripwire *tripwire, const struct nd_ftrace_instance *instance,
-		     struct nd_error *err)
+int nd_file_watch_init(struct nd_file_watch *file_watch, const struct nd_ftrace_instance *instance,
+		       struct nd_error *err)
 {
 	char folder[32];
 
-	*tripwire = (struct nd_tripwire){.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-	if (tripwire->fd < 0)
+	*file_watch = (struct nd_file_watch){.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+	if (file_watch->fd < 0)
 		return nd_fail(err, -errno, "starting inotify");
 	for (size_t i = 0; i < ND_ARRAY_SIZE(wires); i++)
-		if (lay(tripwire, instance, "", &wires[i], err) < 0)
+		if (lay(file_watch, instance, "", &wires[i], err) < 0)
 			return err->code;
 	for (unsigned cpu = 0; cpu < instance->rings.cpu_count; cpu++) {
 		snprintf(folder, sizeof(folder), "per_cpu/cpu%u", cpu);
 		for (size_t i = 0; i < ND_ARRAY_SIZE(wires_of_cpu); i++)
-			if (lay(tripwire, instance, folder, &wires_of_cpu[i], err) < 0)
+			if (lay(file_watch, instance, folder, &wires_of_cpu[i], err) < 0)
 				return err->code;
 	}
-	return nd_tripwire_watch_events(tripwire, instance, err);
+	return nd_file_watch_watch_events(file_watch, instance, err);
 }
 
-void nd_tripwire_deinit(struct nd_tripwire *tripwire)
+void nd_file_watch_deinit(struct nd_file_watch *file_watch)
 {
-	nd_closep(&tripwire->fd);
-	while (tripwire->count > 0)
-		free(tripwire->files[--tripwire->count].name);
-	free(ND_TAKE(tripwire->files));
+	nd_closep(&file_watch->fd);
+	while (file_watch->count > 0)
+		free(file_watch->files[--file_watch->count].name);
+	free(ND_TAKE(file_watch->files));
 }
 
-static void note(struct nd_tripwire *tripwire, const struct inotify_event *event,
+static void note(struct nd_file_watch *file_watch, const struct inotify_event *event,
 		 struct nd_ftrace_findings *findings)
 {
 	char name[PATH_MAX];
 
-	if ((size_t)event->wd >= tripwire->count) { /* the queue has overflowed */
+	if ((size_t)event->wd >= file_watch->count) { /* the queue has overflowed */
 		nd_ftrace_findings_add(findings, ND_HARM_EMPTIES, "many files");
 		return;
 	}
 
-	struct nd_tripwire_file *file = &tripwire->files[event->wd];
+	struct nd_file_watch_file *file = &file_watch->files[event->wd];
 	file->is_open = event->mask & IN_OPEN;
 	snprintf(name, sizeof(name), "%s%s%s", file->name ?: "", event->len ? "/" : "",
 		 event->len ? event->name : "");
 	nd_ftrace_findings_add(findings, file->harm, name);
 }
 
-void nd_tripwire_take(struct nd_tripwire *tripwire, struct nd_ftrace_findings *findings)
+void nd_file_watch_take(struct nd_file_watch *file_watch, struct nd_ftrace_findings *findings)
 {
 	_Alignas(struct inotify_event) char bytes[4096];
 
-	for (ssize_t size; (size = read(tripwire->fd, bytes, sizeof(bytes))) > 0;)
+	for (ssize_t size; (size = read(file_watch->fd, bytes, sizeof(bytes))) > 0;)
 		for (const char *next = bytes; next < bytes + size;) {
 			const struct inotify_event *event = (const struct inotify_event *)next;
 
-			note(tripwire, event, findings);
+			note(file_watch, event, findings);
 			next += sizeof(*event) + event->len;
 		}
 }
 
-bool nd_tripwire_has_reader(const struct nd_tripwire *tripwire)
+bool nd_file_watch_has_reader(const struct nd_file_watch *file_watch)
 {
-	for (size_t i = 0; i < tripwire->count; i++)
-		if (tripwire->files[i].is_open)
+	for (size_t i = 0; i < file_watch->count; i++)
+		if (file_watch->files[i].is_open)
 			return true;
 	return false;
 }

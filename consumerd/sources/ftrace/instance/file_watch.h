@@ -6,24 +6,24 @@
 
 #include "consumerd/sources/ftrace/instance/audit.h"
 
-struct nd_tripwire {
+struct nd_file_watch {
 	int fd; /* readable once something has happened; negative without inotify */
-	struct nd_tripwire_file *files; /* by watch descriptor */
+	struct nd_file_watch_file *files; /* by watch descriptor */
 	size_t count;
 };
 
 /* After our own readers have opened the pipes. Deinit after a failure too; what it did set up
  * works. */
-int nd_tripwire_init(struct nd_tripwire *tripwire, const struct nd_ftrace_instance *instance,
-		     struct nd_error *err);
-void nd_tripwire_deinit(struct nd_tripwire *tripwire);
+int nd_file_watch_init(struct nd_file_watch *file_watch, const struct nd_ftrace_instance *instance,
+		       struct nd_error *err);
+void nd_file_watch_deinit(struct nd_file_watch *file_watch);
 
 /* For when the instance has gained events. */
-int nd_tripwire_watch_events(struct nd_tripwire *tripwire,
-			     const struct nd_ftrace_instance *instance, struct nd_error *err);
+int nd_file_watch_watch_events(struct nd_file_watch *file_watch,
+			       const struct nd_ftrace_instance *instance, struct nd_error *err);
 
 /* Adds what has happened since the last time, our own writes included. */
-void nd_tripwire_take(struct nd_tripwire *tripwire, struct nd_ftrace_findings *findings);
+void nd_file_watch_take(struct nd_file_watch *file_watch, struct nd_ftrace_findings *findings);
 
 /* Whether somebody else had a pipe open, at the last `take`. */
-bool nd_tripwire_has_reader(const struct nd_tripwire *tripwire);
+bool nd_file_watch_has_reader(const struct nd_file_watch *file_watch);

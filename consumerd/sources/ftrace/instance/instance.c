@@ -35,14 +35,14 @@ static int check_memory(const struct nd_plan *plan, uint64_t buffer, struct nd_e
 			if (plan->nodes[i].memory_node == node->memory_node)
 				cpus += nd_cpuset_count(&plan->nodes[i].cpus);
 		total += nd_cpuset_count(&node->cpus) * buffer;
-		if (nd_room_check_memory(cpus * buffer, node->memory_node, err) < 0)
+		if (nd_limits_check_memory(cpus * buffer, node->memory_node, err) < 0)
 			return nd_wrap(err,
 				       "a buffer of %s for each of %" PRIu64
 				       " CPUs is too big for node %d; make it smaller",
 				       nd_size_format(buffer).text, cpus,
 				       MAX(node->memory_node, 0));
 	}
-	if (nd_room_check_memory(total, ND_NO_NODE, err) < 0)
+	if (nd_limits_check_memory(total, ND_NO_NODE, err) < 0)
 		return nd_wrap(err, "a buffer of %s for each CPU is too big; make it smaller",
 			       nd_size_format(buffer).text);
 	return 0;

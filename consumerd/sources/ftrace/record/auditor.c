@@ -14,13 +14,13 @@
 #define LOG_PAUSE (2 * ND_SECOND)
 
 enum {
-	TICKS_PER_AUDIT = 30, /* for what the tripwire misses */
+	TICKS_PER_AUDIT = 30, /* for what the file watch misses */
 	KERNEL_UEVENTS = 1,
 };
 
-static struct nd_ftrace *source_of(struct nd_watchman *watchman)
+static struct nd_ftrace *source_of(struct nd_auditor *auditor)
 {
-	return ND_CONTAINER_OF(watchman, struct nd_ftrace, watchman);
+	return ND_CONTAINER_OF(auditor, struct nd_ftrace, auditor);
 }
 
 static uint64_t now(const struct nd_ftrace *source)
@@ -28,22 +28,22 @@ static uint64_t now(const struct nd_ftrace *source)
 	return nd_ftrace_now(&source->instance.rings);
 }
 
-static void tell_taps(struct nd_ftrace *source, bool is_open)
+static void tell_streams(struct nd_ftrace *source, bool is_open)
 {
-	source->watchman.gap_is_open = is_open;
+	source->auditor.gap_is_open = is_open;
 	for (size_t i = 0; i < source->member_count; i++)
-		nd_ftrace_node_mark_gap(&source->members[i].node, &source->watchman.gap, is_open);
+		nd_ftrace_node_mark_gap(&source->members[i].node, &source->auditor.gap, is_open);
 }
 
 static void open_gap(struct nd_ftrace *source, uint64_t begin, const char *file)
 {
-	struct nd_watchman *watchman = &source->watchman;
+	struct nd_auditor *auditor = &source->auditor;
 
-	watchman->gap = (struct nd_ftrace_gap){.begin = begin, .end = now(source)};
-	tell_taps(source, true);
-	if (nd_now() < watchman->quiet_until)
+	auditor->gap = (struct nd_ftrace_gap){.begin = begin, .end = now(source)};
+	tell_streams(source, true);
+	if (nd_now() < auditor->quiet_until)
 		return;
-	watchman->quiet_until = nd_now() + LOG_PAUSE;
+	auditor->quiet_until = nd_now() + LOG_PAUSE;
 	nd_log_error(
 		"ftrace: events may be missing, uncounted: %s in the instance %s has changed, or "
 		"somebody else has used it; putting the instance back",
@@ -52,21 +52,21 @@ static void open_gap(struct nd_ftrace *source, uint64_t begin, const char *file)
 
 static void close_gap_if_over(struct nd_ftrace *source, const struct nd_ftrace_findings *left)
 {
-	struct nd_watchman *watchman = &source->watchman;
-	const bool has_reader = nd_tripwire_has_reader(&watchman->tripwire);
+	struct nd_auditor *auditor = &source->auditor;
+	const bool has_reader = nd_file_watch_has_reader(&auditor->file_watch);
 	const bool is_stuck = left->harm >= ND_HARM_STOPS || has_reader;
 
-	if (is_stuck && !watchman->said_stuck)
+	if (is_stuck && !auditor->said_stuck)
 		nd_log_error("ftrace: the gap goes on, as %s%s",
 			     has_reader ? "somebody else reads the rings" : left->file,
 			     has_reader ? "" : " is not yet as it was");
-	else if (!is_stuck && watchman->said_stuck)
+	else if (!is_stuck && auditor->said_stuck)
 		nd_log_info("ftrace: recording all events again");
-	watchman->said_stuck = is_stuck;
+	auditor->said_stuck = is_stuck;
 	if (is_stuck)
 		return;
-	watchman->gap.end = now(source);
-	tell_taps(source, false);
+	auditor->gap.end = now(source);
+	tell_streams(source, false);
 }
 
 /* Returns what is left to find. Others' writes among ours fall within the gap. */
@@ -75,31 +75,31 @@ static struct nd_ftrace_findings restore(struct nd_ftrace *source, struct nd_ftr
 	struct nd_ftrace_findings left = {0};
 
 	nd_ftrace_restore(&source->instance, source->tracing);
-	nd_tripwire_take(&source->watchman.tripwire, found);
+	nd_file_watch_take(&source->auditor.file_watch, found);
 	nd_ftrace_audit(&source->instance, source->tracing, &left);
 	return left;
 }
 
 static void audit(struct nd_ftrace *source, struct nd_ftrace_findings *found)
 {
-	struct nd_watchman *watchman = &source->watchman;
+	struct nd_auditor *auditor = &source->auditor;
 	const uint64_t time = now(source);
 	/* What each look would have noticed has happened since the last. */
-	const bool is_recent = found->harm > ND_HARM_NONE && watchman->tripwire.fd >= 0;
-	const uint64_t begin = is_recent ? watchman->looked_at : watchman->audited_at;
+	const bool is_recent = found->harm > ND_HARM_NONE && auditor->file_watch.fd >= 0;
+	const uint64_t begin = is_recent ? auditor->looked_at : auditor->audited_at;
 	struct nd_ftrace_findings left = {0};
 
 	nd_ftrace_audit(&source->instance, source->tracing, found);
-	if (found->harm >= ND_HARM_STOPS && source->tracing && !watchman->gap_is_open)
+	if (found->harm >= ND_HARM_STOPS && source->tracing && !auditor->gap_is_open)
 		open_gap(source, begin, found->file);
 	if (found->harm > ND_HARM_NONE)
 		left = restore(source, found);
-	watchman->gap.emptied |= found->harm == ND_HARM_EMPTIES;
-	if (watchman->gap_is_open)
+	auditor->gap.emptied |= found->harm == ND_HARM_EMPTIES;
+	if (auditor->gap_is_open)
 		close_gap_if_over(source, &left);
 	if (left.harm < ND_HARM_STOPS)
-		watchman->audited_at = time;
-	watchman->ticks_to_audit = left.harm < ND_HARM_STOPS ? TICKS_PER_AUDIT : 0;
+		auditor->audited_at = time;
+	auditor->ticks_to_audit = left.harm < ND_HARM_STOPS ? TICKS_PER_AUDIT : 0;
 }
 
 static void describe_news(struct nd_ftrace *source)
@@ -109,10 +109,10 @@ static void describe_news(struct nd_ftrace *source)
 	char *lines = nd_ftrace_descriptions_add_news(&source->descriptions,
 						      &source->instance.events, &err);
 
-	if (!lines ||
-	    (source->chunk && nd_notes_add(source->chunk->notes, lines, strlen(lines), &err) < 0))
+	if (!lines || (source->chunk &&
+		       nd_byte_source_add(source->chunk->notes, lines, strlen(lines), &err) < 0))
 		nd_log_warning_once("ftrace: new modules will have no symbols: %s", err.text);
-	if (nd_tripwire_watch_events(&source->watchman.tripwire, &source->instance, &err) < 0)
+	if (nd_file_watch_watch_events(&source->auditor.file_watch, &source->instance, &err) < 0)
 		nd_log_warning_once("ftrace: brief outside changes may go unnoticed: %s", err.text);
 }
 
@@ -126,7 +126,7 @@ static bool has_new_events(const struct nd_ftrace_events *events)
 
 static void look(struct nd_ftrace *source)
 {
-	struct nd_watchman *watchman = &source->watchman;
+	struct nd_auditor *auditor = &source->auditor;
 	struct nd_ftrace_findings found = {0};
 	struct nd_error err;
 
@@ -134,62 +134,62 @@ static void look(struct nd_ftrace *source)
 
 	const uint64_t time = now(source);
 	const bool has_module = nd_ftrace_descriptions_lack_module(&source->descriptions);
-	nd_tripwire_take(&watchman->tripwire, &found);
+	nd_file_watch_take(&auditor->file_watch, &found);
 	if (has_module &&
 	    nd_ftrace_events_add_new(&source->instance.events, source->setup.settings, &err) < 0)
 		nd_log_warning_once("ftrace: new modules' events are not recorded: %s", err.text);
 	if (!nd_ftrace_looks_untouched(&source->instance, source->tracing))
 		nd_ftrace_findings_add(&found, ND_HARM_DIFFERS, "");
-	if (found.harm > ND_HARM_NONE || watchman->gap_is_open || watchman->ticks_to_audit == 0)
+	if (found.harm > ND_HARM_NONE || auditor->gap_is_open || auditor->ticks_to_audit == 0)
 		audit(source, &found);
-	watchman->looked_at = time;
+	auditor->looked_at = time;
 	if (has_module || has_new_events(&source->instance.events))
 		describe_news(source);
 	pthread_mutex_unlock(&source->lock);
 }
 
-void nd_watchman_audit(struct nd_ftrace *source)
+void nd_auditor_audit(struct nd_ftrace *source)
 {
-	source->watchman.ticks_to_audit = 0;
+	source->auditor.ticks_to_audit = 0;
 	look(source);
 }
 
 static void listen_again(struct nd_timer *timer)
 {
-	struct nd_watchman *watchman = ND_CONTAINER_OF(timer, struct nd_watchman, soon);
+	struct nd_auditor *auditor = ND_CONTAINER_OF(timer, struct nd_auditor, soon);
 	struct nd_error ignored; /* each tick reads it too */
 
-	nd_loop_watch(source_of(watchman)->loop, &watchman->tripped, watchman->tripwire.fd, EPOLLIN,
+	nd_loop_watch(source_of(auditor)->loop, &auditor->tripped, auditor->file_watch.fd, EPOLLIN,
 		      &ignored);
 }
 
 static void tripped(struct nd_watch *watch, uint32_t events)
 {
-	struct nd_watchman *watchman = ND_CONTAINER_OF(watch, struct nd_watchman, tripped);
-	struct nd_ftrace *source = source_of(watchman);
+	struct nd_auditor *auditor = ND_CONTAINER_OF(watch, struct nd_auditor, tripped);
+	struct nd_ftrace *source = source_of(auditor);
 
 	nd_loop_cancel_watch(source->loop, watch);
 	look(source);
-	nd_loop_set_timer(source->loop, &watchman->soon, PAUSE);
+	nd_loop_set_timer(source->loop, &auditor->soon, PAUSE);
 }
 
 /* A module may be gone again by the next tick. */
 static void uevent_came(struct nd_watch *watch, uint32_t events)
 {
-	struct nd_watchman *watchman = ND_CONTAINER_OF(watch, struct nd_watchman, uevent_came);
+	struct nd_auditor *auditor = ND_CONTAINER_OF(watch, struct nd_auditor, uevent_came);
 	char start[32] = "";
 
-	recv(watchman->uevents, start, sizeof(start) - 1, MSG_DONTWAIT);
+	recv(auditor->uevents, start, sizeof(start) - 1, MSG_DONTWAIT);
 	if (strstr(start, "@/module/"))
-		nd_watchman_audit(source_of(watchman));
+		nd_auditor_audit(source_of(auditor));
 }
 
 static void tick(struct nd_timer *timer)
 {
-	struct nd_watchman *watchman = ND_CONTAINER_OF(timer, struct nd_watchman, tick);
-	struct nd_ftrace *source = source_of(watchman);
+	struct nd_auditor *auditor = ND_CONTAINER_OF(timer, struct nd_auditor, tick);
+	struct nd_ftrace *source = source_of(auditor);
 
-	watchman->ticks_to_audit -= watchman->ticks_to_audit > 0;
+	auditor->ticks_to_audit -= auditor->ticks_to_audit > 0;
 	look(source);
 	nd_loop_set_tick(source->loop, timer, TICK);
 }
@@ -197,48 +197,48 @@ static void tick(struct nd_timer *timer)
 static void listen_for_modules(struct nd_ftrace *source)
 {
 	const struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = KERNEL_UEVENTS};
-	struct nd_watchman *watchman = &source->watchman;
+	struct nd_auditor *auditor = &source->auditor;
 	struct nd_error ignored; /* each tick looks for them too */
 
-	watchman->uevents = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT);
-	if (watchman->uevents >= 0 &&
-	    bind(watchman->uevents, (const struct sockaddr *)&address, sizeof(address)) == 0)
-		nd_loop_watch(source->loop, &watchman->uevent_came, watchman->uevents, EPOLLIN,
+	auditor->uevents = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_KOBJECT_UEVENT);
+	if (auditor->uevents >= 0 &&
+	    bind(auditor->uevents, (const struct sockaddr *)&address, sizeof(address)) == 0)
+		nd_loop_watch(source->loop, &auditor->uevent_came, auditor->uevents, EPOLLIN,
 			      &ignored);
 }
 
-void nd_watchman_start(struct nd_ftrace *source)
+void nd_auditor_start(struct nd_ftrace *source)
 {
-	struct nd_watchman *watchman = &source->watchman;
+	struct nd_auditor *auditor = &source->auditor;
 	struct nd_error err;
 
-	watchman->tripped.ready = tripped;
-	watchman->uevent_came.ready = uevent_came;
-	watchman->tick.expire = tick;
-	watchman->soon.expire = listen_again;
-	watchman->looked_at = watchman->audited_at = now(source);
-	if (nd_tripwire_init(&watchman->tripwire, &source->instance, &err) < 0)
+	auditor->tripped.ready = tripped;
+	auditor->uevent_came.ready = uevent_came;
+	auditor->tick.expire = tick;
+	auditor->soon.expire = listen_again;
+	auditor->looked_at = auditor->audited_at = now(source);
+	if (nd_file_watch_init(&auditor->file_watch, &source->instance, &err) < 0)
 		nd_log_warning("ftrace: brief outside changes may go unnoticed: %s", err.text);
-	listen_again(&watchman->soon);
+	listen_again(&auditor->soon);
 	listen_for_modules(source);
-	nd_loop_set_tick(source->loop, &watchman->tick, TICK);
+	nd_loop_set_tick(source->loop, &auditor->tick, TICK);
 }
 
-void nd_watchman_stop(struct nd_ftrace *source)
+void nd_auditor_stop(struct nd_ftrace *source)
 {
-	struct nd_watchman *watchman = &source->watchman;
+	struct nd_auditor *auditor = &source->auditor;
 
-	if (!watchman->tick.set)
+	if (!auditor->tick.set)
 		return;
-	nd_watchman_audit(source);
-	nd_loop_cancel_watch(source->loop, &watchman->tripped);
-	nd_loop_cancel_watch(source->loop, &watchman->uevent_came);
-	nd_loop_cancel_timer(source->loop, &watchman->tick);
-	nd_loop_cancel_timer(source->loop, &watchman->soon);
+	nd_auditor_audit(source);
+	nd_loop_cancel_watch(source->loop, &auditor->tripped);
+	nd_loop_cancel_watch(source->loop, &auditor->uevent_came);
+	nd_loop_cancel_timer(source->loop, &auditor->tick);
+	nd_loop_cancel_timer(source->loop, &auditor->soon);
 }
 
-void nd_watchman_deinit(struct nd_watchman *watchman)
+void nd_auditor_deinit(struct nd_auditor *auditor)
 {
-	nd_tripwire_deinit(&watchman->tripwire);
-	nd_closep(&watchman->uevents);
+	nd_file_watch_deinit(&auditor->file_watch);
+	nd_closep(&auditor->uevents);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Keeps the source's instance recording while the machine changes around it. After an outside
- * change it puts the instance back, and has the taps mark the gap. After a module is loaded it
+ * change it puts the instance back, and has the streams mark the gap. After a module is loaded it
  * enables the events that were asked for, and describes the module to the chunk.
  *
  * Threads: the source's. */
@@ -12,9 +12,9 @@
 
 struct nd_ftrace;
 
-struct nd_watchman {
-	struct nd_tripwire tripwire; /* with the source's lock */
-	int uevents;		     /* which tell of modules; may be negative */
+struct nd_auditor {
+	struct nd_file_watch file_watch; /* with the source's lock */
+	int uevents;			 /* which tell of modules; may be negative */
 	struct nd_watch tripped, uevent_came;
 	struct nd_timer tick, soon;
 	uint64_t looked_at, audited_at; /* when all was well, on the trace's clock */
@@ -25,18 +25,18 @@ struct nd_watchman {
 	uint64_t quiet_until;
 };
 
-#define ND_WATCHMAN_INIT                         \
-	{                                        \
-		.tripwire.fd = -1, .uevents = -1 \
+#define ND_AUDITOR_INIT                            \
+	{                                          \
+		.file_watch.fd = -1, .uevents = -1 \
 	}
 
-/* Once the taps have their pipes. What it cannot set up, it does without. */
-void nd_watchman_start(struct nd_ftrace *source);
+/* Once the streams have their pipes. What it cannot set up, it does without. */
+void nd_auditor_start(struct nd_ftrace *source);
 
 /* Looks at everything now, so that a chunk that is about to end has its gaps. */
-void nd_watchman_audit(struct nd_ftrace *source);
+void nd_auditor_audit(struct nd_ftrace *source);
 
 /* Takes a last look. A gap that it cannot close stays open. Safe without a start. */
-void nd_watchman_stop(struct nd_ftrace *source);
+void nd_auditor_stop(struct nd_ftrace *source);
 
-void nd_watchman_deinit(struct nd_watchman *watchman);
+void nd_auditor_deinit(struct nd_auditor *auditor);

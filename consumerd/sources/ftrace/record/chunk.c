@@ -50,8 +50,8 @@ static int make_sinks(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
 		snprintf(name, sizeof(name), ND_DAT_STREAM_PREFIX "%u", request.cpu);
 		request.region = request.cpu;
 		request.drain = nd_engine_drain_of(engine, request.cpu);
-		if (chunk->folder->ops->make_sink(chunk->folder, &request,
-						  &chunk->sinks[request.cpu], err) < 0)
+		if (chunk->trace_chunk->ops->make_sink(chunk->trace_chunk, &request,
+						       &chunk->sinks[request.cpu], err) < 0)
 			return err->code;
 	}
 	return 0;
@@ -70,20 +70,20 @@ static int describe(struct nd_ftrace_chunk *chunk, struct nd_drain *drain,
 	struct nd_dat_heading heading = description->heading;
 	struct nd_sink *sink;
 
-	if (chunk->folder->ops->make_sink(chunk->folder, &request, &sink, err) < 0)
+	if (chunk->trace_chunk->ops->make_sink(chunk->trace_chunk, &request, &sink, err) < 0)
 		return err->code;
-	chunk->notes = nd_notes_start(drain, sink, err);
+	chunk->notes = nd_byte_source_start(drain, sink, err);
 	if (!chunk->notes) {
 		sink->ops->abandon(sink);
 		return err->code;
 	}
 
 	heading.chunk = chunk->id;
-	if (nd_notes_add(chunk->notes, &heading, sizeof(heading), err) < 0)
+	if (nd_byte_source_add(chunk->notes, &heading, sizeof(heading), err) < 0)
 		return err->code;
 	for (enum nd_dat_part part = 0; part < ND_DAT_TASK_NAMES; part++)
-		if (nd_notes_add(chunk->notes, description->parts[part], heading.part_sizes[part],
-				 err) < 0)
+		if (nd_byte_source_add(chunk->notes, description->parts[part],
+				       heading.part_sizes[part], err) < 0)
 			return err->code;
 	return 0;
 }
@@ -96,12 +96,12 @@ static uint64_t microseconds_since_1970(void)
 	return ((uint64_t)now.tv_sec * ND_SECOND + (uint64_t)now.tv_nsec) / ND_MICROSECOND;
 }
 
-int nd_ftrace_chunk_make_folder(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
-				uint64_t head_size, struct nd_error *err)
+int nd_ftrace_chunk_create(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
+			   uint64_t head_size, struct nd_error *err)
 {
 	chunk->id = microseconds_since_1970();
 	chunk->head_size = head_size + USUAL_TASK_NAMES_SIZE;
-	return store->open_chunk(store, chunk->id, chunk->head_size, &chunk->folder, err);
+	return store->open_chunk(store, chunk->id, chunk->head_size, &chunk->trace_chunk, err);
 }
 
 int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
@@ -137,14 +137,15 @@ int nd_ftrace_chunk_add_tasks(struct nd_ftrace_chunk *chunk, const char *text, s
 			size += length;
 		}
 	}
-	return nd_notes_add(chunk->notes, news, size, err);
+	return nd_byte_source_add(chunk->notes, news, size, err);
 }
 
 void nd_ftrace_chunk_close(struct nd_ftrace_chunk *chunk, bool rotates)
 {
 	if (chunk->notes)
-		(rotates ? nd_notes_close_patiently : nd_notes_close)(ND_TAKE(chunk->notes));
-	chunk->folder->ops->close(chunk->folder,
-				  (struct nd_folder_end){ND_FATE_STAYS, (uint64_t)time(NULL)},
-				  chunk->gauge.home, &chunk->finished);
+		(rotates ? nd_byte_source_close_without_deadline
+			 : nd_byte_source_close)(ND_TAKE(chunk->notes));
+	chunk->trace_chunk->ops->close(chunk->trace_chunk,
+				       (struct nd_chunk_end){ND_FATE_STAYS, (uint64_t)time(NULL)},
+				       chunk->gauge.home, &chunk->finished);
 }

@@ -18,20 +18,20 @@ struct nd_ftrace_chunk {
 	struct nd_task finished;
 
 	uint64_t id, head_size;
-	struct nd_folder *folder;
-	struct nd_notes *notes;
+	struct nd_trace_chunk *trace_chunk;
+	struct nd_byte_source *notes;
 	struct nd_task_names names; /* that the notes have */
 	unsigned cpu_count;
-	struct nd_sink *sinks[]; /* by CPU, for the taps to take */
+	struct nd_sink *sinks[]; /* by CPU, for the streams to take */
 };
 
 /* NULL without memory. The caller fills in the gauge's home and limit, and both tasks. */
 struct nd_ftrace_chunk *nd_ftrace_chunk_new(const struct nd_ring_facts *rings);
 void nd_ftrace_chunk_free(struct nd_ftrace_chunk *chunk);
 
-/* Waits for the disk. A chunk that has a folder must be closed. */
-int nd_ftrace_chunk_make_folder(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
-				uint64_t head_size, struct nd_error *err);
+/* Waits for the disk. A chunk that has a chunk must be closed. */
+int nd_ftrace_chunk_create(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
+			   uint64_t head_size, struct nd_error *err);
 
 /* Then makes its sinks, and starts writing its description. After a failure it has no sinks. */
 int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
@@ -42,5 +42,5 @@ int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine
 int nd_ftrace_chunk_add_tasks(struct nd_ftrace_chunk *chunk, const char *text,
 			      struct nd_error *err);
 
-/* It finishes once the taps have let go of its sinks. A rotation waits for a full disk. */
+/* It finishes once the streams have let go of its sinks. A rotation waits for a full disk. */
 void nd_ftrace_chunk_close(struct nd_ftrace_chunk *chunk, bool rotates);

@@ -15,10 +15,10 @@
 #include <stdatomic.h>
 
 enum {
-	ND_TAP_SLOTS = 4 /* batches: one being filled, and those being written */
+	ND_FTRACE_SLOTS = 4 /* batches: one being filled, and those being written */
 };
 
-/* How much a chunk holds. Its taps post `full` once, when it should end. */
+/* How much a chunk holds. Its streams post `full` once, when it should end. */
 struct nd_chunk_gauge {
 	_Atomic uint64_t bytes;
 	uint64_t limit, limit_per_cpu;
@@ -40,26 +40,27 @@ struct nd_ftrace_gap {
 	bool emptied; /* earlier events may be gone too, unless they had been read */
 };
 
-/* What the taps of one drain thread share. */
-struct nd_tap_group {
+/* What the streams of one drain thread share. */
+struct nd_ftrace_group {
 	const struct nd_ring_facts *rings;
 	struct cds_list_head outlets;
-	void (*swept)(struct nd_tap_group *group); /* a tap has ended its sweep for followers */
-	void (*finished)(struct nd_tap_group *group);
+	void (*swept)(
+		struct nd_ftrace_group *group); /* a stream has ended its sweep for followers */
+	void (*finished)(struct nd_ftrace_group *group);
 };
 
-struct nd_ftrace_tap {
-	struct nd_stream stream;
-	struct nd_tap_group *group;
+struct nd_ftrace_stream {
+	struct nd_stream base;
+	struct nd_ftrace_group *group;
 	size_t index; /* within it */
 	unsigned cpu;
 	char label[32];
 	int pipe;
 	struct nd_watch watch;
 	struct nd_timer retry;
-	struct nd_ftrace_ledger ledger;
+	struct nd_ftrace_loss_tracker losses;
 
-	uint8_t *memory, *free_slots[ND_TAP_SLOTS];
+	uint8_t *memory, *free_slots[ND_FTRACE_SLOTS];
 	size_t slot_size, free_count;
 	struct nd_batch batch;
 
@@ -79,34 +80,35 @@ struct nd_ftrace_tap {
 	struct nd_chunk_gauge *gauge, *next_gauge;
 	struct nd_sink *next_sink;
 	uint64_t chunk_bytes, chunk_begin;
-	struct nd_recall_order recall; /* without a sink if there is none */
+	struct nd_history_request request; /* without a sink if there is none */
 };
 
 /* Deinit after a failure too. */
-int nd_ftrace_tap_init(struct nd_ftrace_tap *tap, struct nd_tap_group *group,
-		       const struct nd_ftrace_instance *instance, unsigned cpu,
-		       struct nd_stream_home *home, int memory_node, struct nd_error *err);
-void nd_ftrace_tap_deinit(struct nd_ftrace_tap *tap);
+int nd_ftrace_stream_init(struct nd_ftrace_stream *stream, struct nd_ftrace_group *group,
+			  const struct nd_ftrace_instance *instance, unsigned cpu,
+			  struct nd_stream_home *home, int memory_node, struct nd_error *err);
+void nd_ftrace_stream_deinit(struct nd_ftrace_stream *stream);
 
 /* The rest are for its drain thread. It starts without a sink. */
-void nd_ftrace_tap_start(struct nd_ftrace_tap *tap, bool keeps_history);
+void nd_ftrace_stream_start(struct nd_ftrace_stream *stream, bool keeps_history);
 
 /* Stores what is in the ring at `now`. */
-void nd_ftrace_tap_flush(struct nd_ftrace_tap *tap, uint64_t now);
+void nd_ftrace_stream_flush(struct nd_ftrace_stream *stream, uint64_t now);
 
 /* The same, and what comes later goes to `sink`. Any earlier switch must be over. */
-void nd_ftrace_tap_switch(struct nd_ftrace_tap *tap, uint64_t now, struct nd_sink *sink,
-			  struct nd_chunk_gauge *gauge);
+void nd_ftrace_stream_switch(struct nd_ftrace_stream *stream, uint64_t now, struct nd_sink *sink,
+			     struct nd_chunk_gauge *gauge);
 
 /* Writes its history, with what is in the ring at `order->until`. One at a time. */
-void nd_ftrace_tap_recall(struct nd_ftrace_tap *tap, const struct nd_recall_order *order);
+void nd_ftrace_stream_write_history(struct nd_ftrace_stream *stream,
+				    const struct nd_history_request *order);
 
 /* Sends followers what is in the ring at `now`. False if it cannot read now. */
-bool nd_ftrace_tap_sweep(struct nd_ftrace_tap *tap, uint64_t now);
+bool nd_ftrace_stream_sweep(struct nd_ftrace_stream *stream, uint64_t now);
 
 /* Open a gap before tracing resumes. If it is never closed, the stream ends as cut. */
-void nd_ftrace_tap_open_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_gap *gap);
-void nd_ftrace_tap_close_gap(struct nd_ftrace_tap *tap, const struct nd_ftrace_gap *gap);
+void nd_ftrace_stream_open_gap(struct nd_ftrace_stream *stream, const struct nd_ftrace_gap *gap);
+void nd_ftrace_stream_close_gap(struct nd_ftrace_stream *stream, const struct nd_ftrace_gap *gap);
 
 /* Tracing is off: stores all that is left, and finishes. */
-void nd_ftrace_tap_end(struct nd_ftrace_tap *tap);
+void nd_ftrace_stream_end(struct nd_ftrace_stream *stream);

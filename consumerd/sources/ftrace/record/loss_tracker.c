@@ -33,11 +33,11 @@ static uint64_t time_after(const char *text, const char *key)
 		       : whole;
 }
 
-static struct stats read_stats(struct nd_ftrace_ledger *ledger)
+static struct stats read_stats(struct nd_ftrace_loss_tracker *losses)
 {
 	char text[512] = "";
 
-	if (pread(ledger->stats, text, sizeof(text) - 1, 0) < 0)
+	if (pread(losses->stats, text, sizeof(text) - 1, 0) < 0)
 		*text = '\0';
 
 	const struct stats stats = {
@@ -48,30 +48,30 @@ static struct stats read_stats(struct nd_ftrace_ledger *ledger)
 		.time = time_after(text, "\nnow ts:"),
 	};
 	uint64_t total = stats.overwritten + stats.refused;
-	if (*text && total < ledger->counted) /* somebody has emptied the ring */
-		ledger->counted = ledger->marked = ledger->unmarked = 0;
-	if (total > ledger->counted) {
-		nd_stream_count_loss(ledger->stream, ledger->obstacle,
-				     (struct nd_loss_count){.events = total - ledger->counted});
-		ledger->counted = total;
+	if (*text && total < losses->counted) /* somebody has emptied the ring */
+		losses->counted = losses->marked = losses->unmarked = 0;
+	if (total > losses->counted) {
+		nd_stream_count_loss(losses->stream, losses->obstacle,
+				     (struct nd_loss_count){.events = total - losses->counted});
+		losses->counted = total;
 	}
 	return stats;
 }
 
-uint64_t nd_ftrace_ledger_update(struct nd_ftrace_ledger *ledger)
+uint64_t nd_ftrace_loss_tracker_update(struct nd_ftrace_loss_tracker *losses)
 {
-	return read_stats(ledger).bytes;
+	return read_stats(losses).bytes;
 }
 
-uint64_t nd_ftrace_ledger_now(struct nd_ftrace_ledger *ledger)
+uint64_t nd_ftrace_loss_tracker_now(struct nd_ftrace_loss_tracker *losses)
 {
-	return read_stats(ledger).time;
+	return read_stats(losses).time;
 }
 
 /* The ring may have been overwritten again since the read. That loss then goes to a mark that has
  * no count of its own, and is taken off the next, so that the sum stays exact. */
-void nd_ftrace_ledger_count(struct nd_ftrace_ledger *ledger, const uint8_t *pages, size_t count,
-			    size_t page_size, uint64_t *lost)
+void nd_ftrace_loss_tracker_count(struct nd_ftrace_loss_tracker *losses, const uint8_t *pages,
+				  size_t count, size_t page_size, uint64_t *lost)
 {
 	uint64_t known = 0, unknown_marks = 0;
 
@@ -83,7 +83,7 @@ void nd_ftrace_ledger_count(struct nd_ftrace_ledger *ledger, const uint8_t *page
 	if (known == 0 && unknown_marks == 0)
 		return;
 
-	uint64_t left = MAX(read_stats(ledger).overwritten, ledger->marked) - ledger->marked;
+	uint64_t left = MAX(read_stats(losses).overwritten, losses->marked) - losses->marked;
 	uint64_t unexplained = left - MIN(left, known);
 	for (size_t i = 0; i < count; i++) {
 		if (lost[i] == 0)
@@ -95,21 +95,21 @@ void nd_ftrace_ledger_count(struct nd_ftrace_ledger *ledger, const uint8_t *page
 		}
 		lost[i] = MIN(lost[i], left);
 		left -= lost[i];
-		ledger->marked += lost[i];
+		losses->marked += lost[i];
 		lost[i] = lost[i] ?: UINT64_MAX;
 	}
 }
 
-void nd_ftrace_ledger_settle(struct nd_ftrace_ledger *ledger, uint64_t begin)
+void nd_ftrace_loss_tracker_settle(struct nd_ftrace_loss_tracker *losses, uint64_t begin)
 {
-	uint64_t refused = read_stats(ledger).refused;
+	uint64_t refused = read_stats(losses).refused;
 
-	if (refused <= ledger->unmarked)
+	if (refused <= losses->unmarked)
 		return;
-	nd_stream_record_loss(ledger->stream,
+	nd_stream_record_loss(losses->stream,
 			      &(struct nd_loss){.cause = ND_CAUSE_RING_FULL,
 						.begin = begin,
 						.end = UINT64_MAX,
-						.count = {.events = refused - ledger->unmarked}});
-	ledger->unmarked = refused;
+						.count = {.events = refused - losses->unmarked}});
+	losses->unmarked = refused;
 }

@@ -7,7 +7,7 @@
 
 #include "consumerd/engine/stream.h"
 
-struct nd_ftrace_ledger {
+struct nd_ftrace_loss_tracker {
 	struct nd_stream *stream;
 	int stats;		/* per_cpu/cpuN/stats */
 	enum nd_cause obstacle; /* why the ring is not being read */
@@ -19,15 +19,15 @@ struct nd_ftrace_ledger {
 };
 
 /* Brings the tally up to date, and returns about how many bytes the ring holds. */
-uint64_t nd_ftrace_ledger_update(struct nd_ftrace_ledger *ledger);
+uint64_t nd_ftrace_loss_tracker_update(struct nd_ftrace_loss_tracker *losses);
 
 /* The same, but returns the time on the ring's clock, even one that programs cannot read. */
-uint64_t nd_ftrace_ledger_now(struct nd_ftrace_ledger *ledger);
+uint64_t nd_ftrace_loss_tracker_now(struct nd_ftrace_loss_tracker *losses);
 
 /* Fills in the events lost before each of these pages, which have just been read: 0 for none, and
  * UINT64_MAX for a loss that has been counted with an earlier one. */
-void nd_ftrace_ledger_count(struct nd_ftrace_ledger *ledger, const uint8_t *pages, size_t count,
-			    size_t page_size, uint64_t *lost);
+void nd_ftrace_loss_tracker_count(struct nd_ftrace_loss_tracker *losses, const uint8_t *pages,
+				  size_t count, size_t page_size, uint64_t *lost);
 
 /* Puts in the journal what no page will show, as lost since `begin`. */
-void nd_ftrace_ledger_settle(struct nd_ftrace_ledger *ledger, uint64_t begin);
+void nd_ftrace_loss_tracker_settle(struct nd_ftrace_loss_tracker *losses, uint64_t begin);

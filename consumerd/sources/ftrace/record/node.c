@@ -13,7 +13,7 @@ struct call {
 	struct nd_ftrace_node *node;
 	struct nd_sink **sinks;
 	struct nd_chunk_gauge *gauge;
-	struct nd_recall *recall;
+	struct nd_snapshot_job *job;
 	bool keeps_history, gap_is_open;
 	const struct nd_ftrace_gap *gap;
 	struct nd_outlet *outlet;
@@ -21,7 +21,7 @@ struct call {
 	struct nd_task *ended;
 };
 
-static struct nd_ftrace_node *node_of(struct nd_tap_group *group)
+static struct nd_ftrace_node *node_of(struct nd_ftrace_group *group)
 {
 	return ND_CONTAINER_OF(group, struct nd_ftrace_node, group);
 }
@@ -45,8 +45,8 @@ static void tick(struct nd_timer *timer)
 	struct nd_ftrace_node *node = ND_CONTAINER_OF(timer, struct nd_ftrace_node, tick);
 	uint64_t now = nd_ftrace_now(node->group.rings);
 
-	for (size_t i = 0; i < node->tap_count; i++)
-		nd_ftrace_tap_flush(&node->taps[i], now);
+	for (size_t i = 0; i < node->stream_count; i++)
+		nd_ftrace_stream_flush(&node->streams[i], now);
 	nd_loop_set_tick(loop_of(node), timer, FLUSH_PERIOD);
 }
 
@@ -73,12 +73,12 @@ static void end_round(struct nd_ftrace_node *node)
 		nd_loop_set_tick(loop_of(node), &node->next_round, period);
 }
 
-/* A tap that is ending has not been swept, so there are no more watermarks then. */
-static void tap_swept(struct nd_tap_group *group)
+/* A stream that is ending has not been swept, so there are no more watermarks then. */
+static void stream_swept(struct nd_ftrace_group *group)
 {
 	struct nd_ftrace_node *node = node_of(group);
 
-	if (--node->taps_sweeping == 0 && !node->ended)
+	if (--node->streams_sweeping == 0 && !node->ended)
 		end_round(node);
 }
 
@@ -87,13 +87,14 @@ static void begin_round(struct nd_timer *timer)
 	struct nd_ftrace_node *node = ND_CONTAINER_OF(timer, struct nd_ftrace_node, next_round);
 
 	node->round_time = nd_ftrace_now(node->group.rings);
-	for (size_t i = 0; i < node->tap_count; i++)
-		node->taps_sweeping += nd_ftrace_tap_sweep(&node->taps[i], node->round_time);
-	if (node->taps_sweeping == 0)
+	for (size_t i = 0; i < node->stream_count; i++)
+		node->streams_sweeping +=
+			nd_ftrace_stream_sweep(&node->streams[i], node->round_time);
+	if (node->streams_sweeping == 0)
 		end_round(node);
 }
 
-static void part_finished(struct nd_tap_group *group)
+static void part_finished(struct nd_ftrace_group *group)
 {
 	struct nd_ftrace_node *node = node_of(group);
 	struct nd_outlet *outlet, *next;
@@ -114,7 +115,7 @@ int nd_ftrace_node_init(struct nd_ftrace_node *node, struct nd_engine *engine, s
 	size_t count = 0;
 
 	*node = (struct nd_ftrace_node){
-		.group = {&instance->rings, CDS_LIST_HEAD_INIT(node->group.outlets), tap_swept,
+		.group = {&instance->rings, CDS_LIST_HEAD_INIT(node->group.outlets), stream_swept,
 			  part_finished},
 		.drain = engine->drains[drain],
 		.tick.expire = tick,
@@ -122,28 +123,29 @@ int nd_ftrace_node_init(struct nd_ftrace_node *node, struct nd_engine *engine, s
 	};
 	for (unsigned cpu = 0; cpu < instance->rings.cpu_count; cpu++)
 		count += nd_plan_drain_of(plan, cpu) == drain;
-	node->taps = calloc(MAX(count, 1), sizeof(*node->taps));
-	if (!node->taps)
+	node->streams = calloc(MAX(count, 1), sizeof(*node->streams));
+	if (!node->streams)
 		return nd_fail(err, -ENOMEM, "making its streams");
 
 	for (unsigned cpu = 0; cpu < instance->rings.cpu_count; cpu++) {
 		if (nd_plan_drain_of(plan, cpu) != drain)
 			continue;
 
-		struct nd_ftrace_tap *tap = &node->taps[node->tap_count++];
-		if (nd_ftrace_tap_init(tap, &node->group, instance, cpu, nd_drain_home(node->drain),
-				       nd_plan_memory_node_of(plan, cpu), err) < 0)
+		struct nd_ftrace_stream *stream = &node->streams[node->stream_count++];
+		if (nd_ftrace_stream_init(stream, &node->group, instance, cpu,
+					  nd_drain_home(node->drain),
+					  nd_plan_memory_node_of(plan, cpu), err) < 0)
 			return err->code;
-		tap->index = node->tap_count - 1;
+		stream->index = node->stream_count - 1;
 	}
 	return 0;
 }
 
 void nd_ftrace_node_deinit(struct nd_ftrace_node *node)
 {
-	for (size_t i = 0; i < node->tap_count; i++)
-		nd_ftrace_tap_deinit(&node->taps[i]);
-	free(node->taps);
+	for (size_t i = 0; i < node->stream_count; i++)
+		nd_ftrace_stream_deinit(&node->streams[i]);
+	free(node->streams);
 }
 
 static void start(void *argument)
@@ -151,9 +153,9 @@ static void start(void *argument)
 	const struct call *call = argument;
 	struct nd_ftrace_node *node = call->node;
 
-	node->parts_running = node->tap_count + 1;
-	for (size_t i = 0; i < node->tap_count; i++)
-		nd_ftrace_tap_start(&node->taps[i], call->keeps_history);
+	node->parts_running = node->stream_count + 1;
+	for (size_t i = 0; i < node->stream_count; i++)
+		nd_ftrace_stream_start(&node->streams[i], call->keeps_history);
 	nd_loop_set_tick(loop_of(node), &node->tick, FLUSH_PERIOD);
 }
 
@@ -168,9 +170,9 @@ static void switch_sinks(void *argument)
 	const struct call *call = argument;
 	uint64_t now = nd_ftrace_now(call->node->group.rings);
 
-	for (struct nd_ftrace_tap *tap = call->node->taps;
-	     tap < call->node->taps + call->node->tap_count; tap++)
-		nd_ftrace_tap_switch(tap, now, call->sinks[tap->cpu], call->gauge);
+	for (struct nd_ftrace_stream *stream = call->node->streams;
+	     stream < call->node->streams + call->node->stream_count; stream++)
+		nd_ftrace_stream_switch(stream, now, call->sinks[stream->cpu], call->gauge);
 }
 
 void nd_ftrace_node_switch(struct nd_ftrace_node *node, struct nd_sink **sinks,
@@ -180,34 +182,34 @@ void nd_ftrace_node_switch(struct nd_ftrace_node *node, struct nd_sink **sinks,
 		     &(struct call){.node = node, .sinks = sinks, .gauge = gauge});
 }
 
-static void recall_taps(void *argument)
+static void write_histories(void *argument)
 {
 	const struct call *call = argument;
-	struct nd_recall_order order = {.recall = call->recall,
-					.until = nd_ftrace_now(call->node->group.rings)};
+	struct nd_history_request order = {.job = call->job,
+					   .until = nd_ftrace_now(call->node->group.rings)};
 
-	for (size_t i = 0; i < call->node->tap_count; i++) {
-		order.sink = call->sinks[call->node->taps[i].cpu];
-		nd_ftrace_tap_recall(&call->node->taps[i], &order);
+	for (size_t i = 0; i < call->node->stream_count; i++) {
+		order.sink = call->sinks[call->node->streams[i].cpu];
+		nd_ftrace_stream_write_history(&call->node->streams[i], &order);
 	}
 }
 
-void nd_ftrace_node_recall(struct nd_ftrace_node *node, struct nd_sink **sinks,
-			   struct nd_recall *recall)
+void nd_ftrace_node_write_history(struct nd_ftrace_node *node, struct nd_sink **sinks,
+				  struct nd_snapshot_job *job)
 {
-	nd_loop_call(loop_of(node), recall_taps,
-		     &(struct call){.node = node, .sinks = sinks, .recall = recall});
+	nd_loop_call(loop_of(node), write_histories,
+		     &(struct call){.node = node, .sinks = sinks, .job = job});
 }
 
 static void mark_gap(void *argument)
 {
 	const struct call *call = argument;
 
-	for (size_t i = 0; i < call->node->tap_count; i++)
+	for (size_t i = 0; i < call->node->stream_count; i++)
 		if (call->gap_is_open)
-			nd_ftrace_tap_open_gap(&call->node->taps[i], call->gap);
+			nd_ftrace_stream_open_gap(&call->node->streams[i], call->gap);
 		else
-			nd_ftrace_tap_close_gap(&call->node->taps[i], call->gap);
+			nd_ftrace_stream_close_gap(&call->node->streams[i], call->gap);
 }
 
 void nd_ftrace_node_mark_gap(struct nd_ftrace_node *node, const struct nd_ftrace_gap *gap,
@@ -224,7 +226,7 @@ static void add_outlet(void *argument)
 
 	cds_list_add_tail(&call->outlet->link, &node->group.outlets);
 	node->follower_count++;
-	if (node->taps_sweeping == 0)
+	if (node->streams_sweeping == 0)
 		nd_loop_set_timer(loop_of(node), &node->next_round, 0);
 }
 
@@ -242,8 +244,8 @@ static void end(void *argument)
 	node->ended = call->ended;
 	nd_loop_cancel_timer(loop_of(node), &node->tick);
 	nd_loop_cancel_timer(loop_of(node), &node->next_round);
-	for (size_t i = 0; i < node->tap_count; i++)
-		nd_ftrace_tap_end(&node->taps[i]);
+	for (size_t i = 0; i < node->stream_count; i++)
+		nd_ftrace_stream_end(&node->streams[i]);
 	part_finished(&node->group);
 }
 

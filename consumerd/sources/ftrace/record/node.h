@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The taps of one drain thread. Each second it has them store what they have; and while anybody
+/* The streams of one drain thread. Each second it has them store what they have; and while anybody
  * follows, it sweeps them in rounds, each of which ends in a watermark.
  *
  * Threads: the source's makes it, and calls these. They wait for the drain thread. */
@@ -9,11 +9,11 @@
 #include "consumerd/sources/ftrace/record/ftrace_stream.h"
 
 struct nd_ftrace_node {
-	struct nd_tap_group group;
+	struct nd_ftrace_group group;
 	struct nd_drain *drain;
-	struct nd_ftrace_tap *taps;
-	size_t tap_count, taps_sweeping;
-	size_t parts_running; /* its taps, and itself until it is told to end */
+	struct nd_ftrace_stream *streams;
+	size_t stream_count, streams_sweeping;
+	size_t parts_running; /* its streams, and itself until it is told to end */
 	struct nd_timer tick, next_round;
 	uint64_t round_time;
 	atomic_uint follower_count;
@@ -37,9 +37,9 @@ void nd_ftrace_node_switch(struct nd_ftrace_node *node, struct nd_sink **sinks,
 void nd_ftrace_node_mark_gap(struct nd_ftrace_node *node, const struct nd_ftrace_gap *gap,
 			     bool is_open);
 
-/* These two are for any thread but a drain's, before the end. Each tap reports to `recall`. */
-void nd_ftrace_node_recall(struct nd_ftrace_node *node, struct nd_sink **sinks,
-			   struct nd_recall *recall);
+/* These two are for any thread but a drain's, before the end. Each stream reports to `recall`. */
+void nd_ftrace_node_write_history(struct nd_ftrace_node *node, struct nd_sink **sinks,
+				  struct nd_snapshot_job *job);
 
 /* It takes the outlet. */
 struct nd_outlet;

@@ -23,7 +23,8 @@ static int fill(struct nd_ftrace_snapshot *snapshot, struct nd_ftrace *source, s
 				 &source->descriptions.current, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < source->member_count; i++)
-		nd_ftrace_node_recall(&source->members[i].node, chunk->sinks, &snapshot->recall);
+		nd_ftrace_node_write_history(&source->members[i].node, chunk->sinks,
+					     &snapshot->job);
 	snapshot->stream_count = chunk->cpu_count;
 
 	ND_CLEANUP(nd_freep) char *latest = nd_namer_read(&source->namer, &(struct nd_error){0});
@@ -41,7 +42,7 @@ void nd_ftrace_snapshot_begin(struct nd_ftrace_snapshot *snapshot, struct nd_ftr
 	struct nd_ftrace_chunk *chunk = nd_ftrace_chunk_new(&source->instance.rings);
 
 	*snapshot = (struct nd_ftrace_snapshot){.loop = loop, .chunk = chunk};
-	nd_recall_init(&snapshot->recall);
+	nd_snapshot_job_init(&snapshot->job);
 	if (!chunk) {
 		nd_fail(&snapshot->error, -ENOMEM, "beginning a chunk");
 		return;
@@ -51,14 +52,14 @@ void nd_ftrace_snapshot_begin(struct nd_ftrace_snapshot *snapshot, struct nd_ftr
 	chunk->finished.run = chunk_finished;
 
 	/* Without the lock, or a frozen disk would stop a recording that goes to another. */
-	snapshot->error.code = nd_ftrace_chunk_make_folder(
-		chunk, store, nd_ftrace_head_size(source), &snapshot->error);
+	snapshot->error.code =
+		nd_ftrace_chunk_create(chunk, store, nd_ftrace_head_size(source), &snapshot->error);
 	if (snapshot->error.code == 0) {
 		pthread_mutex_lock(&source->lock);
 		snapshot->error.code = fill(snapshot, source, &snapshot->error);
 		pthread_mutex_unlock(&source->lock);
 	}
-	if (chunk->folder)
+	if (chunk->trace_chunk)
 		nd_ftrace_chunk_close(chunk, false);
 	else
 		chunk_finished(&chunk->finished);
@@ -67,10 +68,10 @@ void nd_ftrace_snapshot_begin(struct nd_ftrace_snapshot *snapshot, struct nd_ftr
 int nd_ftrace_snapshot_finish(struct nd_ftrace_snapshot *snapshot, struct nd_window *window,
 			      struct nd_error *err)
 {
-	*window = nd_recall_await(&snapshot->recall, snapshot->stream_count);
+	*window = nd_snapshot_job_await(&snapshot->job, snapshot->stream_count);
 	while (snapshot->chunk)
 		nd_loop_step(snapshot->loop);
-	if (snapshot->error.code == 0 && snapshot->recall.incomplete)
+	if (snapshot->error.code == 0 && snapshot->job.incomplete)
 		return nd_reject(err, -EIO, "some of it could not be written");
 	*err = snapshot->error;
 	return err->code;

@@ -8,8 +8,8 @@
 
 struct nd_ftrace_snapshot {
 	struct nd_loop *loop;
-	struct nd_ftrace_chunk *chunk; /* NULL once its folder has finished */
-	struct nd_recall recall;
+	struct nd_ftrace_chunk *chunk; /* NULL once its chunk has finished */
+	struct nd_snapshot_job job;
 	unsigned stream_count;
 	struct nd_error error;
 };

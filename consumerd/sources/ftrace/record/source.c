@@ -21,7 +21,7 @@ int nd_ftrace_set_tracing(struct nd_ftrace *source, bool on, struct nd_error *er
 	if (nd_ftrace_instance_switch(&source->instance, on, err) < 0)
 		return err->code;
 	source->tracing = on;
-	nd_tripwire_take(&source->watchman.tripwire, &(struct nd_ftrace_findings){0});
+	nd_file_watch_take(&source->auditor.file_watch, &(struct nd_ftrace_findings){0});
 	return 0;
 }
 
@@ -111,7 +111,7 @@ static void refresh_descriptions(struct nd_ftrace *source)
 	pthread_mutex_unlock(&source->lock);
 }
 
-/* Sends the taps to a new chunk, and closes the one that they had. */
+/* Sends the streams to a new chunk, and closes the one that they had. */
 static int begin_chunk(struct nd_ftrace *source, struct nd_error *err)
 {
 	const struct nd_ftrace_rotation *limits = &source->setup.settings->rotate;
@@ -126,11 +126,11 @@ static int begin_chunk(struct nd_ftrace *source, struct nd_error *err)
 	chunk->finished.run = chunk_finished;
 
 	refresh_descriptions(source);
-	if (nd_ftrace_chunk_make_folder(chunk, source->setup.store, nd_ftrace_head_size(source),
-					err) < 0 ||
+	if (nd_ftrace_chunk_create(chunk, source->setup.store, nd_ftrace_head_size(source), err) <
+		    0 ||
 	    nd_ftrace_chunk_open(chunk, source->setup.engine, &source->instance.rings,
 				 &source->descriptions.current, err) < 0) {
-		if (chunk->folder)
+		if (chunk->trace_chunk)
 			close_chunk(source, chunk);
 		else
 			nd_ftrace_chunk_free(chunk);
@@ -156,11 +156,11 @@ static void rotate_if_due(struct nd_ftrace *source)
 	if (!source->rotation_is_due || !source->chunk || source->chunks_closing > 0 ||
 	    source->stopping)
 		return;
-	if (!nd_notes_are_stored(source->chunk->notes)) {
+	if (!nd_byte_source_is_stored(source->chunk->notes)) {
 		nd_loop_set_timer(source->loop, &source->retry, RETRY_PERIOD);
 		return;
 	}
-	nd_watchman_audit(source);
+	nd_auditor_audit(source);
 
 	bool failed = begin_chunk(source, &err) < 0;
 	if (failed && !source->rotation_is_failing)
@@ -209,7 +209,7 @@ static void stop(struct nd_task *task)
 	struct nd_ftrace *source = ND_CONTAINER_OF(task, struct nd_ftrace, stop);
 	struct nd_error err;
 
-	nd_watchman_stop(source);
+	nd_auditor_stop(source);
 	pthread_mutex_lock(&source->lock);
 	source->stopping = true;
 	if (nd_ftrace_set_tracing(source, false, &err) < 0)
@@ -294,7 +294,7 @@ static int start_tracing(struct nd_ftrace *source, struct nd_error *err)
 		nd_log_warning("ftrace: short-lived tasks may have no name: %s", err->text);
 	if (setup->store && begin_chunk(source, err) < 0)
 		return err->code;
-	nd_watchman_start(source);
+	nd_auditor_start(source);
 	if ((setup->store || setup->flight) && nd_ftrace_set_tracing(source, true, err) < 0)
 		return err->code;
 	return start_triggers(source, err);
@@ -326,7 +326,7 @@ int nd_ftrace_start(struct nd_ftrace **result, const struct nd_ftrace_setup *set
 		.setup = *setup,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.namer = ND_NAMER_INIT,
-		.watchman = ND_WATCHMAN_INIT,
+		.auditor = ND_AUDITOR_INIT,
 		.stop.run = stop,
 		.tick.expire = tick,
 		.retry.expire = retry,
@@ -361,8 +361,8 @@ struct nd_tally nd_ftrace_tally(const struct nd_ftrace *source)
 	struct nd_tally total = {0};
 
 	for (size_t i = 0; i < source->member_count; i++)
-		for (size_t tap = 0; tap < source->members[i].node.tap_count; tap++)
-			nd_tally_add(&total, &source->members[i].node.taps[tap].stream.tally);
+		for (size_t stream = 0; stream < source->members[i].node.stream_count; stream++)
+			nd_tally_add(&total, &source->members[i].node.streams[stream].base.tally);
 	return total;
 }
 
@@ -379,7 +379,7 @@ void nd_ftrace_free(struct nd_ftrace *source)
 		nd_trigger_free(source->triggers[i]);
 	nd_recent_tasks_deinit(&source->recent_tasks);
 	nd_loop_free(source->loop);
-	nd_watchman_deinit(&source->watchman);
+	nd_auditor_deinit(&source->auditor);
 	nd_namer_deinit(&source->namer);
 	nd_ftrace_descriptions_deinit(&source->descriptions);
 	nd_ftrace_instance_deinit(&source->instance);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* ftrace as a source: an instance, a tap on each of its CPUs, and a thread that begins and ends
+/* ftrace as a source: an instance, a stream on each of its CPUs, and a thread that begins and ends
  * chunks, and does whatever else can block. */
 #pragma once
 

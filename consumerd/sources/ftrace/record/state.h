@@ -36,7 +36,7 @@ struct nd_ftrace {
 	bool has_thread;
 	struct nd_loop *loop;
 	struct nd_task stop;
-	struct nd_watchman watchman;
+	struct nd_auditor auditor;
 	struct nd_timer tick, retry, chunk_ends;
 	struct nd_ftrace_chunk *chunk;
 	unsigned chunks_closing, members_running;

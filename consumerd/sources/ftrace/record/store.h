@@ -10,5 +10,5 @@ struct nd_ftrace_store {
 	/* `id` is when the chunk begins, in microseconds since 1970. Each of its files will have a
 	 * head of about `head_size`. */
 	int (*open_chunk)(struct nd_ftrace_store *store, uint64_t id, uint64_t head_size,
-			  struct nd_folder **folder, struct nd_error *err);
+			  struct nd_trace_chunk **chunk, struct nd_error *err);
 };

@@ -55,7 +55,7 @@ int nd_channel_new(struct nd_channel **result, size_t size, const struct nd_chan
 		.session = command->session,
 		.settings = *settings,
 		.chunk = chunk,
-		.taps = CDS_LIST_HEAD_INIT(channel->taps),
+		.streams = CDS_LIST_HEAD_INIT(channel->streams),
 		.kind = kind,
 	};
 	char *name = (char *)channel + size, *directory = stpcpy(name, settings->name) + 1;
@@ -76,14 +76,14 @@ int nd_channel_new(struct nd_channel **result, size_t size, const struct nd_chan
 
 static void free_if_done(struct nd_channel *channel)
 {
-	struct nd_tap *tap, *next;
+	struct nd_lttng_stream *stream, *next;
 
 	if (!channel->closed || channel->running_count > 0)
 		return;
 	nd_monitor_stop(channel);
 	nd_flow_deinit(&channel->flow);
-	cds_list_for_each_entry_safe(tap, next, &channel->taps, link)
-		tap->ops->free(tap);
+	cds_list_for_each_entry_safe(stream, next, &channel->streams, link)
+		stream->ops->free(stream);
 	if (channel->kind && channel->kind->deinit)
 		channel->kind->deinit(channel);
 	cds_list_del(&channel->link);
@@ -126,21 +126,22 @@ struct nd_channel *nd_channel_next_metadata(const struct nd_channel *data,
 	return NULL;
 }
 
-/* A monitored channel needs no order to go: it goes with the last of the taps it was promised. */
-static void tap_ended(struct nd_task *task)
+/* A monitored channel needs no order to go: it goes with the last of the streams it was promised.
+ */
+static void stream_ended(struct nd_task *task)
 {
-	struct nd_channel *channel = ND_CONTAINER_OF(task, struct nd_tap, ended)->channel;
+	struct nd_channel *channel = ND_CONTAINER_OF(task, struct nd_lttng_stream, ended)->channel;
 
 	channel->running_count--;
-	if (channel->running_count == 0 && channel->tap_count >= channel->settings.stream_count)
+	if (channel->running_count == 0 && channel->stream_count >= channel->settings.stream_count)
 		channel->closed = true;
 	free_if_done(channel);
 }
 
-static struct nd_tap_place place_of(const struct nd_channel *channel, unsigned cpu,
-				    const char *name)
+static struct nd_lttng_stream_place place_of(const struct nd_channel *channel, unsigned cpu,
+					     const char *name)
 {
-	return (struct nd_tap_place){
+	return (struct nd_lttng_stream_place){
 		.drain = nd_engine_drain_of(channel->channels->engine, cpu),
 		.cpu = cpu,
 		.monitored = channel->settings.monitored,
@@ -151,38 +152,38 @@ static struct nd_tap_place place_of(const struct nd_channel *channel, unsigned c
 	};
 }
 
-static void adopt(struct nd_channel *channel, struct nd_tap *tap)
+static void adopt(struct nd_channel *channel, struct nd_lttng_stream *stream)
 {
-	tap->control = channel->channels->loop;
-	tap->channel = channel;
-	tap->ended.run = tap_ended;
-	cds_list_add_tail(&tap->link, &channel->taps);
-	channel->tap_count++;
+	stream->control = channel->channels->loop;
+	stream->channel = channel;
+	stream->ended.run = stream_ended;
+	cds_list_add_tail(&stream->link, &channel->streams);
+	channel->stream_count++;
 }
 
 int nd_channel_add_ring(struct nd_channel *channel, struct nd_ring *ring, unsigned cpu,
 			struct nd_error *err)
 {
 	char name[NAME_MAX + 16];
-	struct nd_tap_place place = place_of(channel, cpu, name);
-	struct nd_tap *tap;
+	struct nd_lttng_stream_place place = place_of(channel, cpu, name);
+	struct nd_lttng_stream *stream;
 
 	snprintf(name, sizeof(name), "%s_%u", channel->settings.name, cpu);
-	if (nd_data_tap_new(&tap, &place, ring, &channel->settings, &channel->flow, err) < 0)
+	if (nd_data_stream_new(&stream, &place, ring, &channel->settings, &channel->flow, err) < 0)
 		return err->code;
-	adopt(channel, tap);
+	adopt(channel, stream);
 	return 0;
 }
 
 int nd_channel_add_metadata(struct nd_channel *channel, struct nd_metadata_feed *feed,
 			    struct nd_error *err)
 {
-	struct nd_tap_place place = place_of(channel, 0, "metadata");
-	struct nd_tap *tap;
+	struct nd_lttng_stream_place place = place_of(channel, 0, "metadata");
+	struct nd_lttng_stream *stream;
 
-	if (nd_metadata_tap_new(&tap, &place, feed, err) < 0)
+	if (nd_metadata_stream_new(&stream, &place, feed, err) < 0)
 		return err->code;
-	adopt(channel, tap);
+	adopt(channel, stream);
 	return 0;
 }
 
@@ -191,95 +192,97 @@ struct start {
 	int result;
 };
 
-static void start_tap(struct nd_tap *tap, void *argument)
+static void start_stream(struct nd_lttng_stream *stream, void *argument)
 {
 	struct start *start = argument;
-	ND_CLEANUP(nd_freep) struct nd_pivot *first = ND_TAKE(tap->order);
+	ND_CLEANUP(nd_freep) struct nd_rotation *first = ND_TAKE(stream->order);
 
-	if (first && tap->ops->start(tap, first->sink, start->err) < 0) {
+	if (first && stream->ops->start(stream, first->sink, start->err) < 0) {
 		start->result = start->err->code;
-		tap->ops->finish(tap);
+		stream->ops->finish(stream);
 	}
 }
 
 int nd_channel_start(struct nd_channel *channel, struct nd_error *err)
 {
 	struct start start = {.err = err};
-	struct nd_tap *tap;
+	struct nd_lttng_stream *stream;
 
-	if (nd_output_prepare_start(channel, err) < 0)
+	if (nd_channel_prepare_start(channel, err) < 0)
 		return err->code;
-	cds_list_for_each_entry(tap, &channel->taps, link) {
-		channel->running_count += !tap->started;
-		tap->started = true;
+	cds_list_for_each_entry(stream, &channel->streams, link) {
+		channel->running_count += !stream->started;
+		stream->started = true;
 	}
-	nd_channel_for_each_tap(channel, start_tap, &start);
+	nd_channel_for_each_stream(channel, start_stream, &start);
 	return start.result;
 }
 
 struct visit {
 	struct nd_channel *channel;
 	struct nd_drain *drain;
-	void (*visit)(struct nd_tap *tap, void *argument);
+	void (*visit)(struct nd_lttng_stream *stream, void *argument);
 	void *argument;
 };
 
-static bool is_visited(const struct nd_tap *tap, const struct visit *visit)
+static bool is_visited(const struct nd_lttng_stream *stream, const struct visit *visit)
 {
-	return tap->started && tap->drain == visit->drain;
+	return stream->started && stream->drain == visit->drain;
 }
 
-static void visit_taps(void *argument)
+static void visit_streams(void *argument)
 {
 	const struct visit *visit = argument;
-	struct nd_tap *tap;
+	struct nd_lttng_stream *stream;
 
-	cds_list_for_each_entry(tap, &visit->channel->taps, link)
-		if (is_visited(tap, visit))
-			visit->visit(tap, visit->argument);
+	cds_list_for_each_entry(stream, &visit->channel->streams, link)
+		if (is_visited(stream, visit))
+			visit->visit(stream, visit->argument);
 }
 
-static bool has_tap_to_visit(const struct visit *visit)
+static bool has_stream_to_visit(const struct visit *visit)
 {
-	struct nd_tap *tap;
+	struct nd_lttng_stream *stream;
 
-	cds_list_for_each_entry(tap, &visit->channel->taps, link)
-		if (is_visited(tap, visit))
+	cds_list_for_each_entry(stream, &visit->channel->streams, link)
+		if (is_visited(stream, visit))
 			return true;
 	return false;
 }
 
-void nd_channel_for_each_tap(struct nd_channel *channel,
-			     void (*function)(struct nd_tap *tap, void *argument), void *argument)
+void nd_channel_for_each_stream(struct nd_channel *channel,
+				void (*function)(struct nd_lttng_stream *stream, void *argument),
+				void *argument)
 {
 	const struct nd_engine *engine = channel->channels->engine;
 
 	for (size_t i = 0; i < engine->drain_count; i++) {
 		struct visit visit = {channel, engine->drains[i], function, argument};
 
-		if (has_tap_to_visit(&visit))
-			nd_loop_call(nd_drain_loop(visit.drain), visit_taps, &visit);
+		if (has_stream_to_visit(&visit))
+			nd_loop_call(nd_drain_loop(visit.drain), visit_streams, &visit);
 	}
 }
 
-static void tell_tap(struct nd_tap *tap, void *argument)
+static void tell_stream(struct nd_lttng_stream *stream, void *argument)
 {
-	void (**order)(struct nd_tap * tap) = argument;
+	void (**order)(struct nd_lttng_stream * stream) = argument;
 
-	(*order)(tap);
+	(*order)(stream);
 }
 
-void nd_channel_tell_taps(struct nd_channel *channel, void (*order)(struct nd_tap *tap))
+void nd_channel_tell_streams(struct nd_channel *channel,
+			     void (*order)(struct nd_lttng_stream *stream))
 {
-	nd_channel_for_each_tap(channel, tell_tap, (void *)&order);
+	nd_channel_for_each_stream(channel, tell_stream, (void *)&order);
 }
 
-static void update_deadline(struct nd_tap *tap)
+static void update_deadline(struct nd_lttng_stream *stream)
 {
-	if (tap->channel->has_deadline)
-		nd_stream_set_deadline(&tap->stream);
+	if (stream->channel->has_deadline)
+		nd_stream_set_deadline(&stream->base);
 	else
-		nd_stream_lift_deadline(&tap->stream);
+		nd_stream_lift_deadline(&stream->base);
 }
 
 void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bool set)
@@ -291,13 +294,13 @@ void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bo
 		    (!set && !channel->has_deadline))
 			continue;
 		channel->has_deadline = set;
-		nd_channel_tell_taps(channel, update_deadline);
+		nd_channel_tell_streams(channel, update_deadline);
 	}
 }
 
-static void erase_chunk(struct nd_tap *tap, void *chunk)
+static void erase_chunk(struct nd_lttng_stream *stream, void *chunk)
 {
-	nd_tap_erase_chunk(tap, ((const struct nd_chunk *)chunk)->id);
+	nd_lttng_stream_erase_chunk(stream, ((const struct nd_chunk *)chunk)->id);
 }
 
 void nd_channels_erase_chunk(struct nd_channels *channels, const struct nd_chunk *chunk)
@@ -306,7 +309,7 @@ void nd_channels_erase_chunk(struct nd_channels *channels, const struct nd_chunk
 
 	cds_list_for_each_entry(channel, &channels->all, link)
 		if (channel->session == chunk->session)
-			nd_channel_for_each_tap(channel, erase_chunk, (void *)chunk);
+			nd_channel_for_each_stream(channel, erase_chunk, (void *)chunk);
 }
 
 bool nd_channels_lost_daemon(const struct nd_channels *channels)
@@ -315,15 +318,15 @@ bool nd_channels_lost_daemon(const struct nd_channels *channels)
 	       0;
 }
 
-static void orphan_tap(struct nd_tap *tap)
+static void orphan_stream(struct nd_lttng_stream *stream)
 {
-	tap->orphaned = true;
-	nd_stream_set_deadline(&tap->stream);
+	stream->orphaned = true;
+	nd_stream_set_deadline(&stream->base);
 }
 
 void nd_channel_orphan(struct nd_channel *channel)
 {
-	nd_channel_tell_taps(channel, orphan_tap);
+	nd_channel_tell_streams(channel, orphan_stream);
 }
 
 void nd_channel_close(struct nd_channel *channel)
@@ -332,13 +335,13 @@ void nd_channel_close(struct nd_channel *channel)
 	free_if_done(channel);
 }
 
-static void finish_tap(struct nd_tap *tap)
+static void finish_stream(struct nd_lttng_stream *stream)
 {
-	tap->ops->finish(tap);
+	stream->ops->finish(stream);
 }
 
 void nd_channel_finish(struct nd_channel *channel)
 {
-	nd_channel_tell_taps(channel, finish_tap);
+	nd_channel_tell_streams(channel, finish_stream);
 	nd_channel_close(channel);
 }

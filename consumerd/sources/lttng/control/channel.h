@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* An LTTng channel: taps with the same settings, spread over the drain threads.
+/* An LTTng channel: streams with the same settings, spread over the drain threads.
  *
- * Threads: control alone. It reaches the taps by calls that it waits for, which is safe because a
- *          drain thread never blocks.
- * Lifetime: it frees itself once it is closed and its last tap has ended. */
+ * Threads: control alone. It reaches the streams by calls that it waits for, which is safe because
+ * a drain thread never blocks. Lifetime: it frees itself once it is closed and its last stream has
+ * ended. */
 #pragma once
 
 #include "consumerd/engine/engine.h"
@@ -26,9 +26,9 @@ struct nd_ring;
 struct nd_channels {
 	struct nd_engine *engine;
 	struct nd_loop *loop;
-	struct nd_requester *requester;	  /* NULL for the kernel */
-	struct nd_inspectors *inspectors; /* likewise */
-	int monitor_pipe;		  /* -1 until it comes */
+	struct nd_requester *requester;		/* NULL for the kernel */
+	struct nd_stall_workers *stall_workers; /* likewise */
+	int monitor_pipe;			/* -1 until it comes */
 	int metadata_socket; /* open as long as there are channels; -1 for the kernel */
 	struct cds_list_head all;
 	struct cds_hlist_head by_key[ND_CHANNEL_BUCKETS], metadata_by_trace[ND_CHANNEL_BUCKETS];
@@ -40,20 +40,20 @@ struct nd_channel {
 	struct cds_hlist_node key_link, trace_link;
 	uint64_t key, session;
 	struct nd_channel_settings settings; /* without `shm_prefix` */
-	struct nd_chunk *chunk;		     /* where its taps go next; may be NULL */
+	struct nd_chunk *chunk;		     /* where its streams go next; may be NULL */
 
-	struct cds_list_head taps;
-	unsigned tap_count, running_count;
-	bool closed;	   /* it gets no more taps, and answers no order but questions */
+	struct cds_list_head streams;
+	unsigned stream_count, running_count;
+	bool closed;	   /* it gets no more streams, and answers no order but questions */
 	bool has_deadline; /* its session is stopped, or is being destroyed */
-	bool published;	   /* its first taps have been shown to viewers */
+	bool published;	   /* its first streams have been shown to viewers */
 
 	struct nd_flow flow;
 	struct nd_timer monitor;
 	uint64_t produced;  /* by all its rings, when last sampled */
-	uint64_t inspected; /* the same, when its taps last looked for stalls */
+	uint64_t inspected; /* the same, when its streams last looked for stalls */
 
-	/* Of a user-space data channel's trace, once that has any. Its taps may read this. */
+	/* Of a user-space data channel's trace, once that has any. Its streams may read this. */
 	struct nd_metadata_cache *_Atomic metadata;
 
 	const struct nd_channel_kind *kind; /* may be NULL */
@@ -64,7 +64,7 @@ struct nd_channel_kind {
 	/* Events were recorded lately. */
 	void (*flowed)(struct nd_channel *channel);
 
-	/* Its taps have been freed. */
+	/* Its streams have been freed. */
 	void (*deinit)(struct nd_channel *channel);
 };
 
@@ -89,15 +89,17 @@ int nd_channel_add_ring(struct nd_channel *channel, struct nd_ring *ring, unsign
 int nd_channel_add_metadata(struct nd_channel *channel, struct nd_metadata_feed *feed,
 			    struct nd_error *err);
 
-/* Hands the taps that were added to their drain threads. */
+/* Hands the streams that were added to their drain threads. */
 int nd_channel_start(struct nd_channel *channel, struct nd_error *err);
 
-/* Runs `visit` for each started tap on that tap's drain thread, one node after another. */
-void nd_channel_for_each_tap(struct nd_channel *channel,
-			     void (*visit)(struct nd_tap *tap, void *argument), void *argument);
+/* Runs `visit` for each started stream on that stream's drain thread, one node after another. */
+void nd_channel_for_each_stream(struct nd_channel *channel,
+				void (*visit)(struct nd_lttng_stream *stream, void *argument),
+				void *argument);
 
 /* The same, for an order that needs no argument. */
-void nd_channel_tell_taps(struct nd_channel *channel, void (*order)(struct nd_tap *tap));
+void nd_channel_tell_streams(struct nd_channel *channel,
+			     void (*order)(struct nd_lttng_stream *stream));
 
 /* For each of a session's channels: see nd_stream_set_deadline and nd_stream_erase_chunk. */
 void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bool set);
@@ -110,6 +112,6 @@ bool nd_channels_lost_daemon(const struct nd_channels *channels);
 /* Its session daemon has gone, or we are leaving it. */
 void nd_channel_orphan(struct nd_channel *channel);
 
-/* These may free the channel. The first lets its taps end by themselves. */
+/* These may free the channel. The first lets its streams end by themselves. */
 void nd_channel_close(struct nd_channel *channel);
 void nd_channel_finish(struct nd_channel *channel);

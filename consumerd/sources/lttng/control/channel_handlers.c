@@ -19,7 +19,7 @@ static void set_deadline(struct nd_channel *channel, bool set)
 /* Per-process rings are flushed when their program exits too, which nobody waits for. */
 int nd_handle_flush(struct nd_exchange *exchange, struct nd_error *err)
 {
-	nd_channel_tell_taps(exchange->channel, nd_data_tap_quiesce);
+	nd_channel_tell_streams(exchange->channel, nd_data_stream_quiesce);
 	if (!nd_channel_is_per_process(&exchange->channel->settings))
 		set_deadline(exchange->channel, true);
 	return 0;
@@ -27,15 +27,16 @@ int nd_handle_flush(struct nd_exchange *exchange, struct nd_error *err)
 
 int nd_handle_resume(struct nd_exchange *exchange, struct nd_error *err)
 {
-	nd_channel_tell_taps(exchange->channel, nd_data_tap_resume);
+	nd_channel_tell_streams(exchange->channel, nd_data_stream_resume);
 	set_deadline(exchange->channel, false);
 	return 0;
 }
 
 int nd_handle_open_packets(struct nd_exchange *exchange, struct nd_error *err)
 {
-	nd_relays_set_awaited(&exchange->connection->relays, exchange->channel->session, false);
-	nd_channel_tell_taps(exchange->channel, nd_data_tap_mark_start);
+	nd_relayd_peers_set_stop_pending(&exchange->connection->relayd_peers,
+					 exchange->channel->session, false);
+	nd_channel_tell_streams(exchange->channel, nd_data_stream_mark_start);
 	set_deadline(exchange->channel, false);
 	return 0;
 }
@@ -43,18 +44,18 @@ int nd_handle_open_packets(struct nd_exchange *exchange, struct nd_error *err)
 int nd_handle_clear(struct nd_exchange *exchange, struct nd_error *err)
 {
 	if (!exchange->channel->settings.is_metadata)
-		nd_channel_tell_taps(exchange->channel, nd_data_tap_clear);
+		nd_channel_tell_streams(exchange->channel, nd_data_stream_clear);
 	return 0;
 }
 
 int nd_handle_rotate(struct nd_exchange *exchange, struct nd_error *err)
 {
-	return nd_output_rotate(exchange->channel, err);
+	return nd_channel_rotate(exchange->channel, err);
 }
 
 int nd_handle_snapshot(struct nd_exchange *exchange, struct nd_error *err)
 {
-	struct nd_folder_maker *folders = exchange->connection->setup.folders;
+	struct nd_output *output = exchange->connection->setup.output;
 	struct nd_channel *channel = exchange->channel;
 	struct nd_window window = ND_WINDOW_OF_NOTHING;
 
@@ -62,9 +63,9 @@ int nd_handle_snapshot(struct nd_exchange *exchange, struct nd_error *err)
 	    nd_ust_metadata_channel_refresh(channel, err) < 0)
 		return err->code;
 
-	int r = nd_output_snapshot(channel, &exchange->command.snapshot, &window, err);
-	if (folders->note_snapshot && channel->chunk)
-		folders->note_snapshot(folders, channel->chunk->folder, window);
+	int r = nd_channel_snapshot(channel, &exchange->command.snapshot, &window, err);
+	if (output->note_snapshot && channel->chunk)
+		output->note_snapshot(output, channel->chunk->trace_chunk, window);
 	return r;
 }
 
@@ -74,9 +75,9 @@ int nd_handle_destroy(struct nd_exchange *exchange, struct nd_error *err)
 	return 0;
 }
 
-static void add_losses(struct nd_tap *tap, void *argument)
+static void add_losses(struct nd_lttng_stream *stream, void *argument)
 {
-	nd_data_tap_add_losses(tap, argument);
+	nd_data_stream_add_losses(stream, argument);
 }
 
 /* As under the stock consumer, what a user-space snapshot session leaves out is not a loss. */
@@ -85,7 +86,7 @@ static struct nd_losses losses_of(struct nd_exchange *exchange)
 	struct nd_losses losses = {0};
 
 	if (exchange->channel->settings.monitored || !is_user_space(exchange))
-		nd_channel_for_each_tap(exchange->channel, add_losses, &losses);
+		nd_channel_for_each_stream(exchange->channel, add_losses, &losses);
 	return losses;
 }
 

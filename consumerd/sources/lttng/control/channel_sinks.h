@@ -1,23 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Points a channel's taps at its chunk. Control makes every sink first, so that an order either
- * reaches all the taps or fails without changing any. */
+/* Points a channel's streams at its chunk. Control makes every sink first, so that an order either
+ * reaches all the streams or fails without changing any. */
 #pragma once
 
 #include "consumerd/sources/lttng/control/channel.h"
 
-/* Leaves an `order` with each tap that has not started. */
-int nd_output_prepare_start(struct nd_channel *channel, struct nd_error *err);
+/* Leaves an `order` with each stream that has not started. */
+int nd_channel_prepare_start(struct nd_channel *channel, struct nd_error *err);
 
-/* A tap that already writes to the channel's chunk goes to none: that is how a stopped session is
- * rotated or destroyed. */
-int nd_output_rotate(struct nd_channel *channel, struct nd_error *err);
+/* A stream that already writes to the channel's chunk goes to none: that is how a stopped session
+ * is rotated or destroyed. */
+int nd_channel_rotate(struct nd_channel *channel, struct nd_error *err);
 
-/* The taps that still head for this closed chunk go to none. */
-int nd_output_leave(struct nd_channel *channel, const struct nd_chunk *chunk, struct nd_error *err);
+/* The streams that still head for this closed chunk go to none. */
+int nd_channel_leave(struct nd_channel *channel, const struct nd_chunk *chunk,
+		     struct nd_error *err);
 
 /* Shows viewers the streams of a live session that have started. */
-int nd_output_publish(struct nd_channel *channel, struct nd_error *err);
+int nd_channel_publish(struct nd_channel *channel, struct nd_error *err);
 
 /* All nodes copy at once. Returns when the files are whole, or have failed. */
-int nd_output_snapshot(struct nd_channel *channel, const struct nd_snapshot_order *order,
-		       struct nd_window *window, struct nd_error *err);
+int nd_channel_snapshot(struct nd_channel *channel, const struct nd_snapshot_order *order,
+			struct nd_window *window, struct nd_error *err);

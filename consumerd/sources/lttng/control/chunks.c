@@ -11,7 +11,7 @@ void nd_chunk_forget(struct nd_chunk *chunk)
 	free(chunk);
 }
 
-static void folder_finished(struct nd_task *task)
+static void chunk_finished(struct nd_task *task)
 {
 	nd_chunk_forget(ND_CONTAINER_OF(task, struct nd_chunk, finished));
 }
@@ -27,7 +27,7 @@ int nd_chunks_add(struct nd_chunks *chunks, uint64_t session, uint64_t id, struc
 		.session = session,
 		.id = id,
 		.chunks = chunks,
-		.finished.run = folder_finished,
+		.finished.run = chunk_finished,
 	};
 	cds_list_add(&chunk->link, &chunks->all);
 	*result = chunk;
@@ -49,19 +49,19 @@ bool nd_chunks_has_open(struct nd_chunks *chunks, uint64_t session)
 	struct nd_chunk *chunk;
 
 	cds_list_for_each_entry(chunk, &chunks->all, link)
-		if (chunk->session == session && chunk->folder)
+		if (chunk->session == session && chunk->trace_chunk)
 			return true;
 	return false;
 }
 
-void nd_chunk_close(struct nd_chunk *chunk, struct nd_folder_end end)
+void nd_chunk_close(struct nd_chunk *chunk, struct nd_chunk_end end)
 {
-	struct nd_folder *folder = ND_TAKE(chunk->folder);
+	struct nd_trace_chunk *trace_chunk = ND_TAKE(chunk->trace_chunk);
 
-	if (!folder)
+	if (!trace_chunk)
 		return;
 	chunk->closed_at = nd_loop_now(chunk->chunks->loop);
-	folder->ops->close(folder, end, chunk->chunks->loop, &chunk->finished);
+	trace_chunk->ops->close(trace_chunk, end, chunk->chunks->loop, &chunk->finished);
 }
 
 void nd_chunks_close_all(struct nd_chunks *chunks)
@@ -69,5 +69,5 @@ void nd_chunks_close_all(struct nd_chunks *chunks)
 	struct nd_chunk *chunk;
 
 	cds_list_for_each_entry(chunk, &chunks->all, link)
-		nd_chunk_close(chunk, (struct nd_folder_end){ND_FATE_STAYS});
+		nd_chunk_close(chunk, (struct nd_chunk_end){ND_FATE_STAYS});
 }

@@ -15,7 +15,7 @@ struct nd_chunks {
 
 struct nd_chunk {
 	uint64_t session, id;
-	struct nd_folder *folder; /* NULL once closed */
+	struct nd_trace_chunk *trace_chunk; /* NULL once closed */
 	uint64_t closed_at;
 	bool is_snapshot;
 
@@ -24,7 +24,7 @@ struct nd_chunk {
 	struct nd_task finished;
 };
 
-/* The caller then gives it a folder, or forgets it. */
+/* The caller then gives it a chunk, or forgets it. */
 int nd_chunks_add(struct nd_chunks *chunks, uint64_t session, uint64_t id, struct nd_chunk **chunk,
 		  struct nd_error *err);
 void nd_chunk_forget(struct nd_chunk *chunk);
@@ -36,5 +36,5 @@ struct nd_chunk *nd_chunks_find(struct nd_chunks *chunks, uint64_t session, uint
 bool nd_chunks_has_open(struct nd_chunks *chunks, uint64_t session);
 
 /* Streams that write to it go on until they rotate or end. Safe to repeat. */
-void nd_chunk_close(struct nd_chunk *chunk, struct nd_folder_end end);
+void nd_chunk_close(struct nd_chunk *chunk, struct nd_chunk_end end);
 void nd_chunks_close_all(struct nd_chunks *chunks);

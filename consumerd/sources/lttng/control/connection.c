@@ -18,7 +18,7 @@
 #define GRACE (2 * ND_SECOND)
 
 enum {
-	METADATA_PATIENCE_SECONDS = 10
+	METADATA_TIMEOUT_SECONDS = 10
 };
 
 static void finish_channels(struct nd_connection *connection, bool drained_ones_too)
@@ -67,7 +67,7 @@ static void close_connection(struct nd_connection *connection)
 	close_sockets(connection);
 	finish_channels(connection, false);
 	nd_chunks_close_all(&connection->chunks);
-	nd_relays_release_all(&connection->relays);
+	nd_relayd_peers_release_all(&connection->relayd_peers);
 	nd_loop_set_timer(connection->setup.loop, &connection->grace, GRACE);
 }
 
@@ -76,7 +76,7 @@ static void fetch_last_metadata(struct nd_connection *connection)
 	struct nd_channel *channel;
 	struct nd_error err;
 
-	nd_socket_set_timeout(connection->setup.metadata_socket, METADATA_PATIENCE_SECONDS);
+	nd_socket_set_timeout(connection->setup.metadata_socket, METADATA_TIMEOUT_SECONDS);
 	cds_list_for_each_entry(channel, &connection->channels.all, link)
 		if (channel->settings.monitored && channel->settings.is_metadata &&
 		    nd_ust_metadata_channel_takes_requests(channel) &&
@@ -104,7 +104,8 @@ void nd_connection_leave(struct nd_connection *connection)
 bool nd_connection_has_ended(struct nd_connection *connection)
 {
 	return connection->closing && cds_list_empty(&connection->channels.all) &&
-	       cds_list_empty(&connection->chunks.all) && cds_list_empty(&connection->relays.all);
+	       cds_list_empty(&connection->chunks.all) &&
+	       cds_list_empty(&connection->relayd_peers.all);
 }
 
 static void command_arrived(struct nd_watch *watch, uint32_t events)
@@ -132,7 +133,8 @@ static int prepare_for_programs(struct nd_connection *connection, struct nd_erro
 		return err->code;
 	channels->requester = connection->requester;
 	nd_exits_watch(&connection->exits, channels->loop, program_exited);
-	return nd_inspectors_start(&channels->inspectors, channels->loop, channels->requester, err);
+	return nd_stall_workers_start(&channels->stall_workers, channels->loop, channels->requester,
+				      err);
 }
 
 int nd_connection_init(struct nd_connection *connection, const struct nd_connection_setup *setup,
@@ -147,10 +149,10 @@ int nd_connection_init(struct nd_connection *connection, const struct nd_connect
 			     .metadata_socket = setup->metadata_socket,
 			     .all = CDS_LIST_HEAD_INIT(connection->channels.all)},
 		.chunks = {.loop = setup->loop, .all = CDS_LIST_HEAD_INIT(connection->chunks.all)},
-		.relays = {.engine = setup->engine,
-			   .loop = setup->loop,
-			   .open = setup->open_relay,
-			   .all = CDS_LIST_HEAD_INIT(connection->relays.all)},
+		.relayd_peers = {.engine = setup->engine,
+				 .loop = setup->loop,
+				 .open = setup->open_relay,
+				 .all = CDS_LIST_HEAD_INIT(connection->relayd_peers.all)},
 		.grace.expire = grace_ended,
 	};
 	if (setup->domain == ND_LTTNG_UST && prepare_for_programs(connection, err) < 0)
@@ -165,6 +167,6 @@ void nd_connection_deinit(struct nd_connection *connection)
 	nd_closep(&connection->setup.metadata_socket);
 	nd_loop_cancel_timer(connection->setup.loop, &connection->grace);
 	nd_exits_deinit(&connection->exits);
-	nd_inspectors_stop(ND_TAKE(connection->channels.inspectors));
+	nd_stall_workers_stop(ND_TAKE(connection->channels.stall_workers));
 	nd_requester_free(ND_TAKE(connection->requester));
 }

@@ -14,7 +14,7 @@ struct nd_connection_setup {
 	struct nd_loop *loop;
 	enum nd_lttng_domain domain;
 	int command_socket, metadata_socket;
-	struct nd_folder_maker *folders; /* for local outputs */
+	struct nd_output *output; /* for local outputs */
 	nd_remote_opener *open_relay;
 };
 
@@ -23,8 +23,9 @@ struct nd_connection {
 	struct nd_watch commands;
 	struct nd_channels channels;
 	struct nd_chunks chunks;
-	struct nd_relays relays;
-	struct nd_requester *requester; /* outlasts the channels' use of it, for the inspectors */
+	struct nd_relayd_peers relayd_peers;
+	struct nd_requester
+		*requester; /* outlasts the channels' use of it, for the stall workers */
 	struct nd_exits exits;
 	bool introduced;
 	uint8_t daemon_uuid[ND_UUID_SIZE];

@@ -193,13 +193,13 @@ int nd_exchange_receive_fd(struct nd_exchange *exchange, struct nd_error *err)
 	return r;
 }
 
-int nd_exchange_find_relay(struct nd_exchange *exchange, struct nd_relay **relay,
+int nd_exchange_find_relay(struct nd_exchange *exchange, struct nd_relayd_peer **peer,
 			   struct nd_error *err)
 {
-	*relay = nd_relays_find(&exchange->connection->relays, exchange->command.relay);
-	if (!*relay)
+	*peer = nd_relayd_peers_find(&exchange->connection->relayd_peers, exchange->command.peer);
+	if (!*peer)
 		return nd_reject(err, -ENOENT, "there is no relay %" PRIu64,
-				 exchange->command.relay);
+				 exchange->command.peer);
 	return 0;
 }
 
@@ -207,16 +207,16 @@ int nd_exchange_find_chunk(struct nd_exchange *exchange, struct nd_chunk **chunk
 			   struct nd_error *err)
 {
 	const struct nd_command *command = &exchange->command;
-	struct nd_relay *relay;
+	struct nd_relayd_peer *peer;
 
 	*chunk = NULL;
 	if (command->to_relay && command->channel.monitored &&
-	    nd_exchange_find_relay(exchange, &relay, err) < 0)
+	    nd_exchange_find_relay(exchange, &peer, err) < 0)
 		return err->code;
 	if (!command->channel.has_chunk)
 		return 0;
 	*chunk = nd_chunks_find(&exchange->connection->chunks, command->session, command->chunk);
-	if (!*chunk || !(*chunk)->folder)
+	if (!*chunk || !(*chunk)->trace_chunk)
 		return nd_reject(err, -ENOENT, "session %" PRIu64 " has no open chunk %" PRIu64,
 				 command->session, command->chunk);
 	return 0;

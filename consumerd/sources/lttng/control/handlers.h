@@ -23,7 +23,7 @@ typedef int nd_handler(struct nd_exchange *exchange, struct nd_error *err);
 int nd_exchange_receive_fd(struct nd_exchange *exchange, struct nd_error *err);
 
 /* The relay that the command names. */
-int nd_exchange_find_relay(struct nd_exchange *exchange, struct nd_relay **relay,
+int nd_exchange_find_relay(struct nd_exchange *exchange, struct nd_relayd_peer **peer,
 			   struct nd_error *err);
 
 /* The open chunk that a new channel names, or NULL if it names none. */

@@ -9,38 +9,40 @@ struct survey {
 	uint64_t produced;
 };
 
-static void survey_tap(struct nd_tap *tap, void *argument)
+static void survey_stream(struct nd_lttng_stream *stream, void *argument)
 {
 	struct survey *survey = argument;
 	struct nd_monitor_sample *sample = &survey->sample;
-	struct nd_ring_positions positions = nd_data_tap_positions(tap);
+	struct nd_ring_positions positions = nd_data_stream_positions(stream);
 	uint64_t usage = positions.produced - positions.consumed;
 
 	sample->lowest_usage = MIN(sample->lowest_usage, usage);
 	sample->highest_usage = MAX(sample->highest_usage, usage);
 	sample->stored_bytes +=
-		atomic_load_explicit(&tap->stream.stored_bytes, memory_order_relaxed);
+		atomic_load_explicit(&stream->base.stored_bytes, memory_order_relaxed);
 	survey->produced += positions.produced;
 }
 
 /* Where it can, this leaves the drain threads asleep. */
-static void survey_taps(struct nd_channel *channel, struct survey *survey)
+static void survey_streams(struct nd_channel *channel, struct survey *survey)
 {
-	struct nd_tap *tap = cds_list_first_entry(&channel->taps, struct nd_tap, link);
+	struct nd_lttng_stream *stream =
+		cds_list_first_entry(&channel->streams, struct nd_lttng_stream, link);
 
-	if (!nd_data_tap_shares_positions(tap)) {
-		nd_channel_for_each_tap(channel, survey_tap, survey);
+	if (!nd_data_stream_shares_positions(stream)) {
+		nd_channel_for_each_stream(channel, survey_stream, survey);
 		return;
 	}
-	cds_list_for_each_entry(tap, &channel->taps, link)
-		survey_tap(tap, survey);
+	cds_list_for_each_entry(stream, &channel->streams, link)
+		survey_stream(stream, survey);
 }
 
-/* A ring stalls only by a reservation, and a tap that has seen that one keeps looking by itself. */
+/* A ring stalls only by a reservation, and a stream that has seen that one keeps looking by itself.
+ */
 static void look_for_stalls(struct nd_channel *channel, uint64_t produced)
 {
-	if (channel->channels->inspectors && produced != channel->inspected)
-		nd_channel_tell_taps(channel, nd_data_tap_look_for_stall);
+	if (channel->channels->stall_workers && produced != channel->inspected)
+		nd_channel_tell_streams(channel, nd_data_stream_look_for_stall);
 	channel->inspected = produced;
 }
 
@@ -52,7 +54,7 @@ static void take_sample(struct nd_timer *timer)
 	nd_monitor_start(channel);
 	if (channel->running_count == 0)
 		return;
-	survey_taps(channel, &survey);
+	survey_streams(channel, &survey);
 	if (channel->channels->monitor_pipe >= 0)
 		nd_wire_write_sample(channel->channels->monitor_pipe, &survey.sample);
 
@@ -72,7 +74,7 @@ void nd_monitor_look_for_stalls(struct nd_channels *channels)
 
 		if (channel->settings.is_metadata || channel->running_count == 0)
 			continue;
-		survey_taps(channel, &survey);
+		survey_streams(channel, &survey);
 		look_for_stalls(channel, survey.produced);
 	}
 }

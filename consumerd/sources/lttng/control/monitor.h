@@ -8,5 +8,5 @@
 void nd_monitor_start(struct nd_channel *channel);
 void nd_monitor_stop(struct nd_channel *channel);
 
-/* Has the taps look for stalls, in each user-space channel that has been written to since. */
+/* Has the streams look for stalls, in each user-space channel that has been written to since. */
 void nd_monitor_look_for_stalls(struct nd_channels *channels);

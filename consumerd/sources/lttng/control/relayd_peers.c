@@ -6,108 +6,109 @@
 #include <errno.h>
 #include <inttypes.h>
 
-static void forget(struct nd_relay *relay)
+static void forget(struct nd_relayd_peer *peer)
 {
-	nd_closep(&relay->control_socket);
-	cds_list_del(&relay->link);
-	free(relay);
+	nd_closep(&peer->control_socket);
+	cds_list_del(&peer->link);
+	free(peer);
 }
 
 static void remote_finished(struct nd_task *task)
 {
-	forget(ND_CONTAINER_OF(task, struct nd_relay, finished));
+	forget(ND_CONTAINER_OF(task, struct nd_relayd_peer, finished));
 }
 
-void nd_relay_release(struct nd_relay *relay)
+void nd_relayd_peer_release(struct nd_relayd_peer *peer)
 {
-	struct nd_remote *remote = ND_TAKE(relay->remote);
+	struct nd_remote_session *remote = ND_TAKE(peer->remote);
 
 	if (remote)
-		remote->ops->release(remote, &relay->finished);
-	else if (relay->control_socket >= 0)
-		forget(relay);
+		remote->ops->release(remote, &peer->finished);
+	else if (peer->control_socket >= 0)
+		forget(peer);
 }
 
-void nd_relays_release_all(struct nd_relays *relays)
+void nd_relayd_peers_release_all(struct nd_relayd_peers *relayd_peers)
 {
-	struct nd_relay *relay, *next;
+	struct nd_relayd_peer *peer, *next;
 
-	cds_list_for_each_entry_safe(relay, next, &relays->all, link)
-		nd_relay_release(relay);
+	cds_list_for_each_entry_safe(peer, next, &relayd_peers->all, link)
+		nd_relayd_peer_release(peer);
 }
 
-static int add_control_socket(struct nd_relays *relays, const struct nd_command *command,
-			      int *socket, struct nd_error *err)
+static int add_control_socket(struct nd_relayd_peers *relayd_peers,
+			      const struct nd_command *command, int *socket, struct nd_error *err)
 {
-	struct nd_relay *relay, *next;
+	struct nd_relayd_peer *peer, *next;
 
-	cds_list_for_each_entry_safe(relay, next, &relays->all, link)
-		if (relay->id == command->relay || relay->session == command->session)
-			nd_relay_release(relay);
+	cds_list_for_each_entry_safe(peer, next, &relayd_peers->all, link)
+		if (peer->id == command->peer || peer->session == command->session)
+			nd_relayd_peer_release(peer);
 
-	relay = malloc(sizeof(*relay));
-	if (!relay)
+	peer = malloc(sizeof(*peer));
+	if (!peer)
 		return nd_fail(err, -ENOMEM, "recording a relay");
-	*relay = (struct nd_relay){
-		.id = command->relay,
+	*peer = (struct nd_relayd_peer){
+		.id = command->peer,
 		.session = command->session,
 		.control_socket = nd_take_fd(socket),
 		.major = command->relay_socket.major,
 		.minor = command->relay_socket.minor,
 		.finished.run = remote_finished,
 	};
-	cds_list_add(&relay->link, &relays->all);
+	cds_list_add(&peer->link, &relayd_peers->all);
 	return 0;
 }
 
-static int open_remote(struct nd_relays *relays, struct nd_relay *relay, int *data_socket,
-		       struct nd_error *err)
+static int open_remote(struct nd_relayd_peers *relayd_peers, struct nd_relayd_peer *peer,
+		       int *data_socket, struct nd_error *err)
 {
 	const struct nd_remote_request request = {
-		.engine = relays->engine,
-		.home = relays->loop,
-		.session = relay->session,
-		.control = nd_take_fd(&relay->control_socket),
+		.engine = relayd_peers->engine,
+		.home = relayd_peers->loop,
+		.session = peer->session,
+		.control = nd_take_fd(&peer->control_socket),
 		.data = nd_take_fd(data_socket),
-		.major = relay->major,
-		.minor = relay->minor,
+		.major = peer->major,
+		.minor = peer->minor,
 	};
-	int r = relays->open(&request, &relay->remote, err);
+	int r = relayd_peers->open(&request, &peer->remote, err);
 
 	if (r < 0)
-		forget(relay);
+		forget(peer);
 	return r;
 }
 
-int nd_relays_add_socket(struct nd_relays *relays, const struct nd_command *command, int socket,
-			 struct nd_error *err)
+int nd_relayd_peers_add_socket(struct nd_relayd_peers *relayd_peers,
+			       const struct nd_command *command, int socket, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int taken = socket;
-	struct nd_relay *relay;
+	struct nd_relayd_peer *peer;
 
 	if (!command->relay_socket.for_data)
-		return add_control_socket(relays, command, &taken, err);
-	cds_list_for_each_entry(relay, &relays->all, link)
-		if (relay->id == command->relay && relay->control_socket >= 0)
-			return open_remote(relays, relay, &taken, err);
-	return nd_reject(err, -EBADMSG, "relay %" PRIu64 " awaits no data socket", command->relay);
+		return add_control_socket(relayd_peers, command, &taken, err);
+	cds_list_for_each_entry(peer, &relayd_peers->all, link)
+		if (peer->id == command->peer && peer->control_socket >= 0)
+			return open_remote(relayd_peers, peer, &taken, err);
+	return nd_reject(err, -EBADMSG, "relay %" PRIu64 " awaits no data socket", command->peer);
 }
 
-struct nd_relay *nd_relays_find(struct nd_relays *relays, uint64_t id)
+struct nd_relayd_peer *nd_relayd_peers_find(struct nd_relayd_peers *relayd_peers, uint64_t id)
 {
-	struct nd_relay *relay;
+	struct nd_relayd_peer *peer;
 
-	cds_list_for_each_entry(relay, &relays->all, link)
-		if (relay->id == id && relay->remote)
-			return relay;
+	cds_list_for_each_entry(peer, &relayd_peers->all, link)
+		if (peer->id == id && peer->remote)
+			return peer;
 	return NULL;
 }
 
-void nd_relays_set_awaited(struct nd_relays *relays, uint64_t session, bool awaited)
+void nd_relayd_peers_set_stop_pending(struct nd_relayd_peers *relayd_peers, uint64_t session,
+				      bool stop_pending)
 {
-	struct nd_relay *relay;
+	struct nd_relayd_peer *peer;
 
-	cds_list_for_each_entry(relay, &relays->all, link)
-		if (relay->session == session && relay->remote)
-			relay->remote->ops->set_awaited(relay->remote, awaited);
+	cds_list_for_each_entry(peer, &relayd_peers->all, link)
+		if (peer->session == session && peer->remote)
+			peer->remote->ops->set_stop_pending(peer->remote, stop_pending);
 }

@@ -7,16 +7,16 @@
 
 #include "consumerd/sources/lttng/wire/protocol.h"
 
-struct nd_relays {
+struct nd_relayd_peers {
 	struct nd_engine *engine;
 	struct nd_loop *loop;
 	nd_remote_opener *open;
 	struct cds_list_head all; /* until their sockets are closed */
 };
 
-struct nd_relay {
+struct nd_relayd_peer {
 	uint64_t id, session;
-	struct nd_remote *remote; /* NULL until both sockets have come, and once released */
+	struct nd_remote_session *remote; /* NULL until both sockets have come, and once released */
 
 	struct cds_list_head link;
 	int control_socket; /* while it waits for the other */
@@ -25,15 +25,16 @@ struct nd_relay {
 };
 
 /* For ADD_RELAYD_SOCKET. Takes `socket`, on failure too. */
-int nd_relays_add_socket(struct nd_relays *relays, const struct nd_command *command, int socket,
-			 struct nd_error *err);
+int nd_relayd_peers_add_socket(struct nd_relayd_peers *relayd_peers,
+			       const struct nd_command *command, int socket, struct nd_error *err);
 
 /* NULL unless it can be sent to. */
-struct nd_relay *nd_relays_find(struct nd_relays *relays, uint64_t id);
+struct nd_relayd_peer *nd_relayd_peers_find(struct nd_relayd_peers *relayd_peers, uint64_t id);
 
-/* See nd_remote_ops. Accepts a session that has no relay. */
-void nd_relays_set_awaited(struct nd_relays *relays, uint64_t session, bool awaited);
+/* See nd_remote_session_ops. Accepts a session that has no relay. */
+void nd_relayd_peers_set_stop_pending(struct nd_relayd_peers *relayd_peers, uint64_t session,
+				      bool stop_pending);
 
 /* Streams that use it go on until they end. May free it. */
-void nd_relay_release(struct nd_relay *relay);
-void nd_relays_release_all(struct nd_relays *relays);
+void nd_relayd_peer_release(struct nd_relayd_peer *peer);
+void nd_relayd_peers_release_all(struct nd_relayd_peers *relayd_peers);

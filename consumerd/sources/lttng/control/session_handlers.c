@@ -48,9 +48,9 @@ int nd_handle_monitor_pipe(struct nd_exchange *exchange, struct nd_error *err)
 	return 0;
 }
 
-static void ask_if_pending(struct nd_tap *tap, void *argument)
+static void ask_if_pending(struct nd_lttng_stream *stream, void *argument)
 {
-	*(bool *)argument |= tap->ops->pending(tap);
+	*(bool *)argument |= stream->ops->pending(stream);
 }
 
 static bool session_has_pending_data(struct nd_channels *channels, uint64_t session)
@@ -60,7 +60,7 @@ static bool session_has_pending_data(struct nd_channels *channels, uint64_t sess
 
 	cds_list_for_each_entry(channel, &channels->all, link)
 		if (channel->session == session && channel->settings.monitored)
-			nd_channel_for_each_tap(channel, ask_if_pending, &pending);
+			nd_channel_for_each_stream(channel, ask_if_pending, &pending);
 	return pending;
 }
 
@@ -69,7 +69,8 @@ int nd_handle_data_pending(struct nd_exchange *exchange, struct nd_error *err)
 	struct nd_channels *channels = &exchange->connection->channels;
 	uint64_t start = nd_now();
 
-	nd_relays_set_awaited(&exchange->connection->relays, exchange->command.session, true);
+	nd_relayd_peers_set_stop_pending(&exchange->connection->relayd_peers,
+					 exchange->command.session, true);
 	nd_channels_set_deadline(channels, exchange->command.session, true);
 	while (session_has_pending_data(channels, exchange->command.session)) {
 		uint64_t waited = nd_now() - start;
@@ -90,17 +91,18 @@ int nd_handle_relay_socket(struct nd_exchange *exchange, struct nd_error *err)
 
 	if (socket < 0)
 		return socket;
-	return nd_relays_add_socket(&exchange->connection->relays, &exchange->command, socket, err);
+	return nd_relayd_peers_add_socket(&exchange->connection->relayd_peers, &exchange->command,
+					  socket, err);
 }
 
 /* A snapshot's relay has gone with its chunk, so an unknown one is no fault. */
 int nd_handle_destroy_relay(struct nd_exchange *exchange, struct nd_error *err)
 {
-	struct nd_relay *relay =
-		nd_relays_find(&exchange->connection->relays, exchange->command.relay);
+	struct nd_relayd_peer *peer =
+		nd_relayd_peers_find(&exchange->connection->relayd_peers, exchange->command.peer);
 
-	if (relay)
-		nd_relay_release(relay);
+	if (peer)
+		nd_relayd_peer_release(peer);
 	else
 		exchange->status = ND_STATUS_RELAY_FAILED;
 	return 0;
@@ -121,13 +123,13 @@ static struct nd_chunk_facts chunk_facts(const struct nd_exchange *exchange)
 	return facts;
 }
 
-static int make_local_folder(struct nd_exchange *exchange, struct nd_folder **folder,
-			     struct nd_error *err)
+static int make_local_chunk(struct nd_exchange *exchange, struct nd_trace_chunk **chunk,
+			    struct nd_error *err)
 {
 	const struct nd_connection_setup *setup = &exchange->connection->setup;
 	const struct nd_command *command = &exchange->command;
 	char daemon[UUID_STR_LEN], identity[128];
-	const struct nd_folder_request request = {
+	const struct nd_chunk_request request = {
 		.chunk = chunk_facts(exchange),
 		.directory = nd_exchange_receive_fd(exchange, err),
 		.uid = command->new_chunk.uid,
@@ -140,21 +142,21 @@ static int make_local_folder(struct nd_exchange *exchange, struct nd_folder **fo
 	uuid_unparse_lower(exchange->connection->daemon_uuid, daemon);
 	snprintf(identity, sizeof(identity), "%s/%" PRIu64 "/%" PRIu64 "/%s", daemon,
 		 command->session, command->chunk, request.chunk.domain);
-	return setup->folders->make(setup->folders, &request, folder, err);
+	return setup->output->make(setup->output, &request, chunk, err);
 }
 
-static int make_remote_folder(struct nd_exchange *exchange, struct nd_folder **folder,
-			      struct nd_error *err)
+static int make_remote_chunk(struct nd_exchange *exchange, struct nd_trace_chunk **chunk,
+			     struct nd_error *err)
 {
 	const struct nd_chunk_facts facts = chunk_facts(exchange);
-	struct nd_relay *relay;
+	struct nd_relayd_peer *peer;
 
-	if (nd_exchange_find_relay(exchange, &relay, err) < 0)
+	if (nd_exchange_find_relay(exchange, &peer, err) < 0)
 		return err->code;
-	return relay->remote->ops->make_folder(relay->remote, &facts, folder, err);
+	return peer->remote->ops->make_chunk(peer->remote, &facts, chunk, err);
 }
 
-/* Channels take the new chunk at once, and their taps when they are rotated. */
+/* Channels take the new chunk at once, and their streams when they are rotated. */
 int nd_handle_create_chunk(struct nd_exchange *exchange, struct nd_error *err)
 {
 	struct nd_connection *connection = exchange->connection;
@@ -163,19 +165,20 @@ int nd_handle_create_chunk(struct nd_exchange *exchange, struct nd_error *err)
 		nd_chunks_find(&connection->chunks, command->session, command->chunk);
 	struct nd_channel *channel;
 
-	if (chunk && chunk->folder)
+	if (chunk && chunk->trace_chunk)
 		return nd_reject(err, -EEXIST, "session %" PRIu64 " already has chunk %" PRIu64,
 				 command->session, command->chunk);
 
 	if (nd_chunks_add(&connection->chunks, command->session, command->chunk, &chunk, err) < 0)
 		return err->code;
-	if ((command->to_relay ? make_remote_folder(exchange, &chunk->folder, err)
-			       : make_local_folder(exchange, &chunk->folder, err)) < 0) {
+	if ((command->to_relay ? make_remote_chunk(exchange, &chunk->trace_chunk, err)
+			       : make_local_chunk(exchange, &chunk->trace_chunk, err)) < 0) {
 		nd_chunk_forget(chunk);
 		return err->code;
 	}
 	chunk->is_snapshot = *command->new_chunk.name;
-	nd_relays_set_awaited(&connection->relays, command->session, chunk->is_snapshot);
+	nd_relayd_peers_set_stop_pending(&connection->relayd_peers, command->session,
+					 chunk->is_snapshot);
 	cds_list_for_each_entry(channel, &connection->channels.all, link)
 		if (channel->session == chunk->session)
 			channel->chunk = chunk;
@@ -192,12 +195,13 @@ static struct nd_chunk *named_chunk(struct nd_exchange *exchange)
 static void wind_down_relay(struct nd_exchange *exchange, const struct nd_chunk *closed)
 {
 	struct nd_connection *connection = exchange->connection;
-	struct nd_relay *relay = nd_relays_find(&connection->relays, exchange->command.relay);
+	struct nd_relayd_peer *peer =
+		nd_relayd_peers_find(&connection->relayd_peers, exchange->command.peer);
 
-	if (relay && closed->is_snapshot)
-		nd_relay_release(relay);
+	if (peer && closed->is_snapshot)
+		nd_relayd_peer_release(peer);
 	else if (!nd_chunks_has_open(&connection->chunks, closed->session))
-		nd_relays_set_awaited(&connection->relays, closed->session, true);
+		nd_relayd_peers_set_stop_pending(&connection->relayd_peers, closed->session, true);
 }
 
 int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
@@ -213,15 +217,16 @@ int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
 		if (channel->chunk == chunk)
 			channel->chunk = NULL;
 
-	struct nd_folder *folder = chunk->folder;
-	bool has_location = folder && folder->ops->locate; /* any other may be gone once closed */
+	struct nd_trace_chunk *trace_chunk = chunk->trace_chunk;
+	bool has_location =
+		trace_chunk && trace_chunk->ops->locate; /* any other may be gone once closed */
 	if (exchange->command.chunk_end.fate == ND_FATE_ERASED)
 		nd_channels_erase_chunk(&exchange->connection->channels, chunk);
 	nd_chunk_close(chunk, exchange->command.chunk_end);
 	if (!nd_chunks_has_open(&exchange->connection->chunks, chunk->session))
 		nd_channels_set_deadline(&exchange->connection->channels, chunk->session, true);
 	if (has_location)
-		exchange->path = folder->ops->locate(folder);
+		exchange->path = trace_chunk->ops->locate(trace_chunk);
 	if (exchange->command.to_relay)
 		wind_down_relay(exchange, chunk);
 	return 0;
@@ -235,7 +240,7 @@ static int evict_stragglers(struct nd_channels *channels, const struct nd_chunk 
 	struct nd_channel *channel;
 
 	cds_list_for_each_entry(channel, &channels->all, link)
-		if (channel->session == chunk->session && nd_output_leave(channel, chunk, err) < 0)
+		if (channel->session == chunk->session && nd_channel_leave(channel, chunk, err) < 0)
 			return err->code;
 	return 0;
 }
@@ -244,10 +249,10 @@ static int evict_stragglers(struct nd_channels *channels, const struct nd_chunk 
  * `lttng clear` unanswered for ever. */
 static enum nd_reply_code status_of_finished_chunk(struct nd_exchange *exchange)
 {
-	struct nd_relay *relay =
-		nd_relays_find(&exchange->connection->relays, exchange->command.relay);
+	struct nd_relayd_peer *peer =
+		nd_relayd_peers_find(&exchange->connection->relayd_peers, exchange->command.peer);
 
-	if (exchange->command.to_relay && relay && relay->remote->ops->has_failed(relay->remote))
+	if (exchange->command.to_relay && peer && peer->remote->ops->has_failed(peer->remote))
 		return ND_STATUS_RELAY_FAILED;
 	return ND_STATUS_CHUNK_UNKNOWN;
 }
@@ -257,7 +262,7 @@ int nd_handle_chunk_exists(struct nd_exchange *exchange, struct nd_error *err)
 	const struct nd_chunk *chunk = named_chunk(exchange);
 
 	exchange->status = chunk ? ND_STATUS_CHUNK_EXISTS : status_of_finished_chunk(exchange);
-	if (!chunk || chunk->folder || nd_now() - chunk->closed_at < STRAGGLER_GRACE)
+	if (!chunk || chunk->trace_chunk || nd_now() - chunk->closed_at < STRAGGLER_GRACE)
 		return 0;
 	return evict_stragglers(&exchange->connection->channels, chunk, err);
 }

@@ -18,7 +18,7 @@ int nd_handle_kernel_channel(struct nd_exchange *exchange, struct nd_error *err)
 	return 0;
 }
 
-static int add_tap(struct nd_channel *channel, int fd, unsigned cpu, struct nd_error *err)
+static int add_stream(struct nd_channel *channel, int fd, unsigned cpu, struct nd_error *err)
 {
 	struct nd_metadata_feed *feed;
 	struct nd_ring *ring;
@@ -34,14 +34,15 @@ int nd_handle_kernel_stream(struct nd_exchange *exchange, struct nd_error *err)
 {
 	int fd = nd_exchange_receive_fd(exchange, err);
 
-	if (fd >= 0 && add_tap(exchange->channel, fd, exchange->command.cpu, err) == 0 &&
+	if (fd >= 0 && add_stream(exchange->channel, fd, exchange->command.cpu, err) == 0 &&
 	    nd_channel_start(exchange->channel, err) == 0)
-		return exchange->channel->published ? nd_output_publish(exchange->channel, err) : 0;
+		return exchange->channel->published ? nd_channel_publish(exchange->channel, err)
+						    : 0;
 	exchange->channel->settings.stream_count = 0; /* the rest will not come */
 	return err->code;
 }
 
 int nd_handle_streams_sent(struct nd_exchange *exchange, struct nd_error *err)
 {
-	return nd_output_publish(exchange->channel, err);
+	return nd_channel_publish(exchange->channel, err);
 }

@@ -64,7 +64,7 @@ static void decode(struct nd_job *base)
 {
 	struct nd_counting_job *job = ND_CONTAINER_OF(base, struct nd_counting_job, job);
 
-	nd_inspector_give_way();
+	nd_stall_worker_give_way();
 	if (nd_now() < job->input.deadline)
 		nd_decode_packets(&job->input, &job->result);
 	else
@@ -109,7 +109,7 @@ static void decoded(struct nd_task *task)
 
 static int start_job(struct nd_event_counter *counter)
 {
-	struct nd_inspectors *inspectors = counter->channel->channels->inspectors;
+	struct nd_stall_workers *stall_workers = counter->channel->channels->stall_workers;
 	size_t most = counter->one_by_one ? 1 : ND_DECODER_MAX_PACKETS, size = 0;
 	struct nd_counting_job *job = calloc(1, sizeof(*job));
 	struct packet *packet;
@@ -120,7 +120,7 @@ static int start_job(struct nd_event_counter *counter)
 	job->counter = counter;
 	job->input = (struct nd_decoder_input){
 		.metadata = nd_metadata_cache_ref(counter->channel->metadata),
-		.requester = inspectors->requester,
+		.requester = stall_workers->requester,
 		.packets = job->packets,
 		/* A little early, so that what it has counted by then arrives in time. */
 		.deadline = oldest(counter)->deadline - counter->budget / 16,
@@ -133,7 +133,7 @@ static int start_job(struct nd_event_counter *counter)
 		size += packet->bytes.iov_len;
 	}
 	counter->job = job;
-	nd_lane_run(inspectors->decoders, &job->job, counter->loop);
+	nd_disk_queue_run(stall_workers->decoders, &job->job, counter->loop);
 	return 0;
 }
 

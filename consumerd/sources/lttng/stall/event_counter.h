@@ -3,7 +3,7 @@
  * come together go to one decoder.
  *
  * Threads: the stream's drain thread, which has a worker run the decoder.
- * Lifetime: no longer than the stream's tap. */
+ * Lifetime: no longer than the stream's stream. */
 #pragma once
 
 #include "consumerd/engine/loop/loop.h"

@@ -24,7 +24,7 @@ struct nd_closed_process {
 	bool has_tracer_threads;
 };
 
-static int add_mapping(struct nd_census *census, struct nd_thread_id id, const char *line)
+static int add_mapping(struct nd_ring_mappers *mappers, struct nd_thread_id id, const char *line)
 {
 	struct nd_shared_mapping found = {.id = id};
 
@@ -34,16 +34,16 @@ static int add_mapping(struct nd_census *census, struct nd_thread_id id, const c
 		return 0;
 
 	struct nd_shared_mapping *mappings =
-		nd_grow_by_one(census->mappings, census->mapping_count, sizeof(found));
+		nd_grow_by_one(mappers->mappings, mappers->mapping_count, sizeof(found));
 	if (!mappings)
 		return -ENOMEM;
-	census->mappings = mappings;
-	mappings[census->mapping_count++] = found;
+	mappers->mappings = mappings;
+	mappings[mappers->mapping_count++] = found;
 	return 0;
 }
 
 /* Returns 1, or 0 for a thread without memory: a kernel thread, or one that has exited. */
-static int read_map(struct nd_census *census, struct nd_thread_id id)
+static int read_map(struct nd_ring_mappers *mappers, struct nd_thread_id id)
 {
 	ND_CLEANUP(nd_closep) int fd = nd_proc_open(id, "maps");
 	ND_CLEANUP(nd_freep) char *line = NULL;
@@ -58,7 +58,7 @@ static int read_map(struct nd_census *census, struct nd_thread_id id)
 		return -errno;
 	nd_take_fd(&fd);
 	while (r >= 0 && getline(&line, &room, map) > 0)
-		r = add_mapping(census, id, line) ?: 1;
+		r = add_mapping(mappers, id, line) ?: 1;
 	if (r >= 0 && !feof(map))
 		r = nd_proc_says_gone(-errno) ? 0 : -errno;
 	fclose(map);
@@ -73,7 +73,8 @@ static bool is_tracer_thread(struct nd_thread_id id)
 	return nd_proc_read(id, "comm", &name) == 0 && strstr(name.text, "-ust\n");
 }
 
-static int add_closed_process(struct nd_census *census, pid_t pid, const struct nd_pids *threads)
+static int add_closed_process(struct nd_ring_mappers *mappers, pid_t pid,
+			      const struct nd_pids *threads)
 {
 	struct nd_proc_status status;
 	int r = nd_proc_read_status((struct nd_thread_id){pid, pid}, &status);
@@ -88,19 +89,19 @@ static int add_closed_process(struct nd_census *census, pid_t pid, const struct 
 			is_tracer_thread((struct nd_thread_id){pid, threads->items[i]});
 
 	struct nd_closed_process *closed =
-		nd_grow_by_one(census->closed, census->closed_count, sizeof(found));
+		nd_grow_by_one(mappers->closed, mappers->closed_count, sizeof(found));
 	if (!closed)
 		return -ENOMEM;
-	census->closed = closed;
-	closed[census->closed_count++] = found;
+	mappers->closed = closed;
+	closed[mappers->closed_count++] = found;
 	return 0;
 }
 
 /* A process whose first thread has exited shows its map only through the others. */
-static int read_process(struct nd_census *census, pid_t pid)
+static int read_process(struct nd_ring_mappers *mappers, pid_t pid)
 {
 	struct nd_pids threads = {0};
-	int r = read_map(census, (struct nd_thread_id){pid, pid});
+	int r = read_map(mappers, (struct nd_thread_id){pid, pid});
 
 	if (r > 0)
 		return 0;
@@ -108,47 +109,48 @@ static int read_process(struct nd_census *census, pid_t pid)
 	int listed = nd_proc_list_threads(pid, &threads);
 	for (size_t i = 0; r == 0 && i < threads.count; i++)
 		if (threads.items[i] != pid)
-			r = read_map(census, (struct nd_thread_id){pid, threads.items[i]});
+			r = read_map(mappers, (struct nd_thread_id){pid, threads.items[i]});
 	if (listed < 0)
 		r = listed;
 	else if (r == -EACCES || r == -EPERM)
-		r = add_closed_process(census, pid, &threads);
+		r = add_closed_process(mappers, pid, &threads);
 	free(threads.items);
 	return r > 0 || nd_proc_says_gone(r) ? 0 : r;
 }
 
-static int take(struct nd_census *census, struct nd_error *err)
+static int take(struct nd_ring_mappers *mappers, struct nd_error *err)
 {
 	uint64_t now = nd_now();
 	struct nd_pids pids = {0};
 	int r = nd_proc_list_processes(&pids);
 
-	nd_census_deinit(census);
+	nd_ring_mappers_deinit(mappers);
 	if (r < 0)
 		nd_fail(err, r, "listing /proc");
 	else if (pids.count == 0 || pids.items[0] != 1)
 		r = nd_reject(err, -EACCES, "/proc hides some processes");
 	for (size_t i = 0; r == 0 && i < pids.count; i++) {
-		census->reading = pids.items[i];
-		if ((r = read_process(census, pids.items[i])) < 0)
+		mappers->reading = pids.items[i];
+		if ((r = read_process(mappers, pids.items[i])) < 0)
 			nd_fail(err, r, "reading /proc/%d", pids.items[i]);
 	}
-	census->reading = 0;
+	mappers->reading = 0;
 	free(pids.items);
-	census->begun_at = r == 0 ? now : 0;
+	mappers->begun_at = r == 0 ? now : 0;
 	return r;
 }
 
 /* Maps name a file by numbers that `stat` does not always give, so ours is the key to the rest. */
-static const struct nd_shared_mapping *find_ours(const struct nd_census *census, uintptr_t address)
+static const struct nd_shared_mapping *find_ours(const struct nd_ring_mappers *mappers,
+						 uintptr_t address)
 {
 	char self[16] = "";
 	pid_t pid = readlink("/proc/self", self, sizeof(self) - 1) > 0
 			    ? (pid_t)strtol(self, NULL, 10)
 			    : 0;
 
-	for (size_t i = 0; i < census->mapping_count; i++) {
-		const struct nd_shared_mapping *mapping = &census->mappings[i];
+	for (size_t i = 0; i < mappers->mapping_count; i++) {
+		const struct nd_shared_mapping *mapping = &mappers->mappings[i];
 
 		if (mapping->id.process == pid && mapping->start <= address &&
 		    address < mapping->end)
@@ -181,16 +183,16 @@ static bool has_control_page(const struct nd_shared_mapping *mapping,
 
 /* Every writer has touched the ring's first page, and the kernel counts the mappings of a page in
  * all PID namespaces. One that we see explains a count only if it has the page before and after. */
-static int rule_out_unseen_sharers(const struct nd_census *census,
+static int rule_out_unseen_sharers(const struct nd_ring_mappers *mappers,
 				   const struct nd_shared_mapping *ours, uid_t uid,
 				   struct nd_error *err)
 {
-	ND_CLEANUP(nd_freep) bool *had_page = calloc(census->mapping_count, sizeof(*had_page));
+	ND_CLEANUP(nd_freep) bool *had_page = calloc(mappers->mapping_count, sizeof(*had_page));
 
 	if (!had_page)
 		return nd_fail(err, -ENOMEM, "counting who has the ring");
-	for (size_t i = 0; i < census->mapping_count; i++)
-		had_page[i] = has_control_page(&census->mappings[i], ours);
+	for (size_t i = 0; i < mappers->mapping_count; i++)
+		had_page[i] = has_control_page(&mappers->mappings[i], ours);
 
 	int unexplained = nd_proc_count_mappers(ours->start);
 	if (unexplained == -ENOENT)
@@ -200,41 +202,43 @@ static int rule_out_unseen_sharers(const struct nd_census *census,
 	else if (unexplained < 0)
 		return nd_fail(err, unexplained, "counting who has the ring");
 
-	for (size_t i = 0; i < census->mapping_count; i++)
-		unexplained -= had_page[i] && has_control_page(&census->mappings[i], ours);
-	for (size_t i = 0; i < census->closed_count; i++)
-		unexplained -= could_have_been_given(&census->closed[i], uid);
+	for (size_t i = 0; i < mappers->mapping_count; i++)
+		unexplained -= had_page[i] && has_control_page(&mappers->mappings[i], ours);
+	for (size_t i = 0; i < mappers->closed_count; i++)
+		unexplained -= could_have_been_given(&mappers->closed[i], uid);
 	if (unexplained > 0)
 		return nd_reject(err, -EUSERS,
 				 "a program outside this PID namespace shares the ring");
 	return 0;
 }
 
-static int pick_sharers(const struct nd_census *census, const struct nd_census_question *question,
-			struct nd_sharer **result, size_t *count, struct nd_error *err)
+static int pick_sharers(const struct nd_ring_mappers *mappers,
+			const struct nd_ring_mappers_question *question, struct nd_sharer **result,
+			size_t *count, struct nd_error *err)
 {
-	const struct nd_shared_mapping *ours = find_ours(census, question->address);
+	const struct nd_shared_mapping *ours = find_ours(mappers, question->address);
 	struct nd_sharer *sharers;
 
 	if (!ours)
 		return nd_reject(err, -ENOENT, "/proc does not show who has the ring");
 	if (!nd_proc_is_of_whole_machine() &&
-	    rule_out_unseen_sharers(census, ours, question->uid, err) < 0)
+	    rule_out_unseen_sharers(mappers, ours, question->uid, err) < 0)
 		return err->code;
-	*result = sharers = calloc(census->mapping_count + census->closed_count, sizeof(*sharers));
+	*result = sharers =
+		calloc(mappers->mapping_count + mappers->closed_count, sizeof(*sharers));
 	if (!sharers)
 		return nd_fail(err, -ENOMEM, "listing who has the ring");
 
-	for (size_t i = 0; i < census->mapping_count; i++) {
-		const struct nd_shared_mapping *other = &census->mappings[i];
+	for (size_t i = 0; i < mappers->mapping_count; i++) {
+		const struct nd_shared_mapping *other = &mappers->mappings[i];
 		pid_t pid = other->id.process;
 
 		if (pid != ours->id.process && is_same_file(other, ours) &&
 		    (*count == 0 || sharers[*count - 1].pid != pid))
 			sharers[(*count)++] = (struct nd_sharer){pid, ND_SHARES};
 	}
-	for (size_t i = 0; i < census->closed_count; i++) {
-		const struct nd_closed_process *other = &census->closed[i];
+	for (size_t i = 0; i < mappers->closed_count; i++) {
+		const struct nd_closed_process *other = &mappers->closed[i];
 
 		if (could_have_been_given(other, question->uid))
 			sharers[(*count)++] = (struct nd_sharer){
@@ -244,22 +248,23 @@ static int pick_sharers(const struct nd_census *census, const struct nd_census_q
 	return 0;
 }
 
-int nd_census_find_sharers(struct nd_census *census, const struct nd_census_question *question,
-			   struct nd_sharer **sharers, size_t *count, struct nd_error *err)
+int nd_ring_mappers_find(struct nd_ring_mappers *mappers,
+			 const struct nd_ring_mappers_question *question,
+			 struct nd_sharer **sharers, size_t *count, struct nd_error *err)
 {
 	*sharers = NULL;
 	*count = 0;
-	pthread_mutex_lock(&census->lock);
-	int r = census->begun_at > question->since ? 0 : take(census, err);
+	pthread_mutex_lock(&mappers->lock);
+	int r = mappers->begun_at > question->since ? 0 : take(mappers, err);
 	if (r == 0)
-		r = pick_sharers(census, question, sharers, count, err);
-	pthread_mutex_unlock(&census->lock);
+		r = pick_sharers(mappers, question, sharers, count, err);
+	pthread_mutex_unlock(&mappers->lock);
 	return r;
 }
 
-void nd_census_deinit(struct nd_census *census)
+void nd_ring_mappers_deinit(struct nd_ring_mappers *mappers)
 {
-	free(ND_TAKE(census->mappings));
-	free(ND_TAKE(census->closed));
-	census->mapping_count = census->closed_count = census->begun_at = 0;
+	free(ND_TAKE(mappers->mappings));
+	free(ND_TAKE(mappers->closed));
+	mappers->mapping_count = mappers->closed_count = mappers->begun_at = 0;
 }

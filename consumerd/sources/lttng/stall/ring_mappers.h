@@ -22,7 +22,7 @@ struct nd_sharer {
 };
 
 /* Zeroed but for `lock` before first use. */
-struct nd_census {
+struct nd_ring_mappers {
 	_Atomic pid_t reading; /* or 0. Any thread may look, to name one that hangs. */
 	pthread_mutex_t lock;
 	uint64_t begun_at; /* 0 if there is no reading */
@@ -31,7 +31,7 @@ struct nd_census {
 	size_t mapping_count, closed_count;
 };
 
-struct nd_census_question {
+struct nd_ring_mappers_question {
 	uintptr_t address; /* of our own mapping of the ring */
 	uid_t uid;	   /* of the programs that were given it */
 	uint64_t since;	   /* an earlier reading will not do */
@@ -39,7 +39,8 @@ struct nd_census_question {
 
 /* Leaves out this process. Fails with -EUSERS if the ring has more sharers than /proc shows, which
  * can also mean that one came or went meanwhile. Free `*sharers`, after a failure too. */
-int nd_census_find_sharers(struct nd_census *census, const struct nd_census_question *question,
-			   struct nd_sharer **sharers, size_t *count, struct nd_error *err);
+int nd_ring_mappers_find(struct nd_ring_mappers *mappers,
+			 const struct nd_ring_mappers_question *question,
+			 struct nd_sharer **sharers, size_t *count, struct nd_error *err);
 
-void nd_census_deinit(struct nd_census *census);
+void nd_ring_mappers_deinit(struct nd_ring_mappers *mappers);

@@ -12,7 +12,7 @@
 #include <string.h>
 
 /* A session daemon that does not answer for its metadata must not hold up a stop for ever. */
-#define PATIENCE (15 * ND_SECOND)
+#define SALVAGE_TIMEOUT (15 * ND_SECOND)
 
 #define HEADER_SIZE sizeof(struct nd_packet_header)
 
@@ -46,7 +46,7 @@ static void decode(struct nd_job *base)
 {
 	struct nd_salvage_job *job = ND_CONTAINER_OF(base, struct nd_salvage_job, job);
 
-	nd_inspector_give_way();
+	nd_stall_worker_give_way();
 	nd_decode_packets(&job->input, &job->result);
 }
 
@@ -85,10 +85,10 @@ static void decoded(struct nd_task *task)
 
 static int start_job(struct nd_salvages *salvages, struct nd_salvage *salvage, struct nd_error *err)
 {
-	struct nd_channel *channel = salvages->tap->channel;
-	struct nd_inspectors *inspectors = channel->channels->inspectors;
+	struct nd_channel *channel = salvages->stream->channel;
+	struct nd_stall_workers *stall_workers = channel->channels->stall_workers;
 	struct nd_metadata_cache *metadata = channel->metadata;
-	struct nd_loop *loop = salvages->tap->stream.loop;
+	struct nd_loop *loop = salvages->stream->base.loop;
 	struct nd_packet_header header = nd_salvage_header(salvage);
 	struct nd_ring_clock now = {.time = header.end};
 
@@ -107,10 +107,10 @@ static int start_job(struct nd_salvages *salvages, struct nd_salvage *salvage, s
 	job->extent = (struct iovec){job->packet, header.packet_bits / 8};
 	job->input = (struct nd_decoder_input){
 		.metadata = nd_metadata_cache_ref(metadata),
-		.requester = inspectors->requester,
+		.requester = stall_workers->requester,
 		.packets = &job->extent,
 		.count = 1,
-		.deadline = nd_loop_now(loop) + PATIENCE,
+		.deadline = nd_loop_now(loop) + SALVAGE_TIMEOUT,
 	};
 	header.end = now.time;
 	memcpy(job->packet, salvage->copy.bytes, salvage->copy.whole);
@@ -118,7 +118,7 @@ static int start_job(struct nd_salvages *salvages, struct nd_salvage *salvage, s
 
 	salvage->job = job;
 	salvage->deadline = job->input.deadline;
-	nd_lane_run(inspectors->decoders, &job->job, loop);
+	nd_disk_queue_run(stall_workers->decoders, &job->job, loop);
 	return 0;
 }
 

@@ -177,16 +177,16 @@ static enum nd_activity activity_of(struct nd_thread_id id, char state)
 	return sleep == ND_THREAD_ASLEEP_UNSEEN ? judge_unseen_sleep(id) : sleep;
 }
 
-struct nd_sighting nd_sight_thread(struct nd_thread_id id)
+struct nd_thread_state nd_sight_thread(struct nd_thread_id id)
 {
-	struct nd_sighting seen = {.activity = ND_THREAD_UNREADABLE};
+	struct nd_thread_state seen = {.activity = ND_THREAD_UNREADABLE};
 	struct nd_proc_text stat;
 	uint64_t ticks;
 	unsigned flags;
 	char state;
 
 	if (nd_proc_says_gone(nd_proc_read(id, "stat", &stat)))
-		return (struct nd_sighting){.activity = ND_THREAD_EXITED};
+		return (struct nd_thread_state){.activity = ND_THREAD_EXITED};
 
 	const char *name_end = strrchr(stat.text, ')');
 	if (!name_end || sscanf(name_end,

@@ -20,10 +20,10 @@ enum nd_activity {
 	ND_THREAD_UNREADABLE,
 };
 
-struct nd_sighting {
+struct nd_thread_state {
 	enum nd_activity activity;
 	uint64_t born;	    /* tells it from a later thread with its id */
 	uint64_t user_time; /* nanoseconds, rounded down to a clock tick */
 };
 
-struct nd_sighting nd_sight_thread(struct nd_thread_id id);
+struct nd_thread_state nd_sight_thread(struct nd_thread_id id);

@@ -10,10 +10,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define PATROL (500 * ND_MILLISECOND)
+#define POLL_INTERVAL (500 * ND_MILLISECOND)
 
 /* These only say when to ask and when to tell. No time makes a packet safe to repair. */
-#define INQUIRE_AFTER (200 * ND_MILLISECOND)
+#define CHECK_AFTER (200 * ND_MILLISECOND)
 #define ANNOUNCE_AFTER (400 * ND_MILLISECOND)
 
 /* Writers that overwrite would take the packets behind the hole before the reader could. */
@@ -21,7 +21,7 @@
 
 static struct nd_loop *loop_of(const struct nd_stall_watch *watch)
 {
-	return watch->tap->stream.loop;
+	return watch->stream->base.loop;
 }
 
 static uint64_t now_of(const struct nd_stall_watch *watch)
@@ -75,21 +75,21 @@ static void tell_of_late_commit(struct nd_stall_watch *watch, uint64_t position)
 static void tell_of_obstacle(struct nd_stall_watch *watch)
 {
 	if (watch->obstacle_told || now_of(watch) - watch->stalled_since < ND_SECOND ||
-	    !watch->inquiry || !*nd_inquiry_obstacle(watch->inquiry))
+	    !watch->check || !*nd_writer_check_obstacle(watch->check))
 		return;
 	watch->obstacle_told = true;
 	nd_log_warning("%s: its ring stays stalled, as a writer may still be in it: %s",
-		       watch->reader->name, nd_inquiry_obstacle(watch->inquiry));
+		       watch->reader->name, nd_writer_check_obstacle(watch->check));
 }
 
 /* The tracer discards all that reaches the packet's slot on the next lap. */
-static void blame(struct nd_stall_watch *watch, uint64_t position)
+static void expect_loss(struct nd_stall_watch *watch, uint64_t position)
 {
 	struct nd_ring_reader *reader = watch->reader;
 
-	nd_ledger_blame(&reader->ledger, ND_CAUSE_KILLED_WRITER,
-			position + reader->ring->packet_count * reader->ring->packet_size,
-			reader->cursor);
+	nd_loss_tracker_expect(&reader->losses, ND_CAUSE_KILLED_WRITER,
+			       position + reader->ring->packet_count * reader->ring->packet_size,
+			       reader->cursor);
 }
 
 /* `oldest` is of the announced packets that are still unfinished. */
@@ -108,11 +108,11 @@ static void update_stall(struct nd_stall_watch *watch, uint64_t oldest)
 	}
 	watch->stalled = oldest;
 	if (oldest == ND_NO_POSITION) {
-		nd_ledger_absolve(&reader->ledger, ND_CAUSE_KILLED_WRITER,
-				  nd_ring_reader_end(reader));
+		nd_loss_tracker_stop_expecting(&reader->losses, ND_CAUSE_KILLED_WRITER,
+					       nd_ring_reader_end(reader));
 		return;
 	}
-	blame(watch, oldest);
+	expect_loss(watch, oldest);
 	tell_of_obstacle(watch);
 }
 
@@ -122,7 +122,7 @@ static bool reader_needs_head_start(const struct nd_stall_watch *watch)
 {
 	const struct nd_ring_reader *reader = watch->reader;
 
-	return reader->ring->overwrites && nd_stream_has_outlet(&watch->tap->stream) &&
+	return reader->ring->overwrites && nd_stream_has_outlet(&watch->stream->base) &&
 	       reader->cursor < nd_ring_reader_end(reader) &&
 	       now_of(watch) - watch->vacated_at < HEAD_START;
 }
@@ -176,13 +176,13 @@ static bool settle(struct nd_stall_watch *watch, const struct nd_unfinished *pac
 {
 	if (!packet->delivered) {
 		announce(watch, packet->position);
-		blame(watch, packet->position);
+		expect_loss(watch, packet->position);
 	}
 	if (!watch->repairs)
 		return false;
 	if (repair(watch, packet))
 		return true;
-	look_within(watch, INQUIRE_AFTER);
+	look_within(watch, CHECK_AFTER);
 	return false;
 }
 
@@ -198,40 +198,40 @@ static bool is_stuck(const struct nd_unfinished *before, const struct nd_unfinis
 static void drop_suspicion(struct nd_stall_watch *watch)
 {
 	watch->suspect.position = ND_NO_POSITION;
-	nd_inquiry_close(ND_TAKE(watch->inquiry));
+	nd_writer_check_close(ND_TAKE(watch->check));
 }
 
-static void inquire(struct nd_stall_watch *watch)
+static void check_writers(struct nd_stall_watch *watch)
 {
 	struct nd_ring_reader *reader = watch->reader;
-	const struct nd_channel *channel = watch->tap->channel;
+	const struct nd_channel *channel = watch->stream->channel;
 
 	/* Once it is closed, no thread that is not in it can get in. */
 	if (!watch->suspect.closed)
 		nd_ring_reader_flush(reader, false);
 	nd_ring_reader_look(reader);
-	watch->inquiry_end = nd_ring_reader_end(reader);
-	if (watch->suspect.position < watch->inquiry_end)
-		watch->inquiry = nd_inquiry_open(channel->channels->inspectors, reader->ring,
-						 channel->settings.application_uid, loop_of(watch),
-						 &watch->timer);
+	watch->check_end = nd_ring_reader_end(reader);
+	if (watch->suspect.position < watch->check_end)
+		watch->check = nd_writer_check_open(channel->channels->stall_workers, reader->ring,
+						    channel->settings.application_uid,
+						    loop_of(watch), &watch->timer);
 }
 
 static void follow_suspect(struct nd_stall_watch *watch, const struct nd_unfinished *packet)
 {
-	if (watch->inquiry && packet->position >= watch->inquiry_end)
+	if (watch->check && packet->position >= watch->check_end)
 		drop_suspicion(watch);
 	if (!is_stuck(&watch->suspect, packet))
 		watch->suspected_at = now_of(watch);
 	watch->suspect = *packet;
 
 	uint64_t age = now_of(watch) - watch->suspected_at;
-	if (!watch->inquiry && (age >= INQUIRE_AFTER || packet->late_commit))
-		inquire(watch);
+	if (!watch->check && (age >= CHECK_AFTER || packet->late_commit))
+		check_writers(watch);
 	if (age >= ANNOUNCE_AFTER)
 		announce(watch, packet->position);
 	else
-		look_within(watch, (age < INQUIRE_AFTER ? INQUIRE_AFTER : ANNOUNCE_AFTER) - age);
+		look_within(watch, (age < CHECK_AFTER ? CHECK_AFTER : ANNOUNCE_AFTER) - age);
 }
 
 static struct nd_commit_tally tally_vacated(const struct nd_stall_watch *watch)
@@ -254,9 +254,9 @@ static struct nd_commit_tally tally_vacated(const struct nd_stall_watch *watch)
 
 static void take_verdict(struct nd_stall_watch *watch)
 {
-	if (!watch->inquiry || !nd_inquiry_found_vacated(watch->inquiry))
+	if (!watch->check || !nd_writer_check_found_vacated(watch->check))
 		return;
-	watch->vacated_end = watch->inquiry_end;
+	watch->vacated_end = watch->check_end;
 	watch->vacated_at = now_of(watch);
 	watch->vacated = tally_vacated(watch);
 	drop_suspicion(watch);
@@ -329,7 +329,7 @@ static void rest(struct nd_stall_watch *watch)
 	struct nd_ring *ring = watch->reader->ring;
 	struct nd_error ignored; /* there are other ways to be roused */
 
-	if (watch->tap->drained || ring->woken_by_timer || watch->signals.watched ||
+	if (watch->stream->drained || ring->woken_by_timer || watch->signals.watched ||
 	    watch->reader->failed)
 		return;
 	ring->ops->acknowledge(ring);
@@ -350,8 +350,8 @@ void nd_stall_watch_rouse(struct nd_stall_watch *watch)
 
 	/* A writer can also die between delivering a packet and signalling it. */
 	if (reader->cursor < nd_ring_reader_end(reader) &&
-	    nd_stream_has_outlet(&watch->tap->stream))
-		nd_stream_wake(&watch->tap->stream);
+	    nd_stream_has_outlet(&watch->stream->base))
+		nd_stream_wake(&watch->stream->base);
 
 	/* A late commit neither signals nor moves the write position. */
 	if (reader->positions.produced != watch->produced || watch->has_repaired ||
@@ -378,7 +378,7 @@ static void signalled(struct nd_watch *signals, uint32_t events)
 void nd_stall_watch_note_activity(struct nd_stall_watch *watch)
 {
 	if (watch->active && !watch->timer.set)
-		nd_loop_set_tick(loop_of(watch), &watch->timer, PATROL);
+		nd_loop_set_tick(loop_of(watch), &watch->timer, POLL_INTERVAL);
 }
 
 /* The end of a stall is recorded at once, as the sink may close with this packet. */
@@ -420,18 +420,18 @@ void nd_stall_watch_describe(const struct nd_stall_watch *watch, struct nd_stall
 		return;
 	}
 	status->state = ND_STALL_WAITING;
-	if (watch->inquiry)
+	if (watch->check)
 		snprintf(status->reason, sizeof(status->reason), "%s",
-			 nd_inquiry_obstacle(watch->inquiry));
+			 nd_writer_check_obstacle(watch->check));
 }
 
-void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_tap *tap,
+void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_lttng_stream *stream,
 			 struct nd_ring_reader *reader)
 {
 	*watch = (struct nd_stall_watch){
-		.tap = tap,
+		.stream = stream,
 		.reader = reader,
-		.salvages = {.tap = tap,
+		.salvages = {.stream = stream,
 			     .ring = reader->ring,
 			     .news = &watch->timer,
 			     .all = CDS_LIST_HEAD_INIT(watch->salvages.all)},
@@ -446,7 +446,7 @@ void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_tap *tap,
 
 void nd_stall_watch_start(struct nd_stall_watch *watch)
 {
-	const struct nd_plan *plan = watch->tap->channel->channels->engine->plan;
+	const struct nd_plan *plan = watch->stream->channel->channels->engine->plan;
 
 	watch->active = watch->reader->ring->mending;
 	watch->repairs = plan->service.killed_writers == ND_KILLED_WRITERS_REPAIR;

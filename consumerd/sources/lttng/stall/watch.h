@@ -4,7 +4,7 @@
  * A stalled ring signals nothing, so the watch looks at its counters twice a second while it moves.
  * It rests when the ring does, until it is roused, unless it has ever repaired the ring.
  *
- * Threads: the tap's drain thread. On a ring that cannot stall, every call does nothing. */
+ * Threads: the stream's drain thread. On a ring that cannot stall, every call does nothing. */
 #pragma once
 
 #include "consumerd/sources/lttng/stall/salvage.h"
@@ -18,7 +18,7 @@ struct nd_commit_tally {
 };
 
 struct nd_stall_watch {
-	struct nd_tap *tap;
+	struct nd_lttng_stream *stream;
 	struct nd_ring_reader *reader;
 	struct nd_salvages salvages;
 	bool active, repairs;
@@ -30,8 +30,8 @@ struct nd_stall_watch {
 	struct nd_unfinished suspect; /* the oldest that a writer may be in */
 	uint64_t suspected_at;
 
-	struct nd_inquiry *inquiry;
-	uint64_t inquiry_end;		  /* it is about the packets before this */
+	struct nd_writer_check *check;
+	uint64_t check_end;		  /* it is about the packets before this */
 	uint64_t vacated_end, vacated_at; /* no writer is in those before this, since then */
 	struct nd_commit_tally vacated;	  /* of those then, less the ones repaired since */
 	bool repair_postponed, has_repaired;
@@ -41,7 +41,7 @@ struct nd_stall_watch {
 	bool obstacle_told;
 };
 
-void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_tap *tap,
+void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_lttng_stream *stream,
 			 struct nd_ring_reader *reader);
 void nd_stall_watch_start(struct nd_stall_watch *watch);
 void nd_stall_watch_end(struct nd_stall_watch *watch);

@@ -23,12 +23,12 @@
 struct suspect {
 	struct nd_thread_id id;
 	enum nd_sharing sharing;
-	struct nd_sighting first, last;
+	struct nd_thread_state first, last;
 };
 
-struct nd_inquiry {
-	struct nd_inspectors *inspectors;
-	struct nd_census_question question;
+struct nd_writer_check {
+	struct nd_stall_workers *stall_workers;
+	struct nd_ring_mappers_question question;
 	uint64_t a_while;
 
 	/* The drain thread's. */
@@ -48,21 +48,21 @@ struct nd_inquiry {
 	size_t suspect_count;
 };
 
-static int add_threads(struct nd_inquiry *inquiry, const struct nd_sharer *sharer)
+static int add_threads(struct nd_writer_check *check, const struct nd_sharer *sharer)
 {
 	struct nd_pids threads = {0};
 	int r = nd_proc_list_threads(sharer->pid, &threads);
 
 	for (size_t i = 0; r == 0 && i < threads.count; i++) {
-		struct suspect *suspects = nd_grow_by_one(inquiry->suspects, inquiry->suspect_count,
-							  sizeof(*suspects));
+		struct suspect *suspects =
+			nd_grow_by_one(check->suspects, check->suspect_count, sizeof(*suspects));
 
 		if (!suspects) {
 			r = -ENOMEM;
 			break;
 		}
-		inquiry->suspects = suspects;
-		suspects[inquiry->suspect_count++] = (struct suspect){
+		check->suspects = suspects;
+		suspects[check->suspect_count++] = (struct suspect){
 			.id = {sharer->pid, threads.items[i]},
 			.sharing = sharer->sharing,
 			.first.activity = ND_THREAD_UNREADABLE,
@@ -70,28 +70,28 @@ static int add_threads(struct nd_inquiry *inquiry, const struct nd_sharer *share
 	}
 	free(threads.items);
 	if (r < 0 && !nd_proc_says_gone(r))
-		return nd_fail(&inquiry->err, r, "listing the threads of process %d", sharer->pid);
+		return nd_fail(&check->err, r, "listing the threads of process %d", sharer->pid);
 	return 0;
 }
 
-static int list_suspects(struct nd_inquiry *inquiry)
+static int list_suspects(struct nd_writer_check *check)
 {
 	ND_CLEANUP(nd_freep) struct nd_sharer *sharers = NULL;
 	size_t count;
-	int r = nd_census_find_sharers(&inquiry->inspectors->census, &inquiry->question, &sharers,
-				       &count, &inquiry->err);
+	int r = nd_ring_mappers_find(&check->stall_workers->mappers, &check->question, &sharers,
+				     &count, &check->err);
 
 	if (r == -EUSERS)
-		inquiry->question.since = nd_now();
-	inquiry->suspect_count = 0;
+		check->question.since = nd_now();
+	check->suspect_count = 0;
 	for (size_t i = 0; r == 0 && i < count; i++)
-		r = add_threads(inquiry, &sharers[i]);
+		r = add_threads(check, &sharers[i]);
 	return r;
 }
 
-static bool has_left(const struct nd_inquiry *inquiry, struct suspect *suspect)
+static bool has_left(const struct nd_writer_check *check, struct suspect *suspect)
 {
-	const struct nd_sighting now = suspect->last = nd_sight_thread(suspect->id);
+	const struct nd_thread_state now = suspect->last = nd_sight_thread(suspect->id);
 
 	if (now.activity == ND_THREAD_EXITED || now.activity == ND_THREAD_OF_KERNEL ||
 	    now.activity == ND_THREAD_IN_SYSTEM_CALL)
@@ -107,29 +107,29 @@ static bool has_left(const struct nd_inquiry *inquiry, struct suspect *suspect)
 		suspect->first = now;
 
 	return now.born != suspect->first.born ||
-	       now.user_time >= suspect->first.user_time + inquiry->a_while;
+	       now.user_time >= suspect->first.user_time + check->a_while;
 }
 
 static void examine(struct nd_job *job)
 {
-	struct nd_inquiry *inquiry = ND_CONTAINER_OF(job, struct nd_inquiry, round);
+	struct nd_writer_check *check = ND_CONTAINER_OF(job, struct nd_writer_check, round);
 	size_t kept = 0;
 
-	nd_inspector_give_way();
-	inquiry->listed = inquiry->listed || list_suspects(inquiry) == 0;
-	if (!inquiry->listed)
+	nd_stall_worker_give_way();
+	check->listed = check->listed || list_suspects(check) == 0;
+	if (!check->listed)
 		return;
-	for (size_t i = 0; i < inquiry->suspect_count; i++) {
-		inquiry->examined = inquiry->suspects[i].id.process;
-		if (!has_left(inquiry, &inquiry->suspects[i]))
-			inquiry->suspects[kept++] = inquiry->suspects[i];
+	for (size_t i = 0; i < check->suspect_count; i++) {
+		check->examined = check->suspects[i].id.process;
+		if (!has_left(check, &check->suspects[i]))
+			check->suspects[kept++] = check->suspects[i];
 	}
-	inquiry->examined = 0;
-	inquiry->suspect_count = kept;
+	check->examined = 0;
+	check->suspect_count = kept;
 }
 
 /* A runnable thread usually clears itself, so another is more worth naming. */
-static void name_obstacle(struct nd_inquiry *inquiry)
+static void name_obstacle(struct nd_writer_check *check)
 {
 	static const char *const words[] = {
 		[ND_THREAD_RUNNABLE] = "has yet to run",
@@ -143,79 +143,80 @@ static void name_obstacle(struct nd_inquiry *inquiry)
 		[ND_THREAD_ASLEEP_UNSEEN] = "sleeps, and /proc may not say where",
 		[ND_THREAD_UNREADABLE] = "cannot be read in /proc",
 	};
-	const struct suspect *named = inquiry->suspects;
+	const struct suspect *named = check->suspects;
 
-	for (size_t i = 1; i < inquiry->suspect_count; i++)
+	for (size_t i = 1; i < check->suspect_count; i++)
 		if (named->last.activity == ND_THREAD_RUNNABLE)
-			named = &inquiry->suspects[i];
-	snprintf(inquiry->obstacle, sizeof(inquiry->obstacle), "thread %d of process %d %s",
+			named = &check->suspects[i];
+	snprintf(check->obstacle, sizeof(check->obstacle), "thread %d of process %d %s",
 		 named->id.thread, named->id.process, words[named->last.activity]);
 }
 
 /* A process that is stuck with its memory locked holds up whoever reads its map or its stack. */
 static void name_delay(struct nd_timer *timer)
 {
-	struct nd_inquiry *inquiry = ND_CONTAINER_OF(timer, struct nd_inquiry, overdue);
-	pid_t process = inquiry->examined;
+	struct nd_writer_check *check = ND_CONTAINER_OF(timer, struct nd_writer_check, overdue);
+	pid_t process = check->examined;
 
-	process = process ?: inquiry->inspectors->census.reading;
+	process = process ?: check->stall_workers->mappers.reading;
 	if (process)
-		snprintf(inquiry->obstacle, sizeof(inquiry->obstacle),
+		snprintf(check->obstacle, sizeof(check->obstacle),
 			 "reading process %d in /proc is overdue", process);
 	else
-		snprintf(inquiry->obstacle, sizeof(inquiry->obstacle), "reading /proc is overdue");
-	nd_loop_set_timer(inquiry->home, timer, OVERDUE);
+		snprintf(check->obstacle, sizeof(check->obstacle), "reading /proc is overdue");
+	nd_loop_set_timer(check->home, timer, OVERDUE);
 }
 
 static void lend(struct nd_timer *timer)
 {
-	struct nd_inquiry *inquiry = ND_CONTAINER_OF(timer, struct nd_inquiry, pause);
+	struct nd_writer_check *check = ND_CONTAINER_OF(timer, struct nd_writer_check, pause);
 
-	inquiry->lent = true;
-	nd_loop_set_timer(inquiry->home, &inquiry->overdue, OVERDUE);
-	nd_lane_run(inquiry->inspectors->witnesses, &inquiry->round, inquiry->home);
+	check->lent = true;
+	nd_loop_set_timer(check->home, &check->overdue, OVERDUE);
+	nd_disk_queue_run(check->stall_workers->witnesses, &check->round, check->home);
 }
 
-static void look_again(struct nd_inquiry *inquiry, uint64_t max_pause)
+static void look_again(struct nd_writer_check *check, uint64_t max_pause)
 {
-	inquiry->pause_length = MIN(inquiry->pause_length, max_pause);
-	nd_loop_set_timer(inquiry->home, &inquiry->pause, inquiry->pause_length);
-	inquiry->pause_length = inquiry->pause_length * 5 / 4;
+	check->pause_length = MIN(check->pause_length, max_pause);
+	nd_loop_set_timer(check->home, &check->pause, check->pause_length);
+	check->pause_length = check->pause_length * 5 / 4;
 }
 
 static void round_ended(struct nd_task *task)
 {
-	struct nd_inquiry *inquiry = ND_CONTAINER_OF(task, struct nd_inquiry, round.done);
+	struct nd_writer_check *check = ND_CONTAINER_OF(task, struct nd_writer_check, round.done);
 
-	inquiry->lent = false;
-	nd_loop_cancel_timer(inquiry->home, &inquiry->overdue);
-	if (!inquiry->news) {
-		nd_inquiry_close(inquiry);
-	} else if (!inquiry->listed) {
-		snprintf(inquiry->obstacle, sizeof(inquiry->obstacle), "%.*s",
-			 ND_STALL_REASON_SIZE - 1, inquiry->err.text);
-		if (inquiry->err.code == -EUSERS)
-			look_again(inquiry, MAX_PAUSE_FOR_UNSEEN);
+	check->lent = false;
+	nd_loop_cancel_timer(check->home, &check->overdue);
+	if (!check->news) {
+		nd_writer_check_close(check);
+	} else if (!check->listed) {
+		snprintf(check->obstacle, sizeof(check->obstacle), "%.*s", ND_STALL_REASON_SIZE - 1,
+			 check->err.text);
+		if (check->err.code == -EUSERS)
+			look_again(check, MAX_PAUSE_FOR_UNSEEN);
 		else
-			nd_loop_set_timer(inquiry->home, &inquiry->pause, PAUSE_AFTER_FAILURE);
-	} else if (inquiry->suspect_count > 0) {
-		name_obstacle(inquiry);
-		look_again(inquiry, MAX_PAUSE);
+			nd_loop_set_timer(check->home, &check->pause, PAUSE_AFTER_FAILURE);
+	} else if (check->suspect_count > 0) {
+		name_obstacle(check);
+		look_again(check, MAX_PAUSE);
 	} else {
-		inquiry->vacated = true;
-		nd_loop_set_timer(inquiry->home, inquiry->news, 0);
+		check->vacated = true;
+		nd_loop_set_timer(check->home, check->news, 0);
 	}
 }
 
-struct nd_inquiry *nd_inquiry_open(struct nd_inspectors *inspectors, const struct nd_ring *ring,
-				   uid_t writers, struct nd_loop *home, struct nd_timer *news)
+struct nd_writer_check *nd_writer_check_open(struct nd_stall_workers *stall_workers,
+					     const struct nd_ring *ring, uid_t writers,
+					     struct nd_loop *home, struct nd_timer *news)
 {
-	struct nd_inquiry *inquiry = malloc(sizeof(*inquiry));
+	struct nd_writer_check *check = malloc(sizeof(*check));
 
-	if (!inquiry)
+	if (!check)
 		return NULL;
-	*inquiry = (struct nd_inquiry){
-		.inspectors = inspectors,
+	*check = (struct nd_writer_check){
+		.stall_workers = stall_workers,
 		.question = {.address = ring->address, .uid = writers, .since = nd_now()},
 		.a_while = A_WHILE + ring->packet_size / ND_MIB * A_WHILE_PER_MIB,
 		.home = home,
@@ -225,29 +226,29 @@ struct nd_inquiry *nd_inquiry_open(struct nd_inspectors *inspectors, const struc
 		.pause_length = FIRST_PAUSE,
 		.round = {.work = examine, .done.run = round_ended},
 	};
-	lend(&inquiry->pause);
-	return inquiry;
+	lend(&check->pause);
+	return check;
 }
 
-bool nd_inquiry_found_vacated(const struct nd_inquiry *inquiry)
+bool nd_writer_check_found_vacated(const struct nd_writer_check *check)
 {
-	return inquiry->vacated;
+	return check->vacated;
 }
 
-const char *nd_inquiry_obstacle(const struct nd_inquiry *inquiry)
+const char *nd_writer_check_obstacle(const struct nd_writer_check *check)
 {
-	return inquiry->obstacle;
+	return check->obstacle;
 }
 
-void nd_inquiry_close(struct nd_inquiry *inquiry)
+void nd_writer_check_close(struct nd_writer_check *check)
 {
-	if (!inquiry)
+	if (!check)
 		return;
-	inquiry->news = NULL;
-	nd_loop_cancel_timer(inquiry->home, &inquiry->overdue);
-	if (inquiry->lent)
+	check->news = NULL;
+	nd_loop_cancel_timer(check->home, &check->overdue);
+	if (check->lent)
 		return;
-	nd_loop_cancel_timer(inquiry->home, &inquiry->pause);
-	free(inquiry->suspects);
-	free(inquiry);
+	nd_loop_cancel_timer(check->home, &check->pause);
+	free(check->suspects);
+	free(check);
 }

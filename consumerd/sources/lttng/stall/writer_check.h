@@ -9,17 +9,18 @@
 #include "consumerd/sources/lttng/stall/stall_workers.h"
 #include "consumerd/sources/lttng/stream/ring.h"
 
-struct nd_inquiry;
+struct nd_writer_check;
 
 /* About the packets that are closed now. `news` is set to expire when they are found vacated.
  * NULL without memory. */
-struct nd_inquiry *nd_inquiry_open(struct nd_inspectors *inspectors, const struct nd_ring *ring,
-				   uid_t writers, struct nd_loop *home, struct nd_timer *news);
+struct nd_writer_check *nd_writer_check_open(struct nd_stall_workers *stall_workers,
+					     const struct nd_ring *ring, uid_t writers,
+					     struct nd_loop *home, struct nd_timer *news);
 
-bool nd_inquiry_found_vacated(const struct nd_inquiry *inquiry);
+bool nd_writer_check_found_vacated(const struct nd_writer_check *check);
 
 /* What it waits for, in words; "" until the first round has ended or is overdue. */
-const char *nd_inquiry_obstacle(const struct nd_inquiry *inquiry);
+const char *nd_writer_check_obstacle(const struct nd_writer_check *check);
 
 /* Never waits. Accepts NULL. */
-void nd_inquiry_close(struct nd_inquiry *inquiry);
+void nd_writer_check_close(struct nd_writer_check *check);

@@ -12,7 +12,7 @@
 void nd_batching_init(struct nd_batching *batching, uint64_t packet_size, unsigned depth)
 {
 	*batching = (struct nd_batching){
-		.size = (unsigned)MIN(nd_roomy_count(depth), MAX_BYTES / packet_size),
+		.size = (unsigned)MIN(nd_low_occupancy_count(depth), MAX_BYTES / packet_size),
 	};
 }
 

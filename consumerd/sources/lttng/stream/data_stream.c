@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A data tap's making, its timers, and the orders that it takes. */
+/* A data stream's making, its timers, and the orders that it takes. */
 #include "consumerd/sources/lttng/stream/data_stream_state.h"
 
 #include <errno.h>
@@ -7,183 +7,183 @@
 
 static void signalled(struct nd_watch *watch, uint32_t events)
 {
-	struct data_tap *data = ND_CONTAINER_OF(watch, struct data_tap, tap.watch);
+	struct data_stream *data = ND_CONTAINER_OF(watch, struct data_stream, stream.watch);
 	struct nd_ring *ring = data->reader.ring;
 
 	if (ring->ops->acknowledge)
 		ring->ops->acknowledge(ring);
-	nd_stream_wake(&data->tap.stream);
+	nd_stream_wake(&data->stream.base);
 	if (events & EPOLLHUP) {
 		data->writers_gone = true;
-		nd_data_tap_finish(&data->tap);
+		nd_data_stream_finish(&data->stream);
 	}
 }
 
 static void switch_packet(struct nd_timer *timer)
 {
-	struct data_tap *data = ND_CONTAINER_OF(timer, struct data_tap, switch_timer);
+	struct data_stream *data = ND_CONTAINER_OF(timer, struct data_stream, switch_timer);
 
-	nd_data_tap_flush(data, false);
-	nd_loop_set_tick(data->tap.stream.loop, timer, data->switch_period);
+	nd_data_stream_flush(data, false);
+	nd_loop_set_tick(data->stream.base.loop, timer, data->switch_period);
 }
 
 /* Viewers merge streams by time, so each must show a packet or promise that it has none. The clock
  * is read first: an event that misses the flush is stamped later. */
 static void serve_viewers(struct nd_timer *timer)
 {
-	struct data_tap *data = ND_CONTAINER_OF(timer, struct data_tap, live_timer);
+	struct data_stream *data = ND_CONTAINER_OF(timer, struct data_stream, live_timer);
 	struct nd_ring_reader *reader = &data->reader;
-	struct nd_lineage *lineage = data->tap.lineage;
+	struct nd_remote_stream *remote = data->stream.remote;
 	struct nd_ring_clock now;
 	struct nd_error ignored; /* the reader will come across it too */
 
-	nd_loop_set_tick(data->tap.stream.loop, timer, data->live_period);
-	if (!lineage || reader->failed ||
+	nd_loop_set_tick(data->stream.base.loop, timer, data->live_period);
+	if (!remote || reader->failed ||
 	    reader->ring->ops->read_clock(reader->ring, &now, &ignored) < 0)
 		return;
-	if (data->tap.stream.sink)
-		nd_data_tap_flush(data, false);
+	if (data->stream.base.sink)
+		nd_data_stream_flush(data, false);
 	nd_ring_reader_look(reader);
 	if (reader->positions.produced == reader->cursor)
-		lineage->ops->promise_quiet(lineage, now.time, now.stream_class);
+		remote->ops->promise_quiet(remote, now.time, now.stream_class);
 }
 
-static int start(struct nd_tap *tap, struct nd_sink *sink, struct nd_error *err)
+static int start(struct nd_lttng_stream *stream, struct nd_sink *sink, struct nd_error *err)
 {
-	struct data_tap *data = data_of(tap);
+	struct data_stream *data = data_of(stream);
 
-	if (tap->drained && !tap->monitored)
-		nd_history_open(&tap->stream.history, &tap->stream.home->histories);
-	nd_given_up_init(&data->given_up, &data->reader, tap->channel);
-	nd_stream_start(&tap->stream, sink);
+	if (stream->drained && !stream->monitored)
+		nd_history_open(&stream->base.history, &stream->base.home->histories);
+	nd_given_up_init(&data->given_up, &data->reader, stream->channel);
+	nd_stream_start(&stream->base, sink);
 	nd_stall_watch_start(&data->stalls);
 	if (data->switch_period > 0)
-		nd_loop_set_tick(tap->stream.loop, &data->switch_timer, data->switch_period);
-	if (tap->live && data->live_period > 0)
-		nd_loop_set_tick(tap->stream.loop, &data->live_timer, data->live_period);
-	if (!tap->drained)
+		nd_loop_set_tick(stream->base.loop, &data->switch_timer, data->switch_period);
+	if (stream->live && data->live_period > 0)
+		nd_loop_set_tick(stream->base.loop, &data->live_timer, data->live_period);
+	if (!stream->drained)
 		return 0;
 	/* The kernel reports a full ring as EPOLLPRI alone. */
-	return nd_loop_watch(tap->stream.loop, &tap->watch, data->reader.ring->wait_fd,
+	return nd_loop_watch(stream->base.loop, &stream->watch, data->reader.ring->wait_fd,
 			     EPOLLIN | EPOLLPRI | EPOLLET, err);
 }
 
-static bool heads_for_a_chunk(struct nd_tap *tap)
+static bool heads_for_a_chunk(struct nd_lttng_stream *stream)
 {
-	if (cds_list_empty(&tap->pivots))
-		return tap->stream.sink;
-	return cds_list_entry(tap->pivots.prev, struct nd_pivot, link)->sink;
+	if (cds_list_empty(&stream->rotations))
+		return stream->base.sink;
+	return cds_list_entry(stream->rotations.prev, struct nd_rotation, link)->sink;
 }
 
-static void await(struct data_tap *data)
+static void await(struct data_stream *data)
 {
-	if (!data->awaited)
+	if (!data->stop_pending)
 		data->loss_checked = false;
-	data->awaited = true;
-	nd_data_tap_update_urgency(data);
+	data->stop_pending = true;
+	nd_data_stream_update_urgency(data);
 }
 
-static void rotate(struct nd_tap *tap, struct nd_pivot *pivot)
+static void rotate(struct nd_lttng_stream *stream, struct nd_rotation *rotation)
 {
-	struct data_tap *data = data_of(tap);
+	struct data_stream *data = data_of(stream);
 	struct nd_ring_reader *reader = &data->reader;
 
 	/* After `stop --no-wait`, this is the first that a kernel stream hears of the stop. */
-	if (!pivot->sink && !pivot->cuts)
+	if (!rotation->sink && !rotation->cuts)
 		await(data);
 	nd_ring_reader_look(reader);
-	if (heads_for_a_chunk(tap)) {
+	if (heads_for_a_chunk(stream)) {
 		/* No file is left without a packet. */
-		nd_data_tap_flush(data, !data->chunk_dated &&
-						reader->positions.produced == reader->cursor);
-		pivot->position = nd_ring_reader_end(reader);
+		nd_data_stream_flush(data, !data->chunk_dated &&
+						   reader->positions.produced == reader->cursor);
+		rotation->position = nd_ring_reader_end(reader);
 	} else {
-		pivot->position = reader->cursor;
+		rotation->position = reader->cursor;
 	}
-	cds_list_add_tail(&pivot->link, &tap->pivots);
+	cds_list_add_tail(&rotation->link, &stream->rotations);
 
 	/* An empty packet dates the start of the new chunk. */
-	data->chunk_dated = !pivot->sink || nd_data_tap_flush(data, true);
-	nd_data_tap_pass_pivots(data);
-	nd_data_tap_update_urgency(data);
+	data->chunk_dated = !rotation->sink || nd_data_stream_flush(data, true);
+	nd_data_stream_pass_rotations(data);
+	nd_data_stream_update_urgency(data);
 }
 
-static void take_snapshot(struct nd_tap *tap, struct nd_sink *sink)
+static void take_snapshot(struct nd_lttng_stream *stream, struct nd_sink *sink)
 {
-	struct data_tap *data = data_of(tap);
+	struct data_stream *data = data_of(stream);
 	struct nd_ring_reader *reader = &data->reader;
-	uint64_t limit = tap->snapshot->packet_limit, size = reader->ring->packet_size;
+	uint64_t limit = stream->snapshot->packet_limit, size = reader->ring->packet_size;
 
-	if (tap->drained) {
-		nd_data_tap_recall(data, sink);
+	if (stream->drained) {
+		nd_data_stream_write_history(data, sink);
 		return;
 	}
 	if (!data->quiescent)
-		nd_data_tap_flush(data, true);
+		nd_data_stream_flush(data, true);
 	nd_ring_reader_look(reader);
 	data->next_sequence = 0;
 	reader->cursor = reader->positions.consumed;
-	reader->ledger.last_time = reader->last_discarded = 0;
+	reader->losses.last_time = reader->last_discarded = 0;
 	data->last_end = nd_ring_reader_end(reader);
 	if (limit > 0 && (data->last_end - reader->cursor) / size > limit)
 		reader->cursor = data->last_end - limit * size;
 
-	nd_stream_switch_sink(&tap->stream, sink);
-	nd_data_tap_update_urgency(data);
+	nd_stream_switch_sink(&stream->base, sink);
+	nd_data_stream_update_urgency(data);
 }
 
-static bool pending(struct nd_tap *tap)
+static bool pending(struct nd_lttng_stream *stream)
 {
-	struct data_tap *data = data_of(tap);
+	struct data_stream *data = data_of(stream);
 
 	if (has_ended(data))
-		return !nd_stream_settled(&tap->stream);
+		return !nd_stream_settled(&stream->base);
 	await(data);
 	nd_ring_reader_look(&data->reader);
-	return nd_data_tap_has_packet(data) || nd_tap_next_pivot(tap) ||
-	       !nd_stream_settled(&tap->stream) || nd_data_tap_reveal_loss(data);
+	return nd_data_stream_has_packet(data) || nd_lttng_stream_next_rotation(stream) ||
+	       !nd_stream_settled(&stream->base) || nd_data_stream_reveal_loss(data);
 }
 
-void nd_data_tap_quiesce(struct nd_tap *tap)
+void nd_data_stream_quiesce(struct nd_lttng_stream *stream)
 {
-	struct data_tap *data = data_of(tap);
+	struct data_stream *data = data_of(stream);
 
 	if (has_ended(data) || data->quiescent)
 		return;
-	if (heads_for_a_chunk(tap) || !tap->monitored)
-		nd_data_tap_flush(data, true);
+	if (heads_for_a_chunk(stream) || !stream->monitored)
+		nd_data_stream_flush(data, true);
 	data->quiescent = true;
 	await(data);
 }
 
-void nd_data_tap_resume(struct nd_tap *tap)
+void nd_data_stream_resume(struct nd_lttng_stream *stream)
 {
-	struct data_tap *data = data_of(tap);
+	struct data_stream *data = data_of(stream);
 
 	if (has_ended(data))
 		return;
-	data->quiescent = data->awaited = data->loss_checked = false;
-	nd_data_tap_update_urgency(data);
+	data->quiescent = data->stop_pending = data->loss_checked = false;
+	nd_data_stream_update_urgency(data);
 }
 
-void nd_data_tap_mark_start(struct nd_tap *tap)
+void nd_data_stream_mark_start(struct nd_lttng_stream *stream)
 {
-	nd_data_tap_resume(tap);
-	if (!tap->monitored && !has_ended(data_of(tap)))
-		nd_data_tap_flush(data_of(tap), true);
+	nd_data_stream_resume(stream);
+	if (!stream->monitored && !has_ended(data_of(stream)))
+		nd_data_stream_flush(data_of(stream), true);
 }
 
 /* A monitored ring is simply drained: the rotation that follows erases the chunk. */
-void nd_data_tap_clear(struct nd_tap *tap)
+void nd_data_stream_clear(struct nd_lttng_stream *stream)
 {
-	struct data_tap *data = data_of(tap);
+	struct data_stream *data = data_of(stream);
 
 	if (has_ended(data))
 		return;
-	nd_data_tap_flush(data, false);
-	if (tap->monitored)
+	nd_data_stream_flush(data, false);
+	if (stream->monitored)
 		return;
-	if (tap->drained) {
+	if (stream->drained) {
 		data->clear_end = nd_ring_reader_end(&data->reader);
 	} else {
 		data->reader.cursor = nd_ring_reader_end(&data->reader);
@@ -192,38 +192,38 @@ void nd_data_tap_clear(struct nd_tap *tap)
 	data->quiescent = false; /* the packet that ended the stream is gone */
 }
 
-void nd_data_tap_expect_end(struct nd_tap *tap)
+void nd_data_stream_expect_end(struct nd_lttng_stream *stream)
 {
-	struct nd_ring *ring = data_of(tap)->reader.ring;
+	struct nd_ring *ring = data_of(stream)->reader.ring;
 
-	if (tap->monitored && ring->ops->expect_end)
+	if (stream->monitored && ring->ops->expect_end)
 		ring->ops->expect_end(ring);
 	else
-		nd_data_tap_finish(tap);
+		nd_data_stream_finish(stream);
 }
 
-void nd_data_tap_look_for_stall(struct nd_tap *tap)
+void nd_data_stream_look_for_stall(struct nd_lttng_stream *stream)
 {
-	nd_stall_watch_rouse(&data_of(tap)->stalls);
+	nd_stall_watch_rouse(&data_of(stream)->stalls);
 }
 
-void nd_data_tap_add_losses(struct nd_tap *tap, struct nd_losses *total)
+void nd_data_stream_add_losses(struct nd_lttng_stream *stream, struct nd_losses *total)
 {
-	struct nd_ring_reader *reader = &data_of(tap)->reader;
+	struct nd_ring_reader *reader = &data_of(stream)->reader;
 
 	total->events += nd_ring_reader_lost_events(reader);
 	for (size_t cause = 0; cause < ND_CAUSE_COUNT; cause++)
-		total->packets += tap->stream.tally.lost[cause].packets;
+		total->packets += stream->base.tally.lost[cause].packets;
 }
 
-bool nd_data_tap_shares_positions(struct nd_tap *tap)
+bool nd_data_stream_shares_positions(struct nd_lttng_stream *stream)
 {
-	return data_of(tap)->reader.ring->shared_positions;
+	return data_of(stream)->reader.ring->shared_positions;
 }
 
-struct nd_ring_positions nd_data_tap_positions(struct nd_tap *tap)
+struct nd_ring_positions nd_data_stream_positions(struct nd_lttng_stream *stream)
 {
-	struct nd_ring_reader *reader = &data_of(tap)->reader;
+	struct nd_ring_reader *reader = &data_of(stream)->reader;
 	struct nd_ring_positions positions;
 	struct nd_error ignored; /* the reader will come across it too */
 
@@ -233,65 +233,66 @@ struct nd_ring_positions nd_data_tap_positions(struct nd_tap *tap)
 	return positions;
 }
 
-static void free_tap(struct nd_tap *tap)
+static void free_stream(struct nd_lttng_stream *stream)
 {
-	struct data_tap *data = data_of(tap);
+	struct data_stream *data = data_of(stream);
 
 	data->reader.ring->ops->free(data->reader.ring);
-	nd_tap_deinit(tap);
+	nd_lttng_stream_deinit(stream);
 	free(data);
 }
 
-int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struct nd_ring *ring,
-		    const struct nd_channel_settings *settings, struct nd_flow *flow,
-		    struct nd_error *err)
+int nd_data_stream_new(struct nd_lttng_stream **stream, const struct nd_lttng_stream_place *place,
+		       struct nd_ring *ring, const struct nd_channel_settings *settings,
+		       struct nd_flow *flow, struct nd_error *err)
 {
-	static const struct nd_tap_ops ops = {
+	static const struct nd_lttng_stream_ops ops = {
 		.start = start,
 		.rotate = rotate,
 		.take_snapshot = take_snapshot,
 		.pending = pending,
-		.finish = nd_data_tap_finish,
-		.free = free_tap,
+		.finish = nd_data_stream_finish,
+		.free = free_stream,
 	};
-	struct data_tap *data = malloc(sizeof(*data));
+	struct data_stream *data = malloc(sizeof(*data));
 
 	if (!data) {
 		ring->ops->free(ring);
 		return nd_fail(err, -ENOMEM, "making stream %s", place->name);
 	}
-	*data = (struct data_tap){
+	*data = (struct data_stream){
 		.reader.ring = ring,
 		.flow = flow,
 		.per_process = nd_channel_is_per_process(settings),
 		.chunk_dated = true,
 		.blocked_at = UINT64_MAX,
-		.look.expire = nd_data_tap_look_again,
+		.look.expire = nd_data_stream_look_again,
 		.switch_timer.expire = switch_packet,
 		.switch_period = settings->switch_period,
-		.live.tap = &data->tap,
+		.live.stream = &data->stream,
 		.live_timer.expire = serve_viewers,
 		.live_period = settings->live_period,
 	};
-	if (nd_tap_init(&data->tap, &ops, &nd_data_tap_source, place, ring->depth, err) < 0) {
-		free_tap(&data->tap);
+	if (nd_lttng_stream_init(&data->stream, &ops, &nd_data_stream_source, place, ring->depth,
+				 err) < 0) {
+		free_stream(&data->stream);
 		return err->code;
 	}
-	if (nd_data_tap_can_keep_history(data)) {
-		data->tap.drained = true;
+	if (nd_data_stream_can_keep_history(data)) {
+		data->stream.drained = true;
 		data->reader.leaves_packets = ring->survives_crash && ring->overwrites;
 	}
 	/* With a timer, somebody wants the events soon, or nothing signals each packet. */
 	if (!ring->woken_by_timer && !settings->switch_period && !place->live)
 		nd_batching_init(&data->batching, ring->packet_size, ring->depth);
-	data->reader.consuming = data->tap.drained;
-	data->reader.name = data->tap.label;
-	data->reader.ledger.stream = &data->tap.stream;
-	nd_stall_watch_init(&data->stalls, &data->tap, &data->reader);
-	data->tap.packet_size = ring->packet_size;
-	data->tap.packet_count = ring->packet_count;
-	data->tap.stream.may_park = place->monitored && !ring->survives_crash;
-	data->tap.watch.ready = signalled;
-	*tap = &data->tap;
+	data->reader.consuming = data->stream.drained;
+	data->reader.name = data->stream.label;
+	data->reader.losses.stream = &data->stream.base;
+	nd_stall_watch_init(&data->stalls, &data->stream, &data->reader);
+	data->stream.packet_size = ring->packet_size;
+	data->stream.packet_count = ring->packet_count;
+	data->stream.base.may_park = place->monitored && !ring->survives_crash;
+	data->stream.watch.ready = signalled;
+	*stream = &data->stream;
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The tap on one CPU's ring. The rules of tap.h apply. */
+/* The stream on one CPU's ring. The rules of tap.h apply. */
 #pragma once
 
 #include "consumerd/sources/lttng/stream/flow.h"
@@ -13,30 +13,30 @@ struct nd_losses {
 };
 
 /* Takes `ring`, on failure too. */
-int nd_data_tap_new(struct nd_tap **tap, const struct nd_tap_place *place, struct nd_ring *ring,
-		    const struct nd_channel_settings *settings, struct nd_flow *flow,
-		    struct nd_error *err);
+int nd_data_stream_new(struct nd_lttng_stream **stream, const struct nd_lttng_stream_place *place,
+		       struct nd_ring *ring, const struct nd_channel_settings *settings,
+		       struct nd_flow *flow, struct nd_error *err);
 
 /* Tracing has stopped: ends the stream with a packet, and stamps no other until it resumes. */
-void nd_data_tap_quiesce(struct nd_tap *tap);
-void nd_data_tap_resume(struct nd_tap *tap);
+void nd_data_stream_quiesce(struct nd_lttng_stream *stream);
+void nd_data_stream_resume(struct nd_lttng_stream *stream);
 
 /* Tracing starts: dates the beginning of later snapshots. */
-void nd_data_tap_mark_start(struct nd_tap *tap);
+void nd_data_stream_mark_start(struct nd_lttng_stream *stream);
 
 /* What was recorded so far reaches no later chunk or snapshot. */
-void nd_data_tap_clear(struct nd_tap *tap);
+void nd_data_stream_clear(struct nd_lttng_stream *stream);
 
-/* The channel is gone. The tap finishes once its writers are. */
-void nd_data_tap_expect_end(struct nd_tap *tap);
+/* The channel is gone. The stream finishes once its writers are. */
+void nd_data_stream_expect_end(struct nd_lttng_stream *stream);
 
 /* Its ring may have stalled, which it would not signal. */
-void nd_data_tap_look_for_stall(struct nd_tap *tap);
+void nd_data_stream_look_for_stall(struct nd_lttng_stream *stream);
 
-void nd_data_tap_add_losses(struct nd_tap *tap, struct nd_losses *total);
+void nd_data_stream_add_losses(struct nd_lttng_stream *stream, struct nd_losses *total);
 
-/* Any thread may ask this. If it is true, any thread may also call nd_data_tap_positions. */
-bool nd_data_tap_shares_positions(struct nd_tap *tap);
+/* Any thread may ask this. If it is true, any thread may also call nd_data_stream_positions. */
+bool nd_data_stream_shares_positions(struct nd_lttng_stream *stream);
 
 /* Zeros for a ring that cannot be trusted. */
-struct nd_ring_positions nd_data_tap_positions(struct nd_tap *tap);
+struct nd_ring_positions nd_data_stream_positions(struct nd_lttng_stream *stream);

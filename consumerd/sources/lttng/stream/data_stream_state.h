@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The inside of a data tap, for the files that make it up. */
+/* The inside of a data stream, for the files that make it up. */
 #pragma once
 
 #include "consumerd/sources/lttng/stall/watch.h"
@@ -12,15 +12,15 @@ enum {
 	USUAL_PACKET_COUNT = 4 /* where the tracer does not say */
 };
 
-struct data_tap {
-	struct nd_tap tap;
+struct data_stream {
+	struct nd_lttng_stream stream;
 	struct nd_ring_reader reader;
 	struct nd_stall_watch stalls;
 	struct nd_given_up given_up;
 	struct nd_flow *flow;
 
-	bool quiescent; /* no packet may be stamped, as tracing has stopped */
-	bool awaited;	/* from a stop to the next start */
+	bool quiescent;	   /* no packet may be stamped, as tracing has stopped */
+	bool stop_pending; /* from a stop to the next start */
 	bool finishing;
 	bool writers_gone;
 	bool per_process;
@@ -41,8 +41,8 @@ struct data_tap {
 	uint64_t switch_period;
 
 	/* With history. Each waits for the reader to get to a position. */
-	struct nd_recall_order recall; /* without a sink if there is none */
-	uint64_t recall_end;
+	struct nd_history_request request; /* without a sink if there is none */
+	uint64_t request_end;
 	uint64_t clear_end; /* 0 if there is none */
 
 	struct nd_live live;
@@ -50,38 +50,38 @@ struct data_tap {
 	uint64_t live_period;
 };
 
-static inline struct data_tap *data_of(struct nd_tap *tap)
+static inline struct data_stream *data_of(struct nd_lttng_stream *stream)
 {
-	return ND_CONTAINER_OF(tap, struct data_tap, tap);
+	return ND_CONTAINER_OF(stream, struct data_stream, stream);
 }
 
-static inline struct data_tap *data_of_stream(struct nd_stream *stream)
+static inline struct data_stream *data_of_base(struct nd_stream *base)
 {
-	return ND_CONTAINER_OF(stream, struct data_tap, tap.stream);
+	return ND_CONTAINER_OF(base, struct data_stream, stream.base);
 }
 
-static inline bool has_ended(const struct data_tap *data)
+static inline bool has_ended(const struct data_stream *data)
 {
-	return data->tap.stream.ending;
+	return data->stream.base.ending;
 }
 
-static inline bool is_urgent(struct data_tap *data)
+static inline bool is_urgent(struct data_stream *data)
 {
-	return data->awaited || data->finishing || data->tap.snapshot || data->recall.sink ||
-	       nd_tap_next_pivot(&data->tap);
+	return data->stop_pending || data->finishing || data->stream.snapshot ||
+	       data->request.sink || nd_lttng_stream_next_rotation(&data->stream);
 }
 
 /* data_source.c */
-extern const struct nd_source_ops nd_data_tap_source;
-void nd_data_tap_update_urgency(struct data_tap *data);
-bool nd_data_tap_flush(struct data_tap *data, bool even_if_empty);
-void nd_data_tap_look_again(struct nd_timer *timer);
-bool nd_data_tap_reveal_loss(struct data_tap *data);
-void nd_data_tap_pass_pivots(struct data_tap *data);
-bool nd_data_tap_has_packet(struct data_tap *data);
-void nd_data_tap_finish(struct nd_tap *tap);
+extern const struct nd_source_ops nd_data_stream_source;
+void nd_data_stream_update_urgency(struct data_stream *data);
+bool nd_data_stream_flush(struct data_stream *data, bool even_if_empty);
+void nd_data_stream_look_again(struct nd_timer *timer);
+bool nd_data_stream_reveal_loss(struct data_stream *data);
+void nd_data_stream_pass_rotations(struct data_stream *data);
+bool nd_data_stream_has_packet(struct data_stream *data);
+void nd_data_stream_finish(struct nd_lttng_stream *stream);
 
 /* data_history.c: a snapshot session's ring under the flight recorder */
-bool nd_data_tap_can_keep_history(struct data_tap *data);
-void nd_data_tap_recall(struct data_tap *data, struct nd_sink *sink);
-void nd_data_tap_serve_history(struct data_tap *data);
+bool nd_data_stream_can_keep_history(struct data_stream *data);
+void nd_data_stream_write_history(struct data_stream *data, struct nd_sink *sink);
+void nd_data_stream_serve_history(struct data_stream *data);

@@ -90,7 +90,7 @@ void nd_given_up_init(struct nd_given_up *given_up, struct nd_ring_reader *reade
 		.waiting = CDS_LIST_HEAD_INIT(given_up->waiting),
 		.decoding = CDS_LIST_HEAD_INIT(given_up->decoding),
 	};
-	nd_event_counter_init(&given_up->counter, channel, reader->ledger.stream->loop, TIME_BUDGET,
+	nd_event_counter_init(&given_up->counter, channel, reader->losses.stream->loop, TIME_BUDGET,
 			      counted);
 }
 

@@ -34,30 +34,30 @@ static struct nd_channel *metadata_channel_of(const struct nd_channel *data)
 static void come_back(struct nd_task *task)
 {
 	struct nd_live *live = live_of(task);
-	struct nd_lineage *lineage = live->tap->lineage;
+	struct nd_remote_stream *remote = live->stream->remote;
 
 	live->under_way = false;
-	lineage->ops->describe(lineage, live->vouching_for);
-	if (live->tap_finished)
-		nd_tap_finished(&live->tap->stream);
+	remote->ops->describe(remote, live->vouching_for);
+	if (live->stream_finished)
+		nd_lttng_stream_finished(&live->stream->base);
 	else if (live->taken > live->vouching_for)
 		set_out(live);
 }
 
-static void wait_at_tap(struct nd_tap *tap, void *argument)
+static void wait_at_stream(struct nd_lttng_stream *stream, void *argument)
 {
-	nd_metadata_tap_wake_when_stored(tap, argument);
+	nd_metadata_stream_wake_when_stored(stream, argument);
 }
 
 static void await_storage(struct nd_task *task)
 {
 	struct nd_live *live = live_of(task);
-	struct nd_channel *metadata = metadata_channel_of(live->tap->channel);
+	struct nd_channel *metadata = metadata_channel_of(live->stream->channel);
 
 	live->errand.task.run = come_back;
-	live->errand.home = nd_drain_loop(live->tap->drain);
+	live->errand.home = nd_drain_loop(live->stream->drain);
 	if (metadata)
-		nd_channel_for_each_tap(metadata, wait_at_tap, &live->errand);
+		nd_channel_for_each_stream(metadata, wait_at_stream, &live->errand);
 	else
 		nd_loop_post(live->errand.home, task);
 }
@@ -66,10 +66,10 @@ static void await_storage(struct nd_task *task)
 static void fetch(struct nd_task *task)
 {
 	struct nd_live *live = live_of(task);
-	struct nd_channel *metadata = metadata_channel_of(live->tap->channel);
+	struct nd_channel *metadata = metadata_channel_of(live->stream->channel);
 
 	live->errand.task.run = await_storage;
-	live->errand.home = live->tap->control;
+	live->errand.home = live->stream->control;
 	if (metadata && nd_ust_metadata_channel_takes_requests(metadata))
 		nd_ust_metadata_channel_refresh_for(metadata, &live->errand);
 	else
@@ -81,19 +81,19 @@ static void set_out(struct nd_live *live)
 	live->under_way = true;
 	live->vouching_for = live->taken;
 	live->errand.task.run = fetch;
-	nd_loop_post(live->tap->control, &live->errand.task);
+	nd_loop_post(live->stream->control, &live->errand.task);
 }
 
 void nd_live_note_packet(struct nd_live *live)
 {
 	live->taken++;
-	if (!live->under_way && live->tap->lineage)
+	if (!live->under_way && live->stream->remote)
 		set_out(live);
 }
 
-void nd_live_finish_tap(struct nd_live *live)
+void nd_live_finish_stream(struct nd_live *live)
 {
-	live->tap_finished = true;
+	live->stream_finished = true;
 	if (!live->under_way)
-		nd_tap_finished(&live->tap->stream);
+		nd_lttng_stream_finished(&live->stream->base);
 }

@@ -2,10 +2,10 @@
 /* Lets viewers see a live stream's packets once the metadata for them is stored.
  *
  * Metadata that is fetched after a packet was closed describes it. So an errand goes from the
- * stream's drain thread to control, the requester and the metadata's tap, and comes back to vouch
- * for the packets that were taken before it set out. Packets themselves never wait for it.
+ * stream's drain thread to control, the requester and the metadata's stream, and comes back to
+ * vouch for the packets that were taken before it set out. Packets themselves never wait for it.
  *
- * Threads: the calls are for the tap's drain thread. */
+ * Threads: the calls are for the stream's drain thread. */
 #pragma once
 
 #include "consumerd/sources/lttng/stream/lttng_stream.h"
@@ -20,15 +20,15 @@ struct nd_waiter {
 /* Empties the list. */
 void nd_waiters_wake(struct cds_list_head *waiters);
 
-/* Zeroed but for `tap` before first use. */
+/* Zeroed but for `stream` before first use. */
 struct nd_live {
-	struct nd_tap *tap;
+	struct nd_lttng_stream *stream;
 	uint64_t taken, vouching_for;
 	struct nd_waiter errand;
-	bool under_way, tap_finished;
+	bool under_way, stream_finished;
 };
 
 void nd_live_note_packet(struct nd_live *live);
 
-/* In place of nd_tap_finished: the tap must outlast the errand. */
-void nd_live_finish_tap(struct nd_live *live);
+/* In place of nd_lttng_stream_finished: the stream must outlast the errand. */
+void nd_live_finish_stream(struct nd_live *live);

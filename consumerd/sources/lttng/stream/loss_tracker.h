@@ -5,7 +5,7 @@
 
 #include "consumerd/engine/stream.h"
 
-struct nd_ledger {
+struct nd_loss_tracker {
 	struct nd_stream *stream;
 
 	enum nd_cause obstacle; /* of what the tracer loses before this position: */
@@ -18,23 +18,26 @@ struct nd_ledger {
 };
 
 /* What the tracer loses up to the packet that begins at `position` is down to this. */
-void nd_ledger_blame(struct nd_ledger *ledger, enum nd_cause cause, uint64_t position,
-		     uint64_t cursor);
+void nd_loss_tracker_expect(struct nd_loss_tracker *losses, enum nd_cause cause, uint64_t position,
+			    uint64_t cursor);
 
 /* That cause is over: it explains nothing beyond the packet at `position`. */
-void nd_ledger_absolve(struct nd_ledger *ledger, enum nd_cause cause, uint64_t position);
+void nd_loss_tracker_stop_expecting(struct nd_loss_tracker *losses, enum nd_cause cause,
+				    uint64_t position);
 
 /* Why the tracer would have lost something at `position`. */
-enum nd_cause nd_ledger_cause_at(const struct nd_ledger *ledger, uint64_t position);
+enum nd_cause nd_loss_tracker_cause_at(const struct nd_loss_tracker *losses, uint64_t position);
 
-void nd_ledger_miss_packets(struct nd_ledger *ledger, enum nd_cause cause, uint64_t count);
+void nd_loss_tracker_miss_packets(struct nd_loss_tracker *losses, enum nd_cause cause,
+				  uint64_t count);
 
 /* `total` is the tracer's count, which the packet at `position` will tell. */
-void nd_ledger_count_discarded(struct nd_ledger *ledger, uint64_t total, uint64_t position);
+void nd_loss_tracker_count_discarded(struct nd_loss_tracker *losses, uint64_t total,
+				     uint64_t position);
 
 /* `discarded` is the tracer's count in it. */
-void nd_ledger_note_packet(struct nd_ledger *ledger, const struct nd_packet *packet,
-			   uint64_t discarded);
+void nd_loss_tracker_note_packet(struct nd_loss_tracker *losses, const struct nd_packet *packet,
+				 uint64_t discarded);
 
 /* No packet will follow what was missed. `position` is where the next would have been. */
-void nd_ledger_close(struct nd_ledger *ledger, uint64_t position);
+void nd_loss_tracker_close(struct nd_loss_tracker *losses, uint64_t position);

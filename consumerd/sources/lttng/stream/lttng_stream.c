@@ -7,103 +7,104 @@
 #include <stdlib.h>
 #include <string.h>
 
-static struct nd_tap *tap_of(struct nd_stream *stream)
+static struct nd_lttng_stream *stream_of(struct nd_stream *base)
 {
-	return ND_CONTAINER_OF(stream, struct nd_tap, stream);
+	return ND_CONTAINER_OF(base, struct nd_lttng_stream, base);
 }
 
-int nd_tap_init(struct nd_tap *tap, const struct nd_tap_ops *ops,
-		const struct nd_source_ops *source, const struct nd_tap_place *place,
-		unsigned depth, struct nd_error *err)
+int nd_lttng_stream_init(struct nd_lttng_stream *stream, const struct nd_lttng_stream_ops *ops,
+			 const struct nd_source_ops *source,
+			 const struct nd_lttng_stream_place *place, unsigned depth,
+			 struct nd_error *err)
 {
-	*tap = (struct nd_tap){
+	*stream = (struct nd_lttng_stream){
 		.ops = ops,
 		.drain = place->drain,
 		.cpu = place->cpu,
 		.monitored = place->monitored,
 		.drained = place->monitored,
 		.live = place->live,
-		.pivots = CDS_LIST_HEAD_INIT(tap->pivots),
+		.rotations = CDS_LIST_HEAD_INIT(stream->rotations),
 	};
-	if (asprintf(&tap->label, "session %" PRIu64 ", %s/%s", place->session,
+	if (asprintf(&stream->label, "session %" PRIu64 ", %s/%s", place->session,
 		     *place->directory ? place->directory : "kernel", place->name) < 0) {
-		tap->label = NULL;
+		stream->label = NULL;
 		return nd_fail(err, -ENOMEM, "making stream %s", place->name);
 	}
-	tap->name = strrchr(tap->label, '/') + 1;
-	return nd_stream_init(&tap->stream, source, nd_drain_home(place->drain), depth, err);
+	stream->name = strrchr(stream->label, '/') + 1;
+	return nd_stream_init(&stream->base, source, nd_drain_home(place->drain), depth, err);
 }
 
-void nd_tap_deinit(struct nd_tap *tap)
+void nd_lttng_stream_deinit(struct nd_lttng_stream *stream)
 {
-	struct nd_lineage *lineage = tap->lineage;
+	struct nd_remote_stream *remote = stream->remote;
 
-	if (lineage)
-		lineage->ops->release(lineage);
-	nd_stream_deinit(&tap->stream);
-	free(tap->label);
+	if (remote)
+		remote->ops->release(remote);
+	nd_stream_deinit(&stream->base);
+	free(stream->label);
 }
 
-struct nd_pivot *nd_tap_next_pivot(struct nd_tap *tap)
+struct nd_rotation *nd_lttng_stream_next_rotation(struct nd_lttng_stream *stream)
 {
-	if (cds_list_empty(&tap->pivots))
+	if (cds_list_empty(&stream->rotations))
 		return NULL;
-	return cds_list_first_entry(&tap->pivots, struct nd_pivot, link);
+	return cds_list_first_entry(&stream->rotations, struct nd_rotation, link);
 }
 
-void nd_tap_pass_pivot(struct nd_tap *tap, struct nd_pivot *pivot)
+void nd_lttng_stream_pass_rotation(struct nd_lttng_stream *stream, struct nd_rotation *rotation)
 {
-	cds_list_del(&pivot->link);
-	nd_stream_switch_sink(&tap->stream, pivot->sink);
-	free(pivot);
+	cds_list_del(&rotation->link);
+	nd_stream_switch_sink(&stream->base, rotation->sink);
+	free(rotation);
 }
 
-void nd_tap_end(struct nd_tap *tap)
+void nd_lttng_stream_end(struct nd_lttng_stream *stream)
 {
-	struct nd_pivot *pivot, *next;
+	struct nd_rotation *rotation, *next;
 
-	cds_list_for_each_entry_safe(pivot, next, &tap->pivots, link)
-		nd_tap_pass_pivot(tap, pivot);
-	nd_loop_cancel_watch(tap->stream.loop, &tap->watch);
-	nd_stream_end(&tap->stream);
+	cds_list_for_each_entry_safe(rotation, next, &stream->rotations, link)
+		nd_lttng_stream_pass_rotation(stream, rotation);
+	nd_loop_cancel_watch(stream->base.loop, &stream->watch);
+	nd_stream_end(&stream->base);
 }
 
-void nd_tap_erase_chunk(struct nd_tap *tap, uint64_t chunk)
+void nd_lttng_stream_erase_chunk(struct nd_lttng_stream *stream, uint64_t chunk)
 {
-	struct nd_pivot *pivot;
+	struct nd_rotation *rotation;
 
-	cds_list_for_each_entry(pivot, &tap->pivots, link)
-		if (pivot->sink)
-			pivot->sink->erased |= pivot->sink->chunk == chunk;
-	nd_stream_erase_chunk(&tap->stream, chunk);
+	cds_list_for_each_entry(rotation, &stream->rotations, link)
+		if (rotation->sink)
+			rotation->sink->erased |= rotation->sink->chunk == chunk;
+	nd_stream_erase_chunk(&stream->base, chunk);
 }
 
-void nd_tap_sink_closed(struct nd_stream *stream, bool whole)
+void nd_lttng_stream_sink_closed(struct nd_stream *base, bool whole)
 {
-	struct nd_tap *tap = tap_of(stream);
-	struct nd_snapshot *snapshot = tap->snapshot;
+	struct nd_lttng_stream *stream = stream_of(base);
+	struct nd_snapshot *snapshot = stream->snapshot;
 
 	if (!snapshot)
 		return;
-	tap->snapshot = NULL;
-	nd_stream_lift_deadline(stream);
-	nd_recall_report(&snapshot->recall, whole, tap->window);
+	stream->snapshot = NULL;
+	nd_stream_lift_deadline(base);
+	nd_snapshot_job_report(&snapshot->job, whole, stream->window);
 }
 
-void nd_tap_finish(struct nd_stream *stream)
+void nd_lttng_stream_finish(struct nd_stream *base)
 {
-	tap_of(stream)->orphaned = true;
-	tap_of(stream)->ops->finish(tap_of(stream));
+	stream_of(base)->orphaned = true;
+	stream_of(base)->ops->finish(stream_of(base));
 }
 
-void nd_tap_finished(struct nd_stream *stream)
+void nd_lttng_stream_finished(struct nd_stream *base)
 {
-	nd_loop_post(tap_of(stream)->control, &tap_of(stream)->ended);
+	nd_loop_post(stream_of(base)->control, &stream_of(base)->ended);
 }
 
-void nd_pivot_abandon(struct nd_pivot *pivot)
+void nd_rotation_abandon(struct nd_rotation *rotation)
 {
-	if (pivot && pivot->sink)
-		pivot->sink->ops->abandon(pivot->sink);
-	free(pivot);
+	if (rotation && rotation->sink)
+		rotation->sink->ops->abandon(rotation->sink);
+	free(rotation);
 }

@@ -19,8 +19,8 @@ struct batch {
 	bool complete;
 };
 
-struct metadata_tap {
-	struct nd_tap tap;
+struct metadata_stream {
+	struct nd_lttng_stream stream;
 	struct nd_metadata_feed *feed;
 	struct batch batch; /* the next to write, or the one in flight */
 	bool has_text;	    /* there has been some */
@@ -30,17 +30,17 @@ struct metadata_tap {
 	struct cds_list_head waiters;
 };
 
-static struct metadata_tap *metadata_of(struct nd_tap *tap)
+static struct metadata_stream *metadata_of(struct nd_lttng_stream *stream)
 {
-	return ND_CONTAINER_OF(tap, struct metadata_tap, tap);
+	return ND_CONTAINER_OF(stream, struct metadata_stream, stream);
 }
 
-static struct metadata_tap *metadata_of_stream(struct nd_stream *stream)
+static struct metadata_stream *metadata_of_stream(struct nd_stream *base)
 {
-	return ND_CONTAINER_OF(stream, struct metadata_tap, tap.stream);
+	return ND_CONTAINER_OF(base, struct metadata_stream, stream.base);
 }
 
-static void drop_batch(struct metadata_tap *metadata)
+static void drop_batch(struct metadata_stream *metadata)
 {
 	free(metadata->batch.bytes);
 	metadata->batch = (struct batch){0};
@@ -85,19 +85,19 @@ static int fill_batch(struct nd_metadata_feed *feed, struct batch *batch, size_t
 
 /* A viewer may read after any batch, so a live one takes all the text, up to a point that parses.
  */
-static bool has_batch(struct metadata_tap *metadata)
+static bool has_batch(struct metadata_stream *metadata)
 {
-	bool live = metadata->tap.live;
+	bool live = metadata->stream.live;
 	struct nd_error err;
 
 	if (metadata->batch.complete)
 		return true;
 	if (fill_batch(metadata->feed, &metadata->batch, live ? SIZE_MAX : BATCH_SIZE, &err) < 0) {
 		if (!metadata->feed_failed)
-			nd_log_error("%s: %s", metadata->tap.label, err.text);
+			nd_log_error("%s: %s", metadata->stream.label, err.text);
 		metadata->feed_failed = true;
-		if (metadata->tap.snapshot)
-			metadata->tap.snapshot->recall.incomplete = true;
+		if (metadata->stream.snapshot)
+			metadata->stream.snapshot->job.incomplete = true;
 	}
 	if (metadata->batch.size == 0) {
 		drop_batch(metadata);
@@ -108,163 +108,166 @@ static bool has_batch(struct metadata_tap *metadata)
 	return metadata->batch.complete;
 }
 
-static bool file_is_ending(struct metadata_tap *metadata)
+static bool file_is_ending(struct metadata_stream *metadata)
 {
-	return metadata->finishing || metadata->tap.snapshot || nd_tap_next_pivot(&metadata->tap);
+	return metadata->finishing || metadata->stream.snapshot ||
+	       nd_lttng_stream_next_rotation(&metadata->stream);
 }
 
-static void move_on(struct metadata_tap *metadata)
+static void move_on(struct metadata_stream *metadata)
 {
-	struct nd_tap *tap = &metadata->tap;
-	struct nd_pivot *pivot = nd_tap_next_pivot(tap);
+	struct nd_lttng_stream *stream = &metadata->stream;
+	struct nd_rotation *rotation = nd_lttng_stream_next_rotation(stream);
 
 	drop_batch(metadata);
-	if (tap->snapshot) {
-		nd_stream_switch_sink(&tap->stream, NULL);
-	} else if (pivot) {
-		nd_tap_pass_pivot(tap, pivot);
+	if (stream->snapshot) {
+		nd_stream_switch_sink(&stream->base, NULL);
+	} else if (rotation) {
+		nd_lttng_stream_pass_rotation(stream, rotation);
 		metadata->feed->ops->rewind(metadata->feed);
-		nd_stream_wake(&tap->stream);
+		nd_stream_wake(&stream->base);
 	} else {
-		nd_tap_end(tap);
+		nd_lttng_stream_end(stream);
 	}
 }
 
 /* A file is finished before the next is begun. Later text would be useless after a gap, so a batch
  * that the sink gave up is offered again, for as long as the file is open. */
-static bool take(struct nd_stream *stream, struct nd_packet *packet)
+static bool take(struct nd_stream *base, struct nd_packet *packet)
 {
-	struct metadata_tap *metadata = metadata_of_stream(stream);
+	struct metadata_stream *metadata = metadata_of_stream(base);
 	bool ending = file_is_ending(metadata);
 
 	if (metadata->refused)
 		nd_waiters_wake(&metadata->waiters);
-	if (!stream->sink || (ending && metadata->refused) || !has_batch(metadata)) {
+	if (!base->sink || (ending && metadata->refused) || !has_batch(metadata)) {
 		if (ending)
 			move_on(metadata);
-		if (stream->ending || (!ending && metadata->batch.size == 0) || !stream->sink)
+		if (base->ending || (!ending && metadata->batch.size == 0) || !base->sink)
 			nd_waiters_wake(&metadata->waiters);
 		return false;
 	}
 	if (ending)
-		nd_stream_hurry(stream);
+		nd_stream_request_flush(base);
 	packet->data = metadata->batch.bytes;
 	packet->size = metadata->batch.size;
 	packet->restarts = metadata->batch.restarts;
 	return true;
 }
 
-static void release(struct nd_stream *stream, struct nd_packet *packet)
+static void release(struct nd_stream *base, struct nd_packet *packet)
 {
-	struct metadata_tap *metadata = metadata_of_stream(stream);
+	struct metadata_stream *metadata = metadata_of_stream(base);
 
-	nd_stream_relax(stream);
+	nd_stream_cancel_flush(base);
 	if (packet->stored) {
 		drop_batch(metadata);
 		return;
 	}
 	metadata->refused = true;
 	if (!file_is_ending(metadata))
-		nd_stream_lift_deadline(stream); /* the next offer waits for room */
+		nd_stream_lift_deadline(base); /* the next offer waits for room */
 }
 
-static void finish(struct nd_tap *tap)
+static void finish(struct nd_lttng_stream *stream)
 {
-	if (tap->stream.ending)
+	if (stream->base.ending)
 		return;
-	metadata_of(tap)->finishing = true;
-	nd_stream_hurry(&tap->stream);
+	metadata_of(stream)->finishing = true;
+	nd_stream_request_flush(&stream->base);
 }
 
 static void signalled(struct nd_watch *watch, uint32_t events)
 {
-	struct nd_tap *tap = ND_CONTAINER_OF(watch, struct nd_tap, watch);
+	struct nd_lttng_stream *stream = ND_CONTAINER_OF(watch, struct nd_lttng_stream, watch);
 
-	nd_stream_wake(&tap->stream);
+	nd_stream_wake(&stream->base);
 	if (events & EPOLLHUP)
-		finish(tap);
+		finish(stream);
 }
 
-static int start(struct nd_tap *tap, struct nd_sink *sink, struct nd_error *err)
+static int start(struct nd_lttng_stream *stream, struct nd_sink *sink, struct nd_error *err)
 {
-	nd_stream_start(&tap->stream, sink);
-	if (!tap->monitored)
+	nd_stream_start(&stream->base, sink);
+	if (!stream->monitored)
 		return 0;
-	return nd_loop_watch(tap->stream.loop, &tap->watch, metadata_of(tap)->feed->wait_fd,
+	return nd_loop_watch(stream->base.loop, &stream->watch, metadata_of(stream)->feed->wait_fd,
 			     EPOLLIN | EPOLLET, err);
 }
 
-static void rotate(struct nd_tap *tap, struct nd_pivot *pivot)
+static void rotate(struct nd_lttng_stream *stream, struct nd_rotation *rotation)
 {
-	cds_list_add_tail(&pivot->link, &tap->pivots);
-	nd_stream_hurry(&tap->stream);
-	if (metadata_of(tap)->refused && tap->channel->has_deadline)
-		nd_stream_give_up(&tap->stream); /* its stop has waited already */
+	cds_list_add_tail(&rotation->link, &stream->rotations);
+	nd_stream_request_flush(&stream->base);
+	if (metadata_of(stream)->refused && stream->channel->has_deadline)
+		nd_stream_give_up(&stream->base); /* its stop has waited already */
 }
 
-static void take_snapshot(struct nd_tap *tap, struct nd_sink *sink)
+static void take_snapshot(struct nd_lttng_stream *stream, struct nd_sink *sink)
 {
-	struct nd_metadata_feed *feed = metadata_of(tap)->feed;
+	struct nd_metadata_feed *feed = metadata_of(stream)->feed;
 
 	feed->ops->rewind(feed);
-	nd_stream_switch_sink(&tap->stream, sink);
-	nd_stream_hurry(&tap->stream);
+	nd_stream_switch_sink(&stream->base, sink);
+	nd_stream_request_flush(&stream->base);
 }
 
-static bool pending(struct nd_tap *tap)
+static bool pending(struct nd_lttng_stream *stream)
 {
-	struct metadata_tap *metadata = metadata_of(tap);
-	struct nd_stream *stream = &tap->stream;
+	struct metadata_stream *metadata = metadata_of(stream);
+	struct nd_stream *base = &stream->base;
 
-	if (stream->ending || !stream->sink)
-		return !nd_stream_settled(stream) || nd_tap_next_pivot(tap);
+	if (base->ending || !base->sink)
+		return !nd_stream_settled(base) || nd_lttng_stream_next_rotation(stream);
 	if (metadata->refused || metadata->feed_failed)
 		return false;
-	if (has_batch(metadata) || !nd_stream_settled(stream) || nd_tap_next_pivot(tap)) {
-		nd_stream_hurry(stream);
+	if (has_batch(metadata) || !nd_stream_settled(base) ||
+	    nd_lttng_stream_next_rotation(stream)) {
+		nd_stream_request_flush(base);
 		return true;
 	}
 	return !metadata->has_text;
 }
 
-void nd_metadata_tap_wake_when_stored(struct nd_tap *tap, struct nd_waiter *waiter)
+void nd_metadata_stream_wake_when_stored(struct nd_lttng_stream *stream, struct nd_waiter *waiter)
 {
-	cds_list_add_tail(&waiter->link, &metadata_of(tap)->waiters);
-	if (tap->stream.ending)
-		nd_waiters_wake(&metadata_of(tap)->waiters);
+	cds_list_add_tail(&waiter->link, &metadata_of(stream)->waiters);
+	if (stream->base.ending)
+		nd_waiters_wake(&metadata_of(stream)->waiters);
 	else
-		nd_stream_wake(&tap->stream);
+		nd_stream_wake(&stream->base);
 }
 
-static void free_tap(struct nd_tap *tap)
+static void free_stream(struct nd_lttng_stream *stream)
 {
-	struct metadata_tap *metadata = metadata_of(tap);
+	struct metadata_stream *metadata = metadata_of(stream);
 
 	metadata->feed->ops->free(metadata->feed);
 	drop_batch(metadata);
-	nd_tap_deinit(tap);
+	nd_lttng_stream_deinit(stream);
 	free(metadata);
 }
 
-int nd_metadata_tap_new(struct nd_tap **tap, const struct nd_tap_place *place,
-			struct nd_metadata_feed *feed, struct nd_error *err)
+int nd_metadata_stream_new(struct nd_lttng_stream **stream,
+			   const struct nd_lttng_stream_place *place, struct nd_metadata_feed *feed,
+			   struct nd_error *err)
 {
 	static const struct nd_source_ops source = {
 		.take = take,
 		.release = release,
-		.sink_closed = nd_tap_sink_closed,
-		.finished = nd_tap_finished,
-		.finish = nd_tap_finish,
+		.sink_closed = nd_lttng_stream_sink_closed,
+		.finished = nd_lttng_stream_finished,
+		.finish = nd_lttng_stream_finish,
 	};
-	static const struct nd_tap_ops ops = {
+	static const struct nd_lttng_stream_ops ops = {
 		.start = start,
 		.rotate = rotate,
 		.take_snapshot = take_snapshot,
 		.pending = pending,
 		.finish = finish,
-		.free = free_tap,
+		.free = free_stream,
 	};
-	struct metadata_tap *metadata = calloc(1, sizeof(*metadata));
+	struct metadata_stream *metadata = calloc(1, sizeof(*metadata));
 
 	if (!metadata) {
 		feed->ops->free(feed);
@@ -272,11 +275,11 @@ int nd_metadata_tap_new(struct nd_tap **tap, const struct nd_tap_place *place,
 	}
 	metadata->feed = feed;
 	CDS_INIT_LIST_HEAD(&metadata->waiters);
-	if (nd_tap_init(&metadata->tap, &ops, &source, place, 1, err) < 0) {
-		free_tap(&metadata->tap);
+	if (nd_lttng_stream_init(&metadata->stream, &ops, &source, place, 1, err) < 0) {
+		free_stream(&metadata->stream);
 		return err->code;
 	}
-	metadata->tap.watch.ready = signalled;
-	*tap = &metadata->tap;
+	metadata->stream.watch.ready = signalled;
+	*stream = &metadata->stream;
 	return 0;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The tap on a trace's metadata. Every chunk and snapshot gets the whole text. The rules of tap.h
- * apply. */
+/* The stream on a trace's metadata. Every chunk and snapshot gets the whole text. The rules of
+ * tap.h apply. */
 #pragma once
 
 #include "consumerd/sources/lttng/stream/live.h"
@@ -24,8 +24,9 @@ struct nd_metadata_feed_ops {
 };
 
 /* Takes `feed`, on failure too. */
-int nd_metadata_tap_new(struct nd_tap **tap, const struct nd_tap_place *place,
-			struct nd_metadata_feed *feed, struct nd_error *err);
+int nd_metadata_stream_new(struct nd_lttng_stream **stream,
+			   const struct nd_lttng_stream_place *place, struct nd_metadata_feed *feed,
+			   struct nd_error *err);
 
 /* Posts `waiter` once all the text that the feed has now is stored, or never will be. */
-void nd_metadata_tap_wake_when_stored(struct nd_tap *tap, struct nd_waiter *waiter);
+void nd_metadata_stream_wake_when_stored(struct nd_lttng_stream *stream, struct nd_waiter *waiter);

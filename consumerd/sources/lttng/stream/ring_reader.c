@@ -13,8 +13,8 @@ static void fail(struct nd_ring_reader *reader, const struct nd_error *err)
 	nd_log_error("%s: its ring is lost, with all that is written to it from now on: %s",
 		     reader->name, err->text);
 	reader->failed = true;
-	nd_ledger_miss_packets(&reader->ledger, ND_CAUSE_DAMAGED_RING, 1);
-	nd_ledger_close(&reader->ledger, reader->cursor);
+	nd_loss_tracker_miss_packets(&reader->losses, ND_CAUSE_DAMAGED_RING, 1);
+	nd_loss_tracker_close(&reader->losses, reader->cursor);
 	reader->uncounted_losses++;
 	reader->positions = (struct nd_ring_positions){reader->cursor, reader->cursor};
 }
@@ -60,9 +60,9 @@ void nd_ring_reader_look(struct nd_ring_reader *reader)
 				  ? MIN(now.consumed, salvage->original.position)
 				  : now.consumed;
 	if (reader->consuming)
-		nd_ledger_miss_packets(&reader->ledger,
-				       nd_ledger_cause_at(&reader->ledger, reader->cursor),
-				       (oldest - reader->cursor) / ring->packet_size);
+		nd_loss_tracker_miss_packets(
+			&reader->losses, nd_loss_tracker_cause_at(&reader->losses, reader->cursor),
+			(oldest - reader->cursor) / ring->packet_size);
 	reader->cursor = oldest;
 }
 
@@ -83,11 +83,11 @@ uint64_t nd_ring_reader_time(struct nd_ring_reader *reader)
 
 void nd_ring_reader_record(struct nd_ring_reader *reader, struct nd_incident incident)
 {
-	struct nd_stream *stream = reader->ledger.stream;
+	struct nd_stream *stream = reader->losses.stream;
 
 	if (incident.kind != ND_INCIDENT_SALVAGE)
 		incident.begin = incident.end =
-			nd_ring_reader_time(reader) ?: reader->ledger.last_time;
+			nd_ring_reader_time(reader) ?: reader->losses.last_time;
 	stream->tally.incidents[incident.kind]++;
 	nd_stream_record_incident(stream, &incident);
 }
@@ -97,14 +97,14 @@ static void pass_packet(struct nd_ring_reader *reader, const struct nd_packet *p
 	reader->last_discarded = packet->facts.discarded - reader->ring->marks;
 
 	/* What a snapshot leaves out was never meant to be stored. */
-	nd_ledger_note_packet(&reader->ledger, packet,
-			      reader->consuming ? reader->last_discarded : 0);
+	nd_loss_tracker_note_packet(&reader->losses, packet,
+				    reader->consuming ? reader->last_discarded : 0);
 	reader->cursor += reader->ring->packet_size;
 }
 
 static enum nd_read skip_packet(struct nd_ring_reader *reader, enum nd_cause cause)
 {
-	nd_ledger_miss_packets(&reader->ledger, cause, 1);
+	nd_loss_tracker_miss_packets(&reader->losses, cause, 1);
 	reader->cursor += reader->ring->packet_size;
 	return ND_READ_SKIPPED;
 }
@@ -152,12 +152,12 @@ static enum nd_read take_salvage(struct nd_ring_reader *reader, struct nd_salvag
 	struct nd_ring *ring = reader->ring;
 	struct nd_error err;
 
-	if (!nd_salvage_is_ready(salvage, nd_loop_now(reader->ledger.stream->loop)))
+	if (!nd_salvage_is_ready(salvage, nd_loop_now(reader->losses.stream->loop)))
 		return ND_READ_BLOCKED;
 
 	bool cut = !salvage->copy.intact, dated = salvage->copy.has_end;
 	uint64_t marks = ring->marks + (cut && reader->consuming);
-	if (nd_salvage_make_packet(salvage, reader->ledger.last_time,
+	if (nd_salvage_make_packet(salvage, reader->losses.last_time,
 				   reader->last_discarded + marks, packet, &err) < 0) {
 		report_damage(reader, &err);
 		return skip_packet(reader, ND_CAUSE_KILLED_WRITER);
@@ -165,9 +165,9 @@ static enum nd_read take_salvage(struct nd_ring_reader *reader, struct nd_salvag
 	ring->marks = marks;
 
 	/* Without its true end, what it lacks lies before the next packet. */
-	nd_ledger_miss_packets(&reader->ledger, ND_CAUSE_KILLED_WRITER, cut && dated);
+	nd_loss_tracker_miss_packets(&reader->losses, ND_CAUSE_KILLED_WRITER, cut && dated);
 	pass_packet(reader, packet);
-	nd_ledger_miss_packets(&reader->ledger, ND_CAUSE_KILLED_WRITER, cut && !dated);
+	nd_loss_tracker_miss_packets(&reader->losses, ND_CAUSE_KILLED_WRITER, cut && !dated);
 	if (!salvage->copy.intact)
 		report_salvage(reader, salvage, packet);
 	nd_salvages_forget_before(reader->salvages, nd_ring_reader_oldest_wanted(reader));
@@ -182,7 +182,8 @@ static enum nd_read take_unfinished(struct nd_ring_reader *reader, struct nd_pac
 	struct nd_error err;
 
 	if (!ring->mending)
-		return skip_packet(reader, nd_ledger_cause_at(&reader->ledger, reader->cursor));
+		return skip_packet(reader,
+				   nd_loss_tracker_cause_at(&reader->losses, reader->cursor));
 	if (!ring->mending->find(ring, reader->cursor, &unfinished) ||
 	    unfinished.position != reader->cursor)
 		return ND_READ_BLOCKED; /* it has just been finished */
@@ -214,7 +215,8 @@ enum nd_read nd_ring_reader_take(struct nd_ring_reader *reader, struct nd_packet
 	case ND_HOLD_UNFINISHED:
 		return give_up_on_writers ? take_unfinished(reader, packet) : ND_READ_BLOCKED;
 	case ND_HOLD_OVERWRITTEN:
-		return skip_packet(reader, nd_ledger_cause_at(&reader->ledger, reader->cursor));
+		return skip_packet(reader,
+				   nd_loss_tracker_cause_at(&reader->losses, reader->cursor));
 	case ND_HOLD_DAMAGED:
 		report_damage(reader, &err);
 		return skip_packet(reader, ND_CAUSE_DAMAGED_RING);
@@ -273,19 +275,19 @@ void nd_ring_reader_update_losses(struct nd_ring_reader *reader)
 
 	nd_ring_reader_look(reader);
 	if (!reader->failed && reader->consuming && ring->ops->discarded)
-		nd_ledger_count_discarded(&reader->ledger, ring->ops->discarded(ring),
-					  nd_ring_reader_end(reader));
+		nd_loss_tracker_count_discarded(&reader->losses, ring->ops->discarded(ring),
+						nd_ring_reader_end(reader));
 }
 
 uint64_t nd_ring_reader_lost_events(struct nd_ring_reader *reader)
 {
 	nd_ring_reader_update_losses(reader);
-	return MAX(reader->ledger.counted_events, reader->last_discarded) +
+	return MAX(reader->losses.counted_events, reader->last_discarded) +
 	       reader->uncounted_losses;
 }
 
-void nd_ring_reader_close_ledger(struct nd_ring_reader *reader)
+void nd_ring_reader_close_losses(struct nd_ring_reader *reader)
 {
 	nd_ring_reader_update_losses(reader);
-	nd_ledger_close(&reader->ledger, reader->cursor);
+	nd_loss_tracker_close(&reader->losses, reader->cursor);
 }

@@ -16,7 +16,7 @@ struct nd_ring_reader {
 	struct nd_ring_positions positions; /* when last looked at */
 	uint64_t cursor;		    /* the next packet to take */
 	uint64_t last_discarded;	    /* the tracer's count, in the last packet */
-	struct nd_ledger ledger;
+	struct nd_loss_tracker losses;
 	uint64_t uncounted_losses; /* each is at least one event that the tracer did not count */
 	bool damage_reported;
 	struct nd_salvages *salvages; /* which stand in for unfinished packets */
@@ -59,7 +59,7 @@ void nd_ring_reader_update_losses(struct nd_ring_reader *reader);
 uint64_t nd_ring_reader_lost_events(struct nd_ring_reader *reader);
 
 /* No packet will follow in the present sink. */
-void nd_ring_reader_close_ledger(struct nd_ring_reader *reader);
+void nd_ring_reader_close_losses(struct nd_ring_reader *reader);
 
 /* Dates the incident, counts it, and has it kept with the trace. */
 void nd_ring_reader_record(struct nd_ring_reader *reader, struct nd_incident incident);

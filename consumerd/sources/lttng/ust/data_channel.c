@@ -17,7 +17,7 @@ struct data_channel {
 	struct nd_ring_files files;
 	struct nd_watch hang_up;
 	bool sent;
-	struct nd_ring *rings[]; /* by CPU; its taps own them */
+	struct nd_ring *rings[]; /* by CPU; its streams own them */
 };
 
 static struct data_channel *data_of(struct nd_channel *channel)
@@ -41,7 +41,7 @@ static void hung_up(struct nd_watch *watch, uint32_t events)
 	struct data_channel *data = ND_CONTAINER_OF(watch, struct data_channel, hang_up);
 
 	nd_loop_cancel_watch(data->channel.channels->loop, watch);
-	nd_channel_tell_taps(&data->channel, nd_data_tap_expect_end);
+	nd_channel_tell_streams(&data->channel, nd_data_stream_expect_end);
 	nd_channel_close(&data->channel);
 }
 
@@ -71,7 +71,7 @@ static int create_rings(struct data_channel *data, struct nd_error *err)
 	return 0;
 }
 
-static int add_taps(struct data_channel *data, struct nd_error *err)
+static int add_streams(struct data_channel *data, struct nd_error *err)
 {
 	for (unsigned cpu = 0; cpu < data->files.count; cpu++)
 		if (nd_ust_ring_new(&data->rings[cpu], data->handle, &data->channel.settings, cpu,
@@ -100,7 +100,7 @@ int nd_ust_data_channel_new(struct nd_channel **channel, struct nd_channels *cha
 	nd_ust_find_metadata_of(*channel);
 	if (nd_ring_files_init(&data->files, channels->engine, &command->channel, cpu_count, err) <
 		    0 ||
-	    create_rings(data, err) < 0 || add_taps(data, err) < 0 ||
+	    create_rings(data, err) < 0 || add_streams(data, err) < 0 ||
 	    nd_loop_watch(channels->loop, &data->hang_up,
 			  lttng_ust_ctl_channel_get_wait_fd(data->handle), 0, err) < 0 ||
 	    nd_channel_start(*channel, err) < 0) {

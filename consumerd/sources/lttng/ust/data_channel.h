@@ -5,7 +5,7 @@
 
 #include "consumerd/sources/lttng/control/channel.h"
 
-/* Its taps are started. */
+/* Its streams are started. */
 int nd_ust_data_channel_new(struct nd_channel **channel, struct nd_channels *channels,
 			    const struct nd_command *command, struct nd_chunk *chunk,
 			    struct nd_error *err);

@@ -112,7 +112,7 @@ int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *
 		refresh_soon(channel);
 	if (channel->settings.monitored)
 		schedule_refresh(channel);
-	return nd_output_publish(channel, err);
+	return nd_channel_publish(channel, err);
 }
 
 struct nd_metadata_cache *nd_ust_metadata_channel_cache(struct nd_channel *channel)

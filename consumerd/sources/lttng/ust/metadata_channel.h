@@ -9,7 +9,7 @@ int nd_ust_metadata_channel_new(struct nd_channel **channel, struct nd_channels 
 				const struct nd_command *command, struct nd_chunk *chunk,
 				struct nd_error *err);
 
-/* Starts its tap. From here on, the session daemon answers requests for it. */
+/* Starts its stream. From here on, the session daemon answers requests for it. */
 int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *err);
 
 struct nd_metadata_cache *nd_ust_metadata_channel_cache(struct nd_channel *channel);

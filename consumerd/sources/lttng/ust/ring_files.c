@@ -68,9 +68,9 @@ static int create_real_files(struct nd_ring_files *files, const struct nd_plan *
 	while (files->count < count)
 		if (nd_identity_run(&files->owner, create_next, files, err) < 0)
 			return err->code;
-	if (nd_room_check_file_system(files->fds[0], size * count, err) < 0 ||
+	if (nd_limits_check_file_system(files->fds[0], size * count, err) < 0 ||
 	    (is_in_memory(files->fds[0]) &&
-	     nd_room_check_memory(size * count, ND_NO_NODE, err) < 0))
+	     nd_limits_check_memory(size * count, ND_NO_NODE, err) < 0))
 		return nd_wrap(err, "%s", files->root);
 
 	for (unsigned cpu = 0; cpu < count; cpu++)
@@ -90,8 +90,8 @@ static int create_memory_files(struct nd_ring_files *files, struct nd_engine *en
 		files->loan = nd_ring_pool_lend(engine->rings, ring_size, files->fds, count);
 	if (files->loan.claim)
 		files->count = count;
-	if (nd_room_check_memory((size - MIN(size, files->loan.file_size)) * count, ND_NO_NODE,
-				 err) < 0)
+	if (nd_limits_check_memory((size - MIN(size, files->loan.file_size)) * count, ND_NO_NODE,
+				   err) < 0)
 		return err->code;
 
 	for (unsigned cpu = 0; files->loan.claim && cpu < count; cpu++)
@@ -113,7 +113,7 @@ int nd_ring_files_init(struct nd_ring_files *files, struct nd_engine *engine,
 	*files = (struct nd_ring_files){.fds = calloc(count, sizeof(int))};
 	if (!files->fds)
 		return nd_fail(err, -ENOMEM, "making ring files");
-	if (nd_room_check_descriptors((uint64_t)count * DESCRIPTORS_PER_RING, err) < 0)
+	if (nd_limits_check_descriptors((uint64_t)count * DESCRIPTORS_PER_RING, err) < 0)
 		return err->code;
 
 	int r = settings->has_shm_path

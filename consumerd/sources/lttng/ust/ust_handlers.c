@@ -21,7 +21,7 @@ int nd_handle_ust_channel(struct nd_exchange *exchange, struct nd_error *err)
 			    : nd_ust_data_channel_new(&channel, channels, command, chunk, err);
 	if (r < 0)
 		return nd_wrap(err, "channel %s", command->channel.name);
-	exchange->count = channel->tap_count;
+	exchange->count = channel->stream_count;
 	return 0;
 }
 
@@ -31,7 +31,8 @@ int nd_handle_get_channel(struct nd_exchange *exchange, struct nd_error *err)
 		return nd_reject(err, -EALREADY, "it has been sent before");
 
 	/* A session that had no channel when it was started again says so only by this. */
-	nd_relays_set_awaited(&exchange->connection->relays, exchange->channel->session, false);
+	nd_relayd_peers_set_stop_pending(&exchange->connection->relayd_peers,
+					 exchange->channel->session, false);
 	exchange->broken = nd_wire_send_status(exchange->socket, ND_STATUS_OK, err) < 0 ||
 			   nd_ust_data_channel_send(exchange->channel, exchange->socket, err) < 0;
 	return exchange->broken ? err->code : 0;

@@ -107,7 +107,7 @@ struct nd_command {
 	uint64_t session;
 	uint64_t chunk;
 	bool to_relay;
-	uint64_t relay;
+	uint64_t peer;
 	union {
 		struct nd_channel_settings channel;
 		unsigned cpu;
@@ -128,7 +128,7 @@ struct nd_command {
 			uint64_t time;
 			const char *name;
 		} new_chunk;
-		struct nd_folder_end chunk_end;
+		struct nd_chunk_end chunk_end;
 	};
 };
 

@@ -54,8 +54,8 @@ static const char *string_at(const struct nd_message *message, size_t offset, si
 
 static void decode_relay(const struct nd_message *m, size_t offset, struct nd_command *command)
 {
-	command->relay = u64_at(m, offset);
-	command->to_relay = command->relay != NO_RELAY;
+	command->peer = u64_at(m, offset);
+	command->to_relay = command->peer != NO_RELAY;
 }
 
 static int check_channel_names(const struct nd_channel_settings *channel, struct nd_error *err)
@@ -148,7 +148,7 @@ static int decode_new_chunk(const struct nd_message *m, struct nd_command *comma
 			    struct nd_error *err)
 {
 	command->to_relay = m->bytes[4];
-	command->relay = u64_at(m, 5);
+	command->peer = u64_at(m, 5);
 	command->session = u64_at(m, 268);
 	command->chunk = u64_at(m, 276);
 	command->new_chunk.name = string_at(m, 13, CHUNK_NAME_FIELD);
@@ -165,7 +165,7 @@ static int decode_new_chunk(const struct nd_message *m, struct nd_command *comma
 static void decode_chunk_name(const struct nd_message *m, struct nd_command *command)
 {
 	command->to_relay = m->bytes[4];
-	command->relay = u64_at(m, 5);
+	command->peer = u64_at(m, 5);
 	command->session = u64_at(m, 13);
 	command->chunk = u64_at(m, 21);
 }
@@ -248,7 +248,7 @@ int nd_wire_decode(const struct nd_message *m, struct nd_command *command, struc
 		break;
 	case ND_CLOSE_TRACE_CHUNK:
 		decode_chunk_name(m, command);
-		command->chunk_end = (struct nd_folder_end){decode_fate(m), u64_at(m, 29)};
+		command->chunk_end = (struct nd_chunk_end){decode_fate(m), u64_at(m, 29)};
 		break;
 	case ND_TRACE_CHUNK_EXISTS:
 		decode_chunk_name(m, command);

@@ -9,12 +9,12 @@
 #define ND_ASIDE_FOLDER ".set-aside"
 
 /* Of the open stream file `name`. */
-int nd_aside_size(const struct nd_workshop *workshop, const char *name, uint64_t size,
+int nd_aside_size(const struct nd_repair_ctx *ctx, const char *name, uint64_t size,
 		  struct nd_error *err);
-int nd_aside_bytes(const struct nd_workshop *workshop, const char *name, int fd, uint64_t offset,
+int nd_aside_bytes(const struct nd_repair_ctx *ctx, const char *name, int fd, uint64_t offset,
 		   uint64_t size, struct nd_error *err);
 
-/* A whole file, or a link, or the fact that there is no such name. `folder` is the workshop's, or
- * its index folder. */
-int nd_aside_entry(const struct nd_workshop *workshop, int folder, const char *name,
+/* A whole file, or a link, or the fact that there is no such name. `folder` is the repair
+ * context's, or its index folder. */
+int nd_aside_entry(const struct nd_repair_ctx *ctx, int folder, const char *name,
 		   struct nd_error *err);

@@ -18,39 +18,39 @@ static bool exists(int folder, const char *name)
 	return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-int nd_change_replace(const struct nd_workshop *workshop, int folder, const char *name,
+int nd_change_replace(const struct nd_repair_ctx *ctx, int folder, const char *name,
 		      const struct nd_bytes *bytes, struct nd_error *err)
 {
-	if (workshop->recovery->dry_run)
+	if (ctx->recovery->dry_run)
 		return 0;
-	return nd_aside_entry(workshop, folder, name, err)
+	return nd_aside_entry(ctx, folder, name, err)
 		       ?: nd_replace_whole_file(folder, name, bytes, err);
 }
 
-int nd_change_remove(const struct nd_workshop *workshop, int folder, const char *name,
+int nd_change_remove(const struct nd_repair_ctx *ctx, int folder, const char *name,
 		     struct nd_error *err)
 {
-	if (workshop->recovery->dry_run || !exists(folder, name))
+	if (ctx->recovery->dry_run || !exists(folder, name))
 		return 0;
-	if (nd_aside_entry(workshop, folder, name, err) < 0)
+	if (nd_aside_entry(ctx, folder, name, err) < 0)
 		return err->code;
 	return unlinkat(folder, name, 0) < 0 ? nd_fail(err, -errno, "removing %s", name) : 0;
 }
 
-int nd_change_ending(const struct nd_workshop *workshop, const char *stream, uint64_t last_time,
+int nd_change_ending(const struct nd_repair_ctx *ctx, const char *stream, uint64_t last_time,
 		     struct nd_error *err)
 {
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes old = {0};
 	char mark[NAME_MAX + 32], name[NAME_MAX + 32];
-	const int folder = workshop->fd;
+	const int folder = ctx->fd;
 
-	if (workshop->recovery->dry_run)
+	if (ctx->recovery->dry_run)
 		return 0;
 	snprintf(mark, sizeof(mark), ".%s" ND_MARK_SUFFIX, stream);
 	snprintf(name, sizeof(name), ".%s" ND_ENDING_SUFFIX, stream);
-	if ((exists(folder, mark) ? nd_aside_entry(workshop, folder, mark, err)
+	if ((exists(folder, mark) ? nd_aside_entry(ctx, folder, mark, err)
 				  : nd_read_whole_file(folder, name, &old, err)) < 0 ||
-	    nd_aside_entry(workshop, folder, name, err) < 0)
+	    nd_aside_entry(ctx, folder, name, err) < 0)
 		return err->code;
 
 	const char *heading_end = old.data ? strchr(old.data, '\n') : NULL;
@@ -58,16 +58,16 @@ int nd_change_ending(const struct nd_workshop *workshop, const char *stream, uin
 			       heading_end ? heading_end + 1 : "", ND_TRACE_FILE_MODE, err);
 }
 
-void nd_change_release_room(const struct nd_workshop *workshop, const struct nd_worked_file *file,
+void nd_change_release_room(const struct nd_repair_ctx *ctx, const struct nd_worked_file *file,
 			    uint64_t end)
 {
 	struct nd_error ignored; /* the repair meets the same failure */
 
-	if (workshop->recovery->dry_run)
+	if (ctx->recovery->dry_run)
 		return;
 
 	ND_CLEANUP(nd_closep)
-	int fd = nd_stream_file_open(workshop->fd, file->name, O_RDWR, &ignored);
+	int fd = nd_stream_file_open(ctx->fd, file->name, O_RDWR, &ignored);
 	off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
 	if (size < 0 || nd_find_end_of_data(fd, &end, (uint64_t)size, &ignored) < 0)
 		return;
@@ -77,19 +77,19 @@ void nd_change_release_room(const struct nd_workshop *workshop, const struct nd_
 			  size - (off_t)end + INT32_MAX);
 }
 
-int nd_edit_init(struct nd_edit *edit, const struct nd_workshop *workshop,
+int nd_edit_init(struct nd_edit *edit, const struct nd_repair_ctx *ctx,
 		 const struct nd_worked_file *file, struct nd_error *err)
 {
-	*edit = (struct nd_edit){workshop, file, -1};
-	if (workshop->recovery->dry_run)
+	*edit = (struct nd_edit){ctx, file, -1};
+	if (ctx->recovery->dry_run)
 		return 0;
 	if (file->is_new &&
-	    nd_change_replace(workshop, workshop->fd, file->name, &(struct nd_bytes){0}, err) < 0)
+	    nd_change_replace(ctx, ctx->fd, file->name, &(struct nd_bytes){0}, err) < 0)
 		return err->code;
-	edit->fd = nd_stream_file_open(workshop->fd, file->name, O_RDWR, err);
+	edit->fd = nd_stream_file_open(ctx->fd, file->name, O_RDWR, err);
 	if (edit->fd < 0)
 		return edit->fd;
-	return nd_aside_size(workshop, file->name, file->size, err);
+	return nd_aside_size(ctx, file->name, file->size, err);
 }
 
 void nd_edit_deinit(struct nd_edit *edit)
@@ -101,7 +101,7 @@ int nd_edit_keep(const struct nd_edit *edit, uint64_t offset, uint64_t size, str
 {
 	if (edit->fd < 0 || offset >= edit->file->size)
 		return 0;
-	return nd_aside_bytes(edit->workshop, edit->file->name, edit->fd, offset,
+	return nd_aside_bytes(edit->ctx, edit->file->name, edit->fd, offset,
 			      MIN(size, edit->file->size - offset), err);
 }
 

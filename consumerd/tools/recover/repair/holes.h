@@ -5,4 +5,4 @@
 
 #include "consumerd/tools/recover/repair/repair_ctx.h"
 
-void nd_close_holes(const struct nd_workshop *workshop, struct nd_worked_file *file);
+void nd_close_holes(const struct nd_repair_ctx *ctx, struct nd_worked_file *file);

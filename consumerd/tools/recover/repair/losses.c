@@ -35,31 +35,31 @@ static void add_loss(struct account *account, uint64_t begin, uint64_t end, uint
 }
 
 /* Other gaps in the numbers are older than the crash, and have their own entries. */
-static const struct nd_piece *find_gaps(struct account *account,
-					const struct nd_worked_stream *stream)
+static const struct nd_found_packet *find_gaps(struct account *account,
+					       const struct nd_worked_stream *stream)
 {
-	const struct nd_piece *last = NULL;
+	const struct nd_found_packet *last = NULL;
 	bool damage = false;
 
 	for (ND_EACH(file, &stream->files)) {
 		uint64_t expected = 0;
 
-		for (ND_EACH(piece, &file->pieces)) {
-			const struct nd_packet_header *header = &piece->header;
+		for (ND_EACH(packet, &file->packets)) {
+			const struct nd_packet_header *header = &packet->header;
 			uint64_t since = last ? last->header.end : 0;
 
-			damage |= piece->offset > expected || piece->bytes;
+			damage |= packet->offset > expected || packet->bytes;
 			if (damage && last && header->sequence > last->header.sequence)
 				add_loss(account, since, header->begin,
 					 header->sequence - last->header.sequence - 1 + last->cut);
-			if (!last && piece->offset > 0)
+			if (!last && packet->offset > 0)
 				add_loss(account, 0, header->begin, 1);
-			if (piece->bytes)
+			if (packet->bytes)
 				*nd_list_add(&account->regained) =
 					(struct gap){since, header->end, 0};
-			damage = piece->bytes;
-			expected = piece->offset + nd_piece_extent(piece);
-			last = piece;
+			damage = packet->bytes;
+			expected = packet->offset + nd_found_packet_extent(packet);
+			last = packet;
 		}
 		damage |= file->size > expected;
 	}
@@ -67,14 +67,14 @@ static const struct nd_piece *find_gaps(struct account *account,
 }
 
 static void find_last_gap(struct account *account, const struct nd_worked_stream *stream,
-			  const struct nd_piece *last, struct nd_stream_end end)
+			  const struct nd_found_packet *last, struct nd_stream_end end)
 {
 	uint64_t since = last ? last->header.end : 0, until = since, torn = 0;
 
 	for (ND_EACH(file, &stream->files))
-		for (ND_EACH(piece, &file->rejected))
-			if (!last || nd_by_sequence(piece, last) > 0) {
-				until = MAX(until, piece->header.end);
+		for (ND_EACH(packet, &file->rejected))
+			if (!last || nd_by_sequence(packet, last) > 0) {
+				until = MAX(until, packet->header.end);
 				torn++;
 			}
 	/* A stream that never had a packet has no time to give. Its ending tells of the cut. */
@@ -142,7 +142,7 @@ static void add_entry(struct nd_bytes *journal, const struct nd_worked_stream *s
 	nd_bytes_append(journal, line, strlen(line));
 }
 
-int nd_losses_record(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
+int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
 		     struct nd_stream_end end, struct nd_error *err)
 {
 	ND_CLEANUP(account_deinit) struct account account = {.ring_read = end.ring_read};
@@ -152,7 +152,7 @@ int nd_losses_record(const struct nd_workshop *workshop, const struct nd_worked_
 	uint64_t packets = 0;
 
 	snprintf(name, sizeof(name), ".%s.journal", stream->name);
-	if (nd_read_whole_file(workshop->fd, name, &old, err) < 0)
+	if (nd_read_whole_file(ctx->fd, name, &old, err) < 0)
 		return err->code;
 	find_last_gap(&account, stream, find_gaps(&account, stream), end);
 	copy_entries(&account, stream, &old, &new);
@@ -163,15 +163,15 @@ int nd_losses_record(const struct nd_workshop *workshop, const struct nd_worked_
 		}
 	if (old.size == new.size && nd_bytes_start_with(&old, new.data, new.size))
 		return 0;
-	if (nd_change_replace(workshop, workshop->fd, name, &new, err) < 0)
+	if (nd_change_replace(ctx, ctx->fd, name, &new, err) < 0)
 		return err->code;
 
-	ND_CLEANUP(nd_freep) char *path = nd_path_join(workshop->folder->path, name);
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(ctx->folder->path, name);
 	if (packets > 0)
-		nd_recovery_tell(workshop->recovery, path, "recorded the loss of %s%s",
+		nd_recovery_tell(ctx->recovery, path, "recorded the loss of %s%s",
 				 nd_say_amount(packets, "packet").text,
 				 end.cut_off ? " or more" : "");
 	else
-		nd_recovery_tell(workshop->recovery, path, "brought it up to date");
+		nd_recovery_tell(ctx->recovery, path, "brought it up to date");
 	return 0;
 }

@@ -12,5 +12,5 @@ struct nd_stream_end {
 };
 
 /* Before holes are closed. Takes out what an earlier run entered for packets that are now back. */
-int nd_losses_record(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
+int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
 		     struct nd_stream_end end, struct nd_error *err);

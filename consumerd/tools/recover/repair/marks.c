@@ -43,17 +43,17 @@ int nd_mark_read(struct nd_crashed_folder *folder, const struct nd_tree_entry *e
 
 static uint64_t last_time_of(const struct nd_worked_stream *stream)
 {
-	const struct nd_piece *last = NULL;
+	const struct nd_found_packet *last = NULL;
 
 	for (ND_EACH(file, &stream->files))
-		last = nd_last_piece(&file->pieces) ?: last;
+		last = nd_last_packet(&file->packets) ?: last;
 	return last ? last->header.end : 0;
 }
 
-int nd_mark_as_cut(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
+int nd_mark_as_cut(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
 		   struct nd_error *err)
 {
-	struct nd_marked_stream *marked = nd_find_mark(workshop->folder, stream->name);
+	struct nd_marked_stream *marked = nd_find_mark(ctx->folder, stream->name);
 	uint64_t last_time = last_time_of(stream);
 	struct nd_ending ending;
 
@@ -62,25 +62,24 @@ int nd_mark_as_cut(const struct nd_workshop *workshop, const struct nd_worked_st
 		return 0;
 	}
 
-	int r = nd_ending_read(workshop->fd, stream->name, &ending, err);
+	int r = nd_ending_read(ctx->fd, stream->name, &ending, err);
 	if (r < 0 && r != -ENOENT && r != -EBADMSG)
 		return r;
 	if (r == 0 && ending.last_time == last_time) /* it is still true */
 		return 0;
-	if (nd_change_ending(workshop, stream->name, last_time, err) < 0)
+	if (nd_change_ending(ctx, stream->name, last_time, err) < 0)
 		return err->code;
 
-	ND_CLEANUP(nd_freep) char *path = nd_path_join(workshop->folder->path, stream->name);
-	nd_recovery_tell(workshop->recovery, path, "recorded that it was cut");
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(ctx->folder->path, stream->name);
+	nd_recovery_tell(ctx->recovery, path, "recorded that it was cut");
 	return 0;
 }
 
-int nd_marks_replace(const struct nd_workshop *workshop, struct nd_error *err)
+int nd_marks_replace(const struct nd_repair_ctx *ctx, struct nd_error *err)
 {
-	for (ND_EACH(marked, &workshop->folder->unfinished))
-		if (nd_change_ending(workshop, marked->name, marked->last_time, err) < 0)
+	for (ND_EACH(marked, &ctx->folder->unfinished))
+		if (nd_change_ending(ctx, marked->name, marked->last_time, err) < 0)
 			return err->code;
-	nd_recovery_tell(workshop->recovery, workshop->folder->path,
-			 "recorded that its streams were cut");
+	nd_recovery_tell(ctx->recovery, ctx->folder->path, "recorded that its streams were cut");
 	return 0;
 }

@@ -11,8 +11,8 @@ int nd_mark_read(struct nd_crashed_folder *folder, const struct nd_tree_entry *e
 		 struct nd_error *err);
 
 /* Before a crashed stream's files are changed. If it has a mark, that stays for now. */
-int nd_mark_as_cut(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
+int nd_mark_as_cut(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
 		   struct nd_error *err);
 
 /* Turns all the folder's marks into endings. */
-int nd_marks_replace(const struct nd_workshop *workshop, struct nd_error *err);
+int nd_marks_replace(const struct nd_repair_ctx *ctx, struct nd_error *err);

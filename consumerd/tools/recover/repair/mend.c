@@ -9,13 +9,13 @@
 
 #include <inttypes.h>
 
-static bool has_packet(const struct nd_worked_stream *stream, const struct nd_piece *piece)
+static bool has_packet(const struct nd_worked_stream *stream, const struct nd_found_packet *packet)
 {
 	for (ND_EACH(file, &stream->files)) {
-		const struct nd_piece *same = nd_find_piece(&file->pieces, piece);
+		const struct nd_found_packet *same = nd_find_packet(&file->packets, packet);
 
-		if (same && same->header.begin == piece->header.begin &&
-		    same->header.content_bits >= piece->header.content_bits)
+		if (same && same->header.begin == packet->header.begin &&
+		    same->header.content_bits >= packet->header.content_bits)
 			return true;
 	}
 	return false;
@@ -25,12 +25,13 @@ static bool has_packet(const struct nd_worked_stream *stream, const struct nd_pi
 static int keep_rejected(const struct nd_edit *edit, const struct nd_worked_stream *stream,
 			 struct nd_error *err)
 {
-	uint64_t end = nd_end_of_pieces(edit->file);
+	uint64_t end = nd_end_of_packets(edit->file);
 
-	for (ND_EACH(piece, &edit->file->rejected))
-		if (piece->offset < end && !has_packet(stream, piece) &&
-		    nd_edit_keep(edit, piece->offset,
-				 MIN(nd_piece_content(piece), end - piece->offset), err) < 0)
+	for (ND_EACH(packet, &edit->file->rejected))
+		if (packet->offset < end && !has_packet(stream, packet) &&
+		    nd_edit_keep(edit, packet->offset,
+				 MIN(nd_found_packet_content(packet), end - packet->offset),
+				 err) < 0)
 			return err->code;
 	return 0;
 }
@@ -39,10 +40,10 @@ static int write_events(const struct nd_edit *edit, struct nd_error *err)
 {
 	const size_t header = sizeof(struct nd_packet_header);
 
-	for (ND_EACH(piece, &edit->file->pieces))
-		if (piece->bytes &&
-		    nd_edit_write(edit, piece->bytes + header, nd_piece_content(piece) - header,
-				  piece->offset + header, err) < 0)
+	for (ND_EACH(packet, &edit->file->packets))
+		if (packet->bytes && nd_edit_write(edit, packet->bytes + header,
+						   nd_found_packet_content(packet) - header,
+						   packet->offset + header, err) < 0)
 			return err->code;
 	return edit->file->joined > 0 ? nd_edit_flush(edit, err) : 0;
 }
@@ -50,13 +51,13 @@ static int write_events(const struct nd_edit *edit, struct nd_error *err)
 /* From the back, so that no packet is led to before it is there. */
 static int write_headers(const struct nd_edit *edit, struct nd_error *err)
 {
-	for (size_t i = edit->file->pieces.count; i-- > 0;) {
-		const struct nd_piece *piece = &edit->file->pieces.items[i];
+	for (size_t i = edit->file->packets.count; i-- > 0;) {
+		const struct nd_found_packet *packet = &edit->file->packets.items[i];
 
-		if ((piece->bytes || piece->header_changed) &&
-		    nd_edit_write(edit, &piece->header,
-				  MIN(sizeof(piece->header), nd_piece_content(piece)),
-				  piece->offset, err) < 0)
+		if ((packet->bytes || packet->header_changed) &&
+		    nd_edit_write(edit, &packet->header,
+				  MIN(sizeof(packet->header), nd_found_packet_content(packet)),
+				  packet->offset, err) < 0)
 			return err->code;
 	}
 	return 0;
@@ -64,35 +65,35 @@ static int write_headers(const struct nd_edit *edit, struct nd_error *err)
 
 static bool needs_writing(const struct nd_worked_file *file)
 {
-	for (ND_EACH(piece, &file->pieces))
-		if (piece->bytes || piece->header_changed)
+	for (ND_EACH(packet, &file->packets))
+		if (packet->bytes || packet->header_changed)
 			return true;
-	return file->size != nd_end_of_pieces(file);
+	return file->size != nd_end_of_packets(file);
 }
 
-static int write_pieces(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
-			const struct nd_worked_file *file, struct nd_error *err)
+static int write_packets(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
+			 const struct nd_worked_file *file, struct nd_error *err)
 {
 	ND_CLEANUP(nd_edit_deinit) struct nd_edit edit;
 
-	if (nd_edit_init(&edit, workshop, file, err) < 0 || keep_rejected(&edit, stream, err) < 0 ||
+	if (nd_edit_init(&edit, ctx, file, err) < 0 || keep_rejected(&edit, stream, err) < 0 ||
 	    write_events(&edit, err) < 0 || write_headers(&edit, err) < 0)
 		return err->code;
-	return nd_edit_finish(&edit, nd_end_of_pieces(file), err);
+	return nd_edit_finish(&edit, nd_end_of_packets(file), err);
 }
 
-static void tell_of_pieces(struct nd_recovery *recovery, const struct nd_worked_stream *stream,
-			   const struct nd_worked_file *file)
+static void tell_of_packets(struct nd_recovery *recovery, const struct nd_worked_stream *stream,
+			    const struct nd_worked_file *file)
 {
-	uint64_t end = nd_end_of_pieces(file);
+	uint64_t end = nd_end_of_packets(file);
 	unsigned earlier = recovery->repairs;
 
-	for (ND_EACH(piece, &file->rejected))
-		if (!has_packet(stream, piece))
+	for (ND_EACH(packet, &file->rejected))
+		if (!has_packet(stream, packet))
 			nd_recovery_tell(recovery, file->path,
 					 "set aside packet %" PRIu64
 					 ", which is torn or out of place",
-					 piece->header.sequence);
+					 packet->header.sequence);
 	if (file->size > end)
 		nd_recovery_tell(recovery, file->path, "trimmed a tail of %s without whole packets",
 				 nd_size_format(file->size - end).text);
@@ -106,13 +107,13 @@ static void tell_of_pieces(struct nd_recovery *recovery, const struct nd_worked_
 		nd_recovery_tell(recovery, file->path, "made it end with its last whole packet");
 }
 
-int nd_mend_file(const struct nd_workshop *workshop, const struct nd_worked_stream *stream,
+int nd_mend_file(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
 		 const struct nd_worked_file *file, struct nd_error *err)
 {
 	if (needs_writing(file)) {
-		if (write_pieces(workshop, stream, file, err) < 0)
+		if (write_packets(ctx, stream, file, err) < 0)
 			return err->code;
-		tell_of_pieces(workshop->recovery, stream, file);
+		tell_of_packets(ctx->recovery, stream, file);
 	}
-	return nd_index_rebuild(workshop, file, err);
+	return nd_index_rebuild(ctx, file, err);
 }

@@ -30,39 +30,39 @@ static bool is_in_use(const struct nd_ring_folder *rings, const char *name)
 	return idle == -EBUSY;
 }
 
-static int read_ring(const struct nd_workshop *workshop, const char *name,
-		     struct nd_left_ring *ring, struct nd_error *err)
+static int read_ring(const struct nd_repair_ctx *ctx, const char *name, struct nd_left_ring *ring,
+		     struct nd_error *err)
 {
-	const struct nd_crashed_trace *trace = workshop->folder->trace;
+	const struct nd_crashed_trace *trace = ctx->folder->trace;
 	ND_CLEANUP(nd_closep)
 	int fd = nd_file_open_regular(trace->rings->fd, name, O_RDONLY, NULL, err);
 
 	if (fd < 0 || nd_left_ring_read(ring, fd, trace->uuid, err) < 0)
 		return err->code;
-	return nd_decoder_judge(workshop->decoder, -1, ring->pieces.items, ring->pieces.count, err);
+	return nd_decoder_judge(ctx->decoder, -1, ring->packets.items, ring->packets.count, err);
 }
 
 static uint64_t lost_at_end(const struct nd_left_ring *ring)
 {
 	uint64_t count = ring->unreadable;
 
-	for (size_t i = ring->pieces.count; i-- > 0 && !ring->pieces.items[i].consumed; count++)
-		if (ring->pieces.items[i].verdict != ND_TORN)
-			return count + ring->pieces.items[i].cut;
+	for (size_t i = ring->packets.count; i-- > 0 && !ring->packets.items[i].consumed; count++)
+		if (ring->packets.items[i].verdict != ND_TORN)
+			return count + ring->packets.items[i].cut;
 	return count;
 }
 
-static struct nd_stream_end join_ring(const struct nd_workshop *workshop,
+static struct nd_stream_end join_ring(const struct nd_repair_ctx *ctx,
 				      struct nd_worked_stream *stream, struct nd_left_ring *ring)
 {
-	struct nd_crashed_folder *folder = workshop->folder;
+	struct nd_crashed_folder *folder = ctx->folder;
 	const struct nd_ring_folder *rings = nd_rings_for(folder);
 	struct nd_stream_end end = {0};
 	struct nd_error err;
 
 	if (stream->incomplete)
 		return end;
-	end.cut_off = nd_is_heir(folder) && nd_find_mark(folder, stream->name);
+	end.cut_off = nd_is_last_chunk(folder) && nd_find_mark(folder, stream->name);
 	if (!rings || !nd_names_have(&rings->rings, stream->name))
 		return end;
 
@@ -74,11 +74,11 @@ static struct nd_stream_end join_ring(const struct nd_workshop *workshop,
 				rings->path);
 		folder->settled = false;
 	}
-	if (read_ring(workshop, stream->name, ring, &err) < 0) {
-		nd_recovery_fault(workshop->recovery, path, &err);
+	if (read_ring(ctx, stream->name, ring, &err) < 0) {
+		nd_recovery_fault(ctx->recovery, path, &err);
 		return end;
 	}
-	nd_splice_ring(workshop, stream, &ring->pieces);
+	nd_splice_ring(ctx, stream, &ring->packets);
 	return (struct nd_stream_end){.ring_read = true, .packets = lost_at_end(ring)};
 }
 
@@ -86,8 +86,8 @@ static void note_stored(const struct nd_crashed_folder *folder, const struct nd_
 {
 	struct nd_stored_run *run = NULL;
 
-	for (ND_EACH(piece, &file->pieces)) {
-		const struct nd_packet_header *header = &piece->header;
+	for (ND_EACH(packet, &file->packets)) {
+		const struct nd_packet_header *header = &packet->header;
 
 		if (!run || header->sequence != run->last + 1) {
 			run = nd_list_add(&folder->trace->stored);
@@ -100,19 +100,19 @@ static void note_stored(const struct nd_crashed_folder *folder, const struct nd_
 	}
 }
 
-static const struct nd_piece *find_verdict(const struct nd_worked_file *file,
-					   enum nd_verdict verdict)
+static const struct nd_found_packet *find_verdict(const struct nd_worked_file *file,
+						  enum nd_verdict verdict)
 {
-	for (ND_EACH(piece, &file->pieces))
-		if (piece->verdict == verdict)
-			return piece;
+	for (ND_EACH(packet, &file->packets))
+		if (packet->verdict == verdict)
+			return packet;
 	return NULL;
 }
 
-static void check_readable(const struct nd_workshop *workshop, const struct nd_worked_file *file)
+static void check_readable(const struct nd_repair_ctx *ctx, const struct nd_worked_file *file)
 {
-	const struct nd_piece *undescribed = find_verdict(file, ND_UNDESCRIBED);
-	const struct nd_piece *torn = find_verdict(file, ND_TORN);
+	const struct nd_found_packet *undescribed = find_verdict(file, ND_UNDESCRIBED);
+	const struct nd_found_packet *torn = find_verdict(file, ND_TORN);
 	struct nd_error err;
 
 	if (undescribed)
@@ -127,60 +127,58 @@ static void check_readable(const struct nd_workshop *workshop, const struct nd_w
 			  torn->header.sequence);
 	else
 		return;
-	nd_recovery_fault(workshop->recovery, file->path, &err);
+	nd_recovery_fault(ctx->recovery, file->path, &err);
 }
 
 /* The evidence of a loss is kept until the journal and the ending have it. */
-static int repair_stream(const struct nd_workshop *workshop, struct nd_worked_stream *stream,
+static int repair_stream(const struct nd_repair_ctx *ctx, struct nd_worked_stream *stream,
 			 struct nd_error *err)
 {
 	ND_CLEANUP(nd_left_ring_deinit) struct nd_left_ring ring = {0};
 
-	if (nd_losses_record(workshop, stream, join_ring(workshop, stream, &ring), err) < 0 ||
-	    (!stream->incomplete && nd_mark_as_cut(workshop, stream, err) < 0))
+	if (nd_losses_record(ctx, stream, join_ring(ctx, stream, &ring), err) < 0 ||
+	    (!stream->incomplete && nd_mark_as_cut(ctx, stream, err) < 0))
 		return err->code;
 	for (ND_EACH(file, &stream->files)) {
 		if (!file->crashed)
 			continue;
-		nd_close_holes(workshop, file);
-		if (nd_mend_file(workshop, stream, file, err) < 0)
+		nd_close_holes(ctx, file);
+		if (nd_mend_file(ctx, stream, file, err) < 0)
 			return nd_wrap(err, "%s", file->name);
 	}
 	return 0;
 }
 
 /* Not every writer makes indexes. numadrain makes at least their folder. */
-static bool may_have_lost_indexes(const struct nd_workshop *workshop,
-				  const nd_worked_streams *streams)
+static bool may_have_lost_indexes(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)
 {
-	bool has_folder = faccessat(workshop->fd, ND_INDEX_FOLDER, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	bool has_folder = faccessat(ctx->fd, ND_INDEX_FOLDER, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 	struct nd_ending ending;
 	struct nd_error ignored;
 
 	for (ND_EACH(stream, streams))
-		if (stream->crashed || (!has_folder && nd_ending_read(workshop->fd, stream->name,
-								      &ending, &ignored) == 0))
+		if (stream->crashed ||
+		    (!has_folder && nd_ending_read(ctx->fd, stream->name, &ending, &ignored) == 0))
 			return true;
 	return false;
 }
 
-static void repair_streams(const struct nd_workshop *workshop, const nd_worked_streams *streams)
+static void repair_streams(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)
 {
-	struct nd_crashed_folder *folder = workshop->folder;
-	bool add_indexes = may_have_lost_indexes(workshop, streams);
+	struct nd_crashed_folder *folder = ctx->folder;
+	bool add_indexes = may_have_lost_indexes(ctx, streams);
 	struct nd_error err;
 
 	for (ND_EACH(stream, streams)) {
-		if (folder->trace->rings && !nd_is_heir(folder))
+		if (folder->trace->rings && !nd_is_last_chunk(folder))
 			for (ND_EACH(file, &stream->files))
 				note_stored(folder, file);
-		if (stream->crashed && repair_stream(workshop, stream, &err) < 0)
-			nd_recovery_fault(workshop->recovery, folder->path, &err);
+		if (stream->crashed && repair_stream(ctx, stream, &err) < 0)
+			nd_recovery_fault(ctx->recovery, folder->path, &err);
 		for (ND_EACH(file, &stream->files)) {
-			if (add_indexes && !file->crashed &&
-			    nd_index_rebuild(workshop, file, &err) < 0)
-				nd_recovery_fault(workshop->recovery, file->path, &err);
-			check_readable(workshop, file);
+			if (add_indexes && !file->crashed && nd_index_rebuild(ctx, file, &err) < 0)
+				nd_recovery_fault(ctx->recovery, file->path, &err);
+			check_readable(ctx, file);
 		}
 	}
 }
@@ -194,30 +192,30 @@ static bool lacks_descriptions(const nd_worked_streams *streams)
 	return false;
 }
 
-static int examine(const struct nd_workshop *workshop, const struct nd_bytes *text,
+static int examine(const struct nd_repair_ctx *ctx, const struct nd_bytes *text,
 		   nd_worked_streams *streams, struct nd_error *err)
 {
 	nd_streams_deinit(streams);
-	return nd_decoder_use_metadata(workshop->decoder, text, err)
-		       ?: nd_streams_gather(workshop, streams, err);
+	return nd_decoder_use_metadata(ctx->decoder, text, err)
+		       ?: nd_streams_gather(ctx, streams, err);
 }
 
-static void release_room(const struct nd_workshop *workshop, const nd_worked_streams *streams)
+static void release_room(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)
 {
 	for (ND_EACH(stream, streams))
 		for (ND_EACH(file, &stream->files))
 			if (file->crashed)
-				nd_change_release_room(workshop, file,
-						       MIN(nd_end_of_pieces(file), file->size));
+				nd_change_release_room(ctx, file,
+						       MIN(nd_end_of_packets(file), file->size));
 }
 
 /* No stream is touched. A mark of ours shows that the metadata is what the crash left of ours. */
-static int repair_without_layout(const struct nd_workshop *workshop, const struct nd_metadata *own,
+static int repair_without_layout(const struct nd_repair_ctx *ctx, const struct nd_metadata *own,
 				 struct nd_error *err)
 {
-	const struct nd_crashed_folder *folder = workshop->folder;
+	const struct nd_crashed_folder *folder = ctx->folder;
 
-	if (folder->has_chunk && nd_metadata_repair(workshop, own, &own->text, err) < 0)
+	if (folder->has_chunk && nd_metadata_repair(ctx, own, &own->text, err) < 0)
 		return err->code;
 	if (!folder->trace && (folder->has_chunk || !folder->has_metadata))
 		return 0;
@@ -226,55 +224,54 @@ static int repair_without_layout(const struct nd_workshop *workshop, const struc
 		"its streams are left alone, as the metadata that is left does not describe their packets");
 }
 
-static int repair(struct nd_workshop *workshop, struct nd_error *err)
+static int repair(struct nd_repair_ctx *ctx, struct nd_error *err)
 {
 	ND_CLEANUP(nd_streams_deinit) nd_worked_streams streams = {0};
 	ND_CLEANUP(nd_metadata_deinit) struct nd_metadata own;
-	struct nd_crashed_folder *folder = workshop->folder;
-	unsigned earlier_faults = workshop->recovery->faults;
+	struct nd_crashed_folder *folder = ctx->folder;
+	unsigned earlier_faults = ctx->recovery->faults;
 
-	if (nd_metadata_read(&own, workshop->fd, err) < 0 || nd_metadata_check_kind(&own, err) < 0)
+	if (nd_metadata_read(&own, ctx->fd, err) < 0 || nd_metadata_check_kind(&own, err) < 0)
 		return err->code;
 
 	const struct nd_bytes *fullest = nd_metadata_fullest_text(&own, folder);
-	workshop->layout = nd_ctf_layout_of(nd_ctf_text(fullest->data, fullest->size));
-	if (!folder->trace || !nd_ctf_layout_is_native(&workshop->layout))
-		return repair_without_layout(workshop, &own, err);
+	ctx->layout = nd_ctf_layout_of(nd_ctf_text(fullest->data, fullest->size));
+	if (!folder->trace || !nd_ctf_layout_is_native(&ctx->layout))
+		return repair_without_layout(ctx, &own, err);
 
 	/* A healthy chunk's metadata is shorter than a later chunk's too. */
 	bool crashed = !own.ctf.is_whole || folder->unfinished.count > 0 || nd_rings_for(folder);
 	const struct nd_bytes *text = crashed ? fullest : &own.text;
-	if (examine(workshop, text, &streams, err) < 0)
+	if (examine(ctx, text, &streams, err) < 0)
 		return err->code;
 	if (text != fullest && lacks_descriptions(&streams)) {
 		text = fullest;
-		if (examine(workshop, text, &streams, err) < 0)
+		if (examine(ctx, text, &streams, err) < 0)
 			return err->code;
 	}
 
-	release_room(workshop, &streams);
-	if (nd_metadata_repair(workshop, &own, text, err) < 0)
+	release_room(ctx, &streams);
+	if (nd_metadata_repair(ctx, &own, text, err) < 0)
 		return err->code;
 	folder->settled = !folder->shm_root || folder->trace->rings;
-	repair_streams(workshop, &streams);
-	folder->settled &= workshop->recovery->faults == earlier_faults;
+	repair_streams(ctx, &streams);
+	folder->settled &= ctx->recovery->faults == earlier_faults;
 	return 0;
 }
 
 int nd_repair_folder(int folder, void *context, struct nd_error *err)
 {
-	struct nd_workshop *workshop = context;
+	struct nd_repair_ctx *ctx = context;
 
-	workshop->fd = folder;
-	workshop->resumable = (struct nd_resumable){.lock = -1};
+	ctx->fd = folder;
+	ctx->resumable = (struct nd_resumable){.lock = -1};
 	if (flock(folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
 		return nd_reject(err, -EBUSY, "another recover or a gather is at work there");
 
-	int r = nd_is_closed(workshop->folder)
-			? 0
-			: nd_resumable_init(&workshop->resumable, folder, NULL, err);
+	int r = nd_is_closed(ctx->folder) ? 0
+					  : nd_resumable_init(&ctx->resumable, folder, NULL, err);
 	if (r == 0)
-		r = repair(workshop, err);
-	nd_resumable_deinit(&workshop->resumable);
+		r = repair(ctx, err);
+	nd_resumable_deinit(&ctx->resumable);
 	return r;
 }

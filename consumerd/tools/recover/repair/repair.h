@@ -4,5 +4,6 @@
 
 #include "consumerd/tools/recover/repair/repair_ctx.h"
 
-/* Fill in `recovery`, `decoder` and `folder`. A trace's heir must come after its other folders. */
+/* Fill in `recovery`, `decoder` and `folder`. A trace's last chunk must come after its other
+ * folders. */
 nd_folder_action nd_repair_folder;

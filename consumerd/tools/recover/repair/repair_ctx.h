@@ -9,7 +9,7 @@
 #include "consumerd/tools/recover/survey/judge.h"
 #include "consumerd/tools/recover/survey/model.h"
 
-struct nd_workshop {
+struct nd_repair_ctx {
 	struct nd_recovery *recovery;
 	struct nd_decoder *decoder;
 	struct nd_crashed_folder *folder;
@@ -23,8 +23,8 @@ struct nd_worked_file {
 	bool is_new;
 	bool crashed; /* there is evidence of that; any other file stays as it is */
 	uint64_t size;
-	nd_pieces pieces;   /* those that stay, in order */
-	nd_pieces rejected; /* torn, or not where they belong */
+	nd_found_packets packets;  /* those that stay, in order */
+	nd_found_packets rejected; /* torn, or not where they belong */
 	unsigned joined, holes;
 };
 
@@ -35,9 +35,9 @@ struct nd_worked_stream {
 	bool incomplete;		      /* one of its files cannot be used */
 };
 
-static inline uint64_t nd_end_of_pieces(const struct nd_worked_file *file)
+static inline uint64_t nd_end_of_packets(const struct nd_worked_file *file)
 {
-	const struct nd_piece *last = nd_last_piece(&file->pieces);
+	const struct nd_found_packet *last = nd_last_packet(&file->packets);
 
-	return last ? last->offset + nd_piece_extent(last) : 0;
+	return last ? last->offset + nd_found_packet_extent(last) : 0;
 }

@@ -4,6 +4,6 @@
 
 #include "consumerd/tools/recover/repair/repair_ctx.h"
 
-/* `ring` is in order, and owns the bytes that the stream's pieces then point to. */
-void nd_splice_ring(const struct nd_workshop *workshop, struct nd_worked_stream *stream,
-		    const nd_pieces *ring);
+/* `ring` is in order, and owns the bytes that the stream's packets then point to. */
+void nd_splice_ring(const struct nd_repair_ctx *ctx, struct nd_worked_stream *stream,
+		    const nd_found_packets *ring);

@@ -14,24 +14,24 @@
 #include <string.h>
 
 struct gathering {
-	const struct nd_workshop *workshop;
+	const struct nd_repair_ctx *ctx;
 	nd_worked_streams *streams; /* at first, those with a mark or a ring */
 	ND_LIST(struct nd_worked_file) files;
 	nd_names unusable;
 };
 
-void nd_worked_file_init(struct nd_worked_file *file, const struct nd_workshop *workshop,
+void nd_worked_file_init(struct nd_worked_file *file, const struct nd_repair_ctx *ctx,
 			 const char *name)
 {
 	*file = (struct nd_worked_file){.name = nd_allocated(strdup(name)),
-					.path = nd_path_join(workshop->folder->path, name)};
+					.path = nd_path_join(ctx->folder->path, name)};
 }
 
 static void file_deinit(struct nd_worked_file *file)
 {
 	free(file->name);
 	free(file->path);
-	free(file->pieces.items);
+	free(file->packets.items);
 	free(file->rejected.items);
 }
 
@@ -53,13 +53,13 @@ static struct nd_worked_stream *find_by_file_name(const nd_worked_streams *strea
 }
 
 /* A link is made before its file, and a power cut can undo the file alone. */
-static int remove_link(const struct nd_workshop *workshop, const struct nd_tree_entry *entry,
+static int remove_link(const struct nd_repair_ctx *ctx, const struct nd_tree_entry *entry,
 		       struct nd_error *err)
 {
-	if (nd_index_remove(workshop, entry->name, err) < 0 ||
-	    nd_change_remove(workshop, entry->folder, entry->name, err) < 0)
+	if (nd_index_remove(ctx, entry->name, err) < 0 ||
+	    nd_change_remove(ctx, entry->folder, entry->name, err) < 0)
 		return err->code;
-	nd_recovery_tell(workshop->recovery, entry->path,
+	nd_recovery_tell(ctx->recovery, entry->path,
 			 "removed the link, as its disk has no such file");
 	return 0;
 }
@@ -73,16 +73,16 @@ static int scan_entry(struct gathering *gathering, const struct nd_tree_entry *e
 	struct nd_worked_file file;
 
 	if (fd == -ENOENT && crashed)
-		return remove_link(gathering->workshop, entry, err);
+		return remove_link(gathering->ctx, entry, err);
 	if (fd == -ENOENT)
 		return nd_reject(
 			err, fd,
 			"its disk has no such file, and nothing tells of a crash; delete the link to do without");
 	if (fd < 0)
 		return fd;
-	nd_worked_file_init(&file, gathering->workshop, entry->name);
+	nd_worked_file_init(&file, gathering->ctx, entry->name);
 	file.crashed = crashed;
-	if (nd_scan_file(gathering->workshop, &file, fd, err) < 0) {
+	if (nd_scan_file(gathering->ctx, &file, fd, err) < 0) {
 		file_deinit(&file);
 		return err->code;
 	}
@@ -95,7 +95,7 @@ static int add_entry(const struct nd_tree_entry *entry, void *context, struct nd
 	struct gathering *gathering = context;
 
 	if (nd_is_stream_entry(entry) && scan_entry(gathering, entry, err) < 0) {
-		nd_recovery_fault(gathering->workshop->recovery, entry->path, err);
+		nd_recovery_fault(gathering->ctx->recovery, entry->path, err);
 		nd_names_add(&gathering->unusable, entry->name);
 	}
 	return 0;
@@ -122,11 +122,11 @@ static void sort_files_with_packets(struct gathering *gathering, nd_worked_strea
 	ND_LIST(struct nd_report_file) named = {0};
 
 	for (ND_EACH(file, &gathering->files))
-		if (file->pieces.count > 0)
+		if (file->packets.count > 0)
 			*nd_list_add(&named) = (struct nd_report_file){
 				.path = file->name,
-				.cpu = (uint32_t)file->pieces.items->header.instance,
-				.stream_class = file->pieces.items->header.stream_class,
+				.cpu = (uint32_t)file->packets.items->header.instance,
+				.stream_class = file->packets.items->header.stream_class,
 				.sequence = (uint64_t)(file - gathering->files.items),
 			};
 	if (named.count > 0)
@@ -143,12 +143,12 @@ static void sort_files_with_packets(struct gathering *gathering, nd_worked_strea
 	free(named.items);
 }
 
-int nd_streams_gather(const struct nd_workshop *workshop, nd_worked_streams *streams,
+int nd_streams_gather(const struct nd_repair_ctx *ctx, nd_worked_streams *streams,
 		      struct nd_error *err)
 {
-	const struct nd_crashed_folder *folder = workshop->folder;
+	const struct nd_crashed_folder *folder = ctx->folder;
 	const struct nd_ring_folder *rings = nd_rings_for(folder);
-	struct gathering gathering = {.workshop = workshop, .streams = streams};
+	struct gathering gathering = {.ctx = ctx, .streams = streams};
 
 	for (ND_EACH(marked, &folder->unfinished))
 		stream_named(streams, marked->name)->crashed = true;
@@ -156,10 +156,10 @@ int nd_streams_gather(const struct nd_workshop *workshop, nd_worked_streams *str
 		for (ND_EACH(name, &rings->rings))
 			stream_named(streams, *name)->crashed = true;
 
-	int r = nd_tree_list(workshop->fd, folder->path, add_entry, &gathering, err);
+	int r = nd_tree_list(ctx->fd, folder->path, add_entry, &gathering, err);
 	sort_files_with_packets(&gathering, streams);
 	for (ND_EACH(file, &gathering.files))
-		if (file->pieces.count == 0) {
+		if (file->packets.count == 0) {
 			struct nd_worked_stream *stream = stream_by_file_name(streams, file->name);
 
 			*nd_list_add(&stream->files) = *file;
@@ -200,9 +200,9 @@ static int by_first_packet(const void *first, const void *second)
 {
 	const struct nd_worked_file *a = first, *b = second;
 
-	if (a->pieces.count > 0 && b->pieces.count > 0)
-		return nd_by_sequence(a->pieces.items, b->pieces.items);
-	return ND_COMPARE(b->pieces.count, a->pieces.count) ?: strverscmp(a->name, b->name);
+	if (a->packets.count > 0 && b->packets.count > 0)
+		return nd_by_sequence(a->packets.items, b->packets.items);
+	return ND_COMPARE(b->packets.count, a->packets.count) ?: strverscmp(a->name, b->name);
 }
 
 void nd_stream_sort_files(struct nd_worked_stream *stream)

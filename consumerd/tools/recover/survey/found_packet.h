@@ -7,7 +7,7 @@
 #include "consumerd/formats/ctf/packet_header.h"
 
 /* Packets begin at multiples of this, on any machine. */
-#define ND_PIECE_ALIGNMENT 4096
+#define ND_PACKET_ALIGNMENT 4096
 
 enum nd_verdict {
 	ND_WHOLE,
@@ -15,7 +15,7 @@ enum nd_verdict {
 	ND_UNDESCRIBED, /* it looks whole, but the metadata lacks one of its events */
 };
 
-struct nd_piece {
+struct nd_found_packet {
 	struct nd_packet_header header;
 	uint64_t offset; /* in its file */
 	uint8_t *bytes;	 /* its content, unless the file has that; owned by its ring */
@@ -30,46 +30,47 @@ struct nd_piece {
 	bool cut;      /* at an event that was never finished */
 };
 
-typedef ND_LIST(struct nd_piece) nd_pieces;
+typedef ND_LIST(struct nd_found_packet) nd_found_packets;
 
-static inline uint64_t nd_piece_content(const struct nd_piece *piece)
+static inline uint64_t nd_found_packet_content(const struct nd_found_packet *packet)
 {
-	return (piece->header.content_bits + 7) / 8;
+	return (packet->header.content_bits + 7) / 8;
 }
 
 /* What it takes of its file, with any hole that it spans. */
-static inline uint64_t nd_piece_extent(const struct nd_piece *piece)
+static inline uint64_t nd_found_packet_extent(const struct nd_found_packet *packet)
 {
-	return piece->header.packet_bits / 8;
+	return packet->header.packet_bits / 8;
 }
 
-static inline uint64_t nd_piece_least_extent(const struct nd_piece *piece)
+static inline uint64_t nd_found_packet_least_extent(const struct nd_found_packet *packet)
 {
-	return MIN(ND_ROUND_UP(nd_piece_content(piece), ND_PIECE_ALIGNMENT),
-		   nd_piece_extent(piece));
+	return MIN(ND_ROUND_UP(nd_found_packet_content(packet), ND_PACKET_ALIGNMENT),
+		   nd_found_packet_extent(packet));
 }
 
-static inline bool nd_piece_has_events(const struct nd_piece *piece)
+static inline bool nd_found_packet_has_events(const struct nd_found_packet *packet)
 {
-	return nd_piece_content(piece) > sizeof(piece->header);
+	return nd_found_packet_content(packet) > sizeof(packet->header);
 }
 
-static inline struct nd_piece *nd_last_piece(const nd_pieces *pieces)
+static inline struct nd_found_packet *nd_last_packet(const nd_found_packets *packets)
 {
-	return pieces->count > 0 ? &pieces->items[pieces->count - 1] : NULL;
+	return packets->count > 0 ? &packets->items[packets->count - 1] : NULL;
 }
 
 static inline int nd_by_sequence(const void *first, const void *second)
 {
-	const struct nd_piece *a = first, *b = second;
+	const struct nd_found_packet *a = first, *b = second;
 
 	return ND_COMPARE(a->header.sequence, b->header.sequence);
 }
 
-/* `pieces` are in order. NULL if it is not among them. */
-static inline struct nd_piece *nd_find_piece(const nd_pieces *pieces, const struct nd_piece *like)
+/* `packets` are in order. NULL if it is not among them. */
+static inline struct nd_found_packet *nd_find_packet(const nd_found_packets *packets,
+						     const struct nd_found_packet *like)
 {
-	if (pieces->count == 0)
+	if (packets->count == 0)
 		return NULL;
-	return bsearch(like, pieces->items, pieces->count, sizeof(*like), nd_by_sequence);
+	return bsearch(like, packets->items, packets->count, sizeof(*like), nd_by_sequence);
 }

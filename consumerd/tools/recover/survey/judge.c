@@ -101,10 +101,11 @@ static bool is_placeholder(const bt_message *message)
 }
 
 /* Zeros often decode as events, but their times then run past the packet's end. */
-static enum nd_verdict read_stream(struct nd_graph *graph, const struct nd_piece *pieces,
+static enum nd_verdict read_stream(struct nd_graph *graph, const struct nd_found_packet *packets,
 				   size_t count, uint64_t *last_time)
 {
-	int port = nd_graph_find_port(graph, pieces->header.stream_class, pieces->header.instance);
+	int port =
+		nd_graph_find_port(graph, packets->header.stream_class, packets->header.instance);
 	const bt_message *message;
 	struct nd_error err;
 	uint64_t now = 0;
@@ -117,14 +118,15 @@ static enum nd_verdict read_stream(struct nd_graph *graph, const struct nd_piece
 		bt_message_type type = bt_message_get_type(message);
 
 		count -= type == BT_MESSAGE_TYPE_PACKET_END;
-		if (!snapshot || (type == BT_MESSAGE_TYPE_PACKET_END && pieces->open))
+		if (!snapshot || (type == BT_MESSAGE_TYPE_PACKET_END && packets->open))
 			continue;
 		if (bt_clock_snapshot_get_value(snapshot) < now)
 			return ND_TORN;
 		now = bt_clock_snapshot_get_value(snapshot);
 		*last_time = now;
 		if (is_placeholder(message))
-			return pieces->open || now <= pieces->header.end ? ND_UNDESCRIBED : ND_TORN;
+			return packets->open || now <= packets->header.end ? ND_UNDESCRIBED
+									   : ND_TORN;
 	}
 	return r == 0 && count == 0 ? ND_WHOLE : ND_TORN;
 }
@@ -135,8 +137,9 @@ static uint64_t time_allowed(uint64_t size)
 	return (60 + 2 * size / ND_MIB) * ND_SECOND;
 }
 
-static _Noreturn void decode(const struct nd_decoder *decoder, const struct nd_piece *pieces,
-			     size_t count, int lifeline, uint64_t time)
+static _Noreturn void decode(const struct nd_decoder *decoder,
+			     const struct nd_found_packet *packets, size_t count, int lifeline,
+			     uint64_t time)
 {
 	uid_t uid = (uid_t)setfsuid((uid_t)-1);
 	gid_t gid = (gid_t)setfsgid((gid_t)-1);
@@ -148,7 +151,7 @@ static _Noreturn void decode(const struct nd_decoder *decoder, const struct nd_p
 	prctl(PR_SET_DUMPABLE, 0);
 	close(STDERR_FILENO);
 	for (size_t i = 0; i < count; i++)
-		largest = MAX(largest, nd_piece_content(&pieces[i]));
+		largest = MAX(largest, nd_found_packet_content(&packets[i]));
 	nd_child_confine(lifeline, time, largest);
 
 	struct nd_graph *graph = nd_graph_open_folders(&decoder->folder.path, 1, &err);
@@ -158,38 +161,38 @@ static _Noreturn void decode(const struct nd_decoder *decoder, const struct nd_p
 		decoder->result->verdict = ND_WHOLE;
 	else
 		decoder->result->verdict =
-			read_stream(graph, pieces, count, &decoder->result->last_time);
+			read_stream(graph, packets, count, &decoder->result->last_time);
 	_exit(0);
 }
 
 /* The parent */
 
-static int copy_piece(const struct nd_decoder *decoder, int file, const struct nd_piece *piece,
-		      uint64_t *end, struct nd_error *err)
+static int copy_packet(const struct nd_decoder *decoder, int file,
+		       const struct nd_found_packet *packet, uint64_t *end, struct nd_error *err)
 {
-	struct nd_packet_header header = piece->header;
-	uint64_t size = nd_piece_content(piece);
+	struct nd_packet_header header = packet->header;
+	uint64_t size = nd_found_packet_content(packet);
 	uint8_t block[64 * 1024];
 
 	for (uint64_t done = 0, step; done < size; done += step) {
-		const uint8_t *bytes = piece->bytes ? piece->bytes + done : block;
+		const uint8_t *bytes = packet->bytes ? packet->bytes + done : block;
 
 		step = MIN(sizeof(block), size - done);
-		if ((!piece->bytes &&
-		     nd_file_read_at(file, block, step, piece->offset + done, err) < 0) ||
+		if ((!packet->bytes &&
+		     nd_file_read_at(file, block, step, packet->offset + done, err) < 0) ||
 		    nd_write_at(decoder->stream, bytes, step, *end + done, err) < 0)
 			return err->code;
 	}
-	header.packet_bits = nd_piece_least_extent(piece) * 8;
+	header.packet_bits = nd_found_packet_least_extent(packet) * 8;
 	if (nd_write_at(decoder->stream, &header, MIN(sizeof(header), size), *end, err) < 0)
 		return err->code;
-	*end += nd_piece_least_extent(piece);
+	*end += nd_found_packet_least_extent(packet);
 	return resize(decoder->stream, *end, err);
 }
 
 /* Returns one verdict on them all. */
-static int try_pieces(const struct nd_decoder *decoder, int file, const struct nd_piece *pieces,
-		      size_t count, struct nd_error *err)
+static int try_packets(const struct nd_decoder *decoder, int file,
+		       const struct nd_found_packet *packets, size_t count, struct nd_error *err)
 {
 	struct nd_child child;
 	uint64_t end = 0;
@@ -197,14 +200,14 @@ static int try_pieces(const struct nd_decoder *decoder, int file, const struct n
 	if (resize(decoder->stream, 0, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < count; i++)
-		if (copy_piece(decoder, file, &pieces[i], &end, err) < 0)
+		if (copy_packet(decoder, file, &packets[i], &end, err) < 0)
 			return err->code;
 
 	*decoder->result = (struct nd_judgement){.verdict = ND_TORN};
 	if (nd_child_fork(&child, err) < 0)
 		return err->code;
 	if (child.pid == 0)
-		decode(decoder, pieces, count, child.lifeline, time_allowed(end));
+		decode(decoder, packets, count, child.lifeline, time_allowed(end));
 
 	/* A crash is a verdict on the bytes. Being ended from outside is not. */
 	int status = nd_child_wait(&child, nd_now() + time_allowed(end));
@@ -219,7 +222,7 @@ static int try_pieces(const struct nd_decoder *decoder, int file, const struct n
 /* A packet is not to blame for metadata that does not parse. */
 static int try_metadata(struct nd_decoder *decoder, struct nd_error *err)
 {
-	int verdict = try_pieces(decoder, -1, NULL, 0, err);
+	int verdict = try_packets(decoder, -1, NULL, 0, err);
 
 	decoder->state = verdict == ND_WHOLE ? ND_METADATA_PARSES : ND_METADATA_USELESS;
 	return verdict;
@@ -261,37 +264,38 @@ static void declare_placeholders(struct nd_tsdl text, uint32_t stream_class, siz
 }
 
 static int try_with_placeholders(const struct nd_decoder *decoder, int file,
-				 const struct nd_piece *piece, size_t count, struct nd_error *err)
+				 const struct nd_found_packet *packet, size_t count,
+				 struct nd_error *err)
 {
 	uint64_t size = strlen(SIGNATURE) + (uint64_t)(decoder->text.end - decoder->text.at);
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes more = {0};
 
-	declare_placeholders(decoder->text, piece->header.stream_class, count, &more);
+	declare_placeholders(decoder->text, packet->header.stream_class, count, &more);
 
 	int verdict = nd_write_at(decoder->metadata, more.data, more.size, size, err)
-			      ?: try_pieces(decoder, file, piece, 1, err);
+			      ?: try_packets(decoder, file, packet, 1, err);
 	return resize(decoder->metadata, size, err) ?: verdict;
 }
 
 /* Returns the verdict on a packet that failed to decode. */
-static int explain_failure(const struct nd_decoder *decoder, int file, const struct nd_piece *piece,
-			   struct nd_error *err)
+static int explain_failure(const struct nd_decoder *decoder, int file,
+			   const struct nd_found_packet *packet, struct nd_error *err)
 {
-	if (!declares_stream(decoder->text, piece->header.stream_class))
+	if (!declares_stream(decoder->text, packet->header.stream_class))
 		return ND_UNDESCRIBED;
 
-	int verdict = try_with_placeholders(decoder, file, piece, FEW_MISSING_EVENTS, err);
+	int verdict = try_with_placeholders(decoder, file, packet, FEW_MISSING_EVENTS, err);
 	if (verdict != ND_TORN)
 		return verdict;
-	return try_with_placeholders(decoder, file, piece, MAX_MISSING_EVENTS, err);
+	return try_with_placeholders(decoder, file, packet, MAX_MISSING_EVENTS, err);
 }
 
-static int judge_batch(struct nd_decoder *decoder, int file, struct nd_piece *pieces, size_t count,
-		       struct nd_error *err)
+static int judge_batch(struct nd_decoder *decoder, int file, struct nd_found_packet *packets,
+		       size_t count, struct nd_error *err)
 {
 	int verdict = decoder->state == ND_METADATA_USELESS
 			      ? ND_UNDESCRIBED
-			      : try_pieces(decoder, file, pieces, count, err);
+			      : try_packets(decoder, file, packets, count, err);
 
 	if (verdict < 0 || (verdict != ND_WHOLE && decoder->state == ND_METADATA_UNTRIED &&
 			    try_metadata(decoder, err) < 0))
@@ -299,31 +303,31 @@ static int judge_batch(struct nd_decoder *decoder, int file, struct nd_piece *pi
 	if (decoder->state == ND_METADATA_USELESS)
 		verdict = ND_UNDESCRIBED;
 	else if (verdict != ND_WHOLE && count > 1)
-		return judge_batch(decoder, file, pieces, count / 2, err)
-			       ?: judge_batch(decoder, file, pieces + count / 2, count - count / 2,
+		return judge_batch(decoder, file, packets, count / 2, err)
+			       ?: judge_batch(decoder, file, packets + count / 2, count - count / 2,
 					      err);
 	else if (verdict != ND_WHOLE)
-		verdict = explain_failure(decoder, file, pieces, err);
+		verdict = explain_failure(decoder, file, packets, err);
 	if (verdict < 0)
 		return verdict;
 	for (size_t i = 0; i < count; i++)
-		pieces[i].verdict = verdict;
-	if (pieces->open && verdict == ND_WHOLE)
-		pieces->header.end = decoder->result->last_time;
+		packets[i].verdict = verdict;
+	if (packets->open && verdict == ND_WHOLE)
+		packets->header.end = decoder->result->last_time;
 	return 0;
 }
 
-int nd_decoder_judge(struct nd_decoder *decoder, int file, struct nd_piece *pieces, size_t count,
-		     struct nd_error *err)
+int nd_decoder_judge(struct nd_decoder *decoder, int file, struct nd_found_packet *packets,
+		     size_t count, struct nd_error *err)
 {
 	for (size_t first = 0, end; first < count; first = end) {
-		uint64_t size = nd_piece_least_extent(&pieces[first]);
+		uint64_t size = nd_found_packet_least_extent(&packets[first]);
 
 		for (end = first + 1;
-		     end < count && !pieces[first].open && !pieces[end].open && size < BATCH_SIZE;
+		     end < count && !packets[first].open && !packets[end].open && size < BATCH_SIZE;
 		     end++)
-			size += nd_piece_least_extent(&pieces[end]);
-		if (judge_batch(decoder, file, pieces + first, end - first, err) < 0)
+			size += nd_found_packet_least_extent(&packets[end]);
+		if (judge_batch(decoder, file, packets + first, end - first, err) < 0)
 			return err->code;
 	}
 	return 0;

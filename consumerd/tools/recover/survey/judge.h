@@ -32,7 +32,7 @@ void nd_decoder_deinit(struct nd_decoder *decoder);
 int nd_decoder_use_metadata(struct nd_decoder *decoder, const struct nd_bytes *text,
 			    struct nd_error *err);
 
-/* Gives each piece of one stream its verdict, and an open one its last event's time as its end.
+/* Gives each packet of one stream its verdict, and an open one its last event's time as its end.
  * `file` has those without bytes of their own. */
-int nd_decoder_judge(struct nd_decoder *decoder, int file, struct nd_piece *pieces, size_t count,
-		     struct nd_error *err);
+int nd_decoder_judge(struct nd_decoder *decoder, int file, struct nd_found_packet *packets,
+		     size_t count, struct nd_error *err);

@@ -78,24 +78,24 @@ static size_t keep_packets(struct nd_bytes *file, const struct nd_metadata *own,
 	return kept;
 }
 
-static int rewrite(const struct nd_workshop *workshop, const struct nd_metadata *own,
+static int rewrite(const struct nd_repair_ctx *ctx, const struct nd_metadata *own,
 		   const struct nd_bytes *text, struct nd_error *err)
 {
 	const size_t header = sizeof(struct nd_metadata_header);
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes file = {0};
 
 	for (size_t done = keep_packets(&file, own, text), step; done < text->size; done += step) {
-		char packet[ND_PIECE_ALIGNMENT];
+		char packet[ND_PACKET_ALIGNMENT];
 
 		step = MIN(text->size - done, sizeof(packet) - header);
 		memcpy(packet + header, text->data + done, step);
-		nd_ctf_metadata_pack(packet, sizeof(packet), step, workshop->folder->trace->uuid);
+		nd_ctf_metadata_pack(packet, sizeof(packet), step, ctx->folder->trace->uuid);
 		nd_bytes_append(&file, packet, sizeof(packet));
 	}
-	return nd_change_replace(workshop, workshop->fd, ND_METADATA_FILE, &file, err);
+	return nd_change_replace(ctx, ctx->fd, ND_METADATA_FILE, &file, err);
 }
 
-int nd_metadata_repair(const struct nd_workshop *workshop, const struct nd_metadata *own,
+int nd_metadata_repair(const struct nd_repair_ctx *ctx, const struct nd_metadata *own,
 		       const struct nd_bytes *text, struct nd_error *err)
 {
 	const struct nd_bytes packets = {own->file.data, own->ctf.packets_size};
@@ -103,26 +103,26 @@ int nd_metadata_repair(const struct nd_workshop *workshop, const struct nd_metad
 	int r;
 
 	if (text->size > own->text.size) {
-		r = rewrite(workshop, own, text, err);
+		r = rewrite(ctx, own, text, err);
 		done = "completed it from another copy";
 	} else if (own->ctf.is_whole || !own->file.data) {
 		return 0;
-	} else if (nd_may_resume(&workshop->resumable)) { /* the collector adds the rest */
+	} else if (nd_may_resume(&ctx->resumable)) { /* the collector adds the rest */
 		if (packets.size == own->file.size)
 			return 0;
-		r = nd_change_replace(workshop, workshop->fd, ND_METADATA_FILE, &packets, err);
+		r = nd_change_replace(ctx, ctx->fd, ND_METADATA_FILE, &packets, err);
 		done = "trimmed it to its last whole packet";
 	} else if (own->ctf.has_uuid || own->ctf.layout.kind == ND_LAYOUT_LTTNG) {
-		r = rewrite(workshop, own, text, err);
+		r = rewrite(ctx, own, text, err);
 		done = "trimmed it to its last whole declaration";
 	} else { /* readers refuse every trace under a path for one such file */
-		r = nd_change_remove(workshop, workshop->fd, ND_METADATA_FILE, err);
+		r = nd_change_remove(ctx, ctx->fd, ND_METADATA_FILE, err);
 		done = "set it aside, as it describes nothing";
 	}
 	if (r < 0)
 		return r;
 
-	ND_CLEANUP(nd_freep) char *path = nd_path_join(workshop->folder->path, ND_METADATA_FILE);
-	nd_recovery_tell(workshop->recovery, path, "%s", done);
+	ND_CLEANUP(nd_freep) char *path = nd_path_join(ctx->folder->path, ND_METADATA_FILE);
+	nd_recovery_tell(ctx->recovery, path, "%s", done);
 	return 0;
 }

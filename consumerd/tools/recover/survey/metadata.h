@@ -24,5 +24,5 @@ const struct nd_bytes *nd_metadata_fullest_text(const struct nd_metadata *own,
 						const struct nd_crashed_folder *folder);
 
 /* Makes the file whole, with `text`, which begins with the text that it has. */
-int nd_metadata_repair(const struct nd_workshop *workshop, const struct nd_metadata *own,
+int nd_metadata_repair(const struct nd_repair_ctx *ctx, const struct nd_metadata *own,
 		       const struct nd_bytes *text, struct nd_error *err);

@@ -7,7 +7,7 @@
 
 struct nd_ring_folder *nd_rings_for(const struct nd_crashed_folder *folder)
 {
-	return nd_is_heir(folder) ? folder->trace->rings : NULL;
+	return nd_is_last_chunk(folder) ? folder->trace->rings : NULL;
 }
 
 struct nd_marked_stream *nd_find_mark(const struct nd_crashed_folder *folder, const char *stream)
@@ -18,34 +18,34 @@ struct nd_marked_stream *nd_find_mark(const struct nd_crashed_folder *folder, co
 	return NULL;
 }
 
-struct nd_crashed_trace *nd_site_find_trace(const struct nd_crash_site *site, const uuid_t uuid)
+struct nd_crashed_trace *nd_trace_set_find_trace(const struct nd_trace_set *set, const uuid_t uuid)
 {
-	for (ND_EACH(trace, &site->traces))
+	for (ND_EACH(trace, &set->traces))
 		if (memcmp((*trace)->uuid, uuid, sizeof(uuid_t)) == 0)
 			return *trace;
 	return NULL;
 }
 
-struct nd_crashed_trace *nd_site_add_trace(struct nd_crash_site *site, const uuid_t uuid)
+struct nd_crashed_trace *nd_trace_set_add_trace(struct nd_trace_set *set, const uuid_t uuid)
 {
-	struct nd_crashed_trace *trace = nd_site_find_trace(site, uuid);
+	struct nd_crashed_trace *trace = nd_trace_set_find_trace(set, uuid);
 
 	if (!trace) {
-		*nd_list_add(&site->traces) = trace = nd_allocated(calloc(1, sizeof(*trace)));
+		*nd_list_add(&set->traces) = trace = nd_allocated(calloc(1, sizeof(*trace)));
 		uuid_copy(trace->uuid, uuid);
 	}
 	return trace;
 }
 
-struct nd_crashed_folder *nd_site_add_folder(struct nd_crash_site *site, const char *path)
+struct nd_crashed_folder *nd_trace_set_add_folder(struct nd_trace_set *set, const char *path)
 {
-	for (ND_EACH(known, &site->folders))
+	for (ND_EACH(known, &set->folders))
 		if (strcmp((*known)->path, path) == 0)
 			return *known;
 
 	struct nd_crashed_folder *folder = nd_allocated(calloc(1, sizeof(*folder)));
 	folder->path = nd_allocated(strdup(path));
-	return *nd_list_add(&site->folders) = folder;
+	return *nd_list_add(&set->folders) = folder;
 }
 
 char *nd_chunk_path(const struct nd_crashed_folder *folder, const char *top)
@@ -75,15 +75,15 @@ void nd_ring_folder_free(struct nd_ring_folder *rings)
 	free(rings);
 }
 
-void nd_site_deinit(struct nd_crash_site *site)
+void nd_trace_set_deinit(struct nd_trace_set *set)
 {
-	for (ND_EACH(trace, &site->traces)) {
+	for (ND_EACH(trace, &set->traces)) {
 		nd_bytes_deinit(&(*trace)->text);
 		nd_ring_folder_free((*trace)->rings);
 		free((*trace)->stored.items);
 		free(*trace);
 	}
-	for (ND_EACH(folder, &site->folders)) {
+	for (ND_EACH(folder, &set->folders)) {
 		for (ND_EACH(marked, &(*folder)->unfinished))
 			free(marked->name);
 		free((*folder)->unfinished.items);
@@ -91,6 +91,6 @@ void nd_site_deinit(struct nd_crash_site *site)
 		free((*folder)->path);
 		free(*folder);
 	}
-	free(site->traces.items);
-	free(site->folders.items);
+	free(set->traces.items);
+	free(set->folders.items);
 }

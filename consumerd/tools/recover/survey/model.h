@@ -27,7 +27,7 @@ struct nd_crashed_trace {
 	uuid_t uuid;
 	struct nd_bytes text;		      /* the fullest metadata that was seen anywhere */
 	struct nd_ring_folder *rings;	      /* may be NULL */
-	struct nd_crashed_folder *heir;	      /* the newest that was being written, or NULL */
+	struct nd_crashed_folder *last_chunk; /* the newest that was being written, or NULL */
 	ND_LIST(struct nd_stored_run) stored; /* by the others, if it has rings */
 	bool busy;
 };
@@ -54,7 +54,7 @@ struct nd_crashed_folder {
 	uint64_t last_step; /* in its .set-aside; 0 until that is opened */
 };
 
-struct nd_crash_site {
+struct nd_trace_set {
 	ND_LIST(struct nd_crashed_trace *) traces;
 	ND_LIST(struct nd_crashed_folder *) folders;
 };
@@ -64,23 +64,23 @@ static inline bool nd_is_closed(const struct nd_crashed_folder *folder)
 	return folder->place.archived || folder->place.snapshot;
 }
 
-static inline bool nd_is_heir(const struct nd_crashed_folder *folder)
+static inline bool nd_is_last_chunk(const struct nd_crashed_folder *folder)
 {
-	return folder->trace && folder->trace->heir == folder;
+	return folder->trace && folder->trace->last_chunk == folder;
 }
 
 /* These give NULL if there is none. */
 struct nd_ring_folder *nd_rings_for(const struct nd_crashed_folder *folder);
 struct nd_marked_stream *nd_find_mark(const struct nd_crashed_folder *folder, const char *stream);
-struct nd_crashed_trace *nd_site_find_trace(const struct nd_crash_site *site, const uuid_t uuid);
+struct nd_crashed_trace *nd_trace_set_find_trace(const struct nd_trace_set *set, const uuid_t uuid);
 
 /* These give the one that is there already, if any. */
-struct nd_crashed_trace *nd_site_add_trace(struct nd_crash_site *site, const uuid_t uuid);
-struct nd_crashed_folder *nd_site_add_folder(struct nd_crash_site *site, const char *path);
+struct nd_crashed_trace *nd_trace_set_add_trace(struct nd_trace_set *set, const uuid_t uuid);
+struct nd_crashed_folder *nd_trace_set_add_folder(struct nd_trace_set *set, const char *path);
 
 /* The folder above its "ust" or "kernel", from malloc; NULL if that is not within `top`. */
 char *nd_chunk_path(const struct nd_crashed_folder *folder, const char *top);
 
 void nd_trace_offer_text(struct nd_crashed_trace *trace, const struct nd_bytes *text);
 void nd_ring_folder_free(struct nd_ring_folder *rings);
-void nd_site_deinit(struct nd_crash_site *site);
+void nd_trace_set_deinit(struct nd_trace_set *set);

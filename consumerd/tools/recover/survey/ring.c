@@ -77,7 +77,7 @@ static int open_reader(struct reader *reader, int fd, struct nd_error *err)
 	if (layout->byte_order != BYTE_ORDER_MARK || layout->major != 0 || layout->tracer != 0 ||
 	    layout->word_size != sizeof(uint64_t))
 		return nd_reject(err, -EPROTO, "it is no 64-bit LTTng-UST ring of a known version");
-	if (layout->packet_size < ND_PIECE_ALIGNMENT || !powerof2(layout->packet_size) ||
+	if (layout->packet_size < ND_PACKET_ALIGNMENT || !powerof2(layout->packet_size) ||
 	    layout->packet_count == 0 || !powerof2(layout->packet_count) ||
 	    layout->packet_count > reader->file_size / layout->packet_size)
 		return nd_reject(err, -EBADMSG, "it is cut short, or its sizes are damaged");
@@ -161,16 +161,17 @@ static bool is_finished(const struct reader *reader, const struct nd_packet_head
 {
 	uint64_t capacity = reader->layout.packet_size;
 
-	for (size_t page = ND_PIECE_ALIGNMENT; page <= MIN(LARGEST_PAGE, capacity); page *= 4)
+	for (size_t page = ND_PACKET_ALIGNMENT; page <= MIN(LARGEST_PAGE, capacity); page *= 4)
 		if (nd_packet_header_is_sound(header, capacity, page))
 			return header->end >= header->begin;
 	return false;
 }
 
 /* Keeps the events before the first that was reserved and not committed. */
-static bool end_open_packet(const struct reader *reader, uint64_t buffer, struct nd_piece *piece)
+static bool end_open_packet(const struct reader *reader, uint64_t buffer,
+			    struct nd_found_packet *packet)
 {
-	uint64_t sequence = piece->header.sequence, whole = reader->layout.packet_size;
+	uint64_t sequence = packet->header.sequence, whole = reader->layout.packet_size;
 	uint64_t total = is_known_layout(reader) ? committed(reader, sequence, 0) : 0;
 	uint64_t size = committed(reader, sequence, reader->layout.sequence_within_hot);
 	/* Read last, so that it covers all that the counters do. */
@@ -182,13 +183,13 @@ static bool end_open_packet(const struct reader *reader, uint64_t buffer, struct
 	else if (total == reserved)
 		size = total;
 	else
-		piece->cut = size != reserved;
-	if (size < sizeof(piece->header) || size > whole)
+		packet->cut = size != reserved;
+	if (size < sizeof(packet->header) || size > whole)
 		return false;
-	piece->open = true;
-	piece->header.end = 0;
-	piece->header.content_bits = size * 8;
-	piece->header.packet_bits = ND_ROUND_UP(size, ND_PIECE_ALIGNMENT) * 8;
+	packet->open = true;
+	packet->header.end = 0;
+	packet->header.content_bits = size * 8;
+	packet->header.packet_bits = ND_ROUND_UP(size, ND_PACKET_ALIGNMENT) * 8;
 	return true;
 }
 
@@ -196,45 +197,47 @@ static void add_buffer(struct nd_left_ring *ring, const struct reader *reader, u
 		       const uuid_t uuid)
 {
 	const struct crash_header *layout = &reader->layout;
-	struct nd_piece piece = {0};
+	struct nd_found_packet packet = {0};
 	struct nd_error ignored;
-	uint64_t data = read_header(reader, buffer, &piece.header);
-	uint64_t sequence = piece.header.sequence;
+	uint64_t data = read_header(reader, buffer, &packet.header);
+	uint64_t sequence = packet.header.sequence;
 
-	if (!data || uuid_compare(piece.header.trace_uuid, uuid) != 0 ||
+	if (!data || uuid_compare(packet.header.trace_uuid, uuid) != 0 ||
 	    sequence >= howmany(reader->produced, layout->packet_size))
 		return;
 
 	bool in_slot = is_in_slot(reader, buffer, sequence);
-	if (!is_finished(reader, &piece.header) &&
-	    !(in_slot && end_open_packet(reader, buffer, &piece)))
+	if (!is_finished(reader, &packet.header) &&
+	    !(in_slot && end_open_packet(reader, buffer, &packet)))
 		return;
 
-	ND_CLEANUP(nd_freep) uint8_t *bytes = nd_allocated(malloc(nd_piece_content(&piece)));
+	ND_CLEANUP(nd_freep)
+	uint8_t *bytes = nd_allocated(malloc(nd_found_packet_content(&packet)));
 	uint64_t next_lap = (sequence + layout->packet_count) * layout->packet_size;
-	if (nd_file_read_at(reader->fd, bytes, nd_piece_content(&piece), data, &ignored) < 0 ||
+	if (nd_file_read_at(reader->fd, bytes, nd_found_packet_content(&packet), data, &ignored) <
+		    0 ||
 	    (in_slot && word_at(reader, layout->produced_at) > next_lap))
 		return;
-	piece.bytes = ND_TAKE(bytes);
-	piece.consumed = sequence < reader->consumed / layout->packet_size;
-	*nd_list_add(&ring->pieces) = piece;
+	packet.bytes = ND_TAKE(bytes);
+	packet.consumed = sequence < reader->consumed / layout->packet_size;
+	*nd_list_add(&ring->packets) = packet;
 }
 
-static void drop_repeats(nd_pieces *pieces)
+static void drop_repeats(nd_found_packets *packets)
 {
-	size_t count = pieces->count;
+	size_t count = packets->count;
 
-	pieces->count = MIN(count, 1);
+	packets->count = MIN(count, 1);
 	for (size_t i = 1; i < count; i++)
-		if (nd_by_sequence(nd_last_piece(pieces), &pieces->items[i]) == 0)
-			free(pieces->items[i].bytes);
+		if (nd_by_sequence(nd_last_packet(packets), &packets->items[i]) == 0)
+			free(packets->items[i].bytes);
 		else
-			pieces->items[pieces->count++] = pieces->items[i];
+			packets->items[packets->count++] = packets->items[i];
 }
 
 static void count_discarded(struct nd_left_ring *ring, const struct reader *reader)
 {
-	struct nd_piece *last = nd_last_piece(&ring->pieces);
+	struct nd_found_packet *last = nd_last_packet(&ring->packets);
 	uint64_t total = 0;
 
 	for (size_t i = 0; i < ND_UST_LOSS_COUNTER_COUNT; i++)
@@ -246,14 +249,14 @@ static void count_discarded(struct nd_left_ring *ring, const struct reader *read
 		return;
 	}
 
-	struct nd_piece empty = {.header = last->header};
+	struct nd_found_packet empty = {.header = last->header};
 	empty.header.sequence++;
 	empty.header.begin = empty.header.end;
 	empty.header.content_bits = sizeof(empty.header) * 8;
-	empty.header.packet_bits = ND_PIECE_ALIGNMENT * 8UL;
+	empty.header.packet_bits = ND_PACKET_ALIGNMENT * 8UL;
 	empty.header.discarded = total;
 	empty.bytes = nd_allocated(calloc(1, sizeof(empty.header)));
-	*nd_list_add(&ring->pieces) = empty;
+	*nd_list_add(&ring->packets) = empty;
 }
 
 int nd_left_ring_read(struct nd_left_ring *ring, int fd, const uuid_t uuid, struct nd_error *err)
@@ -265,10 +268,10 @@ int nd_left_ring_read(struct nd_left_ring *ring, int fd, const uuid_t uuid, stru
 		return err->code;
 	for (uint64_t buffer = 0; buffer < buffer_count(&reader); buffer++)
 		add_buffer(ring, &reader, buffer, uuid);
-	nd_list_sort(&ring->pieces, nd_by_sequence);
-	drop_repeats(&ring->pieces);
+	nd_list_sort(&ring->packets, nd_by_sequence);
+	drop_repeats(&ring->packets);
 
-	const struct nd_piece *last = nd_last_piece(&ring->pieces);
+	const struct nd_found_packet *last = nd_last_packet(&ring->packets);
 	uint64_t size = reader.layout.packet_size;
 	uint64_t first_unread = MAX(reader.consumed / size, last ? last->header.sequence + 1 : 0);
 	uint64_t end = howmany(reader.produced, size);
@@ -280,8 +283,8 @@ int nd_left_ring_read(struct nd_left_ring *ring, int fd, const uuid_t uuid, stru
 
 void nd_left_ring_deinit(struct nd_left_ring *ring)
 {
-	for (ND_EACH(piece, &ring->pieces))
-		free(piece->bytes);
-	free(ring->pieces.items);
+	for (ND_EACH(packet, &ring->packets))
+		free(packet->bytes);
+	free(ring->packets.items);
 	*ring = (struct nd_left_ring){0};
 }

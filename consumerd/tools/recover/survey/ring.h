@@ -9,8 +9,8 @@
 #include <uuid/uuid.h>
 
 struct nd_left_ring {
-	nd_pieces pieces;    /* in order; consumed ones too, until they are overwritten */
-	unsigned unreadable; /* packets that were begun after the last of them */
+	nd_found_packets packets; /* in order; consumed ones too, until they are overwritten */
+	unsigned unreadable;	  /* packets that were begun after the last of them */
 };
 
 /* Whether the file begins as a ring does. */

@@ -29,7 +29,7 @@ struct find {
 
 struct search {
 	struct nd_recovery *recovery;
-	struct nd_crash_site *site;
+	struct nd_trace_set *set;
 	const char *path;
 	const struct nd_crashed_folder *marked; /* NULL for the command line's path */
 	ND_LIST(struct find) finds;
@@ -163,16 +163,16 @@ static char *find_open_chunk(const struct search *search, const struct find *fin
 		return nd_chunk_path(search->marked, top);
 	for (ND_EACH(other, &search->finds)) {
 		const struct nd_crashed_trace *trace =
-			nd_site_find_trace(search->site, other->uuid);
+			nd_trace_set_find_trace(search->set, other->uuid);
 
 		if (!trace || strcmp(other->session, find->session) != 0)
 			continue;
 		*known = true;
-		if (trace->heir)
-			return nd_chunk_path(trace->heir, top);
+		if (trace->last_chunk)
+			return nd_chunk_path(trace->last_chunk, top);
 	}
 	/* A folder that the crash left empty has only its marks and its path to go by. */
-	for (ND_EACH(each, &search->site->folders)) {
+	for (ND_EACH(each, &search->set->folders)) {
 		const struct nd_crashed_folder *folder = *each;
 
 		if (!folder->trace && !nd_is_closed(folder) && *find->usual &&
@@ -208,8 +208,8 @@ static int make_folder(int top, void *context, struct nd_error *err)
 	return index < 0 ? index : note_place(fd, new, err);
 }
 
-static int make_heir(const struct search *search, const struct find *find, bool others_there,
-		     struct nd_error *err)
+static int make_last_chunk(const struct search *search, const struct find *find, bool others_there,
+			   struct nd_error *err)
 {
 	bool known = false;
 	ND_CLEANUP(nd_freep) char *chunk = find_open_chunk(search, find, &known);
@@ -241,27 +241,27 @@ static int make_heir(const struct search *search, const struct find *find, bool 
 	if (r < 0)
 		return r;
 
-	struct nd_crashed_folder *folder = nd_site_add_folder(search->site, path);
+	struct nd_crashed_folder *folder = nd_trace_set_add_folder(search->set, path);
 	if (folder->trace || folder->refused || new.place.archived || new.place.snapshot)
 		return nd_reject(err, -EEXIST, "left out, as %s cannot take its packets", path);
 	folder->place = new.place;
-	folder->trace = nd_site_add_trace(search->site, find->uuid);
-	folder->trace->heir = folder;
+	folder->trace = nd_trace_set_add_trace(search->set, find->uuid);
+	folder->trace->last_chunk = folder;
 	return 0;
 }
 
 static void hand_over(const struct search *search, struct find *find, bool others_there)
 {
-	struct nd_crashed_trace *trace = nd_site_find_trace(search->site, find->uuid);
+	struct nd_crashed_trace *trace = nd_trace_set_find_trace(search->set, find->uuid);
 	struct nd_error err;
 
 	if (trace && (trace->busy || trace->rings))
 		return;
-	if ((!trace || !trace->heir) && make_heir(search, find, others_there, &err) < 0)
+	if ((!trace || !trace->last_chunk) && make_last_chunk(search, find, others_there, &err) < 0)
 		nd_recovery_fault(search->recovery, find->rings->path, &err);
 
-	trace = nd_site_find_trace(search->site, find->uuid);
-	if (trace && trace->heir) {
+	trace = nd_trace_set_find_trace(search->set, find->uuid);
+	if (trace && trace->last_chunk) {
 		trace->rings = ND_TAKE(find->rings);
 		nd_trace_offer_text(trace, &find->text);
 	}
@@ -269,7 +269,7 @@ static void hand_over(const struct search *search, struct find *find, bool other
 
 static void search_and_hand_over(struct search *search)
 {
-	bool others_there = search->site->traces.count > 0;
+	bool others_there = search->set->traces.count > 0;
 	unsigned earlier_faults = search->recovery->faults;
 	struct nd_error err;
 
@@ -287,24 +287,24 @@ static void search_and_hand_over(struct search *search)
 	free(search->finds.items);
 }
 
-void nd_search_rings(struct nd_recovery *recovery, struct nd_crash_site *site)
+void nd_search_rings(struct nd_recovery *recovery, struct nd_trace_set *set)
 {
 	ND_CLEANUP(nd_names_deinit) nd_names searched = {0};
 
 	if (recovery->shm_path) {
 		search_and_hand_over(&(struct search){
-			.recovery = recovery, .site = site, .path = recovery->shm_path});
+			.recovery = recovery, .set = set, .path = recovery->shm_path});
 		return;
 	}
-	for (size_t i = 0; i < site->folders.count; i++) {
-		const struct nd_crashed_folder *folder = site->folders.items[i];
+	for (size_t i = 0; i < set->folders.count; i++) {
+		const struct nd_crashed_folder *folder = set->folders.items[i];
 
 		if (!folder->shm_root || folder->refused || nd_is_closed(folder) ||
 		    nd_names_have(&searched, folder->shm_root))
 			continue;
 		nd_names_add(&searched, folder->shm_root);
 		search_and_hand_over(&(struct search){.recovery = recovery,
-						      .site = site,
+						      .set = set,
 						      .path = folder->shm_root,
 						      .marked = folder});
 	}

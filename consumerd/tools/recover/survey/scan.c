@@ -16,14 +16,14 @@ enum {
 };
 
 struct scan {
-	const struct nd_workshop *workshop;
+	const struct nd_repair_ctx *ctx;
 	struct nd_worked_file *file;
 	int fd;
 	bool has_index;
 	nd_index_entries index;
 	size_t next_entry;
 	uint64_t next_hole; /* at or after the last packet's start */
-	nd_pieces doubtful;
+	nd_found_packets doubtful;
 };
 
 static void scan_deinit(struct scan *scan)
@@ -49,7 +49,7 @@ static int read_header(const struct nd_ctf_layout *layout, int fd, uint64_t offs
 
 static uint64_t next_page(uint64_t offset)
 {
-	return ND_ROUND_UP(offset + 1, ND_PIECE_ALIGNMENT);
+	return ND_ROUND_UP(offset + 1, ND_PACKET_ALIGNMENT);
 }
 
 /* The next one that was ever written. */
@@ -59,7 +59,7 @@ static uint64_t next_used_page(int fd, uint64_t offset)
 
 	if (data < 0)
 		return errno == ENXIO ? UINT64_MAX : next_page(offset);
-	return (uint64_t)data / ND_PIECE_ALIGNMENT * ND_PIECE_ALIGNMENT;
+	return (uint64_t)data / ND_PACKET_ALIGNMENT * ND_PACKET_ALIGNMENT;
 }
 
 static int size_of(int fd, uint64_t *size, struct nd_error *err)
@@ -90,7 +90,7 @@ int nd_scan_first_header(int fd, uint64_t limit, struct nd_packet_header *header
 static int is_damaged(const struct scan *scan, struct nd_error *err)
 {
 	struct nd_ctf_walk walk = {
-		.layout = &scan->workshop->layout, .data = scan->fd, .size = scan->file->size};
+		.layout = &scan->ctx->layout, .data = scan->fd, .size = scan->file->size};
 	struct nd_ctf_packet packet;
 	size_t count = 0;
 	int r;
@@ -105,94 +105,94 @@ static int is_damaged(const struct scan *scan, struct nd_error *err)
 	return r < 0 ? r : scan->has_index && count != scan->index.count;
 }
 
-static bool is_indexed(struct scan *scan, const struct nd_piece *piece)
+static bool is_indexed(struct scan *scan, const struct nd_found_packet *packet)
 {
-	const struct nd_index_entry own = nd_index_entry_of(scan->workshop, piece);
+	const struct nd_index_entry own = nd_index_entry_of(scan->ctx, packet);
 
 	for (; scan->next_entry < scan->index.count; scan->next_entry++) {
 		const struct nd_index_entry *entry = &scan->index.items[scan->next_entry];
 
-		if (be64toh(entry->offset) >= piece->offset)
+		if (be64toh(entry->offset) >= packet->offset)
 			return memcmp(entry, &own, sizeof(own)) == 0;
 	}
 	return false;
 }
 
-static bool is_of_this_stream(const struct scan *scan, const struct nd_piece *piece)
+static bool is_of_this_stream(const struct scan *scan, const struct nd_found_packet *packet)
 {
-	const struct nd_piece *other =
-		nd_last_piece(&scan->file->pieces) ?: nd_last_piece(&scan->doubtful);
+	const struct nd_found_packet *other =
+		nd_last_packet(&scan->file->packets) ?: nd_last_packet(&scan->doubtful);
 
 	if (other)
-		return memcmp(&other->header, &piece->header,
+		return memcmp(&other->header, &packet->header,
 			      offsetof(struct nd_packet_header, begin)) == 0;
-	return memcmp(piece->header.trace_uuid, scan->workshop->folder->trace->uuid,
-		      sizeof(uuid_t)) == 0;
+	return memcmp(packet->header.trace_uuid, scan->ctx->folder->trace->uuid, sizeof(uuid_t)) ==
+	       0;
 }
 
 /* The file system knows of blocks that were never written, without a read of the packet. */
-static bool spans_hole(struct scan *scan, const struct nd_piece *piece)
+static bool spans_hole(struct scan *scan, const struct nd_found_packet *packet)
 {
-	if (scan->next_hole <= piece->offset)
-		scan->next_hole = (uint64_t)lseek(scan->fd, (off_t)piece->offset, SEEK_HOLE);
-	return scan->next_hole < piece->offset + nd_piece_content(piece);
+	if (scan->next_hole <= packet->offset)
+		scan->next_hole = (uint64_t)lseek(scan->fd, (off_t)packet->offset, SEEK_HOLE);
+	return scan->next_hole < packet->offset + nd_found_packet_content(packet);
 }
 
 /* An index can reach the disk before its packets do, so they are looked at too. Returns 1 if the
  * packet is beyond doubt. */
-static int add_piece(struct scan *scan, struct nd_piece *piece, struct nd_error *err)
+static int add_packet(struct scan *scan, struct nd_found_packet *packet, struct nd_error *err)
 {
-	uint64_t content = nd_piece_content(piece), last_size = MIN(content, SECTOR);
+	uint64_t content = nd_found_packet_content(packet), last_size = MIN(content, SECTOR);
 	uint8_t last[SECTOR];
 
-	if (content > scan->file->size - piece->offset ||
-	    (scan->file->crashed && !is_of_this_stream(scan, piece))) {
-		*nd_list_add(&scan->file->rejected) = *piece;
+	if (content > scan->file->size - packet->offset ||
+	    (scan->file->crashed && !is_of_this_stream(scan, packet))) {
+		*nd_list_add(&scan->file->rejected) = *packet;
 		return 0;
 	}
-	if (nd_file_read_at(scan->fd, last, last_size, piece->offset + content - last_size, err) <
+	if (nd_file_read_at(scan->fd, last, last_size, packet->offset + content - last_size, err) <
 	    0)
 		return err->code;
-	piece->may_be_unwritten = nd_is_all_zeros(last, last_size) || spans_hole(scan, piece);
-	piece->indexed = is_indexed(scan, piece);
+	packet->may_be_unwritten = nd_is_all_zeros(last, last_size) || spans_hole(scan, packet);
+	packet->indexed = is_indexed(scan, packet);
 	/* lttng-crash leaves a last packet without an end. */
-	piece->open = piece->header_changed = piece->header.end < piece->header.begin;
+	packet->open = packet->header_changed = packet->header.end < packet->header.begin;
 
-	bool sure = (piece->indexed || !scan->file->crashed) && !piece->may_be_unwritten &&
-		    !piece->open;
-	*nd_list_add(sure ? &scan->file->pieces : &scan->doubtful) = *piece;
+	bool sure = (packet->indexed || !scan->file->crashed) && !packet->may_be_unwritten &&
+		    !packet->open;
+	*nd_list_add(sure ? &scan->file->packets : &scan->doubtful) = *packet;
 	return sure;
 }
 
 /* Padding holds old bytes, and those can be an earlier packet's. */
-static bool is_old_padding(const struct nd_piece *piece, const struct nd_piece *previous)
+static bool is_old_padding(const struct nd_found_packet *packet,
+			   const struct nd_found_packet *previous)
 {
-	uint64_t within = piece->offset - previous->offset;
+	uint64_t within = packet->offset - previous->offset;
 
-	return within >= nd_piece_content(previous) && within < nd_piece_extent(previous) &&
-	       nd_by_sequence(piece, previous) <= 0;
+	return within >= nd_found_packet_content(previous) &&
+	       within < nd_found_packet_extent(previous) && nd_by_sequence(packet, previous) <= 0;
 }
 
 /* The size in a doubtful header may be wrong, and must not hide the packets behind it. */
-static int find_pieces(struct scan *scan, struct nd_error *err)
+static int find_packets(struct scan *scan, struct nd_error *err)
 {
-	struct nd_piece previous = {0};
+	struct nd_found_packet previous = {0};
 
 	for (uint64_t offset = 0; offset < scan->file->size;) {
-		struct nd_piece piece = {.offset = offset};
-		int found =
-			read_header(&scan->workshop->layout, scan->fd, offset, &piece.header, err);
+		struct nd_found_packet packet = {.offset = offset};
+		int found = read_header(&scan->ctx->layout, scan->fd, offset, &packet.header, err);
 
-		if (found == 1 && is_old_padding(&piece, &previous))
+		if (found == 1 && is_old_padding(&packet, &previous))
 			found = 0;
 
-		int sure = found == 1 ? add_piece(scan, &piece, err) : found;
+		int sure = found == 1 ? add_packet(scan, &packet, err) : found;
 		if (sure < 0)
 			return sure;
 		if (found)
-			previous = piece;
+			previous = packet;
 
-		uint64_t expected = previous.offset + nd_piece_extent(&previous);
+		uint64_t expected = previous.offset + nd_found_packet_extent(&previous);
 		if (found && (sure || !scan->file->crashed)) {
 			offset = expected;
 			continue;
@@ -206,7 +206,7 @@ static int find_pieces(struct scan *scan, struct nd_error *err)
 
 static int by_offset(const void *first, const void *second)
 {
-	const struct nd_piece *a = first, *b = second;
+	const struct nd_found_packet *a = first, *b = second;
 
 	return ND_COMPARE(a->offset, b->offset);
 }
@@ -214,13 +214,13 @@ static int by_offset(const void *first, const void *second)
 /* The metadata may not have kept up with the last events, indexed or not. */
 static void doubt_last_events(struct scan *scan)
 {
-	nd_pieces *pieces = &scan->file->pieces;
+	nd_found_packets *packets = &scan->file->packets;
 
-	while (pieces->count > 0) {
-		struct nd_piece last = pieces->items[--pieces->count];
+	while (packets->count > 0) {
+		struct nd_found_packet last = packets->items[--packets->count];
 
 		*nd_list_add(&scan->doubtful) = last;
-		if (nd_piece_has_events(&last))
+		if (nd_found_packet_has_events(&last))
 			break;
 	}
 	nd_list_sort(&scan->doubtful, by_offset);
@@ -230,45 +230,45 @@ static int settle_doubts(struct scan *scan, struct nd_error *err)
 {
 	struct nd_worked_file *file = scan->file;
 
-	if (!nd_is_closed(scan->workshop->folder))
+	if (!nd_is_closed(scan->ctx->folder))
 		doubt_last_events(scan);
-	if (nd_decoder_judge(scan->workshop->decoder, scan->fd, scan->doubtful.items,
+	if (nd_decoder_judge(scan->ctx->decoder, scan->fd, scan->doubtful.items,
 			     scan->doubtful.count, err) < 0)
 		return err->code;
 	/* A write that never reached the disk leaves zeros. Nothing else tells of a crash here. */
-	for (ND_EACH(piece, &scan->doubtful))
-		file->crashed |= piece->verdict == ND_TORN && piece->may_be_unwritten;
-	for (ND_EACH(piece, &scan->doubtful)) {
-		bool rejected = file->crashed && piece->verdict == ND_TORN;
+	for (ND_EACH(packet, &scan->doubtful))
+		file->crashed |= packet->verdict == ND_TORN && packet->may_be_unwritten;
+	for (ND_EACH(packet, &scan->doubtful)) {
+		bool rejected = file->crashed && packet->verdict == ND_TORN;
 
-		piece->header_changed &= piece->verdict == ND_WHOLE;
-		*nd_list_add(rejected ? &file->rejected : &file->pieces) = *piece;
+		packet->header_changed &= packet->verdict == ND_WHOLE;
+		*nd_list_add(rejected ? &file->rejected : &file->packets) = *packet;
 	}
-	nd_list_sort(&file->pieces, by_offset);
+	nd_list_sort(&file->packets, by_offset);
 	return 0;
 }
 
 /* Not every writer numbers its packets. */
-static bool is_earlier(const struct nd_piece *first, const struct nd_piece *second)
+static bool is_earlier(const struct nd_found_packet *first, const struct nd_found_packet *second)
 {
 	return (nd_by_sequence(first, second)
 			?: ND_COMPARE(first->header.begin, second->header.begin)) < 0;
 }
 
-/* Chooses the most pieces whose numbers rise. Sets `before[i]` to the piece that the longest such
- * run has before piece i, and returns the last one. */
-static size_t find_longest_rise(const nd_pieces *pieces, size_t *before)
+/* Chooses the most packets whose numbers rise. Sets `before[i]` to the packet that the longest such
+ * run has before packet i, and returns the last one. */
+static size_t find_longest_rise(const nd_found_packets *packets, size_t *before)
 {
-	ND_CLEANUP(nd_freep) size_t *ends = nd_allocated(calloc(pieces->count, sizeof(*ends)));
+	ND_CLEANUP(nd_freep) size_t *ends = nd_allocated(calloc(packets->count, sizeof(*ends)));
 	size_t longest = 0;
 
-	for (size_t i = 0; i < pieces->count; i++) {
+	for (size_t i = 0; i < packets->count; i++) {
 		size_t low = 0;
 
 		for (size_t high = longest; low < high;) {
 			size_t middle = (low + high) / 2;
 
-			if (is_earlier(&pieces->items[ends[middle]], &pieces->items[i]))
+			if (is_earlier(&packets->items[ends[middle]], &packets->items[i]))
 				low = middle + 1;
 			else
 				high = middle;
@@ -283,28 +283,29 @@ static size_t find_longest_rise(const nd_pieces *pieces, size_t *before)
 /* A write that hung can have taken a later lap's packet from its ring, to the wrong place. */
 static void reject_misplaced(struct nd_worked_file *file)
 {
-	nd_pieces *pieces = &file->pieces;
-	size_t first_kept = pieces->count;
+	nd_found_packets *packets = &file->packets;
+	size_t first_kept = packets->count;
 
-	if (pieces->count == 0)
+	if (packets->count == 0)
 		return;
 
-	ND_CLEANUP(nd_freep) size_t *before = nd_allocated(calloc(pieces->count, sizeof(*before)));
+	ND_CLEANUP(nd_freep) size_t *before = nd_allocated(calloc(packets->count, sizeof(*before)));
 	uint64_t limit = UINT64_MAX;
-	for (size_t i = pieces->count, wanted = find_longest_rise(pieces, before); i-- > 0;) {
-		struct nd_piece piece = pieces->items[i];
+	for (size_t i = packets->count, wanted = find_longest_rise(packets, before); i-- > 0;) {
+		struct nd_found_packet packet = packets->items[i];
 
-		if (i == wanted && piece.offset + nd_piece_content(&piece) <= limit) {
-			pieces->items[--first_kept] = piece;
-			limit = piece.offset;
+		if (i == wanted && packet.offset + nd_found_packet_content(&packet) <= limit) {
+			packets->items[--first_kept] = packet;
+			limit = packet.offset;
 		} else {
-			*nd_list_add(&file->rejected) = piece;
+			*nd_list_add(&file->rejected) = packet;
 		}
 		if (i == wanted)
 			wanted = before[i];
 	}
-	pieces->count -= first_kept;
-	memmove(pieces->items, pieces->items + first_kept, pieces->count * sizeof(*pieces->items));
+	packets->count -= first_kept;
+	memmove(packets->items, packets->items + first_kept,
+		packets->count * sizeof(*packets->items));
 }
 
 /* Padding holds old bytes, or a hole that an earlier run has dealt with. */
@@ -315,14 +316,16 @@ static void forget_padding(struct nd_worked_file *file)
 	nd_list_sort(&file->rejected, by_offset);
 	file->rejected.count = 0;
 	for (size_t i = 0; i < count; i++) {
-		struct nd_piece piece = file->rejected.items[i];
+		struct nd_found_packet packet = file->rejected.items[i];
 
-		while (next < file->pieces.count && file->pieces.items[next].offset < piece.offset)
+		while (next < file->packets.count &&
+		       file->packets.items[next].offset < packet.offset)
 			next++;
 
-		const struct nd_piece *earlier = next > 0 ? &file->pieces.items[next - 1] : NULL;
-		if (!earlier || earlier->offset + nd_piece_extent(earlier) <= piece.offset)
-			file->rejected.items[file->rejected.count++] = piece;
+		const struct nd_found_packet *earlier =
+			next > 0 ? &file->packets.items[next - 1] : NULL;
+		if (!earlier || earlier->offset + nd_found_packet_extent(earlier) <= packet.offset)
+			file->rejected.items[file->rejected.count++] = packet;
 	}
 }
 
@@ -334,7 +337,7 @@ static int check_is_stream(const struct scan *scan, struct nd_error *err)
 	size_t size = MIN(scan->file->size, offsetof(struct nd_packet_header, stream_class));
 	bool is_named = scan->file->crashed || scan->has_index;
 
-	uuid_copy(expected.trace_uuid, scan->workshop->folder->trace->uuid);
+	uuid_copy(expected.trace_uuid, scan->ctx->folder->trace->uuid);
 	if (nd_file_read_at(scan->fd, &start, size, 0, err) < 0)
 		return err->code;
 	if (memcmp(&start, &expected, size) == 0 || (is_named && nd_is_all_zeros(&start, size)))
@@ -349,14 +352,14 @@ static int check_acknowledged(const struct scan *scan, struct nd_error *err)
 {
 	uint64_t sound = 0;
 
-	for (ND_EACH(piece, &scan->file->pieces))
-		if (piece->offset == sound)
-			sound += nd_piece_extent(piece);
+	for (ND_EACH(packet, &scan->file->packets))
+		if (packet->offset == sound)
+			sound += nd_found_packet_extent(packet);
 	for (ND_EACH(entry, &scan->index)) {
 		uint64_t end = be64toh(entry->offset) + be64toh(entry->packet_bits) / 8;
 
 		if (end > sound &&
-		    nd_is_checkpoint(&scan->workshop->resumable, end, be64toh(entry->end)))
+		    nd_is_checkpoint(&scan->ctx->resumable, end, be64toh(entry->end)))
 			return nd_reject(
 				err, -EUCLEAN,
 				"left alone, as it is damaged at byte %" PRIu64
@@ -366,14 +369,14 @@ static int check_acknowledged(const struct scan *scan, struct nd_error *err)
 	return 0;
 }
 
-int nd_scan_file(const struct nd_workshop *workshop, struct nd_worked_file *file, int fd,
+int nd_scan_file(const struct nd_repair_ctx *ctx, struct nd_worked_file *file, int fd,
 		 struct nd_error *err)
 {
-	ND_CLEANUP(scan_deinit) struct scan scan = {.workshop = workshop, .file = file, .fd = fd};
+	ND_CLEANUP(scan_deinit) struct scan scan = {.ctx = ctx, .file = file, .fd = fd};
 
 	if (size_of(fd, &file->size, err) < 0)
 		return err->code;
-	scan.has_index = nd_index_read(workshop, file->name, &scan.index);
+	scan.has_index = nd_index_read(ctx, file->name, &scan.index);
 	/* Reading ahead of a header would fetch the events. */
 	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
 
@@ -384,7 +387,7 @@ int nd_scan_file(const struct nd_workshop *workshop, struct nd_worked_file *file
 	if (damaged < 0)
 		return damaged;
 	file->crashed |= damaged;
-	if (find_pieces(&scan, err) < 0 || settle_doubts(&scan, err) < 0)
+	if (find_packets(&scan, err) < 0 || settle_doubts(&scan, err) < 0)
 		return err->code;
 	if (!file->crashed)
 		return 0;

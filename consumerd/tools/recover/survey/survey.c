@@ -16,7 +16,7 @@
 #include <string.h>
 
 struct survey {
-	struct nd_crash_site *site;
+	struct nd_trace_set *set;
 	const char *path;
 	struct nd_crashed_folder *folder; /* once it is known to be one */
 };
@@ -51,7 +51,7 @@ static int look_at_entry(const struct nd_tree_entry *entry, void *context, struc
 	/* Marks come first. Without one, a disk image could pass for the trace that is in it. */
 	uint64_t limit = survey->folder->unfinished.count > 0 ? UINT64_MAX : 1;
 	if (fd >= 0 && !survey->folder->trace && nd_scan_first_header(fd, limit, &header, err) == 1)
-		survey->folder->trace = nd_site_add_trace(survey->site, header.trace_uuid);
+		survey->folder->trace = nd_trace_set_add_trace(survey->set, header.trace_uuid);
 	return fd == -EBUSY ? fd : 0;
 }
 
@@ -87,12 +87,12 @@ static int look_at_folder(int fd, void *context, struct nd_error *err)
 	if (nd_metadata_check_kind(&metadata, err) < 0)
 		return err->code;
 
-	struct nd_crashed_folder *folder = nd_site_add_folder(survey->site, survey->path);
+	struct nd_crashed_folder *folder = nd_trace_set_add_folder(survey->set, survey->path);
 	survey->folder = folder;
 	folder->place = place;
 	folder->has_metadata = metadata.file.data;
 	if (metadata.ctf.has_uuid)
-		folder->trace = nd_site_add_trace(survey->site, metadata.ctf.uuid);
+		folder->trace = nd_trace_set_add_trace(survey->set, metadata.ctf.uuid);
 	if (check_idle(folder, fd, err) < 0 ||
 	    nd_tree_list(fd, survey->path, look_at_entry, survey, err) < 0)
 		return err->code;
@@ -111,9 +111,9 @@ static bool is_newer(const struct nd_recovery *recovery, const struct nd_crashed
 	return strverscmp(own ?: "", others ?: "") > 0;
 }
 
-void nd_survey_folder(struct nd_recovery *recovery, struct nd_crash_site *site, const char *path)
+void nd_survey_folder(struct nd_recovery *recovery, struct nd_trace_set *set, const char *path)
 {
-	struct survey survey = {.site = site, .path = path};
+	struct survey survey = {.set = set, .path = path};
 	struct nd_error err;
 	int r = nd_recovery_enter(recovery, path, look_at_folder, &survey, &err);
 	struct nd_crashed_folder *folder = survey.folder;
@@ -127,6 +127,6 @@ void nd_survey_folder(struct nd_recovery *recovery, struct nd_crash_site *site, 
 		return;
 	folder->trace->busy |= folder->refused;
 	if (!nd_is_closed(folder) &&
-	    (!folder->trace->heir || is_newer(recovery, folder, folder->trace->heir)))
-		folder->trace->heir = folder;
+	    (!folder->trace->last_chunk || is_newer(recovery, folder, folder->trace->last_chunk)))
+		folder->trace->last_chunk = folder;
 }

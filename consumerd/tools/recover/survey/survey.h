@@ -6,4 +6,4 @@
 #include "consumerd/tools/recover/survey/model.h"
 
 /* Adds the folder to the site if it is one of an LTTng trace. */
-void nd_survey_folder(struct nd_recovery *recovery, struct nd_crash_site *site, const char *path);
+void nd_survey_folder(struct nd_recovery *recovery, struct nd_trace_set *set, const char *path);

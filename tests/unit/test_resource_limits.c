@@ -27,7 +27,7 @@ static void make_machine(const char *memberships)
 
 static void expect(uint64_t limit, uint64_t available, uint64_t spare)
 {
-	const struct nd_memory_room room = nd_room_for_memory_at(scratch_root());
+	const struct nd_memory_limits room = nd_memory_limits_at(scratch_root());
 
 	assert_int_equal(room.limit, limit * ND_MIB);
 	assert_int_equal(room.available, available * ND_MIB);
