@@ -5,6 +5,7 @@ common_sources = files(
   'error.c',
   'file.c',
   'identity.c',
+  'json.c',
   'list.c',
   'log.c',
   'log_queue.c',
@@ -18,11 +19,13 @@ common_sources = files(
 )
 
 common_dependencies = [
+  dependency('json-c'),
   meson.get_compiler('c').find_library('unistring', has_headers: 'unistr.h'),
   threads,
 ]
 
 common = declare_dependency(
-  link_with: static_library('common', common_sources, include_directories: top),
+  link_with: static_library('common', common_sources, include_directories: top,
+    dependencies: common_dependencies),
   include_directories: top,
   dependencies: common_dependencies)

@@ -15,7 +15,6 @@ libraries = [
   config,
   dependency('babeltrace2'),
   dependency('gnutls'),
-  dependency('json-c'),
   dependency('liblz4'),
   dependency('libmicrohttpd'),
   dependency('libsystemd'),

@@ -75,45 +75,31 @@ struct nd_queue_id nd_queue_id_of(const struct nd_archive_entry *entry)
 
 static struct json_object *encode(const struct nd_archive_entry *entry)
 {
-	struct json_object *document = json_object_new_object();
-	const struct {
-		const char *key;
-		struct json_object *value;
-	} fields[] = {
-		{VERSION_KEY, json_object_new_int(VERSION)},
-		{"folder", json_object_new_string(entry->folder)},
-		{"name", json_object_new_string(entry->name)},
-		{"uid", json_object_new_int64(entry->uid)},
-		{"gid", json_object_new_int64(entry->gid)},
-		{"snapshot", json_object_new_boolean(entry->snapshot)},
-		{"rotated", json_object_new_boolean(entry->rotated)},
-		{"chunk", json_object_new_uint64(entry->chunk)},
-		{"created", json_object_new_uint64(entry->created)},
-		{"queued", json_object_new_uint64(entry->queued)},
-		{"file_system", json_object_new_uint64(entry->file_system)},
-		{"keep_local", json_object_new_boolean(entry->keep_local)},
-		{"to", json_object_new_string(entry->to)},
-		{"config", json_object_new_string(entry->config_path)},
-	};
-	bool whole = document;
+	ND_CLEANUP(nd_json_putp) struct json_object *document = json_object_new_object();
+	bool ok = true;
 
-	for (size_t i = 0; i < ND_ARRAY_SIZE(fields); i++) {
-		whole = whole && fields[i].value &&
-			json_object_object_add(document, fields[i].key, fields[i].value) == 0;
-		if (!whole)
-			json_object_put(fields[i].value);
-	}
-	if (!whole)
-		json_object_put(ND_TAKE(document));
-	return document;
+	nd_json_put_int(&ok, document, VERSION_KEY, VERSION);
+	nd_json_put_string(&ok, document, "folder", entry->folder);
+	nd_json_put_string(&ok, document, "name", entry->name);
+	nd_json_put_int(&ok, document, "uid", entry->uid);
+	nd_json_put_int(&ok, document, "gid", entry->gid);
+	nd_json_put_flag(&ok, document, "snapshot", entry->snapshot);
+	nd_json_put_flag(&ok, document, "rotated", entry->rotated);
+	nd_json_put_count(&ok, document, "chunk", entry->chunk);
+	nd_json_put_count(&ok, document, "created", entry->created);
+	nd_json_put_count(&ok, document, "queued", entry->queued);
+	nd_json_put_count(&ok, document, "file_system", entry->file_system);
+	nd_json_put_flag(&ok, document, "keep_local", entry->keep_local);
+	nd_json_put_string(&ok, document, "to", entry->to);
+	nd_json_put_string(&ok, document, "config", entry->config_path);
+	return ok ? ND_TAKE(document) : NULL;
 }
 
 int nd_queue_put(int queue, const struct nd_archive_entry *entry, struct nd_error *err)
 {
-	const int style = JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
 	const struct nd_queue_id id = nd_queue_id_of(entry);
 	ND_CLEANUP(nd_json_putp) struct json_object *document = encode(entry);
-	const char *text = document ? json_object_to_json_string_ext(document, style) : NULL;
+	const char *text = document ? nd_json_line(document) : NULL;
 	char draft[UUID_STR_LEN + 32];
 	int r = 0;
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* numadrain check: validates the configuration and prints the plan. */
 #include "common/cleanup.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "consumerd/archive/rclone.h"
 #include "consumerd/cli/commands.h"
@@ -74,8 +75,7 @@ static int check_network_files(const struct nd_service_settings *settings, struc
 static int print_json(const struct nd_plan *plan)
 {
 	json_object *json = nd_plan_to_json(plan);
-	const char *text = json_object_to_json_string_ext(
-		json, JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+	const char *text = nd_json_line(json);
 	int status = json && text ? ND_EXIT_DONE : ND_EXIT_FAILED;
 
 	if (status == ND_EXIT_DONE)

@@ -20,6 +20,3 @@ int nd_command_cat(int argc, char **argv);
 int nd_command_recover(int argc, char **argv);
 int nd_command_gather(int argc, char **argv);
 int nd_command_prune(int argc, char **argv);
-
-/* Not for users: see stall/decoder.h. */
-int nd_command_decode_packet(void);

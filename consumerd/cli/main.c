@@ -2,7 +2,7 @@
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/consumer.h"
-#include "consumerd/sources/lttng/stall/decoder.h"
+#include "consumerd/decode/decoder.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -52,7 +52,7 @@ static int dispatch(int argc, char **argv)
 			return command->run(argc - 1, argv + 1);
 
 	if (strcmp(argv[1], ND_DECODER_COMMAND) == 0)
-		return nd_command_decode_packet();
+		nd_decoder_serve();
 	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
 		print_usage(stdout);
 		return ND_EXIT_DONE;

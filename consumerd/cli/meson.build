@@ -3,7 +3,6 @@ sources += files(
   'cat_options.c',
   'check.c',
   'consumer.c',
-  'decode_packet.c',
   'flight_options.c',
   'gather.c',
   'prune.c',

@@ -1,3 +1,4 @@
 sources += files(
+  'decoder.c',
   'graph.c',
 )

@@ -163,6 +163,7 @@ void nd_stream_deinit(struct nd_stream *stream)
 
 void nd_stream_start(struct nd_stream *stream, struct nd_sink *sink)
 {
+	nd_loop_assert_owner(stream->loop);
 	cds_list_add_tail(&stream->link, &stream->home->streams);
 	nd_stream_switch_sink(stream, sink);
 	nd_stream_wake(stream);
@@ -177,6 +178,7 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 {
 	struct nd_sink *old = stream->sink;
 
+	nd_loop_assert_owner(stream->loop);
 	stream->sink = sink;
 	if (sink) {
 		sink->stream = stream;
@@ -268,6 +270,7 @@ void nd_stream_erase_chunk(struct nd_stream *stream, uint64_t chunk)
 
 bool nd_stream_settled(const struct nd_stream *stream)
 {
+	nd_loop_assert_owner(stream->loop);
 	return stream->held_count == 0 && stream->parked_count == 0 && stream->sinks_closing == 0 &&
 	       !stream->history.is_being_read &&
 	       (!stream->sink || stream->sink->ops->settled(stream->sink));
@@ -282,6 +285,7 @@ void nd_stream_end(struct nd_stream *stream)
 
 void nd_stream_count_loss(struct nd_stream *stream, enum nd_cause cause, struct nd_loss_count count)
 {
+	nd_loop_assert_owner(stream->loop);
 	stream->tally.lost[cause].events += count.events;
 	stream->tally.lost[cause].packets += count.packets;
 }
@@ -306,6 +310,7 @@ static void be_done_with(struct nd_packet *packet)
 {
 	struct nd_stream *stream = packet->stream;
 
+	nd_loop_assert_owner(stream->loop);
 	stream->backlog -= packet->size;
 	packet->done = true;
 	if (nd_packet_is_parked(packet) && !packet->lent)
@@ -370,6 +375,7 @@ void nd_sink_closed(struct nd_sink *sink, bool whole)
 {
 	struct nd_stream *stream = sink->stream;
 
+	nd_loop_assert_owner(stream->loop);
 	stream->sinks_closing--;
 	cds_list_del(&sink->link);
 	stream->source->sink_closed(stream, whole);

@@ -13,6 +13,7 @@ sources += files(
   'dat/table.c',
   'dat/task_names.c',
   'sidecar/ending.c',
+  'sidecar/journal.c',
   'tracefs/clock.c',
   'tracefs/event_format.c',
   'tracefs/print_format.c',

@@ -15,7 +15,6 @@ sources += files(
   'flight/summary.c',
   'ftrace_output.c',
   'host.c',
-  'json.c',
   'outputs.c',
   'process.c',
   'quota.c',

@@ -136,8 +136,8 @@ def test_without_metadata_times_have_no_date(trace):
     assert lost_by_cpu(document) == trace.missing and not only_channel(document)["wall_clock"]
 
 
-def test_without_babeltrace2_the_estimate_is_by_rate(trace):
-    document = report(trace.folder, env={**os.environ, "PATH": str(trace.folder)})
+def test_without_a_decoder_the_estimate_is_by_rate(trace):
+    document = report(trace.folder, env={**os.environ, "TMPDIR": str(trace.folder / "missing")})
     assert lost_by_cpu(document) == trace.missing
     assert only_channel(document)["advice"]["estimated_by"] == "rate"
 

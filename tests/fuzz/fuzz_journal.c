@@ -29,7 +29,7 @@ enum shape {
 	SKIPPED_SHIFT = 4, /* the other bits count the packets that are missing before it */
 };
 
-/* They have no events, or `report` would start babeltrace2 to count some. */
+/* They have no events, or `report` would start a decoder to count some. */
 static void add_packets(struct nd_worked_file *file, struct fuzz_input *input)
 {
 	static uint8_t ring_bytes[1];

@@ -30,7 +30,6 @@ static void record_returned(struct nd_task *task)
 	nd_tx_record_free(record);
 }
 
-/* The link's loop is never stepped, so it never dials. */
 static void queue_record(struct nd_link *link, struct accounts *accounts)
 {
 	const struct nd_record record = {
@@ -64,26 +63,30 @@ static uint64_t count_durable(struct fuzz_input replies, uint64_t sent)
 	return durable;
 }
 
+static void exchange(struct nd_turn *turn)
+{
+	nd_link_exchange(ND_CONTAINER_OF(turn, struct nd_link, turn));
+}
+
 static void hear(struct nd_link *link)
 {
-	link->connection.readable = true;
-	nd_link_read_replies(link);
+	nd_link_wake(link);
+	nd_loop_step(link->loop);
 }
 
 static void converse(struct nd_link *link, struct fuzz_input replies, size_t piece_size)
 {
-	struct nd_link_connection *connection = &link->connection;
+	struct nd_transport *transport;
 	struct nd_error err;
 	int ends[2];
 
 	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-	require(nd_transport_new(&connection->transport, ends[0], &link->sender->tls, "", &err) ==
-		0);
-	connection->writable = true;
-	nd_link_send(link);
+	require(nd_transport_new(&transport, ends[0], &link->sender->tls, "", &err) == 0);
+	nd_link_adopt_connection(link, transport);
+	hear(link);
 	require(cds_list_empty(&link->unsent));
 
-	for (unsigned i = 1; replies.size > 0 && connection->transport; i++) {
+	for (unsigned i = 1; replies.size > 0 && link->connection; i++) {
 		struct fuzz_input piece =
 			fuzz_take_bytes(&replies, i < MAX_PIECES ? piece_size : SIZE_MAX);
 
@@ -91,9 +94,9 @@ static void converse(struct nd_link *link, struct fuzz_input replies, size_t pie
 		hear(link);
 	}
 	close(ends[1]);
-	if (connection->transport)
+	if (link->connection)
 		hear(link);
-	require(!connection->transport && *link->trouble);
+	require(!link->connection && *link->trouble);
 }
 
 static void note_end(struct nd_task *task)
@@ -124,6 +127,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	struct nd_link *link;
 
 	require(nd_link_new(&link, &sender, host.engine->drains[0], -1, &err) == 0);
+	link->turn.run = exchange; /* so that it never dials */
+	link->dial.interface = -1;
 	for (unsigned i = 0; i < MAX_CONNECTIONS && input.size > 0; i++) {
 		for (uint64_t left = fuzz_take_number(&input, 1) % MAX_NEW_RECORDS; left > 0;
 		     left--)

@@ -197,6 +197,7 @@ static void start_waiting_writes(struct nd_disk_queue *disk_queue)
 
 void nd_disk_queue_write(struct nd_disk_queue *disk_queue, struct nd_write *write)
 {
+	nd_loop_assert_owner(disk_queue->loop);
 	write->disk_queue = disk_queue;
 	cds_list_add_tail(&write->link, &disk_queue->waiting);
 	start_waiting_writes(disk_queue);

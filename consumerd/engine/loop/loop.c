@@ -4,7 +4,9 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 
+#include <assert.h>
 #include <errno.h>
+#include <pthread.h>
 #include <semaphore.h>
 
 enum {
@@ -16,6 +18,7 @@ struct nd_loop {
 	int epoll;
 	uint64_t now;
 	_Atomic uint64_t busy_since;
+	_Atomic pthread_t owner; /* 0 between steps */
 	struct nd_timers timers;
 	struct cds_list_head turns;
 	struct nd_watch mail;
@@ -94,10 +97,19 @@ static void run_turns(struct nd_loop *loop)
 	}
 }
 
+void nd_loop_assert_owner(const struct nd_loop *loop)
+{
+	pthread_t owner = atomic_load_explicit(&loop->owner, memory_order_relaxed);
+
+	assert(owner == 0 || pthread_equal(owner, pthread_self()));
+}
+
 void nd_loop_step(struct nd_loop *loop)
 {
 	uint64_t deadline = cds_list_empty(&loop->turns) ? nd_timers_next(&loop->timers) : 0;
 
+	nd_loop_assert_owner(loop);
+	atomic_store_explicit(&loop->owner, pthread_self(), memory_order_relaxed);
 	loop->io->ops->wait(loop->io, loop->epoll, deadline);
 	loop->now = nd_now();
 	atomic_store_explicit(&loop->busy_since, loop->now, memory_order_relaxed);
@@ -108,6 +120,7 @@ void nd_loop_step(struct nd_loop *loop)
 	run_turns(loop);
 
 	atomic_store_explicit(&loop->busy_since, ND_NEVER, memory_order_relaxed);
+	atomic_store_explicit(&loop->owner, 0, memory_order_relaxed);
 }
 
 uint64_t nd_loop_now(const struct nd_loop *loop)
@@ -160,6 +173,7 @@ int nd_loop_watch(struct nd_loop *loop, struct nd_watch *watch, int fd, uint32_t
 {
 	struct epoll_event event = {.events = events, .data.ptr = watch};
 
+	nd_loop_assert_owner(loop);
 	if (epoll_ctl(loop->epoll, EPOLL_CTL_ADD, fd, &event) < 0)
 		return nd_fail(err, -errno, "watching a descriptor");
 	watch->fd = fd;
@@ -171,6 +185,7 @@ void nd_loop_cancel_watch(struct nd_loop *loop, struct nd_watch *watch)
 {
 	if (!watch->watched)
 		return;
+	nd_loop_assert_owner(loop);
 	watch->watched = false;
 	epoll_ctl(loop->epoll, EPOLL_CTL_DEL, watch->fd, NULL);
 	for (int i = 0; i < loop->event_count; i++)
@@ -180,21 +195,25 @@ void nd_loop_cancel_watch(struct nd_loop *loop, struct nd_watch *watch)
 
 void nd_loop_set_timer(struct nd_loop *loop, struct nd_timer *timer, uint64_t delay)
 {
+	nd_loop_assert_owner(loop);
 	nd_timers_set(&loop->timers, timer, loop->now + delay);
 }
 
 void nd_loop_set_tick(struct nd_loop *loop, struct nd_timer *timer, uint64_t period)
 {
+	nd_loop_assert_owner(loop);
 	nd_timers_set(&loop->timers, timer, ND_ROUND_UP(loop->now + 1, period));
 }
 
 void nd_loop_cancel_timer(struct nd_loop *loop, struct nd_timer *timer)
 {
+	nd_loop_assert_owner(loop);
 	nd_timers_cancel(&loop->timers, timer);
 }
 
 void nd_loop_ask_turn(struct nd_loop *loop, struct nd_turn *turn)
 {
+	nd_loop_assert_owner(loop);
 	if (!turn->queued)
 		cds_list_add_tail(&turn->link, &loop->turns);
 	turn->queued = true;

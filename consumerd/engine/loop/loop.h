@@ -34,6 +34,10 @@ void nd_loop_free(struct nd_loop *loop);
 /* Sleeps until there is something to do, and does it. */
 void nd_loop_step(struct nd_loop *loop);
 
+/* Aborts if another thread is running the loop. Every call that changes a timer, a turn or a watch
+ * checks this, so an object that has one needs no check of its own. */
+void nd_loop_assert_owner(const struct nd_loop *loop);
+
 /* When the current step began. */
 uint64_t nd_loop_now(const struct nd_loop *loop);
 

@@ -19,6 +19,21 @@ enum nd_cause {
 	ND_CAUSE_COUNT,
 };
 
+/* Only `numadrain recover` gives this cause. */
+#define ND_CAUSE_CRASH ND_CAUSE_COUNT
+
+/* A gap that no journal explains. */
+#define ND_CAUSE_UNKNOWN (ND_CAUSE_CRASH + 1)
+
+/* The end of a gap that lasts as long as its stream. */
+#define ND_OPEN_END UINT64_MAX
+
+/* Damaged counters can be anything, and must not wrap a total round to little. */
+static inline uint64_t nd_sum(uint64_t a, uint64_t b)
+{
+	return a + b < a ? UINT64_MAX : a + b;
+}
+
 /* The two counts are of different things: nobody knows how many events the packets held. */
 struct nd_loss_count {
 	uint64_t events;  /* discarded, as the tracer counted them */
@@ -49,7 +64,14 @@ static inline const char *nd_cause_name(enum nd_cause cause)
 	return names[cause];
 }
 
-/* What befell a ring whose writer stopped or died inside an event. */
+static inline const char *nd_gap_cause_name(enum nd_cause cause)
+{
+	if (cause == ND_CAUSE_CRASH)
+		return "crash";
+	return cause == ND_CAUSE_UNKNOWN ? "unknown" : nd_cause_name(cause);
+}
+
+/* What happened to a ring whose writer stopped or died inside an event. */
 enum nd_incident_kind {
 	ND_INCIDENT_STALL,
 	ND_INCIDENT_RESUMPTION, /* the writer finished after all */

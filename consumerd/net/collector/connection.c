@@ -23,11 +23,12 @@ struct title {
 
 static struct title title_of(const struct nd_rx_connection *connection)
 {
+	bool has_name = connection->phase == ND_RX_WELCOMED;
 	struct title title;
 
 	snprintf(title.text, sizeof(title.text), "%s%s%.60s",
-		 connection->welcomed ? connection->hello.name : "",
-		 connection->welcomed ? " at " : "", connection->address.text);
+		 has_name ? connection->hello.name : "", has_name ? " at " : "",
+		 connection->address.text);
 	return title;
 }
 
@@ -67,7 +68,7 @@ void nd_rx_connection_refuse(struct nd_rx_connection *connection, const struct n
 	nd_wrap(&told, "refusing %s", title_of(connection).text);
 	nd_log_warning("%s", told.text);
 	nd_engine_note_refusal(connection->collector->engine, &told);
-	if (connection->transport && connection->secured)
+	if (connection->phase != ND_RX_HANDSHAKE)
 		nd_rx_connection_reply(connection, ND_REPLY_REFUSAL, 0, why->text);
 	close_connection(connection);
 }
@@ -167,7 +168,7 @@ static void converse(struct nd_rx_connection *connection)
 	int r = dismissal ? nd_reject(&err, -ECANCELED, "%s", dismissal)
 			  : nd_rx_parser_read(connection, &err);
 
-	if (r >= 0 && connection->welcomed &&
+	if (r >= 0 && connection->phase == ND_RX_WELCOMED &&
 	    (r = nd_transport_flush(connection->transport, &err)) > 0 && connection->reply_due) {
 		connection->reply_due = false;
 		nd_rx_connection_reply(connection, ND_REPLY_DURABLE, connection->durable_count, "");
@@ -228,7 +229,7 @@ static void describe(struct nd_link_entry *entry, struct nd_link_status *status)
 	*status = (struct nd_link_status){
 		.id = connection->id,
 		.incoming = true,
-		.connected = connection->welcomed && !connection->closing,
+		.connected = connection->phase == ND_RX_WELCOMED && !connection->closing,
 		.wire_bytes = connection->transport ? connection->transport->received_bytes : 0,
 		.delivered_bytes = connection->durable_bytes,
 		.memory_bytes = connection->undurable_bytes,

@@ -70,7 +70,8 @@ struct nd_rx_record {
 struct nd_rx_connection;
 
 struct nd_rx_parser {
-	int (*step)(struct nd_rx_connection *connection, struct nd_error *err); /* see intake.c */
+	int (*step)(struct nd_rx_connection *connection,
+		    struct nd_error *err); /* see rx_parser.c */
 	size_t have;
 	union {
 		struct nd_record_start start;
@@ -109,7 +110,11 @@ struct nd_rx_connection {
 	struct nd_timer tick, retry;
 	struct nd_link_entry entry;
 	struct nd_rx_parser parser;
-	bool secured, welcomed; /* it is past the handshake; past the greeting */
+	enum {
+		ND_RX_HANDSHAKE,
+		ND_RX_GREETING,
+		ND_RX_WELCOMED,
+	} phase;
 	bool reply_due, closing;
 
 	struct cds_list_head records; /* oldest first */
@@ -131,7 +136,7 @@ static inline void nd_rx_connection_wake(struct nd_rx_connection *connection)
 	nd_loop_ask_turn(connection->loop, &connection->turn);
 }
 
-/* caller.c */
+/* connection.c */
 void nd_rx_connection_begin(struct nd_task *begin);
 void nd_rx_connection_reply(struct nd_rx_connection *connection, enum nd_relay_reply_kind kind,
 			    uint64_t value, const char *text);
@@ -139,7 +144,7 @@ void nd_rx_connection_reply(struct nd_rx_connection *connection, enum nd_relay_r
 /* Logs why, tells the sender, and closes. */
 void nd_rx_connection_refuse(struct nd_rx_connection *connection, const struct nd_error *why);
 
-/* share.c */
+/* host_quota.c */
 int nd_host_quota_join(struct nd_rx_connection *connection, struct nd_error *err);
 void nd_host_quota_leave(struct nd_rx_connection *connection);
 
@@ -152,12 +157,12 @@ void nd_host_quota_release_body(struct nd_rx_connection *connection, struct nd_r
 
 bool nd_host_quota_allows_stream(const struct nd_rx_connection *connection);
 
-/* intake.c */
+/* rx_parser.c */
 void nd_rx_parser_init(struct nd_rx_connection *connection);
 int nd_rx_parser_read(struct nd_rx_connection *connection, struct nd_error *err);
 void nd_rx_parser_deinit(struct nd_rx_connection *connection);
 
-/* inflow.c */
+/* rx_stream.c */
 
 /* Hands a record, or a part of one, to its stream. Returns 0 if another stream must close first,
  * and then 1. */

@@ -255,7 +255,7 @@ static int read_hello(struct nd_rx_connection *connection, struct nd_error *err)
 		return nd_fail(err, -ENOMEM, "welcoming it");
 
 	nd_log_debug("%s is at %s", connection->hello.name, connection->address.text);
-	connection->welcomed = true;
+	connection->phase = ND_RX_WELCOMED;
 	nd_loop_post(connection->collector->loop, &connection->greeted);
 	nd_rx_connection_reply(connection, ND_REPLY_WELCOME,
 			       MIN(connection->hello.version, ND_RELAY_VERSION), "");
@@ -267,8 +267,10 @@ static int shake_hands(struct nd_rx_connection *connection, struct nd_error *err
 {
 	int r = nd_transport_handshake(connection->transport, err);
 
-	connection->secured = r > 0;
-	return r > 0 ? go_on_to(connection, read_hello) : r;
+	if (r <= 0)
+		return r;
+	connection->phase = ND_RX_GREETING;
+	return go_on_to(connection, read_hello);
 }
 
 void nd_rx_parser_init(struct nd_rx_connection *connection)
@@ -293,7 +295,7 @@ int nd_rx_parser_read(struct nd_rx_connection *connection, struct nd_error *err)
 			break;
 		r = connection->parser.step(connection, err);
 	}
-	if (connection->welcomed &&
+	if (connection->phase == ND_RX_WELCOMED &&
 	    connection->transport->received_bytes >= connection->parser.heard_bytes + PROGRESS)
 		note_life(connection);
 	if (r > 0)

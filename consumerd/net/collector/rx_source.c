@@ -29,7 +29,7 @@ void nd_rx_stream_acknowledge(struct nd_rx_stream *stream, uint64_t records)
 
 	while ((rx = first_record(&stream->undurable)) && rx->number < records) {
 		/* Its sender must repeat it if we are killed before the ending is written. */
-		if (rx->start.kind == ND_RECORD_STREAM_END && stream->streaming)
+		if (rx->start.kind == ND_RECORD_STREAM_END && stream->state == ND_RX_STREAMING)
 			return;
 		cds_list_del(&rx->link);
 		rx->durable = true;
@@ -248,7 +248,7 @@ static void finished(struct nd_stream *base)
 {
 	struct nd_rx_stream *stream = stream_of(base);
 
-	stream->streaming = false; /* so that nothing wakes it again */
+	nd_rx_stream_enter(stream, ND_RX_CLOSING); /* so that nothing wakes it again */
 	nd_rx_stream_acknowledge(stream, stream->durability.durable_records);
 	if (stream->durability.broken)
 		nd_rx_stream_refuse(stream, &stream->durability.error);

@@ -8,6 +8,7 @@
 #include "consumerd/net/collector/metadata_copy.h"
 #include "consumerd/sinks/file/file_chunk.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <search.h>
 #include <stdio.h>
@@ -97,7 +98,8 @@ static int make_sink(struct nd_rx_stream *stream, int directory, struct nd_error
 		.file_count_limit = fields->file_count_limit,
 		.shm_root = "",
 	};
-	const struct nd_journal_heading heading = {fields->cpu, fields->node, fields->packet_size,
+	const struct nd_journal_heading heading = {fields->cpu,		 true,
+						   fields->node,	 fields->packet_size,
 						   fields->packet_count, fields->reserve_size};
 
 	if (nd_file_chunk_new(connection->collector->engine, &chunk, &stream->trace_chunk, err) <
@@ -135,8 +137,7 @@ static void start_stream(struct nd_rx_stream *stream)
 			       nd_drain_home(stream->connection->drain), DEPTH, &stream->error);
 	if (stream->error.code < 0)
 		return;
-	stream->streaming = true;
-	stream->parts_open++;
+	nd_rx_stream_enter(stream, ND_RX_STREAMING);
 	stream->next_number = stream->durability.durable_records;
 	stream->open_sink = ND_TAKE(stream->sink);
 	stream->ending = ND_RX_STREAM_CUT;
@@ -154,8 +155,7 @@ static void files_opened(struct nd_task *task)
 
 	if (stream->error.code == -EWOULDBLOCK && !connection->closing &&
 	    stream->pause < LAST_PAUSE) {
-		stream->pause = MAX(2 * stream->pause, FIRST_PAUSE);
-		nd_loop_set_timer(connection->loop, &stream->retry, stream->pause);
+		nd_rx_stream_enter(stream, ND_RX_BUSY);
 		return;
 	}
 	if (stream->error.code == -EWOULDBLOCK)
@@ -164,6 +164,8 @@ static void files_opened(struct nd_task *task)
 	stream->parts_open = 1;
 	if (stream->error.code == 0)
 		start_stream(stream);
+	if (stream->error.code < 0)
+		nd_rx_stream_enter(stream, ND_RX_CLOSING);
 	if (stream->error.code == -EALREADY) {
 		cds_list_splice(&stream->waiting, &stream->undurable);
 		CDS_INIT_LIST_HEAD(&stream->waiting);
@@ -181,7 +183,7 @@ static void files_opened(struct nd_task *task)
 		nd_rx_stream_part_closed(stream);
 }
 
-static void open_stream(struct nd_rx_stream *stream)
+static void begin_opening(struct nd_rx_stream *stream)
 {
 	stream->trace_chunk = NULL;
 	stream->sink = NULL;
@@ -192,9 +194,30 @@ static void open_stream(struct nd_rx_stream *stream)
 			  stream->connection->loop);
 }
 
+void nd_rx_stream_enter(struct nd_rx_stream *stream, enum nd_rx_stream_state state)
+{
+	static const unsigned may_follow[] = {
+		[ND_RX_OPENING] = 1 << ND_RX_BUSY | 1 << ND_RX_CLOSING,
+		[ND_RX_BUSY] = 1 << ND_RX_OPENING,
+		[ND_RX_STREAMING] = 1 << ND_RX_OPENING,
+		[ND_RX_CLOSING] = 1 << ND_RX_OPENING | 1 << ND_RX_STREAMING,
+	};
+
+	assert(may_follow[state] & 1U << stream->state);
+	stream->state = state;
+	if (state == ND_RX_OPENING) {
+		begin_opening(stream);
+	} else if (state == ND_RX_BUSY) {
+		stream->pause = MAX(2 * stream->pause, FIRST_PAUSE);
+		nd_loop_set_timer(stream->connection->loop, &stream->retry, stream->pause);
+	} else if (state == ND_RX_STREAMING) {
+		stream->parts_open++;
+	}
+}
+
 static void retry(struct nd_timer *timer)
 {
-	open_stream(ND_CONTAINER_OF(timer, struct nd_rx_stream, retry));
+	nd_rx_stream_enter(ND_CONTAINER_OF(timer, struct nd_rx_stream, retry), ND_RX_OPENING);
 }
 
 void nd_rx_stream_part_closed(struct nd_rx_stream *stream)
@@ -206,7 +229,7 @@ void nd_rx_stream_part_closed(struct nd_rx_stream *stream)
 	if (stream->connection->closing || cds_list_empty(&stream->waiting))
 		free_stream(stream);
 	else
-		open_stream(stream);
+		nd_rx_stream_enter(stream, ND_RX_OPENING);
 }
 
 static struct nd_rx_stream *new_stream(struct nd_rx_connection *connection,
@@ -242,16 +265,16 @@ static struct nd_rx_stream *new_stream(struct nd_rx_connection *connection,
 	connection->stream_count++;
 	connection->quota->streams++;
 	connection->collector->open_streams++;
-	open_stream(stream);
+	begin_opening(stream);
 	return ND_TAKE(stream);
 }
 
 static void dismiss(struct nd_rx_stream *stream)
 {
 	stream->leaving = true;
-	if (stream->streaming)
+	if (stream->state == ND_RX_STREAMING)
 		nd_stream_wake(&stream->base);
-	else if (stream->retry.set && stream->connection->closing)
+	else if (stream->state == ND_RX_BUSY && stream->connection->closing)
 		nd_loop_set_timer(stream->connection->loop, &stream->retry, 0);
 }
 
@@ -285,7 +308,7 @@ int nd_rx_stream_deliver(struct nd_rx_connection *connection, const struct nd_re
 	note_use(stream);
 	stream->awaits_part = rx->after > 0;
 	cds_list_add_tail(&rx->link, &stream->waiting);
-	if (stream->streaming)
+	if (stream->state == ND_RX_STREAMING)
 		nd_stream_wake(&stream->base);
 	return 1;
 }
@@ -325,7 +348,7 @@ void nd_rx_streams_review(struct nd_rx_connection *connection, uint64_t idle_sin
 			return;
 		if (collector->open_streams > collector->max_open_streams / 2) {
 			dismiss(stream);
-		} else if (stream->streaming && !stream->leaving) {
+		} else if (stream->state == ND_RX_STREAMING && !stream->leaving) {
 			note_use(stream);
 			stream->durability.wants_check = true;
 			nd_stream_cancel_flush(&stream->base);

@@ -1,4 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* In the order in which they follow each other. */
+enum nd_rx_stream_state {
+	ND_RX_OPENING, /* a worker has it */
+	ND_RX_BUSY,    /* another connection has its files, so it opens again after a pause */
+	ND_RX_STREAMING,
+	ND_RX_CLOSING, /* its chunk is finishing; it then opens again if records have come */
+};
+
 /* One of a sender's streams, while it is open at the collector. It is a source of the engine, whose
  * packets are a connection's records. */
 #pragma once
@@ -10,6 +18,7 @@ struct nd_rx_stream {
 	struct nd_stream_key key; /* first, for tsearch */
 	struct nd_rx_connection *connection;
 	struct cds_list_head link;
+	enum nd_rx_stream_state state;
 	uint64_t used_at;
 	bool leaving;	  /* it closes once it has nothing to store */
 	bool awaits_part; /* the last record was not the end of its packet */
@@ -38,7 +47,6 @@ struct nd_rx_stream {
 	uint64_t pause;
 	struct nd_stream base;
 	struct nd_sink *open_sink; /* the stream lets go of it before its last packets are stored */
-	bool streaming;
 	struct nd_task chunk_finished;
 	unsigned parts_open; /* of its stream and its folder */
 
@@ -47,12 +55,13 @@ struct nd_rx_stream {
 	uint8_t head[];
 };
 
-/* stream_source.c */
+/* rx_source.c */
 extern const struct nd_source_ops nd_rx_stream_source;
 void nd_rx_stream_acknowledge(struct nd_rx_stream *stream, uint64_t records);
 
 void nd_rx_stream_retell_losses(struct nd_rx_stream *stream); /* as its journal is gone */
 
-/* inflow.c */
+/* rx_stream.c */
+void nd_rx_stream_enter(struct nd_rx_stream *stream, enum nd_rx_stream_state state);
 void nd_rx_stream_refuse(struct nd_rx_stream *stream, const struct nd_error *why);
 void nd_rx_stream_part_closed(struct nd_rx_stream *stream);

@@ -57,7 +57,7 @@ struct nd_route_text {
 /* A chunk's folder on a configured disk, laid out as a local one's. No other host can name it. */
 struct nd_route_text nd_store_route(const char *host, const struct nd_stream_key *key);
 
-/* For shelf.c and chunk_end.c. */
+/* For store.c and chunk_end.c. */
 
 /* One session, locked. */
 struct nd_store_session {

@@ -20,16 +20,16 @@
 
 static void publish_status(struct nd_link *link)
 {
-	const struct nd_transport *transport = link->connection.transport;
-	int interface = transport ? link->connection.interface : link->own_interface;
+	int interface = link->connection ? link->interface : link->own_interface;
 	struct nd_link_status *status = &link->status;
 
 	pthread_mutex_lock(&link->status_lock);
-	status->connected = transport;
+	status->connected = link->connection;
 	stpcpy(status->interface,
 	       interface < 0 ? "" : link->sender->engine->plan->interfaces[interface].name);
 	stpcpy(status->error, *link->trouble ? link->trouble : link->spool.trouble);
-	status->wire_bytes = link->wire_bytes + (transport ? transport->sent_bytes : 0);
+	status->wire_bytes =
+		link->wire_bytes + nd_tx_connection_progress(link->connection).wire_bytes;
 	status->delivered_bytes = link->delivered_bytes;
 	status->memory_bytes = link->memory_bytes;
 	status->spool_bytes = link->spool.bytes;
@@ -60,19 +60,19 @@ static void take_turn(struct nd_turn *turn)
 {
 	struct nd_link *link = ND_CONTAINER_OF(turn, struct nd_link, turn);
 
-	nd_link_read_replies(link);
-	nd_link_send(link);
+	nd_link_exchange(link);
 	if (link->stop_by && !link->stopped)
 		wind_down(link);
 	if (!link->stopped)
 		nd_link_keep_connected(link);
-	nd_link_replay(link);
+	nd_spool_queue_advance(&link->spool, link->connection,
+			       nd_tx_connection_progress(link->connection).acknowledged);
 	nd_link_spill_if_due(link);
 	nd_link_give_up_if_stuck(link);
 	publish_status(link);
 
-	bool busy = nd_link_has_backlog(link) ||
-		    (!link->connection.transport && link->dial_pause < IDLE_TICK);
+	bool busy =
+		nd_link_has_backlog(link) || (!link->connection && link->dial_pause < IDLE_TICK);
 	if (!link->tick.set || (busy && link->tick.due > nd_loop_now(link->loop) + BUSY_TICK))
 		nd_loop_set_tick(link->loop, &link->tick, busy ? BUSY_TICK : IDLE_TICK);
 }
@@ -84,10 +84,8 @@ static void tick(struct nd_timer *timer)
 
 static bool is_finished(const struct nd_link *link)
 {
-	const struct nd_link_spool *spool = &link->spool;
-
-	return link->stopped && !link->turn.queued && !link->dialling && !spool->spill.segment &&
-	       !spool->load.segment && !spool->removal.segment;
+	return link->stopped && !link->turn.queued && !link->dialling &&
+	       nd_spool_queue_is_idle(&link->spool);
 }
 
 static void *run_link(void *argument)
@@ -106,7 +104,7 @@ static void begin_stopping(struct nd_task *task)
 	struct nd_link *link = ND_CONTAINER_OF(task, struct nd_link, stop);
 
 	link->stop_by = nd_loop_now(link->loop) + LINGER;
-	link->spool.rest_until = 0;
+	nd_spool_queue_retry_now(&link->spool);
 	nd_link_wake(link);
 }
 
@@ -117,12 +115,11 @@ static int make_parts(struct nd_link *link, struct nd_error *err)
 	link->dial.cancel = eventfd(0, EFD_CLOEXEC);
 	if (link->dial.cancel < 0)
 		return nd_fail(err, -errno, "making a link");
-	link->block = malloc(sizeof(struct nd_block_header) + ND_RELAY_MAX_BLOCK);
-	if (!link->block)
-		return nd_fail(err, -ENOMEM, "making a link");
-	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&link->loop, io, err) < 0)
+	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&link->loop, io, err) < 0 ||
+	    nd_disk_queue_new(&link->disk_queue, link->loop, &link->workers, "", err) < 0)
 		return err->code;
-	return nd_disk_queue_new(&link->disk_queue, link->loop, &link->workers, "", err);
+	link->spool.disk_queue = link->disk_queue;
+	return 0;
 }
 
 int nd_link_new(struct nd_link **result, struct nd_sender *sender, struct nd_drain *drain,
@@ -146,18 +143,18 @@ int nd_link_new(struct nd_link **result, struct nd_sender *sender, struct nd_dra
 		.unsent = CDS_LIST_HEAD_INIT(link->unsent),
 		.urgent = CDS_LIST_HEAD_INIT(link->urgent),
 		.progress_at = nd_now(),
-		.codec.compression = sender->hello.compression,
 		.dial = {.plan = sender->engine->plan,
 			 .tls = &sender->tls,
 			 .hello = sender->hello,
 			 .own_interface = interface},
 		.down_since = ND_NEVER,
-		.spool = {.segments = CDS_LIST_HEAD_INIT(link->spool.segments),
-			  .loaded = CDS_LIST_HEAD_INIT(link->spool.loaded)},
+		.spool = {&nd_link_spool_ops, &sender->spool, (unsigned)sender->link_count,
+			  .turn = &link->turn},
 		.entry.describe = describe,
 		.status_lock = PTHREAD_MUTEX_INITIALIZER,
 		.status.id = sender->link_count,
 	};
+	nd_spool_queue_init(&link->spool);
 	link->dial.hello.link = (uint16_t)link->number;
 	stpcpy(link->status.peer, sender->collector.text);
 	snprintf(link->workers.name, sizeof(link->workers.name), "nd-spool-%d",
@@ -204,7 +201,6 @@ void nd_link_ask_to_stop(struct nd_link *link)
 
 static void free_leftovers(struct nd_link *link)
 {
-	struct nd_segment *segment, *next;
 	struct nd_tx_record *record;
 
 	if (link->postponed_count > 0)
@@ -216,8 +212,7 @@ static void free_leftovers(struct nd_link *link)
 		nd_link_unqueue(link, record);
 		nd_tx_record_free(record);
 	}
-	cds_list_for_each_entry_safe(segment, next, &link->spool.segments, link)
-		free(segment);
+	nd_spool_queue_deinit(&link->spool);
 }
 
 void nd_link_free(struct nd_link *link)
@@ -230,8 +225,6 @@ void nd_link_free(struct nd_link *link)
 	if (link->disk_queue)
 		nd_disk_queue_free(link->disk_queue);
 	nd_loop_free(link->loop);
-	nd_codec_deinit(&link->codec);
 	nd_closep(&link->dial.cancel);
-	free(link->block);
 	free(link);
 }

@@ -9,14 +9,9 @@
  *          whatever the state then allows. */
 #pragma once
 
-#include "consumerd/net/codec.h"
-#include "consumerd/net/sender/dial.h"
-#include "consumerd/net/sender/segment.h"
 #include "consumerd/net/sender/sender.h"
-
-enum {
-	ND_MAX_SPILL = 1024 /* records in one write to the spool */
-};
+#include "consumerd/net/sender/spool_queue.h"
+#include "consumerd/net/sender/tx_connection.h"
 
 struct nd_sender {
 	struct nd_output output;
@@ -27,15 +22,6 @@ struct nd_sender {
 	struct nd_spool spool;
 	size_t link_count;
 	struct nd_link *links[ND_RELAY_MAX_LINKS];
-};
-
-/* The record that is being written to the connection. */
-struct nd_sending {
-	struct nd_tx_record *record; /* NULL between two */
-	bool owned;		     /* it is in no list, and is freed afterwards */
-	size_t body_done;	     /* bytes that have been made into pieces */
-	const uint8_t *piece;
-	size_t piece_size;
 };
 
 struct nd_link {
@@ -64,20 +50,11 @@ struct nd_link {
 	/* Records acknowledged since any left the queue: on the best connection so far. */
 	uint64_t furthest;
 
-	struct nd_link_connection {
-		struct nd_transport *transport; /* NULL while the link is down */
-		int interface;
-		unsigned version;
-		struct nd_watch watch;
-		bool readable, writable;
-		struct nd_reply_reader replies;
-		struct nd_sending sending;
-		uint64_t begun, finished, acknowledged; /* counts of records */
-		uint64_t acknowledged_at_progress;
-		uint64_t heard_at, spoke_at;
-	} connection;
-	struct nd_codec codec;
-	uint8_t *block; /* a header and its packed bytes */
+	struct nd_tx_supplier supplier;
+	struct nd_tx_connection *connection; /* NULL while the link is down */
+	int interface;			     /* of that */
+	unsigned version;
+	uint64_t acknowledged_at_progress;
 
 	struct nd_dial dial;
 	struct nd_job dial_job;
@@ -89,51 +66,16 @@ struct nd_link {
 	 * something, or has only been silent. */
 	uint64_t failed_at;
 
-	struct nd_link_spool {
-		struct cds_list_head segments, loaded;
-		uint64_t bytes, loaded_bytes;
-		uint64_t spills;     /* ever tried */
-		uint64_t rest_until; /* after finding no room */
-		uint64_t retry_at;   /* after a failed write */
-		uint64_t epoch;	     /* rises with each connection that ends */
-
-		struct nd_spill {
-			struct nd_job job;
-			struct nd_segment *segment; /* NULL unless one is under way */
-			uint64_t end, size;
-			size_t count;
-			struct nd_tx_record *records[ND_MAX_SPILL];
-			struct nd_error error;
-		} spill;
-		struct nd_load {
-			struct nd_job job;
-			struct nd_segment *segment; /* likewise */
-			uint64_t epoch, rest_until;
-			struct nd_segment_reading reading;
-			struct nd_error error;
-		} load;
-		struct nd_removal {
-			struct nd_job job;
-			struct nd_segment *segment; /* likewise */
-		} removal;
-		char trouble[256];
-	} spool;
+	struct nd_spool_queue spool;
 
 	char trouble[256]; /* as last logged */
 	uint64_t wire_bytes, delivered_bytes;
 
 	/* For drain threads. */
-	atomic_bool spool_is_full;
 	struct nd_link_entry entry;
 	pthread_mutex_t status_lock; /* a leaf */
 	struct nd_link_status status;
 };
-
-static inline struct nd_tx_record *nd_first_tx_record(struct cds_list_head *records)
-{
-	return cds_list_empty(records) ? NULL
-				       : cds_list_first_entry(records, struct nd_tx_record, order);
-}
 
 static inline struct nd_tx_record *nd_link_oldest(struct nd_link *link)
 {
@@ -142,7 +84,7 @@ static inline struct nd_tx_record *nd_link_oldest(struct nd_link *link)
 
 static inline bool nd_link_has_backlog(struct nd_link *link)
 {
-	return nd_link_oldest(link) || !cds_list_empty(&link->spool.segments);
+	return nd_link_oldest(link) || !nd_spool_queue_is_empty(&link->spool);
 }
 
 static inline void nd_link_wake(struct nd_link *link)
@@ -162,31 +104,18 @@ void nd_link_free(struct nd_link *link); /* waits for one that was started */
 
 /* queue.c */
 void nd_link_submit(struct nd_link *link, struct nd_tx_record *record); /* any thread */
-struct nd_tx_record *nd_link_after(struct nd_link *link, struct nd_tx_record *record);
 void nd_link_unqueue(struct nd_link *link, struct nd_tx_record *record);
 void nd_link_give_back(struct nd_link *link, struct nd_tx_record *record);
 void nd_link_give_up_if_stuck(struct nd_link *link);
-
-/* connection.c */
-void nd_link_keep_connected(struct nd_link *link);
-void nd_link_read_replies(struct nd_link *link);
-void nd_link_note_delivery(struct nd_link *link); /* something has left the queue */
-void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why); /* or NULL */
-
-/* sending.c */
-void nd_link_send(struct nd_link *link);
-
-/* Before a record is freed or given back: the connection may be in the middle of it. */
-void nd_link_stop_using(struct nd_link *link, struct nd_tx_record *record);
-
-/* spill.c */
 void nd_link_spill_if_due(struct nd_link *link);
-void nd_link_note_spool_trouble(struct nd_link *link, const struct nd_error *err); /* or NULL */
+extern const struct nd_spool_queue_ops nd_link_spool_ops;
 
-/* replay.c */
-void nd_link_replay(struct nd_link *link);
-bool nd_link_spool_is_sent(struct nd_link *link);
-void nd_link_rewind_spool(struct nd_link *link);
+/* delivery.c */
+void nd_link_keep_connected(struct nd_link *link);
+void nd_link_adopt_connection(struct nd_link *link, struct nd_transport *transport);
+void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why); /* or NULL */
+void nd_link_exchange(struct nd_link *link); /* reads replies, and sends */
+void nd_link_note_delivery(struct nd_link *link, uint64_t bytes);
 
 /* sender_chunk.c */
 int nd_sender_chunk_new(struct nd_output *output, const struct nd_chunk_request *request,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The records that a link has in memory: taking them in, and giving them back. */
+/* The records that a link has in memory: taking them in, spooling them, and giving them back. */
 #include "common/clock.h"
 #include "consumerd/net/sender/link.h"
 
@@ -10,6 +10,12 @@
 /* With no room in the spool, how long a collector must have done nothing before a record goes. */
 #define GIVE_UP_TIMEOUT (5 * ND_SECOND)
 
+/* How long an `lttng` command, or a ring, waits for a collector that is making progress. */
+#define PROGRESS_TIMEOUT (3 * ND_SECOND)
+
+/* A link that is down keeps records in memory this long, so that they share a write. */
+#define GATHERING (500 * ND_MILLISECOND)
+
 /* A larger packet is read from its ring where that is safe, as copies would double the ring. */
 #define MAX_NEEDLESS_COPY (8 * ND_MIB)
 
@@ -18,6 +24,11 @@
 enum {
 	MAX_POSTPONED = 65536
 };
+
+static struct nd_link *link_of(struct nd_spool_queue *spool)
+{
+	return ND_CONTAINER_OF(spool, struct nd_link, spool);
+}
 
 static bool is_parked(const struct nd_tx_record *record)
 {
@@ -57,10 +68,14 @@ void nd_link_submit(struct nd_link *link, struct nd_tx_record *record)
 	nd_loop_post(link->loop, &record->task);
 }
 
-struct nd_tx_record *nd_link_after(struct nd_link *link, struct nd_tx_record *record)
+static struct nd_tx_record *record_after(struct nd_spool_queue *spool, struct nd_tx_record *record)
 {
-	struct cds_list_head *next = record->order.next;
+	struct nd_link *link = link_of(spool);
 
+	if (!record)
+		return nd_link_oldest(link);
+
+	struct cds_list_head *next = record->order.next;
 	if (next == &link->sent)
 		return nd_first_tx_record(&link->unsent);
 	return next == &link->unsent ? NULL : cds_list_entry(next, struct nd_tx_record, order);
@@ -80,13 +95,67 @@ void nd_link_unqueue(struct nd_link *link, struct nd_tx_record *record)
 
 void nd_link_give_back(struct nd_link *link, struct nd_tx_record *record)
 {
-	nd_link_stop_using(link, record);
+	struct nd_error err;
+
+	if (link->connection && nd_tx_connection_let_go(link->connection, record, &err) < 0)
+		nd_link_drop_connection(link, &err);
 	if (!record->home) {
 		nd_tx_record_free(record);
 		return;
 	}
 	record->task.run = record->returned;
 	nd_loop_post(record->home, &record->task);
+}
+
+static void record_is_safe(struct nd_spool_queue *spool, struct nd_tx_record *record)
+{
+	if (!record->acknowledged)
+		nd_link_unqueue(link_of(spool), record);
+	nd_link_give_back(link_of(spool), record);
+}
+
+static void segment_delivered(struct nd_spool_queue *spool, uint64_t bytes)
+{
+	nd_link_note_delivery(link_of(spool), bytes);
+}
+
+const struct nd_spool_queue_ops nd_link_spool_ops = {record_after, record_is_safe,
+						     segment_delivered};
+
+/* The other half of the reserve takes what comes while the spool is being written. */
+static uint64_t parked_limit(const struct nd_link *link)
+{
+	return nd_drain_home(link->drain)->reserve.allowed / 2 / link->sharers;
+}
+
+static bool spill_is_due(struct nd_link *link)
+{
+	const struct nd_tx_record *oldest = nd_link_oldest(link);
+	uint64_t now = nd_loop_now(link->loop);
+	bool down = link->down_since != ND_NEVER,
+	     stuck = now >= link->progress_at + PROGRESS_TIMEOUT;
+
+	if (!oldest)
+		return false;
+	if (link->stopped || link->parked_bytes > parked_limit(link) ||
+	    ((down || stuck) && now >= oldest->queued_at + GATHERING))
+		return true;
+	if (cds_list_empty(&link->urgent))
+		return false;
+
+	/* A snapshot would otherwise wait out its timeout for each packet. */
+	bool far_behind = link->spool.bytes > 2 * ND_MAX_SEGMENT;
+	return down || stuck || far_behind ||
+	       now >= cds_list_first_entry(&link->urgent, struct nd_tx_record, urgency)->queued_at +
+			       PROGRESS_TIMEOUT;
+}
+
+void nd_link_spill_if_due(struct nd_link *link)
+{
+	if (!nd_link_oldest(link) && link->down_since == ND_NEVER)
+		link->spool.is_full = false;
+	if (spill_is_due(link))
+		nd_spool_queue_spill(&link->spool);
 }
 
 /* Nobody has to wait for a copy, and the collector may yet come back. */
@@ -108,8 +177,8 @@ static bool postpone(struct nd_link *link, struct nd_tx_record *record)
 /* One that is frozen or slow may yet take everything. */
 static bool collector_is_failing(const struct nd_link *link)
 {
-	return link->failed_at && (!link->connection.transport ||
-				   nd_loop_now(link->loop) < link->failed_at + GIVE_UP_TIMEOUT);
+	return link->failed_at &&
+	       (!link->connection || nd_loop_now(link->loop) < link->failed_at + GIVE_UP_TIMEOUT);
 }
 
 /* A chunk's end has no stream. It follows all that the chunk held, and is only ever postponed. */
@@ -145,16 +214,17 @@ static void hide_erased_packets(struct nd_tx_record *record)
 void nd_link_give_up_if_stuck(struct nd_link *link)
 {
 	if (nd_loop_now(link->loop) < link->progress_at + GIVE_UP_TIMEOUT ||
-	    link->spool.spill.segment || !any_must_go(link))
+	    nd_spool_queue_is_writing(&link->spool) || !any_must_go(link))
 		return;
 
 	/* What is essential may fit once the packets before it are gone. */
-	for (int essential = 0; essential <= 1 && !link->spool.spill.segment; essential++) {
+	for (int essential = 0; essential <= 1 && !nd_spool_queue_is_writing(&link->spool);
+	     essential++) {
 		struct nd_tx_record *record, *next;
 		uint64_t epoch = link->spool.epoch;
 
 		for (record = nd_link_oldest(link); record; record = next) {
-			next = nd_link_after(link, record);
+			next = record_after(&link->spool, record);
 			hide_erased_packets(record);
 			if (record->essential != essential || !must_go(link, record))
 				continue;
@@ -167,7 +237,7 @@ void nd_link_give_up_if_stuck(struct nd_link *link)
 			if (link->spool.epoch != epoch)
 				return; /* the lists have changed; there will be another turn */
 		}
-		link->spool.rest_until = 0;
+		nd_spool_queue_retry_now(&link->spool);
 		nd_link_spill_if_due(link);
 	}
 }

@@ -20,7 +20,7 @@ static int choose_name(const struct nd_relay_settings *settings, const struct nd
 		return nd_reject(err, -EINVAL,
 				 "%s has no plain host name among its subject alternative names",
 				 settings->tls.cert);
-	return nd_reject(err, -EINVAL, "this machine has no plain host name; set sender.name");
+	return nd_reject(err, -EINVAL, "this machine has no plain host name; set relay.name");
 }
 
 int nd_sender_check(const struct nd_relay_settings *settings, char name[ND_HOST_NAME_SIZE],
@@ -94,12 +94,9 @@ static int open_spool(struct nd_sender *sender, struct nd_error *err)
 	int r = nd_spool_open(&sender->spool, &sender->engine->plan->service.relay.spool, &left,
 			      err);
 
-	cds_list_for_each_entry_safe(segment, next, &left, link) {
-		struct nd_link *link = sender->links[segment->link_number % sender->link_count];
-
-		cds_list_add_tail(&segment->link, &link->spool.segments);
-		link->spool.bytes += segment->size;
-	}
+	cds_list_for_each_entry_safe(segment, next, &left, link)
+		nd_spool_queue_inherit(
+			&sender->links[segment->link_number % sender->link_count]->spool, segment);
 	if (r == 0 && sender->spool.used > 0)
 		nd_log_info("delivering the %s that is in the spool",
 			    nd_size_format(sender->spool.used).text);

@@ -32,14 +32,14 @@ struct sender_sink {
 	char names[];
 };
 
-static struct sender_sink *relay_sink_of(const struct nd_sink *sink)
+static struct sender_sink *sink_of(const struct nd_sink *sink)
 {
 	return ND_CONTAINER_OF(sink, struct sender_sink, sink);
 }
 
 static void abandon(struct nd_sink *base)
 {
-	struct sender_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = sink_of(base);
 
 	sink->gone(sink->argument);
 	free(sink);
@@ -47,7 +47,7 @@ static void abandon(struct nd_sink *base)
 
 static bool settled(const struct nd_sink *base)
 {
-	struct sender_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = sink_of(base);
 
 	return sink->shipped == 0 && cds_list_empty(&sink->waiting) &&
 	       (sink->flushed || !base->flush_requested);
@@ -156,12 +156,12 @@ static bool is_ready(struct sender_sink *sink, struct nd_packet *packet)
 
 static void commit(struct nd_sink *base)
 {
-	struct sender_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = sink_of(base);
 	struct nd_packet *packet, *next;
 
 	atomic_store_explicit(&sink->stream.gives_up, base->gives_up, memory_order_relaxed);
 	atomic_store_explicit(&sink->stream.erased, base->erased, memory_order_relaxed);
-	if (!atomic_load_explicit(&sink->link->spool_is_full, memory_order_relaxed))
+	if (!atomic_load_explicit(&sink->link->spool.is_full, memory_order_relaxed))
 		base->fault = ND_CAUSE_RING_FULL;
 	else
 		base->fault = ND_CAUSE_SPOOL_FULL;
@@ -183,13 +183,13 @@ static void retry(struct nd_timer *timer)
 static void queue(struct nd_sink *base, struct nd_packet *packet)
 {
 	packet->sink = base;
-	cds_list_add_tail(&packet->link, &relay_sink_of(base)->waiting);
+	cds_list_add_tail(&packet->link, &sink_of(base)->waiting);
 }
 
 /* Totals travel with every later record, so the account is right whichever of them arrive. */
 static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 {
-	struct sender_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = sink_of(base);
 	struct nd_record *record = &sink->record;
 	uint64_t cause = nd_cause_to_wire(loss->cause);
 	bool is_gap = loss->cause == ND_CAUSE_SWITCHED_OFF;
@@ -215,7 +215,7 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 /* One that finds no memory is left out. Any loss that goes with it is not. */
 static void record_incident(struct nd_sink *base, const struct nd_incident *incident)
 {
-	struct sender_sink *sink = relay_sink_of(base);
+	struct sender_sink *sink = sink_of(base);
 
 	sink->record.fields.facts = (struct nd_packet_facts){0};
 	sink->record.fields.incident = nd_incident_to_wire(incident);
@@ -224,7 +224,7 @@ static void record_incident(struct nd_sink *base, const struct nd_incident *inci
 
 static void close_sink(struct nd_sink *base)
 {
-	relay_sink_of(base)->closing = true;
+	sink_of(base)->closing = true;
 	commit(base);
 }
 

@@ -48,6 +48,12 @@ struct nd_tx_record {
 	uint8_t head[];
 };
 
+static inline struct nd_tx_record *nd_first_tx_record(struct cds_list_head *records)
+{
+	return cds_list_empty(records) ? NULL
+				       : cds_list_first_entry(records, struct nd_tx_record, order);
+}
+
 /* These give NULL without memory. */
 struct nd_tx_record *nd_tx_record_new(const struct nd_record *record);
 struct nd_tx_record *nd_tx_record_from_bytes(const uint8_t *head, const uint8_t *body);

@@ -2,7 +2,7 @@
 #include "consumerd/service/flight/summary.h"
 
 #include "common/clock.h"
-#include "consumerd/service/json.h"
+#include "common/json.h"
 
 #include <inttypes.h>
 
@@ -50,7 +50,7 @@ static void put_window(bool *ok, json_object *object, const struct nd_window *wi
 		return;
 	}
 
-	json_object *complete = nd_json_put(ok, object, "complete", json_object_new_object());
+	json_object *complete = nd_json_put_object(ok, object, "complete");
 	nd_json_put_count(ok, complete, "begin_ns", window->begin);
 	nd_json_put_count(ok, complete, "end_ns", window->end);
 }
@@ -76,7 +76,7 @@ static void fill_firing(bool *ok, json_object *object, const struct nd_firing *f
 	nd_json_put_text(ok, object, "cause", causes[firing->cause]);
 	nd_json_put_count(ok, object, "time_ns", firing->time);
 	if (firing->cause != ND_FIRED_BY_LATENCY) {
-		nd_json_put(ok, object, "pid", json_object_new_int(firing->pid));
+		nd_json_put_int(ok, object, "pid", firing->pid);
 		nd_json_put_text(ok, object, "reason", *firing->reason ? firing->reason : NULL);
 		return;
 	}
@@ -84,7 +84,7 @@ static void fill_firing(bool *ok, json_object *object, const struct nd_firing *f
 	put_end(ok, object, "to", &firing->trigger->to);
 	nd_json_put_count(ok, object, "over_ns", firing->trigger->over);
 	nd_json_put_count(ok, object, "delay_ns", firing->pair.delay);
-	nd_json_put(ok, object, "key", json_object_new_int64(firing->pair.key));
+	nd_json_put_int(ok, object, "key", firing->pair.key);
 	nd_json_put_count(ok, object, "cpu", firing->pair.cpu);
 }
 
@@ -126,13 +126,13 @@ static void fill(bool *ok, json_object *object, const struct nd_flight_snapshot 
 	nd_json_put_count(ok, object, "firing_count", snapshot->firing_count);
 	nd_json_put_count(ok, object, "held_off", snapshot->held_off);
 
-	json_object *firings = nd_json_put(ok, object, "firings", json_object_new_array());
+	json_object *firings = nd_json_put_array(ok, object, "firings");
 	for (size_t i = 0; i < snapshot->listed_count; i++)
-		fill_firing(ok, nd_json_append_object(ok, firings), &snapshot->firings[i]);
+		fill_firing(ok, nd_json_put_object(ok, firings, NULL), &snapshot->firings[i]);
 
-	json_object *parts = nd_json_put(ok, object, "parts", json_object_new_array());
+	json_object *parts = nd_json_put_array(ok, object, "parts");
 	for (size_t i = 0; i < snapshot->part_count; i++)
-		fill_part(ok, nd_json_append_object(ok, parts), &snapshot->parts[i]);
+		fill_part(ok, nd_json_put_object(ok, parts, NULL), &snapshot->parts[i]);
 }
 
 char *nd_snapshot_summary(const struct nd_flight_snapshot *snapshot,

@@ -2,7 +2,7 @@
 #include "consumerd/service/status/status_json.h"
 
 #include "common/clock.h"
-#include "consumerd/service/json.h"
+#include "common/json.h"
 
 #include <errno.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 
 static void put_losses(bool *ok, json_object *object, const struct nd_tally *tally)
 {
-	json_object *causes = nd_json_put(ok, object, "losses", json_object_new_object());
+	json_object *causes = nd_json_put_object(ok, object, "losses");
 	struct nd_loss_count total = {0};
 
 	for (enum nd_cause cause = 0; cause < ND_CAUSE_COUNT; cause++) {
@@ -20,8 +20,7 @@ static void put_losses(bool *ok, json_object *object, const struct nd_tally *tal
 		if (lost.events == 0 && lost.packets == 0)
 			continue;
 
-		json_object *count =
-			nd_json_put(ok, causes, nd_cause_name(cause), json_object_new_object());
+		json_object *count = nd_json_put_object(ok, causes, nd_cause_name(cause));
 		nd_json_put_count(ok, count, "events", lost.events);
 		nd_json_put_count(ok, count, "packets", lost.packets);
 		total.events += lost.events;
@@ -36,7 +35,7 @@ static void put_losses(bool *ok, json_object *object, const struct nd_tally *tal
 
 static void put_incidents(bool *ok, json_object *object, const uint64_t *counts)
 {
-	json_object *kinds = nd_json_put(ok, object, "incidents", json_object_new_object());
+	json_object *kinds = nd_json_put_object(ok, object, "incidents");
 
 	for (enum nd_incident_kind kind = 0; kind < ND_INCIDENT_COUNT; kind++)
 		if (counts[kind] > 0)
@@ -55,7 +54,7 @@ static void put_tally(bool *ok, json_object *object, const struct nd_tally *tall
 
 static void fill_node(bool *ok, json_object *object, const struct nd_node_status *node)
 {
-	nd_json_put(ok, object, "node", json_object_new_int(node->node));
+	nd_json_put_int(ok, object, "node", node->node);
 	nd_json_put_count(ok, object, "stream_count", node->stream_count);
 	nd_json_put_count(ok, object, "stalled_rings", node->stalled_count);
 	put_tally(ok, object, &node->tally);
@@ -64,8 +63,8 @@ static void fill_node(bool *ok, json_object *object, const struct nd_node_status
 	nd_json_put_count(ok, object, "reserve_peak_bytes", node->reserve_peak);
 	nd_json_put_count(ok, object, "history_bytes", node->history_bytes);
 	nd_json_put_count(ok, object, "history_limit_bytes", node->history_budget);
-	nd_json_put(ok, object, "reserve_claimed", json_object_new_boolean(node->reserve_claimed));
-	nd_json_put(ok, object, "reserve_locked", json_object_new_boolean(node->reserve_locked));
+	nd_json_put_flag(ok, object, "reserve_claimed", node->reserve_claimed);
+	nd_json_put_flag(ok, object, "reserve_locked", node->reserve_locked);
 }
 
 static const char *sink_state(const struct nd_sink_status *sink)
@@ -81,7 +80,7 @@ static void fill_sink(bool *ok, json_object *object, const struct nd_sink_status
 {
 	char words[128];
 
-	nd_json_put(ok, object, "node", json_object_new_int(sink->node));
+	nd_json_put_int(ok, object, "node", sink->node);
 	nd_json_put_text(ok, object, "path", sink->path);
 	nd_json_put_text(ok, object, "state", sink_state(sink));
 	nd_json_put_text(ok, object, "error",
@@ -105,7 +104,7 @@ static void put_stall(bool *ok, json_object *stream, const struct nd_stall_statu
 		return;
 	}
 
-	json_object *object = nd_json_put(ok, stream, "stall", json_object_new_object());
+	json_object *object = nd_json_put_object(ok, stream, "stall");
 	nd_json_put_text(ok, object, "state", states[stall->state]);
 	nd_json_put_count(ok, object, "packet", stall->packet);
 	nd_json_put_count(ok, object, "duration_ns", stall->duration);
@@ -116,7 +115,7 @@ static void fill_stream(bool *ok, json_object *object, const struct nd_stream_st
 {
 	nd_json_put_count(ok, object, "id", stream->id);
 	nd_json_put_text(ok, object, "name", stream->name);
-	nd_json_put(ok, object, "node", json_object_new_int(stream->node));
+	nd_json_put_int(ok, object, "node", stream->node);
 	nd_json_put_count(ok, object, "cpu", stream->cpu);
 	nd_json_put_text(ok, object, "sink", stream->sink_path);
 	put_tally(ok, object, &stream->tally);
@@ -133,9 +132,9 @@ static void fill_stream(bool *ok, json_object *object, const struct nd_stream_st
 static void fill_link(bool *ok, json_object *object, const struct nd_link_status *link)
 {
 	nd_json_put_count(ok, object, "id", link->id);
-	nd_json_put(ok, object, "node", json_object_new_int(link->node));
+	nd_json_put_int(ok, object, "node", link->node);
 	nd_json_put_text(ok, object, "peer", link->peer);
-	nd_json_put(ok, object, "connected", json_object_new_boolean(link->connected));
+	nd_json_put_flag(ok, object, "connected", link->connected);
 	nd_json_put_count(ok, object, "wire_bytes", link->wire_bytes);
 	nd_json_put_count(ok, object, "delivered_bytes", link->delivered_bytes);
 	nd_json_put_count(ok, object, "memory_bytes", link->memory_bytes);
@@ -169,52 +168,48 @@ static void fill_flight(bool *ok, json_object *object, const struct nd_flight_st
 
 static void fill_refusal(bool *ok, json_object *object, const struct nd_refusal *refusal)
 {
-	nd_json_put(ok, object, "time", json_object_new_int64(refusal->time));
+	nd_json_put_int(ok, object, "time", refusal->time);
 	nd_json_put_text(ok, object, "text", refusal->text);
 }
 
 static void fill_status(bool *ok, json_object *object, const struct nd_status *status)
 {
 	nd_json_put_count(ok, object, "monotonic_ns", status->taken_at);
-	nd_json_put(ok, object, "earlier_run_cut",
-		    json_object_new_boolean(status->earlier_run_cut));
+	nd_json_put_flag(ok, object, "earlier_run_cut", status->earlier_run_cut);
 	nd_json_put_count(ok, object, "orphaned_daemon", (uint64_t)status->orphaned_daemon);
 
-	json_object *nodes = nd_json_put(ok, object, "nodes", json_object_new_array());
+	json_object *nodes = nd_json_put_array(ok, object, "nodes");
 	for (size_t i = 0; i < status->node_count; i++)
-		fill_node(ok, nd_json_append_object(ok, nodes), &status->nodes[i]);
+		fill_node(ok, nd_json_put_object(ok, nodes, NULL), &status->nodes[i]);
 
-	json_object *sinks = nd_json_put(ok, object, "sinks", json_object_new_array());
+	json_object *sinks = nd_json_put_array(ok, object, "sinks");
 	for (size_t i = 0; i < status->sink_count; i++)
-		fill_sink(ok, nd_json_append_object(ok, sinks), &status->sinks[i]);
+		fill_sink(ok, nd_json_put_object(ok, sinks, NULL), &status->sinks[i]);
 
-	json_object *streams = nd_json_put(ok, object, "streams", json_object_new_array());
+	json_object *streams = nd_json_put_array(ok, object, "streams");
 	for (size_t i = 0; i < status->stream_count; i++)
-		fill_stream(ok, nd_json_append_object(ok, streams), &status->streams[i]);
+		fill_stream(ok, nd_json_put_object(ok, streams, NULL), &status->streams[i]);
 
-	json_object *links = nd_json_put(ok, object, "links", json_object_new_array());
-	json_object *senders = nd_json_put(ok, object, "senders", json_object_new_array());
+	json_object *links = nd_json_put_array(ok, object, "links");
+	json_object *senders = nd_json_put_array(ok, object, "senders");
 	for (size_t i = 0; i < status->link_count; i++)
 		fill_link(ok,
-			  nd_json_append_object(ok, status->links[i].incoming ? senders : links),
+			  nd_json_put_object(ok, status->links[i].incoming ? senders : links, NULL),
 			  &status->links[i]);
 
 	if (status->archive.configured)
-		fill_archive(ok, nd_json_put(ok, object, "archive", json_object_new_object()),
-			     &status->archive);
+		fill_archive(ok, nd_json_put_object(ok, object, "archive"), &status->archive);
 	else
 		nd_json_put_null(ok, object, "archive");
 
 	if (status->flight.configured)
-		fill_flight(ok,
-			    nd_json_put(ok, object, "flight_recorder", json_object_new_object()),
-			    &status->flight);
+		fill_flight(ok, nd_json_put_object(ok, object, "flight_recorder"), &status->flight);
 	else
 		nd_json_put_null(ok, object, "flight_recorder");
 
-	json_object *refusals = nd_json_put(ok, object, "refusals", json_object_new_array());
+	json_object *refusals = nd_json_put_array(ok, object, "refusals");
 	for (size_t i = 0; i < status->refusal_count; i++)
-		fill_refusal(ok, nd_json_append_object(ok, refusals), &status->refusals[i]);
+		fill_refusal(ok, nd_json_put_object(ok, refusals, NULL), &status->refusals[i]);
 
 	nd_json_put_count(ok, object, "refused", status->refused);
 	nd_json_put_count(ok, object, "ring_claims", status->ring_claims);

@@ -103,7 +103,7 @@ int nd_file_ops_omit_ending(const struct nd_file_ops *ops)
 void nd_file_sink_forget_partial(struct nd_file_sink *sink)
 {
 	if (sink->partial == 0 || nd_file_sink_has_packets(sink) ||
-	    !(sink->closing || sink->durability->broken))
+	    !(sink->phase != ND_FILE_OPEN || sink->durability->broken))
 		return;
 	sink->stored -= sink->partial;
 	sink->started = sink->stored;
@@ -119,6 +119,11 @@ void nd_file_sink_add_loss(struct nd_sink *sink, const struct nd_loss *loss)
 void nd_file_sink_add_incident(struct nd_sink *sink, const struct nd_incident *incident)
 {
 	nd_journal_add_incident(&nd_file_sink_of(sink)->journal, incident);
+}
+
+bool nd_file_sink_is_broken(const struct nd_file_sink *sink)
+{
+	return sink->durability && sink->durability->broken;
 }
 
 bool nd_file_sink_owes_sync(const struct nd_file_sink *sink)
@@ -141,7 +146,8 @@ static bool sync_is_due(struct nd_file_sink *sink, unsigned ops)
 	if (ops & ND_FILE_OP_OPEN)
 		return sink->durability->stored.records > 0 || sink->moves > 0;
 	/* Metadata has no file until it has a packet. */
-	if (!nd_file_sink_owes_sync(sink) || (sink->file.data < 0 && sink->journal_wanted))
+	if (!nd_file_sink_owes_sync(sink) ||
+	    (sink->file.data < 0 && nd_file_sink_owes_ending(sink)))
 		return false;
 
 	uint64_t waited = nd_loop_now(sink->loop) - sink->durability->synced_at;
@@ -160,8 +166,8 @@ unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned ops)
 		return ops;
 	if (durability->broken) {
 		/* One empty file of metadata makes readers refuse all the traces around it. */
-		durability->discards_file =
-			(ops & ND_FILE_OP_CLOSE) && !sink->journal_wanted && sink->stored == 0;
+		durability->discards_file = (ops & ND_FILE_OP_CLOSE) &&
+					    !nd_file_sink_owes_ending(sink) && sink->stored == 0;
 		return (ops & ~(unsigned)ND_FILE_OP_OPEN) |
 		       (durability->discards_file ? ND_FILE_OP_SYNC : 0);
 	}
@@ -176,7 +182,7 @@ unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned ops)
 	durability->wants_check = false;
 	if (sink->entry_count > 0)
 		ops |= ND_FILE_OP_INDEX;
-	if (sink->journal_wanted && nd_journal_has_news(&sink->journal))
+	if (nd_file_sink_owes_journal(sink))
 		ops |= ND_FILE_OP_JOURNAL;
 	return ops | ND_FILE_OP_SYNC;
 }
@@ -187,7 +193,7 @@ void nd_file_sink_note_sync(struct nd_file_sink *sink)
 	nd_stream_wake(sink->sink.stream);
 }
 
-void nd_file_sink_break_promise(struct nd_file_sink *sink, const struct nd_error *err)
+void nd_file_sink_break(struct nd_file_sink *sink, const struct nd_error *err)
 {
 	if (!sink->durability || sink->durability->broken)
 		return;

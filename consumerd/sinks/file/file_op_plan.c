@@ -20,9 +20,9 @@ static uint64_t growth_target(const struct nd_file_sink *sink)
 
 	if (rate < BUSY_BYTES_PER_TICK || sink->writing_count == 0 || nearly_done ||
 	    !sink->file.direct || sink->file.series->region.size > 0 || sink->growth_refused ||
-	    sink->failing || sink->extent - sink->started >= step / 2)
+	    nd_file_sink_is_failing(sink) || sink->extent - sink->started >= step / 2)
 		return 0;
-	return MIN(sink->started + step, sink->size_limit ?: UINT64_MAX);
+	return MIN(sink->started + step, sink->policy.size_limit ?: UINT64_MAX);
 }
 
 static bool file_ends(struct nd_file_sink *sink)
@@ -32,7 +32,7 @@ static bool file_ends(struct nd_file_sink *sink)
 	if (sink->writing_count > 0 || sink->unrecorded_packets > 0)
 		return false;
 	return sink->move.series ||
-	       (next ? nd_file_sink_needs_new_file(sink, next) : sink->closing);
+	       (next ? nd_file_sink_needs_new_file(sink, next) : sink->phase != ND_FILE_OPEN);
 }
 
 static bool is_done_for_now(struct nd_file_sink *sink)
@@ -72,7 +72,7 @@ static unsigned file_ops_for_open_file(struct nd_file_sink *sink)
 
 static bool journal_is_due(struct nd_file_sink *sink)
 {
-	if (!sink->journal_wanted || !nd_journal_has_news(&sink->journal))
+	if (!nd_file_sink_owes_journal(sink))
 		return false;
 	return sink->ticked || (is_done_for_now(sink) && !sink->journal_stuck);
 }
@@ -83,11 +83,12 @@ static unsigned file_ops_needed(struct nd_file_sink *sink)
 
 	if (sink->file.data >= 0)
 		ops |= file_ops_for_open_file(sink);
-	else if (sink->file_wanted ||
+	else if ((sink->file_ops_owed & ND_FILE_OP_OPEN) ||
 		 (nd_file_sink_has_packets(sink) && nd_file_sink_may_try(sink)))
 		return ops | ND_FILE_OP_OPEN;
 
-	if (!sink->closing || !sink->owes_ending || nd_file_sink_has_packets(sink) ||
+	if (sink->phase != ND_FILE_CLOSING || !sink->policy.has_events ||
+	    nd_file_sink_has_packets(sink) ||
 	    (sink->file.data >= 0 && (sink->move.series || !(ops & ND_FILE_OP_CLOSE))) ||
 	    sink->rescues > 0 || sink->unrecorded_packets > 0)
 		return ops;
@@ -99,8 +100,8 @@ static struct nd_ending ending_of(const struct nd_file_sink *sink)
 {
 	struct nd_ending ending = sink->ending;
 
-	ending.cut |= sink->sink.cut || sink->misses_bytes ||
-		      (sink->durability && sink->durability->broken);
+	ending.cut |= sink->sink.cut || (sink->damage & ND_FILE_LOST_BYTES) ||
+		      nd_file_sink_is_broken(sink);
 	return ending;
 }
 
@@ -114,8 +115,8 @@ static void forget_indexed_entries(struct nd_file_sink *sink)
 
 static void note_closed_file(struct nd_file_sink *sink)
 {
-	sink->damaged |= sink->trim_failed;
-	sink->has_torn_file |= sink->trim_failed;
+	if (sink->trim_failed)
+		sink->damage |= ND_FILE_LEFT_TORN;
 	sink->trim_failed = false;
 	sink->stored = sink->started = sink->extent = sink->evicted = 0;
 }
@@ -123,8 +124,9 @@ static void note_closed_file(struct nd_file_sink *sink)
 void nd_file_sink_note_new_file(struct nd_file_sink *sink)
 {
 	sink->sink.needs_stable_bytes = sink->file.needs_stable_bytes;
-	if (sink->size_limit > 0)
-		sink->next_number = (sink->next_number + 1) % (sink->count_limit ?: UINT64_MAX);
+	if (sink->policy.size_limit > 0)
+		sink->next_number =
+			(sink->next_number + 1) % (sink->policy.count_limit ?: UINT64_MAX);
 }
 
 static void note_failures(struct nd_file_sink *sink, const struct nd_file_ops *ops)
@@ -132,12 +134,12 @@ static void note_failures(struct nd_file_sink *sink, const struct nd_file_ops *o
 	if (ops->failed & ND_FILE_OP_GROW)
 		sink->growth_refused = true;
 	if (ops->failed & (ND_FILE_OP_EVICT | ND_FILE_OP_CLOSE))
-		sink->damaged = sink->misses_bytes = true;
+		sink->damage |= ND_FILE_LOST_BYTES;
 
 	if (ops->failed & (ND_FILE_OP_OPEN | ND_FILE_OP_SYNC))
 		nd_file_sink_cannot_store(sink, &ops->error);
 	else if (ops->failed & ~(unsigned)(ND_FILE_OP_GROW | ND_FILE_OP_END |
-					   (sink->durability ? 0 : ND_FILE_OP_JOURNAL)))
+					   (sink->policy.is_resumable ? 0 : ND_FILE_OP_JOURNAL)))
 		nd_file_sink_back_off(sink, &ops->error);
 }
 
@@ -152,7 +154,7 @@ static void file_ops_done(struct nd_task *task)
 		sink->trim_failed = ops->failed & ND_FILE_OP_TRIM;
 	}
 	if ((succeeded & ND_FILE_OP_INDEX) ||
-	    (sink->durability && (ops->wanted & ND_FILE_OP_INDEX)))
+	    (sink->policy.is_resumable && (ops->wanted & ND_FILE_OP_INDEX)))
 		forget_indexed_entries(sink);
 	if (ops->wanted & ND_FILE_OP_EVICT)
 		sink->evicted = ops->stored;
@@ -161,7 +163,7 @@ static void file_ops_done(struct nd_task *task)
 	if (ops->wanted & ND_FILE_OP_JOURNAL)
 		sink->journal_stuck = ops->failed & ND_FILE_OP_JOURNAL;
 	if (ops->wanted & ND_FILE_OP_END)
-		sink->owes_ending = sink->journal_wanted = false;
+		nd_file_sink_note(sink, ND_FILE_WROTE_ENDING);
 	if (succeeded & ND_FILE_OP_SYNC)
 		nd_file_sink_note_sync(sink);
 	if (ops->wanted & ND_FILE_OP_CLOSE)
@@ -198,8 +200,8 @@ void nd_file_sink_start_file_ops(struct nd_file_sink *sink)
 		.last_try = sink->sink.gives_up || (wanted & ND_FILE_OP_CLOSE) ||
 			    (sink->sink.flush_requested && !nd_file_sink_has_packets(sink)),
 		.ending = ending_of(sink),
-		.keeps_mark = sink->has_torn_file,
-		.replaces_earlier = sink->count_limit > 0 ? sink->moves : 0,
+		.keeps_mark = sink->damage & ND_FILE_LEFT_TORN,
+		.replaces_earlier = sink->policy.count_limit > 0 ? sink->moves : 0,
 		.next_number = sink->next_number,
 		.grow_from = sink->extent,
 		.grow_to = growth_target(sink),
@@ -214,7 +216,6 @@ void nd_file_sink_start_file_ops(struct nd_file_sink *sink)
 	if ((wanted & ND_FILE_OP_CLOSE) && sink->move.series && sink->trim_failed)
 		nd_file_sink_rescue(sink);
 	sink->file_ops_owed = 0;
-	sink->file_wanted = false;
 	sink->job.work = do_file_ops;
 	sink->job.done.run = file_ops_done;
 	nd_disk_queue_run(sink->place.disk_queue, &sink->job, sink->loop);

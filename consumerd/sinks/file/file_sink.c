@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "consumerd/sinks/file/state.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -14,12 +15,49 @@
 
 #define MIN_JOURNAL_LIMIT (64 * ND_KIB)
 
+void nd_file_sink_note(struct nd_file_sink *sink, enum nd_file_event event)
+{
+	switch (event) {
+	case ND_FILE_FAILED:
+		sink->health = ND_FILE_BACKING_OFF;
+		break;
+	case ND_FILE_STORED_PACKET:
+		if (nd_file_sink_is_failing(sink))
+			nd_file_series_log(sink->file.series, LOG_INFO, "writing again");
+		if (sink->health == ND_FILE_BACKING_OFF)
+			sink->health = ND_FILE_PAUSED;
+		else if (sink->health == ND_FILE_RETRYING)
+			sink->health = ND_FILE_HEALTHY;
+		sink->sink.fault = ND_CAUSE_RING_FULL;
+		break;
+	case ND_FILE_MAY_RETRY:
+		sink->health = nd_file_sink_is_failing(sink) ? ND_FILE_RETRYING : ND_FILE_HEALTHY;
+		break;
+	case ND_FILE_TOLD_TO_CLOSE:
+		assert(sink->phase == ND_FILE_OPEN);
+		sink->phase = ND_FILE_CLOSING;
+		sink->journal_stuck = false; /* it gets a last try */
+		break;
+	case ND_FILE_WROTE_ENDING:
+		assert(sink->phase == ND_FILE_CLOSING);
+		sink->phase = ND_FILE_ENDED;
+		break;
+	}
+}
+
+/* False where the source still has it, or its chunk was cleared. */
+static bool drop_is_loss(const struct nd_file_sink *sink)
+{
+	return !sink->policy.is_resumable && !sink->sink.erased;
+}
+
 void nd_file_sink_drop(struct nd_file_sink *sink, struct nd_packet *packet, enum nd_cause cause)
 {
-	sink->damaged = sink->ending.cut = true;
+	sink->damage |= ND_FILE_DROPPED_PACKETS;
+	sink->ending.cut = true;
 	sink->last_dropped = MAX(sink->last_dropped, packet->facts.end);
 	sink->unrecorded_packets++;
-	if (!sink->durability && !sink->sink.erased) { /* or else nobody misses it */
+	if (drop_is_loss(sink)) {
 		sink->unreported_packets++;
 		sink->unreported_bytes += packet->size;
 	}
@@ -32,7 +70,7 @@ static void record_dropped(struct nd_sink *base, const struct nd_loss *loss)
 {
 	struct nd_file_sink *sink = nd_file_sink_of(base);
 
-	if (!sink->durability && !base->erased)
+	if (drop_is_loss(sink))
 		nd_journal_add_loss(&sink->journal, loss);
 	if (--sink->unrecorded_packets == 0)
 		nd_loop_ask_turn(sink->loop, &sink->turn);
@@ -49,7 +87,7 @@ static void drop_waiting_packets(struct nd_file_sink *sink)
 		nd_file_sink_drop(sink, nd_first_packet(&sink->waiting), sink->sink.fault);
 }
 
-/* The oldest stays, as work may have begun for it. A collector's sink has promised to store all. */
+/* The oldest stays, as work may have begun for it. A resumable sink must not skip any. */
 static bool shed(struct nd_sink *base, bool now)
 {
 	struct nd_file_sink *sink = nd_file_sink_of(base);
@@ -57,7 +95,8 @@ static bool shed(struct nd_sink *base, bool now)
 
 	cds_list_for_each_entry_reverse(packet, &sink->waiting, link)
 	{
-		if (sink->durability || packet->lent || packet == nd_first_packet(&sink->waiting))
+		if (sink->policy.is_resumable || packet->lent ||
+		    packet == nd_first_packet(&sink->waiting))
 			break;
 		if (!nd_packet_is_parked(packet))
 			continue;
@@ -83,10 +122,10 @@ void nd_file_sink_back_off(struct nd_file_sink *sink, const struct nd_error *err
 {
 	bool full = err->code == -ENOSPC || err->code == -EDQUOT || err->code == -EFBIG;
 
-	nd_file_sink_break_promise(sink, err);
-	if (!sink->failing && !sink->durability)
+	nd_file_sink_break(sink, err);
+	if (!nd_file_sink_is_failing(sink) && !sink->policy.is_resumable)
 		nd_file_series_log(sink->file.series, LOG_ERR, "%s", err->text);
-	sink->failing = sink->backing_off = true;
+	nd_file_sink_note(sink, ND_FILE_FAILED);
 	sink->sink.fault = full ? ND_CAUSE_DISK_FULL : ND_CAUSE_IO_ERROR;
 	nd_disk_queue_counters(sink->place.disk_queue)->error = -err->code;
 }
@@ -112,11 +151,6 @@ void nd_file_sink_cannot_store(struct nd_file_sink *sink, const struct nd_error 
 		drop_waiting_packets(sink);
 }
 
-static bool owes_journal(struct nd_file_sink *sink)
-{
-	return sink->journal_wanted && nd_journal_has_news(&sink->journal);
-}
-
 /* A journal that cannot be written holds nobody up. */
 static bool settled(const struct nd_sink *base)
 {
@@ -125,8 +159,10 @@ static bool settled(const struct nd_sink *base)
 	return !nd_file_sink_has_packets(sink) && !sink->file_ops.wanted &&
 	       sink->entry_count == 0 && sink->extent == sink->stored && sink->rescues == 0 &&
 	       sink->unrecorded_packets == 0 &&
-	       !(sink->closing && (sink->file.data >= 0 || sink->owes_ending)) &&
-	       !nd_file_sink_owes_sync(sink) && (sink->journal_stuck || !owes_journal(sink));
+	       !(sink->phase != ND_FILE_OPEN &&
+		 (sink->file.data >= 0 || nd_file_sink_owes_ending(sink))) &&
+	       !nd_file_sink_owes_sync(sink) &&
+	       (sink->journal_stuck || !nd_file_sink_owes_journal(sink));
 }
 
 static void tick(struct nd_timer *timer)
@@ -137,8 +173,10 @@ static void tick(struct nd_timer *timer)
 	sink->idle = sink->bytes_this_tick == 0;
 	sink->bytes_last_tick = sink->bytes_this_tick;
 	sink->bytes_this_tick = 0;
-	sink->backing_off = sink->growth_refused = false;
-	sink->move_due = sink->move_refused;
+	sink->growth_refused = false;
+	if (sink->owed_move == ND_MOVE_REFUSED)
+		sink->owed_move = ND_MOVE_DUE_AGAIN;
+	nd_file_sink_note(sink, ND_FILE_MAY_RETRY);
 	report_dropped_packets(sink);
 	nd_file_sink_advance(sink);
 }
@@ -155,16 +193,16 @@ static void abandon(struct nd_sink *base)
 static void finish(struct nd_file_sink *sink)
 {
 	if ((nd_journal_has_news(&sink->journal) && sink->first_series->has_sidecars &&
-	     !sink->durability && !sink->sink.erased) ||
+	     drop_is_loss(sink)) ||
 	    sink->journal.misses_incidents)
 		nd_file_series_log(sink->first_series, LOG_WARNING,
 				   "its journal could not be written, and misses some entries");
 	sink->first_series->lacks_metadata =
-		!sink->first_series->has_sidecars && sink->ending.cut && !sink->durability;
+		!sink->first_series->has_sidecars && sink->ending.cut && !sink->policy.is_resumable;
 	nd_loop_cancel_turn(&sink->turn);
 	nd_loop_cancel_timer(sink->loop, &sink->tick);
 	nd_loop_cancel_timer(sink->loop, &sink->next_sync);
-	nd_sink_closed(&sink->sink, !sink->damaged && !sink->failing);
+	nd_sink_closed(&sink->sink, !sink->damage && !nd_file_sink_is_failing(sink));
 	abandon(&sink->sink);
 }
 
@@ -172,7 +210,7 @@ void nd_file_sink_advance(struct nd_file_sink *sink)
 {
 	if (sink->file_ops.wanted & ~(unsigned)ND_FILE_OPS_IN_BACKGROUND)
 		return;
-	if (sink->sink.erased || (sink->durability && sink->durability->broken))
+	if (sink->sink.erased || nd_file_sink_is_broken(sink))
 		drop_waiting_packets(sink);
 	nd_file_sink_forget_partial(sink);
 	if (nd_first_packet(&sink->waiting) && nd_first_packet(&sink->waiting)->before == 0)
@@ -186,7 +224,7 @@ void nd_file_sink_advance(struct nd_file_sink *sink)
 	bool is_settled = settled(&sink->sink);
 	if (is_settled)
 		report_dropped_packets(sink);
-	if (is_settled && sink->closing)
+	if (is_settled && sink->phase != ND_FILE_OPEN)
 		finish(sink);
 	else if (!sink->tick.set && (!is_settled || sink->bytes_this_tick > 0 ||
 				     sink->journal_stuck || sink->trim_failed))
@@ -202,7 +240,7 @@ static void start(struct nd_sink *base)
 {
 	struct nd_file_sink *sink = nd_file_sink_of(base);
 
-	if (sink->durability)
+	if (sink->policy.is_resumable)
 		sink->ending.last_time = sink->durability->checkpoint.receipt.last_time;
 	else if (base->stream->may_park || !sink->first_series->shm_root)
 		sink->journal.heading.reserve_size = base->stream->home->reserve.size;
@@ -228,8 +266,7 @@ static void record_incident(struct nd_sink *base, const struct nd_incident *inci
 
 static void close_sink(struct nd_sink *base)
 {
-	nd_file_sink_of(base)->closing = true;
-	nd_file_sink_of(base)->journal_stuck = false; /* it gets a last try */
+	nd_file_sink_note(nd_file_sink_of(base), ND_FILE_TOLD_TO_CLOSE);
 	commit(base);
 }
 
@@ -238,6 +275,7 @@ static void describe_stream(struct nd_journal *journal, const struct nd_sink_req
 	journal->fd = -1;
 	journal->heading = (struct nd_journal_heading){
 		.cpu = request->cpu,
+		.has_sizes = true,
 		.node = request->drain ? nd_drain_node(request->drain) : 0,
 		.packet_size = request->packet_size,
 		.packet_count = request->packet_count,
@@ -274,19 +312,21 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 	sink->place = *place;
 	sink->routes_seen = place->routes_generation;
 	sink->first_series = series;
-	sink->size_limit = series->numbered ? request->file_size_limit : 0;
-	sink->count_limit = request->file_count_limit;
+	sink->policy = (struct nd_file_policy){
+		.has_events = has_events,
+		.size_limit = series->numbered ? request->file_size_limit : 0,
+		.count_limit = request->file_count_limit,
+	};
 	sink->file = (struct nd_trace_file){.series = series,
 					    .data = -1,
 					    .index = -1,
 					    .bypass_cache = has_events,
 					    .write_back = request->irreplaceable};
-	sink->file_wanted = true;
+	sink->file_ops_owed = ND_FILE_OP_OPEN; /* even if no packet comes */
 	CDS_INIT_LIST_HEAD(&sink->waiting);
 	CDS_INIT_LIST_HEAD(&sink->writing);
 	sink->tick.expire = tick;
 	sink->turn.run = take_turn;
-	sink->journal_wanted = sink->owes_ending = has_events;
 	describe_stream(&sink->journal, request);
 	return &sink->sink;
 }

@@ -6,11 +6,9 @@
 #include "common/file.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#define FORMAT_VERSION 1
 #define MAX_WAITING_INCIDENTS 4096
 #define SLOW (20 * ND_MILLISECOND)
 
@@ -127,53 +125,6 @@ void nd_journal_forget_batch(struct nd_journal *journal)
 	journal->outgoing.count = journal->outgoing.incident_count = 0;
 }
 
-static void print_heading(const struct nd_journal_heading *heading, FILE *out)
-{
-	fprintf(out,
-		"{\"numadrain_journal\":%d,\"cpu\":%u,\"subbuf_size\":%" PRIu64
-		",\"num_subbuf\":%" PRIu64 ",\"node\":%d,\"reserve_bytes\":%" PRIu64 "}\n",
-		FORMAT_VERSION, heading->cpu, heading->packet_size, heading->packet_count,
-		heading->node, heading->reserve_size);
-}
-
-static void print_entry(const struct nd_journal_entry *entry, FILE *out)
-{
-	const struct nd_loss *loss = &entry->loss;
-
-	if (entry->is_delay)
-		fputs("{\"type\":\"delay\"", out);
-	else
-		fprintf(out, "{\"type\":\"loss\",\"cause\":\"%s\"", nd_cause_name(loss->cause));
-
-	fprintf(out, ",\"begin\":%" PRIu64, loss->begin);
-	if (loss->end == UINT64_MAX)
-		fputs(",\"end\":null", out);
-	else
-		fprintf(out, ",\"end\":%" PRIu64, loss->end);
-
-	if (entry->is_delay)
-		fprintf(out, ",\"longest_ns\":%" PRIu64 ",\"peak_backlog_bytes\":%" PRIu64,
-			entry->longest, entry->peak_backlog);
-	else
-		fprintf(out, ",\"events\":%" PRIu64 ",\"packets\":%" PRIu64, loss->count.events,
-			loss->count.packets);
-	if (loss->decoded.packets > 0)
-		fprintf(out, ",\"decoded_packets\":%" PRIu64 ",\"decoded_events\":%" PRIu64,
-			loss->decoded.packets, loss->decoded.events);
-	fputs("}\n", out);
-}
-
-static void print_incident(const struct nd_incident *incident, FILE *out)
-{
-	fprintf(out,
-		"{\"type\":\"%s\",\"begin\":%" PRIu64 ",\"end\":%" PRIu64 ",\"packet\":%" PRIu64,
-		nd_incident_name(incident->kind), incident->begin, incident->end, incident->packet);
-	if (incident->kind == ND_INCIDENT_SALVAGE)
-		fprintf(out, ",\"kept_bytes\":%" PRIu64 ",\"aside_bytes\":%" PRIu64,
-			incident->kept_bytes, incident->aside_bytes);
-	fputs("}\n", out);
-}
-
 static char *print_batch(const struct nd_journal *journal, bool with_heading)
 {
 	ND_CLEANUP(nd_freep) char *text = NULL;
@@ -183,11 +134,11 @@ static char *print_batch(const struct nd_journal *journal, bool with_heading)
 	if (!out)
 		return NULL;
 	if (with_heading)
-		print_heading(&journal->heading, out);
+		nd_journal_print_heading(&journal->heading, out);
 	for (size_t i = 0; i < journal->outgoing.count; i++)
-		print_entry(&journal->outgoing.entries[i], out);
+		nd_journal_print_entry(&journal->outgoing.entries[i], out);
 	for (size_t i = 0; i < journal->outgoing.incident_count; i++)
-		print_incident(&journal->outgoing.incidents[i], out);
+		nd_journal_print_incident(&journal->outgoing.incidents[i], out);
 	return nd_file_close_text(out, &text) ? ND_TAKE(text) : NULL;
 }
 

@@ -4,16 +4,11 @@
  * Threads: the drain thread adds entries, and hands a batch of them to a worker. */
 #pragma once
 
+#include "consumerd/formats/sidecar/journal.h"
 #include "consumerd/sinks/file/series.h"
 
 enum {
 	ND_JOURNAL_BATCH = 16
-};
-
-struct nd_journal_entry {
-	bool is_delay;
-	struct nd_loss loss; /* a delay has only its times */
-	uint64_t longest, peak_backlog;
 };
 
 struct nd_journal_batch {
@@ -24,11 +19,7 @@ struct nd_journal_batch {
 };
 
 struct nd_journal {
-	struct nd_journal_heading {
-		unsigned cpu;
-		int node;
-		uint64_t packet_size, packet_count, reserve_size;
-	} heading;
+	struct nd_journal_heading heading;
 	uint64_t size_limit; /* past which it begins again; 0 for none */
 
 	/* The drain thread's. */

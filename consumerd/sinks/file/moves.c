@@ -62,12 +62,12 @@ void nd_file_sink_follow_routes(struct nd_file_sink *sink)
 		return;
 	unsigned generation =
 		atomic_load_explicit(&place->routes->generation, memory_order_relaxed);
-	if (generation == sink->routes_seen && !sink->move_due)
+	if (generation == sink->routes_seen && sink->owed_move != ND_MOVE_DUE_AGAIN)
 		return;
 
-	bool was_refused = sink->move_refused;
+	bool was_refused = sink->owed_move != ND_MOVE_NOT_OWED;
 	sink->routes_seen = generation;
-	sink->move_refused = sink->move_due = false;
+	sink->owed_move = ND_MOVE_NOT_OWED;
 	if (nd_routes_allow(place->routes, place->cpu, present, place->device))
 		return;
 
@@ -78,8 +78,10 @@ void nd_file_sink_follow_routes(struct nd_file_sink *sink)
 	if (strcmp(disk.path, present ?: "") == 0 ||
 	    nd_routes_has_failed(place->routes, disk.device))
 		return;
-	sink->move_refused = begin_move(sink, &disk, &err) < 0;
-	if (sink->move_refused && !was_refused)
+	if (begin_move(sink, &disk, &err) == 0)
+		return;
+	sink->owed_move = ND_MOVE_REFUSED;
+	if (!was_refused)
 		nd_file_series_log(sink->first_series, LOG_WARNING, "it cannot move yet: %s",
 				   err.text);
 }
@@ -120,7 +122,7 @@ void nd_file_sink_complete_move(struct nd_file_sink *sink)
 	sink->place.device = sink->move.device;
 	sink->sink.path = nd_disk_queue_path(sink->place.disk_queue);
 	sink->moves++;
-	sink->backing_off = false;
+	nd_file_sink_note(sink, ND_FILE_MAY_RETRY);
 }
 
 static int copy_whole_packets(const struct rescue *rescue, struct nd_error *err)
@@ -161,8 +163,8 @@ static void rescue_ended(struct nd_task *task)
 	ND_CLEANUP(nd_freep) struct rescue *rescue = ND_CONTAINER_OF(task, struct rescue, job.done);
 
 	rescue->sink->rescues--;
-	rescue->sink->damaged |= rescue->failed;
-	rescue->sink->misses_bytes |= rescue->failed;
+	if (rescue->failed)
+		rescue->sink->damage |= ND_FILE_LOST_BYTES;
 	nd_file_sink_advance(rescue->sink);
 }
 

@@ -62,7 +62,7 @@ static void adopt_files(struct nd_file_sink *sink, struct nd_reopened *files)
 		nd_file_series_remove_index(sink->file.series, checkpoint->number);
 	nd_trace_file_choose_io(&sink->file);
 	sink->stored = sink->started = sink->extent = sink->evicted = checkpoint->stored;
-	sink->file_wanted = false;
+	sink->file_ops_owed = 0;
 	nd_file_sink_note_new_file(sink);
 }
 
@@ -182,6 +182,7 @@ int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
 		return err->code;
 	durability->stored = checkpoint->receipt;
 	durability->durable_records = checkpoint->receipt.records;
+	sink->policy.is_resumable = true;
 	sink->durability = durability;
 	sink->journal.heading = *heading;
 	sink->next_number = checkpoint->number;
@@ -198,9 +199,9 @@ int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
 	resume_journal(sink, &files);
 
 	/* Metadata has no file until it has a packet. */
-	if (!sink->journal_wanted && sink->file.data < 0) {
+	if (!sink->policy.has_events && sink->file.data < 0) {
 		nd_file_series_remove_file(sink->file.series, checkpoint->number);
-		sink->file_wanted = false;
+		sink->file_ops_owed = 0;
 	}
 	return 0;
 }

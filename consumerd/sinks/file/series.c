@@ -5,6 +5,7 @@
 #include "common/directory.h"
 #include "consumerd/formats/ctf/index.h"
 #include "consumerd/formats/dat/description.h"
+#include "consumerd/formats/sidecar/journal.h"
 #include "consumerd/formats/sidecar/mark.h"
 
 #include <errno.h>
@@ -184,7 +185,7 @@ static struct nd_file_name sidecar_name(const struct nd_file_series *series, con
 
 static struct nd_file_name journal_name(const struct nd_file_series *series)
 {
-	return sidecar_name(series, ".journal");
+	return sidecar_name(series, ND_JOURNAL_SUFFIX);
 }
 
 /* One mark that outlasts a power cut is enough to find the rings. */

@@ -18,19 +18,61 @@ enum {
 	ND_FILE_WRITE_PARTS = 256,
 };
 
+/* How one kind of stream is stored. */
+struct nd_file_policy {
+	bool has_events; /* so it has a journal and an ending; false for metadata */
+
+	/* Its source has a copy of all that is not yet durable, as a collector's senders do. A
+	 * packet that the sink drops is then no loss, and any failure ends the sink (durability.h).
+	 */
+	bool is_resumable;
+	uint64_t size_limit, count_limit; /* of its files; 0 for none */
+};
+
+enum nd_file_phase {
+	ND_FILE_OPEN,
+	ND_FILE_CLOSING, /* it finishes what it has */
+	ND_FILE_ENDED,	 /* its journal is closed, and its ending is written */
+};
+
+enum nd_file_health {
+	ND_FILE_HEALTHY,
+	ND_FILE_BACKING_OFF, /* something has failed, and it waits for the next tick */
+	ND_FILE_RETRYING,    /* it has stored nothing since */
+	ND_FILE_PAUSED,	     /* it has, and still waits for that tick */
+};
+
+/* What moves those two, in nd_file_sink_note. */
+enum nd_file_event {
+	ND_FILE_FAILED,
+	ND_FILE_STORED_PACKET,
+	ND_FILE_MAY_RETRY, /* a tick has passed, or it is on another disk */
+	ND_FILE_TOLD_TO_CLOSE,
+	ND_FILE_WROTE_ENDING,
+};
+
+/* What is wrong with its output for good. */
+enum nd_file_damage {
+	ND_FILE_DROPPED_PACKETS = 1 << 0,
+	ND_FILE_LOST_BYTES = 1 << 1, /* that were counted as stored */
+	ND_FILE_LEFT_TORN = 1 << 2,  /* a file, for `recover` to cut back */
+};
+
 struct nd_file_sink {
 	struct nd_sink sink;
 	struct nd_loop *loop;
 	struct nd_file_place place;
 	struct nd_file_series *first_series;
-	uint64_t size_limit, count_limit;
+	struct nd_file_policy policy;
+	enum nd_file_phase phase;
+	enum nd_file_health health;
+	unsigned damage; /* of enum nd_file_damage */
 
 	struct nd_trace_file
 		file; /* the worker's, while it does file operations in the foreground */
 	uint64_t stored, started, extent, evicted;
 	uint64_t partial; /* of `stored`: the first parts of a packet whose last has yet to come */
 	uint64_t next_number;
-	bool file_wanted;    /* even with no packet for it */
 	bool growth_refused; /* until the next tick */
 	bool trim_failed;    /* so there may be a tail, whatever `extent` says */
 
@@ -42,18 +84,12 @@ struct nd_file_sink {
 
 	struct nd_job job;
 	struct nd_file_ops file_ops;
-	unsigned file_ops_owed; /* after a failed write, before any other */
+	unsigned file_ops_owed; /* before the next write */
 
 	struct nd_timer tick;
 	uint64_t bytes_this_tick, bytes_last_tick;
 	bool ticked, idle;
 
-	bool failing;	    /* since the failure was logged */
-	bool backing_off;   /* until the next tick */
-	bool damaged;	    /* something is missing for good */
-	bool misses_bytes;  /* that were counted as stored */
-	bool has_torn_file; /* for `recover` to cut back */
-	bool closing, owes_ending;
 	struct nd_ending ending;		       /* as far as its packets decide it */
 	uint64_t last_dropped;			       /* the latest end of a dropped packet */
 	uint64_t unreported_packets, unreported_bytes; /* dropped */
@@ -61,7 +97,11 @@ struct nd_file_sink {
 	struct nd_turn turn;
 
 	unsigned routes_seen, moves, rescues;
-	bool move_refused, move_due; /* one that could not begin is due again at each tick */
+	enum {
+		ND_MOVE_NOT_OWED,
+		ND_MOVE_REFUSED,   /* it could not begin */
+		ND_MOVE_DUE_AGAIN, /* and a tick has passed since */
+	} owed_move;
 	struct nd_file_move {
 		struct nd_file_series *series; /* NULL unless a move is under way */
 		struct nd_disk_queue *disk_queue;
@@ -69,9 +109,9 @@ struct nd_file_sink {
 	} move;
 
 	struct nd_journal journal;
-	bool journal_wanted, journal_stuck;
+	bool journal_stuck;
 
-	struct nd_durability *durability; /* NULL unless a collector answers for its packets */
+	struct nd_durability *durability; /* NULL unless it is resumable */
 	struct nd_timer next_sync;
 
 	size_t entry_count;
@@ -95,14 +135,31 @@ static inline bool nd_file_sink_has_packets(struct nd_file_sink *sink)
 	return sink->writing_count > 0 || nd_first_packet(&sink->waiting);
 }
 
+static inline bool nd_file_sink_is_failing(const struct nd_file_sink *sink)
+{
+	return sink->health == ND_FILE_BACKING_OFF || sink->health == ND_FILE_RETRYING;
+}
+
 static inline bool nd_file_sink_may_try(struct nd_file_sink *sink)
 {
-	return !sink->backing_off || sink->sink.gives_up ||
+	return sink->health == ND_FILE_HEALTHY || sink->health == ND_FILE_RETRYING ||
+	       sink->sink.gives_up ||
 	       (sink->sink.flush_requested && !nd_file_sink_has_packets(sink));
+}
+
+static inline bool nd_file_sink_owes_ending(const struct nd_file_sink *sink)
+{
+	return sink->policy.has_events && sink->phase != ND_FILE_ENDED;
+}
+
+static inline bool nd_file_sink_owes_journal(const struct nd_file_sink *sink)
+{
+	return nd_file_sink_owes_ending(sink) && nd_journal_has_news(&sink->journal);
 }
 
 /* file_sink.c. The first may free the sink. */
 void nd_file_sink_advance(struct nd_file_sink *sink);
+void nd_file_sink_note(struct nd_file_sink *sink, enum nd_file_event event);
 void nd_file_sink_drop(struct nd_file_sink *sink, struct nd_packet *packet, enum nd_cause cause);
 void nd_file_sink_back_off(struct nd_file_sink *sink, const struct nd_error *err);
 void nd_file_sink_cannot_store(struct nd_file_sink *sink, const struct nd_error *err);
@@ -111,16 +168,17 @@ void nd_file_sink_cannot_store(struct nd_file_sink *sink, const struct nd_error 
 bool nd_file_sink_needs_new_file(const struct nd_file_sink *sink, const struct nd_packet *packet);
 void nd_file_sink_start_writes(struct nd_file_sink *sink);
 
-/* upkeep.c */
+/* file_op_plan.c */
 void nd_file_sink_start_file_ops(struct nd_file_sink *sink);
 void nd_file_sink_note_new_file(struct nd_file_sink *sink);
 
-/* durability.c. They do nothing for a sink without. */
+/* durability.c. They do nothing unless the sink is resumable. */
+bool nd_file_sink_is_broken(const struct nd_file_sink *sink);
 bool nd_file_sink_owes_sync(const struct nd_file_sink *sink);
 unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned ops);
 void nd_file_sink_forget_partial(struct nd_file_sink *sink);
 void nd_file_sink_note_sync(struct nd_file_sink *sink);
-void nd_file_sink_break_promise(struct nd_file_sink *sink, const struct nd_error *err);
+void nd_file_sink_break(struct nd_file_sink *sink, const struct nd_error *err);
 
 /* moves.c */
 

@@ -22,7 +22,7 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 			nd_index_entry(&packet->facts, packet->before + packet->size,
 				       sink->stored - packet->before);
 	sink->partial = packet->after > 0 ? packet->before + packet->size : 0;
-	if (!sink->durability) /* its delays say nothing of the sender's rings */
+	if (!sink->policy.is_resumable) /* its delays say nothing of the sender's rings */
 		nd_journal_add_packet(&sink->journal, packet, nd_loop_now(sink->loop));
 	sink->stored += packet->size;
 	sink->bytes_this_tick += packet->size;
@@ -35,10 +35,7 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 	if (sink->place.grew)
 		sink->place.grew(sink->first_series);
 
-	if (sink->failing)
-		nd_file_series_log(sink->file.series, LOG_INFO, "writing again");
-	sink->failing = false;
-	sink->sink.fault = ND_CAUSE_RING_FULL;
+	nd_file_sink_note(sink, ND_FILE_STORED_PACKET);
 
 	sink->writing_count--;
 	cds_list_del(&packet->link);
@@ -126,8 +123,8 @@ bool nd_file_sink_needs_new_file(const struct nd_file_sink *sink, const struct n
 {
 	return sink->started > 0 && packet->before == 0 &&
 	       (packet->restarts ||
-		(sink->size_limit > 0 &&
-		 sink->started + packet->size + packet->after > sink->size_limit));
+		(sink->policy.size_limit > 0 &&
+		 sink->started + packet->size + packet->after > sink->policy.size_limit));
 }
 
 static bool overflows_region(const struct nd_file_sink *sink, const struct nd_packet *packet)
@@ -196,7 +193,7 @@ static void start_write(struct nd_file_sink *sink)
 		sink->writing_count++;
 		sink->started += packet->size;
 		sink->write.lazy_reap = packet->low_occupancy && !sink->writes_from_reserve &&
-					sink->size_limit == 0;
+					sink->policy.size_limit == 0;
 	} while ((packet = writable_packet(sink)) && join_write(sink, packet));
 
 	sink->extent = MAX(sink->extent, sink->started);

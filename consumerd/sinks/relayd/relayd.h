@@ -2,6 +2,6 @@
 /* Sends to lttng-relayd. docs/relayd.md says how the parts fit together. */
 #pragma once
 
-#include "consumerd/engine/trace_chunk.h"
+#include "consumerd/engine/remote.h"
 
 nd_remote_opener nd_relayd_open;

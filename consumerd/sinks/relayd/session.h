@@ -8,6 +8,7 @@
 #pragma once
 
 #include "consumerd/engine/engine.h"
+#include "consumerd/engine/remote.h"
 #include "consumerd/sinks/relayd/agenda.h"
 #include "consumerd/sinks/relayd/data.h"
 

@@ -10,6 +10,7 @@
  * Lifetime: it frees itself once it is released and lttng-relayd has closed the stream. */
 #pragma once
 
+#include "consumerd/engine/remote.h"
 #include "consumerd/sinks/relayd/sink.h"
 
 enum {

@@ -1,188 +1,160 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/check/plan_json.h"
 
+#include "common/cleanup.h"
+#include "common/json.h"
 #include "consumerd/service/control/control_client.h"
 
 #include <string.h>
 
-static json_object *text_or_null(const char *text)
+static void put_set(bool *ok, json_object *object, const char *key, const struct nd_cpuset *set)
 {
-	return text && *text ? json_object_new_string(text) : NULL;
-}
-
-static json_object *set_to_json(const struct nd_cpuset *set)
-{
-	json_object *array = json_object_new_array();
+	json_object *array = nd_json_put_array(ok, object, key);
 
 	nd_cpuset_for_each(member, set)
-		json_object_array_add(array, json_object_new_uint64(member));
-	return array;
+		nd_json_put_count(ok, array, NULL, member);
 }
 
-static json_object *lines_to_json(const char *text)
+/* Null unless it is configured. */
+static json_object *put_section(bool *ok, json_object *object, const char *key, bool configured)
 {
-	json_object *array = json_object_new_array();
-
-	for (const char *end; (end = strchr(text, '\n')); text = end + 1)
-		json_object_array_add(array, json_object_new_string_len(text, (int)(end - text)));
-	return array;
+	if (configured)
+		return nd_json_put_object(ok, object, key);
+	nd_json_put_null(ok, object, key);
+	return NULL;
 }
 
-static json_object *thread_to_json(const struct nd_plan_drain *drain)
+static void describe_node(bool *ok, json_object *object, const struct nd_plan *plan,
+			  const struct nd_plan_node *node)
 {
-	json_object *object = json_object_new_object();
+	const struct nd_plan_drain *drain = &plan->drains[node->drain];
 
-	json_object_object_add(object, "node", json_object_new_int(drain->node));
-	json_object_object_add(object, "cpus", set_to_json(&drain->runs_on));
-	json_object_object_add(object, "reserve_bytes",
-			       drain->reserve.given ? json_object_new_uint64(drain->reserve.bytes)
-						    : NULL);
-	return object;
-}
+	nd_json_put_int(ok, object, "node", node->id);
+	put_set(ok, object, "cpus", &node->cpus);
+	put_set(ok, object, "offline_cpus", &node->offline_cpus);
 
-static json_object *memory_to_json(const struct nd_plan_node *node)
-{
-	json_object *object = json_object_new_object();
-	bool placed = node->memory_node != ND_NO_NODE;
+	json_object *thread = nd_json_put_object(ok, object, "thread");
+	nd_json_put_int(ok, thread, "node", drain->node);
+	put_set(ok, thread, "cpus", &drain->runs_on);
+	nd_json_put_count_or_null(ok, thread, "reserve_bytes", drain->reserve.given,
+				  drain->reserve.bytes);
 
-	json_object_object_add(object, "node",
-			       placed ? json_object_new_int(node->memory_node) : NULL);
-	json_object_object_add(object, "total_bytes", json_object_new_uint64(node->memory_bytes));
-	return object;
-}
+	json_object *memory = nd_json_put_object(ok, object, "memory");
+	nd_json_put_count_or_null(ok, memory, "node", node->memory_node != ND_NO_NODE,
+				  (uint64_t)node->memory_node);
+	nd_json_put_count(ok, memory, "total_bytes", node->memory_bytes);
 
-static json_object *node_to_json(const struct nd_plan *plan, const struct nd_plan_node *node)
-{
-	json_object *object = json_object_new_object(), *disks = json_object_new_array();
-
+	json_object *disks = nd_json_put_array(ok, object, "disks");
 	for (size_t i = 0; i < node->disks.count; i++)
-		json_object_array_add(disks, text_or_null(plan->disks[node->disks.items[i]].path));
-	json_object_object_add(object, "node", json_object_new_int(node->id));
-	json_object_object_add(object, "cpus", set_to_json(&node->cpus));
-	json_object_object_add(object, "offline_cpus", set_to_json(&node->offline_cpus));
-	json_object_object_add(object, "thread", thread_to_json(&plan->drains[node->drain]));
-	json_object_object_add(object, "memory", memory_to_json(node));
-	json_object_object_add(object, "disks", disks);
+		nd_json_put_nonempty(ok, disks, NULL, plan->disks[node->disks.items[i]].path);
 
-	json_object *interfaces = json_object_new_array();
+	json_object *interfaces = nd_json_put_array(ok, object, "interfaces");
 	for (unsigned i = 0; i < node->interface_count; i++)
-		json_object_array_add(interfaces,
-				      text_or_null(plan->interfaces[node->interfaces[i]].name));
-	json_object_object_add(object, "interfaces", interfaces);
-	return object;
+		nd_json_put_nonempty(ok, interfaces, NULL,
+				     plan->interfaces[node->interfaces[i]].name);
 }
 
-static json_object *disk_to_json(const struct nd_plan_disk *disk)
+static void describe_disk(bool *ok, json_object *object, const struct nd_plan_disk *disk)
 {
-	json_object *object = json_object_new_object();
-
-	json_object_object_add(object, "path", text_or_null(disk->path));
-	json_object_object_add(object, "device", text_or_null(disk->storage.device));
-	json_object_object_add(object, "attached_nodes", set_to_json(&disk->storage.nodes));
-	json_object_object_add(object, "free_bytes", json_object_new_uint64(disk->free_bytes));
-	return object;
+	nd_json_put_nonempty(ok, object, "path", disk->path);
+	nd_json_put_nonempty(ok, object, "device", disk->storage.device);
+	put_set(ok, object, "attached_nodes", &disk->storage.nodes);
+	nd_json_put_count(ok, object, "free_bytes", disk->free_bytes);
 }
 
-static json_object *relay_to_json(const struct nd_relay_settings *relay)
+static void put_relay(bool *ok, json_object *parent, const struct nd_relay_settings *relay)
 {
-	if (!*relay->to.host)
-		return NULL;
+	json_object *object = put_section(ok, parent, "relay", *relay->to.host);
 
-	json_object *object = json_object_new_object();
-	json_object_object_add(object, "to", text_or_null(nd_peer_name_format(&relay->to).text));
-	json_object_object_add(object, "tls",
-			       json_object_new_boolean(relay->tls.mode == ND_TLS_ON));
-	json_object_object_add(object, "compression",
-			       text_or_null(nd_compression_name(relay->compression)));
-	json_object_object_add(object, "spool",
-			       text_or_null(relay->spool.limit > 0 ? relay->spool.path : NULL));
-	json_object_object_add(object, "spool_limit_bytes",
-			       json_object_new_uint64(relay->spool.limit));
-	return object;
+	if (!object)
+		return;
+	nd_json_put_nonempty(ok, object, "to", nd_peer_name_format(&relay->to).text);
+	nd_json_put_flag(ok, object, "tls", relay->tls.mode == ND_TLS_ON);
+	nd_json_put_nonempty(ok, object, "compression", nd_compression_name(relay->compression));
+	nd_json_put_nonempty(ok, object, "spool",
+			     relay->spool.limit > 0 ? relay->spool.path : NULL);
+	nd_json_put_count(ok, object, "spool_limit_bytes", relay->spool.limit);
 }
 
-static json_object *collect_to_json(const struct nd_collect_settings *collect)
+static void put_collect(bool *ok, json_object *parent, const struct nd_collect_settings *collect)
 {
-	if (!*collect->output)
-		return NULL;
+	json_object *object = put_section(ok, parent, "collect", *collect->output);
 
-	json_object *object = json_object_new_object();
-	json_object_object_add(object, "listen",
-			       text_or_null(nd_listen_address_format(&collect->listen).text));
-	json_object_object_add(object, "tls",
-			       json_object_new_boolean(collect->tls.mode == ND_TLS_ON));
-	json_object_object_add(object, "output", text_or_null(collect->output));
-	return object;
+	if (!object)
+		return;
+	nd_json_put_nonempty(ok, object, "listen", nd_listen_address_format(&collect->listen).text);
+	nd_json_put_flag(ok, object, "tls", collect->tls.mode == ND_TLS_ON);
+	nd_json_put_nonempty(ok, object, "output", collect->output);
 }
 
-static json_object *ftrace_to_json(const struct nd_ftrace_settings *ftrace)
+static void put_ftrace(bool *ok, json_object *parent, const struct nd_ftrace_settings *ftrace)
 {
-	if (!*ftrace->events)
-		return NULL;
+	json_object *object = put_section(ok, parent, "ftrace", *ftrace->events);
 
-	json_object *object = json_object_new_object();
-	json_object_object_add(object, "events", text_or_null(ftrace->events));
-	json_object_object_add(object, "buffer_bytes", json_object_new_uint64(ftrace->buffer));
-	json_object_object_add(object, "clock", text_or_null(ftrace->clock));
-	json_object_object_add(object, "output", text_or_null(ftrace->output));
-	json_object_object_add(object, "rotate_bytes", json_object_new_uint64(ftrace->rotate.size));
-	json_object_object_add(object, "rotate_ns", json_object_new_uint64(ftrace->rotate.time));
-	json_object_object_add(object, "quota_bytes", json_object_new_uint64(ftrace->quota));
-	return object;
+	if (!object)
+		return;
+	nd_json_put_nonempty(ok, object, "events", ftrace->events);
+	nd_json_put_count(ok, object, "buffer_bytes", ftrace->buffer);
+	nd_json_put_nonempty(ok, object, "clock", ftrace->clock);
+	nd_json_put_nonempty(ok, object, "output", ftrace->output);
+	nd_json_put_count(ok, object, "rotate_bytes", ftrace->rotate.size);
+	nd_json_put_count(ok, object, "rotate_ns", ftrace->rotate.time);
+	nd_json_put_count(ok, object, "quota_bytes", ftrace->quota);
 }
 
-static json_object *flight_to_json(const struct nd_flight_settings *flight)
+static void put_flight(bool *ok, json_object *parent, const struct nd_flight_settings *flight)
 {
-	if (!nd_flight_is_on(flight))
-		return NULL;
+	json_object *object = put_section(ok, parent, "flight_recorder", nd_flight_is_on(flight));
 
-	json_object *object = json_object_new_object(), *sessions = json_object_new_array();
+	if (!object)
+		return;
+	nd_json_put_nonempty(ok, object, "output", flight->output);
+	nd_json_put_count(ok, object, "before_ns", flight->before);
+	nd_json_put_count(ok, object, "after_ns", flight->after);
+	nd_json_put_count(ok, object, "hold_off_ns", flight->hold_off);
+
+	json_object *sessions = nd_json_put_array(ok, object, "sessions");
 	for (size_t i = 0; i < flight->session_count; i++)
-		json_object_array_add(sessions, text_or_null(flight->sessions[i]));
-	json_object_object_add(object, "output", text_or_null(flight->output));
-	json_object_object_add(object, "before_ns", json_object_new_uint64(flight->before));
-	json_object_object_add(object, "after_ns", json_object_new_uint64(flight->after));
-	json_object_object_add(object, "hold_off_ns", json_object_new_uint64(flight->hold_off));
-	json_object_object_add(object, "sessions", sessions);
-	json_object_object_add(object, "trigger_count",
-			       json_object_new_uint64(flight->trigger_count));
-	return object;
+		nd_json_put_nonempty(ok, sessions, NULL, flight->sessions[i]);
+	nd_json_put_count(ok, object, "trigger_count", flight->trigger_count);
 }
 
-static void add_service(json_object *object, const struct nd_service_settings *service)
+static void put_service(bool *ok, json_object *object, const struct nd_service_settings *service)
 {
-	json_object *rings = json_object_new_array();
+	json_object *rings = nd_json_put_array(ok, object, "ring_bytes");
 
 	for (size_t i = 0; i < service->rings.count; i++)
-		json_object_array_add(rings, json_object_new_uint64(service->rings.sizes[i]));
-	json_object_object_add(object, "ring_bytes", rings);
-	json_object_object_add(object, "ftrace", ftrace_to_json(&service->ftrace));
-	json_object_object_add(object, "flight_recorder", flight_to_json(&service->flight));
-	json_object_object_add(object, "relay", relay_to_json(&service->relay));
-	json_object_object_add(object, "collect", collect_to_json(&service->collect));
-	json_object_object_add(object, "archive", text_or_null(service->archive.to));
-	json_object_object_add(object, "control",
-			       text_or_null(nd_usual_control_path(service).text));
-	json_object_object_add(object, "metrics",
-			       text_or_null(nd_listen_address_format(&service->metrics).text));
+		nd_json_put_count(ok, rings, NULL, service->rings.sizes[i]);
+	put_ftrace(ok, object, &service->ftrace);
+	put_flight(ok, object, &service->flight);
+	put_relay(ok, object, &service->relay);
+	put_collect(ok, object, &service->collect);
+	nd_json_put_nonempty(ok, object, "archive", service->archive.to);
+	nd_json_put_nonempty(ok, object, "control", nd_usual_control_path(service).text);
+	nd_json_put_nonempty(ok, object, "metrics",
+			     nd_listen_address_format(&service->metrics).text);
 }
 
 json_object *nd_plan_to_json(const struct nd_plan *plan)
 {
-	json_object *object = json_object_new_object();
-	json_object *nodes = json_object_new_array(), *disks = json_object_new_array();
+	ND_CLEANUP(nd_json_putp) json_object *object = json_object_new_object();
+	bool ok = true;
 
+	nd_json_put_nonempty(&ok, object, "config", plan->config_path);
+	nd_json_put_nonempty(&ok, object, "io", nd_io_mode_name(plan->io));
+	nd_json_put_nonempty(&ok, object, "priority", nd_priority_format(plan->fifo_priority).text);
+	put_service(&ok, object, &plan->service);
+
+	json_object *nodes = nd_json_put_array(&ok, object, "nodes");
 	for (size_t i = 0; i < plan->node_count; i++)
-		json_object_array_add(nodes, node_to_json(plan, &plan->nodes[i]));
+		describe_node(&ok, nd_json_put_object(&ok, nodes, NULL), plan, &plan->nodes[i]);
+
+	json_object *disks = nd_json_put_array(&ok, object, "disks");
 	for (size_t i = 0; i < plan->disk_count; i++)
-		json_object_array_add(disks, disk_to_json(&plan->disks[i]));
-	json_object_object_add(object, "config", text_or_null(plan->config_path));
-	json_object_object_add(object, "io", text_or_null(nd_io_mode_name(plan->io)));
-	json_object_object_add(object, "priority",
-			       text_or_null(nd_priority_format(plan->fifo_priority).text));
-	add_service(object, &plan->service);
-	json_object_object_add(object, "nodes", nodes);
-	json_object_object_add(object, "disks", disks);
-	json_object_object_add(object, "notes", lines_to_json(plan->notes));
-	return object;
+		describe_disk(&ok, nd_json_put_object(&ok, disks, NULL), &plan->disks[i]);
+
+	json_object *notes = nd_json_put_array(&ok, object, "notes");
+	for (const char *line = plan->notes, *end; (end = strchr(line, '\n')); line = end + 1)
+		nd_json_put(&ok, notes, NULL, json_object_new_string_len(line, (int)(end - line)));
+	return ok ? ND_TAKE(object) : NULL;
 }

@@ -8,14 +8,13 @@
 #include "consumerd/tools/recover/survey/survey.h"
 
 static void repair_folders(struct nd_recovery *recovery, const struct nd_trace_set *set,
-			   struct nd_decoder *decoder, bool heirs)
+			   struct nd_judge *judge, bool heirs)
 {
 	struct nd_error err;
 
 	for (ND_EACH(each, &set->folders)) {
 		struct nd_crashed_folder *folder = *each;
-		struct nd_repair_ctx ctx = {
-			.recovery = recovery, .decoder = decoder, .folder = folder};
+		struct nd_repair_ctx ctx = {.recovery = recovery, .judge = judge, .folder = folder};
 
 		if (!folder->refused && heirs == nd_is_last_chunk(folder) &&
 		    nd_recovery_enter(recovery, folder->path, nd_repair_folder, &ctx, &err) < 0)
@@ -51,6 +50,11 @@ static void unmark_folders(struct nd_recovery *recovery, const struct nd_trace_s
 	}
 }
 
+static void judge_deinit(struct nd_judge *judge)
+{
+	nd_decoder_deinit(&judge->decoder);
+}
+
 void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths)
 {
 	ND_CLEANUP(nd_trace_set_deinit) struct nd_trace_set set = {0};
@@ -65,12 +69,12 @@ void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths)
 	if (set.folders.count == 0)
 		return;
 
-	ND_CLEANUP(nd_decoder_deinit) struct nd_decoder decoder;
-	if (nd_decoder_init(&decoder, &err) < 0) {
+	ND_CLEANUP(judge_deinit) struct nd_judge judge = {0};
+	if (nd_decoder_init(&judge.decoder, ND_DECODER_FORKS, &err) < 0) {
 		nd_recovery_fault(recovery, NULL, &err);
 		return;
 	}
-	repair_folders(recovery, &set, &decoder, false);
-	repair_folders(recovery, &set, &decoder, true);
+	repair_folders(recovery, &set, &judge, false);
+	repair_folders(recovery, &set, &judge, true);
 	unmark_folders(recovery, &set);
 }

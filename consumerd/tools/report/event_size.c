@@ -1,90 +1,53 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/report/event_size.h"
 
-#include "common/child.h"
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "common/temporary.h"
 #include "common/units.h"
+#include "consumerd/decode/decoder.h"
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/survey/recording.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/sendfile.h>
 
 /* These keep a report quick. */
 #define MAX_SAMPLES 12
 #define MAX_SAMPLES_PER_CHANNEL 4
 #define MAX_SAMPLED_BYTES (32 * ND_MIB)
+#define MAX_METADATA_SIZE (64 * ND_MIB)
 #define TIMEOUT (10 * ND_SECOND) /* for all the samples together */
 
-static bool copy_packet(const struct nd_report_onset *onset, int folder)
+/* `size` may be more than the file has. */
+static bool copy(const char *path, uint64_t offset, uint64_t size, int to)
 {
 	struct nd_error ignored;
-	ND_CLEANUP(nd_input_closep)
-	FILE *from = nd_input_open(onset->sample.file->path, NULL, &ignored);
-	ND_CLEANUP(nd_closep)
-	int to = openat(folder, "packet", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	off_t offset = (off_t)onset->sample.offset;
+	ND_CLEANUP(nd_input_closep) FILE *from = nd_input_open(path, NULL, &ignored);
 
-	return from && to >= 0 &&
-	       sendfile(to, fileno(from), &offset, onset->sample.size) ==
-		       (ssize_t)onset->sample.size;
-}
-
-static bool link_metadata(const struct nd_report_onset *onset, int folder)
-{
-	ND_CLEANUP(nd_freep)
-	char *path = nd_path_join(onset->sample.file->folder->path, "metadata");
-	ND_CLEANUP(nd_freep) char *absolute = realpath(path, NULL);
-
-	return absolute && symlinkat(absolute, folder, "metadata") == 0;
-}
-
-static _Noreturn void become_counter(char *trace, uint64_t size, int output, int lifeline)
-{
-	nd_child_confine(lifeline, TIMEOUT, size);
-	if (dup2(output, STDOUT_FILENO) >= 0 && freopen("/dev/null", "w", stderr))
-		execlp("babeltrace2", "babeltrace2", trace, "--component=sink.utils.counter",
-		       "--params=step=+0", NULL);
-	_exit(EXIT_FAILURE);
-}
-
-static uint64_t count_events(char *trace, uint64_t size, uint64_t deadline)
-{
-	ND_CLEANUP(nd_input_closep) FILE *output = tmpfile();
-	struct nd_error ignored;
-	struct nd_child child;
-	char line[256];
-
-	if (!output || nd_child_fork(&child, &ignored) < 0)
-		return 0;
-	if (child.pid == 0)
-		become_counter(trace, size, fileno(output), child.lifeline);
-	if (nd_child_wait(&child, deadline) != 0)
-		return 0;
-	rewind(output);
-	while (fgets(line, sizeof(line), output))
-		if (strstr(line, " Event message"))
-			return strtoull(line, NULL, 10);
-	return 0;
+	return from && sendfile(to, fileno(from), &(off_t){(off_t)offset}, size) > 0;
 }
 
 /* 0 if it cannot be told. */
 static double mean_event_size(const struct nd_report_onset *onset, uint64_t deadline)
 {
-	ND_CLEANUP(nd_temporary_remove) struct nd_temporary trace = {0};
-	struct nd_error ignored;
+	const struct nd_report_file *file = onset->sample.file;
+	uint64_t now = nd_now();
+	struct nd_decoding result;
 
-	if (nd_now() >= deadline ||
-	    nd_temporary_make(&trace, nd_temporary_place(P_tmpdir), &ignored) < 0 ||
-	    !copy_packet(onset, trace.folder) || !link_metadata(onset, trace.folder))
+	if (now >= deadline)
 		return 0;
 
-	uint64_t events = count_events(trace.path, onset->sample.size, deadline);
-	return events > 0 ? (double)onset->sample.event_bytes / (double)events : 0;
+	const struct nd_decode_request request = {
+		.count = 1, .largest_packet = onset->sample.size, .timeout = deadline - now};
+	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(file->folder->path, ND_METADATA_FILE);
+	ND_CLEANUP(nd_decoder_deinit) struct nd_decoder decoder;
+	if (nd_decoder_init(&decoder, ND_DECODER_SPAWNS, &result.error) < 0 ||
+	    !copy(metadata, 0, MAX_METADATA_SIZE, decoder.metadata) ||
+	    !copy(file->path, onset->sample.offset, onset->sample.size, decoder.packets) ||
+	    nd_decode(&decoder, &request, &result) < 0 || result.events[0] == 0)
+		return 0;
+	return (double)onset->sample.event_bytes / (double)result.events[0];
 }
 
 static struct nd_report_stream *worst_unmeasured(struct nd_report_channel *channel)

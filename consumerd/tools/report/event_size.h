@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The tracer counts lost events, but rings are sized in bytes. Only a full CTF decoder can count a
- * packet's events, so babeltrace2 is given a copy of the packet before a stream's largest gap. It
- * runs as a program of its own, within limits, as it aborts or spins on some damaged input. */
-#pragma once
+/* The tracer counts lost events, but rings are sized in bytes. So the packet before a stream's
+ * largest gap is decoded, to find the mean size of an event. */
 
 #include "consumerd/tools/trace/survey/model.h"
 

@@ -1,243 +1,203 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The names here are a promise: add to them, but never change or remove one. */
+#include "common/json.h"
 #include "common/cleanup.h"
 #include "consumerd/tools/report/output.h"
 #include "consumerd/tools/report/report.h"
 #include "consumerd/tools/report/words.h"
 
-#include <json.h>
-
 #define VERSION 1
 
-static void set_number(json_object *object, const char *key, uint64_t value)
+static void set_count(bool *ok, json_object *object, struct nd_loss_count count)
 {
-	json_object_object_add(object, key, nd_allocated(json_object_new_uint64(value)));
-}
-
-static void set_flag(json_object *object, const char *key, bool value)
-{
-	json_object_object_add(object, key, nd_allocated(json_object_new_boolean(value)));
-}
-
-static void set_text(json_object *object, const char *key, const char *text)
-{
-	json_object_object_add(object, key,
-			       *text ? nd_allocated(json_object_new_string(text)) : NULL);
-}
-
-static json_object *add_object(json_object *object, const char *key)
-{
-	json_object *child = nd_allocated(json_object_new_object());
-
-	json_object_object_add(object, key, child);
-	return child;
-}
-
-static json_object *add_array(json_object *object, const char *key)
-{
-	json_object *child = nd_allocated(json_object_new_array());
-
-	json_object_object_add(object, key, child);
-	return child;
-}
-
-static json_object *add_item(json_object *array)
-{
-	json_object *child = nd_allocated(json_object_new_object());
-
-	json_object_array_add(array, child);
-	return child;
-}
-
-static void set_count(json_object *object, struct nd_loss_count count)
-{
-	set_number(object, "events", count.events);
-	set_number(object, "packets", count.packets);
+	nd_json_put_count(ok, object, "events", count.events);
+	nd_json_put_count(ok, object, "packets", count.packets);
 }
 
 /* A gap without a count appears as a packet, so that `lost` is never zero after a loss. */
-static void set_total(json_object *object, struct nd_loss_total lost)
+static void set_total(bool *ok, json_object *object, struct nd_loss_total lost)
 {
-	set_count(object,
+	set_count(ok, object,
 		  (struct nd_loss_count){lost.events, nd_sum(lost.packets, lost.uncounted_gaps)});
 }
 
-static void set_decoded(json_object *object, struct nd_decoded_count decoded)
+static void set_decoded(bool *ok, json_object *object, struct nd_decoded_count decoded)
 {
-	set_number(object, "decoded_packets", decoded.packets);
-	set_number(object, "decoded_events", decoded.events);
+	nd_json_put_count(ok, object, "decoded_packets", decoded.packets);
+	nd_json_put_count(ok, object, "decoded_events", decoded.events);
 }
 
-static void set_lost(json_object *object, struct nd_loss_total lost, enum nd_ended ended)
+static void set_lost(bool *ok, json_object *object, struct nd_loss_total lost, enum nd_ended ended)
 {
-	set_total(add_object(object, "lost"), lost);
-	set_decoded(object, lost.decoded);
-	set_flag(object, "at_least", nd_is_lower_bound(lost) || ended == ND_ENDED_CUT);
+	set_total(ok, nd_json_put_object(ok, object, "lost"), lost);
+	set_decoded(ok, object, lost.decoded);
+	nd_json_put_flag(ok, object, "at_least", nd_is_lower_bound(lost) || ended == ND_ENDED_CUT);
 }
 
 /* `since` is 0 if it is not known. */
-static void set_ending(json_object *object, enum nd_ended ended, uint64_t since)
+static void set_ending(bool *ok, json_object *object, enum nd_ended ended, uint64_t since)
 {
-	set_text(object, "ended",
-		 ended == ND_ENDED_IN_ORDER ? "in_order"
-		 : ended == ND_ENDED_CUT    ? "cut"
-					    : "unknown");
-	set_flag(object, "being_written", ended == ND_ENDED_NOT_YET);
-	json_object_object_add(object, "cut_from_ns",
-			       ended == ND_ENDED_CUT && since > 0 ? json_object_new_uint64(since)
-								  : NULL);
+	nd_json_put_nonempty(ok, object, "ended",
+			     ended == ND_ENDED_IN_ORDER ? "in_order"
+			     : ended == ND_ENDED_CUT	? "cut"
+							: "unknown");
+	nd_json_put_flag(ok, object, "being_written", ended == ND_ENDED_NOT_YET);
+	nd_json_put_count_or_null(ok, object, "cut_from_ns", ended == ND_ENDED_CUT && since > 0,
+				  since);
 }
 
-static void set_times(json_object *object, uint64_t begin, uint64_t end)
+static void set_times(bool *ok, json_object *object, uint64_t begin, uint64_t end)
 {
-	set_number(object, "begin_ns", begin);
-	if (end == ND_OPEN_END)
-		json_object_object_add(object, "end_ns", NULL);
-	else
-		set_number(object, "end_ns", end);
+	nd_json_put_count(ok, object, "begin_ns", begin);
+	nd_json_put_count_or_null(ok, object, "end_ns", end != ND_OPEN_END, end);
 }
 
-static void set_stored(json_object *object, uint64_t packets, uint64_t bytes)
+static void set_stored(bool *ok, json_object *object, uint64_t packets, uint64_t bytes)
 {
-	set_number(object, "packets", packets);
-	set_number(object, "bytes", bytes);
+	nd_json_put_count(ok, object, "packets", packets);
+	nd_json_put_count(ok, object, "bytes", bytes);
 }
 
-static void set_incident(json_object *object, const struct nd_incident *incident)
+static void set_incident(bool *ok, json_object *object, const struct nd_incident *incident)
 {
-	set_text(object, "type", nd_incident_name(incident->kind));
-	set_times(object, incident->begin, incident->end);
-	set_number(object, "packet", incident->packet);
+	nd_json_put_nonempty(ok, object, "type", nd_incident_name(incident->kind));
+	set_times(ok, object, incident->begin, incident->end);
+	nd_json_put_count(ok, object, "packet", incident->packet);
 	if (incident->kind == ND_INCIDENT_SALVAGE) {
-		set_number(object, "kept_bytes", incident->kept_bytes);
-		set_number(object, "aside_bytes", incident->aside_bytes);
+		nd_json_put_count(ok, object, "kept_bytes", incident->kept_bytes);
+		nd_json_put_count(ok, object, "aside_bytes", incident->aside_bytes);
 	}
 }
 
-static void set_stream(json_object *object, const struct nd_report_stream *stream)
+static void set_stream(bool *ok, json_object *object, const struct nd_report_stream *stream)
 {
-	set_number(object, "cpu", stream->cpu);
-	set_text(object, "owner", stream->owner);
-	set_times(object, stream->begin, stream->end);
-	set_stored(add_object(object, "stored"), stream->packets, stream->bytes);
-	set_lost(object, stream->lost, stream->ended);
-	set_ending(object, stream->ended, stream->cut_since);
-	set_text(object, "cut_because", stream->cut_why ?: "");
-	set_count(add_object(object, "outside"), stream->outside);
+	nd_json_put_count(ok, object, "cpu", stream->cpu);
+	nd_json_put_nonempty(ok, object, "owner", stream->owner);
+	set_times(ok, object, stream->begin, stream->end);
+	set_stored(ok, nd_json_put_object(ok, object, "stored"), stream->packets, stream->bytes);
+	set_lost(ok, object, stream->lost, stream->ended);
+	set_ending(ok, object, stream->ended, stream->cut_since);
+	nd_json_put_nonempty(ok, object, "cut_because", stream->cut_why ?: "");
+	set_count(ok, nd_json_put_object(ok, object, "outside"), stream->outside);
 
-	json_object *gaps = add_array(object, "gaps");
+	json_object *gaps = nd_json_put_array(ok, object, "gaps");
 	for (ND_EACH(gap, &stream->gaps)) {
-		json_object *item = add_item(gaps);
+		json_object *item = nd_json_put_object(ok, gaps, NULL);
 
-		set_times(item, gap->begin, gap->end);
-		set_text(item, "cause", nd_gap_cause_name(gap->cause));
-		set_total(item, nd_gap_total(gap));
-		set_decoded(item, gap->decoded);
+		set_times(ok, item, gap->begin, gap->end);
+		nd_json_put_nonempty(ok, item, "cause", nd_gap_cause_name(gap->cause));
+		set_total(ok, item, nd_gap_total(gap));
+		set_decoded(ok, item, gap->decoded);
 	}
 
-	json_object *incidents = add_array(object, "incidents");
+	json_object *incidents = nd_json_put_array(ok, object, "incidents");
 	for (ND_EACH(incident, &stream->incidents))
-		set_incident(add_item(incidents), incident);
+		set_incident(ok, nd_json_put_object(ok, incidents, NULL), incident);
 }
 
-static void set_ring(json_object *object, struct nd_ring_shape ring)
+static void set_ring(bool *ok, json_object *object, struct nd_ring_shape ring)
 {
-	set_number(object, "subbuf_size", ring.subbuf_size);
-	set_number(object, "num_subbuf", ring.subbuf_count);
+	nd_json_put_count(ok, object, "subbuf_size", ring.subbuf_size);
+	nd_json_put_count(ok, object, "num_subbuf", ring.subbuf_count);
 }
 
-static void set_proposal(json_object *object, const struct nd_report_channel *channel,
+static void set_proposal(bool *ok, json_object *object, const struct nd_report_channel *channel,
 			 struct nd_ring_shape ring)
 {
-	set_ring(object, ring);
-	set_text(object, "command", nd_say_command(channel, ring).text);
+	set_ring(ok, object, ring);
+	nd_json_put_nonempty(ok, object, "command", nd_say_command(channel, ring).text);
 }
 
-static void set_advice(json_object *object, const struct nd_report_channel *channel)
+static void set_advice(bool *ok, json_object *object, const struct nd_report_channel *channel)
 {
 	const struct nd_channel_advice *advice = &channel->advice;
-	json_object *recorded = add_object(object, "recorded_with");
+	json_object *recorded = nd_json_put_object(ok, object, "recorded_with");
 
-	set_ring(recorded, advice->recorded);
-	set_flag(recorded, "subbuf_size_assumed", advice->size_assumed);
-	set_flag(recorded, "num_subbuf_assumed", advice->count_assumed);
-	set_number(object, "estimated_lost_bytes", advice->lost_bytes);
-	set_text(object, "estimated_by", advice->lost_bytes_by_rate ? "rate" : "size");
-	set_proposal(add_object(object, "with_reserve"), channel, advice->with_reserve);
-	set_proposal(add_object(object, "without_reserve"), channel, advice->without_reserve);
-	set_flag(object, "cause_unknown", advice->cause_unknown);
-	set_flag(object, "overloaded", advice->overloaded);
+	set_ring(ok, recorded, advice->recorded);
+	nd_json_put_flag(ok, recorded, "subbuf_size_assumed", advice->size_assumed);
+	nd_json_put_flag(ok, recorded, "num_subbuf_assumed", advice->count_assumed);
+	nd_json_put_count(ok, object, "estimated_lost_bytes", advice->lost_bytes);
+	nd_json_put_nonempty(ok, object, "estimated_by",
+			     advice->lost_bytes_by_rate ? "rate" : "size");
+	set_proposal(ok, nd_json_put_object(ok, object, "with_reserve"), channel,
+		     advice->with_reserve);
+	set_proposal(ok, nd_json_put_object(ok, object, "without_reserve"), channel,
+		     advice->without_reserve);
+	nd_json_put_flag(ok, object, "cause_unknown", advice->cause_unknown);
+	nd_json_put_flag(ok, object, "overloaded", advice->overloaded);
 }
 
-static void set_channel(json_object *object, const struct nd_report_channel *channel)
+static void set_channel(bool *ok, json_object *object, const struct nd_report_channel *channel)
 {
 	ND_CLEANUP(nd_freep) char *name = nd_readable(channel->name);
 
-	set_text(object, "name", name);
-	set_text(object, "session", channel->metadata->session);
-	set_text(object, "host", channel->metadata->host);
-	set_text(object, "domain",
-		 channel->metadata->ftrace   ? "ftrace"
-		 : channel->metadata->kernel ? "kernel"
-					     : "ust");
-	set_flag(object, "wall_clock", channel->folder->dated);
-	set_text(object, "time_unit", nd_has_seconds(channel) ? "ns" : "ticks");
-	set_times(object, channel->begin, channel->end);
-	set_stored(add_object(object, "stored"), channel->packets, channel->bytes);
-	set_lost(object, channel->lost, channel->ended);
-	set_ending(object, channel->ended, channel->cut_since);
+	nd_json_put_nonempty(ok, object, "name", name);
+	nd_json_put_nonempty(ok, object, "session", channel->metadata->session);
+	nd_json_put_nonempty(ok, object, "host", channel->metadata->host);
+	nd_json_put_nonempty(ok, object, "domain",
+			     channel->metadata->ftrace	 ? "ftrace"
+			     : channel->metadata->kernel ? "kernel"
+							 : "ust");
+	nd_json_put_flag(ok, object, "wall_clock", channel->folder->dated);
+	nd_json_put_nonempty(ok, object, "time_unit", nd_has_seconds(channel) ? "ns" : "ticks");
+	set_times(ok, object, channel->begin, channel->end);
+	set_stored(ok, nd_json_put_object(ok, object, "stored"), channel->packets, channel->bytes);
+	set_lost(ok, object, channel->lost, channel->ended);
+	set_ending(ok, object, channel->ended, channel->cut_since);
 
-	json_object *causes = add_object(object, "lost_by_cause");
+	json_object *causes = nd_json_put_object(ok, object, "lost_by_cause");
 	for (enum nd_cause cause = 0; cause <= ND_CAUSE_UNKNOWN; cause++)
 		if (nd_has_loss(channel->lost_by_cause[cause]))
-			set_total(add_object(causes, nd_gap_cause_name(cause)),
+			set_total(ok, nd_json_put_object(ok, causes, nd_gap_cause_name(cause)),
 				  channel->lost_by_cause[cause]);
-	set_count(add_object(object, "outside"), channel->outside);
-	set_number(object, "burst_bytes", channel->burst);
-	set_number(object, "longest_delay_ns", channel->longest_delay);
-	set_number(object, "peak_backlog_bytes", channel->peak_backlog);
-	set_flag(object, "oversized_events", channel->advice.oversized_events);
+	set_count(ok, nd_json_put_object(ok, object, "outside"), channel->outside);
+	nd_json_put_count(ok, object, "burst_bytes", channel->burst);
+	nd_json_put_count(ok, object, "longest_delay_ns", channel->longest_delay);
+	nd_json_put_count(ok, object, "peak_backlog_bytes", channel->peak_backlog);
+	nd_json_put_flag(ok, object, "oversized_events", channel->advice.oversized_events);
 	if (channel->advice.lost_bytes > 0 && !channel->folder->foreign)
-		set_advice(add_object(object, "advice"), channel);
+		set_advice(ok, nd_json_put_object(ok, object, "advice"), channel);
 	else
-		json_object_object_add(object, "advice", NULL);
+		nd_json_put_null(ok, object, "advice");
 
-	json_object *streams = add_array(object, "streams");
+	json_object *streams = nd_json_put_array(ok, object, "streams");
 	for (ND_EACH(stream, &channel->streams))
-		set_stream(add_item(streams), stream);
+		set_stream(ok, nd_json_put_object(ok, streams, NULL), stream);
 }
 
-static void set_reserve(json_object *object, const struct nd_reserve_advice *reserve)
+static void set_reserve(bool *ok, json_object *object, const struct nd_reserve_advice *reserve)
 {
-	json_object_object_add(object, "recorded_bytes",
-			       reserve->recorded ? json_object_new_uint64(reserve->had) : NULL);
-	set_number(object, "advised_bytes", reserve->advised);
-	set_text(object, "config", nd_say_reserve(reserve->advised).text);
+	nd_json_put_count_or_null(ok, object, "recorded_bytes", reserve->recorded, reserve->had);
+	nd_json_put_count(ok, object, "advised_bytes", reserve->advised);
+	nd_json_put_nonempty(ok, object, "config", nd_say_reserve(reserve->advised).text);
+}
+
+static void set_report(bool *ok, json_object *object, const struct nd_report *report)
+{
+	const struct nd_report_channel *cut = nd_report_first_cut(report);
+
+	nd_json_put_count(ok, object, "numadrain_report", VERSION);
+	nd_json_put_nonempty(ok, object, "path", report->path);
+	nd_json_put_flag(ok, object, "complete", !report->incomplete);
+	set_ending(ok, object, report->ended, cut ? cut->cut_since : 0);
+	set_stored(ok, nd_json_put_object(ok, object, "stored"), report->packets, report->bytes);
+	set_lost(ok, object, report->lost, report->ended);
+	set_reserve(ok, nd_json_put_object(ok, object, "reserve"), &report->reserve);
+
+	json_object *channels = nd_json_put_array(ok, object, "channels");
+	for (ND_EACH(channel, &report->channels))
+		set_channel(ok, nd_json_put_object(ok, channels, NULL), channel);
+
+	json_object *warnings = nd_json_put_array(ok, object, "warnings");
+	for (ND_EACH(warning, &report->warnings))
+		nd_json_put_string(ok, warnings, NULL, *warning);
 }
 
 void nd_report_write_json(const struct nd_report *report, FILE *out)
 {
-	json_object *object = nd_allocated(json_object_new_object());
-	const struct nd_report_channel *cut = nd_report_first_cut(report);
+	ND_CLEANUP(nd_json_putp) json_object *object = json_object_new_object();
+	bool ok = true;
 
-	set_number(object, "numadrain_report", VERSION);
-	set_text(object, "path", report->path);
-	set_flag(object, "complete", !report->incomplete);
-	set_ending(object, report->ended, cut ? cut->cut_since : 0);
-	set_stored(add_object(object, "stored"), report->packets, report->bytes);
-	set_lost(object, report->lost, report->ended);
-	set_reserve(add_object(object, "reserve"), &report->reserve);
-
-	json_object *channels = add_array(object, "channels");
-	for (ND_EACH(channel, &report->channels))
-		set_channel(add_item(channels), channel);
-
-	json_object *warnings = add_array(object, "warnings");
-	for (ND_EACH(warning, &report->warnings))
-		json_object_array_add(warnings, json_object_new_string(*warning));
-
-	int style = JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-	fputs(nd_allocated((char *)json_object_to_json_string_ext(object, style)), out);
-	fputc('\n', out);
-	json_object_put(object);
+	set_report(&ok, object, report);
+	fprintf(out, "%s\n", (char *)nd_allocated(ok ? (char *)nd_json_line(object) : NULL));
 }

@@ -68,12 +68,10 @@ static int parse_answer(json_object **sample, int socket, json_tokener *parser,
 
 static int put_number(json_object *object, const char *key, uint64_t value, struct nd_error *err)
 {
-	json_object *number = json_object_new_uint64(value);
+	bool ok = true;
 
-	if (number && json_object_object_add(object, key, number) == 0)
-		return 0;
-	json_object_put(number);
-	return nd_fail(err, -ENOMEM, "adding %s", key);
+	nd_json_put_count(&ok, object, key, value);
+	return ok ? 0 : nd_fail(err, -ENOMEM, "adding %s", key);
 }
 
 int nd_sample_take(json_object **sample, const char *control_path, struct nd_error *err)

@@ -1,16 +1,31 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Finds the traces under a path. Names that begin with a dot are passed over, and so are links to
- * folders. What is reached twice counts once. */
 #pragma once
 
-#include "consumerd/tools/trace/reading.h"
+#include "common/error.h"
 
-/* Starts as zeros. */
-struct nd_found {
-	ND_LIST(char *) folders;    /* each has a metadata file */
-	ND_LIST(char *) recordings; /* files, and the work folders of unfinished chunks */
-	void *seen;		    /* for tsearch */
+#include <fts.h>
+#include <stdbool.h>
+
+/* Finds the traces under a folder, in the order of their names. Links to folders are not followed.
+ *
+ * `recover` walks by descriptor instead, as it may run as root in a tree that others can change. */
+
+struct nd_found_folder {
+	const char *path;
+	enum nd_folder_kind {
+		ND_FOLDER_OTHER, /* it may hold .dat files */
+		ND_FOLDER_CTF,
+		ND_FOLDER_UNFINISHED_FTRACE,
+	} kind;
+	FTSENT *entry;
+	const FTSENT *children;
 };
 
-void nd_find_traces(struct nd_found *found, struct nd_reading *reading, const char *path);
-void nd_found_deinit(struct nd_found *found);
+struct nd_finder {
+	bool (*wants)(struct nd_finder *finder, const FTSENT *subfolder);
+	void (*found)(struct nd_finder *finder, const struct nd_found_folder *folder);
+	/* An entry cannot be read. Its `fts_errno` says why. */
+	void (*failed)(struct nd_finder *finder, const FTSENT *entry);
+};
+
+int nd_find_traces(struct nd_finder *finder, const char *path, struct nd_error *err);

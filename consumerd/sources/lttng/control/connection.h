@@ -5,6 +5,7 @@
  * Threads: control, which is the thread of `loop`. */
 #pragma once
 
+#include "consumerd/engine/remote.h"
 #include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/control/relayd_peers.h"
 #include "consumerd/sources/lttng/stall/exits.h"

@@ -5,6 +5,7 @@
  * Threads: control alone. */
 #pragma once
 
+#include "consumerd/engine/remote.h"
 #include "consumerd/sources/lttng/wire/protocol.h"
 
 struct nd_relayd_peers {

@@ -6,7 +6,7 @@
 #include "consumerd/engine/reserve/allowance.h"
 #include "consumerd/formats/ctf/packet_header.h"
 #include "consumerd/sources/lttng/control/channel.h"
-#include "consumerd/sources/lttng/stall/decoder.h"
+#include "consumerd/sources/lttng/stall/packet_check.h"
 #include "consumerd/sources/lttng/stall/stall_workers.h"
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
 
@@ -35,7 +35,7 @@ struct nd_counting_job {
 	struct nd_job job;
 	struct nd_event_counter *counter; /* the drain thread's; NULL once abandoned */
 	struct nd_decoder_input input;
-	struct iovec packets[ND_DECODER_MAX_PACKETS];
+	struct iovec packets[ND_DECODER_MAX_COUNTS];
 	struct nd_decoding result;
 };
 
@@ -110,7 +110,7 @@ static void decoded(struct nd_task *task)
 static int start_job(struct nd_event_counter *counter)
 {
 	struct nd_stall_workers *stall_workers = counter->channel->channels->stall_workers;
-	size_t most = counter->one_by_one ? 1 : ND_DECODER_MAX_PACKETS, size = 0;
+	size_t most = counter->one_by_one ? 1 : ND_DECODER_MAX_COUNTS, size = 0;
 	struct nd_counting_job *job = calloc(1, sizeof(*job));
 	struct packet *packet;
 

@@ -4,7 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "consumerd/sources/lttng/control/channel.h"
-#include "consumerd/sources/lttng/stall/decoder.h"
+#include "consumerd/sources/lttng/stall/packet_check.h"
 #include "consumerd/sources/lttng/stall/stall_workers.h"
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
 

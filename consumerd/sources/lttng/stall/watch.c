@@ -7,6 +7,7 @@
 #include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/stall/writer_check.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -75,7 +76,7 @@ static void tell_of_late_commit(struct nd_stall_watch *watch, uint64_t position)
 static void tell_of_obstacle(struct nd_stall_watch *watch)
 {
 	if (watch->obstacle_told || now_of(watch) - watch->stalled_since < ND_SECOND ||
-	    !watch->check || !*nd_writer_check_obstacle(watch->check))
+	    watch->state != ND_WATCH_CHECKING || !*nd_writer_check_obstacle(watch->check))
 		return;
 	watch->obstacle_told = true;
 	nd_log_warning("%s: its ring stays stalled, as a writer may still be in it: %s",
@@ -195,16 +196,31 @@ static bool is_stuck(const struct nd_unfinished *before, const struct nd_unfinis
 	       (now->closed || now->late_commit || before->in_order == now->in_order);
 }
 
-static void drop_suspicion(struct nd_stall_watch *watch)
+static bool has_suspect(const struct nd_stall_watch *watch)
 {
-	watch->suspect.position = ND_NO_POSITION;
+	return watch->state == ND_WATCH_SUSPECTING || watch->state == ND_WATCH_CHECKING;
+}
+
+/* Entering ND_WATCH_CHECKING can fail for lack of memory, and is then tried at the next look. */
+static void enter(struct nd_stall_watch *watch, enum nd_watch_state state)
+{
+	const struct nd_channel *channel = watch->stream->channel;
+
 	nd_writer_check_close(ND_TAKE(watch->check));
+	if (state == ND_WATCH_CHECKING) {
+		assert(watch->state == ND_WATCH_SUSPECTING);
+		watch->check = nd_writer_check_open(
+			channel->channels->stall_workers, watch->reader->ring,
+			channel->settings.application_uid, loop_of(watch), &watch->timer);
+		if (!watch->check)
+			return;
+	}
+	watch->state = state;
 }
 
 static void check_writers(struct nd_stall_watch *watch)
 {
 	struct nd_ring_reader *reader = watch->reader;
-	const struct nd_channel *channel = watch->stream->channel;
 
 	/* Once it is closed, no thread that is not in it can get in. */
 	if (!watch->suspect.closed)
@@ -212,21 +228,21 @@ static void check_writers(struct nd_stall_watch *watch)
 	nd_ring_reader_look(reader);
 	watch->check_end = nd_ring_reader_end(reader);
 	if (watch->suspect.position < watch->check_end)
-		watch->check = nd_writer_check_open(channel->channels->stall_workers, reader->ring,
-						    channel->settings.application_uid,
-						    loop_of(watch), &watch->timer);
+		enter(watch, ND_WATCH_CHECKING);
 }
 
 static void follow_suspect(struct nd_stall_watch *watch, const struct nd_unfinished *packet)
 {
-	if (watch->check && packet->position >= watch->check_end)
-		drop_suspicion(watch);
-	if (!is_stuck(&watch->suspect, packet))
+	if (watch->state == ND_WATCH_CHECKING && packet->position >= watch->check_end)
+		enter(watch, ND_WATCH_CLEAR);
+	if (!has_suspect(watch) || !is_stuck(&watch->suspect, packet))
 		watch->suspected_at = now_of(watch);
+	if (!has_suspect(watch))
+		enter(watch, ND_WATCH_SUSPECTING);
 	watch->suspect = *packet;
 
 	uint64_t age = now_of(watch) - watch->suspected_at;
-	if (!watch->check && (age >= CHECK_AFTER || packet->late_commit))
+	if (watch->state == ND_WATCH_SUSPECTING && (age >= CHECK_AFTER || packet->late_commit))
 		check_writers(watch);
 	if (age >= ANNOUNCE_AFTER)
 		announce(watch, packet->position);
@@ -254,12 +270,12 @@ static struct nd_commit_tally tally_vacated(const struct nd_stall_watch *watch)
 
 static void take_verdict(struct nd_stall_watch *watch)
 {
-	if (!watch->check || !nd_writer_check_found_vacated(watch->check))
+	if (watch->state != ND_WATCH_CHECKING || !nd_writer_check_found_vacated(watch->check))
 		return;
 	watch->vacated_end = watch->check_end;
 	watch->vacated_at = now_of(watch);
 	watch->vacated = tally_vacated(watch);
-	drop_suspicion(watch);
+	enter(watch, ND_WATCH_CLEAR);
 }
 
 /* A commit since the verdict shows that a cleared thread was still inside. Call this after finding
@@ -274,7 +290,7 @@ static void check_verdict(struct nd_stall_watch *watch)
 		       "looking at the others again",
 		       watch->reader->name);
 	watch->vacated_end = 0;
-	drop_suspicion(watch);
+	enter(watch, ND_WATCH_CLEAR);
 }
 
 /* Looking */
@@ -285,26 +301,26 @@ static uint64_t visit_unfinished_packets(struct nd_stall_watch *watch)
 	struct nd_ring *ring = watch->reader->ring;
 	uint64_t oldest = ND_NO_POSITION, end = watch->reader->positions.produced;
 	struct nd_unfinished packet;
-	bool has_suspect = false;
+	bool found_suspect = false;
 
-	for (uint64_t from = 0; !has_suspect && !watch->reader->failed && from < end &&
+	for (uint64_t from = 0; !found_suspect && !watch->reader->failed && from < end &&
 				ring->mending->find(ring, from, &packet);
 	     from = packet.position + ring->packet_size) {
 		if (packet.late_commit)
 			tell_of_late_commit(watch, packet.position);
 		if (packet.position < watch->vacated_end && !packet.delivered)
 			check_verdict(watch);
-		has_suspect = packet.position >= watch->vacated_end &&
-			      !(packet.delivered && packet.closed);
-		if (has_suspect)
+		found_suspect = packet.position >= watch->vacated_end &&
+				!(packet.delivered && packet.closed);
+		if (found_suspect)
 			follow_suspect(watch, &packet);
 		else if (settle(watch, &packet))
 			continue;
 		if (packet.position < watch->announced_end)
 			oldest = MIN(oldest, packet.position);
 	}
-	if (!has_suspect)
-		drop_suspicion(watch);
+	if (!found_suspect)
+		enter(watch, ND_WATCH_CLEAR);
 	return oldest;
 }
 
@@ -313,7 +329,7 @@ static void look_for_late_commits(struct nd_stall_watch *watch)
 	struct nd_ring *ring = watch->reader->ring;
 	struct nd_unfinished packet;
 
-	if (!watch->active || !watch->has_repaired || watch->reader->failed)
+	if (watch->state == ND_WATCH_OFF || !watch->has_repaired || watch->reader->failed)
 		return;
 	for (uint64_t from = 0; ring->mending->find(ring, from, &packet);
 	     from = packet.position + ring->packet_size)
@@ -340,7 +356,7 @@ void nd_stall_watch_rouse(struct nd_stall_watch *watch)
 {
 	struct nd_ring_reader *reader = watch->reader;
 
-	if (!watch->active)
+	if (watch->state == ND_WATCH_OFF)
 		return;
 	nd_ring_reader_look(reader);
 	nd_salvages_forget_before(&watch->salvages, nd_ring_reader_oldest_wanted(reader));
@@ -355,7 +371,7 @@ void nd_stall_watch_rouse(struct nd_stall_watch *watch)
 
 	/* A late commit neither signals nor moves the write position. */
 	if (reader->positions.produced != watch->produced || watch->has_repaired ||
-	    watch->suspect.position != ND_NO_POSITION)
+	    has_suspect(watch))
 		nd_stall_watch_note_activity(watch);
 	watch->produced = reader->positions.produced;
 	if (!watch->timer.set)
@@ -377,7 +393,7 @@ static void signalled(struct nd_watch *signals, uint32_t events)
 
 void nd_stall_watch_note_activity(struct nd_stall_watch *watch)
 {
-	if (watch->active && !watch->timer.set)
+	if (watch->state != ND_WATCH_OFF && !watch->timer.set)
 		nd_loop_set_tick(loop_of(watch), &watch->timer, POLL_INTERVAL);
 }
 
@@ -405,8 +421,7 @@ bool nd_stall_watch_is_vacated(const struct nd_stall_watch *watch, uint64_t posi
 
 bool nd_stall_watch_is_undecided(const struct nd_stall_watch *watch)
 {
-	return watch->suspect.position != ND_NO_POSITION && watch->suspect.closed &&
-	       watch->stalled == ND_NO_POSITION;
+	return has_suspect(watch) && watch->suspect.closed && watch->stalled == ND_NO_POSITION;
 }
 
 void nd_stall_watch_describe(const struct nd_stall_watch *watch, struct nd_stall_status *status)
@@ -420,7 +435,7 @@ void nd_stall_watch_describe(const struct nd_stall_watch *watch, struct nd_stall
 		return;
 	}
 	status->state = ND_STALL_WAITING;
-	if (watch->check)
+	if (watch->state == ND_WATCH_CHECKING)
 		snprintf(status->reason, sizeof(status->reason), "%s",
 			 nd_writer_check_obstacle(watch->check));
 }
@@ -437,7 +452,6 @@ void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_lttng_stream *s
 			     .all = CDS_LIST_HEAD_INIT(watch->salvages.all)},
 		.timer.expire = timer_expired,
 		.signals.ready = signalled,
-		.suspect.position = ND_NO_POSITION,
 		.late_commit_told = ND_NO_POSITION,
 		.stalled = ND_NO_POSITION,
 	};
@@ -448,18 +462,19 @@ void nd_stall_watch_start(struct nd_stall_watch *watch)
 {
 	const struct nd_plan *plan = watch->stream->channel->channels->engine->plan;
 
-	watch->active = watch->reader->ring->mending;
 	watch->repairs = plan->service.killed_writers == ND_KILLED_WRITERS_REPAIR;
-	if (watch->active)
-		rest(watch);
+	if (!watch->reader->ring->mending)
+		return;
+	enter(watch, ND_WATCH_CLEAR);
+	rest(watch);
 }
 
 void nd_stall_watch_end(struct nd_stall_watch *watch)
 {
 	look_for_late_commits(watch);
-	watch->active = watch->repair_postponed = false;
+	watch->repair_postponed = false;
 	watch->stalled = ND_NO_POSITION;
-	drop_suspicion(watch);
+	enter(watch, ND_WATCH_OFF);
 	nd_salvages_forget_before(&watch->salvages, UINT64_MAX);
 	nd_loop_cancel_timer(loop_of(watch), &watch->timer);
 	nd_loop_cancel_watch(loop_of(watch), &watch->signals);

@@ -17,17 +17,27 @@ struct nd_commit_tally {
 	uint64_t packets, bytes;
 };
 
+/* How far it has come with the oldest packet that a writer may be in. Packets that it has found
+ * vacated, which wait for their repair, are those before `vacated_end`. */
+enum nd_watch_state {
+	ND_WATCH_OFF, /* before its start, after its end, or on a ring that cannot stall */
+	ND_WATCH_CLEAR,
+	ND_WATCH_SUSPECTING, /* `suspect` is unfinished */
+	ND_WATCH_CHECKING,   /* and `check` looks for its writers */
+};
+
 struct nd_stall_watch {
 	struct nd_lttng_stream *stream;
 	struct nd_ring_reader *reader;
 	struct nd_salvages salvages;
-	bool active, repairs;
+	enum nd_watch_state state;
+	bool repairs;
 
 	struct nd_timer timer;
 	struct nd_watch signals; /* of a snapshot session's ring, while the watch rests */
 	uint64_t produced;	 /* at the last look */
 
-	struct nd_unfinished suspect; /* the oldest that a writer may be in */
+	struct nd_unfinished suspect;
 	uint64_t suspected_at;
 
 	struct nd_writer_check *check;

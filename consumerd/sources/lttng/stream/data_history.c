@@ -39,8 +39,8 @@ void nd_data_stream_write_history(struct data_stream *data, struct nd_sink *sink
 		.until = nd_ring_reader_time(reader),
 		.byte_limit = snapshot->packet_limit * reader->ring->packet_size,
 	};
-	bool even_if_empty =
-		!data->quiescent && data->stream.base.history.empty_run < MAX_EMPTY_RUN;
+	bool even_if_empty = data->tracing != TRACING_STOPPED &&
+			     data->stream.base.history.empty_run < MAX_EMPTY_RUN;
 
 	/* A full ring has no room for the packet that would count what it is discarding. */
 	if (!nd_data_stream_flush(data, even_if_empty) && even_if_empty && !data->writers_gone)

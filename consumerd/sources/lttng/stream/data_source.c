@@ -68,7 +68,7 @@ static void note_in_window(struct data_stream *data, const struct nd_packet *pac
 	if (packet->facts.sequence != data->next_sequence || packet->copy)
 		window->begin = packet->copy ? packet->facts.end : packet->facts.begin;
 	window->first = MIN(window->first, packet->facts.begin);
-	window->end = data->quiescent ? UINT64_MAX : packet->facts.end;
+	window->end = data->tracing == TRACING_STOPPED ? UINT64_MAX : packet->facts.end;
 	data->next_sequence = packet->facts.sequence + 1;
 }
 
@@ -123,8 +123,8 @@ static void note_blocked(struct data_stream *data)
  * where the trace can tell of the events discarded since the one before. */
 static bool owes_loss_check(const struct data_stream *data)
 {
-	return (data->stop_pending || data->finishing) && !data->loss_checked &&
-	       nd_stream_has_outlet(&data->stream.base);
+	return (data->tracing != TRACING_ACTIVE || data->phase == PHASE_FINISHING) &&
+	       !data->loss_checked && nd_stream_has_outlet(&data->stream.base);
 }
 
 bool nd_data_stream_reveal_loss(struct data_stream *data)
@@ -163,7 +163,7 @@ void nd_data_stream_pass_rotations(struct data_stream *data)
 		if (!rotation->sink)
 			nd_ring_reader_close_losses(&data->reader);
 		data->stream.base.cut =
-			(rotation->cuts && !data->stop_pending) || data->reader.failed;
+			(rotation->cuts && data->tracing == TRACING_ACTIVE) || data->reader.failed;
 		nd_lttng_stream_pass_rotation(&data->stream, rotation);
 		nd_data_stream_update_urgency(data);
 	}
@@ -185,7 +185,7 @@ static void report_leftovers(struct data_stream *data)
  * with their program. Any other end, unless tracing had stopped, leaves programs unrecorded. */
 static bool ends_too_soon(const struct data_stream *data)
 {
-	if (data->reader.failed || data->stop_pending)
+	if (data->reader.failed || data->tracing != TRACING_ACTIVE)
 		return data->reader.failed;
 	return data->stream.orphaned || !data->per_process ||
 	       nd_channels_lost_daemon(data->stream.channel->channels);
@@ -210,21 +210,18 @@ void nd_data_stream_finish(struct nd_lttng_stream *stream)
 	struct data_stream *data = data_of(stream);
 	struct nd_ring *ring = data->reader.ring;
 
-	if (has_ended(data) || data->finishing)
+	if (has_ended(data) || data->phase == PHASE_FINISHING)
 		return;
 	if (ring->ops->has_ended && ring->ops->has_ended(ring))
 		data->writers_gone = true;
 	if (nd_stream_has_outlet(&stream->base))
-		nd_data_stream_flush(data, !data->quiescent && !ring->ends_by_itself);
+		nd_data_stream_flush(data,
+				     data->tracing != TRACING_STOPPED && !ring->ends_by_itself);
 	nd_ring_reader_look(&data->reader);
 
 	/* Programs that are still writing could otherwise keep it going for ever. */
 	data->last_end = nd_ring_reader_end(&data->reader);
-	data->finishing = true;
-	data->loss_checked |= ring->ends_by_itself;
-	nd_loop_cancel_timer(stream->base.loop, &data->switch_timer);
-	nd_loop_cancel_timer(stream->base.loop, &data->live_timer);
-	nd_data_stream_update_urgency(data);
+	nd_data_stream_note(data, DATA_TOLD_TO_FINISH);
 }
 
 static void ran_dry(struct data_stream *data)
@@ -247,7 +244,7 @@ static void ran_dry(struct data_stream *data)
 		if (nd_data_stream_reveal_loss(data))
 			return;
 	}
-	if (data->finishing)
+	if (data->phase == PHASE_FINISHING)
 		end(data);
 }
 
@@ -255,8 +252,9 @@ bool nd_data_stream_has_packet(struct data_stream *data)
 {
 	const struct nd_ring_reader *reader = &data->reader;
 	const struct nd_rotation *rotation = nd_lttng_stream_next_rotation(&data->stream);
-	uint64_t end = data->stream.snapshot || data->finishing ? data->last_end
-								: nd_ring_reader_end(reader);
+	uint64_t end = data->stream.snapshot || data->phase == PHASE_FINISHING
+			       ? data->last_end
+			       : nd_ring_reader_end(reader);
 
 	return nd_stream_has_outlet(&data->stream.base) && !reader->failed &&
 	       reader->cursor < (rotation ? rotation->position : end);
@@ -316,7 +314,7 @@ static void release(struct nd_stream *base, struct nd_packet *packet)
 	/* The ring was full at the rotation, and has room now. */
 	if (!data->chunk_dated && data->stream.monitored && !has_ended(data)) {
 		data->chunk_dated = true;
-		if (!data->quiescent)
+		if (data->tracing != TRACING_STOPPED)
 			nd_data_stream_flush(data, true);
 	}
 }

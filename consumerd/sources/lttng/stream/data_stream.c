@@ -5,6 +5,34 @@
 #include <errno.h>
 #include <stdlib.h>
 
+void nd_data_stream_note(struct data_stream *data, enum data_event event)
+{
+	switch (event) {
+	case DATA_AWAITED:
+	case DATA_LAST_PACKET_STAMPED:
+		if (data->tracing == TRACING_ACTIVE)
+			data->loss_checked = false;
+		if (data->tracing != TRACING_STOPPED)
+			data->tracing = event == DATA_AWAITED ? TRACING_STOPPING : TRACING_STOPPED;
+		break;
+	case DATA_CLEARED: /* with the packet that ended the stream */
+		if (data->tracing == TRACING_STOPPED)
+			data->tracing = TRACING_STOPPING;
+		return;
+	case DATA_RESTARTED:
+		data->tracing = TRACING_ACTIVE;
+		data->loss_checked = false;
+		break;
+	case DATA_TOLD_TO_FINISH:
+		data->phase = PHASE_FINISHING;
+		data->loss_checked |= data->reader.ring->ends_by_itself;
+		nd_loop_cancel_timer(data->stream.base.loop, &data->switch_timer);
+		nd_loop_cancel_timer(data->stream.base.loop, &data->live_timer);
+		break;
+	}
+	nd_data_stream_update_urgency(data);
+}
+
 static void signalled(struct nd_watch *watch, uint32_t events)
 {
 	struct data_stream *data = ND_CONTAINER_OF(watch, struct data_stream, stream.watch);
@@ -75,14 +103,6 @@ static bool heads_for_a_chunk(struct nd_lttng_stream *stream)
 	return cds_list_entry(stream->rotations.prev, struct nd_rotation, link)->sink;
 }
 
-static void await(struct data_stream *data)
-{
-	if (!data->stop_pending)
-		data->loss_checked = false;
-	data->stop_pending = true;
-	nd_data_stream_update_urgency(data);
-}
-
 static void rotate(struct nd_lttng_stream *stream, struct nd_rotation *rotation)
 {
 	struct data_stream *data = data_of(stream);
@@ -90,7 +110,7 @@ static void rotate(struct nd_lttng_stream *stream, struct nd_rotation *rotation)
 
 	/* After `stop --no-wait`, this is the first that a kernel stream hears of the stop. */
 	if (!rotation->sink && !rotation->cuts)
-		await(data);
+		nd_data_stream_note(data, DATA_AWAITED);
 	nd_ring_reader_look(reader);
 	if (heads_for_a_chunk(stream)) {
 		/* No file is left without a packet. */
@@ -118,7 +138,7 @@ static void take_snapshot(struct nd_lttng_stream *stream, struct nd_sink *sink)
 		nd_data_stream_write_history(data, sink);
 		return;
 	}
-	if (!data->quiescent)
+	if (data->tracing != TRACING_STOPPED)
 		nd_data_stream_flush(data, true);
 	nd_ring_reader_look(reader);
 	data->next_sequence = 0;
@@ -138,7 +158,7 @@ static bool pending(struct nd_lttng_stream *stream)
 
 	if (has_ended(data))
 		return !nd_stream_settled(&stream->base);
-	await(data);
+	nd_data_stream_note(data, DATA_AWAITED);
 	nd_ring_reader_look(&data->reader);
 	return nd_data_stream_has_packet(data) || nd_lttng_stream_next_rotation(stream) ||
 	       !nd_stream_settled(&stream->base) || nd_data_stream_reveal_loss(data);
@@ -148,12 +168,11 @@ void nd_data_stream_quiesce(struct nd_lttng_stream *stream)
 {
 	struct data_stream *data = data_of(stream);
 
-	if (has_ended(data) || data->quiescent)
+	if (has_ended(data) || data->tracing == TRACING_STOPPED)
 		return;
 	if (heads_for_a_chunk(stream) || !stream->monitored)
 		nd_data_stream_flush(data, true);
-	data->quiescent = true;
-	await(data);
+	nd_data_stream_note(data, DATA_LAST_PACKET_STAMPED);
 }
 
 void nd_data_stream_resume(struct nd_lttng_stream *stream)
@@ -162,8 +181,7 @@ void nd_data_stream_resume(struct nd_lttng_stream *stream)
 
 	if (has_ended(data))
 		return;
-	data->quiescent = data->stop_pending = data->loss_checked = false;
-	nd_data_stream_update_urgency(data);
+	nd_data_stream_note(data, DATA_RESTARTED);
 }
 
 void nd_data_stream_mark_start(struct nd_lttng_stream *stream)
@@ -189,7 +207,7 @@ void nd_data_stream_clear(struct nd_lttng_stream *stream)
 		data->reader.cursor = nd_ring_reader_end(&data->reader);
 		nd_ring_reader_catch_up(&data->reader);
 	}
-	data->quiescent = false; /* the packet that ended the stream is gone */
+	nd_data_stream_note(data, DATA_CLEARED);
 }
 
 void nd_data_stream_expect_end(struct nd_lttng_stream *stream)

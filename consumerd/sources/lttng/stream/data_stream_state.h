@@ -12,6 +12,27 @@ enum {
 	USUAL_PACKET_COUNT = 4 /* where the tracer does not say */
 };
 
+/* What the stream knows of its session. */
+enum tracing_state {
+	TRACING_ACTIVE,
+	TRACING_STOPPING, /* somebody waits for its data, until the next start */
+	TRACING_STOPPED,  /* it has also stamped its last packet, and may stamp no other */
+};
+
+enum data_phase {
+	PHASE_DRAINING,
+	PHASE_FINISHING, /* it stores what lies before `last_end`, and then ends */
+};
+
+/* What moves those two, in nd_data_stream_note. */
+enum data_event {
+	DATA_AWAITED,
+	DATA_LAST_PACKET_STAMPED,
+	DATA_CLEARED,
+	DATA_RESTARTED,
+	DATA_TOLD_TO_FINISH,
+};
+
 struct data_stream {
 	struct nd_lttng_stream stream;
 	struct nd_ring_reader reader;
@@ -19,9 +40,8 @@ struct data_stream {
 	struct nd_given_up given_up;
 	struct nd_flow *flow;
 
-	bool quiescent;	   /* no packet may be stamped, as tracing has stopped */
-	bool stop_pending; /* from a stop to the next start */
-	bool finishing;
+	enum tracing_state tracing;
+	enum data_phase phase;
 	bool writers_gone;
 	bool per_process;
 	bool chunk_dated;  /* a packet was begun within the newest chunk */
@@ -67,9 +87,13 @@ static inline bool has_ended(const struct data_stream *data)
 
 static inline bool is_urgent(struct data_stream *data)
 {
-	return data->stop_pending || data->finishing || data->stream.snapshot ||
-	       data->request.sink || nd_lttng_stream_next_rotation(&data->stream);
+	return data->tracing != TRACING_ACTIVE || data->phase == PHASE_FINISHING ||
+	       data->stream.snapshot || data->request.sink ||
+	       nd_lttng_stream_next_rotation(&data->stream);
 }
+
+/* data_stream.c */
+void nd_data_stream_note(struct data_stream *data, enum data_event event);
 
 /* data_source.c */
 extern const struct nd_source_ops nd_data_stream_source;

@@ -7,8 +7,8 @@
  * Lifetime: a stream that has ended ignores orders, so control can give them until it frees it. */
 #pragma once
 
+#include "consumerd/engine/remote.h"
 #include "consumerd/engine/snapshot_job.h"
-#include "consumerd/engine/trace_chunk.h"
 
 /* The place in a stream from which its packets go to another chunk. */
 struct nd_rotation {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The stream on a trace's metadata. Every chunk and snapshot gets the whole text. The rules of
- * tap.h apply. */
+ * lttng_stream.h apply. */
 #pragma once
 
 #include "consumerd/sources/lttng/stream/live.h"

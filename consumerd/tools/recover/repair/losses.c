@@ -2,15 +2,14 @@
 #include "consumerd/tools/recover/repair/losses.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
+#include "consumerd/formats/sidecar/journal.h"
 #include "consumerd/tools/recover/repair/change.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/words.h"
 
-#include <inttypes.h>
+#include <errno.h>
 #include <string.h>
-
-#define ENTRY_START "{\"type\":\"loss\",\"cause\":\"crash\",\"begin\":"
-#define OPEN_END ",\"end\":null"
 
 struct gap {
 	uint64_t begin, end, packets;
@@ -83,63 +82,56 @@ static void find_last_gap(struct account *account, const struct nd_worked_stream
 }
 
 /* Returns whether an entry of an earlier run stays. If so, it is not made again. */
-static bool review(struct account *account, const char *line, size_t length)
+static bool review(struct account *account, const struct nd_loss *loss)
 {
-	uint64_t begin = strtoull(line + strlen(ENTRY_START), NULL, 10);
-
-	if (account->ring_read && memmem(line, length, OPEN_END, strlen(OPEN_END)))
+	if (account->ring_read && loss->end == ND_OPEN_END)
 		return false;
 	for (ND_EACH(regained, &account->regained))
-		if (regained->begin <= begin && begin <= regained->end)
+		if (regained->begin <= loss->begin && loss->begin <= regained->end)
 			return false;
 	for (ND_EACH(gap, &account->lost))
-		if (gap->begin == begin)
+		if (gap->begin == loss->begin)
 			gap->packets = 0;
 	return true;
 }
 
-static void begin_journal(struct nd_bytes *journal, const struct nd_worked_stream *stream)
+static void begin_journal(FILE *journal, const struct nd_worked_stream *stream)
 {
 	const char *cpu = strrchr(stream->name, '_');
-	char line[64];
+	const struct nd_journal_heading heading = {.cpu = cpu ? strtoul(cpu + 1, NULL, 10) : 0};
 
-	if (journal->size > 0)
-		return;
-	snprintf(line, sizeof(line), "{\"numadrain_journal\":1,\"cpu\":%lu}\n",
-		 cpu ? strtoul(cpu + 1, NULL, 10) : 0);
-	nd_bytes_append(journal, line, strlen(line));
+	if (ftell(journal) == 0)
+		nd_journal_print_heading(&heading, journal);
 }
 
 /* Leaves out a last line that is cut short, and any that a power cut left a hole in. */
 static void copy_entries(struct account *account, const struct nd_worked_stream *stream,
-			 const struct nd_bytes *old, struct nd_bytes *new)
+			 const struct nd_bytes *old, FILE *journal)
 {
 	for (size_t at = 0, length; at < old->size; at += length) {
-		const char *line = old->data + at, *end = memchr(line, '\n', old->size - at);
+		const char *start = old->data + at, *end = memchr(start, '\n', old->size - at);
 
 		if (!end)
 			return;
-		length = (size_t)(end + 1 - line);
-		if (memchr(line, '\0', length))
-			begin_journal(new, stream); /* if that was its heading */
-		else if (strncmp(line, ENTRY_START, strlen(ENTRY_START)) != 0 ||
-			 review(account, line, length))
-			nd_bytes_append(new, line, length);
+		length = (size_t)(end + 1 - start);
+
+		ND_CLEANUP(nd_freep) char *text = nd_allocated(strndup(start, length));
+		const struct nd_journal_line line = nd_journal_parse_line(text);
+		if (strlen(text) < length)
+			begin_journal(journal, stream); /* if that was its heading */
+		else if (line.kind != ND_LINE_ENTRY || line.entry.loss.cause != ND_CAUSE_CRASH ||
+			 review(account, &line.entry.loss))
+			fputs(text, journal);
 	}
 }
 
-static void add_entry(struct nd_bytes *journal, const struct nd_worked_stream *stream,
-		      const struct gap *gap)
+static void add_entry(FILE *journal, const struct nd_worked_stream *stream, const struct gap *gap)
 {
-	char line[256], end[32] = OPEN_END;
+	const struct nd_journal_entry entry = {
+		.loss = {ND_CAUSE_CRASH, gap->begin, gap->end, .count.packets = gap->packets}};
 
 	begin_journal(journal, stream);
-	if (gap->end != ND_OPEN_END)
-		snprintf(end, sizeof(end), ",\"end\":%" PRIu64, gap->end);
-	snprintf(line, sizeof(line),
-		 ENTRY_START "%" PRIu64 "%s,\"events\":0,\"packets\":%" PRIu64 "}\n", gap->begin,
-		 end, gap->packets);
-	nd_bytes_append(journal, line, strlen(line));
+	nd_journal_print_entry(&entry, journal);
 }
 
 int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
@@ -151,16 +143,20 @@ int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_str
 	char name[NAME_MAX + 32];
 	uint64_t packets = 0;
 
-	snprintf(name, sizeof(name), ".%s.journal", stream->name);
+	snprintf(name, sizeof(name), ".%s" ND_JOURNAL_SUFFIX, stream->name);
 	if (nd_read_whole_file(ctx->fd, name, &old, err) < 0)
 		return err->code;
 	find_last_gap(&account, stream, find_gaps(&account, stream), end);
-	copy_entries(&account, stream, &old, &new);
+
+	FILE *journal = nd_allocated(open_memstream(&new.data, &new.size));
+	copy_entries(&account, stream, &old, journal);
 	for (ND_EACH(gap, &account.lost))
 		if (gap->packets > 0) {
-			add_entry(&new, stream, gap);
+			add_entry(journal, stream, gap);
 			packets = nd_sum(packets, gap->packets);
 		}
+	if (!nd_file_close_text(journal, &new.data))
+		return nd_fail(err, -ENOMEM, "writing %s", name);
 	if (old.size == new.size && nd_bytes_start_with(&old, new.data, new.size))
 		return 0;
 	if (nd_change_replace(ctx, ctx->fd, name, &new, err) < 0)

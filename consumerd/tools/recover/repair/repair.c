@@ -39,7 +39,7 @@ static int read_ring(const struct nd_repair_ctx *ctx, const char *name, struct n
 
 	if (fd < 0 || nd_left_ring_read(ring, fd, trace->uuid, err) < 0)
 		return err->code;
-	return nd_decoder_judge(ctx->decoder, -1, ring->packets.items, ring->packets.count, err);
+	return nd_judge_packets(ctx->judge, -1, ring->packets.items, ring->packets.count, err);
 }
 
 static uint64_t lost_at_end(const struct nd_left_ring *ring)
@@ -196,8 +196,7 @@ static int examine(const struct nd_repair_ctx *ctx, const struct nd_bytes *text,
 		   nd_worked_streams *streams, struct nd_error *err)
 {
 	nd_streams_deinit(streams);
-	return nd_decoder_use_metadata(ctx->decoder, text, err)
-		       ?: nd_streams_gather(ctx, streams, err);
+	return nd_judge_use_metadata(ctx->judge, text, err) ?: nd_streams_gather(ctx, streams, err);
 }
 
 static void release_room(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)

@@ -11,7 +11,7 @@
 
 struct nd_repair_ctx {
 	struct nd_recovery *recovery;
-	struct nd_decoder *decoder;
+	struct nd_judge *judge;
 	struct nd_crashed_folder *folder;
 	int fd;
 	struct nd_resumable resumable;

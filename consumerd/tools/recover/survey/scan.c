@@ -232,8 +232,8 @@ static int settle_doubts(struct scan *scan, struct nd_error *err)
 
 	if (!nd_is_closed(scan->ctx->folder))
 		doubt_last_events(scan);
-	if (nd_decoder_judge(scan->ctx->decoder, scan->fd, scan->doubtful.items,
-			     scan->doubtful.count, err) < 0)
+	if (nd_judge_packets(scan->ctx->judge, scan->fd, scan->doubtful.items, scan->doubtful.count,
+			     err) < 0)
 		return err->code;
 	/* A write that never reached the disk leaves zeros. Nothing else tells of a crash here. */
 	for (ND_EACH(packet, &scan->doubtful))

@@ -26,8 +26,9 @@ static int add_link(const struct nd_stand_in *stand_in, const char *name, const 
 	return symlink(target, link) < 0 ? nd_fail(err, -errno, "creating %s", link) : 0;
 }
 
-int nd_stand_in_add_open_file(struct nd_stand_in *stand_in, const char *name, int fd,
-			      struct nd_error *err)
+/* Takes `fd`, on failure too. */
+static int add_open_file(struct nd_stand_in *stand_in, const char *name, int fd,
+			 struct nd_error *err)
 {
 	char target[32];
 
@@ -77,10 +78,10 @@ static int link_copy(struct nd_stand_in *stand_in, const char *path,
 	if (r < 0)
 		return nd_fail(err, r, "copying its whole packets to %s (TMPDIR chooses the place)",
 			       stand_in->path);
-	return nd_stand_in_add_open_file(stand_in, basename(path), nd_take_fd(&copy), err);
+	return add_open_file(stand_in, basename(path), nd_take_fd(&copy), err);
 }
 
-int nd_stand_in_make_empty(struct nd_stand_in *stand_in, struct nd_error *err)
+static int make_folder(struct nd_stand_in *stand_in, struct nd_error *err)
 {
 	/* /tmp is often memory, and stream files are large. */
 	const char *place = nd_temporary_place("/var/tmp");
@@ -88,7 +89,6 @@ int nd_stand_in_make_empty(struct nd_stand_in *stand_in, struct nd_error *err)
 
 	if (shared.users == 0 && nd_temporary_make(&shared.folder, place, err) < 0)
 		return nd_wrap(err, "making room for whole packets (TMPDIR chooses the place)");
-	fchmod(shared.folder.folder, 0711); /* a stand-in may be opened to another user */
 	shared.users++;
 	snprintf(name, sizeof(name), "%u", shared.made++);
 	stand_in->path = nd_path_join(shared.folder.path, name);
@@ -101,7 +101,7 @@ int nd_stand_in_make_empty(struct nd_stand_in *stand_in, struct nd_error *err)
 int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder *folder,
 		     struct nd_reading *reading, struct nd_error *err)
 {
-	if (nd_stand_in_make_empty(stand_in, err) < 0)
+	if (make_folder(stand_in, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < folder->files.count; i++) {
 		const struct nd_whole_part *whole = &folder->whole[i];

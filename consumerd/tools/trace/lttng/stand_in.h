@@ -16,9 +16,4 @@ struct nd_stand_in {
 int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder *folder,
 		     struct nd_reading *reading, struct nd_error *err);
 
-/* The parts of that, for a folder of other files. The second takes `fd`, whatever happens. */
-int nd_stand_in_make_empty(struct nd_stand_in *stand_in, struct nd_error *err);
-int nd_stand_in_add_open_file(struct nd_stand_in *stand_in, const char *name, int fd,
-			      struct nd_error *err);
-
 void nd_stand_in_remove(struct nd_stand_in *stand_in);

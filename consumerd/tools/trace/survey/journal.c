@@ -2,7 +2,6 @@
 #include "consumerd/tools/trace/survey/journal.h"
 
 #include "common/cleanup.h"
-#include "common/json.h"
 #include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/survey/names.h"
@@ -11,98 +10,62 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <json.h>
-#include <string.h>
 
-#define VERSION 1
 #define MAX_SUBBUF_SIZE (UINT64_C(1) << 40)
 #define MAX_SUBBUF_COUNT (UINT64_C(1) << 20)
 
-static uint64_t number(json_object *line, const char *key)
+static int read_heading(struct nd_report_stream *stream, const struct nd_journal_line *line,
+			struct nd_error *err)
 {
-	return json_object_get_uint64(json_object_object_get(line, key));
-}
+	const struct nd_journal_heading *heading = &line->heading;
 
-static bool says(json_object *line, const char *key, const char *text)
-{
-	const char *value = json_object_get_string(json_object_object_get(line, key));
-
-	return value && strcmp(value, text) == 0;
-}
-
-static enum nd_cause cause_of(json_object *line)
-{
-	enum nd_cause cause = 0;
-
-	while (cause < ND_CAUSE_UNKNOWN && !says(line, "cause", nd_gap_cause_name(cause)))
-		cause++;
-	return cause;
-}
-
-/* ND_INCIDENT_COUNT if it is no incident. */
-static enum nd_incident_kind incident_kind_of(json_object *line)
-{
-	enum nd_incident_kind kind = 0;
-
-	while (kind < ND_INCIDENT_COUNT && !says(line, "type", nd_incident_name(kind)))
-		kind++;
-	return kind;
-}
-
-static int read_heading(struct nd_report_stream *stream, json_object *line, struct nd_error *err)
-{
-	uint64_t version = number(line, "numadrain_journal");
-
-	if (number(line, "numadrain_ended") > 0)
+	if (line->kind == ND_LINE_ENDING)
 		return 0;
-	if (version > VERSION)
+	if (line->version > ND_JOURNAL_VERSION)
 		return nd_reject(err, -EPROTONOSUPPORT,
 				 "this journal is of version %" PRIu64
 				 ", and needs a later numadrain",
-				 version);
-	if (version != VERSION || number(line, "subbuf_size") > MAX_SUBBUF_SIZE ||
-	    number(line, "num_subbuf") > MAX_SUBBUF_COUNT)
+				 line->version);
+	if (line->kind != ND_LINE_HEADING || heading->packet_size > MAX_SUBBUF_SIZE ||
+	    heading->packet_count > MAX_SUBBUF_COUNT)
 		return nd_reject(err, -EBADMSG, "line 1 is damaged");
-	if (!json_object_object_get(line, "subbuf_size")) /* `recover` knows no sizes */
+	if (!heading->has_sizes)
 		return 0;
 	stream->has_journal = true;
-	stream->node = json_object_get_int(json_object_object_get(line, "node"));
-	stream->subbuf_size = number(line, "subbuf_size");
-	stream->subbuf_count = number(line, "num_subbuf");
-	stream->reserve = number(line, "reserve_bytes");
+	stream->node = heading->node;
+	stream->subbuf_size = heading->packet_size;
+	stream->subbuf_count = heading->packet_count;
+	stream->reserve = heading->reserve_size;
 	return 0;
 }
 
-static void read_entry(struct nd_report_stream *stream, const struct nd_trace_metadata *metadata,
-		       json_object *line)
+/* Turns both into dates. False if the end is open. */
+static bool date(const struct nd_trace_metadata *metadata, uint64_t *begin, uint64_t *end)
 {
-	uint64_t begin = nd_trace_time(metadata, number(line, "begin"));
-	uint64_t end = json_object_object_get(line, "end")
-			       ? MAX(begin, nd_trace_time(metadata, number(line, "end")))
-			       : ND_OPEN_END;
-	struct nd_loss_count count = {number(line, "events"), number(line, "packets")};
-	enum nd_incident_kind kind = incident_kind_of(line);
+	*begin = nd_trace_time(metadata, *begin);
+	if (*end == ND_OPEN_END)
+		return false;
+	*end = MAX(*begin, nd_trace_time(metadata, *end));
+	return true;
+}
 
-	if (says(line, "type", "loss"))
-		*nd_list_add(&stream->gaps) = (struct nd_loss){
-			.cause = cause_of(line),
-			.begin = begin,
-			.end = end,
-			.count = count,
-			.decoded = {MIN(number(line, "decoded_packets"), count.packets),
-				    number(line, "decoded_events")},
-		};
-	else if (says(line, "type", "delay") && end != ND_OPEN_END)
+static void add_line(struct nd_report_stream *stream, const struct nd_trace_metadata *metadata,
+		     struct nd_journal_line line)
+{
+	struct nd_loss *loss = &line.entry.loss;
+
+	if (line.kind == ND_LINE_INCIDENT &&
+	    date(metadata, &line.incident.begin, &line.incident.end))
+		*nd_list_add(&stream->incidents) = line.incident;
+	if (line.kind != ND_LINE_ENTRY)
+		return;
+
+	bool has_end = date(metadata, &loss->begin, &loss->end);
+	if (!line.entry.is_delay)
+		*nd_list_add(&stream->gaps) = *loss;
+	else if (has_end)
 		*nd_list_add(&stream->delays) = (struct nd_report_delay){
-			begin, end, number(line, "longest_ns"), number(line, "peak_backlog_bytes")};
-	else if (kind < ND_INCIDENT_COUNT && end != ND_OPEN_END)
-		*nd_list_add(&stream->incidents) = (struct nd_incident){
-			.kind = kind,
-			.begin = begin,
-			.end = end,
-			.packet = number(line, "packet"),
-			.kept_bytes = number(line, "kept_bytes"),
-			.aside_bytes = number(line, "aside_bytes"),
-		};
+			loss->begin, loss->end, line.entry.longest, line.entry.peak_backlog};
 }
 
 /* Returns 1, or 0 if its writer did not finish it. Reads on after a damaged entry. */
@@ -117,15 +80,15 @@ static int read_lines(struct nd_report_stream *stream, const struct nd_report_fo
 	if (!input)
 		return err->code;
 	for (ssize_t length; (length = getline(&text, &room, input)) > 0;) {
-		ND_CLEANUP(nd_json_putp) json_object *line = json_tokener_parse(text);
+		const struct nd_journal_line line = nd_journal_parse_line(text);
 
-		finished = line || text[length - 1] == '\n';
+		finished = line.kind != ND_LINE_DAMAGED || text[length - 1] == '\n';
 		if (!finished)
 			break;
-		if (++line_number == 1 && read_heading(stream, line, err) < 0)
+		if (++line_number == 1 && read_heading(stream, &line, err) < 0)
 			return err->code;
-		if (json_object_is_type(line, json_type_object))
-			read_entry(stream, &folder->metadata, line);
+		if (line.kind != ND_LINE_DAMAGED)
+			add_line(stream, &folder->metadata, line);
 		else if (first_damaged == 0)
 			first_damaged = line_number;
 	}

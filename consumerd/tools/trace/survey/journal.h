@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #pragma once
 
+#include "consumerd/formats/sidecar/journal.h"
 #include "consumerd/tools/trace/survey/model.h"
-
-#define ND_JOURNAL_SUFFIX ".journal"
 
 /* Adds the losses, delays, incidents and sizes in a sidecar's journal and ending to the stream,
  * unless they are known to be stale. `report` is told of what cannot be read, if it is not NULL. */

@@ -12,15 +12,6 @@
 
 #include <sys/stat.h>
 
-/* Only `numadrain recover` gives this cause. */
-#define ND_CAUSE_CRASH ND_CAUSE_COUNT
-
-/* A gap that no journal explains. */
-#define ND_CAUSE_UNKNOWN (ND_CAUSE_CRASH + 1)
-
-/* The end of a gap that lasts as long as its stream. */
-#define ND_OPEN_END UINT64_MAX
-
 /* How streams ended. Of several streams, the latest value here holds for all. */
 enum nd_ended {
 	ND_ENDED_IN_ORDER,
@@ -202,12 +193,6 @@ static inline bool nd_any_loss(struct nd_loss_count count)
 	return count.events > 0 || count.packets > 0;
 }
 
-/* Damaged counters can be anything, and must not wrap a total round to little. */
-static inline uint64_t nd_sum(uint64_t a, uint64_t b)
-{
-	return a + b < a ? UINT64_MAX : a + b;
-}
-
 static inline void nd_add_loss(struct nd_loss_count *total, struct nd_loss_count more)
 {
 	total->events = nd_sum(total->events, more.events);
@@ -249,11 +234,4 @@ static inline bool nd_has_seconds(const struct nd_report_channel *channel)
 static inline uint64_t nd_gap_end(const struct nd_loss *gap, const struct nd_report_stream *stream)
 {
 	return MIN(gap->end, stream->end);
-}
-
-static inline const char *nd_gap_cause_name(enum nd_cause cause)
-{
-	if (cause == ND_CAUSE_CRASH)
-		return "crash";
-	return cause == ND_CAUSE_UNKNOWN ? "unknown" : nd_cause_name(cause);
 }

@@ -2,8 +2,10 @@
 #include "consumerd/tools/trace/survey/survey.h"
 
 #include "common/cleanup.h"
+#include "common/macros.h"
 #include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/formats/dat/names.h"
+#include "consumerd/tools/trace/find.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/survey/dat_scan.h"
 #include "consumerd/tools/trace/survey/liveness.h"
@@ -13,7 +15,6 @@
 #include "consumerd/tools/trace/survey/warnings.h"
 
 #include <errno.h>
-#include <fts.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -77,14 +78,6 @@ static void drop_sidecars_of(struct nd_report *report, size_t first, const char 
 			*file = report->files.items[--report->files.count];
 		}
 	}
-}
-
-static bool holds_metadata(const FTSENT *children)
-{
-	for (; children; children = children->fts_link)
-		if (strcmp(children->fts_name, ND_METADATA_FILE) == 0)
-			return children->fts_info != FTS_D;
-	return false;
 }
 
 static struct nd_report_folder *add_lttng_trace(struct nd_report *report, const char *path,
@@ -194,99 +187,86 @@ static void add_recordings(struct nd_report *report, const char *path, const FTS
 	free(others.items);
 }
 
-/* A snapshot has an index folder too, but nothing in it. */
-static void note_file_in(const FTSENT *parent)
+struct search {
+	struct nd_finder finder;
+	struct nd_report *report;
+	const char *only; /* the one file of the folder that is asked for, or NULL */
+};
+
+static struct search *search_of(struct nd_finder *finder)
 {
-	if (parent->fts_level <= FTS_ROOTLEVEL || strcmp(parent->fts_name, "index") != 0)
+	return ND_CONTAINER_OF(finder, struct search, finder);
+}
+
+/* A snapshot has an index folder too, but nothing in it. */
+static void note_index(const struct nd_found_folder *found)
+{
+	if (found->entry->fts_level == FTS_ROOTLEVEL ||
+	    strcmp(found->entry->fts_name, "index") != 0)
 		return;
 
-	struct nd_report_folder *folder = parent->fts_parent->fts_pointer;
-	if (folder)
-		folder->indexed = true;
+	struct nd_report_folder *folder = found->entry->fts_parent->fts_pointer;
+	for (const FTSENT *child = found->children; folder && child; child = child->fts_link)
+		folder->indexed |= child->fts_info != FTS_D;
 }
 
-static void visit_folder(struct nd_report *report, FTS *walk, FTSENT *entry)
+static void add_folder(struct nd_finder *finder, const struct nd_found_folder *folder)
 {
-	/* Listing a folder reuses the memory of its path. */
-	ND_CLEANUP(nd_freep) char *path = nd_allocated(strdup(entry->fts_path));
-	const FTSENT *children = fts_children(walk, 0);
-	struct nd_error ignored; /* the cause is told more exactly */
+	const struct search *search = search_of(finder);
 
-	if (holds_metadata(children))
-		entry->fts_pointer = add_lttng_trace(report, path, entry, children);
-	else if (nd_is_unfinished_recording(path, &ignored))
-		add_unfinished_chunk(report, path, entry, children);
+	note_index(folder);
+	if (search->only || folder->kind == ND_FOLDER_OTHER)
+		add_recordings(search->report, folder->path, folder->children, search->only);
+	else if (folder->kind == ND_FOLDER_CTF)
+		folder->entry->fts_pointer = add_lttng_trace(search->report, folder->path,
+							     folder->entry, folder->children);
 	else
-		add_recordings(report, path, children, NULL);
+		add_unfinished_chunk(search->report, folder->path, folder->entry, folder->children);
 }
 
-static bool is_wanted(const struct nd_report *report, const FTSENT *folder)
+static bool is_wanted(struct nd_finder *finder, const FTSENT *folder)
 {
-	return report->depth != ND_REPORT_ENDINGS || folder->fts_level == FTS_ROOTLEVEL ||
-	       strcmp(folder->fts_name, "index") == 0 ||
-	       strcmp(folder->fts_name, ND_DAT_WORK_FOLDER) == 0;
+	const struct search *search = search_of(finder);
+
+	return !search->only && (search->report->depth != ND_REPORT_ENDINGS ||
+				 strcmp(folder->fts_name, "index") == 0 ||
+				 strcmp(folder->fts_name, ND_DAT_WORK_FOLDER) == 0);
 }
 
-static void visit(struct nd_report *report, FTS *walk, FTSENT *entry)
+static void note_failure(struct nd_finder *finder, const FTSENT *entry)
 {
+	struct nd_report *report = search_of(finder)->report;
 	struct nd_error err;
-	bool failed = entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR ||
-		      entry->fts_info == FTS_NS;
 
-	if (failed && entry->fts_errno == ENOENT) { /* a rotation has just moved it */
+	if (search_of(finder)->only)
+		return;
+	if (entry->fts_errno == ENOENT) { /* a rotation has just moved it */
 		report->ended = MAX(report->ended, ND_ENDED_NOT_YET);
-	} else if (failed) {
-		nd_fail(&err, -entry->fts_errno, "reading it");
-		nd_report_damage(report, entry->fts_path, &err);
-		report->ended = MAX(report->ended, ND_ENDED_UNKNOWN);
-	} else if (entry->fts_info != FTS_D) {
-		note_file_in(entry->fts_parent);
-	} else if (is_wanted(report, entry)) {
-		visit_folder(report, walk, entry);
-	} else {
-		fts_set(walk, entry, FTS_SKIP);
+		return;
 	}
+	nd_fail(&err, -entry->fts_errno, "reading it");
+	nd_report_damage(report, entry->fts_path, &err);
+	report->ended = MAX(report->ended, ND_ENDED_UNKNOWN);
 }
 
-static int by_name(const FTSENT **a, const FTSENT **b)
+static int survey_folder(struct nd_report *report, const char *path, const char *only,
+			 struct nd_error *err)
 {
-	return strverscmp((*a)->fts_name, (*b)->fts_name);
-}
+	struct search search = {{is_wanted, add_folder, note_failure}, report, only};
 
-static FTS *open_walk(const char *path)
-{
-	char *roots[] = {(char *)path, NULL};
-
-	return fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
+	return nd_find_traces(&search.finder, path, err);
 }
 
 /* The dot-files beside a trace.dat are its own. Those beside a numbered file are also of others. */
 static void survey_file(struct nd_report *report, const char *path)
 {
 	ND_CLEANUP(nd_freep) char *copy = nd_allocated(strdup(path));
-	const char *folder = dirname(copy);
-	FTS *walk =
-		fnmatch("?(*/)" ND_DAT_FILE, path, FNM_EXTMATCH) == 0 ? open_walk(folder) : NULL;
-	const FTSENT *children = walk && fts_read(walk) ? fts_children(walk, 0) : NULL;
+	struct nd_error ignored;
 
-	if (children)
-		add_recordings(report, folder, children, ND_DAT_FILE);
-	else
+	if (fnmatch("?(*/)" ND_DAT_FILE, path, FNM_EXTMATCH) == 0)
+		survey_folder(report, dirname(copy), ND_DAT_FILE, &ignored);
+	if (report->folders.count == 0)
 		scan(report, path);
-	if (walk)
-		fts_close(walk);
-}
-
-static int survey_tree(struct nd_report *report, const char *path, struct nd_error *err)
-{
-	FTS *walk = open_walk(path);
-
-	if (!walk)
-		return nd_fail(err, -errno, "opening %s", path);
-	for (FTSENT *entry; (entry = fts_read(walk));)
-		visit(report, walk, entry);
-	fts_close(walk);
-	return 0;
 }
 
 static int by_identity(const void *first, const void *second)
@@ -331,7 +311,7 @@ int nd_report_survey(struct nd_report *report, const char *path, struct nd_error
 		return nd_fail(err, -errno, "opening %s", path);
 	if (!S_ISDIR(status.st_mode))
 		survey_file(report, path);
-	else if (survey_tree(report, path, err) < 0)
+	else if (survey_folder(report, path, NULL, err) < 0)
 		return err->code;
 	drop_link_targets(report);
 	if (report->folders.count == 0)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Keeping a link connected, and what the collector says. */
+/* Keeping a link connected, choosing what it sends, and acting on acknowledgements. */
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -46,50 +46,80 @@ static void note_success(struct nd_link *link)
 	link->progress_at = nd_loop_now(link->loop);
 }
 
-void nd_link_note_delivery(struct nd_link *link)
+void nd_link_note_delivery(struct nd_link *link, uint64_t bytes)
 {
-	link->connection.acknowledged_at_progress = link->connection.acknowledged;
+	link->delivered_bytes += bytes;
+	link->acknowledged_at_progress = nd_tx_connection_progress(link->connection).acknowledged;
 	link->furthest = 0;
-	if (link->connection.transport)
+	if (link->connection)
 		note_success(link);
 }
 
 void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why)
 {
-	struct nd_link_connection *connection = &link->connection;
 	struct nd_tx_record *record;
 
-	if (!connection->transport)
+	if (!link->connection)
 		return;
 	if (why)
 		note_failure(link, why);
-	link->wire_bytes += connection->transport->sent_bytes;
-	nd_loop_cancel_watch(link->loop, &connection->watch);
-	nd_hang_up(connection->transport);
-	if (connection->sending.owned)
-		nd_tx_record_free(connection->sending.record);
-	*connection = (struct nd_link_connection){0};
+	link->wire_bytes += nd_tx_connection_progress(link->connection).wire_bytes;
+	nd_tx_connection_free(ND_TAKE(link->connection));
+	link->acknowledged_at_progress = 0;
 
 	cds_list_for_each_entry(record, &link->sent, order)
 		record->sent_as = 0;
 	cds_list_splice(&link->sent, &link->unsent);
 	CDS_INIT_LIST_HEAD(&link->sent);
-	nd_link_rewind_spool(link);
+	nd_spool_queue_rewind(&link->spool);
 	nd_link_wake(link);
 }
 
-static void socket_signalled(struct nd_watch *watch, uint32_t events)
+static struct nd_tx_record *peek(struct nd_link *link)
 {
-	struct nd_link *link = ND_CONTAINER_OF(watch, struct nd_link, connection.watch);
-
-	link->connection.readable |= events & ~(uint32_t)EPOLLOUT;
-	link->connection.writable |= events & EPOLLOUT;
-	nd_link_wake(link);
+	return nd_spool_queue_is_sent(&link->spool) ? nd_first_tx_record(&link->unsent)
+						    : nd_spool_queue_peek(&link->spool);
 }
 
-static void adopt_connection(struct nd_link *link, struct nd_transport *transport)
+/* The collector would refuse it for ever, and every other session would wait behind it. */
+static void leave_out(struct nd_link *link, struct nd_tx_record *record)
 {
-	struct nd_link_connection *connection = &link->connection;
+	nd_log_error("lost a packet of %s: %s takes none over %s until it is upgraded",
+		     nd_size_format(record->body_size).text, link->sender->collector.text,
+		     nd_size_format(ND_RELAY_MAX_V1_PACKET).text);
+	record->outcome = ND_TX_GIVEN_UP;
+	if (record->segment)
+		nd_spool_queue_take(&link->spool, record, 0);
+	else
+		nd_link_unqueue(link, record);
+	nd_link_give_back(link, record);
+}
+
+static struct nd_tx_record *next_record(struct nd_tx_supplier *supplier, uint64_t number)
+{
+	struct nd_link *link = ND_CONTAINER_OF(supplier, struct nd_link, supplier);
+	struct nd_tx_record *record;
+
+	while ((record = peek(link)) && link->version == 1 &&
+	       record->body_size > ND_RELAY_MAX_V1_PACKET) {
+		if (record->spilling)
+			return NULL;
+		leave_out(link, record);
+	}
+	if (!record)
+		return NULL;
+	record->sent_as = number;
+	if (record->segment) {
+		nd_spool_queue_take(&link->spool, record, number);
+	} else {
+		cds_list_del(&record->order);
+		cds_list_add_tail(&record->order, &link->sent);
+	}
+	return record;
+}
+
+void nd_link_adopt_connection(struct nd_link *link, struct nd_transport *transport)
+{
 	const struct nd_plan_interface *interfaces = link->sender->engine->plan->interfaces;
 	uint64_t now = nd_loop_now(link->loop);
 	struct nd_error err;
@@ -102,20 +132,14 @@ static void adopt_connection(struct nd_link *link, struct nd_transport *transpor
 		nd_log_info("node %d sends through %s again", nd_drain_node(link->drain),
 			    interfaces[link->own_interface].name);
 	nd_link_drop_connection(link, NULL);
-	*connection = (struct nd_link_connection){
-		.transport = transport,
-		.interface = link->dial.interface,
-		.version = link->dial.version,
-		.watch.ready = socket_signalled,
-		.readable = true,
-		.heard_at = now,
-		.spoke_at = now,
-	};
+	link->supplier = (struct nd_tx_supplier){link->loop, &link->turn, next_record};
+	link->interface = link->dial.interface;
+	link->version = link->dial.version;
 	link->down_since = ND_NEVER;
 	link->dial_at = now + FAILBACK_INTERVAL;
-	if (nd_loop_watch(link->loop, &connection->watch, transport->socket,
-			  EPOLLIN | EPOLLOUT | EPOLLET, &err) < 0)
-		nd_link_drop_connection(link, &err);
+	if (nd_tx_connection_new(&link->connection, &link->supplier, transport,
+				 link->sender->hello.compression, &err) < 0)
+		note_failure(link, &err);
 }
 
 static void dial(struct nd_job *job)
@@ -133,9 +157,9 @@ static void dial_ended(struct nd_task *task)
 	if (link->stopped) {
 		nd_hang_up(transport);
 	} else if (transport) {
-		adopt_connection(link, transport);
+		nd_link_adopt_connection(link, transport);
 	} else if (link->dial.only_own) {
-		link->dial_at = link->connection.transport ? now + FAILBACK_INTERVAL : now;
+		link->dial_at = link->connection ? now + FAILBACK_INTERVAL : now;
 	} else {
 		link->down_since = MIN(link->down_since, now);
 		note_failure(link, &link->dial.error);
@@ -145,62 +169,61 @@ static void dial_ended(struct nd_task *task)
 
 void nd_link_keep_connected(struct nd_link *link)
 {
-	const struct nd_link_connection *connection = &link->connection;
 	uint64_t now = nd_loop_now(link->loop);
 	struct nd_error err;
 
-	if (connection->transport && now > connection->heard_at + MAX_SILENCE) {
+	if (link->connection &&
+	    now > nd_tx_connection_progress(link->connection).heard_at + MAX_SILENCE) {
 		nd_reject(&err, -ETIME, "it has been silent for %" PRIu64 " s",
 			  MAX_SILENCE / ND_SECOND);
 		nd_link_drop_connection(link, &err);
 	}
 	if (link->dialling || now < link->dial_at ||
-	    (connection->transport && connection->interface == link->own_interface))
+	    (link->connection && link->interface == link->own_interface))
 		return;
 	link->dialling = true;
-	link->dial.only_own = connection->transport;
+	link->dial.only_own = link->connection;
 	link->dial_job = (struct nd_job){.work = dial, .done.run = dial_ended};
 	nd_disk_queue_run(link->disk_queue, &link->dial_job, link->loop);
 }
 
-static int take_acknowledgement(struct nd_link *link, struct nd_error *err)
+static void take_acknowledgement(struct nd_link *link)
 {
-	struct nd_link_connection *connection = &link->connection;
-	const struct nd_relay_reply *reply = &connection->replies.reply;
+	uint64_t acknowledged = nd_tx_connection_progress(link->connection).acknowledged;
+	uint64_t reach = acknowledged - link->acknowledged_at_progress;
 	struct nd_tx_record *record;
 
-	if (reply->kind != ND_REPLY_DURABLE || reply->value < connection->acknowledged ||
-	    reply->value > connection->finished)
-		return nd_reject(err, -EPROTO, "it acknowledges what was never sent");
-	connection->heard_at = nd_loop_now(link->loop);
-	connection->acknowledged = reply->value;
-
-	uint64_t reach = connection->acknowledged - connection->acknowledged_at_progress;
 	if (reach > link->furthest || !nd_link_has_backlog(link))
 		note_success(link);
 	link->furthest = MAX(link->furthest, reach);
 
-	while ((record = nd_first_tx_record(&link->sent)) && record->sent_as <= reply->value) {
-		link->delivered_bytes += record->body_size;
+	while ((record = nd_first_tx_record(&link->sent)) && record->sent_as <= acknowledged) {
 		record->acknowledged = true;
-		nd_link_note_delivery(link);
+		nd_link_note_delivery(link, record->body_size);
 		nd_link_unqueue(link, record);
 		if (!record->spilling)
 			nd_link_give_back(link, record);
 	}
-	return 0;
 }
 
-void nd_link_read_replies(struct nd_link *link)
+static void read_replies(struct nd_link *link)
 {
-	struct nd_link_connection *connection = &link->connection;
 	struct nd_error err;
 
-	while (connection->readable) {
-		int r = nd_read_reply(connection->transport, &connection->replies, &err);
-
-		connection->readable = r > 0;
-		if (r < 0 || (r > 0 && take_acknowledgement(link, &err) < 0))
+	for (int r; link->connection && (r = nd_tx_connection_read(link->connection, &err)) != 0;)
+		if (r < 0)
 			nd_link_drop_connection(link, &err);
-	}
+		else
+			take_acknowledgement(link);
+}
+
+void nd_link_exchange(struct nd_link *link)
+{
+	struct nd_error err;
+
+	read_replies(link);
+	if (!link->connection || nd_tx_connection_send(link->connection, &err) == 0)
+		return;
+	read_replies(link); /* it may have said why */
+	nd_link_drop_connection(link, &err);
 }

@@ -3,34 +3,11 @@
  * can write a packet, so it runs in a process of its own: this program again. */
 #pragma once
 
-#include "common/clock.h"
-#include "common/error.h"
+#include "consumerd/decode/decoder.h"
 
 #include <sys/uio.h>
 
-/* That process reads the trace in a folder. Its standard output is a file, in which it keeps a
- * struct nd_decoding up to date. */
-#define ND_DECODER_COMMAND "--decode-packet"
-
-#define ND_DECODER_TIMEOUT (10 * ND_SECOND)
-
-enum {
-	ND_DECODER_FOLDER = 3, /* descriptors */
-	ND_DECODER_METADATA,
-	ND_DECODER_PACKETS,
-};
-
-enum {
-	ND_DECODER_MAX_PACKETS = 256
-};
-
-/* A packet is whole if every event decodes, in order and within the packet's times. */
-struct nd_decoding {
-	size_t whole;	    /* packets, before the first that is not */
-	uint64_t last_time; /* in the last of those: of an event, or else of its beginning */
-	uint64_t events[ND_DECODER_MAX_PACKETS];
-	struct nd_error error;
-};
+/* Decodes packets of a running session, with the metadata that its session daemon has sent. */
 
 struct nd_metadata_cache;
 struct nd_requester;

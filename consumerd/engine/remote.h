@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the LTTng source needs of sinks/relayd besides chunks and sinks. It is here because sources
+ * and sinks do not include each other. */
+#pragma once
+
+#include "consumerd/engine/trace_chunk.h"
+
+/* lttng-relayd keeps one id for a stream across rotations, so this outlasts each chunk's sink. The
+ * source holds it. */
+struct nd_remote_stream {
+	const struct nd_remote_stream_ops *ops;
+};
+
+/* The first two are for live streams, on their drain thread. */
+struct nd_remote_stream_ops {
+	/* The metadata for the stream's first `count` packets is stored, so viewers may see them.
+	 */
+	void (*describe)(struct nd_remote_stream *remote, uint64_t count);
+
+	/* No packet after those that were queued has an event before `time`. */
+	void (*promise_quiet)(struct nd_remote_stream *remote, uint64_t time,
+			      uint64_t stream_class);
+
+	/* Any thread, once every sink has closed or been abandoned. */
+	void (*release)(struct nd_remote_stream *remote);
+};
+
+/* One session on lttng-relayd, to which its session daemon has connected.
+ *
+ * Threads: the one of `home`, which is also the home of its chunks. */
+struct nd_remote_session {
+	const struct nd_remote_session_ops *ops;
+};
+
+struct nd_remote_session_ops {
+	int (*make_chunk)(struct nd_remote_session *remote, const struct nd_chunk_facts *chunk,
+			  struct nd_trace_chunk **trace_chunk, struct nd_error *err);
+
+	/* Its chunks then store nothing more, and still finish. */
+	bool (*has_failed)(struct nd_remote_session *remote);
+
+	/* While somebody waits for the session to stop or end, a long silence is a failure. */
+	void (*set_stop_pending)(struct nd_remote_session *remote, bool stop_pending);
+
+	/* `finished` is posted once its chunks and remote streams are gone, and its sockets closed.
+	 */
+	void (*release)(struct nd_remote_session *remote, struct nd_task *finished);
+};
+
+struct nd_remote_request {
+	struct nd_engine *engine;
+	struct nd_loop *home;
+	uint64_t session;
+	int control, data;     /* connected sockets */
+	unsigned major, minor; /* the protocol's version */
+};
+
+/* Takes both sockets, on failure too. */
+typedef int nd_remote_opener(const struct nd_remote_request *request,
+			     struct nd_remote_session **remote, struct nd_error *err);

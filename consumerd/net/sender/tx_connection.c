@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "consumerd/net/sender/tx_connection.h"
+
+#include "common/clock.h"
+#include "consumerd/net/codec.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HEARTBEAT_PERIOD (2 * ND_SECOND)
+
+/* After this much, the owner looks at its acknowledgements and its spool. */
+#define BYTES_PER_TURN (2 * ND_MIB)
+
+/* The record that is being written. */
+struct sending {
+	struct nd_tx_record *record; /* NULL between two */
+	bool owned;		     /* it is freed afterwards */
+	size_t body_done;	     /* bytes that have been made into pieces */
+	const uint8_t *piece;
+	size_t piece_size;
+};
+
+struct nd_tx_connection {
+	struct nd_tx_supplier *supplier;
+	struct nd_transport *transport;
+	struct nd_watch watch;
+	bool readable, writable;
+	struct nd_reply_reader replies;
+	struct sending sending;
+	uint64_t finished, acknowledged; /* counts of records */
+	uint64_t heard_at, spoke_at;
+	struct nd_codec codec;
+	uint8_t block[]; /* a header and its packed bytes */
+};
+
+static const struct nd_record_start heartbeat = {.head_size = sizeof(heartbeat),
+						 .kind = ND_RECORD_HEARTBEAT};
+
+static void wake(struct nd_tx_connection *connection)
+{
+	nd_loop_ask_turn(connection->supplier->loop, connection->supplier->turn);
+}
+
+static void socket_signalled(struct nd_watch *watch, uint32_t events)
+{
+	struct nd_tx_connection *connection =
+		ND_CONTAINER_OF(watch, struct nd_tx_connection, watch);
+
+	connection->readable |= events & ~(uint32_t)EPOLLOUT;
+	connection->writable |= events & EPOLLOUT;
+	wake(connection);
+}
+
+int nd_tx_connection_new(struct nd_tx_connection **result, struct nd_tx_supplier *supplier,
+			 struct nd_transport *transport, enum nd_compression compression,
+			 struct nd_error *err)
+{
+	struct nd_tx_connection *connection =
+		malloc(sizeof(*connection) + sizeof(struct nd_block_header) + ND_RELAY_MAX_BLOCK);
+
+	if (!connection) {
+		nd_hang_up(transport);
+		return nd_fail(err, -ENOMEM, "connecting");
+	}
+	*connection = (struct nd_tx_connection){
+		.supplier = supplier,
+		.transport = transport,
+		.watch.ready = socket_signalled,
+		.readable = true,
+		.heard_at = nd_loop_now(supplier->loop),
+		.spoke_at = nd_loop_now(supplier->loop),
+		.codec.compression = compression,
+	};
+	if (nd_loop_watch(supplier->loop, &connection->watch, transport->socket,
+			  EPOLLIN | EPOLLOUT | EPOLLET, err) < 0) {
+		nd_tx_connection_free(connection);
+		return err->code;
+	}
+	*result = connection;
+	return 0;
+}
+
+void nd_tx_connection_free(struct nd_tx_connection *connection)
+{
+	nd_loop_cancel_watch(connection->supplier->loop, &connection->watch);
+	nd_hang_up(connection->transport);
+	if (connection->sending.owned)
+		nd_tx_record_free(connection->sending.record);
+	nd_codec_deinit(&connection->codec);
+	free(connection);
+}
+
+struct nd_tx_progress nd_tx_connection_progress(const struct nd_tx_connection *connection)
+{
+	if (!connection)
+		return (struct nd_tx_progress){0};
+	return (struct nd_tx_progress){connection->acknowledged, connection->transport->sent_bytes,
+				       connection->heard_at};
+}
+
+static bool begin_record(struct nd_tx_connection *connection)
+{
+	struct nd_tx_record *record =
+		connection->supplier->next(connection->supplier, connection->finished + 1);
+
+	if (record)
+		connection->sending = (struct sending){
+			.record = record,
+			.owned = record->segment,
+			.piece = record->head,
+			.piece_size = record->head_size,
+		};
+	return record;
+}
+
+static void end_record(struct nd_tx_connection *connection)
+{
+	if (connection->sending.owned)
+		nd_tx_record_free(connection->sending.record);
+	connection->sending = (struct sending){0};
+	connection->finished++;
+}
+
+/* Returns how much of the body it covers. */
+static size_t make_piece(struct nd_tx_connection *connection)
+{
+	struct sending *sending = &connection->sending;
+	uint8_t *packed = connection->block + sizeof(struct nd_block_header);
+	size_t size;
+
+	sending->piece = nd_tx_record_run(sending->record, sending->body_done, &size);
+	sending->piece_size = size = MIN(size, BYTES_PER_TURN);
+	if (connection->codec.compression != ND_COMPRESSION_NONE) {
+		size = MIN(size, ND_RELAY_MAX_BLOCK);
+
+		const struct nd_block_header header = {
+			(uint32_t)size,
+			(uint32_t)nd_codec_pack(&connection->codec, sending->piece, size, packed)};
+		if (header.packed_size == size)
+			memcpy(packed, sending->piece, size);
+		sending->piece = memcpy(connection->block, &header, sizeof(header));
+		sending->piece_size = sizeof(header) + header.packed_size;
+	}
+	sending->body_done += size;
+	return size;
+}
+
+/* Returns 1 if the socket could take more. */
+static int send_some(struct nd_tx_connection *connection, struct nd_error *err)
+{
+	struct nd_loop *loop = connection->supplier->loop;
+	struct sending *sending = &connection->sending;
+
+	for (size_t work = 0;;) {
+		if (sending->piece_size > 0) {
+			ssize_t sent = nd_transport_send(connection->transport, sending->piece,
+							 sending->piece_size, err);
+			if (sent <= 0)
+				return (int)sent;
+			sending->piece += sent;
+			sending->piece_size -= (size_t)sent;
+			connection->spoke_at = nd_loop_now(loop);
+		} else if (sending->record && sending->body_done == sending->record->body_size) {
+			end_record(connection);
+		} else if (work >= BYTES_PER_TURN) {
+			wake(connection);
+			return 1;
+		} else if (sending->record) {
+			work += make_piece(connection);
+		} else if (!begin_record(connection)) {
+			if (nd_loop_now(loop) < connection->spoke_at + HEARTBEAT_PERIOD)
+				return nd_transport_flush(connection->transport, err);
+			sending->piece = (const uint8_t *)&heartbeat;
+			sending->piece_size = sizeof(heartbeat);
+		}
+	}
+}
+
+int nd_tx_connection_send(struct nd_tx_connection *connection, struct nd_error *err)
+{
+	int r = connection->writable ? send_some(connection, err) : 0;
+
+	connection->writable = r > 0;
+	connection->readable |= r < 0;
+	return MIN(r, 0);
+}
+
+int nd_tx_connection_read(struct nd_tx_connection *connection, struct nd_error *err)
+{
+	const struct nd_relay_reply *reply = &connection->replies.reply;
+	int r = connection->readable
+			? nd_read_reply(connection->transport, &connection->replies, err)
+			: 0;
+
+	connection->readable = r > 0;
+	if (r <= 0)
+		return r;
+	if (reply->kind != ND_REPLY_DURABLE || reply->value < connection->acknowledged ||
+	    reply->value > connection->finished)
+		return nd_reject(err, -EPROTO, "it acknowledges what was never sent");
+	connection->heard_at = nd_loop_now(connection->supplier->loop);
+	connection->acknowledged = reply->value;
+	return 1;
+}
+
+int nd_tx_connection_let_go(struct nd_tx_connection *connection, const struct nd_tx_record *record,
+			    struct nd_error *err)
+{
+	struct sending *sending = &connection->sending;
+
+	if (sending->record != record)
+		return 0;
+
+	struct nd_tx_record *copy = nd_tx_record_copy(record);
+	if (!copy)
+		return nd_fail(err, -ENOMEM, "copying a record");
+	if (sending->body_done == 0)
+		sending->piece = copy->head + copy->head_size - sending->piece_size;
+	else if (connection->codec.compression == ND_COMPRESSION_NONE)
+		sending->piece = copy->body + sending->body_done - sending->piece_size;
+	sending->record = copy;
+	sending->owned = true;
+	return 0;
+}
