@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`lttng clear` forgets the current chunk and the rings, and nothing else."""
 from support import LOSSLESS, ROOMY, STEADY, check_trace, files_under, wait_for_packets
-from tests.harness import read_trace, stream_files
+from tests.harness import Lost, read_trace, stream_files
 
 
 def test_clear_while_tracing(each_daemon, sandbox, buffers, disk):
@@ -35,7 +35,7 @@ def test_clear_under_load_keeps_an_unbroken_tail(each_daemon, sandbox, buffers):
     wait_for_packets(session, 2)
     emitted = emitter.interrupt()
     session.destroy()
-    (run,) = check_trace(session.output, emitted, lost=None).of(emitted)
+    (run,) = check_trace(session.output, emitted, lost=Lost.OLDEST).of(emitted)
     assert run.start > 0 and run.stop == emitted.events
 
 

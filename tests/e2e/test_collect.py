@@ -10,7 +10,7 @@ from collecting import link_of
 from reports import causes, report
 from stalls import THREADS, burst, channel, settle
 from support import LOSSLESS, ROOMY, TINY, check_trace, files_under, metadata_text
-from tests.harness import (EMIT, NUMADRAIN, REPOSITORY, free_port, read_packets, read_trace,
+from tests.harness import (EMIT, NUMADRAIN, REPOSITORY, Lost, free_port, read_packets, read_trace,
                            status_command, stream_files, wait_until)
 from tests.harness.accounts import check_accounts, journalled
 from tests.harness.collector import SENDER, Certificates, Site
@@ -103,7 +103,7 @@ def test_file_limits_and_regenerated_metadata(network, sandbox):
     session.destroy()
 
     folder = network.site.folder(session)
-    (kept,) = check_trace(folder, emitted, lost=None).of(emitted)
+    (kept,) = check_trace(folder, emitted, lost=Lost.OLDEST).of(emitted)
     assert kept.stop == emitted.events and 250 < len(kept) < 400
     assert max(len(read_packets(stream)) for stream in stream_files(folder)) == 2
     assert metadata_text(folder).count("trace {") == 1

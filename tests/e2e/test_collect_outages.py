@@ -11,7 +11,7 @@ import pytest
 from collecting import backlog, link_of
 from stalls import MIB, channel, hasty, patient, settle, total
 from support import LOSSLESS, STEADY, check_trace, wait_for_message
-from tests.harness import check_indexes, read_trace, status_command, wait_until
+from tests.harness import Lost, check_indexes, read_trace, status_command, wait_until
 from tests.harness.accounts import check_accounts, journalled
 from tests.harness.collector import Site
 
@@ -132,7 +132,7 @@ def test_a_killed_sender_loses_nothing_that_was_spooled(network, sandbox, start_
     network.wait_for_delivery()
     service.close()
     collector.close()
-    (kept,) = check_trace(network.site.folder(session), first, load, lost=None).of(load)
+    (kept,) = check_trace(network.site.folder(session), first, load, lost=Lost.NEWEST).of(load)
     assert kept.start == 0 and len(kept) * 1000 > 2.9 * MIB
 
 
@@ -170,7 +170,7 @@ def test_what_a_stop_gives_up_is_counted_at_both_ends(network, sandbox, limit):
     later = sandbox.emit(events=100, pin=True)
     session.destroy()
     folder = network.site.folder(session)
-    trace = check_trace(folder, lost, later, lost=None)
+    trace = check_trace(folder, lost, later, lost=Lost.IN_TOLD_GAPS)
     assert trace.of(later) == [range(100)]
     assert journalled(folder, "packets") == {"relay_failed": given_up}
 
@@ -234,7 +234,7 @@ def test_damage_in_the_spool_costs_only_the_packet_that_it_hits(network, sandbox
     assert [("later numadrain" in line, "damaged" in line)
             for line in service.messages("error")] == [(True, False), (False, True)]
     folder = network.site.folder(session)
-    trace = check_trace(folder, emitted, lost=None)
+    trace = check_trace(folder, emitted, lost=Lost.IN_TOLD_GAPS)
     assert len(trace.of(emitted)) == 2 and trace.discarded_packets == 1
     assert journalled(folder, "packets") == {"relay_failed": 1}
 

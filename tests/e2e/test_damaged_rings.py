@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from support import FIRST_CPU, PAGE, check_trace, open_ring, wait_for_message
-from tests.harness import read_trace
+from tests.harness import Lost, read_trace
 
 pytestmark = pytest.mark.own
 
@@ -74,7 +74,7 @@ class Scene:
 
     def end(self, *steps):
         for step in (*steps, "stop", "destroy"):
-            self.victim.lttng(step, check=False)
+            self.victim.lttng(step)
         assert self.victim.lttng("list", check=False).returncode != 0
         later = self.sandbox.emit(pin=True)
         self.bystander.destroy()
@@ -87,7 +87,7 @@ def test_a_bad_packet_is_named_and_kept_out_of_the_trace(daemon, sandbox, damage
     scene.scribble(HEADER_DAMAGE[damage])
     scene.end()
     wait_for_message(daemon, f"chan_{FIRST_CPU}")
-    read_trace(scene.victim.output).check(scene.emitted, lost=None)
+    read_trace(scene.victim.output).check(scene.emitted, lost=Lost.OLDEST)
 
 
 @pytest.mark.parametrize("mode", ["--discard", "--overwrite"])

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from support import LOSSLESS, ROOMY, check_trace, indexed_packets, wait_for_message
-from tests.harness import DEADLINE, read_trace, wait_until
+from tests.harness import DEADLINE, Lost, read_trace, wait_until
 from tests.harness.mounts import FuseMount
 
 pytestmark = pytest.mark.own
@@ -72,7 +72,7 @@ def test_a_trace_that_fills_its_disk_is_readable(daemon, sandbox, mount):
     wait_for_message(daemon, "No space left")
     emitted = emitter.interrupt()
     session.destroy()
-    assert check_trace(session.output, before, emitted, lost=None).events > 500
+    assert check_trace(session.output, before, emitted, lost=Lost.IN_TOLD_GAPS).events > 500
 
 
 def test_a_frozen_disk_delays_its_own_streams_alone(daemon, sandbox, mount):

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from support import FIRST_CPU, ROOMY, check_trace, files_under
-from tests.harness import stream_files, wait_until
+from tests.harness import Lost, stream_files, wait_until
 
 LIMIT = 128 * 1024
 
@@ -30,7 +30,7 @@ def test_a_count_limit_keeps_the_newest_files(each_daemon, sandbox, disk):
     session = each_daemon.trace(*ROOMY, f"--tracefile-size={LIMIT}", "--tracefile-count=3")
     emitted = sandbox.emit(events=1500, size=1000, pin=True)
     session.destroy()
-    (run,) = check_trace(session.output, emitted, lost=None).of(emitted)
+    (run,) = check_trace(session.output, emitted, lost=Lost.OLDEST).of(emitted)
     assert len(run) > 250 and run.stop == emitted.events
     assert len(sizes(session.output)) == 3 and max(sizes(session.output).values()) == LIMIT
     assert set(files_under(disk)) <= {stream.resolve() for stream in stream_files(session.output)}
@@ -42,7 +42,7 @@ def test_a_count_of_one_reuses_its_file(each_daemon, sandbox):
     session = each_daemon.trace(*ROOMY, "--tracefile-size=64K", "--tracefile-count=1")
     emitted = sandbox.emit(events=1000, size=1000, pin=True)
     session.destroy()
-    (run,) = check_trace(session.output, emitted, lost=None).of(emitted)
+    (run,) = check_trace(session.output, emitted, lost=Lost.OLDEST).of(emitted)
     assert run.stop == emitted.events and len(sizes(session.output)) == 1
 
 
@@ -72,7 +72,7 @@ def test_the_count_limit_holds_across_moves(start_service, start_daemon, sandbox
         session.start()
     emitted.append(sandbox.emit(events=100, size=1000, pin=True))
     session.destroy()
-    assert check_trace(session.output, *emitted, lost=None).of(emitted[-1]) == [range(100)]
+    assert check_trace(session.output, *emitted, lost=Lost.OLDEST).of(emitted[-1]) == [range(100)]
     streams = stream_files(session.output)
     assert len([each for each in streams if each.name.startswith(f"chan_{FIRST_CPU}")]) == 3
     assert {each for each in files_under(disk) if each.name != "metadata"} == \

@@ -11,8 +11,8 @@ import pytest
 
 from recording import Recorder
 from support import ROOMY, files_under, wait_for_message
-from tests.harness import (NUMADRAIN, babeltrace, ordinary_user, read_trace, status, wait_until,
-                           workload)
+from tests.harness import (NUMADRAIN, Lost, babeltrace, ordinary_user, read_trace, status,
+                           wait_until, workload)
 from tests.harness.collector import SENDER
 from tests.harness.flight import (flight_config, snapshots, summary, take_snapshot, try_snapshot,
                                   wait_for_count)
@@ -76,7 +76,7 @@ def test_firing_protects_history_and_a_stop_does_not_wait_for_after(fly, sandbox
 
     (folder,) = snapshots(output)
     trace = read_trace(folder)
-    trace.check(cause, *later, lost=None)
+    trace.check(cause, *later, lost=Lost.IN_TOLD_GAPS)
     assert trace.of(cause) == [range(100)] and summary(folder)["firings"][0]["cause"] == "signal"
 
 

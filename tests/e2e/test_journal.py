@@ -8,7 +8,7 @@ import pytest
 from stalls import (EVENT, MIB, PACKET, RING, THREADS, burst, channel, exhaust, hasty, node,
                     patient, settle, wait_until_drained)
 from support import FIRST_CPU, check_trace
-from tests.harness import read_trace, wait_until
+from tests.harness import Lost, read_trace, wait_until
 from tests.harness.accounts import check_accounts, journalled, read_journals
 
 pytestmark = pytest.mark.own
@@ -143,7 +143,7 @@ def test_a_killed_writer_leaves_a_visible_gap(daemon, sandbox):
     dead = now()
     after = patient(sandbox, 3 * PACKET).finish()
     session.destroy()
-    trace = check_trace(session.output, before, killed, after, lost=None)
+    trace = check_trace(session.output, before, killed, after, lost=Lost.OLDEST)
     assert trace.discarded_events == 1
     (loss,) = journal_of(session.output).losses
     assert (loss["cause"], loss["events"], loss["packets"]) == ("killed_writer", 0, 1)

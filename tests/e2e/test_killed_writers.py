@@ -13,7 +13,7 @@ from recording import Recorder
 from reports import only_channel, report, run_report
 from scraping import scrape, total
 from support import FIRST_CPU, PAGE, check_trace, open_ring
-from tests.harness import NUMADRAIN, free_port, read_trace, status_command, wait_until
+from tests.harness import NUMADRAIN, Lost, free_port, read_trace, status_command, wait_until
 from tests.harness.accounts import journalled
 from tests.harness.packets import HEADER_SIZE
 
@@ -33,7 +33,7 @@ def test_the_ring_is_repaired_while_others_share_it(daemon, sandbox, mode):
     shared = busy.interrupt()
     session.destroy()
 
-    trace = check_trace(session.output, killed, shared, *later, lost=None)
+    trace = check_trace(session.output, killed, shared, *later, lost=Lost.IN_TOLD_GAPS)
     check_whole(trace, killed, *later)
     assert incidents(session.output) == {"stall": 1, "salvage": 1, "repair": 1}
     assert journalled(session.output, "packets") == {"killed_writer": 1}

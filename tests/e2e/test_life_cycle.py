@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from support import LOSSLESS, STEADY, check_trace, wait_for_packets
-from tests.harness import BUILD, DEADLINE, NUMADRAIN, STOCK, Sessiond, ordinary_user, wait_until
+from tests.harness import (BUILD, DEADLINE, NUMADRAIN, STOCK, Lost, Sessiond, ordinary_user,
+                           wait_until)
 
 WRITING_DATA = 1 << 2  # in the answer to a health query
 
@@ -195,4 +196,4 @@ def test_a_program_that_outlives_the_daemon(daemon, sandbox):
     daemon.kill()
     emitted = emitter.interrupt()
     daemon.close()
-    assert check_trace(session.output, emitted, lost=None).events > 100
+    assert check_trace(session.output, emitted, lost=Lost.NEWEST).events > 100

@@ -3,7 +3,7 @@
 import pytest
 
 from support import FIRST_CPU, PAGE, TINY, check_trace, indexed_packets, wait_for_packets
-from tests.harness import read_packets, read_trace, wait_until
+from tests.harness import Lost, read_packets, read_trace, wait_until
 
 
 def overflow(daemon, sandbox):
@@ -72,7 +72,7 @@ def test_overwritten_packets_are_counted(daemon, sandbox):
     wait_until(lambda: indexed_packets(session.output), "the first packet")
     second = overflow(daemon, sandbox)
     session.stop()
-    trace = check_trace(session.output, first, second, lost=None)
+    trace = check_trace(session.output, first, second, lost=Lost.IN_TOLD_GAPS)
     assert trace.of(second)[-1].stop == second.events
     packets = read_packets(*session.output.rglob(f"chan_{FIRST_CPU}"))
     missing = packets[-1].sequence + 1 - len(packets)
@@ -85,4 +85,4 @@ def test_no_packet_is_torn_while_writers_overwrite(daemon, sandbox):
     wait_for_packets(session, 300)
     emitted = emitter.interrupt()
     session.destroy()
-    assert check_trace(session.output, emitted, lost=None).events > 0
+    assert check_trace(session.output, emitted, lost=Lost.IN_TOLD_GAPS).events > 0

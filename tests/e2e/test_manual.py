@@ -51,7 +51,7 @@ def test_every_link_leads_somewhere():
     ("record -t vs", "vsgid vsuid"),
     ("record -o t", "trace"),
     ("record -u t", ""),
-    ("record -- babeltrace", "babeltrace2"),
+    ("record -- lttng-sessi", "lttng-sessiond"),
     ("cat --format j", "jsonl"),
     ("cat t", "trace trace.dat"),
     ("check -c t", "trace trace.dat trace.yaml"),

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support import LOSSLESS, ROOMY, STEADY, check_trace, files_under, wait_for_packets
-from tests.harness import DEADLINE, read_trace, wait_until
+from tests.harness import DEADLINE, Lost, read_trace, wait_until
 
 
 def check_still_works(daemon, sandbox):
@@ -62,7 +62,7 @@ def test_packets_after_a_killed_writer_are_kept(daemon, sandbox):
     before = kill_mid_event(sandbox, events=700)
     after = sandbox.emit(events=10_000, pin=True)
     session.destroy()
-    trace = check_trace(session.output, before, after, lost=None)
+    trace = check_trace(session.output, before, after, lost=Lost.OLDEST)
     assert trace.of(before) == [range(700)]
     last = trace.of(after)[-1]
     assert last.start < 64 * 1024 // 32 and last.stop == after.events

@@ -15,7 +15,7 @@ from recovering import (EVENT, PACKET, RENAMES, contents, crash, ending, interru
                         kill_consumer, leftovers, numbers, overwrite, recover, results, run_recover,
                         stop, stream_in, unindex, wait_until_let_go)
 from support import FIRST_CPU, wait_for_message
-from tests.harness import (Emitted, Sandbox, Sessiond, read_packets, read_trace, stream_files,
+from tests.harness import (Emitted, Lost, Sandbox, Sessiond, read_packets, read_trace, stream_files,
                            wait_until)
 from tests.harness.accounts import journalled
 from tests.harness.packets import HEADER_SIZE
@@ -179,7 +179,7 @@ def test_damaged_rings_never_cost_stored_events(wreck, tmp_path):
         copy = shutil.copytree(wreck.folder, tmp_path / str(number))
         assert run_recover(wreck.option, copy, status=None).returncode in (0, 1)
         trace = read_trace(copy)
-        trace.check(*wreck.emitted, lost=None)
+        trace.check(*wreck.emitted, lost=Lost.IN_TOLD_GAPS)
         assert trace.of(wreck.emitted[0]) == [range(400)]
 
 

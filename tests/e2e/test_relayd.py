@@ -4,7 +4,7 @@ import pytest
 
 from stalls import KIB, MIB, THREADS, channel, patient
 from support import LOSSLESS, PAGE, ROOMY, check_trace, stored_bytes
-from tests.harness import read_trace, status, stream_files, wait_until
+from tests.harness import Lost, read_trace, status, stream_files, wait_until
 from tests.harness.packets import read_index
 from tests.harness.relayd import Viewer
 
@@ -82,7 +82,7 @@ def test_a_viewer_sees_past_idle_streams(daemon, sandbox, relay):
     burst = sandbox.emit(events=1000, size=500, pin=True)
     wait_to_see(viewer, burst)
     session.destroy()
-    viewer.finish().check(first, burst, lost=None)
+    viewer.finish().check(first, burst, lost=Lost.OLDEST)
     check_trace(session.output, first, burst)
 
 
@@ -127,7 +127,7 @@ def test_a_viewer_follows_programs_with_buffers_of_their_own(daemon, sandbox, re
                                    for name in relay.process.descriptors().values()),
                    "the program's streams to be closed")
     session.destroy()
-    viewer.finish().check(*emitted, lost=None)
+    viewer.finish().check(*emitted, lost=Lost.AT_BOTH_ENDS)
     check_trace(session.output, *emitted)
 
 

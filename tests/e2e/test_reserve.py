@@ -8,7 +8,7 @@ from stalls import (EVENT, KIB, MIB, PACKET, RING, THREADS, channel, exhaust, ha
                     settle, streams, total, wait_until_drained)
 from support import (FIRST_CPU, PAGE, check_trace, files_under, is_sanitized, kibibytes,
                      reserve_memory)
-from tests.harness import DEADLINE, status, stream_files, wait_until
+from tests.harness import DEADLINE, Lost, status, stream_files, wait_until
 from tests.harness.accounts import check_accounts, journalled, read_journals
 
 pytestmark = pytest.mark.own
@@ -253,7 +253,8 @@ def test_size_limits_apply_to_parked_packets(daemon, sandbox, disk, count):
     with disk.frozen():
         during = park(daemon, sandbox)
     session.destroy()
-    (run,) = check_trace(session.output, before, during, lost=None if count else 0).of(during)
+    lost = Lost.OLDEST if count else 0
+    (run,) = check_trace(session.output, before, during, lost=lost).of(during)
     assert run.stop == during.events
     sizes = [each.stat().st_size for each in stream_files(session.output)
              if re.fullmatch(rf"chan_{FIRST_CPU}_\d+", each.name)]

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from support import LOSSLESS, STEADY, TINY, check_trace, stored_bytes, wait_for_packets
-from tests.harness import check_indexes, read_trace, stream_files, wait_until
+from tests.harness import Lost, check_indexes, read_trace, stream_files, wait_until
 
 
 def chunks(session):
@@ -109,4 +109,4 @@ def test_rotating_rings_that_overflow(daemon, sandbox, mode):
         check_indexes(session.rotate())
     emitted = emitter.interrupt()
     session.destroy()
-    assert check_trace(session.output, emitted, lost=None).events > 0
+    assert check_trace(session.output, emitted, lost=Lost.IN_TOLD_GAPS).events > 0

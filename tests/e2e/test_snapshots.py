@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support import PAGE, POSSIBLE_CPUS, ROOMY, TINY, files_under, stored_bytes
-from tests.harness import read_packets, read_trace, stream_files, wait_until
+from tests.harness import Lost, read_packets, read_trace, stream_files, wait_until
 
 SNAPSHOT = ("--snapshot",)
 
@@ -48,12 +48,12 @@ def test_max_size_keeps_the_newest_packets(each_daemon, sandbox):
 
 def test_snapshots_under_load(each_daemon, sandbox, buffers):
     session = each_daemon.trace(buffers, *TINY, create=SNAPSHOT)
-    emitter = sandbox.emitter(threads=2, seconds=600, size=100, rate=4).go()
+    emitter = sandbox.emitter(threads=2, seconds=600, size=100, rate=4, pin=True).go()
     folders = [session.snapshot() for _ in range(8)]
     emitted = emitter.interrupt()
     traces = [read_trace(folder) for folder in folders]
     for trace in traces:
-        trace.check(emitted, lost=None)
+        trace.check(emitted, lost=Lost.IN_TOLD_GAPS)
     assert any(trace.events for trace in traces)
 
 
@@ -83,7 +83,7 @@ def test_a_trigger_takes_a_snapshot(each_daemon, sandbox):
     wait_until(lambda: list(session.output.rglob("metadata")), "the snapshot")
     session.destroy()  # waits for the snapshot's end
     trace = read_trace(session.output)
-    trace.check(emitted, cause, lost=None)
+    trace.check(emitted, cause, lost=Lost.NEWEST)
     assert trace.of(emitted) == [range(emitted.events)]
 
 

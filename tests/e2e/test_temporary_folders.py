@@ -17,14 +17,16 @@ def test_a_killed_report_takes_its_decoder_and_its_folder_along(daemon, sandbox,
     settle(session, sandbox)
     burst(daemon, sandbox)
     session.destroy()
-    stuck, said = sandbox.folder / "babeltrace2", sandbox.folder / "pid"
-    stuck.write_text(f"#!/bin/sh\nsleep 600 &\necho $! >{said}.new; mv {said}.new {said}; wait")
-    stuck.chmod(0o755)
+    plugins = sandbox.folder / "plugins"
+    plugins.mkdir(0o755)
+    os.mkfifo(plugins / "stuck.so")  # the decoder blocks as it loads this
 
-    report = sandbox.start([NUMADRAIN, "report", session.output], env={
-        "TMPDIR": str(tmp_path), "PATH": f"{sandbox.folder}:{os.environ['PATH']}"})
-    wait_until(said.exists, "the decoder to start")
-    decoder = Process(int(said.read_text()))
+    report = sandbox.start([NUMADRAIN, "report", session.output],
+                           env={"TMPDIR": str(tmp_path), "BABELTRACE_PLUGIN_PATH": str(plugins)})
+    decoder = wait_until(lambda: next((
+        child for child in Process(report.pid).children()
+        if "--decode-packet" in child.argv and child.status("NoNewPrivs") == "1"), None),
+        "the decoder to block")
     assert list(tmp_path.iterdir())
     report.kill()
     wait_until(lambda: not decoder.alive and not list(tmp_path.iterdir()), "both to go")

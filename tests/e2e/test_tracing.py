@@ -6,7 +6,7 @@ import pytest
 
 from support import (FIRST_CPU, LOSSLESS, PAGE, POSSIBLE_CPUS, ROOMY, STEADY, TINY, check_trace,
                      files_under, indexed_packets, metadata_text, wait_for_packets)
-from tests.harness import babeltrace, ordinary_user, read_packets, stream_files, wait_until
+from tests.harness import Lost, babeltrace, ordinary_user, read_packets, stream_files, wait_until
 
 
 def test_all_events_are_stored(each_daemon, sandbox, buffers):
@@ -80,7 +80,7 @@ def test_destroying_a_session_leaves_another_running(daemon, sandbox):
     emitted = emitter.interrupt()
     survivor.destroy()
     check_trace(survivor.output, emitted)
-    (run,) = check_trace(doomed.output, emitted, lost=None).of(emitted)
+    (run,) = check_trace(doomed.output, emitted, lost=Lost.NEWEST).of(emitted)
     assert run.start == 0
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import (NUMADRAIN, STOCK, Sessiond, babeltrace, check_indexes, read_packets,
-                           read_trace, status, stream_files, wait_until)
+from tests.harness import (NUMADRAIN, STOCK, Lost, Sessiond, babeltrace, check_indexes,
+                           read_packets, read_trace, status, stream_files, wait_until)
 from tests.harness.accounts import read_endings
 from tests.harness.flight import flight_config, summary, take_snapshot, wait_until_drained
 from tests.harness.packets import read_index
@@ -143,7 +143,7 @@ def test_overwritten_packets_are_counted(daemon, output):
     numbers = [packet.sequence for packet in read_packets(stream(session, 2))]
     assert lost == numbers[-1] + 1 - len(numbers) > 0
     trace = read_trace(session.output)
-    trace.check(first, flood, lost=None)
+    trace.check(first, flood, lost=Lost.IN_TOLD_GAPS)
     assert trace.of(flood)[-1].stop == flood.events
 
 
@@ -356,7 +356,7 @@ def test_files_are_finished_when_the_daemon_dies(start_daemon, consumer):
     daemon.close()
     check_indexes(session.output)
     trace = read_trace(session.output)
-    trace.check(emitted, lost=None)
+    trace.check(emitted, lost=Lost.NEWEST)
     assert all(trace.of(emitted, thread)[0].start == 0 for thread in range(4))
     assert consumer == STOCK or set(read_endings(session.output).values()) == {"cut"}
 

@@ -19,13 +19,12 @@ from .sandbox import Sandbox, ordinary_user
 from .service import Service, status, status_command
 from .session import Session
 from .sessiond import Sessiond
-from .trace import Trace, babeltrace, read_trace
+from .trace import Lost, Trace, babeltrace, read_trace
 from .waiting import DEADLINE, wait_until
 
 __all__ = [
-    "BUILD", "DEADLINE", "EMIT", "Emitted", "Emitter", "Mount", "NUMADRAIN", "Packet", "Process",
-    "REPOSITORY", "STOCK", "Sandbox", "Session", "Sessiond", "Trace", "Unavailable", "babeltrace",
-    "check_indexes", "ordinary_user", "read_packets", "read_trace", "stream_files", "wait_until",
-    "workload",
-    "Service", "free_port", "status", "status_command",
+    "BUILD", "DEADLINE", "EMIT", "Emitted", "Emitter", "Lost", "Mount", "NUMADRAIN", "Packet",
+    "Process", "REPOSITORY", "STOCK", "Sandbox", "Service", "Session", "Sessiond", "Trace",
+    "Unavailable", "babeltrace", "check_indexes", "free_port", "ordinary_user", "read_packets",
+    "read_trace", "status", "status_command", "stream_files", "wait_until", "workload",
 ]

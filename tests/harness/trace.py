@@ -5,8 +5,9 @@ import subprocess
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
-from typing import Optional, Union
+from typing import Union
 
 from .waiting import DEADLINE
 from .emitter import Emitted
@@ -14,6 +15,14 @@ from .emitter import Emitted
 Writer = tuple[int, int]  # tag and thread
 
 _EVENT = re.compile(rb"\{ tag = (\d+), thread = (\d+), number = (\d+),")
+
+
+class Lost(Enum):
+    """Which of each writer's events may be missing, where nothing can count them."""
+    OLDEST = auto()
+    NEWEST = auto()
+    AT_BOTH_ENDS = auto()
+    IN_TOLD_GAPS = auto()  # also at the ends; babeltrace2 must warn of any gap between them
 
 
 @dataclass
@@ -36,18 +45,26 @@ class Trace:
                 assert earlier.stop < later.start, \
                     f"writer {writer}: event {later.start} follows event {earlier.stop - 1}"
 
-    def check(self, *emitted: Emitted, lost: Optional[int] = 0) -> None:
-        """The trace has these runs' events but `lost` (None: any number), once each, in order."""
+    def check(self, *emitted: Emitted, lost: Union[int, Lost] = 0) -> None:
+        """The trace has these runs' events but `lost`, once each, in order."""
         self.check_order()
         counts = {(run.tag, thread): count
                   for run in emitted for thread, count in enumerate(run.threads)}
         for writer, runs in self.runs.items():
             assert runs[-1].stop <= counts.get(writer, 0), f"writer {writer}: stray {runs[-1]}"
-        if lost is not None:
+            assert not isinstance(lost, Lost) or self._allows(lost, runs, counts[writer]), \
+                f"writer {writer} emitted {counts[writer]}, and {runs} is more than {lost} allows"
+        if not isinstance(lost, Lost):
             total = sum(counts.values())
             assert self.events + lost == total, (
                 f"{total} emitted, but {self.events} stored and {lost} reported lost; "
                 f"the trace tells of {self.discarded_events} discarded")
+
+    def _allows(self, lost: Lost, runs: list[range], emitted: int) -> bool:
+        if len(runs) > 1:
+            return lost is Lost.IN_TOLD_GAPS and self.discarded_events + self.discarded_packets > 0
+        return not ((lost is Lost.OLDEST and runs[0].stop < emitted) or
+                    (lost is Lost.NEWEST and runs[0].start > 0))
 
     def _add(self, lines: bytes) -> None:
         for tag, thread, digits in _EVENT.findall(lines):

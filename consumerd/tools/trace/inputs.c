@@ -109,7 +109,8 @@ static void add_input(struct search *search, const char *path)
 	struct stat status;
 
 	search->any = false;
-	if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+	/* A link that dangles is taken for a recording. */
+	if ((stat(path, &status) == 0 || lstat(path, &status) == 0) && !S_ISDIR(status.st_mode))
 		add_recording(search, path);
 	else if (nd_find_traces(&search->finder, path, &err) == 0)
 		nd_reject(&err, -ENOENT, "it holds no trace: no metadata file, and no .dat file");
