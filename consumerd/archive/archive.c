@@ -17,9 +17,6 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#define FIRST_RETRY ND_SECOND
-#define MAX_ENTRY_RETRY (600 * ND_SECOND)
-#define MAX_STORE_RETRY (60 * ND_SECOND)
 #define RENAME_POLL (200 * ND_MILLISECOND)
 #define CLAIM_POLL ND_SECOND
 #define RESCAN_PERIOD (60 * ND_SECOND) /* for what other processes leave in the queue */
@@ -42,8 +39,6 @@ struct nd_archive {
 	pthread_cond_t changed;
 	struct nd_backlog backlog; /* only `thread` removes jobs */
 	struct nd_archive_counters counters;
-	unsigned store_failures; /* in a row */
-	uint64_t store_due;
 	bool outage_reported, cancelled;
 };
 
@@ -92,20 +87,13 @@ static int scan_queue(struct nd_archive *archive, bool is_first, struct nd_error
 	return r;
 }
 
-static uint64_t retry_time(unsigned failures, uint64_t longest)
-{
-	return nd_now() + MIN(FIRST_RETRY << MIN(failures - 1, 20), longest);
-}
-
 /* A dead store fails every entry alike: all of them wait, and the log hears of one. */
 static void note_failure(struct nd_archive *archive, struct nd_archive_job *job,
 			 const struct nd_error *err)
 {
 	bool is_store = err->code == -EREMOTEIO;
 
-	job->due = retry_time(++job->failures, is_store ? MAX_STORE_RETRY : MAX_ENTRY_RETRY);
-	if (is_store)
-		archive->store_due = retry_time(++archive->store_failures, MAX_STORE_RETRY);
+	nd_backlog_postpone(&archive->backlog, job, is_store, nd_now());
 	if (err->code == -ECANCELED || (err->code == -EBUSY && job->failures <= QUIET_BUSY_TRIES))
 		return;
 
@@ -122,7 +110,7 @@ static void note_success(struct nd_archive *archive, const struct nd_upload *upl
 {
 	archive->counters.uploaded_chunks++;
 	archive->counters.uploaded_bytes += upload->bytes;
-	archive->store_failures = 0;
+	archive->backlog.store_failures = 0;
 	archive->outage_reported = false;
 }
 
@@ -167,7 +155,7 @@ static void work_until_stopped(struct nd_archive *archive)
 
 	while (!archive->uploader.stopping) {
 		struct nd_archive_job *job = nd_backlog_next(&archive->backlog);
-		uint64_t due = job ? MAX(job->due, archive->store_due) : ND_NEVER;
+		uint64_t due = nd_backlog_due(&archive->backlog, job);
 		const struct timespec wake = nd_timespec(MIN(due, scan_due));
 
 		if (scan_due <= nd_now()) {

@@ -7,6 +7,11 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+
+#define FIRST_RETRY ND_SECOND
+#define MAX_ENTRY_RETRY (600 * ND_SECOND)
+#define MAX_STORE_RETRY (60 * ND_SECOND)
 
 static int compare_ids(const void *left, const void *right)
 {
@@ -69,4 +74,23 @@ void nd_backlog_remove(struct nd_backlog *backlog, struct nd_archive_job *job)
 	cds_list_del(&job->link);
 	backlog->count--;
 	free(job);
+}
+
+static uint64_t pause_after(unsigned failures, uint64_t longest)
+{
+	return MIN(FIRST_RETRY << MIN(failures - 1, 20), longest);
+}
+
+void nd_backlog_postpone(struct nd_backlog *backlog, struct nd_archive_job *job, bool store_failed,
+			 uint64_t now)
+{
+	job->due = now +
+		   pause_after(++job->failures, store_failed ? MAX_STORE_RETRY : MAX_ENTRY_RETRY);
+	if (store_failed)
+		backlog->store_due = now + pause_after(++backlog->store_failures, MAX_STORE_RETRY);
+}
+
+uint64_t nd_backlog_due(const struct nd_backlog *backlog, const struct nd_archive_job *job)
+{
+	return job ? MAX(job->due, backlog->store_due) : ND_NEVER;
 }

@@ -25,6 +25,8 @@ struct nd_backlog {
 	struct cds_list_head jobs;
 	void *by_id; /* a tsearch tree */
 	size_t count;
+	unsigned store_failures; /* in a row */
+	uint64_t store_due;
 };
 
 void nd_backlog_init(struct nd_backlog *backlog);
@@ -37,3 +39,10 @@ int nd_backlog_add(struct nd_backlog *backlog, const struct nd_archive_entry *en
 struct nd_archive_job *nd_backlog_next(struct nd_backlog *backlog);
 
 void nd_backlog_remove(struct nd_backlog *backlog, struct nd_archive_job *job);
+
+/* After a failed try. The pause doubles each time. A failure of the store holds up every job. */
+void nd_backlog_postpone(struct nd_backlog *backlog, struct nd_archive_job *job, bool store_failed,
+			 uint64_t now);
+
+/* When it may be tried; ND_NEVER for NULL. */
+uint64_t nd_backlog_due(const struct nd_backlog *backlog, const struct nd_archive_job *job);

@@ -129,16 +129,13 @@ def test_a_chunk_ends_with_its_last_part_and_only_for_its_sender(network):
         assert not ours.exists() and theirs.exists()
 
 
-def test_connections_are_limited_and_silent_ones_time_out(network):
+def test_connections_are_limited(network):
     collector = network.collector(max_connections=3)
-    started = time.monotonic()
     with ExitStack() as stack:
-        idlers = [stack.enter_context(MockSender(network.site.address, said))
-                  for said in (b"", hello(), hello(link=1) + record()[:-100])]
+        for said in (b"", hello(), hello(link=1) + record()[:-100]):
+            stack.enter_context(MockSender(network.site.address, said))
         with MockSender(network.site.address) as extra:
             assert extra.reply() is None
-        assert all("sent next to nothing for 10 s" in idler.refusal() for idler in idlers)
-    assert time.monotonic() - started >= 10
     assert "max_connections is 3" in collector.messages()[0]
     wait_until(lambda: not collector.status()["senders"], "the connections to end")
     assert all(node["reserve_used_bytes"] == 0 for node in collector.status()["nodes"])

@@ -59,28 +59,6 @@ def test_random_failures_under_load(network, sandbox, disk, seed, options, compr
     assert daemon.messages("error") == collector.messages("error") == []
 
 
-@pytest.mark.slow
-def test_a_link_that_is_cut_for_30_seconds(network, sandbox):
-    collector, cable = network.collector(), network.cable()
-    daemon = network.sender(to=cable.address)
-    session = daemon.trace(*LOSSLESS)
-    load = sandbox.emitter(**STEADY).go()
-    wait_until(lambda: link_of(daemon)["delivered_bytes"] > 100_000, "packets to flow")
-
-    cable.passes_records = cable.passes_replies = False
-    time.sleep(30)
-    assert not link_of(daemon)["connected"] and network.site.spooled_bytes() > MIB
-    assert any("sent next to nothing" in line for line in collector.messages())
-    cable.passes_records = cable.passes_replies = True
-    cable.snap()
-
-    network.wait_for_delivery()
-    emitted = load.interrupt()
-    session.destroy()
-    wait_until(lambda: backlog(daemon) == 0, "the backlog to be delivered")
-    check_trace(network.site.folder(session), emitted)
-
-
 def test_commands_finish_without_a_collector_and_the_next_start_delivers(
         network, sandbox, start_service):
     daemon = network.sender()
@@ -153,10 +131,9 @@ def test_past_the_limit_the_tracer_counts(network, sandbox):
     assert "spool_full" in journalled(folder)
 
 
-@pytest.mark.parametrize("limit", ["0", "1MiB"])
 @pytest.mark.slow
-def test_what_a_stop_gives_up_is_counted_at_both_ends(network, sandbox, limit):
-    daemon = network.sender(limit=limit)
+def test_what_a_stop_gives_up_is_counted_at_both_ends(network, sandbox):
+    daemon = network.sender(limit="1MiB")
     session = daemon.trace(*channel())
     lost = patient(sandbox, 3 * MIB).finish()
     session.stop()

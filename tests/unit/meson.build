@@ -1,6 +1,7 @@
 cmocka = dependency('cmocka', required: false, disabler: true)
 
 unit_tests = [
+  'archive_queue',
   'batch',
   'batching',
   'child',
@@ -11,12 +12,16 @@ unit_tests = [
   'guard',
   'history',
   'io_uring',
+  'journal',
+  'judge',
   'log_queue',
+  'merge',
   'namer',
   'pairing',
   'plan',
   'priority',
   'probe',
+  'report',
   'reserve',
   'resource_limits',
   'rings',
@@ -29,7 +34,8 @@ unit_tests = [
 ]
 
 unit_dependencies = [cmocka, consumerd]
-unit_support = static_library('unit_support', 'scratch.c', dependencies: unit_dependencies)
+unit_support = static_library('unit_support', 'made_trace.c', 'scratch.c', 'source.c',
+  dependencies: unit_dependencies)
 
 foreach name : unit_tests
   program = executable('test_' + name, 'test_' + name + '.c',
@@ -43,3 +49,4 @@ foreach name : unit_tests
 endforeach
 
 subdir('faults')
+subdir('stepped')

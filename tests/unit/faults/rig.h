@@ -8,7 +8,7 @@
 #include "consumerd/engine/engine.h"
 #include "consumerd/engine/trace_chunk.h"
 #include "tests/unit/faults/injector.h"
-#include "tests/unit/faults/source.h"
+#include "tests/unit/source.h"
 
 enum stream_id {
 	ROUTED, /* on node 0, with a size limit */

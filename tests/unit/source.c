@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "tests/unit/faults/source.h"
+#include "tests/unit/source.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 #define MAX_PAGE (64 * ND_KIB)
@@ -103,4 +104,18 @@ int source_init(struct source *source, struct nd_stream_home *home, struct nd_er
 
 	source->stream.may_park = true;
 	return r;
+}
+
+bool source_is_in_file(const char *path, unsigned first, unsigned end)
+{
+	FILE *file = fopen(path, "r");
+	bool same = true;
+
+	if (!file)
+		return false;
+	for (const uint8_t *byte = place_of(first); byte < place_of(end); byte++)
+		same &= fgetc(file) == *byte;
+	same &= fgetc(file) == EOF;
+	fclose(file);
+	return same;
 }

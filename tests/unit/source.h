@@ -29,3 +29,6 @@ int source_init(struct source *source, struct nd_stream_home *home, struct nd_er
 void source_make_packets(void);
 const uint8_t *source_packet_bytes(unsigned number);
 size_t source_packet_size(unsigned number);
+
+/* True if the file is exactly the packets from `first` up to `end`. */
+bool source_is_in_file(const char *path, unsigned first, unsigned end);
