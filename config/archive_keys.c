@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "config/archive_keys.h"
+#include "config/keys.h"
 
 #include "common/clock.h"
-#include "config/service_keys.h"
 
 #include <errno.h>
 

@@ -3,13 +3,8 @@
 #include "config/config.h"
 
 #include "common/cleanup.h"
-#include "config/archive_keys.h"
 #include "config/document.h"
-#include "config/flight_keys.h"
-#include "config/ftrace_keys.h"
-#include "config/locate.h"
-#include "config/network_keys.h"
-#include "config/service_keys.h"
+#include "config/keys.h"
 #include "config/value.h"
 
 #include <errno.h>

@@ -8,8 +8,10 @@
 #include "config/ftrace.h"
 #include "config/network.h"
 
+#include <limits.h>
 #include <net/if.h>
 #include <stdint.h>
+#include <sys/types.h>
 #include <sys/un.h>
 
 enum nd_io_mode {
@@ -145,3 +147,9 @@ struct nd_address_text {
 
 /* "" for none. */
 struct nd_address_text nd_listen_address_format(const union nd_listen_address *address);
+
+/* locate.c */
+
+/* Chooses the configuration file of `user`: `given`, else $NUMADRAIN_CONFIG, else the usual place.
+ * Returns 1 and its absolute path, or 0 if none was named and the usual place is empty. */
+int nd_config_locate(const char *given, uid_t user, char path[PATH_MAX], struct nd_error *err);

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "config/flight_keys.h"
-
-#include "config/service_keys.h"
+#include "config/keys.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "config/ftrace_keys.h"
-
-#include "config/service_keys.h"
+#include "config/keys.h"
 
 /* One chunk is open, one is closing, and two are there to be read. */
 #define MIN_CHUNKS_IN_QUOTA 4

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "config/network_keys.h"
+#include "config/keys.h"
 
 #include "common/cleanup.h"
 #include "common/units.h"
-#include "config/service_keys.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

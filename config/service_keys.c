@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "config/service_keys.h"
+#include "config/keys.h"
 
 #include "common/cleanup.h"
 #include "common/units.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/archive/remote_path.h"
+#include "consumerd/archive/upload.h"
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/archive/transfer.h"
+#include "consumerd/archive/upload.h"
 
 #include "common/cleanup.h"
-#include "consumerd/archive/remote_path.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -6,8 +6,6 @@
 #include "common/units.h"
 #include "consumerd/archive/chunk_paths.h"
 #include "consumerd/archive/destination.h"
-#include "consumerd/archive/remote_path.h"
-#include "consumerd/archive/transfer.h"
 
 #include <errno.h>
 #include <fnmatch.h>

@@ -5,6 +5,9 @@
 #include "config/config.h"
 #include "consumerd/archive/backlog.h"
 #include "consumerd/archive/rclone.h"
+#include "consumerd/archive/staging.h"
+
+#include <limits.h>
 
 struct nd_uploader {
 	const struct nd_archive_settings *settings;
@@ -27,3 +30,21 @@ struct nd_upload {
 
 /* Takes the entry out of the queue if it is done or dropped. */
 struct nd_upload nd_upload(struct nd_uploader *uploader, const struct nd_archive_job *job);
+
+/* transfer.c: makes a remote folder hold staged files, and proves that it does. */
+
+#define ND_PARTIAL_UPLOADS "*.????????.partial"
+
+/* Fails with -EEXIST, and leaves it be, if the remote has other data under one of the names. With
+ * `sweeps`, it deletes ND_PARTIAL_UPLOADS there. */
+int nd_transfer(const struct nd_rclone *rclone, const struct nd_staging *staging,
+		const char *remote, bool sweeps, struct nd_error *err);
+
+/* remote_path.c */
+enum {
+	ND_REMOTE_PATH_MAX = 4 * PATH_MAX
+};
+
+/* `name` below `to`, with %XX for the bytes that would not survive as an argument of rclone. The
+ * caller frees it; NULL without memory. */
+char *nd_remote_path(const char *to, const char *name);

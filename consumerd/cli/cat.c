@@ -5,9 +5,8 @@
 #include "common/log.h"
 #include "consumerd/cli/cat_options.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/service/control/control_client.h"
-#include "consumerd/tools/trace/ftrace/follow.h"
+#include "consumerd/tools/trace/ftrace/recording.h"
 #include "consumerd/tools/trace/inputs.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 
 #include "common/clock.h"
 #include "common/units.h"
-#include "consumerd/cli/usage.h"
+#include "consumerd/cli/commands.h"
 #include "consumerd/tools/trace/inputs.h"
 
 #include <ctype.h>

@@ -1,17 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* numadrain check: validates the configuration and prints the plan. */
+#include "consumerd/tools/check/check.h"
 #include "common/cleanup.h"
 #include "common/json.h"
 #include "common/log.h"
 #include "consumerd/archive/rclone.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/net/collector/collector.h"
 #include "consumerd/net/sender/sender.h"
 #include "consumerd/service/flight/flight.h"
 #include "consumerd/sources/ftrace/instance/machine.h"
-#include "consumerd/tools/check/plan_json.h"
-#include "consumerd/tools/check/plan_print.h"
 
 #include <errno.h>
 #include <getopt.h>

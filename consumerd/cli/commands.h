@@ -3,6 +3,10 @@
  * status. Results go to standard output and diagnostics to standard error. */
 #pragma once
 
+#include "common/error.h"
+
+#include <stdbool.h>
+
 enum nd_exit_status {
 	ND_EXIT_DONE = 0,
 	ND_EXIT_FAILED = 1,
@@ -20,3 +24,20 @@ int nd_command_cat(int argc, char **argv);
 int nd_command_recover(int argc, char **argv);
 int nd_command_gather(int argc, char **argv);
 int nd_command_prune(int argc, char **argv);
+
+/* consumer.c: the command line of lttng-consumerd. */
+
+/* True if these arguments are a session daemon's, not a command's. */
+bool nd_is_consumer_call(int argc, char **argv);
+
+/* Returns the exit status. */
+int nd_consumer_main(int argc, char **argv);
+
+/* usage.c */
+
+/* Describes the fault for which getopt_long returned `option`, ':' or '?'. Its string of short
+ * options must start with ':'. Returns -EINVAL. */
+int nd_usage_reject_option(struct nd_error *err, int option, char **argv);
+
+/* Logs `err` with a pointer to the command's help. Returns ND_EXIT_USAGE. */
+int nd_usage_fail(const char *command, const struct nd_error *err);

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/cli/consumer.h"
+#include "consumerd/cli/commands.h"
 
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "consumerd/cli/commands.h"
 #include "consumerd/service/drop_in.h"
 #include "consumerd/sources/lttng/control/handshake.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/cli/flight_options.h"
+#include "consumerd/cli/record_options.h"
 
 #include <errno.h>
 #include <string.h>

@@ -5,11 +5,9 @@
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/tools/routed/export.h"
 #include "consumerd/tools/routed/move.h"
-#include "consumerd/tools/routed/recording.h"
 
 #include <dirent.h>
 #include <errno.h>

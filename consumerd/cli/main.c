@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/consumer.h"
 #include "consumerd/decode/decoder.h"
 
 #include <stdio.h>

@@ -5,7 +5,6 @@
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/engine/placement/plan.h"
 #include "consumerd/sinks/file/routing/layout.h"
 #include "consumerd/sinks/file/routing/routed.h"

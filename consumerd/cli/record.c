@@ -5,7 +5,6 @@
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/cli/record_options.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/engine/placement/plan.h"
 #include "consumerd/net/sender/sender.h"
 #include "consumerd/sources/ftrace/instance/machine.h"

@@ -2,8 +2,7 @@
 #include "consumerd/cli/record_options.h"
 
 #include "common/units.h"
-#include "consumerd/cli/flight_options.h"
-#include "consumerd/cli/usage.h"
+#include "consumerd/cli/commands.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -3,10 +3,9 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/sinks/file/home.h"
-#include "consumerd/tools/recover/tree.h"
+#include "consumerd/tools/recover/recovery.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/words.h"
 

@@ -4,7 +4,6 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/tools/report/output.h"
 #include "consumerd/tools/trace/survey/model.h"
 

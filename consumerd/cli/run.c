@@ -2,7 +2,6 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/service/host.h"
 #include "consumerd/service/process.h"
 #include "consumerd/sources/ftrace/instance/machine.h"

@@ -4,7 +4,6 @@
 #include "common/log.h"
 #include "common/socket.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/service/control/control_client.h"
 
 #include <errno.h>

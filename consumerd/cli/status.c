@@ -5,7 +5,6 @@
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/usage.h"
 #include "consumerd/service/run_mark.h"
 #include "consumerd/tools/status/print.h"
 #include "consumerd/tools/status/sample.h"

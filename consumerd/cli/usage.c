@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/cli/usage.h"
+#include "consumerd/cli/commands.h"
 
 #include "common/log.h"
-#include "consumerd/cli/commands.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/engine/cold_copy.h"
+#include "consumerd/engine/history.h"
 
 #include <stdint.h>
 #include <string.h>

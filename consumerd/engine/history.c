@@ -3,7 +3,6 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "consumerd/engine/cold_copy.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -9,6 +9,8 @@
 
 #include "consumerd/engine/packet.h"
 
+#include <stddef.h>
+
 /* A loss or an incident, which a snapshot's journal is to have too. */
 struct nd_history_note {
 	struct cds_list_head link;
@@ -83,3 +85,9 @@ static inline nd_chain nd_history_chain(const struct nd_history *history,
 {
 	return (nd_chain)(entry - history->node->entries);
 }
+
+/* cold_copy.c: copying bytes that nobody is going to read soon. On x86-64 they bypass the cache,
+ * which the traced programs then keep, and that takes about two thirds of memcpy's time. */
+
+/* As memcpy, to a page boundary. */
+void *nd_cold_copy(void *to, const void *from, size_t size);

@@ -2,7 +2,6 @@
 """The collector trusts no sender."""
 import os
 import random
-import time
 from contextlib import ExitStack
 
 import pytest

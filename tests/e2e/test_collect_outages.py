@@ -10,7 +10,7 @@ import pytest
 
 from collecting import backlog, link_of
 from stalls import MIB, channel, hasty, patient, settle, total
-from support import LOSSLESS, STEADY, check_trace, wait_for_message
+from support import LOSSLESS, check_trace, wait_for_message
 from tests.harness import Lost, check_indexes, read_trace, status_command, wait_until
 from tests.harness.accounts import check_accounts, journalled
 from tests.harness.collector import Site

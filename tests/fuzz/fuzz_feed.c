@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/socket.h"
 #include "consumerd/formats/dat/feed.h"
-#include "consumerd/tools/trace/ftrace/follow.h"
+#include "consumerd/tools/trace/ftrace/recording.h"
 #include "tests/fuzz/printing.h"
 #include "tests/fuzz/target.h"
 

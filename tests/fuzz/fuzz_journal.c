@@ -2,7 +2,7 @@
 /* The input is a byte that counts a stream's packets, two bytes to shape each, a byte for how the
  * stream ended, then its loss journal. `report` reads that, and `recover` brings it up to date. */
 #include "common/cleanup.h"
-#include "consumerd/tools/recover/repair/losses.h"
+#include "consumerd/tools/recover/repair/steps.h"
 #include "tests/fuzz/reporting.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"

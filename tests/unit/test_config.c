@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/units.h"
 #include "config/config.h"
-#include "config/locate.h"
 #include "tests/unit/scratch.h"
 
 #include <sys/stat.h>

@@ -2,7 +2,7 @@
 /* Plans for made-up machines, whose sysfs is a scratch folder. */
 #include "common/cleanup.h"
 #include "consumerd/engine/placement/plan.h"
-#include "consumerd/tools/check/plan_print.h"
+#include "consumerd/tools/check/check.h"
 #include "tests/unit/scratch.h"
 
 #include <limits.h>

@@ -2,8 +2,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/printable.h"
-#include "consumerd/service/status/metrics_text.h"
-#include "consumerd/service/status/status_json.h"
+#include "consumerd/service/status/formats.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>

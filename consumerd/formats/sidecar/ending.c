@@ -5,7 +5,6 @@
 #include "common/directory.h"
 #include "common/file.h"
 #include "common/json.h"
-#include "consumerd/formats/sidecar/mark.h"
 
 #include <errno.h>
 #include <fcntl.h>

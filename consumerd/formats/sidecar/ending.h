@@ -34,3 +34,9 @@ int nd_ending_mark_cut(int folder, const char *stream, struct nd_error *err);
 /* The lock goes with the last descriptor of this open file, so a crash releases it. */
 void nd_announce_writer(int data);
 bool nd_has_writer(int data);
+
+/* An LTTng stream has the file .NAME.unfinished beside it until it ends (ending.h), so one that is
+ * left tells `numadrain recover` of a crash. It holds this header, the chunk's number and a
+ * newline, then, up to the end of the file, the session's --shm-path folder, if it has one. */
+#define ND_MARK_SUFFIX ".unfinished"
+#define ND_MARK_HEADER "numadrain-unfinished 1\n"

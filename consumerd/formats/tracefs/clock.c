@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/formats/tracefs/clock.h"
+#include "consumerd/formats/tracefs/event_format.h"
 
 #include "common/clock.h"
 

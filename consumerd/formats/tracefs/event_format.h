@@ -32,3 +32,14 @@ struct nd_field_format {
 /* Reads the next field, and moves `*text` past it. Returns 1, 0 after the last, or -EBADMSG. */
 int nd_event_format_next_field(const char **text, unsigned long_size,
 			       struct nd_field_format *field);
+
+/* print_format.c: the `print fmt` that ends an event's format. */
+
+/* Some arrays of char hold addresses, UUIDs or registers, and only the way they are printed tells
+ * them from strings. */
+bool nd_print_format_shows_bytes(const char *format, const char *field);
+
+/* clock.c: the clocks of tracefs's trace_clock. Not all of them count nanoseconds. */
+
+/* The nanoseconds in one tick, or 0 if the name does not tell, as for x86-tsc and counter. */
+uint32_t nd_clock_tick_ns(const char *clock);

@@ -6,7 +6,7 @@
 #include "common/socket.h"
 #include "consumerd/service/control/consumer_role.h"
 #include "consumerd/service/control/control_client.h"
-#include "consumerd/service/status/status_json.h"
+#include "consumerd/service/status/formats.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/service/flight/fire_socket.h"
+#include "consumerd/service/flight/firing.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"

@@ -31,3 +31,13 @@ struct nd_firing_text nd_firing_describe(const struct nd_firing *firing);
 
 /* Unix nanoseconds less monotonic ones, as they are now. */
 uint64_t nd_wall_clock_offset(void);
+
+/* fire_socket.c: the other end of numadrain/fire.h. */
+
+#define ND_NO_GROUP ((gid_t)-1)
+
+/* Returns a descriptor that does not block. This user may send to it, and `group`. */
+int nd_fire_socket_open(const char *path, gid_t group, struct nd_error *err);
+
+/* False if none is waiting. */
+bool nd_fire_socket_receive(int socket, struct nd_firing *firing);

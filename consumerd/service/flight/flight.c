@@ -4,7 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "consumerd/service/flight/fire_socket.h"
+#include "consumerd/service/flight/firing.h"
 
 #include <grp.h>
 

@@ -6,7 +6,7 @@
 #include "common/log.h"
 #include "common/printable.h"
 #include "common/thread.h"
-#include "consumerd/service/flight/summary.h"
+#include "consumerd/service/flight/snapshot.h"
 
 enum {
 	MAX_WAITING = 8 /* beyond which a firing shares the last one's snapshot */

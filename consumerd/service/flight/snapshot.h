@@ -46,3 +46,12 @@ struct nd_flight_snapshot {
  * it has all the parts that could be written. */
 int nd_flight_snapshot_write(struct nd_flight_snapshot *snapshot, struct nd_flight_output *output,
 			     struct nd_error *err);
+
+/* summary.c: what a snapshot says of itself: why it fired, and when it is complete. */
+
+/* The stretch in which no part misses anything. False if there is none, or if it is not known. */
+bool nd_snapshot_window(const struct nd_flight_snapshot *snapshot, struct nd_window *window);
+
+/* JSON, which the caller frees; NULL without memory. */
+char *nd_snapshot_summary(const struct nd_flight_snapshot *snapshot,
+			  const struct nd_flight_settings *settings);

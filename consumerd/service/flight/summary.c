@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/service/flight/summary.h"
+#include "consumerd/service/flight/snapshot.h"
 
 #include "common/clock.h"
 #include "common/json.h"

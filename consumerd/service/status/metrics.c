@@ -4,7 +4,7 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/service/control/control_server.h"
-#include "consumerd/service/status/metrics_text.h"
+#include "consumerd/service/status/formats.h"
 
 #include <errno.h>
 #include <microhttpd.h>

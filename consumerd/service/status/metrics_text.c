@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/service/status/metrics_text.h"
+#include "consumerd/service/status/formats.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"

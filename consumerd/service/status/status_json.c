@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/service/status/status_json.h"
+#include "consumerd/service/status/formats.h"
 
 #include "common/clock.h"
 #include "common/json.h"

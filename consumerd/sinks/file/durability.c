@@ -2,7 +2,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/directory.h"
-#include "consumerd/formats/sidecar/mark.h"
+#include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/sinks/file/state.h"
 
 #include <errno.h>

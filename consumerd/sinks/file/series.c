@@ -5,8 +5,8 @@
 #include "common/directory.h"
 #include "consumerd/formats/ctf/index.h"
 #include "consumerd/formats/dat/description.h"
+#include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/formats/sidecar/journal.h"
-#include "consumerd/formats/sidecar/mark.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
  * are instants, and gaps are slices. */
 #include "common/clock.h"
 #include "common/list.h"
-#include "consumerd/tools/cat/json.h"
+#include "consumerd/tools/cat/format.h"
 
 #define OPENING "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
 

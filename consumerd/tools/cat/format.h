@@ -18,3 +18,10 @@ struct nd_format {
 };
 
 extern const struct nd_format nd_format_text, nd_format_jsonl, nd_format_chrome;
+
+/* json.c: the pieces of JSON that the jsonl and chrome formats share. */
+
+void nd_put_json_string(struct nd_cat_output *out, const char *text);
+
+/* An event's context and fields, or what a gap lost, as members of an object that is open. */
+void nd_put_json_details(struct nd_cat_output *out, const struct nd_event *event);

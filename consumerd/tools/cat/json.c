@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/cat/json.h"
+#include "consumerd/tools/cat/format.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* One JSON object on each line, for programs. */
-#include "consumerd/tools/cat/json.h"
+#include "consumerd/tools/cat/format.h"
 
 static void put_if_known(struct nd_cat_output *out, const char *text)
 {

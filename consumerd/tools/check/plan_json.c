@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/check/plan_json.h"
+#include "consumerd/tools/check/check.h"
 
 #include "common/cleanup.h"
 #include "common/json.h"

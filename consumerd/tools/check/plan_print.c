@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/check/plan_print.h"
+#include "consumerd/tools/check/check.h"
 
 #include "common/clock.h"
 #include "common/units.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/record/isolate.h"
+#include "consumerd/tools/record/sessiond.h"
 
 #include "common/cleanup.h"
 #include "common/tree.h"

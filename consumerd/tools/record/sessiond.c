@@ -3,7 +3,6 @@
 
 #include "common/log.h"
 #include "consumerd/service/drop_in.h"
-#include "consumerd/tools/record/isolate.h"
 
 #include <errno.h>
 #include <fcntl.h>

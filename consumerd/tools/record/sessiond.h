@@ -4,6 +4,8 @@
 
 #include "consumerd/tools/record/home.h"
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <sys/types.h>
 
 /* Has liblttng-ctl in this process talk to that daemon and to no other. To that end, it changes the
@@ -19,3 +21,23 @@ pid_t nd_sessiond_start(const struct nd_home *home, const char *engine, int log,
 
 /* Returns once the daemon and its consumer have exited. */
 void nd_sessiond_stop(pid_t sessiond);
+
+/* isolate.c: root's session daemon ignores LTTNG_HOME: it always lives in /run/lttng, where members
+ * of the tracing group look first too. For them and for root, a second daemon needs a mount
+ * namespace. */
+
+/* Moves this process to a mount namespace where LTTng's files are private, and all others are as
+ * before. Fails with -EPERM, having mounted nothing, where namespaces are denied. */
+int nd_isolate(const struct nd_home *home, struct nd_error *err);
+
+/* daemon_log.c: passes on what the session daemon and the consumer print, saying who speaks. */
+
+struct nd_daemon_log {
+	int fd; /* non-blocking; closed, and -1, after its end */
+	bool consumer_failed;
+	size_t used;
+	char line[4096];
+};
+
+/* Copies what has arrived to standard error. */
+void nd_daemon_log_relay(struct nd_daemon_log *log);

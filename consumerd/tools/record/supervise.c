@@ -5,8 +5,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/service/process.h"
-#include "consumerd/tools/record/daemon_log.h"
 #include "consumerd/tools/record/keeper.h"
+#include "consumerd/tools/record/sessiond.h"
 #include "consumerd/tools/record/traced.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/ftrace.h"
+#include "consumerd/tools/recover/recovery.h"
 
 #include "common/cleanup.h"
 #include "common/log.h"
@@ -7,7 +7,6 @@
 #include "consumerd/formats/dat/table.h"
 #include "consumerd/sinks/file/dat_folder.h"
 #include "consumerd/sinks/file/routing/layout.h"
-#include "consumerd/tools/recover/ftrace_copy.h"
 #include "consumerd/tools/recover/resumable.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/words.h"

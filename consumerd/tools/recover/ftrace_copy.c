@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/ftrace_copy.h"
+#include "consumerd/tools/recover/recovery.h"
 
 #include "common/cleanup.h"
 #include "common/directory.h"

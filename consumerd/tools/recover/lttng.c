@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/lttng.h"
+#include "consumerd/tools/recover/recovery.h"
 
 #include "common/cleanup.h"
 #include "consumerd/tools/recover/repair/marks.h"
 #include "consumerd/tools/recover/repair/repair.h"
-#include "consumerd/tools/recover/survey/ring_search.h"
 #include "consumerd/tools/recover/survey/survey.h"
 
 static void repair_folders(struct nd_recovery *recovery, const struct nd_trace_set *set,

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "common/error.h"
+#include "consumerd/sinks/file/dat_work.h"
+#include "consumerd/tools/recover/names.h"
 
 #include <stdbool.h>
 
@@ -29,3 +31,24 @@ void nd_recovery_tell(struct nd_recovery *recovery, const char *path, const char
 
 /* Something stays unrepaired, so the command fails. `path` may be NULL. */
 void nd_recovery_fault(struct nd_recovery *recovery, const char *path, const struct nd_error *err);
+
+/* tree.c */
+
+/* Recovers every trace at or under DIR. The counts in `recovery` tell how it went. */
+void nd_recover_tree(struct nd_recovery *recovery);
+
+/* lttng.c */
+
+/* Picks out the folders of LTTng's traces, whichever consumer or collector wrote them. */
+void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths);
+
+/* ftrace.c */
+
+/* Picks out the folders of numadrain's ftrace recordings, and finishes those that need it. */
+void nd_recover_ftrace(struct nd_recovery *recovery, const nd_names *paths);
+
+/* ftrace_copy.c */
+
+/* Copies the pages of an unfinished chunk to a trace.dat in its work folder, and changes nothing
+ * else. Returns 1, or 0 if the copy there is up to date or there are no pages. */
+int nd_copy_open_recording(const struct nd_dat_work *work, bool dry_run, struct nd_error *err);

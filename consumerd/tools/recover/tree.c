@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/tree.h"
+#include "consumerd/tools/recover/recovery.h"
 
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/sinks/file/routing/layout.h"
 #include "consumerd/sinks/file/routing/routed.h"
-#include "consumerd/tools/recover/ftrace.h"
-#include "consumerd/tools/recover/lttng.h"
 #include "consumerd/tools/recover/repair/aside.h"
 #include "consumerd/tools/trace/input.h"
 

@@ -1,13 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/report/account.h"
+#include "consumerd/tools/report/report.h"
 
 #include "common/clock.h"
-#include "consumerd/tools/report/incidents.h"
 #include "consumerd/tools/report/pace.h"
-#include "consumerd/tools/report/reconcile.h"
 #include "consumerd/tools/trace/survey/dat_scan.h"
-#include "consumerd/tools/trace/survey/journal.h"
-#include "consumerd/tools/trace/survey/walk.h"
+#include "consumerd/tools/trace/survey/survey.h"
 
 /* Gaps of one cause that are closer than this are told as one. */
 #define MERGE_DISTANCE (100 * ND_MILLISECOND)

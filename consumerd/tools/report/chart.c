@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/report/chart.h"
+#include "consumerd/tools/report/output.h"
 
 #include "common/clock.h"
 #include "common/units.h"

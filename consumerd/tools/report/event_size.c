@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/report/event_size.h"
+#include "consumerd/tools/report/report.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"

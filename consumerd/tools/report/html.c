@@ -2,10 +2,9 @@
 /* One page with no script, whose policy forbids loading anything. */
 #include "common/cleanup.h"
 #include "common/file.h"
-#include "consumerd/tools/report/chart.h"
-#include "consumerd/tools/report/incidents.h"
 #include "consumerd/tools/report/output.h"
 #include "consumerd/tools/report/ranking.h"
+#include "consumerd/tools/report/report.h"
 #include "consumerd/tools/report/words.h"
 
 #include <inttypes.h>

@@ -18,3 +18,9 @@ void nd_channel_write_cuts(const struct nd_report_channel *channel, FILE *out);
 void nd_channel_write_advice(const struct nd_report_channel *channel,
 			     const struct nd_reserve_advice *reserve, FILE *out);
 void nd_report_write_verdict(const struct nd_report *report, FILE *out);
+
+/* chart.c */
+
+/* Writes HTML and SVG: a row for each of the channel's CPUs, or for the `limit` that lost and
+ * stored most. It holds no text from the trace. */
+void nd_channel_write_chart(const struct nd_report_channel *channel, size_t limit, FILE *out);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/report/reconcile.h"
+#include "consumerd/tools/report/report.h"
 
 static void cancel_out(uint64_t *a, uint64_t *b)
 {

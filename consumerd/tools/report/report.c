@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/report/report.h"
 
-#include "consumerd/tools/report/account.h"
 #include "consumerd/tools/report/advice.h"
-#include "consumerd/tools/report/event_size.h"
 #include "consumerd/tools/report/words.h"
 #include "consumerd/tools/trace/survey/endings.h"
 #include "consumerd/tools/trace/survey/survey.h"

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/cleanup.h"
 #include "common/units.h"
-#include "consumerd/tools/report/incidents.h"
 #include "consumerd/tools/report/output.h"
 #include "consumerd/tools/report/pace.h"
 #include "consumerd/tools/report/ranking.h"

@@ -3,7 +3,7 @@
 
 #include "common/clock.h"
 #include "consumerd/tools/report/advice.h"
-#include "consumerd/tools/trace/survey/walk.h"
+#include "consumerd/tools/trace/survey/survey.h"
 
 static double step_duration(const struct nd_timeline *timeline)
 {

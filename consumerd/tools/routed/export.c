@@ -8,7 +8,6 @@
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/sinks/file/routing/layout.h"
 #include "consumerd/tools/routed/move.h"
-#include "consumerd/tools/routed/recording.h"
 
 #include <dirent.h>
 #include <errno.h>

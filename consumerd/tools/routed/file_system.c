@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/routed/file_system.h"
+#include "consumerd/tools/routed/verdict.h"
 
 #include "common/cleanup.h"
 

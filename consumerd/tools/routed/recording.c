@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/routed/recording.h"
+#include "consumerd/tools/routed/export.h"
 
 #include "common/cleanup.h"
 #include "common/directory.h"

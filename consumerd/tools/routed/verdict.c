@@ -2,7 +2,6 @@
 #include "consumerd/tools/routed/verdict.h"
 
 #include "common/cleanup.h"
-#include "consumerd/tools/routed/file_system.h"
 
 #include <errno.h>
 #include <fnmatch.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/status/columns.h"
+#include "consumerd/tools/status/print.h"
 
 #include "common/macros.h"
 

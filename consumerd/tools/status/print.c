@@ -4,9 +4,7 @@
 #include "common/cleanup.h"
 #include "common/file.h"
 #include "common/units.h"
-#include "consumerd/tools/status/columns.h"
 #include "consumerd/tools/status/sample.h"
-#include "consumerd/tools/status/summary.h"
 
 #include <inttypes.h>
 #include <stdbool.h>

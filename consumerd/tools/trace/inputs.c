@@ -8,7 +8,6 @@
 #include "consumerd/tools/trace/find.h"
 #include "consumerd/tools/trace/ftrace/recording.h"
 #include "consumerd/tools/trace/input.h"
-#include "consumerd/tools/trace/lttng/ports.h"
 #include "consumerd/tools/trace/lttng/trace.h"
 
 #include <errno.h>

@@ -6,7 +6,6 @@
 #include "consumerd/engine/placement/resource_limits.h"
 #include "consumerd/sources/ftrace/instance/audit.h"
 #include "consumerd/sources/ftrace/instance/machine.h"
-#include "consumerd/sources/ftrace/instance/reclaim.h"
 #include "consumerd/sources/ftrace/trigger/trigger.h"
 
 #include <errno.h>

@@ -2,6 +2,7 @@
 /* A tracefs instance of our own, so that other people's tracing is left alone. The calls block. */
 #pragma once
 
+#include "common/error.h"
 #include "consumerd/engine/placement/plan.h"
 #include "consumerd/sources/ftrace/instance/events.h"
 
@@ -42,3 +43,18 @@ void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance);
 
 /* Once tracing is off, this waits for the events that were being written. */
 int nd_ftrace_instance_switch(struct nd_ftrace_instance *instance, bool on, struct nd_error *err);
+
+/* reclaim.c: what we call our things in tracefs, and removing those of processes that have died. */
+
+/* Process numbers repeat between containers. */
+#define ND_INSTANCE_NAME_FORMAT "numadrain-%d-%08x"
+
+/* A trigger's instances add a dot and more to the name of the recording's, and last no longer. So
+ * do their synthetic events, with "_" for "-" and ".". */
+
+/* The instance of task events has the recording's name after this, so that "numadrain-*" finds the
+ * recording. */
+#define ND_NAMER_PREFIX "tasks-of-"
+
+/* Returns the lock, which keeps others from reclaiming an instance that has just been made. */
+int nd_ftrace_lock_and_reclaim(struct nd_error *err);

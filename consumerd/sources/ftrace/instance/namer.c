@@ -5,7 +5,7 @@
 #include "common/units.h"
 #include "consumerd/engine/placement/sysfs.h"
 #include "consumerd/sources/ftrace/instance/audit.h"
-#include "consumerd/sources/ftrace/instance/reclaim.h"
+#include "consumerd/sources/ftrace/instance/instance.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/ftrace/instance/reclaim.h"
+#include "consumerd/sources/ftrace/instance/instance.h"
 
 #include "common/log.h"
 #include "consumerd/sources/ftrace/instance/machine.h"

@@ -3,7 +3,6 @@
 
 #include "common/cleanup.h"
 #include "consumerd/sources/lttng/control/channel_sinks.h"
-#include "consumerd/sources/lttng/control/monitor.h"
 #include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/stream/metadata_stream.h"
 

@@ -115,3 +115,12 @@ void nd_channel_orphan(struct nd_channel *channel);
 /* These may free the channel. The first lets its streams end by themselves. */
 void nd_channel_close(struct nd_channel *channel);
 void nd_channel_finish(struct nd_channel *channel);
+
+/* monitor.c: a channel's monitor timer: the samples from which the session daemon fires
+ * buffer-usage and consumed-size triggers, and rotates by size. */
+
+void nd_monitor_start(struct nd_channel *channel);
+void nd_monitor_stop(struct nd_channel *channel);
+
+/* Has the streams look for stalls, in each user-space channel that has been written to since. */
+void nd_monitor_look_for_stalls(struct nd_channels *channels);

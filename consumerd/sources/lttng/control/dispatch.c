@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/lttng/control/dispatch.h"
+#include "consumerd/sources/lttng/control/handlers.h"
 
 #include "common/log.h"
 #include "common/socket.h"
-#include "consumerd/sources/lttng/control/handlers.h"
 #include "consumerd/sources/lttng/wire/wire.h"
 
 #include <errno.h>

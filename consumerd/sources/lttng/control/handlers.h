@@ -46,3 +46,10 @@ nd_handler nd_handle_set_up_metadata, nd_handle_push_metadata;
 
 /* kernel/kernel_handlers.c */
 nd_handler nd_handle_kernel_channel, nd_handle_kernel_stream, nd_handle_streams_sent;
+
+/* dispatch.c: takes one command from the session daemon, carries it out and replies. The session
+ * daemon has one in flight for all its sessions and waits for ever, so each gets a reply, and only
+ * a snapshot's waits for a disk. */
+
+/* Fails only if the conversation cannot go on; with -EPIPE if the session daemon has gone. */
+int nd_dispatch_command(struct nd_connection *connection, struct nd_error *err);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/lttng/control/monitor.h"
+#include "consumerd/sources/lttng/control/channel.h"
 
 #include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/wire/wire.h"

@@ -3,8 +3,7 @@
  * daemon passes their descriptors one by one, also later as CPUs come online. */
 #include "consumerd/sources/lttng/control/channel_sinks.h"
 #include "consumerd/sources/lttng/control/handlers.h"
-#include "consumerd/sources/lttng/kernel/kernel_metadata.h"
-#include "consumerd/sources/lttng/kernel/kernel_ring.h"
+#include "consumerd/sources/lttng/kernel/kernel.h"
 
 int nd_handle_kernel_channel(struct nd_exchange *exchange, struct nd_error *err)
 {

@@ -5,7 +5,6 @@
 #include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 #include "consumerd/sources/lttng/ust/ring_files.h"
-#include "consumerd/sources/lttng/ust/ust_ring.h"
 
 #include <errno.h>
 #include <lttng/ust-ctl.h>

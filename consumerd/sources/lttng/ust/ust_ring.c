@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/lttng/ust/ust_ring.h"
+#include "consumerd/sources/lttng/ust/data_channel.h"
 
 #include "consumerd/engine/placement/memory.h"
 #include "consumerd/sources/lttng/ust/guard.h"

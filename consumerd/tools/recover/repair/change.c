@@ -4,10 +4,9 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "consumerd/formats/sidecar/ending.h"
-#include "consumerd/formats/sidecar/mark.h"
 #include "consumerd/sinks/file/home.h"
 #include "consumerd/tools/recover/repair/aside.h"
-#include "consumerd/tools/recover/survey/stream_file.h"
+#include "consumerd/tools/recover/survey/scan.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/repair/holes.h"
+#include "consumerd/tools/recover/repair/steps.h"
 
 static void resize(struct nd_found_packet *packet, uint64_t extent)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/repair/losses.h"
+#include "consumerd/tools/recover/repair/steps.h"
 
 #include "common/cleanup.h"
 #include "common/file.h"

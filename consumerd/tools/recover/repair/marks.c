@@ -3,7 +3,6 @@
 
 #include "common/cleanup.h"
 #include "consumerd/formats/sidecar/ending.h"
-#include "consumerd/formats/sidecar/mark.h"
 #include "consumerd/tools/recover/repair/change.h"
 #include "consumerd/tools/trace/input.h"
 

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/repair/splice.h"
+#include "consumerd/tools/recover/repair/steps.h"
 
 #include "common/cleanup.h"
-#include "consumerd/tools/recover/repair/streams.h"
 
 #include <fcntl.h>
 #include <stdio.h>

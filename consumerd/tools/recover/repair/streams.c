@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/repair/streams.h"
+#include "consumerd/tools/recover/repair/steps.h"
 
 #include "common/cleanup.h"
 #include "consumerd/tools/recover/repair/change.h"
 #include "consumerd/tools/recover/repair/index.h"
 #include "consumerd/tools/recover/survey/scan.h"
-#include "consumerd/tools/recover/survey/stream_file.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/survey/names.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/survey/ring_search.h"
+#include "consumerd/tools/recover/survey/survey.h"
 
 #include "common/cleanup.h"
 #include "common/directory.h"
@@ -8,7 +8,7 @@
 #include "consumerd/sinks/file/home.h"
 #include "consumerd/tools/recover/survey/metadata.h"
 #include "consumerd/tools/recover/survey/ring.h"
-#include "consumerd/tools/recover/survey/stream_file.h"
+#include "consumerd/tools/recover/survey/scan.h"
 #include "consumerd/tools/trace/input.h"
 
 #include <dirent.h>

@@ -9,7 +9,6 @@
 #include "consumerd/tools/recover/survey/metadata.h"
 #include "consumerd/tools/recover/survey/ring.h"
 #include "consumerd/tools/recover/survey/scan.h"
-#include "consumerd/tools/recover/survey/stream_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/ftrace/follow.h"
+#include "consumerd/tools/trace/ftrace/recording.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"

@@ -2,10 +2,8 @@
 #include "consumerd/tools/trace/ftrace/formats.h"
 
 #include "consumerd/formats/tracefs/event_format.h"
-#include "consumerd/formats/tracefs/print_format.h"
 #include "consumerd/tools/trace/ftrace/addresses.h"
 #include "consumerd/tools/trace/ftrace/file.h"
-#include "consumerd/tools/trace/ftrace/tasks.h"
 
 #include <errno.h>
 #include <string.h>

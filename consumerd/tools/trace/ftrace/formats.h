@@ -6,6 +6,8 @@
 #include "consumerd/tools/trace/event.h"
 #include "consumerd/tools/trace/selection.h"
 
+#include <stdint.h>
+
 struct nd_ftrace_formats;
 
 /* `header_page` is the text of events/header_page. NULL if that makes no sense. */
@@ -34,3 +36,18 @@ void nd_ftrace_formats_take_strings(struct nd_ftrace_formats *formats, char *pri
  * type has no format, or -EBADMSG if the record does not fit that. */
 int nd_ftrace_decode(struct nd_ftrace_formats *formats, struct nd_ftrace_record record,
 		     struct nd_event *event);
+
+/* tasks.c: the names of tasks, by pid. */
+
+/* Starts as zeros. */
+struct nd_tasks {
+	void *by_pid; /* for tsearch */
+};
+
+/* Takes lines of "PID NAME". A later name replaces an earlier one. */
+void nd_tasks_learn(struct nd_tasks *tasks, const char *saved_cmdlines);
+
+/* NULL if it is not known. The name lasts until the next nd_tasks_learn. */
+const char *nd_tasks_find(const struct nd_tasks *tasks, int32_t pid);
+
+void nd_tasks_deinit(struct nd_tasks *tasks);

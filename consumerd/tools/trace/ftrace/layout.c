@@ -5,7 +5,6 @@
 #include "common/clock.h"
 #include "common/cpuset.h"
 #include "common/units.h"
-#include "consumerd/tools/trace/ftrace/salvage.h"
 #include "consumerd/tools/trace/input.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/formats/dat/names.h"
-#include "consumerd/formats/tracefs/clock.h"
+#include "consumerd/formats/tracefs/event_format.h"
 #include "consumerd/tools/trace/endings.h"
 #include "consumerd/tools/trace/ftrace/descriptions.h"
 #include "consumerd/tools/trace/ftrace/pages.h"

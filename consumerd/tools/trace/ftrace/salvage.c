@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/ftrace/salvage.h"
+#include "consumerd/tools/trace/ftrace/layout.h"
 
 #include "common/cleanup.h"
 #include "common/cpuset.h"

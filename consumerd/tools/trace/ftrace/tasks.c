@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/ftrace/tasks.h"
+#include "consumerd/tools/trace/ftrace/formats.h"
 
 #include "common/list.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/lttng/messages.h"
+#include "consumerd/tools/trace/lttng/trace.h"
 
 static void add_field(struct nd_fields *fields, const char *name, const bt_field *field);
 

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/lttng/ports.h"
+#include "consumerd/tools/trace/lttng/trace.h"
 
 #include "consumerd/decode/graph.h"
-#include "consumerd/tools/trace/lttng/messages.h"
 
 #include <errno.h>
 #include <stdio.h>

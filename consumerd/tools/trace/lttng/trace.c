@@ -3,8 +3,6 @@
 
 #include "common/cleanup.h"
 #include "consumerd/decode/graph.h"
-#include "consumerd/tools/trace/lttng/messages.h"
-#include "consumerd/tools/trace/lttng/ports.h"
 #include "consumerd/tools/trace/lttng/stand_in.h"
 
 #include <errno.h>

@@ -6,8 +6,31 @@
 #pragma once
 
 #include "consumerd/tools/trace/clocks.h"
+#include "consumerd/tools/trace/cursor.h"
 #include "consumerd/tools/trace/reading.h"
+#include "consumerd/tools/trace/selection.h"
+
+#include <babeltrace2/babeltrace.h>
 
 /* Also teaches `clocks` what the traces know. */
 void nd_lttng_traces_open(struct nd_reading *reading, char *const *folders, size_t count,
 			  struct nd_clocks *clocks);
+
+/* ports.c: inputs of which we know only what libbabeltrace2 says: a cursor for each port of its
+ * source. */
+
+/* A live session at lttng-relayd. */
+void nd_live_open(struct nd_reading *reading, const char *url);
+
+/* A CTF trace whose packets are not laid out as those of LTTng 2.8 and later. */
+void nd_other_trace_open(struct nd_reading *reading, const char *folder);
+
+/* messages.c: turns libbabeltrace2's messages into events and gaps. */
+
+/* Moves the event's time on, and fills in all but its host, channel and CPU if the message is an
+ * event or a gap of a selected name and time. The event then points into the message. */
+enum nd_step nd_message_decode(const bt_message *message, const struct nd_selection *selection,
+			       struct nd_event *event);
+
+/* Sets `*time` if the message begins a packet. */
+void nd_message_read_packet_begin(const bt_message *message, uint64_t *time);

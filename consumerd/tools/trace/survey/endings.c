@@ -4,14 +4,9 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "consumerd/formats/sidecar/ending.h"
-#include "consumerd/formats/sidecar/mark.h"
-#include "consumerd/tools/trace/survey/journal.h"
-#include "consumerd/tools/trace/survey/liveness.h"
 #include "consumerd/tools/trace/survey/names.h"
 #include "consumerd/tools/trace/survey/recording.h"
 #include "consumerd/tools/trace/survey/survey.h"
-#include "consumerd/tools/trace/survey/walk.h"
-#include "consumerd/tools/trace/survey/warnings.h"
 
 #include <errno.h>
 #include <fcntl.h>

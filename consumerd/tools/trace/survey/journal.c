@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/survey/journal.h"
+#include "consumerd/tools/trace/survey/survey.h"
 
 #include "common/cleanup.h"
 #include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/survey/names.h"
-#include "consumerd/tools/trace/survey/warnings.h"
 
 #include <errno.h>
 #include <inttypes.h>

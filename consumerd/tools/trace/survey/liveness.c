@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/survey/liveness.h"
+#include "consumerd/tools/trace/survey/survey.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"

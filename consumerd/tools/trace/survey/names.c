@@ -3,9 +3,8 @@
 
 #include "common/cleanup.h"
 #include "consumerd/formats/sidecar/ending.h"
-#include "consumerd/formats/sidecar/mark.h"
 #include "consumerd/tools/trace/input.h"
-#include "consumerd/tools/trace/survey/journal.h"
+#include "consumerd/tools/trace/survey/survey.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -6,10 +6,10 @@
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/formats/dat/page.h"
 #include "consumerd/formats/dat/table.h"
-#include "consumerd/formats/tracefs/clock.h"
+#include "consumerd/formats/tracefs/event_format.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/survey/dat_scan.h"
-#include "consumerd/tools/trace/survey/warnings.h"
+#include "consumerd/tools/trace/survey/survey.h"
 #include "consumerd/tools/trace/words.h"
 
 #include <errno.h>

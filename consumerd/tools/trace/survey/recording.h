@@ -3,7 +3,7 @@
  * of them as packets. Their losses are all in the journals. */
 #pragma once
 
-#include "consumerd/tools/trace/survey/walk.h"
+#include "consumerd/tools/trace/survey/survey.h"
 
 enum {
 	ND_PAGES_PER_PACKET = 64

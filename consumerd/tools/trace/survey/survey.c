@@ -8,11 +8,9 @@
 #include "consumerd/tools/trace/find.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/survey/dat_scan.h"
-#include "consumerd/tools/trace/survey/liveness.h"
 #include "consumerd/tools/trace/survey/names.h"
 #include "consumerd/tools/trace/survey/packets.h"
 #include "consumerd/tools/trace/survey/recording.h"
-#include "consumerd/tools/trace/survey/warnings.h"
 
 #include <errno.h>
 #include <libgen.h>

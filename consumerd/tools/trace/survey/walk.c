@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/survey/walk.h"
+#include "consumerd/tools/trace/survey/survey.h"
 
 #include "common/cleanup.h"
-#include "consumerd/tools/trace/survey/liveness.h"
 #include "consumerd/tools/trace/survey/recording.h"
-#include "consumerd/tools/trace/survey/warnings.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/survey/warnings.h"
+#include "consumerd/tools/trace/survey/survey.h"
 
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "consumerd/tools/trace/survey/liveness.h"
 #include "consumerd/tools/trace/words.h"
 
 #include <errno.h>

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The steps of a repair, in the order in which repair.c takes them. */
+#pragma once
+
+#include "consumerd/tools/recover/repair/repair_ctx.h"
+
+/* streams.c: a folder's stream files, scanned and sorted into streams. */
+
+typedef ND_LIST(struct nd_worked_stream) nd_worked_streams;
+
+/* There is one for each mark and ring too. A file that cannot be used is a fault of the recovery.
+ */
+int nd_streams_gather(const struct nd_repair_ctx *ctx, nd_worked_streams *streams,
+		      struct nd_error *err);
+void nd_streams_deinit(nd_worked_streams *streams);
+
+void nd_worked_file_init(struct nd_worked_file *file, const struct nd_repair_ctx *ctx,
+			 const char *name);
+bool nd_stream_has_file(const struct nd_worked_stream *stream, const char *name);
+void nd_stream_sort_files(struct nd_worked_stream *stream);
+
+/* splice.c: decides where a ring's packets go among a stream's. Those in the files never move. */
+
+/* `ring` is in order, and owns the bytes that the stream's packets then point to. */
+void nd_splice_ring(const struct nd_repair_ctx *ctx, struct nd_worked_stream *stream,
+		    const nd_found_packets *ring);
+
+/* holes.c: readers need each packet to begin where the last one ends. A hole becomes the padding of
+ * the packet before it, so closing one moves nothing, and a ring can still fill it later. */
+void nd_close_holes(const struct nd_repair_ctx *ctx, struct nd_worked_file *file);
+
+/* losses.c: enters what the crash cost a stream in its journal, with the cause "crash". */
+
+/* What is known of the time after a stream's last packet. */
+struct nd_stream_end {
+	bool ring_read;
+	bool cut_off;	  /* it was being written, and nothing tells how much more there was */
+	uint64_t packets; /* that its ring had, and that are lost in whole or in part */
+};
+
+/* Before holes are closed. Takes out what an earlier run entered for packets that are now back. */
+int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
+		     struct nd_stream_end end, struct nd_error *err);
+
+/* mend.c: makes a stream file match its list of packets. Whole packets are never moved, events
+ * reach the disk before the headers that claim them, and the index comes last. So after any
+ * interruption the next run finds all that this one did. */
+int nd_mend_file(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
+		 const struct nd_worked_file *file, struct nd_error *err);
