@@ -20,12 +20,11 @@ enum {
 	MEMORY_PER_BYTE = 256,
 };
 
-/* The service is shielded from the OOM killer, and its children would be too. */
-static void offer_to_oom_killer(const char *process)
+void nd_child_offer_to_oom_killer(pid_t process)
 {
 	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/%s/oom_score_adj", process);
+	snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", process);
 	ND_CLEANUP(nd_closep) int file = open(path, O_WRONLY | O_CLOEXEC);
 	if (file >= 0)
 		dprintf(file, "1000");
@@ -44,7 +43,7 @@ pid_t nd_child_fork(struct nd_child *child, struct nd_error *err)
 	if (child->pid < 0)
 		return nd_fail(err, -errno, "starting a process");
 	if (child->pid == 0)
-		offer_to_oom_killer("self");
+		nd_child_offer_to_oom_killer(getpid());
 	child->lifeline = nd_take_fd(child->pid == 0 ? &its : &ours);
 	return child->pid;
 }
@@ -78,7 +77,6 @@ int nd_child_spawn_self(struct nd_child *child, const char *argument, const int 
 {
 	ND_CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
 	char *arguments[] = {"numadrain", (char *)argument, NULL};
-	char number[16];
 	int ends[2];
 
 	posix_spawn_file_actions_init(&actions);
@@ -90,8 +88,7 @@ int nd_child_spawn_self(struct nd_child *child, const char *argument, const int 
 	r = r ?: posix_spawn(&child->pid, "/proc/self/exe", &actions, NULL, arguments, environ);
 	if (r != 0)
 		return nd_fail(err, -r, "starting a process");
-	snprintf(number, sizeof(number), "%d", child->pid);
-	offer_to_oom_killer(number);
+	nd_child_offer_to_oom_killer(child->pid);
 	child->lifeline = nd_take_fd(&ours);
 	return 0;
 }

@@ -23,6 +23,11 @@ int nd_file_open_regular(int folder, const char *name, int access, uint64_t *siz
 	return nd_take_fd(&fd);
 }
 
+bool nd_file_exists(int folder, const char *name)
+{
+	return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 int nd_file_read_at(int fd, void *bytes, size_t size, uint64_t offset, struct nd_error *err)
 {
 	for (size_t done = 0; done < size;) {

@@ -12,6 +12,9 @@
 int nd_file_open_regular(int folder, const char *name, int access, uint64_t *size,
 			 struct nd_error *err);
 
+/* A link counts, wherever it leads. */
+bool nd_file_exists(int folder, const char *name);
+
 /* All `size` bytes; -ENODATA if the file ends first. */
 int nd_file_read_at(int fd, void *bytes, size_t size, uint64_t offset, struct nd_error *err);
 

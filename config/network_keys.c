@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "config/keys.h"
 
-#include "common/cleanup.h"
 #include "common/units.h"
 
 #include <arpa/inet.h>

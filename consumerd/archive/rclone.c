@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/archive/rclone.h"
 
+#include "common/child.h"
 #include "common/cleanup.h"
 
 #include <errno.h>
@@ -103,17 +104,6 @@ static int arrange_descriptors(posix_spawn_file_actions_t *actions,
 							   O_RDONLY, 0);
 }
 
-/* The service is shielded from the OOM killer, and its children would be too. */
-static void offer_to_oom_killer(pid_t child)
-{
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", child);
-	ND_CLEANUP(nd_closep) int file = open(path, O_WRONLY | O_CLOEXEC);
-	if (file >= 0)
-		dprintf(file, "1000");
-}
-
 static pid_t spawn(const struct nd_rclone *rclone, const struct nd_rclone_call *call, int output,
 		   int log, struct nd_error *err)
 {
@@ -140,7 +130,7 @@ static pid_t spawn(const struct nd_rclone *rclone, const struct nd_rclone_call *
 				    environment);
 	if (r != 0)
 		return nd_fail(err, -r, "starting rclone through %s", *launcher);
-	offer_to_oom_killer(child);
+	nd_child_offer_to_oom_killer(child);
 	return child;
 }
 

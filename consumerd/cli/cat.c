@@ -92,10 +92,8 @@ static int follow_service(struct nd_reading *reading, const struct nd_cat_option
 	ND_CLEANUP(nd_config_deinit) struct nd_config config;
 	struct nd_error err;
 
-	if (nd_config_load(&config, options->config, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_USAGE;
-	}
+	if (nd_config_load(&config, options->config, &err) < 0)
+		return nd_exit_with(ND_EXIT_USAGE, &err);
 
 	const struct nd_control_path path = nd_control_path(&config.service);
 	ND_CLEANUP(nd_closep) int socket = nd_control_connect(path.text, ND_CONTROL_FOLLOW, &err);

@@ -12,7 +12,6 @@
 #include "consumerd/sources/ftrace/instance/machine.h"
 
 #include <errno.h>
-#include <getopt.h>
 
 static const char help[] =
 	"Usage: numadrain check [-c FILE] [--json]\n\n"
@@ -23,39 +22,6 @@ static const char help[] =
 	"      --json         print the plan as JSON\n"
 	"  -h, --help         print this text\n\n"
 	"Exit status: 0 if the configuration can be used here, 2 if not.\n";
-
-struct options {
-	const char *config;
-	bool json, help;
-};
-
-static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
-{
-	enum {
-		OPTION_JSON = 256
-	};
-	static const struct option known[] = {
-		{"config", required_argument, NULL, 'c'},
-		{"json", no_argument, NULL, OPTION_JSON},
-		{"help", no_argument, NULL, 'h'},
-		{0},
-	};
-
-	for (int option; (option = getopt_long(argc, argv, ":c:h", known, NULL)) != -1;) {
-		if (option == 'c')
-			options->config = optarg;
-		else if (option == OPTION_JSON)
-			options->json = true;
-		else if (option == 'h')
-			options->help = true;
-		else
-			return nd_usage_reject_option(err, option, argv);
-	}
-	if (optind < argc)
-		return nd_reject(err, -EINVAL, "unexpected argument '%s'; name a file with -c",
-				 argv[optind]);
-	return 0;
-}
 
 static int check_network_files(const struct nd_service_settings *settings, struct nd_error *err)
 {
@@ -87,24 +53,25 @@ static int print_json(const struct nd_plan *plan)
 int nd_command_check(int argc, char **argv)
 {
 	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
-	struct options options = {0};
+	const char *config = NULL;
+	bool json = false;
 	struct nd_error err;
+	const struct nd_option known[] = {
+		{"config", 'c', .text = &config},
+		{"json", .flag = &json},
+		{0},
+	};
+	int status = nd_usage_parse(known, help, "name a file with -c", argc, argv);
 
-	if (parse_options(&options, argc, argv, &err) < 0)
-		return nd_usage_fail("check", &err);
-	if (options.help) {
-		fputs(help, stdout);
-		return ND_EXIT_DONE;
-	}
-	if (nd_plan_load(&plan, options.config, &err) < 0 ||
+	if (status != ND_GO_ON)
+		return status;
+	if (nd_plan_load(&plan, config, &err) < 0 ||
 	    check_network_files(&plan->service, &err) < 0 ||
 	    nd_flight_check(&plan->service.flight, &err) < 0 ||
 	    (*plan->service.ftrace.events &&
-	     nd_ftrace_check(plan, &plan->service.ftrace, &plan->service.flight, &err) < 0)) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_USAGE;
-	}
-	if (options.json)
+	     nd_ftrace_check(plan, &plan->service.ftrace, &plan->service.flight, &err) < 0))
+		return nd_exit_with(ND_EXIT_USAGE, &err);
+	if (json)
 		return print_json(plan);
 	nd_plan_print(plan, stdout);
 	putchar('\n');

@@ -14,10 +14,6 @@
 
 #define STOCK_NAME "lttng-consumerd"
 
-enum {
-	GO_ON = -1
-};
-
 struct arguments {
 	struct nd_drop_in_options options;
 	const char *error_path;
@@ -44,7 +40,7 @@ static void print_usage(void)
 	     "It reads the configuration that `numadrain check` shows.");
 }
 
-/* Returns an exit status, or GO_ON. */
+/* Returns an exit status, or ND_GO_ON. */
 static int parse(int argc, char **argv, struct arguments *arguments)
 {
 	static const struct option options[] = {
@@ -94,7 +90,7 @@ static int parse(int argc, char **argv, struct arguments *arguments)
 			arguments->misused = true;
 		}
 	}
-	return GO_ON;
+	return ND_GO_ON;
 }
 
 static bool standard_error_leads_nowhere(void)
@@ -139,7 +135,7 @@ int nd_consumer_main(int argc, char **argv)
 		.options = {.domain = ND_LTTNG_KERNEL, .group = "tracing", .log_level = LOG_INFO}};
 	int status = parse(argc, argv, &arguments);
 
-	if (status != GO_ON)
+	if (status != ND_GO_ON)
 		return status;
 	if (!arguments.options.command_path || !arguments.error_path) {
 		nd_log_error("a consumer needs --consumerd-cmd-sock and --consumerd-err-sock");

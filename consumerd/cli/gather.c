@@ -18,10 +18,6 @@
 #include <string.h>
 #include <sys/file.h>
 
-enum {
-	OPTION_TO = 256
-};
-
 static const char help[] =
 	"Usage: numadrain gather [--to OUT] DIR\n\n"
 	"Replaces each link to a routed file, at any depth under DIR, by the file itself, and\n"
@@ -171,26 +167,15 @@ static int gather(const char *path, const char *out)
 
 int nd_command_gather(int argc, char **argv)
 {
-	static const struct option known[] = {
-		{"to", required_argument, NULL, OPTION_TO},
-		{"help", no_argument, NULL, 'h'},
-		{0},
-	};
 	const char *out = NULL;
+	const struct nd_option known[] = {{"to", .text = &out}, {0}};
+	int status = nd_usage_parse(known, help, NULL, argc, argv);
 	struct nd_error err;
-	int option;
 
-	while ((option = getopt_long(argc, argv, ":h", known, NULL)) == OPTION_TO)
-		out = optarg;
-	if (option == 'h') {
-		fputs(help, stdout);
-		return ND_EXIT_DONE;
-	}
-	if (option != -1)
-		nd_usage_reject_option(&err, option, argv);
-	else if (argc - optind != 1)
-		nd_reject(&err, -EINVAL, "gather takes one folder");
-	else
+	if (status != ND_GO_ON)
+		return status;
+	if (argc - optind == 1)
 		return gather(argv[optind], out);
+	nd_reject(&err, -EINVAL, "gather takes one folder");
 	return nd_usage_fail("gather", &err);
 }

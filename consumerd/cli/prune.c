@@ -2,6 +2,7 @@
 /* numadrain prune: lists or deletes routed files whose trace is gone. */
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/list.h"
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
@@ -13,16 +14,9 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-
-enum {
-	OPTION_DELETE = 256,
-	OPTION_FORCE,
-	OPTION_SEARCH
-};
 
 static const char help[] =
 	"Usage: numadrain prune [OPTION]...\n\n"
@@ -38,7 +32,7 @@ static const char help[] =
 
 struct prune {
 	const char *config;
-	bool help, deleting, force, yes;
+	bool deleting, force, yes;
 	const char **places;
 	size_t place_count;
 
@@ -59,38 +53,13 @@ static void prune_deinit(struct prune *prune)
 	nd_links_deinit(&prune->links);
 }
 
-static int parse_options(struct prune *prune, int argc, char **argv, struct nd_error *err)
+static int add_place(void *context, const char *path, struct nd_error *err)
 {
-	static const struct option known[] = {
-		{"config", required_argument, NULL, 'c'},
-		{"search", required_argument, NULL, OPTION_SEARCH},
-		{"delete", no_argument, NULL, OPTION_DELETE},
-		{"force", no_argument, NULL, OPTION_FORCE},
-		{"yes", no_argument, NULL, 'y'},
-		{"help", no_argument, NULL, 'h'},
-		{0},
-	};
+	struct prune *prune = context;
 
-	prune->places = calloc(argc, sizeof(*prune->places));
-	if (!prune->places)
-		return nd_fail(err, -ENOMEM, "reading the options");
-	for (int option; (option = getopt_long(argc, argv, ":c:yh", known, NULL)) != -1;) {
-		if (option == 'c')
-			prune->config = optarg;
-		else if (option == OPTION_SEARCH)
-			prune->places[prune->place_count++] = optarg;
-		else if (option == OPTION_DELETE)
-			prune->deleting = true;
-		else if (option == OPTION_FORCE)
-			prune->force = true;
-		else if (option == 'y')
-			prune->yes = true;
-		else if (option == 'h')
-			prune->help = true;
-		else
-			return nd_usage_reject_option(err, option, argv);
-	}
-	return optind < argc ? nd_reject(err, -EINVAL, "unexpected '%s'", argv[optind]) : 0;
+	prune->places = nd_list_grow(prune->places, prune->place_count, sizeof(*prune->places));
+	prune->places[prune->place_count++] = path;
+	return 0;
 }
 
 static int remove_unless_origin(const struct nd_tree_entry *entry, void *context,
@@ -250,17 +219,20 @@ int nd_command_prune(int argc, char **argv)
 	struct prune prune = {.folders = STAILQ_HEAD_INITIALIZER(prune.folders)};
 	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
 	struct nd_error err;
+	const struct nd_option known[] = {
+		{"config", 'c', .text = &prune.config},
+		{"search", .take = add_place, .context = &prune},
+		{"delete", .flag = &prune.deleting},
+		{"force", .flag = &prune.force},
+		{"yes", 'y', .flag = &prune.yes},
+		{0},
+	};
+	int status = nd_usage_parse(known, help, "name a folder with --search", argc, argv);
 
-	if (parse_options(&prune, argc, argv, &err) < 0)
-		return nd_usage_fail("prune", &err);
-	if (prune.help) {
-		fputs(help, stdout);
-		return ND_EXIT_DONE;
-	}
-	if (nd_plan_load(&plan, prune.config, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_USAGE;
-	}
+	if (status != ND_GO_ON)
+		return status;
+	if (nd_plan_load(&plan, prune.config, &err) < 0)
+		return nd_exit_with(ND_EXIT_USAGE, &err);
 	if (plan->disk_count == 0)
 		nd_log_warning("the configuration names no disks");
 	for (size_t i = 0; i < plan->disk_count; i++)

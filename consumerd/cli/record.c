@@ -11,7 +11,6 @@
 #include "consumerd/tools/record/summary.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 static int check_configuration(const struct nd_record_options *options,
@@ -90,9 +89,7 @@ int nd_command_record(int argc, char **argv)
 	}
 	if (check_configuration(&options, &collector, &err) < 0 ||
 	    (options.pattern_count > 0 && nd_rings_choose(&options.rings, &room, &err) < 0) ||
-	    nd_record_output_claim(&output, options.output, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_USAGE;
-	}
+	    nd_record_output_claim(&output, options.output, &err) < 0)
+		return nd_exit_with(ND_EXIT_USAGE, &err);
 	return record(&options, &output, collector.text, room.cpus);
 }

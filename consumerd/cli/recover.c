@@ -88,35 +88,18 @@ static int recover(struct nd_recovery *recovery, const char *path)
 
 int nd_command_recover(int argc, char **argv)
 {
-	static const struct option known[] = {
-		{"dry-run", no_argument, NULL, 'n'},
-		{"shm-path", required_argument, NULL, 's'},
-		{"final", no_argument, NULL, 'f'},
-		{"help", no_argument, NULL, 'h'},
+	struct nd_recovery recovery = {0};
+	const struct nd_option known[] = {
+		{"dry-run", .flag = &recovery.dry_run},
+		{"shm-path", .text = &recovery.shm_path},
+		{"final", .flag = &recovery.final},
 		{0},
 	};
-	struct nd_recovery recovery = {0};
+	int status = nd_usage_parse(known, help, NULL, argc, argv);
 	struct nd_error err;
 
-	for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-		switch (option) {
-		case 'n':
-			recovery.dry_run = true;
-			break;
-		case 's':
-			recovery.shm_path = optarg;
-			break;
-		case 'f':
-			recovery.final = true;
-			break;
-		case 'h':
-			fputs(help, stdout);
-			return ND_EXIT_DONE;
-		default:
-			nd_usage_reject_option(&err, option, argv);
-			return nd_usage_fail("recover", &err);
-		}
-	}
+	if (status != ND_GO_ON)
+		return status;
 	if (argc - optind == 1)
 		return recover(&recovery, tidy_path(argv[optind]));
 	nd_reject(&err, -EINVAL, "recover takes one folder");

@@ -25,11 +25,12 @@ static const char help[] =
 struct options {
 	const char *folder, *html;
 	uint64_t subbuf_count;
-	bool json, help;
+	bool json;
 };
 
-static int parse_count(const char *text, uint64_t *count, struct nd_error *err)
+static int parse_count(void *result, const char *text, struct nd_error *err)
 {
+	uint64_t *count = result;
 	char *rest;
 
 	*count = strtoull(text, &rest, 10);
@@ -37,39 +38,6 @@ static int parse_count(const char *text, uint64_t *count, struct nd_error *err)
 		return nd_reject(err, -EINVAL,
 				 "--num-subbuf takes a power of two from 2 to %d, not '%s'",
 				 MAX_SUBBUF_COUNT, text);
-	return 0;
-}
-
-static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
-{
-	enum {
-		OPTION_JSON = 256,
-		OPTION_HTML,
-		OPTION_COUNT,
-	};
-	static const struct option known[] = {
-		{"json", no_argument, NULL, OPTION_JSON},
-		{"html", required_argument, NULL, OPTION_HTML},
-		{"num-subbuf", required_argument, NULL, OPTION_COUNT},
-		{"help", no_argument, NULL, 'h'},
-		{0},
-	};
-
-	for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-		if (option == OPTION_JSON)
-			options->json = true;
-		else if (option == OPTION_HTML)
-			options->html = optarg;
-		else if (option == 'h')
-			options->help = true;
-		else if (option != OPTION_COUNT)
-			return nd_usage_reject_option(err, option, argv);
-		else if (parse_count(optarg, &options->subbuf_count, err) < 0)
-			return err->code;
-	}
-	if (!options->help && argc - optind != 1)
-		return nd_reject(err, -EINVAL, "report takes one folder or file");
-	options->folder = argv[optind];
 	return 0;
 }
 
@@ -109,16 +77,22 @@ int nd_command_report(int argc, char **argv)
 {
 	struct options options = {0};
 	struct nd_error err;
+	const struct nd_option known[] = {
+		{"json", .flag = &options.json},
+		{"html", .text = &options.html},
+		{"num-subbuf", .take = parse_count, .context = &options.subbuf_count},
+		{0},
+	};
+	int status = nd_usage_parse(known, help, NULL, argc, argv);
 
-	if (parse_options(&options, argc, argv, &err) < 0)
+	if (status != ND_GO_ON)
+		return status;
+	if (argc - optind != 1) {
+		nd_reject(&err, -EINVAL, "report takes one folder or file");
 		return nd_usage_fail("report", &err);
-	if (options.help) {
-		fputs(help, stdout);
-		return ND_EXIT_DONE;
 	}
-	if (run(&options, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_FAILED;
-	}
+	options.folder = argv[optind];
+	if (run(&options, &err) < 0)
+		return nd_exit_with(ND_EXIT_FAILED, &err);
 	return ND_EXIT_DONE;
 }

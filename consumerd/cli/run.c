@@ -7,7 +7,6 @@
 #include "consumerd/sources/ftrace/instance/machine.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 
 /* `run` and `collect` differ only in the kind of host that they start. */
@@ -28,33 +27,6 @@ static const char collect_help[] =
 	"meanwhile.\n\n"
 	"  -c, --config FILE  read FILE instead of the usual configuration\n"
 	"  -h, --help         print this text\n";
-
-struct options {
-	const char *config;
-	bool help;
-};
-
-static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
-{
-	static const struct option known[] = {
-		{"config", required_argument, NULL, 'c'},
-		{"help", no_argument, NULL, 'h'},
-		{0},
-	};
-
-	for (int option; (option = getopt_long(argc, argv, ":c:h", known, NULL)) != -1;) {
-		if (option == 'c')
-			options->config = optarg;
-		else if (option == 'h')
-			options->help = true;
-		else
-			return nd_usage_reject_option(err, option, argv);
-	}
-	if (optind < argc)
-		return nd_reject(err, -EINVAL, "unexpected argument '%s'; name a file with -c",
-				 argv[optind]);
-	return 0;
-}
 
 static int serve(enum nd_host_kind kind, const struct nd_plan *plan, const char *config_path,
 		 struct nd_error *err)
@@ -99,23 +71,20 @@ static int check_files(enum nd_host_kind kind, const struct nd_plan *plan, struc
 static int run_host(enum nd_host_kind kind, const char *help, int argc, char **argv)
 {
 	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
-	struct options options = {0};
+	const char *config = NULL;
 	struct nd_error err;
+	const struct nd_option known[] = {
+		{"config", 'c', .text = &config},
+		{0},
+	};
+	int status = nd_usage_parse(known, help, "name a file with -c", argc, argv);
 
-	if (parse_options(&options, argc, argv, &err) < 0)
-		return nd_usage_fail(argv[0], &err);
-	if (options.help) {
-		fputs(help, stdout);
-		return ND_EXIT_DONE;
-	}
-	if (nd_plan_load(&plan, options.config, &err) < 0 || check_files(kind, plan, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_USAGE;
-	}
-	if (serve(kind, plan, options.config, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_FAILED;
-	}
+	if (status != ND_GO_ON)
+		return status;
+	if (nd_plan_load(&plan, config, &err) < 0 || check_files(kind, plan, &err) < 0)
+		return nd_exit_with(ND_EXIT_USAGE, &err);
+	if (serve(kind, plan, config, &err) < 0)
+		return nd_exit_with(ND_EXIT_FAILED, &err);
 	return ND_EXIT_DONE;
 }
 

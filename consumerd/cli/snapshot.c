@@ -7,7 +7,6 @@
 #include "consumerd/service/control/control_client.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -20,36 +19,13 @@ static const char help[] =
 	"  -h, --help         print this text\n\n"
 	"Exit status: 0 if it is whole, 1 if not, 2 for wrong usage or configuration.\n";
 
-struct options {
-	const char *config;
-	struct nd_snapshot_request request;
-	bool help;
-};
-
-static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
+static int take_reason(void *context, const char *text, struct nd_error *err)
 {
-	static const struct option known[] = {
-		{"config", required_argument, NULL, 'c'},
-		{"reason", required_argument, NULL, 'r'},
-		{"help", no_argument, NULL, 'h'},
-		{0},
-	};
-	const size_t room = sizeof(options->request.reason);
+	struct nd_snapshot_request *request = context;
 
-	for (int option; (option = getopt_long(argc, argv, ":c:r:h", known, NULL)) != -1;) {
-		if (option == 'c')
-			options->config = optarg;
-		else if (option == 'h')
-			options->help = true;
-		else if (option != 'r')
-			return nd_usage_reject_option(err, option, argv);
-		else if (!memccpy(options->request.reason, optarg, '\0', room))
-			return nd_reject(err, -E2BIG, "a reason has up to %zu bytes", room - 1);
-	}
-	if (optind < argc)
-		return nd_reject(err, -EINVAL,
-				 "unexpected argument '%s'; give a reason with --reason",
-				 argv[optind]);
+	if (!memccpy(request->reason, text, '\0', sizeof(request->reason)))
+		return nd_reject(err, -E2BIG, "a reason has up to %zu bytes",
+				 sizeof(request->reason) - 1);
 	return 0;
 }
 
@@ -101,24 +77,23 @@ static int tell(const struct nd_snapshot_reply *reply)
 
 int nd_command_snapshot(int argc, char **argv)
 {
-	struct options options = {0};
+	const char *config = NULL;
+	struct nd_snapshot_request request = {0};
 	struct nd_snapshot_reply reply = {0};
 	struct nd_control_path path;
 	struct nd_error err;
+	const struct nd_option known[] = {
+		{"config", 'c', .text = &config},
+		{"reason", 'r', .take = take_reason, .context = &request},
+		{0},
+	};
+	int status = nd_usage_parse(known, help, "give a reason with --reason", argc, argv);
 
-	if (parse_options(&options, argc, argv, &err) < 0)
-		return nd_usage_fail("snapshot", &err);
-	if (options.help) {
-		fputs(help, stdout);
-		return ND_EXIT_DONE;
-	}
-	if (find_engine(options.config, &path, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_USAGE;
-	}
-	if (ask(path.text, &options.request, &reply, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_FAILED;
-	}
+	if (status != ND_GO_ON)
+		return status;
+	if (find_engine(config, &path, &err) < 0)
+		return nd_exit_with(ND_EXIT_USAGE, &err);
+	if (ask(path.text, &request, &reply, &err) < 0)
+		return nd_exit_with(ND_EXIT_FAILED, &err);
 	return tell(&reply);
 }

@@ -10,7 +10,6 @@
 #include "consumerd/tools/status/sample.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -38,48 +37,12 @@ static const char help[] =
 struct options {
 	const char *config;
 	uint64_t interval;
-	bool json, watch, all, collector, help;
+	bool json, watch, all, collector;
 };
 
-static int parse_options(struct options *options, int argc, char **argv, struct nd_error *err)
+static int parse_interval(void *interval, const char *text, struct nd_error *err)
 {
-	enum {
-		OPTION_JSON = 256,
-		OPTION_COLLECTOR,
-	};
-	static const struct option known[] = {
-		{"config", required_argument, NULL, 'c'},
-		{"json", no_argument, NULL, OPTION_JSON},
-		{"watch", no_argument, NULL, 'w'},
-		{"all", no_argument, NULL, 'a'},
-		{"interval", required_argument, NULL, 'n'},
-		{"collector", no_argument, NULL, OPTION_COLLECTOR},
-		{"help", no_argument, NULL, 'h'},
-		{0},
-	};
-
-	for (int option; (option = getopt_long(argc, argv, ":c:wan:h", known, NULL)) != -1;) {
-		if (option == 'c')
-			options->config = optarg;
-		else if (option == OPTION_JSON)
-			options->json = true;
-		else if (option == OPTION_COLLECTOR)
-			options->collector = true;
-		else if (option == 'w')
-			options->watch = true;
-		else if (option == 'a')
-			options->all = true;
-		else if (option == 'h')
-			options->help = true;
-		else if (option != 'n')
-			return nd_usage_reject_option(err, option, argv);
-		else if (nd_duration_parse(optarg, &options->interval, err) < 0)
-			return nd_wrap(err, "--interval");
-	}
-	if (optind < argc)
-		return nd_reject(err, -EINVAL, "unexpected argument '%s'; name a file with -c",
-				 argv[optind]);
-	return 0;
+	return nd_duration_parse(text, interval, err) < 0 ? nd_wrap(err, "--interval") : 0;
 }
 
 /* Draws over the last frame, and cuts off what would make the screen scroll. Every mode that it
@@ -167,18 +130,22 @@ int nd_command_status(int argc, char **argv)
 	ND_CLEANUP(nd_config_deinit) struct nd_config config = {0};
 	struct options options = {.interval = ND_SECOND};
 	struct nd_error err;
+	const struct nd_option known[] = {
+		{"config", 'c', .text = &options.config},
+		{"json", .flag = &options.json},
+		{"watch", 'w', .flag = &options.watch},
+		{"all", 'a', .flag = &options.all},
+		{"interval", 'n', .take = parse_interval, .context = &options.interval},
+		{"collector", .flag = &options.collector},
+		{0},
+	};
+	int status = nd_usage_parse(known, help, "name a file with -c", argc, argv);
 
-	if (parse_options(&options, argc, argv, &err) < 0)
-		return nd_usage_fail("status", &err);
-	if (options.help) {
-		fputs(help, stdout);
-		return ND_EXIT_DONE;
-	}
+	if (status != ND_GO_ON)
+		return status;
 	/* Not the plan: making one touches the disks, and one of them may be frozen. */
-	if (nd_config_load(&config, options.config, &err) < 0) {
-		nd_log_error("%s", err.text);
-		return ND_EXIT_USAGE;
-	}
+	if (nd_config_load(&config, options.config, &err) < 0)
+		return nd_exit_with(ND_EXIT_USAGE, &err);
 
 	const struct nd_service_settings *settings = &config.service;
 	const struct nd_control_path path = options.collector ? nd_collector_control_path(settings)

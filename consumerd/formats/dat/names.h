@@ -2,7 +2,6 @@
 /* What the files of an ftrace chunk are called (docs/ftrace-files.md). */
 #pragma once
 
-#include "consumerd/formats/sidecar/journal.h"
 #include <fnmatch.h>
 #include <stdbool.h>
 
@@ -26,12 +25,6 @@ static inline bool nd_dat_is_numbered_file(const char *name)
 static inline bool nd_dat_is_file(const char *name)
 {
 	return fnmatch("trace?(-+([0-9])).dat", name, FNM_EXTMATCH) == 0;
-}
-
-static inline bool nd_dat_is_journal(const char *name)
-{
-	return fnmatch("." ND_DAT_STREAM_PREFIX "+([0-9])" ND_JOURNAL_SUFFIX, name, FNM_EXTMATCH) ==
-	       0;
 }
 
 /* A CPU's journal, its ending, or the mark that stands until it has one. */

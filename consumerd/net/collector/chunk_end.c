@@ -26,15 +26,10 @@ struct ending {
 	struct nd_store_session *session;
 };
 
-static bool exists(int folder, const char *name)
-{
-	return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 /* Any other failure to look is left for the call that follows to report. */
 static bool is_absent(int folder, const char *name)
 {
-	return !exists(folder, name) && errno == ENOENT;
+	return !nd_file_exists(folder, name) && errno == ENOENT;
 }
 
 static int make_mark(int folder, const char *name, struct nd_error *err)
@@ -59,7 +54,7 @@ static int note_part(const struct ending *ending, struct nd_error *err)
 		return chunk;
 	for (uint64_t part = 0; part < fields->number; part++) {
 		snprintf(name, sizeof(name), "end-%" PRIu64, part);
-		if (part != fields->key.stream && !exists(chunk, name)) {
+		if (part != fields->key.stream && !nd_file_exists(chunk, name)) {
 			snprintf(name, sizeof(name), "end-%u", fields->key.stream);
 			return make_mark(chunk, name, err);
 		}
@@ -187,8 +182,8 @@ static int carry_out(const struct ending *ending, struct nd_error *err)
 static int end_chunk(const struct ending *ending, struct nd_error *err)
 {
 	struct nd_store_session *session = ending->session;
-	int due = exists(session->state, session->tombstone)
-			  ? exists(session->state, session->chunk)
+	int due = nd_file_exists(session->state, session->tombstone)
+			  ? nd_file_exists(session->state, session->chunk)
 			  : note_part(ending, err);
 
 	if (due <= 0)

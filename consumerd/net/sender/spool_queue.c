@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
 #define REST (100 * ND_MILLISECOND)
 #define REST_AFTER_FAILURE ND_SECOND

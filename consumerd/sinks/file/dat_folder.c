@@ -31,11 +31,6 @@ struct sources {
 	struct stat status; /* of the last */
 };
 
-static bool exists(int folder, const char *name)
-{
-	return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 /* It has a good file already, but one whose holes a plain copy or an upload would fill. */
 static bool make_compact_copy(int home, int data, const struct stat *status)
 {
@@ -393,7 +388,7 @@ static int remove_work_folder(int home, struct nd_error *err)
 {
 	const struct nd_tree_entry work = {home, ND_DAT_WORK_FOLDER, ND_DAT_WORK_FOLDER, DT_DIR, 0};
 
-	if (home < 0 || !exists(home, work.name))
+	if (home < 0 || !nd_file_exists(home, work.name))
 		return 0;
 	if (nd_tree_descend(&work, remove_work_file, NULL, err) < 0)
 		return err->code;
@@ -436,7 +431,7 @@ static bool needs_only_tidying(const struct nd_dat_work *chunk)
 					   ?: nd_dat_chunk_of_name(chunk->folder, "trace-0.dat");
 
 	for (const struct nd_shared_file *file = chunk->files; file; file = file->next)
-		if (published == 0 || exists(chunk->fd, ND_DAT_DESCRIPTION) ||
+		if (published == 0 || nd_file_exists(chunk->fd, ND_DAT_DESCRIPTION) ||
 		    !may_go(file, published))
 			return false;
 	return true;

@@ -3,14 +3,10 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "common/text.h"
 
 #include <stdio.h>
 #include <string.h>
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 /* Root's daemon asks for 65535 descriptors, and complains wherever the hard limit is lower. The
  * eleventh daemon on a machine finds no port for Java and Python agents, which we do not record. */
@@ -24,10 +20,10 @@ static void end_line(struct nd_daemon_log *log)
 {
 	log->line[log->used] = '\0';
 	log->used = 0;
-	if (starts_with(log->line, "numadrain: error: "))
+	if (nd_starts_with(log->line, "numadrain: error: "))
 		log->consumer_failed = true;
 
-	if (starts_with(log->line, "numadrain: "))
+	if (nd_starts_with(log->line, "numadrain: "))
 		dprintf(STDERR_FILENO, "%s\n", log->line);
 	else if (!is_noise(log->line))
 		nd_log_info("lttng-sessiond: %s", log->line);

@@ -3,7 +3,6 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "common/printable.h"
 #include "common/units.h"
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/tools/report/advice.h"

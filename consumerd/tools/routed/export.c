@@ -3,7 +3,6 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
-#include "common/file.h"
 #include "common/log.h"
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/sinks/file/routing/layout.h"

@@ -7,7 +7,6 @@
 #include "consumerd/tools/status/sample.h"
 
 #include <inttypes.h>
-#include <stdbool.h>
 
 static void number_cell(FILE *out, json_object *item, const char *key)
 {

@@ -2,8 +2,6 @@
 #include "consumerd/sources/ftrace/record/chunk.h"
 
 #include "common/clock.h"
-#include "common/log.h"
-#include "consumerd/formats/dat/head.h"
 #include "consumerd/formats/dat/names.h"
 
 #include <errno.h>

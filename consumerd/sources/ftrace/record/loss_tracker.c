@@ -2,6 +2,7 @@
 #include "consumerd/sources/ftrace/record/loss_tracker.h"
 
 #include "common/clock.h"
+#include "common/text.h"
 #include "consumerd/formats/dat/page.h"
 
 #include <stdlib.h>
@@ -13,13 +14,6 @@ struct stats {
 	uint64_t refused; /* as when interrupts fill the whole ring inside one event */
 	uint64_t bytes, time;
 };
-
-static uint64_t number_after(const char *text, const char *key)
-{
-	const char *found = strstr(text, key);
-
-	return found ? strtoull(found + strlen(key), NULL, 10) : 0;
-}
 
 /* A clock of nanoseconds is shown in seconds, with six decimals. */
 static uint64_t time_after(const char *text, const char *key)
@@ -41,10 +35,10 @@ static struct stats read_stats(struct nd_ftrace_loss_tracker *losses)
 		*text = '\0';
 
 	const struct stats stats = {
-		.overwritten = number_after(text, "\noverrun:"),
-		.refused = number_after(text, "\ncommit overrun:") +
-			   number_after(text, "\ndropped events:"),
-		.bytes = number_after(text, "\nbytes:"),
+		.overwritten = nd_number_after(text, "\noverrun:"),
+		.refused = nd_number_after(text, "\ncommit overrun:") +
+			   nd_number_after(text, "\ndropped events:"),
+		.bytes = nd_number_after(text, "\nbytes:"),
 		.time = time_after(text, "\nnow ts:"),
 	};
 	uint64_t total = stats.overwritten + stats.refused;

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "common/socket.h"
+#include "common/text.h"
 #include "consumerd/engine/placement/sysfs.h"
 #include "consumerd/sources/lttng/wire/wire.h"
 
@@ -18,11 +19,6 @@
 int nd_handshake_begin(const char *error_path, struct nd_error *err)
 {
 	return nd_socket_connect(error_path, err);
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
 }
 
 /* Whatever its name, it has LTTng's control library. */
@@ -66,7 +62,7 @@ int nd_handshake_check_version(int error_socket, struct nd_error *err)
 		nd_log_warning(
 			"cannot tell the session daemon's version; numadrain works only with "
 			"LTTng " ND_WIRE_SERIES);
-	else if (!starts_with(version, ND_WIRE_SERIES "."))
+	else if (!nd_starts_with(version, ND_WIRE_SERIES "."))
 		return nd_reject(err, -EPROTO,
 				 "lttng-sessiond is version %s, and numadrain " ND_VERSION
 				 " works only with LTTng " ND_WIRE_SERIES,

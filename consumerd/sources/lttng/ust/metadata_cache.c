@@ -6,7 +6,6 @@
 #include "common/log.h"
 #include "common/socket.h"
 #include "common/units.h"
-#include "consumerd/sources/lttng/stream/packet_header.h"
 
 #include <errno.h>
 #include <inttypes.h>

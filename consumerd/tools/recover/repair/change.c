@@ -2,7 +2,7 @@
 #include "consumerd/tools/recover/repair/change.h"
 
 #include "common/cleanup.h"
-#include "common/directory.h"
+#include "common/file.h"
 #include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/sinks/file/home.h"
 #include "consumerd/tools/recover/repair/aside.h"
@@ -11,11 +11,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-
-static bool exists(int folder, const char *name)
-{
-	return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
 
 int nd_change_replace(const struct nd_repair_ctx *ctx, int folder, const char *name,
 		      const struct nd_bytes *bytes, struct nd_error *err)
@@ -29,7 +24,7 @@ int nd_change_replace(const struct nd_repair_ctx *ctx, int folder, const char *n
 int nd_change_remove(const struct nd_repair_ctx *ctx, int folder, const char *name,
 		     struct nd_error *err)
 {
-	if (ctx->recovery->dry_run || !exists(folder, name))
+	if (ctx->recovery->dry_run || !nd_file_exists(folder, name))
 		return 0;
 	if (nd_aside_entry(ctx, folder, name, err) < 0)
 		return err->code;
@@ -47,8 +42,8 @@ int nd_change_ending(const struct nd_repair_ctx *ctx, const char *stream, uint64
 		return 0;
 	snprintf(mark, sizeof(mark), ".%s" ND_MARK_SUFFIX, stream);
 	snprintf(name, sizeof(name), ".%s" ND_ENDING_SUFFIX, stream);
-	if ((exists(folder, mark) ? nd_aside_entry(ctx, folder, mark, err)
-				  : nd_read_whole_file(folder, name, &old, err)) < 0 ||
+	if ((nd_file_exists(folder, mark) ? nd_aside_entry(ctx, folder, mark, err)
+					  : nd_read_whole_file(folder, name, &old, err)) < 0 ||
 	    nd_aside_entry(ctx, folder, name, err) < 0)
 		return err->code;
 

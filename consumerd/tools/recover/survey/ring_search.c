@@ -9,7 +9,6 @@
 #include "consumerd/tools/recover/survey/metadata.h"
 #include "consumerd/tools/recover/survey/ring.h"
 #include "consumerd/tools/recover/survey/scan.h"
-#include "consumerd/tools/trace/input.h"
 
 #include <dirent.h>
 #include <errno.h>

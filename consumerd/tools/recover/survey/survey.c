@@ -2,6 +2,7 @@
 #include "consumerd/tools/recover/survey/survey.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "consumerd/formats/ctf/index.h"
 #include "consumerd/sinks/file/routing/routed.h"
 #include "consumerd/tools/recover/repair/marks.h"
@@ -19,11 +20,6 @@ struct survey {
 	const char *path;
 	struct nd_crashed_folder *folder; /* once it is known to be one */
 };
-
-static bool exists(int folder, const char *name)
-{
-	return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
 
 /* Ends the walk if it finds one. */
 static int find_ring(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
@@ -71,7 +67,7 @@ static int look_at_folder(int fd, void *context, struct nd_error *err)
 	ND_CLEANUP(nd_metadata_deinit) struct nd_metadata metadata = {0};
 	struct survey *survey = context;
 
-	if (!exists(fd, ND_METADATA_FILE) && !exists(fd, ND_INDEX_FOLDER))
+	if (!nd_file_exists(fd, ND_METADATA_FILE) && !nd_file_exists(fd, ND_INDEX_FOLDER))
 		return 0;
 
 	struct nd_place place = nd_place_of(fd);

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/trace/ftrace/addresses.h"
 
-#include "common/macros.h"
-
 #include <string.h>
 
 /* From " T name\t[module]". Absolute symbols are not places in the kernel. */

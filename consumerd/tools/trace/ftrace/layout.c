@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/cpuset.h"
+#include "common/text.h"
 #include "common/units.h"
 #include "consumerd/tools/trace/input.h"
 
@@ -147,24 +148,17 @@ static void scan_tsc_scale(struct parser *parser, struct nd_scanner *in)
 	}
 }
 
-static uint64_t number_after(const char *text, const char *label)
-{
-	const char *found = strstr(text, label);
-
-	return found ? strtoull(found + strlen(label), NULL, 10) : 0;
-}
-
 /* The text is a CPU's `stats` file, or else names the instance of those that follow. */
 static void scan_statistics(struct parser *parser, struct nd_scanner *in)
 {
 	ND_CLEANUP(nd_freep) char *text = nd_scan_text(in, in->end - in->position);
-	uint64_t count =
-		number_after(text, "\ndropped events:") + number_after(text, "\ncommit overrun:");
+	uint64_t count = nd_number_after(text, "\ndropped events:") +
+			 nd_number_after(text, "\ncommit overrun:");
 
 	sscanf(text, " Buffer: %255[^\n]", parser->counted_instance.text);
 	if (count > 0)
-		*nd_list_add(&parser->drops) =
-			(struct drops){parser->counted_instance, number_after(text, "CPU:"), count};
+		*nd_list_add(&parser->drops) = (struct drops){parser->counted_instance,
+							      nd_number_after(text, "CPU:"), count};
 }
 
 static void assign_drops(const struct drops *drops, struct nd_dat_layout *layout)
