@@ -316,7 +316,7 @@ def test_an_origin_cannot_forge_a_line(home, disk, prune):
 
 
 def test_bad_usage(sandbox, prune):
-    assert "unexpected 'folder'" in prune("folder", status=2).stderr
+    assert "unexpected argument 'folder'" in prune("folder", status=2).stderr
     assert "--search needs a value" in prune("--search", status=2).stderr
     assert "absent.yaml" in prune("-c", sandbox.folder / "absent.yaml", status=2).stderr
     (sandbox.folder / "empty.yaml").touch()
