@@ -10,6 +10,23 @@ from tests.harness import Process, Unavailable
 
 CAP_IPC_LOCK = 14
 
+# The end-to-end tests that .ci/run repeats under a sanitizer: test_NAME.py, by the part that it
+# covers. Both sanitizers run those marked `threaded`, and ASan also those marked `parsing`.
+THREADED = {
+    "drain threads and workers": "engine tracing rotation clear loss failing_disks giving_up",
+    "the reserve, and its memory threads": "reserve short_memory",
+    "routing, and copying metadata": "routing file_limits",
+    "control": "protocol life_cycle snapshots monitor random_sequence",
+    "stalled rings": "killed_writers live_writers damaged_rings",
+    "the service": "service status metrics",
+    "the flight recorder": "history firing",
+    "lttng-relayd": "relayd relayd_faults",
+    "links and the collector": "collect collect_outages collect_guards collect_removals",
+    "the archive": "archive",
+}
+PARSING = ("check cat cat_ftrace cat_lttng cat_values cat_incomplete report report_damage "
+           "report_dat report_endings recover recover_ftrace recover_rings gather prune record")
+
 
 def pytest_addoption(parser):
     parser.addoption("--stock", action="store_true",
@@ -31,6 +48,12 @@ def take_half(items, half):
         cases = list(group)
         yield from (case for place, case in enumerate(cases)
                     if len(cases) == 1 or place.bit_count() % 2 == half)
+
+
+def pytest_itemcollected(item):
+    for mark, names in ("threaded", " ".join(THREADED.values())), ("parsing", PARSING):
+        if item.path.parent.name == "e2e" and item.path.stem[len("test_"):] in names.split():
+            item.add_marker(mark)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -45,6 +45,18 @@ def test_every_link_leads_somewhere():
                 f"{page.name}: {path}#{anchor}"
 
 
+def test_the_tour_names_files_and_functions_that_exist():
+    text = (REPOSITORY / "docs/architecture.md").read_text()
+    steps = re.findall(r"^\| \d+ \| `(.*?)` \| (.*?) \|", text, re.MULTILINE)
+    assert len(steps) == 10
+    for file, functions in steps:
+        source = (REPOSITORY / "consumerd" / file).read_text()
+        for function in re.findall(r"\w+", functions):
+            assert re.search(rf"^\w.*\b{function}\(", source, re.MULTILINE), (file, function)
+    for file in re.findall(r"`([\w/]+\.[ch])`", text):
+        assert any((REPOSITORY / "consumerd").rglob(file)), file
+
+
 @pytest.mark.parametrize("typed, offered", [
     ("rec", "record recover"),
     ("record --tr", "--trigger --trigger-filter"),
