@@ -38,27 +38,27 @@ pid_t nd_child_fork(struct nd_child *child, struct nd_error *err)
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return nd_fail(err, -errno, "starting a process");
 
-	ND_CLEANUP(nd_closep) int its = ends[0], ours = ends[1];
+	ND_CLEANUP(nd_closep) int child_end = ends[0], parent_end = ends[1];
 	child->pid = fork();
 	if (child->pid < 0)
 		return nd_fail(err, -errno, "starting a process");
 	if (child->pid == 0)
 		nd_child_offer_to_oom_killer(getpid());
-	child->lifeline = nd_take_fd(child->pid == 0 ? &its : &ours);
+	child->lifeline = nd_take_fd(child->pid == 0 ? &child_end : &parent_end);
 	return child->pid;
 }
 
-static int place_of(size_t index)
+static int target_fd(size_t index)
 {
 	return index == 0 ? STDOUT_FILENO : STDERR_FILENO + (int)index;
 }
 
-/* By way of copies with high numbers, so that none is overwritten before its turn. Returns an
- * errno. */
+/* Goes through high-numbered copies, so that no dup2 overwrites a descriptor that is still needed.
+ * Returns an errno. */
 static int arrange_descriptors(posix_spawn_file_actions_t *actions, int lifeline, const int *given,
 			       size_t count)
 {
-	int high = MAX(lifeline + 1, place_of(count));
+	int high = MAX(lifeline + 1, target_fd(count));
 	int r = 0;
 
 	for (size_t i = 0; i < count; i++)
@@ -67,9 +67,9 @@ static int arrange_descriptors(posix_spawn_file_actions_t *actions, int lifeline
 		r = r ?: posix_spawn_file_actions_adddup2(actions, given[i], high + (int)i);
 	r = r ?: posix_spawn_file_actions_adddup2(actions, lifeline, STDIN_FILENO);
 	for (size_t i = 0; i < count; i++)
-		r = r ?: posix_spawn_file_actions_adddup2(actions, high + (int)i, place_of(i));
+		r = r ?: posix_spawn_file_actions_adddup2(actions, high + (int)i, target_fd(i));
 	r = r ?: posix_spawn_file_actions_addopen(actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-	return r ?: posix_spawn_file_actions_addclosefrom_np(actions, place_of(count));
+	return r ?: posix_spawn_file_actions_addclosefrom_np(actions, target_fd(count));
 }
 
 int nd_child_spawn_self(struct nd_child *child, const char *argument, const int *given,
@@ -83,17 +83,17 @@ int nd_child_spawn_self(struct nd_child *child, const char *argument, const int 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return nd_fail(err, -errno, "starting a process");
 
-	ND_CLEANUP(nd_closep) int its = ends[0], ours = ends[1];
-	int r = arrange_descriptors(&actions, its, given, count);
+	ND_CLEANUP(nd_closep) int child_end = ends[0], parent_end = ends[1];
+	int r = arrange_descriptors(&actions, child_end, given, count);
 	r = r ?: posix_spawn(&child->pid, "/proc/self/exe", &actions, NULL, arguments, environ);
 	if (r != 0)
 		return nd_fail(err, -r, "starting a process");
 	nd_child_offer_to_oom_killer(child->pid);
-	child->lifeline = nd_take_fd(&ours);
+	child->lifeline = nd_take_fd(&parent_end);
 	return 0;
 }
 
-static void hold_lifeline(int lifeline)
+static void arm_lifeline(int lifeline)
 {
 	struct pollfd other_end = {.fd = lifeline};
 
@@ -124,7 +124,7 @@ static uint64_t address_space_in_use(void)
 
 void nd_child_confine(int lifeline, uint64_t time, uint64_t largest_packet)
 {
-	hold_lifeline(lifeline);
+	arm_lifeline(lifeline);
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 	lower_limit(RLIMIT_CORE, 0);
 	lower_limit(RLIMIT_CPU, time / ND_SECOND + 2);
@@ -143,7 +143,7 @@ int nd_child_wait(struct nd_child *child, uint64_t deadline)
 		ended = ppoll(&other_end, 1, &left, NULL);
 	} while (ended < 0 && errno == EINTR);
 
-	/* For a child that has let go of its lifeline. One that is exiting keeps its status. */
+	/* The child may have closed its lifeline. If it is already exiting, its status stands. */
 	kill(child->pid, SIGKILL);
 	nd_closep(&child->lifeline);
 	TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A child process that decodes untrusted bytes, within limits of time and memory.
  *
- * It may become a user whom we may not signal, and a parent-death signal needs that same right. So
- * the child holds one end of a pipe, its lifeline, and asks the kernel to kill it when the other
- * end closes. We close that end when its time is up, and so does our own death. */
+ * The child may become a user whom the parent cannot signal, and PR_SET_PDEATHSIG needs that same
+ * permission. So the child holds one end of a pipe, its lifeline, and asks the kernel for SIGKILL
+ * when the other end closes. That happens when the child times out, or when the parent dies. */
 #pragma once
 
 #include "common/error.h"

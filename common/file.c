@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 int nd_file_open_regular(int folder, const char *name, int access, uint64_t *size,
 			 struct nd_error *err)
@@ -66,7 +65,8 @@ int nd_file_rename_new(int from_folder, const char *from, int to_folder, const c
 	if (errno != EINVAL && errno != ENOSYS)
 		return -1;
 
-	/* Two makers of one folder can both get past this. The later then replaces an empty one. */
+	/* Two callers can race past this check. The later rename then replaces a directory only if
+	 * it is empty. */
 	if (fstatat(to_folder, to, &status, AT_SYMLINK_NOFOLLOW) == 0)
 		errno = EEXIST;
 	else if (errno == ENOENT && renameat(from_folder, from, to_folder, to) == 0)

@@ -8,17 +8,17 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-/* A regular file, and no link to one. Returns a descriptor. `size` may be NULL. */
+/* Opens a regular file, refusing a symbolic link. Returns a descriptor. `size` may be NULL. */
 int nd_file_open_regular(int folder, const char *name, int access, uint64_t *size,
 			 struct nd_error *err);
 
-/* A link counts, wherever it leads. */
+/* A symbolic link exists, even if it dangles. */
 bool nd_file_exists(int folder, const char *name);
 
 /* All `size` bytes; -ENODATA if the file ends first. */
 int nd_file_read_at(int fd, void *bytes, size_t size, uint64_t offset, struct nd_error *err);
 
-/* Writes all of `bytes` at `*end` and moves that on, or fails and leaves it. */
+/* Writes all of `bytes` at offset `*end` and advances `*end`. A failure leaves it unchanged. */
 int nd_file_append(int fd, uint64_t *end, const void *bytes, size_t size, const char *what,
 		   struct nd_error *err);
 

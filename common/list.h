@@ -10,7 +10,7 @@
 		size_t count; \
 	}
 
-/* By type, as clang-tidy takes the size of a pointer expression for a slip. */
+/* By type, as clang-tidy reports sizeof on a pointer expression as a mistake. */
 #define ND_ITEM_SIZE(list) sizeof(__typeof__(*(list)->items))
 
 /* Adds a zeroed item and gives its address, which holds until the next addition. */
@@ -36,5 +36,5 @@
 
 void *nd_list_grow(void *items, size_t count, size_t item_size);
 
-/* Passes on the result of an allocation. */
+/* Returns `memory`, or ends the process if it is NULL. */
 void *nd_allocated(void *memory) __attribute__((returns_nonnull));

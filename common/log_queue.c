@@ -22,7 +22,7 @@ struct nd_log_line {
 	char text[];
 };
 
-/* These two are called with the lock, and do without it while they write. */
+/* These two are called with the lock held, and drop it while they write. */
 
 static void write_first(struct nd_log_queue *queue)
 {
@@ -87,7 +87,7 @@ int nd_log_queue_start(struct nd_log_queue *queue, void (*write)(int level, cons
 	return r;
 }
 
-/* With the lock. False, at once, if the writer has not moved for that long. */
+/* With the lock held. Returns false at once if the writer has made no progress for `timeout`. */
 static bool await_writer(struct nd_log_queue *queue, uint64_t timeout)
 {
 	const struct timespec deadline = nd_timespec(queue->moved_at + timeout);

@@ -12,13 +12,13 @@ struct nd_log_queue {
 	void (*write)(int level, const char *text);
 	pthread_t writer;
 
-	pthread_mutex_t lock; /* a leaf, over the rest */
+	pthread_mutex_t lock; /* a leaf lock; covers all that follows */
 	pthread_cond_t changed;
 	bool open;
 	struct nd_log_line *first, *last;
 	size_t bytes;
 	uint64_t added, written, dropped;
-	uint64_t moved_at; /* when the first line became the first */
+	uint64_t moved_at; /* when the head of the queue last changed */
 };
 
 #define ND_LOG_QUEUE_INIT                                                              \

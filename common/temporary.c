@@ -84,7 +84,7 @@ static void sweep(const char *place)
 }
 
 /* The text is written only under the lock, so no sweep takes a folder that is in use. */
-static void leave_mark(struct nd_temporary *temporary)
+static void write_mark(struct nd_temporary *temporary)
 {
 	struct stat status;
 
@@ -119,7 +119,7 @@ static void start_cleaner(struct nd_temporary *temporary)
 	temporary->lifeline = ends[1];
 }
 
-/* A fork of the owner leaves that to the owner. */
+/* Does nothing to the cleaner in a fork, as it is not that process's child. */
 static void stop_cleaner(struct nd_temporary *temporary)
 {
 	if (temporary->cleaner > 0 && waitpid(temporary->cleaner, NULL, WNOHANG) == 0 &&
@@ -151,9 +151,9 @@ int nd_temporary_make(struct nd_temporary *temporary, const char *place, struct 
 		rmdir(path);
 		return err->code;
 	}
-	/* The folder is of use without either, as on a full disk or with no process to spare. */
+	/* The mark and the cleaner are optional: the disk may be full, or processes short. */
 	*temporary = (struct nd_temporary){.path = ND_TAKE(path), .folder = folder, .lifeline = -1};
-	leave_mark(temporary);
+	write_mark(temporary);
 	start_cleaner(temporary);
 	return 0;
 }

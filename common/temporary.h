@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Temporary folders that do not outlive their process, however it ends.
  *
- * A small shell waits beside the process, and deletes the folder once the process and its forks are
- * gone. If that is killed too, the next process to make a folder in the same place deletes it. That
- * one goes by a hidden file in the folder, which names the folder's inode and which the owner keeps
- * locked.
+ * A small shell, the cleaner, deletes the folder once the process and its forks are gone. If the
+ * cleaner is killed too, the next process to make a folder in the same place deletes the old one.
+ * It recognizes an abandoned folder by its mark: a hidden file that names the folder's inode, and
+ * that the owner keeps locked while it lives.
  *
  * Threads: any. Both calls block. */
 #pragma once

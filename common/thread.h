@@ -20,5 +20,6 @@ int nd_thread_pin(pthread_t thread, const struct nd_cpuset *cpus);
  * Its share of the CPU stays the same. */
 void nd_thread_wake_promptly(void);
 
-/* Gives the calling thread this SCHED_FIFO priority; below 1 changes nothing. Returns likewise. */
+/* Gives the calling thread this SCHED_FIFO priority; below 1 changes nothing. Returns 0 or a
+ * negative errno. */
 int nd_thread_set_fifo(int priority);

@@ -2,7 +2,6 @@
 #include "common/units.h"
 
 #include "common/clock.h"
-#include "common/macros.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -42,21 +42,6 @@ static int read_boolean(const struct nd_value *value, void *field, struct nd_err
 	return 0;
 }
 
-static int find_usual_queue(const struct nd_value *value, char path[PATH_MAX], struct nd_error *err)
-{
-	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-
-	if (geteuid() == 0)
-		stpcpy(path, "/var/lib/numadrain/archive");
-	else if (state && *state == '/')
-		snprintf(path, PATH_MAX, "%s/numadrain/archive", state);
-	else if (home && *home == '/')
-		snprintf(path, PATH_MAX, "%s/.local/state/numadrain/archive", home);
-	else
-		return nd_value_reject(value, err, "HOME is not set, so 'queue' must be");
-	return 0;
-}
-
 int nd_read_archive(const struct nd_value *value, void *field, struct nd_error *err)
 {
 	static const struct nd_key keys[] = {
@@ -82,7 +67,10 @@ int nd_read_archive(const struct nd_value *value, void *field, struct nd_error *
 		return err->code;
 	if (!*archive->to)
 		return nd_value_reject(value, err, "'to' is missing: it names the rclone remote");
-	return *archive->queue ? 0 : find_usual_queue(value, archive->queue, err);
+	if (!*archive->queue &&
+	    !nd_default_state_path(archive->queue, "/var/lib/numadrain/archive", "archive"))
+		return nd_value_reject(value, err, "HOME is not set, so 'queue' must be");
+	return 0;
 }
 
 int nd_check_archive(const struct nd_config *config, struct nd_error *err)

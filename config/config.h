@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the configuration file says. Whether this machine can honour it is the plan's question. */
+/* What the configuration file says. The plan checks whether this machine can honour it. */
 #pragma once
 
 #include "common/cpuset.h"
@@ -104,18 +104,18 @@ struct nd_config_nodes {
 	size_t count;
 };
 
-/* All zero is the built-in default. */
 enum {
 	ND_PRIORITY_NORMAL = -1,
 	ND_PRIORITY_AUTO,
 };
 
+/* All zero is the built-in default. */
 struct nd_config {
 	char *path; /* absolute; NULL if no file was read */
 	struct nd_config_paths disks;
 	struct nd_config_interfaces interfaces;
 	enum nd_io_mode io;
-	int fifo_priority; /* from 1, or else one of the two above */
+	int fifo_priority; /* from 1, or ND_PRIORITY_NORMAL or ND_PRIORITY_AUTO */
 	struct nd_config_nodes nodes;
 	struct nd_config_size reserve;
 	struct nd_service_settings service;
@@ -126,7 +126,7 @@ struct nd_config {
 int nd_config_load(struct nd_config *config, const char *path, struct nd_error *err);
 void nd_config_deinit(struct nd_config *config);
 
-/* Puts "FILE:LINE: KEY: " in front of the story. Returns its code. */
+/* Puts "FILE:LINE: KEY: " in front of the message. Returns the error's code. */
 int nd_config_blame(const struct nd_config *config, const struct nd_config_origin *origin,
 		    struct nd_error *err);
 

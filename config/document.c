@@ -2,11 +2,11 @@
 #include "config/document.h"
 
 #include "common/cleanup.h"
+#include "common/text.h"
 #include "common/units.h"
 
 #include <errno.h>
 #include <stdbool.h>
-#include <sys/param.h>
 
 #define NO_BREAK_SPACE "\u00a0"
 #define NO_BREAK_ADVICE "this line has a no-break space (U+00A0); type a plain one"
@@ -146,7 +146,7 @@ static int check_event(const yaml_event_t *event, struct tally *tally, struct nd
 		return nd_reject(err, -EINVAL, "nested more than %d levels deep", MAX_DEPTH);
 	if (tally->aliases > MAX_ALIASES)
 		return nd_reject(err, -EINVAL, "more than %d aliases", MAX_ALIASES);
-	if (tag && strncmp(tag, "tag:yaml.org,", strlen("tag:yaml.org,")) != 0)
+	if (tag && !nd_starts_with(tag, "tag:yaml.org,"))
 		return nd_reject(err, -EINVAL, "the YAML tag '%.60s' is not supported", tag);
 	if (has_text && memchr(event->data.scalar.value, '\0', event->data.scalar.length))
 		return nd_reject(err, -EINVAL, "the text holds a NUL character");

@@ -82,7 +82,7 @@ int nd_flight_settings_complete(struct nd_flight_settings *settings,
 	return 0;
 }
 
-/* Its padding is zeroed, and texts are only ever added to zeros. */
+/* memcmp is enough: the padding is zeroed, and so is the rest of each string's array. */
 bool nd_flight_settings_equal(const struct nd_flight_settings *a,
 			      const struct nd_flight_settings *b)
 {

@@ -68,7 +68,7 @@ struct nd_trigger_settings *nd_flight_add_trigger(struct nd_flight_settings *set
 int nd_trigger_set_end(struct nd_trigger_end *end, const char *text, struct nd_error *err);
 int nd_trigger_set_filter(struct nd_trigger_end *end, const char *text, struct nd_error *err);
 
-/* Fills in what follows from the rest, and has ftrace record the triggers' events. */
+/* Derives the defaults that depend on other settings, and adds the triggers' events to `ftrace`. */
 int nd_flight_settings_complete(struct nd_flight_settings *settings,
 				struct nd_ftrace_settings *ftrace, struct nd_error *err);
 

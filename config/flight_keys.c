@@ -2,12 +2,6 @@
 #include "config/keys.h"
 
 #include <errno.h>
-#include <string.h>
-
-static int expect_loss(const struct nd_value *value, struct nd_error *err)
-{
-	return nd_config_blame(value->config, &value->origin, err);
-}
 
 static int read_fine_duration(const struct nd_value *value, void *field, struct nd_error *err)
 {
@@ -15,7 +9,7 @@ static int read_fine_duration(const struct nd_value *value, void *field, struct 
 
 	if (!text)
 		return err->code;
-	return nd_fine_duration_parse(text, field, err) < 0 ? expect_loss(value, err) : 0;
+	return nd_fine_duration_parse(text, field, err) < 0 ? nd_value_blame(value, err) : 0;
 }
 
 static int read_end(const struct nd_value *value, void *end, struct nd_error *err)
@@ -24,7 +18,7 @@ static int read_end(const struct nd_value *value, void *end, struct nd_error *er
 
 	if (!text)
 		return err->code;
-	return nd_trigger_set_end(end, text, err) < 0 ? expect_loss(value, err) : 0;
+	return nd_trigger_set_end(end, text, err) < 0 ? nd_value_blame(value, err) : 0;
 }
 
 static int read_filter(const struct nd_value *value, void *end, struct nd_error *err)
@@ -33,7 +27,7 @@ static int read_filter(const struct nd_value *value, void *end, struct nd_error 
 
 	if (!text)
 		return err->code;
-	return nd_trigger_set_filter(end, text, err) < 0 ? expect_loss(value, err) : 0;
+	return nd_trigger_set_filter(end, text, err) < 0 ? nd_value_blame(value, err) : 0;
 }
 
 static int read_pairing(const struct nd_value *value, void *field, struct nd_error *err)
@@ -65,7 +59,7 @@ static int add_trigger(const struct nd_value *value, void *settings, struct nd_e
 	struct nd_trigger_settings *trigger = nd_flight_add_trigger(settings, err);
 
 	if (!trigger)
-		return expect_loss(value, err);
+		return nd_value_blame(value, err);
 	if (nd_value_read_keys(value, keys, trigger, err) < 0)
 		return err->code;
 	if (!*trigger->from.key || !*trigger->to.key || trigger->over == 0)
@@ -176,14 +170,14 @@ static bool is_too_small(struct nd_config_size reserve)
 	return reserve.given && reserve.bytes < ND_MIN_FLIGHT_RESERVE;
 }
 
-static int check(struct nd_config *config, struct nd_error *err)
+static int check_settings(struct nd_config *config, struct nd_error *err)
 {
 	struct nd_service_settings *service = &config->service;
-	bool lacks_room = is_too_small(config->reserve);
+	bool too_small = is_too_small(config->reserve);
 
 	for (size_t i = 0; i < config->nodes.count; i++)
-		lacks_room |= is_too_small(config->nodes.items[i].reserve);
-	if (lacks_room)
+		too_small |= is_too_small(config->nodes.items[i].reserve);
+	if (too_small)
 		return nd_reject(err, -EINVAL,
 				 "history is kept in the reserve, which must be %s or more",
 				 nd_size_format(ND_MIN_FLIGHT_RESERVE).text);
@@ -201,7 +195,7 @@ static int check(struct nd_config *config, struct nd_error *err)
 
 int nd_check_flight_recorder(struct nd_config *config, struct nd_error *err)
 {
-	if (nd_flight_is_on(&config->service.flight) && check(config, err) < 0)
+	if (nd_flight_is_on(&config->service.flight) && check_settings(config, err) < 0)
 		return nd_config_blame(config, &config->flight_origin, err);
 	return 0;
 }

@@ -82,7 +82,7 @@ int nd_ftrace_set_clock(struct nd_ftrace_settings *settings, const char *name, s
 	return 0;
 }
 
-/* There is no padding, and texts are only ever added to zeros. */
+/* memcmp is enough: there is no padding, and the rest of each string's array is zeroed. */
 bool nd_ftrace_settings_equal(const struct nd_ftrace_settings *a,
 			      const struct nd_ftrace_settings *b)
 {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What to record with ftrace, as a plain value. The `ftrace` key and `record -k` both fill it in.
- */
+/* What to record with ftrace, as a plain value. The `ftrace` key and `record -k` fill it in. */
 #pragma once
 
 #include "common/error.h"

@@ -16,8 +16,7 @@ static int read_with(text_setter *set, const struct nd_value *value, void *setti
 
 	if (!text)
 		return err->code;
-	return set(settings, text, err) < 0 ? nd_config_blame(value->config, &value->origin, err)
-					    : 0;
+	return set(settings, text, err) < 0 ? nd_value_blame(value, err) : 0;
 }
 
 static int add_events(const struct nd_value *value, void *settings, struct nd_error *err)
@@ -51,7 +50,7 @@ static int add_filter(const char *patterns, const struct nd_value *entry, void *
 	if (!text)
 		return err->code;
 	if (nd_ftrace_add_filter(settings, patterns, text, err) < 0)
-		return nd_config_blame(entry->config, &entry->origin, err);
+		return nd_value_blame(entry, err);
 	return 0;
 }
 

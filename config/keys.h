@@ -12,6 +12,9 @@ nd_value_reader nd_read_log_level, nd_read_duration;
 /* Cuts "HOST:PORT" or "[HOST]:PORT" in two, and returns the host; NULL if it is neither. */
 const char *nd_split_address(char *text, const char **port);
 
+/* `for_root` for root, or else `name` in the user's XDG state directory. False without a HOME. */
+bool nd_default_state_path(char path[PATH_MAX], const char *for_root, const char *name);
+
 /* network_keys.c */
 nd_value_reader nd_read_interfaces; /* into struct nd_config_interfaces */
 nd_value_reader nd_read_relay;	    /* into struct nd_relay_settings */

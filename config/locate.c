@@ -8,19 +8,19 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#define USUAL_NAME "numadrain/config.yaml"
+#define DEFAULT_NAME "numadrain/config.yaml"
 
-static bool usual_path(uid_t user, char path[PATH_MAX])
+static bool default_path(uid_t user, char path[PATH_MAX])
 {
 	const char *xdg = getenv("XDG_CONFIG_HOME");
 	const char *home = getenv("HOME");
 
 	if (user == 0)
-		return snprintf(path, PATH_MAX, "/etc/" USUAL_NAME) < PATH_MAX;
+		return snprintf(path, PATH_MAX, "/etc/" DEFAULT_NAME) < PATH_MAX;
 	if (xdg && *xdg == '/')
-		return snprintf(path, PATH_MAX, "%s/" USUAL_NAME, xdg) < PATH_MAX;
+		return snprintf(path, PATH_MAX, "%s/" DEFAULT_NAME, xdg) < PATH_MAX;
 	if (home && *home == '/')
-		return snprintf(path, PATH_MAX, "%s/.config/" USUAL_NAME, home) < PATH_MAX;
+		return snprintf(path, PATH_MAX, "%s/.config/" DEFAULT_NAME, home) < PATH_MAX;
 	return false;
 }
 
@@ -62,7 +62,7 @@ int nd_config_locate(const char *given, uid_t user, char path[PATH_MAX], struct 
 		return resolve(from_environment, path, err) < 0 ? nd_wrap(err, "NUMADRAIN_CONFIG")
 								: 1;
 	/* lstat, because a dangling link there is a mistake rather than a wish for the defaults. */
-	if (!usual_path(user, usual) || lstat(usual, &status) < 0)
+	if (!default_path(user, usual) || lstat(usual, &status) < 0)
 		return 0;
 	return resolve(usual, path, err);
 }

@@ -21,7 +21,7 @@ union nd_listen_address {
 
 struct nd_tls_settings {
 	enum nd_tls_mode {
-		ND_TLS_UNSAID, /* plain text, which is then only allowed on loopback */
+		ND_TLS_UNSET, /* plain text, which is then only allowed on loopback */
 		ND_TLS_OFF,
 		ND_TLS_ON,
 	} mode;

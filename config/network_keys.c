@@ -118,7 +118,7 @@ static bool is_loopback(const char *host)
 static int check_plain_text(const struct nd_value *value, const struct nd_tls_settings *tls,
 			    const char *host, struct nd_error *err)
 {
-	if (tls->mode != ND_TLS_UNSAID || is_loopback(host))
+	if (tls->mode != ND_TLS_UNSET || is_loopback(host))
 		return 0;
 	return nd_value_reject(
 		value, err,
@@ -199,21 +199,6 @@ static int read_spool(const struct nd_value *value, void *field, struct nd_error
 	return 0;
 }
 
-static int find_usual_spool(const struct nd_value *value, char path[PATH_MAX], struct nd_error *err)
-{
-	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-
-	if (geteuid() == 0)
-		stpcpy(path, "/var/spool/numadrain");
-	else if (state && *state == '/')
-		snprintf(path, PATH_MAX, "%s/numadrain/spool", state);
-	else if (home && *home == '/')
-		snprintf(path, PATH_MAX, "%s/.local/state/numadrain/spool", home);
-	else
-		return nd_value_reject(value, err, "HOME is not set, so spool.path must be");
-	return 0;
-}
-
 int nd_read_relay(const struct nd_value *value, void *field, struct nd_error *err)
 {
 	static const struct nd_key keys[] = {
@@ -232,8 +217,8 @@ int nd_read_relay(const struct nd_value *value, void *field, struct nd_error *er
 	if (!*relay->to.host)
 		return nd_value_reject(value, err, "'to' is missing: it names the collector");
 	if (relay->spool.limit > 0 && !*relay->spool.path &&
-	    find_usual_spool(value, relay->spool.path, err) < 0)
-		return err->code;
+	    !nd_default_state_path(relay->spool.path, "/var/spool/numadrain", "spool"))
+		return nd_value_reject(value, err, "HOME is not set, so spool.path must be");
 	return check_plain_text(value, &relay->tls, relay->to.host, err);
 }
 

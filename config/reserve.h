@@ -4,10 +4,12 @@
 
 #include "common/units.h"
 
-/* Only a stall may take the first. Relaying, collecting and history would keep it filled. */
+/* The first is for a reserve that is used only while a sink stalls. The second is for one that
+ * every packet goes through, for relaying, collecting or history, and that so stays filled. */
 #define ND_RESERVE_DEFAULT_SIZE ND_GIB
 #define ND_RESERVE_DEFAULT_SIZE_FOR_ALL (256 * ND_MIB)
 
 enum {
-	ND_RESERVE_SHARE_OF_FREE = 8, /* a taker may have this many times what it leaves */
+	/* One user of a reserve, such as a stream, may hold this many times what remains free. */
+	ND_RESERVE_SHARE_OF_FREE = 8,
 };

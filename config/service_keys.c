@@ -2,9 +2,7 @@
 #include "config/keys.h"
 
 #include "common/cleanup.h"
-#include "common/units.h"
 
-#include <net/if.h>
 #include <netdb.h>
 #include <syslog.h>
 
@@ -30,15 +28,15 @@ int nd_read_ring_claims(const struct nd_value *value, void *field, struct nd_err
 
 int nd_read_socket_path(const struct nd_value *value, void *field, struct nd_error *err)
 {
-	const size_t room = sizeof((struct nd_service_settings){0}.control);
+	const size_t capacity = sizeof((struct nd_service_settings){0}.control);
 	ND_CLEANUP(nd_freep) char *path = nd_value_path(value, err);
 
 	if (!path)
 		return err->code;
-	if (!memccpy(field, path, '\0', room))
+	if (!memccpy(field, path, '\0', capacity))
 		return nd_value_reject(value, err,
 				       "a socket's path can have %zu bytes, and %s has %zu",
-				       room - 1, path, strlen(path));
+				       capacity - 1, path, strlen(path));
 	return 0;
 }
 
@@ -93,6 +91,21 @@ struct nd_address_text nd_listen_address_format(const union nd_listen_address *a
 	return name;
 }
 
+bool nd_default_state_path(char path[PATH_MAX], const char *for_root, const char *name)
+{
+	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+
+	if (geteuid() == 0)
+		stpcpy(path, for_root);
+	else if (state && *state == '/')
+		snprintf(path, PATH_MAX, "%s/numadrain/%s", state, name);
+	else if (home && *home == '/')
+		snprintf(path, PATH_MAX, "%s/.local/state/numadrain/%s", home, name);
+	else
+		return false;
+	return true;
+}
+
 int nd_read_log_level(const struct nd_value *value, void *field, struct nd_error *err)
 {
 	static const char *const names[] = {"error", "warning", "info", "debug"};
@@ -112,6 +125,6 @@ int nd_read_duration(const struct nd_value *value, void *field, struct nd_error 
 	if (!text)
 		return err->code;
 	if (nd_duration_parse(text, field, err) < 0)
-		return nd_config_blame(value->config, &value->origin, err);
+		return nd_value_blame(value, err);
 	return 0;
 }

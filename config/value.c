@@ -18,6 +18,11 @@ enum {
 	MAX_PATHS = 256
 };
 
+int nd_value_blame(const struct nd_value *value, struct nd_error *err)
+{
+	return nd_config_blame(value->config, &value->origin, err);
+}
+
 int nd_value_reject(const struct nd_value *value, struct nd_error *err, const char *format, ...)
 {
 	char cause[sizeof(err->text)];
@@ -27,7 +32,7 @@ int nd_value_reject(const struct nd_value *value, struct nd_error *err, const ch
 	vsnprintf(cause, sizeof(cause), format, args);
 	va_end(args);
 	nd_reject(err, -EINVAL, "%s", cause);
-	return nd_config_blame(value->config, &value->origin, err);
+	return nd_value_blame(value, err);
 }
 
 static const char *scalar_of(const yaml_node_t *node)
@@ -49,7 +54,8 @@ static struct nd_value child_of(const struct nd_value *parent, int index)
 	return child;
 }
 
-bool nd_value_is_empty(const struct nd_value *value)
+/* Nothing at all, "~" or "null". */
+static bool is_empty(const struct nd_value *value)
 {
 	const char *text = scalar_of(value->node);
 
@@ -119,7 +125,7 @@ int nd_value_each_entry(const struct nd_value *value,
 				     struct nd_error *err),
 			void *context, struct nd_error *err)
 {
-	if (nd_value_is_empty(value))
+	if (is_empty(value))
 		return 0;
 	if (value->node->type != YAML_MAPPING_NODE)
 		return reject_as_mapping(value, err);
@@ -156,7 +162,7 @@ static int reject_unknown_key(const char *name, const struct nd_value *entry,
 	if (strcmp(name, "<<") == 0)
 		return nd_value_reject(entry, err, "YAML merge keys are not supported");
 	/* YAML reads {cpus: 0,2} as two keys. */
-	if ((isdigit((unsigned char)*name) || *name == '/') && nd_value_is_empty(entry) && nested)
+	if ((isdigit((unsigned char)*name) || *name == '/') && is_empty(entry) && nested)
 		return nd_value_reject(entry, err,
 				       "unknown key; inside { }, a list with commas needs [ ]");
 	return nd_value_reject(entry, err, "unknown key; the keys here are %s", spelling.offered);
@@ -184,7 +190,7 @@ static int read_key(const char *name, const struct nd_value *entry, void *contex
 	if (*seen)
 		return nd_value_reject(entry, err, "duplicate key, first given on line %u", *seen);
 	*seen = entry->origin.line;
-	return nd_value_is_empty(entry) ? 0 : key->read(entry, reading->object + key->offset, err);
+	return is_empty(entry) ? 0 : key->read(entry, reading->object + key->offset, err);
 }
 
 int nd_value_read_keys(const struct nd_value *value, const struct nd_key *keys, void *object,
@@ -205,7 +211,7 @@ int nd_value_each_item(const struct nd_value *value, nd_value_reader *read, void
 	     index < value->node->data.sequence.items.top; index++) {
 		struct nd_value item = child_of(value, *index);
 
-		if (nd_value_is_empty(&item))
+		if (is_empty(&item))
 			return nd_value_reject(&item, err, "the list has an empty item");
 		if (read(&item, field, err) < 0)
 			return err->code;
@@ -305,7 +311,7 @@ static int add_cpus(const struct nd_value *value, void *field, struct nd_error *
 	if (!text)
 		return err->code;
 	if (nd_cpuset_parse(text, &more, err) < 0)
-		return nd_config_blame(value->config, &value->origin, err);
+		return nd_value_blame(value, err);
 	*set = nd_cpuset_or(set, &more);
 	return 0;
 }
@@ -328,7 +334,7 @@ int nd_value_read_size(const struct nd_value *value, void *field, struct nd_erro
 	if (!text)
 		return err->code;
 	if (nd_size_parse(text, &size->bytes, err) < 0)
-		return nd_config_blame(value->config, &value->origin, err);
+		return nd_value_blame(value, err);
 	if (size->bytes > 0 && size->bytes < MIN_SIZE)
 		return nd_value_reject(value, err, "'%.60s' is under %s; is its unit missing?",
 				       text, nd_size_format(MIN_SIZE).text);

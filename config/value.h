@@ -26,10 +26,10 @@ struct nd_key {
 int nd_value_reject(const struct nd_value *value, struct nd_error *err, const char *format, ...)
 	ND_PRINTF(3, 4);
 
-/* Nothing at all, "~" or "null". */
-bool nd_value_is_empty(const struct nd_value *value);
+/* Adds the value's file, line and key to an error from elsewhere. Returns its code. */
+int nd_value_blame(const struct nd_value *value, struct nd_error *err);
 
-/* NULL unless the value is a single one. */
+/* The text of a scalar. Fails with NULL for a list or a mapping. */
 const char *nd_value_text(const struct nd_value *value, struct nd_error *err);
 
 /* True if `text` is all decimal digits and at most `max`. */

@@ -4,7 +4,6 @@
 #include "common/child.h"
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "common/macros.h"
 #include "consumerd/decode/graph.h"
 #include "consumerd/formats/ctf/metadata.h"
 
@@ -62,7 +61,7 @@ static bool load(int file, struct exchange *exchange)
 /* The child */
 
 /* A user namespace may have no other user to become. */
-static int give_up_privileges(struct nd_error *err)
+static int drop_privileges(struct nd_error *err)
 {
 	if (geteuid() != 0)
 		return 0;
@@ -96,8 +95,8 @@ static bool is_named(const bt_message *event, const char *name)
 	return *name && strcmp(bt_event_class_get_name(class) ?: "", name) == 0;
 }
 
-/* Zeros often decode as events, but their times then run past the packet's end. Readers stop at a
- * time that goes backwards, though the library's source does not mind. */
+/* Zeros often decode as events, but their times then run past the packet's end. src.ctf.fs accepts
+ * a time that goes backwards, but trace readers stop at one, so that is checked here. */
 static int read_packet(struct nd_graph *graph, struct exchange *exchange, uint64_t *now)
 {
 	struct nd_decoding *result = &exchange->result;
@@ -151,12 +150,12 @@ static int read_packets(int file, int folder, struct exchange *exchange)
 
 static _Noreturn void serve(int file, int folder, int lifeline, struct exchange *exchange)
 {
-	if (give_up_privileges(&exchange->result.error) == 0) {
+	if (drop_privileges(&exchange->result.error) == 0) {
 		nd_child_confine(lifeline, exchange->request.timeout,
 				 exchange->request.largest_packet);
 		exchange->succeeded = read_packets(file, folder, exchange) == 0;
 	}
-	/* Somebody waits for the exit, so nothing is freed first. */
+	/* The parent is waiting for this exit, so no time is spent on freeing. */
 	_exit(!store(file, exchange));
 }
 

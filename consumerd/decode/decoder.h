@@ -30,8 +30,9 @@ enum nd_decoder_start {
 struct nd_decoder {
 	enum nd_decoder_start start;
 	int metadata, packets;
-	int exchange;		    /* the request and the result */
-	struct nd_temporary folder; /* links to the first two, as the library reads only folders */
+	int exchange; /* a memory file for the request and the result */
+	/* Holds links to `metadata` and `packets`, as the library reads only folders. */
+	struct nd_temporary folder;
 };
 
 struct nd_decode_request {

@@ -24,7 +24,7 @@ struct nd_byte_source {
 	struct nd_sink *sink; /* until it starts */
 	struct cds_list_head waiting;
 	bool closing;
-	uint64_t added_bytes; /* the supplier's */
+	uint64_t added_bytes; /* used by the supplying thread only */
 };
 
 static struct nd_byte_source *source_of(struct nd_stream *stream)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A stream of bytes that another thread supplies, such as the description of a chunk.
+/* A stream of bytes that another thread supplies, such as the description of an ftrace chunk.
  *
- * Threads: the supplier's calls these, and they wait for the drain thread.
+ * Threads: the supplying thread calls these, and each waits for the drain thread.
  * Lifetime: it frees itself after `close`. */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 struct nd_byte_source;
 
-/* Takes `sink`, unless it gives NULL. */
+/* Takes `sink` on success. Returns NULL on failure. */
 struct nd_byte_source *nd_byte_source_start(struct nd_drain *drain, struct nd_sink *sink,
 					    struct nd_error *err);
 

@@ -59,7 +59,7 @@ static void pin_io(void *argument)
 }
 
 /* Pinning comes first, so that the loop's memory lies on the node. */
-static int settle_in(struct nd_drain *drain, struct nd_error *err)
+static int set_up_thread(struct nd_drain *drain, struct nd_error *err)
 {
 	struct nd_io *io;
 	int r = nd_thread_pin(pthread_self(), &drain->place->runs_on);
@@ -82,7 +82,8 @@ static int settle_in(struct nd_drain *drain, struct nd_error *err)
 	r = nd_reserve_init(&drain->home.reserve, drain->place, drain->plan->drain_count,
 			    drain->loop, err);
 	drain->home.reserve.shed = nd_parking_shed;
-	if (drain->plan->fifo_priority == ND_PRIORITY_AUTO) /* only now, as claiming takes long */
+	/* Only now, as claiming the reserve takes long. */
+	if (drain->plan->fifo_priority == ND_PRIORITY_AUTO)
 		nd_auto_priority_start(&drain->priority, drain->loop);
 	return r;
 }
@@ -90,7 +91,7 @@ static int settle_in(struct nd_drain *drain, struct nd_error *err)
 static void *run_drain(void *argument)
 {
 	struct nd_drain *drain = argument;
-	int r = settle_in(drain, drain->start_error);
+	int r = set_up_thread(drain, drain->start_error);
 
 	drain->start_result = r;
 	sem_post(&drain->started);

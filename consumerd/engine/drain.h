@@ -21,7 +21,8 @@ struct nd_stream_home *nd_drain_home(struct nd_drain *drain);
 int nd_drain_node(const struct nd_drain *drain);
 const struct nd_cpuset *nd_drain_cpus(const struct nd_drain *drain);
 
-/* The file systems that a disk queue's work can wait for. */
+/* The file systems on which a disk queue can block: that of the packets, and that of other
+ * files. */
 struct nd_disk_queue_key {
 	dev_t packets, others;
 };
@@ -33,7 +34,8 @@ void nd_drain_for_each_disk_queue(struct nd_drain *drain,
 				  void (*visit)(struct nd_disk_queue *disk_queue, void *argument),
 				  void *argument);
 
-/* Pins its threads again: the kernel frees a thread whose CPUs all went offline. */
+/* Pins its threads again: the kernel resets the affinity of a thread whose CPUs all went
+ * offline. */
 void nd_drain_pin(struct nd_drain *drain);
 
 /* When the oldest thing that the drain or its disks are still busy with began, or ND_NEVER. */

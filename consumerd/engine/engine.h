@@ -10,7 +10,7 @@
 #include "consumerd/engine/status.h"
 
 struct nd_engine {
-	const struct nd_plan *plan; /* as at start; `routes` has today's disks */
+	const struct nd_plan *plan; /* as at start; `routes` has the current disks */
 	struct nd_routes routes;
 	struct nd_ring_pool *rings;
 
@@ -33,8 +33,8 @@ void nd_engine_stop(struct nd_engine *engine);
 /* Has every stream store what there is and end, without waiting to be told by its owner. */
 void nd_engine_finish_streams(struct nd_engine *engine);
 
-/* Any CPU number has an owner. */
+/* Accepts any CPU number, even an offline or absent one. */
 struct nd_drain *nd_engine_drain_of(const struct nd_engine *engine, unsigned cpu);
 
-/* Keeps it for `status`. */
+/* Records a refused request, for `status`. */
 void nd_engine_note_refusal(struct nd_engine *engine, const struct nd_error *why);

@@ -80,7 +80,7 @@ static void forget(struct nd_history *history, struct nd_history_entry *oldest)
 	node->used += history->bytes;
 }
 
-/* Only if it came more than the span before `time`. */
+/* Evicts the oldest packet, if it is unprotected and came more than the span before `time`. */
 static bool forget_oldest(struct nd_history *history, uint64_t time)
 {
 	struct nd_history_entry *oldest = nd_history_next(history, NULL);
@@ -93,7 +93,7 @@ static bool forget_oldest(struct nd_history *history, uint64_t time)
 	return true;
 }
 
-/* The events of its next packet may be this old. */
+/* When the newest packet was kept. The events of the next may be that old. */
 static uint64_t latest_time(struct nd_history *history)
 {
 	return cds_list_empty(&history->entries)
@@ -102,14 +102,15 @@ static uint64_t latest_time(struct nd_history *history)
 				 ->kept_at;
 }
 
-/* Where a snapshot cannot have all of its window, the time after the firing takes room from the
- * time before it, until they are equally long. An overfull reserve would take all of that, and
- * still have no room. */
-static bool make_room(struct nd_history *history, struct nd_history *taker)
+/* Evicts a packet of `history` to make room for `growing`. If a snapshot cannot have all of its
+ * window, the time after the trigger takes room from the time before it, until they are equally
+ * long. That is skipped while the reserve is over its allowance: it would evict everything, and
+ * still find no room. */
+static bool evict_one(struct nd_history *history, struct nd_history *growing)
 {
 	struct nd_history_entry *oldest = nd_history_next(history, NULL);
 	const struct nd_reserve *reserve = history->node->reserve;
-	const uint64_t fired = history->node->protected_at, reached = latest_time(taker);
+	const uint64_t fired = history->node->protected_at, reached = latest_time(growing);
 
 	if (forget_oldest(history, ND_NEVER))
 		return true;
@@ -121,14 +122,14 @@ static bool make_room(struct nd_history *history, struct nd_history *taker)
 	return true;
 }
 
-/* With the packet that `taker` is about to add. A busy stream is usually the largest itself. */
-static struct nd_history *find_largest(struct nd_history *taker, size_t size)
+/* Counts the `size` bytes that `growing` is about to add. A busy stream is usually the largest. */
+static struct nd_history *find_largest(struct nd_history *growing, size_t size)
 {
-	struct nd_histories *node = taker->node;
-	struct nd_history *history, *largest = taker;
+	struct nd_histories *node = growing->node;
+	struct nd_history *history, *largest = growing;
 
-	if (taker->bytes > 0 && taker->bytes + size >= node->largest)
-		return taker;
+	if (growing->bytes > 0 && growing->bytes + size >= node->largest)
+		return growing;
 	cds_list_for_each_entry(history, &node->all, link)
 		if (history->bytes > largest->bytes)
 			largest = history;
@@ -136,7 +137,7 @@ static struct nd_history *find_largest(struct nd_history *taker, size_t size)
 	return largest;
 }
 
-/* While memory is short, history has the same part of a smaller room. */
+/* Scales a limit down while memory is short, in proportion to the reserve's allowance. */
 static uint64_t scaled(const struct nd_histories *node, uint64_t bytes)
 {
 	uint64_t allowed = node->reserve->allowed / node->sharers, size = node->room;
@@ -146,7 +147,7 @@ static uint64_t scaled(const struct nd_histories *node, uint64_t bytes)
 
 /* Above the ceiling, a stream that has less than an equal share still gets what the reserve will
  * give: its next packet may hold the event that fired. */
-static nd_chain find_room(struct nd_history *history, size_t size)
+static nd_chain allocate(struct nd_history *history, size_t size)
 {
 	struct nd_histories *node = history->node;
 	uint64_t budget = scaled(node, node->budget), ceiling = scaled(node, node->ceiling);
@@ -155,7 +156,7 @@ static nd_chain find_room(struct nd_history *history, size_t size)
 	while (node->used + size > budget && forget_oldest(find_largest(history, size), ND_NEVER))
 		continue;
 	while (node->used + size > ceiling && history->bytes + size > ceiling / node->count)
-		if (!make_room(history, history))
+		if (!evict_one(history, history))
 			return ND_NO_CHAIN;
 
 	uint64_t taken = 0; /* these limits stand in for the reserve's shares */
@@ -174,8 +175,8 @@ bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet,
 		continue;
 
 	/* Packets that wait for a slow sink may have taken the room. */
-	while ((chain = find_room(history, packet->size)) == ND_NO_CHAIN) {
-		if (make_room(find_largest(history, packet->size), history))
+	while ((chain = allocate(history, packet->size)) == ND_NO_CHAIN) {
+		if (evict_one(find_largest(history, packet->size), history))
 			continue;
 		nd_history_note_loss(history, &(struct nd_loss){.cause = ND_CAUSE_RESERVE_FULL,
 								.begin = packet->facts.begin,

@@ -23,22 +23,23 @@ struct nd_history_note {
 
 struct nd_history_entry {
 	struct cds_list_head link;
-	struct cds_list_head notes; /* of what came before it */
+	struct cds_list_head notes; /* losses and incidents before this packet */
 	struct nd_packet_facts facts;
 	uint64_t kept_at;
 	size_t size;
 };
 
-/* Those of one node. All zero keeps none. */
+/* The histories of one node's streams. All zero keeps no history. */
 struct nd_histories {
 	struct nd_reserve *reserve;
-	struct nd_history_entry *entries; /* by the first page of their bytes */
+	struct nd_history_entry *entries; /* indexed by the first page of the packet's chain */
 	uint64_t span, after;
 	unsigned sharers;
 	uint64_t room, budget, ceiling; /* only protected history goes past the budget */
 	uint64_t used;
-	uint64_t largest;      /* no history has more bytes */
-	uint64_t protected_at; /* what came within `span` before this stays; ND_NEVER for nothing */
+	uint64_t largest; /* an upper bound on any one history's bytes */
+	/* When a trigger fired, or ND_NEVER. Packets from the `span` before it are protected. */
+	uint64_t protected_at;
 	struct cds_list_head all;
 	size_t count;
 };
@@ -47,7 +48,7 @@ struct nd_history {
 	struct nd_histories *node; /* NULL if the stream keeps none */
 	struct cds_list_head link;
 	struct cds_list_head entries; /* oldest first */
-	struct cds_list_head notes;   /* of what came after the newest */
+	struct cds_list_head notes;   /* losses and incidents after the newest packet */
 	uint64_t bytes;
 	uint64_t forgotten_until; /* on the trace's clock; 0 while nothing is forgotten */
 	unsigned empty_run;	  /* packets without events, at its end */
@@ -56,8 +57,8 @@ struct nd_history {
 	struct nd_history_entry *pinned; /* this and all later ones are yet to be written */
 };
 
-/* They get an equal part of the reserve with its other `sharers`, themselves included. `after` is
- * how much of the time after a firing a snapshot is to have. */
+/* The reserve is split equally among `sharers` users, of which the histories are one. `after` is
+ * how much time after a trigger fires a snapshot should cover. */
 int nd_histories_init(struct nd_histories *node, struct nd_reserve *reserve, unsigned sharers,
 		      uint64_t span, uint64_t after, struct nd_error *err);
 void nd_histories_deinit(struct nd_histories *node);
@@ -76,7 +77,7 @@ void nd_history_note_incident(struct nd_history *history, const struct nd_incide
 /* Not while it is being written to a snapshot. */
 void nd_history_clear(struct nd_history *history);
 
-/* NULL after the newest, or with no `entry`, if it is empty. */
+/* The entry after `entry`, or the oldest if that is NULL. Returns NULL at the end. */
 struct nd_history_entry *nd_history_next(struct nd_history *history,
 					 const struct nd_history_entry *entry);
 
@@ -89,5 +90,5 @@ static inline nd_chain nd_history_chain(const struct nd_history *history,
 /* cold_copy.c: copying bytes that nobody is going to read soon. On x86-64 they bypass the cache,
  * which the traced programs then keep, and that takes about two thirds of memcpy's time. */
 
-/* As memcpy, to a page boundary. */
+/* As memcpy. `to` must be page-aligned. */
 void *nd_cold_copy(void *to, const void *from, size_t size);

@@ -11,6 +11,6 @@ struct nd_hotplug {
 	struct nd_timer settled;
 };
 
-/* `loop` is not a drain's. Does nothing on one node, or where the kernel's notices are denied. */
+/* `loop` is not a drain's. Does nothing on one node, or where uevents are denied. */
 void nd_hotplug_start(struct nd_hotplug *hotplug, struct nd_engine *engine, struct nd_loop *loop);
 void nd_hotplug_stop(struct nd_hotplug *hotplug);

@@ -17,7 +17,7 @@ struct nd_packet {
 	struct nd_packet_facts facts;
 	bool restarts; /* replaces all that the sink has stored */
 	bool empty;    /* it has no events */
-	bool lent;     /* it comes parked, in a chain that stays the source's */
+	bool lent;     /* it arrives parked, in a chain that the source still owns */
 	/* A collector passes a large packet on in parts. These are the bytes in its other parts. */
 	uint64_t before, after;
 	union { /* for the source's own use */
@@ -29,13 +29,13 @@ struct nd_packet {
 	/* The stream's. */
 	struct nd_stream *stream;
 	struct cds_list_head order;
-	nd_chain parked;   /* its bytes */
+	nd_chain parked;   /* the chain with its bytes, or ND_NO_CHAIN */
 	nd_chain own_page; /* where this structure is, if in the reserve */
 	uint64_t taken_at;
-	uint64_t backlog;   /* the stream's, when this was taken */
-	bool low_occupancy; /* the source has room to spare, so it is in no hurry to have this back
-			     */
-	bool copy_refused;  /* its sink needs stable bytes, and it could not be parked */
+	uint64_t backlog; /* the stream's, when this was taken */
+	/* The source has room to spare, so it does not need this packet's slot back soon. */
+	bool low_occupancy;
+	bool copy_refused; /* its sink needs stable bytes, and it could not be parked */
 	bool done, stored;
 	enum nd_cause cause; /* of its being dropped */
 
@@ -60,8 +60,7 @@ bool nd_packet_park(struct nd_packet *packet);
 /* True if its sink needs stable bytes, and the stream is about to park it for that. */
 bool nd_packet_awaits_copy(const struct nd_packet *packet);
 
-/* Of a parked packet: true if its bytes, and later packets', are still where its source had them.
- */
+/* True if a parked packet's bytes, and later packets', are still unchanged in the source. */
 bool nd_packet_is_untouched(const struct nd_packet *packet);
 
 /* A sink ends each packet with one of these, in any order, and must not touch it afterwards. */

@@ -6,12 +6,12 @@
 
 #include <stdlib.h>
 
-/* A crowded source may only mean that this thread woke late. The sink counts as behind once it has
+/* High occupancy may only mean that this thread woke late. The sink counts as behind once it has
  * had its packets for longer than a disk of 500 MiB/s would need. */
 #define PARK_DELAY ND_MILLISECOND
 #define PARK_DELAY_PER_MIB (2 * ND_MILLISECOND)
 
-/* Nothing tells an obstructed stream that another has given room back. */
+/* A stream that cannot park polls, as it is not woken when another frees room in the reserve. */
 #define RETRY_PERIOD (20 * ND_MILLISECOND)
 
 /* After copying this much, the node's other streams have their turn. */
@@ -128,7 +128,8 @@ static bool sink_is_behind(struct nd_stream *stream, const struct nd_packet *old
 	return false;
 }
 
-static enum nd_cause obstacle(const struct nd_stream *stream, const struct nd_packet *oldest)
+static enum nd_cause obstruction_cause(const struct nd_stream *stream,
+				       const struct nd_packet *oldest)
 {
 	bool has_reserve =
 		stream->may_park && stream->home->reserve.size > 0 && !(oldest && oldest->pinned);
@@ -140,9 +141,9 @@ static enum nd_cause obstacle(const struct nd_stream *stream, const struct nd_pa
 	return stream->sink ? MAX(cause, stream->sink->fault) : cause;
 }
 
-/* A write that hangs can only be left behind if the bytes under it may change. Where they may not,
- * each packet is copied before it is written. */
-static bool is_copied_for(const struct nd_sink *sink)
+/* Parking under a hung write lets the tracer overwrite the bytes being written. A sink that needs
+ * stable bytes cannot allow that, so each packet is parked before it is written. */
+static bool needs_copies(const struct nd_sink *sink)
 {
 	return sink && sink->needs_stable_bytes && sink->stream->may_park &&
 	       sink->stream->source->occupancy;
@@ -152,7 +153,7 @@ bool nd_packet_awaits_copy(const struct nd_packet *packet)
 {
 	struct nd_stream *stream = packet->stream;
 
-	if (!is_copied_for(packet->sink) || nd_packet_is_parked(packet) || packet->copy_refused)
+	if (!needs_copies(packet->sink) || nd_packet_is_parked(packet) || packet->copy_refused)
 		return false;
 	nd_stream_wake(stream);
 	return true;
@@ -161,12 +162,12 @@ bool nd_packet_awaits_copy(const struct nd_packet *packet)
 /* The stream's turn commits its present sink, but not those that are closing. */
 static void copy_for_sinks(struct nd_stream *stream)
 {
-	bool wanted = is_copied_for(stream->sink);
+	bool wanted = needs_copies(stream->sink);
 	struct nd_sink *sink, *next;
 	struct nd_packet *packet;
 
 	cds_list_for_each_entry(sink, &stream->closing, link)
-		wanted |= is_copied_for(sink);
+		wanted |= needs_copies(sink);
 	if (!wanted)
 		return;
 	while ((packet = oldest_held(stream)) && !packet->done && park(stream, packet))
@@ -174,7 +175,7 @@ static void copy_for_sinks(struct nd_stream *stream)
 	cds_list_for_each_entry(packet, &stream->held, order)
 		packet->copy_refused = true;
 	cds_list_for_each_entry_safe(sink, next, &stream->closing, link)
-		if (is_copied_for(sink))
+		if (needs_copies(sink))
 			sink->ops->commit(sink);
 }
 
@@ -195,7 +196,7 @@ void nd_parking_relieve(struct nd_stream *stream)
 			   : stream->turn.queued || !stream->lacks_packet)
 			return;
 		if (!oldest || !stream->may_park || !park(stream, oldest)) {
-			stream->source->obstructed(stream, obstacle(stream, oldest));
+			stream->source->obstructed(stream, obstruction_cause(stream, oldest));
 			if (stream->may_park && stream->home->reserve.size > 0)
 				nd_loop_set_tick(stream->loop, &stream->park_timer, RETRY_PERIOD);
 			return;

@@ -4,7 +4,7 @@
 
 #include "consumerd/engine/stream.h"
 
-/* A blank packet, from the stream's own or from the reserve; NULL if neither has one. */
+/* A blank packet, from the stream's spares or else the reserve; NULL if neither has room. */
 struct nd_packet *nd_parking_new_packet(struct nd_stream *stream);
 void nd_parking_free_packet(struct nd_stream *stream, struct nd_packet *packet);
 
@@ -14,5 +14,5 @@ void nd_parking_release_oldest(struct nd_stream *stream);
 /* Parks the oldest packets, if the source needs their room or the sink needs copies. */
 void nd_parking_relieve(struct nd_stream *stream);
 
-/* For nd_reserve.shed, of a stream home's reserve. */
+/* The nd_reserve.shed callback. `reserve` must be that of a struct nd_stream_home. */
 bool nd_parking_shed(struct nd_reserve *reserve);

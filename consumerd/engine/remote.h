@@ -13,8 +13,7 @@ struct nd_remote_stream {
 
 /* The first two are for live streams, on their drain thread. */
 struct nd_remote_stream_ops {
-	/* The metadata for the stream's first `count` packets is stored, so viewers may see them.
-	 */
+	/* Viewers may see the stream's first `count` packets, as their metadata is stored. */
 	void (*describe)(struct nd_remote_stream *remote, uint64_t count);
 
 	/* No packet after those that were queued has an event before `time`. */
@@ -42,8 +41,8 @@ struct nd_remote_session_ops {
 	/* While somebody waits for the session to stop or end, a long silence is a failure. */
 	void (*set_stop_pending)(struct nd_remote_session *remote, bool stop_pending);
 
-	/* `finished` is posted once its chunks and remote streams are gone, and its sockets closed.
-	 */
+	/* Posts `finished` once its chunks and remote streams are gone and its sockets are
+	 * closed. */
 	void (*release)(struct nd_remote_session *remote, struct nd_task *finished);
 };
 

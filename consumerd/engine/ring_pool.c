@@ -29,13 +29,13 @@ struct nd_ring_claim {
 struct nd_ring_pool {
 	const struct nd_plan *plan;
 	struct nd_loop *loop;
-	struct nd_task wanted;
-	atomic_bool asked;
+	struct nd_task refill_task;
+	atomic_bool refill_posted;
 	struct nd_timer retry;
 	uint64_t retry_delay;
 	atomic_size_t ready_count;
 
-	pthread_mutex_t lock; /* over the claims; held while memory is found */
+	pthread_mutex_t lock; /* over the claims; held while they are filled */
 	size_t claim_count;
 	struct nd_ring_claim claims[];
 };
@@ -105,7 +105,7 @@ static int fill_missing(struct nd_ring_pool *pool, struct nd_error *err)
 	return r;
 }
 
-static void take_back(struct nd_timer *timer)
+static void refill(struct nd_timer *timer)
 {
 	struct nd_ring_pool *pool = ND_CONTAINER_OF(timer, struct nd_ring_pool, retry);
 	struct nd_error err;
@@ -120,9 +120,9 @@ static void take_back(struct nd_timer *timer)
 
 static void loan_ended(struct nd_task *task)
 {
-	struct nd_ring_pool *pool = ND_CONTAINER_OF(task, struct nd_ring_pool, wanted);
+	struct nd_ring_pool *pool = ND_CONTAINER_OF(task, struct nd_ring_pool, refill_task);
 
-	pool->asked = false;
+	pool->refill_posted = false;
 	pool->retry_delay = FIRST_RETRY;
 	nd_loop_set_timer(pool->loop, &pool->retry, 0);
 }
@@ -140,8 +140,8 @@ int nd_ring_pool_start(struct nd_ring_pool **result, const struct nd_plan *plan,
 	*pool = (struct nd_ring_pool){
 		.plan = plan,
 		.loop = loop,
-		.wanted.run = loan_ended,
-		.retry.expire = take_back,
+		.refill_task.run = loan_ended,
+		.retry.expire = refill,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.claim_count = wanted->count,
 	};
@@ -212,8 +212,8 @@ void nd_ring_pool_end_loan(struct nd_ring_loan *loan)
 	pthread_mutex_lock(&claim->pool->lock);
 	claim->state = MISSING;
 	pthread_mutex_unlock(&claim->pool->lock);
-	if (!atomic_exchange(&claim->pool->asked, true))
-		nd_loop_post(claim->pool->loop, &claim->pool->wanted);
+	if (!atomic_exchange(&claim->pool->refill_posted, true))
+		nd_loop_post(claim->pool->loop, &claim->pool->refill_task);
 }
 
 size_t nd_ring_pool_count_ready(const struct nd_ring_pool *pool)

@@ -18,7 +18,7 @@ struct nd_ring_loan {
 	uint64_t file_size;
 };
 
-/* Claims are taken back on `loop`, whose thread makes these two calls. Stop accepts NULL. */
+/* Claims are refilled on `loop`, whose thread makes these two calls. Stop accepts NULL. */
 int nd_ring_pool_start(struct nd_ring_pool **pool, const struct nd_plan *plan, struct nd_loop *loop,
 		       struct nd_error *err);
 void nd_ring_pool_stop(struct nd_ring_pool *pool);

@@ -15,7 +15,7 @@ struct nd_sink {
 	const struct nd_sink_ops *ops;
 	struct nd_stream *stream;
 
-	uint64_t chunk; /* for its source to know it by */
+	uint64_t chunk; /* the source's id for the sink's trace chunk */
 
 	/* The stream sets these. */
 	struct cds_list_head link;
@@ -27,7 +27,7 @@ struct nd_sink {
 	/* The sink keeps these current. */
 	const char *path;	 /* of where it writes, for `status` */
 	enum nd_cause fault;	 /* ND_CAUSE_RING_FULL unless it is failing */
-	bool joins_packets;	 /* those that it is given together cost it less */
+	bool joins_packets;	 /* it is cheaper to give it several packets at once */
 	bool needs_stable_bytes; /* so it pins the packets that it writes from the source */
 };
 
@@ -37,13 +37,13 @@ struct nd_sink_ops {
 	/* Never refuses: the ring and the reserve bound what a sink holds. */
 	void (*queue)(struct nd_sink *sink, struct nd_packet *packet);
 
-	/* Acts on what was queued, and on a change of `hurried` or `gives_up`. */
+	/* Acts on what was queued, and on a change of `flush_requested` or `gives_up`. */
 	void (*commit)(struct nd_sink *sink);
 
-	/* Keeps this with the trace. */
+	/* Records the loss with the trace. */
 	void (*record_loss)(struct nd_sink *sink, const struct nd_loss *loss);
 
-	/* Likewise. NULL if it has no place for one. */
+	/* Likewise for an incident. NULL if the sink has no place for one. */
 	void (*record_incident)(struct nd_sink *sink, const struct nd_incident *incident);
 
 	/* Optional. Tells of each packet that it dropped, once its events have been counted, which
@@ -57,7 +57,7 @@ struct nd_sink_ops {
 	/* True if a reader would find all that was queued, and nothing else. */
 	bool (*settled)(const struct nd_sink *sink);
 
-	/* Finishes what was queued. It is hurried, and `commit` can still be called. */
+	/* Finishes what was queued. `flush_requested` is set, and `commit` can still be called. */
 	void (*close)(struct nd_sink *sink);
 
 	/* Any thread, in place of `start`. */

@@ -16,7 +16,7 @@ struct snapshot_reader {
 	struct nd_stream *owner;
 	struct nd_snapshot_job *job;
 	struct nd_history_entry *next, *last; /* `next` is NULL once `last` is taken */
-	uint64_t moment;		      /* which the window is to lie around */
+	uint64_t fired_at;		      /* the window must include this time */
 	struct nd_window window;
 	bool whole;
 };
@@ -66,7 +66,7 @@ static struct snapshot_reader *reader_of(struct nd_stream *stream)
 
 static void narrow_window(struct snapshot_reader *reader, uint64_t begin, uint64_t end)
 {
-	if (begin >= reader->moment)
+	if (begin >= reader->fired_at)
 		reader->window.end = MIN(reader->window.end, begin);
 	else
 		reader->window.begin = MAX(reader->window.begin, end);
@@ -86,7 +86,7 @@ static void pass_on_notes(struct snapshot_reader *reader, struct cds_list_head *
 	}
 }
 
-/* What was noted after the last packet lies with the next, if one has come since. */
+/* Notes after the last packet are attached to the next entry, if one has come since. */
 static void end(struct snapshot_reader *reader)
 {
 	struct nd_history *history = &reader->owner->history;
@@ -148,28 +148,28 @@ static void finished(struct nd_stream *stream)
 	free(reader);
 }
 
-static void choose_packets(struct snapshot_reader *reader, const struct nd_history_request *order)
+static void choose_packets(struct snapshot_reader *reader, const struct nd_history_request *request)
 {
 	struct nd_history *history = &reader->owner->history;
 	struct nd_history_entry *first = nd_history_next(history, NULL);
 	struct nd_window *window = &reader->window;
 
-	*window = (struct nd_window){UINT64_MAX, history->forgotten_until, order->until};
+	*window = (struct nd_window){UINT64_MAX, history->forgotten_until, request->until};
 	if (!first)
 		return;
 	reader->last = cds_list_entry(history->entries.prev, struct nd_history_entry, link);
 	for (uint64_t bytes = history->bytes;
-	     order->byte_limit > 0 && bytes > order->byte_limit && first != reader->last;
+	     request->byte_limit > 0 && bytes > request->byte_limit && first != reader->last;
 	     first = nd_history_next(history, first)) {
 		bytes -= first->size;
 		window->begin = MAX(window->begin, first->facts.end);
 	}
 	window->first = first->facts.begin;
-	window->end = order->until ?: reader->last->facts.end;
+	window->end = request->until ?: reader->last->facts.end;
 	history->pinned = reader->next = first;
 }
 
-void nd_stream_write_history(struct nd_stream *stream, const struct nd_history_request *order)
+void nd_stream_write_history(struct nd_stream *stream, const struct nd_history_request *request)
 {
 	static const struct nd_source_ops source = {
 		.take = take,
@@ -184,16 +184,16 @@ void nd_stream_write_history(struct nd_stream *stream, const struct nd_history_r
 	if (!reader || nd_stream_init(&reader->stream, &source, stream->home, DEPTH, &err) < 0) {
 		nd_log_error("a stream is missing from a snapshot: out of memory");
 		free(reader);
-		order->sink->ops->abandon(order->sink);
-		nd_snapshot_job_report(order->job, false, (struct nd_window){UINT64_MAX, 0, 0});
+		request->sink->ops->abandon(request->sink);
+		nd_snapshot_job_report(request->job, false, (struct nd_window){UINT64_MAX, 0, 0});
 		return;
 	}
 	reader->owner = stream;
-	reader->job = order->job;
-	reader->moment = stream->history.node->protected_at;
-	choose_packets(reader, order);
+	reader->job = request->job;
+	reader->fired_at = stream->history.node->protected_at;
+	choose_packets(reader, request);
 	stream->history.is_being_read = true;
-	nd_stream_start(&reader->stream, order->sink);
+	nd_stream_start(&reader->stream, request->sink);
 	nd_stream_request_flush(&reader->stream);
 	nd_stream_set_deadline(&reader->stream);
 }

@@ -30,18 +30,18 @@ struct nd_snapshot_job {
 
 void nd_snapshot_job_init(struct nd_snapshot_job *job);
 
-/* A stream's last use of it. */
+/* Each stream reports once, and must not touch the job afterwards. */
 void nd_snapshot_job_report(struct nd_snapshot_job *job, bool whole, struct nd_window window);
 
-/* Waits for that many reports, and ends it. */
+/* Waits for `count` reports, deinitializes the job, and returns the common window. */
 struct nd_window nd_snapshot_job_await(struct nd_snapshot_job *job, unsigned count);
 
 struct nd_history_request {
 	struct nd_snapshot_job *job;
 	struct nd_sink *sink;
 	uint64_t until;	     /* the history has all that came before; 0 if that is not known */
-	uint64_t byte_limit; /* which keeps the newest; 0 for none */
+	uint64_t byte_limit; /* the oldest packets are left out to fit; 0 for none */
 };
 
 /* On the stream's thread, one at a time. Takes the sink, and reports once that has closed. */
-void nd_stream_write_history(struct nd_stream *stream, const struct nd_history_request *order);
+void nd_stream_write_history(struct nd_stream *stream, const struct nd_history_request *request);

@@ -3,7 +3,6 @@
 
 #include "common/clock.h"
 #include "consumerd/engine/engine.h"
-#include "consumerd/engine/stream.h"
 
 #include <errno.h>
 #include <stdlib.h>

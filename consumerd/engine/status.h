@@ -40,14 +40,13 @@ struct nd_node_status {
 	size_t stream_count, stalled_count;
 };
 
-/* One node's way to one file system. */
+/* The writes of one node to one file system. */
 struct nd_sink_status {
 	int node;
 	char *path; /* the configured disk, or else the mount point */
 	uint64_t stored_bytes, failed_writes;
 	unsigned writes_in_flight;
-	uint64_t busy_for; /* nanoseconds that its oldest write or other operation has taken so far
-			    */
+	uint64_t busy_for; /* age of its oldest pending operation, in nanoseconds */
 	int error;	   /* the errno of its last write or creation; 0 if that succeeded */
 };
 

@@ -185,7 +185,6 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 		sink->gives_up = sink->erased || stream->deadline.state == ND_DEADLINE_PASSED;
 	}
 	if (old) {
-		stream->sinks_closing++;
 		cds_list_add_tail(&old->link, &stream->closing);
 		old->flush_requested = true;
 		old->cut = stream->cut;
@@ -271,8 +270,8 @@ void nd_stream_erase_chunk(struct nd_stream *stream, uint64_t chunk)
 bool nd_stream_settled(const struct nd_stream *stream)
 {
 	nd_loop_assert_owner(stream->loop);
-	return stream->held_count == 0 && stream->parked_count == 0 && stream->sinks_closing == 0 &&
-	       !stream->history.is_being_read &&
+	return stream->held_count == 0 && stream->parked_count == 0 &&
+	       stream->closing.next == &stream->closing && !stream->history.is_being_read &&
 	       (!stream->sink || stream->sink->ops->settled(stream->sink));
 }
 
@@ -306,7 +305,7 @@ void nd_stream_record_incident(struct nd_stream *stream, const struct nd_inciden
 		nd_history_note_incident(&stream->history, incident);
 }
 
-static void be_done_with(struct nd_packet *packet)
+static void complete_packet(struct nd_packet *packet)
 {
 	struct nd_stream *stream = packet->stream;
 
@@ -330,7 +329,7 @@ void nd_packet_stored(struct nd_packet *packet)
 			      memory_order_relaxed);
 	if (stream->source->stored)
 		stream->source->stored(stream, packet);
-	be_done_with(packet);
+	complete_packet(packet);
 }
 
 void nd_packet_counted(struct nd_packet *packet, int64_t events)
@@ -348,7 +347,7 @@ void nd_packet_counted(struct nd_packet *packet, int64_t events)
 	total->events += loss.decoded.events;
 	if (packet->sink)
 		packet->sink->ops->record_dropped(packet->sink, &loss);
-	be_done_with(packet);
+	complete_packet(packet);
 }
 
 void nd_packet_dropped(struct nd_packet *packet, enum nd_cause cause)
@@ -376,7 +375,6 @@ void nd_sink_closed(struct nd_sink *sink, bool whole)
 	struct nd_stream *stream = sink->stream;
 
 	nd_loop_assert_owner(stream->loop);
-	stream->sinks_closing--;
 	cds_list_del(&sink->link);
 	stream->source->sink_closed(stream, whole);
 	nd_stream_wake(stream);

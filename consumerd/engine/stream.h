@@ -19,13 +19,14 @@ struct nd_stream;
 
 enum nd_occupancy {
 	ND_OCCUPANCY_LOW,
-	ND_OCCUPANCY_HIGH,     /* it would have its packets parked, if its sink is behind */
-	ND_OCCUPANCY_CRITICAL, /* and without waiting to find out */
+	ND_OCCUPANCY_HIGH,     /* park its packets if the sink is behind */
+	ND_OCCUPANCY_CRITICAL, /* park them at once */
 };
 
 struct nd_source_ops {
-	/* Fills in the next packet, if there is one and the stream has an outlet. Never waits. This
-	 * is also where a source switches sinks or ends, as it knows which packet comes next. */
+	/* Fills in the next packet, if there is one and the stream has a sink or a history. Never
+	 * waits. This is also where a source switches sinks or ends, as it knows which packet comes
+	 * next. */
 	bool (*take)(struct nd_stream *stream, struct nd_packet *packet);
 
 	void (*release)(struct nd_stream *stream, struct nd_packet *packet);
@@ -53,7 +54,7 @@ struct nd_source_ops {
 	 * still as they were. This runs inside the sink too. */
 	bool (*is_untouched)(struct nd_stream *stream, const struct nd_packet *packet);
 
-	/* It is crowded and cannot be relieved: what it loses next has this cause. */
+	/* The source is filling up and parking has failed: what it loses next has this cause. */
 	void (*obstructed)(struct nd_stream *stream, enum nd_cause cause);
 
 	/* Brings the tally up to date, sets the CPU and the ring's figures, and returns a name. */
@@ -80,7 +81,6 @@ struct nd_stream {
 	struct nd_sink *sink;	      /* NULL while there is nowhere to write */
 	struct nd_history history;    /* the source may open it, on the drain thread */
 	struct cds_list_head closing; /* its earlier sinks, until they have closed */
-	unsigned sinks_closing;
 	struct nd_turn turn;
 	bool ending;
 	bool cut; /* the source sets this before a switch or the end; see nd_sink */
@@ -102,7 +102,7 @@ struct nd_stream {
 	bool lacks_packet; /* the reserve had no room for the structure of the next */
 	uint64_t parked_count;
 	uint64_t backlog;      /* bytes taken and not yet done */
-	uint64_t reserve_used; /* its account there */
+	uint64_t reserve_used; /* the bytes that it holds in the reserve */
 	struct nd_timer park_timer;
 	bool may_park; /* the source sets this */
 
@@ -134,7 +134,7 @@ void nd_stream_wake(struct nd_stream *stream);
 /* Closes the present sink behind the packets it has. Later ones go to `sink`, which may be NULL. */
 void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink);
 
-/* Hurries the present sink, until nd_stream_cancel_flush or a switch. */
+/* Has the present sink flush its output, until nd_stream_cancel_flush or a switch. */
 void nd_stream_request_flush(struct nd_stream *stream);
 void nd_stream_cancel_flush(struct nd_stream *stream);
 
@@ -143,7 +143,7 @@ void nd_stream_cancel_flush(struct nd_stream *stream);
 void nd_stream_set_deadline(struct nd_stream *stream);
 void nd_stream_lift_deadline(struct nd_stream *stream);
 
-/* The same without the wait. */
+/* Acts as if the deadline had passed. */
 void nd_stream_give_up(struct nd_stream *stream);
 
 /* Its sinks for that chunk drop their backlog. */

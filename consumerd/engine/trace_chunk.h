@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A destination that makes sinks, such as one LTTng trace chunk. Sources know sinks only by this.
+/* A destination that makes sinks, such as one LTTng trace chunk. Sources get their sinks only
+ * through this interface.
  *
- * Threads: the one that made the chunk calls these; its sinks let go from their own.
+ * Threads: the one that made the chunk calls these; its sinks release it from their own.
  * Lifetime: until `finished` has run, which is after `close` and the end of every sink. */
 #pragma once
 
@@ -45,12 +46,12 @@ struct nd_sink_request {
 	uint64_t packet_size, packet_count;	    /* of its ring, where known */
 	unsigned disk_shift;			    /* see nd_plan_disk_of */
 	uint64_t file_size_limit, file_count_limit; /* 0 for none */
-	uint64_t head_size; /* of a shared file: room to set aside, so that a full disk can finish
-			       it */
+	/* Of a shared file: bytes to preallocate, so that it can be finished on a full disk. */
+	uint64_t head_size;
 	bool irreplaceable; /* metadata that a power cut must not find in the page cache */
 	bool live;	    /* viewers read it while it is written */
 
-	/* The session's --shm-path chunk, or "". NULL if a crash need not leave a mark. */
+	/* The session's --shm-path directory, or "". NULL if a crash need not leave a mark. */
 	const char *shm_root;
 
 	/* The stream's, which the chunk may fill in. NULL if this is the stream's only sink. */
@@ -81,21 +82,23 @@ struct nd_trace_chunk_ops {
 
 	/* The rest are optional. */
 
-	/* Straight after `close`: the chunk's path on another machine, or "" if that does not say
-	 * in time. Valid until `home` runs again. */
+	/* Straight after `close`: the chunk's path on the remote machine, or "" if that machine
+	 * does not answer in time. Valid until `home` runs again. */
 	const char *(*locate)(struct nd_trace_chunk *chunk);
 
 	/* Shows live viewers the streams whose sinks have started. */
 	int (*publish)(struct nd_trace_chunk *chunk, struct nd_error *err);
 };
 
-/* What decides which kind of chunk a source gets. Any thread may call it. */
+/* Makes the trace chunks of a source, and so decides where they are stored. Any thread may call
+ * it. */
 struct nd_output {
 	/* Takes `request->directory`, on failure too. */
 	int (*make)(struct nd_output *output, const struct nd_chunk_request *request,
 		    struct nd_trace_chunk **chunk, struct nd_error *err);
 
-	/* Optional. Some streams' snapshot has been written to a chunk, which may be another's. */
+	/* Optional. A snapshot of some streams has been written to `chunk`, which another output
+	 * may have made. */
 	void (*note_snapshot)(struct nd_output *output, const struct nd_trace_chunk *chunk,
 			      struct nd_window window);
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A listening socket on a loop. Short of descriptors, it rests rather than spins.
+/* A listening socket on a loop. When descriptors run out, it pauses rather than spins.
  *
  * Threads: that of `loop`. */
 #pragma once

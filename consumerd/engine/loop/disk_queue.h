@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One drain thread's way to one disk. Calls that can block run on the disk queue's own few workers,
- * and writes in flight are capped, so a frozen disk delays its own streams alone. */
+/* The I/O of one drain thread to one disk. Calls that can block run on the queue's own few workers,
+ * and writes in flight are capped, so a frozen disk delays only its own streams. */
 #pragma once
 
 #include "common/thread.h"
@@ -17,7 +17,7 @@ struct nd_disk_queue;
 
 struct nd_job {
 	void (*work)(struct nd_job *job); /* on a worker; may block */
-	struct nd_task done;		  /* afterwards, on the loop that was named */
+	struct nd_task done;		  /* afterwards, on `home` */
 	struct nd_loop *home;
 	struct cds_list_head link;
 };
@@ -32,8 +32,8 @@ struct nd_write {
 	/* O_DIRECT on ext4 or XFS: it holds up no other file. */
 	bool parallel;
 
-	/* Its end may wait for the loop's next wake-up, rather than cause one. The loop's thread
-	 * may clear this at any time. */
+	/* The completion may wait for the loop's next wake-up, rather than cause one. The loop's
+	 * thread may clear this at any time. */
 	bool lazy_reap;
 
 	void (*ended)(struct nd_write *write);
@@ -45,7 +45,7 @@ struct nd_write {
 	struct nd_job job; /* the back end's */
 };
 
-/* The loop's. Sinks keep all but the last. */
+/* For the loop's thread only. Sinks update all but `writes_in_flight`. */
 struct nd_disk_queue_counters {
 	uint64_t stored_bytes, failed_writes;
 	int error; /* the errno of the last attempt, or 0 */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The back end for machines that deny io_uring: each write is a job on its disk's disk queue. */
+/* The back end for machines that deny io_uring: each write is a job on its disk queue. */
 #include "common/clock.h"
 #include "consumerd/engine/loop/disk_queue.h"
 #include "consumerd/engine/loop/io.h"

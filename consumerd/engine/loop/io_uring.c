@@ -147,8 +147,8 @@ static void uring_wait(struct nd_io *io, int fd, uint64_t deadline)
 		wait_in_ring(uring, fd, deadline);
 }
 
-/* The kernel cancels a write for which it cannot start a worker, as under a limit on tasks. A disk
- * queue always has one. */
+/* The kernel cancels a write for which it cannot start an io-wq worker, as under a limit on tasks.
+ * A disk queue always has a worker of its own, which then makes the write. */
 static void end_write(struct nd_write *write, int result)
 {
 	write->result = result;
@@ -198,7 +198,7 @@ static void uring_free(struct nd_io *io)
 	free(uring_of(io));
 }
 
-/* From 6.12, direct writes to ext4 and XFS are sure to stay out of those queues. */
+/* From Linux 6.12, direct writes to ext4 and XFS are sure to stay out of io-wq's hashed queues. */
 static bool hashes_all_writes(void)
 {
 	struct utsname system;
@@ -218,7 +218,7 @@ static int set_up_ring(struct io_uring *ring, struct nd_error *err)
 	if (r < 0)
 		return nd_fail(err, r, "setting up io_uring");
 
-	/* A filter may allow the first system call and deny the second. */
+	/* A seccomp filter may allow io_uring_setup and deny io_uring_enter. */
 	r = io_uring_get_events(ring);
 	if (r == 0 && !(ring->features & IORING_FEAT_NATIVE_WORKERS))
 		r = -EOPNOTSUPP; /* before Linux 5.12 */

@@ -29,7 +29,8 @@ void nd_mailbox_post(struct nd_mailbox *mailbox, struct nd_task *task)
 	bool was_posted = atomic_exchange(&task->posted, true);
 	assert(!was_posted);
 
-	/* Whoever finds the queue empty rings, and rings last, so the owner finds the task. */
+	/* The poster that finds the queue empty signals, after enqueuing, so the owner sees the
+	 * task. */
 	if (!cds_wfcq_enqueue(&mailbox->head, &mailbox->tail, &task->link))
 		eventfd_write(mailbox->doorbell, 1);
 	mailbox->posters--;
@@ -40,9 +41,9 @@ void nd_mailbox_run(struct nd_mailbox *mailbox)
 	struct __cds_wfcq_head head;
 	struct cds_wfcq_tail tail;
 	struct cds_wfcq_node *link;
-	eventfd_t rings;
+	eventfd_t count;
 
-	eventfd_read(mailbox->doorbell, &rings);
+	eventfd_read(mailbox->doorbell, &count);
 	__cds_wfcq_init(&head, &tail);
 	__cds_wfcq_splice_blocking(&head, &tail, &mailbox->head, &mailbox->tail);
 	while ((link = __cds_wfcq_dequeue_blocking(&head, &tail))) {

@@ -18,13 +18,13 @@ struct nd_task {
 struct nd_mailbox {
 	struct __cds_wfcq_head head;
 	struct cds_wfcq_tail tail;
-	int doorbell; /* readable while tasks wait */
+	int doorbell; /* an eventfd, readable while tasks wait */
 	atomic_uint posters;
 };
 
 int nd_mailbox_init(struct nd_mailbox *mailbox, struct nd_error *err);
 
-/* Waits for threads whose task has run, but which have yet to ring. */
+/* Waits for posters whose task has run, but which have yet to write to the eventfd. */
 void nd_mailbox_deinit(struct nd_mailbox *mailbox);
 
 /* Any thread. One thread's tasks run in the order it posted them. */

@@ -10,7 +10,7 @@
 
 #include "consumerd/engine/loop/loop.h"
 
-/* All zero is full. */
+/* CPU time used beyond half of the elapsed time. All zero is an unspent budget. */
 struct nd_cpu_budget {
 	uint64_t debt;
 	bool is_spent;

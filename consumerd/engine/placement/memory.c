@@ -58,7 +58,7 @@ uint8_t *nd_memory_map(size_t size, int node)
 		       size, node);
 }
 
-/* A memory file is born open to all who can reach a descriptor of it through /proc. */
+/* A new memfd has mode 0777, so anyone who can reach it through /proc could open it. */
 static int new_file(const char *name, unsigned flags)
 {
 	ND_CLEANUP(nd_closep) int fd = memfd_create(name, MFD_CLOEXEC | flags);
@@ -144,19 +144,19 @@ void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size
 uint8_t *nd_memory_map_file(int fd, size_t size)
 {
 	size_t mapped_size = ND_ROUND_UP(size, (size_t)getpagesize());
-	uint8_t *room = mmap(NULL, mapped_size + ND_HUGE_PAGE, PROT_NONE,
+	uint8_t *area = mmap(NULL, mapped_size + ND_HUGE_PAGE, PROT_NONE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	if (room == MAP_FAILED)
+	if (area == MAP_FAILED)
 		return NULL;
-	size_t before = -(uintptr_t)room % ND_HUGE_PAGE;
-	uint8_t *start = room + before;
+	size_t before = -(uintptr_t)area % ND_HUGE_PAGE;
+	uint8_t *start = area + before;
 	int flags = MAP_SHARED | MAP_FIXED | (fd < 0 ? MAP_ANONYMOUS | MAP_NORESERVE : 0);
 	if (mmap(start, size, PROT_READ | PROT_WRITE, flags, fd, 0) == MAP_FAILED) {
-		munmap(room, mapped_size + ND_HUGE_PAGE);
+		munmap(area, mapped_size + ND_HUGE_PAGE);
 		return NULL;
 	}
-	munmap(room, before);
+	munmap(area, before);
 	munmap(start + mapped_size, ND_HUGE_PAGE - before);
 	return start;
 }
@@ -187,13 +187,13 @@ int nd_memory_fill(uint8_t *extent, bool *huge)
 static bool use_huge_pages(int fd, size_t size)
 {
 	uint8_t *mapping = ftruncate(fd, (off_t)size) == 0 ? nd_memory_map_file(fd, size) : NULL;
-	bool easy = mapping;
+	bool collapsed = mapping;
 
-	for (size_t offset = 0; easy && offset + ND_HUGE_PAGE <= size; offset += ND_HUGE_PAGE)
-		easy = collapse(mapping + offset);
+	for (size_t offset = 0; collapsed && offset + ND_HUGE_PAGE <= size; offset += ND_HUGE_PAGE)
+		collapsed = collapse(mapping + offset);
 	if (mapping)
 		munmap(mapping, size);
-	return easy;
+	return collapsed;
 }
 
 int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t size, bool *huge,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Putting memory on the right node. A full node lends from its neighbours rather than fail. */
+/* Putting memory on the right node. If that is full, pages come from its neighbours. */
 #pragma once
 
 #include "common/units.h"
@@ -17,8 +17,8 @@ void nd_memory_drop_inherited_policy(void);
  * them. That may take them at once, so check for room first. */
 void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size);
 
-/* Returns a placed memory file. While `*huge`, it gets huge pages, which a disk takes as a few
- * segments rather than hundreds; that turns false once the kernel has trouble finding one. */
+/* Returns a memfd on `cpu`'s node. While `*huge`, it gets huge pages, which a disk takes as a few
+ * segments rather than hundreds. `*huge` turns false once the kernel has trouble finding one. */
 int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t size, bool *huge,
 			    struct nd_error *err);
 
@@ -32,7 +32,7 @@ int nd_memory_fill(uint8_t *extent, bool *huge);
  * pinned for a write in one step. With an `fd` of -1, the file is new and has no name. */
 uint8_t *nd_memory_map_file(int fd, size_t size);
 
-/* Private and untouched. If `node` cannot be named, it lies where it is first touched. */
+/* Private and untouched. If mbind to `node` fails, pages are placed by first touch. */
 uint8_t *nd_memory_map(size_t size, int node);
 
 /* A new memory file that is all holes, placed likewise. */

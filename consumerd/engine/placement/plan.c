@@ -12,7 +12,7 @@
 
 struct nd_plan_route {
 	const struct nd_plan_node *node;
-	unsigned turn; /* at the node's disks */
+	unsigned turn; /* round-robin position among the node's disks and interfaces */
 };
 
 static int list_nodes(struct nd_planner *planner, struct nd_error *err)
@@ -113,7 +113,8 @@ unsigned nd_planner_rank(const struct nd_planner *planner, const struct nd_cpuse
 	nd_cpuset_for_each(attached, attached_to) {
 		if (!nd_topology_node(topology, attached))
 			continue;
-		/* One on a node without CPUs would otherwise idle beside local ones. */
+		/* A device on a node without CPUs is local to the nearest node, or it would go
+		 * unused. */
 		if (nd_topology_nearest(topology, attached, &planner->nodes_with_cpus) == node)
 			return ND_RANK_LOCAL;
 		best = MIN(best, ND_RANK_REMOTE + nd_topology_distance(topology, node, attached));

@@ -39,7 +39,7 @@ struct nd_plan_drain {
 	struct nd_cpuset runs_on; /* never empty */
 	int memory_node;
 	struct nd_config_size reserve; /* if not given, a default that is only taken when needed */
-	bool reserve_takes_all;	       /* packets: for a collector, or at one */
+	bool reserve_takes_all;	       /* all packets go through it: on a sender or a collector */
 };
 
 /* A node that has CPUs, and what becomes of their streams. */

@@ -4,11 +4,8 @@
 #include "consumerd/engine/placement/planner.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <linux/magic.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 

@@ -11,7 +11,7 @@ enum {
 	MAX_LAYERS = 8 /* the kernel's own limit on stacking */
 };
 
-/* A bond, a bridge or a VLAN is where the interfaces below it are. */
+/* A bond, a bridge or a VLAN has the nodes of the interfaces below it. */
 static void add_nodes(struct nd_cpuset *nodes, const char *link, unsigned layers)
 {
 	ND_CLEANUP(nd_freep) char *folder = nd_sysfs_resolve(link);
@@ -26,8 +26,8 @@ static void add_nodes(struct nd_cpuset *nodes, const char *link, unsigned layers
 	nd_sysfs_add_device_node(nodes, folder);
 }
 
-/* Returns its index in plan->interfaces. One that is given to a node by name may come later, as a
- * bond does at boot. */
+/* Returns its index in plan->interfaces. One that is listed under a node need not exist yet, as a
+ * bond may appear later in the boot. */
 static int find_or_add(const struct nd_planner *planner, const char *name, bool must_exist,
 		       struct nd_error *err)
 {
@@ -58,8 +58,9 @@ static int find_or_add(const struct nd_planner *planner, const char *name, bool 
 	return (int)plan->interface_count++;
 }
 
-static int list(const struct nd_planner *planner, const struct nd_config_interfaces *given,
-		unsigned indexes[ND_MAX_INTERFACES], struct nd_error *err)
+static int add_interfaces(const struct nd_planner *planner,
+			  const struct nd_config_interfaces *given,
+			  unsigned indexes[ND_MAX_INTERFACES], struct nd_error *err)
 {
 	for (size_t i = 0; i < given->count; i++) {
 		int index = find_or_add(planner, given->names[i],
@@ -72,8 +73,8 @@ static int list(const struct nd_planner *planner, const struct nd_config_interfa
 	return 0;
 }
 
-static void choose(const struct nd_planner *planner, struct nd_plan_node *node,
-		   const unsigned *shared, size_t count)
+static void choose_interfaces(const struct nd_planner *planner, struct nd_plan_node *node,
+			      const unsigned *shared, size_t count)
 {
 	unsigned best = UINT_MAX;
 
@@ -100,17 +101,17 @@ int nd_planner_route_interfaces(const struct nd_planner *planner, struct nd_erro
 	const struct nd_config *config = planner->config;
 	unsigned shared[ND_MAX_INTERFACES] = {0};
 
-	if (list(planner, &config->interfaces, shared, err) < 0)
+	if (add_interfaces(planner, &config->interfaces, shared, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < planner->plan->node_count; i++) {
 		struct nd_plan_node *node = &planner->plan->nodes[i];
 		const struct nd_config_node *own = nd_config_node(config, (unsigned)node->id);
 
 		if (!own || !own->interfaces.given) {
-			choose(planner, node, shared, config->interfaces.count);
+			choose_interfaces(planner, node, shared, config->interfaces.count);
 			continue;
 		}
-		if (list(planner, &own->interfaces, node->interfaces, err) < 0)
+		if (add_interfaces(planner, &own->interfaces, node->interfaces, err) < 0)
 			return err->code;
 		node->interface_count = (unsigned)own->interfaces.count;
 	}

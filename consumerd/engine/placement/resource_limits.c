@@ -54,8 +54,8 @@ static const struct hierarchy {
 
 struct survey {
 	const char *root;
-	const char *machine; /* the text of /proc/meminfo */
-	struct nd_memory_limits room;
+	const char *meminfo; /* the text of /proc/meminfo */
+	struct nd_memory_limits limits;
 };
 
 static uint64_t number_after(const char *text, const char *key, uint64_t otherwise)
@@ -83,11 +83,11 @@ static uint64_t minus(uint64_t amount, uint64_t part)
 	return amount - MIN(amount, part);
 }
 
-static void narrow(struct nd_memory_limits *room, struct nd_memory_limits other)
+static void narrow(struct nd_memory_limits *limits, struct nd_memory_limits other)
 {
-	room->limit = MIN(room->limit, other.limit);
-	room->available = MIN(room->available, other.available);
-	room->spare = MIN(room->spare, other.spare);
+	limits->limit = MIN(limits->limit, other.limit);
+	limits->available = MIN(limits->available, other.available);
+	limits->spare = MIN(limits->spare, other.spare);
 }
 
 static uint64_t read_number(const char *folder, const char *name, uint64_t otherwise)
@@ -114,12 +114,12 @@ static void narrow_to_group(struct survey *survey, const struct hierarchy *kind,
 	/* Version 1 does not say how much of the kernel's memory is reclaimable. The machine's
 	 * figures bound that from both sides. */
 	uint64_t kernel = read_number(folder, kind->kernel_usage, 0);
-	uint64_t most = MIN(kernel, sum_of(survey->machine, KEYS("SReclaimable:")) * ND_KIB);
+	uint64_t most = MIN(kernel, sum_of(survey->meminfo, KEYS("SReclaimable:")) * ND_KIB);
 	uint64_t fixed =
-		sum_of(survey->machine, KEYS("SUnreclaim:", "\nPageTables:", "KernelStack:"));
+		sum_of(survey->meminfo, KEYS("SUnreclaim:", "\nPageTables:", "KernelStack:"));
 	uint64_t least = MIN(most, minus(kernel, fixed * ND_KIB));
 
-	narrow(&survey->room,
+	narrow(&survey->limits,
 	       (struct nd_memory_limits){
 		       .limit = limit,
 		       .available = minus(limit, minus(used, most)),
@@ -157,7 +157,7 @@ static struct nd_memory_limits from_meminfo(const char *text, const char *const 
 	};
 }
 
-static struct nd_memory_limits room_on_node(const char *root, int node)
+static struct nd_memory_limits limits_of_node(const char *root, int node)
 {
 	ND_CLEANUP(nd_freep)
 	char *text = nd_sysfs_read("%s/sys/devices/system/node/node%d/meminfo", root, node);
@@ -177,25 +177,25 @@ static void narrow_to_cpuset(struct survey *survey)
 	if (nd_cpuset_is_empty(&denied))
 		return;
 	nd_cpuset_for_each(node, &allowed) {
-		struct nd_memory_limits part = room_on_node(survey->root, (int)node);
+		struct nd_memory_limits part = limits_of_node(survey->root, (int)node);
 
 		sum.limit += part.limit;
 		sum.available += part.available;
 		sum.spare += part.spare;
 	}
-	narrow(&survey->room, sum);
+	narrow(&survey->limits, sum);
 }
 
 struct nd_memory_limits nd_memory_limits_at(const char *root)
 {
-	ND_CLEANUP(nd_freep) char *machine = nd_sysfs_read("%s/proc/meminfo", root);
+	ND_CLEANUP(nd_freep) char *meminfo = nd_sysfs_read("%s/proc/meminfo", root);
 	ND_CLEANUP(nd_freep) char *memberships = nd_sysfs_read("%s/proc/self/cgroup", root);
-	struct survey survey = {root, machine, from_meminfo(machine, KEYS("MemAvailable:"))};
+	struct survey survey = {root, meminfo, from_meminfo(meminfo, KEYS("MemAvailable:"))};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(hierarchies); i++)
 		narrow_to_hierarchy(&survey, &hierarchies[i], memberships);
 	narrow_to_cpuset(&survey);
-	return survey.room;
+	return survey.limits;
 }
 
 struct nd_memory_limits nd_memory_limits(void)
@@ -205,7 +205,7 @@ struct nd_memory_limits nd_memory_limits(void)
 
 struct nd_memory_limits nd_memory_limits_of_node(int node)
 {
-	return room_on_node("", node);
+	return limits_of_node("", node);
 }
 
 int nd_limits_check_memory(uint64_t bytes, int node, struct nd_error *err)

@@ -10,8 +10,9 @@ struct nd_memory_limits {
 	uint64_t limit;	    /* the machine's memory, or what its cgroup or cpuset leaves of it */
 	uint64_t available; /* counting the page cache and reclaimable slab as free */
 
-	/* What can be taken now at no cost to others: less what is yet to be written, which a
-	 * stalled disk holds on to, and within memory.high, above which they are slowed down. */
+	/* What can be taken now at no cost to other processes. It excludes dirty and writeback
+	 * pages, which a stalled disk cannot free, and stays within memory.high, above which the
+	 * cgroup is throttled. */
 	uint64_t spare;
 };
 
@@ -20,7 +21,7 @@ struct nd_memory_limits nd_memory_limits(void);
 /* Of that node alone. ND_NO_NODE has no limit. */
 struct nd_memory_limits nd_memory_limits_of_node(int node);
 
-/* For tests: the first, with `root` in front of /proc and /sys. */
+/* For tests: nd_memory_limits, with `root` in front of /proc and /sys. */
 struct nd_memory_limits nd_memory_limits_at(const char *root);
 
 /* These fail with the amounts needed and available. `node` may be ND_NO_NODE. */

@@ -2,6 +2,7 @@
 #include "consumerd/engine/placement/topology.h"
 
 #include "common/cleanup.h"
+#include "common/text.h"
 #include "common/units.h"
 #include "consumerd/engine/placement/sysfs.h"
 
@@ -56,7 +57,7 @@ static void read_cpus(struct nd_topology *topology)
 	struct nd_cpuset online = nd_sysfs_read_set(CPUS "/online", topology->root);
 	struct nd_cpuset possible = nd_sysfs_read_set(CPUS "/possible", topology->root);
 
-	/* A container may hide or fake these files; the scheduler's word stands. */
+	/* A container may hide or fake these files, so CPUs that the scheduler allows are added. */
 	topology->online = nd_cpuset_or(&online, &topology->affinity.allowed);
 	topology->possible = nd_cpuset_or(&possible, &topology->online);
 	topology->isolated = nd_sysfs_read_set(CPUS "/isolated", topology->root);
@@ -76,12 +77,11 @@ static struct nd_cpuset read_node_cpus(const char *root, unsigned id)
 
 static uint64_t read_memory_bytes(const struct nd_topology *topology, unsigned id)
 {
-	ND_CLEANUP(nd_freep) char *text = NULL;
+	ND_CLEANUP(nd_freep)
+	char *text = topology->numa ? nd_sysfs_read(NODES "/node%u/meminfo", topology->root, id)
+				    : nd_sysfs_read("%s/proc/meminfo", topology->root);
 
-	text = topology->numa ? nd_sysfs_read(NODES "/node%u/meminfo", topology->root, id)
-			      : nd_sysfs_read("%s/proc/meminfo", topology->root);
-	const char *total = after(text, "MemTotal:");
-	return total ? strtoull(total, NULL, 10) * ND_KIB : 0;
+	return text ? nd_number_after(text, "MemTotal:") * ND_KIB : 0;
 }
 
 /* The file has a column for each online node, whatever the holes in their numbers. */
@@ -100,7 +100,7 @@ static void read_distances(const struct nd_topology *topology, struct nd_topolog
 
 static int read_nodes(struct nd_topology *topology, const struct nd_cpuset *ids)
 {
-	struct nd_cpuset homeless = topology->online;
+	struct nd_cpuset unassigned = topology->online;
 	struct nd_topology_node *node = calloc(nd_cpuset_count(ids), sizeof(*node));
 
 	if (!node)
@@ -117,10 +117,10 @@ static int read_nodes(struct nd_topology *topology, const struct nd_cpuset *ids)
 			return -ENOMEM;
 		read_distances(topology, node);
 		topology->possible = nd_cpuset_or(&topology->possible, &node->cpus);
-		homeless = nd_cpuset_minus(&homeless, &node->cpus);
+		unassigned = nd_cpuset_minus(&unassigned, &node->cpus);
 		node++;
 	}
-	topology->nodes[0].cpus = nd_cpuset_or(&topology->nodes[0].cpus, &homeless);
+	topology->nodes[0].cpus = nd_cpuset_or(&topology->nodes[0].cpus, &unassigned);
 	return 0;
 }
 

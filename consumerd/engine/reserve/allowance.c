@@ -17,18 +17,17 @@
 #define MAX_LIFE_MS 1000
 
 enum {
-	BLIND_ONE_IN = 64 /* of what was left, the part that may be taken on an expired reading */
+	STALE_ONE_IN = 64 /* of what was left, the part that may be taken on an expired reading */
 };
 
 static _Atomic uint64_t held_by_all, last_spare = UINT64_MAX;
 
-static uint64_t half_of(uint64_t room)
+static uint64_t half_of(uint64_t spare)
 {
-	return (room - MIN(room, MARGIN)) / 2;
+	return (spare - MIN(spare, MARGIN)) / 2;
 }
 
-/* Nodes read at the same time, so each takes only its part of a surplus, and comes back for more.
- */
+/* Nodes read at the same time, so each takes only its part of a surplus per reading. */
 static uint64_t share_of_whole(const struct nd_allowance *allowance)
 {
 	uint64_t own = allowance->reading.held, all = allowance->reading.held_by_all;
@@ -39,28 +38,28 @@ static uint64_t share_of_whole(const struct nd_allowance *allowance)
 	return (uint64_t)((double)budget * (double)own / (double)all);
 }
 
-static void read_room(struct nd_job *job)
+static void read_limits(struct nd_job *job)
 {
 	struct nd_allowance *allowance = ND_CONTAINER_OF(job, struct nd_allowance, job);
-	const struct nd_memory_limits room = nd_memory_limits();
+	const struct nd_memory_limits limits = nd_memory_limits();
 
-	allowance->reading.available = room.available;
-	allowance->reading.spare = room.spare;
+	allowance->reading.available = limits.available;
+	allowance->reading.spare = limits.spare;
 	allowance->reading.spare_on_node = nd_memory_limits_of_node(allowance->node).spare;
 }
 
-static uint64_t life_of_reading(struct nd_allowance *allowance)
+static uint64_t reading_lifetime(struct nd_allowance *allowance)
 {
-	uint64_t room = allowance->reading.spare + allowance->reading.held_by_all;
-	uint64_t least =
-		room + ND_MIB < allowance->room ? MIN_LIFE_WHILE_SHRINKING_MS : MIN_LIFE_MS;
+	uint64_t total = allowance->reading.spare + allowance->reading.held_by_all;
+	uint64_t least = total + ND_MIB < allowance->spare_and_held ? MIN_LIFE_WHILE_SHRINKING_MS
+								    : MIN_LIFE_MS;
 	uint64_t life = allowance->spare / FASTEST_GROWTH_PER_MILLISECOND;
 
-	allowance->room = room;
+	allowance->spare_and_held = total;
 	return MIN(MAX(life, least), MAX_LIFE_MS) * ND_MILLISECOND;
 }
 
-static void take_reading(struct nd_task *task)
+static void apply_reading(struct nd_task *task)
 {
 	struct nd_allowance *allowance = ND_CONTAINER_OF(task, struct nd_allowance, job.done);
 	uint64_t on_node = half_of(allowance->reading.spare_on_node + allowance->reading.held);
@@ -72,7 +71,7 @@ static void take_reading(struct nd_task *task)
 	allowance->ceiling = allowance->bytes = MAX(allowance->bytes, ND_HUGE_PAGE);
 	allowance->is_critical = allowance->reading.available < allowance->reading.held_by_all / 2;
 
-	uint64_t life = life_of_reading(allowance);
+	uint64_t life = reading_lifetime(allowance);
 	allowance->expires = nd_now() + life;
 	if (allowance->changed(allowance))
 		nd_loop_set_timer(nd_disk_queue_loop(allowance->disk_queue), &allowance->expiry,
@@ -82,7 +81,7 @@ static void take_reading(struct nd_task *task)
 static void start_reading(struct nd_timer *timer)
 {
 	struct nd_allowance *allowance = ND_CONTAINER_OF(timer, struct nd_allowance, expiry);
-	uint64_t step = ND_ROUND_UP(allowance->spare / BLIND_ONE_IN + 1, ND_HUGE_PAGE);
+	uint64_t step = ND_ROUND_UP(allowance->spare / STALE_ONE_IN + 1, ND_HUGE_PAGE);
 
 	allowance->ceiling = MIN(allowance->bytes, allowance->held + step);
 	allowance->is_reading = true;
@@ -102,13 +101,13 @@ int nd_allowance_init(struct nd_allowance *allowance, const struct nd_plan_drain
 		.place.cpus = &place->runs_on,
 		.node = place->memory_node,
 		.node_count = node_count,
-		.job = {.work = read_room, .done.run = take_reading},
+		.job = {.work = read_limits, .done.run = apply_reading},
 	};
 	snprintf(allowance->place.name, sizeof(allowance->place.name), "nd-memory-%d", place->node);
 	if (nd_disk_queue_new(&allowance->disk_queue, loop, &allowance->place, "", err) < 0)
 		return err->code;
-	read_room(&allowance->job);
-	take_reading(&allowance->job.done);
+	read_limits(&allowance->job);
+	apply_reading(&allowance->job.done);
 	return 0;
 }
 

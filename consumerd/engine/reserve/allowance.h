@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* How much memory a reserve that is taken on demand may have now. Traced programs often share our
- * cgroup, and the OOM killer picks them, so all nodes together take half of what is left at most.
+ * cgroup, and the OOM killer picks them, so all nodes together take at most half of what is left.
  *
- * A worker reads what is left, and only while the reserve is in use. Until it has answered, the
- * last answer holds for a small step.
+ * A worker reads the memory limits, and only while the reserve is in use. While a new reading is
+ * pending, the reserve may grow by only a small step.
  *
  * Threads: the reserve's drain thread. */
 #pragma once
@@ -20,17 +20,18 @@ struct nd_allowance {
 	uint64_t bytes;
 	uint64_t ceiling; /* `bytes`, or less while a new reading is awaited */
 	uint64_t held;	  /* what the system has given */
-	bool is_critical; /* others have grown since, and a little more would get one killed */
+	bool is_critical; /* other processes have grown, and one is close to an OOM kill */
 	nd_allowance_changed *changed;
 
-	uint64_t spare, room, expires; /* of the last reading; `room` is with what reserves held */
+	/* From the last reading. `spare_and_held` adds what all reserves held at the time. */
+	uint64_t spare, spare_and_held, expires;
 	struct nd_timer expiry;
 	struct nd_worker_place place;
 	struct nd_disk_queue *disk_queue; /* NULL before init */
 	int node;
 	size_t node_count;
 
-	bool is_reading; /* the worker then has what follows */
+	bool is_reading; /* the worker then owns `job` and `reading` */
 	struct nd_job job;
 	struct {
 		uint64_t held, held_by_all, available, spare, spare_on_node;

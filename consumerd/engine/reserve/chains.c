@@ -99,8 +99,9 @@ static uint32_t find_block(struct nd_chains *chains, unsigned order)
 	return ND_NO_CHAIN;
 }
 
-/* A write takes only so many runs, and taking any free page would cut the runs shorter with every
- * lap. A rest that nearly fills a block takes that one, rather than several small ones. */
+/* Takes aligned blocks, largest first. A write can have only so many runs of pages, and taking just
+ * any free page would fragment the reserve more with each pass. A remainder that nearly fills a
+ * block takes that block, rather than several small ones. */
 nd_chain nd_chains_take(struct nd_chains *chains, uint32_t count)
 {
 	unsigned order = ND_CHAIN_ORDERS - 1;

@@ -36,10 +36,10 @@ int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *plac
 		    size_t drain_count, struct nd_loop *loop, struct nd_error *err)
 {
 	size_t page_size = (size_t)getpagesize();
-	uint64_t modest = nd_memory_limits().limit / DEFAULT_ONE_IN / drain_count;
-	uint64_t usual = place->reserve_takes_all ? ND_RESERVE_DEFAULT_SIZE_FOR_ALL
-						  : ND_RESERVE_DEFAULT_SIZE;
-	uint64_t size = place->reserve.given ? place->reserve.bytes : MIN(usual, modest);
+	uint64_t memory_cap = nd_memory_limits().limit / DEFAULT_ONE_IN / drain_count;
+	uint64_t default_size = place->reserve_takes_all ? ND_RESERVE_DEFAULT_SIZE_FOR_ALL
+							 : ND_RESERVE_DEFAULT_SIZE;
+	uint64_t size = place->reserve.given ? place->reserve.bytes : MIN(default_size, memory_cap);
 
 	size = MIN(size / page_size, ND_MAX_CHAINED_PAGES) * page_size;
 	*reserve = (struct nd_reserve){

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A node's reserve: memory in which packets wait for a slow sink, so that their rings are free.
- * It gives out chains of pages, and keeps any one taker from having them all.
+/* A node's reserve: memory in which packets wait for a slow sink, so that their rings are free. It
+ * gives out chains of pages, and keeps any one stream from having them all.
  *
  * Threads: its drain thread alone. */
 #pragma once
@@ -27,11 +27,11 @@ int nd_reserve_init(struct nd_reserve *reserve, const struct nd_plan_drain *plac
 		    size_t drain_count, struct nd_loop *loop, struct nd_error *err);
 void nd_reserve_deinit(struct nd_reserve *reserve);
 
-/* `account` is the bytes that the taker has. Gives ND_NO_CHAIN if it would have more than its
- * share, which shrinks as the reserve fills so that some is always left for others. */
+/* `account` counts the bytes that the caller holds. Gives ND_NO_CHAIN if the caller would exceed
+ * its share, which shrinks as the reserve fills so that some is always left for others. */
 nd_chain nd_reserve_take(struct nd_reserve *reserve, size_t size, uint64_t *account);
 
-/* The same, as one run. An empty reserve goes past its allowance for that, as the taker has no
+/* The same, but contiguous. An empty reserve goes past its allowance for that, as the caller has no
  * other place for a packet and would wait for ever. */
 nd_chain nd_reserve_take_run(struct nd_reserve *reserve, size_t size, uint64_t *account);
 

@@ -15,8 +15,9 @@
 /* Memory that a whole period has not needed goes back. */
 #define PERIOD ND_SECOND
 
-/* The room that is kept ready is what arrives in one window, for which a busy machine may keep the
- * worker from running. Memory is slow to get, so that is less while the reserve is little used. */
+/* Free extents are kept ready for what arrives in one window, which is how long a busy machine may
+ * keep the worker from running. Memory is slow to get, so fewer are kept while the reserve is
+ * little used. */
 #define WINDOW (100 * ND_MILLISECOND)
 #define USUAL_READY (4 * ND_MIB)
 #define MAX_READY (32 * ND_MIB)
@@ -71,7 +72,8 @@ static uint32_t first_in_state(const struct nd_reserve_file *file, enum state st
 	return found ? (uint32_t)(found - file->states) : file->extent_count;
 }
 
-/* An ordinary drain thread would wait its turn behind this, so it keeps off that thread's CPU. */
+/* Runs on the worker. It avoids the drain thread's CPU, as a drain thread without real-time
+ * priority would have to wait for it. */
 static void fill(struct nd_job *job)
 {
 	struct nd_reserve_file *file = ND_CONTAINER_OF(job, struct nd_reserve_file, job);
@@ -103,9 +105,9 @@ static void punch_now(struct nd_reserve_file *file, uint32_t extent)
 static bool withdraw_if_free(struct nd_reserve_file *file, uint32_t extent)
 {
 	uint32_t count, first = pages_of(file, extent, &count);
-	bool is_workers = extent - file->job_first < file->job_count && file->job.work == fill;
+	bool is_being_filled = extent - file->job_first < file->job_count && file->job.work == fill;
 
-	return file->states[extent] == FILLED && !is_workers &&
+	return file->states[extent] == FILLED && !is_being_filled &&
 	       nd_chains_remove(&file->chains, first, count);
 }
 
@@ -129,7 +131,7 @@ static void start_filling(struct nd_reserve_file *file, uint64_t wanted)
 	start_job(file);
 }
 
-/* The highest row of extents that are all free. */
+/* Punches the highest run of extents that are all free. */
 static void start_punching(struct nd_reserve_file *file, uint64_t kept)
 {
 	file->job.work = punch;
@@ -241,7 +243,7 @@ void nd_reserve_file_note_use(struct nd_reserve_file *file, uint64_t used)
 	note_demand(file);
 }
 
-/* An extent that the worker has in hand is the last choice, as this may then wait for it. */
+/* An extent that the worker is filling is the last choice, as this thread may then block on it. */
 bool nd_reserve_file_grow(struct nd_reserve_file *file, uint64_t limit)
 {
 	if (!file->states)

@@ -27,7 +27,7 @@ struct nd_reserve_file {
 
 	struct nd_timer period;
 	struct nd_demand {
-		uint64_t used, flow; /* the most that was in use, and that came in one window */
+		uint64_t used, flow; /* peaks: bytes in use, and bytes that arrived in one window */
 	} demand, earlier_demand;    /* in this period, and in the last */
 	uint64_t used, window_start, window_flow;
 
@@ -51,6 +51,6 @@ void nd_reserve_file_note_flow(struct nd_reserve_file *file, size_t size);
 /* After each change of the bytes in use, and of the allowance. */
 void nd_reserve_file_note_use(struct nd_reserve_file *file, uint64_t used);
 
-/* The worker is behind: adds an extent on this thread, unless the file would then have more than
- * `limit` bytes. */
+/* For when the worker is behind: adds an extent on this thread, unless the file would then have
+ * more than `limit` bytes. */
 bool nd_reserve_file_grow(struct nd_reserve_file *file, uint64_t limit);

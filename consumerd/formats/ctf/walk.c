@@ -8,7 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Entries that tell of a loss are checked against the file, but a lossy file must stay quick. */
+/* Index entries that show a loss are checked against the data file, but only this many, so that a
+ * lossy file stays quick to read. */
 #define MAX_CHECKS 16
 
 static bool is_within_file(const struct nd_ctf_walk *walk, const struct nd_ctf_packet *packet)
@@ -94,7 +95,7 @@ void nd_ctf_walk_use_index(struct nd_ctf_walk *walk, FILE *index, uint64_t index
 		give_up_index(walk, false);
 }
 
-static bool is_believable(struct nd_ctf_walk *walk, const struct nd_ctf_packet *entry)
+static bool can_trust_entry(struct nd_ctf_walk *walk, const struct nd_ctf_packet *entry)
 {
 	const struct nd_packet_facts *own = &entry->facts, *previous = &walk->previous.facts;
 	bool ordinary = entry->offset > 0 && own->sequence == previous->sequence + 1 &&
@@ -112,7 +113,7 @@ static bool next_from_index(struct nd_ctf_walk *walk, struct nd_ctf_packet *pack
 {
 	int r = read_entry(walk, packet);
 
-	if (r == 1 && is_believable(walk, packet))
+	if (r == 1 && can_trust_entry(walk, packet))
 		return true;
 	give_up_index(walk, r == 0);
 	return false;

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/cpuset.h"
 #include "common/file.h"
+#include "common/text.h"
 #include "consumerd/formats/dat/task_names.h"
 
 #include <errno.h>
@@ -73,7 +74,7 @@ static int extend(struct nd_dat_description *description, enum nd_dat_part part,
 	return 0;
 }
 
-/* As one more system, which has one event. */
+/* Appends an event format as a new system that has only that event. */
 static int add_format(struct nd_dat_description *description, char *text, struct nd_error *err)
 {
 	const char *system = strsep(&text, " ");
@@ -96,7 +97,7 @@ static int add_format(struct nd_dat_description *description, char *text, struct
 
 static char *after(char *line, const char *prefix)
 {
-	return strncmp(line, prefix, strlen(prefix)) == 0 ? line + strlen(prefix) : NULL;
+	return nd_starts_with(line, prefix) ? line + strlen(prefix) : NULL;
 }
 
 int nd_dat_description_add(struct nd_dat_description *description, char *line, struct nd_error *err)

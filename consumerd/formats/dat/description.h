@@ -54,8 +54,8 @@ int nd_dat_description_read(struct nd_dat_description *description, int fd, stru
 #define ND_DAT_PRINTK_LINE "printk "
 #define ND_DAT_FORMAT_LINE "format "
 
-/* Takes in such a line, with its newline, and uses it up. It passes over other lines, and those for
- * which the head has no room. */
+/* Adds such a line, which includes its newline, and may overwrite it. Ignores other lines, and
+ * those for which the head has no room. */
 int nd_dat_description_add(struct nd_dat_description *description, char *line,
 			   struct nd_error *err);
 

@@ -27,9 +27,9 @@ struct nd_feed_reply {
 };
 
 enum nd_feed_kind {
-	ND_FEED_PAGES =
-		1,   /* each is cut to its length, rounded up to 8; their marks do not count */
-	ND_FEED_GAP, /* from `begin` to `end` */
+	/* Each page is cut to its length, rounded up to 8. Their loss flags are to be ignored. */
+	ND_FEED_PAGES = 1,
+	ND_FEED_GAP,	   /* from `begin` to `end` */
 	ND_FEED_WATERMARK, /* the sender has sent all that was in its rings at `end` */
 	ND_FEED_END,	   /* it has sent all that there will be */
 };

@@ -11,7 +11,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-/* A CPU that moved to another disk has one in several files. */
+/* One CPU's pages in one file. A CPU that moved to another disk has several stretches. */
 struct stretch {
 	struct nd_dat_piece piece;
 	uint64_t time;
@@ -70,7 +70,8 @@ static int by_cpu_and_time(const void *first, const void *second)
 	return (a->time > b->time) - (a->time < b->time);
 }
 
-/* Of the first `most` bytes of the stretches, which begin at `start`, or else after the head. */
+/* Fills the table for the first `most` bytes of the stretches. In the new file they begin at
+ * `start`, or after the head if that is later. */
 static void lay_out(struct nd_dat_table *table, const struct stretch *stretches, size_t count,
 		    uint64_t start, uint64_t most)
 {
@@ -112,7 +113,7 @@ static int append(int to, const struct stretch *stretch, struct nd_error *err)
 	return 0;
 }
 
-/* Returns how many stretches that uses up. */
+/* Drops `bytes` from the front of the stretches. Returns how many are dropped whole. */
 static size_t skip(struct stretch *stretches, size_t count, uint64_t bytes)
 {
 	size_t used = 0;

@@ -27,8 +27,7 @@ bool nd_dat_is_lone_file(int fd)
 	       memcmp(start, ND_DAT_LONE_FORMAT, sizeof(start)) == 0;
 }
 
-/* Narrows the extent to the last stretch of data in it. Readers take earlier holes for blank pages.
- */
+/* Narrows the extent to its last stretch of data. Readers take earlier holes for blank pages. */
 static int find_last_stretch(int fd, struct extent *extent)
 {
 	const off_t limit = extent->end;
@@ -155,8 +154,8 @@ static int make_table(int fd, struct nd_dat_table *table, const struct nd_cpuset
 	return fdatasync(fd) < 0 ? nd_fail(err, -errno, "making its table durable") : 0;
 }
 
-/* An earlier table counts once a gap has been closed. Until then it may be torn, and is not needed.
- */
+/* Once a gap has been closed, the table from an interrupted run must be used. Until then that table
+ * may be torn, so a new one is made. */
 static struct nd_dat_table *get_table(int fd, const struct nd_dat_heading *heading,
 				      const struct nd_cpuset *cpus, struct nd_error *err)
 {

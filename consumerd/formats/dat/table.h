@@ -12,6 +12,7 @@ enum {
 	ND_DAT_TABLE_OFFSET = 48, /* after the file's header and a section's */
 };
 
+/* One CPU's pages. */
 struct nd_dat_piece {
 	uint64_t cpu, offset, size;
 };
@@ -22,8 +23,8 @@ struct nd_dat_table {
 	uint64_t head_size;   /* the first gap begins here */
 	uint64_t spread_size; /* of the file, before any gap was closed */
 	uint64_t count;
-	struct nd_dat_piece
-		pieces[]; /* as they lay then, by rising CPU and offset; none is empty */
+	/* Before any gap was closed, by rising CPU and offset. None is empty. */
+	struct nd_dat_piece pieces[];
 };
 
 static inline size_t nd_dat_table_size(uint64_t count)
@@ -38,7 +39,8 @@ struct nd_dat_table *nd_dat_table_read(int fd, struct nd_error *err);
 /* The chunk that a file says it is of, or 0. */
 uint64_t nd_dat_chunk_of(int fd);
 
-/* Durably makes a file say so that has no table, as its pages were copied to another. */
+/* Durably writes only the heading, so that nd_dat_chunk_of works on a file that gets no table
+ * because its pages were copied to another. */
 int nd_dat_stamp(int fd, const struct nd_dat_heading *heading, struct nd_error *err);
 
 int nd_dat_table_write(const struct nd_dat_table *table, int fd, struct nd_error *err);

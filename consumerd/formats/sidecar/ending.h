@@ -28,15 +28,15 @@ int nd_ending_read(int folder, const char *stream, struct nd_ending *ending, str
 int nd_ending_write(int folder, const char *stream, const struct nd_ending *ending,
 		    const char *entries, mode_t mode, struct nd_error *err);
 
-/* Changes it in place, or else removes it. */
+/* Rewrites the ending in place to say "cut". If that fails, removes the file. */
 int nd_ending_mark_cut(int folder, const char *stream, struct nd_error *err);
 
 /* The lock goes with the last descriptor of this open file, so a crash releases it. */
 void nd_announce_writer(int data);
 bool nd_has_writer(int data);
 
-/* An LTTng stream has the file .NAME.unfinished beside it until it ends (ending.h), so one that is
- * left tells `numadrain recover` of a crash. It holds this header, the chunk's number and a
- * newline, then, up to the end of the file, the session's --shm-path folder, if it has one. */
+/* An LTTng stream has the file .NAME.unfinished beside it until it ends, so one that is left tells
+ * `numadrain recover` of a crash. It holds this header, the chunk's number and a newline, then, up
+ * to the end of the file, the session's --shm-path folder, if it has one. */
 #define ND_MARK_SUFFIX ".unfinished"
 #define ND_MARK_HEADER "numadrain-unfinished 1\n"

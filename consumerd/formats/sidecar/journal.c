@@ -63,7 +63,7 @@ static uint64_t number(json_object *line, const char *key)
 	return json_object_get_uint64(json_object_object_get(line, key));
 }
 
-static bool says(json_object *line, const char *key, const char *text)
+static bool has_string(json_object *line, const char *key, const char *text)
 {
 	const char *value = json_object_get_string(json_object_object_get(line, key));
 
@@ -74,7 +74,7 @@ static enum nd_cause cause_of(json_object *line)
 {
 	enum nd_cause cause = 0;
 
-	while (cause < ND_CAUSE_UNKNOWN && !says(line, "cause", nd_gap_cause_name(cause)))
+	while (cause < ND_CAUSE_UNKNOWN && !has_string(line, "cause", nd_gap_cause_name(cause)))
 		cause++;
 	return cause;
 }
@@ -84,7 +84,7 @@ static enum nd_incident_kind incident_kind_of(json_object *line)
 {
 	enum nd_incident_kind kind = 0;
 
-	while (kind < ND_INCIDENT_COUNT && !says(line, "type", nd_incident_name(kind)))
+	while (kind < ND_INCIDENT_COUNT && !has_string(line, "type", nd_incident_name(kind)))
 		kind++;
 	return kind;
 }
@@ -112,7 +112,7 @@ struct nd_journal_line nd_journal_parse_line(const char *text)
 			.packet_count = number(line, "num_subbuf"),
 			.reserve_size = number(line, "reserve_bytes"),
 		};
-	} else if (says(line, "type", "loss") || says(line, "type", "delay")) {
+	} else if (has_string(line, "type", "loss") || has_string(line, "type", "delay")) {
 		const struct nd_loss_count count = {number(line, "events"),
 						    number(line, "packets")};
 		const struct nd_decoded_count decoded = {
@@ -121,7 +121,7 @@ struct nd_journal_line nd_journal_parse_line(const char *text)
 
 		parsed.kind = ND_LINE_ENTRY;
 		parsed.entry = (struct nd_journal_entry){
-			.is_delay = says(line, "type", "delay"),
+			.is_delay = has_string(line, "type", "delay"),
 			.loss = {cause_of(line), begin, end, count, decoded},
 			.longest = number(line, "longest_ns"),
 			.peak_backlog = number(line, "peak_backlog_bytes"),

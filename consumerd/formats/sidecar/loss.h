@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Of the first six, a later one explains an earlier. */
+/* Among the first six, a higher value is a deeper cause, and wins when several apply. */
 enum nd_cause {
 	ND_CAUSE_RING_FULL,    /* it filled before it could be drained */
 	ND_CAUSE_RESERVE_FULL, /* the sink was behind by more than the reserve holds */
@@ -28,7 +28,7 @@ enum nd_cause {
 /* The end of a gap that lasts as long as its stream. */
 #define ND_OPEN_END UINT64_MAX
 
-/* Damaged counters can be anything, and must not wrap a total round to little. */
+/* Saturating addition: a damaged counter can have any value, and must not wrap a total. */
 static inline uint64_t nd_sum(uint64_t a, uint64_t b)
 {
 	return a + b < a ? UINT64_MAX : a + b;
@@ -47,8 +47,7 @@ struct nd_decoded_count {
 
 struct nd_loss {
 	enum nd_cause cause;
-	uint64_t begin,
-		end; /* it lies within these, on the trace's clock; `end` may be UINT64_MAX */
+	uint64_t begin, end; /* its bounds, on the trace's clock; `end` may be ND_OPEN_END */
 	struct nd_loss_count count;
 	struct nd_decoded_count decoded;
 };

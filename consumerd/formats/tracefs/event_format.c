@@ -2,6 +2,7 @@
 #include "consumerd/formats/tracefs/event_format.h"
 
 #include "common/macros.h"
+#include "common/text.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -128,7 +129,7 @@ static void size_elements(struct nd_field_format *field, struct dimensions dimen
 		const struct c_type *type = find_type(field->type);
 
 		field->element_size = type ? type->size ?: long_size : 0;
-		/* Events that programs define call anything signed that does not begin with u. */
+		/* user_events marks every type as signed whose name does not begin with u. */
 		field->is_signed = type ? type->is_signed : field->is_signed;
 		if (field->place == ND_PLACE_FIXED && dimensions.length > 0 &&
 		    field->size % dimensions.length == 0)
@@ -170,14 +171,14 @@ int nd_event_format_next_field(const char **text, unsigned long_size, struct nd_
 	static const char label[] = "\tfield:";
 	char line[MAX_LINE];
 
-	while (**text && strncmp(*text, "print fmt:", strlen("print fmt:")) != 0) {
+	while (**text && !nd_starts_with(*text, "print fmt:")) {
 		const char *start = *text;
 		size_t length = strcspn(start, "\n");
 
 		*text += length + (start[length] == '\n');
 		if (*start != '\t')
 			continue;
-		if (length >= sizeof(line) || strncmp(start, label, strlen(label)) != 0)
+		if (length >= sizeof(line) || !nd_starts_with(start, label))
 			return -EBADMSG;
 		*(char *)mempcpy(line, start, length) = '\0';
 		return read_field(line + strlen(label), long_size, field);

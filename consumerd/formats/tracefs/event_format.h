@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* It holds a length in its upper half, and an offset in its lower. */
+/* A locator holds a length in its upper half, and an offset in its lower. */
 #define ND_LOCATOR_SIZE 4
 
 enum nd_field_place {

@@ -49,10 +49,10 @@ static const struct span fixed_in_descriptor[] = {{0, 8}, {32, 16}};
 
 uint64_t nd_ust_file_size(uint64_t packet_size, uint64_t packet_count)
 {
-	const uint64_t absurd = UINT64_C(1) << 48;
+	const uint64_t saturated = UINT64_C(1) << 48;
 
-	if (packet_size >= absurd / packet_count)
-		return absurd;
+	if (packet_size >= saturated / packet_count)
+		return saturated;
 	return ND_ROUND_UP(656 + 280 * packet_count, (uint64_t)getpagesize()) +
 	       (packet_size + ND_UST_DESCRIPTOR_SIZE) * (packet_count + 1) + 16 * packet_count;
 }

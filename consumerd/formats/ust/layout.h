@@ -22,8 +22,8 @@ enum {
 };
 
 enum {
-	ND_UST_IN_ORDER =
-		8, /* from a slot's hot counter, to its count of bytes committed in order */
+	/* From a slot's hot counter to its count of bytes committed in order. */
+	ND_UST_IN_ORDER = 8,
 	ND_UST_DESCRIPTOR_SIZE = 64,
 	ND_UST_USED_SIZE = 24, /* within a sub-buffer's descriptor */
 };
