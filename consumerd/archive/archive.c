@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* When each entry is tried. upload.c has what a try does. */
+/* The archive thread: schedules uploads and their retries. upload.c makes one attempt. */
 #include "consumerd/archive/archive.h"
 
 #include "common/cleanup.h"
@@ -48,7 +48,8 @@ struct scan {
 	size_t foreign;
 };
 
-static int remember(struct nd_archive *archive, const struct nd_archive_entry *entry, bool durable)
+static int add_to_backlog(struct nd_archive *archive, const struct nd_archive_entry *entry,
+			  bool durable)
 {
 	pthread_mutex_lock(&archive->lock);
 	int r = nd_backlog_add(&archive->backlog, entry, durable);
@@ -57,9 +58,10 @@ static int remember(struct nd_archive *archive, const struct nd_archive_entry *e
 	return r;
 }
 
-/* An entry follows its configuration file to a new remote, but is not another file's to send. */
-static void take_up(const char *file, const struct nd_archive_entry *entry,
-		    const struct nd_error *problem, void *context)
+/* Takes the entries for our remote, and those that our configuration file queued for an earlier
+ * one. Any others belong to another configuration. */
+static void adopt_entry(const char *file, const struct nd_archive_entry *entry,
+			const struct nd_error *problem, void *context)
 {
 	struct scan *scan = context;
 	struct nd_archive *archive = scan->archive;
@@ -70,7 +72,7 @@ static void take_up(const char *file, const struct nd_archive_entry *entry,
 				       problem->text);
 	} else if (strcmp(entry->to, archive->settings.to) == 0 ||
 		   strcmp(entry->config_path, archive->config_path) == 0) {
-		remember(archive, entry, true);
+		add_to_backlog(archive, entry, true);
 	} else {
 		scan->foreign++;
 	}
@@ -79,7 +81,7 @@ static void take_up(const char *file, const struct nd_archive_entry *entry,
 static int scan_queue(struct nd_archive *archive, bool is_first, struct nd_error *err)
 {
 	struct scan scan = {.archive = archive, .is_first = is_first};
-	int r = nd_queue_read(archive->uploader.queue, take_up, &scan, err);
+	int r = nd_queue_read(archive->uploader.queue, adopt_entry, &scan, err);
 
 	if (is_first && scan.foreign > 0)
 		nd_log_info("leaving %zu of the entries in %s to other configurations",
@@ -87,7 +89,7 @@ static int scan_queue(struct nd_archive *archive, bool is_first, struct nd_error
 	return r;
 }
 
-/* A dead store fails every entry alike: all of them wait, and the log hears of one. */
+/* A dead store fails every entry alike: all of them wait, and only one is logged. */
 static void note_failure(struct nd_archive *archive, struct nd_archive_job *job,
 			 const struct nd_error *err)
 {
@@ -181,8 +183,8 @@ static void try_each_once_more(struct nd_archive *archive)
 			return;
 }
 
-/* Each of these is the thread's own, and rclone inherits it. */
-static void give_way_to_others(void)
+/* These settings are per thread, and rclone inherits them. */
+static void lower_priority(void)
 {
 	pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
 	setpriority(PRIO_PROCESS, (id_t)gettid(), NICENESS);
@@ -194,7 +196,7 @@ static void *run(void *argument)
 {
 	struct nd_archive *archive = argument;
 
-	give_way_to_others();
+	lower_priority();
 	pthread_mutex_lock(&archive->lock);
 	work_until_stopped(archive);
 	try_each_once_more(archive);
@@ -259,11 +261,7 @@ int nd_archive_start(struct nd_archive **result, const struct nd_archive_setup *
 
 static bool join_within(pthread_t thread, uint64_t timeout)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	const struct timespec deadline =
-		nd_timespec((uint64_t)now.tv_sec * ND_SECOND + (uint64_t)now.tv_nsec + timeout);
+	const struct timespec deadline = nd_timespec(nd_clock_time(CLOCK_REALTIME) + timeout);
 	return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
@@ -296,9 +294,8 @@ void nd_archive_stop(struct nd_archive *archive)
 			       archive->settings.queue);
 	if (ended)
 		free_archive(archive);
-	else
-		pthread_detach(
-			archive->thread); /* it waits for a disk, and ends with the process */
+	else /* the thread is blocked on a disk, and ends with the process */
+		pthread_detach(archive->thread);
 }
 
 int nd_archive_add_entry(struct nd_archive *archive, struct nd_archive_entry *entry,
@@ -310,13 +307,13 @@ int nd_archive_add_entry(struct nd_archive *archive, struct nd_archive_entry *en
 	entry->to = archive->settings.to;
 	entry->config_path = archive->config_path;
 
-	/* Without memory for it now, the next scan finds it. */
+	/* If the backlog has no memory for the entry, the next scan finds it in the queue. */
 	int r = nd_queue_put(archive->uploader.queue, entry, err);
-	remember(archive, entry, r == 0);
+	add_to_backlog(archive, entry, r == 0);
 	return r;
 }
 
-static bool stays_below(const char *name)
+static bool is_plain_relative_path(const char *name)
 {
 	if (strlen(name) >= PATH_MAX)
 		return false;
@@ -335,7 +332,7 @@ int nd_archive_add(struct nd_archive *archive, const char *folder, const char *n
 	struct nd_archive_entry entry = {
 		.folder = resolved, .name = name, .uid = geteuid(), .gid = getegid()};
 
-	if (*folder != '/' || !stays_below(name))
+	if (*folder != '/' || !is_plain_relative_path(name))
 		return nd_reject(err, -EINVAL, "cannot archive %s as '%s'", folder, name);
 	if (!realpath(folder, resolved))
 		return errno == ENOENT ? 0 : nd_fail(err, -errno, "archiving %s", folder);

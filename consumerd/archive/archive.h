@@ -2,7 +2,7 @@
 /* Hands finished trace folders to rclone, one at a time, on a thread of its own. docs/archive.md
  * has the rules.
  *
- * Threads: the host's starts and stops it. The other calls are for any thread but a drain. */
+ * Threads: the main thread starts and stops it. The other calls are for any thread but a drain. */
 #pragma once
 
 #include "config/config.h"

@@ -25,48 +25,46 @@ struct archived_chunk {
 	int directory; /* follows the session daemon's renames */
 
 	struct nd_archive_entry entry;
-	char session[48]; /* sets it apart from every other */
+	char session[48]; /* daemon UUID prefix and session id */
 	char chunk[NAME_MAX + 1];
 	const char *domain;
 
 	enum nd_fate fate;
 	struct nd_loop *home;
 	struct nd_task inner_finished, queued, *finished;
-	pthread_t clerk;
+	pthread_t enqueuer;
 };
 
-static void describe(struct archived_chunk *trace_chunk, const struct nd_chunk_request *request)
+static void describe(struct archived_chunk *chunk, const struct nd_chunk_request *request)
 {
-	const struct nd_chunk_facts *chunk = &request->chunk;
-	const uint8_t *daemon = chunk->origin;
-	const time_t created = (time_t)chunk->created;
+	const struct nd_chunk_facts *facts = &request->chunk;
+	const uint8_t *daemon = facts->origin;
+	const time_t created = (time_t)facts->created;
 	struct tm utc = {0};
 	char begin[32];
 
-	trace_chunk->entry = (struct nd_archive_entry){
+	chunk->entry = (struct nd_archive_entry){
 		.uid = request->uid,
 		.gid = request->gid,
-		.snapshot = *chunk->name,
-		.chunk = chunk->id,
-		.created = chunk->created,
+		.snapshot = *facts->name,
+		.chunk = facts->id,
+		.created = facts->created,
 	};
-	trace_chunk->domain = chunk->domain;
-	snprintf(trace_chunk->session, sizeof(trace_chunk->session),
-		 "%02x%02x%02x%02x%02x%02x-%" PRIu64, daemon[0], daemon[1], daemon[2], daemon[3],
-		 daemon[4], daemon[5], chunk->session);
+	chunk->domain = facts->domain;
+	snprintf(chunk->session, sizeof(chunk->session), "%02x%02x%02x%02x%02x%02x-%" PRIu64,
+		 daemon[0], daemon[1], daemon[2], daemon[3], daemon[4], daemon[5], facts->session);
 
 	gmtime_r(&created, &utc);
 	strftime(begin, sizeof(begin), "%Y%m%dT%H%M%SZ", &utc);
-	if (*chunk->name)
-		snprintf(trace_chunk->chunk, sizeof(trace_chunk->chunk), "%s", chunk->name);
+	if (*facts->name)
+		snprintf(chunk->chunk, sizeof(chunk->chunk), "%s", facts->name);
 	else
-		snprintf(trace_chunk->chunk, sizeof(trace_chunk->chunk), "%s-%" PRIu64, begin,
-			 chunk->id);
-	for (char *slash; (slash = strchr(trace_chunk->chunk, '/'));)
+		snprintf(chunk->chunk, sizeof(chunk->chunk), "%s-%" PRIu64, begin, facts->id);
+	for (char *slash; (slash = strchr(chunk->chunk, '/'));)
 		*slash = '_';
 }
 
-/* A consumer is not told its session's name, but the output chunk usually has it. */
+/* A consumer is not told its session's name, but the output folder usually has it. */
 static int queue_folder(const struct archived_chunk *chunk, const char *path, struct nd_error *err)
 {
 	struct nd_archive_entry entry = chunk->entry;
@@ -111,7 +109,7 @@ static void finish(struct archived_chunk *chunk)
 	free_chunk(chunk);
 }
 
-static void *run_clerk(void *argument)
+static void *run_enqueue(void *argument)
 {
 	struct archived_chunk *chunk = argument;
 
@@ -124,11 +122,11 @@ static void queued(struct nd_task *task)
 {
 	struct archived_chunk *chunk = ND_CONTAINER_OF(task, struct archived_chunk, queued);
 
-	pthread_join(chunk->clerk, NULL);
+	pthread_join(chunk->enqueuer, NULL);
 	finish(chunk);
 }
 
-/* This thread answers a session daemon, so another waits for the queue's disk. */
+/* Queueing calls fsync. This thread answers a session daemon, so another thread does that. */
 static void inner_finished(struct nd_task *task)
 {
 	struct archived_chunk *chunk = ND_CONTAINER_OF(task, struct archived_chunk, inner_finished);
@@ -136,7 +134,7 @@ static void inner_finished(struct nd_task *task)
 
 	if (chunk->fate == ND_FATE_ERASED) {
 		finish(chunk);
-	} else if (nd_thread_start(&chunk->clerk, "nd-enqueue", run_clerk, chunk, &err) < 0) {
+	} else if (nd_thread_start(&chunk->enqueuer, "nd-enqueue", run_enqueue, chunk, &err) < 0) {
 		queue_unless_deleted(chunk);
 		finish(chunk);
 	}

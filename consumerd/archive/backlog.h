@@ -15,7 +15,7 @@ struct nd_archive_job {
 
 	uint64_t due; /* monotonic */
 	unsigned failures;
-	int reported; /* the code of the failure that the log has had, or 0 */
+	int reported; /* the last error code that was logged, or 0 */
 
 	struct cds_list_head link;
 	char strings[];

@@ -17,14 +17,14 @@
 #define TOP "./" /* what a walk's paths start with */
 
 /* A file's name in the trace's folder, and where its bytes are. */
-struct place {
+struct location {
 	int folder;
 	const char *name;
 	int routed_folder; /* -1 unless it is a link */
 	struct nd_routed_link link;
 };
 
-struct opening {
+struct open_request {
 	const struct nd_contents *contents;
 	struct nd_content_file *file;
 };
@@ -185,10 +185,10 @@ int nd_contents_list(struct nd_contents *contents, struct nd_error *err)
 	return nd_identity_run(&contents->owner, list_files, contents, err);
 }
 
-static void leave_place(struct place *place)
+static void location_deinit(struct location *location)
 {
-	nd_closep(&place->folder);
-	nd_closep(&place->routed_folder);
+	nd_closep(&location->folder);
+	nd_closep(&location->routed_folder);
 }
 
 static int open_idle(int folder, const char *name, const char *label, struct stat *status,
@@ -207,42 +207,43 @@ static int open_idle(int folder, const char *name, const char *label, struct sta
 	return nd_take_fd(&file);
 }
 
-/* Needs leave_place either way. */
-static int open_at_place(const struct nd_contents *contents, const char *path, struct place *place,
-			 struct stat *status, struct nd_error *err)
+/* Needs location_deinit, after a failure too. */
+static int open_located(const struct nd_contents *contents, const char *path,
+			struct location *location, struct stat *status, struct nd_error *err)
 {
-	const char *target = place->link.target;
+	const char *target = location->link.target;
 
-	place->routed_folder = -1;
-	place->name = basename(path);
-	place->folder = nd_directory_open(contents->folder, nd_path_parent(path).text, err);
-	if (place->folder < 0)
-		return place->folder;
+	location->routed_folder = -1;
+	location->name = basename(path);
+	location->folder = nd_directory_open(contents->folder, nd_path_parent(path).text, err);
+	if (location->folder < 0)
+		return location->folder;
 
-	const struct nd_tree_entry found = {.folder = place->folder, .name = place->name};
-	if (!read_own_link(contents, &found, &place->link))
-		return open_idle(place->folder, place->name, path, status, err);
+	const struct nd_tree_entry found = {.folder = location->folder, .name = location->name};
+	if (!read_own_link(contents, &found, &location->link))
+		return open_idle(location->folder, location->name, path, status, err);
 
-	place->routed_folder = open_without_links(nd_path_parent(target).text, err);
-	int file = place->routed_folder < 0
-			   ? place->routed_folder
-			   : open_idle(place->routed_folder, basename(target), target, status, err);
+	location->routed_folder = open_without_links(nd_path_parent(target).text, err);
+	int file = location->routed_folder < 0 ? location->routed_folder
+					       : open_idle(location->routed_folder,
+							   basename(target), target, status, err);
 	return file < 0 ? nd_wrap(err, "following %s", path) : file;
 }
 
 static int open_file(void *argument, struct nd_error *err)
 {
-	const struct opening *opening = argument;
-	ND_CLEANUP(leave_place) struct place place;
+	const struct open_request *open_request = argument;
+	ND_CLEANUP(location_deinit) struct location location;
 
-	return open_at_place(opening->contents, opening->file->path, &place, &opening->file->status,
-			     err);
+	return open_located(open_request->contents, open_request->file->path, &location,
+			    &open_request->file->status, err);
 }
 
 int nd_contents_open(struct nd_contents *contents, struct nd_content_file *file,
 		     struct nd_error *err)
 {
-	return nd_identity_run(&contents->owner, open_file, &(struct opening){contents, file}, err);
+	return nd_identity_run(&contents->owner, open_file, &(struct open_request){contents, file},
+			       err);
 }
 
 static bool is_unchanged(const struct stat *then, const struct stat *now)
@@ -274,7 +275,7 @@ int nd_contents_check_unchanged(struct nd_contents *contents, struct nd_error *e
 }
 
 /* Stops short of the session's folder, in which other chunks may be appearing. */
-static void tidy_disk(const struct nd_routed_link *link)
+static void remove_empty_routed_folders(const struct nd_routed_link *link)
 {
 	const char *session = strchr(strchr(link->folder, '/') + 1, '/') + 1;
 	char daemon_path[2 * PATH_MAX];
@@ -291,10 +292,10 @@ static void tidy_disk(const struct nd_routed_link *link)
 static int delete_file(const struct nd_contents *contents, const struct nd_content_file *file,
 		       struct nd_error *err)
 {
-	ND_CLEANUP(leave_place) struct place place;
+	ND_CLEANUP(location_deinit) struct location location;
 	struct stat status = {0};
 	ND_CLEANUP(nd_closep)
-	int opened = open_at_place(contents, file->path, &place, &status, err);
+	int opened = open_located(contents, file->path, &location, &status, err);
 
 	if (opened < 0)
 		return opened;
@@ -302,21 +303,22 @@ static int delete_file(const struct nd_contents *contents, const struct nd_conte
 	if (!is_unchanged(&file->status, &status))
 		return nd_reject(err, -ESTALE, "%s has changed since", file->path);
 
-	const struct nd_tree_entry found = {.folder = place.folder, .name = place.name};
-	bool owns_target = place.routed_folder >= 0 && nd_routed_link_owns(&found, &place.link);
-	if (unlinkat(place.folder, place.name, 0) < 0)
+	const struct nd_tree_entry found = {.folder = location.folder, .name = location.name};
+	bool owns_target =
+		location.routed_folder >= 0 && nd_routed_link_owns(&found, &location.link);
+	if (unlinkat(location.folder, location.name, 0) < 0)
 		return nd_fail(err, -errno, "deleting %s", file->path);
 	if (!owns_target)
 		return 0;
-	if (unlinkat(place.routed_folder, basename(place.link.target), 0) < 0)
-		return nd_fail(err, -errno, "deleting %s", place.link.target);
+	if (unlinkat(location.routed_folder, basename(location.link.target), 0) < 0)
+		return nd_fail(err, -errno, "deleting %s", location.link.target);
 
-	nd_metadata_copy_remove_if_alone(place.routed_folder);
+	nd_metadata_copy_remove_if_alone(location.routed_folder);
 
 	/* Only a folder that has just become empty is worth the walk. Kernel streams have none. */
-	if (!strchr(place.link.in_folder, '/') ||
-	    remove_folder(nd_path_parent(place.link.target).text))
-		tidy_disk(&place.link);
+	if (!strchr(location.link.in_folder, '/') ||
+	    remove_folder(nd_path_parent(location.link.target).text))
+		remove_empty_routed_folders(&location.link);
 	return 0;
 }
 

@@ -25,7 +25,7 @@ struct nd_contents {
 	size_t strays; /* other links, pipes and so on, which are left alone */
 };
 
-/* The ID of the file system that has `path`, or what is left of it. */
+/* The ID of the file system that has `path`, or its nearest existing ancestor. */
 uint64_t nd_file_system_at(const char *path);
 
 /* Finds the folder, or fails with -ENOENT. Needs nd_contents_deinit either way. */

@@ -105,7 +105,7 @@ bool nd_destination_is(const struct nd_destination *destination, int folder)
 
 void nd_destination_prepare(const struct nd_destination *destination)
 {
-	struct nd_error ignored; /* rclone will come across it too */
+	struct nd_error ignored; /* rclone will report the same failure */
 
 	if (destination->kind == ND_DESTINATION_FOLDER &&
 	    nd_directory_make_all(destination->path.text, &ignored) >= 0)
@@ -129,7 +129,7 @@ static int finish_file(int top, const struct nd_content_file *original, struct n
 	return fsync(file) < 0 ? nd_fail(err, -errno, "flushing %s", original->path) : 0;
 }
 
-/* Some file systems cannot be asked to. */
+/* Some file systems refuse fsync on a directory, with EINVAL. */
 static int flush_folder(int folder, struct nd_error *err)
 {
 	return fsync(folder) < 0 && errno != EINVAL ? nd_fail(err, -errno, "flushing a folder") : 0;

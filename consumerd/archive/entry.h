@@ -13,7 +13,7 @@ struct nd_archive_entry {
 	gid_t gid;
 	bool snapshot;
 	bool rotated;		 /* its session daemon has yet to move it into "archives" */
-	uint64_t chunk, created; /* by which it is known there */
+	uint64_t chunk, created; /* the chunk's id and start, which name it there */
 
 	/* The archive fills these in. */
 	uint64_t queued;      /* Unix seconds */

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/list.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -107,7 +108,7 @@ int nd_queue_put(int queue, const struct nd_archive_entry *entry, struct nd_erro
 		return nd_fail(err, -ENOMEM, "writing to the queue");
 	snprintf(draft, sizeof(draft), "%s.%d.new", id.text, gettid());
 
-	/* It must not replace a file that somebody has claimed. */
+	/* The rename must not replace an entry that another process has locked. */
 	ND_CLEANUP(nd_closep)
 	int file = openat(queue, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	if (file < 0 || dprintf(file, "%s\n", text) < 0 || fsync(file) < 0 ||
@@ -119,40 +120,40 @@ int nd_queue_put(int queue, const struct nd_archive_entry *entry, struct nd_erro
 	return r < 0 ? nd_fail(err, r, "writing to the queue") : 0;
 }
 
-/* Clears `*whole` unless the field is there, with that type. */
+/* Clears `*valid` unless the field is there, with that type. */
 static struct json_object *field(struct json_object *document, const char *key, enum json_type type,
-				 bool *whole)
+				 bool *valid)
 {
 	struct json_object *value = json_object_object_get(document, key);
 
-	*whole &= json_object_is_type(value, type);
+	*valid &= json_object_is_type(value, type);
 	return value;
 }
 
 static int decode(struct json_object *in, struct nd_archive_entry *entry, struct nd_error *err)
 {
-	bool whole = true;
-	int version = json_object_get_int(field(in, VERSION_KEY, json_type_int, &whole));
+	bool valid = true;
+	int version = json_object_get_int(field(in, VERSION_KEY, json_type_int, &valid));
 
 	*entry = (struct nd_archive_entry){.folder = "", .name = ""};
-	if (whole && version != VERSION)
+	if (valid && version != VERSION)
 		return nd_reject(err, -EPROTO, "it is of version %d, not %d", version, VERSION);
-	entry->folder = json_object_get_string(field(in, "folder", json_type_string, &whole));
-	entry->name = json_object_get_string(field(in, "name", json_type_string, &whole));
-	entry->uid = json_object_get_int64(field(in, "uid", json_type_int, &whole));
-	entry->gid = json_object_get_int64(field(in, "gid", json_type_int, &whole));
-	entry->snapshot = json_object_get_boolean(field(in, "snapshot", json_type_boolean, &whole));
-	entry->rotated = json_object_get_boolean(field(in, "rotated", json_type_boolean, &whole));
-	entry->chunk = json_object_get_uint64(field(in, "chunk", json_type_int, &whole));
-	entry->created = json_object_get_uint64(field(in, "created", json_type_int, &whole));
-	entry->queued = json_object_get_uint64(field(in, "queued", json_type_int, &whole));
+	entry->folder = json_object_get_string(field(in, "folder", json_type_string, &valid));
+	entry->name = json_object_get_string(field(in, "name", json_type_string, &valid));
+	entry->uid = json_object_get_int64(field(in, "uid", json_type_int, &valid));
+	entry->gid = json_object_get_int64(field(in, "gid", json_type_int, &valid));
+	entry->snapshot = json_object_get_boolean(field(in, "snapshot", json_type_boolean, &valid));
+	entry->rotated = json_object_get_boolean(field(in, "rotated", json_type_boolean, &valid));
+	entry->chunk = json_object_get_uint64(field(in, "chunk", json_type_int, &valid));
+	entry->created = json_object_get_uint64(field(in, "created", json_type_int, &valid));
+	entry->queued = json_object_get_uint64(field(in, "queued", json_type_int, &valid));
 	entry->file_system =
-		json_object_get_uint64(field(in, "file_system", json_type_int, &whole));
+		json_object_get_uint64(field(in, "file_system", json_type_int, &valid));
 	entry->keep_local =
-		json_object_get_boolean(field(in, "keep_local", json_type_boolean, &whole));
-	entry->to = json_object_get_string(field(in, "to", json_type_string, &whole));
-	entry->config_path = json_object_get_string(field(in, "config", json_type_string, &whole));
-	return whole && *entry->folder == '/' ? 0 : nd_reject(err, -EPROTO, "it is damaged");
+		json_object_get_boolean(field(in, "keep_local", json_type_boolean, &valid));
+	entry->to = json_object_get_string(field(in, "to", json_type_string, &valid));
+	entry->config_path = json_object_get_string(field(in, "config", json_type_string, &valid));
+	return valid && *entry->folder == '/' ? 0 : nd_reject(err, -EPROTO, "it is damaged");
 }
 
 static int load(int queue, struct loaded *loaded, struct nd_error *err)
@@ -182,7 +183,7 @@ static int by_age(const void *left, const void *right)
 {
 	const struct loaded *a = left, *b = right;
 
-	return (a->entry.queued > b->entry.queued) - (a->entry.queued < b->entry.queued);
+	return ND_COMPARE(a->entry.queued, b->entry.queued);
 }
 
 int nd_queue_read(int queue, nd_queue_visitor *visit, void *context, struct nd_error *err)

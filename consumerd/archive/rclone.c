@@ -3,6 +3,7 @@
 
 #include "common/child.h"
 #include "common/cleanup.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -88,7 +89,7 @@ static void list_arguments(const struct nd_rclone *rclone, const struct nd_rclon
 	*next = NULL;
 }
 
-/* As the files ascend, none is overwritten before its turn. Returns an errno. */
+/* The descriptors are in ascending order, so no dup2 overwrites a later one. Returns an errno. */
 static int arrange_descriptors(posix_spawn_file_actions_t *actions,
 			       const struct nd_rclone_call *call, int output, int log)
 {
@@ -160,9 +161,9 @@ static int relay_output(const struct nd_rclone *rclone, const struct nd_rclone_c
  * The S3 library continues an error on further lines. */
 static void read_log(FILE *log, struct nd_rclone_call *call, struct nd_error *reason)
 {
-	static const char label[] = "ERROR : ", sequel[] = "caused by: ";
+	static const char label[] = "ERROR : ", continuation[] = "caused by: ";
 	ND_CLEANUP(nd_freep) char *line = NULL;
-	bool found = false, in_reason = false, summed_up = false, lacked_hashes = false;
+	bool found = false, in_reason = false, saw_summary = false, lacked_hashes = false;
 	size_t size = 0;
 
 	rewind(log);
@@ -171,13 +172,13 @@ static void read_log(FILE *log, struct nd_rclone_call *call, struct nd_error *re
 		size_t used = strlen(reason->text);
 
 		line[strcspn(line, "\n")] = '\0';
-		summed_up |= strstr(line, " matching files") != NULL;
+		saw_summary |= strstr(line, " matching files") != NULL;
 		lacked_hashes |= strstr(line, "hashes could not be checked") ||
 				 strstr(line, "No common hash found");
-		if (strncmp(line, sequel, strlen(sequel)) == 0) {
+		if (nd_starts_with(line, continuation)) {
 			if (in_reason)
 				snprintf(reason->text + used, sizeof(reason->text) - used, ": %s",
-					 line + strlen(sequel));
+					 line + strlen(continuation));
 		} else if (*line && *line != '\t') {
 			in_reason = !found;
 			found |= labelled != NULL;
@@ -186,7 +187,7 @@ static void read_log(FILE *log, struct nd_rclone_call *call, struct nd_error *re
 					  labelled ? labelled + strlen(label) : line);
 		}
 	}
-	call->compared_hashes = summed_up && !lacked_hashes;
+	call->compared_hashes = saw_summary && !lacked_hashes;
 }
 
 static void fclosep(FILE **file)

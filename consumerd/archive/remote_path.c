@@ -31,7 +31,7 @@ char *nd_remote_path(const char *to, const char *name)
 		int size = u8_strmbtouc(&character, rest);
 
 		if (size < 0 || needs_escape(character)) {
-			end += sprintf(end, "%%%02X", *rest++); /* and then its orphaned tail */
+			end += sprintf(end, "%%%02X", *rest++); /* its continuation bytes follow */
 		} else {
 			end = mempcpy(end, rest, (size_t)size);
 			rest += size;

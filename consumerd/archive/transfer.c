@@ -2,6 +2,7 @@
 #include "consumerd/archive/upload.h"
 
 #include "common/cleanup.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -150,7 +151,7 @@ static int complete_differing(struct transfer *transfer, struct nd_error *err)
 	char *rest = transfer->report.text;
 
 	for (const char *line; (line = strsep(&rest, "\n"));)
-		if (strncmp(line, "* ", 2) == 0 && complete_named(transfer, line + 2, err) < 0)
+		if (nd_starts_with(line, "* ") && complete_named(transfer, line + 2, err) < 0)
 			return err->code;
 	return 0;
 }
@@ -167,11 +168,12 @@ static int verify(struct transfer *transfer, struct nd_error *err)
 }
 
 int nd_transfer(const struct nd_rclone *rclone, const struct nd_staging *staging,
-		const char *remote, bool sweeps, struct nd_error *err)
+		const char *remote, bool delete_partials, struct nd_error *err)
 {
 	struct transfer transfer = {.rclone = rclone, .staging = staging, .remote = remote};
 
-	if (copy_missing(&transfer, err) < 0 || (sweeps && delete_leftovers(&transfer, err) < 0))
+	if (copy_missing(&transfer, err) < 0 ||
+	    (delete_partials && delete_leftovers(&transfer, err) < 0))
 		return err->code;
 
 	int r = verify(&transfer, err);

@@ -43,20 +43,20 @@ static int transfer_all(const struct nd_uploader *uploader, const struct nd_arch
 {
 	ND_CLEANUP(nd_freep) char *remote = nd_remote_path(uploader->settings->to, job->entry.name);
 	struct nd_destination destination;
-	struct nd_error doubt;
+	struct nd_error find_error;
 
 	if (!remote)
 		return nd_fail(err, -ENOMEM, "naming it");
 	if (contents->count == 0)
 		return 0;
 
-	/* A failure is told last, as the upload is likely to fail too, and to say better why. */
-	int found = nd_destination_find(&destination, &uploader->rclone, remote, &doubt);
+	/* Report a failure here last: the upload will probably fail too, with a clearer reason. */
+	int found = nd_destination_find(&destination, &uploader->rclone, remote, &find_error);
 	if (nd_destination_is(&destination, contents->folder))
 		return nd_reject(err, -EINVAL, "'to' leads back to that folder");
 	for (size_t first = 0; first < contents->count; first += ND_STAGING_MAX_FILES) {
 		ND_CLEANUP(nd_staging_deinit) struct nd_staging staging;
-		bool sweeps = first == 0 && !looks_like_partial_upload(contents);
+		bool delete_partials = first == 0 && !looks_like_partial_upload(contents);
 
 		if (nd_staging_init(&staging, uploader->settings->queue, contents, first, err) < 0)
 			return err->code;
@@ -64,11 +64,11 @@ static int transfer_all(const struct nd_uploader *uploader, const struct nd_arch
 			return nd_fail(err, -EBUSY, "opening its files");
 		if (first == 0)
 			nd_destination_prepare(&destination);
-		if (nd_transfer(&uploader->rclone, &staging, remote, sweeps, err) < 0)
+		if (nd_transfer(&uploader->rclone, &staging, remote, delete_partials, err) < 0)
 			return err->code;
 	}
 	if (found < 0) {
-		*err = doubt;
+		*err = find_error;
 		return found;
 	}
 	if (nd_destination_finish(&destination, contents, err) < 0)
@@ -76,8 +76,8 @@ static int transfer_all(const struct nd_uploader *uploader, const struct nd_arch
 	return nd_contents_check_unchanged(contents, err);
 }
 
-static void conclude(const struct nd_uploader *uploader, const struct nd_archive_job *job,
-		     struct nd_contents *contents, struct nd_upload *upload)
+static void finish_upload(const struct nd_uploader *uploader, const struct nd_archive_job *job,
+			  struct nd_contents *contents, struct nd_upload *upload)
 {
 	const char *path = contents->path.text;
 	bool keep = uploader->settings->keep_local || job->entry.keep_local || job->reused;
@@ -121,7 +121,7 @@ static enum nd_upload_outcome try_entry(struct nd_uploader *uploader,
 		nd_wrap(err, "archiving %s", r < 0 ? entry->folder : contents.path.text);
 		return ND_UPLOAD_FAILED;
 	}
-	conclude(uploader, job, &contents, upload);
+	finish_upload(uploader, job, &contents, upload);
 	return contents.count > 0 ? ND_UPLOAD_DONE : ND_UPLOAD_DROPPED;
 }
 

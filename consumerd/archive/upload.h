@@ -21,7 +21,7 @@ struct nd_upload {
 		ND_UPLOAD_DONE,
 		ND_UPLOAD_DROPPED,   /* there is nothing to upload, or no longer */
 		ND_UPLOAD_TOO_EARLY, /* its session daemon has yet to move it */
-		ND_UPLOAD_TAKEN,     /* another process is at it */
+		ND_UPLOAD_TAKEN,     /* another process is uploading it */
 		ND_UPLOAD_FAILED,
 	} outcome;
 	uint64_t bytes;
@@ -36,9 +36,9 @@ struct nd_upload nd_upload(struct nd_uploader *uploader, const struct nd_archive
 #define ND_PARTIAL_UPLOADS "*.????????.partial"
 
 /* Fails with -EEXIST, and leaves it be, if the remote has other data under one of the names. With
- * `sweeps`, it deletes ND_PARTIAL_UPLOADS there. */
+ * `delete_partials`, it deletes ND_PARTIAL_UPLOADS there. */
 int nd_transfer(const struct nd_rclone *rclone, const struct nd_staging *staging,
-		const char *remote, bool sweeps, struct nd_error *err);
+		const char *remote, bool delete_partials, struct nd_error *err);
 
 /* remote_path.c */
 enum {

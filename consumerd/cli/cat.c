@@ -107,7 +107,7 @@ static int follow_service(struct nd_reading *reading, const struct nd_cat_option
 	return ND_EXIT_FAILED;
 }
 
-static void tell_shortfalls(const struct nd_reading *reading)
+static void log_warnings(const struct nd_reading *reading)
 {
 	for (ND_EACH(channel, &reading->selection->channels))
 		if (!nd_name_set_find(&reading->channels, *channel))
@@ -156,7 +156,7 @@ static int run(struct nd_cat_options *options)
 
 	if (printer.out.error == EPIPE)
 		return ND_EXIT_DONE;
-	tell_shortfalls(&reading);
+	log_warnings(&reading);
 	nd_reading_log_faults(&reading);
 	if (printer.out.error && !stop_signal) {
 		errno = printer.out.error;

@@ -11,8 +11,6 @@
 #include "consumerd/service/flight/flight.h"
 #include "consumerd/sources/ftrace/instance/machine.h"
 
-#include <errno.h>
-
 static const char help[] =
 	"Usage: numadrain check [-c FILE] [--json]\n\n"
 	"Validates the configuration and prints the plan: for each NUMA node, its CPUs, where its\n"
@@ -38,16 +36,15 @@ static int check_network_files(const struct nd_service_settings *settings, struc
 
 static int print_json(const struct nd_plan *plan)
 {
-	json_object *json = nd_plan_to_json(plan);
+	ND_CLEANUP(nd_json_putp) json_object *json = nd_plan_to_json(plan);
 	const char *text = nd_json_line(json);
-	int status = json && text ? ND_EXIT_DONE : ND_EXIT_FAILED;
 
-	if (status == ND_EXIT_DONE)
-		puts(text);
-	else
+	if (!json || !text) {
 		nd_log_error("writing JSON: out of memory");
-	json_object_put(json);
-	return status;
+		return ND_EXIT_FAILED;
+	}
+	puts(text);
+	return ND_EXIT_DONE;
 }
 
 int nd_command_check(int argc, char **argv)

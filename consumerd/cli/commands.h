@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 enum nd_exit_status {
-	ND_GO_ON = -1, /* none yet */
+	ND_GO_ON = -1, /* not an exit status: the command continues */
 	ND_EXIT_DONE = 0,
 	ND_EXIT_FAILED = 1,
 	ND_EXIT_USAGE = 2, /* wrong usage or configuration */

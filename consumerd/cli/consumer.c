@@ -77,7 +77,7 @@ static int parse(int argc, char **argv, struct arguments *arguments)
 			arguments->daemonize = true;
 			break;
 		case 'v':
-		case 'q': /* a loss is never kept quiet */
+		case 'q': /* losses are still logged */
 			arguments->options.log_level = option == 'v' ? LOG_DEBUG : LOG_WARNING;
 			break;
 		case 'V':
@@ -93,19 +93,13 @@ static int parse(int argc, char **argv, struct arguments *arguments)
 	return ND_GO_ON;
 }
 
-static bool standard_error_leads_nowhere(void)
+static bool stderr_is_discarded(void)
 {
 	struct stat ours, null;
 
 	return fstat(STDERR_FILENO, &ours) < 0 ||
 	       (stat("/dev/null", &null) == 0 && S_ISCHR(ours.st_mode) &&
 		ours.st_rdev == null.st_rdev);
-}
-
-static int fail(int status, const struct nd_error *err)
-{
-	nd_log_error("%s", err->text);
-	return status;
 }
 
 static int run(struct arguments *arguments)
@@ -115,17 +109,17 @@ static int run(struct arguments *arguments)
 
 	ND_CLEANUP(nd_closep) int error_socket = nd_handshake_begin(arguments->error_path, &err);
 	if (error_socket < 0)
-		return fail(ND_EXIT_FAILED, &err);
+		return nd_exit_with(ND_EXIT_FAILED, &err);
 	if (nd_handshake_check_version(error_socket, &err) < 0)
-		return fail(ND_EXIT_FAILED, &err);
+		return nd_exit_with(ND_EXIT_FAILED, &err);
 	if (nd_plan_load(&plan, NULL, &err) < 0)
-		return fail(ND_EXIT_USAGE, &err);
+		return nd_exit_with(ND_EXIT_USAGE, &err);
 
 	arguments->options.error_socket = error_socket;
 	int r = arguments->misused ? 0 : nd_drop_in_run(&arguments->options, plan, &err);
 	nd_plan_free(plan);
 	if (r < 0)
-		return fail(ND_EXIT_FAILED, &err);
+		return nd_exit_with(ND_EXIT_FAILED, &err);
 	return arguments->misused ? ND_EXIT_USAGE : ND_EXIT_DONE;
 }
 
@@ -145,7 +139,7 @@ int nd_consumer_main(int argc, char **argv)
 		nd_log_error("going into the background: %m");
 		return ND_EXIT_FAILED;
 	}
-	if (standard_error_leads_nowhere())
+	if (stderr_is_discarded())
 		nd_log_use_syslog();
 
 	prctl(PR_SET_NAME, STOCK_NAME); /* for scripts that look for it by name */

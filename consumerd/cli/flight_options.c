@@ -44,7 +44,7 @@ static int set_quota(struct nd_flight_settings *flight, const char *text, struct
 	return 0;
 }
 
-static int named(const char *option, int result, struct nd_error *err)
+static int wrap_option(const char *option, int result, struct nd_error *err)
 {
 	return result < 0 ? nd_wrap(err, "%s", option) : 0;
 }
@@ -58,18 +58,19 @@ int nd_flight_option_apply(struct nd_flight_settings *flight, enum nd_flight_opt
 	case ND_OPTION_FLIGHT:
 		break;
 	case ND_OPTION_BEFORE:
-		return named("--before", nd_duration_parse(text, &flight->before, err), err);
+		return wrap_option("--before", nd_duration_parse(text, &flight->before, err), err);
 	case ND_OPTION_AFTER:
-		return named("--after", nd_fine_duration_parse(text, &flight->after, err), err);
+		return wrap_option("--after", nd_fine_duration_parse(text, &flight->after, err),
+				   err);
 	case ND_OPTION_HOLD_OFF:
-		return named("--hold-off", nd_fine_duration_parse(text, &flight->hold_off, err),
-			     err);
+		return wrap_option("--hold-off",
+				   nd_fine_duration_parse(text, &flight->hold_off, err), err);
 	case ND_OPTION_QUOTA:
-		return named("--quota", set_quota(flight, text, err), err);
+		return wrap_option("--quota", set_quota(flight, text, err), err);
 	case ND_OPTION_TRIGGER:
-		return named("--trigger", add_trigger(flight, text, err), err);
+		return wrap_option("--trigger", add_trigger(flight, text, err), err);
 	case ND_OPTION_TRIGGER_FILTER:
-		return named("--trigger-filter", add_filter(flight, text, err), err);
+		return wrap_option("--trigger-filter", add_filter(flight, text, err), err);
 	}
 	return 0;
 }

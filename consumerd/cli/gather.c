@@ -31,7 +31,7 @@ static const char help[] =
  * takes them from their disks in the second. */
 struct totals {
 	bool moving;
-	bool copy_waits; /* for a file that is there, and so must stay there */
+	bool copy_failed; /* a copy failed, so its source must not be moved */
 	unsigned gathered, failed;
 	uint64_t bytes;
 };
@@ -78,25 +78,25 @@ static int gather_entry(const struct nd_tree_entry *entry, void *context, struct
 	struct totals *totals = context;
 	struct nd_routed_link link;
 	bool is_routed = entry->type == DT_LNK && nd_routed_link_read(entry, &link);
-	bool has_turn = totals->moving == (!is_routed || nd_move_takes_file(entry, &link));
+	bool in_this_walk = totals->moving == (!is_routed || nd_move_takes_file(entry, &link));
 	int r = 0;
 
 	if (nd_is_open_work_folder(entry))
-		r = has_turn ? gather_recording(entry, totals, err) : 0;
+		r = in_this_walk ? gather_recording(entry, totals, err) : 0;
 	else if (entry->type == DT_DIR)
 		r = nd_tree_descend(entry, gather_entry, totals, err);
-	else if (has_turn && nd_dat_is_numbered_file(entry->name))
+	else if (in_this_walk && nd_dat_is_numbered_file(entry->name))
 		r = gather_recording(entry, totals, err);
-	else if (has_turn && is_routed)
+	else if (in_this_walk && is_routed)
 		r = gather_link(entry, &link, totals, err);
-	else if (has_turn && entry->type == DT_LNK)
+	else if (in_this_walk && entry->type == DT_LNK)
 		nd_log_warning("%s: left alone, as it is no link to a routed file", entry->path);
 
-	if (r < 0 && has_turn) {
+	if (r < 0 && in_this_walk) {
 		nd_log_warning("%s", err->text);
 		totals->failed++;
-		totals->copy_waits |= !totals->moving && (r == -ENOSPC || r == -EDQUOT ||
-							  r == -EFBIG || r == -EROFS || r == -EIO);
+		totals->copy_failed |= !totals->moving && (r == -ENOSPC || r == -EDQUOT ||
+							   r == -EFBIG || r == -EROFS || r == -EIO);
 	}
 	return 0;
 }
@@ -108,7 +108,7 @@ static void print_totals(const char *verb, unsigned files, uint64_t bytes)
 	fflush(stdout);
 }
 
-static int conclude(const char *path, unsigned failed)
+static int exit_status(const char *path, unsigned failed)
 {
 	if (failed == 0)
 		return ND_EXIT_DONE;
@@ -125,16 +125,16 @@ static int gather_in_place(int folder, const char *path, struct nd_error *err)
 
 	unsigned copied = totals.gathered;
 	totals.moving = true;
-	if (!totals.copy_waits && nd_tree_list(folder, path, gather_entry, &totals, err) < 0)
+	if (!totals.copy_failed && nd_tree_list(folder, path, gather_entry, &totals, err) < 0)
 		return err->code;
 	print_totals("gathered", totals.gathered, totals.bytes);
 	if (copied > 0)
 		nd_log_info(
 			"copied %u of them, as another folder may have the same links; `numadrain prune` deletes routed files that no trace needs",
 			copied);
-	if (totals.copy_waits)
+	if (totals.copy_failed)
 		nd_log_warning("moved no file, as a copy that failed may need it");
-	return conclude(path, totals.failed);
+	return exit_status(path, totals.failed);
 }
 
 static int gather_elsewhere(int folder, const char *path, const char *out, struct nd_error *err)
@@ -144,7 +144,7 @@ static int gather_elsewhere(int folder, const char *path, const char *out, struc
 	if (nd_export(folder, path, out, &totals, err) < 0)
 		return err->code;
 	print_totals("copied", totals.files, totals.bytes);
-	return conclude(out, totals.failed);
+	return exit_status(out, totals.failed);
 }
 
 static int gather(const char *path, const char *out)
@@ -159,10 +159,7 @@ static int gather(const char *path, const char *out)
 		status = gather_elsewhere(folder, path, out, &err);
 	else
 		status = gather_in_place(folder, path, &err);
-	if (status >= 0)
-		return status;
-	nd_log_error("%s", err.text);
-	return ND_EXIT_FAILED;
+	return status < 0 ? nd_exit_with(ND_EXIT_FAILED, &err) : status;
 }
 
 int nd_command_gather(int argc, char **argv)

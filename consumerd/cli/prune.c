@@ -33,8 +33,7 @@ static const char help[] =
 struct prune {
 	const char *config;
 	bool deleting, force, yes;
-	const char **places;
-	size_t place_count;
+	ND_LIST(const char *) search_paths;
 
 	struct nd_routed_folders folders;
 	struct nd_links links;
@@ -48,17 +47,16 @@ struct tally {
 
 static void prune_deinit(struct prune *prune)
 {
-	free(prune->places);
+	free(prune->search_paths.items);
 	nd_routed_folders_free(&prune->folders);
 	nd_links_deinit(&prune->links);
 }
 
-static int add_place(void *context, const char *path, struct nd_error *err)
+static int add_search_path(void *context, const char *path, struct nd_error *err)
 {
 	struct prune *prune = context;
 
-	prune->places = nd_list_grow(prune->places, prune->place_count, sizeof(*prune->places));
-	prune->places[prune->place_count++] = path;
+	*nd_list_add(&prune->search_paths) = path;
 	return 0;
 }
 
@@ -112,8 +110,8 @@ static bool is_gone(struct prune *prune, const struct nd_routed_folder *folder)
 
 	if (folder->in_use || nd_links_lead_to(&prune->links, folder->name))
 		return false;
-	if (folder->doubt) {
-		nd_log_warning("keeping %s: %s", folder->path, folder->doubt);
+	if (folder->keep_reason) {
+		nd_log_warning("keeping %s: %s", folder->path, folder->keep_reason);
 		return false;
 	}
 
@@ -151,8 +149,8 @@ static struct tally list_gone(struct prune *prune)
 	struct nd_routed_folder *folder;
 	struct nd_error err;
 
-	for (size_t i = 0; i < prune->place_count; i++) {
-		if (nd_links_search(&prune->links, prune->places[i], ND_REACH_ALL, &err) < 0) {
+	for (ND_EACH(path, &prune->search_paths)) {
+		if (nd_links_search(&prune->links, *path, ND_REACH_ALL, &err) < 0) {
 			nd_wrap(&err, "leaving the disks as they are: --search");
 			report(prune, &err);
 			return gone;
@@ -221,7 +219,7 @@ int nd_command_prune(int argc, char **argv)
 	struct nd_error err;
 	const struct nd_option known[] = {
 		{"config", 'c', .text = &prune.config},
-		{"search", .take = add_place, .context = &prune},
+		{"search", .take = add_search_path, .context = &prune},
 		{"delete", .flag = &prune.deleting},
 		{"force", .flag = &prune.force},
 		{"yes", 'y', .flag = &prune.yes},

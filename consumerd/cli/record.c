@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* numadrain record: traces one command, with daemons of its own. record/supervise.h has the course
- * of a recording. */
+/* numadrain record: traces one command, with daemons of its own. tools/record/supervise.h
+ * runs the recording. */
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/cli/commands.h"

@@ -155,7 +155,7 @@ static int apply_kernel_option(struct nd_record_options *options, int option, st
 {
 	struct nd_ftrace_settings *ftrace = &options->ftrace;
 
-	options->shapes_ftrace = true;
+	options->has_ftrace_options = true;
 	if (option == OPTION_BUFFER)
 		return nd_ftrace_set_buffer(ftrace, optarg, err) < 0 ? nd_wrap(err, "--buffer") : 0;
 	if (option == OPTION_CLOCK)
@@ -178,7 +178,7 @@ static int check_domains(struct nd_record_options *options, struct nd_error *err
 		return err->code;
 
 	bool has_kernel = *options->ftrace.events;
-	if (!has_kernel && options->shapes_ftrace)
+	if (!has_kernel && options->has_ftrace_options)
 		return nd_reject(err, -EINVAL, "--buffer and --clock are for ftrace, and need -k");
 	if (!has_kernel && options->pattern_count == 0)
 		options->patterns[options->pattern_count++] = "*";

@@ -28,7 +28,7 @@ static const char help[] =
 	"  --final          finish a collector's open ftrace chunks, instead of copying them;\n"
 	"                   whatever their sender still has for them will be dropped\n";
 
-static int sum_up(const struct nd_recovery *recovery)
+static int print_summary(const struct nd_recovery *recovery)
 {
 	if (recovery->faults > 0) {
 		nd_log_error("%s is not all checked and repaired, for the reasons above",
@@ -83,7 +83,7 @@ static int recover(struct nd_recovery *recovery, const char *path)
 	recovery->path = path;
 	signal(SIGXFSZ, SIG_IGN);
 	nd_recover_tree(recovery);
-	return sum_up(recovery);
+	return print_summary(recovery);
 }
 
 int nd_command_recover(int argc, char **argv)

@@ -2,7 +2,6 @@
 /* numadrain report: what a trace lost, and the sizes that would have been enough. */
 #include "consumerd/tools/report/report.h"
 #include "common/cleanup.h"
-#include "common/log.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/tools/report/output.h"
 #include "consumerd/tools/trace/survey/model.h"

@@ -21,7 +21,7 @@ static const char help[] =
 
 static int take_reason(void *context, const char *text, struct nd_error *err)
 {
-	struct nd_snapshot_request *request = context;
+	struct nd_control_snapshot_request *request = context;
 
 	if (!memccpy(request->reason, text, '\0', sizeof(request->reason)))
 		return nd_reject(err, -E2BIG, "a reason has up to %zu bytes",
@@ -45,8 +45,8 @@ static int find_engine(const char *config_path, struct nd_control_path *path, st
 	return 0;
 }
 
-static int ask(const char *path, const struct nd_snapshot_request *request,
-	       struct nd_snapshot_reply *reply, struct nd_error *err)
+static int request_snapshot(const char *path, const struct nd_control_snapshot_request *request,
+			    struct nd_control_snapshot_reply *reply, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int engine = nd_control_connect(path, ND_CONTROL_SNAPSHOT, err);
 
@@ -61,7 +61,7 @@ static int ask(const char *path, const struct nd_snapshot_request *request,
 	return 0;
 }
 
-static int tell(const struct nd_snapshot_reply *reply)
+static int print_reply(const struct nd_control_snapshot_reply *reply)
 {
 	if (*reply->folder)
 		printf("%.*s\n", (int)sizeof(reply->folder), reply->folder);
@@ -78,8 +78,8 @@ static int tell(const struct nd_snapshot_reply *reply)
 int nd_command_snapshot(int argc, char **argv)
 {
 	const char *config = NULL;
-	struct nd_snapshot_request request = {0};
-	struct nd_snapshot_reply reply = {0};
+	struct nd_control_snapshot_request request = {0};
+	struct nd_control_snapshot_reply reply = {0};
 	struct nd_control_path path;
 	struct nd_error err;
 	const struct nd_option known[] = {
@@ -93,7 +93,7 @@ int nd_command_snapshot(int argc, char **argv)
 		return status;
 	if (find_engine(config, &path, &err) < 0)
 		return nd_exit_with(ND_EXIT_USAGE, &err);
-	if (ask(path.text, &request, &reply, &err) < 0)
+	if (request_snapshot(path.text, &request, &reply, &err) < 0)
 		return nd_exit_with(ND_EXIT_FAILED, &err);
-	return tell(&reply);
+	return print_reply(&reply);
 }

@@ -15,7 +15,7 @@
 #include <sys/ioctl.h>
 
 enum {
-	USUAL_STREAM_ROWS = 20
+	DEFAULT_STREAM_ROWS = 20
 };
 
 static const char help[] =
@@ -74,7 +74,7 @@ static bool is_addressable_terminal(void)
 static int show_tables(json_object *sample, const struct options *options, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep)
-	char *text = nd_status_tables(sample, options->all ? SIZE_MAX : USUAL_STREAM_ROWS);
+	char *text = nd_status_tables(sample, options->all ? SIZE_MAX : DEFAULT_STREAM_ROWS);
 
 	if (!text)
 		return nd_fail(err, -ENOMEM, "laying out the tables");
@@ -115,7 +115,7 @@ static int report(const char *path, const struct options *options, struct nd_err
 	return 0;
 }
 
-static void tell_of_cut(const char *control_path)
+static void warn_if_last_run_cut(const char *control_path)
 {
 	struct nd_run_mark mark;
 
@@ -154,7 +154,7 @@ int nd_command_status(int argc, char **argv)
 	if (report(path.text, &options, &err) < 0) {
 		nd_log_error("%s", err.text);
 		if (err.code == -ENOENT || err.code == -ECONNREFUSED)
-			tell_of_cut(path.text);
+			warn_if_last_run_cut(path.text);
 		return ND_EXIT_FAILED;
 	}
 	return ND_EXIT_DONE;

@@ -20,7 +20,7 @@ struct drop_in {
 	int signal_fd;
 };
 
-static void describe_self(struct drop_in *drop_in)
+static void fill_request(struct drop_in *drop_in)
 {
 	struct nd_attach_request *request = &drop_in->request;
 	const struct group *group = getuid() == 0 ? getgrnam(drop_in->options->group) : NULL;
@@ -38,7 +38,7 @@ static int hand_over(const struct drop_in *drop_in, int engine, struct nd_error 
 				   drop_in->options->command_path, err);
 }
 
-static int await_last_word(int engine, struct nd_error *err)
+static int await_engine_done(int engine, struct nd_error *err)
 {
 	if (nd_socket_receive(engine, &(char){0}, 1, err) < 0)
 		return nd_reject(err, -EPIPE,
@@ -47,7 +47,7 @@ static int await_last_word(int engine, struct nd_error *err)
 	return 0;
 }
 
-/* Two session daemons that each have the default engine are in nobody's way. */
+/* Two drop-ins get in each other's way only if they claim memory or a configured socket. */
 static bool would_compete(const struct nd_plan *plan)
 {
 	bool claims_memory = plan->service.rings.count > 0;
@@ -99,7 +99,7 @@ static int stay_attached(const struct drop_in *drop_in, int engine, struct nd_er
 		else if (signal.number != 0)
 			shutdown(engine, SHUT_WR);
 	}
-	return await_last_word(engine, err);
+	return await_engine_done(engine, err);
 }
 
 static int attach_to_own(const struct drop_in *drop_in, struct nd_host *host, struct nd_error *err)
@@ -135,7 +135,7 @@ static int run_own_engine(const struct drop_in *drop_in, enum nd_host_kind kind,
 
 	ND_CLEANUP(nd_closep) int engine = attach_to_own(drop_in, &host, err);
 	nd_host_run(&host);
-	return engine < 0 ? engine : await_last_word(engine, err);
+	return engine < 0 ? engine : await_engine_done(engine, err);
 }
 
 static int serve(const struct drop_in *drop_in, struct nd_error *err)
@@ -158,7 +158,7 @@ int nd_drop_in_run(const struct nd_drop_in_options *options, const struct nd_pla
 	if (signal_fd < 0)
 		return signal_fd;
 	nd_log_set_level(plan->service.log_level ?: options->log_level);
-	describe_self(&drop_in);
+	fill_request(&drop_in);
 
 	int r = serve(&drop_in, err);
 	unlink(options->command_path);

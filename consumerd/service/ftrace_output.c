@@ -16,7 +16,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <uuid/uuid.h>
 
 #define MICROSECONDS 1000000
@@ -26,7 +25,7 @@ static bool is_relayed(const struct nd_ftrace_output *output)
 	return *output->plan->service.relay.to.host;
 }
 
-/* Otherwise there is most likely one chunk, and it lies in the output itself. */
+/* If not, there is most likely only one chunk, which goes directly in the output folder. */
 static bool has_chunk_folders(const struct nd_ftrace_output *output)
 {
 	return output->settings->rotate.size > 0 || output->settings->rotate.time > 0 ||
@@ -87,7 +86,7 @@ static int set_aside(const struct nd_tree_entry *entry, void *context, struct nd
 	return 0;
 }
 
-static int clear_the_way(struct nd_ftrace_output *output, struct nd_error *err)
+static int handle_earlier_run(struct nd_ftrace_output *output, struct nd_error *err)
 {
 	const char *path = output->settings->output;
 	ND_CLEANUP(nd_closep) int earlier = -1;
@@ -119,8 +118,7 @@ static int make_room(const struct nd_ftrace_output *output, uint64_t head_size,
 	return 0;
 }
 
-/* Returns the folder for the chunk's files, and names the one above it unless that is the output.
- */
+/* Returns the folder for the chunk's files. Sets `name` to its dated parent, if it has one. */
 static int make_folders(const struct nd_ftrace_output *output, time_t time,
 			char name[ND_CHUNK_NAME_SIZE], struct nd_error *err)
 {
@@ -176,7 +174,7 @@ static int make_chunk(const struct nd_ftrace_output *output, uint64_t id, const 
 	uuid_generate_sha1(request.chunk.origin, *uuid_get_template("url"), path, strlen(path));
 	uuid_unparse_lower(request.chunk.origin, origin);
 	snprintf(identity, sizeof(identity), "%s/0/%" PRIu64 "/" ND_FTRACE_DOMAIN, origin, id);
-	return output->output->make(output->output, &request, chunk, err);
+	return output->chunks->make(output->chunks, &request, chunk, err);
 }
 
 static int open_chunk(struct nd_ftrace_store *store, uint64_t id, uint64_t head_size,
@@ -187,14 +185,14 @@ static int open_chunk(struct nd_ftrace_store *store, uint64_t id, uint64_t head_
 
 	if (make_room(output, head_size, err) < 0)
 		return err->code;
-	/* A full disk may have kept some from finishing. */
+	/* A full disk may have left earlier chunks unfinished. */
 	if (output->chunk_count > 0)
 		nd_tree_list(output->top, output->settings->output, finish_earlier_chunk, output,
 			     err);
 
 	int directory = make_folders(output, (time_t)(id / MICROSECONDS), name, err);
 	int r = directory < 0 ? directory : make_chunk(output, id, name, directory, chunk, err);
-	remove_if_empty(output, name); /* for a collector, they only gave the chunk its name */
+	remove_if_empty(output, name); /* with a collector, the folders only supplied a name */
 	if (r < 0)
 		return nd_wrap(err, "%s", output->settings->output);
 	output->chunk_count++;
@@ -212,7 +210,7 @@ int nd_ftrace_output_open(struct nd_ftrace_output *output, const struct nd_plan 
 	output->top = nd_output_folder_claim(path, err);
 	if (output->top < 0)
 		return err->code;
-	return clear_the_way(output, err);
+	return handle_earlier_run(output, err);
 }
 
 void nd_ftrace_output_close(struct nd_ftrace_output *output)

@@ -2,7 +2,7 @@
 /* The folder that the ftrace source records into (docs/ftrace.md): what an earlier run left in it,
  * a folder for each chunk, and the quota.
  *
- * Threads: the host's makes it; then the source's alone uses it. */
+ * Threads: the main thread opens it; then only the ftrace source's thread uses it. */
 #pragma once
 
 #include "config/ftrace.h"
@@ -14,7 +14,7 @@ struct nd_ftrace_output {
 	struct nd_ftrace_store store;
 	const struct nd_plan *plan;
 	const struct nd_ftrace_settings *settings;
-	struct nd_output *output;
+	struct nd_output *chunks;
 	int top;
 	unsigned chunk_count;
 	char open_chunk[ND_CHUNK_NAME_SIZE]; /* the name of the last one's folder */

@@ -14,20 +14,20 @@
 #include <systemd/sd-daemon.h>
 
 #define DEFAULT_SHUTDOWN_TIMEOUT (30 * ND_SECOND)
-#define SECONDS_TO_GIVE_UP 3
+#define ALARM_MARGIN_SECONDS 3
 
 static bool is_service(const struct nd_host *host)
 {
 	return host->setup.kind == ND_HOST_SERVICE || host->setup.kind == ND_HOST_COLLECTOR;
 }
 
-static bool lasts_until_told(const struct nd_host *host)
+static bool runs_until_stopped(const struct nd_host *host)
 {
 	return is_service(host) || host->setup.kind == ND_HOST_RECORDER;
 }
 
 /* A drop-in has its session daemon's NOTIFY_SOCKET, and must not speak for it. */
-static void tell_systemd(const struct nd_host *host, const char *state)
+static void notify_systemd(const struct nd_host *host, const char *state)
 {
 	if (is_service(host))
 		sd_notify(false, state);
@@ -48,17 +48,17 @@ static void reload_ended(struct nd_reload *reload, const struct nd_service_setti
 		nd_log_info("reloaded the configuration");
 	}
 	if (!host->stopping)
-		tell_systemd(host, "READY=1");
+		notify_systemd(host, "READY=1");
 }
 
 static void reload(struct nd_host *host)
 {
-	tell_systemd(host, "RELOADING=1");
+	notify_systemd(host, "RELOADING=1");
 	nd_reload_begin(&host->reload, host->server.engine, host->server.loop,
 			host->setup.config_path);
 }
 
-static void name_unfinished_disks(const struct nd_status *status)
+static void log_unfinished(const struct nd_status *status)
 {
 	for (size_t i = 0; i < status->sink_count; i++) {
 		const struct nd_sink_status *sink = &status->sinks[i];
@@ -84,12 +84,12 @@ static void give_up(struct nd_timer *timer)
 
 	nd_log_error("giving up: shutdown_timeout has passed");
 	if (nd_status_take(&status, host->server.engine, &err) == 0)
-		name_unfinished_disks(&status);
+		log_unfinished(&status);
 	nd_log_flush();
 	_exit(EXIT_FAILURE); /* threads that wait for a disk cannot be joined */
 }
 
-/* Our own loop cannot give up while it waits for a drain thread's answer. */
+/* SIGALRM handler: the give_up timer cannot run while the main loop waits for a drain thread. */
 static void give_up_while_stuck(int signal)
 {
 	static const char message[] =
@@ -101,14 +101,15 @@ static void give_up_while_stuck(int signal)
 }
 
 /* A control thread that waits for a snapshot to a frozen disk cannot end its other sessions. */
-static void finish_stragglers(struct nd_timer *timer)
+static void finish_remaining_streams(struct nd_timer *timer)
 {
-	nd_engine_finish_streams(ND_CONTAINER_OF(timer, struct nd_host, last_call)->server.engine);
+	nd_engine_finish_streams(
+		ND_CONTAINER_OF(timer, struct nd_host, finish_deadline)->server.engine);
 }
 
 static void stop_sources(struct nd_host *host)
 {
-	nd_control_server_dismiss_all(&host->server);
+	nd_control_server_stop_clients(&host->server);
 	if (host->collector)
 		nd_collector_close(host->collector);
 	if (host->ftrace_is_running)
@@ -124,7 +125,7 @@ static void flight_closed(struct nd_task *task)
 		stop_sources(host);
 }
 
-/* Snapshots that have fired need their sources. */
+/* The flight recorder closes first, as pending snapshots still need their sources. */
 static void begin_stopping(struct nd_host *host)
 {
 	uint64_t timeout = host->settings.shutdown_timeout ?: DEFAULT_SHUTDOWN_TIMEOUT;
@@ -133,14 +134,14 @@ static void begin_stopping(struct nd_host *host)
 		return;
 	host->stopping = true;
 	signal(SIGALRM, give_up_while_stuck);
-	alarm(timeout / ND_SECOND + SECONDS_TO_GIVE_UP);
-	tell_systemd(host, "STOPPING=1");
+	alarm(timeout / ND_SECOND + ALARM_MARGIN_SECONDS);
+	notify_systemd(host, "STOPPING=1");
 	nd_control_socket_close(&host->control);
 	if (host->flight_is_open)
 		nd_flight_close(host->server.flight);
 	else
 		stop_sources(host);
-	nd_loop_set_timer(host->server.loop, &host->last_call, timeout / 2);
+	nd_loop_set_timer(host->server.loop, &host->finish_deadline, timeout / 2);
 	nd_loop_set_timer(host->server.loop, &host->stop_deadline, timeout);
 }
 
@@ -174,7 +175,7 @@ static void client_connected(struct nd_acceptor *acceptor, int client)
 		&ND_CONTAINER_OF(acceptor, struct nd_host, control.acceptor)->server, client);
 }
 
-/* A drop-in drains all the same. It has already said if another engine has the socket. */
+/* A drop-in goes on without the socket. If another engine has it, drop_in.c has dealt with that. */
 static int open_control(struct nd_host *host, struct nd_error *err)
 {
 	if (host->setup.kind == ND_HOST_PRIVATE_DROP_IN && !*host->settings.control)
@@ -184,7 +185,7 @@ static int open_control(struct nd_host *host, struct nd_error *err)
 				       host->setup.kind == ND_HOST_COLLECTOR, err);
 	if (r == 0 && (host->setup.kind == ND_HOST_SERVICE || host->setup.kind == ND_HOST_DROP_IN))
 		nd_run_mark_init(&host->server.run_mark, host->control.path.text);
-	if (r == 0 || lasts_until_told(host))
+	if (r == 0 || runs_until_stopped(host))
 		return r;
 	if (r != -EADDRINUSE)
 		nd_log_warning("`numadrain status` will not find this engine: %s", err->text);
@@ -216,9 +217,9 @@ static int open_outputs(struct nd_host *host, struct nd_error *err)
 	bool collects = host->setup.kind == ND_HOST_COLLECTOR;
 
 	if (!collects && *host->settings.relay.to.host) {
-		if (nd_sender_start(&host->relay, server->engine, err) < 0)
+		if (nd_sender_start(&host->sender, server->engine, err) < 0)
 			return err->code;
-		server->output = nd_sender_output(host->relay);
+		server->output = nd_sender_output(host->sender);
 		return 0;
 	}
 	if (nd_outputs_start(&host->outputs, server->engine, err) < 0)
@@ -231,7 +232,7 @@ static int open_outputs(struct nd_host *host, struct nd_error *err)
 				  host->outputs.archive, err);
 }
 
-/* A drop-in drains all the same, and keeps history if it can. */
+/* After a failure a drop-in goes on draining, and keeps history if it can. */
 static int start_flight(struct nd_host *host, struct nd_error *err)
 {
 	struct nd_control_server *server = &host->server;
@@ -254,14 +255,14 @@ static int start_flight(struct nd_host *host, struct nd_error *err)
 		 host->control.path.text);
 
 	int r = nd_flight_start(&server->flight, &setup, err);
-	if (r < 0 && !lasts_until_told(host)) {
+	if (r < 0 && !runs_until_stopped(host)) {
 		nd_log_warning("nothing can fire: %s", err->text);
 		nd_flight_free(ND_TAKE(server->flight));
 		return 0;
 	}
 	if (r < 0)
 		return r;
-	if (settings->trigger_count > 0 && !lasts_until_told(host))
+	if (settings->trigger_count > 0 && !runs_until_stopped(host))
 		nd_log_warning(
 			"flight_recorder: triggers need ftrace, which only `numadrain run` records");
 	server->output = nd_flight_sessions_output(server->flight);
@@ -323,7 +324,7 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 		.ftrace_ended.run = ftrace_ended,
 		.flight_closed.run = flight_closed,
 		.reload.ended = reload_ended,
-		.last_call.expire = finish_stragglers,
+		.finish_deadline.expire = finish_remaining_streams,
 		.stop_deadline.expire = give_up,
 	};
 	apply_log_level(host);
@@ -363,14 +364,14 @@ static void announce(struct nd_host *host)
 			    host->settings.flight.output);
 	nd_log_info("ready on %s, with %zu drain thread%s", host->control.path.text, count,
 		    count == 1 ? "" : "s");
-	tell_systemd(host, "READY=1");
+	notify_systemd(host, "READY=1");
 }
 
 static bool has_work(const struct nd_host *host)
 {
 	return host->server.client_count > 0 || host->reload.running || host->ftrace_is_running ||
 	       (host->collector && nd_collector_is_busy(host->collector)) ||
-	       (lasts_until_told(host) && !host->stopping);
+	       (runs_until_stopped(host) && !host->stopping);
 }
 
 void nd_host_run(struct nd_host *host)
@@ -398,7 +399,7 @@ void nd_host_stop(struct nd_host *host)
 	nd_ftrace_free(host->server.ftrace);
 	nd_flight_free(host->server.flight);
 	nd_ftrace_output_close(&host->ftrace_output);
-	nd_sender_stop(host->relay);
+	nd_sender_stop(host->sender);
 	nd_collector_free(host->collector);
 	nd_outputs_stop(&host->outputs);
 	nd_engine_stop(host->server.engine);

@@ -36,7 +36,7 @@ struct nd_host {
 	struct nd_service_settings settings; /* as last loaded */
 	struct nd_control_server server;     /* with the engine and the loop */
 	struct nd_outputs outputs;
-	struct nd_sender *relay;
+	struct nd_sender *sender;
 	struct nd_collector *collector;
 	struct nd_ftrace_output ftrace_output;
 	struct nd_task ftrace_ended, flight_closed;
@@ -48,7 +48,7 @@ struct nd_host {
 
 	struct nd_watch signals;
 	bool interrupted, stopping;
-	struct nd_timer last_call, stop_deadline;
+	struct nd_timer finish_deadline, stop_deadline;
 };
 
 /* Claims the memory and starts the threads. Stop it after a failure too. */

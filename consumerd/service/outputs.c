@@ -26,28 +26,23 @@ static int make_chunk(struct nd_output *base, const struct nd_chunk_request *req
 	return make_file_chunk(&outputs->files, request, chunk, err);
 }
 
-static int start_archive(struct nd_outputs *outputs, struct nd_error *err)
+int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, struct nd_error *err)
 {
-	const struct nd_plan *plan = outputs->engine->plan;
+	const struct nd_plan *plan = engine->plan;
 	const struct nd_archive_setup setup = {
 		.settings = &plan->service.archive,
 		.config_path = plan->config_path,
 		.keep_own = getenv(ND_PRIVATE_VARIABLE), /* `record` goes on to read its trace */
 	};
 
-	if (*setup.settings->to && nd_archive_start(&outputs->archive, &setup, err) < 0)
-		return nd_wrap(err, "archive");
-	return 0;
-}
-
-int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, struct nd_error *err)
-{
 	*outputs = (struct nd_outputs){
 		.output.make = make_chunk,
 		.files.make = make_file_chunk,
 		.engine = engine,
 	};
-	return start_archive(outputs, err);
+	if (*setup.settings->to && nd_archive_start(&outputs->archive, &setup, err) < 0)
+		return nd_wrap(err, "archive");
+	return 0;
 }
 
 void nd_outputs_stop(struct nd_outputs *outputs)

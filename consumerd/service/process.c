@@ -14,7 +14,7 @@
 enum {
 	/* What the stock consumer gives itself as root. A stream costs five. */
 	ROOT_DESCRIPTOR_LIMIT = 65535,
-	/* Left alone, glibc raises this and then keeps what a burst of programs needed. */
+	/* The mmap threshold. Unless it is fixed, glibc raises it and keeps freed memory. */
 	LARGE_ALLOCATION = 128 * 1024,
 };
 

@@ -19,5 +19,5 @@ struct nd_signal {
 
 struct nd_signal nd_process_next_signal(int signal_fd);
 
-/* Sends it on, in its sender's name. */
+/* Forwards the signal, with the original sender's pid as its value. */
 void nd_process_pass_signal(pid_t process, struct nd_signal signal);

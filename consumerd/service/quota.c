@@ -2,6 +2,7 @@
 #include "consumerd/service/quota.h"
 
 #include "common/log.h"
+#include "common/text.h"
 #include "common/units.h"
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/service/dated_folder.h"
@@ -34,9 +35,8 @@ static int add_up(const struct nd_tree_entry *entry, void *context, struct nd_er
 	if (fstatat(entry->folder, entry->name, &status, 0) < 0)
 		return 0;
 
-	bool is_shared =
-		strncmp(entry->name, ND_DAT_STREAM_PREFIX, strlen(ND_DAT_STREAM_PREFIX)) == 0;
-	if (strncmp(entry->name, ND_DAT_SHARED_FILE, strlen(ND_DAT_SHARED_FILE)) != 0)
+	bool is_shared = nd_starts_with(entry->name, ND_DAT_STREAM_PREFIX);
+	if (!nd_starts_with(entry->name, ND_DAT_SHARED_FILE))
 		usage->bytes += (uint64_t)status.st_blocks * 512 /
 				(is_shared ? MAX(status.st_nlink, 2) - 1 : 1);
 	return 0;
@@ -82,7 +82,7 @@ static int delete_if_over(const struct nd_tree_entry *entry, void *context, stru
 uint64_t nd_quota_measure(int output)
 {
 	struct quota quota = {0};
-	struct nd_error ignored; /* writing there will come across it too */
+	struct nd_error ignored; /* writing there will report the same failure */
 
 	nd_tree_list(output, "", count_chunk, &quota, &ignored);
 	return quota.used;

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* What they take of their disks. */
+/* The disk space that the chunks take. */
 uint64_t nd_quota_measure(int output);
 
 /* Deletes the oldest finished chunks, with their routed files, until all take no more than `limit`

@@ -7,38 +7,38 @@
 #include <errno.h>
 #include <string.h>
 
-static bool same_reserves(const struct nd_plan *old, const struct nd_plan *new)
+static bool same_reserves(const struct nd_plan *old, const struct nd_plan *next)
 {
-	for (size_t i = 0; i < MIN(old->drain_count, new->drain_count); i++)
-		if (old->drains[i].reserve.given != new->drains[i].reserve.given ||
-		    old->drains[i].reserve.bytes != new->drains[i].reserve.bytes)
+	for (size_t i = 0; i < MIN(old->drain_count, next->drain_count); i++)
+		if (old->drains[i].reserve.given != next->drains[i].reserve.given ||
+		    old->drains[i].reserve.bytes != next->drains[i].reserve.bytes)
 			return false;
 	return true;
 }
 
-static bool same_cpus(const struct nd_plan *old, const struct nd_plan *new)
+static bool same_cpus(const struct nd_plan *old, const struct nd_plan *next)
 {
-	for (size_t i = 0; i < MIN(old->drain_count, new->drain_count); i++)
-		if (memcmp(&old->drains[i].runs_on, &new->drains[i].runs_on,
+	for (size_t i = 0; i < MIN(old->drain_count, next->drain_count); i++)
+		if (memcmp(&old->drains[i].runs_on, &next->drains[i].runs_on,
 			   sizeof(struct nd_cpuset)) != 0)
 			return false;
-	return old->drain_count == new->drain_count;
+	return old->drain_count == next->drain_count;
 }
 
-static bool same_rings(const struct nd_ring_claims *old, const struct nd_ring_claims *new)
+static bool same_rings(const struct nd_ring_claims *old, const struct nd_ring_claims *next)
 {
-	return old->count ==
-	       new->count &&memcmp(old->sizes, new->sizes, old->count * sizeof(*old->sizes)) == 0;
+	return old->count == next->count &&
+	       memcmp(old->sizes, next->sizes, old->count * sizeof(*old->sizes)) == 0;
 }
 
-static bool same_address(const union nd_listen_address *old, const union nd_listen_address *new)
+static bool same_address(const union nd_listen_address *old, const union nd_listen_address *next)
 {
-	return strcmp(nd_listen_address_format(old).text, nd_listen_address_format(new).text) == 0;
+	return strcmp(nd_listen_address_format(old).text, nd_listen_address_format(next).text) == 0;
 }
 
-static bool same_text(const char *old, const char *new)
+static bool same_text(const char *old, const char *next)
 {
-	return strcmp(old, new) == 0;
+	return strcmp(old, next) == 0;
 }
 
 static const char *interface_of(const struct nd_plan *plan, unsigned cpu, unsigned shift)
@@ -48,67 +48,66 @@ static const char *interface_of(const struct nd_plan *plan, unsigned cpu, unsign
 	return index < 0 ? "" : plan->interfaces[index].name;
 }
 
-static bool same_interfaces(const struct nd_plan *old, const struct nd_plan *new)
+static bool same_interfaces(const struct nd_plan *old, const struct nd_plan *next)
 {
 	for (unsigned cpu = 0; cpu < old->route_count; cpu++)
 		for (unsigned shift = 0; shift < ND_MAX_INTERFACES; shift++)
 			if (!same_text(interface_of(old, cpu, shift),
-				       interface_of(new, cpu, shift)))
+				       interface_of(next, cpu, shift)))
 				return false;
 	return true;
 }
 
-static bool same_tls(const struct nd_tls_settings *old, const struct nd_tls_settings *new)
+static bool same_tls(const struct nd_tls_settings *old, const struct nd_tls_settings *next)
 {
-	return same_text(old->ca, new->ca) && same_text(old->cert, new->cert) &&
-	       same_text(old->key, new->key);
+	return same_text(old->ca, next->ca) && same_text(old->cert, next->cert) &&
+	       same_text(old->key, next->key);
 }
 
-static bool same_relay(const struct nd_relay_settings *old, const struct nd_relay_settings *new)
+static bool same_relay(const struct nd_relay_settings *old, const struct nd_relay_settings *next)
 {
-	return same_text(nd_peer_name_format(&old->to).text, nd_peer_name_format(&new->to).text) &&
-	       same_text(old->name, new->name) &&
-	       old->compression == new->compression &&same_text(old->spool.path, new->spool.path) &&
-	       old->spool.limit == new->spool.limit &&same_tls(&old->tls, &new->tls);
+	return same_text(nd_peer_name_format(&old->to).text, nd_peer_name_format(&next->to).text) &&
+	       same_text(old->name, next->name) && old->compression == next->compression &&
+	       same_text(old->spool.path, next->spool.path) &&
+	       old->spool.limit == next->spool.limit && same_tls(&old->tls, &next->tls);
 }
 
 static bool same_collect(const struct nd_collect_settings *old,
-			 const struct nd_collect_settings *new)
+			 const struct nd_collect_settings *next)
 {
-	return same_address(&old->listen, &new->listen) && same_text(old->output, new->output) &&
-	       old->max_connections == new->max_connections &&same_tls(&old->tls, &new->tls);
+	return same_address(&old->listen, &next->listen) && same_text(old->output, next->output) &&
+	       old->max_connections == next->max_connections && same_tls(&old->tls, &next->tls);
 }
 
 static bool same_archive(const struct nd_archive_settings *old,
-			 const struct nd_archive_settings *new)
+			 const struct nd_archive_settings *next)
 {
-	return same_text(old->to, new->to) &&
-	       old->keep_local ==
-		       new->keep_local &&same_text(old->rclone_config, new->rclone_config) &&
-	       same_text(old->queue, new->queue) && old->shutdown_wait == new->shutdown_wait;
+	return same_text(old->to, next->to) && old->keep_local == next->keep_local &&
+	       same_text(old->rclone_config, next->rclone_config) &&
+	       same_text(old->queue, next->queue) && old->shutdown_wait == next->shutdown_wait;
 }
 
-static void name_what_needs_a_restart(const struct nd_plan *old, const struct nd_plan *new)
+static void warn_of_restart_keys(const struct nd_plan *old, const struct nd_plan *next)
 {
 	const struct {
 		const char *key;
 		bool same;
 	} keys[] = {
-		{"io", old->io == new->io},
-		{"priority", old->fifo_priority == new->fifo_priority},
-		{"nodes.*.cpus", same_cpus(old, new)},
-		{"reserve", same_reserves(old, new)},
-		{"rings", same_rings(&old->service.rings, &new->service.rings)},
-		{"control", strcmp(old->service.control, new->service.control) == 0},
-		{"metrics", same_address(&old->service.metrics, &new->service.metrics)},
-		{"killed_writers", old->service.killed_writers == new->service.killed_writers},
-		{"interfaces", same_interfaces(old, new)},
-		{"relay", same_relay(&old->service.relay, &new->service.relay)},
-		{"collect", same_collect(&old->service.collect, &new->service.collect)},
-		{"archive", same_archive(&old->service.archive, &new->service.archive)},
-		{"ftrace", nd_ftrace_settings_equal(&old->service.ftrace, &new->service.ftrace)},
+		{"io", old->io == next->io},
+		{"priority", old->fifo_priority == next->fifo_priority},
+		{"nodes.*.cpus", same_cpus(old, next)},
+		{"reserve", same_reserves(old, next)},
+		{"rings", same_rings(&old->service.rings, &next->service.rings)},
+		{"control", same_text(old->service.control, next->service.control)},
+		{"metrics", same_address(&old->service.metrics, &next->service.metrics)},
+		{"killed_writers", old->service.killed_writers == next->service.killed_writers},
+		{"interfaces", same_interfaces(old, next)},
+		{"relay", same_relay(&old->service.relay, &next->service.relay)},
+		{"collect", same_collect(&old->service.collect, &next->service.collect)},
+		{"archive", same_archive(&old->service.archive, &next->service.archive)},
+		{"ftrace", nd_ftrace_settings_equal(&old->service.ftrace, &next->service.ftrace)},
 		{"flight_recorder",
-		 nd_flight_settings_equal(&old->service.flight, &new->service.flight)},
+		 nd_flight_settings_equal(&old->service.flight, &next->service.flight)},
 	};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(keys); i++)
@@ -141,7 +140,7 @@ static void apply(struct nd_reload *reload)
 		reload->ended(reload, NULL);
 		return;
 	}
-	name_what_needs_a_restart(reload->engine->plan, plan);
+	warn_of_restart_keys(reload->engine->plan, plan);
 	nd_routes_replace(&reload->engine->routes, plan);
 	reload->ended(reload, &plan->service);
 }

@@ -5,6 +5,7 @@
 #include "common/directory.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/text.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -23,8 +24,8 @@ void nd_run_mark_init(struct nd_run_mark *mark, const char *control_path)
 
 	ND_CLEANUP(nd_closep)
 	int fd = nd_file_open_regular(AT_FDCWD, mark->path, O_RDONLY, NULL, &ignored);
-	mark->inherited = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 &&
-			  strncmp(text, HEADER, strlen(HEADER)) == 0;
+	mark->inherited =
+		fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 && nd_starts_with(text, HEADER);
 	if (mark->inherited)
 		mark->inherited_daemon = (pid_t)strtol(text + strlen(HEADER), NULL, 10);
 }

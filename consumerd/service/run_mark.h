@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Counters end with their process, so the next engine would take a cut recording for no loss. A
- * file beside the control socket tells it. The file is there while the engine records, and stays if
+/* Loss counters die with the process, so a marker file beside the control socket tells the next
+ * engine that a recording was cut. The file is there while the engine records, and stays if
  * the engine is killed or leaves streams cut. It holds "numadrain-recording 1", then a line with
  * the process ID of a session daemon, or 0.
  *
@@ -11,7 +11,7 @@
 
 #include <pthread.h>
 
-/* One of all zero does nothing. */
+/* With a zeroed mark, the calls do nothing. */
 struct nd_run_mark {
 	char path[sizeof(struct nd_control_path) + 16];
 	bool inherited; /* from the engine before this one */
@@ -28,7 +28,7 @@ void nd_run_mark_init(struct nd_run_mark *mark, const char *control_path);
 void nd_run_mark_hold(struct nd_run_mark *mark, pid_t daemon);
 void nd_run_mark_release(struct nd_run_mark *mark, bool streams_were_cut);
 
-/* Before the process ends in order. */
+/* Call it on a clean exit. */
 void nd_run_mark_deinit(struct nd_run_mark *mark);
 
 /* The session daemon that lost its consumer with the last engine, if it still runs; or else 0. */

@@ -20,7 +20,7 @@ static bool drains_are_alive(const struct nd_watchdog *watchdog)
 	return true;
 }
 
-static void feed(struct nd_timer *timer)
+static void ping(struct nd_timer *timer)
 {
 	struct nd_watchdog *watchdog = ND_CONTAINER_OF(timer, struct nd_watchdog, timer);
 
@@ -38,7 +38,7 @@ void nd_watchdog_start(struct nd_watchdog *watchdog, struct nd_engine *engine, s
 	*watchdog = (struct nd_watchdog){
 		.engine = engine,
 		.loop = loop,
-		.timer.expire = feed,
+		.timer.expire = ping,
 		.period = microseconds * ND_MICROSECOND / PINGS_PER_TIMEOUT,
 	};
 	nd_loop_set_timer(loop, &watchdog->timer, 0);

@@ -20,7 +20,7 @@ enum {
 	ND_SHARED_NAMESPACES = 3
 };
 
-/* What paths, users and times mean to a process. */
+/* What a drop-in and an engine must share for paths, user IDs and timestamps to agree. */
 struct nd_attach_env {
 	uint64_t namespaces[ND_SHARED_NAMESPACES];
 	char config_path[PATH_MAX];  /* "" for none */

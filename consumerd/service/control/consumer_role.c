@@ -15,7 +15,7 @@ struct role {
 	struct nd_watch drop_in;
 };
 
-static void told_to_finish(struct nd_watch *watch, uint32_t events)
+static void stop_requested(struct nd_watch *watch, uint32_t events)
 {
 	struct role *role = ND_CONTAINER_OF(watch, struct role, drop_in);
 
@@ -43,10 +43,10 @@ static int receive_sockets(int socket, struct nd_connection_setup *setup, struct
 
 static int serve(struct nd_connection_setup *setup, int socket, struct nd_error *err)
 {
-	struct role role = {.drop_in.ready = told_to_finish};
+	struct role role = {.drop_in.ready = stop_requested};
 
 	if (receive_sockets(socket, setup, err) < 0)
-		return err->code == -EPIPE ? 0 : err->code; /* the drop-in has said why it left */
+		return err->code == -EPIPE ? 0 : err->code; /* the drop-in logs its own error */
 
 	int r = nd_connection_init(&role.connection, setup, err);
 	if (r == 0)
@@ -57,8 +57,8 @@ static int serve(struct nd_connection_setup *setup, int socket, struct nd_error 
 	return r;
 }
 
-int nd_consumer_role_play(struct nd_engine *engine, struct nd_output *output, int socket,
-			  const struct nd_attach_request *request, struct nd_error *err)
+int nd_consumer_role_run(struct nd_engine *engine, struct nd_output *output, int socket,
+			 const struct nd_attach_request *request, struct nd_error *err)
 {
 	struct nd_connection_setup setup = {
 		.engine = engine,

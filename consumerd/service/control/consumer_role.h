@@ -8,5 +8,5 @@
 
 /* Accepts the request, and returns once every file is finished. The calling thread is the
  * connection's control thread. The end of `socket`'s stream makes it finish early. */
-int nd_consumer_role_play(struct nd_engine *engine, struct nd_output *output, int socket,
-			  const struct nd_attach_request *request, struct nd_error *err);
+int nd_consumer_role_run(struct nd_engine *engine, struct nd_output *output, int socket,
+			 const struct nd_attach_request *request, struct nd_error *err);

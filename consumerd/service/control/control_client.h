@@ -16,15 +16,15 @@ enum {
 	ND_CONTROL_ATTACH = 2,
 	ND_CONTROL_FOLLOW = 3, /* see formats/dat/feed.h */
 	ND_CONTROL_SNAPSHOT = 4,
-	ND_CONTROL_LAST_SNAPSHOTS =
-		5, /* closes the flight recorder; the stream ends once they are written */
+	/* Closes the flight recorder. The stream ends once the pending snapshots are written. */
+	ND_CONTROL_LAST_SNAPSHOTS = 5,
 };
 
-struct nd_snapshot_request {
+struct nd_control_snapshot_request {
 	char reason[256];
 };
 
-struct nd_snapshot_reply {
+struct nd_control_snapshot_reply {
 	struct nd_error error;
 	char folder[PATH_MAX]; /* "" if there is none; at a collector, only its name */
 	char collector[336];   /* "" if it is here */
@@ -37,18 +37,17 @@ struct nd_control_path {
 /* The `control` key, or else the usual place for this user. */
 struct nd_control_path nd_control_path(const struct nd_service_settings *settings);
 
-/* What `record --flight` tells its command. */
+/* Socket paths that `record --flight` puts in the environment of its command. */
 #define ND_CONTROL_VARIABLE "NUMADRAIN_CONTROL"
 #define ND_FIRE_VARIABLE "NUMADRAIN_FIRE"
 
-#define ND_FIRE_SOCKET_SUFFIX                                              \
-	".fire" /* beside the control socket, unless the `socket` key says \
-		 */
+/* Added to the control socket's path to name the fire socket, unless the `socket` key is set. */
+#define ND_FIRE_SOCKET_SUFFIX ".fire"
 
 /* A collector has a usual place of its own, so that it can run beside the service. */
 struct nd_control_path nd_collector_control_path(const struct nd_service_settings *settings);
 
-/* The collector's, if the settings are for nothing else. */
+/* The collector's path if the settings have `collect` and no `relay`, or else the service's. */
 struct nd_control_path nd_usual_control_path(const struct nd_service_settings *settings);
 
 /* Sends the request and returns the socket, on which calls time out after a few seconds. Fails with

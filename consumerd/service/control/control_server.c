@@ -2,6 +2,7 @@
 #include "consumerd/service/control/control_server.h"
 
 #include "common/cleanup.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "common/socket.h"
 #include "consumerd/service/control/consumer_role.h"
@@ -23,7 +24,7 @@ struct client {
 	pthread_t thread;
 	int socket;
 	uid_t user;
-	struct nd_task left;
+	struct nd_task exited;
 };
 
 int nd_control_server_take_status(const struct nd_control_server *server, struct nd_status *status,
@@ -56,21 +57,20 @@ static int send_status(const struct client *client, struct nd_error *err)
 	if (nd_control_server_take_status(client->server, &status, err) < 0)
 		return err->code;
 
-	json_object *json = nd_status_to_json(&status);
+	ND_CLEANUP(nd_json_putp) json_object *json = nd_status_to_json(&status);
 	const char *text =
 		json ? json_object_to_json_string_ext(json, JSON_C_TO_STRING_PLAIN) : NULL;
-	int r = text ? nd_socket_send(client->socket, text, strlen(text), err)
-		     : nd_fail(err, -ENOMEM, "writing the status");
-	json_object_put(json);
-	return r;
+
+	return text ? nd_socket_send(client->socket, text, strlen(text), err)
+		    : nd_fail(err, -ENOMEM, "writing the status");
 }
 
 static int send_snapshot(const struct client *client, struct nd_error *err)
 {
 	const struct nd_control_server *server = client->server;
 	const struct nd_service_settings *settings = &server->engine->plan->service;
-	struct nd_snapshot_request request;
-	struct nd_snapshot_reply reply = {0};
+	struct nd_control_snapshot_request request;
+	struct nd_control_snapshot_reply reply = {0};
 	char name[ND_CHUNK_NAME_SIZE] = "";
 
 	if (nd_socket_receive(client->socket, &request, sizeof(request), err) < 0)
@@ -115,7 +115,7 @@ static bool is_well_formed(const struct nd_attach_request *request)
 static uint64_t count_cuts(struct nd_engine *engine)
 {
 	ND_CLEANUP(nd_status_deinit) struct nd_status status;
-	struct nd_error ignored; /* what it has counted stands */
+	struct nd_error ignored; /* a partial status will do */
 	uint64_t cuts = 0;
 
 	nd_status_take(&status, engine, &ignored);
@@ -144,8 +144,7 @@ static int attach(const struct client *client, struct nd_error *err)
 		return decline(client, ND_ATTACH_DIFFERENT, "it has another ", difference, err);
 
 	nd_run_mark_hold(&server->run_mark, request.daemon_pid);
-	if (nd_consumer_role_play(server->engine, server->output, client->socket, &request, err) <
-	    0)
+	if (nd_consumer_role_run(server->engine, server->output, client->socket, &request, err) < 0)
 		nd_log_error("serving session daemon %d: %s", request.daemon_pid, err->text);
 	nd_run_mark_release(&server->run_mark, count_cuts(server->engine) > 0);
 	return 0;
@@ -186,13 +185,13 @@ static void *serve(void *argument)
 
 	if (answer(client, &err) < 0 && err.code != -EPIPE)
 		nd_log_warning("dropping a client of the control socket: %s", err.text);
-	nd_loop_post(client->server->loop, &client->left);
+	nd_loop_post(client->server->loop, &client->exited);
 	return NULL;
 }
 
-static void see_off(struct nd_task *task)
+static void reap_client(struct nd_task *task)
 {
-	struct client *client = ND_CONTAINER_OF(task, struct client, left);
+	struct client *client = ND_CONTAINER_OF(task, struct client, exited);
 
 	pthread_join(client->thread, NULL);
 	close(client->socket);
@@ -214,7 +213,7 @@ static int admit(struct nd_control_server *server, int socket, struct nd_error *
 	if (!client)
 		return nd_fail(err, -ENOMEM, "admitting it");
 	*client = (struct client){
-		.server = server, .socket = socket, .user = user, .left.run = see_off};
+		.server = server, .socket = socket, .user = user, .exited.run = reap_client};
 	if (nd_thread_start(&client->thread, "nd-control", serve, client, err) < 0)
 		return err->code;
 	cds_list_add(&ND_TAKE(client)->link, &server->clients);
@@ -232,7 +231,7 @@ void nd_control_server_admit(struct nd_control_server *server, int socket)
 	close(socket);
 }
 
-void nd_control_server_dismiss_all(struct nd_control_server *server)
+void nd_control_server_stop_clients(struct nd_control_server *server)
 {
 	struct client *client;
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One client of the control socket, served on a thread of its own. For an attached drop-in that is
+/* Serves each client of the control socket on a thread of its own. For an attached drop-in that is
  * the control thread of its session daemon, so one daemon's snapshot never delays another's
  * commands.
  *
- * Threads: the host's makes these calls. */
+ * Threads: the main thread makes these calls. */
 #pragma once
 
 #include "consumerd/archive/archive.h"
@@ -30,7 +30,7 @@ struct nd_control_server {
 	struct nd_run_mark run_mark;
 	pid_t only_daemon; /* the one session daemon that may attach */
 
-	/* The host thread's. */
+	/* Only the main thread uses these. */
 	struct cds_list_head clients;
 	unsigned client_count;
 };
@@ -39,7 +39,7 @@ struct nd_control_server {
 void nd_control_server_admit(struct nd_control_server *server, int socket);
 
 /* Has every client finish its files and leave. */
-void nd_control_server_dismiss_all(struct nd_control_server *server);
+void nd_control_server_stop_clients(struct nd_control_server *server);
 
 /* Any thread but a drain's. The engine's status, with the archive's and the flight recorder's.
  * Deinit after a failure too. */

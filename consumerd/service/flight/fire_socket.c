@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 /* Only a socket that was left behind may be replaced. */
-static int clear_the_way(const char *path, struct nd_error *err)
+static int remove_stale_socket(const char *path, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int other = numadrain_open(path);
 	int code = errno;
@@ -33,7 +33,7 @@ int nd_fire_socket_open(const char *path, gid_t group, struct nd_error *err)
 		return nd_fail(err, -errno, "making a socket for %s", path);
 	if (!memccpy(address.sun_path, path, '\0', sizeof(address.sun_path)))
 		return nd_fail(err, -ENAMETOOLONG, "socket %s", path);
-	if (clear_the_way(path, err) < 0)
+	if (remove_stale_socket(path, err) < 0)
 		return err->code;
 
 	/* The file is made with the socket's mode, less the umask. */

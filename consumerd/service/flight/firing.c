@@ -7,7 +7,7 @@
 
 struct nd_firing_text nd_firing_describe(const struct nd_firing *firing)
 {
-	static const char *const deeds[] = {
+	static const char *const actions[] = {
 		[ND_FIRED_BY_COMMAND] = "ran `numadrain snapshot`",
 		[ND_FIRED_BY_SIGNAL] = "sent SIGUSR1",
 		[ND_FIRED_BY_CALL] = "fired",
@@ -22,14 +22,13 @@ struct nd_firing_text nd_firing_describe(const struct nd_firing *firing)
 			 trigger->to.event, trigger->from.key, firing->pair.key, firing->pair.cpu);
 	else
 		snprintf(result.text, sizeof(result.text), "process %d %s%s%s", firing->pid,
-			 deeds[firing->cause], *firing->reason ? ": " : "", firing->reason);
+			 actions[firing->cause], *firing->reason ? ": " : "", firing->reason);
 	return result;
 }
 
 uint64_t nd_wall_clock_offset(void)
 {
-	struct timespec wall;
+	uint64_t wall = nd_clock_time(CLOCK_REALTIME);
 
-	clock_gettime(CLOCK_REALTIME, &wall);
-	return (uint64_t)wall.tv_sec * ND_SECOND + (uint64_t)wall.tv_nsec - nd_now();
+	return wall - nd_now();
 }

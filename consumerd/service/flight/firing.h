@@ -14,7 +14,7 @@ struct nd_firing {
 		ND_FIRED_BY_LATENCY,
 	} cause;
 	uint64_t time;	/* monotonic */
-	uint64_t count; /* of those that it stands for */
+	uint64_t count; /* firings merged into this one */
 	pid_t pid;	/* who asked */
 	char reason[NUMADRAIN_MAX_REASON + 1];
 
@@ -22,7 +22,7 @@ struct nd_firing {
 	struct nd_late_pair pair;
 };
 
-/* "process 812 called: late cycle". It holds that process's text. */
+/* Such as "process 812 fired: late cycle". The reason is untrusted, and not escaped. */
 struct nd_firing_text {
 	char text[1024];
 };

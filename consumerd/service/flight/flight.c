@@ -21,7 +21,7 @@ struct nd_flight {
 	struct nd_trigger_listener listener;
 	int socket;
 	char socket_path[PATH_MAX];
-	struct nd_watch calls;
+	struct nd_watch socket_watch;
 
 	enum {
 		OPEN,
@@ -37,7 +37,7 @@ struct posted_firing {
 	struct nd_task task;
 	struct nd_flight *flight;
 	struct nd_firing firing;
-	struct nd_snapshot_claim *claim;
+	struct nd_snapshot_waiter *waiter;
 };
 
 static const struct nd_flight_settings *settings_of(const struct nd_flight *flight)
@@ -47,7 +47,7 @@ static const struct nd_flight_settings *settings_of(const struct nd_flight *flig
 
 /* Firing */
 
-static int refuse_firing(const struct nd_flight *flight, struct nd_error *err)
+static int check_can_fire(const struct nd_flight *flight, struct nd_error *err)
 {
 	if (!*settings_of(flight)->output)
 		return nd_reject(
@@ -61,23 +61,23 @@ static int refuse_firing(const struct nd_flight *flight, struct nd_error *err)
 }
 
 static void fire(struct nd_flight *flight, const struct nd_firing *firing,
-		 struct nd_snapshot_claim *claim)
+		 struct nd_snapshot_waiter *waiter)
 {
 	struct nd_error err;
 
-	if (refuse_firing(flight, &err) == 0) {
-		nd_schedule_fire(&flight->schedule, firing, claim);
-	} else if (claim) {
-		claim->error = err;
-		sem_post(&claim->done);
+	if (check_can_fire(flight, &err) == 0) {
+		nd_schedule_fire(&flight->schedule, firing, waiter);
+	} else if (waiter) {
+		waiter->error = err;
+		sem_post(&waiter->done);
 	} else {
 		nd_log_warning_once("a firing gets no snapshot: %s", err.text);
 	}
 }
 
-static void calls_arrived(struct nd_watch *watch, uint32_t events)
+static void socket_readable(struct nd_watch *watch, uint32_t events)
 {
-	struct nd_flight *flight = ND_CONTAINER_OF(watch, struct nd_flight, calls);
+	struct nd_flight *flight = ND_CONTAINER_OF(watch, struct nd_flight, socket_watch);
 	struct nd_firing firing;
 
 	for (unsigned i = 0;
@@ -98,17 +98,17 @@ static void firing_arrived(struct nd_task *task)
 	ND_CLEANUP(nd_freep)
 	struct posted_firing *posted = ND_CONTAINER_OF(task, struct posted_firing, task);
 
-	fire(posted->flight, &posted->firing, posted->claim);
+	fire(posted->flight, &posted->firing, posted->waiter);
 }
 
 static int post_firing(struct nd_flight *flight, const struct nd_firing *firing,
-		       struct nd_snapshot_claim *claim, struct nd_error *err)
+		       struct nd_snapshot_waiter *waiter, struct nd_error *err)
 {
 	struct posted_firing *posted = malloc(sizeof(*posted));
 
 	if (!posted)
 		return nd_fail(err, -ENOMEM, "firing");
-	*posted = (struct posted_firing){{.run = firing_arrived}, flight, *firing, claim};
+	*posted = (struct posted_firing){{.run = firing_arrived}, flight, *firing, waiter};
 	nd_loop_post(flight->setup.loop, &posted->task);
 	return 0;
 }
@@ -134,15 +134,15 @@ int nd_flight_snapshot(struct nd_flight *flight, pid_t client, const char *reaso
 {
 	struct nd_firing firing = {
 		.cause = ND_FIRED_BY_COMMAND, .time = nd_now(), .count = 1, .pid = client};
-	struct nd_snapshot_claim claim = {0};
+	struct nd_snapshot_waiter waiter = {0};
 
 	snprintf(firing.reason, sizeof(firing.reason), "%s", reason);
-	sem_init(&claim.done, 0, 0);
-	if (post_firing(flight, &firing, &claim, &claim.error) == 0)
-		TEMP_FAILURE_RETRY(sem_wait(&claim.done));
-	sem_destroy(&claim.done);
-	stpcpy(name, claim.name);
-	*err = claim.error;
+	sem_init(&waiter.done, 0, 0);
+	if (post_firing(flight, &firing, &waiter, &waiter.error) == 0)
+		TEMP_FAILURE_RETRY(sem_wait(&waiter.done));
+	sem_destroy(&waiter.done);
+	stpcpy(name, waiter.name);
+	*err = waiter.error;
 	return err->code;
 }
 
@@ -177,7 +177,7 @@ static void close_socket(struct nd_flight *flight)
 {
 	if (flight->socket < 0)
 		return;
-	nd_loop_cancel_watch(flight->setup.loop, &flight->calls);
+	nd_loop_cancel_watch(flight->setup.loop, &flight->socket_watch);
 	unlink(flight->socket_path);
 	nd_closep(&flight->socket);
 }
@@ -189,7 +189,7 @@ void nd_flight_close(struct nd_flight *flight)
 	flight->state = CLOSING;
 	if (flight->output.ftrace)
 		nd_ftrace_stop_triggers(flight->output.ftrace);
-	calls_arrived(&flight->calls, 0);
+	socket_readable(&flight->socket_watch, 0);
 	close_socket(flight);
 	nd_loop_post(flight->setup.loop, &flight->last_firing);
 }
@@ -223,24 +223,24 @@ int nd_flight_check(const struct nd_flight_settings *settings, struct nd_error *
 	return find_group(settings, &(gid_t){0}, err) < 0 ? nd_wrap(err, "flight_recorder") : 0;
 }
 
-struct opening {
+struct history_call {
 	struct nd_flight *flight;
 	struct nd_stream_home *home;
 	struct nd_error *err;
 	int result;
 };
 
-/* Packets for a collector wait in one half. */
+/* With a collector, history gets half of the reserve: packets to be sent wait in the other. */
 static void open_histories(void *argument)
 {
-	struct opening *opening = argument;
-	const struct nd_service_settings *service = &opening->flight->setup.engine->plan->service;
-	struct nd_histories *histories = &opening->home->histories;
+	struct history_call *call = argument;
+	const struct nd_service_settings *service = &call->flight->setup.engine->plan->service;
+	struct nd_histories *histories = &call->home->histories;
 
-	opening->result = nd_histories_init(histories, &opening->home->reserve,
-					    *service->relay.to.host ? 2 : 1, service->flight.before,
-					    service->flight.after, opening->err);
-	opening->flight->output.quota +=
+	call->result =
+		nd_histories_init(histories, &call->home->reserve, *service->relay.to.host ? 2 : 1,
+				  service->flight.before, service->flight.after, call->err);
+	call->flight->output.quota +=
 		DEFAULT_QUOTA_IN_RESERVES * histories->room * histories->sharers;
 }
 
@@ -259,14 +259,15 @@ static int open_output(struct nd_flight *flight, struct nd_error *err)
 	flight->socket = nd_fire_socket_open(flight->socket_path, output->group, err);
 	if (flight->socket < 0)
 		return err->code;
-	return nd_loop_watch(flight->setup.loop, &flight->calls, flight->socket, EPOLLIN, err);
+	return nd_loop_watch(flight->setup.loop, &flight->socket_watch, flight->socket, EPOLLIN,
+			     err);
 }
 
 int nd_flight_start(struct nd_flight **result, const struct nd_flight_setup *setup,
 		    struct nd_error *err)
 {
 	struct nd_flight *flight = *result = malloc(sizeof(*flight));
-	struct opening opening = {.flight = flight, .err = err};
+	struct history_call call = {.flight = flight, .err = err};
 
 	if (!flight)
 		return nd_fail(err, -ENOMEM, "flight_recorder");
@@ -277,7 +278,7 @@ int nd_flight_start(struct nd_flight **result, const struct nd_flight_setup *set
 			   .top = -1},
 		.listener.fired = trigger_fired,
 		.socket = -1,
-		.calls.ready = calls_arrived,
+		.socket_watch.ready = socket_readable,
 		.last_firing.run = no_more_firings,
 	};
 	sem_init(&flight->has_closed, 0, 0);
@@ -285,11 +286,11 @@ int nd_flight_start(struct nd_flight **result, const struct nd_flight_setup *set
 	nd_schedule_init(&flight->schedule, &flight->output, setup->loop);
 	flight->schedule.became_idle = close_if_done;
 
-	for (size_t i = 0; opening.result == 0 && i < setup->engine->drain_count; i++) {
-		opening.home = nd_drain_home(setup->engine->drains[i]);
-		nd_loop_call(opening.home->loop, open_histories, &opening);
+	for (size_t i = 0; call.result == 0 && i < setup->engine->drain_count; i++) {
+		call.home = nd_drain_home(setup->engine->drains[i]);
+		nd_loop_call(call.home->loop, open_histories, &call);
 	}
-	if (opening.result < 0 || (*settings_of(flight)->output && open_output(flight, err) < 0))
+	if (call.result < 0 || (*settings_of(flight)->output && open_output(flight, err) < 0))
 		return nd_wrap(err, "flight_recorder");
 	return 0;
 }

@@ -13,7 +13,7 @@ struct nd_flight_setup {
 	struct nd_engine *engine; /* which has no streams yet */
 	struct nd_loop *loop;
 	struct nd_output *output;
-	const char *socket;	/* for calls; NULL for none */
+	const char *socket;	/* the fire socket's path, or NULL */
 	struct nd_task *closed; /* posted after nd_flight_close, once every snapshot is written */
 };
 
@@ -24,7 +24,7 @@ int nd_flight_check(const struct nd_flight_settings *settings, struct nd_error *
 int nd_flight_start(struct nd_flight **flight, const struct nd_flight_setup *setup,
 		    struct nd_error *err);
 
-/* To be used in place of those it was given. */
+/* Wraps the setup's `output`, and is to be used in its place. */
 struct nd_output *nd_flight_sessions_output(struct nd_flight *flight);
 
 struct nd_trigger_listener *nd_flight_listener(struct nd_flight *flight);
@@ -34,7 +34,7 @@ void nd_flight_set_ftrace(struct nd_flight *flight, struct nd_ftrace *source);
 
 void nd_flight_take_signal(struct nd_flight *flight, pid_t sender);
 
-/* Takes no more firings, and hurries those that it has. Safe to repeat. */
+/* Takes no more firings, and writes pending snapshots at once. Safe to repeat. */
 void nd_flight_close(struct nd_flight *flight);
 
 /* After `closed`, or if `loop` never ran. Accepts NULL. */

@@ -16,7 +16,7 @@ struct entry {
 	struct nd_flight_snapshot snapshot;
 	struct nd_schedule *schedule;
 	struct cds_list_head link;
-	struct nd_snapshot_claim *claim; /* may be NULL */
+	struct nd_snapshot_waiter *waiter; /* may be NULL */
 	bool is_being_written;
 	pthread_t writer;
 	struct nd_task written;
@@ -68,7 +68,7 @@ static double seconds_between(uint64_t earlier, uint64_t later)
 	return (double)(int64_t)(later - earlier) / ND_SECOND;
 }
 
-static void tell_of(const struct entry *entry)
+static void log_result(const struct entry *entry)
 {
 	const struct nd_flight_snapshot *snapshot = &entry->snapshot;
 	ND_CLEANUP(nd_freep) char *why = nd_printable(nd_firing_describe(snapshot->firings).text);
@@ -89,11 +89,11 @@ static void tell_of(const struct entry *entry)
 			    why ?: "");
 }
 
-static void conclude(struct entry *entry)
+static void finish_entry(struct entry *entry)
 {
 	struct nd_schedule *schedule = entry->schedule;
 
-	tell_of(entry);
+	log_result(entry);
 	schedule->counts.waiting--;
 	if (entry->error.code == 0)
 		schedule->counts.written++;
@@ -101,10 +101,10 @@ static void conclude(struct entry *entry)
 		schedule->counts.refused++;
 	else
 		schedule->counts.incomplete++;
-	if (entry->claim) {
-		stpcpy(entry->claim->name, entry->snapshot.name);
-		entry->claim->error = entry->error;
-		sem_post(&entry->claim->done);
+	if (entry->waiter) {
+		stpcpy(entry->waiter->name, entry->snapshot.name);
+		entry->waiter->error = entry->error;
+		sem_post(&entry->waiter->done);
 	}
 	cds_list_del(&entry->link);
 	free(entry);
@@ -119,7 +119,7 @@ static void written(struct nd_task *task)
 	struct nd_schedule *schedule = entry->schedule;
 
 	pthread_join(entry->writer, NULL);
-	conclude(entry);
+	finish_entry(entry);
 	advance(schedule);
 }
 
@@ -139,14 +139,14 @@ static void advance(struct nd_schedule *schedule)
 		uint64_t due = first->snapshot.firings->time + schedule->output->settings->after,
 			 now = nd_now();
 
-		if (now < due && !schedule->flush_requested) {
+		if (now < due && !schedule->expedited) {
 			nd_loop_set_timer(schedule->loop, &schedule->due, due - now);
 			return;
 		}
 		first->is_being_written = true;
 		if (nd_thread_start(&first->writer, "nd-snapshot", write_entry, first,
 				    &first->error) < 0)
-			conclude(first);
+			finish_entry(first);
 	}
 }
 
@@ -163,44 +163,44 @@ static void add_firing(struct nd_flight_snapshot *snapshot, const struct nd_firi
 }
 
 static void add_entry(struct nd_schedule *schedule, const struct nd_firing *firing,
-		      struct nd_snapshot_claim *claim)
+		      struct nd_snapshot_waiter *waiter)
 {
 	struct entry *entry = calloc(1, sizeof(*entry));
 
 	if (!entry) {
 		nd_log_error("a firing gets no snapshot: out of memory");
 		schedule->counts.incomplete++;
-		if (claim) {
-			nd_fail(&claim->error, -ENOMEM, "firing");
-			sem_post(&claim->done);
+		if (waiter) {
+			nd_fail(&waiter->error, -ENOMEM, "firing");
+			sem_post(&waiter->done);
 		}
 		return;
 	}
 	entry->schedule = schedule;
-	entry->claim = claim;
+	entry->waiter = waiter;
 	entry->written.run = written;
 	entry->snapshot.held_off = schedule->held_off;
 	add_firing(&entry->snapshot, firing);
 	cds_list_add_tail(&entry->link, &schedule->queue);
 
 	schedule->held_off = 0;
-	if (!claim)
-		schedule->quiet_until = firing->time + schedule->output->settings->hold_off;
+	if (!waiter)
+		schedule->hold_off_end = firing->time + schedule->output->settings->hold_off;
 	if (schedule->counts.waiting++ == 0)
 		protect_history(schedule);
 	advance(schedule);
 }
 
 void nd_schedule_fire(struct nd_schedule *schedule, const struct nd_firing *firing,
-		      struct nd_snapshot_claim *claim)
+		      struct nd_snapshot_waiter *waiter)
 {
 	struct entry *last = last_of(schedule);
 	bool is_held_off =
-		schedule->output->settings->hold_off > 0 && firing->time < schedule->quiet_until;
+		schedule->output->settings->hold_off > 0 && firing->time < schedule->hold_off_end;
 
 	schedule->counts.firings += firing->count;
-	if (claim || (!is_held_off && schedule->counts.waiting < MAX_WAITING)) {
-		add_entry(schedule, firing, claim);
+	if (waiter || (!is_held_off && schedule->counts.waiting < MAX_WAITING)) {
+		add_entry(schedule, firing, waiter);
 	} else if (last && !last->is_being_written) {
 		add_firing(&last->snapshot, firing);
 	} else {
@@ -211,7 +211,7 @@ void nd_schedule_fire(struct nd_schedule *schedule, const struct nd_firing *firi
 
 void nd_schedule_expedite(struct nd_schedule *schedule)
 {
-	schedule->flush_requested = true;
+	schedule->expedited = true;
 	nd_loop_cancel_timer(schedule->loop, &schedule->due);
 	advance(schedule);
 }

@@ -7,8 +7,8 @@
 
 #include "consumerd/service/flight/snapshot.h"
 
-/* Somebody on another thread who waits for a snapshot. */
-struct nd_snapshot_claim {
+/* Another thread that is blocked until its snapshot is written. */
+struct nd_snapshot_waiter {
 	sem_t done;
 	char name[ND_CHUNK_NAME_SIZE];
 	struct nd_error error;
@@ -21,9 +21,9 @@ struct nd_schedule {
 
 	struct cds_list_head queue; /* the first may be being written */
 	struct nd_timer due;
-	uint64_t quiet_until; /* the end of the hold-off */
-	uint64_t held_off;    /* since the last snapshot fired */
-	bool flush_requested;
+	uint64_t hold_off_end; /* monotonic */
+	uint64_t held_off;     /* since the last snapshot fired */
+	bool expedited;
 
 	/* `status` reads these, and must not wait for `loop`, which may be claiming rings. */
 	struct {
@@ -34,9 +34,9 @@ struct nd_schedule {
 void nd_schedule_init(struct nd_schedule *schedule, struct nd_flight_output *output,
 		      struct nd_loop *loop);
 
-/* With a claim, the firing gets a snapshot of its own, whatever the hold-off. */
+/* With a waiter, the firing gets a snapshot of its own, whatever the hold-off. */
 void nd_schedule_fire(struct nd_schedule *schedule, const struct nd_firing *firing,
-		      struct nd_snapshot_claim *claim);
+		      struct nd_snapshot_waiter *waiter);
 
 /* From now on, no snapshot waits for `after`. */
 void nd_schedule_expedite(struct nd_schedule *schedule);

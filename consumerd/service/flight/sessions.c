@@ -2,6 +2,7 @@
 #include "consumerd/service/flight/sessions.h"
 
 #include "common/directory.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <lttng/lttng.h>
@@ -14,7 +15,7 @@ static struct nd_flight_sessions *sessions_of(struct nd_output *base)
 
 static bool lies_in(const char *path, const char *folder)
 {
-	return folder && strncmp(path, folder, strlen(folder)) == 0 && path[strlen(folder)] == '/';
+	return folder && nd_starts_with(path, folder) && path[strlen(folder)] == '/';
 }
 
 static int make(struct nd_output *output, const struct nd_chunk_request *given,

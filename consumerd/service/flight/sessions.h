@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Having the session daemon record a session into a snapshot's folder. It then asks its consumer,
- * which is this process, so the folder comes back through the maker here. That is how the session
+ * which is this process, so the trace chunk is made through `output` here. That is how the session
  * joins the rest of the snapshot at a collector or in an archive, and how its window is known.
  *
- * Threads: any may use the maker; one at a time records. */
+ * Threads: any may use `output`; one at a time records. */
 #pragma once
 
 #include "consumerd/engine/trace_chunk.h"

@@ -47,7 +47,7 @@ struct nd_flight_snapshot {
 int nd_flight_snapshot_write(struct nd_flight_snapshot *snapshot, struct nd_flight_output *output,
 			     struct nd_error *err);
 
-/* summary.c: what a snapshot says of itself: why it fired, and when it is complete. */
+/* summary.c: snapshot.json, which says why it fired and what time range is complete. */
 
 /* The stretch in which no part misses anything. False if there is none, or if it is not known. */
 bool nd_snapshot_window(const struct nd_flight_snapshot *snapshot, struct nd_window *window);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/service/flight/snapshot.h"
 
+#include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/json.h"
 
@@ -16,7 +17,7 @@ static bool is_on_our_clock(const struct nd_snapshot_part *part)
 	return !part->session || !getenv("LTTNG_UST_CLOCK_PLUGIN");
 }
 
-static bool settle(struct nd_window *window)
+static bool clamp_window(struct nd_window *window)
 {
 	window->begin = window->begin ?: window->first;
 	window->end = MIN(window->end, nd_now());
@@ -40,7 +41,7 @@ bool nd_snapshot_window(const struct nd_flight_snapshot *snapshot, struct nd_win
 			return false;
 		*window = nd_window_join(*window, part->window);
 	}
-	return settle(window);
+	return clamp_window(window);
 }
 
 static void put_window(bool *ok, json_object *object, const struct nd_window *window)
@@ -94,7 +95,7 @@ static void fill_part(bool *ok, json_object *object, const struct nd_snapshot_pa
 
 	nd_json_put_text(ok, object, "tracer", part->session ? "lttng" : "ftrace");
 	nd_json_put_text(ok, object, "session", part->session);
-	put_window(ok, object, has_window(part) && settle(&window) ? &window : NULL);
+	put_window(ok, object, has_window(part) && clamp_window(&window) ? &window : NULL);
 	nd_json_put_text(ok, object, "error", part->error.code < 0 ? part->error.text : NULL);
 }
 
@@ -138,7 +139,7 @@ static void fill(bool *ok, json_object *object, const struct nd_flight_snapshot 
 char *nd_snapshot_summary(const struct nd_flight_snapshot *snapshot,
 			  const struct nd_flight_settings *settings)
 {
-	json_object *object = json_object_new_object();
+	ND_CLEANUP(nd_json_putp) json_object *object = json_object_new_object();
 	bool ok = true;
 	char *copy;
 
@@ -148,7 +149,6 @@ char *nd_snapshot_summary(const struct nd_flight_snapshot *snapshot,
 		object,
 		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
 	if (!ok || !text || asprintf(&copy, "%s\n", text) < 0)
-		copy = NULL;
-	json_object_put(object);
+		return NULL;
 	return copy;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/service/status/formats.h"
 
+#include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/json.h"
 
@@ -218,12 +219,9 @@ static void fill_status(bool *ok, json_object *object, const struct nd_status *s
 
 json_object *nd_status_to_json(const struct nd_status *status)
 {
-	json_object *object = json_object_new_object();
+	ND_CLEANUP(nd_json_putp) json_object *object = json_object_new_object();
 	bool ok = true;
 
 	fill_status(&ok, object, status);
-	if (ok)
-		return object;
-	json_object_put(object);
-	return NULL;
+	return ok ? ND_TAKE(object) : NULL;
 }

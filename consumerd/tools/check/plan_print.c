@@ -102,8 +102,8 @@ static void print_table(const struct nd_plan *plan, FILE *out)
 void nd_plan_print(const struct nd_plan *plan, FILE *out)
 {
 	fprintf(out, "Plan from %s (io: %s, priority: %s)\n",
-		plan->config_path ? plan->config_path : "the built-in defaults",
-		nd_io_mode_name(plan->io), nd_priority_format(plan->fifo_priority).text);
+		plan->config_path ?: "the built-in defaults", nd_io_mode_name(plan->io),
+		nd_priority_format(plan->fifo_priority).text);
 	print_table(plan, out);
 	if (*plan->notes)
 		fprintf(out, "\n%s", plan->notes);
@@ -133,7 +133,7 @@ static void print_interfaces(const struct nd_plan *plan, FILE *out)
 	}
 }
 
-static const char *say_tls(const struct nd_tls_settings *tls)
+static const char *describe_tls(const struct nd_tls_settings *tls)
 {
 	return tls->mode == ND_TLS_ON ? "with TLS" : "in plain text";
 }
@@ -145,7 +145,7 @@ static void print_destinations(const struct nd_service_settings *settings, FILE 
 
 	if (*relay->to.host) {
 		fprintf(out, "Relay    to %s, %s; compression: %s\n",
-			nd_peer_name_format(&relay->to).text, say_tls(&relay->tls),
+			nd_peer_name_format(&relay->to).text, describe_tls(&relay->tls),
 			nd_compression_name(relay->compression));
 		if (relay->spool.limit > 0)
 			fprintf(out, "Spool    %s, up to %s\n", relay->spool.path,
@@ -155,8 +155,8 @@ static void print_destinations(const struct nd_service_settings *settings, FILE 
 	}
 	if (*collect->output)
 		fprintf(out, "Collect  from %s, %s, into %s\n",
-			nd_listen_address_format(&collect->listen).text, say_tls(&collect->tls),
-			collect->output);
+			nd_listen_address_format(&collect->listen).text,
+			describe_tls(&collect->tls), collect->output);
 	if (*settings->archive.to)
 		fprintf(out, "Archive  to %s, %s local files\n", settings->archive.to,
 			settings->archive.keep_local ? "keeping" : "then deleting");

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int furnish(const struct nd_home *home)
+static int make_subfolders(const struct nd_home *home)
 {
 	/* A command that root starts may change user, and must still reach the socket. */
 	mode_t mode = getuid() == 0 ? 0711 : 0700;
@@ -30,7 +30,7 @@ int nd_home_create(struct nd_home *home, struct nd_error *err)
 		return err->code;
 	stpcpy(home->path, home->folder.path);
 
-	int r = furnish(home);
+	int r = make_subfolders(home);
 	if (r < 0) {
 		nd_home_remove(home);
 		return nd_fail(err, r, "preparing %s", home->path);

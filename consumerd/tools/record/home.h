@@ -21,5 +21,5 @@ int nd_home_create(struct nd_home *home, struct nd_error *err);
 /* Use as nd_home_path(home, name).text within one expression. */
 struct nd_home_path nd_home_path(const struct nd_home *home, const char *name);
 
-/* Once in each process that has it. Warns if it cannot. */
+/* Call it once in each process that has a copy of `home`. Warns if it cannot. */
 void nd_home_remove(const struct nd_home *home);

@@ -15,7 +15,7 @@ enum {
 	START_SECONDS = 60
 };
 
-struct duty {
+struct context {
 	const struct nd_record_options *options;
 	const char *folder;
 	const struct nd_home *home;
@@ -24,56 +24,57 @@ struct duty {
 
 static volatile struct {
 	sig_atomic_t sessiond, killed;
-} overdue;
+} start_timeout;
 
-static void send_report(const struct duty *duty, const struct nd_keeper_report *report)
+static void send_report(const struct context *context, const struct nd_keeper_report *report)
 {
-	send(duty->socket, report, sizeof(*report), MSG_NOSIGNAL);
+	send(context->socket, report, sizeof(*report), MSG_NOSIGNAL);
 }
 
 static void on_alarm(int signal)
 {
-	kill(overdue.sessiond, SIGKILL);
-	overdue.killed = true;
+	kill(start_timeout.sessiond, SIGKILL);
+	start_timeout.killed = true;
 }
 
 /* The daemon waits for ever for a consumer that dies before it has connected. */
-static int start_session(const struct duty *duty, pid_t sessiond, struct nd_error *err)
+static int start_session(const struct context *context, pid_t sessiond, struct nd_error *err)
 {
-	overdue.sessiond = sessiond;
+	start_timeout.sessiond = sessiond;
 	signal(SIGALRM, on_alarm);
 	alarm(START_SECONDS);
-	int r = nd_session_start(duty->options, duty->folder, err);
+	int r = nd_session_start(context->options, context->folder, err);
 	alarm(0);
 
-	if (overdue.killed)
+	if (start_timeout.killed)
 		return nd_reject(err, -ETIMEDOUT, "the consumer did not start within %d s",
 				 START_SECONDS);
 	return r;
 }
 
-static void await_dismissal(const struct duty *duty, const struct nd_recorder *recorder)
+static void await_stop_request(const struct context *context, const struct nd_recorder *recorder)
 {
 	char nothing;
 
-	send_report(duty, &(struct nd_keeper_report){.started = *recorder});
-	TEMP_FAILURE_RETRY(recv(duty->socket, &nothing, 1, 0));
-	if (nd_flight_is_on(&duty->options->flight))
+	send_report(context, &(struct nd_keeper_report){.started = *recorder});
+	TEMP_FAILURE_RETRY(recv(context->socket, &nothing, 1, 0));
+	if (nd_flight_is_on(&context->options->flight))
 		nd_recorder_await_snapshots(recorder);
 }
 
 /* With a recorder of all zero, the drop-in runs its own engine. */
-static int run_session(const struct duty *duty, const struct nd_recorder *recorder,
+static int run_session(const struct context *context, const struct nd_recorder *recorder,
 		       uint64_t *lost_events, struct nd_error *err)
 {
-	pid_t sessiond = nd_sessiond_start(duty->home, recorder->control.text, duty->log, err);
+	pid_t sessiond =
+		nd_sessiond_start(context->home, recorder->control.text, context->log, err);
 
 	if (sessiond < 0)
 		return err->code;
 
-	int r = start_session(duty, sessiond, err);
+	int r = start_session(context, sessiond, err);
 	if (r == 0) {
-		await_dismissal(duty, recorder);
+		await_stop_request(context, recorder);
 		r = nd_session_finish(lost_events, err);
 	}
 	nd_sessiond_stop(sessiond);
@@ -81,41 +82,43 @@ static int run_session(const struct duty *duty, const struct nd_recorder *record
 }
 
 /* The recorder starts within the session daemon's namespaces, so that its drop-in can attach. */
-static int record(const struct duty *duty, struct nd_keeper_report *report)
+static int record(const struct context *context, struct nd_keeper_report *report)
 {
-	const struct nd_record_options *options = duty->options;
+	const struct nd_record_options *options = context->options;
 	struct nd_error *err = &report->error, later;
 	struct nd_recorder recorder = {0};
 	int r = 0;
 
-	if (options->pattern_count > 0 && nd_sessiond_prepare(duty->home, options->config, err) < 0)
+	if (options->pattern_count > 0 &&
+	    nd_sessiond_prepare(context->home, options->config, err) < 0)
 		return err->code;
 	if (!*options->ftrace.events && !nd_flight_is_on(&options->flight))
-		return run_session(duty, &recorder, &report->lost_events, err);
+		return run_session(context, &recorder, &report->lost_events, err);
 
-	if (nd_recorder_start(&recorder, options, duty->folder, duty->home, duty->log, err) < 0)
+	if (nd_recorder_start(&recorder, options, context->folder, context->home, context->log,
+			      err) < 0)
 		return err->code;
 	if (options->pattern_count > 0)
-		r = run_session(duty, &recorder, &report->lost_events, err);
+		r = run_session(context, &recorder, &report->lost_events, err);
 	else
-		await_dismissal(duty, &recorder);
+		await_stop_request(context, &recorder);
 
 	int finished = nd_recorder_finish(&recorder, &report->recorder, r < 0 ? &later : err);
 	return r ?: finished;
 }
 
-static _Noreturn void keep(const struct duty *duty)
+static _Noreturn void run_keeper(const struct context *context)
 {
 	struct nd_keeper_report report = {0};
 
 	setsid();
-	report.error.code = record(duty, &report);
-	nd_home_remove(duty->home);
-	send_report(duty, &report);
+	report.error.code = record(context, &report);
+	nd_home_remove(context->home);
+	send_report(context, &report);
 	_exit(0);
 }
 
-static int fork_keeper(struct nd_keeper *keeper, struct duty duty)
+static int fork_keeper(struct nd_keeper *keeper, struct context context)
 {
 	int sockets[2], log[2];
 
@@ -131,9 +134,9 @@ static int fork_keeper(struct nd_keeper *keeper, struct duty duty)
 	if (keeper->pid == 0) {
 		close(our_socket);
 		close(our_log);
-		duty.socket = its_socket;
-		duty.log = its_log;
-		keep(&duty);
+		context.socket = its_socket;
+		context.log = its_log;
+		run_keeper(&context);
 	}
 	keeper->reports = nd_take_fd(&our_socket);
 	keeper->log = nd_take_fd(&our_log);
@@ -147,7 +150,8 @@ int nd_keeper_start(struct nd_keeper *keeper, const struct nd_record_options *op
 		return err->code;
 
 	int r = fork_keeper(
-		keeper, (struct duty){.options = options, .folder = folder, .home = &keeper->home});
+		keeper,
+		(struct context){.options = options, .folder = folder, .home = &keeper->home});
 	if (r < 0) {
 		nd_home_remove(&keeper->home);
 		return nd_fail(err, r, "starting a process");
@@ -162,7 +166,7 @@ void nd_keeper_receive(struct nd_keeper *keeper, struct nd_keeper_report *report
 		nd_reject(&report->error, -ECHILD, "the process that controls the session died");
 }
 
-void nd_keeper_dismiss(struct nd_keeper *keeper)
+void nd_keeper_request_stop(struct nd_keeper *keeper)
 {
 	shutdown(keeper->reports, SHUT_WR);
 }

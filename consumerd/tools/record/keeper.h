@@ -18,7 +18,7 @@ struct nd_keeper {
 
 struct nd_keeper_report {
 	struct nd_error error;	    /* code 0 for success; a failure is the last report */
-	struct nd_recorder started; /* in the first, if there is one */
+	struct nd_recorder started; /* in the first report, if there is a recorder */
 	uint64_t lost_events;	    /* in user space */
 	struct nd_recorder_totals recorder;
 };
@@ -31,8 +31,8 @@ int nd_keeper_start(struct nd_keeper *keeper, const struct nd_record_options *op
 void nd_keeper_receive(struct nd_keeper *keeper, struct nd_keeper_report *report);
 
 /* Asks for the trace to be finished. */
-void nd_keeper_dismiss(struct nd_keeper *keeper);
+void nd_keeper_request_stop(struct nd_keeper *keeper);
 
 /* Kills the keeper and whatever is left of its daemons, and deletes the home. Leaves `log` open for
- * their last words. */
+ * their remaining output. */
 void nd_keeper_end(struct nd_keeper *keeper);

@@ -18,7 +18,7 @@ struct nd_record_options {
 	struct nd_rings rings;		  /* a 0 is left to nd_rings_choose */
 	struct nd_ftrace_settings ftrace; /* without an output */
 	const char *last_kernel_events;
-	bool shapes_ftrace;
-	struct nd_flight_settings flight; /* likewise, and without sessions */
+	bool has_ftrace_options;
+	struct nd_flight_settings flight; /* without an output or sessions */
 	char **command;
 };

@@ -87,8 +87,8 @@ void nd_record_output_remove_empty_folders(const struct nd_record_output *output
 {
 	struct nd_error ignored;
 	ND_CLEANUP(nd_closep) int folder = open_output(output, &ignored);
-	ND_CLEANUP(nd_closep) int claim = nd_directory_open(folder, DOMAIN, &ignored);
+	ND_CLEANUP(nd_closep) int domain = nd_directory_open(folder, DOMAIN, &ignored);
 
-	if (claim >= 0)
-		nd_tree_prune(claim);
+	if (domain >= 0)
+		nd_tree_prune(domain);
 }

@@ -19,5 +19,5 @@ int nd_record_output_claim(struct nd_record_output *output, const char *path, st
 /* Undoes the claim if nothing was written, so that the same command line can be tried again. */
 void nd_record_output_release_if_unused(const struct nd_record_output *output);
 
-/* Those that the session daemon made below the claim, for a trace that went elsewhere. */
+/* Removes the folders that the session daemon made for a trace that went to a collector. */
 void nd_record_output_remove_empty_folders(const struct nd_record_output *output);

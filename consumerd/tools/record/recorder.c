@@ -17,33 +17,34 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-/* One once it has started, and one at its end. A failure is the last. */
+/* The recorder sends one when it has started and one when it ends. None follows a failure. */
 struct report {
 	struct nd_error error;
 	struct nd_control_path control;
 	struct nd_recorder_totals totals;
 };
 
-struct duty {
+struct context {
 	const struct nd_record_options *options;
 	const char *folder;
 	const struct nd_home *home;
 	int reports;
 };
 
-static void send_report(const struct duty *duty, const struct report *report)
+static void send_report(const struct context *context, const struct report *report)
 {
-	TEMP_FAILURE_RETRY(write(duty->reports, report, sizeof(*report)));
+	TEMP_FAILURE_RETRY(write(context->reports, report, sizeof(*report)));
 }
 
-static int make_flight_recorder(const struct duty *duty, struct nd_plan *plan, struct nd_error *err)
+static int make_flight_recorder(const struct context *context, struct nd_plan *plan,
+				struct nd_error *err)
 {
 	struct nd_flight_settings *flight = &plan->service.flight;
 
-	snprintf(flight->output, PATH_MAX, "%s", duty->folder);
+	snprintf(flight->output, PATH_MAX, "%s", context->folder);
 	snprintf(flight->socket, sizeof(flight->socket), "%s/" ND_RECORDER_FIRE_SOCKET,
-		 duty->home->path);
-	if (duty->options->pattern_count > 0)
+		 context->home->path);
+	if (context->options->pattern_count > 0)
 		stpcpy(flight->sessions[flight->session_count++], ND_RECORD_SESSION);
 	for (struct nd_plan_drain *drain = plan->drains; drain < plan->drains + plan->drain_count;
 	     drain++) {
@@ -56,40 +57,40 @@ static int make_flight_recorder(const struct duty *duty, struct nd_plan *plan, s
 	return 0;
 }
 
-static int adapt_plan(const struct duty *duty, struct nd_plan *plan, struct nd_error *err)
+static int adapt_plan(const struct context *context, struct nd_plan *plan, struct nd_error *err)
 {
 	struct nd_service_settings *settings = &plan->service;
 
-	settings->ftrace = duty->options->ftrace;
-	settings->flight = duty->options->flight;
+	settings->ftrace = context->options->ftrace;
+	settings->flight = context->options->flight;
 	if (!*settings->control)
 		snprintf(settings->control, sizeof(settings->control), "%s/control",
-			 duty->home->path);
+			 context->home->path);
 	if (nd_flight_is_on(&settings->flight))
-		return make_flight_recorder(duty, plan, err);
-	snprintf(settings->ftrace.output, PATH_MAX, "%s", duty->folder);
+		return make_flight_recorder(context, plan, err);
+	snprintf(settings->ftrace.output, PATH_MAX, "%s", context->folder);
 	return 0;
 }
 
-static int serve(const struct duty *duty, struct report *report)
+static int serve(const struct context *context, struct report *report)
 {
 	struct nd_error *err = &report->error;
 	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
 	ND_CLEANUP(nd_closep) int signal_fd = nd_process_take_over_signals(err);
 
-	if (signal_fd < 0 || nd_plan_load(&plan, duty->options->config, err) < 0)
+	if (signal_fd < 0 || nd_plan_load(&plan, context->options->config, err) < 0)
 		return err->code;
 	if (setenv(ND_PRIVATE_VARIABLE, "1", 1) < 0)
 		return nd_fail(err, -errno, "setting the environment");
-	if (adapt_plan(duty, plan, err) < 0)
+	if (adapt_plan(context, plan, err) < 0)
 		return err->code;
 
-	const struct nd_host_setup setup = {ND_HOST_RECORDER, plan, duty->options->config, LOG_INFO,
-					    signal_fd};
+	const struct nd_host_setup setup = {ND_HOST_RECORDER, plan, context->options->config,
+					    LOG_INFO, signal_fd};
 	ND_CLEANUP(nd_host_stop) struct nd_host host;
 	if (nd_host_start(&host, &setup, err) < 0)
 		return err->code;
-	send_report(duty, &(struct report){.control = host.control.path});
+	send_report(context, &(struct report){.control = host.control.path});
 	nd_host_run(&host);
 
 	if (host.server.flight)
@@ -99,7 +100,7 @@ static int serve(const struct duty *duty, struct report *report)
 	return 0;
 }
 
-static _Noreturn void become_recorder(struct duty duty, int log, pid_t parent)
+static _Noreturn void become_recorder(struct context context, int log, pid_t parent)
 {
 	struct report report = {0};
 
@@ -108,12 +109,12 @@ static _Noreturn void become_recorder(struct duty duty, int log, pid_t parent)
 		_exit(EXIT_FAILURE);
 	dup2(log, STDOUT_FILENO);
 	dup2(log, STDERR_FILENO);
-	duty.reports = dup2(duty.reports, STDERR_FILENO + 1);
-	fcntl(duty.reports, F_SETFD, FD_CLOEXEC);
-	closefrom(duty.reports + 1);
+	context.reports = dup2(context.reports, STDERR_FILENO + 1);
+	fcntl(context.reports, F_SETFD, FD_CLOEXEC);
+	closefrom(context.reports + 1);
 
-	report.error.code = serve(&duty, &report);
-	send_report(&duty, &report);
+	report.error.code = serve(&context, &report);
+	send_report(&context, &report);
 	_exit(EXIT_SUCCESS);
 }
 
@@ -152,7 +153,7 @@ int nd_recorder_start(struct nd_recorder *recorder, const struct nd_record_optio
 	if (recorder->pid < 0)
 		return nd_fail(err, -errno, "starting a process");
 	if (recorder->pid == 0)
-		become_recorder((struct duty){options, folder, home, its}, log, self);
+		become_recorder((struct context){options, folder, home, its}, log, self);
 
 	nd_closep(&its);
 	recorder->reports = nd_take_fd(&ours);

@@ -11,11 +11,11 @@
 #include <unistd.h>
 
 enum {
-	USUAL_SUBBUFS = 8
+	DEFAULT_SUBBUFS = 8
 };
 
-#define USUAL_SUBBUF_SIZE (4 * ND_MIB)
-#define USUAL_MAX_TOTAL (2 * ND_GIB)
+#define DEFAULT_SUBBUF_SIZE (4 * ND_MIB)
+#define DEFAULT_MAX_TOTAL (2 * ND_GIB)
 
 struct nd_ring_room nd_ring_room_measure(void)
 {
@@ -43,11 +43,11 @@ static int check_fit(const struct nd_rings *rings, const struct nd_ring_room *ro
 int nd_rings_choose(struct nd_rings *rings, const struct nd_ring_room *room, struct nd_error *err)
 {
 	/* The traced program needs the memory more. */
-	uint64_t budget = MIN(USUAL_MAX_TOTAL, room->memory / 16);
+	uint64_t budget = MIN(DEFAULT_MAX_TOTAL, room->memory / 16);
 	struct nd_rings asked = *rings;
 
-	rings->subbuf_size = asked.subbuf_size ?: USUAL_SUBBUF_SIZE;
-	rings->subbuf_count = asked.subbuf_count ?: USUAL_SUBBUFS;
+	rings->subbuf_size = asked.subbuf_size ?: DEFAULT_SUBBUF_SIZE;
+	rings->subbuf_count = asked.subbuf_count ?: DEFAULT_SUBBUFS;
 	while (total_size(rings, room) > budget) {
 		if (!asked.subbuf_size && rings->subbuf_size > (uint64_t)getpagesize())
 			rings->subbuf_size /= 2;

@@ -8,7 +8,6 @@
 #include <lttng/lttng.h>
 #include <stdio.h>
 
-#define SESSION ND_RECORD_SESSION
 #define CHANNEL "channel0"
 #define POLL_INTERVAL (5 * ND_MILLISECOND)
 
@@ -35,8 +34,8 @@ static int create_session(const struct nd_record_options *options, const char *f
 {
 	struct lttng_session_descriptor *descriptor =
 		nd_flight_is_on(&options->flight)
-			? lttng_session_descriptor_snapshot_create(SESSION)
-			: lttng_session_descriptor_local_create(SESSION, folder);
+			? lttng_session_descriptor_snapshot_create(ND_RECORD_SESSION)
+			: lttng_session_descriptor_local_create(ND_RECORD_SESSION, folder);
 
 	if (!descriptor)
 		return -LTTNG_ERR_INVALID;
@@ -95,7 +94,7 @@ int nd_session_start(const struct nd_record_options *options, const char *folder
 {
 	struct lttng_domain domain = user_space();
 	ND_CLEANUP(handle_destroyp)
-	struct lttng_handle *handle = lttng_create_handle(SESSION, &domain);
+	struct lttng_handle *handle = lttng_create_handle(ND_RECORD_SESSION, &domain);
 
 	if (!handle)
 		return nd_fail(err, -ENOMEM, "creating the session");
@@ -104,16 +103,16 @@ int nd_session_start(const struct nd_record_options *options, const char *folder
 	    check(add_contexts(handle, options->contexts), "adding contexts", err) < 0 ||
 	    check(enable_events(handle, options), "enabling events", err) < 0)
 		return err->code;
-	return check(lttng_start_tracing(SESSION), "starting the session", err);
+	return check(lttng_start_tracing(ND_RECORD_SESSION), "starting the session", err);
 }
 
 /* lttng_stop_tracing would look only every 200 ms. */
 static int stop_and_drain(void)
 {
 	const struct timespec interval = nd_timespec(POLL_INTERVAL);
-	int r = lttng_stop_tracing_no_wait(SESSION);
+	int r = lttng_stop_tracing_no_wait(ND_RECORD_SESSION);
 
-	while (r >= 0 && (r = lttng_data_pending(SESSION)) > 0)
+	while (r >= 0 && (r = lttng_data_pending(ND_RECORD_SESSION)) > 0)
 		nanosleep(&interval, NULL);
 	return r;
 }
@@ -122,7 +121,7 @@ static int count_lost_events(uint64_t *lost)
 {
 	struct lttng_domain domain = user_space();
 	ND_CLEANUP(handle_destroyp)
-	struct lttng_handle *handle = lttng_create_handle(SESSION, &domain);
+	struct lttng_handle *handle = lttng_create_handle(ND_RECORD_SESSION, &domain);
 	ND_CLEANUP(nd_freep) struct lttng_channel *channels = NULL;
 	int count = handle ? lttng_list_channels(handle, &channels) : -LTTNG_ERR_NOMEM;
 
@@ -134,7 +133,7 @@ static int count_lost_events(uint64_t *lost)
 static int destroy_session(void)
 {
 	struct lttng_destruction_handle *handle = NULL;
-	enum lttng_error_code code = lttng_destroy_session_ext(SESSION, &handle);
+	enum lttng_error_code code = lttng_destroy_session_ext(ND_RECORD_SESSION, &handle);
 
 	if (code != LTTNG_OK)
 		return -(int)code;

@@ -31,7 +31,7 @@ static const char *tracing_group(void)
 	return getuid() == 0 ? "root" : "numadrain:none";
 }
 
-static int keep_root_apart(const struct nd_home *home, struct nd_error *err)
+static int isolate_root(const struct nd_home *home, struct nd_error *err)
 {
 	int r = nd_isolate(home, err);
 
@@ -49,7 +49,7 @@ static int keep_root_apart(const struct nd_home *home, struct nd_error *err)
 
 /* The home is new, so a daemon that answers is root's, and we are in the tracing group. Ours would
  * then refuse to start, whatever its --group. */
-static int keep_user_apart(const struct nd_home *home, struct nd_error *err)
+static int isolate_user(const struct nd_home *home, struct nd_error *err)
 {
 	if (lttng_session_daemon_alive() == 1 && nd_isolate(home, err) < 0)
 		return nd_wrap(err,
@@ -58,9 +58,9 @@ static int keep_user_apart(const struct nd_home *home, struct nd_error *err)
 	return 0;
 }
 
-static int keep_apart_from_other_daemons(const struct nd_home *home, struct nd_error *err)
+static int isolate_from_other_daemons(const struct nd_home *home, struct nd_error *err)
 {
-	if ((getuid() == 0 ? keep_root_apart(home, err) : keep_user_apart(home, err)) < 0)
+	if ((getuid() == 0 ? isolate_root(home, err) : isolate_user(home, err)) < 0)
 		return err->code;
 	if (lttng_set_tracing_group(tracing_group()) < 0)
 		return nd_fail(err, -ENOMEM, "setting the tracing group");
@@ -115,13 +115,13 @@ static _Noreturn void become_sessiond(const struct nd_home *home, int log, pid_t
 	_exit(EXIT_NOT_RUN);
 }
 
-static int await_readiness(pid_t sessiond, const sigset_t *news, struct nd_error *err)
+static int await_readiness(pid_t sessiond, const sigset_t *signals, struct nd_error *err)
 {
 	siginfo_t info;
 	int status;
 
 	while (waitpid(sessiond, &status, WNOHANG) != sessiond)
-		if (sigwaitinfo(news, &info) == SIGUSR1 && info.si_pid == sessiond)
+		if (sigwaitinfo(signals, &info) == SIGUSR1 && info.si_pid == sessiond)
 			return 0;
 	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NOT_RUN)
 		return nd_reject(
@@ -132,29 +132,29 @@ static int await_readiness(pid_t sessiond, const sigset_t *news, struct nd_error
 
 int nd_sessiond_prepare(const struct nd_home *home, const char *config, struct nd_error *err)
 {
-	return set_environment(home, config, err) ?: keep_apart_from_other_daemons(home, err);
+	return set_environment(home, config, err) ?: isolate_from_other_daemons(home, err);
 }
 
 pid_t nd_sessiond_start(const struct nd_home *home, const char *engine, int log,
 			struct nd_error *err)
 {
 	pid_t self = getpid();
-	sigset_t news;
+	sigset_t signals;
 
 	if (setenv(ND_PRIVATE_VARIABLE, *engine ? engine : "1", 1) < 0)
 		return nd_fail(err, -errno, "setting the environment");
 
-	sigemptyset(&news);
-	sigaddset(&news, SIGUSR1);
-	sigaddset(&news, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &news, NULL);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
 
 	pid_t sessiond = fork();
 	if (sessiond < 0)
 		return nd_fail(err, -errno, "starting lttng-sessiond");
 	if (sessiond == 0)
 		become_sessiond(home, log, self);
-	return await_readiness(sessiond, &news, err) < 0 ? err->code : sessiond;
+	return await_readiness(sessiond, &signals, err) < 0 ? err->code : sessiond;
 }
 
 void nd_sessiond_stop(pid_t sessiond)

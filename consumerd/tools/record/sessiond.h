@@ -30,7 +30,7 @@ void nd_sessiond_stop(pid_t sessiond);
  * before. Fails with -EPERM, having mounted nothing, where namespaces are denied. */
 int nd_isolate(const struct nd_home *home, struct nd_error *err);
 
-/* daemon_log.c: passes on what the session daemon and the consumer print, saying who speaks. */
+/* daemon_log.c: passes on what the session daemon and the consumer print, with its source. */
 
 struct nd_daemon_log {
 	int fd; /* non-blocking; closed, and -1, after its end */

@@ -19,7 +19,7 @@ struct contents {
 	uint64_t bytes;
 	struct nd_loss_total lost;
 	bool has_streams, has_events;
-	bool overflowed; /* a ring did, with nothing else to blame */
+	bool overflowed; /* events were lost to a full ring or reserve */
 };
 
 static struct contents user_space_of(const struct nd_report *report)
@@ -56,7 +56,7 @@ static struct nd_loss_total all_losses(struct nd_loss_total lost, const struct n
 	return lost;
 }
 
-static struct nd_phrase say_losses(struct nd_loss_total lost, bool more)
+static struct nd_phrase format_losses(struct nd_loss_total lost, bool more)
 {
 	uint64_t events = nd_sum(lost.events, lost.decoded.events);
 	struct nd_phrase phrase = {"losses unknown"};
@@ -115,7 +115,7 @@ static bool holds_links(const struct nd_report *report)
 	return false;
 }
 
-static void print_place(const struct nd_record_output *output, const struct nd_report *report)
+static void print_location(const struct nd_record_output *output, const struct nd_report *report)
 {
 	if (report->files.count > 0)
 		nd_log_info("trace in %s", output->path);
@@ -157,11 +157,11 @@ static int print_totals(const struct nd_record_options *options,
 
 	if (!failed)
 		print_advice(options, &contents, outcome);
-	print_place(output, &report);
+	print_location(output, &report);
 	nd_log_info("recorded %s in %.2f s (%s/s), %s", nd_size_format(bytes).text, seconds,
 		    nd_size_format((uint64_t)((double)bytes / seconds)).text,
-		    say_losses(all_losses(contents.lost, outcome),
-			       failed || (report.bytes > 0 && report.ended != ND_ENDED_IN_ORDER))
+		    format_losses(all_losses(contents.lost, outcome),
+				  failed || (report.bytes > 0 && report.ended != ND_ENDED_IN_ORDER))
 			    .text);
 	return r;
 }
@@ -171,12 +171,12 @@ static void print_relayed(const struct nd_record_output *output, const char *col
 			  const struct nd_outcome *outcome)
 {
 	nd_log_info("trace for the collector at %s, as %s", collector, basename(output->path));
-	nd_log_info(
-		"recorded for %.2f s, %s", (double)outcome->nanoseconds / ND_SECOND,
-		say_losses(all_losses((struct nd_loss_total){0}, outcome), outcome->failed).text);
+	nd_log_info("recorded for %.2f s, %s", (double)outcome->nanoseconds / ND_SECOND,
+		    format_losses(all_losses((struct nd_loss_total){0}, outcome), outcome->failed)
+			    .text);
 }
 
-/* The recorder has told of each snapshot. */
+/* The recorder has already logged each snapshot. */
 static void print_snapshots(const struct nd_record_output *output, const char *collector,
 			    const struct nd_flight_status *flight)
 {

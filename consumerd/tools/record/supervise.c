@@ -154,7 +154,7 @@ static void await_trace(struct supervisor *self)
 {
 	uint64_t deadline = nd_now() + GRACE_PERIOD;
 
-	nd_keeper_dismiss(&self->keeper);
+	nd_keeper_request_stop(&self->keeper);
 	while (self->reports_due) {
 		enum event event = next_event(self, deadline);
 

@@ -16,7 +16,7 @@
 #define REGISTER_TIMEOUT_MS "60000"
 
 /* The tracer holds two descriptors for each CPU: at 512 CPUs, all of the usual limit. */
-static void make_room_for_rings(unsigned cpus)
+static void raise_descriptor_limit(unsigned cpus)
 {
 	rlim_t needed = 2 * (rlim_t)cpus;
 	struct rlimit limit;
@@ -27,21 +27,21 @@ static void make_room_for_rings(unsigned cpus)
 	setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static bool lead_to_daemon(const struct nd_traced *command)
+static bool set_up_tracing(const struct nd_traced *command)
 {
-	make_room_for_rings(command->cpus);
+	raise_descriptor_limit(command->cpus);
 	return setenv("LTTNG_HOME", command->lttng_home, 1) == 0 &&
 	       setenv("LTTNG_UST_REGISTER_TIMEOUT", REGISTER_TIMEOUT_MS, 1) == 0;
 }
 
 static _Noreturn void become_command(const struct nd_traced *command, pid_t parent, int failure)
 {
-	/* The one signal that cannot be passed on by hand. */
+	/* `record` cannot forward a SIGKILL, so the kernel does. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
 	sigprocmask(SIG_SETMASK, &command->signal_mask, NULL);
-	if (!command->lttng_home || lead_to_daemon(command))
+	if (!command->lttng_home || set_up_tracing(command))
 		execvp(command->argv[0], command->argv);
 
 	int code = errno;
@@ -75,8 +75,7 @@ int nd_traced_start(struct nd_traced *command, struct nd_error *err)
 
 void nd_traced_pass_signal(const struct nd_traced *command, const struct signalfd_siginfo *info)
 {
-	/* A terminal signals the whole foreground group, except that a hang-up goes to the leader.
-	 */
+	/* A terminal signals the whole foreground group, but sends SIGHUP only to the leader. */
 	bool to_leader = info->ssi_signo == SIGHUP && getsid(0) == getpid();
 	bool to_group = info->ssi_code == SI_KERNEL && !to_leader;
 

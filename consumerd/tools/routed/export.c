@@ -43,7 +43,7 @@ static int fill(struct destination *to, int from, const char *path, struct nd_er
 	return fsync(to->folder) < 0 ? nd_fail(err, -errno, "flushing the copy of %s", path) : 0;
 }
 
-/* Each folder is ours alone until it is full, so that its later owner cannot lead us astray. */
+/* Each folder stays private until it is filled, so that its later owner cannot plant links. */
 static int copy_folder(const struct nd_tree_entry *entry, const struct destination *parent,
 		       struct nd_error *err)
 {

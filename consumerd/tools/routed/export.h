@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Copies a folder of traces, with routed files in place of their links. The original is only read.
- */
+/* Copies a folder of traces, with routed files in place of their links. It changes no original. */
 #pragma once
 
 #include "common/tree.h"

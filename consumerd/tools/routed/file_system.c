@@ -52,7 +52,7 @@ int nd_file_system_search(struct nd_links *links, const char *path, struct nd_er
 	struct libmnt_table *table = mnt_new_table_from_file("/proc/self/mountinfo");
 	ND_CLEANUP(free_iterator) struct libmnt_iter *iterator = mnt_new_iter(MNT_ITER_FORWARD);
 	struct libmnt_fs *mount = NULL;
-	struct nd_error doubt;
+	struct nd_error failure;
 
 	while (table && iterator && mnt_table_next_fs(table, iterator, &mount) == 0 &&
 	       !leads_to(path, table, mount))
@@ -71,13 +71,14 @@ int nd_file_system_search(struct nd_links *links, const char *path, struct nd_er
 	nd_reject(err, -EXDEV, "only part of the file system of %s is mounted here", path);
 	mnt_reset_iter(iterator, MNT_ITER_FORWARD);
 	while ((mount = next_mount(table, iterator, device)))
-		if (nd_links_search(links, mnt_fs_get_target(mount), ND_REACH_MOUNT, &doubt) < 0 &&
-		    doubt.code != -ENOTDIR)
-			*err = doubt;
+		if (nd_links_search(links, mnt_fs_get_target(mount), ND_REACH_MOUNT, &failure) <
+			    0 &&
+		    failure.code != -ENOTDIR)
+			*err = failure;
 	return err->code;
 }
 
-/* FUSE's go stale when the kernel forgets a file. */
+/* FUSE's file handles go stale when the kernel forgets a file. */
 bool nd_file_system_keeps_handles(int folder)
 {
 	struct statfs status;

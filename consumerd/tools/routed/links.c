@@ -15,7 +15,7 @@
 struct search {
 	struct nd_links *links;
 	enum nd_reach reach;
-	struct nd_error doubt; /* the first; code 0 for none */
+	struct nd_error error; /* the first; code 0 for none */
 	char place[];
 };
 
@@ -51,7 +51,7 @@ static int note_link(struct nd_links *links, const struct nd_tree_entry *entry,
 	return nd_fail(err, -ENOMEM, "reading %s", entry->path);
 }
 
-/* Such as lost+found. A trace is a folder, and each would count as a link to this one. */
+/* Another user's folder without subfolders (st_nlink is 2), such as lost+found, holds no trace. */
 static bool holds_no_trace(const struct nd_tree_entry *entry)
 {
 	struct stat status;
@@ -85,8 +85,8 @@ static int search_entry(const struct nd_tree_entry *entry, void *context, struct
 	if (r == 0 || (r == -ENOENT && search->reach == ND_REACH_MOUNT) ||
 	    (r == -EACCES && holds_no_trace(entry)))
 		return 0;
-	if (!search->doubt.code)
-		search->doubt = *err;
+	if (!search->error.code)
+		search->error = *err;
 	return 0;
 }
 
@@ -96,7 +96,7 @@ int nd_links_search_folder(struct nd_links *links, int folder, const char *label
 	struct search search = {.links = links, .reach = ND_REACH_NEARBY};
 
 	if (nd_tree_list(folder, label, search_entry, &search, err) == 0)
-		*err = search.doubt;
+		*err = search.error;
 	return err->code;
 }
 
@@ -106,9 +106,9 @@ static void run(struct search *search)
 	struct nd_error err;
 
 	if (folder < 0)
-		nd_fail(&search->doubt, -errno, "reading %s", search->place);
+		nd_fail(&search->error, -errno, "reading %s", search->place);
 	else if (nd_tree_list(folder, search->place, search_entry, search, &err) < 0)
-		search->doubt = err;
+		search->error = err;
 }
 
 int nd_links_search(struct nd_links *links, const char *place, enum nd_reach reach,
@@ -126,7 +126,7 @@ int nd_links_search(struct nd_links *links, const char *place, enum nd_reach rea
 		return nd_fail(err, -ENOMEM, "searching %s", place);
 	if (*known == search)
 		run(ND_TAKE(search));
-	*err = (*known)->doubt;
+	*err = (*known)->error;
 	return err->code;
 }
 

@@ -23,7 +23,7 @@ enum nd_reach {
 int nd_links_search(struct nd_links *links, const char *place, enum nd_reach reach,
 		    struct nd_error *err);
 
-/* The same nearby, for a folder that no path may lead to. */
+/* The same with ND_REACH_NEARBY, for an open folder that may have no reachable path. */
 int nd_links_search_folder(struct nd_links *links, int folder, const char *label,
 			   struct nd_error *err);
 

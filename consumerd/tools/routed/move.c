@@ -148,7 +148,7 @@ static int write_copy(const struct original *original, int folder, const char *n
 
 	if (copy < 0)
 		return nd_fail(err, -errno, "creating %s", name);
-	/* In steps, because a writer that has come waits for our lease. */
+	/* Copy in steps, because a new writer is blocked until we give up the lease. */
 	while (sent > 0 && offset < size && may_go_on(original))
 		sent = sendfile(copy, original->file, &offset,
 				MIN((uint64_t)(size - offset), 64 * ND_MIB));
@@ -161,7 +161,7 @@ static int write_copy(const struct original *original, int folder, const char *n
 	return 0;
 }
 
-/* With a `marked` link, step 2 is taken too. */
+/* With a `marked` link, this also makes the marker (step 2 in move.h). */
 static int put_copy(const struct original *original, int folder, const char *name,
 		    const struct nd_routed_link *marked, struct nd_error *err)
 {
@@ -237,8 +237,9 @@ static bool is_copy_of(const struct original *original, int folder, const char *
 	       S_ISREG(status.st_mode) && status.st_size == original->status.st_size;
 }
 
-static int settle(struct original *original, const struct nd_tree_entry *marker, const char *name,
-		  const struct nd_routed_link *link, struct nd_error *err)
+static int finish_interrupted_move(struct original *original, const struct nd_tree_entry *marker,
+				   const char *name, const struct nd_routed_link *link,
+				   struct nd_error *err)
 {
 	int r = open_original(original, marker, link, err);
 
@@ -268,7 +269,7 @@ int nd_move_home(const struct nd_tree_entry *entry, const struct nd_routed_link 
 	struct name name;
 
 	if (read_marker_name(entry->name, &name))
-		return settle(&original, entry, name.text, link, err);
+		return finish_interrupted_move(&original, entry, name.text, link, err);
 
 	if (open_original(&original, entry, link, err) < 0)
 		return err->code;

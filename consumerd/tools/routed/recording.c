@@ -13,7 +13,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 
 #define COPY "." ND_DAT_FILE ".gathering"
 
@@ -41,7 +40,7 @@ static int open_part(const struct nd_tree_entry *entry, void *context, struct nd
 	ND_CLEANUP(nd_freep)
 	struct nd_dat_table *table = file < 0 ? NULL : nd_dat_table_read(file, err);
 	if (!table && file >= 0 && err->code == -ENOMSG)
-		return 0; /* somebody else's, of a like name */
+		return 0; /* not our file, despite its name */
 	if (!table && err->code == -ENOENT)
 		return nd_reject(err, -ENOENT, "%s: dangling link; is its disk mounted?",
 				 entry->path);

@@ -80,20 +80,20 @@ static int add_folder(const struct nd_tree_entry *entry, struct nd_routed_folder
 {
 	struct nd_routed_folder *folder = calloc(1, sizeof(*folder));
 	struct nd_origin origin;
-	struct nd_error doubt;
+	struct nd_error failure;
 
 	if (!folder)
 		return nd_fail(err, -ENOMEM, "listing %s", entry->path);
 	STAILQ_INSERT_TAIL(folders, folder, link);
 
-	int r = inspect(entry, folder, &origin, &doubt);
+	int r = inspect(entry, folder, &origin, &failure);
 	folder->in_use = r == -EBUSY;
-	folder->doubt = r < 0 ? strdup(doubt.text) : NULL;
+	folder->keep_reason = r < 0 ? strdup(failure.text) : NULL;
 	folder->origin = r < 0 ? NULL : malloc(sizeof(origin));
 	if (folder->origin)
 		*folder->origin = origin;
 	folder->path = strdup(entry->path);
-	if (!folder->path || (!folder->doubt && !folder->origin))
+	if (!folder->path || (!folder->keep_reason && !folder->origin))
 		return nd_fail(err, -ENOMEM, "listing %s", entry->path);
 	folder->name = last_names(folder->path, ND_ROUTED_DOMAIN);
 	return 0;
@@ -135,7 +135,7 @@ void nd_routed_folders_free(struct nd_routed_folders *folders)
 		free(folder->path);
 		free(folder->origin);
 		free(folder->session);
-		free(folder->doubt);
+		free(folder->keep_reason);
 		free(folder);
 	}
 }

@@ -12,12 +12,12 @@ struct nd_routed_folder {
 	STAILQ_ENTRY(nd_routed_folder) link;
 	char *path;
 	const char *name;	  /* "<uid>/.../<domain>"; points into `path` */
-	struct nd_origin *origin; /* NULL if there is a doubt */
+	struct nd_origin *origin; /* NULL if `keep_reason` is set */
 	char *session;		  /* its name in the metadata, or NULL */
 	uint64_t bytes;		  /* in its stream files */
 	bool in_use;		  /* being recorded */
-	char *doubt;		  /* why it must be kept, or NULL */
-	bool gone;		  /* the verdict */
+	char *keep_reason;	  /* why it could not be inspected, or NULL */
+	bool gone;		  /* its trace no longer exists */
 };
 
 STAILQ_HEAD(nd_routed_folders, nd_routed_folder);

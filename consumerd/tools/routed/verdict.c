@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -48,19 +47,19 @@ static struct nd_path_text session_output_of(const char *origin)
 }
 
 /* Shortens `path` until it names a folder. Fails if it may have passed one that exists. */
-static int climb_to_survivor(struct nd_path_text *path, struct stat *status, struct nd_error *err)
+static int climb_to_existing(struct nd_path_text *path, struct stat *status, struct nd_error *err)
 {
-	for (int doubt = 0;; *path = parent_of(path->text)) {
+	for (int failure = 0;; *path = parent_of(path->text)) {
 		int r = stat(path->text, status);
 
 		if (r == 0 && S_ISDIR(status->st_mode))
-			return doubt;
+			return failure;
 		if (r < 0 && errno != ENOENT && errno != ENOTDIR)
-			doubt = nd_fail(err, -errno, "looking for %s", path->text);
+			failure = nd_fail(err, -errno, "looking for %s", path->text);
 		else if (r < 0 && lstat(path->text, status) == 0)
-			doubt = nd_reject(err, -ENOLINK, "%s is a dangling link", path->text);
+			failure = nd_reject(err, -ENOLINK, "%s is a dangling link", path->text);
 		if (strcmp(path->text, "/") == 0)
-			return doubt;
+			return failure;
 	}
 }
 
@@ -76,43 +75,43 @@ static bool holds_removable_disks(const char *path, const struct stat *status)
 /* Finds the nearest folder to the trace's path that still exists, and fails unless that is on the
  * trace's file system. Deleting or moving a folder changes the one that held it. So where the path
  * breaks off at a folder that is older than the trace, the trace was on a mount there. */
-static int find_survivor(const struct nd_origin *origin, struct nd_path_text *survivor,
+static int find_ancestor(const struct nd_origin *origin, struct nd_path_text *ancestor,
 			 struct nd_error *err)
 {
 	struct statvfs system;
 	struct stat status;
 
-	snprintf(survivor->text, sizeof(survivor->text), "%s", origin->path);
-	if (climb_to_survivor(survivor, &status, err) < 0)
+	snprintf(ancestor->text, sizeof(ancestor->text), "%s", origin->path);
+	if (climb_to_existing(ancestor, &status, err) < 0)
 		return err->code;
-	if (statvfs(survivor->text, &system) < 0)
-		return nd_fail(err, -errno, "examining %s", survivor->text);
+	if (statvfs(ancestor->text, &system) < 0)
+		return nd_fail(err, -errno, "examining %s", ancestor->text);
 
-	bool breaks_off = strcmp(survivor->text, origin->path) != 0;
+	bool breaks_off = strcmp(ancestor->text, origin->path) != 0;
 	if ((origin->has_id && origin->id.file_system != system.f_fsid) ||
 	    (breaks_off && (nd_is_before(status.st_mtim, origin->written) ||
-			    holds_removable_disks(survivor->text, &status))))
+			    holds_removable_disks(ancestor->text, &status))))
 		return nd_reject(err, -ENODEV, "the file system of %s seems not to be mounted",
 				 origin->path);
 	return 0;
 }
 
-/* Searches the nearest surviving folder at or above `place`. */
+/* Searches the nearest existing folder at or above `place`. */
 static int search_around(struct nd_path_text place, struct nd_links *links, struct nd_error *err)
 {
 	struct stat status;
 
-	if (climb_to_survivor(&place, &status, err) < 0)
+	if (climb_to_existing(&place, &status, err) < 0)
 		return err->code;
 	return nd_links_search(links, place.text, ND_REACH_MOUNT, err);
 }
 
 /* Returns 1 if the trace's own folder has been searched, wherever it is, or has been deleted. A
  * handle also reaches what lies under a mount point, or outside a container's view. */
-static int search_by_handle(const struct nd_origin *origin, const char *survivor,
+static int search_by_handle(const struct nd_origin *origin, const char *ancestor,
 			    struct nd_links *links, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int neighbour = open(survivor, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	ND_CLEANUP(nd_closep) int neighbour = open(ancestor, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	ND_CLEANUP(nd_closep) int own = nd_origin_open(origin, neighbour);
 	struct stat status;
 
@@ -123,7 +122,7 @@ static int search_by_handle(const struct nd_origin *origin, const char *survivor
 	return nd_links_search_folder(links, own, origin->path, err) < 0 ? err->code : 1;
 }
 
-static void note_doubt(int result, const struct nd_error *err, struct nd_error *first)
+static void keep_first_error(int result, const struct nd_error *err, struct nd_error *first)
 {
 	if (result < 0 && first->code == 0)
 		*first = *err;
@@ -135,28 +134,29 @@ int nd_trace_is_gone(const struct nd_routed_folder *folder, struct nd_links *lin
 		     struct nd_error *err)
 {
 	const struct nd_path_text output = session_output_of(folder->origin->path);
-	struct nd_error doubt;
-	struct nd_path_text survivor;
+	struct nd_error failure;
+	struct nd_path_text ancestor;
 
 	if (nd_links_lead_to(links, folder->name))
 		return 0;
 	err->code = 0;
-	note_doubt(find_survivor(folder->origin, &survivor, &doubt), &doubt, err);
+	keep_first_error(find_ancestor(folder->origin, &ancestor, &failure), &failure, err);
 
 	int by_handle =
-		err->code ? 0 : search_by_handle(folder->origin, survivor.text, links, &doubt);
-	note_doubt(by_handle, &doubt, err);
+		err->code ? 0 : search_by_handle(folder->origin, ancestor.text, links, &failure);
+	keep_first_error(by_handle, &failure, err);
 
 	/* LTTng renames within the output, which may be a link or a mount. */
 	if (!nd_links_lead_to(links, folder->name) && access(output.text, F_OK) == 0)
-		note_doubt(nd_links_search(links, output.text, ND_REACH_NEARBY, &doubt), &doubt,
-			   err);
+		keep_first_error(nd_links_search(links, output.text, ND_REACH_NEARBY, &failure),
+				 &failure, err);
 	if (!nd_links_lead_to(links, folder->name))
-		note_doubt(search_around(parent_of(output.text), links, &doubt), &doubt, err);
+		keep_first_error(search_around(parent_of(output.text), links, &failure), &failure,
+				 err);
 	if (!nd_links_lead_to(links, folder->name)) {
-		int r = nd_file_system_search(links, survivor.text, &doubt);
+		int r = nd_file_system_search(links, ancestor.text, &failure);
 
-		note_doubt(r == -EXDEV && by_handle == 1 ? 0 : r, &doubt, err);
+		keep_first_error(r == -EXDEV && by_handle == 1 ? 0 : r, &failure, err);
 	}
 	return nd_links_lead_to(links, folder->name) ? 0 : err->code ?: 1;
 }

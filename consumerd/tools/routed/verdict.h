@@ -15,11 +15,10 @@ int nd_trace_is_gone(const struct nd_routed_folder *folder, struct nd_links *lin
 /* The session's name, or else that of its output folder. */
 struct nd_path_text nd_session_name_of(const struct nd_routed_folder *folder);
 
-/* file_system.c: searches a whole file system for links, through whichever of its mounts show it.
- */
+/* file_system.c: searches a whole file system for links, through any of its mounts. */
 
-/* The one that `path` is on. Fails with -EXDEV if all that is mounted could be searched, but that
- * is only part of it, as in a container. */
+/* Searches the file system of `path`. Fails with -EXDEV if all that is mounted could be searched,
+ * but that is only part of it, as in a container. */
 int nd_file_system_search(struct nd_links *links, const char *path, struct nd_error *err);
 
 /* Whether a stale file handle there means that its file is deleted. */

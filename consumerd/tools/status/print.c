@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/file.h"
+#include "common/list.h"
 #include "common/units.h"
 #include "consumerd/tools/status/sample.h"
 
@@ -145,7 +146,8 @@ static void print_senders(FILE *out, json_object *sample, size_t rows)
 		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
 }
 
-/* Trouble now comes before trouble past, and that before being busy. */
+/* Streams that are losing or parking data come first, then those with past losses, then the
+ * busiest. */
 static int by_concern(const void *left, const void *right)
 {
 	static const char *const keys[] = {
@@ -161,7 +163,7 @@ static int by_concern(const void *left, const void *right)
 	}
 
 	uint64_t x = nd_sample_number(a, "id"), y = nd_sample_number(b, "id");
-	return (x > y) - (x < y);
+	return ND_COMPARE(x, y);
 }
 
 static void ring_cell(FILE *out, json_object *stream)

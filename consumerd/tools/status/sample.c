@@ -107,10 +107,10 @@ static json_object *index_list(json_object *sample, const char *list)
 		return NULL;
 	nd_sample_for_each(item, sample, list) {
 		char key[PATH_MAX];
-		unsigned namesakes = 0; /* two file systems may have had one mount point */
+		unsigned duplicates = 0; /* two file systems may have had one mount point */
 
 		do
-			snprintf(key, sizeof(key), "%u %" PRIu64 " %" PRIu64 " %s", namesakes++,
+			snprintf(key, sizeof(key), "%u %" PRIu64 " %" PRIu64 " %s", duplicates++,
 				 nd_sample_number(item, "id"), nd_sample_number(item, "node"),
 				 nd_sample_text(item, "path"));
 		while (json_object_object_get(index, key));

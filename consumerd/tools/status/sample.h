@@ -28,5 +28,3 @@ json_object *nd_sample_item(json_object *object, const char *list, size_t index)
 
 /* Writes a text from a sample so that it is safe on a terminal. */
 void nd_sample_print(FILE *out, const char *text);
-
-/* For ND_CLEANUP. */
