@@ -54,7 +54,7 @@ static int describe(const struct nd_ftrace *source, struct descriptors *fds, str
 	return MIN(fds->task_names, 0);
 }
 
-/* Outlets that were added before a failure find their follower gone. */
+/* After a failure, the outlets already added see a closed socket and remove themselves. */
 static int open_feed(struct nd_ftrace *source, uint64_t period, int feed, struct nd_error *err)
 {
 	for (unsigned i = 0; i < source->member_count; i++) {

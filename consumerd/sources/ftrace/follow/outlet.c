@@ -19,8 +19,7 @@ struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t stream_count
 {
 	ND_CLEANUP(nd_closep) int own = fcntl(socket, F_DUPFD_CLOEXEC, 0);
 	struct nd_outlet *outlet =
-		own < 0 ? NULL
-			: calloc(1, sizeof(*outlet) + stream_count * sizeof(*outlet->untold));
+		own < 0 ? NULL : calloc(1, sizeof(*outlet) + stream_count * sizeof(*outlet->gaps));
 	int size = 0;
 
 	getsockopt(socket, SOL_SOCKET, SO_SNDBUF, &size, &(socklen_t){sizeof(size)});
@@ -48,7 +47,7 @@ static bool send_parts(struct nd_outlet *outlet, struct iovec *parts, size_t cou
 		return false;
 	if (sendmsg(outlet->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
 		return true;
-	outlet->vanished |= errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM;
+	outlet->disconnected |= errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM;
 	return false;
 }
 
@@ -57,42 +56,42 @@ static bool send_message(struct nd_outlet *outlet, struct nd_feed_message messag
 	return send_parts(outlet, &(struct iovec){&message, sizeof(message)}, 1);
 }
 
-/* True once nothing is untold. */
-static bool tell(struct nd_outlet *outlet, struct nd_untold *untold)
+/* Returns true if the gap has been sent, or there is none. */
+static bool send_gap(struct nd_outlet *outlet, struct nd_pending_gap *gap)
 {
-	if (untold->any && send_message(outlet, (struct nd_feed_message){
-							ND_FEED_GAP, untold->cpu, untold->begin,
-							untold->end, untold->lost, untold->missed}))
-		*untold = (struct nd_untold){0};
-	return !untold->any;
+	if (gap->any &&
+	    send_message(outlet, (struct nd_feed_message){ND_FEED_GAP, gap->cpu, gap->begin,
+							  gap->end, gap->lost, gap->missed}))
+		*gap = (struct nd_pending_gap){0};
+	return !gap->any;
 }
 
-static bool tell_all(struct nd_outlet *outlet)
+static bool send_gaps(struct nd_outlet *outlet)
 {
 	for (size_t stream = 0; stream < outlet->stream_count; stream++)
-		if (!tell(outlet, &outlet->untold[stream]))
+		if (!send_gap(outlet, &outlet->gaps[stream]))
 			return false;
 	return true;
 }
 
-static struct nd_untold *widen(struct nd_outlet *outlet, size_t stream, unsigned cpu,
-			       uint64_t begin, uint64_t end)
+static struct nd_pending_gap *extend_gap(struct nd_outlet *outlet, size_t stream, unsigned cpu,
+					 uint64_t begin, uint64_t end)
 {
-	struct nd_untold *untold = &outlet->untold[stream];
+	struct nd_pending_gap *gap = &outlet->gaps[stream];
 
-	if (!untold->any)
-		*untold = (struct nd_untold){.cpu = cpu, .any = true, .begin = begin};
-	untold->end = end;
-	return untold;
+	if (!gap->any)
+		*gap = (struct nd_pending_gap){.cpu = cpu, .any = true, .begin = begin};
+	gap->end = end;
+	return gap;
 }
 
-void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t stream, unsigned cpu,
+void nd_outlet_note_loss(struct nd_outlet *outlet, size_t stream, unsigned cpu,
 			 const struct nd_loss *loss)
 {
-	struct nd_untold *untold = widen(outlet, stream, cpu, loss->begin, loss->end);
+	struct nd_pending_gap *gap = extend_gap(outlet, stream, cpu, loss->begin, loss->end);
 
-	if (__builtin_add_overflow(untold->lost, loss->count.events, &untold->lost))
-		untold->lost = UINT64_MAX;
+	if (__builtin_add_overflow(gap->lost, loss->count.events, &gap->lost))
+		gap->lost = UINT64_MAX;
 }
 
 static const struct nd_page *page_at(const struct nd_outlet *outlet, const uint8_t *pages,
@@ -123,9 +122,9 @@ void nd_outlet_send_pages(struct nd_outlet *outlet, size_t stream, unsigned cpu,
 		MIN(MAX(ND_FEED_MAX_PAGE_BYTES / outlet->page_size, 1), MAX_PAGES_PER_MESSAGE);
 	size_t sent = 0;
 
-	if (outlet->vanished)
+	if (outlet->disconnected)
 		return;
-	while (sent < count && tell(outlet, &outlet->untold[stream]) &&
+	while (sent < count && send_gap(outlet, &outlet->gaps[stream]) &&
 	       send_some_pages(outlet, cpu, pages + sent * outlet->page_size,
 			       MIN(count - sent, most)))
 		sent += MIN(count - sent, most);
@@ -135,14 +134,14 @@ void nd_outlet_send_pages(struct nd_outlet *outlet, size_t stream, unsigned cpu,
 			nd_page_survey(page_at(outlet, pages, sent), outlet->page_size, UINT_MAX);
 
 		if (survey.events > 0)
-			widen(outlet, stream, cpu, survey.first, survey.last)->missed +=
+			extend_gap(outlet, stream, cpu, survey.first, survey.last)->missed +=
 				survey.events;
 	}
 }
 
 void nd_outlet_send_watermark(struct nd_outlet *outlet, uint64_t time)
 {
-	if (tell_all(outlet))
+	if (send_gaps(outlet))
 		send_message(outlet, (struct nd_feed_message){.kind = ND_FEED_WATERMARK,
 							      .source = outlet->sender,
 							      .end = time});
@@ -151,7 +150,7 @@ void nd_outlet_send_watermark(struct nd_outlet *outlet, uint64_t time)
 void nd_outlet_send_end(struct nd_outlet *outlet)
 {
 	outlet->limit = INT_MAX;
-	if (tell_all(outlet))
+	if (send_gaps(outlet))
 		send_message(outlet, (struct nd_feed_message){.kind = ND_FEED_END,
 							      .source = outlet->sender});
 }

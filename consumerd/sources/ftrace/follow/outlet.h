@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One drain thread's way to one follower (formats/dat/feed.h). It never waits: what the socket has
- * no room for is counted, and told as a gap once there is.
+/* One drain thread's connection to one follower (formats/dat/feed.h). It never waits: events that
+ * do not fit in the socket are counted, and reported as a gap once there is room.
  *
  * Threads: any makes it; then only that drain thread touches it. */
 #pragma once
@@ -10,7 +10,7 @@
 
 #include <urcu/list.h>
 
-struct nd_untold {
+struct nd_pending_gap {
 	unsigned cpu;
 	bool any;
 	uint64_t begin, end, lost, missed;
@@ -22,19 +22,19 @@ struct nd_outlet {
 	unsigned sender;
 	uint64_t period;
 	size_t page_size;
-	int limit; /* of the bytes in the socket; the rest is for the last words */
-	bool vanished;
+	int limit; /* of the bytes in the socket; the rest is kept for the final messages */
+	bool disconnected;
 	size_t stream_count;
-	struct nd_untold untold[]; /* by stream */
+	struct nd_pending_gap gaps[]; /* by stream */
 };
 
-/* It has a descriptor of its own for `socket`. NULL on failure. */
+/* Duplicates `socket`. NULL on failure. */
 struct nd_outlet *nd_outlet_new(int socket, unsigned sender, size_t stream_count, size_t page_size);
 void nd_outlet_free(struct nd_outlet *outlet);
 
-/* Its count of events is 0 for a loss that has been counted with an earlier one, and
- * UINT64_MAX for one that nothing counts. */
-void nd_outlet_tell_loss(struct nd_outlet *outlet, size_t stream, unsigned cpu,
+/* `loss->count.events` is 0 for a loss that has been counted with an earlier one, and UINT64_MAX
+ * for one that nothing counts. */
+void nd_outlet_note_loss(struct nd_outlet *outlet, size_t stream, unsigned cpu,
 			 const struct nd_loss *loss);
 
 void nd_outlet_send_pages(struct nd_outlet *outlet, size_t stream, unsigned cpu,

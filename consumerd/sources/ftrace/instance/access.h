@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reaching tracefs, and saying why that fails. */
+/* Access to tracefs, with errors that explain a failure. */
 #pragma once
 
 #include "common/cleanup.h"

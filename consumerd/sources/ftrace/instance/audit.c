@@ -51,7 +51,8 @@ static struct event_file file_of(const struct nd_ftrace_event *event, const char
 	return file;
 }
 
-/* What would have to be written to it. Of a list of choices, that is the one in brackets. */
+/* Returns the value to write to restore the file. For a list of choices, that is the one in
+ * brackets. */
 static char *read_setting(const struct nd_ftrace_instance *instance, const char *file,
 			  struct nd_error *err)
 {
@@ -79,7 +80,7 @@ int nd_ftrace_audit_prepare(struct nd_ftrace_instance *instance, struct nd_error
 
 /* True if it shows what is expected. */
 static bool check(const struct audit *audit, const char *file, const char *expected,
-		  const char *remedy, enum nd_ftrace_harm harm)
+		  const char *restored_value, enum nd_ftrace_harm harm)
 {
 	struct nd_error ignored; /* what cannot be read or written stays a finding */
 	ND_CLEANUP(nd_freep) char *text = read_setting(audit->instance, file, &ignored);
@@ -88,7 +89,7 @@ static bool check(const struct audit *audit, const char *file, const char *expec
 		return true;
 	nd_ftrace_findings_add(audit->findings, harm, file);
 	if (audit->restores)
-		nd_tracefs_write(audit->instance->handle, file, remedy, &ignored);
+		nd_tracefs_write(audit->instance->handle, file, restored_value, &ignored);
 	return false;
 }
 
@@ -113,11 +114,11 @@ static void check_triggers(const struct audit *audit, const char *file)
 /* A new module's event may lack the filter's fields. It is then recorded without. */
 static void check_filter(const struct audit *audit, struct nd_ftrace_event *event)
 {
-	const struct audit look = {audit->instance, audit->findings, false};
+	const struct audit read_only = {audit->instance, audit->findings, false};
 	const char *expected = event->shown_filter ?: event->filter ?: "none\n";
 	struct nd_error err;
 
-	if (!check(&look, file_of(event, "filter").text, expected, NULL, ND_HARM_STOPS) &&
+	if (!check(&read_only, file_of(event, "filter").text, expected, NULL, ND_HARM_STOPS) &&
 	    audit->restores && nd_ftrace_event_set_filter(event, audit->instance->handle, &err) < 0)
 		nd_log_warning("ftrace: %s", err.text);
 }
@@ -138,8 +139,9 @@ static void check_event(const struct audit *audit, struct nd_ftrace_event *event
 	event->is_new |= !check(audit, enable.text, "1\n", "1", ND_HARM_STOPS);
 }
 
-/* Its format is not in the file, and a trigger on it can stop ours. */
-static void check_stranger(const struct audit *audit, const struct nd_ftrace_event *event)
+/* An event that somebody else enabled: trace.dat lacks its format, and a trigger on it can stop
+ * ours. */
+static void check_foreign_event(const struct audit *audit, const struct nd_ftrace_event *event)
 {
 	check_triggers(audit, file_of(event, "trigger").text);
 	check(audit, file_of(event, "enable").text, "0\n", "0", ND_HARM_DIFFERS);
@@ -150,7 +152,7 @@ static ssize_t list_enabled(const struct nd_ftrace_instance *instance, const str
 {
 	struct nd_error ignored; /* then none of ours is found */
 	ND_CLEANUP(nd_freep) char *text = nd_tracefs_read(instance->handle, "set_event", &ignored);
-	bool has_strangers = false;
+	bool has_foreign = false;
 	ssize_t count = 0;
 
 	for (char *rest = text, *name; (name = strsep(&rest, "\n"));) {
@@ -163,11 +165,11 @@ static ssize_t list_enabled(const struct nd_ftrace_instance *instance, const str
 			count++;
 			continue;
 		}
-		has_strangers = true;
+		has_foreign = true;
 		if (audit)
-			check_stranger(audit, &event);
+			check_foreign_event(audit, &event);
 	}
-	return has_strangers ? -1 : count;
+	return has_foreign ? -1 : count;
 }
 
 bool nd_ftrace_looks_untouched(const struct nd_ftrace_instance *instance, bool on)

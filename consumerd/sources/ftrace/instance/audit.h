@@ -14,19 +14,19 @@ enum nd_ftrace_harm {
 
 struct nd_ftrace_findings {
 	enum nd_ftrace_harm harm; /* the worst */
-	char file[160];		  /* the first that has done that much */
+	char file[160];		  /* the first file that showed that much harm */
 };
 
 void nd_ftrace_findings_add(struct nd_ftrace_findings *findings, enum nd_ftrace_harm harm,
 			    const char *file);
 
-/* Notes what its files show now, as what they should. */
+/* Records the present contents of the instance's files as the expected ones. */
 int nd_ftrace_audit_prepare(struct nd_ftrace_instance *instance, struct nd_error *err);
 
 /* Reads two files: is tracing as `on` says, and are exactly our events enabled? */
 bool nd_ftrace_looks_untouched(const struct nd_ftrace_instance *instance, bool on);
 
-/* Reads them all, three for each event, and adds to `findings`. */
+/* Reads every setting, and three files for each event, and adds to `findings`. */
 void nd_ftrace_audit(struct nd_ftrace_instance *instance, bool on,
 		     struct nd_ftrace_findings *findings);
 

@@ -15,12 +15,12 @@
 #define MAX_FILE_SIZE (15 * 1024 * ND_GIB) /* within ext4's */
 #define MAX_SYMBOLS_SIZE (44 * ND_MIB)
 
-struct subject {
+struct part_input {
 	const struct nd_ftrace_events *events;
 	uint64_t max_symbols_size;
 };
 
-typedef int part_writer(FILE *out, const struct subject *subject, struct nd_error *err);
+typedef int part_writer(FILE *out, const struct part_input *input, struct nd_error *err);
 
 static void put_count(FILE *out, size_t count)
 {
@@ -51,7 +51,7 @@ static int put_format(FILE *out, const char *system, const char *name, struct nd
 	return put_file(out, file, sizeof(uint64_t), err);
 }
 
-static int put_headers(FILE *out, const struct subject *subject, struct nd_error *err)
+static int put_headers(FILE *out, const struct part_input *input, struct nd_error *err)
 {
 	put_name(out, "header_page");
 	if (put_file(out, "events/header_page", sizeof(uint64_t), err) < 0)
@@ -60,7 +60,7 @@ static int put_headers(FILE *out, const struct subject *subject, struct nd_error
 	return put_file(out, "events/header_event", sizeof(uint64_t), err);
 }
 
-static int put_own_formats(FILE *out, const struct subject *subject, struct nd_error *err)
+static int put_own_formats(FILE *out, const struct part_input *input, struct nd_error *err)
 {
 	ND_CLEANUP(nd_tracefs_list_freep) char **names = tracefs_system_events(NULL, "ftrace");
 
@@ -83,18 +83,18 @@ static size_t end_of_system(const struct nd_ftrace_events *events, size_t first)
 	return end;
 }
 
-static int put_event_formats(FILE *out, const struct subject *subject, struct nd_error *err)
+static int put_event_formats(FILE *out, const struct part_input *input, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep)
-	struct nd_ftrace_event *items = calloc(subject->events->count + 1, sizeof(*items));
+	struct nd_ftrace_event *items = calloc(input->events->count + 1, sizeof(*items));
 	struct nd_ftrace_events *events = &(struct nd_ftrace_events){.items = items};
 	size_t systems = 0;
 
 	if (!items)
 		return nd_fail(err, -ENOMEM, "describing the events");
-	for (size_t i = 0; i < subject->events->count; i++)
-		if (!subject->events->items[i].is_gone)
-			items[events->count++] = subject->events->items[i];
+	for (size_t i = 0; i < input->events->count; i++)
+		if (!input->events->items[i].is_gone)
+			items[events->count++] = input->events->items[i];
 	for (size_t first = 0; first < events->count; first = end_of_system(events, first))
 		systems++;
 	put_count(out, systems);
@@ -110,7 +110,7 @@ static int put_event_formats(FILE *out, const struct subject *subject, struct nd
 	return 0;
 }
 
-static int put_symbols(FILE *out, const struct subject *subject, struct nd_error *err)
+static int put_symbols(FILE *out, const struct part_input *input, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep) char *symbols = nd_sysfs_read("/proc/kallsyms");
 	size_t length = symbols ? strlen(symbols) : 0;
@@ -122,10 +122,10 @@ static int put_symbols(FILE *out, const struct subject *subject, struct nd_error
 		put_count(out, 0);
 		return 0;
 	}
-	if (length > subject->max_symbols_size) {
+	if (length > input->max_symbols_size) {
 		nd_log_warning_once("only the first %s of /proc/kallsyms is kept",
-				    nd_size_format(subject->max_symbols_size).text);
-		length = (size_t)(((char *)memrchr(symbols, '\n', subject->max_symbols_size)
+				    nd_size_format(input->max_symbols_size).text);
+		length = (size_t)(((char *)memrchr(symbols, '\n', input->max_symbols_size)
 					   ?: symbols) -
 				  symbols);
 	}
@@ -135,12 +135,12 @@ static int put_symbols(FILE *out, const struct subject *subject, struct nd_error
 	return 0;
 }
 
-static int put_printk_formats(FILE *out, const struct subject *subject, struct nd_error *err)
+static int put_printk_formats(FILE *out, const struct part_input *input, struct nd_error *err)
 {
 	return put_file(out, "printk_formats", sizeof(uint32_t), err);
 }
 
-static int put_no_task_names(FILE *out, const struct subject *subject, struct nd_error *err)
+static int put_no_task_names(FILE *out, const struct part_input *input, struct nd_error *err)
 {
 	fwrite(&(uint64_t){0}, sizeof(uint64_t), 1, out);
 	return 0;
@@ -157,7 +157,8 @@ static int set_part(struct nd_ftrace_descriptions *descriptions, enum nd_dat_par
 	ND_CLEANUP(nd_freep) char *bytes = NULL;
 	size_t size;
 	FILE *out = open_memstream(&bytes, &size);
-	int r = out ? writers[part](out, &(struct subject){events, descriptions->max_symbols_size},
+	int r = out ? writers[part](out,
+				    &(struct part_input){events, descriptions->max_symbols_size},
 				    err)
 		    : 0;
 
@@ -180,7 +181,7 @@ static bool has_line(const char *text, const char *line, size_t length)
 	return false;
 }
 
-/* Those that are running, and in `known` if that is given. NULL without memory. */
+/* The live modules, limited to those in `known` if that is given. NULL without memory. */
 static char *list_modules(const char *known)
 {
 	char *text = nd_sysfs_read("/proc/modules") ?: strdup(""), *kept = text;
@@ -205,7 +206,7 @@ int nd_ftrace_descriptions_init(struct nd_ftrace_descriptions *descriptions,
 				struct nd_error *err)
 {
 	struct nd_dat_heading *heading = &descriptions->current.heading;
-	uint64_t share = MAX_FILE_SIZE / instance->rings.cpu_count;
+	uint64_t size_per_cpu = MAX_FILE_SIZE / instance->rings.cpu_count;
 	struct utsname machine;
 
 	*descriptions = (struct nd_ftrace_descriptions){
@@ -216,7 +217,8 @@ int nd_ftrace_descriptions_init(struct nd_ftrace_descriptions *descriptions,
 		return nd_fail(err, -ENOMEM, "listing the modules");
 	*heading = (struct nd_dat_heading){
 		.format = ND_DAT_FORMAT,
-		.region_size = MIN(share / ND_DAT_HEAD_ROOM * ND_DAT_HEAD_ROOM, ND_DAT_MAX_REGION),
+		.region_size =
+			MIN(size_per_cpu / ND_DAT_HEAD_ROOM * ND_DAT_HEAD_ROOM, ND_DAT_MAX_REGION),
 		.page_size = (uint32_t)instance->rings.page_size,
 		.cpu_count = instance->rings.cpu_count,
 	};
@@ -329,8 +331,8 @@ static int add_format(struct nd_dat_description *description, const struct nd_ft
 	return nd_dat_description_add(description, line, err);
 }
 
-char *nd_ftrace_descriptions_add_news(struct nd_ftrace_descriptions *descriptions,
-				      struct nd_ftrace_events *events, struct nd_error *err)
+char *nd_ftrace_descriptions_add_new(struct nd_ftrace_descriptions *descriptions,
+				     struct nd_ftrace_events *events, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep) char *lines = NULL;
 	size_t size;

@@ -25,7 +25,7 @@ bool nd_ftrace_descriptions_lack_module(const struct nd_ftrace_descriptions *des
 
 /* Takes in the modules and events that are new. Returns the lines that tell an open chunk of them
  * (description.h), for the caller to free; or NULL. */
-char *nd_ftrace_descriptions_add_news(struct nd_ftrace_descriptions *descriptions,
-				      struct nd_ftrace_events *events, struct nd_error *err);
+char *nd_ftrace_descriptions_add_new(struct nd_ftrace_descriptions *descriptions,
+				     struct nd_ftrace_events *events, struct nd_error *err);
 
 void nd_ftrace_descriptions_deinit(struct nd_ftrace_descriptions *descriptions);

@@ -36,7 +36,7 @@ static int by_name(const void *first, const void *second)
 	return strcmp(a->system, b->system) ?: strcmp(a->name, b->name);
 }
 
-/* Makes room for it too. */
+/* Reads available_events, and grows `events->items` to fit every line of it. */
 static char *read_list(struct nd_ftrace_events *events, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep) char *text = nd_tracefs_read(NULL, "available_events", err);
@@ -175,7 +175,7 @@ bool nd_ftrace_events_have(const struct nd_ftrace_events *events,
 	return bsearch(event, events->items, events->count, sizeof(*event), by_name);
 }
 
-/* Synthetic events are no module's, and some are our triggers'. */
+/* Synthetic events are skipped: no module brings them, and some belong to our triggers. */
 int nd_ftrace_events_add_new(struct nd_ftrace_events *events,
 			     const struct nd_ftrace_settings *settings, struct nd_error *err)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Which of the kernel's events the patterns mean. */
+/* Resolves event patterns to the kernel's events. */
 #pragma once
 
 #include "config/ftrace.h"
@@ -16,7 +16,7 @@ struct nd_ftrace_event {
 struct nd_ftrace_events {
 	struct nd_ftrace_event *items; /* by system */
 	size_t count;
-	char **texts; /* that their names lie in */
+	char **texts; /* copies of available_events, into which the names point */
 	size_t text_count;
 };
 
@@ -25,7 +25,7 @@ int nd_ftrace_events_find(struct nd_ftrace_events *events,
 			  const struct nd_ftrace_settings *settings, struct nd_error *err);
 void nd_ftrace_events_deinit(struct nd_ftrace_events *events);
 
-/* Adds those that the patterns have come to match. It does not enable them. */
+/* Adds the events that have appeared and match the patterns. Does not enable them. */
 int nd_ftrace_events_add_new(struct nd_ftrace_events *events,
 			     const struct nd_ftrace_settings *settings, struct nd_error *err);
 

@@ -16,11 +16,11 @@ struct nd_file_watch_file {
 };
 
 /* The instance's own folder is not watched, as each write to trace_marker would wake us. */
-static const struct wire {
+static const struct watch_rule {
 	const char *name;
 	uint32_t events;
 	enum nd_ftrace_harm harm;
-} wires[] = {
+} instance_rules[] = {
 	{"tracing_on", IN_MODIFY, ND_HARM_STOPS},
 	{"tracing_cpumask", IN_MODIFY, ND_HARM_STOPS},
 	{"set_event", IN_MODIFY, ND_HARM_STOPS},
@@ -42,22 +42,22 @@ static const struct wire {
 	{"trace_pipe", READERS, ND_HARM_EMPTIES},
 };
 
-static const struct wire wires_of_cpu[] = {
+static const struct watch_rule cpu_rules[] = {
 	{"", IN_MODIFY, ND_HARM_EMPTIES},
 	{"/trace_pipe", READERS, ND_HARM_EMPTIES},
 	{"/trace_pipe_raw", READERS, ND_HARM_EMPTIES},
 };
 
-/* Its name is `folder` and the wire's together. A kernel may lack the file. */
-static int lay(struct nd_file_watch *file_watch, const struct nd_ftrace_instance *instance,
-	       const char *folder, const struct wire *wire, struct nd_error *err)
+/* Watches the path made of `folder` and the rule's name. A kernel may lack the file. */
+static int add_watch(struct nd_file_watch *file_watch, const struct nd_ftrace_instance *instance,
+		     const char *folder, const struct watch_rule *rule, struct nd_error *err)
 {
 	char name[PATH_MAX];
 
-	snprintf(name, sizeof(name), "%s%s", folder, wire->name);
+	snprintf(name, sizeof(name), "%s%s", folder, rule->name);
 
 	char *path = tracefs_instance_get_file(instance->handle, name);
-	int watch = path ? inotify_add_watch(file_watch->fd, path, wire->events) : -1;
+	int watch = path ? inotify_add_watch(file_watch->fd, path, rule->events) : -1;
 	int code = errno;
 	tracefs_put_tracing_file(path);
 	if (watch < 0)
@@ -71,15 +71,15 @@ static int lay(struct nd_file_watch *file_watch, const struct nd_ftrace_instance
 		return nd_fail(err, -ENOMEM, "watching %s", name);
 	file_watch->files = files;
 	while (file_watch->count <= (size_t)watch)
-		files[file_watch->count++] = (struct nd_file_watch_file){.harm = wire->harm};
+		files[file_watch->count++] = (struct nd_file_watch_file){.harm = rule->harm};
 	files[watch].name = strdup(name);
 	return 0;
 }
 
-int nd_file_watch_watch_events(struct nd_file_watch *file_watch,
-			       const struct nd_ftrace_instance *instance, struct nd_error *err)
+int nd_file_watch_add_events(struct nd_file_watch *file_watch,
+			     const struct nd_ftrace_instance *instance, struct nd_error *err)
 {
-	static const struct wire all_files = {"", IN_MODIFY, ND_HARM_STOPS};
+	static const struct watch_rule all_files = {"", IN_MODIFY, ND_HARM_STOPS};
 	char system[NAME_MAX + sizeof("events/")], folder[PATH_MAX / 2];
 
 	for (size_t i = 0; file_watch->fd >= 0 && i < instance->events.count; i++) {
@@ -87,8 +87,8 @@ int nd_file_watch_watch_events(struct nd_file_watch *file_watch,
 
 		snprintf(system, sizeof(system), "events/%s", event->system);
 		snprintf(folder, sizeof(folder), "%s/%s", system, event->name);
-		if (lay(file_watch, instance, system, &all_files, err) < 0 ||
-		    lay(file_watch, instance, folder, &all_files, err) < 0)
+		if (add_watch(file_watch, instance, system, &all_files, err) < 0 ||
+		    add_watch(file_watch, instance, folder, &all_files, err) < 0)
 			return err->code;
 	}
 	return 0;
@@ -102,16 +102,16 @@ int nd_file_watch_init(struct nd_file_watch *file_watch, const struct nd_ftrace_
 	*file_watch = (struct nd_file_watch){.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
 	if (file_watch->fd < 0)
 		return nd_fail(err, -errno, "starting inotify");
-	for (size_t i = 0; i < ND_ARRAY_SIZE(wires); i++)
-		if (lay(file_watch, instance, "", &wires[i], err) < 0)
+	for (size_t i = 0; i < ND_ARRAY_SIZE(instance_rules); i++)
+		if (add_watch(file_watch, instance, "", &instance_rules[i], err) < 0)
 			return err->code;
 	for (unsigned cpu = 0; cpu < instance->rings.cpu_count; cpu++) {
 		snprintf(folder, sizeof(folder), "per_cpu/cpu%u", cpu);
-		for (size_t i = 0; i < ND_ARRAY_SIZE(wires_of_cpu); i++)
-			if (lay(file_watch, instance, folder, &wires_of_cpu[i], err) < 0)
+		for (size_t i = 0; i < ND_ARRAY_SIZE(cpu_rules); i++)
+			if (add_watch(file_watch, instance, folder, &cpu_rules[i], err) < 0)
 				return err->code;
 	}
-	return nd_file_watch_watch_events(file_watch, instance, err);
+	return nd_file_watch_add_events(file_watch, instance, err);
 }
 
 void nd_file_watch_deinit(struct nd_file_watch *file_watch)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Hears through inotify that somebody has used an instance's files. That tells of a change at once,
- * and of those that leave nothing for an audit to find: tracing that was turned off and on again,
- * rings that were cleared, or a second reader, who takes events away. */
+/* Watches an instance's files with inotify. That reports a change at once, even one that leaves
+ * nothing for an audit to find: tracing turned off and on again, rings cleared, or a second reader
+ * taking events away. */
 #pragma once
 
 #include "consumerd/sources/ftrace/instance/audit.h"
@@ -12,15 +12,15 @@ struct nd_file_watch {
 	size_t count;
 };
 
-/* After our own readers have opened the pipes. Deinit after a failure too; what it did set up
- * works. */
+/* Call after our own readers have opened the pipes. After a failure, the watches already added
+ * work, and deinit is still needed. */
 int nd_file_watch_init(struct nd_file_watch *file_watch, const struct nd_ftrace_instance *instance,
 		       struct nd_error *err);
 void nd_file_watch_deinit(struct nd_file_watch *file_watch);
 
 /* For when the instance has gained events. */
-int nd_file_watch_watch_events(struct nd_file_watch *file_watch,
-			       const struct nd_ftrace_instance *instance, struct nd_error *err);
+int nd_file_watch_add_events(struct nd_file_watch *file_watch,
+			     const struct nd_ftrace_instance *instance, struct nd_error *err);
 
 /* Adds what has happened since the last time, our own writes included. */
 void nd_file_watch_take(struct nd_file_watch *file_watch, struct nd_ftrace_findings *findings);

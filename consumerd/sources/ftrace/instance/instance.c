@@ -21,7 +21,7 @@
 #define BATCHES_PER_RING 4
 #define WRITERS_MARGIN (20 * ND_MILLISECOND)
 
-/* The kernel grants nearly all memory, from any node, and the OOM killer then has the next word. */
+/* The kernel would grant nearly all memory, from any node, and so provoke the OOM killer. */
 static int check_memory(const struct nd_plan *plan, uint64_t buffer, struct nd_error *err)
 {
 	uint64_t total = 0;
@@ -64,8 +64,8 @@ static int check_clock(const char *clock, struct nd_error *err)
 	return nd_reject(err, -EINVAL, "this kernel has no clock '%s'; it has %s", clock, known);
 }
 
-static int examine(struct nd_ftrace_events *events, const struct nd_plan *plan,
-		   const struct nd_ftrace_settings *settings, struct nd_error *err)
+static int check_settings(struct nd_ftrace_events *events, const struct nd_plan *plan,
+			  const struct nd_ftrace_settings *settings, struct nd_error *err)
 {
 	if (nd_tracefs_reach(err) < 0 || nd_ftrace_events_find(events, settings, err) < 0 ||
 	    check_clock(settings->clock, err) < 0)
@@ -77,7 +77,7 @@ int nd_ftrace_check(const struct nd_plan *plan, const struct nd_ftrace_settings 
 		    const struct nd_flight_settings *flight, struct nd_error *err)
 {
 	ND_CLEANUP(nd_ftrace_events_deinit) struct nd_ftrace_events events = {0};
-	int r = examine(&events, plan, settings, err);
+	int r = check_settings(&events, plan, settings, err);
 
 	for (size_t i = 0; r == 0 && i < flight->trigger_count; i++)
 		r = nd_trigger_check(&flight->triggers[i], err);
@@ -97,12 +97,12 @@ static int create(struct nd_ftrace_instance *instance, const char *given_name, s
 	instance->handle = tracefs_instance_create(given_name ?: name);
 	if (!instance->handle)
 		return nd_fail(err, -errno, "making an instance in tracefs");
-	instance->claim = nd_tracefs_open(instance->handle, "tracing_on", O_WRONLY, err);
-	return MIN(instance->claim, 0);
+	instance->tracing_on_fd = nd_tracefs_open(instance->handle, "tracing_on", O_WRONLY, err);
+	return MIN(instance->tracing_on_fd, 0);
 }
 
-/* An instance begins with the top one's options, which are somebody else's choice. Only overwriting
- * marks the place of a loss. */
+/* An instance inherits the top-level options, which somebody else chose. `overwrite` is needed
+ * because only that mode marks where events were lost. */
 static int set_options(struct tracefs_instance *handle, struct nd_error *err)
 {
 	static const char *const options[] = {"overwrite", "markers", "record-cmd",
@@ -117,19 +117,19 @@ static int set_options(struct tracefs_instance *handle, struct nd_error *err)
 	return 0;
 }
 
-static clockid_t twin_of(const char *clock)
+static clockid_t posix_clock_of(const char *clock)
 {
 	static const struct {
 		const char *name;
 		clockid_t id;
-	} twins[] = {{"mono", CLOCK_MONOTONIC},
-		     {"mono_raw", CLOCK_MONOTONIC_RAW},
-		     {"boot", CLOCK_BOOTTIME},
-		     {"tai", CLOCK_TAI}};
+	} clocks[] = {{"mono", CLOCK_MONOTONIC},
+		      {"mono_raw", CLOCK_MONOTONIC_RAW},
+		      {"boot", CLOCK_BOOTTIME},
+		      {"tai", CLOCK_TAI}};
 
-	for (size_t i = 0; i < ND_ARRAY_SIZE(twins); i++)
-		if (strcmp(clock, twins[i].name) == 0)
-			return twins[i].id;
+	for (size_t i = 0; i < ND_ARRAY_SIZE(clocks); i++)
+		if (strcmp(clock, clocks[i].name) == 0)
+			return clocks[i].id;
 	return ND_NO_CLOCK;
 }
 
@@ -144,10 +144,10 @@ static unsigned count_cpus(struct tracefs_instance *handle)
 	}
 }
 
-static int shape_rings(struct nd_ftrace_instance *instance,
-		       const struct nd_ftrace_settings *settings, struct nd_error *err)
+static int configure_rings(struct nd_ftrace_instance *instance,
+			   const struct nd_ftrace_settings *settings, struct nd_error *err)
 {
-	struct nd_ring_facts *rings = &instance->rings;
+	struct nd_ftrace_ring_info *rings = &instance->rings;
 	long long page_kib = getpagesize() / (long long)ND_KIB;
 	struct rlimit limit;
 	char number[24];
@@ -161,13 +161,13 @@ static int shape_rings(struct nd_ftrace_instance *instance,
 		MIN(rings->page_count / BATCHES_PER_RING,
 		    MAX(MIN(MAX_BATCH, rings->max_file_size / 4) / rings->page_size, 1));
 	rings->cpu_count = count_cpus(instance->handle);
-	rings->clock = twin_of(settings->clock);
+	rings->clock = posix_clock_of(settings->clock);
 
 	snprintf(number, sizeof(number), "%zu", rings->page_count * rings->page_size / ND_KIB);
 	if (nd_tracefs_write(instance->handle, "buffer_size_kb", number, err) < 0)
 		return nd_wrap(err, "the buffer is too big; make it smaller");
 
-	/* One page more, so that a batch leaves the writer's own alone. */
+	/* One page more, so that reading a batch leaves the page being written alone. */
 	snprintf(number, sizeof(number), "%zu",
 		 howmany(100 * (rings->batch_pages + 1), rings->page_count));
 	return nd_tracefs_write(instance->handle, "buffer_percent", number, err);
@@ -177,24 +177,25 @@ int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd
 			    const struct nd_ftrace_settings *settings, const char *name,
 			    struct nd_error *err)
 {
-	*instance = (struct nd_ftrace_instance){.claim = -1, .fuse = -1};
-	if (examine(&instance->events, plan, settings, err) < 0 ||
+	*instance = (struct nd_ftrace_instance){.tracing_on_fd = -1, .free_buffer_fd = -1};
+	if (check_settings(&instance->events, plan, settings, err) < 0 ||
 	    create(instance, name, err) < 0 ||
 	    nd_tracefs_write(instance->handle, "tracing_on", "0", err) < 0 ||
 	    set_options(instance->handle, err) < 0)
 		return err->code;
-	instance->fuse = nd_tracefs_open(instance->handle, "free_buffer", O_WRONLY, err);
-	if (instance->fuse < 0 ||
+	instance->free_buffer_fd = nd_tracefs_open(instance->handle, "free_buffer", O_WRONLY, err);
+	if (instance->free_buffer_fd < 0 ||
 	    nd_tracefs_write(instance->handle, "trace_clock", settings->clock, err) < 0 ||
-	    shape_rings(instance, settings, err) < 0 || nd_ftrace_audit_prepare(instance, err) < 0)
+	    configure_rings(instance, settings, err) < 0 ||
+	    nd_ftrace_audit_prepare(instance, err) < 0)
 		return err->code;
 	return nd_ftrace_events_enable(&instance->events, instance->handle, err);
 }
 
 void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance)
 {
-	nd_closep(&instance->fuse);
-	nd_closep(&instance->claim);
+	nd_closep(&instance->free_buffer_fd);
+	nd_closep(&instance->tracing_on_fd);
 	if (instance->handle && tracefs_instance_destroy(instance->handle) < 0 && errno != ENOENT &&
 	    errno != ENODEV)
 		nd_log_warning(
@@ -208,11 +209,12 @@ void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance)
 
 int nd_ftrace_instance_switch(struct nd_ftrace_instance *instance, bool on, struct nd_error *err)
 {
-	if ((on ? tracefs_trace_on_fd(instance->claim) : tracefs_trace_off_fd(instance->claim)) < 0)
+	if ((on ? tracefs_trace_on_fd(instance->tracing_on_fd)
+		: tracefs_trace_off_fd(instance->tracing_on_fd)) < 0)
 		return nd_fail(err, -errno, "turning tracing %s", on ? "on" : "off");
 
-	/* Writers cannot be preempted, so a grace period outlasts them. nohz_full has none to
-	 * offer. */
+	/* Writers cannot be preempted, so an RCU grace period outlasts them. With nohz_full,
+	 * membarrier is unavailable. */
 	if (!on && syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) < 0)
 		nanosleep(&(struct timespec){.tv_nsec = WRITERS_MARGIN}, NULL);
 	return 0;

@@ -10,8 +10,8 @@
 
 #define ND_NO_CLOCK ((clockid_t)-1)
 
-/* What the rings are like. It never changes. */
-struct nd_ring_facts {
+/* The geometry and clock of an instance's rings, which never change. */
+struct nd_ftrace_ring_info {
 	unsigned cpu_count; /* that the machine can have */
 	size_t page_size, page_count;
 	size_t batch_pages;	/* a ring that polls as readable has at least this many */
@@ -26,14 +26,14 @@ enum {
 struct nd_ftrace_instance {
 	struct tracefs_instance *handle;
 	struct nd_ftrace_events events;
-	struct nd_ring_facts rings;
+	struct nd_ftrace_ring_info rings;
 	char *settings[ND_INSTANCE_SETTINGS]; /* what its files should show (audit.h) */
-	int claim; /* while this is open, nobody can remove the instance */
-	int fuse;  /* when this closes, the kernel stops tracing and frees the rings */
+	int tracing_on_fd;  /* while this is open, nobody can remove the instance */
+	int free_buffer_fd; /* when this closes, the kernel stops tracing and frees the rings */
 };
 
-/* Its events are enabled, and tracing is off. `name` is NULL unless it serves another
- * (reclaim.h). Deinit after a failure too. */
+/* Leaves the events enabled and tracing off. `name` is NULL for a recording; helper instances are
+ * named after theirs (see below). Deinit after a failure too. */
 int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd_plan *plan,
 			    const struct nd_ftrace_settings *settings, const char *name,
 			    struct nd_error *err);
@@ -44,16 +44,16 @@ void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance);
 /* Once tracing is off, this waits for the events that were being written. */
 int nd_ftrace_instance_switch(struct nd_ftrace_instance *instance, bool on, struct nd_error *err);
 
-/* reclaim.c: what we call our things in tracefs, and removing those of processes that have died. */
+/* reclaim.c: the names of our instances, and the removal of those whose process has died. */
 
-/* Process numbers repeat between containers. */
+/* The PID and a random tag, because PIDs repeat between containers. */
 #define ND_INSTANCE_NAME_FORMAT "numadrain-%d-%08x"
 
-/* A trigger's instances add a dot and more to the name of the recording's, and last no longer. So
- * do their synthetic events, with "_" for "-" and ".". */
+/* A trigger's instances have the recording's name, a dot and a suffix, and do not outlive the
+ * recording. Its synthetic events are named likewise, with "_" for "-" and ".". */
 
-/* The instance of task events has the recording's name after this, so that "numadrain-*" finds the
- * recording. */
+/* The instance for task events has this prefix, so that "numadrain-*" finds the recording and not
+ * it. */
 #define ND_NAMER_PREFIX "tasks-of-"
 
 /* Returns the lock, which keeps others from reclaiming an instance that has just been made. */

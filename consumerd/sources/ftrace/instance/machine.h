@@ -4,7 +4,7 @@
 
 #include "consumerd/engine/placement/plan.h"
 
-/* What a start would find wrong with the settings, on this machine. It changes nothing but to mount
+/* Checks the settings against this machine, as a start would. Its only side effect is to mount
  * tracefs. */
 int nd_ftrace_check(const struct nd_plan *plan, const struct nd_ftrace_settings *settings,
 		    const struct nd_flight_settings *flight, struct nd_error *err);

@@ -2,10 +2,10 @@
 #include "consumerd/sources/ftrace/instance/namer.h"
 
 #include "common/file.h"
+#include "common/text.h"
 #include "common/units.h"
 #include "consumerd/engine/placement/sysfs.h"
 #include "consumerd/sources/ftrace/instance/audit.h"
-#include "consumerd/sources/ftrace/instance/instance.h"
 
 #include <errno.h>
 #include <string.h>
@@ -93,9 +93,8 @@ void nd_namer_translate(char *line, FILE *out)
 		fields += strlen(kinds[i].event);
 
 		/* Some kernels' task_rename has no such field. */
-		const char *pid = strncmp(fields, " pid=", strlen(" pid=")) == 0
-					  ? fields + strlen(" pid=")
-					  : line + PID_COLUMN;
+		const char *pid = nd_starts_with(fields, " pid=") ? fields + strlen(" pid=")
+								  : line + PID_COLUMN;
 		const char *name = between(fields, kinds[i].before_name, kinds[i].after_name);
 		if (name)
 			fprintf(out, "%lu %s\n", strtoul(pid, NULL, 10), name);
@@ -119,7 +118,7 @@ static void print_task_events(const struct nd_namer *namer, FILE *out)
 	}
 }
 
-/* In a container, /proc has other numbers than the trace. */
+/* Skipped in a container, where /proc has other PIDs than the trace. */
 static void print_living_tasks(FILE *out)
 {
 	struct stat namespace;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Finds the names of the tasks that have had events. The kernel's table, saved_cmdlines, has room
- * for as few as 128, and is everybody's: resizing would empty it. So task events go to a small
- * instance apart from the recording, and are read when the table has overflowed.
+/* Finds the names of the tasks that have had events. The kernel's table, saved_cmdlines, may hold
+ * as few as 128, and resizing it would empty it for every tracer. So task events go to a small
+ * separate instance, which is read when the table has overflowed.
  *
  * Threads: one at a time. The calls block. */
 #pragma once
@@ -16,9 +16,9 @@ struct nd_namer {
 	char *table; /* as it was at the last reading */
 };
 
-#define ND_NAMER_INIT                                             \
-	{                                                         \
-		.instance = {.claim = -1, .fuse = -1}, .pipe = -1 \
+#define ND_NAMER_INIT                                                               \
+	{                                                                           \
+		.instance = {.tracing_on_fd = -1, .free_buffer_fd = -1}, .pipe = -1 \
 	}
 
 /* Without a start, or after a failed one, it has only the kernel's table. */
@@ -30,5 +30,5 @@ void nd_namer_deinit(struct nd_namer *namer);
  * last time. The caller frees it. NULL on failure. */
 char *nd_namer_read(struct nd_namer *namer, struct nd_error *err);
 
-/* Prints such a line for one of trace_pipe's, if that has a task event. It changes the line. */
+/* Prints "PID NAME" if `line`, from trace_pipe, has a task event. Modifies `line`. */
 void nd_namer_translate(char *line, FILE *out);

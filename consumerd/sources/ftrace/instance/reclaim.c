@@ -12,7 +12,7 @@
 #define NAME_PATTERN "numadrain-+([0-9])-????????"
 #define EVENT_PATTERN "numadrain_+([0-9])_????????_+([0-9])"
 
-/* The kernel refuses to remove one whose files are open, as a living process's are. */
+/* A live process's instance is safe: the kernel refuses to remove one whose files are open. */
 static int reclaim_recording(const char *name, void *folder)
 {
 	if (fnmatch(NAME_PATTERN, name, FNM_EXTMATCH) == 0 &&

@@ -28,7 +28,7 @@ static uint64_t now(const struct nd_ftrace *source)
 	return nd_ftrace_now(&source->instance.rings);
 }
 
-static void tell_streams(struct nd_ftrace *source, bool is_open)
+static void mark_gap(struct nd_ftrace *source, bool is_open)
 {
 	source->auditor.gap_is_open = is_open;
 	for (size_t i = 0; i < source->member_count; i++)
@@ -40,7 +40,7 @@ static void open_gap(struct nd_ftrace *source, uint64_t begin, const char *file)
 	struct nd_auditor *auditor = &source->auditor;
 
 	auditor->gap = (struct nd_ftrace_gap){.begin = begin, .end = now(source)};
-	tell_streams(source, true);
+	mark_gap(source, true);
 	if (nd_now() < auditor->quiet_until)
 		return;
 	auditor->quiet_until = nd_now() + LOG_PAUSE;
@@ -56,20 +56,20 @@ static void close_gap_if_over(struct nd_ftrace *source, const struct nd_ftrace_f
 	const bool has_reader = nd_file_watch_has_reader(&auditor->file_watch);
 	const bool is_stuck = left->harm >= ND_HARM_STOPS || has_reader;
 
-	if (is_stuck && !auditor->said_stuck)
+	if (is_stuck && !auditor->stuck_logged)
 		nd_log_error("ftrace: the gap goes on, as %s%s",
 			     has_reader ? "somebody else reads the rings" : left->file,
 			     has_reader ? "" : " is not yet as it was");
-	else if (!is_stuck && auditor->said_stuck)
+	else if (!is_stuck && auditor->stuck_logged)
 		nd_log_info("ftrace: recording all events again");
-	auditor->said_stuck = is_stuck;
+	auditor->stuck_logged = is_stuck;
 	if (is_stuck)
 		return;
 	auditor->gap.end = now(source);
-	tell_streams(source, false);
+	mark_gap(source, false);
 }
 
-/* Returns what is left to find. Others' writes among ours fall within the gap. */
+/* Returns the findings that remain. Outside writes made while we restore fall within the gap. */
 static struct nd_ftrace_findings restore(struct nd_ftrace *source, struct nd_ftrace_findings *found)
 {
 	struct nd_ftrace_findings left = {0};
@@ -84,7 +84,7 @@ static void audit(struct nd_ftrace *source, struct nd_ftrace_findings *found)
 {
 	struct nd_auditor *auditor = &source->auditor;
 	const uint64_t time = now(source);
-	/* What each look would have noticed has happened since the last. */
+	/* A change that the periodic check detects must date from after the previous check. */
 	const bool is_recent = found->harm > ND_HARM_NONE && auditor->file_watch.fd >= 0;
 	const uint64_t begin = is_recent ? auditor->looked_at : auditor->audited_at;
 	struct nd_ftrace_findings left = {0};
@@ -102,17 +102,17 @@ static void audit(struct nd_ftrace *source, struct nd_ftrace_findings *found)
 	auditor->ticks_to_audit = left.harm < ND_HARM_STOPS ? TICKS_PER_AUDIT : 0;
 }
 
-static void describe_news(struct nd_ftrace *source)
+static void describe_new_modules(struct nd_ftrace *source)
 {
 	struct nd_error err;
 	ND_CLEANUP(nd_freep)
-	char *lines = nd_ftrace_descriptions_add_news(&source->descriptions,
-						      &source->instance.events, &err);
+	char *lines = nd_ftrace_descriptions_add_new(&source->descriptions,
+						     &source->instance.events, &err);
 
-	if (!lines || (source->chunk &&
-		       nd_byte_source_add(source->chunk->notes, lines, strlen(lines), &err) < 0))
+	if (!lines || (source->chunk && nd_byte_source_add(source->chunk->description, lines,
+							   strlen(lines), &err) < 0))
 		nd_log_warning_once("ftrace: new modules will have no symbols: %s", err.text);
-	if (nd_file_watch_watch_events(&source->auditor.file_watch, &source->instance, &err) < 0)
+	if (nd_file_watch_add_events(&source->auditor.file_watch, &source->instance, &err) < 0)
 		nd_log_warning_once("ftrace: brief outside changes may go unnoticed: %s", err.text);
 }
 
@@ -144,7 +144,7 @@ static void look(struct nd_ftrace *source)
 		audit(source, &found);
 	auditor->looked_at = time;
 	if (has_module || has_new_events(&source->instance.events))
-		describe_news(source);
+		describe_new_modules(source);
 	pthread_mutex_unlock(&source->lock);
 }
 
@@ -154,23 +154,23 @@ void nd_auditor_audit(struct nd_ftrace *source)
 	look(source);
 }
 
-static void listen_again(struct nd_timer *timer)
+static void watch_files(struct nd_timer *timer)
 {
-	struct nd_auditor *auditor = ND_CONTAINER_OF(timer, struct nd_auditor, soon);
+	struct nd_auditor *auditor = ND_CONTAINER_OF(timer, struct nd_auditor, rewatch);
 	struct nd_error ignored; /* each tick reads it too */
 
-	nd_loop_watch(source_of(auditor)->loop, &auditor->tripped, auditor->file_watch.fd, EPOLLIN,
-		      &ignored);
+	nd_loop_watch(source_of(auditor)->loop, &auditor->file_changed, auditor->file_watch.fd,
+		      EPOLLIN, &ignored);
 }
 
-static void tripped(struct nd_watch *watch, uint32_t events)
+static void file_changed(struct nd_watch *watch, uint32_t events)
 {
-	struct nd_auditor *auditor = ND_CONTAINER_OF(watch, struct nd_auditor, tripped);
+	struct nd_auditor *auditor = ND_CONTAINER_OF(watch, struct nd_auditor, file_changed);
 	struct nd_ftrace *source = source_of(auditor);
 
 	nd_loop_cancel_watch(source->loop, watch);
 	look(source);
-	nd_loop_set_timer(source->loop, &auditor->soon, PAUSE);
+	nd_loop_set_timer(source->loop, &auditor->rewatch, PAUSE);
 }
 
 /* A module may be gone again by the next tick. */
@@ -212,14 +212,14 @@ void nd_auditor_start(struct nd_ftrace *source)
 	struct nd_auditor *auditor = &source->auditor;
 	struct nd_error err;
 
-	auditor->tripped.ready = tripped;
+	auditor->file_changed.ready = file_changed;
 	auditor->uevent_came.ready = uevent_came;
 	auditor->tick.expire = tick;
-	auditor->soon.expire = listen_again;
+	auditor->rewatch.expire = watch_files;
 	auditor->looked_at = auditor->audited_at = now(source);
 	if (nd_file_watch_init(&auditor->file_watch, &source->instance, &err) < 0)
 		nd_log_warning("ftrace: brief outside changes may go unnoticed: %s", err.text);
-	listen_again(&auditor->soon);
+	watch_files(&auditor->rewatch);
 	listen_for_modules(source);
 	nd_loop_set_tick(source->loop, &auditor->tick, TICK);
 }
@@ -231,10 +231,10 @@ void nd_auditor_stop(struct nd_ftrace *source)
 	if (!auditor->tick.set)
 		return;
 	nd_auditor_audit(source);
-	nd_loop_cancel_watch(source->loop, &auditor->tripped);
+	nd_loop_cancel_watch(source->loop, &auditor->file_changed);
 	nd_loop_cancel_watch(source->loop, &auditor->uevent_came);
 	nd_loop_cancel_timer(source->loop, &auditor->tick);
-	nd_loop_cancel_timer(source->loop, &auditor->soon);
+	nd_loop_cancel_timer(source->loop, &auditor->rewatch);
 }
 
 void nd_auditor_deinit(struct nd_auditor *auditor)

@@ -15,12 +15,12 @@ struct nd_ftrace;
 struct nd_auditor {
 	struct nd_file_watch file_watch; /* with the source's lock */
 	int uevents;			 /* which tell of modules; may be negative */
-	struct nd_watch tripped, uevent_came;
-	struct nd_timer tick, soon;
+	struct nd_watch file_changed, uevent_came;
+	struct nd_timer tick, rewatch;
 	uint64_t looked_at, audited_at; /* when all was well, on the trace's clock */
 	unsigned ticks_to_audit;
 
-	bool gap_is_open, said_stuck;
+	bool gap_is_open, stuck_logged;
 	struct nd_ftrace_gap gap;
 	uint64_t quiet_until;
 };

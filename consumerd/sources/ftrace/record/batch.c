@@ -69,7 +69,7 @@ void nd_batch_owe(struct nd_batch *batch, uint64_t lost)
 		batch->owed = UINT64_MAX;
 }
 
-static void free_page(struct nd_batch *batch, size_t index, size_t *end)
+static void insert_page(struct nd_batch *batch, size_t index, size_t *end)
 {
 	memmove(nd_batch_page(batch, index + 1), nd_batch_page(batch, index),
 		(*end - index) * batch->page_size);
@@ -105,7 +105,7 @@ static void keep_marked(struct nd_batch *batch, struct nd_page *read, size_t *ne
 	struct nd_page *page = keep(batch, read);
 	if (batch->owed != UINT64_MAX && room_in(batch, page) < COUNT_SIZE &&
 	    first.length < nd_page_length(page) && *end < batch->capacity) {
-		free_page(batch, (*next)++, end);
+		insert_page(batch, (*next)++, end);
 		split(batch, page, nd_batch_page(batch, batch->count++), &first);
 	}
 	seal(batch, page, nd_page_length(page), batch->owed);
@@ -126,7 +126,7 @@ static bool meet_gap(struct nd_batch *batch, size_t index, size_t *end)
 	while ((survey = nd_page_survey(page, batch->page_size, before.events + 1)).last <
 	       batch->gap_time)
 		before = survey;
-	free_page(batch, index + 1, end);
+	insert_page(batch, index + 1, end);
 	split(batch, page, nd_batch_page(batch, index + 1), &before);
 	seal(batch, page, before.length, 0);
 	return false;

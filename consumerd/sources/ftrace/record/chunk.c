@@ -13,7 +13,7 @@
 /* In one chunk, under `ulimit -f`. Finishing opens them all. */
 #define FILES_PER_CPU 64
 
-struct nd_ftrace_chunk *nd_ftrace_chunk_new(const struct nd_ring_facts *rings)
+struct nd_ftrace_chunk *nd_ftrace_chunk_new(const struct nd_ftrace_ring_info *rings)
 {
 	struct nd_ftrace_chunk *chunk =
 		calloc(1, sizeof(*chunk) + rings->cpu_count * sizeof(struct nd_sink *));
@@ -30,7 +30,8 @@ void nd_ftrace_chunk_free(struct nd_ftrace_chunk *chunk)
 }
 
 static int make_sinks(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
-		      const struct nd_ring_facts *rings, uint64_t region_size, struct nd_error *err)
+		      const struct nd_ftrace_ring_info *rings, uint64_t region_size,
+		      struct nd_error *err)
 {
 	char name[32];
 	struct nd_sink_request request = {
@@ -70,40 +71,32 @@ static int describe(struct nd_ftrace_chunk *chunk, struct nd_drain *drain,
 
 	if (chunk->trace_chunk->ops->make_sink(chunk->trace_chunk, &request, &sink, err) < 0)
 		return err->code;
-	chunk->notes = nd_byte_source_start(drain, sink, err);
-	if (!chunk->notes) {
+	chunk->description = nd_byte_source_start(drain, sink, err);
+	if (!chunk->description) {
 		sink->ops->abandon(sink);
 		return err->code;
 	}
 
 	heading.chunk = chunk->id;
-	if (nd_byte_source_add(chunk->notes, &heading, sizeof(heading), err) < 0)
+	if (nd_byte_source_add(chunk->description, &heading, sizeof(heading), err) < 0)
 		return err->code;
 	for (enum nd_dat_part part = 0; part < ND_DAT_TASK_NAMES; part++)
-		if (nd_byte_source_add(chunk->notes, description->parts[part],
+		if (nd_byte_source_add(chunk->description, description->parts[part],
 				       heading.part_sizes[part], err) < 0)
 			return err->code;
 	return 0;
 }
 
-static uint64_t microseconds_since_1970(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return ((uint64_t)now.tv_sec * ND_SECOND + (uint64_t)now.tv_nsec) / ND_MICROSECOND;
-}
-
 int nd_ftrace_chunk_create(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
 			   uint64_t head_size, struct nd_error *err)
 {
-	chunk->id = microseconds_since_1970();
+	chunk->id = nd_clock_time(CLOCK_REALTIME) / ND_MICROSECOND;
 	chunk->head_size = head_size + USUAL_TASK_NAMES_SIZE;
 	return store->open_chunk(store, chunk->id, chunk->head_size, &chunk->trace_chunk, err);
 }
 
 int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
-			 const struct nd_ring_facts *rings,
+			 const struct nd_ftrace_ring_info *rings,
 			 const struct nd_dat_description *description, struct nd_error *err)
 {
 	const struct nd_dat_heading *heading = &description->heading;
@@ -122,27 +115,27 @@ int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine
 
 int nd_ftrace_chunk_add_tasks(struct nd_ftrace_chunk *chunk, const char *text, struct nd_error *err)
 {
-	ND_CLEANUP(nd_freep) char *news = malloc(strlen(text) + 1);
+	ND_CLEANUP(nd_freep) char *new_lines = malloc(strlen(text) + 1);
 	size_t size = 0;
 
-	if (!news)
+	if (!new_lines)
 		return nd_fail(err, -ENOMEM, "naming the tasks");
 	for (const char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
 		size_t length = (size_t)(end + 1 - line);
 
 		if (nd_task_names_learn(&chunk->names, line)) {
-			memcpy(news + size, line, length);
+			memcpy(new_lines + size, line, length);
 			size += length;
 		}
 	}
-	return nd_byte_source_add(chunk->notes, news, size, err);
+	return nd_byte_source_add(chunk->description, new_lines, size, err);
 }
 
 void nd_ftrace_chunk_close(struct nd_ftrace_chunk *chunk, bool rotates)
 {
-	if (chunk->notes)
+	if (chunk->description)
 		(rotates ? nd_byte_source_close_without_deadline
-			 : nd_byte_source_close)(ND_TAKE(chunk->notes));
+			 : nd_byte_source_close)(ND_TAKE(chunk->description));
 	chunk->trace_chunk->ops->close(chunk->trace_chunk,
 				       (struct nd_chunk_end){ND_FATE_STAYS, (uint64_t)time(NULL)},
 				       chunk->gauge.home, &chunk->finished);

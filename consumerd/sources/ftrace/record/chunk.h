@@ -19,23 +19,24 @@ struct nd_ftrace_chunk {
 
 	uint64_t id, head_size;
 	struct nd_trace_chunk *trace_chunk;
-	struct nd_byte_source *notes;
-	struct nd_task_names names; /* that the notes have */
+	struct nd_byte_source *description;
+	struct nd_task_names names; /* those already in the description */
 	unsigned cpu_count;
 	struct nd_sink *sinks[]; /* by CPU, for the streams to take */
 };
 
 /* NULL without memory. The caller fills in the gauge's home and limit, and both tasks. */
-struct nd_ftrace_chunk *nd_ftrace_chunk_new(const struct nd_ring_facts *rings);
+struct nd_ftrace_chunk *nd_ftrace_chunk_new(const struct nd_ftrace_ring_info *rings);
 void nd_ftrace_chunk_free(struct nd_ftrace_chunk *chunk);
 
-/* Waits for the disk. A chunk that has a chunk must be closed. */
+/* Waits for the disk. Once `trace_chunk` is set, the chunk must be closed. */
 int nd_ftrace_chunk_create(struct nd_ftrace_chunk *chunk, struct nd_ftrace_store *store,
 			   uint64_t head_size, struct nd_error *err);
 
-/* Then makes its sinks, and starts writing its description. After a failure it has no sinks. */
+/* After `create`: makes the sinks, and starts writing the description. After a failure the chunk
+ * has no sinks. */
 int nd_ftrace_chunk_open(struct nd_ftrace_chunk *chunk, struct nd_engine *engine,
-			 const struct nd_ring_facts *rings,
+			 const struct nd_ftrace_ring_info *rings,
 			 const struct nd_dat_description *description, struct nd_error *err);
 
 /* `text` has lines of "PID NAME". */

@@ -12,8 +12,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
-/* After a read that gave nothing from a ring that is not empty, as its writer is inside an event.
- */
+/* The wait after an empty read of a ring whose writer is inside an event. */
 #define PAUSE ND_MILLISECOND
 
 enum {
@@ -30,7 +29,7 @@ static struct nd_ftrace_stream *stream_of(struct nd_stream *base)
 static bool has_reading_to_do(const struct nd_ftrace_stream *stream)
 {
 	return !stream->retry.set &&
-	       (stream->promised > 0 || stream->for_sink.wanted || stream->for_followers.wanted);
+	       (stream->ready_pages > 0 || stream->for_sink.wanted || stream->for_followers.wanted);
 }
 
 static bool batch_is_ready(const struct nd_ftrace_stream *stream)
@@ -59,11 +58,11 @@ static void note_loss(struct nd_ftrace_stream *stream, const struct nd_page *aft
 	if (loss.count.events > 0)
 		nd_stream_record_loss(&stream->base, &loss);
 	cds_list_for_each_entry(outlet, &stream->group->outlets, link)
-		nd_outlet_tell_loss(outlet, stream->index, stream->cpu, &loss);
+		nd_outlet_note_loss(outlet, stream->index, stream->cpu, &loss);
 }
 
 /* Deals with the pages that have just been read, in runs that have no loss inside. */
-static void take_in(struct nd_ftrace_stream *stream, size_t count)
+static void process_pages(struct nd_ftrace_stream *stream, size_t count)
 {
 	struct nd_batch *batch = &stream->batch;
 	uint64_t lost[MAX_READ];
@@ -131,7 +130,7 @@ static void note_empty_ring(struct nd_ftrace_stream *stream, int code)
 static void read_pages(struct nd_ftrace_stream *stream)
 {
 	struct nd_batch *batch = &stream->batch;
-	size_t count = MIN(stream->promised ?: SWEEP_READ,
+	size_t count = MIN(stream->ready_pages ?: SWEEP_READ,
 			   stream->group->rings->batch_pages - batch->count);
 	struct iovec pages[MAX_READ];
 
@@ -139,9 +138,9 @@ static void read_pages(struct nd_ftrace_stream *stream)
 		pages[i] = (struct iovec){nd_batch_page(batch, batch->count + i), batch->page_size};
 
 	ssize_t size = readv(stream->pipe, pages, (int)count);
-	if (size == 0 || (size < 0 && stream->promised > 0))
+	if (size == 0 || (size < 0 && stream->ready_pages > 0))
 		nd_loop_set_timer(stream->base.loop, &stream->retry, PAUSE);
-	stream->promised = 0;
+	stream->ready_pages = 0;
 	stream->obstructed = false;
 	if (size < 0) {
 		note_empty_ring(stream, errno);
@@ -150,7 +149,7 @@ static void read_pages(struct nd_ftrace_stream *stream)
 
 		const struct nd_page last = *nd_batch_page(batch, batch->count + count - 1);
 		stream->absent = false;
-		take_in(stream, count);
+		process_pages(stream, count);
 		note_progress(stream, &last);
 	}
 }
@@ -187,9 +186,9 @@ static void record_gap(struct nd_ftrace_stream *stream, uint64_t begin, uint64_t
 							       .end = end});
 }
 
-/* The sink, or a snapshot, is about to get its last. A gap is left without an end only when
- * recording ends: history would keep it for all later snapshots. */
-static void settle(struct nd_ftrace_stream *stream)
+/* Called before the sink, or a snapshot, gets its last packet. A gap is left without an end only
+ * when recording ends, because history would keep it for all later snapshots. */
+static void settle_losses(struct nd_ftrace_stream *stream)
 {
 	nd_ftrace_loss_tracker_settle(&stream->losses, stream->chunk_begin);
 	if (stream->in_gap)
@@ -201,7 +200,7 @@ static void settle(struct nd_ftrace_stream *stream)
 
 static void switch_sink(struct nd_ftrace_stream *stream)
 {
-	settle(stream);
+	settle_losses(stream);
 	nd_stream_switch_sink(&stream->base, ND_TAKE(stream->next_sink));
 	stream->gauge = stream->next_gauge;
 	stream->chunk_bytes = 0;
@@ -210,9 +209,9 @@ static void switch_sink(struct nd_ftrace_stream *stream)
 		nd_stream_request_flush(&stream->base);
 }
 
-static void job(struct nd_ftrace_stream *stream)
+static void write_history(struct nd_ftrace_stream *stream)
 {
-	settle(stream);
+	settle_losses(stream);
 	nd_stream_write_history(&stream->base, &stream->request);
 	stream->request.sink = NULL;
 }
@@ -222,11 +221,11 @@ static void end_flush(struct nd_ftrace_stream *stream)
 {
 	stream->batch_is_due = false;
 	if (stream->request.sink && !stream->for_sink.wanted)
-		job(stream);
+		write_history(stream);
 	if (stream->next_sink)
 		switch_sink(stream);
 	if (stream->ending && !stream->for_sink.wanted) {
-		settle(stream);
+		settle_losses(stream);
 		nd_loop_cancel_timer(stream->base.loop, &stream->retry);
 		nd_stream_end(&stream->base);
 	}
@@ -285,7 +284,8 @@ static enum nd_occupancy occupancy(struct nd_stream *base)
 	return has_reading_to_do(stream) && lacks_slot ? ND_OCCUPANCY_HIGH : ND_OCCUPANCY_LOW;
 }
 
-/* Neither followers nor a snapshot wait for it. What it reads later reaches followers late. */
+/* Followers and snapshots do not wait for a blocked sink. Followers get the remaining events
+ * late. */
 static void obstructed(struct nd_stream *base, enum nd_cause cause)
 {
 	struct nd_ftrace_stream *stream = stream_of(base);
@@ -294,7 +294,7 @@ static void obstructed(struct nd_stream *base, enum nd_cause cause)
 	stream->obstructed = true;
 	if (stream->request.sink) {
 		stream->request.until = 0;
-		job(stream);
+		write_history(stream);
 	}
 	if (stream->for_followers.wanted) {
 		stream->for_followers.wanted = false;
@@ -355,7 +355,7 @@ static void ring_has_batch(struct nd_watch *watch, uint32_t events)
 	struct nd_ftrace_stream *stream = ND_CONTAINER_OF(watch, struct nd_ftrace_stream, watch);
 
 	nd_loop_cancel_watch(stream->base.loop, watch);
-	stream->promised = stream->group->rings->batch_pages;
+	stream->ready_pages = stream->group->rings->batch_pages;
 	nd_stream_wake(&stream->base);
 }
 
@@ -393,7 +393,7 @@ int nd_ftrace_stream_init(struct nd_ftrace_stream *stream, struct nd_ftrace_grou
 		.obstructed = obstructed,
 		.describe = describe,
 	};
-	const struct nd_ring_facts *rings = group->rings;
+	const struct nd_ftrace_ring_info *rings = group->rings;
 
 	*stream = (struct nd_ftrace_stream){
 		.group = group,
@@ -459,10 +459,10 @@ void nd_ftrace_stream_switch(struct nd_ftrace_stream *stream, uint64_t now, stru
 }
 
 void nd_ftrace_stream_write_history(struct nd_ftrace_stream *stream,
-				    const struct nd_history_request *order)
+				    const struct nd_history_request *request)
 {
-	stream->request = *order;
-	stream->for_sink = (struct nd_sweep){true, order->until};
+	stream->request = *request;
+	stream->for_sink = (struct nd_sweep){true, request->until};
 	nd_stream_wake(&stream->base);
 }
 
@@ -485,7 +485,7 @@ void nd_ftrace_stream_open_gap(struct nd_ftrace_stream *stream, const struct nd_
 	stream->gap_begin_if_emptied = MIN(stream->gap_begin, stream->flushed[1]);
 	stream->base.tally.uncounted_gaps++;
 	cds_list_for_each_entry(outlet, &stream->group->outlets, link)
-		nd_outlet_tell_loss(outlet, stream->index, stream->cpu,
+		nd_outlet_note_loss(outlet, stream->index, stream->cpu,
 				    &(struct nd_loss){.begin = gap->begin,
 						      .end = gap->end,
 						      .count.events = UINT64_MAX});

@@ -42,10 +42,9 @@ struct nd_ftrace_gap {
 
 /* What the streams of one drain thread share. */
 struct nd_ftrace_group {
-	const struct nd_ring_facts *rings;
+	const struct nd_ftrace_ring_info *rings;
 	struct cds_list_head outlets;
-	void (*swept)(
-		struct nd_ftrace_group *group); /* a stream has ended its sweep for followers */
+	void (*swept)(struct nd_ftrace_group *group); /* a sweep for followers has ended */
 	void (*finished)(struct nd_ftrace_group *group);
 };
 
@@ -64,15 +63,14 @@ struct nd_ftrace_stream {
 	size_t slot_size, free_count;
 	struct nd_batch batch;
 
-	size_t promised; /* pages */
+	size_t ready_pages; /* pages that poll has reported as readable */
 	struct nd_sweep for_followers, for_sink;
 	unsigned short_reads; /* in the present sweep */
 	bool batch_is_due;    /* however little it holds */
 	bool absent;	      /* the CPU has never been online */
 	bool obstructed, ending, failed;
 
-	/* All before these times had been read at the end of the last flush, and of the one before.
-	 */
+	/* The ring had been read up to these times at the last flush, and the one before. */
 	uint64_t flushed[2];
 	bool in_gap;
 	uint64_t gap_begin, gap_begin_if_emptied;
@@ -99,9 +97,9 @@ void nd_ftrace_stream_flush(struct nd_ftrace_stream *stream, uint64_t now);
 void nd_ftrace_stream_switch(struct nd_ftrace_stream *stream, uint64_t now, struct nd_sink *sink,
 			     struct nd_chunk_gauge *gauge);
 
-/* Writes its history, with what is in the ring at `order->until`. One at a time. */
+/* Writes its history, with what is in the ring at `request->until`. One at a time. */
 void nd_ftrace_stream_write_history(struct nd_ftrace_stream *stream,
-				    const struct nd_history_request *order);
+				    const struct nd_history_request *request);
 
 /* Sends followers what is in the ring at `now`. False if it cannot read now. */
 bool nd_ftrace_stream_sweep(struct nd_ftrace_stream *stream, uint64_t now);

@@ -14,8 +14,8 @@ struct nd_ftrace_loss_tracker {
 	uint64_t last_time;	/* of the last event that was read */
 
 	uint64_t counted;  /* in the stream's tally */
-	uint64_t marked;   /* of the overwritten events: given to pages */
-	uint64_t unmarked; /* of the others: in the journal */
+	uint64_t marked;   /* overwritten events that have been attributed to pages */
+	uint64_t unmarked; /* other lost events that are in the journal */
 };
 
 /* Brings the tally up to date, and returns about how many bytes the ring holds. */

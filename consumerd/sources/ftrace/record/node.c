@@ -31,7 +31,7 @@ static struct nd_loop *loop_of(const struct nd_ftrace_node *node)
 	return nd_drain_loop(node->drain);
 }
 
-uint64_t nd_ftrace_now(const struct nd_ring_facts *rings)
+uint64_t nd_ftrace_now(const struct nd_ftrace_ring_info *rings)
 {
 	struct timespec now;
 
@@ -64,7 +64,7 @@ static void end_round(struct nd_ftrace_node *node)
 
 	cds_list_for_each_entry_safe(outlet, next, &node->group.outlets, link) {
 		nd_outlet_send_watermark(outlet, node->round_time);
-		if (outlet->vanished)
+		if (outlet->disconnected)
 			remove_outlet(node, outlet);
 		else
 			period = MIN(period, outlet->period);
@@ -185,12 +185,12 @@ void nd_ftrace_node_switch(struct nd_ftrace_node *node, struct nd_sink **sinks,
 static void write_histories(void *argument)
 {
 	const struct call *call = argument;
-	struct nd_history_request order = {.job = call->job,
-					   .until = nd_ftrace_now(call->node->group.rings)};
+	struct nd_history_request request = {.job = call->job,
+					     .until = nd_ftrace_now(call->node->group.rings)};
 
 	for (size_t i = 0; i < call->node->stream_count; i++) {
-		order.sink = call->sinks[call->node->streams[i].cpu];
-		nd_ftrace_stream_write_history(&call->node->streams[i], &order);
+		request.sink = call->sinks[call->node->streams[i].cpu];
+		nd_ftrace_stream_write_history(&call->node->streams[i], &request);
 	}
 }
 

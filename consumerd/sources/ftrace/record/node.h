@@ -8,6 +8,8 @@
 #include "consumerd/engine/engine.h"
 #include "consumerd/sources/ftrace/record/ftrace_stream.h"
 
+struct nd_outlet;
+
 struct nd_ftrace_node {
 	struct nd_ftrace_group group;
 	struct nd_drain *drain;
@@ -33,20 +35,19 @@ void nd_ftrace_node_start(struct nd_ftrace_node *node, bool keeps_history);
 void nd_ftrace_node_switch(struct nd_ftrace_node *node, struct nd_sink **sinks,
 			   struct nd_chunk_gauge *gauge);
 
-/* Opens it, or closes it. */
+/* Opens or closes the gap in each stream. */
 void nd_ftrace_node_mark_gap(struct nd_ftrace_node *node, const struct nd_ftrace_gap *gap,
 			     bool is_open);
 
-/* These two are for any thread but a drain's, before the end. Each stream reports to `recall`. */
+/* These two are for any thread but a drain's, before the end. Each stream reports to `job`. */
 void nd_ftrace_node_write_history(struct nd_ftrace_node *node, struct nd_sink **sinks,
 				  struct nd_snapshot_job *job);
 
-/* It takes the outlet. */
-struct nd_outlet;
+/* Takes `outlet`. */
 void nd_ftrace_node_add_outlet(struct nd_ftrace_node *node, struct nd_outlet *outlet);
 
 /* Tracing is off. Posts `ended` to `home` once all is stored. */
 void nd_ftrace_node_end(struct nd_ftrace_node *node, struct nd_loop *home, struct nd_task *ended);
 
 /* UINT64_MAX if the trace's clock cannot be read. */
-uint64_t nd_ftrace_now(const struct nd_ring_facts *rings);
+uint64_t nd_ftrace_now(const struct nd_ftrace_ring_info *rings);

@@ -45,9 +45,9 @@ static void chunk_is_full(struct nd_task *task)
 	rotate_if_due(source);
 }
 
-static void time_is_up(struct nd_timer *timer)
+static void rotation_timer_expired(struct nd_timer *timer)
 {
-	struct nd_ftrace *source = ND_CONTAINER_OF(timer, struct nd_ftrace, chunk_ends);
+	struct nd_ftrace *source = ND_CONTAINER_OF(timer, struct nd_ftrace, rotation_timer);
 
 	source->rotation_is_due |= source->chunk->gauge.bytes > 0;
 	nd_loop_set_timer(source->loop, timer, source->setup.settings->rotate.time);
@@ -143,12 +143,12 @@ static int begin_chunk(struct nd_ftrace *source, struct nd_error *err)
 		close_chunk(source, source->chunk);
 	source->chunk = chunk;
 	if (limits->time > 0)
-		nd_loop_set_timer(source->loop, &source->chunk_ends, limits->time);
+		nd_loop_set_timer(source->loop, &source->rotation_timer, limits->time);
 	return 0;
 }
 
-/* One at a time, and not before the description is safe: a disk that is stuck or full then makes
- * one long chunk, rather than many that cannot be finished. */
+/* Rotates only when no chunk is closing and the present one's description is stored. A stuck or
+ * full disk then makes one long chunk, rather than many that cannot be finished. */
 static void rotate_if_due(struct nd_ftrace *source)
 {
 	struct nd_error err;
@@ -156,7 +156,7 @@ static void rotate_if_due(struct nd_ftrace *source)
 	if (!source->rotation_is_due || !source->chunk || source->chunks_closing > 0 ||
 	    source->stopping)
 		return;
-	if (!nd_byte_source_is_stored(source->chunk->notes)) {
+	if (!nd_byte_source_is_stored(source->chunk->description)) {
 		nd_loop_set_timer(source->loop, &source->retry, RETRY_PERIOD);
 		return;
 	}
@@ -174,7 +174,7 @@ static void retry(struct nd_timer *timer)
 	rotate_if_due(ND_CONTAINER_OF(timer, struct nd_ftrace, retry));
 }
 
-static void rest_if_unfollowed(struct nd_ftrace *source)
+static void stop_tracing_if_unfollowed(struct nd_ftrace *source)
 {
 	struct nd_error err;
 	unsigned followers = 0;
@@ -196,7 +196,7 @@ static void tick(struct nd_timer *timer)
 	if (source->chunk || source->setup.flight)
 		note_tasks(source, NULL);
 	else
-		rest_if_unfollowed(source);
+		stop_tracing_if_unfollowed(source);
 }
 
 static void member_ended(struct nd_task *task)
@@ -217,7 +217,7 @@ static void stop(struct nd_task *task)
 	pthread_mutex_unlock(&source->lock);
 
 	nd_loop_cancel_timer(source->loop, &source->tick);
-	nd_loop_cancel_timer(source->loop, &source->chunk_ends);
+	nd_loop_cancel_timer(source->loop, &source->rotation_timer);
 	for (struct nd_ftrace_member *member = source->members;
 	     member < source->members + source->member_count; member++)
 		nd_ftrace_node_end(&member->node, source->loop, &member->ended);
@@ -330,7 +330,7 @@ int nd_ftrace_start(struct nd_ftrace **result, const struct nd_ftrace_setup *set
 		.stop.run = stop,
 		.tick.expire = tick,
 		.retry.expire = retry,
-		.chunk_ends.expire = time_is_up,
+		.rotation_timer.expire = rotation_timer_expired,
 	};
 	if (setup->flight)
 		source->recent_tasks.span =

@@ -13,8 +13,8 @@ struct nd_ftrace_setup {
 	struct nd_engine *engine;
 	const struct nd_ftrace_settings *settings;
 	struct nd_ftrace_store *store; /* NULL to store nothing */
-	const struct nd_flight_settings
-		*flight; /* NULL to keep no history; with neither, it traces only for followers */
+	/* NULL to keep no history. Without `store` too, it traces only for followers. */
+	const struct nd_flight_settings *flight;
 	struct nd_trigger_listener *listener; /* of its triggers */
 	struct nd_loop *home;
 	struct nd_task *ended; /* posted there after nd_ftrace_stop, once every file is finished */
@@ -24,7 +24,7 @@ struct nd_ftrace_setup {
 int nd_ftrace_start(struct nd_ftrace **source, const struct nd_ftrace_setup *setup,
 		    struct nd_error *err);
 
-/* Returns once the listener has heard the last of the triggers. Safe to repeat. */
+/* Returns once the listener has had its last call. Safe to repeat. */
 void nd_ftrace_stop_triggers(struct nd_ftrace *source);
 
 void nd_ftrace_stop(struct nd_ftrace *source);

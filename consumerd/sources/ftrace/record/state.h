@@ -28,7 +28,7 @@ struct nd_ftrace {
 	struct nd_ftrace_descriptions descriptions; /* its own thread alone changes them */
 	struct nd_recent_tasks recent_tasks;
 	struct nd_namer namer;
-	bool chunk_lacks_tasks; /* that a snapshot has read */
+	bool chunk_lacks_tasks; /* a snapshot has read names that the chunk lacks */
 	bool tracing, stopping;
 
 	/* Its own thread's. */
@@ -37,7 +37,7 @@ struct nd_ftrace {
 	struct nd_loop *loop;
 	struct nd_task stop;
 	struct nd_auditor auditor;
-	struct nd_timer tick, retry, chunk_ends;
+	struct nd_timer tick, retry, rotation_timer;
 	struct nd_ftrace_chunk *chunk;
 	unsigned chunks_closing, members_running;
 	bool rotation_is_due, rotation_is_failing;

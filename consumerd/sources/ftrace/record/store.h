@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Where the ftrace source gets the folders of its chunks. The wiring provides it.
+/* Where the ftrace source gets its trace chunks. Whoever starts the source provides it.
  *
  * Threads: the source's, which may block. */
 #pragma once

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/trigger/field.h"
 
+#include "common/text.h"
 #include "consumerd/formats/tracefs/event_format.h"
 #include "consumerd/sources/ftrace/instance/access.h"
 
@@ -27,7 +28,7 @@ int nd_event_field_find(struct nd_event_field *field, const char *system, const 
 			*field = (struct nd_event_field){found.offset, found.size, found.is_signed};
 			return 0;
 		}
-		if (strncmp(found.name, "common_", strlen("common_")) != 0)
+		if (!nd_starts_with(found.name, "common_"))
 			snprintf(strchr(numbers, '\0'), sizeof(numbers) - strlen(numbers), ", %s",
 				 found.name);
 	}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A number in an event's record. */
+/* A numeric field of an event's record. */
 #pragma once
 
 #include "common/error.h"
@@ -12,7 +12,8 @@ struct nd_event_field {
 	bool is_signed;
 };
 
-/* Fails, saying what there is, unless the kernel has that event and the field is a number. */
+/* Fails unless the kernel has that event and the field is numeric. The error lists the numeric
+ * fields. */
 int nd_event_field_find(struct nd_event_field *field, const char *system, const char *event,
 			const char *name, struct nd_error *err);
 

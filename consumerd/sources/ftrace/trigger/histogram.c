@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/trigger/histogram.h"
 
+#include "common/text.h"
 #include "consumerd/sources/ftrace/trigger/cancels.h"
 
 #include <errno.h>
@@ -101,7 +102,7 @@ static void remove_matching(struct tracefs_instance *instance, const char *syste
 	}
 }
 
-/* The one whose variable the others read goes last. */
+/* The histogram on `from` goes last, because the others read its variable. */
 void nd_histograms_remove(struct tracefs_instance *instance,
 			  const struct nd_trigger_settings *trigger)
 {
@@ -137,9 +138,8 @@ void nd_histograms_remove_all(struct tracefs_instance *instance)
 static uint64_t total_of(const char *text, const char *label)
 {
 	const char *ours = text ? strstr(text, ":nd_start=") : NULL;
-	const char *total = ours ? strstr(ours, label) : NULL;
 
-	return total ? strtoull(total + strlen(label), NULL, 10) : 0;
+	return ours ? nd_number_after(ours, label) : 0;
 }
 
 struct nd_histogram_use nd_histograms_measure(struct tracefs_instance *instance,

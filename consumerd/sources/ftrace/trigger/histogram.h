@@ -17,18 +17,18 @@ enum {
 int nd_synthetic_event_add(const char *name, const struct nd_event_field *key,
 			   struct nd_error *err);
 
-/* Nothing may use it any more. */
+/* The event must no longer be in use. */
 void nd_synthetic_event_remove(const char *name);
 
 /* This empties the instance's rings. Remove them after a failure too. */
 int nd_histograms_add(struct tracefs_instance *instance, const struct nd_trigger_settings *trigger,
 		      const char *event, struct nd_error *err);
 
-/* False if somebody has removed the one that pairs. */
+/* False if somebody has removed the histogram on `to`. */
 bool nd_histograms_exist(struct tracefs_instance *instance,
 			 const struct nd_trigger_settings *trigger);
 
-/* An instance that has any cannot be removed. */
+/* An instance cannot be removed while it has histograms. */
 void nd_histograms_remove(struct tracefs_instance *instance,
 			  const struct nd_trigger_settings *trigger);
 void nd_histograms_remove_all(struct tracefs_instance *instance);

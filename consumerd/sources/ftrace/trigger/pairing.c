@@ -2,6 +2,7 @@
 #include "consumerd/sources/ftrace/trigger/pairing.h"
 
 #include "common/cleanup.h"
+#include "common/list.h"
 
 #include <search.h>
 #include <string.h>
@@ -16,14 +17,14 @@ static int by_key(const void *first, const void *second)
 {
 	const struct nd_pairing_event *a = first, *b = second;
 
-	return (a->key > b->key) - (a->key < b->key);
+	return ND_COMPARE(a->key, b->key);
 }
 
 static int by_time(const void *first, const void *second)
 {
 	const struct nd_pairing_event *a = first, *b = second;
 
-	return (a->time > b->time) - (a->time < b->time) ?: (int)a->kind - (int)b->kind;
+	return ND_COMPARE(a->time, b->time) ?: (int)a->kind - (int)b->kind;
 }
 
 static void forget_open_pairs(struct nd_pairer *pairer)
@@ -37,7 +38,7 @@ void nd_pairer_add(struct nd_pairer *pairer, struct nd_pairing_event event)
 {
 	if (event.kind == ND_PAIRING_GAP)
 		pairer->gap_end = MAX(pairer->gap_end, event.time);
-	/* It came after its turn, so its `to` may have passed already. */
+	/* This `from` arrived late, so its `to` may have been processed already. */
 	if (event.kind == ND_PAIRING_FROM && event.time < pairer->done_until)
 		event.kind = ND_PAIRING_CANCEL;
 	if (pairer->waiting_count == pairer->capacity) {
@@ -77,7 +78,7 @@ static void take(struct nd_pairer *pairer, const struct nd_pairing_event *event)
 	struct nd_pairing_event **found = tfind(event, &pairer->open, by_key);
 
 	if (found && (*found)->time > event->time)
-		return; /* it came after its turn, and belongs to an earlier pair */
+		return; /* it arrived late, and belongs to an earlier pair */
 
 	ND_CLEANUP(nd_freep) struct nd_pairing_event *from = found ? *found : NULL;
 	if (from) {

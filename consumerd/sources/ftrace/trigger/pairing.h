@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Pairing `from` and `to` events by key ourselves. They come CPU by CPU, and are put in order. */
+/* Pairs `from` and `to` events by key in user space. They arrive CPU by CPU, and are sorted by
+ * time. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +17,8 @@ struct nd_pairing_event {
 	uint64_t time;
 	int64_t key;
 	unsigned cpu;
-	/* At one time, an event ends a pair before it begins the next. */
+	/* Sorted in this order at equal times, so an event ends a pair before it begins the
+	 * next. */
 	enum nd_pairing_kind {
 		ND_PAIRING_GAP, /* events were lost before this, so no open pair can be trusted */
 		ND_PAIRING_TO,
@@ -25,7 +27,7 @@ struct nd_pairing_event {
 	} kind;
 };
 
-/* Starts as zeros, but for the first two. */
+/* Set `over` and `found`, and zero the rest. */
 struct nd_pairer {
 	uint64_t over;
 	void (*found)(struct nd_pairer *pairer, const struct nd_late_pair *pair);
@@ -35,7 +37,7 @@ struct nd_pairer {
 	void *open; /* `from` events by key, for tsearch */
 	size_t open_count;
 	uint64_t done_until;
-	uint64_t gap_end; /* nobody knows when it began, so other CPUs' events may lie in it */
+	uint64_t gap_end; /* the gap's start is unknown, so other CPUs' events may lie in it */
 	bool has_missed;  /* pairs, through a gap or a lack of room */
 };
 

@@ -59,7 +59,7 @@ bool nd_probe_is_intact(const struct nd_probe *probe)
 int nd_probe_init(struct nd_probe *probe, const struct nd_plan *plan, const char *name,
 		  const struct nd_trigger_end *event, uint64_t buffer, struct nd_error *err)
 {
-	const struct nd_ring_facts *rings = &probe->instance.rings;
+	const struct nd_ftrace_ring_info *rings = &probe->instance.rings;
 	char file[64];
 
 	*probe = (struct nd_probe){.event = *event};

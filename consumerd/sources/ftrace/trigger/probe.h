@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* An instance that records one event, and the reading of it. The calls block. */
+/* A tracefs instance that records one event, and its reader. The calls block. */
 #pragma once
 
 #include "consumerd/sources/ftrace/instance/instance.h"
@@ -25,7 +25,7 @@ typedef void nd_probe_visitor(void *context, const struct nd_probe *probe, unsig
 int nd_probe_init(struct nd_probe *probe, const struct nd_plan *plan, const char *name,
 		  const struct nd_trigger_end *event, uint64_t buffer, struct nd_error *err);
 
-/* Accepts all zero, and leaves that. */
+/* Accepts a zeroed probe, and leaves it zeroed. */
 void nd_probe_deinit(struct nd_probe *probe);
 
 /* False if somebody has switched it off or changed it, as `trace-cmd reset -a` does. */

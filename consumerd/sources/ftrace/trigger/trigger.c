@@ -17,15 +17,15 @@
 #define FIRINGS_BUFFER (64 * ND_KIB)
 #define EVENTS_BUFFER ND_MIB
 
-/* For an event to be committed after it was stamped. */
-#define MARGIN (5 * ND_MILLISECOND)
+/* Time allowed between an event's timestamp and its commit. */
+#define COMMIT_MARGIN (5 * ND_MILLISECOND)
 /* Arming anew removes our instances, and `trace-cmd reset -a` fails if one vanishes under it. */
 #define SETTLING_TIME (2 * ND_SECOND)
 #define TABLE_CHECK_PERIOD (10 * ND_SECOND)
 
 enum {
-	REST_MS = 20,	 /* between two readings */
-	PATROL_MS = 1000 /* which finds a CPU that has come online, and changes by others */
+	PAUSE_MS = 20,	       /* between two reads */
+	CHECK_PERIOD_MS = 1000 /* for CPUs that have come online, and for outside changes */
 };
 
 struct nd_trigger {
@@ -38,7 +38,7 @@ struct nd_trigger {
 	bool has_thread;
 	enum nd_pairing pairing;
 	bool is_armed;
-	uint64_t armed_at, patrolled_at;
+	uint64_t armed_at, checked_at;
 	uint64_t changed_at; /* when a change by others was found; 0 if there is none */
 
 	/* If the kernel pairs. */
@@ -47,7 +47,7 @@ struct nd_trigger {
 	struct nd_event_field delay;
 	uint64_t table_checked_at;
 
-	/* If we do. One event can then be both ends, each with its own filter. */
+	/* If numadrain pairs. One event can then be both ends, each with its own filter. */
 	struct nd_probe ends[2 + ND_MAX_CANCELS]; /* `to`, those that cancel, then `from` */
 	size_t end_count;
 	struct nd_pairer pairer;
@@ -65,7 +65,7 @@ static void note_pair(struct nd_pairer *pairer, const struct nd_late_pair *pair)
 {
 	struct nd_trigger *trigger = ND_CONTAINER_OF(pairer, struct nd_trigger, pairer);
 
-	/* Before then, its `from` could be noted while its true end was not yet watched for. */
+	/* While the trigger was being armed, a `from` could be seen and its real `to` missed. */
 	if (pair->time - pair->delay < trigger->armed_at)
 		return;
 	if (trigger->count++ == 0 || pair->delay > trigger->longest.delay)
@@ -110,7 +110,7 @@ static bool is_intact(const struct nd_trigger *trigger)
 	return true;
 }
 
-static void read_events(struct nd_trigger *trigger, bool for_the_last_time)
+static void read_events(struct nd_trigger *trigger, bool is_last)
 {
 	uint64_t now = nd_now();
 	bool had_missed = trigger->pairer.has_missed;
@@ -120,7 +120,7 @@ static void read_events(struct nd_trigger *trigger, bool for_the_last_time)
 	} else {
 		for (size_t i = 0; i < trigger->end_count; i++)
 			nd_probe_read(&trigger->ends[i], now, take_end, trigger);
-		nd_pairer_advance(&trigger->pairer, for_the_last_time ? now : now - MARGIN);
+		nd_pairer_advance(&trigger->pairer, is_last ? now : now - COMMIT_MARGIN);
 	}
 	if (trigger->pairer.has_missed && !had_missed)
 		nd_log_warning("%s misses pairs, as its events come too fast; give it filters",
@@ -137,7 +137,7 @@ static void await_firing(struct nd_trigger *trigger)
 	unsigned cpu_count = firings->instance.rings.cpu_count;
 
 	firings->polled[cpu_count] = (struct pollfd){.fd = trigger->stop, .events = POLLIN};
-	poll(firings->polled, cpu_count + 1, PATROL_MS);
+	poll(firings->polled, cpu_count + 1, CHECK_PERIOD_MS);
 }
 
 int nd_trigger_check(const struct nd_trigger_settings *settings, struct nd_error *err)
@@ -184,7 +184,7 @@ static int add_end(struct nd_trigger *trigger, const struct nd_trigger_end *end,
 }
 
 /* `from` is enabled last, so that it stamps an event last. */
-static int pair_ourselves(struct nd_trigger *trigger, struct nd_error *err)
+static int pair_in_user_space(struct nd_trigger *trigger, struct nd_error *err)
 {
 	struct nd_cancels cancels;
 	int r = add_end(trigger, &trigger->settings->to, err);
@@ -210,18 +210,18 @@ static void disarm(struct nd_trigger *trigger)
 	trigger->pairer = (struct nd_pairer){0};
 }
 
-static int pair_somehow(struct nd_trigger *trigger, struct nd_error *err)
+static int start_pairing(struct nd_trigger *trigger, struct nd_error *err)
 {
 	enum nd_pairing pairing = trigger->pairing;
 	struct nd_error refusal;
 
 	if (pairing != ND_PAIRING_AUTO)
-		return (pairing == ND_PAIRING_KERNEL ? pair_in_kernel : pair_ourselves)(trigger,
-											err);
+		return (pairing == ND_PAIRING_KERNEL ? pair_in_kernel : pair_in_user_space)(trigger,
+											    err);
 	if (pair_in_kernel(trigger, &refusal) == 0)
 		return 0;
 	disarm(trigger);
-	if (pair_ourselves(trigger, err) < 0)
+	if (pair_in_user_space(trigger, err) < 0)
 		return err->code;
 	nd_log_info("%s is paired by numadrain, which costs more CPU: %s", trigger->label,
 		    refusal.text);
@@ -230,9 +230,9 @@ static int pair_somehow(struct nd_trigger *trigger, struct nd_error *err)
 
 static int arm(struct nd_trigger *trigger, struct nd_error *err)
 {
-	trigger->is_armed = pair_somehow(trigger, err) == 0;
+	trigger->is_armed = start_pairing(trigger, err) == 0;
 	trigger->changed_at = 0;
-	trigger->armed_at = trigger->patrolled_at = nd_now();
+	trigger->armed_at = trigger->checked_at = nd_now();
 	if (trigger->is_armed)
 		return 0;
 	disarm(trigger);
@@ -244,11 +244,11 @@ static void undo_outside_changes(struct nd_trigger *trigger)
 	bool was_armed = trigger->is_armed;
 	struct nd_error err;
 
-	if (nd_now() - trigger->patrolled_at < PATROL_MS * ND_MILLISECOND)
+	if (nd_now() - trigger->checked_at < CHECK_PERIOD_MS * ND_MILLISECOND)
 		return;
-	trigger->patrolled_at = nd_now();
+	trigger->checked_at = nd_now();
 	if (was_armed && !trigger->changed_at && !is_intact(trigger))
-		trigger->changed_at = trigger->patrolled_at;
+		trigger->changed_at = trigger->checked_at;
 	if (was_armed && (!trigger->changed_at || nd_now() - trigger->changed_at < SETTLING_TIME))
 		return;
 	disarm(trigger);
@@ -300,7 +300,7 @@ static void *run(void *argument)
 {
 	struct nd_trigger *trigger = argument;
 
-	while (poll(&(struct pollfd){.fd = trigger->stop, .events = POLLIN}, 1, REST_MS) <= 0) {
+	while (poll(&(struct pollfd){.fd = trigger->stop, .events = POLLIN}, 1, PAUSE_MS) <= 0) {
 		undo_outside_changes(trigger);
 		if (kernel_pairs(trigger))
 			renew_crowded_table(trigger);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A latency trigger: a thread that tells of pairs of events that lay too far apart. The kernel
- * pairs them where it can. Either way they are recorded in instances apart from the recording's,
- * whose rings a histogram would empty.
+/* A latency trigger: a thread that reports pairs of events that are too far apart in time. The
+ * kernel pairs them where it can. Either way the trigger has tracefs instances of its own, because
+ * adding a histogram would empty the recording's rings.
  *
  * Threads: any that may block. */
 #pragma once
@@ -12,17 +12,17 @@
 struct nd_trigger;
 
 struct nd_trigger_listener {
-	/* On the trigger's thread. Of pairs that come within a few milliseconds of each other, it
-	 * is told the longest, and how many there were. */
+	/* Runs on the trigger's thread. Pairs within a few milliseconds of each other are reported
+	 * together, as the longest and their count. */
 	void (*fired)(struct nd_trigger_listener *listener,
 		      const struct nd_trigger_settings *trigger, const struct nd_late_pair *longest,
 		      uint64_t count);
 };
 
-/* What a start would find wrong with its fields. */
+/* Checks that the kernel has both events and their key fields. */
 int nd_trigger_check(const struct nd_trigger_settings *settings, struct nd_error *err);
 
-/* `name` is for its instances (reclaim.h). `plan` must outlive it. Free it after a failure too. */
+/* `name` is for its instances (instance.h). `plan` must outlive it. Free it after a failure too. */
 int nd_trigger_start(struct nd_trigger **trigger, const struct nd_plan *plan,
 		     const struct nd_trigger_settings *settings, const char *name,
 		     struct nd_trigger_listener *listener, struct nd_error *err);

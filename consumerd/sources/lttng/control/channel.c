@@ -90,7 +90,7 @@ static void free_if_done(struct nd_channel *channel)
 	if (channel->settings.is_metadata)
 		cds_hlist_del(&channel->trace_link);
 	if (cds_list_empty(&channel->channels->all))
-		malloc_trim(0); /* so that a crowd of programs leaves no mark */
+		malloc_trim(0); /* returns the memory used for many short-lived programs */
 	free(channel);
 }
 
@@ -125,8 +125,8 @@ struct nd_channel *nd_channel_next_metadata(const struct nd_channel *data,
 	return NULL;
 }
 
-/* A monitored channel needs no order to go: it goes with the last of the streams it was promised.
- */
+/* A monitored channel needs no command to close: it closes with the last of its announced
+ * streams. */
 static void stream_ended(struct nd_task *task)
 {
 	struct nd_channel *channel = ND_CONTAINER_OF(task, struct nd_lttng_stream, ended)->channel;
@@ -194,7 +194,7 @@ struct start {
 static void start_stream(struct nd_lttng_stream *stream, void *argument)
 {
 	struct start *start = argument;
-	ND_CLEANUP(nd_freep) struct nd_rotation *first = ND_TAKE(stream->order);
+	ND_CLEANUP(nd_freep) struct nd_rotation *first = ND_TAKE(stream->prepared);
 
 	if (first && stream->ops->start(stream, first->sink, start->err) < 0) {
 		start->result = start->err->code;
@@ -265,15 +265,15 @@ void nd_channel_for_each_stream(struct nd_channel *channel,
 
 static void tell_stream(struct nd_lttng_stream *stream, void *argument)
 {
-	void (**order)(struct nd_lttng_stream * stream) = argument;
+	void (**action)(struct nd_lttng_stream * stream) = argument;
 
-	(*order)(stream);
+	(*action)(stream);
 }
 
 void nd_channel_tell_streams(struct nd_channel *channel,
-			     void (*order)(struct nd_lttng_stream *stream))
+			     void (*action)(struct nd_lttng_stream *stream))
 {
-	nd_channel_for_each_stream(channel, tell_stream, (void *)&order);
+	nd_channel_for_each_stream(channel, tell_stream, (void *)&action);
 }
 
 static void update_deadline(struct nd_lttng_stream *stream)

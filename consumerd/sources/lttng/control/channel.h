@@ -2,8 +2,8 @@
 /* An LTTng channel: streams with the same settings, spread over the drain threads.
  *
  * Threads: control alone. It reaches the streams by calls that it waits for, which is safe because
- * a drain thread never blocks. Lifetime: it frees itself once it is closed and its last stream has
- * ended. */
+ * a drain thread never blocks.
+ * Lifetime: it frees itself once it is closed and its last stream has ended. */
 #pragma once
 
 #include "consumerd/engine/engine.h"
@@ -44,7 +44,7 @@ struct nd_channel {
 
 	struct cds_list_head streams;
 	unsigned stream_count, running_count;
-	bool closed;	   /* it gets no more streams, and answers no order but questions */
+	bool closed;	   /* it gets no more streams, and takes only flushes and queries */
 	bool has_deadline; /* its session is stopped, or is being destroyed */
 	bool published;	   /* its first streams have been shown to viewers */
 
@@ -97,9 +97,9 @@ void nd_channel_for_each_stream(struct nd_channel *channel,
 				void (*visit)(struct nd_lttng_stream *stream, void *argument),
 				void *argument);
 
-/* The same, for an order that needs no argument. */
+/* The same, for a function that needs no argument. */
 void nd_channel_tell_streams(struct nd_channel *channel,
-			     void (*order)(struct nd_lttng_stream *stream));
+			     void (*action)(struct nd_lttng_stream *stream));
 
 /* For each of a session's channels: see nd_stream_set_deadline and nd_stream_erase_chunk. */
 void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bool set);

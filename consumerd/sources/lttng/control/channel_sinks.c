@@ -12,8 +12,8 @@ static enum nd_content content_of(const struct nd_channel_settings *settings)
 	return settings->monitored ? ND_CONTENT_INDEXED_PACKETS : ND_CONTENT_PACKETS;
 }
 
-static int prepare_order_in(struct nd_lttng_stream *stream, const char *directory, bool to_chunk,
-			    struct nd_error *err)
+static int prepare_rotation_in(struct nd_lttng_stream *stream, const char *directory, bool to_chunk,
+			       struct nd_error *err)
 {
 	const struct nd_channel *channel = stream->channel;
 	const struct nd_channel_settings *settings = &channel->settings;
@@ -34,30 +34,30 @@ static int prepare_order_in(struct nd_lttng_stream *stream, const char *director
 		.remote = settings->monitored ? &stream->remote : NULL,
 	};
 
-	stream->order = calloc(1, sizeof(*stream->order));
-	if (!stream->order)
+	stream->prepared = calloc(1, sizeof(*stream->prepared));
+	if (!stream->prepared)
 		return nd_fail(err, -ENOMEM, "preparing %s", stream->name);
 	if (!to_chunk)
 		return 0;
 
 	struct nd_trace_chunk *chunk = channel->chunk->trace_chunk;
-	if (chunk->ops->make_sink(chunk, &request, &stream->order->sink, err) < 0)
+	if (chunk->ops->make_sink(chunk, &request, &stream->prepared->sink, err) < 0)
 		return err->code;
-	stream->order->sink->chunk = channel->chunk->id;
+	stream->prepared->sink->chunk = channel->chunk->id;
 	return 0;
 }
 
-static int prepare_order(struct nd_lttng_stream *stream, bool to_chunk, struct nd_error *err)
+static int prepare_rotation(struct nd_lttng_stream *stream, bool to_chunk, struct nd_error *err)
 {
-	return prepare_order_in(stream, stream->channel->settings.directory, to_chunk, err);
+	return prepare_rotation_in(stream, stream->channel->settings.directory, to_chunk, err);
 }
 
-static int abandon_orders(struct nd_channel *channel, const struct nd_error *err)
+static int abandon_rotations(struct nd_channel *channel, const struct nd_error *err)
 {
 	struct nd_lttng_stream *stream;
 
 	cds_list_for_each_entry(stream, &channel->streams, link)
-		nd_rotation_abandon(ND_TAKE(stream->order));
+		nd_rotation_abandon(ND_TAKE(stream->prepared));
 	return err->code;
 }
 
@@ -66,9 +66,9 @@ static void note_destinations(struct nd_channel *channel)
 	struct nd_lttng_stream *stream;
 
 	cds_list_for_each_entry(stream, &channel->streams, link) {
-		if (!stream->order)
+		if (!stream->prepared)
 			continue;
-		stream->has_chunk = channel->chunk && stream->order->sink;
+		stream->has_chunk = channel->chunk && stream->prepared->sink;
 		stream->chunk_id = stream->has_chunk ? channel->chunk->id : 0;
 	}
 }
@@ -79,15 +79,15 @@ int nd_channel_prepare_start(struct nd_channel *channel, struct nd_error *err)
 	struct nd_lttng_stream *stream;
 
 	cds_list_for_each_entry(stream, &channel->streams, link)
-		if (!stream->started && prepare_order(stream, to_chunk, err) < 0)
-			return abandon_orders(channel, err);
+		if (!stream->started && prepare_rotation(stream, to_chunk, err) < 0)
+			return abandon_rotations(channel, err);
 	note_destinations(channel);
 	return 0;
 }
 
 static void rotate_stream(struct nd_lttng_stream *stream)
 {
-	struct nd_rotation *rotation = ND_TAKE(stream->order);
+	struct nd_rotation *rotation = ND_TAKE(stream->prepared);
 
 	if (!rotation || stream->base.ending)
 		nd_rotation_abandon(rotation);
@@ -95,14 +95,14 @@ static void rotate_stream(struct nd_lttng_stream *stream)
 		stream->ops->rotate(stream, rotation);
 }
 
-static bool heads_for(const struct nd_lttng_stream *stream, const struct nd_chunk *chunk)
+static bool is_assigned_to(const struct nd_lttng_stream *stream, const struct nd_chunk *chunk)
 {
 	return stream->has_chunk && stream->chunk_id == chunk->id;
 }
 
 static bool has_new_chunk(const struct nd_lttng_stream *stream)
 {
-	return stream->channel->chunk && !heads_for(stream, stream->channel->chunk);
+	return stream->channel->chunk && !is_assigned_to(stream, stream->channel->chunk);
 }
 
 int nd_channel_rotate(struct nd_channel *channel, struct nd_error *err)
@@ -112,8 +112,8 @@ int nd_channel_rotate(struct nd_channel *channel, struct nd_error *err)
 	if (!channel->settings.monitored)
 		return 0;
 	cds_list_for_each_entry(stream, &channel->streams, link)
-		if (stream->started && prepare_order(stream, has_new_chunk(stream), err) < 0)
-			return abandon_orders(channel, err);
+		if (stream->started && prepare_rotation(stream, has_new_chunk(stream), err) < 0)
+			return abandon_rotations(channel, err);
 	note_destinations(channel);
 	nd_channel_tell_streams(channel, rotate_stream);
 	return 0;
@@ -124,11 +124,11 @@ int nd_channel_leave(struct nd_channel *channel, const struct nd_chunk *chunk, s
 	struct nd_lttng_stream *stream;
 
 	cds_list_for_each_entry(stream, &channel->streams, link) {
-		if (!heads_for(stream, chunk))
+		if (!is_assigned_to(stream, chunk))
 			continue;
-		if (prepare_order(stream, false, err) < 0)
-			return abandon_orders(channel, err);
-		stream->order->cuts = true;
+		if (prepare_rotation(stream, false, err) < 0)
+			return abandon_rotations(channel, err);
+		stream->prepared->cuts = true;
 	}
 	note_destinations(channel);
 	nd_channel_tell_streams(channel, rotate_stream);
@@ -147,7 +147,7 @@ int nd_channel_publish(struct nd_channel *channel, struct nd_error *err)
 
 static void begin_snapshot(struct nd_lttng_stream *stream, void *argument)
 {
-	struct nd_rotation *rotation = ND_TAKE(stream->order);
+	struct nd_rotation *rotation = ND_TAKE(stream->prepared);
 	struct nd_snapshot *snapshot = argument;
 
 	if (stream->base.ending) {
@@ -162,11 +162,11 @@ static void begin_snapshot(struct nd_lttng_stream *stream, void *argument)
 	free(rotation);
 }
 
-int nd_channel_snapshot(struct nd_channel *channel, const struct nd_snapshot_order *order,
+int nd_channel_snapshot(struct nd_channel *channel, const struct nd_snapshot_request *request,
 			struct nd_window *window, struct nd_error *err)
 {
-	struct nd_snapshot snapshot = {.packet_limit = order->packet_limit};
-	const char *directory = order->directory ?: channel->settings.directory;
+	struct nd_snapshot snapshot = {.packet_limit = request->packet_limit};
+	const char *directory = request->directory ?: channel->settings.directory;
 	unsigned copying = 0;
 	struct nd_lttng_stream *stream;
 
@@ -175,8 +175,8 @@ int nd_channel_snapshot(struct nd_channel *channel, const struct nd_snapshot_ord
 	if (!channel->chunk)
 		return nd_reject(err, -EINVAL, "its session has no chunk to write to");
 	cds_list_for_each_entry(stream, &channel->streams, link) {
-		if (stream->started && prepare_order_in(stream, directory, true, err) < 0)
-			return abandon_orders(channel, err);
+		if (stream->started && prepare_rotation_in(stream, directory, true, err) < 0)
+			return abandon_rotations(channel, err);
 		copying += stream->started;
 	}
 

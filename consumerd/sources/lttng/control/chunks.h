@@ -24,7 +24,7 @@ struct nd_chunk {
 	struct nd_task finished;
 };
 
-/* The caller then gives it a chunk, or forgets it. */
+/* The caller then sets `trace_chunk`, or calls nd_chunk_forget. */
 int nd_chunks_add(struct nd_chunks *chunks, uint64_t session, uint64_t id, struct nd_chunk **chunk,
 		  struct nd_error *err);
 void nd_chunk_forget(struct nd_chunk *chunk);

@@ -5,7 +5,6 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/socket.h"
-#include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/control/handlers.h"
 #include "consumerd/sources/lttng/stall/stall_workers.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"

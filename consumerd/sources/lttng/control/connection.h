@@ -25,8 +25,7 @@ struct nd_connection {
 	struct nd_channels channels;
 	struct nd_chunks chunks;
 	struct nd_relayd_peers relayd_peers;
-	struct nd_requester
-		*requester; /* outlasts the channels' use of it, for the stall workers */
+	struct nd_requester *requester; /* outlasts `channels.requester`, for the stall workers */
 	struct nd_exits exits;
 	bool introduced;
 	uint8_t daemon_uuid[ND_UUID_SIZE];

@@ -10,7 +10,7 @@
 
 struct command {
 	const char *name;
-	nd_handler *handle;	       /* NULL if there is nothing to do */
+	nd_handler *handle;
 	enum nd_lttng_domain only_for; /* 0 for both */
 	enum {
 		REPLY_STATUS,
@@ -25,9 +25,8 @@ struct command {
 		DATA_CHANNEL,
 		METADATA_CHANNEL,
 	} needs;
-	bool closed_will_do;
-	enum nd_reply_code
-		if_missing; /* as the session daemon forgives it when a program has gone */
+	bool accepts_closed;
+	enum nd_reply_code if_missing; /* what the session daemon accepts for an exited program */
 	enum nd_reply_code if_failed;
 };
 
@@ -61,7 +60,7 @@ static const struct command commands[ND_COMMAND_KINDS] = {
 			       .needs = METADATA_CHANNEL,
 			       .if_missing = ND_STATUS_UST_CHANNEL_NOT_FOUND},
 	[ND_FLUSH_CHANNEL] = {"FLUSH_CHANNEL", nd_handle_flush, ND_LTTNG_UST, .needs = DATA_CHANNEL,
-			      .closed_will_do = true,
+			      .accepts_closed = true,
 			      .if_missing = ND_STATUS_UST_CHANNEL_NOT_FOUND},
 	[ND_CLEAR_QUIESCENT_CHANNEL] = {"CLEAR_QUIESCENT_CHANNEL", nd_handle_resume, ND_LTTNG_UST,
 					.needs = DATA_CHANNEL,
@@ -87,9 +86,9 @@ static const struct command commands[ND_COMMAND_KINDS] = {
 				     .needs = DATA_CHANNEL},
 	[ND_DISCARDED_EVENTS] = {"DISCARDED_EVENTS", nd_handle_discarded_events,
 				 .reply = REPLY_COUNT, .needs = DATA_CHANNEL,
-				 .closed_will_do = true},
+				 .accepts_closed = true},
 	[ND_LOST_PACKETS] = {"LOST_PACKETS", nd_handle_lost_packets, .reply = REPLY_COUNT,
-			     .needs = DATA_CHANNEL, .closed_will_do = true},
+			     .needs = DATA_CHANNEL, .accepts_closed = true},
 };
 
 static const struct command *command_for(uint32_t kind)
@@ -99,7 +98,7 @@ static const struct command *command_for(uint32_t kind)
 	return kind < ND_COMMAND_KINDS ? &commands[kind] : &unknown;
 }
 
-static int check_addressee(const struct command *command, struct nd_exchange *exchange,
+static int check_supported(const struct command *command, struct nd_exchange *exchange,
 			   struct nd_error *err)
 {
 	if (!command->name)
@@ -110,17 +109,17 @@ static int check_addressee(const struct command *command, struct nd_exchange *ex
 	return 0;
 }
 
-static int carry_out(const struct command *command, struct nd_exchange *exchange,
-		     struct nd_error *err)
+static int execute(const struct command *command, struct nd_exchange *exchange,
+		   struct nd_error *err)
 {
-	if (check_addressee(command, exchange, err) < 0)
+	if (check_supported(command, exchange, err) < 0)
 		return err->code;
 	if (command->needs == NO_CHANNEL)
-		return command->handle ? command->handle(exchange, err) : 0;
+		return command->handle(exchange, err);
 
 	struct nd_channel *channel =
 		nd_channels_find(&exchange->connection->channels, exchange->command.key);
-	if (!channel || (channel->closed && !command->closed_will_do)) {
+	if (!channel || (channel->closed && !command->accepts_closed)) {
 		exchange->status = command->if_missing;
 		return 0;
 	}
@@ -129,7 +128,7 @@ static int carry_out(const struct command *command, struct nd_exchange *exchange
 				 channel->settings.name);
 
 	exchange->channel = channel;
-	if (command->handle && command->handle(exchange, err) < 0)
+	if (command->handle(exchange, err) < 0)
 		return nd_wrap(err, "channel %s", channel->settings.name);
 	return 0;
 }
@@ -170,7 +169,7 @@ int nd_dispatch_command(struct nd_connection *connection, struct nd_error *err)
 	const char *name = command->name ?: "a command";
 
 	nd_log_debug("%s, key %" PRIu64, name, exchange.command.key);
-	if (r < 0 || carry_out(command, &exchange, err) < 0) {
+	if (r < 0 || execute(command, &exchange, err) < 0) {
 		if (exchange.broken)
 			return nd_wrap(err, "%s", name);
 		nd_log_error("refusing %s: %s", name, err->text);

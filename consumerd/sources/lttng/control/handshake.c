@@ -21,7 +21,7 @@ int nd_handshake_begin(const char *error_path, struct nd_error *err)
 	return nd_socket_connect(error_path, err);
 }
 
-/* Whatever its name, it has LTTng's control library. */
+/* A session daemon may be renamed, but still maps liblttng-ctl. */
 static bool is_session_daemon(pid_t pid, const char *executable)
 {
 	ND_CLEANUP(nd_freep) char *maps = nd_sysfs_read("/proc/%d/maps", pid);
@@ -46,8 +46,8 @@ static void ask_version(const char *executable, char version[static 64])
 	pclose(output);
 }
 
-/* A script may stand between it and us, so it is known by its socket. Its file is run through
- * /proc, which has the running one even if an upgrade has replaced it. */
+/* The session daemon is identified by its socket, because our parent may be a wrapper script. It is
+ * run as /proc/PID/exe, which is the running version even if an upgrade has replaced the file. */
 int nd_handshake_check_version(int error_socket, struct nd_error *err)
 {
 	char executable[32], version[64] = "";

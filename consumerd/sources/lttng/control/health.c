@@ -17,11 +17,11 @@
 
 /* The protocol names the stock consumer's threads. */
 enum {
-	SICK_CHANNELS = 1 << 0,
-	SICK_METADATA = 1 << 1,
-	SICK_DATA = 1 << 2,
-	SICK_COMMANDS = 1 << 3,
-	SICK_TIMERS = 1 << 4,
+	HEALTH_CHANNELS = 1 << 0,
+	HEALTH_METADATA = 1 << 1,
+	HEALTH_DATA = 1 << 2,
+	HEALTH_COMMANDS = 1 << 3,
+	HEALTH_TIMERS = 1 << 4,
 };
 
 struct nd_health {
@@ -45,32 +45,32 @@ static bool is_stuck(uint64_t busy_since)
 	return busy_since != ND_NEVER && nd_now() > busy_since + STUCK_AFTER;
 }
 
-static uint64_t diagnose(const struct nd_health *health)
+static uint64_t stuck_threads(const struct nd_health *health)
 {
 	const struct nd_engine *engine = health->engine;
-	uint64_t sick = 0;
+	uint64_t stuck = 0;
 
 	if (is_stuck(nd_loop_busy_since(health->control)))
-		sick |= SICK_CHANNELS | SICK_COMMANDS | SICK_TIMERS;
+		stuck |= HEALTH_CHANNELS | HEALTH_COMMANDS | HEALTH_TIMERS;
 	for (size_t i = 0; i < engine->drain_count; i++)
 		if (is_stuck(nd_drain_busy_since(engine->drains[i])))
-			sick |= SICK_DATA;
+			stuck |= HEALTH_DATA;
 	if (is_stuck(nd_loop_busy_since(nd_drain_loop(nd_engine_drain_of(engine, 0)))))
-		sick |= SICK_METADATA;
-	return sick;
+		stuck |= HEALTH_METADATA;
+	return stuck;
 }
 
 static void answer(const struct nd_health *health, int client)
 {
 	struct nd_error ignored; /* the client's trouble */
-	uint32_t question;
+	uint32_t request;
 
 	nd_socket_set_timeout(client, 1);
-	if (nd_socket_receive(client, &question, sizeof(question), &ignored) < 0)
+	if (nd_socket_receive(client, &request, sizeof(request), &ignored) < 0)
 		return;
 
-	uint64_t sick = diagnose(health);
-	nd_socket_send(client, &sick, sizeof(sick), &ignored);
+	uint64_t stuck = stuck_threads(health);
+	nd_socket_send(client, &stuck, sizeof(stuck), &ignored);
 }
 
 static void *serve(void *argument)

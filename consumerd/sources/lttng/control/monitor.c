@@ -37,8 +37,7 @@ static void survey_streams(struct nd_channel *channel, struct survey *survey)
 		survey_stream(stream, survey);
 }
 
-/* A ring stalls only by a reservation, and a stream that has seen that one keeps looking by itself.
- */
+/* Only a reservation can stall a ring, and a stream that has seen one keeps polling by itself. */
 static void look_for_stalls(struct nd_channel *channel, uint64_t produced)
 {
 	if (channel->channels->stall_workers && produced != channel->inspected)

@@ -28,20 +28,20 @@ void nd_relayd_peer_release(struct nd_relayd_peer *peer)
 		forget(peer);
 }
 
-void nd_relayd_peers_release_all(struct nd_relayd_peers *relayd_peers)
+void nd_relayd_peers_release_all(struct nd_relayd_peers *peers)
 {
 	struct nd_relayd_peer *peer, *next;
 
-	cds_list_for_each_entry_safe(peer, next, &relayd_peers->all, link)
+	cds_list_for_each_entry_safe(peer, next, &peers->all, link)
 		nd_relayd_peer_release(peer);
 }
 
-static int add_control_socket(struct nd_relayd_peers *relayd_peers,
-			      const struct nd_command *command, int *socket, struct nd_error *err)
+static int add_control_socket(struct nd_relayd_peers *peers, const struct nd_command *command,
+			      int *socket, struct nd_error *err)
 {
 	struct nd_relayd_peer *peer, *next;
 
-	cds_list_for_each_entry_safe(peer, next, &relayd_peers->all, link)
+	cds_list_for_each_entry_safe(peer, next, &peers->all, link)
 		if (peer->id == command->peer || peer->session == command->session)
 			nd_relayd_peer_release(peer);
 
@@ -56,59 +56,59 @@ static int add_control_socket(struct nd_relayd_peers *relayd_peers,
 		.minor = command->relay_socket.minor,
 		.finished.run = remote_finished,
 	};
-	cds_list_add(&peer->link, &relayd_peers->all);
+	cds_list_add(&peer->link, &peers->all);
 	return 0;
 }
 
-static int open_remote(struct nd_relayd_peers *relayd_peers, struct nd_relayd_peer *peer,
-		       int *data_socket, struct nd_error *err)
+static int open_remote(struct nd_relayd_peers *peers, struct nd_relayd_peer *peer, int *data_socket,
+		       struct nd_error *err)
 {
 	const struct nd_remote_request request = {
-		.engine = relayd_peers->engine,
-		.home = relayd_peers->loop,
+		.engine = peers->engine,
+		.home = peers->loop,
 		.session = peer->session,
 		.control = nd_take_fd(&peer->control_socket),
 		.data = nd_take_fd(data_socket),
 		.major = peer->major,
 		.minor = peer->minor,
 	};
-	int r = relayd_peers->open(&request, &peer->remote, err);
+	int r = peers->open(&request, &peer->remote, err);
 
 	if (r < 0)
 		forget(peer);
 	return r;
 }
 
-int nd_relayd_peers_add_socket(struct nd_relayd_peers *relayd_peers,
-			       const struct nd_command *command, int socket, struct nd_error *err)
+int nd_relayd_peers_add_socket(struct nd_relayd_peers *peers, const struct nd_command *command,
+			       int socket, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int taken = socket;
 	struct nd_relayd_peer *peer;
 
 	if (!command->relay_socket.for_data)
-		return add_control_socket(relayd_peers, command, &taken, err);
-	cds_list_for_each_entry(peer, &relayd_peers->all, link)
+		return add_control_socket(peers, command, &taken, err);
+	cds_list_for_each_entry(peer, &peers->all, link)
 		if (peer->id == command->peer && peer->control_socket >= 0)
-			return open_remote(relayd_peers, peer, &taken, err);
+			return open_remote(peers, peer, &taken, err);
 	return nd_reject(err, -EBADMSG, "relay %" PRIu64 " awaits no data socket", command->peer);
 }
 
-struct nd_relayd_peer *nd_relayd_peers_find(struct nd_relayd_peers *relayd_peers, uint64_t id)
+struct nd_relayd_peer *nd_relayd_peers_find(struct nd_relayd_peers *peers, uint64_t id)
 {
 	struct nd_relayd_peer *peer;
 
-	cds_list_for_each_entry(peer, &relayd_peers->all, link)
+	cds_list_for_each_entry(peer, &peers->all, link)
 		if (peer->id == id && peer->remote)
 			return peer;
 	return NULL;
 }
 
-void nd_relayd_peers_set_stop_pending(struct nd_relayd_peers *relayd_peers, uint64_t session,
+void nd_relayd_peers_set_stop_pending(struct nd_relayd_peers *peers, uint64_t session,
 				      bool stop_pending)
 {
 	struct nd_relayd_peer *peer;
 
-	cds_list_for_each_entry(peer, &relayd_peers->all, link)
+	cds_list_for_each_entry(peer, &peers->all, link)
 		if (peer->session == session && peer->remote)
 			peer->remote->ops->set_stop_pending(peer->remote, stop_pending);
 }

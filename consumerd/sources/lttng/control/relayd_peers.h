@@ -26,16 +26,16 @@ struct nd_relayd_peer {
 };
 
 /* For ADD_RELAYD_SOCKET. Takes `socket`, on failure too. */
-int nd_relayd_peers_add_socket(struct nd_relayd_peers *relayd_peers,
-			       const struct nd_command *command, int socket, struct nd_error *err);
+int nd_relayd_peers_add_socket(struct nd_relayd_peers *peers, const struct nd_command *command,
+			       int socket, struct nd_error *err);
 
 /* NULL unless it can be sent to. */
-struct nd_relayd_peer *nd_relayd_peers_find(struct nd_relayd_peers *relayd_peers, uint64_t id);
+struct nd_relayd_peer *nd_relayd_peers_find(struct nd_relayd_peers *peers, uint64_t id);
 
 /* See nd_remote_session_ops. Accepts a session that has no relay. */
-void nd_relayd_peers_set_stop_pending(struct nd_relayd_peers *relayd_peers, uint64_t session,
+void nd_relayd_peers_set_stop_pending(struct nd_relayd_peers *peers, uint64_t session,
 				      bool stop_pending);
 
 /* Streams that use it go on until they end. May free it. */
 void nd_relayd_peer_release(struct nd_relayd_peer *peer);
-void nd_relayd_peers_release_all(struct nd_relayd_peers *relayd_peers);
+void nd_relayd_peers_release_all(struct nd_relayd_peers *peers);

@@ -95,7 +95,7 @@ int nd_handle_relay_socket(struct nd_exchange *exchange, struct nd_error *err)
 					  socket, err);
 }
 
-/* A snapshot's relay has gone with its chunk, so an unknown one is no fault. */
+/* A snapshot's relay is released with its chunk, so an unknown relay is not logged as an error. */
 int nd_handle_destroy_relay(struct nd_exchange *exchange, struct nd_error *err)
 {
 	struct nd_relayd_peer *peer =

@@ -25,8 +25,6 @@
 #define ND_KERNEL_FLUSH_EMPTY _IO(ND_KERNEL_IOCTL, 0x0F)
 #define ND_KERNEL_METADATA_REWIND _IO(ND_KERNEL_IOCTL, 0x10)
 #define ND_KERNEL_CLEAR _IO(ND_KERNEL_IOCTL, 0x11)
-#define ND_KERNEL_METADATA_GET_NEXT                                  \
-	_IOR(ND_KERNEL_IOCTL, 0x12, uint32_t) /* 1 if it then parses \
-					       */
+#define ND_KERNEL_METADATA_GET_NEXT _IOR(ND_KERNEL_IOCTL, 0x12, uint32_t) /* 1 if coherent */
 #define ND_KERNEL_STREAM_CLASS _IOR(ND_KERNEL_IOCTL, 0x25, uint64_t)
 #define ND_KERNEL_TIME _IOR(ND_KERNEL_IOCTL, 0x26, uint64_t)

@@ -63,8 +63,8 @@ static int flush(struct nd_ring *ring, bool even_if_empty, struct nd_error *err)
 			     "flush a ring", err);
 }
 
-/* Writers that overwrite may have pushed the latch past the packet: consuming would then skip
- * another. */
+/* Writers that overwrite may have pushed the consumed position past the packet: consuming would
+ * then skip another. */
 static int put(struct kernel_ring *kernel, uint64_t position, bool consume, struct nd_error *err)
 {
 	struct nd_ring_positions now = {0};
@@ -123,9 +123,9 @@ static enum nd_hold hold(struct nd_ring *ring, struct nd_packet *packet, struct 
 	struct kernel_ring *kernel = kernel_of(ring);
 
 	if (ioctl(kernel->mapping.fd, ND_KERNEL_GET, &packet->position) < 0) {
+		/* The packet may instead have just been overwritten; the next sample will tell. */
 		if (errno == EAGAIN || errno == ENODATA)
-			return ND_HOLD_UNFINISHED; /* or just overwritten, as the next look will
-						      show */
+			return ND_HOLD_UNFINISHED;
 		nd_fail(err, -errno, "asking the kernel for a packet");
 		return ND_HOLD_FAILED;
 	}

@@ -26,11 +26,11 @@
 struct packet {
 	struct cds_list_head link;
 	struct iovec bytes; /* the job has them while it runs */
-	uint64_t tag, deadline;
+	uint64_t deadline;
 	int64_t events;
 };
 
-/* It has all that it needs, so that a counter can go without waiting for it. */
+/* Self-contained, so that a counter can end without waiting for its job. */
 struct nd_counting_job {
 	struct nd_job job;
 	struct nd_event_counter *counter; /* the drain thread's; NULL once abandoned */
@@ -64,7 +64,7 @@ static void decode(struct nd_job *base)
 {
 	struct nd_counting_job *job = ND_CONTAINER_OF(base, struct nd_counting_job, job);
 
-	nd_stall_worker_give_way();
+	nd_stall_worker_drop_priority();
 	if (nd_now() < job->input.deadline)
 		nd_decode_packets(&job->input, &job->result);
 	else
@@ -167,9 +167,9 @@ static void step(struct nd_timer *timer)
 		return;
 	}
 	free_packet(oldest(counter));
-	if (!nd_event_counter_is_idle(counter))
+	if (!cds_list_empty(&counter->packets))
 		nd_loop_set_timer(counter->loop, timer, 0);
-	counter->counted(counter, packet.tag, packet.events);
+	counter->counted(counter, packet.events);
 }
 
 void nd_event_counter_init(struct nd_event_counter *counter, struct nd_channel *channel,
@@ -195,7 +195,7 @@ void nd_event_counter_end(struct nd_event_counter *counter)
 	nd_loop_cancel_timer(counter->loop, &counter->timer);
 }
 
-bool nd_event_counter_add(struct nd_event_counter *counter, void *bytes, size_t size, uint64_t tag)
+bool nd_event_counter_add(struct nd_event_counter *counter, void *bytes, size_t size)
 {
 	struct nd_packet_header *header = bytes;
 	bool can_decode = counter->channel->metadata && size >= sizeof(*header) &&
@@ -212,7 +212,6 @@ bool nd_event_counter_add(struct nd_event_counter *counter, void *bytes, size_t 
 	header->packet_bits = size * 8; /* the next of its batch follows at once */
 	*packet = (struct packet){
 		.bytes = {bytes, size},
-		.tag = tag,
 		.deadline = nd_loop_now(counter->loop) + counter->budget,
 		.events = UNANSWERED,
 	};
@@ -220,9 +219,4 @@ bool nd_event_counter_add(struct nd_event_counter *counter, void *bytes, size_t 
 	if (!counter->timer.set)
 		nd_loop_set_timer(counter->loop, &counter->timer, 0);
 	return true;
-}
-
-bool nd_event_counter_is_idle(struct nd_event_counter *counter)
-{
-	return cds_list_empty(&counter->packets);
 }

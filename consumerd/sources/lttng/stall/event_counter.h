@@ -3,7 +3,7 @@
  * come together go to one decoder.
  *
  * Threads: the stream's drain thread, which has a worker run the decoder.
- * Lifetime: no longer than the stream's stream. */
+ * Lifetime: no longer than the stream. */
 #pragma once
 
 #include "consumerd/engine/loop/loop.h"
@@ -13,7 +13,7 @@ struct nd_event_counter;
 
 /* Runs once for each packet that was accepted, in their order, and never within a call below.
  * `events` is a negative errno if the packet did not decode in time. It may end the counter. */
-typedef void nd_events_counted(struct nd_event_counter *counter, uint64_t tag, int64_t events);
+typedef void nd_events_counted(struct nd_event_counter *counter, int64_t events);
 
 struct nd_event_counter {
 	struct nd_channel *channel;
@@ -36,8 +36,4 @@ void nd_event_counter_end(struct nd_event_counter *counter);
 
 /* Takes `packet`, which is from malloc and holds at least its content. Returns false, and gives no
  * answer, for a channel that has no metadata, such as the kernel's, or if memory is short. */
-bool nd_event_counter_add(struct nd_event_counter *counter, void *packet, size_t size,
-			  uint64_t tag);
-
-/* True if every packet has had its answer, counting the one that is being given. */
-bool nd_event_counter_is_idle(struct nd_event_counter *counter);
+bool nd_event_counter_add(struct nd_event_counter *counter, void *packet, size_t size);

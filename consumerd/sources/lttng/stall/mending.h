@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What a ring offers if its writers can stop or die inside an event. The kernel's cannot.
+/* Repair operations, for a ring whose writers can stop or die inside an event. The kernel's writers
+ * cannot.
  *
- * Threads: its stream's drain thread. A ring that faults has no unfinished packet, and is left for
- *          its reader to find out. */
+ * Threads: its stream's drain thread. A ring that faults shows no unfinished packet here; its
+ * reader reports the fault. */
 #pragma once
 
 #include "consumerd/sources/lttng/stream/packet_header.h"

@@ -39,7 +39,7 @@ static int run_decoder(const struct nd_decoder_input *input, struct iovec text,
 	return nd_decode(&decoder, &request, result);
 }
 
-/* Does nothing more with text of the size that was `tried` last. */
+/* Keeps the last result if the text still has the size that was `tried`. */
 static int decode_with_cached_text(const struct nd_decoder_input *input, size_t *tried,
 				   struct nd_decoding *result)
 {

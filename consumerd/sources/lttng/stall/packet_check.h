@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Has libbabeltrace2 decode packets. The library aborts on some bad input, and any traced program
- * can write a packet, so it runs in a process of its own: this program again. */
+/* Decodes packets of a running session with libbabeltrace2, using the metadata that its session
+ * daemon has sent. The library aborts on some bad input, and any traced program can write a packet,
+ * so it runs in a child process of this program. */
 #pragma once
 
 #include "consumerd/decode/decoder.h"
 
 #include <sys/uio.h>
-
-/* Decodes packets of a running session, with the metadata that its session daemon has sent. */
 
 struct nd_metadata_cache;
 struct nd_requester;

@@ -101,17 +101,17 @@ static int read_cgroup(int fd, char path[static PATH_MAX])
 	return 0;
 }
 
-static int read_freeze_order(const char *cgroup)
+static int read_freeze_flag(const char *cgroup)
 {
 	static const char *const mounts[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified", NULL};
 
 	for (const char *const *mount = mounts; *mount; mount++) {
-		char path[PATH_MAX + 64], order;
+		char path[PATH_MAX + 64], flag;
 
 		snprintf(path, sizeof(path), "%s%s/cgroup.freeze", *mount, cgroup);
 		ND_CLEANUP(nd_closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
-		if (fd >= 0 && read(fd, &order, 1) == 1)
-			return order != '0';
+		if (fd >= 0 && read(fd, &flag, 1) == 1)
+			return flag != '0';
 	}
 	return -ENODATA;
 }
@@ -124,8 +124,8 @@ static bool is_within(const char *cgroup, const char *ancestor)
 	       (cgroup[length] == '/' || cgroup[length] == '\0');
 }
 
-/* `cgroup.events` says "frozen" only once the last thread is, so this reads the orders, up to a
- * cgroup that we are running in. Containers often cannot read that one. */
+/* `cgroup.events` says "frozen" only once the last thread is, so this reads `cgroup.freeze` of each
+ * ancestor, up to a cgroup that we are running in. Containers often cannot read that one. */
 int nd_proc_is_frozen(struct nd_thread_id id)
 {
 	char ours[PATH_MAX], theirs[PATH_MAX];
@@ -142,7 +142,7 @@ int nd_proc_is_frozen(struct nd_thread_id id)
 
 		if (!last || is_within(theirs, "/.."))
 			return -ENODATA; /* outside our cgroup namespace */
-		r = read_freeze_order(theirs);
+		r = read_freeze_flag(theirs);
 		*last = '\0';
 	}
 	return r;

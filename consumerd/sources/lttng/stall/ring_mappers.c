@@ -18,7 +18,7 @@ struct nd_shared_mapping {
 	uint64_t inode;
 };
 
-struct nd_closed_process {
+struct nd_unreadable_process {
 	pid_t pid;
 	uid_t real, effective;
 	bool has_tracer_threads;
@@ -73,8 +73,8 @@ static bool is_tracer_thread(struct nd_thread_id id)
 	return nd_proc_read(id, "comm", &name) == 0 && strstr(name.text, "-ust\n");
 }
 
-static int add_closed_process(struct nd_ring_mappers *mappers, pid_t pid,
-			      const struct nd_pids *threads)
+static int add_unreadable_process(struct nd_ring_mappers *mappers, pid_t pid,
+				  const struct nd_pids *threads)
 {
 	struct nd_proc_status status;
 	int r = nd_proc_read_status((struct nd_thread_id){pid, pid}, &status);
@@ -82,18 +82,18 @@ static int add_closed_process(struct nd_ring_mappers *mappers, pid_t pid,
 	if (r < 0)
 		return r;
 
-	struct nd_closed_process found = {
+	struct nd_unreadable_process found = {
 		.pid = pid, .real = status.real, .effective = status.effective};
 	for (size_t i = 0; i < threads->count && !found.has_tracer_threads; i++)
 		found.has_tracer_threads =
 			is_tracer_thread((struct nd_thread_id){pid, threads->items[i]});
 
-	struct nd_closed_process *closed =
-		nd_grow_by_one(mappers->closed, mappers->closed_count, sizeof(found));
-	if (!closed)
+	struct nd_unreadable_process *unreadable =
+		nd_grow_by_one(mappers->unreadable, mappers->unreadable_count, sizeof(found));
+	if (!unreadable)
 		return -ENOMEM;
-	mappers->closed = closed;
-	closed[mappers->closed_count++] = found;
+	mappers->unreadable = unreadable;
+	unreadable[mappers->unreadable_count++] = found;
 	return 0;
 }
 
@@ -113,12 +113,12 @@ static int read_process(struct nd_ring_mappers *mappers, pid_t pid)
 	if (listed < 0)
 		r = listed;
 	else if (r == -EACCES || r == -EPERM)
-		r = add_closed_process(mappers, pid, &threads);
+		r = add_unreadable_process(mappers, pid, &threads);
 	free(threads.items);
 	return r > 0 || nd_proc_says_gone(r) ? 0 : r;
 }
 
-static int take(struct nd_ring_mappers *mappers, struct nd_error *err)
+static int scan(struct nd_ring_mappers *mappers, struct nd_error *err)
 {
 	uint64_t now = nd_now();
 	struct nd_pids pids = {0};
@@ -140,7 +140,8 @@ static int take(struct nd_ring_mappers *mappers, struct nd_error *err)
 	return r;
 }
 
-/* Maps name a file by numbers that `stat` does not always give, so ours is the key to the rest. */
+/* /proc/PID/maps and `stat` can give different numbers for a file, so our own mapping identifies
+ * the ring in the other maps. */
 static const struct nd_shared_mapping *find_ours(const struct nd_ring_mappers *mappers,
 						 uintptr_t address)
 {
@@ -160,7 +161,7 @@ static const struct nd_shared_mapping *find_ours(const struct nd_ring_mappers *m
 }
 
 /* A program that began as root keeps root's rings under any later identity. */
-static bool could_have_been_given(const struct nd_closed_process *process, uid_t uid)
+static bool could_have_been_given(const struct nd_unreadable_process *process, uid_t uid)
 {
 	return uid == 0 || process->real == uid || process->effective == uid;
 }
@@ -170,7 +171,7 @@ static bool is_same_file(const struct nd_shared_mapping *a, const struct nd_shar
 	return a->inode == b->inode && a->major == b->major && a->minor == b->minor;
 }
 
-/* One that cannot be read is taken to have it. */
+/* A process whose pagemap cannot be read is assumed to have the page. */
 static bool has_control_page(const struct nd_shared_mapping *mapping,
 			     const struct nd_shared_mapping *ours)
 {
@@ -182,7 +183,8 @@ static bool has_control_page(const struct nd_shared_mapping *mapping,
 }
 
 /* Every writer has touched the ring's first page, and the kernel counts the mappings of a page in
- * all PID namespaces. One that we see explains a count only if it has the page before and after. */
+ * all PID namespaces. A visible mapping accounts for one of those only if it has the page both
+ * before and after the count is read. */
 static int rule_out_unseen_sharers(const struct nd_ring_mappers *mappers,
 				   const struct nd_shared_mapping *ours, uid_t uid,
 				   struct nd_error *err)
@@ -204,8 +206,8 @@ static int rule_out_unseen_sharers(const struct nd_ring_mappers *mappers,
 
 	for (size_t i = 0; i < mappers->mapping_count; i++)
 		unexplained -= had_page[i] && has_control_page(&mappers->mappings[i], ours);
-	for (size_t i = 0; i < mappers->closed_count; i++)
-		unexplained -= could_have_been_given(&mappers->closed[i], uid);
+	for (size_t i = 0; i < mappers->unreadable_count; i++)
+		unexplained -= could_have_been_given(&mappers->unreadable[i], uid);
 	if (unexplained > 0)
 		return nd_reject(err, -EUSERS,
 				 "a program outside this PID namespace shares the ring");
@@ -213,19 +215,19 @@ static int rule_out_unseen_sharers(const struct nd_ring_mappers *mappers,
 }
 
 static int pick_sharers(const struct nd_ring_mappers *mappers,
-			const struct nd_ring_mappers_question *question, struct nd_sharer **result,
+			const struct nd_ring_mappers_query *query, struct nd_sharer **result,
 			size_t *count, struct nd_error *err)
 {
-	const struct nd_shared_mapping *ours = find_ours(mappers, question->address);
+	const struct nd_shared_mapping *ours = find_ours(mappers, query->address);
 	struct nd_sharer *sharers;
 
 	if (!ours)
 		return nd_reject(err, -ENOENT, "/proc does not show who has the ring");
 	if (!nd_proc_is_of_whole_machine() &&
-	    rule_out_unseen_sharers(mappers, ours, question->uid, err) < 0)
+	    rule_out_unseen_sharers(mappers, ours, query->uid, err) < 0)
 		return err->code;
 	*result = sharers =
-		calloc(mappers->mapping_count + mappers->closed_count, sizeof(*sharers));
+		calloc(mappers->mapping_count + mappers->unreadable_count, sizeof(*sharers));
 	if (!sharers)
 		return nd_fail(err, -ENOMEM, "listing who has the ring");
 
@@ -237,10 +239,10 @@ static int pick_sharers(const struct nd_ring_mappers *mappers,
 		    (*count == 0 || sharers[*count - 1].pid != pid))
 			sharers[(*count)++] = (struct nd_sharer){pid, ND_SHARES};
 	}
-	for (size_t i = 0; i < mappers->closed_count; i++) {
-		const struct nd_closed_process *other = &mappers->closed[i];
+	for (size_t i = 0; i < mappers->unreadable_count; i++) {
+		const struct nd_unreadable_process *other = &mappers->unreadable[i];
 
-		if (could_have_been_given(other, question->uid))
+		if (could_have_been_given(other, query->uid))
 			sharers[(*count)++] = (struct nd_sharer){
 				other->pid,
 				other->has_tracer_threads ? ND_MAY_SHARE : ND_UNLIKELY_SHARER};
@@ -248,16 +250,15 @@ static int pick_sharers(const struct nd_ring_mappers *mappers,
 	return 0;
 }
 
-int nd_ring_mappers_find(struct nd_ring_mappers *mappers,
-			 const struct nd_ring_mappers_question *question,
+int nd_ring_mappers_find(struct nd_ring_mappers *mappers, const struct nd_ring_mappers_query *query,
 			 struct nd_sharer **sharers, size_t *count, struct nd_error *err)
 {
 	*sharers = NULL;
 	*count = 0;
 	pthread_mutex_lock(&mappers->lock);
-	int r = mappers->begun_at > question->since ? 0 : take(mappers, err);
+	int r = mappers->begun_at > query->since ? 0 : scan(mappers, err);
 	if (r == 0)
-		r = pick_sharers(mappers, question, sharers, count, err);
+		r = pick_sharers(mappers, query, sharers, count, err);
 	pthread_mutex_unlock(&mappers->lock);
 	return r;
 }
@@ -265,6 +266,6 @@ int nd_ring_mappers_find(struct nd_ring_mappers *mappers,
 void nd_ring_mappers_deinit(struct nd_ring_mappers *mappers)
 {
 	free(ND_TAKE(mappers->mappings));
-	free(ND_TAKE(mappers->closed));
-	mappers->mapping_count = mappers->closed_count = mappers->begun_at = 0;
+	free(ND_TAKE(mappers->unreadable));
+	mappers->mapping_count = mappers->unreadable_count = mappers->begun_at = 0;
 }

@@ -16,11 +16,11 @@
 
 #define HEADER_SIZE sizeof(struct nd_packet_header)
 
-/* It has all that it needs, so that a salvage can go without waiting for it. */
+/* Self-contained, so that a salvage can be freed without waiting for its job. */
 struct nd_salvage_job {
 	struct nd_job job;
 	struct nd_salvage *salvage; /* the drain thread's; NULL once abandoned */
-	struct nd_timer *news;
+	struct nd_timer *notify;
 
 	struct nd_decoder_input input;
 	struct nd_decoding result;
@@ -46,7 +46,7 @@ static void decode(struct nd_job *base)
 {
 	struct nd_salvage_job *job = ND_CONTAINER_OF(base, struct nd_salvage_job, job);
 
-	nd_stall_worker_give_way();
+	nd_stall_worker_drop_priority();
 	nd_decode_packets(&job->input, &job->result);
 }
 
@@ -80,7 +80,7 @@ static void decoded(struct nd_task *task)
 	} else if (!salvage->copy.has_end) {
 		header_of(salvage)->end = job->result.last_time;
 	}
-	nd_loop_set_timer(job->job.home, job->news, 0);
+	nd_loop_set_timer(job->job.home, job->notify, 0);
 }
 
 static int start_job(struct nd_salvages *salvages, struct nd_salvage *salvage, struct nd_error *err)
@@ -103,7 +103,7 @@ static int start_job(struct nd_salvages *salvages, struct nd_salvage *salvage, s
 		return nd_fail(err, -ENOMEM, "copying it for the decoder");
 	job->job = (struct nd_job){.work = decode, .done.run = decoded};
 	job->salvage = salvage;
-	job->news = salvages->news;
+	job->notify = salvages->notify;
 	job->extent = (struct iovec){job->packet, header.packet_bits / 8};
 	job->input = (struct nd_decoder_input){
 		.metadata = nd_metadata_cache_ref(metadata),
@@ -170,13 +170,13 @@ int nd_salvages_get(struct nd_salvages *salvages, const struct nd_unfinished *pa
 {
 	struct nd_salvage *old = nd_salvages_next(salvages, packet->position);
 
-	if (!old || old->original.position != packet->position)
-		return begin(salvages, packet, result);
-	if (old->replaces_original || old->original.committed == packet->committed) {
-		*result = old;
-		return 0;
+	if (old && old->original.position == packet->position) {
+		if (old->replaces_original || old->original.committed == packet->committed) {
+			*result = old;
+			return 0;
+		}
+		free_salvage(old);
 	}
-	free_salvage(old);
 	return begin(salvages, packet, result);
 }
 

@@ -22,7 +22,7 @@ struct nd_salvage {
 struct nd_salvages {
 	struct nd_lttng_stream *stream;
 	struct nd_ring *ring;
-	struct nd_timer *news;	  /* set to expire when one becomes ready */
+	struct nd_timer *notify;  /* set to expire when one becomes ready */
 	struct cds_list_head all; /* oldest packet first */
 };
 

@@ -10,49 +10,51 @@
 int nd_stall_workers_start(struct nd_stall_workers **result, struct nd_loop *control,
 			   struct nd_requester *requester, struct nd_error *err)
 {
-	struct nd_stall_workers *all = malloc(sizeof(*all));
+	struct nd_stall_workers *workers = malloc(sizeof(*workers));
 
-	if (!all)
+	if (!workers)
 		return nd_fail(err, -ENOMEM, "preparing for stalled rings");
-	*all = (struct nd_stall_workers){
+	*workers = (struct nd_stall_workers){
 		.requester = requester,
 		.mappers.lock = PTHREAD_MUTEX_INITIALIZER,
-		.witness_place = {.name = "nd-witness", .cpus = &all->cpus},
-		.decoder_place = {.name = "nd-salvage", .cpus = &all->cpus},
+		.proc_reader_place = {.name = "nd-witness", .cpus = &workers->cpus},
+		.decoder_place = {.name = "nd-salvage", .cpus = &workers->cpus},
 	};
-	sched_getaffinity(0, sizeof(all->cpus.mask), all->cpus.mask);
-	if (nd_disk_queue_new(&all->witnesses, control, &all->witness_place, "", err) < 0 ||
-	    nd_disk_queue_new(&all->decoders, control, &all->decoder_place, "", err) < 0) {
-		nd_stall_workers_stop(all);
+	sched_getaffinity(0, sizeof(workers->cpus.mask), workers->cpus.mask);
+	if (nd_disk_queue_new(&workers->proc_readers, control, &workers->proc_reader_place, "",
+			      err) < 0 ||
+	    nd_disk_queue_new(&workers->decoders, control, &workers->decoder_place, "", err) < 0) {
+		nd_stall_workers_stop(workers);
 		return err->code;
 	}
-	*result = all;
+	*result = workers;
 	return 0;
 }
 
-/* Only a fatal signal ends such a read, and its job must return to a loop that still exists. */
-static void stop_witnesses(struct nd_stall_workers *all)
+/* Only a fatal signal ends a hung read of /proc, and its job must return to a loop that still
+ * exists, so this waits. */
+static void stop_proc_readers(struct nd_stall_workers *workers)
 {
-	pid_t process = all->mappers.reading;
+	pid_t process = workers->mappers.reading;
 
-	if (process && nd_disk_queue_busy_since(all->witnesses) < nd_now() - ND_SECOND)
+	if (process && nd_disk_queue_busy_since(workers->proc_readers) < nd_now() - ND_SECOND)
 		nd_log_warning("waiting for a read of process %d in /proc to end", process);
-	nd_disk_queue_free(all->witnesses);
+	nd_disk_queue_free(workers->proc_readers);
 }
 
-void nd_stall_workers_stop(struct nd_stall_workers *all)
+void nd_stall_workers_stop(struct nd_stall_workers *workers)
 {
-	if (!all)
+	if (!workers)
 		return;
-	if (all->witnesses)
-		stop_witnesses(all);
-	if (all->decoders)
-		nd_disk_queue_free(all->decoders);
-	nd_ring_mappers_deinit(&all->mappers);
-	free(all);
+	if (workers->proc_readers)
+		stop_proc_readers(workers);
+	if (workers->decoders)
+		nd_disk_queue_free(workers->decoders);
+	nd_ring_mappers_deinit(&workers->mappers);
+	free(workers);
 }
 
-void nd_stall_worker_give_way(void)
+void nd_stall_worker_drop_priority(void)
 {
 	if (sched_getscheduler(0) == SCHED_FIFO)
 		pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){0});

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/macros.h"
+#include "common/text.h"
 
 #include <inttypes.h>
 #include <stddef.h>
@@ -117,7 +118,7 @@ static bool sleeps_interruptibly(struct nd_thread_id id)
 	nd_proc_read(id, "stat", &stat);
 
 	const char *name_end = strrchr(stat.text, ')');
-	return name_end && strncmp(name_end, ") S", 3) == 0;
+	return name_end && nd_starts_with(name_end, ") S");
 }
 
 /* A frozen thread has state S too. One that was thawed before we looked at its cgroup has not. */

@@ -13,7 +13,8 @@
 
 #define POLL_INTERVAL (500 * ND_MILLISECOND)
 
-/* These only say when to ask and when to tell. No time makes a packet safe to repair. */
+/* When to start a writer check, and when to report the stall. Elapsed time alone never makes a
+ * packet safe to repair. */
 #define CHECK_AFTER (200 * ND_MILLISECOND)
 #define ANNOUNCE_AFTER (400 * ND_MILLISECOND)
 
@@ -41,7 +42,7 @@ static void look_within(struct nd_stall_watch *watch, uint64_t delay)
 		nd_loop_set_timer(loop_of(watch), &watch->timer, delay);
 }
 
-/* Telling */
+/* Reporting */
 
 static void record(struct nd_stall_watch *watch, enum nd_incident_kind kind, uint64_t position)
 {
@@ -63,22 +64,22 @@ static void announce(struct nd_stall_watch *watch, uint64_t position)
 		       reader->name, number_of(watch, position));
 }
 
-static void tell_of_late_commit(struct nd_stall_watch *watch, uint64_t position)
+static void report_late_commit(struct nd_stall_watch *watch, uint64_t position)
 {
-	if (position == watch->late_commit_told)
+	if (position == watch->late_commit_reported)
 		return;
-	watch->late_commit_told = position;
+	watch->late_commit_reported = position;
 	record(watch, ND_INCIDENT_LATE_COMMIT, position);
 	nd_log_error("%s: a writer that was taken for dead has written to packet %" PRIu64,
 		     watch->reader->name, number_of(watch, position));
 }
 
-static void tell_of_obstacle(struct nd_stall_watch *watch)
+static void report_obstacle(struct nd_stall_watch *watch)
 {
-	if (watch->obstacle_told || now_of(watch) - watch->stalled_since < ND_SECOND ||
+	if (watch->obstacle_reported || now_of(watch) - watch->stalled_since < ND_SECOND ||
 	    watch->state != ND_WATCH_CHECKING || !*nd_writer_check_obstacle(watch->check))
 		return;
-	watch->obstacle_told = true;
+	watch->obstacle_reported = true;
 	nd_log_warning("%s: its ring stays stalled, as a writer may still be in it: %s",
 		       watch->reader->name, nd_writer_check_obstacle(watch->check));
 }
@@ -105,7 +106,7 @@ static void update_stall(struct nd_stall_watch *watch, uint64_t oldest)
 	}
 	if (watch->stalled != oldest) {
 		watch->stalled_since = MIN(watch->suspected_at, now_of(watch));
-		watch->obstacle_told = false;
+		watch->obstacle_reported = false;
 	}
 	watch->stalled = oldest;
 	if (oldest == ND_NO_POSITION) {
@@ -114,7 +115,7 @@ static void update_stall(struct nd_stall_watch *watch, uint64_t oldest)
 		return;
 	}
 	expect_loss(watch, oldest);
-	tell_of_obstacle(watch);
+	report_obstacle(watch);
 }
 
 /* Packets that no writer is in */
@@ -165,7 +166,7 @@ static bool repair(struct nd_stall_watch *watch, const struct nd_unfinished *pac
 	watch->has_repaired = true;
 	if (watch->stalled == packet->position)
 		watch->stalled = ND_NO_POSITION;
-	watch->late_commit_told = ND_NO_POSITION;
+	watch->late_commit_reported = ND_NO_POSITION;
 	record(watch, ND_INCIDENT_REPAIR, packet->position);
 	nd_log_info("%s: its ring is repaired at packet %" PRIu64, reader->name,
 		    number_of(watch, packet->position));
@@ -293,7 +294,7 @@ static void check_verdict(struct nd_stall_watch *watch)
 	enter(watch, ND_WATCH_CLEAR);
 }
 
-/* Looking */
+/* Polling */
 
 /* Returns the oldest announced packet that is still unfinished. */
 static uint64_t visit_unfinished_packets(struct nd_stall_watch *watch)
@@ -307,7 +308,7 @@ static uint64_t visit_unfinished_packets(struct nd_stall_watch *watch)
 				ring->mending->find(ring, from, &packet);
 	     from = packet.position + ring->packet_size) {
 		if (packet.late_commit)
-			tell_of_late_commit(watch, packet.position);
+			report_late_commit(watch, packet.position);
 		if (packet.position < watch->vacated_end && !packet.delivered)
 			check_verdict(watch);
 		found_suspect = packet.position >= watch->vacated_end &&
@@ -334,16 +335,16 @@ static void look_for_late_commits(struct nd_stall_watch *watch)
 	for (uint64_t from = 0; ring->mending->find(ring, from, &packet);
 	     from = packet.position + ring->packet_size)
 		if (packet.late_commit) {
-			tell_of_late_commit(watch, packet.position);
-			return; /* only the last one told is remembered, so more would repeat */
+			report_late_commit(watch, packet.position);
+			return; /* only the last report is remembered, so more would repeat */
 		}
 }
 
 /* Nothing else listens to a ring that is not drained. A read timer would signal an idle one. */
-static void rest(struct nd_stall_watch *watch)
+static void wait_for_signal(struct nd_stall_watch *watch)
 {
 	struct nd_ring *ring = watch->reader->ring;
-	struct nd_error ignored; /* there are other ways to be roused */
+	struct nd_error ignored; /* other events cause a poll too */
 
 	if (watch->stream->drained || ring->woken_by_timer || watch->signals.watched ||
 	    watch->reader->failed)
@@ -352,7 +353,7 @@ static void rest(struct nd_stall_watch *watch)
 	nd_loop_watch(loop_of(watch), &watch->signals, ring->wait_fd, EPOLLIN, &ignored);
 }
 
-void nd_stall_watch_rouse(struct nd_stall_watch *watch)
+void nd_stall_watch_poll(struct nd_stall_watch *watch)
 {
 	struct nd_ring_reader *reader = watch->reader;
 
@@ -375,12 +376,12 @@ void nd_stall_watch_rouse(struct nd_stall_watch *watch)
 		nd_stall_watch_note_activity(watch);
 	watch->produced = reader->positions.produced;
 	if (!watch->timer.set)
-		rest(watch);
+		wait_for_signal(watch);
 }
 
 static void timer_expired(struct nd_timer *timer)
 {
-	nd_stall_watch_rouse(ND_CONTAINER_OF(timer, struct nd_stall_watch, timer));
+	nd_stall_watch_poll(ND_CONTAINER_OF(timer, struct nd_stall_watch, timer));
 }
 
 static void signalled(struct nd_watch *signals, uint32_t events)
@@ -401,15 +402,15 @@ void nd_stall_watch_note_activity(struct nd_stall_watch *watch)
 void nd_stall_watch_note_packet(struct nd_stall_watch *watch, uint64_t position)
 {
 	if (position == watch->stalled)
-		nd_stall_watch_rouse(watch);
+		nd_stall_watch_poll(watch);
 	nd_stall_watch_note_activity(watch);
 }
 
-/* After a stop, the journal can close before the next patrol, and before the stream ends. */
+/* After a stop, the journal can close before the next poll, and before the stream ends. */
 void nd_stall_watch_note_caught_up(struct nd_stall_watch *watch)
 {
 	if (watch->repair_postponed)
-		nd_stall_watch_rouse(watch);
+		nd_stall_watch_poll(watch);
 	else
 		look_for_late_commits(watch);
 }
@@ -448,11 +449,11 @@ void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_lttng_stream *s
 		.reader = reader,
 		.salvages = {.stream = stream,
 			     .ring = reader->ring,
-			     .news = &watch->timer,
+			     .notify = &watch->timer,
 			     .all = CDS_LIST_HEAD_INIT(watch->salvages.all)},
 		.timer.expire = timer_expired,
 		.signals.ready = signalled,
-		.late_commit_told = ND_NO_POSITION,
+		.late_commit_reported = ND_NO_POSITION,
 		.stalled = ND_NO_POSITION,
 	};
 	reader->salvages = &watch->salvages;
@@ -466,7 +467,7 @@ void nd_stall_watch_start(struct nd_stall_watch *watch)
 	if (!watch->reader->ring->mending)
 		return;
 	enter(watch, ND_WATCH_CLEAR);
-	rest(watch);
+	wait_for_signal(watch);
 }
 
 void nd_stall_watch_end(struct nd_stall_watch *watch)

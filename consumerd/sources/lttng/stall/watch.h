@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Notices that a ring is stalled, tells of it, and repairs it once nobody can be in the packet.
+/* Detects and reports a stalled ring, and repairs it once no writer can be in the packet.
  *
- * A stalled ring signals nothing, so the watch looks at its counters twice a second while it moves.
- * It rests when the ring does, until it is roused, unless it has ever repaired the ring.
+ * A stalled ring signals nothing, so the watch polls its counters twice a second while the ring is
+ * active. Polling stops on an idle ring until nd_stall_watch_poll or new activity, unless the ring
+ * has ever been repaired.
  *
  * Threads: the stream's drain thread. On a ring that cannot stall, every call does nothing. */
 #pragma once
@@ -17,8 +18,8 @@ struct nd_commit_tally {
 	uint64_t packets, bytes;
 };
 
-/* How far it has come with the oldest packet that a writer may be in. Packets that it has found
- * vacated, which wait for their repair, are those before `vacated_end`. */
+/* The state of the oldest packet that a writer may be in. A packet is *vacated* once no writer can
+ * be in it; those before `vacated_end` are, and await repair. */
 enum nd_watch_state {
 	ND_WATCH_OFF, /* before its start, after its end, or on a ring that cannot stall */
 	ND_WATCH_CLEAR,
@@ -34,7 +35,7 @@ struct nd_stall_watch {
 	bool repairs;
 
 	struct nd_timer timer;
-	struct nd_watch signals; /* of a snapshot session's ring, while the watch rests */
+	struct nd_watch signals; /* of a snapshot session's ring, while not polling */
 	uint64_t produced;	 /* at the last look */
 
 	struct nd_unfinished suspect;
@@ -46,9 +47,9 @@ struct nd_stall_watch {
 	struct nd_commit_tally vacated;	  /* of those then, less the ones repaired since */
 	bool repair_postponed, has_repaired;
 
-	uint64_t announced_end, late_commit_told; /* positions */
-	uint64_t stalled, stalled_since;	  /* the oldest announced one that is unfinished */
-	bool obstacle_told;
+	uint64_t announced_end, late_commit_reported; /* positions */
+	uint64_t stalled, stalled_since; /* the oldest announced one that is unfinished */
+	bool obstacle_reported;
 };
 
 void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_lttng_stream *stream,
@@ -56,10 +57,10 @@ void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_lttng_stream *s
 void nd_stall_watch_start(struct nd_stall_watch *watch);
 void nd_stall_watch_end(struct nd_stall_watch *watch);
 
-/* Looks now. */
-void nd_stall_watch_rouse(struct nd_stall_watch *watch);
+/* Checks the ring now. */
+void nd_stall_watch_poll(struct nd_stall_watch *watch);
 
-/* Looks soon. */
+/* Schedules a check. */
 void nd_stall_watch_note_activity(struct nd_stall_watch *watch);
 
 /* The reader has taken that packet. Cheap enough for each. */

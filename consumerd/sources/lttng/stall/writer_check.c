@@ -11,8 +11,8 @@
 #include <stdio.h>
 
 /* No event takes this much time in user mode. The first is three clock ticks, so over 20 ms. */
-#define A_WHILE (30 * ND_MILLISECOND)
-#define A_WHILE_PER_MIB (2 * ND_MILLISECOND)
+#define MAX_EVENT_TIME (30 * ND_MILLISECOND)
+#define MAX_EVENT_TIME_PER_MIB (2 * ND_MILLISECOND)
 
 #define FIRST_PAUSE (20 * ND_MILLISECOND)
 #define MAX_PAUSE (500 * ND_MILLISECOND)
@@ -28,12 +28,12 @@ struct suspect {
 
 struct nd_writer_check {
 	struct nd_stall_workers *stall_workers;
-	struct nd_ring_mappers_question question;
-	uint64_t a_while;
+	struct nd_ring_mappers_query query;
+	uint64_t max_event_time;
 
 	/* The drain thread's. */
 	struct nd_loop *home;
-	struct nd_timer *news; /* NULL once closed */
+	struct nd_timer *notify; /* NULL once closed */
 	struct nd_timer pause, overdue;
 	uint64_t pause_length;
 	bool lent, vacated;
@@ -78,11 +78,11 @@ static int list_suspects(struct nd_writer_check *check)
 {
 	ND_CLEANUP(nd_freep) struct nd_sharer *sharers = NULL;
 	size_t count;
-	int r = nd_ring_mappers_find(&check->stall_workers->mappers, &check->question, &sharers,
+	int r = nd_ring_mappers_find(&check->stall_workers->mappers, &check->query, &sharers,
 				     &count, &check->err);
 
 	if (r == -EUSERS)
-		check->question.since = nd_now();
+		check->query.since = nd_now();
 	check->suspect_count = 0;
 	for (size_t i = 0; r == 0 && i < count; i++)
 		r = add_threads(check, &sharers[i]);
@@ -107,7 +107,7 @@ static bool has_left(const struct nd_writer_check *check, struct suspect *suspec
 		suspect->first = now;
 
 	return now.born != suspect->first.born ||
-	       now.user_time >= suspect->first.user_time + check->a_while;
+	       now.user_time >= suspect->first.user_time + check->max_event_time;
 }
 
 static void examine(struct nd_job *job)
@@ -115,7 +115,7 @@ static void examine(struct nd_job *job)
 	struct nd_writer_check *check = ND_CONTAINER_OF(job, struct nd_writer_check, round);
 	size_t kept = 0;
 
-	nd_stall_worker_give_way();
+	nd_stall_worker_drop_priority();
 	check->listed = check->listed || list_suspects(check) == 0;
 	if (!check->listed)
 		return;
@@ -129,7 +129,7 @@ static void examine(struct nd_job *job)
 }
 
 /* A runnable thread usually clears itself, so another is more worth naming. */
-static void name_obstacle(struct nd_writer_check *check)
+static void describe_obstacle(struct nd_writer_check *check)
 {
 	static const char *const words[] = {
 		[ND_THREAD_RUNNABLE] = "has yet to run",
@@ -153,7 +153,7 @@ static void name_obstacle(struct nd_writer_check *check)
 }
 
 /* A process that is stuck with its memory locked holds up whoever reads its map or its stack. */
-static void name_delay(struct nd_timer *timer)
+static void describe_delay(struct nd_timer *timer)
 {
 	struct nd_writer_check *check = ND_CONTAINER_OF(timer, struct nd_writer_check, overdue);
 	pid_t process = check->examined;
@@ -167,13 +167,13 @@ static void name_delay(struct nd_timer *timer)
 	nd_loop_set_timer(check->home, timer, OVERDUE);
 }
 
-static void lend(struct nd_timer *timer)
+static void start_round(struct nd_timer *timer)
 {
 	struct nd_writer_check *check = ND_CONTAINER_OF(timer, struct nd_writer_check, pause);
 
 	check->lent = true;
 	nd_loop_set_timer(check->home, &check->overdue, OVERDUE);
-	nd_disk_queue_run(check->stall_workers->witnesses, &check->round, check->home);
+	nd_disk_queue_run(check->stall_workers->proc_readers, &check->round, check->home);
 }
 
 static void look_again(struct nd_writer_check *check, uint64_t max_pause)
@@ -189,7 +189,7 @@ static void round_ended(struct nd_task *task)
 
 	check->lent = false;
 	nd_loop_cancel_timer(check->home, &check->overdue);
-	if (!check->news) {
+	if (!check->notify) {
 		nd_writer_check_close(check);
 	} else if (!check->listed) {
 		snprintf(check->obstacle, sizeof(check->obstacle), "%.*s", ND_STALL_REASON_SIZE - 1,
@@ -199,17 +199,17 @@ static void round_ended(struct nd_task *task)
 		else
 			nd_loop_set_timer(check->home, &check->pause, PAUSE_AFTER_FAILURE);
 	} else if (check->suspect_count > 0) {
-		name_obstacle(check);
+		describe_obstacle(check);
 		look_again(check, MAX_PAUSE);
 	} else {
 		check->vacated = true;
-		nd_loop_set_timer(check->home, check->news, 0);
+		nd_loop_set_timer(check->home, check->notify, 0);
 	}
 }
 
 struct nd_writer_check *nd_writer_check_open(struct nd_stall_workers *stall_workers,
 					     const struct nd_ring *ring, uid_t writers,
-					     struct nd_loop *home, struct nd_timer *news)
+					     struct nd_loop *home, struct nd_timer *notify)
 {
 	struct nd_writer_check *check = malloc(sizeof(*check));
 
@@ -217,16 +217,17 @@ struct nd_writer_check *nd_writer_check_open(struct nd_stall_workers *stall_work
 		return NULL;
 	*check = (struct nd_writer_check){
 		.stall_workers = stall_workers,
-		.question = {.address = ring->address, .uid = writers, .since = nd_now()},
-		.a_while = A_WHILE + ring->packet_size / ND_MIB * A_WHILE_PER_MIB,
+		.query = {.address = ring->address, .uid = writers, .since = nd_now()},
+		.max_event_time =
+			MAX_EVENT_TIME + ring->packet_size / ND_MIB * MAX_EVENT_TIME_PER_MIB,
 		.home = home,
-		.news = news,
-		.pause.expire = lend,
-		.overdue.expire = name_delay,
+		.notify = notify,
+		.pause.expire = start_round,
+		.overdue.expire = describe_delay,
 		.pause_length = FIRST_PAUSE,
 		.round = {.work = examine, .done.run = round_ended},
 	};
-	lend(&check->pause);
+	start_round(&check->pause);
 	return check;
 }
 
@@ -244,7 +245,7 @@ void nd_writer_check_close(struct nd_writer_check *check)
 {
 	if (!check)
 		return;
-	check->news = NULL;
+	check->notify = NULL;
 	nd_loop_cancel_timer(check->home, &check->overdue);
 	if (check->lent)
 		return;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Asks whether any thread can still be inside a ring's closed packets. Its suspects are all the
- * threads that share the ring, and each is cleared once /proc shows that it has exited or moved on.
+/* Checks whether any thread can still be writing to a ring's closed packets. Every thread that
+ * shares the ring is a suspect until /proc shows that it has exited or moved on.
  * docs/killed-writers.md has the argument.
  *
  * Threads: a drain thread owns it, and lends it to a worker for each round. */
@@ -11,11 +11,11 @@
 
 struct nd_writer_check;
 
-/* About the packets that are closed now. `news` is set to expire when they are found vacated.
+/* Checks the packets that are closed now. `notify` is set to expire once no writer can be in them.
  * NULL without memory. */
 struct nd_writer_check *nd_writer_check_open(struct nd_stall_workers *stall_workers,
 					     const struct nd_ring *ring, uid_t writers,
-					     struct nd_loop *home, struct nd_timer *news);
+					     struct nd_loop *home, struct nd_timer *notify);
 
 bool nd_writer_check_found_vacated(const struct nd_writer_check *check);
 

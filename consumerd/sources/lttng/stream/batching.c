@@ -7,7 +7,7 @@
 
 #define MAX_BYTES (4 * ND_MIB)
 #define MAX_DELAY (20 * ND_MILLISECOND)
-#define WARY_TIME (100 * ND_MILLISECOND)
+#define SUSPEND_TIME (100 * ND_MILLISECOND)
 
 void nd_batching_init(struct nd_batching *batching, uint64_t packet_size, unsigned depth)
 {
@@ -18,7 +18,7 @@ void nd_batching_init(struct nd_batching *batching, uint64_t packet_size, unsign
 
 void nd_batching_note_trouble(struct nd_batching *batching, uint64_t now)
 {
-	batching->wary_until = now + WARY_TIME;
+	batching->suspended_until = now + SUSPEND_TIME;
 }
 
 static void note_arrivals(struct nd_batching *batching, uint64_t closed, uint64_t now)
@@ -44,7 +44,7 @@ uint64_t nd_batching_delay(struct nd_batching *batching, uint64_t next, uint64_t
 		return 0;
 
 	uint64_t deadline = batching->deadline ?: now + MAX_DELAY;
-	if (closed - next < batching->size && now >= batching->wary_until && now < deadline &&
+	if (closed - next < batching->size && now >= batching->suspended_until && now < deadline &&
 	    batching->closed_at + batching->interval < deadline) {
 		batching->deadline = deadline;
 		return deadline - now;

@@ -11,15 +11,15 @@ struct nd_batching {
 	unsigned size; /* of a whole batch */
 	uint64_t end;  /* the packets before this are let through */
 	uint64_t closed, closed_at, interval;
-	uint64_t deadline;   /* of the batch that is filling, or 0 */
-	uint64_t wary_until; /* since the last sign of trouble */
+	uint64_t deadline;	  /* of the batch that is filling, or 0 */
+	uint64_t suspended_until; /* after the last sign of overload */
 };
 
 /* `depth` is the packets that the stream can hold. */
 void nd_batching_init(struct nd_batching *batching, uint64_t packet_size, unsigned depth);
 
 /* `next` is the first packet that is not taken, and `closed` the first that is still open. Returns
- * how long `next` may still wait for company; 0 to take it. */
+ * how long `next` may still wait for more packets; 0 to take it. */
 uint64_t nd_batching_delay(struct nd_batching *batching, uint64_t next, uint64_t closed,
 			   uint64_t now);
 

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A data stream as its stream's source: which packet comes next, to which sink, and when it ends.
- */
+/* A data stream's nd_source_ops: which packet comes next, for which sink, and when the stream
+ * ends. */
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/units.h"
 #include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/stream/data_stream_state.h"
 
-/* How long somebody who waits for the data lets a writer finish its event. */
+/* How long a stop, rotation or snapshot waits for a writer to finish its event. */
 #define WRITER_TIMEOUT ND_SECOND
 #define SNAPSHOT_WRITER_TIMEOUT (60 * ND_MILLISECOND)
 #define BLOCKED_RETRY ND_MILLISECOND
@@ -112,7 +112,7 @@ static void note_blocked(struct data_stream *data)
 		data->blocked_at = data->reader.cursor;
 		data->blocked_since = nd_loop_now(loop);
 		if (is_urgent(data))
-			nd_stall_watch_rouse(&data->stalls);
+			nd_stall_watch_poll(&data->stalls);
 	}
 	nd_stall_watch_note_activity(&data->stalls);
 	if (is_urgent(data))
@@ -370,8 +370,8 @@ static bool is_untouched(struct nd_stream *base, const struct nd_packet *packet)
 	       ring->ops->is_untouched(ring, packet->position);
 }
 
-/* The ring may fill the rest of the way without another look. The packet after that tells the
- * count. */
+/* The ring may fill up before it is sampled again. The first packet after that carries the count of
+ * discarded events. */
 static void obstructed(struct nd_stream *base, enum nd_cause cause)
 {
 	struct nd_ring_reader *reader = &data_of_base(base)->reader;
@@ -388,7 +388,7 @@ static const char *describe(struct nd_stream *base, struct nd_stream_status *sta
 	struct data_stream *data = data_of_base(base);
 	struct nd_ring_reader *reader = &data->reader;
 
-	nd_stall_watch_rouse(&data->stalls);
+	nd_stall_watch_poll(&data->stalls);
 	nd_stall_watch_describe(&data->stalls, &status->stall);
 	if (!nd_stall_watch_is_undecided(&data->stalls))
 		nd_ring_reader_update_losses(reader);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A data stream's making, its timers, and the orders that it takes. */
+/* A data stream's creation, its timers, and the commands that it takes. */
 #include "consumerd/sources/lttng/stream/data_stream_state.h"
 
 #include <errno.h>
@@ -179,9 +179,8 @@ void nd_data_stream_resume(struct nd_lttng_stream *stream)
 {
 	struct data_stream *data = data_of(stream);
 
-	if (has_ended(data))
-		return;
-	nd_data_stream_note(data, DATA_RESTARTED);
+	if (!has_ended(data))
+		nd_data_stream_note(data, DATA_RESTARTED);
 }
 
 void nd_data_stream_mark_start(struct nd_lttng_stream *stream)
@@ -222,7 +221,7 @@ void nd_data_stream_expect_end(struct nd_lttng_stream *stream)
 
 void nd_data_stream_look_for_stall(struct nd_lttng_stream *stream)
 {
-	nd_stall_watch_rouse(&data_of(stream)->stalls);
+	nd_stall_watch_poll(&data_of(stream)->stalls);
 }
 
 void nd_data_stream_add_losses(struct nd_lttng_stream *stream, struct nd_losses *total)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The stream on one CPU's ring. The rules of lttng_stream.h apply. */
+/* A data stream, which drains one CPU's ring. The rules of lttng_stream.h apply. */
 #pragma once
 
 #include "consumerd/sources/lttng/stream/flow.h"

@@ -24,7 +24,7 @@ enum data_phase {
 	PHASE_FINISHING, /* it stores what lies before `last_end`, and then ends */
 };
 
-/* What moves those two, in nd_data_stream_note. */
+/* The events that change those two states, in nd_data_stream_note. */
 enum data_event {
 	DATA_AWAITED,
 	DATA_LAST_PACKET_STAMPED,

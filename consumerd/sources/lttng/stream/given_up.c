@@ -4,7 +4,6 @@
 #include "common/units.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,7 +21,7 @@ static struct nd_packet *first_of(struct cds_list_head *packets)
 				       : cds_list_first_entry(packets, struct nd_packet, link);
 }
 
-/* The reader has counted a packet with events as one already. */
+/* The reader has already counted one lost event for a packet that is not empty. */
 static void finish(struct nd_given_up *given_up, struct nd_packet *packet, int64_t events)
 {
 	cds_list_del(&packet->link);
@@ -42,7 +41,7 @@ static bool start_decoding(struct nd_given_up *given_up, const struct nd_packet 
 
 		memcpy(copy + offset, run, size);
 	}
-	return nd_event_counter_add(&given_up->counter, copy, packet->size, 0);
+	return nd_event_counter_add(&given_up->counter, copy, packet->size);
 }
 
 static void feed_counter(struct nd_given_up *given_up)
@@ -71,7 +70,7 @@ static void retry(struct nd_timer *timer)
 	feed_counter(ND_CONTAINER_OF(timer, struct nd_given_up, retry));
 }
 
-static void counted(struct nd_event_counter *counter, uint64_t tag, int64_t events)
+static void counted(struct nd_event_counter *counter, int64_t events)
 {
 	struct nd_given_up *given_up = ND_CONTAINER_OF(counter, struct nd_given_up, counter);
 	struct nd_packet *packet = first_of(&given_up->decoding);

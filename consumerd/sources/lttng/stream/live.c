@@ -4,11 +4,11 @@
 #include "consumerd/sources/lttng/stream/metadata_stream.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 
-static void set_out(struct nd_live *live);
+static void send_request(struct nd_live *live);
 
 static struct nd_live *live_of(struct nd_task *task)
 {
-	return ND_CONTAINER_OF(task, struct nd_live, errand.task);
+	return ND_CONTAINER_OF(task, struct nd_live, request.task);
 }
 
 void nd_waiters_wake(struct cds_list_head *waiters)
@@ -31,17 +31,17 @@ static struct nd_channel *metadata_channel_of(const struct nd_channel *data)
 	return NULL;
 }
 
-static void come_back(struct nd_task *task)
+static void request_returned(struct nd_task *task)
 {
 	struct nd_live *live = live_of(task);
 	struct nd_remote_stream *remote = live->stream->remote;
 
-	live->under_way = false;
-	remote->ops->describe(remote, live->vouching_for);
+	live->in_flight = false;
+	remote->ops->describe(remote, live->requested_for);
 	if (live->stream_finished)
 		nd_lttng_stream_finished(&live->stream->base);
-	else if (live->taken > live->vouching_for)
-		set_out(live);
+	else if (live->taken > live->requested_for)
+		send_request(live);
 }
 
 static void wait_at_stream(struct nd_lttng_stream *stream, void *argument)
@@ -54,12 +54,12 @@ static void await_storage(struct nd_task *task)
 	struct nd_live *live = live_of(task);
 	struct nd_channel *metadata = metadata_channel_of(live->stream->channel);
 
-	live->errand.task.run = come_back;
-	live->errand.home = nd_drain_loop(live->stream->drain);
+	live->request.task.run = request_returned;
+	live->request.home = nd_drain_loop(live->stream->drain);
 	if (metadata)
-		nd_channel_for_each_stream(metadata, wait_at_stream, &live->errand);
+		nd_channel_for_each_stream(metadata, wait_at_stream, &live->request);
 	else
-		nd_loop_post(live->errand.home, task);
+		nd_loop_post(live->request.home, task);
 }
 
 /* The kernel's metadata needs no fetching. */
@@ -68,32 +68,32 @@ static void fetch(struct nd_task *task)
 	struct nd_live *live = live_of(task);
 	struct nd_channel *metadata = metadata_channel_of(live->stream->channel);
 
-	live->errand.task.run = await_storage;
-	live->errand.home = live->stream->control;
+	live->request.task.run = await_storage;
+	live->request.home = live->stream->control;
 	if (metadata && nd_ust_metadata_channel_takes_requests(metadata))
-		nd_ust_metadata_channel_refresh_for(metadata, &live->errand);
+		nd_ust_metadata_channel_refresh_for(metadata, &live->request);
 	else
 		await_storage(task);
 }
 
-static void set_out(struct nd_live *live)
+static void send_request(struct nd_live *live)
 {
-	live->under_way = true;
-	live->vouching_for = live->taken;
-	live->errand.task.run = fetch;
-	nd_loop_post(live->stream->control, &live->errand.task);
+	live->in_flight = true;
+	live->requested_for = live->taken;
+	live->request.task.run = fetch;
+	nd_loop_post(live->stream->control, &live->request.task);
 }
 
 void nd_live_note_packet(struct nd_live *live)
 {
 	live->taken++;
-	if (!live->under_way && live->stream->remote)
-		set_out(live);
+	if (!live->in_flight && live->stream->remote)
+		send_request(live);
 }
 
 void nd_live_finish_stream(struct nd_live *live)
 {
 	live->stream_finished = true;
-	if (!live->under_way)
+	if (!live->in_flight)
 		nd_lttng_stream_finished(&live->stream->base);
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Lets viewers see a live stream's packets once the metadata for them is stored.
  *
- * Metadata that is fetched after a packet was closed describes it. So an errand goes from the
- * stream's drain thread to control, the requester and the metadata's stream, and comes back to
- * vouch for the packets that were taken before it set out. Packets themselves never wait for it.
+ * Metadata that is fetched after a packet was closed describes it. So a request goes from the
+ * stream's drain thread to control, the requester and the metadata stream. When it returns, the
+ * packets taken before it was sent are announced to viewers. Packets themselves never wait for it.
  *
  * Threads: the calls are for the stream's drain thread. */
 #pragma once
@@ -23,12 +23,12 @@ void nd_waiters_wake(struct cds_list_head *waiters);
 /* Zeroed but for `stream` before first use. */
 struct nd_live {
 	struct nd_lttng_stream *stream;
-	uint64_t taken, vouching_for;
-	struct nd_waiter errand;
-	bool under_way, stream_finished;
+	uint64_t taken, requested_for;
+	struct nd_waiter request;
+	bool in_flight, stream_finished;
 };
 
 void nd_live_note_packet(struct nd_live *live);
 
-/* In place of nd_lttng_stream_finished: the stream must outlast the errand. */
+/* In place of nd_lttng_stream_finished: the stream must outlast the request. */
 void nd_live_finish_stream(struct nd_live *live);

@@ -8,7 +8,7 @@
 struct nd_loss_tracker {
 	struct nd_stream *stream;
 
-	enum nd_cause obstacle; /* of what the tracer loses before this position: */
+	enum nd_cause obstacle; /* the cause of the tracer's losses before `obstacle_ends` */
 	uint64_t obstacle_ends;
 
 	uint64_t last_time;	  /* the end of the last packet */
@@ -17,7 +17,7 @@ struct nd_loss_tracker {
 	uint64_t unrecorded_packets[ND_CAUSE_COUNT];
 };
 
-/* What the tracer loses up to the packet that begins at `position` is down to this. */
+/* Attributes to `cause` what the tracer loses up to the packet that begins at `position`. */
 void nd_loss_tracker_expect(struct nd_loss_tracker *losses, enum nd_cause cause, uint64_t position,
 			    uint64_t cursor);
 

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A stream is one stream of an LTTng channel: a CPU's ring, or a trace's metadata. This is what the
- * two kinds share.
+/* One stream of an LTTng channel: a CPU's ring, or a trace's metadata. This is what the two kinds
+ * share.
  *
  * Threads: control builds and frees a stream. In between, every call is for its drain thread, which
- *          control reaches with nd_channel_for_each_stream.
- * Lifetime: a stream that has ended ignores orders, so control can give them until it frees it. */
+ * control reaches with nd_channel_for_each_stream.
+ * Lifetime: a stream that has ended ignores commands, so control can give them until it frees
+ * it. */
 #pragma once
 
 #include "consumerd/engine/remote.h"
@@ -34,14 +35,14 @@ struct nd_lttng_stream {
 	uint64_t packet_size, packet_count; /* of its ring, where known */
 	char *label;			    /* for messages */
 	const char *name;		    /* of its files */
-	struct nd_remote_stream *_Atomic remote; /* a chunk may set it, once */
+	struct nd_remote_stream *_Atomic remote; /* a trace chunk may set it, once */
 
 	/* The drain thread's. */
 	struct nd_watch watch;
 	struct cds_list_head rotations;
 	struct nd_snapshot *snapshot;
 	bool orphaned;		 /* its session daemon has gone, or we are leaving it */
-	struct nd_window window; /* of that */
+	struct nd_window window; /* of `snapshot` */
 	struct nd_task ended;	 /* posted to `control` */
 
 	/* Control's. */
@@ -50,8 +51,8 @@ struct nd_lttng_stream {
 	struct cds_list_head link;
 	bool started;
 	bool has_chunk;
-	uint64_t chunk_id;	   /* where it writes, once its rotations have passed */
-	struct nd_rotation *order; /* prepared for the next call */
+	uint64_t chunk_id;	      /* where it writes, once its rotations have passed */
+	struct nd_rotation *prepared; /* for the next start, rotation or snapshot */
 };
 
 struct nd_lttng_stream_ops {
@@ -64,7 +65,7 @@ struct nd_lttng_stream_ops {
 	/* Writes `stream->snapshot` to `sink`, then closes that. */
 	void (*take_snapshot)(struct nd_lttng_stream *stream, struct nd_sink *sink);
 
-	/* True while a reader would miss something. Hurries what is left. */
+	/* True while a reader would miss something. Requests a flush of what is left. */
 	bool (*pending)(struct nd_lttng_stream *stream);
 
 	/* No more will come: writes what is left, and ends. */

@@ -35,7 +35,7 @@ static struct metadata_stream *metadata_of(struct nd_lttng_stream *stream)
 	return ND_CONTAINER_OF(stream, struct metadata_stream, stream);
 }
 
-static struct metadata_stream *metadata_of_stream(struct nd_stream *base)
+static struct metadata_stream *metadata_of_base(struct nd_stream *base)
 {
 	return ND_CONTAINER_OF(base, struct metadata_stream, stream.base);
 }
@@ -83,8 +83,8 @@ static int fill_batch(struct nd_metadata_feed *feed, struct batch *batch, size_t
 	return 0;
 }
 
-/* A viewer may read after any batch, so a live one takes all the text, up to a point that parses.
- */
+/* A viewer may read after any batch, so a live batch takes all the text and must end at a point
+ * that parses. */
 static bool has_batch(struct metadata_stream *metadata)
 {
 	bool live = metadata->stream.live;
@@ -135,7 +135,7 @@ static void move_on(struct metadata_stream *metadata)
  * that the sink gave up is offered again, for as long as the file is open. */
 static bool take(struct nd_stream *base, struct nd_packet *packet)
 {
-	struct metadata_stream *metadata = metadata_of_stream(base);
+	struct metadata_stream *metadata = metadata_of_base(base);
 	bool ending = file_is_ending(metadata);
 
 	if (metadata->refused)
@@ -157,7 +157,7 @@ static bool take(struct nd_stream *base, struct nd_packet *packet)
 
 static void release(struct nd_stream *base, struct nd_packet *packet)
 {
-	struct metadata_stream *metadata = metadata_of_stream(base);
+	struct metadata_stream *metadata = metadata_of_base(base);
 
 	nd_stream_cancel_flush(base);
 	if (packet->stored) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The stream on a trace's metadata. Every chunk and snapshot gets the whole text. The rules of
+/* A trace's metadata stream. Every chunk and snapshot gets the whole text. The rules of
  * lttng_stream.h apply. */
 #pragma once
 

@@ -44,8 +44,8 @@ enum nd_hold {
 	ND_HOLD_TAKEN,
 	ND_HOLD_UNFINISHED, /* a writer is still in it */
 	ND_HOLD_OVERWRITTEN,
-	ND_HOLD_DAMAGED, /* this packet is */
-	ND_HOLD_FAILED,	 /* the whole ring is */
+	ND_HOLD_DAMAGED, /* only this packet is unusable */
+	ND_HOLD_FAILED,	 /* the whole ring is unusable */
 };
 
 /* Once a call has failed, only `free` and `expect_end` may follow. */
@@ -53,8 +53,7 @@ struct nd_ring_ops {
 	int (*sample)(struct nd_ring *ring, struct nd_ring_positions *positions,
 		      struct nd_error *err);
 
-	/* Closes the open packet. With none open and `even_if_empty`, makes one if there is room.
-	 */
+	/* Closes the open packet. If none is, `even_if_empty` makes one, given room. */
 	int (*flush)(struct nd_ring *ring, bool even_if_empty, struct nd_error *err);
 
 	/* Protects the closed packet at `packet->position` from writers, and describes it. */

@@ -20,8 +20,7 @@ int nd_ust_data_channel_send(struct nd_channel *channel, int socket, struct nd_e
 
 /* ust_ring.c: an LTTng-UST ring. In discard mode only the consumed position protects a packet, so
  * any number can be held. In overwrite mode the library swaps one packet at a time out of the
- * writers' reach.
- */
+ * writers' reach. */
 
 struct lttng_ust_ctl_consumer_channel;
 
@@ -30,5 +29,5 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 		    const struct nd_channel_settings *settings, unsigned cpu, int file,
 		    struct nd_error *err);
 
-/* Control's, before the ring has writers. */
+/* On the control thread, before the ring has writers. */
 int nd_ust_ring_send(struct nd_ring *ring, int socket, struct nd_error *err);

@@ -46,8 +46,9 @@ void nd_guard_set_escape(sigjmp_buf *escape)
 	current_escape = escape;
 }
 
-/* `line` is "START-END PERMISSIONS OFFSET DEVICE INODE ...". 0 unless that is shared and has it. */
-static ino_t inode_if_it_has(char *line, uintptr_t address)
+/* `line` is "START-END PERMISSIONS OFFSET DEVICE INODE ...". Returns 0 unless it is a shared
+ * mapping that contains `address`. */
+static ino_t inode_if_contains(char *line, uintptr_t address)
 {
 	uintptr_t start = strtoull(line, &line, 16), end = strtoull(line + 1, &line, 16);
 
@@ -72,14 +73,14 @@ static ino_t inode_shared_at(uintptr_t address)
 			if (block[i] == '\n') {
 				line[length] = '\0';
 				length = 0;
-				inode = inode_if_it_has(line, address);
+				inode = inode_if_contains(line, address);
 			} else if (length < sizeof(line) - 1) {
 				line[length++] = block[i];
 			}
 	return inode;
 }
 
-/* Devices are not compared: on btrfs and overlayfs, `stat` gives another than the map. */
+/* Devices are not compared: on btrfs and overlayfs, `stat` and /proc/self/maps disagree. */
 static bool is_in_a_ring(const void *address)
 {
 	ino_t inode = inode_shared_at((uintptr_t)address);

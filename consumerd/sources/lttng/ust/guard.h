@@ -16,8 +16,8 @@ struct nd_guarded_files {
 /* Once, before any ring exists. */
 void nd_guard_install(void);
 
-/* Any thread. In between, a page that has gone from a mapping of these rings' files reads as zeros,
- * whoever made the mapping. The second accepts all zero. */
+/* Any thread. Between these two calls, a page truncated from one of the files reads as zeros in any
+ * mapping of ours or the library's. Removal accepts a zeroed struct. */
 void nd_guard_add_files(struct nd_guarded_files *files, const int *fds, unsigned count);
 void nd_guard_remove_files(struct nd_guarded_files *files);
 

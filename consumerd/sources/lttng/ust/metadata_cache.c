@@ -16,7 +16,7 @@
 #define MAX_PACKET_SIZE ND_MIB
 
 /* Text as it was received. */
-struct piece {
+struct segment {
 	struct cds_list_head link;
 	struct nd_fragment fragment;
 	char text[];
@@ -27,11 +27,11 @@ struct nd_metadata_cache {
 	struct nd_metadata_source source;
 	uint8_t trace_uuid[ND_UUID_SIZE];
 
-	pthread_mutex_t lock; /* a leaf, over the next four */
+	pthread_mutex_t lock; /* a leaf lock; protects the next four */
 	char *text;
 	size_t size;
 	uint64_t version;
-	struct cds_list_head early; /* pieces that wait for the text before them */
+	struct cds_list_head early; /* segments that wait for the text before them */
 
 	/* The drain thread's. */
 	struct nd_metadata_feed feed;
@@ -121,7 +121,7 @@ struct nd_metadata_cache *nd_metadata_cache_ref(struct nd_metadata_cache *cache)
 
 void nd_metadata_cache_unref(struct nd_metadata_cache *cache)
 {
-	struct piece *piece, *next;
+	struct segment *segment, *next;
 
 	if (!cache || --cache->references > 0)
 		return;
@@ -129,8 +129,8 @@ void nd_metadata_cache_unref(struct nd_metadata_cache *cache)
 		nd_log_error("session %" PRIu64
 			     ": its metadata ends at byte %zu, as the next never came",
 			     cache->source.session, cache->size);
-	cds_list_for_each_entry_safe(piece, next, &cache->early, link)
-		free(piece);
+	cds_list_for_each_entry_safe(segment, next, &cache->early, link)
+		free(segment);
 	close(cache->feed.wait_fd);
 	free(cache->text);
 	free(cache);
@@ -170,9 +170,10 @@ int nd_metadata_check_fragment(const struct nd_fragment *fragment, struct nd_err
 
 /* A race in the session daemon can start a new version past offset 0. The older text, which differs
  * only in its clock's offset, then stands in for what was never sent. */
-static int append(struct nd_metadata_cache *cache, const struct piece *piece, struct nd_error *err)
+static int append(struct nd_metadata_cache *cache, const struct segment *segment,
+		  struct nd_error *err)
 {
-	const struct nd_fragment *fragment = &piece->fragment;
+	const struct nd_fragment *fragment = &segment->fragment;
 	size_t end = fragment->offset + fragment->size;
 
 	if (fragment->version < cache->version ||
@@ -182,38 +183,38 @@ static int append(struct nd_metadata_cache *cache, const struct piece *piece, st
 	char *grown = realloc(cache->text, end);
 	if (!grown)
 		return nd_fail(err, -ENOMEM, "keeping metadata");
-	memcpy(grown + fragment->offset, piece->text, fragment->size);
+	memcpy(grown + fragment->offset, segment->text, fragment->size);
 	cache->text = grown;
 	cache->size = end;
 	cache->version = fragment->version;
 	return 0;
 }
 
-static struct piece *take_piece_that_fits(struct nd_metadata_cache *cache)
+static struct segment *take_segment_that_fits(struct nd_metadata_cache *cache)
 {
-	struct piece *piece;
+	struct segment *segment;
 
-	cds_list_for_each_entry(piece, &cache->early, link) {
-		if (piece->fragment.offset <= cache->size ||
-		    piece->fragment.version < cache->version) {
-			cds_list_del(&piece->link);
-			return piece;
+	cds_list_for_each_entry(segment, &cache->early, link) {
+		if (segment->fragment.offset <= cache->size ||
+		    segment->fragment.version < cache->version) {
+			cds_list_del(&segment->link);
+			return segment;
 		}
 	}
 	return NULL;
 }
 
-/* Pieces from the two sockets can overlap, repeat, pass each other, or come late from an older
- * version. */
-static int store(struct nd_metadata_cache *cache, struct piece *piece, struct nd_error *err)
+/* Segments from the two sockets can overlap, repeat, overtake each other, or come late from an
+ * older version. */
+static int store(struct nd_metadata_cache *cache, struct segment *segment, struct nd_error *err)
 {
 	int r = 0;
 
 	pthread_mutex_lock(&cache->lock);
-	cds_list_add_tail(&piece->link, &cache->early);
-	while (r == 0 && (piece = take_piece_that_fits(cache))) {
-		r = append(cache, piece, err);
-		free(piece);
+	cds_list_add_tail(&segment->link, &cache->early);
+	while (r == 0 && (segment = take_segment_that_fits(cache))) {
+		r = append(cache, segment, err);
+		free(segment);
 	}
 	pthread_mutex_unlock(&cache->lock);
 	return r;
@@ -222,15 +223,15 @@ static int store(struct nd_metadata_cache *cache, struct piece *piece, struct nd
 int nd_metadata_cache_receive(struct nd_metadata_cache *cache, const struct nd_fragment *fragment,
 			      int socket, struct nd_error *err)
 {
-	ND_CLEANUP(nd_freep) struct piece *piece = malloc(sizeof(*piece) + fragment->size);
+	ND_CLEANUP(nd_freep) struct segment *segment = malloc(sizeof(*segment) + fragment->size);
 
-	if (!piece)
+	if (!segment)
 		return nd_fail(err, -ENOMEM, "receiving metadata");
-	piece->fragment = *fragment;
-	if (nd_socket_receive(socket, piece->text, fragment->size, err) < 0)
+	segment->fragment = *fragment;
+	if (nd_socket_receive(socket, segment->text, fragment->size, err) < 0)
 		return nd_wrap(err, "receiving metadata");
 
-	if (store(cache, ND_TAKE(piece), err) < 0) {
+	if (store(cache, ND_TAKE(segment), err) < 0) {
 		nd_log_error("session %" PRIu64 ": %s", cache->source.session, err->text);
 		return ND_STATUS_METADATA_FAILED;
 	}

@@ -19,11 +19,11 @@ struct request {
 struct nd_requester {
 	pthread_t thread;
 
-	pthread_mutex_t exchange_lock; /* one request at a time; over the next two */
+	pthread_mutex_t exchange_lock; /* one request at a time; protects the next two */
 	int socket;
 	bool broken;
 
-	pthread_mutex_t queue_lock; /* a leaf, over the rest */
+	pthread_mutex_t queue_lock; /* a leaf lock; protects the rest */
 	pthread_cond_t wanted;
 	struct cds_list_head queue;
 	bool stopping;
@@ -89,7 +89,7 @@ static void *run_requester(void *argument)
 	struct nd_error err;
 
 	while ((request = wait_for_request(requester))) {
-		/* A closed socket is control's to notice. */
+		/* The control thread notices a closed socket itself. */
 		if (nd_requester_refresh_now(requester, request->cache, &err) < 0 &&
 		    err.code != -EPIPE)
 			nd_log_error("%s", err.text);

@@ -17,7 +17,7 @@ struct nd_ring_files {
 	struct nd_guarded_files guarded;
 };
 
-/* Files for the library to fill. Deinit after a failure too. */
+/* Creates the files for liblttng-ust-ctl to fill. Deinit after a failure too. */
 int nd_ring_files_init(struct nd_ring_files *files, struct nd_engine *engine,
 		       const struct nd_channel_settings *settings, unsigned count,
 		       struct nd_error *err);

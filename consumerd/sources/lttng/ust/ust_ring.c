@@ -202,8 +202,8 @@ static bool hides_loss(struct nd_ring *ring, uint64_t told)
 	return discarded(ring) > told;
 }
 
-/* A writer reserves before it stores a byte, though one that was repaired over did so laps ago. In
- * overwrite mode, sub-buffers change places. */
+/* A writer reserves before it stores a byte. That proves nothing after a repair, as a writer
+ * presumed dead reserved laps ago, nor in overwrite mode, where sub-buffers change places. */
 static bool is_untouched(struct nd_ring *ring, uint64_t position)
 {
 	uint64_t produced = ND_GUARDED(read_produced(ust_of(ring)), UINT64_MAX);

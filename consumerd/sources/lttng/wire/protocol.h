@@ -53,7 +53,6 @@ enum nd_reply_code {
 	ND_STATUS_NO_DESCRIPTOR = 102,
 	ND_STATUS_STREAM_FAILED = 109,
 	ND_STATUS_METADATA_FAILED = 115,
-	ND_STATUS_FATAL = 116,
 	ND_STATUS_RELAY_FAILED = 117,
 	ND_STATUS_CHANNEL_FAILED = 118,
 	ND_STATUS_CHANNEL_NOT_FOUND = 119,
@@ -114,7 +113,7 @@ struct nd_command {
 		struct nd_fragment {
 			uint64_t offset, size, version;
 		} fragment;
-		struct nd_snapshot_order {
+		struct nd_snapshot_request {
 			uint64_t packet_limit; /* 0 for all */
 			const char *directory; /* in place of the channel's; may be NULL */
 		} snapshot;

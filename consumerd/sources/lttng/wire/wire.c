@@ -196,7 +196,7 @@ static int decode_snapshot(const struct nd_message *m, struct nd_command *comman
 {
 	decode_relay(m, 4108, command);
 	command->key = u64_at(m, 4116);
-	command->snapshot = (struct nd_snapshot_order){
+	command->snapshot = (struct nd_snapshot_request){
 		.packet_limit = u64_at(m, 4124),
 		.directory = command->to_relay ? string_at(m, 4, PATH_FIELD) : NULL,
 	};
