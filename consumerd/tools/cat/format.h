@@ -6,7 +6,7 @@
 #include "consumerd/tools/trace/event.h"
 
 struct nd_printer {
-	bool shows_hosts; /* there may be several */
+	bool shows_hosts; /* the inputs may be from several hosts */
 	void *state;	  /* the format's own; NULL at first */
 	struct nd_cat_output out;
 };

@@ -15,13 +15,13 @@
 
 #define MAX_DIGITS 20
 #define MAX_ESCAPE 8
-#define PIECE_SIZE 1024
+#define STEP_SIZE 1024
 
 static bool can_retry(struct nd_cat_output *out)
 {
-	struct pollfd room = {.fd = out->fd, .events = POLLOUT};
+	struct pollfd writable = {.fd = out->fd, .events = POLLOUT};
 
-	if (errno == EAGAIN && poll(&room, 1, -1) > 0)
+	if (errno == EAGAIN && poll(&writable, 1, -1) > 0)
 		return true;
 	return errno == EINTR && !*out->interrupted;
 }
@@ -47,7 +47,7 @@ void nd_put_padded(struct nd_cat_output *out, uint64_t value, unsigned width)
 		count++;
 	count = MAX(count, width);
 
-	char *digits = nd_cat_output_room(out, count);
+	char *digits = nd_cat_output_space(out, count);
 	out->used += count;
 	for (; count >= 2; value /= 100) {
 		uint8_t pair = value % 100;
@@ -72,7 +72,7 @@ void nd_put_hex(struct nd_cat_output *out, uint64_t value)
 
 	nd_put(out, "0x");
 
-	char *digits = nd_cat_output_room(out, count);
+	char *digits = nd_cat_output_space(out, count);
 	out->used += count;
 	for (; count > 0; value >>= 4)
 		digits[--count] = "0123456789abcdef"[value & 0xf];
@@ -100,21 +100,21 @@ static size_t put_special(struct nd_cat_output *out, const uint8_t *bytes, size_
 {
 	static const char named[] = "\"\\\n\t\r", letters[] = "\"\\ntr";
 	const char *name = memchr(named, *bytes, strlen(named));
-	char *room = nd_cat_output_room(out, MAX_ESCAPE);
+	char *space = nd_cat_output_space(out, MAX_ESCAPE);
 	ucs4_t character;
 	int size = u8_mbtoucr(&character, bytes, length);
 
 	if (name) {
-		out->used += sprintf(room, "\\%c", letters[name - named]);
+		out->used += sprintf(space, "\\%c", letters[name - named]);
 	} else if (size > 0 && !uc_is_cntrl(character)) {
-		memcpy(room, bytes, size);
+		memcpy(space, bytes, size);
 		out->used += size;
 	} else if (size > 0 && escapes == ND_ESCAPES_JSON) {
-		out->used += sprintf(room, "\\u%04x", (uint16_t)character);
+		out->used += sprintf(space, "\\u%04x", (uint16_t)character);
 	} else {
 		/* JSON has no way to hold a stray byte, so its string shows the C escape. */
-		out->used +=
-			sprintf(room, escapes == ND_ESCAPES_JSON ? "\\\\x%02x" : "\\x%02x", *bytes);
+		out->used += sprintf(space, escapes == ND_ESCAPES_JSON ? "\\\\x%02x" : "\\x%02x",
+				     *bytes);
 		return 1;
 	}
 	return size;
@@ -126,13 +126,13 @@ void nd_put_escaped(struct nd_cat_output *out, const char *text, size_t length,
 	const uint8_t *bytes = (const uint8_t *)text;
 
 	while (length > 0) {
-		size_t piece = MIN(length, PIECE_SIZE), done = 0;
-		char *room = nd_cat_output_room(out, piece);
+		size_t step = MIN(length, STEP_SIZE), done = 0;
+		char *space = nd_cat_output_space(out, step);
 
-		for (; done < piece && is_plain[bytes[done]]; done++)
-			room[done] = (char)bytes[done];
+		for (; done < step && is_plain[bytes[done]]; done++)
+			space[done] = (char)bytes[done];
 		out->used += done;
-		if (done < piece)
+		if (done < step)
 			done += put_special(out, bytes + done, length - done, escapes);
 		bytes += done;
 		length -= done;

@@ -19,20 +19,21 @@ struct nd_cat_output {
 
 void nd_cat_output_flush(struct nd_cat_output *out);
 
-/* Where up to `size` bytes, a small number, can go. The caller adds to `used`. */
-static inline char *nd_cat_output_room(struct nd_cat_output *out, size_t size)
+/* Flushes if needed to make space for `size` bytes, a small number. The caller writes there and
+ * adds to `used`. */
+static inline char *nd_cat_output_space(struct nd_cat_output *out, size_t size)
 {
 	if (size > sizeof(out->bytes) - out->used)
 		nd_cat_output_flush(out);
 	return out->bytes + out->used;
 }
 
-/* For short texts of our own. */
+/* For short strings that need no escaping. */
 static inline void nd_put(struct nd_cat_output *out, const char *text)
 {
 	size_t size = strlen(text);
 
-	memcpy(nd_cat_output_room(out, size), text, size);
+	memcpy(nd_cat_output_space(out, size), text, size);
 	out->used += size;
 }
 

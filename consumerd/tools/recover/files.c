@@ -13,7 +13,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* A folder is locked while it is repaired, so one name does for all. */
+/* A folder is locked while it is repaired, so one temporary name is enough. */
 #define TEMPORARY ".recovering"
 
 #define MAX_WHOLE_FILE ND_GIB
@@ -25,7 +25,7 @@ void nd_bytes_deinit(struct nd_bytes *bytes)
 	*bytes = (struct nd_bytes){0};
 }
 
-static size_t room_for(size_t size)
+static size_t capacity_for(size_t size)
 {
 	return (size_t)2 << (63 - __builtin_clzll(size | 1));
 }
@@ -34,7 +34,7 @@ void nd_bytes_append(struct nd_bytes *bytes, const void *more, size_t size)
 {
 	if (size == 0)
 		return;
-	bytes->data = nd_allocated(realloc(bytes->data, room_for(bytes->size + size)));
+	bytes->data = nd_allocated(realloc(bytes->data, capacity_for(bytes->size + size)));
 	memcpy(bytes->data + bytes->size, more, size);
 	bytes->size += size;
 	bytes->data[bytes->size] = '\0';

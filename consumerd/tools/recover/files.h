@@ -26,13 +26,13 @@ int nd_flush(int fd, struct nd_error *err);
 /* Moves `*end` on, to just after the last byte before `limit` that is not a zero. */
 int nd_find_end_of_data(int fd, uint64_t *end, uint64_t limit, struct nd_error *err);
 
-/* Makes the empty file `to` a copy of those bytes, in which zeros take no room. */
+/* Copies that range of `from` to the empty file `to`, leaving holes for blocks of zeros. */
 int nd_copy_sparsely(int from, uint64_t offset, uint64_t size, int to, struct nd_error *err);
 
 /* A missing file reads as an empty one. */
 int nd_read_whole_file(int folder, const char *name, struct nd_bytes *bytes, struct nd_error *err);
 
-/* At every moment, and after a power cut, the name gives the old bytes or the new. */
+/* Replaces a file atomically: even after a power cut, it has its old contents or the new. */
 typedef int nd_file_filler(int fd, const void *context, struct nd_error *err);
 int nd_put_file(int folder, const char *name, mode_t mode, nd_file_filler *fill,
 		const void *context, struct nd_error *err);

@@ -2,6 +2,7 @@
 #include "consumerd/tools/recover/recovery.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/formats/dat/table.h"
@@ -12,7 +13,6 @@
 #include "consumerd/tools/trace/words.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -56,11 +56,11 @@ static int finish(const struct recording *recording, struct nd_dat_work *work, s
 	return MIN(files, 0);
 }
 
-/* Its name in a collector's state, from malloc; NULL if the description does not tell. */
+/* The chunk's name in a collector's state, from malloc. NULL if its description is unreadable. */
 static char *name_chunk(const struct nd_dat_work *work)
 {
 	ND_CLEANUP(nd_dat_description_deinit) struct nd_dat_description description;
-	struct nd_error ignored; /* the next step meets it again */
+	struct nd_error ignored; /* a later step fails the same way, and reports it */
 	char *name;
 
 	if (nd_dat_work_describe(work, &description, &ignored) < 0)
@@ -71,7 +71,8 @@ static char *name_chunk(const struct nd_dat_work *work)
 			: name);
 }
 
-/* Finishing moves the pages, so a collector could not go on from its checkpoints. */
+/* Finishing a chunk moves its pages, which invalidates a collector's checkpoints. So a chunk that
+ * may be resumed is only copied, unless --final was given. */
 static int repair(const struct recording *recording, struct nd_dat_work *work, struct nd_error *err)
 {
 	ND_CLEANUP(nd_resumable_deinit) struct nd_resumable resumable = {.lock = -1};
@@ -109,23 +110,19 @@ static int check_finished_file(const struct nd_tree_entry *entry, void *context,
 	return 0;
 }
 
-static bool has(int folder, const char *name)
-{
-	return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 static int visit(int folder, void *context, struct nd_error *err)
 {
 	ND_CLEANUP(nd_dat_work_deinit) struct nd_dat_work work = {.fd = -1};
 	struct recording *recording = context;
 
-	if (has(folder, ND_ORIGIN_FILE)) /* routed files are reached by their trace's links */
+	/* Routed files are reached by their trace's links. */
+	if (nd_file_exists(folder, ND_ORIGIN_FILE))
 		return 0;
 
 	int unfinished = nd_dat_work_init(&work, folder, err);
 	if (unfinished < 0)
 		return unfinished;
-	if (unfinished && (work.count > 0 || has(work.fd, ND_DAT_DESCRIPTION))) {
+	if (unfinished && (work.count > 0 || nd_file_exists(work.fd, ND_DAT_DESCRIPTION))) {
 		recording->found = true;
 		return repair(recording, &work, err);
 	}

@@ -14,7 +14,7 @@
 
 struct sources {
 	ND_LIST(struct nd_dat_regions) files;
-	struct stat newest; /* the copy takes its time */
+	struct stat newest; /* the copy gets this file's attributes */
 };
 
 static void sources_deinit(struct sources *sources)

@@ -7,7 +7,7 @@
 #include "consumerd/tools/recover/survey/survey.h"
 
 static void repair_folders(struct nd_recovery *recovery, const struct nd_trace_set *set,
-			   struct nd_judge *judge, bool heirs)
+			   struct nd_judge *judge, bool last_chunks)
 {
 	struct nd_error err;
 
@@ -15,7 +15,7 @@ static void repair_folders(struct nd_recovery *recovery, const struct nd_trace_s
 		struct nd_crashed_folder *folder = *each;
 		struct nd_repair_ctx ctx = {.recovery = recovery, .judge = judge, .folder = folder};
 
-		if (!folder->refused && heirs == nd_is_last_chunk(folder) &&
+		if (!folder->refused && last_chunks == nd_is_last_chunk(folder) &&
 		    nd_recovery_enter(recovery, folder->path, nd_repair_folder, &ctx, &err) < 0)
 			nd_recovery_fault(recovery, folder->path, &err);
 	}
@@ -29,7 +29,7 @@ static int replace_marks(int fd, void *context, struct nd_error *err)
 	return nd_marks_replace(ctx, err);
 }
 
-/* Last, as one folder's marks may be all that leads to another's rings. */
+/* Runs last, because one folder's marks may be the only record of where another's rings are. */
 static void unmark_folders(struct nd_recovery *recovery, const struct nd_trace_set *set)
 {
 	bool all_went_well = recovery->faults == 0;

@@ -55,7 +55,7 @@ void nd_recovery_tell(struct nd_recovery *recovery, const char *path, const char
 
 	ND_CLEANUP(nd_freep) char *shown = nd_readable(text);
 	puts(shown);
-	fflush(stdout); /* an interrupted run has said what it did, too */
+	fflush(stdout); /* so that an interrupted run still shows what it did */
 	recovery->repairs++;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One run of `numadrain recover`, as each kind of folder sees it. */
+/* The options and results of one run of `numadrain recover`. */
 #pragma once
 
 #include "common/error.h"
@@ -25,7 +25,7 @@ typedef int nd_folder_action(int folder, void *context, struct nd_error *err);
 int nd_recovery_enter(const struct nd_recovery *recovery, const char *path,
 		      nd_folder_action *action, void *context, struct nd_error *err);
 
-/* A line of the results: what was done to a file. It must read well after "would have". */
+/* Prints one line about a repair. A dry run puts "would have" before the text. */
 void nd_recovery_tell(struct nd_recovery *recovery, const char *path, const char *format, ...)
 	ND_PRINTF(3, 4);
 
@@ -39,12 +39,12 @@ void nd_recover_tree(struct nd_recovery *recovery);
 
 /* lttng.c */
 
-/* Picks out the folders of LTTng's traces, whichever consumer or collector wrote them. */
+/* Repairs the LTTng traces among `paths`, whichever consumer or collector wrote them. */
 void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths);
 
 /* ftrace.c */
 
-/* Picks out the folders of numadrain's ftrace recordings, and finishes those that need it. */
+/* Finishes the interrupted ftrace recordings among `paths`, and checks the finished ones. */
 void nd_recover_ftrace(struct nd_recovery *recovery, const nd_names *paths);
 
 /* ftrace_copy.c */

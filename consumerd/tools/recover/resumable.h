@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A folder in a collector's output whose sender may still come back. The collector then cuts each
- * file back to its checkpoint, so all up to there must stay as it is. */
+/* A folder in a collector's output whose sender may still reconnect. The collector then truncates
+ * each file to its checkpoint, so a repair must not change anything before that. */
 #pragma once
 
 #include "common/list.h"
@@ -11,8 +11,9 @@ struct nd_resumable {
 	ND_LIST(struct nd_checkpoint) checkpoints; /* of the session's streams, or the chunk's */
 };
 
-/* Fails with -EBUSY while a collector is writing the session; or only that chunk of it, unless
- * `chunk`, its name in the collector's state, is NULL. Deinitialize it in any case. */
+/* Fails with -EBUSY while a collector is writing the session. With `chunk`, a name in the
+ * collector's state, only that chunk's checkpoints are checked and loaded. Deinitialize `resumable`
+ * even after a failure. */
 int nd_resumable_init(struct nd_resumable *resumable, int folder, const char *chunk,
 		      struct nd_error *err);
 void nd_resumable_deinit(struct nd_resumable *resumable);
@@ -22,7 +23,7 @@ static inline bool nd_may_resume(const struct nd_resumable *resumable)
 	return resumable->checkpoints.count > 0;
 }
 
-/* From then on, the collector drops the chunk's records as repeats. */
+/* Marks the chunk as ended, so that the collector drops its records as repeats. */
 int nd_resumable_end_chunk(const struct nd_resumable *resumable, const char *chunk,
 			   struct nd_error *err);
 

@@ -2,6 +2,7 @@
 #include "consumerd/tools/recover/recovery.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "consumerd/sinks/file/routing/layout.h"
 #include "consumerd/sinks/file/routing/routed.h"
@@ -10,7 +11,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 struct search {
@@ -18,12 +18,13 @@ struct search {
 	nd_names paths;
 };
 
-/* Its files are reached by their trace's links, which is where their marks and indexes are. */
+/* A routed folder's files are repaired through their trace's links, where the marks and indexes
+ * are. */
 static bool is_routed(const struct nd_tree_entry *entry)
 {
 	ND_CLEANUP(nd_freep) char *origin = nd_path_join(entry->name, ND_ORIGIN_FILE);
 
-	return faccessat(entry->folder, origin, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	return nd_file_exists(entry->folder, origin);
 }
 
 static int note_folder(const struct nd_tree_entry *entry, void *context, struct nd_error *err)

@@ -6,7 +6,7 @@
 #include "consumerd/tools/trace/survey/dat_scan.h"
 #include "consumerd/tools/trace/survey/survey.h"
 
-/* Gaps of one cause that are closer than this are told as one. */
+/* Gaps of one cause that are closer than this are merged. */
 #define MERGE_DISTANCE (100 * ND_MILLISECOND)
 
 struct account {
@@ -29,7 +29,7 @@ static int by_time(const void *first, const void *second)
 	       ND_COMPARE(a->cause, b->cause);
 }
 
-/* Each snapshot that has a salvaged packet, or one of ftrace's gaps, tells of that loss again. */
+/* Overlapping snapshots each record the same salvaged packet or ftrace gap. Keeps one. */
 static void drop_repeats(struct nd_report_stream *stream)
 {
 	struct nd_loss *items = stream->gaps.items;
@@ -191,7 +191,7 @@ static void note_packet(void *context, const struct nd_report_file *file,
 	account->end = MAX(account->end, packet->end);
 }
 
-/* What no journal tells of is a gap of unknown cause. */
+/* A loss that no journal explains becomes a gap of unknown cause. */
 static void add_unexplained(struct account *account)
 {
 	struct nd_report_stream *stream = account->stream;

@@ -25,12 +25,9 @@ struct claim {
 	bool refused; /* the recorded reserve did not suffice */
 };
 
-struct claims {
-	struct claim *items;
-	size_t count;
-};
+typedef ND_LIST(struct claim) claim_list;
 
-/* In bytes, for the neediest of a channel's rings. */
+/* The largest size in bytes that any of a channel's rings needs. */
 struct ring_needs {
 	double with_reserve, without_reserve;
 	bool closed_early; /* by a timer, so that larger sub-buffers would stay empty */
@@ -65,18 +62,18 @@ static uint64_t guess_subbuf_count(const struct nd_report_channel *channel)
 static void find_recorded_ring(struct nd_report_channel *channel, uint64_t subbuf_count)
 {
 	struct nd_channel_advice *advice = &channel->advice;
-	struct nd_ring_shape told = {0};
+	struct nd_ring_shape known = {0};
 	uint64_t largest_packet = getpagesize();
 
 	for (ND_EACH(stream, &channel->streams)) {
-		told.subbuf_size = MAX(told.subbuf_size, stream->subbuf_size);
-		told.subbuf_count = MAX(told.subbuf_count, stream->subbuf_count);
+		known.subbuf_size = MAX(known.subbuf_size, stream->subbuf_size);
+		known.subbuf_count = MAX(known.subbuf_count, stream->subbuf_count);
 		largest_packet = MAX(largest_packet, stream->largest_packet);
 	}
-	advice->size_assumed = told.subbuf_size == 0;
-	advice->count_assumed = told.subbuf_count == 0 && subbuf_count == 0;
-	advice->recorded.subbuf_size = power_of_two_from(told.subbuf_size ?: largest_packet);
-	advice->recorded.subbuf_count = told.subbuf_count ?: subbuf_count ?: guess_subbuf_count(channel);
+	advice->size_assumed = known.subbuf_size == 0;
+	advice->count_assumed = known.subbuf_count == 0 && subbuf_count == 0;
+	advice->recorded.subbuf_size = power_of_two_from(known.subbuf_size ?: largest_packet);
+	advice->recorded.subbuf_count = known.subbuf_count ?: subbuf_count ?: guess_subbuf_count(channel);
 }
 
 /* The ring was full if anything was lost. */
@@ -131,7 +128,7 @@ static bool is_overload(const struct nd_shortage *shortage, const struct nd_repo
 	       duration >= OVERLOAD_DURATION && duration > (channel->end - channel->begin) / 2;
 }
 
-static void add_claim(struct claims *claims, const struct nd_shortage *shortage,
+static void add_claim(claim_list *claims, const struct nd_shortage *shortage,
 		      const struct nd_channel_advice *advice)
 {
 	/* A parked packet costs an extra page. */
@@ -148,7 +145,7 @@ static void add_claim(struct claims *claims, const struct nd_shortage *shortage,
 	};
 }
 
-static void advise_channel(struct nd_report_channel *channel, struct claims *claims)
+static void advise_channel(struct nd_report_channel *channel, claim_list *claims)
 {
 	struct nd_channel_advice *advice = &channel->advice;
 	struct nd_shortages shortages = {0};
@@ -181,11 +178,11 @@ static int by_node_and_time(const void *first, const void *second)
 	return ND_COMPARE(a->node, b->node) ?: ND_COMPARE(a->begin, b->begin);
 }
 
-/* On the neediest node at its worst: all that its streams hold, and what must be free for the
- * largest to be allowed its share. */
-static double reserve_for(struct claims *claims)
+/* The peak need of the busiest node: all that its streams hold at once, plus what must stay free
+ * for the largest of them to be allowed its share. */
+static double reserve_for(claim_list *claims)
 {
-	struct claims held = {0};
+	claim_list held = {0};
 	double most = 0;
 
 	nd_list_sort(claims, by_node_and_time);
@@ -231,7 +228,7 @@ static bool rings_alone_suffice(const struct nd_report *report)
 	return true;
 }
 
-static void advise_reserve(struct nd_report *report, struct claims *claims)
+static void advise_reserve(struct nd_report *report, claim_list *claims)
 {
 	struct nd_reserve_advice reserve = recorded_reserve(report);
 	uint64_t needed = whole_bytes(MARGIN * reserve_for(claims));
@@ -239,7 +236,8 @@ static void advise_reserve(struct nd_report *report, struct claims *claims)
 
 	for (ND_EACH(claim, claims))
 		refused |= claim->refused;
-	/* Then streams outside this folder had the rest. */
+	/* The reserve ran out although this trace fits in it, so other streams must have used it
+	 * too. */
 	if (refused && needed <= reserve.had)
 		needed += reserve.had;
 
@@ -251,7 +249,7 @@ static void advise_reserve(struct nd_report *report, struct claims *claims)
 
 void nd_report_advise(struct nd_report *report, uint64_t subbuf_count)
 {
-	struct claims claims = {0};
+	claim_list claims = {0};
 
 	for (ND_EACH(channel, &report->channels)) {
 		find_recorded_ring(channel, subbuf_count);

@@ -9,10 +9,9 @@
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/survey/recording.h"
 
-#include <inttypes.h>
 #include <sys/sendfile.h>
 
-/* These keep a report quick. */
+/* These limits keep a report quick. */
 #define MAX_SAMPLES 12
 #define MAX_SAMPLES_PER_CHANNEL 4
 #define MAX_SAMPLED_BYTES (32 * ND_MIB)

@@ -57,25 +57,25 @@ static void write_element(const char *tag, const char *text, FILE *out)
 	fprintf(out, "</%s>", tag);
 }
 
-/* Plain text on its way into an element. */
-struct passage {
+/* Collects plain text, to be escaped into an element. */
+struct text_buffer {
 	FILE *file;
 	char *text;
 	size_t size;
 };
 
-static FILE *begin_passage(struct passage *passage)
+static FILE *open_buffer(struct text_buffer *buffer)
 {
-	passage->file = nd_allocated(open_memstream(&passage->text, &passage->size));
-	return passage->file;
+	buffer->file = nd_allocated(open_memstream(&buffer->text, &buffer->size));
+	return buffer->file;
 }
 
-static void end_passage(struct passage *passage, const char *tag, FILE *out)
+static void write_buffer(struct text_buffer *buffer, const char *tag, FILE *out)
 {
-	nd_allocated(nd_file_close_text(passage->file, &passage->text) ? passage->text : NULL);
-	if (passage->size > 0)
-		write_element(tag, passage->text, out);
-	free(passage->text);
+	nd_allocated(nd_file_close_text(buffer->file, &buffer->text) ? buffer->text : NULL);
+	if (buffer->size > 0)
+		write_element(tag, buffer->text, out);
+	free(buffer->text);
 }
 
 static void write_gaps(const struct nd_report_channel *channel, FILE *out)
@@ -104,19 +104,19 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 static void write_channel(const struct nd_report *report, const struct nd_report_channel *channel,
 			  FILE *out)
 {
-	struct passage passage;
+	struct text_buffer buffer;
 
 	write_element("h2", nd_say_channel(channel).text, out);
-	nd_channel_write_summary(channel, begin_passage(&passage));
-	end_passage(&passage, "pre", out);
-	nd_channel_write_advice(channel, &report->reserve, begin_passage(&passage));
-	end_passage(&passage, "pre", out);
+	nd_channel_write_summary(channel, open_buffer(&buffer));
+	write_buffer(&buffer, "pre", out);
+	nd_channel_write_advice(channel, &report->reserve, open_buffer(&buffer));
+	write_buffer(&buffer, "pre", out);
 	nd_channel_write_chart(channel, MAX_ROWS / MIN(report->channels.count, MAX_CHANNELS), out);
 	write_gaps(channel, out);
-	nd_channel_write_cuts(channel, begin_passage(&passage));
-	end_passage(&passage, "pre", out);
-	nd_channel_write_incidents(channel, begin_passage(&passage));
-	end_passage(&passage, "pre", out);
+	nd_channel_write_cuts(channel, open_buffer(&buffer));
+	write_buffer(&buffer, "pre", out);
+	nd_channel_write_incidents(channel, open_buffer(&buffer));
+	write_buffer(&buffer, "pre", out);
 }
 
 static int by_loss(const void *first, const void *second)
@@ -143,13 +143,13 @@ static void write_channels(const struct nd_report *report, FILE *out)
 
 void nd_report_write_html(const struct nd_report *report, FILE *out)
 {
-	struct passage passage;
+	struct text_buffer buffer;
 
 	fputs(head, out);
 	write_element("title", report->path, out);
 	write_element("h1", report->path, out);
-	nd_report_write_verdict(report, begin_passage(&passage));
-	end_passage(&passage, "p", out);
+	nd_report_write_verdict(report, open_buffer(&buffer));
+	write_buffer(&buffer, "p", out);
 	if (report->warnings.count > 0) {
 		fputs("<ul class=warning>", out);
 		for (ND_EACH(warning, &report->warnings))

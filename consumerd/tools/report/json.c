@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The names here are a promise: add to them, but never change or remove one. */
+/* These keys are a stable interface: add to them, but never change or remove one. */
 #include "common/json.h"
 #include "common/cleanup.h"
 #include "consumerd/tools/report/output.h"

@@ -24,13 +24,14 @@ static size_t first_ending_from(const struct nd_losses *steps, uint64_t time)
 	return low;
 }
 
-static void cancel_overlaps(struct nd_loss *told, struct nd_losses *steps)
+static void cancel_overlaps(struct nd_loss *journaled, struct nd_losses *steps)
 {
-	for (size_t i = first_ending_from(steps, told->begin);
-	     i < steps->count && steps->items[i].begin <= told->end && nd_any_loss(told->count);
+	for (size_t i = first_ending_from(steps, journaled->begin);
+	     i < steps->count && steps->items[i].begin <= journaled->end &&
+	     nd_any_loss(journaled->count);
 	     i++) {
-		cancel_out(&told->count.events, &steps->items[i].count.events);
-		cancel_out(&told->count.packets, &steps->items[i].count.packets);
+		cancel_out(&journaled->count.events, &steps->items[i].count.events);
+		cancel_out(&journaled->count.packets, &steps->items[i].count.packets);
 	}
 }
 
@@ -44,11 +45,11 @@ static int by_end(const void *first, const void *second)
 void nd_reconcile(const struct nd_report_stream *stream, struct nd_losses *steps,
 		  struct nd_losses *outside)
 {
-	struct nd_losses told = {0};
+	struct nd_losses journaled = {0};
 	uint64_t unmatched = 0;
 
 	for (ND_EACH(gap, &stream->gaps)) {
-		struct nd_loss *copy = nd_list_add(&told);
+		struct nd_loss *copy = nd_list_add(&journaled);
 
 		*copy = *gap;
 		/* The consumer counts a cut packet as one event, so that readers show it. */
@@ -56,19 +57,20 @@ void nd_reconcile(const struct nd_report_stream *stream, struct nd_losses *steps
 			copy->count.events = nd_sum(gap->count.events, gap->count.packets);
 	}
 
-	/* A merged entry spans those of other causes, and must not take their steps. So the entry
-	 * that ends first chooses first. An outside step also holds older losses, so it comes last.
-	 */
-	nd_list_sort(&told, by_end);
-	for (ND_EACH(entry, &told)) {
+	/* A merged journal entry can span entries of other causes, and must not cancel their steps,
+	 * so entries are matched in the order of their ends. Steps across absent packets also
+	 * include older losses, so they are matched last. */
+	nd_list_sort(&journaled, by_end);
+	for (ND_EACH(entry, &journaled)) {
 		cancel_overlaps(entry, steps);
 		cancel_overlaps(entry, outside);
 		if (entry->end <= stream->end && entry->cause != ND_CAUSE_KILLED_WRITER)
 			unmatched = nd_sum(unmatched, entry->count.events);
 	}
 
-	/* The tracer's count is a running total, so it has these too, whatever the times say. */
+	/* The tracer's count is a running total, so it includes these events even if no time
+	 * matches. */
 	for (ND_EACH(step, steps))
 		cancel_out(&unmatched, &step->count.events);
-	free(told.items);
+	free(journaled.items);
 }

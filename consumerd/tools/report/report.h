@@ -29,14 +29,14 @@ const struct nd_report_channel *nd_report_first_cut(const struct nd_report *repo
 void nd_stream_account(struct nd_report *report, struct nd_report_stream *stream,
 		       uint64_t channel_begin);
 
-/* reconcile.c: most losses are told twice: by a journal, and by a step in the packets' counters. */
+/* reconcile.c: most losses appear twice: in a journal, and as a step in the packets' counters. */
 
 struct nd_losses {
 	struct nd_loss *items;
 	size_t count;
 };
 
-/* Takes from the steps what the stream's gaps, which are from its journals, tell already. `outside`
+/* Subtracts from the steps the losses that the stream's journals already gave as gaps. `outside`
  * are the steps across absent packets. Each list is in order of time. */
 void nd_reconcile(const struct nd_report_stream *stream, struct nd_losses *steps,
 		  struct nd_losses *outside);

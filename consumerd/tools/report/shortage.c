@@ -105,21 +105,22 @@ static struct overflows sum_overflows(const struct nd_shortage *shortage,
 	return sum;
 }
 
-/* A ring that is drained between overflows needs room for the worst of them, not for their sum.
- * Without a cause, the disk is cleared only if it turned the ring over quickly, or none could. */
+/* A ring that is drained between overflows needs room for the worst of them, not for their sum. If
+ * the cause is unknown, a slow disk is ruled out only if it drained the ring quickly, or if no disk
+ * could have kept up. */
 static void discount_repeats(struct nd_shortage *shortage, struct overflows overflows,
 			     struct nd_ring_shape ring)
 {
 	double duration = (double)MAX(shortage->end - shortage->begin, 1);
 	double load = (overflows.stored + shortage->lost) / duration;
 	double ring_bytes = (double)nd_ring_bytes(ring);
-	bool disk_is_cleared = overflows.stored / duration * ND_BURST_WINDOW > ring_bytes ||
-			       load * MIN_FILL_TIME > ring_bytes;
+	bool disk_ruled_out = overflows.stored / duration * ND_BURST_WINDOW > ring_bytes ||
+			      load * MIN_FILL_TIME > ring_bytes;
 	double before = nd_shortage_excess(shortage);
 	double unseen = MAX(shortage->lost - overflows.all, 0); /* only a journal tells of it */
 
 	shortage->lost_in_ring = MIN(shortage->lost_in_ring, overflows.worst_wait + unseen);
-	if (disk_is_cleared)
+	if (disk_ruled_out)
 		shortage->lost_unexplained =
 			MIN(shortage->lost_unexplained, overflows.worst_wait + unseen);
 

@@ -12,10 +12,10 @@ struct nd_shortage {
 	uint64_t longest_delay;
 	double lost; /* estimated bytes */
 
-	/* Its rate, if the ring overflowed again and again although it was drained in between. */
+	/* The load in bytes a second, if the ring kept overflowing although it was drained. */
 	double outgrown_at;
 
-	/* What of the loss would have had to wait at one time, by what would have kept it. */
+	/* Lost bytes that would have had to be held at once, by what would have saved them. */
 	double lost_in_ring;	 /* only a larger ring */
 	double lost_to_disk;	 /* a larger reserve, or ring */
 	double lost_unexplained; /* a larger ring; a reserve too, if the disk was the cause */
@@ -26,8 +26,8 @@ struct nd_shortages {
 	size_t count;
 };
 
-/* Adds the stream's, in order of time, and notes in `advice` how sure they are. Needs
- * advice->recorded. */
+/* Adds the stream's shortages in order of time, and notes in `advice` how they were estimated.
+ * Needs advice->recorded. */
 void nd_find_shortages(struct nd_shortages *shortages, const struct nd_report_stream *stream,
 		       struct nd_channel_advice *advice);
 

@@ -14,7 +14,7 @@ enum {
 	MAX_GAPS = 16,
 };
 
-/* "Nothing" takes proof. */
+/* Says "nothing" only if the streams' endings prove it. */
 static struct nd_phrase say_total(struct nd_loss_total lost, enum nd_ended ended)
 {
 	if (!nd_has_loss(lost) && (ended == ND_ENDED_UNKNOWN || ended == ND_ENDED_NOT_YET))

@@ -38,16 +38,16 @@ static void add_packet(void *context, const struct nd_report_file *file,
 	}
 }
 
-/* A journal gives only the peak. Until then, no more can have waited than had come. */
+/* A journal gives only the peak backlog. Before the peak, the bytes produced so far bound it. */
 static void add_delay(struct nd_timeline *timeline, const struct nd_report_delay *delay)
 {
 	int last = (int)place_of(timeline, delay->end);
-	double come = 0, peak = (double)delay->backlog;
+	double produced = 0, peak = (double)delay->backlog;
 
 	for (int step = (int)place_of(timeline, delay->begin); step <= last; step++) {
-		come += timeline->rate[step] * step_duration(timeline) / ND_SECOND;
+		produced += timeline->rate[step] * step_duration(timeline) / ND_SECOND;
 		timeline->fill[step] =
-			MAX(timeline->fill[step], step == last ? peak : MIN(come, peak));
+			MAX(timeline->fill[step], step == last ? peak : MIN(produced, peak));
 	}
 }
 

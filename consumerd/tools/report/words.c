@@ -178,7 +178,7 @@ static void append_shape(struct nd_phrase *phrase, struct nd_ring_shape ring)
 	nd_phrase_append(phrase, " --num-subbuf=%" PRIu64, ring.subbuf_count);
 }
 
-/* It makes its own channel, so its user has no use for an lttng command. */
+/* `numadrain record` creates its own channel, so an lttng command would not help its user. */
 static bool is_from_record(const struct nd_report_channel *channel)
 {
 	return strcmp(channel->metadata->session, "numadrain") == 0 &&

@@ -24,7 +24,7 @@ void nd_clocks_learn(struct nd_clocks *clocks, const char *host, int64_t offset)
 	if (!known)
 		*nd_list_add(&clocks->hosts) = (struct nd_host_clock){host, offset, false};
 	else if (MAX(known->offset, offset) - MIN(known->offset, offset) > TOLERANCE)
-		known->disputed = true;
+		known->conflicting = true;
 }
 
 int64_t nd_clocks_offset(const struct nd_clocks *clocks, const char *path, const char *host,
@@ -47,7 +47,7 @@ int64_t nd_clocks_offset(const struct nd_clocks *clocks, const char *path, const
 			path, host);
 		return 0;
 	}
-	if (clock->disputed)
+	if (clock->conflicting)
 		nd_log_warning(
 			"%s: its host restarted or had its clock set between the LTTng traces; it is dated by the first of them",
 			path);

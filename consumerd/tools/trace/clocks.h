@@ -27,7 +27,7 @@ static inline uint64_t nd_timescale_apply(const struct nd_timescale *scale, uint
 struct nd_host_clock {
 	const char *host;
 	int64_t offset;
-	bool disputed;
+	bool conflicting;
 };
 
 /* Starts as zeros. */
@@ -39,7 +39,8 @@ struct nd_clocks {
 /* A host's first offset is the one that counts. `host` must outlast `clocks`. */
 void nd_clocks_learn(struct nd_clocks *clocks, const char *host, int64_t offset);
 
-/* What to add to the times of an undated recording. Warns if it cannot be merged truthfully. */
+/* The offset to add to the times of an undated recording. Warns if they cannot be aligned
+ * reliably. */
 int64_t nd_clocks_offset(const struct nd_clocks *clocks, const char *path, const char *host,
 			 const char *ftrace_clock);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Tells what a folder lacks although no gap in its events shows it: the time after a crash, what is
- * still being written, and the times when another program had switched ftrace off. */
+/* Warns of missing events that no gap in the trace shows: those after a crash, those still being
+ * written, and those from times when another program had switched ftrace off. */
 #pragma once
 
 #include "consumerd/tools/trace/clocks.h"

@@ -53,12 +53,12 @@ enum nd_event_kind {
 struct nd_event {
 	enum nd_event_kind kind;
 	uint64_t time;		    /* nanoseconds; where a gap begins */
-	bool in_ticks;		    /* instead: its clock's rate is not known */
+	bool in_ticks;		    /* `time` is in ticks, as the clock's rate is unknown */
 	const char *host, *channel; /* empty if unknown */
 	uint32_t cpu;
 
 	const char *name;
-	bool late; /* it came after later ones had been given */
+	bool late; /* arrived after later events had been printed */
 	struct nd_fields context, payload;
 
 	/* Of a gap. */

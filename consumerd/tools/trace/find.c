@@ -27,11 +27,10 @@ static void visit_folder(struct nd_finder *finder, FTS *walk, FTSENT *entry)
 	/* Listing a folder reuses the memory of its path. */
 	ND_CLEANUP(nd_freep) char *path = nd_allocated(strdup(entry->fts_path));
 	struct nd_found_folder folder = {path, ND_FOLDER_OTHER, entry, fts_children(walk, 0)};
-	struct nd_error ignored; /* whoever opens it tells the cause more exactly */
 
 	if (holds_metadata(folder.children))
 		folder.kind = ND_FOLDER_CTF;
-	else if (nd_is_unfinished_recording(path, &ignored))
+	else if (nd_is_unfinished_recording(path))
 		folder.kind = ND_FOLDER_UNFINISHED_FTRACE;
 	finder->found(finder, &folder);
 }

@@ -52,13 +52,9 @@ char *nd_path_join(const char *folder, const char *name)
 	return nd_allocated(asprintf(&path, "%s%s%s", folder, separator, name) < 0 ? NULL : path);
 }
 
-bool nd_is_unfinished_recording(const char *folder, struct nd_error *err)
+bool nd_is_unfinished_recording(const char *folder)
 {
 	ND_CLEANUP(nd_freep) char *path = nd_path_join(folder, ND_DAT_DESCRIPTION);
 
-	if (strcmp(basename(folder), ND_DAT_WORK_FOLDER) != 0 || access(path, F_OK) < 0)
-		return false;
-	nd_reject(err, -EBUSY,
-		  "this recording is still being written, or needs `numadrain recover`");
-	return true;
+	return strcmp(basename(folder), ND_DAT_WORK_FOLDER) == 0 && access(path, F_OK) == 0;
 }

@@ -20,6 +20,5 @@ static inline void nd_input_closep(FILE **file)
 /* "FOLDER/NAME", from malloc. */
 char *nd_path_join(const char *folder, const char *name);
 
-/* True for the work folder of an ftrace chunk, which cannot be read as it is. `err` then says so.
- */
-bool nd_is_unfinished_recording(const char *folder, struct nd_error *err);
+/* True for the work folder of an ftrace chunk that has not been finished. */
+bool nd_is_unfinished_recording(const char *folder);

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "common/macros.h"
+#include "common/text.h"
 #include "consumerd/tools/trace/clocks.h"
 #include "consumerd/tools/trace/find.h"
 #include "consumerd/tools/trace/ftrace/recording.h"
@@ -60,7 +61,7 @@ static void add_recording(struct search *search, const char *path)
 	struct stat status;
 
 	search->any = true;
-	/* Whoever opens it tells why that fails. */
+	/* If stat fails, opening the file reports the error later. */
 	if (stat(path, &status) < 0 || is_new(search, &status))
 		*nd_list_add(&search->recordings) = nd_allocated(strdup(path));
 }
@@ -130,8 +131,7 @@ static void search_deinit(struct search *search)
 
 bool nd_input_is_url(const char *input)
 {
-	return strncmp(input, "net://", strlen("net://")) == 0 ||
-	       strncmp(input, "net4://", strlen("net4://")) == 0;
+	return nd_starts_with(input, "net://") || nd_starts_with(input, "net4://");
 }
 
 void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t count)
@@ -148,7 +148,7 @@ void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t coun
 			add_input(&search, inputs[i]);
 		}
 	}
-	/* First, as they date the recordings. */
+	/* LTTng traces first: their clock offsets date the ftrace recordings. */
 	nd_lttng_traces_open(reading, search.folders.items, search.folders.count, &clocks);
 	for (ND_EACH(path, &search.recordings))
 		nd_recording_open(reading, *path, &clocks);

@@ -15,7 +15,7 @@ struct step {
 	const char *kind, *name;
 	uint64_t byte;
 
-	/* It holds `size` bytes of `source` from `byte` on, or else `text`. */
+	/* The step's file holds `size` bytes of `source` from `byte` on, or else `text`. */
 	int source;
 	uint64_t size;
 	const char *text;

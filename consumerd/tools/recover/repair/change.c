@@ -52,8 +52,8 @@ int nd_change_ending(const struct nd_repair_ctx *ctx, const char *stream, uint64
 			       heading_end ? heading_end + 1 : "", ND_TRACE_FILE_MODE, err);
 }
 
-void nd_change_release_room(const struct nd_repair_ctx *ctx, const struct nd_worked_file *file,
-			    uint64_t end)
+void nd_change_free_blocks(const struct nd_repair_ctx *ctx, const struct nd_worked_file *file,
+			   uint64_t end)
 {
 	struct nd_error ignored; /* the repair meets the same failure */
 
@@ -65,7 +65,7 @@ void nd_change_release_room(const struct nd_repair_ctx *ctx, const struct nd_wor
 	off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
 	if (size < 0 || nd_find_end_of_data(fd, &end, (uint64_t)size, &ignored) < 0)
 		return;
-	/* Beyond the size, ext4 heeds only the first of these and btrfs only the second. */
+	/* To free blocks past the end of the file, ext4 needs the truncation and btrfs the hole. */
 	if (ftruncate(fd, size) == 0)
 		fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)end,
 			  size - (off_t)end + INT32_MAX);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Every change to the files of an LTTng trace goes through these. Each sets aside what it replaces,
- * and does nothing in a dry run. `folder` is the repair context's, or its index folder. */
+/* Every change to the files of an LTTng trace goes through these functions. Each sets aside what it
+ * replaces, and does nothing in a dry run. `folder` is ctx->fd or its index folder. */
 #pragma once
 
 #include "consumerd/tools/recover/repair/repair_ctx.h"
@@ -16,10 +16,10 @@ int nd_change_remove(const struct nd_repair_ctx *ctx, int folder, const char *na
 int nd_change_ending(const struct nd_repair_ctx *ctx, const char *stream, uint64_t last_time,
 		     struct nd_error *err);
 
-/* Gives back the blocks of a tail of zeros after `end`, and those allocated beyond the file's size.
- * No byte changes, and a full disk gets room for the repairs. Does what it can. */
-void nd_change_release_room(const struct nd_repair_ctx *ctx, const struct nd_worked_file *file,
-			    uint64_t end);
+/* Frees the blocks of a tail of zeros after `end`, and those preallocated beyond the file's size,
+ * so that a full disk has space for the repairs. No byte changes. Failures are ignored. */
+void nd_change_free_blocks(const struct nd_repair_ctx *ctx, const struct nd_worked_file *file,
+			   uint64_t end);
 
 /* A stream file that is being changed in place. */
 struct nd_edit {
@@ -28,12 +28,12 @@ struct nd_edit {
 	int fd; /* -1 in a dry run */
 };
 
-/* Deinitialize it in any case. */
+/* Deinitialize the edit even after a failure. */
 int nd_edit_init(struct nd_edit *edit, const struct nd_repair_ctx *ctx,
 		 const struct nd_worked_file *file, struct nd_error *err);
 void nd_edit_deinit(struct nd_edit *edit);
 
-/* Sets aside what the file has of these bytes. They stay in it too. */
+/* Copies this range to .set-aside, as far as it is within the file. The file does not change. */
 int nd_edit_keep(const struct nd_edit *edit, uint64_t offset, uint64_t size, struct nd_error *err);
 
 int nd_edit_write(const struct nd_edit *edit, const void *bytes, size_t size, uint64_t offset,

@@ -54,5 +54,5 @@ void nd_close_holes(const struct nd_repair_ctx *ctx, struct nd_worked_file *file
 
 	struct nd_found_packet *last = nd_last_packet(&file->packets);
 	if (last && nd_end_of_packets(file) > file->size)
-		resize(last, nd_found_packet_least_extent(last));
+		resize(last, nd_found_packet_min_extent(last));
 }

@@ -24,7 +24,7 @@ static struct index_name name_for(const char *stream)
 
 static void read_bytes(const struct nd_repair_ctx *ctx, const char *name, struct nd_bytes *bytes)
 {
-	struct nd_error ignored; /* the packets say the same */
+	struct nd_error ignored; /* an index can be rebuilt from the packets */
 	ND_CLEANUP(nd_closep)
 	int folder = nd_directory_open(ctx->fd, ND_INDEX_FOLDER, &ignored);
 

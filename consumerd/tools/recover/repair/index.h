@@ -7,8 +7,8 @@
 
 typedef ND_LIST(struct nd_index_entry) nd_index_entries;
 
-/* Returns false, and no entries, if it is missing or of another kind. Free the items in any case.
- */
+/* Returns false, and no entries, if the index is missing or in an unknown format. The caller frees
+ * the items either way. */
 bool nd_index_read(const struct nd_repair_ctx *ctx, const char *name, nd_index_entries *entries);
 
 struct nd_index_entry nd_index_entry_of(const struct nd_repair_ctx *ctx,

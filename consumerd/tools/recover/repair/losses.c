@@ -15,26 +15,27 @@ struct gap {
 	uint64_t begin, end, packets;
 };
 
-struct account {
+struct losses {
 	ND_LIST(struct gap) lost;
-	ND_LIST(struct gap) regained; /* their times only */
+	ND_LIST(struct gap) recovered; /* their times only */
 	bool ring_read;
 };
 
-static void account_deinit(struct account *account)
+static void losses_deinit(struct losses *losses)
 {
-	free(account->lost.items);
-	free(account->regained.items);
+	free(losses->lost.items);
+	free(losses->recovered.items);
 }
 
-static void add_loss(struct account *account, uint64_t begin, uint64_t end, uint64_t packets)
+static void add_loss(struct losses *losses, uint64_t begin, uint64_t end, uint64_t packets)
 {
 	if (packets > 0)
-		*nd_list_add(&account->lost) = (struct gap){begin, MAX(begin, end), packets};
+		*nd_list_add(&losses->lost) = (struct gap){begin, MAX(begin, end), packets};
 }
 
-/* Other gaps in the numbers are older than the crash, and have their own entries. */
-static const struct nd_found_packet *find_gaps(struct account *account,
+/* Finds the jumps in sequence numbers that lie next to damage or to a packet from the ring. Other
+ * jumps predate the crash, and are in the journal already. Returns the stream's last packet. */
+static const struct nd_found_packet *find_gaps(struct losses *losses,
 					       const struct nd_worked_stream *stream)
 {
 	const struct nd_found_packet *last = NULL;
@@ -49,12 +50,12 @@ static const struct nd_found_packet *find_gaps(struct account *account,
 
 			damage |= packet->offset > expected || packet->bytes;
 			if (damage && last && header->sequence > last->header.sequence)
-				add_loss(account, since, header->begin,
+				add_loss(losses, since, header->begin,
 					 header->sequence - last->header.sequence - 1 + last->cut);
 			if (!last && packet->offset > 0)
-				add_loss(account, 0, header->begin, 1);
+				add_loss(losses, 0, header->begin, 1);
 			if (packet->bytes)
-				*nd_list_add(&account->regained) =
+				*nd_list_add(&losses->recovered) =
 					(struct gap){since, header->end, 0};
 			damage = packet->bytes;
 			expected = packet->offset + nd_found_packet_extent(packet);
@@ -65,7 +66,7 @@ static const struct nd_found_packet *find_gaps(struct account *account,
 	return last;
 }
 
-static void find_last_gap(struct account *account, const struct nd_worked_stream *stream,
+static void find_last_gap(struct losses *losses, const struct nd_worked_stream *stream,
 			  const struct nd_found_packet *last, struct nd_stream_end end)
 {
 	uint64_t since = last ? last->header.end : 0, until = since, torn = 0;
@@ -76,20 +77,22 @@ static void find_last_gap(struct account *account, const struct nd_worked_stream
 				until = MAX(until, packet->header.end);
 				torn++;
 			}
-	/* A stream that never had a packet has no time to give. Its ending tells of the cut. */
-	add_loss(account, since, end.cut_off ? ND_OPEN_END : until,
+	/* A stream without any packet has no time for a journal entry. Its ending records the
+	 * cut. */
+	add_loss(losses, since, end.cut_off ? ND_OPEN_END : until,
 		 MAX(MAX(torn, end.packets), end.cut_off && last));
 }
 
-/* Returns whether an entry of an earlier run stays. If so, it is not made again. */
-static bool review(struct account *account, const struct nd_loss *loss)
+/* Returns whether to keep a journal entry from an earlier run. If so, cancels the same gap in this
+ * run's list, so that it is not written twice. */
+static bool keep_old_entry(struct losses *losses, const struct nd_loss *loss)
 {
-	if (account->ring_read && loss->end == ND_OPEN_END)
+	if (losses->ring_read && loss->end == ND_OPEN_END)
 		return false;
-	for (ND_EACH(regained, &account->regained))
-		if (regained->begin <= loss->begin && loss->begin <= regained->end)
+	for (ND_EACH(recovered, &losses->recovered))
+		if (recovered->begin <= loss->begin && loss->begin <= recovered->end)
 			return false;
-	for (ND_EACH(gap, &account->lost))
+	for (ND_EACH(gap, &losses->lost))
 		if (gap->begin == loss->begin)
 			gap->packets = 0;
 	return true;
@@ -105,7 +108,7 @@ static void begin_journal(FILE *journal, const struct nd_worked_stream *stream)
 }
 
 /* Leaves out a last line that is cut short, and any that a power cut left a hole in. */
-static void copy_entries(struct account *account, const struct nd_worked_stream *stream,
+static void copy_entries(struct losses *losses, const struct nd_worked_stream *stream,
 			 const struct nd_bytes *old, FILE *journal)
 {
 	for (size_t at = 0, length; at < old->size; at += length) {
@@ -118,9 +121,9 @@ static void copy_entries(struct account *account, const struct nd_worked_stream 
 		ND_CLEANUP(nd_freep) char *text = nd_allocated(strndup(start, length));
 		const struct nd_journal_line line = nd_journal_parse_line(text);
 		if (strlen(text) < length)
-			begin_journal(journal, stream); /* if that was its heading */
+			begin_journal(journal, stream); /* in case this line was the heading */
 		else if (line.kind != ND_LINE_ENTRY || line.entry.loss.cause != ND_CAUSE_CRASH ||
-			 review(account, &line.entry.loss))
+			 keep_old_entry(losses, &line.entry.loss))
 			fputs(text, journal);
 	}
 }
@@ -137,7 +140,7 @@ static void add_entry(FILE *journal, const struct nd_worked_stream *stream, cons
 int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
 		     struct nd_stream_end end, struct nd_error *err)
 {
-	ND_CLEANUP(account_deinit) struct account account = {.ring_read = end.ring_read};
+	ND_CLEANUP(losses_deinit) struct losses losses = {.ring_read = end.ring_read};
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes old = {0};
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes new = {0};
 	char name[NAME_MAX + 32];
@@ -146,11 +149,11 @@ int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_str
 	snprintf(name, sizeof(name), ".%s" ND_JOURNAL_SUFFIX, stream->name);
 	if (nd_read_whole_file(ctx->fd, name, &old, err) < 0)
 		return err->code;
-	find_last_gap(&account, stream, find_gaps(&account, stream), end);
+	find_last_gap(&losses, stream, find_gaps(&losses, stream), end);
 
 	FILE *journal = nd_allocated(open_memstream(&new.data, &new.size));
-	copy_entries(&account, stream, &old, journal);
-	for (ND_EACH(gap, &account.lost))
+	copy_entries(&losses, stream, &old, journal);
+	for (ND_EACH(gap, &losses.lost))
 		if (gap->packets > 0) {
 			add_entry(journal, stream, gap);
 			packets = nd_sum(packets, gap->packets);

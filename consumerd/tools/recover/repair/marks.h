@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The marks that streams leave when they are never closed (formats/sidecar/mark.h), and the
- * endings that keep the evidence of the cut once they are repaired. */
+/* A stream that was never closed leaves a mark (formats/sidecar/mark.h). After the repair, an
+ * ending replaces the mark and records that the stream was cut. */
 #pragma once
 
 #include "common/tree.h"
@@ -10,7 +10,7 @@
 int nd_mark_read(struct nd_crashed_folder *folder, const struct nd_tree_entry *entry,
 		 struct nd_error *err);
 
-/* Before a crashed stream's files are changed. If it has a mark, that stays for now. */
+/* Call before changing a crashed stream's files. An existing mark stays until nd_marks_replace. */
 int nd_mark_as_cut(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
 		   struct nd_error *err);
 

@@ -21,7 +21,8 @@ static bool has_packet(const struct nd_worked_stream *stream, const struct nd_fo
 	return false;
 }
 
-/* One between whole packets stays as padding, but is easier to find beside the rest. */
+/* A rejected packet between whole ones stays in the file as padding. It is also copied to
+ * .set-aside, where it is easier to find. */
 static int keep_rejected(const struct nd_edit *edit, const struct nd_worked_stream *stream,
 			 struct nd_error *err)
 {
@@ -48,7 +49,7 @@ static int write_events(const struct nd_edit *edit, struct nd_error *err)
 	return edit->file->joined > 0 ? nd_edit_flush(edit, err) : 0;
 }
 
-/* From the back, so that no packet is led to before it is there. */
+/* Last packet first, so that no header leads to a packet that is not written yet. */
 static int write_headers(const struct nd_edit *edit, struct nd_error *err)
 {
 	for (size_t i = edit->file->packets.count; i-- > 0;) {
@@ -82,8 +83,8 @@ static int write_packets(const struct nd_repair_ctx *ctx, const struct nd_worked
 	return nd_edit_finish(&edit, nd_end_of_packets(file), err);
 }
 
-static void tell_of_packets(struct nd_recovery *recovery, const struct nd_worked_stream *stream,
-			    const struct nd_worked_file *file)
+static void report_changes(struct nd_recovery *recovery, const struct nd_worked_stream *stream,
+			   const struct nd_worked_file *file)
 {
 	uint64_t end = nd_end_of_packets(file);
 	unsigned earlier = recovery->repairs;
@@ -113,7 +114,7 @@ int nd_mend_file(const struct nd_repair_ctx *ctx, const struct nd_worked_stream 
 	if (needs_writing(file)) {
 		if (write_packets(ctx, stream, file, err) < 0)
 			return err->code;
-		tell_of_packets(ctx->recovery, stream, file);
+		report_changes(ctx->recovery, stream, file);
 	}
 	return nd_index_rebuild(ctx, file, err);
 }

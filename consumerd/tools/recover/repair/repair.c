@@ -2,6 +2,7 @@
 #include "consumerd/tools/recover/repair/repair.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/sinks/file/routing/routed.h"
@@ -126,7 +127,7 @@ static void check_readable(const struct nd_repair_ctx *ctx, const struct nd_work
 	nd_recovery_fault(ctx->recovery, file->path, &err);
 }
 
-/* The evidence of a loss is kept until the journal and the ending have it. */
+/* The journal and the ending record each loss before the repair erases its evidence. */
 static int repair_stream(const struct nd_repair_ctx *ctx, struct nd_worked_stream *stream,
 			 struct nd_error *err)
 {
@@ -145,10 +146,10 @@ static int repair_stream(const struct nd_repair_ctx *ctx, struct nd_worked_strea
 	return 0;
 }
 
-/* Not every writer makes indexes. numadrain makes at least their folder. */
+/* Not every consumer writes indexes, but numadrain always creates at least their folder. */
 static bool may_have_lost_indexes(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)
 {
-	bool has_folder = faccessat(ctx->fd, ND_INDEX_FOLDER, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	bool has_folder = nd_file_exists(ctx->fd, ND_INDEX_FOLDER);
 	struct nd_ending ending;
 	struct nd_error ignored;
 
@@ -195,16 +196,16 @@ static int examine(const struct nd_repair_ctx *ctx, const struct nd_bytes *text,
 	return nd_judge_use_metadata(ctx->judge, text, err) ?: nd_streams_gather(ctx, streams, err);
 }
 
-static void release_room(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)
+static void free_unused_blocks(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)
 {
 	for (ND_EACH(stream, streams))
 		for (ND_EACH(file, &stream->files))
 			if (file->crashed)
-				nd_change_release_room(ctx, file,
-						       MIN(nd_end_of_packets(file), file->size));
+				nd_change_free_blocks(ctx, file,
+						      MIN(nd_end_of_packets(file), file->size));
 }
 
-/* No stream is touched. A mark of ours shows that the metadata is what the crash left of ours. */
+/* Changes no stream. The metadata is repaired only if a mark shows that numadrain wrote it. */
 static int repair_without_layout(const struct nd_repair_ctx *ctx, const struct nd_metadata *own,
 				 struct nd_error *err)
 {
@@ -229,23 +230,23 @@ static int repair(struct nd_repair_ctx *ctx, struct nd_error *err)
 	if (nd_metadata_read(&own, ctx->fd, err) < 0 || nd_metadata_check_kind(&own, err) < 0)
 		return err->code;
 
-	const struct nd_bytes *fullest = nd_metadata_fullest_text(&own, folder);
-	ctx->layout = nd_ctf_layout_of(nd_ctf_text(fullest->data, fullest->size));
+	const struct nd_bytes *longest = nd_metadata_longest_text(&own, folder);
+	ctx->layout = nd_ctf_layout_of(nd_ctf_text(longest->data, longest->size));
 	if (!folder->trace || !nd_ctf_layout_is_native(&ctx->layout))
 		return repair_without_layout(ctx, &own, err);
 
-	/* A healthy chunk's metadata is shorter than a later chunk's too. */
+	/* Short metadata alone is no sign of a crash: a later chunk's is normally longer. */
 	bool crashed = !own.ctf.is_whole || folder->unfinished.count > 0 || nd_rings_for(folder);
-	const struct nd_bytes *text = crashed ? fullest : &own.text;
+	const struct nd_bytes *text = crashed ? longest : &own.text;
 	if (examine(ctx, text, &streams, err) < 0)
 		return err->code;
-	if (text != fullest && lacks_descriptions(&streams)) {
-		text = fullest;
+	if (text != longest && lacks_descriptions(&streams)) {
+		text = longest;
 		if (examine(ctx, text, &streams, err) < 0)
 			return err->code;
 	}
 
-	release_room(ctx, &streams);
+	free_unused_blocks(ctx, &streams);
 	if (nd_metadata_repair(ctx, &own, text, err) < 0)
 		return err->code;
 	folder->settled = !folder->shm_root || folder->trace->rings;

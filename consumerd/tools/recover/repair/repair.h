@@ -4,6 +4,6 @@
 
 #include "consumerd/tools/recover/repair/repair_ctx.h"
 
-/* Fill in `recovery`, `decoder` and `folder`. A trace's last chunk must come after its other
- * folders. */
+/* The context is a struct nd_repair_ctx with `recovery`, `judge` and `folder` set. Repair a trace's
+ * last chunk after its other folders. */
 nd_folder_action nd_repair_folder;

@@ -21,7 +21,7 @@ struct nd_repair_ctx {
 struct nd_worked_file {
 	char *name, *path;
 	bool is_new;
-	bool crashed; /* there is evidence of that; any other file stays as it is */
+	bool crashed; /* shows signs of a crash; other files are never changed */
 	uint64_t size;
 	nd_found_packets packets;  /* those that stay, in order */
 	nd_found_packets rejected; /* torn, or not where they belong */

@@ -2,20 +2,20 @@
 #include "consumerd/tools/recover/repair/steps.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
-/* `file` is NULL for no place. */
-struct spot {
+/* An index into a file's list of packets. `file` is NULL if there is no such packet. */
+struct position {
 	struct nd_worked_file *file;
 	size_t at;
 };
 
-static struct nd_found_packet *packet_at(struct spot spot)
+static struct nd_found_packet *packet_at(struct position position)
 {
-	return spot.file ? &spot.file->packets.items[spot.at] : NULL;
+	return position.file ? &position.file->packets.items[position.at] : NULL;
 }
 
 static size_t count_earlier(const nd_found_packets *packets, const struct nd_found_packet *packet)
@@ -27,26 +27,26 @@ static size_t count_earlier(const nd_found_packets *packets, const struct nd_fou
 	return count;
 }
 
-static struct spot find_same(const struct nd_worked_stream *stream,
-			     const struct nd_found_packet *packet)
+static struct position find_same(const struct nd_worked_stream *stream,
+				 const struct nd_found_packet *packet)
 {
 	for (ND_EACH(file, &stream->files)) {
 		const struct nd_found_packet *same = nd_find_packet(&file->packets, packet);
 
 		if (same)
-			return (struct spot){file, (size_t)(same - file->packets.items)};
+			return (struct position){file, (size_t)(same - file->packets.items)};
 	}
-	return (struct spot){0};
+	return (struct position){0};
 }
 
 static void find_neighbours(const struct nd_worked_stream *stream,
-			    const struct nd_found_packet *packet, struct spot *earlier,
-			    struct spot *later)
+			    const struct nd_found_packet *packet, struct position *earlier,
+			    struct position *later)
 {
-	*earlier = *later = (struct spot){0};
+	*earlier = *later = (struct position){0};
 	for (ND_EACH(file, &stream->files)) {
 		size_t count = count_earlier(&file->packets, packet);
-		struct spot before = {file, count - 1}, after = {file, count};
+		struct position before = {file, count - 1}, after = {file, count};
 
 		if (count > 0 &&
 		    (!earlier->file || nd_by_sequence(packet_at(before), packet_at(*earlier)) > 0))
@@ -57,37 +57,37 @@ static void find_neighbours(const struct nd_worked_stream *stream,
 	}
 }
 
-/* Where the room before the file's packet `at` begins. */
-static uint64_t start_of_room(struct spot spot)
+/* The offset at which the free space before that packet begins. */
+static uint64_t free_space_start(struct position position)
 {
 	const struct nd_found_packet *earlier =
-		spot.at > 0 ? &spot.file->packets.items[spot.at - 1] : NULL;
+		position.at > 0 ? &position.file->packets.items[position.at - 1] : NULL;
 
-	return earlier ? earlier->offset + nd_found_packet_least_extent(earlier) : 0;
+	return earlier ? earlier->offset + nd_found_packet_min_extent(earlier) : 0;
 }
 
-static void put(struct spot spot, const struct nd_found_packet *packet, uint64_t offset)
+static void put(struct position position, const struct nd_found_packet *packet, uint64_t offset)
 {
-	*packet_at(spot) = *packet;
-	packet_at(spot)->offset = offset;
-	spot.file->joined++;
+	*packet_at(position) = *packet;
+	packet_at(position)->offset = offset;
+	position.file->joined++;
 }
 
-static void insert(struct spot spot, const struct nd_found_packet *packet, uint64_t offset)
+static void insert(struct position position, const struct nd_found_packet *packet, uint64_t offset)
 {
-	nd_found_packets *packets = &spot.file->packets;
+	nd_found_packets *packets = &position.file->packets;
 
 	(void)nd_list_add(packets);
-	memmove(packet_at(spot) + 1, packet_at(spot),
-		(packets->count - 1 - spot.at) * sizeof(*packet));
-	put(spot, packet, offset);
+	memmove(packet_at(position) + 1, packet_at(position),
+		(packets->count - 1 - position.at) * sizeof(*packet));
+	put(position, packet, offset);
 }
 
 static void append(struct nd_worked_file *file, const struct nd_found_packet *packet)
 {
-	struct spot end = {file, file->packets.count};
+	struct position end = {file, file->packets.count};
 
-	insert(end, packet, start_of_room(end));
+	insert(end, packet, free_space_start(end));
 }
 
 static bool is_of_run(const struct nd_found_packet *packet, const struct nd_stored_run *run)
@@ -106,9 +106,10 @@ static bool is_stored_elsewhere(const struct nd_crashed_trace *trace,
 	return false;
 }
 
-/* Otherwise a consumed packet may be one that was cleared, or rotated and taken away. */
-static bool is_surely_of_chunk(const struct nd_crashed_folder *folder,
-			       const struct nd_found_packet *packet)
+/* Whether a consumed packet must belong to this chunk. If not, it may have been cleared, or rotated
+ * into a chunk that has since been removed. */
+static bool belongs_to_chunk(const struct nd_crashed_folder *folder,
+			     const struct nd_found_packet *packet)
 {
 	if (!folder->has_chunk || folder->chunk == 0)
 		return folder->has_chunk;
@@ -133,28 +134,29 @@ static bool is_better(const struct nd_found_packet *packet, const struct nd_foun
 /* Returns whether the stream now has the packet. */
 static bool supersede(const struct nd_worked_stream *stream, const struct nd_found_packet *packet)
 {
-	struct spot spot = find_same(stream, packet);
-	struct nd_found_packet *stored = packet_at(spot);
+	struct position position = find_same(stream, packet);
+	struct nd_found_packet *stored = packet_at(position);
 
 	if (!stored)
 		return false;
 
-	nd_found_packets *packets = &spot.file->packets;
-	bool is_last = spot.at + 1 == packets->count;
-	/* It may only stand for a hole, which has room for more than one. */
+	nd_found_packets *packets = &position.file->packets;
+	bool is_last = position.at + 1 == packets->count;
+	/* An empty stored packet may be the filler of a hole, in which several packets could
+	 * fit. */
 	if (!nd_found_packet_has_events(stored) &&
 	    (nd_found_packet_has_events(packet) ||
 	     nd_found_packet_extent(stored) > nd_found_packet_extent(packet))) {
-		memmove(stored, stored + 1, (--packets->count - spot.at) * sizeof(*stored));
+		memmove(stored, stored + 1, (--packets->count - position.at) * sizeof(*stored));
 		return false;
 	}
 	if (is_better(packet, stored, is_last) &&
 	    (is_last || stored->offset + nd_found_packet_extent(packet) <= stored[1].offset))
-		put(spot, packet, stored->offset);
+		put(position, packet, stored->offset);
 	return true;
 }
 
-/* From the back, as a ring has the later packets of a hole if it has any. */
+/* Works backwards: if the ring still has any of a hole's packets, it has the latest ones. */
 static void fill_holes(const struct nd_worked_stream *stream, const nd_found_packets *ring,
 		       bool *placed)
 {
@@ -162,7 +164,7 @@ static void fill_holes(const struct nd_worked_stream *stream, const nd_found_pac
 
 	for (size_t i = ring->count; i-- > 0;) {
 		const struct nd_found_packet *packet = &ring->items[i];
-		struct spot earlier, later;
+		struct position earlier, later;
 
 		if (placed[i])
 			continue;
@@ -171,7 +173,8 @@ static void fill_holes(const struct nd_worked_stream *stream, const nd_found_pac
 		const struct nd_found_packet *next = packet_at(later);
 		if (!next || next->header.sequence == full_before)
 			continue;
-		placed[i] = start_of_room(later) + nd_found_packet_extent(packet) <= next->offset;
+		placed[i] =
+			free_space_start(later) + nd_found_packet_extent(packet) <= next->offset;
 		if (placed[i])
 			insert(later, packet, next->offset - nd_found_packet_extent(packet));
 		else
@@ -179,7 +182,15 @@ static void fill_holes(const struct nd_worked_stream *stream, const nd_found_pac
 	}
 }
 
-/* An empty one, or else a new one, named as if the stream had moved to another disk. */
+static bool has_file(const struct nd_worked_stream *stream, const char *name)
+{
+	for (ND_EACH(file, &stream->files))
+		if (strcmp(file->name, name) == 0)
+			return true;
+	return false;
+}
+
+/* Returns an empty file of the stream, or adds one, named as after a move to another disk. */
 static struct nd_worked_file *unused_file(const struct nd_repair_ctx *ctx,
 					  struct nd_worked_stream *stream)
 {
@@ -189,9 +200,7 @@ static struct nd_worked_file *unused_file(const struct nd_repair_ctx *ctx,
 		if (file->packets.count == 0)
 			return file;
 	snprintf(name, sizeof(name), "%s", stream->name);
-	for (unsigned moves = 1; faccessat(ctx->fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0 ||
-				 nd_stream_has_file(stream, name);
-	     moves++)
+	for (unsigned moves = 1; nd_file_exists(ctx->fd, name) || has_file(stream, name); moves++)
 		snprintf(name, sizeof(name), "%s-%u", stream->name, moves);
 
 	struct nd_worked_file *file = nd_list_add(&stream->files);
@@ -200,8 +209,8 @@ static struct nd_worked_file *unused_file(const struct nd_repair_ctx *ctx,
 	return file;
 }
 
-static bool tells_nothing(const struct nd_found_packet *packet,
-			  const struct nd_found_packet *earlier)
+static bool adds_nothing(const struct nd_found_packet *packet,
+			 const struct nd_found_packet *earlier)
 {
 	return !nd_found_packet_has_events(packet) && packet->open &&
 	       packet->header.discarded <= (earlier ? earlier->header.discarded : 0);
@@ -210,18 +219,19 @@ static bool tells_nothing(const struct nd_found_packet *packet,
 static void add_at_an_end(const struct nd_repair_ctx *ctx, struct nd_worked_stream *stream,
 			  const struct nd_found_packet *packet, bool is_last)
 {
-	struct spot earlier, later;
+	struct position earlier, later;
 
 	find_neighbours(stream, packet, &earlier, &later);
-	if (is_last && tells_nothing(packet, packet_at(earlier)))
+	if (is_last && adds_nothing(packet, packet_at(earlier)))
 		return;
 	if (earlier.file && earlier.at + 1 == earlier.file->packets.count)
 		append(earlier.file, packet);
-	else if (!packet->consumed || (!later.file && is_surely_of_chunk(ctx->folder, packet)))
+	else if (!packet->consumed || (!later.file && belongs_to_chunk(ctx->folder, packet)))
 		append(unused_file(ctx, stream), packet);
 }
 
-/* An unfinished packet has no count, and readers take a count that falls for a vast loss. */
+/* An unfinished packet has no count of discarded events yet, and readers take a count that goes
+ * down for a huge loss. */
 static void carry_discarded(const struct nd_worked_stream *stream)
 {
 	uint64_t discarded = 0;

@@ -8,15 +8,13 @@
 
 typedef ND_LIST(struct nd_worked_stream) nd_worked_streams;
 
-/* There is one for each mark and ring too. A file that cannot be used is a fault of the recovery.
- */
+/* Each mark and ring gives a stream too, even without files. An unusable file counts as a fault. */
 int nd_streams_gather(const struct nd_repair_ctx *ctx, nd_worked_streams *streams,
 		      struct nd_error *err);
 void nd_streams_deinit(nd_worked_streams *streams);
 
 void nd_worked_file_init(struct nd_worked_file *file, const struct nd_repair_ctx *ctx,
 			 const char *name);
-bool nd_stream_has_file(const struct nd_worked_stream *stream, const char *name);
 void nd_stream_sort_files(struct nd_worked_stream *stream);
 
 /* splice.c: decides where a ring's packets go among a stream's. Those in the files never move. */
@@ -34,11 +32,11 @@ void nd_close_holes(const struct nd_repair_ctx *ctx, struct nd_worked_file *file
 /* What is known of the time after a stream's last packet. */
 struct nd_stream_end {
 	bool ring_read;
-	bool cut_off;	  /* it was being written, and nothing tells how much more there was */
+	bool cut_off;	  /* it was being written, and the amount lost is unknown */
 	uint64_t packets; /* that its ring had, and that are lost in whole or in part */
 };
 
-/* Before holes are closed. Takes out what an earlier run entered for packets that are now back. */
+/* Call before nd_close_holes. Removes an earlier run's entries for packets now recovered. */
 int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
 		     struct nd_stream_end end, struct nd_error *err);
 

@@ -12,7 +12,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-struct gathering {
+struct listing {
 	const struct nd_repair_ctx *ctx;
 	nd_worked_streams *streams; /* at first, those with a mark or a ring */
 	ND_LIST(struct nd_worked_file) files;
@@ -34,7 +34,8 @@ static void file_deinit(struct nd_worked_file *file)
 	free(file->rejected.items);
 }
 
-/* For a file whose packets cannot say: the stream with the longest name that its own is made of. */
+/* For a file with no packet to identify it: the stream whose name is the longest prefix of `name`,
+ * followed only by numeric suffixes. */
 static struct nd_worked_stream *find_by_file_name(const nd_worked_streams *streams,
 						  const char *name)
 {
@@ -51,7 +52,7 @@ static struct nd_worked_stream *find_by_file_name(const nd_worked_streams *strea
 	return best;
 }
 
-/* A link is made before its file, and a power cut can undo the file alone. */
+/* A routed file's link is created before the file, so a power cut can leave only the link. */
 static int remove_link(const struct nd_repair_ctx *ctx, const struct nd_tree_entry *entry,
 		       struct nd_error *err)
 {
@@ -63,39 +64,39 @@ static int remove_link(const struct nd_repair_ctx *ctx, const struct nd_tree_ent
 	return 0;
 }
 
-static int scan_entry(struct gathering *gathering, const struct nd_tree_entry *entry,
+static int scan_entry(struct listing *listing, const struct nd_tree_entry *entry,
 		      struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep)
 	int fd = nd_stream_file_open(entry->folder, entry->name, O_RDONLY, err);
-	bool crashed = find_by_file_name(gathering->streams, entry->name);
+	bool crashed = find_by_file_name(listing->streams, entry->name);
 	struct nd_worked_file file;
 
 	if (fd == -ENOENT && crashed)
-		return remove_link(gathering->ctx, entry, err);
+		return remove_link(listing->ctx, entry, err);
 	if (fd == -ENOENT)
 		return nd_reject(
 			err, fd,
 			"its disk has no such file, and nothing tells of a crash; delete the link to do without");
 	if (fd < 0)
 		return fd;
-	nd_worked_file_init(&file, gathering->ctx, entry->name);
+	nd_worked_file_init(&file, listing->ctx, entry->name);
 	file.crashed = crashed;
-	if (nd_scan_file(gathering->ctx, &file, fd, err) < 0) {
+	if (nd_scan_file(listing->ctx, &file, fd, err) < 0) {
 		file_deinit(&file);
 		return err->code;
 	}
-	*nd_list_add(&gathering->files) = file;
+	*nd_list_add(&listing->files) = file;
 	return 0;
 }
 
 static int add_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
-	struct gathering *gathering = context;
+	struct listing *listing = context;
 
-	if (nd_is_stream_entry(entry) && scan_entry(gathering, entry, err) < 0) {
-		nd_recovery_fault(gathering->ctx->recovery, entry->path, err);
-		nd_names_add(&gathering->unusable, entry->name);
+	if (nd_is_stream_entry(entry) && scan_entry(listing, entry, err) < 0) {
+		nd_recovery_fault(listing->ctx->recovery, entry->path, err);
+		nd_names_add(&listing->unusable, entry->name);
 	}
 	return 0;
 }
@@ -116,17 +117,17 @@ static struct nd_worked_stream *stream_by_file_name(nd_worked_streams *streams, 
 	return find_by_file_name(streams, name) ?: stream_named(streams, name);
 }
 
-static void sort_files_with_packets(struct gathering *gathering, nd_worked_streams *streams)
+static void sort_files_with_packets(struct listing *listing, nd_worked_streams *streams)
 {
 	ND_LIST(struct nd_report_file) named = {0};
 
-	for (ND_EACH(file, &gathering->files))
+	for (ND_EACH(file, &listing->files))
 		if (file->packets.count > 0)
 			*nd_list_add(&named) = (struct nd_report_file){
 				.path = file->name,
 				.cpu = (uint32_t)file->packets.items->header.instance,
 				.stream_class = file->packets.items->header.stream_class,
-				.sequence = (uint64_t)(file - gathering->files.items),
+				.sequence = (uint64_t)(file - listing->files.items),
 			};
 	if (named.count > 0)
 		nd_name_channels(named.items, named.count);
@@ -136,7 +137,7 @@ static void sort_files_with_packets(struct gathering *gathering, nd_worked_strea
 		snprintf(name, sizeof(name), "%s_%u", each->channel, each->cpu);
 
 		struct nd_worked_stream *stream = stream_named(streams, name);
-		*nd_list_add(&stream->files) = gathering->files.items[each->sequence];
+		*nd_list_add(&stream->files) = listing->files.items[each->sequence];
 		free(each->channel);
 	}
 	free(named.items);
@@ -147,7 +148,7 @@ int nd_streams_gather(const struct nd_repair_ctx *ctx, nd_worked_streams *stream
 {
 	const struct nd_crashed_folder *folder = ctx->folder;
 	const struct nd_ring_folder *rings = nd_rings_for(folder);
-	struct gathering gathering = {.ctx = ctx, .streams = streams};
+	struct listing listing = {.ctx = ctx, .streams = streams};
 
 	for (ND_EACH(marked, &folder->unfinished))
 		stream_named(streams, marked->name)->crashed = true;
@@ -155,23 +156,23 @@ int nd_streams_gather(const struct nd_repair_ctx *ctx, nd_worked_streams *stream
 		for (ND_EACH(name, &rings->rings))
 			stream_named(streams, *name)->crashed = true;
 
-	int r = nd_tree_list(ctx->fd, folder->path, add_entry, &gathering, err);
-	sort_files_with_packets(&gathering, streams);
-	for (ND_EACH(file, &gathering.files))
+	int r = nd_tree_list(ctx->fd, folder->path, add_entry, &listing, err);
+	sort_files_with_packets(&listing, streams);
+	for (ND_EACH(file, &listing.files))
 		if (file->packets.count == 0) {
 			struct nd_worked_stream *stream = stream_by_file_name(streams, file->name);
 
 			*nd_list_add(&stream->files) = *file;
 		}
-	for (ND_EACH(name, &gathering.unusable))
+	for (ND_EACH(name, &listing.unusable))
 		stream_by_file_name(streams, *name)->incomplete = true;
 	for (ND_EACH(stream, streams)) {
 		nd_stream_sort_files(stream);
 		for (ND_EACH(file, &stream->files))
 			stream->crashed |= file->crashed;
 	}
-	free(gathering.files.items);
-	nd_names_deinit(&gathering.unusable);
+	free(listing.files.items);
+	nd_names_deinit(&listing.unusable);
 	return r;
 }
 
@@ -185,14 +186,6 @@ void nd_streams_deinit(nd_worked_streams *streams)
 	}
 	free(streams->items);
 	*streams = (nd_worked_streams){0};
-}
-
-bool nd_stream_has_file(const struct nd_worked_stream *stream, const char *name)
-{
-	for (ND_EACH(file, &stream->files))
-		if (strcmp(file->name, name) == 0)
-			return true;
-	return false;
 }
 
 static int by_first_packet(const void *first, const void *second)

@@ -24,7 +24,7 @@ struct nd_found_packet {
 	bool header_changed;   /* from what the file has */
 	bool may_be_unwritten; /* it ends in zeros or spans a hole, and may yet decode */
 
-	/* Of a ring's. */
+	/* Only for packets from a ring. */
 	bool consumed; /* it had been stored, and may have been erased since on purpose */
 	bool open;     /* it had no end yet */
 	bool cut;      /* at an event that was never finished */
@@ -37,13 +37,13 @@ static inline uint64_t nd_found_packet_content(const struct nd_found_packet *pac
 	return (packet->header.content_bits + 7) / 8;
 }
 
-/* What it takes of its file, with any hole that it spans. */
+/* The bytes that the packet occupies in its file, including any hole that it spans. */
 static inline uint64_t nd_found_packet_extent(const struct nd_found_packet *packet)
 {
 	return packet->header.packet_bits / 8;
 }
 
-static inline uint64_t nd_found_packet_least_extent(const struct nd_found_packet *packet)
+static inline uint64_t nd_found_packet_min_extent(const struct nd_found_packet *packet)
 {
 	return MIN(ND_ROUND_UP(nd_found_packet_content(packet), ND_PACKET_ALIGNMENT),
 		   nd_found_packet_extent(packet));

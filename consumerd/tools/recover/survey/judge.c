@@ -14,11 +14,11 @@
 #define BATCH_SIZE (32 * ND_MIB)
 #define PLACEHOLDER "numadrain:undescribed"
 
-/* The kernel tracer's text lacks it. */
+/* The kernel tracer's metadata lacks this signature. */
 #define SIGNATURE "/* CTF 1.8 */\n"
 
-/* Tracers number their events from 0, so one that is far past those declared is one of bad bytes.
- * Few placeholders are tried first, as many are slow to parse. */
+/* Tracers number their events from 0, so an id far above the declared ones means corrupt data. A
+ * few placeholders are tried first, because many are slow to parse. */
 enum {
 	FEW_MISSING_EVENTS = 64,
 	MAX_MISSING_EVENTS = 4096,
@@ -61,14 +61,14 @@ static int copy_packet(struct nd_judge *judge, int file, const struct nd_found_p
 		    nd_write_at(judge->decoder.packets, bytes, step, *end + done, err) < 0)
 			return err->code;
 	}
-	header.packet_bits = nd_found_packet_least_extent(packet) * 8;
+	header.packet_bits = nd_found_packet_min_extent(packet) * 8;
 	if (nd_write_at(judge->decoder.packets, &header, MIN(sizeof(header), size), *end, err) < 0)
 		return err->code;
-	*end += nd_found_packet_least_extent(packet);
+	*end += nd_found_packet_min_extent(packet);
 	return resize(judge->decoder.packets, *end, err);
 }
 
-/* Returns one verdict on them all. */
+/* Decodes the packets together, and returns one verdict for all. */
 static int try_packets(struct nd_judge *judge, int file, const struct nd_found_packet *packets,
 		       size_t count, struct nd_error *err)
 {
@@ -97,7 +97,8 @@ static int try_packets(struct nd_judge *judge, int file, const struct nd_found_p
 	return r == 0 ? ND_WHOLE : ND_TORN;
 }
 
-/* A packet is not to blame for metadata that does not parse. */
+/* Checks the metadata alone, so that no packet is called torn because the metadata does not
+ * parse. */
 static int try_metadata(struct nd_judge *judge, struct nd_error *err)
 {
 	int verdict = try_packets(judge, -1, NULL, 0, err);
@@ -199,12 +200,12 @@ int nd_judge_packets(struct nd_judge *judge, int file, struct nd_found_packet *p
 		     size_t count, struct nd_error *err)
 {
 	for (size_t first = 0, end; first < count; first = end) {
-		uint64_t size = nd_found_packet_least_extent(&packets[first]);
+		uint64_t size = nd_found_packet_min_extent(&packets[first]);
 
 		for (end = first + 1;
 		     end < count && !packets[first].open && !packets[end].open && size < BATCH_SIZE;
 		     end++)
-			size += nd_found_packet_least_extent(&packets[end]);
+			size += nd_found_packet_min_extent(&packets[end]);
 		if (judge_batch(judge, file, packets + first, end - first, err) < 0)
 			return err->code;
 	}

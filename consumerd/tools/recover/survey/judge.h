@@ -27,7 +27,7 @@ struct nd_judge {
 int nd_judge_use_metadata(struct nd_judge *judge, const struct nd_bytes *text,
 			  struct nd_error *err);
 
-/* Gives each packet of one stream its verdict, and an open one its last event's time as its end.
- * `file` has those without bytes of their own. */
+/* Sets the verdict of each packet, all of one stream. An open packet's end becomes the time of its
+ * last event. Packets without `bytes` are read from `file`. */
 int nd_judge_packets(struct nd_judge *judge, int file, struct nd_found_packet *packets,
 		     size_t count, struct nd_error *err);

@@ -25,7 +25,7 @@ void nd_metadata_deinit(struct nd_metadata *metadata)
 	nd_ctf_metadata_deinit(&metadata->ctf);
 }
 
-static const char *find_objection(const struct nd_ctf_metadata *ctf)
+static const char *why_unsupported(const struct nd_ctf_metadata *ctf)
 {
 	if (ctf->form == ND_CTF_2)
 		return "it is CTF 2, and recover knows only CTF 1.8";
@@ -40,12 +40,12 @@ static const char *find_objection(const struct nd_ctf_metadata *ctf)
 
 int nd_metadata_check_kind(const struct nd_metadata *metadata, struct nd_error *err)
 {
-	const char *objection = find_objection(&metadata->ctf);
+	const char *reason = why_unsupported(&metadata->ctf);
 
-	return objection ? nd_reject(err, -EPROTO, "left alone, as %s", objection) : 0;
+	return reason ? nd_reject(err, -EPROTO, "left alone, as %s", reason) : 0;
 }
 
-const struct nd_bytes *nd_metadata_fullest_text(const struct nd_metadata *own,
+const struct nd_bytes *nd_metadata_longest_text(const struct nd_metadata *own,
 						const struct nd_crashed_folder *folder)
 {
 	const struct nd_crashed_trace *trace = folder->trace;

@@ -16,13 +16,14 @@ struct nd_metadata {
 int nd_metadata_read(struct nd_metadata *metadata, int folder, struct nd_error *err);
 void nd_metadata_deinit(struct nd_metadata *metadata);
 
-/* Fails, and says why, if it tells of a trace that must be left alone. */
+/* Fails, with the reason, if the metadata describes a kind of trace that recover does not
+ * support. */
 int nd_metadata_check_kind(const struct nd_metadata *metadata, struct nd_error *err);
 
-/* The text of the folder's rings or of another chunk if that goes further, or else its own. */
-const struct nd_bytes *nd_metadata_fullest_text(const struct nd_metadata *own,
+/* The metadata from the trace's rings or another chunk, if it extends `own`; otherwise `own`. */
+const struct nd_bytes *nd_metadata_longest_text(const struct nd_metadata *own,
 						const struct nd_crashed_folder *folder);
 
-/* Makes the file whole, with `text`, which begins with the text that it has. */
+/* Rewrites a torn or short metadata file. Its present text must be a prefix of `text`. */
 int nd_metadata_repair(const struct nd_repair_ctx *ctx, const struct nd_metadata *own,
 		       const struct nd_bytes *text, struct nd_error *err);

@@ -28,7 +28,7 @@ struct nd_crashed_trace {
 	struct nd_bytes text;		      /* the fullest metadata that was seen anywhere */
 	struct nd_ring_folder *rings;	      /* may be NULL */
 	struct nd_crashed_folder *last_chunk; /* the newest that was being written, or NULL */
-	ND_LIST(struct nd_stored_run) stored; /* by the others, if it has rings */
+	ND_LIST(struct nd_stored_run) stored; /* in its other folders, if it has rings */
 	bool busy;
 };
 
@@ -50,7 +50,7 @@ struct nd_crashed_folder {
 	bool has_chunk;
 	uint64_t chunk;
 
-	bool settled;	    /* nothing more can come of it, so its marks may go */
+	bool settled;	    /* fully repaired, so its marks can be replaced */
 	uint64_t last_step; /* in its .set-aside; 0 until that is opened */
 };
 
@@ -74,7 +74,7 @@ struct nd_ring_folder *nd_rings_for(const struct nd_crashed_folder *folder);
 struct nd_marked_stream *nd_find_mark(const struct nd_crashed_folder *folder, const char *stream);
 struct nd_crashed_trace *nd_trace_set_find_trace(const struct nd_trace_set *set, const uuid_t uuid);
 
-/* These give the one that is there already, if any. */
+/* These return the existing item if there is one. */
 struct nd_crashed_trace *nd_trace_set_add_trace(struct nd_trace_set *set, const uuid_t uuid);
 struct nd_crashed_folder *nd_trace_set_add_folder(struct nd_trace_set *set, const char *path);
 

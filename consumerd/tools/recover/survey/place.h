@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What its path tells of a folder that LTTng laid out. */
+/* What a folder's path says about it, going by LTTng's directory layout. */
 #pragma once
 
 #include <stdbool.h>

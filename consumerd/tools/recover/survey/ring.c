@@ -2,8 +2,8 @@
 #include "consumerd/tools/recover/survey/ring.h"
 
 #include "common/cleanup.h"
+#include "common/file.h"
 #include "consumerd/formats/ust/layout.h"
-#include "consumerd/tools/recover/files.h"
 
 #include <errno.h>
 #include <string.h>
@@ -44,7 +44,7 @@ struct reader {
 	uint64_t consumed, produced;
 };
 
-/* What lies outside the file reads as an offset that is outside it too. */
+/* A read outside the file gives INT64_MAX, so that following it as an offset fails too. */
 static uint64_t word_at(const struct reader *reader, uint64_t offset)
 {
 	uint64_t word;
@@ -146,7 +146,7 @@ static bool is_in_slot(const struct reader *reader, uint64_t buffer, uint64_t se
 							   layout->id_within_entry);
 }
 
-/* Of the packet's bytes, by one of its slot's counters. */
+/* How many of the packet's bytes are committed, according to one of its slot's counters. */
 static uint64_t committed(const struct reader *reader, uint64_t sequence, uint64_t within_hot)
 {
 	const struct crash_header *layout = &reader->layout;

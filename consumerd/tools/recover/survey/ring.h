@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What an LTTng-UST ring's file holds once its consumer has gone. It goes by the file's crash
- * header, and checks every offset. Programs may still be writing to it. */
+/* Reads the packets left in an LTTng-UST ring's file after its consumer has gone. Follows the
+ * file's crash header, and checks every offset. Programs may still be writing to the ring. */
 #pragma once
 
 #include "common/error.h"

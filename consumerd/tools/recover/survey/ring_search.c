@@ -15,8 +15,8 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* A folder of rings, on its way to its trace. */
-struct find {
+/* A folder of rings that has not been attached to its trace yet. */
+struct candidate {
 	struct nd_ring_folder *rings;
 	bool identified;
 	uuid_t uuid;
@@ -31,20 +31,20 @@ struct search {
 	struct nd_trace_set *set;
 	const char *path;
 	const struct nd_crashed_folder *marked; /* NULL for the command line's path */
-	ND_LIST(struct find) finds;
+	ND_LIST(struct candidate) candidates;
 };
 
-static void find_deinit(struct find *find)
+static void candidate_deinit(struct candidate *candidate)
 {
-	nd_ring_folder_free(find->rings);
-	nd_bytes_deinit(&find->text);
-	free(find->session);
-	free(find->location);
+	nd_ring_folder_free(candidate->rings);
+	nd_bytes_deinit(&candidate->text);
+	free(candidate->session);
+	free(candidate->location);
 }
 
 static int add_ring(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
-	struct find *find = context;
+	struct candidate *candidate = context;
 	struct nd_packet_header header;
 
 	if (entry->type != DT_REG || !nd_is_stream_entry(entry))
@@ -53,50 +53,51 @@ static int add_ring(const struct nd_tree_entry *entry, void *context, struct nd_
 	ND_CLEANUP(nd_closep)
 	int fd = nd_file_open_regular(entry->folder, entry->name, O_RDONLY, NULL, err);
 	if (fd < 0)
-		return nd_wrap(err, "%s", find->rings->path);
+		return nd_wrap(err, "%s", candidate->rings->path);
 	if (!nd_is_ring(fd))
 		return 0;
-	nd_names_add(&find->rings->rings, entry->name);
-	if (!find->identified && nd_left_ring_identify(fd, &header, err) == 0) {
-		uuid_copy(find->uuid, header.trace_uuid);
-		find->identified = true;
+	nd_names_add(&candidate->rings->rings, entry->name);
+	if (!candidate->identified && nd_left_ring_identify(fd, &header, err) == 0) {
+		uuid_copy(candidate->uuid, header.trace_uuid);
+		candidate->identified = true;
 	}
 	return 0;
 }
 
-/* The session daemon takes its copy of the metadata away when it ends in good order. */
-static int read_metadata(struct find *find, struct nd_error *err)
+/* The file may be missing: the session daemon deletes its copy of the metadata on a clean exit. */
+static int read_metadata(struct candidate *candidate, struct nd_error *err)
 {
 	ND_CLEANUP(nd_metadata_deinit) struct nd_metadata metadata;
 
-	if (nd_metadata_read(&metadata, find->rings->fd, err) < 0)
-		return nd_wrap(err, "%s", find->rings->path);
+	if (nd_metadata_read(&metadata, candidate->rings->fd, err) < 0)
+		return nd_wrap(err, "%s", candidate->rings->path);
 	if (!metadata.ctf.has_uuid ||
-	    (find->identified && uuid_compare(metadata.ctf.uuid, find->uuid) != 0))
+	    (candidate->identified && uuid_compare(metadata.ctf.uuid, candidate->uuid) != 0))
 		return 0;
-	uuid_copy(find->uuid, metadata.ctf.uuid);
-	find->identified = true;
-	nd_bytes_append(&find->text, metadata.text.data, metadata.text.size);
+	uuid_copy(candidate->uuid, metadata.ctf.uuid);
+	candidate->identified = true;
+	nd_bytes_append(&candidate->text, metadata.text.data, metadata.text.size);
 	return 0;
 }
 
 /* Returns 1 if it has rings. */
-static int examine(struct find *find, struct nd_error *err)
+static int examine(struct candidate *candidate, struct nd_error *err)
 {
-	struct nd_ring_folder *rings = find->rings;
+	struct nd_ring_folder *rings = candidate->rings;
 
-	if (nd_tree_list(rings->fd, rings->path, add_ring, find, err) < 0)
+	if (nd_tree_list(rings->fd, rings->path, add_ring, candidate, err) < 0)
 		return err->code;
 	if (rings->rings.count == 0)
 		return 0;
-	if (read_metadata(find, err) < 0)
+	if (read_metadata(candidate, err) < 0)
 		return err->code;
-	if (!find->identified)
+	if (!candidate->identified)
 		return nd_reject(err, -EBADMSG, "%s: its rings are damaged", rings->path);
 
-	find->location = nd_allocated(strdup(nd_directory_path(rings->fd).text));
-	find->usual = strchr(find->location, '\0') - nd_place_of(rings->fd).usual_length;
-	find->session = nd_allocated(strndup(find->location, find->usual - find->location));
+	candidate->location = nd_allocated(strdup(nd_directory_path(rings->fd).text));
+	candidate->usual = strchr(candidate->location, '\0') - nd_place_of(rings->fd).usual_length;
+	candidate->session =
+		nd_allocated(strndup(candidate->location, candidate->usual - candidate->location));
 	return 1;
 }
 
@@ -105,17 +106,17 @@ static nd_tree_visitor search_entry;
 /* Takes `fd`. */
 static void search_folder(struct search *search, int fd, const char *path)
 {
-	struct find find = {.rings = nd_allocated(calloc(1, sizeof(*find.rings)))};
+	struct candidate candidate = {.rings = nd_allocated(calloc(1, sizeof(*candidate.rings)))};
 	struct nd_error err;
 
-	*find.rings = (struct nd_ring_folder){.path = nd_allocated(strdup(path)), .fd = fd};
-	int r = examine(&find, &err);
+	*candidate.rings = (struct nd_ring_folder){.path = nd_allocated(strdup(path)), .fd = fd};
+	int r = examine(&candidate, &err);
 	if (r < 0)
 		nd_recovery_fault(search->recovery, NULL, &err);
 	if (r == 1)
-		*nd_list_add(&search->finds) = find;
+		*nd_list_add(&search->candidates) = candidate;
 	else
-		find_deinit(&find);
+		candidate_deinit(&candidate);
 }
 
 static int search_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
@@ -133,7 +134,7 @@ static int search_entry(const struct nd_tree_entry *entry, void *context, struct
 	return 0;
 }
 
-/* As the owner of the trace that asks for it. */
+/* For a path from a mark, this runs as the owner of the marked folder. */
 static int search_path(int trace_folder, void *context, struct nd_error *err)
 {
 	struct search *search = context;
@@ -152,19 +153,20 @@ static bool ends_with(const char *text, const char *end)
 	return strlen(text) >= strlen(end) && strcmp(strchr(text, '\0') - strlen(end), end) == 0;
 }
 
-/* The chunk that was being written of the session that these rings belong to, or NULL. Sets `known`
- * if DIR has anything of that session. */
-static char *find_open_chunk(const struct search *search, const struct find *find, bool *known)
+/* The path of the chunk that these rings' session was writing, or NULL. Sets `known` if DIR has any
+ * trace of that session. */
+static char *find_open_chunk(const struct search *search, const struct candidate *candidate,
+			     bool *known)
 {
 	const char *top = search->recovery->path;
 
 	if (search->marked)
 		return nd_chunk_path(search->marked, top);
-	for (ND_EACH(other, &search->finds)) {
+	for (ND_EACH(other, &search->candidates)) {
 		const struct nd_crashed_trace *trace =
 			nd_trace_set_find_trace(search->set, other->uuid);
 
-		if (!trace || strcmp(other->session, find->session) != 0)
+		if (!trace || strcmp(other->session, candidate->session) != 0)
 			continue;
 		*known = true;
 		if (trace->last_chunk)
@@ -174,10 +176,10 @@ static char *find_open_chunk(const struct search *search, const struct find *fin
 	for (ND_EACH(each, &search->set->folders)) {
 		const struct nd_crashed_folder *folder = *each;
 
-		if (!folder->trace && !nd_is_closed(folder) && *find->usual &&
-		    ends_with(folder->path, find->usual) &&
+		if (!folder->trace && !nd_is_closed(folder) && *candidate->usual &&
+		    ends_with(folder->path, candidate->usual) &&
 		    (!folder->shm_root ||
-		     strcmp(basename(folder->shm_root), basename(find->session)) == 0))
+		     strcmp(basename(folder->shm_root), basename(candidate->session)) == 0))
 			return nd_chunk_path(folder, top);
 	}
 	return NULL;
@@ -207,23 +209,23 @@ static int make_folder(int top, void *context, struct nd_error *err)
 	return index < 0 ? index : note_place(fd, new, err);
 }
 
-static int make_last_chunk(const struct search *search, const struct find *find, bool others_there,
-			   struct nd_error *err)
+static int make_last_chunk(const struct search *search, const struct candidate *candidate,
+			   bool has_other_traces, struct nd_error *err)
 {
 	bool known = false;
-	ND_CLEANUP(nd_freep) char *chunk = find_open_chunk(search, find, &known);
+	ND_CLEANUP(nd_freep) char *chunk = find_open_chunk(search, candidate, &known);
 	ND_CLEANUP(nd_freep) char *below = NULL;
 	ND_CLEANUP(nd_freep) char *path = NULL;
 
-	if (!chunk && (search->marked || (others_there && !known))) {
+	if (!chunk && (search->marked || (has_other_traces && !known))) {
 		nd_log_warning("%s: left out, as it belongs to no trace under %s",
-			       find->rings->path, search->recovery->path);
+			       candidate->rings->path, search->recovery->path);
 		return 0;
 	}
 	/* Without a chunk, it gets the name of its session's folder of rings. */
 	const char *top = chunk ?: search->recovery->path;
-	if (asprintf(&below, "%s%s%s", chunk ? "" : "/", chunk ? "" : basename(find->session),
-		     find->usual) < 0 ||
+	if (asprintf(&below, "%s%s%s", chunk ? "" : "/", chunk ? "" : basename(candidate->session),
+		     candidate->usual) < 0 ||
 	    asprintf(&path, "%s%s", top, below) < 0)
 		nd_allocated(NULL);
 
@@ -233,7 +235,7 @@ static int make_last_chunk(const struct search *search, const struct find *find,
 			: nd_recovery_enter(search->recovery, top, make_folder, &new, err);
 	if (dry_run && r == -ENOENT) {
 		nd_recovery_tell(search->recovery, path, "made it from the rings in %s",
-				 find->rings->path);
+				 candidate->rings->path);
 		search->recovery->traces++;
 		return 0;
 	}
@@ -244,31 +246,33 @@ static int make_last_chunk(const struct search *search, const struct find *find,
 	if (folder->trace || folder->refused || new.place.archived || new.place.snapshot)
 		return nd_reject(err, -EEXIST, "left out, as %s cannot take its packets", path);
 	folder->place = new.place;
-	folder->trace = nd_trace_set_add_trace(search->set, find->uuid);
+	folder->trace = nd_trace_set_add_trace(search->set, candidate->uuid);
 	folder->trace->last_chunk = folder;
 	return 0;
 }
 
-static void hand_over(const struct search *search, struct find *find, bool others_there)
+static void attach_rings(const struct search *search, struct candidate *candidate,
+			 bool has_other_traces)
 {
-	struct nd_crashed_trace *trace = nd_trace_set_find_trace(search->set, find->uuid);
+	struct nd_crashed_trace *trace = nd_trace_set_find_trace(search->set, candidate->uuid);
 	struct nd_error err;
 
 	if (trace && (trace->busy || trace->rings))
 		return;
-	if ((!trace || !trace->last_chunk) && make_last_chunk(search, find, others_there, &err) < 0)
-		nd_recovery_fault(search->recovery, find->rings->path, &err);
+	if ((!trace || !trace->last_chunk) &&
+	    make_last_chunk(search, candidate, has_other_traces, &err) < 0)
+		nd_recovery_fault(search->recovery, candidate->rings->path, &err);
 
-	trace = nd_trace_set_find_trace(search->set, find->uuid);
+	trace = nd_trace_set_find_trace(search->set, candidate->uuid);
 	if (trace && trace->last_chunk) {
-		trace->rings = ND_TAKE(find->rings);
-		nd_trace_offer_text(trace, &find->text);
+		trace->rings = ND_TAKE(candidate->rings);
+		nd_trace_offer_text(trace, &candidate->text);
 	}
 }
 
-static void search_and_hand_over(struct search *search)
+static void search_and_attach(struct search *search)
 {
-	bool others_there = search->set->traces.count > 0;
+	bool has_other_traces = search->set->traces.count > 0;
 	unsigned earlier_faults = search->recovery->faults;
 	struct nd_error err;
 
@@ -276,14 +280,14 @@ static void search_and_hand_over(struct search *search)
 						search, &err)
 			    : search_path(-1, search, &err)) < 0)
 		nd_recovery_fault(search->recovery, NULL, &err);
-	if (search->finds.count == 0 && search->recovery->faults == earlier_faults)
+	if (search->candidates.count == 0 && search->recovery->faults == earlier_faults)
 		nd_log_warning("no rings are left in %s%s", search->path,
 			       search->marked ? "; if they have moved, give --shm-path" : "");
-	for (ND_EACH(find, &search->finds))
-		hand_over(search, find, others_there);
-	for (ND_EACH(find, &search->finds))
-		find_deinit(find);
-	free(search->finds.items);
+	for (ND_EACH(candidate, &search->candidates))
+		attach_rings(search, candidate, has_other_traces);
+	for (ND_EACH(candidate, &search->candidates))
+		candidate_deinit(candidate);
+	free(search->candidates.items);
 }
 
 void nd_search_rings(struct nd_recovery *recovery, struct nd_trace_set *set)
@@ -291,7 +295,7 @@ void nd_search_rings(struct nd_recovery *recovery, struct nd_trace_set *set)
 	ND_CLEANUP(nd_names_deinit) nd_names searched = {0};
 
 	if (recovery->shm_path) {
-		search_and_hand_over(&(struct search){
+		search_and_attach(&(struct search){
 			.recovery = recovery, .set = set, .path = recovery->shm_path});
 		return;
 	}
@@ -302,9 +306,9 @@ void nd_search_rings(struct nd_recovery *recovery, struct nd_trace_set *set)
 		    nd_names_have(&searched, folder->shm_root))
 			continue;
 		nd_names_add(&searched, folder->shm_root);
-		search_and_hand_over(&(struct search){.recovery = recovery,
-						      .set = set,
-						      .path = folder->shm_root,
-						      .marked = folder});
+		search_and_attach(&(struct search){.recovery = recovery,
+						   .set = set,
+						   .path = folder->shm_root,
+						   .marked = folder});
 	}
 }

@@ -11,9 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum {
-	SECTOR = 512,
-};
+#define SECTOR_SIZE 512
 
 struct scan {
 	const struct nd_repair_ctx *ctx;
@@ -23,13 +21,13 @@ struct scan {
 	nd_index_entries index;
 	size_t next_entry;
 	uint64_t next_hole; /* at or after the last packet's start */
-	nd_found_packets doubtful;
+	nd_found_packets unverified;
 };
 
 static void scan_deinit(struct scan *scan)
 {
 	free(scan->index.items);
-	free(scan->doubtful.items);
+	free(scan->unverified.items);
 }
 
 /* Returns 1 if a packet begins there. */
@@ -52,7 +50,7 @@ static uint64_t next_page(uint64_t offset)
 	return ND_ROUND_UP(offset + 1, ND_PACKET_ALIGNMENT);
 }
 
-/* The next one that was ever written. */
+/* The next page that is not in a hole. */
 static uint64_t next_used_page(int fd, uint64_t offset)
 {
 	off_t data = lseek(fd, (off_t)next_page(offset), SEEK_DATA);
@@ -121,7 +119,7 @@ static bool is_indexed(struct scan *scan, const struct nd_found_packet *packet)
 static bool is_of_this_stream(const struct scan *scan, const struct nd_found_packet *packet)
 {
 	const struct nd_found_packet *other =
-		nd_last_packet(&scan->file->packets) ?: nd_last_packet(&scan->doubtful);
+		nd_last_packet(&scan->file->packets) ?: nd_last_packet(&scan->unverified);
 
 	if (other)
 		return memcmp(&other->header, &packet->header,
@@ -138,12 +136,12 @@ static bool spans_hole(struct scan *scan, const struct nd_found_packet *packet)
 	return scan->next_hole < packet->offset + nd_found_packet_content(packet);
 }
 
-/* An index can reach the disk before its packets do, so they are looked at too. Returns 1 if the
- * packet is beyond doubt. */
+/* An index can reach the disk before its packets do, so indexed packets are checked too. Returns 1
+ * if the packet is known to be whole without decoding it. */
 static int add_packet(struct scan *scan, struct nd_found_packet *packet, struct nd_error *err)
 {
-	uint64_t content = nd_found_packet_content(packet), last_size = MIN(content, SECTOR);
-	uint8_t last[SECTOR];
+	uint64_t content = nd_found_packet_content(packet), last_size = MIN(content, SECTOR_SIZE);
+	uint8_t last[SECTOR_SIZE];
 
 	if (content > scan->file->size - packet->offset ||
 	    (scan->file->crashed && !is_of_this_stream(scan, packet))) {
@@ -160,7 +158,7 @@ static int add_packet(struct scan *scan, struct nd_found_packet *packet, struct 
 
 	bool sure = (packet->indexed || !scan->file->crashed) && !packet->may_be_unwritten &&
 		    !packet->open;
-	*nd_list_add(sure ? &scan->file->packets : &scan->doubtful) = *packet;
+	*nd_list_add(sure ? &scan->file->packets : &scan->unverified) = *packet;
 	return sure;
 }
 
@@ -174,7 +172,7 @@ static bool is_old_padding(const struct nd_found_packet *packet,
 	       within < nd_found_packet_extent(previous) && nd_by_sequence(packet, previous) <= 0;
 }
 
-/* The size in a doubtful header may be wrong, and must not hide the packets behind it. */
+/* The size in an unverified header may be wrong, and must not hide the packets behind it. */
 static int find_packets(struct scan *scan, struct nd_error *err)
 {
 	struct nd_found_packet previous = {0};
@@ -211,34 +209,34 @@ static int by_offset(const void *first, const void *second)
 	return ND_COMPARE(a->offset, b->offset);
 }
 
-/* The metadata may not have kept up with the last events, indexed or not. */
-static void doubt_last_events(struct scan *scan)
+/* The metadata may not describe the last events yet, so they are decoded even if indexed. */
+static void recheck_last_events(struct scan *scan)
 {
 	nd_found_packets *packets = &scan->file->packets;
 
 	while (packets->count > 0) {
 		struct nd_found_packet last = packets->items[--packets->count];
 
-		*nd_list_add(&scan->doubtful) = last;
+		*nd_list_add(&scan->unverified) = last;
 		if (nd_found_packet_has_events(&last))
 			break;
 	}
-	nd_list_sort(&scan->doubtful, by_offset);
+	nd_list_sort(&scan->unverified, by_offset);
 }
 
-static int settle_doubts(struct scan *scan, struct nd_error *err)
+static int verify_packets(struct scan *scan, struct nd_error *err)
 {
 	struct nd_worked_file *file = scan->file;
 
 	if (!nd_is_closed(scan->ctx->folder))
-		doubt_last_events(scan);
-	if (nd_judge_packets(scan->ctx->judge, scan->fd, scan->doubtful.items, scan->doubtful.count,
-			     err) < 0)
+		recheck_last_events(scan);
+	if (nd_judge_packets(scan->ctx->judge, scan->fd, scan->unverified.items,
+			     scan->unverified.count, err) < 0)
 		return err->code;
 	/* A write that never reached the disk leaves zeros. Nothing else tells of a crash here. */
-	for (ND_EACH(packet, &scan->doubtful))
+	for (ND_EACH(packet, &scan->unverified))
 		file->crashed |= packet->verdict == ND_TORN && packet->may_be_unwritten;
-	for (ND_EACH(packet, &scan->doubtful)) {
+	for (ND_EACH(packet, &scan->unverified)) {
 		bool rejected = file->crashed && packet->verdict == ND_TORN;
 
 		packet->header_changed &= packet->verdict == ND_WHOLE;
@@ -255,9 +253,9 @@ static bool is_earlier(const struct nd_found_packet *first, const struct nd_foun
 			?: ND_COMPARE(first->header.begin, second->header.begin)) < 0;
 }
 
-/* Chooses the most packets whose numbers rise. Sets `before[i]` to the packet that the longest such
- * run has before packet i, and returns the last one. */
-static size_t find_longest_rise(const nd_found_packets *packets, size_t *before)
+/* Finds the longest increasing subsequence of the packets, and returns the index of its last one.
+ * `before[i]` is the predecessor of packet i in the longest such sequence that ends at i. */
+static size_t longest_increasing(const nd_found_packets *packets, size_t *before)
 {
 	ND_CLEANUP(nd_freep) size_t *ends = nd_allocated(calloc(packets->count, sizeof(*ends)));
 	size_t longest = 0;
@@ -280,7 +278,8 @@ static size_t find_longest_rise(const nd_found_packets *packets, size_t *before)
 	return ends[longest - 1];
 }
 
-/* A write that hung can have taken a later lap's packet from its ring, to the wrong place. */
+/* A write that hung may have read its sub-buffer after the ring reused it, and so stored a later
+ * packet at the wrong offset. */
 static void reject_misplaced(struct nd_worked_file *file)
 {
 	nd_found_packets *packets = &file->packets;
@@ -291,7 +290,7 @@ static void reject_misplaced(struct nd_worked_file *file)
 
 	ND_CLEANUP(nd_freep) size_t *before = nd_allocated(calloc(packets->count, sizeof(*before)));
 	uint64_t limit = UINT64_MAX;
-	for (size_t i = packets->count, wanted = find_longest_rise(packets, before); i-- > 0;) {
+	for (size_t i = packets->count, wanted = longest_increasing(packets, before); i-- > 0;) {
 		struct nd_found_packet packet = packets->items[i];
 
 		if (i == wanted && packet.offset + nd_found_packet_content(&packet) <= limit) {
@@ -308,7 +307,8 @@ static void reject_misplaced(struct nd_worked_file *file)
 		packets->count * sizeof(*packets->items));
 }
 
-/* Padding holds old bytes, or a hole that an earlier run has dealt with. */
+/* Drops rejected packets that lie in a good packet's padding: they are stale bytes, or a hole that
+ * an earlier run closed. */
 static void forget_padding(struct nd_worked_file *file)
 {
 	size_t count = file->rejected.count, next = 0;
@@ -387,7 +387,7 @@ int nd_scan_file(const struct nd_repair_ctx *ctx, struct nd_worked_file *file, i
 	if (damaged < 0)
 		return damaged;
 	file->crashed |= damaged;
-	if (find_packets(&scan, err) < 0 || settle_doubts(&scan, err) < 0)
+	if (find_packets(&scan, err) < 0 || verify_packets(&scan, err) < 0)
 		return err->code;
 	if (!file->crashed)
 		return 0;

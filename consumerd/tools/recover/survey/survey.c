@@ -32,7 +32,7 @@ static int find_ring(const struct nd_tree_entry *entry, void *context, struct nd
 	return fd >= 0 && nd_is_ring(fd) ? -EEXIST : 0;
 }
 
-static int look_at_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+static int survey_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
 	struct survey *survey = context;
 	struct nd_packet_header header;
@@ -43,7 +43,8 @@ static int look_at_entry(const struct nd_tree_entry *entry, void *context, struc
 	/* The repair tells of other failures. */
 	ND_CLEANUP(nd_closep)
 	int fd = nd_stream_file_open(entry->folder, entry->name, O_RDONLY, err);
-	/* Marks come first. Without one, a disk image could pass for the trace that is in it. */
+	/* Marks sort first. Without one, search only offset 0: a disk image could otherwise pass
+	 * for a trace that it contains. */
 	uint64_t limit = survey->folder->unfinished.count > 0 ? UINT64_MAX : 1;
 	if (fd >= 0 && !survey->folder->trace && nd_scan_first_header(fd, limit, &header, err) == 1)
 		survey->folder->trace = nd_trace_set_add_trace(survey->set, header.trace_uuid);
@@ -62,7 +63,7 @@ static int check_idle(const struct nd_crashed_folder *folder, int fd, struct nd_
 	return nd_is_closed(folder) ? 0 : nd_resumable_init(&resumable, fd, NULL, err);
 }
 
-static int look_at_folder(int fd, void *context, struct nd_error *err)
+static int survey_folder(int fd, void *context, struct nd_error *err)
 {
 	ND_CLEANUP(nd_metadata_deinit) struct nd_metadata metadata = {0};
 	struct survey *survey = context;
@@ -89,14 +90,14 @@ static int look_at_folder(int fd, void *context, struct nd_error *err)
 	if (metadata.ctf.has_uuid)
 		folder->trace = nd_trace_set_add_trace(survey->set, metadata.ctf.uuid);
 	if (check_idle(folder, fd, err) < 0 ||
-	    nd_tree_list(fd, survey->path, look_at_entry, survey, err) < 0)
+	    nd_tree_list(fd, survey->path, survey_entry, survey, err) < 0)
 		return err->code;
 	if (folder->trace)
 		nd_trace_offer_text(folder->trace, &metadata.text);
 	return 0;
 }
 
-/* Chunks are named by their times. The first has no name, and is the folder of the others. */
+/* Chunks are named by their times. The first has no name: it is the parent folder of the others. */
 static bool is_newer(const struct nd_recovery *recovery, const struct nd_crashed_folder *folder,
 		     const struct nd_crashed_folder *other)
 {
@@ -110,7 +111,7 @@ void nd_survey_folder(struct nd_recovery *recovery, struct nd_trace_set *set, co
 {
 	struct survey survey = {.set = set, .path = path};
 	struct nd_error err;
-	int r = nd_recovery_enter(recovery, path, look_at_folder, &survey, &err);
+	int r = nd_recovery_enter(recovery, path, survey_folder, &survey, &err);
 	struct nd_crashed_folder *folder = survey.folder;
 
 	if (r < 0)

@@ -19,9 +19,9 @@
 /* Beyond this, a drain thread that gets no CPU time no longer holds up the others. */
 #define MAX_QUEUED_BYTES (64 * ND_MIB)
 
-/* The period of the watermarks takes one such share, the margin another, and the rest is left for
- * the threads to wake and the events to be printed. */
-#define SHARES_OF_LATENCY 5
+/* The latency is divided by this: one part is the period of the watermarks, one is the margin, and
+ * the rest is left for the threads to wake and the events to be printed. */
+#define LATENCY_DIVISOR 5
 
 struct follower {
 	struct nd_cursor cursor;
@@ -32,14 +32,9 @@ struct follower {
 	ND_LIST(struct nd_followed_cpu *) cpus;
 	bool has_channel, ended;
 
-	size_t room;
+	size_t message_capacity;
 	struct nd_feed_message *message;
 };
-
-static void raise_watermark(struct follower *follower, uint64_t time)
-{
-	follower->followed.watermark = MAX(follower->followed.watermark, time);
-}
 
 static void note_progress(struct follower *follower, uint32_t sender, uint64_t time)
 {
@@ -53,7 +48,8 @@ static void note_progress(struct follower *follower, uint32_t sender, uint64_t t
 	follower->ended = earliest == UINT64_MAX;
 	if (follower->followed.queued_bytes > MAX_QUEUED_BYTES)
 		earliest = MAX(earliest, latest);
-	raise_watermark(follower, earliest - MIN(earliest, follower->margin));
+	follower->followed.watermark =
+		MAX(follower->followed.watermark, earliest - MIN(earliest, follower->margin));
 	nd_followed_learn_tasks(&follower->followed, NAMES_PERIOD);
 }
 
@@ -73,13 +69,13 @@ static void queue_message(struct follower *follower, size_t size)
 	nd_followed_cpu_add(*cpu, message, size);
 }
 
-static void end_badly(struct follower *follower, const char *cause)
+static void end_with_fault(struct follower *follower, const char *cause)
 {
 	struct nd_error err;
 
 	nd_reject(&err, -EPIPE, "%s, so its last events are missing", cause);
 	nd_reading_add_fault(follower->followed.reading, "the service", &err);
-	raise_watermark(follower, UINT64_MAX);
+	follower->followed.watermark = UINT64_MAX;
 	follower->ended = true;
 }
 
@@ -87,16 +83,17 @@ static void end_badly(struct follower *follower, const char *cause)
 static bool receive(struct follower *follower)
 {
 	const struct nd_feed_message *message = follower->message;
-	ssize_t size =
-		recv(follower->feed, follower->message, follower->room, MSG_DONTWAIT | MSG_TRUNC);
-	bool is_whole = size >= (ssize_t)sizeof(*message) && (size_t)size <= follower->room;
+	ssize_t size = recv(follower->feed, follower->message, follower->message_capacity,
+			    MSG_DONTWAIT | MSG_TRUNC);
+	bool is_whole =
+		size >= (ssize_t)sizeof(*message) && (size_t)size <= follower->message_capacity;
 	uint32_t kind =
 		is_whole && MAX(message->begin, message->end) <= INT64_MAX ? message->kind : 0;
 
 	if (size < 0 && (errno == EAGAIN || errno == EINTR))
 		return false;
 	if (size <= 0)
-		end_badly(follower, "it died");
+		end_with_fault(follower, "it died");
 	else if ((kind == ND_FEED_PAGES || kind == ND_FEED_GAP) && message->source < ND_MAX_CPUS)
 		queue_message(follower, (size_t)size);
 	else if ((kind == ND_FEED_WATERMARK || kind == ND_FEED_END) &&
@@ -104,12 +101,12 @@ static bool receive(struct follower *follower)
 		note_progress(follower, message->source,
 			      kind == ND_FEED_END ? UINT64_MAX : message->end);
 	else
-		end_badly(follower, "it sent a message that makes no sense");
+		end_with_fault(follower, "it sent a message that makes no sense");
 	return true;
 }
 
-/* It reads on only once all that is due has been given, so a slow reader fills the feed and not its
- * own memory. */
+/* Receives more only after all events up to the watermark have been returned, so a slow reader
+ * fills the socket and not its own memory. */
 static enum nd_step step(struct nd_cursor *cursor)
 {
 	struct follower *follower = ND_CONTAINER_OF(cursor, struct follower, cursor);
@@ -118,7 +115,7 @@ static enum nd_step step(struct nd_cursor *cursor)
 	enum nd_step inner = nd_merge_step(&followed->merge, followed->watermark, &event);
 
 	if (inner == ND_STEP_EVENT)
-		cursor->event = *event; /* whose fields stay its CPU's */
+		cursor->event = *event; /* the CPU's cursor still owns the fields */
 	if (inner != ND_STEP_END)
 		return inner;
 	if (follower->ended)
@@ -145,8 +142,8 @@ static void free_follower(struct nd_cursor *cursor)
 	free(follower);
 }
 
-static int ask(struct follower *follower, int socket, uint64_t period, struct nd_feed_reply *reply,
-	       struct nd_error *err)
+static int request_feed(struct follower *follower, int socket, uint64_t period,
+			struct nd_feed_reply *reply, struct nd_error *err)
 {
 	const struct nd_feed_request request = {ND_FEED_VERSION, period};
 	int ends[2];
@@ -210,18 +207,19 @@ int nd_follow_open(struct nd_reading *reading, int socket, uint64_t latency, str
 		.cursor = {.step = step, .free = free_follower},
 		.followed.reading = reading,
 		.feed = -1,
-		.margin = latency / SHARES_OF_LATENCY,
+		.margin = latency / LATENCY_DIVISOR,
 		.has_channel = nd_selection_has_channel(reading->selection, ND_FTRACE_DOMAIN),
 	};
-	if (ask(follower, socket, latency / SHARES_OF_LATENCY, &reply, err) < 0 ||
+	if (request_feed(follower, socket, latency / LATENCY_DIVISOR, &reply, err) < 0 ||
 	    load_description(&follower->followed, socket, err) < 0) {
 		free_follower(&follower->cursor);
 		return err->code;
 	}
 	while (follower->sent_until.count < reply.sender_count)
 		(void)nd_list_add(&follower->sent_until);
-	follower->room = sizeof(*follower->message) + MAX(ND_FEED_MAX_PAGE_BYTES, reply.page_size);
-	follower->message = nd_allocated(malloc(follower->room));
+	follower->message_capacity =
+		sizeof(*follower->message) + MAX(ND_FEED_MAX_PAGE_BYTES, reply.page_size);
+	follower->message = nd_allocated(malloc(follower->message_capacity));
 	follower->followed.begin = MAX(reply.start, reading->selection->begin);
 	nd_name_set_add(&reading->channels, ND_FTRACE_DOMAIN);
 	reading->news = follower->feed;

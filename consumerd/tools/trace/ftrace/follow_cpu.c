@@ -10,8 +10,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* The kernel's list is long, and a busy machine is never without a task that it lacks. */
-#define NAMES_PERIOD_FOR_STRANGERS (20 * ND_MILLISECOND)
+/* Limits the rereading of saved_cmdlines: it is long, and on a busy machine always lacks some
+ * task. */
+#define UNKNOWN_TASK_NAMES_PERIOD (20 * ND_MILLISECOND)
 
 struct message {
 	struct message *next;
@@ -33,14 +34,14 @@ void nd_followed_learn_tasks(struct nd_followed *followed, uint64_t period)
 {
 	ND_CLEANUP(nd_freep) char *text = NULL;
 	uint64_t start = nd_now();
-	size_t room = 0;
+	size_t capacity = 0;
 
 	if (start < followed->names_read_at + period)
 		return;
 	rewind(followed->task_names);
-	if (getdelim(&text, &room, '\0', followed->task_names) > 0)
+	if (getdelim(&text, &capacity, '\0', followed->task_names) > 0)
 		nd_ftrace_formats_add_task_names(followed->formats, text);
-	/* However long it takes, it gets no more than a tenth of the time. */
+	/* Spend at most a tenth of the time on reading names. */
 	followed->names_read_at = start + 10 * (nd_now() - start);
 }
 
@@ -65,8 +66,8 @@ static enum nd_step note_damage(struct nd_followed_cpu *cpu)
 	return ND_STEP_PASSED;
 }
 
-/* It stands no earlier than what had been given when it came. */
-static enum nd_step give_gap(struct nd_followed_cpu *cpu)
+/* A gap begins no earlier than the watermark at its arrival, to keep the output in order. */
+static enum nd_step emit_gap(struct nd_followed_cpu *cpu)
 {
 	const struct nd_feed_message gap = cpu->first->header;
 	struct nd_event *event = &cpu->cursor.event;
@@ -81,7 +82,7 @@ static enum nd_step give_gap(struct nd_followed_cpu *cpu)
 	return gap.end >= cpu->followed->begin ? ND_STEP_EVENT : ND_STEP_PASSED;
 }
 
-static enum nd_step turn_page(struct nd_followed_cpu *cpu)
+static enum nd_step next_page(struct nd_followed_cpu *cpu)
 {
 	struct message *message = cpu->first;
 	const struct nd_page *page = (const void *)(message->pages + message->used);
@@ -100,7 +101,7 @@ static enum nd_step turn_page(struct nd_followed_cpu *cpu)
 	return ND_STEP_PASSED;
 }
 
-static enum nd_step give_record(struct nd_followed_cpu *cpu, struct nd_ftrace_record record)
+static enum nd_step emit_record(struct nd_followed_cpu *cpu, struct nd_ftrace_record record)
 {
 	struct nd_followed *followed = cpu->followed;
 	struct nd_event *event = &cpu->cursor.event;
@@ -111,7 +112,7 @@ static enum nd_step give_record(struct nd_followed_cpu *cpu, struct nd_ftrace_re
 	if (event->time < followed->begin)
 		return ND_STEP_PASSED;
 	if (!nd_ftrace_formats_know_task(followed->formats, record))
-		nd_followed_learn_tasks(followed, NAMES_PERIOD_FOR_STRANGERS);
+		nd_followed_learn_tasks(followed, UNKNOWN_TASK_NAMES_PERIOD);
 
 	int r = nd_ftrace_decode(followed->formats, record, event);
 	if (r < 0)
@@ -127,11 +128,11 @@ static enum nd_step step(struct nd_cursor *cursor)
 	int r = nd_ftrace_records_next(&cpu->records, &record);
 
 	if (r != 0)
-		return r < 0 ? note_damage(cpu) : give_record(cpu, record);
+		return r < 0 ? note_damage(cpu) : emit_record(cpu, record);
 	cpu->records = (struct nd_ftrace_records){0};
 	if (!cpu->first)
 		return ND_STEP_END;
-	return cpu->first->header.kind == ND_FEED_GAP ? give_gap(cpu) : turn_page(cpu);
+	return cpu->first->header.kind == ND_FEED_GAP ? emit_gap(cpu) : next_page(cpu);
 }
 
 static void leave_merge(struct nd_cursor *cursor)

@@ -16,7 +16,7 @@ struct nd_followed {
 	struct nd_ftrace_formats *formats;
 	const char *host;
 	uint64_t begin;	    /* earlier events are passed over */
-	uint64_t watermark; /* events up to here are being given, or have been */
+	uint64_t watermark; /* events up to this time may be returned */
 	uint64_t queued_bytes;
 
 	FILE *task_names;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/trace/ftrace/formats.h"
 
+#include "common/text.h"
 #include "consumerd/formats/tracefs/event_format.h"
 #include "consumerd/tools/trace/ftrace/addresses.h"
 #include "consumerd/tools/trace/ftrace/file.h"
@@ -149,8 +150,7 @@ static struct field plan_field(struct nd_ftrace_formats *formats, const char *ev
 		field.place = ND_PLACE_TO_END;
 	if (field.number_size == formats->machine.long_size && names_code(field.name))
 		field.labels = &formats->symbols;
-	else if (strcmp(parsed->type, "const char *") == 0 &&
-		 strncmp(event, "syscalls:", strlen("syscalls:")) != 0)
+	else if (strcmp(parsed->type, "const char *") == 0 && !nd_starts_with(event, "syscalls:"))
 		field.labels = &formats->strings;
 
 	if (field.labels || strchr(parsed->type, '*') || strcmp(parsed->type, "cpumask_t") == 0)

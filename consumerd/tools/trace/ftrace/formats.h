@@ -28,7 +28,7 @@ void nd_ftrace_formats_add_task_names(struct nd_ftrace_formats *formats,
 /* True if the record's task has a name. */
 bool nd_ftrace_formats_know_task(struct nd_ftrace_formats *formats, struct nd_ftrace_record record);
 
-/* These two keep their text, which is from malloc. */
+/* These two take ownership of the text, which is from malloc. */
 void nd_ftrace_formats_take_symbols(struct nd_ftrace_formats *formats, char *kallsyms);
 void nd_ftrace_formats_take_strings(struct nd_ftrace_formats *formats, char *printk_formats);
 

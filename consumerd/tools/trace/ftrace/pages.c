@@ -52,7 +52,7 @@ static int read_plain(struct nd_dat_pages *pages, struct nd_error *err)
 	if (!pages->batch.bytes)
 		pages->batch.bytes = nd_allocated(malloc(capacity));
 
-	/* What there is comes first; the next call finds the rest missing. */
+	/* Return what a truncated file still has; the next call reports the missing rest. */
 	size_t size = MIN(capacity, pages->end - pages->next);
 	if (pages->next < pages->file->size)
 		size = MIN(size, pages->file->size - pages->next);
@@ -66,7 +66,7 @@ static int read_plain(struct nd_dat_pages *pages, struct nd_error *err)
 	return 1;
 }
 
-/* What was read counts only if the pages did not move meanwhile. */
+/* Finishing a chunk moves its pages. If that happened during the read, reads again. */
 static int read_unfinished(struct nd_dat_pages *pages, struct nd_error *err)
 {
 	for (;;) {

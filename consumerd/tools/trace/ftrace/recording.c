@@ -39,7 +39,7 @@ struct cpu_cursor {
 	struct nd_ftrace_record held; /* waits behind a gap, if it has bytes */
 	uint64_t lost;		      /* since the last record */
 	bool has_begun;
-	bool repeats; /* the page is another recording's to give */
+	bool repeats; /* an overlapping recording already returns this page */
 	unsigned faults;
 };
 
@@ -79,11 +79,6 @@ static bool load(struct recording *recording)
 	return recording->formats;
 }
 
-static uint64_t nanoseconds(const struct cpu_cursor *cpu, uint64_t ticks)
-{
-	return nd_timescale_apply(&cpu->scale, ticks);
-}
-
 static enum nd_step note_fault(struct cpu_cursor *cpu, struct nd_error *err)
 {
 	if (cpu->faults > MAX_FAULTS_PER_CPU)
@@ -111,7 +106,7 @@ static enum nd_step note_bad_page(struct cpu_cursor *cpu, const char *what)
 	return note_fault(cpu, &err);
 }
 
-static enum nd_step turn_page(struct cpu_cursor *cpu)
+static enum nd_step next_page(struct cpu_cursor *cpu)
 {
 	struct nd_reading *reading = cpu->recording->reading;
 	struct nd_error err;
@@ -125,14 +120,15 @@ static enum nd_step turn_page(struct cpu_cursor *cpu)
 		return note_bad_page(cpu, "has an impossible length");
 	cpu->repeats = reading->recordings > 1 &&
 		       nd_page_is_repeated(&reading->repeats, &cpu->cursor.event,
-					   nanoseconds(cpu, cpu->records.time), &cpu->records);
+					   nd_timescale_apply(&cpu->scale, cpu->records.time),
+					   &cpu->records);
 	if (!cpu->repeats && __builtin_add_overflow(cpu->lost, cpu->records.lost, &cpu->lost))
 		cpu->lost = ND_UNKNOWN_COUNT;
 	return ND_STEP_PASSED;
 }
 
 /* The gap runs from the CPU's last event to `end`. */
-static enum nd_step give_gap(struct cpu_cursor *cpu, uint64_t end)
+static enum nd_step emit_gap(struct cpu_cursor *cpu, uint64_t end)
 {
 	struct nd_event *gap = &cpu->cursor.event;
 
@@ -146,13 +142,13 @@ static enum nd_step give_gap(struct cpu_cursor *cpu, uint64_t end)
 								     : ND_STEP_PASSED;
 }
 
-static enum nd_step give_record(struct cpu_cursor *cpu, struct nd_ftrace_record record)
+static enum nd_step emit_record(struct cpu_cursor *cpu, struct nd_ftrace_record record)
 {
 	struct nd_event *event = &cpu->cursor.event;
 
 	cpu->has_begun = true;
 	event->kind = ND_EVENT_RECORDED;
-	event->time = nanoseconds(cpu, cpu->records.time);
+	event->time = nd_timescale_apply(&cpu->scale, cpu->records.time);
 	if (cpu->repeats || event->time < cpu->recording->reading->selection->begin)
 		return ND_STEP_PASSED;
 
@@ -177,15 +173,15 @@ static enum nd_step step(struct nd_cursor *cursor)
 	if (r < 0)
 		return note_bad_page(cpu, "has a record of an impossible length");
 	if (r == 0) {
-		enum nd_step turned = turn_page(cpu);
+		enum nd_step turned = next_page(cpu);
 
-		return turned == ND_STEP_END && cpu->lost ? give_gap(cpu, cursor->event.time)
+		return turned == ND_STEP_END && cpu->lost ? emit_gap(cpu, cursor->event.time)
 							  : turned;
 	}
 	if (!cpu->lost)
-		return give_record(cpu, record);
+		return emit_record(cpu, record);
 	cpu->held = record;
-	return give_gap(cpu, nanoseconds(cpu, cpu->records.time));
+	return emit_gap(cpu, nd_timescale_apply(&cpu->scale, cpu->records.time));
 }
 
 static void free_cursor(struct nd_cursor *cursor)
@@ -198,8 +194,8 @@ static void free_cursor(struct nd_cursor *cursor)
 	free(cpu);
 }
 
-/* The time that the page `skipped` bytes in begins with. A failure will be met again, and told
- * then. */
+/* The timestamp of the page at offset `skipped` in the CPU's data. Gives 0 on a failure, which the
+ * cursor reports when it gets there. */
 static uint64_t ticks_at(const struct nd_dat_file *file, const struct nd_dat_cpu *source,
 			 uint64_t skipped)
 {
@@ -252,7 +248,8 @@ static void note_ending(const struct recording *recording, const struct nd_dat_i
 
 		stored_until = MIN(stored_until ?: last, last);
 	}
-	/* The folder's judge gives nanoseconds where it can, and lacks only the offset. */
+	/* nd_folder_ended already converts ticks to nanoseconds where it can; only the offset is
+	 * left. */
 	nd_note_ending(reading, folder,
 		       &(struct nd_timescale){.multiplier = scale->multiplier > 0,
 					      .offset = scale->offset},
@@ -296,7 +293,8 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 			.recording = recording,
 			.scale = scale,
 		};
-		cpu->cursor.event.time = nanoseconds(cpu, ticks_at(&recording->file, source, 0));
+		cpu->cursor.event.time =
+			nd_timescale_apply(&cpu->scale, ticks_at(&recording->file, source, 0));
 		nd_dat_pages_init(&cpu->pages, &recording->file, source);
 		recording->references++;
 		nd_merge_add(&reading->merge, &cpu->cursor);
@@ -307,7 +305,7 @@ static int read_layout(struct recording *recording, struct nd_error *err)
 {
 	struct nd_dat_file *file = &recording->file;
 
-	recording->is_unfinished = nd_is_unfinished_recording(recording->path, err);
+	recording->is_unfinished = nd_is_unfinished_recording(recording->path);
 	if (recording->is_unfinished)
 		return nd_unfinished_read(&recording->layout, &recording->description,
 					  recording->reading, recording->path, err);

@@ -52,9 +52,11 @@ void nd_tasks_learn(struct nd_tasks *tasks, const char *saved_cmdlines)
 
 const char *nd_tasks_find(const struct nd_tasks *tasks, int32_t pid)
 {
-	const struct task *task = pid == 0 ? NULL : find(tasks, pid);
+	if (pid == 0)
+		return "<idle>";
 
-	return task ? task->name : pid == 0 ? "<idle>" : NULL;
+	const struct task *task = find(tasks, pid);
+	return task ? task->name : NULL;
 }
 
 void nd_tasks_deinit(struct nd_tasks *tasks)

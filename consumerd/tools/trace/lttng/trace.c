@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Each time, the rest of a file is copied. */
+/* Limited because each resumption copies the rest of a stream file. */
 #define MAX_RESUMPTIONS 16
 
 struct trace {
@@ -17,7 +17,7 @@ struct trace {
 	unsigned references;
 	ND_LIST(struct nd_lttng_folder *) folders;
 	bool loaded;
-	bool lacks_folders; /* the library refused some, and that has been told */
+	bool lacks_folders; /* libbabeltrace2 refused some, and that has been reported */
 	ND_LIST(struct nd_stand_in) stand_ins;
 	struct nd_graph *graph; /* NULL if loading failed */
 };
@@ -248,14 +248,12 @@ static void free_cursor(struct nd_cursor *cursor)
 	free(stream);
 }
 
-struct streams {
-	ND_LIST(struct stream_cursor *) all;
-};
+typedef ND_LIST(struct stream_cursor *) stream_cursors;
 
-static struct stream_cursor *stream_of(struct streams *streams, struct trace *trace,
+static struct stream_cursor *stream_of(stream_cursors *streams, struct trace *trace,
 				       const struct nd_report_file *file)
 {
-	for (ND_EACH(known, &streams->all))
+	for (ND_EACH(known, streams))
 		if ((*known)->cursor.event.cpu == file->cpu &&
 		    (*known)->stream_class == file->stream_class)
 			return *known;
@@ -276,12 +274,12 @@ static struct stream_cursor *stream_of(struct streams *streams, struct trace *tr
 	};
 	trace->references++;
 	trace->reading->has_nanoseconds = true;
-	return *nd_list_add(&streams->all) = stream;
+	return *nd_list_add(streams) = stream;
 }
 
 static void add_cursors(struct trace *trace)
 {
-	struct streams streams = {0};
+	stream_cursors streams = {0};
 
 	for (ND_EACH(folder, &trace->folders))
 		for (size_t i = 0; i < (*folder)->files.count; i++) {
@@ -296,13 +294,13 @@ static void add_cursors(struct trace *trace)
 			stream->packet_begin = stream->cursor.event.time;
 			stream->end = MAX(stream->end, whole->end);
 		}
-	for (ND_EACH(stream, &streams.all)) {
+	for (ND_EACH(stream, &streams)) {
 		if ((*stream)->end >= trace->reading->selection->begin)
 			nd_merge_add(&trace->reading->merge, &(*stream)->cursor);
 		else
 			free_cursor(&(*stream)->cursor);
 	}
-	free(streams.all.items);
+	free(streams.items);
 }
 
 static bool belongs_to(const struct trace *trace, const struct nd_lttng_folder *folder)

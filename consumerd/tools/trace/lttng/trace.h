@@ -12,7 +12,7 @@
 
 #include <babeltrace2/babeltrace.h>
 
-/* Also teaches `clocks` what the traces know. */
+/* Also adds each trace's clock offset to `clocks`. */
 void nd_lttng_traces_open(struct nd_reading *reading, char *const *folders, size_t count,
 			  struct nd_clocks *clocks);
 

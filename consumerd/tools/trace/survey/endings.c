@@ -17,8 +17,9 @@
 #define FINE_TIME_ERROR (100 * ND_MILLISECOND)
 #define COARSE_TIME_ERROR (2 * ND_SECOND)
 
-/* When a stream began, if its very first packet is here. What is older is another session's. */
-struct birth {
+/* When a stream began, known only if its very first packet is in this folder. Dot-files older than
+ * that are from another session. */
+struct stream_start {
 	uint64_t time;	    /* 0 if unknown */
 	uint64_t clock_lag; /* of the file system, which may be another host's */
 };
@@ -31,7 +32,7 @@ struct part {
 	uint64_t packets;
 	struct nd_report_packet first, last;
 	bool has_discards;
-	struct birth birth;
+	struct stream_start start;
 
 	struct nd_part_ending verdict;
 	bool has_stale_ending;
@@ -68,11 +69,11 @@ static void read_packets(struct part *part)
 	nd_stream_walk(&stream, NULL, note_packet, part);
 	if (part->packets == 0 || part->first.sequence > 0 || stat(last->path, &status) < 0)
 		return;
-	part->birth.time = part->first.begin;
-	part->birth.clock_lag = part->last.end - MIN(part->last.end, modification_time(&status));
+	part->start.time = part->first.begin;
+	part->start.clock_lag = part->last.end - MIN(part->last.end, modification_time(&status));
 }
 
-static bool is_from_before_birth(const struct part *part, const char *suffix)
+static bool predates_stream(const struct part *part, const char *suffix)
 {
 	ND_CLEANUP(nd_freep) char *path = nd_sidecar_path(part->files, suffix);
 	struct stat status;
@@ -81,10 +82,10 @@ static bool is_from_before_birth(const struct part *part, const char *suffix)
 		return false;
 
 	uint64_t error = status.st_mtim.tv_nsec > 0 ? FINE_TIME_ERROR : COARSE_TIME_ERROR;
-	return nd_sum(modification_time(&status), part->birth.clock_lag + error) < part->birth.time;
+	return nd_sum(modification_time(&status), part->start.clock_lag + error) < part->start.time;
 }
 
-/* The earliest time stands. */
+/* Marks the part as cut. Of several cuts, the earliest is kept. */
 static void cut(struct part *part, uint64_t since, const char *why)
 {
 	if (part->verdict.ended == ND_ENDED_CUT && part->verdict.since <= since)
@@ -94,21 +95,22 @@ static void cut(struct part *part, uint64_t since, const char *why)
 	part->verdict.why = why;
 }
 
-static void weigh_ending(struct part *part, const struct nd_ending *ending)
+static void apply_ending(struct part *part, const struct nd_ending *ending)
 {
 	const struct nd_report_folder *folder = part->files->folder;
-	uint64_t told = ending->last_time ? nd_trace_time(&folder->metadata, ending->last_time) : 0;
+	uint64_t recorded =
+		ending->last_time ? nd_trace_time(&folder->metadata, ending->last_time) : 0;
 	uint64_t found = part->last.end;
 
 	/* A batch of ftrace's pages has no end time of its own to compare. */
 	if (folder->metadata.ftrace && (part->packets > 0 || folder->unfinished))
-		found = told;
-	if (told < found || (told > found && is_from_before_birth(part, ND_ENDING_SUFFIX))) {
+		found = recorded;
+	if (recorded < found || (recorded > found && predates_stream(part, ND_ENDING_SUFFIX))) {
 		part->has_stale_ending = true;
 		return;
 	}
 	part->verdict.has_ending = true;
-	if (told > found && !folder->live)
+	if (recorded > found && !folder->live)
 		cut(part, found,
 		    part->packets > 0 ? "its file is shorter than it was" : "its file is gone");
 	else if (ending->cut)
@@ -124,7 +126,7 @@ static void read_ending(struct nd_report *report, struct part *part)
 	int r = folder < 0 ? -ENOENT : nd_ending_read(folder, basename(file->path), &ending, &err);
 
 	if (r == 0)
-		weigh_ending(part, &ending);
+		apply_ending(part, &ending);
 	else if (r == -EBADMSG && !file->folder->live)
 		cut(part, part->last.end, "the record of its end is damaged");
 	else if (r != -ENOENT && r != -EBADMSG)
@@ -148,15 +150,15 @@ static bool is_stale(const struct part *part, const struct nd_report_stream *jou
 		latest = MAX(latest, delay->end);
 	for (ND_EACH(incident, &journal->incidents))
 		latest = MAX(latest, incident->end);
-	if (latest > clock_zero && latest < part->birth.time)
+	if (latest > clock_zero && latest < part->start.time)
 		return true;
 
 	/* After a restart of the machine, its times can be anything. */
 	return !part->verdict.has_ending && ((claims_discards && !part->has_discards) ||
-					     is_from_before_birth(part, ND_JOURNAL_SUFFIX));
+					     predates_stream(part, ND_JOURNAL_SUFFIX));
 }
 
-static void weigh_losses(struct part *part, const struct nd_report_stream *journal)
+static void apply_losses(struct part *part, const struct nd_report_stream *journal)
 {
 	uint64_t clock_zero = nd_trace_time(&part->files->folder->metadata, 0);
 
@@ -181,7 +183,7 @@ static void read_journals(struct part *part)
 	part->verdict.has_stale_journal = is_stale(part, &journal);
 	part->files->ending = part->verdict;
 	nd_journals_read(NULL, &valid, part->files);
-	weigh_losses(part, &valid);
+	apply_losses(part, &valid);
 }
 
 static bool has_mark(const struct part *part)
@@ -189,7 +191,7 @@ static bool has_mark(const struct part *part)
 	ND_CLEANUP(nd_freep) char *path = nd_sidecar_path(part->files, ND_MARK_SUFFIX);
 
 	return part->files->is_sidecar && access(path, F_OK) == 0 &&
-	       !is_from_before_birth(part, ND_MARK_SUFFIX);
+	       !predates_stream(part, ND_MARK_SUFFIX);
 }
 
 static void conclude(struct part *part, bool siblings_have_endings)
@@ -225,13 +227,13 @@ static int by_part(const void *first, const void *second)
 	       ND_COMPARE(a->sequence, b->sequence);
 }
 
-/* A channel's rings are made together. */
-static void share_births(struct part *parts, size_t count)
+/* A channel's rings are created together, so an empty stream takes a sibling's start. */
+static void share_starts(struct part *parts, size_t count)
 {
 	for (struct part *empty = parts; empty < parts + count; empty++)
-		for (size_t i = 0; i < count && empty->packets == 0 && !empty->birth.time; i++)
+		for (size_t i = 0; i < count && empty->packets == 0 && !empty->start.time; i++)
 			if (strcmp(parts[i].files->channel, empty->files->channel) == 0)
-				empty->birth = parts[i].birth;
+				empty->start = parts[i].start;
 }
 
 static enum nd_ended judge_folder(struct nd_report *report, struct nd_report_file *files,
@@ -249,7 +251,7 @@ static enum nd_ended judge_folder(struct nd_report *report, struct nd_report_fil
 	}
 	for (ND_EACH(part, &parts))
 		read_packets(part);
-	share_births(parts.items, parts.count);
+	share_starts(parts.items, parts.count);
 	for (ND_EACH(part, &parts)) {
 		if (!part->files->is_sidecar)
 			continue;
@@ -264,7 +266,7 @@ static enum nd_ended judge_folder(struct nd_report *report, struct nd_report_fil
 		ended = MAX(ended, part->verdict.ended);
 	}
 
-	/* What was read of a folder while it changed need not fit together. */
+	/* If the folder changed while it was read, an inconsistency only means that it is live. */
 	bool changed = ended != ND_ENDED_IN_ORDER &&
 		       (ended == ND_ENDED_CUT ? nd_folder_changes_soon
 					      : nd_folder_has_changed)(files->folder);
@@ -308,27 +310,27 @@ void nd_report_judge_endings(struct nd_report *report)
 static void visit_cuts(const struct nd_report_file *file, nd_cut_visitor *visit, void *context)
 {
 	ND_CLEANUP(nd_report_stream_deinit) struct nd_report_stream journals = {0};
-	struct nd_cut told = {.channel = file->channel, .cpu = file->cpu};
+	struct nd_cut entry = {.channel = file->channel, .cpu = file->cpu};
 
 	nd_journals_read(NULL, &journals, file);
 	for (ND_EACH(gap, &journals.gaps)) {
 		bool is_off = gap->cause == ND_CAUSE_SWITCHED_OFF;
 
-		/* Events tell of the other gaps themselves. */
+		/* The pages themselves mark the other gaps. */
 		if (!file->folder->metadata.ftrace || gap->end == ND_OPEN_END ||
 		    (!is_off && gap->count.packets == 0))
 			continue;
-		told.since = gap->begin;
-		told.until = gap->end;
-		told.why = is_off ? "another program switched the recording off"
-				  : "numadrain could not store them";
-		visit(context, &told);
+		entry.since = gap->begin;
+		entry.until = gap->end;
+		entry.why = is_off ? "another program switched the recording off"
+				   : "numadrain could not store them";
+		visit(context, &entry);
 	}
-	told.since = file->ending.since;
-	told.until = ND_OPEN_END;
-	told.why = file->ending.why;
+	entry.since = file->ending.since;
+	entry.until = ND_OPEN_END;
+	entry.why = file->ending.why;
 	if (file->ending.ended == ND_ENDED_CUT)
-		visit(context, &told);
+		visit(context, &entry);
 }
 
 enum nd_ended nd_folder_ended(const char *path, nd_cut_visitor *visit, void *context)

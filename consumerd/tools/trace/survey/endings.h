@@ -12,7 +12,7 @@ void nd_report_judge_endings(struct nd_report *report);
 struct nd_cut {
 	const char *channel; /* any bytes; "ftrace" for ftrace */
 	uint32_t cpu;
-	uint64_t since; /* a time as in report.h; 0 if the folder has nothing of the stream */
+	uint64_t since; /* a time as in model.h; 0 if the folder has nothing of the stream */
 	uint64_t until; /* ND_OPEN_END, unless the stream went on */
 	const char *why;
 };

@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <json.h>
 
 #define MAX_SUBBUF_SIZE (UINT64_C(1) << 40)
 #define MAX_SUBBUF_COUNT (UINT64_C(1) << 20)
@@ -73,12 +72,12 @@ static int read_lines(struct nd_report_stream *stream, const struct nd_report_fo
 {
 	ND_CLEANUP(nd_input_closep) FILE *input = nd_input_open(path, NULL, err);
 	ND_CLEANUP(nd_freep) char *text = NULL;
-	size_t room = 0, line_number = 0, first_damaged = 0;
+	size_t capacity = 0, line_number = 0, first_damaged = 0;
 	bool finished = false;
 
 	if (!input)
 		return err->code;
-	for (ssize_t length; (length = getline(&text, &room, input)) > 0;) {
+	for (ssize_t length; (length = getline(&text, &capacity, input)) > 0;) {
 		const struct nd_journal_line line = nd_journal_parse_line(text);
 
 		finished = line.kind != ND_LINE_DAMAGED || text[length - 1] == '\n';

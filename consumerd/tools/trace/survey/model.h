@@ -12,7 +12,7 @@
 
 #include <sys/stat.h>
 
-/* How streams ended. Of several streams, the latest value here holds for all. */
+/* How streams ended. The state of a group of streams is the largest of their values. */
 enum nd_ended {
 	ND_ENDED_IN_ORDER,
 	ND_ENDED_UNKNOWN, /* their writer does not say */
@@ -20,11 +20,11 @@ enum nd_ended {
 	ND_ENDED_CUT,	  /* events may be missing, uncounted, from some time on */
 };
 
-/* One with a metadata file or a trace.dat: a whole trace, a chunk or a snapshot. */
+/* A folder with a metadata file or a trace.dat: a whole trace, a chunk or a snapshot. */
 struct nd_report_folder {
 	char *path;
 	struct nd_trace_metadata metadata;
-	struct stat listed; /* as it was then */
+	struct stat listed; /* from when its files were listed */
 	bool indexed;	    /* snapshots are not */
 	bool dated;	    /* its times count from 1970 */
 	bool live;	    /* a writer has files open in it */
@@ -113,8 +113,8 @@ struct nd_report_stream {
 	ND_LIST(struct nd_incident) incidents; /* by their end */
 
 	/* Evidence for the advice. */
-	uint64_t unfilled_until;		      /* the ring cannot have been full before */
-	uint64_t packets_to_first_loss;		      /* so the ring has no more; 0 if unknown */
+	uint64_t unfilled_until;	/* the ring cannot have been full before */
+	uint64_t packets_to_first_loss; /* bounds the sub-buffer count; 0 if unknown */
 	ND_LIST(struct nd_report_overflow) overflows; /* in order of time */
 	struct nd_report_onset onset;
 	double event_size; /* 0 if unknown */
@@ -132,8 +132,7 @@ struct nd_channel_advice {
 	bool cause_unknown;		  /* so a reserve may not help */
 	bool overwrite;			  /* only that mode loses whole packets to a full ring */
 	bool oversized_events;
-	double outgrown_at; /* bytes a second at which the ring kept overflowing, though drained; or
-			       0 */
+	double outgrown_at; /* bytes a second at which a drained ring kept overflowing, or 0 */
 	bool overloaded;    /* the disk was behind for most of the recording */
 };
 
@@ -225,7 +224,7 @@ static inline bool nd_is_lower_bound(struct nd_loss_total total)
 	return total.uncounted_gaps > 0 || total.decoded.packets < total.packets;
 }
 
-/* Or else its times are ticks of an unknown length. */
+/* False if the channel's times are ticks of an unknown length. */
 static inline bool nd_has_seconds(const struct nd_report_channel *channel)
 {
 	return channel->metadata->frequency > 0;

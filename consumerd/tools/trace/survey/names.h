@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Only the names of files tell a channel's name. */
+/* Derives channel names from file names, the only place where a trace records them. */
 #pragma once
 
 #include "consumerd/tools/trace/survey/model.h"
@@ -8,7 +8,7 @@
  * has only its folder so far. */
 bool nd_name_sidecar(struct nd_report_file *file, const char *name);
 
-/* Of one of the dot-files that `file` stands for, from malloc. */
+/* The path of the stream's dot-file with that suffix, from malloc. */
 char *nd_sidecar_path(const struct nd_report_file *file, const char *suffix);
 
 /* Sets the channel of one folder's stream files, and reorders them. */

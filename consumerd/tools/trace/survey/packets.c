@@ -21,7 +21,7 @@ static void note_index_fault(struct nd_packet_list *list, const char *fault)
 void nd_packet_list_use_index(struct nd_packet_list *list, const struct nd_report_file *file)
 {
 	char name[sizeof(ND_INDEX_FOLDER "/" ND_INDEX_SUFFIX) + NAME_MAX];
-	struct nd_error ignored; /* the headers say the same */
+	struct nd_error ignored; /* packet headers are read instead */
 	uint64_t size;
 
 	if (!file->folder->indexed)

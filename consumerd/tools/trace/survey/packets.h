@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Lists a stream file's packets, with their times as dates. One that is being written ends at its
- * last whole packet, and its index may lag. */
+/* Lists a stream file's packets, with their times as dates. A file that is being written ends at
+ * its last whole packet, and its index may lag. */
 #pragma once
 
 #include "consumerd/formats/ctf/walk.h"
@@ -37,6 +37,6 @@ void nd_packet_list_use_index(struct nd_packet_list *list, const struct nd_repor
 int nd_packet_list_next(struct nd_packet_list *list, struct nd_report_packet *packet,
 			struct nd_error *err);
 
-/* Says whose file it is, from its first packet. Returns 1, or 0 for an empty file. Fails with
- * -EXDEV for a file of another trace. */
+/* Sets the file's CPU, stream class and sequence from its first packet. Returns 1, or 0 for an
+ * empty file. Fails with -EXDEV for a file of another trace. */
 int nd_report_identify_file(struct nd_report_file *file, struct nd_error *err);

@@ -110,17 +110,6 @@ bool nd_recording_survey(struct nd_report *report, struct nd_report_folder *fold
 	return r != -ENOMSG;
 }
 
-static void walk_scanned(const struct nd_report_file *file, uint64_t *sequence,
-			 nd_packet_visitor *visit, void *context)
-{
-	for (ND_EACH(scanned, &file->pages.scanned->packets)) {
-		struct nd_report_packet packet = *scanned;
-
-		packet.sequence = (*sequence)++;
-		visit(context, file, &packet);
-	}
-}
-
 static uint64_t time_of(const struct nd_report_file *file, uint64_t ticks)
 {
 	return nd_trace_time(&file->folder->metadata, ticks);
@@ -161,7 +150,12 @@ int nd_recording_walk(const struct nd_report_file *file, uint64_t *sequence,
 {
 	if (!file->pages.scanned)
 		return walk_pages(file, sequence, visit, context, err);
-	walk_scanned(file, sequence, visit, context);
+	for (ND_EACH(scanned, &file->pages.scanned->packets)) {
+		struct nd_report_packet packet = *scanned;
+
+		packet.sequence = (*sequence)++;
+		visit(context, file, &packet);
+	}
 	return 0;
 }
 

@@ -63,7 +63,8 @@ static bool has_channel(const struct nd_report *report, size_t first, const char
 	return false;
 }
 
-/* Those of a channel that only the other trace had. The folder's files begin at `first`. */
+/* Drops the dot-files of a channel that only an earlier trace had. `leftover` is one of that
+ * trace's stream files. The folder's files begin at `first`. */
 static void drop_sidecars_of(struct nd_report *report, size_t first, const char *leftover)
 {
 	for (size_t i = report->files.count; i-- > first;) {
@@ -255,7 +256,8 @@ static int survey_folder(struct nd_report *report, const char *path, const char 
 	return nd_find_traces(&search.finder, path, err);
 }
 
-/* The dot-files beside a trace.dat are its own. Those beside a numbered file are also of others. */
+/* The dot-files beside a trace.dat describe that file alone. Those beside a numbered file also
+ * cover its siblings, so it is scanned instead. */
 static void survey_file(struct nd_report *report, const char *path)
 {
 	ND_CLEANUP(nd_freep) char *copy = nd_allocated(strdup(path));
