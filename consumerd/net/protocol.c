@@ -60,15 +60,15 @@ struct nd_record_incident nd_incident_to_wire(const struct nd_incident *incident
 	};
 }
 
-struct nd_incident nd_incident_from_wire(const struct nd_record_incident *told)
+struct nd_incident nd_incident_from_wire(const struct nd_record_incident *wire)
 {
 	return (struct nd_incident){
-		.kind = (enum nd_incident_kind)told->kind,
-		.begin = MIN(told->begin, told->end),
-		.end = told->end,
-		.packet = told->packet,
-		.kept_bytes = told->kept_bytes,
-		.aside_bytes = told->aside_bytes,
+		.kind = (enum nd_incident_kind)wire->kind,
+		.begin = MIN(wire->begin, wire->end),
+		.end = wire->end,
+		.packet = wire->packet,
+		.kept_bytes = wire->kept_bytes,
+		.aside_bytes = wire->aside_bytes,
 	};
 }
 
@@ -217,7 +217,7 @@ int nd_record_check_start(const struct nd_record_start *start, struct nd_error *
 	return 0;
 }
 
-/* Those of causes that came after this version are passed over. */
+/* Reads the losses that follow the names, skipping causes that this version does not know. */
 static void take_later_losses(struct nd_record *record, const uint8_t *bytes, size_t size)
 {
 	struct nd_record_loss loss;

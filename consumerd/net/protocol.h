@@ -41,7 +41,7 @@ struct nd_relay_reply {
 
 enum nd_relay_reply_kind {
 	ND_REPLY_WELCOME = 1, /* the version that both now speak */
-	ND_REPLY_DURABLE = 2, /* this many of the connection's records are; also the heartbeat */
+	ND_REPLY_DURABLE = 2, /* the connection's count of durable records; also the heartbeat */
 	ND_REPLY_REFUSAL = 3, /* the text says why, and the connection ends */
 };
 
@@ -145,7 +145,7 @@ uint64_t nd_cause_to_wire(enum nd_cause cause);
 enum nd_cause nd_cause_from_wire(uint64_t number); /* of a record that was decoded */
 
 struct nd_record_incident nd_incident_to_wire(const struct nd_incident *incident);
-struct nd_incident nd_incident_from_wire(const struct nd_record_incident *told); /* likewise */
+struct nd_incident nd_incident_from_wire(const struct nd_record_incident *wire); /* likewise */
 
 /* A size that takes over 32 bits must be whole pages. */
 struct nd_record_start nd_record_start(enum nd_record_kind kind, unsigned flags,

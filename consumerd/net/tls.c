@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <gnutls/x509.h>
-#include <string.h>
 #include <unistd.h>
 
 /* AES-128 comes first, as it is the cheapest on a server's CPU. */
@@ -90,7 +89,8 @@ void nd_tls_deinit(struct nd_tls *tls)
 	tls->credentials = NULL;
 }
 
-/* So that a sender's certificate cannot stand in for the collector's. */
+/* Checks the key's purpose too, so that a sender's certificate cannot stand in for the
+ * collector's. */
 static int verify_peer(gnutls_session_t session)
 {
 	const char *server_name = gnutls_session_get_ptr(session);
@@ -111,8 +111,8 @@ static int verify_peer(gnutls_session_t session)
 int nd_tls_new_session(const struct nd_tls *tls, const char *server_name, gnutls_session_t *session,
 		       struct nd_error *err)
 {
-	/* Without the last, a client shows no certificate to a server that has another authority.
-	 */
+	/* Without GNUTLS_FORCE_CLIENT_CERT, a client shows no certificate to a server that has
+	 * another authority. */
 	const unsigned flags =
 		server_name ? GNUTLS_CLIENT | GNUTLS_FORCE_CLIENT_CERT : GNUTLS_SERVER;
 

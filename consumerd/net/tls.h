@@ -11,7 +11,7 @@
 /* All zero is plain text. */
 struct nd_tls {
 	gnutls_certificate_credentials_t credentials;
-	char name[ND_HOST_NAME_SIZE]; /* our certificate's first that a collector accepts, or "" */
+	char name[ND_HOST_NAME_SIZE]; /* our certificate's first valid host name, or "" */
 };
 
 /* Deinit after a failure too. */

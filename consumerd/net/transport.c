@@ -39,8 +39,9 @@ static void discard(struct nd_transport_buffer *buffer, size_t size)
 }
 
 /* As recv. With nothing buffered, a large read goes straight to its place. */
-static ssize_t read_socket(struct nd_transport *transport, void *bytes, size_t size)
+static ssize_t read_socket(void *argument, void *bytes, size_t size)
 {
+	struct nd_transport *transport = argument;
 	struct nd_transport_buffer *in = &transport->in;
 
 	if (held(in) > 0) {
@@ -82,12 +83,7 @@ static ssize_t write_socket(struct nd_transport *transport, const void *bytes, s
 	return sent - (ssize_t)buffered;
 }
 
-static ssize_t pull(void *transport, void *bytes, size_t size)
-{
-	return read_socket(transport, bytes, size);
-}
-
-/* GnuTLS requires this beside `pull`, which never waits. */
+/* GnuTLS requires this beside a pull function. Ours never waits. */
 static int may_pull(void *transport, unsigned milliseconds)
 {
 	return 1;
@@ -115,7 +111,7 @@ int nd_transport_new(struct nd_transport **result, int socket, const struct nd_t
 	}
 	if (transport->tls) {
 		gnutls_transport_set_ptr(transport->tls, transport);
-		gnutls_transport_set_pull_function(transport->tls, pull);
+		gnutls_transport_set_pull_function(transport->tls, read_socket);
 		gnutls_transport_set_pull_timeout_function(transport->tls, may_pull);
 		gnutls_transport_set_push_function(transport->tls, push);
 	}

@@ -24,7 +24,7 @@ struct nd_transport {
 	struct nd_transport_buffer in, out;
 };
 
-/* Borrows `socket`. `server_name` is nd_tls_new_session's. */
+/* Borrows `socket`. `server_name` is as for nd_tls_new_session. */
 int nd_transport_new(struct nd_transport **transport, int socket, const struct nd_tls *tls,
 		     const char *server_name, struct nd_error *err);
 void nd_transport_free(struct nd_transport *transport); /* accepts NULL */

@@ -102,8 +102,9 @@ static int erase(const struct ending *ending, int chunk, struct nd_error *err)
 	return remove_tree(chunk, ending->domain, erase_entry, route.text, err);
 }
 
-/* The sender repeats an end that fails, and all its later records wait behind that. */
-static bool may_pass(int code)
+/* Only a transient error may fail a chunk's end, as the sender repeats it, and all its later
+ * records wait behind it. */
+static bool is_transient(int code)
 {
 	return code == -ENOSPC || code == -EDQUOT || code == -EMFILE || code == -ENFILE ||
 	       code == -ENOMEM;
@@ -124,7 +125,7 @@ static int move(const struct ending *ending, int chunk, struct nd_error *err)
 		return fsync(to) < 0 ? nd_fail(err, -errno, "making that durable") : 0;
 	if (to >= 0)
 		nd_fail(err, -errno, "moving it to %s", *names->directory ? names->directory : ".");
-	if (may_pass(err->code))
+	if (is_transient(err->code))
 		return err->code;
 	nd_log_error("%s, %s: a chunk stays in %s/%s: %s", ending->host, ending->session->name,
 		     *names->chunk ? names->chunk : ".", ending->domain, err->text);
@@ -152,7 +153,7 @@ static int finish_recording(const struct ending *ending, int chunk, struct nd_er
 	ND_CLEANUP(nd_closep) int folder = nd_directory_open(chunk, ending->domain, err);
 	if (folder >= 0 && nd_dat_folder_finish(folder, err) >= 0)
 		return 0;
-	if (may_pass(err->code))
+	if (is_transient(err->code))
 		return err->code;
 	nd_log_error("%s, %s: chunk %s stays unfinished: %s", ending->host, ending->session->name,
 		     ending->record->names.chunk, err->text);
@@ -171,9 +172,8 @@ static int carry_out(const struct ending *ending, struct nd_error *err)
 		r = erases ? erase(ending, chunk, err) : finish_recording(ending, chunk, err) ?: move(ending, chunk, err);
 	if (r < 0)
 		return r;
-	if (*names->chunk)
-		unlinkat(ending->session->folder, names->chunk,
-			 AT_REMOVEDIR); /* if it is empty now */
+	if (*names->chunk) /* succeeds only if it is empty now */
+		unlinkat(ending->session->folder, names->chunk, AT_REMOVEDIR);
 	if (fsync(ending->session->folder) < 0)
 		return nd_fail(err, -errno, "making that durable");
 	return erases ? 0 : hand_to_archive(ending, r ? names->chunk : names->directory, err);

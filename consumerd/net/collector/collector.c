@@ -15,9 +15,9 @@ enum {
 	OTHER_DESCRIPTORS = 256,
 };
 
-static void dismiss(struct nd_rx_connection *connection, const char *why)
+static void request_close(struct nd_rx_connection *connection, const char *why)
 {
-	connection->dismissal = why;
+	connection->close_reason = why;
 	shutdown(connection->socket, SHUT_RD); /* wakes its thread */
 }
 
@@ -26,24 +26,24 @@ static void dismiss(struct nd_rx_connection *connection, const char *why)
 static void connection_greeted(struct nd_task *task)
 {
 	struct nd_rx_connection *connection =
-					ND_CONTAINER_OF(task, struct nd_rx_connection, greeted),
-				*other;
+		ND_CONTAINER_OF(task, struct nd_rx_connection, greeted);
+	struct nd_rx_connection *other;
 	const struct nd_relay_hello *hello = &connection->hello;
-	unsigned namesakes = 0;
+	unsigned from_same_host = 0;
 
 	cds_list_for_each_entry(other, &connection->collector->connections, link) {
-		if (!other->known || other->dismissal ||
+		if (!other->known || other->close_reason ||
 		    strcmp(other->hello.name, hello->name) != 0)
 			continue;
 		if (other->hello.link == hello->link &&
 		    memcmp(other->hello.run, hello->run, sizeof(hello->run)) == 0)
-			dismiss(other, "");
+			request_close(other, "");
 		else
-			namesakes++;
+			from_same_host++;
 	}
 	connection->known = true;
-	if (namesakes >= ND_RELAY_MAX_LINKS)
-		dismiss(connection, "its host has as many connections as one may");
+	if (from_same_host >= ND_RELAY_MAX_LINKS)
+		request_close(connection, "its host has as many connections as one may");
 }
 
 static void connection_ended(struct nd_task *task)
@@ -204,7 +204,7 @@ void nd_collector_close(struct nd_collector *collector)
 
 	nd_acceptor_stop(&collector->acceptor);
 	cds_list_for_each_entry(connection, &collector->connections, link)
-		dismiss(connection, "");
+		request_close(connection, "");
 }
 
 bool nd_collector_is_busy(const struct nd_collector *collector)

@@ -17,19 +17,18 @@
 
 #define MAX_STREAM_IDLENESS (60 * ND_SECOND)
 
-struct title {
+struct peer_text {
 	char text[sizeof((struct nd_link_status){0}.peer)];
 };
 
-static struct title title_of(const struct nd_rx_connection *connection)
+static struct peer_text peer_of(const struct nd_rx_connection *connection)
 {
 	bool has_name = connection->phase == ND_RX_WELCOMED;
-	struct title title;
+	struct peer_text peer;
 
-	snprintf(title.text, sizeof(title.text), "%s%s%.60s",
-		 has_name ? connection->hello.name : "", has_name ? " at " : "",
-		 connection->address.text);
-	return title;
+	snprintf(peer.text, sizeof(peer.text), "%s%s%.60s", has_name ? connection->hello.name : "",
+		 has_name ? " at " : "", connection->address.text);
+	return peer;
 }
 
 /* The buffer only lacks room if the sender does not read, and then it times out. */
@@ -55,19 +54,19 @@ static void close_connection(struct nd_rx_connection *connection)
 	nd_loop_cancel_watch(connection->loop, &connection->watch);
 	nd_loop_cancel_timer(connection->loop, &connection->tick);
 	nd_loop_cancel_timer(connection->loop, &connection->retry);
-	nd_rx_streams_dismiss(connection);
+	nd_rx_streams_close(connection);
 	nd_rx_connection_wake(connection);
 }
 
 void nd_rx_connection_refuse(struct nd_rx_connection *connection, const struct nd_error *why)
 {
-	struct nd_error told = *why;
+	struct nd_error refusal = *why;
 
 	if (connection->closing)
 		return;
-	nd_wrap(&told, "refusing %s", title_of(connection).text);
-	nd_log_warning("%s", told.text);
-	nd_engine_note_refusal(connection->collector->engine, &told);
+	nd_wrap(&refusal, "refusing %s", peer_of(connection).text);
+	nd_log_warning("%s", refusal.text);
+	nd_engine_note_refusal(connection->collector->engine, &refusal);
 	if (connection->phase != ND_RX_HANDSHAKE)
 		nd_rx_connection_reply(connection, ND_REPLY_REFUSAL, 0, why->text);
 	close_connection(connection);
@@ -152,21 +151,21 @@ static void finish(struct nd_rx_connection *connection)
 	nd_loop_post(connection->collector->loop, &connection->ended);
 }
 
-static void note_departure(struct nd_rx_connection *connection)
+static void note_disconnect(struct nd_rx_connection *connection)
 {
 	if (connection->stream_count > 0 || connection->parser.rx)
 		nd_log_warning("%s left with streams unfinished; they go on if it comes back",
-			       title_of(connection).text);
+			       peer_of(connection).text);
 	else
-		nd_log_debug("%s left", title_of(connection).text);
+		nd_log_debug("%s left", peer_of(connection).text);
 }
 
-static void converse(struct nd_rx_connection *connection)
+static void exchange(struct nd_rx_connection *connection)
 {
-	const char *dismissal = connection->dismissal;
+	const char *close_reason = connection->close_reason;
 	struct nd_error err;
-	int r = dismissal ? nd_reject(&err, -ECANCELED, "%s", dismissal)
-			  : nd_rx_parser_read(connection, &err);
+	int r = close_reason ? nd_reject(&err, -ECANCELED, "%s", close_reason)
+			     : nd_rx_parser_read(connection, &err);
 
 	if (r >= 0 && connection->phase == ND_RX_WELCOMED &&
 	    (r = nd_transport_flush(connection->transport, &err)) > 0 && connection->reply_due) {
@@ -175,8 +174,8 @@ static void converse(struct nd_rx_connection *connection)
 	}
 	if (r >= 0)
 		return;
-	if ((r == -EPIPE || r == -ECONNRESET) && !connection->dismissal)
-		note_departure(connection);
+	if ((r == -EPIPE || r == -ECONNRESET) && !connection->close_reason)
+		note_disconnect(connection);
 	else if (r != -EPIPE && *err.text)
 		nd_rx_connection_refuse(connection, &err);
 	close_connection(connection);
@@ -188,7 +187,7 @@ static void take_turn(struct nd_turn *turn)
 
 	count_durable(connection);
 	if (!connection->closing)
-		converse(connection);
+		exchange(connection);
 	else if (connection->stream_count == 0 && !connection->chunk_end)
 		finish(connection);
 }
@@ -234,7 +233,7 @@ static void describe(struct nd_link_entry *entry, struct nd_link_status *status)
 		.delivered_bytes = connection->durable_bytes,
 		.memory_bytes = connection->undurable_bytes,
 	};
-	stpcpy(status->peer, title_of(connection).text);
+	stpcpy(status->peer, peer_of(connection).text);
 }
 
 void nd_rx_connection_begin(struct nd_task *begin)

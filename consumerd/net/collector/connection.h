@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The inside of a collector, for the files that make it up. A connection is one connection.
+/* A collector's state, private to the files that implement it.
  *
  * Records are stored by stream and acknowledged in the order they came. Any failure ends the
  * connection: its sender still has all that was not acknowledged, and the streams' checkpoints say
  * where to go on.
  *
- * Threads: the host's makes and frees a connection. In between, it belongs to its drain thread. */
+ * Threads: the host's thread makes and frees a connection. In between, it belongs to its drain
+ * thread. */
 #pragma once
 
 #include "consumerd/engine/loop/acceptor.h"
@@ -38,7 +39,7 @@ struct nd_collector {
 	} nodes[];
 };
 
-/* What one host has of one node, over all its connections there. */
+/* What one host uses of one node, over all its connections there. */
 struct nd_host_quota {
 	struct cds_list_head link;
 	unsigned connections, streams;
@@ -53,8 +54,7 @@ struct nd_rx_record {
 	struct cds_list_head link;  /* in its stream */
 	struct nd_record_start start;
 	uint64_t number, packets;
-	uint64_t before, size,
-		after; /* bytes of the body: in earlier parts, this one and later ones */
+	uint64_t before, size, after; /* body bytes in earlier parts, this one and later ones */
 	union {
 		struct nd_packet_facts facts;
 		struct nd_record_incident incident;
@@ -70,8 +70,7 @@ struct nd_rx_record {
 struct nd_rx_connection;
 
 struct nd_rx_parser {
-	int (*step)(struct nd_rx_connection *connection,
-		    struct nd_error *err); /* see rx_parser.c */
+	int (*step)(struct nd_rx_connection *connection, struct nd_error *err);
 	size_t have;
 	union {
 		struct nd_record_start start;
@@ -98,11 +97,11 @@ struct nd_rx_connection {
 	struct nd_address_text address;
 	struct nd_relay_hello hello; /* fixed once `greeted` is posted */
 
-	/* The host's. */
+	/* Owned by the host's thread. */
 	struct cds_list_head link;
 	struct nd_task begin, greeted, ended;
 	bool known;
-	const char *_Atomic dismissal; /* why it must go; "" if that is nobody's fault */
+	const char *_Atomic close_reason; /* why it must close; "" if that is not an error */
 
 	struct nd_transport *transport;
 	struct nd_watch watch;
@@ -169,12 +168,13 @@ void nd_rx_parser_deinit(struct nd_rx_connection *connection);
 int nd_rx_stream_deliver(struct nd_rx_connection *connection, const struct nd_record *record,
 			 const uint8_t *head, struct nd_rx_record *rx, struct nd_error *err);
 
-/* Closes its streams, behind what they have. */
-void nd_rx_streams_dismiss(struct nd_rx_connection *connection);
+/* Closes the connection's streams, once they have stored what they have. */
+void nd_rx_streams_close(struct nd_rx_connection *connection);
 
-/* Of those that have had no record since then, closes any that are removed or in others' way. */
+/* Of the streams idle since `idle_since`, closes those whose files were removed, or all if
+ * descriptors are scarce. */
 void nd_rx_streams_review(struct nd_rx_connection *connection, uint64_t idle_since);
 
-/* Closes those of a chunk. True if it has none open. */
+/* Closes a chunk's streams. True once none is open. */
 bool nd_rx_streams_leave_chunk(struct nd_rx_connection *connection,
 			       const struct nd_stream_key *key);

@@ -13,7 +13,7 @@
 #include <sys/sendfile.h>
 #include <uuid/uuid.h>
 
-/* It holds a checkpoint, then the bytes that this counts. */
+/* The copy holds a checkpoint, then the metadata bytes that the checkpoint counts. */
 #define COPY_NAME ".copy"
 
 static const char *metadata_name(const struct nd_store_stream *stream)
@@ -59,7 +59,7 @@ static int open_copy(const struct nd_store_stream *stream, int *copy, struct nd_
 	return nd_checkpoint_read(*copy, saved, err) < 0 ? nd_wrap(err, "the metadata's copy") : 0;
 }
 
-/* Durably. */
+/* Copies, and syncs the destination. */
 static int copy_bytes(int to, uint64_t to_offset, int from, uint64_t from_offset, uint64_t size,
 		      struct nd_error *err)
 {

@@ -21,6 +21,6 @@ int nd_metadata_copy_resume(const struct nd_store_stream *stream, int checkpoint
 int nd_metadata_copy_sync(const struct nd_store_stream *stream,
 			  const struct nd_checkpoint *checkpoint, struct nd_error *err);
 
-/* All those of a chunk that has ended. */
+/* Removes the copies of a chunk that has ended. */
 int nd_metadata_copy_remove(const struct nd_store *store, const char *host,
 			    const struct nd_stream_key *key, struct nd_error *err);

@@ -27,7 +27,7 @@ enum {
 
 typedef int step(struct nd_rx_connection *connection, struct nd_error *err);
 
-static step read_start, find_room;
+static step read_start, find_room, read_block_header;
 
 static int go_on_to(struct nd_rx_connection *connection, step *next)
 {
@@ -36,17 +36,17 @@ static int go_on_to(struct nd_rx_connection *connection, step *next)
 	return 1;
 }
 
-static void note_life(struct nd_rx_connection *connection)
+static void note_activity(struct nd_rx_connection *connection)
 {
 	connection->parser.heard_at = nd_loop_now(connection->loop);
 	connection->parser.heard_bytes =
 		connection->transport ? connection->transport->received_bytes : 0;
 }
 
-/* The wait is ours, not the sender's. */
+/* Back-pressure: retries shortly, and does not count the wait as the sender's silence. */
 static int hold_back(struct nd_rx_connection *connection)
 {
-	note_life(connection);
+	note_activity(connection);
 	nd_loop_set_timer(connection->loop, &connection->retry, RETRY);
 	return 0;
 }
@@ -56,7 +56,8 @@ static int fill(struct nd_rx_connection *connection, void *bytes, size_t size, s
 	return nd_transport_fill(connection->transport, bytes, size, &connection->parser.have, err);
 }
 
-/* Of the record whose head has been read. `before` is what earlier parts had of its body. */
+/* Starts the next part of the record whose head has been read. `before` is what earlier parts had
+ * of its body. */
 static int begin_record(struct nd_rx_connection *connection, uint64_t before, struct nd_error *err)
 {
 	struct nd_rx_parser *parser = &connection->parser;
@@ -104,7 +105,7 @@ static int deliver(struct nd_rx_connection *connection, struct nd_error *err)
 	cds_list_add_tail(&ND_TAKE(parser->rx)->order, &connection->records);
 	connection->record_count++;
 	connection->undurable_bytes += rx->size;
-	note_life(connection);
+	note_activity(connection);
 	if (rx->after == 0)
 		return go_on_to(connection, read_start);
 	return begin_record(connection, rx->before + rx->size, err)
@@ -119,8 +120,6 @@ static int read_plain_body(struct nd_rx_connection *connection, struct nd_error 
 
 	return r > 0 && parser->have == size ? go_on_to(connection, deliver) : r;
 }
-
-static step read_block_header;
 
 static int read_block(struct nd_rx_connection *connection, struct nd_error *err)
 {
@@ -209,7 +208,7 @@ static int read_start(struct nd_rx_connection *connection, struct nd_error *err)
 				 nd_record_body_size(&parser->start),
 				 nd_size_format(ND_RELAY_MAX_V1_PACKET).text);
 	if (parser->start.kind == ND_RECORD_HEARTBEAT) {
-		note_life(connection);
+		note_activity(connection);
 		return go_on_to(connection, read_start);
 	}
 	parser->step = read_head; /* of which this is the beginning */
@@ -259,7 +258,7 @@ static int read_hello(struct nd_rx_connection *connection, struct nd_error *err)
 	nd_loop_post(connection->collector->loop, &connection->greeted);
 	nd_rx_connection_reply(connection, ND_REPLY_WELCOME,
 			       MIN(connection->hello.version, ND_RELAY_VERSION), "");
-	note_life(connection);
+	note_activity(connection);
 	return go_on_to(connection, read_start);
 }
 
@@ -276,7 +275,7 @@ static int shake_hands(struct nd_rx_connection *connection, struct nd_error *err
 void nd_rx_parser_init(struct nd_rx_connection *connection)
 {
 	go_on_to(connection, shake_hands);
-	note_life(connection);
+	note_activity(connection);
 }
 
 static uint64_t work_done(const struct nd_rx_connection *connection)
@@ -297,7 +296,7 @@ int nd_rx_parser_read(struct nd_rx_connection *connection, struct nd_error *err)
 	}
 	if (connection->phase == ND_RX_WELCOMED &&
 	    connection->transport->received_bytes >= connection->parser.heard_bytes + PROGRESS)
-		note_life(connection);
+		note_activity(connection);
 	if (r > 0)
 		nd_rx_connection_wake(connection);
 	return r;

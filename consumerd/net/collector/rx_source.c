@@ -18,11 +18,6 @@ static struct nd_rx_record *first_record(struct cds_list_head *records)
 				       : cds_list_first_entry(records, struct nd_rx_record, link);
 }
 
-static struct nd_rx_record *record_of(const struct nd_packet *packet)
-{
-	return packet->origin;
-}
-
 void nd_rx_stream_acknowledge(struct nd_rx_stream *stream, uint64_t records)
 {
 	struct nd_rx_record *rx;
@@ -57,7 +52,7 @@ static void add_loss(struct nd_rx_stream *stream, const struct nd_loss *loss)
 	journal_loss(stream, *loss);
 }
 
-void nd_rx_stream_retell_losses(struct nd_rx_stream *stream)
+void nd_rx_stream_restore_losses(struct nd_rx_stream *stream)
 {
 	const struct nd_receipt *receipt = &stream->durability.stored;
 
@@ -67,9 +62,9 @@ void nd_rx_stream_retell_losses(struct nd_rx_stream *stream)
 						      .count = receipt->lost[cause]});
 }
 
-static void add_incident(struct nd_rx_stream *stream, const struct nd_record_incident *told)
+static void add_incident(struct nd_rx_stream *stream, const struct nd_record_incident *wire)
 {
-	const struct nd_incident incident = nd_incident_from_wire(told);
+	const struct nd_incident incident = nd_incident_from_wire(wire);
 
 	stream->base.tally.incidents[incident.kind]++;
 	nd_file_sink_add_incident(stream->open_sink, &incident);
@@ -105,7 +100,8 @@ static void note_gap(struct nd_rx_stream *stream, const struct nd_rx_record *rx,
 					   .count = {.packets = missing}});
 }
 
-/* In the order of their numbers, and for a packet, as it is stored. */
+/* Adds a record to the receipt. Records come in order of number, and a packet only once it is
+ * stored. */
 static void receive(struct nd_rx_stream *stream, const struct nd_rx_record *rx)
 {
 	struct nd_receipt *receipt = &stream->durability.stored;
@@ -114,15 +110,15 @@ static void receive(struct nd_rx_stream *stream, const struct nd_rx_record *rx)
 	if (missing > 0)
 		note_gap(stream, rx, missing);
 	for (size_t i = 0; i < rx->loss_count; i++) {
-		const struct nd_record_loss *told = &rx->losses[i];
-		struct nd_loss_count *known = &receipt->lost[told->cause];
+		const struct nd_record_loss *wire = &rx->losses[i];
+		struct nd_loss_count *known = &receipt->lost[wire->cause];
 		const struct nd_loss loss = {
-			.cause = nd_cause_from_wire(told->cause),
-			.begin = MIN(MIN(told->begin, told->end),
+			.cause = nd_cause_from_wire(wire->cause),
+			.begin = MIN(MIN(wire->begin, wire->end),
 				     missing ? receipt->last_time : UINT64_MAX),
-			.end = told->end,
-			.count = {rise(&known->events, told->total.events),
-				  rise(&known->packets, told->total.packets)},
+			.end = wire->end,
+			.count = {rise(&known->events, wire->total.events),
+				  rise(&known->packets, wire->total.packets)},
 		};
 
 		add_loss(stream, &loss);
@@ -154,11 +150,11 @@ static bool is_useless(struct nd_rx_stream *stream, const struct nd_rx_record *r
 {
 	if (rx->packets == 0 || (rx->start.flags & ND_RECORD_RESTARTS))
 		stream->lacks_beginning = false;
-	if (stream->lacks_beginning && !stream->told_of_lack)
+	if (stream->lacks_beginning && !stream->lack_logged)
 		nd_log_error("%s: its beginning is gone, so this chunk cannot be read until "
 			     "`lttng regenerate metadata` is run on its sender",
 			     stream->label);
-	stream->told_of_lack = stream->lacks_beginning;
+	stream->lack_logged = stream->lacks_beginning;
 	return stream->lacks_beginning;
 }
 
@@ -231,12 +227,12 @@ static bool take(struct nd_stream *base, struct nd_packet *packet)
 static void stored(struct nd_stream *base, const struct nd_packet *packet)
 {
 	if (packet->after == 0)
-		receive(stream_of(base), record_of(packet));
+		receive(stream_of(base), packet->origin);
 }
 
 static void release(struct nd_stream *base, struct nd_packet *packet)
 {
-	nd_host_quota_release_body(stream_of(base)->connection, record_of(packet));
+	nd_host_quota_release_body(stream_of(base)->connection, packet->origin);
 }
 
 static void sink_closed(struct nd_stream *base, bool whole)

@@ -15,8 +15,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* While an earlier connection still has the stream, or a chunk of its session is ending. The pauses
- * double, and together outlast a half-open connection. */
+/* Delays before opening again, while an earlier connection still has the stream, or a chunk of its
+ * session is ending. The pauses double, and together outlast a half-open connection. */
 #define FIRST_PAUSE (10 * ND_MILLISECOND)
 #define LAST_PAUSE (8 * ND_SECOND)
 
@@ -144,7 +144,7 @@ static void start_stream(struct nd_rx_stream *stream)
 	stream->lacks_beginning = stream->record.fields.content == ND_CONTENT_METADATA &&
 				  stream->durability.checkpoint.stored == 0;
 	if (stream->durability.lost_journal)
-		nd_rx_stream_retell_losses(stream);
+		nd_rx_stream_restore_losses(stream);
 	nd_stream_start(&stream->base, stream->open_sink);
 }
 
@@ -269,7 +269,7 @@ static struct nd_rx_stream *new_stream(struct nd_rx_connection *connection,
 	return ND_TAKE(stream);
 }
 
-static void dismiss(struct nd_rx_stream *stream)
+static void request_close(struct nd_rx_stream *stream)
 {
 	stream->leaving = true;
 	if (stream->state == ND_RX_STREAMING)
@@ -278,11 +278,11 @@ static void dismiss(struct nd_rx_stream *stream)
 		nd_loop_set_timer(stream->connection->loop, &stream->retry, 0);
 }
 
-static bool make_way(struct nd_rx_connection *connection)
+static bool make_room(struct nd_rx_connection *connection)
 {
 	if (connection->stream_count == 0 || nd_host_quota_allows_stream(connection))
 		return true;
-	dismiss(cds_list_first_entry(&connection->streams, struct nd_rx_stream, link));
+	request_close(cds_list_first_entry(&connection->streams, struct nd_rx_stream, link));
 	return false;
 }
 
@@ -299,7 +299,7 @@ int nd_rx_stream_deliver(struct nd_rx_connection *connection, const struct nd_re
 	struct nd_rx_stream **found =
 		tfind(&record->fields.key, &connection->streams_by_key, compare_keys);
 
-	if (!found && !make_way(connection))
+	if (!found && !make_room(connection))
 		return 0;
 
 	struct nd_rx_stream *stream = found ? *found : new_stream(connection, record, head, err);
@@ -322,18 +322,18 @@ bool nd_rx_streams_leave_chunk(struct nd_rx_connection *connection, const struct
 		if (memcmp(&stream->key, key, offsetof(struct nd_stream_key, stream)) != 0)
 			continue;
 		if (!stream->leaving)
-			dismiss(stream);
+			request_close(stream);
 		has_none = false;
 	}
 	return has_none;
 }
 
-void nd_rx_streams_dismiss(struct nd_rx_connection *connection)
+void nd_rx_streams_close(struct nd_rx_connection *connection)
 {
 	struct nd_rx_stream *stream;
 
 	cds_list_for_each_entry(stream, &connection->streams, link)
-		dismiss(stream);
+		request_close(stream);
 }
 
 /* A closed stream reads as cut, so an idle one stays open while descriptors are plentiful. It must
@@ -347,7 +347,7 @@ void nd_rx_streams_review(struct nd_rx_connection *connection, uint64_t idle_sin
 		if (stream->used_at >= idle_since)
 			return;
 		if (collector->open_streams > collector->max_open_streams / 2) {
-			dismiss(stream);
+			request_close(stream);
 		} else if (stream->state == ND_RX_STREAMING && !stream->leaving) {
 			note_use(stream);
 			stream->durability.wants_check = true;

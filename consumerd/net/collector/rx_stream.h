@@ -1,4 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* One of a sender's streams, while it is open at the collector. It is a source of the engine, whose
+ * packets are a connection's records. */
+#pragma once
+
+#include "consumerd/net/collector/connection.h"
+#include "consumerd/sinks/file/durability.h"
+
 /* In the order in which they follow each other. */
 enum nd_rx_stream_state {
 	ND_RX_OPENING, /* a worker has it */
@@ -6,13 +13,6 @@ enum nd_rx_stream_state {
 	ND_RX_STREAMING,
 	ND_RX_CLOSING, /* its chunk is finishing; it then opens again if records have come */
 };
-
-/* One of a sender's streams, while it is open at the collector. It is a source of the engine, whose
- * packets are a connection's records. */
-#pragma once
-
-#include "consumerd/net/collector/connection.h"
-#include "consumerd/sinks/file/durability.h"
 
 struct nd_rx_stream {
 	struct nd_stream_key key; /* first, for tsearch */
@@ -32,7 +32,7 @@ struct nd_rx_stream {
 	} ending;
 	bool ends_in_gap;     /* no packet has come since some went missing */
 	bool lacks_beginning; /* it is metadata, which is then useless */
-	bool told_of_lack;
+	bool lack_logged;
 
 	/* The worker's, while it opens. */
 	struct nd_job opening;
@@ -46,9 +46,9 @@ struct nd_rx_stream {
 	struct nd_timer retry;
 	uint64_t pause;
 	struct nd_stream base;
-	struct nd_sink *open_sink; /* the stream lets go of it before its last packets are stored */
+	struct nd_sink *open_sink; /* `base` drops it before its last packets are stored */
 	struct nd_task chunk_finished;
-	unsigned parts_open; /* of its stream and its folder */
+	unsigned parts_open; /* how many of `base` and `trace_chunk` are still open */
 
 	char *label;
 	struct nd_record record; /* its first, whose names are in `head` */
@@ -59,7 +59,7 @@ struct nd_rx_stream {
 extern const struct nd_source_ops nd_rx_stream_source;
 void nd_rx_stream_acknowledge(struct nd_rx_stream *stream, uint64_t records);
 
-void nd_rx_stream_retell_losses(struct nd_rx_stream *stream); /* as its journal is gone */
+void nd_rx_stream_restore_losses(struct nd_rx_stream *stream); /* to a journal that was lost */
 
 /* rx_stream.c */
 void nd_rx_stream_enter(struct nd_rx_stream *stream, enum nd_rx_stream_state state);

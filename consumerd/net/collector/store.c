@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/text.h"
 #include "consumerd/formats/ctf/index.h"
 #include "consumerd/sinks/file/home.h"
 
@@ -16,7 +17,7 @@
 #include <sys/stat.h>
 #include <uuid/uuid.h>
 
-/* It is never created: its disk may merely be unmounted. */
+/* The output is never created: its disk may merely be unmounted. */
 int nd_store_open(struct nd_store *store, const char *path, struct nd_archive *archive,
 		  struct nd_error *err)
 {
@@ -77,7 +78,7 @@ int nd_store_enter(struct nd_store_session *session, const struct nd_store *stor
 	if (session->state < 0)
 		return err->code;
 
-	/* Only one may give it its name. */
+	/* Naming the session's folder needs the exclusive lock. */
 	if (faccessat(session->state, ND_STORE_NAME_FILE, F_OK, 0) < 0)
 		lock = LOCK_EX;
 	return flock(session->state, lock) < 0 ? nd_fail(err, -errno, "locking %s", state) : 0;
@@ -98,8 +99,7 @@ static int read_saved_name(struct nd_store_session *session, struct nd_error *er
 
 	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
 		return nd_fail(err, -errno, "reading its session's state");
-	if (strncmp(text, ND_STORE_NAME_HEADER, strlen(ND_STORE_NAME_HEADER)) != 0 ||
-	    !text[strlen(ND_STORE_NAME_HEADER)])
+	if (!nd_starts_with(text, ND_STORE_NAME_HEADER) || !text[strlen(ND_STORE_NAME_HEADER)])
 		return nd_reject(err, -EBADMSG,
 				 "its session's state is damaged, or of a later version");
 	stpcpy(session->name, text + strlen(ND_STORE_NAME_HEADER));

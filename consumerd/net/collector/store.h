@@ -66,7 +66,7 @@ struct nd_store_session {
 	char chunk[48], tombstone[56]; /* in `state` */
 };
 
-/* `lock` is for flock. Leave it after a failure too. The folder is not opened. */
+/* `lock` is for flock. Call nd_store_leave after a failure too. The folder is not opened. */
 int nd_store_enter(struct nd_store_session *session, const struct nd_store *store, const char *host,
 		   const struct nd_stream_key *key, int lock, struct nd_error *err);
 int nd_store_open_folder(struct nd_store_session *session, const char *wanted,

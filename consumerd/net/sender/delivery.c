@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A collector speaks every second, however busy its disks are. */
+/* A collector sends a heartbeat every second, however busy its disks are. */
 #define MAX_SILENCE (6 * ND_SECOND)
 
 #define FIRST_PAUSE (50 * ND_MILLISECOND)
@@ -34,8 +34,8 @@ static void note_failure(struct nd_link *link, const struct nd_error *why)
 		       link->sender->collector.text, why->text);
 }
 
-/* Neither being let in nor having repeats acknowledged is one: a collector whose disk is full does
- * both. */
+/* Call only on real progress. A welcome or an acknowledgement of repeated records is not that: a
+ * collector whose disk is full gives both. */
 static void note_success(struct nd_link *link)
 {
 	if (*link->trouble)
@@ -81,7 +81,8 @@ static struct nd_tx_record *peek(struct nd_link *link)
 						    : nd_spool_queue_peek(&link->spool);
 }
 
-/* The collector would refuse it for ever, and every other session would wait behind it. */
+/* The collector would refuse this oversized record for ever, and every other session would wait
+ * behind it. */
 static void leave_out(struct nd_link *link, struct nd_tx_record *record)
 {
 	nd_log_error("lost a packet of %s: %s takes none over %s until it is upgraded",
@@ -92,7 +93,7 @@ static void leave_out(struct nd_link *link, struct nd_tx_record *record)
 		nd_spool_queue_take(&link->spool, record, 0);
 	else
 		nd_link_unqueue(link, record);
-	nd_link_give_back(link, record);
+	nd_link_return_record(link, record);
 }
 
 static struct nd_tx_record *next_record(struct nd_tx_supplier *supplier, uint64_t number)
@@ -202,7 +203,7 @@ static void take_acknowledgement(struct nd_link *link)
 		nd_link_note_delivery(link, record->body_size);
 		nd_link_unqueue(link, record);
 		if (!record->spilling)
-			nd_link_give_back(link, record);
+			nd_link_return_record(link, record);
 	}
 }
 

@@ -6,10 +6,8 @@
 #include "common/tcp.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <netdb.h>
 #include <poll.h>
-#include <string.h>
 
 #define CONNECT_TIMEOUT (3 * ND_SECOND)
 #define GREETING_TIMEOUT (10 * ND_SECOND)
@@ -116,7 +114,7 @@ static int try_address(struct nd_dial *dial, const struct addrinfo *address, int
 	return 0;
 }
 
-/* Of several failures, the first is told, unless a later try got as far as an answer. */
+/* Of several failures, the first is reported, unless a later try got as far as an answer. */
 static void try_interface(struct nd_dial *dial, const struct addrinfo *addresses, int interface)
 {
 	struct nd_error err;

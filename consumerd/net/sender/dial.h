@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reaching the collector: from looking its name up to being welcomed. This blocks. */
+/* Reaching the collector: name lookup, TCP, TLS and the hello. This blocks. */
 #pragma once
 
 #include "consumerd/engine/placement/plan.h"

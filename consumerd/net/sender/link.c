@@ -47,9 +47,9 @@ static void describe(struct nd_link_entry *entry, struct nd_link_status *status)
 
 static void wind_down(struct nd_link *link)
 {
-	bool hopeless = link->down_since != ND_NEVER || nd_loop_now(link->loop) >= link->stop_by;
+	bool must_stop = link->down_since != ND_NEVER || nd_loop_now(link->loop) >= link->stop_by;
 
-	if (nd_link_has_backlog(link) && !hopeless)
+	if (nd_link_has_backlog(link) && !must_stop)
 		return;
 	link->stopped = true;
 	eventfd_write(link->dial.cancel, 1);

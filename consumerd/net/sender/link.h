@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The inside of a sender, for the files that make it up.
+/* A sender's state, private to the files that implement it.
  *
  * A link's records form one queue: the spool's segments, then `sent`, then `unsent`. Each new
  * connection starts again from the front, and the collector drops what it already has. So only the
@@ -47,12 +47,13 @@ struct nd_link {
 	uint64_t postponed_count, postponed_bytes;
 	uint64_t progress_at; /* when the collector last had nothing to do, or did something */
 
-	/* Records acknowledged since any left the queue: on the best connection so far. */
+	/* The most records that one connection has had acknowledged since a record last left the
+	 * queue. Only exceeding it counts as progress. */
 	uint64_t furthest;
 
 	struct nd_tx_supplier supplier;
 	struct nd_tx_connection *connection; /* NULL while the link is down */
-	int interface;			     /* of that */
+	int interface;			     /* that the connection uses */
 	unsigned version;
 	uint64_t acknowledged_at_progress;
 
@@ -105,7 +106,7 @@ void nd_link_free(struct nd_link *link); /* waits for one that was started */
 /* queue.c */
 void nd_link_submit(struct nd_link *link, struct nd_tx_record *record); /* any thread */
 void nd_link_unqueue(struct nd_link *link, struct nd_tx_record *record);
-void nd_link_give_back(struct nd_link *link, struct nd_tx_record *record);
+void nd_link_return_record(struct nd_link *link, struct nd_tx_record *record);
 void nd_link_give_up_if_stuck(struct nd_link *link);
 void nd_link_spill_if_due(struct nd_link *link);
 extern const struct nd_spool_queue_ops nd_link_spool_ops;
@@ -122,6 +123,6 @@ int nd_sender_chunk_new(struct nd_output *output, const struct nd_chunk_request 
 			struct nd_trace_chunk **chunk, struct nd_error *err);
 
 /* sender_sink.c. `record` has what all the stream's records share; its first two names must outlive
- * the sink. `gone` is the sink's last act. NULL without memory. */
+ * the sink. `gone` is called just before the sink is freed. NULL without memory. */
 struct nd_sink *nd_sender_sink_new(struct nd_link *link, const struct nd_record *record,
 				   void (*gone)(void *argument), void *argument);

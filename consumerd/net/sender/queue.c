@@ -3,18 +3,18 @@
 #include "common/clock.h"
 #include "consumerd/net/sender/link.h"
 
+#include <errno.h>
 #include <string.h>
 
-#include <errno.h>
-
-/* With no room in the spool, how long a collector must have done nothing before a record goes. */
+/* With no room in the spool, how long a collector must make no progress before a record is given
+ * up. */
 #define GIVE_UP_TIMEOUT (5 * ND_SECOND)
 
 /* How long an `lttng` command, or a ring, waits for a collector that is making progress. */
 #define PROGRESS_TIMEOUT (3 * ND_SECOND)
 
 /* A link that is down keeps records in memory this long, so that they share a write. */
-#define GATHERING (500 * ND_MILLISECOND)
+#define SPILL_DELAY (500 * ND_MILLISECOND)
 
 /* A larger packet is read from its ring where that is safe, as copies would double the ring. */
 #define MAX_NEEDLESS_COPY (8 * ND_MIB)
@@ -45,7 +45,7 @@ static void arrive(struct nd_task *task)
 
 	if (r < 0) {
 		record->outcome = r == -EFAULT ? ND_TX_UNREADABLE : ND_TX_GIVEN_UP;
-		nd_link_give_back(link, record);
+		nd_link_return_record(link, record);
 		return;
 	}
 	record->queued_at = nd_loop_now(link->loop);
@@ -93,11 +93,11 @@ void nd_link_unqueue(struct nd_link *link, struct nd_tx_record *record)
 	}
 }
 
-void nd_link_give_back(struct nd_link *link, struct nd_tx_record *record)
+void nd_link_return_record(struct nd_link *link, struct nd_tx_record *record)
 {
 	struct nd_error err;
 
-	if (link->connection && nd_tx_connection_let_go(link->connection, record, &err) < 0)
+	if (link->connection && nd_tx_connection_detach(link->connection, record, &err) < 0)
 		nd_link_drop_connection(link, &err);
 	if (!record->home) {
 		nd_tx_record_free(record);
@@ -111,7 +111,7 @@ static void record_is_safe(struct nd_spool_queue *spool, struct nd_tx_record *re
 {
 	if (!record->acknowledged)
 		nd_link_unqueue(link_of(spool), record);
-	nd_link_give_back(link_of(spool), record);
+	nd_link_return_record(link_of(spool), record);
 }
 
 static void segment_delivered(struct nd_spool_queue *spool, uint64_t bytes)
@@ -138,7 +138,7 @@ static bool spill_is_due(struct nd_link *link)
 	if (!oldest)
 		return false;
 	if (link->stopped || link->parked_bytes > parked_limit(link) ||
-	    ((down || stuck) && now >= oldest->queued_at + GATHERING))
+	    ((down || stuck) && now >= oldest->queued_at + SPILL_DELAY))
 		return true;
 	if (cds_list_empty(&link->urgent))
 		return false;
@@ -158,7 +158,8 @@ void nd_link_spill_if_due(struct nd_link *link)
 		nd_spool_queue_spill(&link->spool);
 }
 
-/* Nobody has to wait for a copy, and the collector may yet come back. */
+/* Replaces the record with a copy in memory, so that its owner stops waiting while the collector
+ * may still come back. */
 static bool postpone(struct nd_link *link, struct nd_tx_record *record)
 {
 	bool has_room = link->postponed_count < MAX_POSTPONED &&
@@ -174,7 +175,7 @@ static bool postpone(struct nd_link *link, struct nd_tx_record *record)
 	return true;
 }
 
-/* One that is frozen or slow may yet take everything. */
+/* A collector that is only frozen or slow is not failing: it may yet take everything. */
 static bool collector_is_failing(const struct nd_link *link)
 {
 	return link->failed_at &&
@@ -182,7 +183,7 @@ static bool collector_is_failing(const struct nd_link *link)
 }
 
 /* A chunk's end has no stream. It follows all that the chunk held, and is only ever postponed. */
-static bool must_go(const struct nd_link *link, const struct nd_tx_record *record)
+static bool must_give_up(const struct nd_link *link, const struct nd_tx_record *record)
 {
 	const struct nd_tx_stream *stream = record->stream;
 
@@ -192,17 +193,18 @@ static bool must_go(const struct nd_link *link, const struct nd_tx_record *recor
 	       (stream->erased || (stream->gives_up && collector_is_failing(link)));
 }
 
-static bool any_must_go(struct nd_link *link)
+static bool must_give_up_any(struct nd_link *link)
 {
 	struct nd_tx_record *record;
 
 	cds_list_for_each_entry(record, &link->urgent, urgency)
-		if (must_go(link, record))
+		if (must_give_up(link, record))
 			return true;
 	return false;
 }
 
-/* The collector would report them as lost. */
+/* Zeroes the packet count of a cleared stream's record, or the collector would report the skipped
+ * packets as lost. */
 static void hide_erased_packets(struct nd_tx_record *record)
 {
 	if (record->stream && record->stream->erased)
@@ -214,7 +216,7 @@ static void hide_erased_packets(struct nd_tx_record *record)
 void nd_link_give_up_if_stuck(struct nd_link *link)
 {
 	if (nd_loop_now(link->loop) < link->progress_at + GIVE_UP_TIMEOUT ||
-	    nd_spool_queue_is_writing(&link->spool) || !any_must_go(link))
+	    nd_spool_queue_is_writing(&link->spool) || !must_give_up_any(link))
 		return;
 
 	/* What is essential may fit once the packets before it are gone. */
@@ -226,14 +228,14 @@ void nd_link_give_up_if_stuck(struct nd_link *link)
 		for (record = nd_link_oldest(link); record; record = next) {
 			next = record_after(&link->spool, record);
 			hide_erased_packets(record);
-			if (record->essential != essential || !must_go(link, record))
+			if (record->essential != essential || !must_give_up(link, record))
 				continue;
 			record->outcome = essential && postpone(link, record) ? ND_TX_POSTPONED
 									      : ND_TX_GIVEN_UP;
 			if (record->outcome == ND_TX_GIVEN_UP && !record->stream)
 				continue;
 			nd_link_unqueue(link, record);
-			nd_link_give_back(link, record);
+			nd_link_return_record(link, record);
 			if (link->spool.epoch != epoch)
 				return; /* the lists have changed; there will be another turn */
 		}

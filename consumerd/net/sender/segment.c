@@ -2,6 +2,7 @@
 #include "consumerd/net/sender/segment.h"
 
 #include "common/cleanup.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -201,6 +202,6 @@ bool nd_segment_is_of_later_version(const struct nd_spool *spool, const struct n
 	char header[32] = "";
 
 	return fd >= 0 && read(fd, header, sizeof(header) - 1) > 0 &&
-	       strncmp(header, FORMAT_NAME, strlen(FORMAT_NAME)) == 0 &&
+	       nd_starts_with(header, FORMAT_NAME) &&
 	       strtoul(header + strlen(FORMAT_NAME), NULL, 10) > 1;
 }

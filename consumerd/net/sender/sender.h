@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The `relay` key: folders whose traces are stored by a collector.
+/* The `relay` key: an output whose trace chunks are stored by a collector.
  *
  * Each node has a link for each of its interfaces. A link is a thread, pinned to the node, that
  * compresses, encrypts, sends and spools, so that a drain thread only ever copies a packet to the
@@ -14,7 +14,7 @@ struct nd_sender;
 /* Begins to deliver what an earlier process left in the spool. */
 int nd_sender_start(struct nd_sender **sender, struct nd_engine *engine, struct nd_error *err);
 
-/* Every folder must have finished. Goes on delivering for a few seconds, and logs what is left.
+/* Every chunk must have finished. Goes on delivering for a few seconds, and logs what is left.
  * Accepts NULL. */
 void nd_sender_stop(struct nd_sender *sender);
 

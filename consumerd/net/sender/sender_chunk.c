@@ -23,7 +23,7 @@ struct sender_chunk {
 	bool is_snapshot;
 	char session[ND_RELAY_MAX_NAME + 1], chunk[NAME_MAX + 1];
 	bool link_is_used[ND_RELAY_MAX_LINKS];
-	atomic_uint users; /* its sinks, and its maker until `close` */
+	atomic_uint users; /* its sinks, and its creator until `close` */
 
 	struct nd_chunk_end end;
 	struct nd_loop *closer;
@@ -109,7 +109,7 @@ static void send_end(struct nd_task *task)
 	finish_part(chunk);
 }
 
-static void let_go(void *argument)
+static void unref_chunk(void *argument)
 {
 	struct sender_chunk *chunk = argument;
 
@@ -137,7 +137,7 @@ static int make_sink(struct nd_trace_chunk *base, const struct nd_sink_request *
 
 	if (nd_record_check(&record, err) < 0)
 		return nd_wrap(err, "for a collector");
-	*sink = nd_sender_sink_new(link, &record, let_go, chunk);
+	*sink = nd_sender_sink_new(link, &record, unref_chunk, chunk);
 	if (!*sink)
 		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
 	chunk->key.stream++;
@@ -154,7 +154,7 @@ static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, st
 	chunk->end = end;
 	chunk->closer = home;
 	chunk->finished = finished;
-	let_go(chunk);
+	unref_chunk(chunk);
 }
 
 /* Cuts the last part off `path`, and returns it. */
@@ -191,30 +191,30 @@ int nd_sender_chunk_new(struct nd_output *base, const struct nd_chunk_request *r
 {
 	static const struct nd_trace_chunk_ops ops = {.make_sink = make_sink, .close = close_chunk};
 	ND_CLEANUP(nd_closep) int directory = request->directory;
-	const struct nd_chunk_facts *chunk = &request->chunk;
-	struct sender_chunk *trace_chunk = malloc(sizeof(*trace_chunk));
+	const struct nd_chunk_facts *facts = &request->chunk;
+	struct sender_chunk *chunk = malloc(sizeof(*chunk));
 
-	if (!trace_chunk)
+	if (!chunk)
 		return nd_fail(err, -ENOMEM, "taking on a trace's folder");
-	*trace_chunk = (struct sender_chunk){
+	*chunk = (struct sender_chunk){
 		.base.ops = &ops,
 		.sender = ND_CONTAINER_OF(base, struct nd_sender, output),
-		.key = {.session = chunk->session, .chunk = chunk->id},
-		.created = chunk->created,
-		.is_snapshot = *chunk->name,
+		.key = {.session = facts->session, .chunk = facts->id},
+		.created = facts->created,
+		.is_snapshot = *facts->name,
 		.users = 1,
 		.sinks_gone.run = send_end,
 	};
 	for (enum nd_domain domain = 0; domain < ND_DOMAIN_COUNT; domain++)
-		if (strcmp(chunk->domain, nd_domain_names[domain]) == 0)
-			trace_chunk->key.domain = domain;
-	memcpy(trace_chunk->key.origin, chunk->origin, sizeof(trace_chunk->key.origin));
-	if (trace_chunk->is_snapshot)
-		snprintf(trace_chunk->chunk, sizeof(trace_chunk->chunk), "%s", chunk->name);
-	else if (chunk->id > 0)
-		snprintf(trace_chunk->chunk, sizeof(trace_chunk->chunk), "%s-%" PRIu64,
-			 format_time(chunk->created).text, chunk->id);
-	name_session(trace_chunk, request);
-	*result = &trace_chunk->base;
+		if (strcmp(facts->domain, nd_domain_names[domain]) == 0)
+			chunk->key.domain = domain;
+	memcpy(chunk->key.origin, facts->origin, sizeof(chunk->key.origin));
+	if (chunk->is_snapshot)
+		snprintf(chunk->chunk, sizeof(chunk->chunk), "%s", facts->name);
+	else if (facts->id > 0)
+		snprintf(chunk->chunk, sizeof(chunk->chunk), "%s-%" PRIu64,
+			 format_time(facts->created).text, facts->id);
+	name_session(chunk, request);
+	*result = &chunk->base;
 	return 0;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One stream's way to a link. Its packets are parked at once: an acknowledgement takes longer than
- * a busy ring lasts, and the link's thread needs bytes that stay where they are. */
+/* The sink that hands one stream's packets to a link. Its packets are parked at once: an
+ * acknowledgement takes longer than a busy ring lasts, and the link's thread needs bytes that stay
+ * where they are. */
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/net/sender/link.h"
@@ -20,10 +21,10 @@ struct sender_sink {
 	void *argument;
 
 	struct cds_list_head waiting;
-	uint64_t last_time;  /* the end of the last packet that was shipped */
-	uint64_t shipped;    /* and not yet returned */
+	uint64_t last_time;  /* the end of the last packet that was submitted */
+	uint64_t in_flight;  /* records submitted and not yet returned */
 	bool flushed;	     /* the last record was one that somebody waits for */
-	bool has_untold_gap; /* the tracer is switched off, so no packet may come to carry that */
+	bool has_unsent_gap; /* the tracer is switched off, so no packet may come to carry that */
 	bool closing, ended, damaged;
 	uint64_t unreported_packets, unreported_bytes; /* given up */
 	struct nd_timer retry;
@@ -49,7 +50,7 @@ static bool settled(const struct nd_sink *base)
 {
 	struct sender_sink *sink = sink_of(base);
 
-	return sink->shipped == 0 && cds_list_empty(&sink->waiting) &&
+	return sink->in_flight == 0 && cds_list_empty(&sink->waiting) &&
 	       (sink->flushed || !base->flush_requested);
 }
 
@@ -89,7 +90,7 @@ static void returned(struct nd_task *task)
 	if (record->packet)
 		end_packet(sink, record->packet, record->outcome);
 	nd_tx_record_free(record);
-	if (--sink->shipped > 0)
+	if (--sink->in_flight > 0)
 		return;
 	report_given_up(sink);
 	nd_stream_wake(sink->sink.stream);
@@ -108,7 +109,7 @@ static unsigned flags_of(const struct sender_sink *sink, enum nd_record_kind kin
 	return packet && packet->restarts ? ND_RECORD_RESTARTS : 0;
 }
 
-static bool ship(struct sender_sink *sink, enum nd_record_kind kind, struct nd_packet *packet)
+static bool submit(struct sender_sink *sink, enum nd_record_kind kind, struct nd_packet *packet)
 {
 	struct nd_record_fields *fields = &sink->record.fields;
 
@@ -137,20 +138,20 @@ static bool ship(struct sender_sink *sink, enum nd_record_kind kind, struct nd_p
 	}
 	fields->number++;
 	memset(sink->loss_is_new, 0, sizeof(sink->loss_is_new));
-	sink->has_untold_gap = false;
+	sink->has_unsent_gap = false;
 	sink->flushed = kind == ND_RECORD_FLUSH || kind == ND_RECORD_STREAM_END;
-	sink->shipped++;
+	sink->in_flight++;
 	nd_link_submit(sink->link, record);
 	return true;
 }
 
-/* Only a stream's oldest packet can be parked. If all went from the ring once the reserve had been
- * full, none would ever be the oldest again. */
+/* Only a stream's oldest packet can be parked. If packets kept being sent from the ring once the
+ * reserve had been full, a new one would never be the oldest, and parking would never resume. */
 static bool is_ready(struct sender_sink *sink, struct nd_packet *packet)
 {
 	const struct nd_stream *stream = sink->sink.stream;
 
-	return nd_packet_park(packet) || sink->sink.flush_requested || sink->shipped == 0 ||
+	return nd_packet_park(packet) || sink->sink.flush_requested || sink->in_flight == 0 ||
 	       !stream->may_park || stream->home->reserve.allowed < 2 * packet->size;
 }
 
@@ -167,12 +168,12 @@ static void commit(struct nd_sink *base)
 		base->fault = ND_CAUSE_SPOOL_FULL;
 
 	cds_list_for_each_entry_safe(packet, next, &sink->waiting, link)
-		if (!is_ready(sink, packet) || !ship(sink, ND_RECORD_PACKET, packet))
+		if (!is_ready(sink, packet) || !submit(sink, ND_RECORD_PACKET, packet))
 			return;
 	if (sink->closing)
-		sink->ended = sink->ended || ship(sink, ND_RECORD_STREAM_END, NULL);
-	else if ((base->flush_requested && !sink->flushed) || sink->has_untold_gap)
-		ship(sink, ND_RECORD_FLUSH, NULL);
+		sink->ended = sink->ended || submit(sink, ND_RECORD_STREAM_END, NULL);
+	else if ((base->flush_requested && !sink->flushed) || sink->has_unsent_gap)
+		submit(sink, ND_RECORD_FLUSH, NULL);
 }
 
 static void retry(struct nd_timer *timer)
@@ -207,19 +208,19 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 	record->losses[i].total.packets += is_gap ? 1 : loss->count.packets;
 	sink->loss_is_new[i] = true;
 	sink->flushed = false;
-	sink->has_untold_gap |= is_gap;
+	sink->has_unsent_gap |= is_gap;
 	if (base->flush_requested || is_gap)
 		nd_loop_set_timer(base->stream->loop, &sink->retry, 0); /* its packet may be next */
 }
 
-/* One that finds no memory is left out. Any loss that goes with it is not. */
+/* Without memory, the incident is left out. Its loss, if any, is recorded separately. */
 static void record_incident(struct nd_sink *base, const struct nd_incident *incident)
 {
 	struct sender_sink *sink = sink_of(base);
 
 	sink->record.fields.facts = (struct nd_packet_facts){0};
 	sink->record.fields.incident = nd_incident_to_wire(incident);
-	ship(sink, ND_RECORD_INCIDENT, NULL);
+	submit(sink, ND_RECORD_INCIDENT, NULL);
 }
 
 static void close_sink(struct nd_sink *base)

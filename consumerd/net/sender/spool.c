@@ -98,7 +98,7 @@ static int list_segments(struct nd_spool *spool, int folder, struct cds_list_hea
 	return r;
 }
 
-/* Those of further processes that have gone. */
+/* Adopts the segments in the numbered folders of processes that have exited. */
 static int list_numbered_folders(struct nd_spool *spool, struct cds_list_head *left,
 				 struct nd_error *err)
 {

@@ -16,7 +16,7 @@ struct nd_segment {
 	bool inherited;	     /* from an earlier process */
 	bool sealed;	     /* nothing more is appended */
 	bool delivered;	     /* so it is about to be removed */
-	bool complained;     /* of damage in it */
+	bool damage_logged;  /* damage in it has been reported */
 
 	/* How far the present connection has come. */
 	uint64_t read_to;
@@ -38,7 +38,7 @@ int nd_spool_open(struct nd_spool *spool, const struct nd_spool_settings *settin
 		  struct cds_list_head *left, struct nd_error *err);
 void nd_spool_close(struct nd_spool *spool);
 
-/* Packets of events leave the last sixteenth to what is essential. */
+/* Reserves room under the limit. The last sixteenth is kept for essential records. */
 bool nd_spool_claim(struct nd_spool *spool, uint64_t size, bool essential);
 void nd_spool_release(struct nd_spool *spool, uint64_t size);
 

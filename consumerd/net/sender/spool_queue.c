@@ -8,8 +8,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-#define REST (100 * ND_MILLISECOND)
-#define REST_AFTER_FAILURE ND_SECOND
+#define RETRY_DELAY (100 * ND_MILLISECOND)
+#define FAILURE_DELAY ND_SECOND
 
 /* The next segment is read while less than this waits to be sent. */
 #define READ_AHEAD (4 * ND_MIB)
@@ -33,7 +33,7 @@ static void wake(struct nd_spool_queue *queue)
 	nd_loop_ask_turn(loop_of(queue), queue->turn);
 }
 
-static void note_trouble(struct nd_spool_queue *queue, const struct nd_error *err)
+static void note_error(struct nd_spool_queue *queue, const struct nd_error *err)
 {
 	char *trouble = queue->trouble;
 
@@ -43,8 +43,9 @@ static void note_trouble(struct nd_spool_queue *queue, const struct nd_error *er
 		 err ? err->text : "");
 }
 
-/* Oldest first. A stream whose packet finds no room is passed over from there on, so that other
- * streams' metadata and ends can have the room that is kept for them. */
+/* Chooses the records to spill, oldest first. A stream whose packet finds no room is passed over
+ * from there on, so that other streams' metadata and end records can have the room that is kept for
+ * them. */
 static bool choose(struct nd_spool_queue *queue, uint64_t room)
 {
 	struct nd_spill *spill = &queue->spill;
@@ -104,12 +105,12 @@ static void written(struct nd_task *task)
 	struct nd_segment *segment = ND_TAKE(spill->segment);
 	bool failed = spill->error.code < 0;
 
-	note_trouble(queue, failed ? &spill->error : NULL);
+	note_error(queue, failed ? &spill->error : NULL);
 	if (failed) {
 		nd_spool_release(queue->spool, spill->size);
 		segment->sealed = true;
 		queue->is_full = true;
-		queue->retry_at = now_of(queue) + REST_AFTER_FAILURE;
+		queue->retry_at = now_of(queue) + FAILURE_DELAY;
 	} else {
 		queue->bytes += spill->size;
 		if (spill->end == 0)
@@ -153,7 +154,7 @@ void nd_spool_queue_spill(struct nd_spool_queue *queue)
 	struct nd_spill *spill = &queue->spill;
 	uint64_t now = now_of(queue), full_size = MIN(spool->limit / MIN_SEGMENTS, ND_MAX_SEGMENT);
 
-	if (spill->segment || now < MAX(queue->rest_until, queue->retry_at))
+	if (spill->segment || now < MAX(queue->paused_until, queue->retry_at))
 		return;
 
 	struct nd_segment *segment = open_segment(queue, full_size);
@@ -163,7 +164,7 @@ void nd_spool_queue_spill(struct nd_spool_queue *queue)
 	if (segment || fresh)
 		note_room(queue, spool->limit > 0 && choose(queue, full_size - spill->end));
 	if (spill->count == 0) {
-		queue->rest_until = now + REST;
+		queue->paused_until = now + RETRY_DELAY;
 		return;
 	}
 	if (fresh) {
@@ -230,12 +231,12 @@ static void take_reading(struct nd_spool_queue *queue, struct nd_segment *segmen
 {
 	struct nd_tx_record *record;
 
-	if (reading->damaged_bytes > 0 && !segment->complained)
+	if (reading->damaged_bytes > 0 && !segment->damage_logged)
 		nd_log_error(
 			"%s/%s: %s is damaged, cut short or gone; the collector counts the packets that it misses",
 			queue->spool->path, nd_segment_name(segment).text,
 			nd_size_format(reading->damaged_bytes).text);
-	segment->complained |= reading->damaged_bytes > 0;
+	segment->damage_logged |= reading->damaged_bytes > 0;
 	segment->read_to = reading->to;
 	if (segment->inherited)
 		segment->body_bytes = 0;
@@ -250,7 +251,7 @@ static void take_reading(struct nd_spool_queue *queue, struct nd_segment *segmen
 }
 
 /* Such a file will not read better next time, and all that follows would wait behind it. */
-static bool is_beyond_hope(int code)
+static bool is_permanent_error(int code)
 {
 	return code == -ENOENT || code == -EIO || code == -EISDIR || code == -ELOOP;
 }
@@ -261,9 +262,9 @@ static void segment_read(struct nd_task *task)
 	struct nd_load *load = &queue->load;
 	struct nd_segment *segment = ND_TAKE(load->segment);
 
-	if (load->error.code < 0 && !is_beyond_hope(load->error.code)) {
-		note_trouble(queue, &load->error);
-		load->rest_until = now_of(queue) + REST_AFTER_FAILURE;
+	if (load->error.code < 0 && !is_permanent_error(load->error.code)) {
+		note_error(queue, &load->error);
+		load->paused_until = now_of(queue) + FAILURE_DELAY;
 	} else if (load->epoch == queue->epoch) {
 		segment->sealed |= load->error.code < 0;
 		take_reading(queue, segment, &load->reading);
@@ -276,7 +277,8 @@ static void load_if_due(struct nd_spool_queue *queue)
 {
 	struct nd_load *load = &queue->load;
 
-	if (load->segment || queue->loaded_bytes >= READ_AHEAD || now_of(queue) < load->rest_until)
+	if (load->segment || queue->loaded_bytes >= READ_AHEAD ||
+	    now_of(queue) < load->paused_until)
 		return;
 	load->segment = first_unread(queue);
 	if (!load->segment)
@@ -308,7 +310,7 @@ static void segment_removed(struct nd_task *task)
 	struct nd_segment *segment = ND_TAKE(queue->removal.segment);
 
 	queue->bytes -= segment->size;
-	queue->rest_until = 0;
+	queue->paused_until = 0;
 	cds_list_del(&segment->link);
 	free(segment);
 	wake(queue);
@@ -368,7 +370,7 @@ void nd_spool_queue_take(struct nd_spool_queue *queue, struct nd_tx_record *reco
 
 void nd_spool_queue_retry_now(struct nd_spool_queue *queue)
 {
-	queue->rest_until = 0;
+	queue->paused_until = 0;
 }
 
 bool nd_spool_queue_is_empty(const struct nd_spool_queue *queue)

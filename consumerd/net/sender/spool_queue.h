@@ -45,9 +45,9 @@ struct nd_spool_queue {
 
 	struct cds_list_head segments, loaded;
 	uint64_t loaded_bytes;
-	uint64_t spills;     /* ever tried */
-	uint64_t rest_until; /* after finding no room */
-	uint64_t retry_at;   /* after a failed write */
+	uint64_t spills;       /* ever tried */
+	uint64_t paused_until; /* after finding no room */
+	uint64_t retry_at;     /* after a failed write */
 
 	/* Each `segment` is NULL unless its job is under way. */
 	struct nd_spill {
@@ -61,7 +61,7 @@ struct nd_spool_queue {
 	struct nd_load {
 		struct nd_job job;
 		struct nd_segment *segment;
-		uint64_t epoch, rest_until;
+		uint64_t epoch, paused_until;
 		struct nd_segment_reading reading;
 		struct nd_error error;
 	} load;

@@ -15,11 +15,11 @@
 
 /* The record that is being written. */
 struct sending {
-	struct nd_tx_record *record; /* NULL between two */
+	struct nd_tx_record *record; /* NULL between records */
 	bool owned;		     /* it is freed afterwards */
-	size_t body_done;	     /* bytes that have been made into pieces */
-	const uint8_t *piece;
-	size_t piece_size;
+	size_t body_done;	     /* bytes that have been made into parts */
+	const uint8_t *part;
+	size_t part_size;
 };
 
 struct nd_tx_connection {
@@ -30,7 +30,7 @@ struct nd_tx_connection {
 	struct nd_reply_reader replies;
 	struct sending sending;
 	uint64_t finished, acknowledged; /* counts of records */
-	uint64_t heard_at, spoke_at;
+	uint64_t heard_at, sent_at;
 	struct nd_codec codec;
 	uint8_t block[]; /* a header and its packed bytes */
 };
@@ -70,7 +70,7 @@ int nd_tx_connection_new(struct nd_tx_connection **result, struct nd_tx_supplier
 		.watch.ready = socket_signalled,
 		.readable = true,
 		.heard_at = nd_loop_now(supplier->loop),
-		.spoke_at = nd_loop_now(supplier->loop),
+		.sent_at = nd_loop_now(supplier->loop),
 		.codec.compression = compression,
 	};
 	if (nd_loop_watch(supplier->loop, &connection->watch, transport->socket,
@@ -109,8 +109,8 @@ static bool begin_record(struct nd_tx_connection *connection)
 		connection->sending = (struct sending){
 			.record = record,
 			.owned = record->segment,
-			.piece = record->head,
-			.piece_size = record->head_size,
+			.part = record->head,
+			.part_size = record->head_size,
 		};
 	return record;
 }
@@ -124,24 +124,24 @@ static void end_record(struct nd_tx_connection *connection)
 }
 
 /* Returns how much of the body it covers. */
-static size_t make_piece(struct nd_tx_connection *connection)
+static size_t make_part(struct nd_tx_connection *connection)
 {
 	struct sending *sending = &connection->sending;
 	uint8_t *packed = connection->block + sizeof(struct nd_block_header);
 	size_t size;
 
-	sending->piece = nd_tx_record_run(sending->record, sending->body_done, &size);
-	sending->piece_size = size = MIN(size, BYTES_PER_TURN);
+	sending->part = nd_tx_record_run(sending->record, sending->body_done, &size);
+	sending->part_size = size = MIN(size, BYTES_PER_TURN);
 	if (connection->codec.compression != ND_COMPRESSION_NONE) {
 		size = MIN(size, ND_RELAY_MAX_BLOCK);
 
 		const struct nd_block_header header = {
 			(uint32_t)size,
-			(uint32_t)nd_codec_pack(&connection->codec, sending->piece, size, packed)};
+			(uint32_t)nd_codec_pack(&connection->codec, sending->part, size, packed)};
 		if (header.packed_size == size)
-			memcpy(packed, sending->piece, size);
-		sending->piece = memcpy(connection->block, &header, sizeof(header));
-		sending->piece_size = sizeof(header) + header.packed_size;
+			memcpy(packed, sending->part, size);
+		sending->part = memcpy(connection->block, &header, sizeof(header));
+		sending->part_size = sizeof(header) + header.packed_size;
 	}
 	sending->body_done += size;
 	return size;
@@ -154,26 +154,26 @@ static int send_some(struct nd_tx_connection *connection, struct nd_error *err)
 	struct sending *sending = &connection->sending;
 
 	for (size_t work = 0;;) {
-		if (sending->piece_size > 0) {
-			ssize_t sent = nd_transport_send(connection->transport, sending->piece,
-							 sending->piece_size, err);
+		if (sending->part_size > 0) {
+			ssize_t sent = nd_transport_send(connection->transport, sending->part,
+							 sending->part_size, err);
 			if (sent <= 0)
 				return (int)sent;
-			sending->piece += sent;
-			sending->piece_size -= (size_t)sent;
-			connection->spoke_at = nd_loop_now(loop);
+			sending->part += sent;
+			sending->part_size -= (size_t)sent;
+			connection->sent_at = nd_loop_now(loop);
 		} else if (sending->record && sending->body_done == sending->record->body_size) {
 			end_record(connection);
 		} else if (work >= BYTES_PER_TURN) {
 			wake(connection);
 			return 1;
 		} else if (sending->record) {
-			work += make_piece(connection);
+			work += make_part(connection);
 		} else if (!begin_record(connection)) {
-			if (nd_loop_now(loop) < connection->spoke_at + HEARTBEAT_PERIOD)
+			if (nd_loop_now(loop) < connection->sent_at + HEARTBEAT_PERIOD)
 				return nd_transport_flush(connection->transport, err);
-			sending->piece = (const uint8_t *)&heartbeat;
-			sending->piece_size = sizeof(heartbeat);
+			sending->part = (const uint8_t *)&heartbeat;
+			sending->part_size = sizeof(heartbeat);
 		}
 	}
 }
@@ -205,7 +205,7 @@ int nd_tx_connection_read(struct nd_tx_connection *connection, struct nd_error *
 	return 1;
 }
 
-int nd_tx_connection_let_go(struct nd_tx_connection *connection, const struct nd_tx_record *record,
+int nd_tx_connection_detach(struct nd_tx_connection *connection, const struct nd_tx_record *record,
 			    struct nd_error *err)
 {
 	struct sending *sending = &connection->sending;
@@ -217,9 +217,9 @@ int nd_tx_connection_let_go(struct nd_tx_connection *connection, const struct nd
 	if (!copy)
 		return nd_fail(err, -ENOMEM, "copying a record");
 	if (sending->body_done == 0)
-		sending->piece = copy->head + copy->head_size - sending->piece_size;
+		sending->part = copy->head + copy->head_size - sending->part_size;
 	else if (connection->codec.compression == ND_COMPRESSION_NONE)
-		sending->piece = copy->body + sending->body_done - sending->piece_size;
+		sending->part = copy->body + sending->body_done - sending->part_size;
 	sending->record = copy;
 	sending->owned = true;
 	return 0;

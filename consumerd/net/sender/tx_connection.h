@@ -5,7 +5,7 @@
 #include "consumerd/net/sender/tx_record.h"
 
 /* One connection to a collector, from its welcome on. It sends the records that its owner gives it,
- * a piece at a time, and reads their acknowledgements. Records are numbered from 1.
+ * a part at a time, and reads their acknowledgements. Records are numbered from 1.
  *
  * Threads: that of its loop. After any failure, free it. */
 struct nd_tx_connection;
@@ -14,7 +14,7 @@ struct nd_tx_supplier {
 	struct nd_loop *loop;
 	struct nd_turn *turn; /* is asked for when the connection has work */
 
-	/* The record to send as `number`, or NULL. One from the spool then belongs to the
+	/* The record to send as `number`, or NULL. A record from the spool then belongs to the
 	 * connection. Any other stays the owner's. */
 	struct nd_tx_record *(*next)(struct nd_tx_supplier *supplier, uint64_t number);
 };
@@ -41,5 +41,5 @@ int nd_tx_connection_send(struct nd_tx_connection *connection, struct nd_error *
 int nd_tx_connection_read(struct nd_tx_connection *connection, struct nd_error *err);
 
 /* Before the owner frees a record. If it is half sent, the connection goes on with a copy. */
-int nd_tx_connection_let_go(struct nd_tx_connection *connection, const struct nd_tx_record *record,
+int nd_tx_connection_detach(struct nd_tx_connection *connection, const struct nd_tx_record *record,
 			    struct nd_error *err);

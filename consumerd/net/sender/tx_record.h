@@ -16,14 +16,14 @@ struct nd_tx_stream {
 };
 
 struct nd_tx_record {
-	/* Its maker's. One without a `home` belongs to the link. */
+	/* Set by its creator. A record without a `home` belongs to the link. */
 	struct nd_loop *home;
 	void (*returned)(struct nd_task *task);
 	void *owner;
 	struct nd_tx_stream *stream; /* may be NULL */
 	struct nd_packet *packet;    /* likewise */
 	uint64_t number;
-	bool urgent;	/* as are its stream's earlier ones */
+	bool urgent;	/* somebody waits for it, and so for its stream's earlier ones */
 	bool is_steady; /* no program can truncate the ring that has its packet */
 	bool essential; /* small, and the trace needs it: anything but a packet of events */
 
@@ -58,7 +58,7 @@ static inline struct nd_tx_record *nd_first_tx_record(struct cds_list_head *reco
 struct nd_tx_record *nd_tx_record_new(const struct nd_record *record);
 struct nd_tx_record *nd_tx_record_from_bytes(const uint8_t *head, const uint8_t *body);
 
-/* One that has no home, and its own bytes. */
+/* A copy that has no `home`, and owns its bytes. */
 struct nd_tx_record *nd_tx_record_copy(const struct nd_tx_record *record);
 
 void nd_tx_record_free(struct nd_tx_record *record); /* accepts NULL */

@@ -31,7 +31,7 @@ struct sources {
 	struct stat status; /* of the last */
 };
 
-/* It has a good file already, but one whose holes a plain copy or an upload would fill. */
+/* Optional: the sparse file is valid, but a plain copy or an upload would fill its holes. */
 static bool make_compact_copy(int home, int data, const struct stat *status)
 {
 	struct nd_error err;
@@ -110,7 +110,8 @@ static bool share_disk(const struct nd_shared_file *a, const struct nd_shared_fi
 	return strcmp(a->link.disk, b->link.disk) == 0;
 }
 
-/* If a CPU is alone in a file, all those of its disk are copied together. Gives the first such. */
+/* If a CPU is alone in a file, all those of its disk are copied together. Returns the first such
+ * file on the disk of `file`, or NULL. */
 static const struct nd_shared_file *leader_of(const struct nd_dat_work *chunk,
 					      const struct nd_shared_file *file)
 {
@@ -150,7 +151,7 @@ static int open_sources(struct sources *sources, const struct nd_dat_work *chunk
 	return 0;
 }
 
-/* Into as many files as the limit on their size makes it take. */
+/* Splits the copy into several files if the file size limit requires it. */
 static int copy_sources(struct publishing *publishing, const struct nd_shared_file *leader,
 			const struct sources *sources, struct nd_error *err)
 {
@@ -188,7 +189,7 @@ static int remove_copy(const struct nd_tree_entry *entry, void *context, struct 
  * pass for the whole. */
 static void remove_copies(struct publishing *publishing, int home)
 {
-	struct nd_error ignored; /* copying meets it again */
+	struct nd_error ignored; /* copying reports the same error */
 
 	unlinkat(home, ND_DAT_TEMPORARY, 0);
 	nd_tree_list(home, "", remove_copy, publishing, &ignored);
@@ -278,7 +279,7 @@ static int publish_all(struct publishing *publishing, struct nd_error *err)
 }
 
 /* A link whose disk is away can only be an earlier try's. */
-static int refuse_namesake(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+static int refuse_name_clash(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
 	const struct publishing *publishing = context;
 	const uint64_t chunk = nd_dat_chunk_of_name(entry->folder, entry->name);
@@ -300,7 +301,7 @@ static void publishing_deinit(struct publishing *publishing)
 	nd_dat_description_deinit(&publishing->description);
 }
 
-/* It changes nothing. Returns the least number of files. */
+/* Changes nothing on disk. Returns the minimum number of files. */
 static int publishing_init(struct publishing *publishing, const struct nd_dat_work *chunk,
 			   struct nd_error *err)
 {
@@ -313,7 +314,7 @@ static int publishing_init(struct publishing *publishing, const struct nd_dat_wo
 	}
 	publishing->numbered = count > 1;
 	if (nd_dat_work_describe(chunk, &publishing->description, err) < 0 ||
-	    nd_tree_list(chunk->folder, "", refuse_namesake, publishing, err) < 0)
+	    nd_tree_list(chunk->folder, "", refuse_name_clash, publishing, err) < 0)
 		return err->code;
 	return count;
 }
@@ -412,7 +413,7 @@ static int tidy(struct nd_dat_work *chunk, bool was_left, struct nd_error *err)
 }
 
 /* A file says which chunk it is of only once it has been finished, or copied. */
-static bool may_go(const struct nd_shared_file *file, uint64_t published)
+static bool may_be_deleted(const struct nd_shared_file *file, uint64_t published)
 {
 	struct nd_error err;
 	uint64_t size;
@@ -432,7 +433,7 @@ static bool needs_only_tidying(const struct nd_dat_work *chunk)
 
 	for (const struct nd_shared_file *file = chunk->files; file; file = file->next)
 		if (published == 0 || nd_file_exists(chunk->fd, ND_DAT_DESCRIPTION) ||
-		    !may_go(file, published))
+		    !may_be_deleted(file, published))
 			return false;
 	return true;
 }

@@ -9,9 +9,9 @@
  * repeat. After a failure, the files that could be finished are, and nothing is deleted. */
 int nd_dat_folder_finish(int folder, struct nd_error *err);
 
-/* The same for one that its writer left behind. A CPU that has no ending gets one that says "cut".
- */
+/* The same for a chunk that its writer left behind. A CPU that has no ending gets one that says
+ * "cut". */
 int nd_dat_work_recover(struct nd_dat_work *chunk, struct nd_error *err);
 
-/* What that would return, as far as can be told without changing anything. */
+/* What nd_dat_work_recover would return, as far as can be told without changing anything. */
 int nd_dat_work_check(const struct nd_dat_work *chunk, struct nd_error *err);

@@ -25,11 +25,11 @@ static bool read_cpu(const char *name, unsigned *cpu)
 	return *cpu < ND_MAX_CPUS;
 }
 
-/* A crash can have left it without its heading, and a copy of the folder without the shared file.
- */
+/* Whether a CPU has a file to itself. A crash can leave such a file without its heading, and a copy
+ * of the folder can lack the shared file. */
 static bool is_alone(const struct nd_shared_file *file, const char *name)
 {
-	struct nd_error ignored; /* finishing meets it again */
+	struct nd_error ignored; /* finishing reports the same error */
 	uint64_t size;
 	ND_CLEANUP(nd_closep) int folder = nd_shared_file_open_folder(file, &ignored);
 	ND_CLEANUP(nd_closep)
@@ -124,7 +124,7 @@ bool nd_dat_is_work_file(const char *name)
 	       strcmp(name, ND_DAT_DESCRIPTION) == 0 || strcmp(name, ND_DAT_TEMPORARY) == 0;
 }
 
-/* A crash can have cut it short anywhere. */
+/* Accepts any prefix of the format line, as a crash can truncate the file anywhere. */
 static bool is_our_description(const struct nd_tree_entry *entry)
 {
 	char start[sizeof("numadrain-ftrace")] = "";
@@ -137,7 +137,8 @@ static bool is_our_description(const struct nd_tree_entry *entry)
 }
 
 /* Fails at the first file that only a recording can have made. */
-static int find_evidence(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+static int find_recording_file(const struct nd_tree_entry *entry, void *context,
+			       struct nd_error *err)
 {
 	struct nd_routed_link link;
 	uint64_t size = 0;
@@ -157,7 +158,7 @@ static int find_evidence(const struct nd_tree_entry *entry, void *context, struc
 }
 
 /* Where no CPU has a file, only these can be left of a recording. */
-static int refuse_stranger(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+static int refuse_foreign(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
 	struct stat status;
 	bool ours = strcmp(entry->name, ND_DAT_DESCRIPTION) == 0
@@ -182,8 +183,8 @@ int nd_dat_work_init(struct nd_dat_work *work, int folder, struct nd_error *err)
 	flock(work->fd, LOCK_EX);
 	if (faccessat(folder, ND_DAT_WORK_FOLDER, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
 		return 0;
-	if (nd_tree_list(work->fd, ND_DAT_WORK_FOLDER, find_evidence, NULL, err) == 0)
-		return nd_tree_list(work->fd, ND_DAT_WORK_FOLDER, refuse_stranger, NULL, err) == 0;
+	if (nd_tree_list(work->fd, ND_DAT_WORK_FOLDER, find_recording_file, NULL, err) == 0)
+		return nd_tree_list(work->fd, ND_DAT_WORK_FOLDER, refuse_foreign, NULL, err) == 0;
 	if (nd_tree_list(work->fd, ND_DAT_WORK_FOLDER, note_stream, work, err) < 0 ||
 	    nd_tree_list(work->fd, ND_DAT_WORK_FOLDER, note_shared_file, work, err) < 0)
 		return err->code;
@@ -191,7 +192,7 @@ int nd_dat_work_init(struct nd_dat_work *work, int folder, struct nd_error *err)
 		if (!file->alone)
 			claim_nameless_regions(work, file);
 	return work->count > 0 ||
-	       nd_tree_list(work->fd, ND_DAT_WORK_FOLDER, refuse_stranger, NULL, err) == 0;
+	       nd_tree_list(work->fd, ND_DAT_WORK_FOLDER, refuse_foreign, NULL, err) == 0;
 }
 
 void nd_dat_work_deinit(struct nd_dat_work *work)

@@ -11,7 +11,7 @@
 
 #define ND_DAT_TEMPORARY ".finishing"
 
-/* One that some of the chunk's CPUs share, or that one has to itself. */
+/* A data file that some of the chunk's CPUs share, or that one has to itself. */
 struct nd_shared_file {
 	struct nd_shared_file *next;
 	struct nd_shared_name name;
@@ -20,7 +20,7 @@ struct nd_shared_file {
 	bool alone;
 	struct nd_routed_link link; /* of one of them; `disk` is "" if they are not routed */
 	int home;		    /* holds its work folder; negative if that is out of reach */
-	struct nd_error error;	    /* why it is */
+	struct nd_error error;	    /* why `home` is negative */
 };
 
 struct nd_dat_work {
@@ -30,8 +30,8 @@ struct nd_dat_work {
 	bool was_cut; /* once it is recovered: not every CPU had ended in order */
 };
 
-/* Returns 1, with the work folder locked; or 0 if there is none, or only a namesake that is
- * somebody else's. Deinitialize it in any case. */
+/* Returns 1, with the work folder locked; or 0 if there is none, or if the folder of that name is
+ * not a recording's. Deinitialize it in any case. */
 int nd_dat_work_init(struct nd_dat_work *work, int folder, struct nd_error *err);
 void nd_dat_work_deinit(struct nd_dat_work *work);
 
@@ -45,7 +45,7 @@ int nd_dat_work_describe(const struct nd_dat_work *work, struct nd_dat_descripti
 /* Fails with -EBUSY while any of its files is open for writing. */
 int nd_dat_work_check_idle(const struct nd_dat_work *work, struct nd_error *err);
 
-/* The chunk that a file in a folder says it is of, wherever its link leads; or 0. */
+/* The chunk id in the file's heading, following a link; or 0. */
 uint64_t nd_dat_chunk_of_name(int folder, const char *name);
 
 /* These return a descriptor: of the work folder that holds the file, and of the file in that. */

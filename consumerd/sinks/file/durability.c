@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "common/cleanup.h"
 #include "common/clock.h"
-#include "common/directory.h"
-#include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/sinks/file/state.h"
 
 #include <errno.h>
@@ -25,7 +22,7 @@ int nd_checkpoint_read(int fd, struct nd_checkpoint *checkpoint, struct nd_error
 
 	if (size < 0)
 		return nd_fail(err, -errno, "reading its checkpoint");
-	/* A crash can leave the first one's length without its bytes. */
+	/* After a crash, the first checkpoint can have its length but only zeros. */
 	if (size == 0 || !*checkpoint->format)
 		*checkpoint = (struct nd_checkpoint){.format = FORMAT};
 	else if (size != sizeof(*checkpoint) ||
@@ -86,24 +83,11 @@ int nd_file_ops_sync(struct nd_file_ops *ops, struct nd_trace_file *file)
 	return confirm(ops, file) ?: nd_checkpoint_write(durability->fd, checkpoint, &ops->error);
 }
 
-int nd_file_ops_omit_ending(const struct nd_file_ops *ops)
-{
-	const struct nd_file_series *series = ops->journal_series;
-	struct nd_error ignored; /* with its mark, the stream reads as cut */
-	ND_CLEANUP(nd_closep)
-	int folder =
-		nd_directory_open(series->route.home->directory, series->route.directory, &ignored);
-	struct nd_file_name mark;
-
-	snprintf(mark.text, sizeof(mark.text), ".%s" ND_MARK_SUFFIX, series->name);
-	return folder < 0 ? folder : unlinkat(folder, mark.text, 0);
-}
-
-/* The rest of that packet will come to the next sink, from its beginning. */
+/* Takes back a packet whose last part never came. The sender repeats all of it to the next sink. */
 void nd_file_sink_forget_partial(struct nd_file_sink *sink)
 {
 	if (sink->partial == 0 || nd_file_sink_has_packets(sink) ||
-	    !(sink->phase != ND_FILE_OPEN || sink->durability->broken))
+	    (sink->phase == ND_FILE_OPEN && !sink->durability->broken))
 		return;
 	sink->stored -= sink->partial;
 	sink->started = sink->stored;

@@ -3,8 +3,8 @@
  * survive a power cut, and goes on from exactly there.
  *
  * The files are synced, and then a checkpoint with their lengths. Whatever lies past a checkpoint
- * was never acknowledged, so the sender still has it. That is also the answer to any failure: the
- * sink promises nothing more, and the next one starts from the checkpoint. */
+ * was never acknowledged, so the sender still has it. Any failure is handled the same way: the sink
+ * acknowledges nothing more, and the next one starts from the checkpoint. */
 #pragma once
 
 #include "consumerd/sinks/file/journal.h"
@@ -35,7 +35,7 @@ struct nd_durability {
 	struct nd_receipt stored;	 /* the source keeps this current */
 	uint64_t synced_at;
 	uint64_t partial;  /* the sink's, as a sync began */
-	bool wants_check;  /* the source asks for a sync without news, so that `confirm` runs */
+	bool wants_check;  /* the source wants a sync with no new records, so that `confirm` runs */
 	bool has_past;	   /* its first record on this connection is not the stream's first */
 	bool omits_ending; /* its sender cannot say whether the stream ended in order */
 
@@ -58,7 +58,8 @@ struct nd_durability {
 int nd_file_sink_resume(struct nd_sink *sink, struct nd_durability *durability,
 			const struct nd_journal_heading *heading, struct nd_error *err);
 
-/* Part of the record that `stored` is about to count. Safe within the source's `stored`. */
+/* Adds a journal entry for the record that `stored` is about to count. Safe to call from the
+ * source's `stored` callback. */
 void nd_file_sink_add_loss(struct nd_sink *sink, const struct nd_loss *loss);
 void nd_file_sink_add_incident(struct nd_sink *sink, const struct nd_incident *incident);
 

@@ -19,7 +19,7 @@ struct file_chunk {
 	struct nd_routes *routes;
 	struct nd_file_home home;
 	struct nd_file_series *series; /* every one ever made, for erasing */
-	atomic_uint users;	       /* its sinks, and its maker until `close` */
+	atomic_uint users;	       /* its sinks, and its creator until `close` */
 
 	bool erase, of_ftrace;
 	struct nd_disk_queue *disk_queue;
@@ -32,20 +32,21 @@ static void erase_series(struct nd_file_series *series)
 {
 	struct nd_error err;
 
-	for (; series; series = series->sequel)
+	for (; series; series = series->sibling)
 		if (nd_file_series_remove(series, &err) < 0)
 			nd_file_series_log(series, LOG_ERR, "clearing it: %s", err.text);
 }
 
-/* Readers fail at the first event that has no metadata. Its stream may have ended long before the
- * metadata was given up. */
+/* Readers fail at the first event that has no metadata. That event's stream may have ended long
+ * before the metadata was given up. */
 static void cut_undescribed_streams(struct file_chunk *chunk)
 {
-	for (const struct nd_file_series *text = chunk->series; text; text = text->next)
-		for (struct nd_file_series *stream = chunk->series; stream && text->lacks_metadata;
-		     stream = stream->next)
+	for (const struct nd_file_series *metadata = chunk->series; metadata;
+	     metadata = metadata->next)
+		for (struct nd_file_series *stream = chunk->series;
+		     stream && metadata->lacks_metadata; stream = stream->next)
 			if (stream->has_sidecars &&
-			    strcmp(stream->route.directory, text->route.directory) == 0)
+			    strcmp(stream->route.directory, metadata->route.directory) == 0)
 				nd_file_series_mark_cut(stream);
 }
 
@@ -88,7 +89,7 @@ static void files_released(struct nd_task *task)
 	free_chunk(chunk);
 }
 
-static void let_go(struct file_chunk *chunk)
+static void unref_chunk(struct file_chunk *chunk)
 {
 	if (atomic_fetch_sub(&chunk->users, 1) == 1)
 		nd_disk_queue_run(chunk->disk_queue, &chunk->last_job, chunk->closer);
@@ -96,12 +97,12 @@ static void let_go(struct file_chunk *chunk)
 
 static void sink_gone(struct nd_file_series *series)
 {
-	let_go(ND_CONTAINER_OF(series->route.home, struct file_chunk, home));
+	unref_chunk(ND_CONTAINER_OF(series->route.home, struct file_chunk, home));
 }
 
 static void metadata_copied(const struct nd_route *route)
 {
-	let_go(ND_CONTAINER_OF(route->home, struct file_chunk, home));
+	unref_chunk(ND_CONTAINER_OF(route->home, struct file_chunk, home));
 }
 
 static void metadata_grew(struct nd_file_series *series)
@@ -155,7 +156,7 @@ static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, st
 	chunk->erase = end.fate == ND_FATE_ERASED;
 	chunk->closer = home;
 	chunk->finished = finished;
-	let_go(chunk);
+	unref_chunk(chunk);
 }
 
 static int set_up(struct file_chunk *chunk, struct nd_engine *engine,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A trace folder on this machine, whose stream files go to the plan's disks. */
+/* A trace chunk on this machine, whose stream files go to the plan's disks. */
 #pragma once
 
 #include "consumerd/engine/engine.h"

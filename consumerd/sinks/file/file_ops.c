@@ -99,14 +99,14 @@ static int end_stream(struct nd_file_ops *ops, struct nd_trace_file *file)
 	struct nd_error ignored; /* readers take a stream without an ending for one that was cut */
 	bool has_entries = (ops->failed & ND_FILE_OP_JOURNAL) && !ops->durability;
 	ND_CLEANUP(nd_freep)
-	char *entries = has_entries ? nd_journal_print_batch(ops->journal) : NULL;
+	char *entries = has_entries ? nd_journal_print_batch(ops->journal, false) : NULL;
 
 	nd_journal_close(ops->journal, ops->journal_series, ops->failed & ND_FILE_OP_JOURNAL);
 	if (ops->keeps_mark || (ops->failed & ND_FILE_OP_TRIM) || (has_entries && !entries))
 		return -1;
 	ops->ending.cut |= (ops->failed & (ND_FILE_OP_EVICT | ND_FILE_OP_SYNC)) != 0;
 	if (ops->durability && ops->durability->omits_ending && !ops->ending.cut)
-		return nd_file_ops_omit_ending(ops);
+		return nd_file_series_remove_mark(ops->journal_series);
 	if (nd_file_series_end(ops->journal_series, &ops->ending, entries ?: "", &ignored) < 0)
 		return -1;
 	ops->ending_has_entries = has_entries;
@@ -166,7 +166,7 @@ static int grow(struct nd_file_ops *ops, struct nd_trace_file *file)
 
 static int write_journal(struct nd_file_ops *ops, struct nd_trace_file *file)
 {
-	struct nd_error ignored; /* the disk's trouble is told of for the packets */
+	struct nd_error ignored; /* the packet writes report the disk's errors */
 
 	return nd_journal_write(ops->journal, ops->journal_series,
 				ops->durability ? &ops->error : &ignored);

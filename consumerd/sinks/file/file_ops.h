@@ -44,7 +44,7 @@ struct nd_file_ops {
 	size_t entry_count;
 	bool last_try; /* an index that cannot be completed is removed, and readers rebuild it */
 	struct nd_ending ending;
-	bool keeps_mark; /* in place of that */
+	bool keeps_mark; /* leave the mark, and write no ending */
 	uint64_t next_number;
 	unsigned replaces_earlier; /* the file of that number from before this many moves */
 	uint64_t grow_from, grow_to;
@@ -59,9 +59,8 @@ struct nd_file_ops {
 
 void nd_file_ops_do(struct nd_file_ops *ops, struct nd_trace_file *file);
 
-/* In durability.c: ND_FILE_OP_SYNC, and an end that leaves neither a mark nor an ending. */
+/* ND_FILE_OP_SYNC, in durability.c. */
 int nd_file_ops_sync(struct nd_file_ops *ops, struct nd_trace_file *file);
-int nd_file_ops_omit_ending(const struct nd_file_ops *ops);
 
 /* Once its data file is open. */
 void nd_trace_file_choose_io(struct nd_trace_file *file);

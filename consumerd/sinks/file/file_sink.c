@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A file sink as its stream sees it, and what it does about failures. */
-#include "common/cleanup.h"
+/* A file sink as its stream sees it: the sink operations, and failure handling. */
 #include "common/clock.h"
 #include "common/units.h"
 #include "consumerd/sinks/file/state.h"
@@ -8,9 +7,10 @@
 #include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* While a sink has unfinished business, it flushes its index and retries failures this often. */
+/* While a sink is not settled, it flushes its index and retries failures this often. */
 #define TICK (500 * ND_MILLISECOND)
 
 #define MIN_JOURNAL_LIMIT (64 * ND_KIB)
@@ -87,7 +87,8 @@ static void drop_waiting_packets(struct nd_file_sink *sink)
 		nd_file_sink_drop(sink, nd_first_packet(&sink->waiting), sink->sink.fault);
 }
 
-/* The oldest stays, as work may have begun for it. A resumable sink must not skip any. */
+/* Drops the newest parked packet. The oldest waiting packet stays, as work may have begun for it. A
+ * resumable sink must not skip any. */
 static bool shed(struct nd_sink *base, bool now)
 {
 	struct nd_file_sink *sink = nd_file_sink_of(base);
@@ -130,7 +131,7 @@ void nd_file_sink_back_off(struct nd_file_sink *sink, const struct nd_error *err
 	nd_disk_queue_counters(sink->place.disk_queue)->error = -err->code;
 }
 
-static bool says_disk_is_broken(int code)
+static bool is_disk_failure(int code)
 {
 	return code == -EIO || code == -EROFS || code == -ENODEV || code == -ENXIO ||
 	       code == -EUCLEAN || code == -ENODATA || code == -EREMOTEIO || code == -ETIMEDOUT ||
@@ -142,7 +143,7 @@ void nd_file_sink_cannot_store(struct nd_file_sink *sink, const struct nd_error 
 	if (err->code == -EFBIG && nd_file_sink_outgrow_file(sink))
 		return;
 	nd_file_sink_back_off(sink, err);
-	if (sink->file.data >= 0 && says_disk_is_broken(err->code))
+	if (sink->file.data >= 0 && is_disk_failure(err->code))
 		nd_file_sink_note_disk_failure(sink);
 
 	/* A folder that has been deleted does not come back, and would hold up the next chunk. */
@@ -151,7 +152,7 @@ void nd_file_sink_cannot_store(struct nd_file_sink *sink, const struct nd_error 
 		drop_waiting_packets(sink);
 }
 
-/* A journal that cannot be written holds nobody up. */
+/* A journal that cannot be written does not keep the sink from settling. */
 static bool settled(const struct nd_sink *base)
 {
 	struct nd_file_sink *sink = nd_file_sink_of(base);
@@ -254,13 +255,13 @@ static void queue(struct nd_sink *base, struct nd_packet *packet)
 
 static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 {
-	nd_journal_add_loss(&nd_file_sink_of(base)->journal, loss);
+	nd_file_sink_add_loss(base, loss);
 	commit(base);
 }
 
 static void record_incident(struct nd_sink *base, const struct nd_incident *incident)
 {
-	nd_journal_add_incident(&nd_file_sink_of(base)->journal, incident);
+	nd_file_sink_add_incident(base, incident);
 	commit(base);
 }
 

@@ -19,11 +19,11 @@ struct nd_file_place {
 	/* After each packet that is stored; may be NULL. */
 	void (*grew)(struct nd_file_series *series);
 
-	/* The sink's last act. */
+	/* Called just before the sink is freed. */
 	void (*gone)(struct nd_file_series *series);
 };
 
-/* The sink borrows `series`, and may give it sequels. Returns NULL without memory. */
+/* The sink borrows `series`, and may add siblings to it. Returns NULL without memory. */
 struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_file_place *place,
 				 const struct nd_sink_request *request);
 

@@ -13,7 +13,7 @@ enum {
 
 struct nd_file_home {
 	int directory; /* never turned into a path to open: LTTng renames it while we write */
-	char *label;   /* its path when it came, for messages */
+	char *label;   /* its path when the chunk was created, for messages */
 	dev_t device;
 	char *mount_point;
 	struct nd_identity owner;

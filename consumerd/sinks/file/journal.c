@@ -12,7 +12,8 @@
 #define MAX_WAITING_INCIDENTS 4096
 #define SLOW (20 * ND_MILLISECOND)
 
-/* Each kind of entry always finds room, or one of its own to join. */
+/* A batch keeps a slot for each kind of entry, so that a new entry can always be added or
+ * merged. */
 enum {
 	KINDS = ND_CAUSE_COUNT + 1
 };
@@ -53,7 +54,7 @@ void nd_journal_add_loss(struct nd_journal *journal, const struct nd_loss *loss)
 	add(&journal->fresh, &(struct nd_journal_entry){.loss = *loss}, false);
 }
 
-/* One that finds no room is left out. Any loss that goes with it is not. */
+/* An incident is left out if there is no room for it. Its loss, if any, is recorded separately. */
 static void add_incident(struct nd_journal *journal, struct nd_journal_batch *batch,
 			 const struct nd_incident *incident)
 {
@@ -125,7 +126,7 @@ void nd_journal_forget_batch(struct nd_journal *journal)
 	journal->outgoing.count = journal->outgoing.incident_count = 0;
 }
 
-static char *print_batch(const struct nd_journal *journal, bool with_heading)
+char *nd_journal_print_batch(const struct nd_journal *journal, bool with_heading)
 {
 	ND_CLEANUP(nd_freep) char *text = NULL;
 	size_t size;
@@ -140,20 +141,6 @@ static char *print_batch(const struct nd_journal *journal, bool with_heading)
 	for (size_t i = 0; i < journal->outgoing.incident_count; i++)
 		nd_journal_print_incident(&journal->outgoing.incidents[i], out);
 	return nd_file_close_text(out, &text) ? ND_TAKE(text) : NULL;
-}
-
-char *nd_journal_print_batch(const struct nd_journal *journal)
-{
-	return print_batch(journal, false);
-}
-
-static int append_batch(struct nd_journal *journal, struct nd_error *err)
-{
-	ND_CLEANUP(nd_freep) char *text = print_batch(journal, journal->size == 0);
-
-	if (!text)
-		return nd_fail(err, -ENOMEM, "writing its journal");
-	return nd_file_append(journal->fd, &journal->size, text, strlen(text), "journal", err);
 }
 
 void nd_journal_close(struct nd_journal *journal, struct nd_file_series *series, bool failed)
@@ -174,7 +161,11 @@ int nd_journal_write(struct nd_journal *journal, struct nd_file_series *series,
 		journal->size = 0;
 		journal->fd = nd_file_series_create_journal(series, err);
 	}
-	if (journal->fd < 0 || append_batch(journal, err) < 0)
+	if (journal->fd < 0)
 		return err->code;
-	return 0;
+
+	ND_CLEANUP(nd_freep) char *text = nd_journal_print_batch(journal, journal->size == 0);
+	if (!text)
+		return nd_fail(err, -ENOMEM, "writing its journal");
+	return nd_file_append(journal->fd, &journal->size, text, strlen(text), "journal", err);
 }

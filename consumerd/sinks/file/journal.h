@@ -24,7 +24,7 @@ struct nd_journal {
 
 	/* The drain thread's. */
 	bool worth_keeping;
-	bool delayed; /* the last packet was */
+	bool delayed; /* the last packet stored was delayed */
 	bool misses_incidents;
 	struct nd_journal_batch fresh;
 
@@ -53,7 +53,7 @@ int nd_journal_write(struct nd_journal *journal, struct nd_file_series *series,
 		     struct nd_error *err);
 
 /* The lines that nd_journal_write could not write, from malloc; NULL without memory. */
-char *nd_journal_print_batch(const struct nd_journal *journal);
+char *nd_journal_print_batch(const struct nd_journal *journal, bool with_heading);
 
 /* Can block. If the last write failed, removes what it left. */
 void nd_journal_close(struct nd_journal *journal, struct nd_file_series *series, bool failed);

@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/sendfile.h>
 
@@ -33,12 +32,12 @@ int nd_file_disk_queue(struct nd_drain *drain, const struct nd_file_home *home,
 				   disk_queue, err);
 }
 
-struct nd_file_series *nd_file_sink_add_sequel(struct nd_file_sink *sink, unsigned moves,
+struct nd_file_series *nd_file_sink_add_series(struct nd_file_sink *sink, unsigned moves,
 					       const char *disk)
 {
-	return nd_file_series_add_sequel(sink->first_series,
-					 nd_file_series_name_after(sink->first_series, moves).text,
-					 disk);
+	return nd_file_series_add_sibling(sink->first_series,
+					  nd_file_series_name_after(sink->first_series, moves).text,
+					  disk);
 }
 
 static int begin_move(struct nd_file_sink *sink, const struct nd_disk_choice *disk,
@@ -48,7 +47,7 @@ static int begin_move(struct nd_file_sink *sink, const struct nd_disk_choice *di
 
 	if (nd_file_disk_queue(sink->place.drain, home, disk, &sink->move.disk_queue, err) < 0)
 		return err->code;
-	sink->move.series = nd_file_sink_add_sequel(sink, sink->moves + 1, disk->path);
+	sink->move.series = nd_file_sink_add_series(sink, sink->moves + 1, disk->path);
 	sink->move.device = disk->device;
 	return sink->move.series ? 0 : nd_fail(err, -ENOMEM, "naming its next file");
 }
@@ -106,7 +105,7 @@ bool nd_file_sink_outgrow_file(struct nd_file_sink *sink)
 	if (!sink->move.series && sink->first_series->has_sidecars && sink->stored > 0 &&
 	    sink->partial == 0)
 		sink->move =
-			(struct nd_file_move){nd_file_sink_add_sequel(sink, sink->moves + 1, disk),
+			(struct nd_file_move){nd_file_sink_add_series(sink, sink->moves + 1, disk),
 					      sink->place.disk_queue, sink->place.device};
 	return sink->move.series;
 }
@@ -171,10 +170,10 @@ static void rescue_ended(struct nd_task *task)
 void nd_file_sink_rescue(struct nd_file_sink *sink)
 {
 	struct nd_file_series *from = sink->file.series;
-	struct nd_file_series *to = nd_file_series_add_sequel(sink->first_series, from->name,
-							      sink->move.series->route.disk ?: "");
+	struct nd_file_series *to = nd_file_series_add_sibling(sink->first_series, from->name,
+							       sink->move.series->route.disk ?: "");
 	ND_CLEANUP(nd_freep) struct rescue *rescue = malloc(sizeof(*rescue));
-	/* A region spoils no other, and stays where it is. */
+	/* A torn region does not damage the others in its file, so it is not copied. */
 	bool can_move = to && rescue && from->route.disk && from->region.size == 0;
 	int fd = can_move ? fcntl(sink->file.data, F_DUPFD_CLOEXEC, 0) : -1;
 

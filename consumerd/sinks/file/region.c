@@ -47,7 +47,8 @@ static int create_alone(int directory, const char *name, mode_t mode, struct nd_
 	return nd_take_fd(&fd);
 }
 
-int nd_region_link_file(int directory, const char *name, mode_t mode, struct nd_error *err)
+/* As nd_directory_replace_file, but `name` is a hard link to the shared file if possible. */
+static int link_shared_file(int directory, const char *name, mode_t mode, struct nd_error *err)
 {
 	const struct nd_shared_name shared = nd_region_file_name(name);
 	ND_CLEANUP(nd_closep)
@@ -68,7 +69,7 @@ nd_file_creator *nd_region_creator(const struct nd_region *region)
 {
 	if (region->size == 0)
 		return nd_directory_replace_file;
-	return is_alone(region) ? create_alone : nd_region_link_file;
+	return is_alone(region) ? create_alone : link_shared_file;
 }
 
 void nd_region_adopt(struct nd_region *region, int fd)
@@ -77,7 +78,7 @@ void nd_region_adopt(struct nd_region *region, int fd)
 		region->offset = ND_DAT_LONE_OFFSET;
 }
 
-/* Of an empty file. Without holes, making it long would fill the disk with zeros. */
+/* `fd` must be empty. Without holes, extending it would fill the disk with zeros. */
 static bool can_have_holes(int fd)
 {
 	struct stat status;

@@ -22,17 +22,15 @@ struct nd_shared_name {
 	char text[NAME_MAX + 1];
 };
 
-/* Streams that have moved as often share a file. One that returns to a disk has a new region. */
+/* The shared file's name. Streams share a file if they have moved the same number of times, so one
+ * that returns to a disk gets a new region. */
 struct nd_shared_name nd_region_file_name(const char *stream);
 
-/* As nd_directory_replace_file, but `name` leads to the folder's shared file if it can. */
-int nd_region_link_file(int directory, const char *name, mode_t mode, struct nd_error *err);
-
-/* What creates the file of any kind of stream. */
+/* The function that creates the stream's file, whether or not it has a region. */
 nd_file_creator *nd_region_creator(const struct nd_region *region);
 
-/* Makes it empty, and the file long enough for it. Returns 1 if that is refused: the stream must
- * then be created alone, and prepared again. */
+/* Empties the region, and extends the file to hold it. Returns 1 if the file system refuses: the
+ * stream must then be created alone, and prepared again. */
 int nd_region_prepare(struct nd_region *region, int fd, struct nd_error *err);
 
 /* Notes whether the stream is alone in this file. */

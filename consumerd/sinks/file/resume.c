@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Taking up a stream's files where its checkpoint left them. */
+/* Reopens a collector stream's files at the lengths in its checkpoint. */
 #include "common/cleanup.h"
 #include "consumerd/sinks/file/state.h"
 
@@ -40,11 +40,11 @@ static bool is_on_failed_disk(const struct nd_file_sink *sink, int fd)
 	       nd_routes_has_failed(sink->place.routes, status.st_dev);
 }
 
-static int go_to_sequel(struct nd_file_sink *sink, uint64_t moves, struct nd_error *err)
+static int go_to_new_series(struct nd_file_sink *sink, uint64_t moves, struct nd_error *err)
 {
 	sink->moves = (unsigned)moves;
 	sink->file.series =
-		nd_file_sink_add_sequel(sink, sink->moves, sink->first_series->route.disk ?: "");
+		nd_file_sink_add_series(sink, sink->moves, sink->first_series->route.disk ?: "");
 	return sink->file.series ? 0 : nd_fail(err, -ENOMEM, "reopening it");
 }
 
@@ -109,10 +109,10 @@ static int resume_data(struct nd_file_sink *sink, struct nd_reopened *files, str
 		nd_file_series_log(series, LOG_WARNING, "it goes on in a new file: %s",
 				   strerror(-r));
 	}
-	return go_to_sequel(sink, sink->moves + 1, err);
+	return go_to_new_series(sink, sink->moves + 1, err);
 }
 
-/* Whichever disk it would be given today, its files are where they are. */
+/* A resumed stream stays on the disk that has its files, even if the routes now choose another. */
 static int return_to_its_disk(struct nd_file_sink *sink, struct nd_error *err)
 {
 	struct nd_file_series *series = sink->file.series;
@@ -131,7 +131,7 @@ static int return_to_its_disk(struct nd_file_sink *sink, struct nd_error *err)
 			       &sink->place.disk_queue, err) < 0)
 		return err->code;
 	sink->sink.path = nd_disk_queue_path(sink->place.disk_queue);
-	sink->file.series = nd_file_series_add_sequel(sink->first_series, series->name, disk.path);
+	sink->file.series = nd_file_series_add_sibling(sink->first_series, series->name, disk.path);
 	if (sink->file.series)
 		sink->file.series->region = series->region;
 	return sink->file.series ? 0 : nd_fail(err, -ENOMEM, "reopening it");
@@ -178,7 +178,7 @@ int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
 	if (checkpoint->receipt.records == 0 && durability->has_past)
 		while (is_taken_on_disk(sink->first_series, checkpoint->moves))
 			durability->checkpoint.moves++;
-	if (checkpoint->moves > 0 && go_to_sequel(sink, checkpoint->moves, err) < 0)
+	if (checkpoint->moves > 0 && go_to_new_series(sink, checkpoint->moves, err) < 0)
 		return err->code;
 	durability->stored = checkpoint->receipt;
 	durability->durable_records = checkpoint->receipt.records;

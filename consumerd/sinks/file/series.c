@@ -19,7 +19,7 @@
 #define INDEX_SUFFIX ".idx"
 
 /* One file of a series, for the calls that run as its owner. */
-struct member {
+struct series_file {
 	struct nd_file_series *series;
 	uint64_t number;
 	bool routed;
@@ -66,20 +66,20 @@ struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const
 	return series;
 }
 
-struct nd_file_series *nd_file_series_add_sequel(struct nd_file_series *series, const char *name,
-						 const char *disk)
+struct nd_file_series *nd_file_series_add_sibling(struct nd_file_series *series, const char *name,
+						  const char *disk)
 {
-	struct nd_file_series *sequel =
+	struct nd_file_series *sibling =
 		new_series(series->route.home, series->route.directory, name, disk, NULL);
 
-	if (sequel) {
-		sequel->region = series->region;
-		sequel->numbered = series->numbered;
-		sequel->indexed = series->indexed;
-		sequel->sequel = series->sequel;
-		series->sequel = sequel;
+	if (sibling) {
+		sibling->region = series->region;
+		sibling->numbered = series->numbered;
+		sibling->indexed = series->indexed;
+		sibling->sibling = series->sibling;
+		series->sibling = sibling;
 	}
-	return sequel;
+	return sibling;
 }
 
 struct nd_file_name nd_file_series_name_after(const struct nd_file_series *first, unsigned moves)
@@ -95,8 +95,8 @@ struct nd_file_name nd_file_series_name_after(const struct nd_file_series *first
 
 void nd_file_series_free(struct nd_file_series *series)
 {
-	for (struct nd_file_series *sequel; series; series = sequel) {
-		sequel = series->sequel;
+	for (struct nd_file_series *sibling; series; series = sibling) {
+		sibling = series->sibling;
 		free(series);
 	}
 }
@@ -114,14 +114,14 @@ void nd_file_series_log(const struct nd_file_series *series, int level, const ch
 	       *route->directory ? "/" : "", series->name, text);
 }
 
-static struct nd_file_name name_of(const struct member *member, const char *suffix)
+static struct nd_file_name name_of(const struct series_file *file, const char *suffix)
 {
-	const struct nd_file_series *series = member->series;
+	const struct nd_file_series *series = file->series;
 	struct nd_file_name name;
 
 	if (series->numbered)
 		snprintf(name.text, sizeof(name.text), "%s_%" PRIu64 "%s", series->name,
-			 member->number, suffix);
+			 file->number, suffix);
 	else
 		snprintf(name.text, sizeof(name.text), "%s%s", series->name, suffix);
 	return name;
@@ -138,36 +138,36 @@ static void warn_not_routed(const struct nd_file_series *series, const struct nd
 			   series->route.disk, err->text);
 }
 
-static int create_data(const struct member *member, int folder, struct nd_error *err)
+static int create_data(const struct series_file *file, int folder, struct nd_error *err)
 {
-	struct nd_file_name name = name_of(member, "");
-	nd_file_creator *create = nd_region_creator(&member->series->region);
+	struct nd_file_name name = name_of(file, "");
+	nd_file_creator *create = nd_region_creator(&file->series->region);
 
-	if (member->routed) {
-		int fd = nd_route_create(&member->series->route, folder, name.text, create, err);
+	if (file->routed) {
+		int fd = nd_route_create(&file->series->route, folder, name.text, create, err);
 
 		if (fd >= 0)
 			return fd;
-		warn_not_routed(member->series, err);
+		warn_not_routed(file->series, err);
 	}
 	return create(folder, name.text, ND_TRACE_FILE_MODE, err);
 }
 
-/* A region that is refused gets a second try, alone in a file. */
-static int create_prepared_data(const struct member *member, int folder, struct nd_error *err)
+/* If the shared file cannot hold the region, tries again with a file for this stream alone. */
+static int create_prepared_data(const struct series_file *file, int folder, struct nd_error *err)
 {
 	for (;;) {
-		ND_CLEANUP(nd_closep) int data = create_data(member, folder, err);
-		int r = data < 0 ? data : nd_region_prepare(&member->series->region, data, err);
+		ND_CLEANUP(nd_closep) int data = create_data(file, folder, err);
+		int r = data < 0 ? data : nd_region_prepare(&file->series->region, data, err);
 
 		if (r <= 0)
 			return r ?: nd_take_fd(&data);
 	}
 }
 
-static int create_index(const struct member *member, int folder, struct nd_error *err)
+static int create_index(const struct series_file *file, int folder, struct nd_error *err)
 {
-	struct nd_file_name name = name_of(member, INDEX_SUFFIX);
+	struct nd_file_name name = name_of(file, INDEX_SUFFIX);
 	ND_CLEANUP(nd_closep) int indexes = nd_directory_open(folder, ND_INDEX_FOLDER, err);
 
 	if (indexes < 0)
@@ -203,8 +203,8 @@ static void mark(struct nd_file_series *series, int folder)
 		fsync(fd);
 }
 
-/* An earlier session may have had this folder. Its stream is being replaced, and what it left
- * beside that would be taken for ours. */
+/* An earlier session may have used this folder. Replaces or removes its stream's sidecar files,
+ * which would be taken for ours. */
 static void begin(struct nd_file_series *series, int folder)
 {
 	if (series->begun || !series->has_sidecars)
@@ -219,41 +219,41 @@ static void begin(struct nd_file_series *series, int folder)
 		unlinkat(folder, journal_name(series).text, 0);
 }
 
-static int create_member(void *argument, struct nd_error *err)
+static int create_file(void *argument, struct nd_error *err)
 {
-	struct member *member = argument;
-	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
+	struct series_file *file = argument;
+	ND_CLEANUP(nd_closep) int folder = open_folder(file->series, err);
 
 	if (folder < 0)
 		return folder;
-	ND_CLEANUP(nd_closep) int data = create_prepared_data(member, folder, err);
+	ND_CLEANUP(nd_closep) int data = create_prepared_data(file, folder, err);
 	if (data < 0)
 		return data;
-	if (member->series->indexed) {
-		member->index = create_index(member, folder, err);
-		if (member->index < 0)
-			return member->index;
+	if (file->series->indexed) {
+		file->index = create_index(file, folder, err);
+		if (file->index < 0)
+			return file->index;
 	}
-	begin(member->series, folder);
-	member->data = nd_take_fd(&data);
+	begin(file->series, folder);
+	file->data = nd_take_fd(&data);
 	return 0;
 }
 
 int nd_file_series_create(struct nd_file_series *series, uint64_t number, int *data, int *index,
 			  struct nd_error *err)
 {
-	struct member member = {.series = series, .number = number, .index = -1};
+	struct series_file file = {.series = series, .number = number, .index = -1};
 
 	if (series->route.disk) {
-		member.routed = nd_route_admit_owner(&series->route, err) == 0;
-		if (!member.routed)
+		file.routed = nd_route_admit_owner(&series->route, err) == 0;
+		if (!file.routed)
 			warn_not_routed(series, err);
 	}
 	series->file_count = MAX(series->file_count, number + 1);
-	if (nd_identity_run(&series->route.home->owner, create_member, &member, err) < 0)
+	if (nd_identity_run(&series->route.home->owner, create_file, &file, err) < 0)
 		return err->code;
-	*data = member.data;
-	*index = member.index;
+	*data = file.data;
+	*index = file.index;
 	return 0;
 }
 
@@ -267,15 +267,15 @@ static int reopen(int folder, const char *name)
 struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t number,
 					 struct nd_file_series *first)
 {
-	const struct member member = {.series = series, .number = number};
+	const struct series_file file = {.series = series, .number = number};
 	struct nd_error ignored; /* the codes say as much */
 	ND_CLEANUP(nd_closep) int folder = open_folder(series, &ignored);
 	ND_CLEANUP(nd_closep)
 	int indexes = folder < 0 ? folder : nd_directory_open(folder, ND_INDEX_FOLDER, &ignored);
 
 	const struct nd_reopened files = {
-		.data = reopen(folder, name_of(&member, "").text),
-		.index = reopen(indexes, name_of(&member, INDEX_SUFFIX).text),
+		.data = reopen(folder, name_of(&file, "").text),
+		.index = reopen(indexes, name_of(&file, INDEX_SUFFIX).text),
 		.journal = reopen(folder, journal_name(first).text),
 	};
 
@@ -287,7 +287,7 @@ struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t
 
 bool nd_file_series_find_disk(struct nd_file_series *series, char disk[PATH_MAX])
 {
-	const struct member first = {.series = series};
+	const struct series_file first = {.series = series};
 	struct nd_error ignored; /* then there is no file either */
 	ND_CLEANUP(nd_closep) int folder = open_folder(series, &ignored);
 
@@ -357,42 +357,49 @@ void nd_file_series_mark_cut(struct nd_file_series *first)
 	nd_identity_run(&first->route.home->owner, mark_cut, first, &ignored);
 }
 
+int nd_file_series_remove_mark(const struct nd_file_series *first)
+{
+	struct nd_error ignored; /* with its mark, the stream reads as cut */
+	ND_CLEANUP(nd_closep) int folder = open_folder(first, &ignored);
+
+	return folder < 0 ? folder : unlinkat(folder, sidecar_name(first, ND_MARK_SUFFIX).text, 0);
+}
+
 static int remove_index(void *argument, struct nd_error *err)
 {
-	const struct member *member = argument;
-	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
+	const struct series_file *file = argument;
+	ND_CLEANUP(nd_closep) int folder = open_folder(file->series, err);
 	ND_CLEANUP(nd_closep)
 	int indexes = folder < 0 ? folder : nd_directory_open(folder, ND_INDEX_FOLDER, err);
 
 	if (indexes < 0)
 		return indexes == -ENOENT ? 0 : indexes;
-	return remove_name(indexes, name_of(member, INDEX_SUFFIX).text, err);
+	return remove_name(indexes, name_of(file, INDEX_SUFFIX).text, err);
 }
 
 void nd_file_series_remove_index(struct nd_file_series *series, uint64_t number)
 {
-	struct member member = {.series = series, .number = number};
+	struct series_file file = {.series = series, .number = number};
 	struct nd_error ignored; /* readers pass over an index that does not match */
 
-	nd_identity_run(&series->route.home->owner, remove_index, &member, &ignored);
+	nd_identity_run(&series->route.home->owner, remove_index, &file, &ignored);
 }
 
-static int remove_member(void *argument, struct nd_error *err)
+static int remove_file(void *argument, struct nd_error *err)
 {
-	struct member *member = argument;
-	struct nd_file_name name = name_of(member, "");
+	struct series_file *file = argument;
+	struct nd_file_name name = name_of(file, "");
 	struct nd_error on_disk;
-	bool stays =
-		member->routed && nd_route_remove(&member->series->route, name.text, &on_disk) < 0;
+	bool stays = file->routed && nd_route_remove(&file->series->route, name.text, &on_disk) < 0;
 
-	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
+	ND_CLEANUP(nd_closep) int folder = open_folder(file->series, err);
 	if (folder < 0)
 		return folder == -ENOENT ? 0 : folder;
 
-	/* Without a link, it never got to that disk. */
+	/* Without a link, the file was never created on the routed disk. */
 	stays = stays && readlinkat(folder, name.text, (char[1]){0}, 1) > 0;
 	if (remove_name(folder, name.text, err) < 0 ||
-	    (member->series->indexed && remove_index(member, err) < 0))
+	    (file->series->indexed && remove_index(file, err) < 0))
 		return err->code;
 	if (stays)
 		*err = on_disk;
@@ -401,24 +408,25 @@ static int remove_member(void *argument, struct nd_error *err)
 
 void nd_file_series_remove_file(struct nd_file_series *series, uint64_t number)
 {
-	struct member member = {.series = series, .number = number, .routed = series->route.disk};
+	struct series_file file = {
+		.series = series, .number = number, .routed = series->route.disk};
 	struct nd_error ignored; /* the caller is reporting worse */
 
-	nd_identity_run(&series->route.home->owner, remove_member, &member, &ignored);
+	nd_identity_run(&series->route.home->owner, remove_file, &file, &ignored);
 }
 
-static int remove_wherever_it_lies(void *argument, struct nd_error *err)
+static int remove_on_any_disk(void *argument, struct nd_error *err)
 {
-	struct member *member = argument;
-	struct nd_route *route = &member->series->route;
-	ND_CLEANUP(nd_closep) int folder = open_folder(member->series, err);
+	struct series_file *file = argument;
+	struct nd_route *route = &file->series->route;
+	ND_CLEANUP(nd_closep) int folder = open_folder(file->series, err);
 	char disk[PATH_MAX];
 
-	if (folder < 0 || !nd_route_read_link(route, folder, name_of(member, "").text, disk))
+	if (folder < 0 || !nd_route_read_link(route, folder, name_of(file, "").text, disk))
 		return 0;
 	route->disk = disk;
-	member->routed = *disk;
-	int r = remove_member(member, err);
+	file->routed = *disk;
+	int r = remove_file(file, err);
 	route->disk = NULL;
 	return r;
 }
@@ -437,8 +445,8 @@ void nd_file_series_remove_before_moves(struct nd_file_series *first, unsigned m
 			.indexed = first->indexed,
 		};
 
-		if (nd_identity_run(&first->route.home->owner, remove_wherever_it_lies,
-				    &(struct member){.series = &earlier, .number = number},
+		if (nd_identity_run(&first->route.home->owner, remove_on_any_disk,
+				    &(struct series_file){.series = &earlier, .number = number},
 				    &err) < 0)
 			nd_file_series_log(&earlier, LOG_WARNING, "%s", err.text);
 	}
@@ -473,13 +481,13 @@ static int remove_sidecars(const struct nd_file_series *series, struct nd_error 
 static int remove_all(void *argument, struct nd_error *err)
 {
 	struct nd_file_series *series = argument;
-	struct member member = {.series = series, .routed = series->route.disk};
+	struct series_file file = {.series = series, .routed = series->route.disk};
 	int r = series->has_sidecars ? remove_sidecars(series, err) : 0;
 
-	for (; member.number < series->file_count; member.number++)
-		if (remove_member(&member, err) < 0)
+	for (; file.number < series->file_count; file.number++)
+		if (remove_file(&file, err) < 0)
 			r = err->code;
-	if (member.routed)
+	if (file.routed)
 		nd_route_remove_empty_folders(&series->route);
 	return r;
 }

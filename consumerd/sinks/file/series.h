@@ -19,12 +19,12 @@ struct nd_file_name {
 };
 
 struct nd_file_series {
-	struct nd_file_series *next;   /* the folder's list */
-	struct nd_file_series *sequel; /* the same stream's other series, after a move */
-	struct nd_route route;	       /* `disk` is NULL for files that stay in the folder */
+	struct nd_file_series *next;	/* the chunk's list */
+	struct nd_file_series *sibling; /* the same stream's other series, after a move */
+	struct nd_route route;		/* `disk` is NULL for files that stay in the folder */
 	const char *name;
 	struct nd_region region;
-	const char *shm_root; /* NULL if it gets no mark (mark.h) */
+	const char *shm_root; /* NULL if it gets no mark (sidecar/ending.h) */
 	bool numbered, indexed, has_journal, leads_channel;
 	bool has_sidecars; /* it is the first series of a stream of events */
 	bool begun;
@@ -37,13 +37,13 @@ struct nd_file_series {
 /* `disk` is "" for the trace's folder. Both give NULL without memory. */
 struct nd_file_series *nd_file_series_new(const struct nd_file_home *home, const char *disk,
 					  const struct nd_sink_request *request);
-struct nd_file_series *nd_file_series_add_sequel(struct nd_file_series *series, const char *name,
-						 const char *disk);
+struct nd_file_series *nd_file_series_add_sibling(struct nd_file_series *series, const char *name,
+						  const char *disk);
 
-/* What its stream's files are called after that many moves. */
+/* The base name of the stream's files after `moves` moves. */
 struct nd_file_name nd_file_series_name_after(const struct nd_file_series *first, unsigned moves);
 
-/* With its sequels. Accepts NULL. */
+/* Frees its siblings too. Accepts NULL. */
 void nd_file_series_free(struct nd_file_series *series);
 
 /* A line of the log that begins with the files' path. */
@@ -54,8 +54,8 @@ void nd_file_series_log(const struct nd_file_series *series, int level, const ch
 int nd_file_series_create(struct nd_file_series *series, uint64_t number, int *data, int *index,
 			  struct nd_error *err);
 
-/* Opens those that it created before, wherever their links lead. Each is a descriptor or a negative
- * errno, and the caller's to close. */
+/* Reopens a series' existing files, following their links. Each member is a descriptor, which the
+ * caller closes, or a negative errno. */
 struct nd_reopened {
 	int data, index, journal;
 };
@@ -69,12 +69,15 @@ bool nd_file_series_find_disk(struct nd_file_series *series, char disk[PATH_MAX]
 /* Returns a descriptor. */
 int nd_file_series_create_journal(struct nd_file_series *series, struct nd_error *err);
 
-/* Once its stream has no more for this folder. See nd_ending_write. */
+/* Writes the stream's ending, once it has no more packets for this chunk. See nd_ending_write. */
 int nd_file_series_end(struct nd_file_series *first, const struct nd_ending *ending,
 		       const char *entries, struct nd_error *err);
 
 /* Changes its ending to say that it is cut. */
 void nd_file_series_mark_cut(struct nd_file_series *first);
+
+/* Ends the stream with neither a mark nor an ending. Runs as the daemon, not as the owner. */
+int nd_file_series_remove_mark(const struct nd_file_series *first);
 
 /* Under a limit on their count, a stream's files are numbered on across its moves. A new one takes
  * the place of any that had its number before the last `moves`. */

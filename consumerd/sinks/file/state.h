@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The inside of a file sink, for the files that make it up.
+/* A file sink's state, private to the files that implement it.
  *
  * A file is whole packets up to `stored`, and the write in flight goes on to `started`. Blocks may
  * be allocated past its end, up to `extent`. Readers refuse a whole trace for part of a packet, so
@@ -38,11 +38,11 @@ enum nd_file_phase {
 enum nd_file_health {
 	ND_FILE_HEALTHY,
 	ND_FILE_BACKING_OFF, /* something has failed, and it waits for the next tick */
-	ND_FILE_RETRYING,    /* it has stored nothing since */
-	ND_FILE_PAUSED,	     /* it has, and still waits for that tick */
+	ND_FILE_RETRYING,    /* it may write again, and has stored nothing since the failure */
+	ND_FILE_PAUSED,	     /* it stored a packet while backing off, and awaits that tick */
 };
 
-/* What moves those two, in nd_file_sink_note. */
+/* What changes the phase and the health, in nd_file_sink_note. */
 enum nd_file_event {
 	ND_FILE_FAILED,
 	ND_FILE_STORED_PACKET,
@@ -51,7 +51,7 @@ enum nd_file_event {
 	ND_FILE_WROTE_ENDING,
 };
 
-/* What is wrong with its output for good. */
+/* Permanent damage to a sink's output. */
 enum nd_file_damage {
 	ND_FILE_DROPPED_PACKETS = 1 << 0,
 	ND_FILE_LOST_BYTES = 1 << 1, /* that were counted as stored */
@@ -68,8 +68,7 @@ struct nd_file_sink {
 	enum nd_file_health health;
 	unsigned damage; /* of enum nd_file_damage */
 
-	struct nd_trace_file
-		file; /* the worker's, while it does file operations in the foreground */
+	struct nd_trace_file file; /* the worker owns it during foreground file operations */
 	uint64_t stored, started, extent, evicted;
 	uint64_t partial; /* of `stored`: the first parts of a packet whose last has yet to come */
 	uint64_t next_number;
@@ -182,18 +181,20 @@ void nd_file_sink_break(struct nd_file_sink *sink, const struct nd_error *err);
 
 /* moves.c */
 
-/* The series for its `moves`th move. NULL without memory. */
-struct nd_file_series *nd_file_sink_add_sequel(struct nd_file_sink *sink, unsigned moves,
+/* Adds the series that the stream writes after `moves` moves. NULL without memory. */
+struct nd_file_series *nd_file_sink_add_series(struct nd_file_sink *sink, unsigned moves,
 					       const char *disk);
 
 /* Begins a move if the routes no longer allow its disk, and give another. */
 void nd_file_sink_follow_routes(struct nd_file_sink *sink);
 void nd_file_sink_note_disk_failure(struct nd_file_sink *sink);
 
-/* Its file or region can take no more. True if it goes on in another, on the same disk. */
+/* Call when the file or region is at its maximum size. True if the stream continues in a new file
+ * on the same disk. */
 bool nd_file_sink_outgrow_file(struct nd_file_sink *sink);
 
-/* Before the old file is closed, if it could not be trimmed: has what is whole copied over. */
+/* Call before closing an old file that could not be trimmed. Starts a job that copies its whole
+ * packets to the new disk. */
 void nd_file_sink_rescue(struct nd_file_sink *sink);
 
 /* Once the old file is closed. */

@@ -8,7 +8,7 @@
 
 #include <errno.h>
 
-/* A backlog frees its room in steps of this size. */
+/* Limits a write, so that a backlog frees its buffers in steps of this size. */
 #define MAX_WRITE (8 * ND_MIB)
 
 static void start_write(struct nd_file_sink *sink);
@@ -22,7 +22,7 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 			nd_index_entry(&packet->facts, packet->before + packet->size,
 				       sink->stored - packet->before);
 	sink->partial = packet->after > 0 ? packet->before + packet->size : 0;
-	if (!sink->policy.is_resumable) /* its delays say nothing of the sender's rings */
+	if (!sink->policy.is_resumable) /* its delays are unrelated to the sender's rings */
 		nd_journal_add_packet(&sink->journal, packet, nd_loop_now(sink->loop));
 	sink->stored += packet->size;
 	sink->bytes_this_tick += packet->size;
@@ -95,9 +95,10 @@ static void note_written(struct nd_file_sink *sink, size_t size)
 		start_write(sink);
 }
 
-/* The ring had its bytes back while they were being written. Making every such write again would
- * double the load on a disk just when it is slow, so it counts if no writer has reached them.
- * Packets are parked oldest first, so the first speaks for all. */
+/* True if the packets were parked during the write, and the tracer may since have overwritten their
+ * sub-buffers. Repeating every such write would double the load on a disk that is already slow, so
+ * a write from untouched sub-buffers counts. Packets are parked oldest first, so checking the first
+ * is enough. */
 static bool bytes_may_have_changed(struct nd_file_sink *sink)
 {
 	const struct nd_packet *first = nd_first_packet(&sink->writing);

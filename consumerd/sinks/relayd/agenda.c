@@ -6,17 +6,17 @@ static bool changes_chunks(const struct nd_relayd_item *item)
 	return item->role == ND_RELAYD_CREATES || item->role == ND_RELAYD_CLOSES;
 }
 
-static bool may_go(const struct nd_relayd_agenda *agenda, const struct nd_relayd_item *item)
+static bool may_send(const struct nd_relayd_agenda *agenda, const struct nd_relayd_item *item)
 {
 	if (!changes_chunks(item))
-		return item->stage->created;
-	if (item->role == ND_RELAYD_CLOSES && item->stage != agenda->current)
+		return item->state->created;
+	if (item->role == ND_RELAYD_CLOSES && item->state != agenda->current)
 		return true;
 	return !agenda->current || agenda->current->expected == 0;
 }
 
 /* Changes of chunk keep their order. */
-static struct nd_relayd_item *next_to_go(struct nd_relayd_agenda *agenda)
+static struct nd_relayd_item *next_to_send(struct nd_relayd_agenda *agenda)
 {
 	struct nd_relayd_item *item;
 	bool change_waits = false;
@@ -24,7 +24,7 @@ static struct nd_relayd_item *next_to_go(struct nd_relayd_agenda *agenda)
 	cds_list_for_each_entry(item, &agenda->waiting, request.link) {
 		if (agenda->control->socket < 0)
 			return item;
-		if (!(change_waits && changes_chunks(item)) && may_go(agenda, item))
+		if (!(change_waits && changes_chunks(item)) && may_send(agenda, item))
 			return item;
 		change_waits |= changes_chunks(item);
 	}
@@ -35,14 +35,14 @@ void nd_relayd_agenda_review(struct nd_relayd_agenda *agenda)
 {
 	struct nd_relayd_item *item;
 
-	while ((item = next_to_go(agenda))) {
+	while ((item = next_to_send(agenda))) {
 		if (item->role == ND_RELAYD_CREATES) {
-			item->stage->created = true;
-			agenda->current = item->stage;
-		} else if (item->role == ND_RELAYD_CLOSES && item->stage == agenda->current) {
+			item->state->created = true;
+			agenda->current = item->state;
+		} else if (item->role == ND_RELAYD_CLOSES && item->state == agenda->current) {
 			agenda->current = NULL;
 		} else if (item->role == ND_RELAYD_ENTERS) {
-			item->stage->expected--;
+			item->state->expected--;
 		}
 		cds_list_del(&item->request.link);
 		nd_relayd_control_send(agenda->control, &item->request);
@@ -51,7 +51,7 @@ void nd_relayd_agenda_review(struct nd_relayd_agenda *agenda)
 
 static void item_arrived(struct nd_task *task)
 {
-	struct nd_relayd_item *item = ND_CONTAINER_OF(task, struct nd_relayd_item, arrival);
+	struct nd_relayd_item *item = ND_CONTAINER_OF(task, struct nd_relayd_item, submit_task);
 	struct nd_relayd_agenda *agenda = item->agenda;
 
 	if (item->role == ND_RELAYD_ANY_TIME) {
@@ -63,11 +63,11 @@ static void item_arrived(struct nd_task *task)
 }
 
 void nd_relayd_agenda_submit(struct nd_relayd_agenda *agenda, struct nd_relayd_item *item,
-			     enum nd_relayd_role role, struct nd_relayd_stage *stage)
+			     enum nd_relayd_role role, struct nd_relayd_chunk_state *state)
 {
 	item->role = role;
-	item->stage = stage;
+	item->state = state;
 	item->agenda = agenda;
-	item->arrival.run = item_arrived;
-	nd_loop_post(agenda->control->loop, &item->arrival);
+	item->submit_task.run = item_arrived;
+	nd_loop_post(agenda->control->loop, &item->submit_task);
 }

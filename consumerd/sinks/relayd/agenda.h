@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Puts a session's requests in an order that lttng-relayd accepts.
  *
- * It knows one current chunk, where it puts new streams, and forgets a closed chunk that has none.
- * A stream only enters a chunk once its older packets are written, which can be long after the
- * session daemon has moved on. So a chunk stays current until all its streams have entered.
+ * lttng-relayd has one current chunk, where it puts new streams, and forgets a closed chunk that
+ * has none. A stream only enters a chunk once its older packets are written, which can be long
+ * after the session daemon has moved on. So a chunk stays current until all its streams have
+ * entered.
  *
  * Threads: the control connection's, unless a call says otherwise. */
 #pragma once
 
 #include "consumerd/sinks/relayd/control.h"
 
-/* A chunk, as the agenda sees it. */
-struct nd_relayd_stage {
+/* What the ordering needs to know of a chunk. */
+struct nd_relayd_chunk_state {
 	atomic_uint expected; /* streams that have yet to enter; any thread adds to it */
 	bool created;
 };
@@ -27,21 +28,21 @@ enum nd_relayd_role {
 struct nd_relayd_item {
 	struct nd_relayd_request request;
 	enum nd_relayd_role role;
-	struct nd_relayd_stage *stage; /* what the role is about */
+	struct nd_relayd_chunk_state *state; /* of the chunk that `role` refers to */
 
 	struct nd_relayd_agenda *agenda;
-	struct nd_task arrival;
+	struct nd_task submit_task;
 };
 
 struct nd_relayd_agenda {
 	struct nd_relayd_control *control;
-	struct nd_relayd_stage *current;
+	struct nd_relayd_chunk_state *current;
 	struct cds_list_head waiting;
 };
 
 /* Any thread. The item is the agenda's until its request is done. */
 void nd_relayd_agenda_submit(struct nd_relayd_agenda *agenda, struct nd_relayd_item *item,
-			     enum nd_relayd_role role, struct nd_relayd_stage *stage);
+			     enum nd_relayd_role role, struct nd_relayd_chunk_state *state);
 
 /* After a stream is no longer expected, or the connection has closed. */
 void nd_relayd_agenda_review(struct nd_relayd_agenda *agenda);

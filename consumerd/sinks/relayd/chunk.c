@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Every session waits meanwhile. This counts from when lttng-relayd fell silent, so one silence
- * costs it once. */
+/* How long the opener's thread, which serves every session, waits for a reply. It counts from when
+ * lttng-relayd fell silent, so one silence is waited for only once. */
 #define MAX_WAIT (2 * ND_SECOND)
 
 struct publication {
@@ -31,13 +31,13 @@ struct nd_relayd_chunk *nd_relayd_chunk_ref(struct nd_relayd_chunk *chunk)
 void nd_relayd_chunk_unref(struct nd_relayd_chunk *chunk)
 {
 	if (chunk && --chunk->references == 0)
-		nd_loop_post(chunk->session->home, &chunk->disposal);
+		nd_loop_post(chunk->session->home, &chunk->free_task);
 }
 
 /* On the opener's thread, which may be waiting for a step until then. */
-static void dispose(struct nd_task *task)
+static void free_chunk(struct nd_task *task)
 {
-	struct nd_relayd_chunk *chunk = ND_CONTAINER_OF(task, struct nd_relayd_chunk, disposal);
+	struct nd_relayd_chunk *chunk = ND_CONTAINER_OF(task, struct nd_relayd_chunk, free_task);
 
 	nd_loop_post(chunk->session->home, chunk->finished);
 	nd_relayd_session_unref(chunk->session);
@@ -63,7 +63,7 @@ static void begin_step(struct nd_relayd_chunk *chunk, struct nd_relayd_chunk_ste
 	step->item.request.home = chunk->session->control.loop;
 	step->item.request.done.run = step_ended;
 	sem_init(&step->ended, 0, 0);
-	nd_relayd_agenda_submit(&chunk->session->agenda, &step->item, role, &chunk->stage);
+	nd_relayd_agenda_submit(&chunk->session->agenda, &step->item, role, &chunk->state);
 }
 
 static void wait_for_step(struct nd_relayd_chunk_step *step)
@@ -81,10 +81,10 @@ static int make_sink(struct nd_trace_chunk *chunk, const struct nd_sink_request 
 }
 
 /* A chunk that its session daemon never closed stays as it is: that request is empty. */
-static void close_chunk(struct nd_trace_chunk *trace_chunk, struct nd_chunk_end end,
-			struct nd_loop *home, struct nd_task *finished)
+static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, struct nd_loop *home,
+			struct nd_task *finished)
 {
-	struct nd_relayd_chunk *chunk = chunk_of(trace_chunk);
+	struct nd_relayd_chunk *chunk = chunk_of(base);
 
 	chunk->finished = finished;
 	chunk->closure.item.request.answer.location = chunk->location;
@@ -94,9 +94,9 @@ static void close_chunk(struct nd_trace_chunk *trace_chunk, struct nd_chunk_end 
 	nd_relayd_chunk_unref(chunk);
 }
 
-static const char *locate(struct nd_trace_chunk *trace_chunk)
+static const char *locate(struct nd_trace_chunk *base)
 {
-	struct nd_relayd_chunk *chunk = chunk_of(trace_chunk);
+	struct nd_relayd_chunk *chunk = chunk_of(base);
 
 	wait_for_step(&chunk->closure);
 	return chunk->closure.succeeded ? chunk->location : "";
@@ -111,9 +111,9 @@ static void published(struct nd_task *task)
 	free(publication);
 }
 
-static int publish(struct nd_trace_chunk *trace_chunk, struct nd_error *err)
+static int publish(struct nd_trace_chunk *base, struct nd_error *err)
 {
-	struct nd_relayd_chunk *chunk = chunk_of(trace_chunk);
+	struct nd_relayd_chunk *chunk = chunk_of(base);
 	struct publication *publication = calloc(1, sizeof(*publication));
 
 	if (!publication)
@@ -123,12 +123,12 @@ static int publish(struct nd_trace_chunk *trace_chunk, struct nd_error *err)
 	publication->item.request.done.run = published;
 	nd_relayd_put_streams_sent(&publication->item.request.message);
 	nd_relayd_agenda_submit(&chunk->session->agenda, &publication->item,
-				ND_RELAYD_FOLLOWS_CREATION, &chunk->stage);
+				ND_RELAYD_FOLLOWS_CREATION, &chunk->state);
 	return 0;
 }
 
 int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk_facts *facts,
-			struct nd_trace_chunk **trace_chunk, struct nd_error *err)
+			struct nd_trace_chunk **result, struct nd_error *err)
 {
 	static const struct nd_trace_chunk_ops ops = {
 		.make_sink = make_sink,
@@ -145,12 +145,12 @@ int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk
 	chunk->id = facts->id;
 	chunk->domain = facts->domain;
 	chunk->references = 1;
-	chunk->disposal.run = dispose;
+	chunk->free_task.run = free_chunk;
 
 	/* Another consumer may share the chunk, and counts on the session daemon's order. */
 	nd_relayd_put_create_chunk(&chunk->creation.item.request.message, facts);
 	begin_step(chunk, &chunk->creation, ND_RELAYD_CREATES);
 	wait_for_step(&chunk->creation);
-	*trace_chunk = &chunk->base;
+	*result = &chunk->base;
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A trace chunk on lttng-relayd, as a chunk.
+/* A trace chunk on lttng-relayd.
  *
  * Threads: the session's opener makes it, and any thread may call the rest.
  * Lifetime: counted references. It is finished once it is closed and its streams have left. */
@@ -23,11 +23,11 @@ struct nd_relayd_chunk {
 	uint64_t id;
 	const char *domain;
 	atomic_uint references;
-	struct nd_relayd_stage stage;
+	struct nd_relayd_chunk_state state;
 
 	struct nd_relayd_chunk_step creation, closure;
 	char location[PATH_MAX];
-	struct nd_task disposal;
+	struct nd_task free_task;
 	struct nd_task *finished;
 };
 

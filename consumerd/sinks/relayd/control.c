@@ -19,7 +19,7 @@ static struct nd_relayd_request *first_of(struct cds_list_head *list)
 				    : cds_list_first_entry(list, struct nd_relayd_request, link);
 }
 
-static void give_back(struct nd_relayd_request *request, bool succeeded)
+static void complete(struct nd_relayd_request *request, bool succeeded)
 {
 	request->succeeded = succeeded;
 	nd_loop_post(request->home, &request->done);
@@ -101,7 +101,7 @@ static ssize_t take_reply(struct nd_relayd_control *control, const uint8_t *byte
 	ssize_t taken = nd_relayd_take_reply(&request->message, bytes, size, &request->answer, err);
 	if (request->answer.count == request->message.asked_count) {
 		cds_list_del(&request->link);
-		give_back(request, true);
+		complete(request, true);
 	}
 	return taken;
 }
@@ -197,7 +197,7 @@ void nd_relayd_control_start(struct nd_relayd_control *control)
 void nd_relayd_control_send(struct nd_relayd_control *control, struct nd_relayd_request *request)
 {
 	if (control->socket < 0 || request->message.size == 0) {
-		give_back(request, control->socket >= 0);
+		complete(request, control->socket >= 0);
 		return;
 	}
 	request->answer.count = 0;
@@ -215,7 +215,7 @@ static void fail_requests(struct cds_list_head *list)
 
 	while ((request = first_of(list))) {
 		cds_list_del(&request->link);
-		give_back(request, false);
+		complete(request, false);
 	}
 }
 

@@ -77,7 +77,8 @@ static void drop_socket(struct nd_relayd_data *data)
 	nd_closep(&data->socket);
 }
 
-/* The first that needs no particular interface gets the session daemon's connection. */
+/* The first connection that needs no particular interface takes the socket that the session daemon
+ * passed us. */
 static int begin_connecting(struct nd_relayd_data *data, struct nd_error *err)
 {
 	struct nd_relayd_session *session = data->session;
@@ -121,7 +122,7 @@ static void connecting_took_too_long(struct nd_timer *timer)
 	cannot_connect(ND_CONTAINER_OF(timer, struct nd_relayd_data, connect_deadline), &err);
 }
 
-/* lttng-relayd never writes here, so anything to read is its end. */
+/* lttng-relayd never writes here, so a readable socket means that it has closed. */
 static void socket_ready(struct nd_watch *watch, uint32_t events)
 {
 	struct nd_relayd_data *data = ND_CONTAINER_OF(watch, struct nd_relayd_data, watch);

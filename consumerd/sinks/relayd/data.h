@@ -53,7 +53,7 @@ void nd_relayd_data_close(struct nd_relayd_data *data);
 void nd_relayd_data_join(struct nd_relayd_data *data, struct nd_relayd_sender *sender);
 void nd_relayd_data_leave(struct nd_relayd_sender *sender);
 
-/* The sender has packets. It may be called on before this returns. */
+/* The sender has packets. Its `send` may be called before this returns. */
 void nd_relayd_data_offer(struct nd_relayd_data *data, struct nd_relayd_sender *sender);
 
 /* When the other end was last seen to acknowledge bytes. */

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-/* Nothing says how many of them lttng-relayd wrote, so all count as lost. */
+/* Nothing says how many unconfirmed packets lttng-relayd wrote, so all count as lost. */
 static void write_off_unconfirmed(struct nd_relayd_stream *stream, struct nd_stream *base)
 {
 	nd_log_error("%s: %s/%s may lack the last %" PRIu64 " packets that were sent",
@@ -27,8 +27,9 @@ static void write_off_unconfirmed(struct nd_relayd_stream *stream, struct nd_str
 	stream->indexed = stream->queried = stream->sent;
 }
 
-/* Packets that stay in the ring make the tracer count each later event, which nobody could do for
- * a packet. Those in the reserve only take room from other sessions. */
+/* Packets stay in the ring until a flush, because a full ring makes the tracer count each later
+ * event, whereas a dropped packet's events cannot be counted. Parked packets are dropped at once,
+ * as they only take reserve from other sessions. */
 static void drop_packets(struct nd_relayd_stream *stream, struct nd_relayd_sink *sink)
 {
 	struct nd_packet *packet, *next;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Sends a stream's packets from wherever they lie, without their padding. */
+/* Sends a stream's packets from the ring or the reserve, without their padding. */
 #include "common/log.h"
 #include "consumerd/sinks/relayd/gather.h"
 #include "consumerd/sinks/relayd/stream.h"

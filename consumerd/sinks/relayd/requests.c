@@ -32,7 +32,7 @@ static void submit(struct nd_relayd_stream *stream, void (*answered)(struct nd_r
 	stream->item.request.done.run = request_done;
 	nd_relayd_agenda_submit(&stream->session->agenda, &stream->item,
 				entering ? ND_RELAYD_ENTERS : ND_RELAYD_ANY_TIME,
-				entering ? &entering->stage : NULL);
+				entering ? &entering->state : NULL);
 }
 
 /* Moving between chunks */
@@ -150,7 +150,7 @@ static uint64_t ready_indexes(struct nd_relayd_stream *stream)
 	       stream->indexed;
 }
 
-static bool beacon_may_go(struct nd_relayd_stream *stream)
+static bool may_send_beacon(struct nd_relayd_stream *stream)
 {
 	struct nd_relayd_sink *sink = nd_relayd_stream_sink(stream);
 
@@ -177,7 +177,7 @@ static void report(struct nd_relayd_stream *stream)
 	uint64_t ready = ready_indexes(stream);
 
 	if (!stream->report_due && ready < (stream->live ? 1 : ND_RELAYD_INDEXES_PER_MESSAGE) &&
-	    !beacon_may_go(stream))
+	    !may_send_beacon(stream))
 		return;
 
 	struct nd_relayd_message *message = new_message(stream);
@@ -185,7 +185,7 @@ static void report(struct nd_relayd_stream *stream)
 	     ready--, stream->indexed++)
 		nd_relayd_put_index(message, stream->handle, stream->indexed,
 				    &stream->indexes[stream->indexed % ND_RELAYD_WAITING_INDEXES]);
-	if (beacon_may_go(stream)) {
+	if (may_send_beacon(stream)) {
 		nd_relayd_put_index(message, stream->handle, stream->sent - 1, &stream->beacon);
 		stream->has_beacon = false;
 	}
@@ -196,7 +196,7 @@ static void report(struct nd_relayd_stream *stream)
 		submit(stream, query ? reported_and_queried : reported, NULL);
 }
 
-void nd_relayd_stream_ask(struct nd_relayd_stream *stream)
+void nd_relayd_stream_submit_next(struct nd_relayd_stream *stream)
 {
 	struct nd_relayd_sink *sink = nd_relayd_stream_sink(stream);
 

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "consumerd/sinks/relayd/chunk.h"
 #include "consumerd/sinks/relayd/relayd.h"
 
@@ -102,7 +103,7 @@ void nd_relayd_session_note_silence(struct nd_relayd_session *session, uint64_t 
 	    now - stop_pending_since >= session->silence_timeout) {
 		nd_reject(&err, -ETIMEDOUT, "it has been silent for %.0f s", seconds);
 		nd_relayd_session_fail(session, &err);
-	} else if (!atomic_exchange(&session->silence_told, true)) {
+	} else if (!atomic_exchange(&session->silence_logged, true)) {
 		nd_log_warning("%s: it has been silent for %.0f s; packets wait for it",
 			       session->label, seconds);
 	}
@@ -134,10 +135,10 @@ int nd_relayd_session_route(struct nd_relayd_session *session,
 				   err);
 }
 
-static int make_chunk(struct nd_remote_session *remote, const struct nd_chunk_facts *chunk,
-		      struct nd_trace_chunk **trace_chunk, struct nd_error *err)
+static int make_chunk(struct nd_remote_session *remote, const struct nd_chunk_facts *facts,
+		      struct nd_trace_chunk **chunk, struct nd_error *err)
 {
-	return nd_relayd_chunk_new(session_of(remote), chunk, trace_chunk, err);
+	return nd_relayd_chunk_new(session_of(remote), facts, chunk, err);
 }
 
 static bool has_failed(struct nd_remote_session *remote)
@@ -194,7 +195,7 @@ static int find_address(struct nd_relayd_session *session, const struct nd_remot
 			NI_NUMERICHOST) != 0)
 		return nd_reject(err, -EAFNOSUPPORT, "the data socket is not an Internet one");
 
-	session->is_local = strcmp(host, own_host) == 0 || strncmp(host, "127.", 4) == 0;
+	session->is_local = strcmp(host, own_host) == 0 || nd_starts_with(host, "127.");
 	snprintf(session->host, sizeof(session->host), family == AF_INET6 ? "[%s]" : "%s", host);
 	snprintf(session->label, sizeof(session->label),
 		 "session %" PRIu64 ", lttng-relayd at %s:%.5s", request->session, session->host,

@@ -32,7 +32,7 @@ struct nd_relayd_session {
 	atomic_int failure;		     /* an errno; 0 while it works */
 	atomic_int spare_socket;	     /* for data; -1 once taken */
 	_Atomic uint64_t stop_pending_since; /* ND_NEVER while nobody waits for its end */
-	atomic_bool silence_told, loss_told;
+	atomic_bool silence_logged, loss_logged;
 
 	struct nd_relayd_control control;
 	struct nd_relayd_agenda agenda;
@@ -49,8 +49,8 @@ void nd_relayd_session_unref(struct nd_relayd_session *session);
 /* Logs the first failure, and has every connection closed. */
 void nd_relayd_session_fail(struct nd_relayd_session *session, const struct nd_error *err);
 
-/* lttng-relayd has owed us something `since` then. A peer that is only silent is waited for, unless
- * the user has set a timeout and somebody waits for the session's end. */
+/* lttng-relayd has left a request or packet unanswered since `since`. Silence is only logged,
+ * unless the user has set a timeout and somebody waits for the session's end. */
 void nd_relayd_session_note_silence(struct nd_relayd_session *session, uint64_t since);
 
 /* Has the kernel end a connection whose other host has vanished. */

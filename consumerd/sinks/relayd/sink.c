@@ -17,7 +17,7 @@ static void start(struct nd_sink *base)
 	nd_relayd_stream_add_sink(sink_of(base)->stream, sink_of(base));
 }
 
-/* Nothing that waits for a failed session will be stored, so it gets none of the reserve. */
+/* A failed session will never store the packet, so it is pinned to keep it out of the reserve. */
 static void queue(struct nd_sink *base, struct nd_packet *packet)
 {
 	struct nd_relayd_sink *sink = sink_of(base);
@@ -40,7 +40,7 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 	struct nd_relayd_session *session = sink_of(base)->chunk->session;
 
 	if (loss->cause == ND_CAUSE_RELAY_FAILED && !session->failure &&
-	    !atomic_exchange(&session->loss_told, true))
+	    !atomic_exchange(&session->loss_logged, true))
 		nd_log_warning("%s: it fell behind, so events were lost; `lttng list` counts them",
 			       session->label);
 }
@@ -76,16 +76,16 @@ void nd_relayd_sink_finish(struct nd_relayd_sink *sink, bool whole)
 
 static void withdraw_from_chunk(struct nd_task *task)
 {
-	struct nd_relayd_sink *sink = ND_CONTAINER_OF(task, struct nd_relayd_sink, abandonment);
+	struct nd_relayd_sink *sink = ND_CONTAINER_OF(task, struct nd_relayd_sink, abandon_task);
 
-	sink->chunk->stage.expected--;
+	sink->chunk->state.expected--;
 	nd_relayd_agenda_review(&sink->chunk->session->agenda);
 	free_sink(sink);
 }
 
 static void abandon(struct nd_sink *base)
 {
-	nd_loop_post(sink_of(base)->chunk->session->control.loop, &sink_of(base)->abandonment);
+	nd_loop_post(sink_of(base)->chunk->session->control.loop, &sink_of(base)->abandon_task);
 }
 
 static int find_stream(struct nd_relayd_chunk *chunk, const struct nd_sink_request *request,
@@ -127,8 +127,8 @@ int nd_relayd_sink_new(struct nd_relayd_chunk *chunk, const struct nd_sink_reque
 	if (find_stream(chunk, request, &stream, err) < 0)
 		return err->code;
 
-	/* A stream asks for the fault only when its sink holds it up, which is lttng-relayd's
-	 * doing. */
+	/* The engine reads `fault` only when the sink holds a stream up, and the cause of that is
+	 * always lttng-relayd. */
 	*sink = (struct nd_relayd_sink){
 		.sink = {.ops = &ops,
 			 .path = nd_disk_queue_path(stream->disk_queue),
@@ -137,9 +137,9 @@ int nd_relayd_sink_new(struct nd_relayd_chunk *chunk, const struct nd_sink_reque
 		.chunk = nd_relayd_chunk_ref(chunk),
 		.owns_stream = !request->remote,
 		.packets = CDS_LIST_HEAD_INIT(sink->packets),
-		.abandonment.run = withdraw_from_chunk,
+		.abandon_task.run = withdraw_from_chunk,
 	};
-	chunk->stage.expected++;
+	chunk->state.expected++;
 	*result = &ND_TAKE(sink)->sink;
 	return 0;
 }

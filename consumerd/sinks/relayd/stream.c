@@ -42,7 +42,8 @@ static void finish_sinks(struct nd_relayd_stream *stream)
 	}
 }
 
-/* A dead data connection leaves the control connection answering, so it has a watch of its own. */
+/* A dead data connection leaves the control connection answering, so its silence is checked
+ * separately. */
 static void check_progress(struct nd_relayd_stream *stream)
 {
 	if (stream->session->failure ||
@@ -57,7 +58,7 @@ static void check_progress(struct nd_relayd_stream *stream)
 	nd_relayd_session_note_silence(stream->session, MAX(stream->waiting_since, last_delivery));
 }
 
-/* Somebody waits, and all has been sent. */
+/* True if a flush is requested and every packet has been sent. */
 static bool is_stop_pending(struct nd_relayd_stream *stream)
 {
 	struct nd_relayd_sink *sink = nd_relayd_stream_sink(stream);
@@ -119,7 +120,7 @@ static void take_turn(struct nd_turn *turn)
 			nd_relayd_stream_give_up(stream);
 		finish_sinks(stream);
 		if (!failed)
-			nd_relayd_stream_ask(stream);
+			nd_relayd_stream_submit_next(stream);
 	}
 	if (stream->released && !stream->answered && !stream->has_handle) {
 		free_stream(stream);
@@ -146,7 +147,7 @@ void nd_relayd_stream_add_sink(struct nd_relayd_stream *stream, struct nd_relayd
 	nd_relayd_data_join(stream->data, &stream->sender);
 	if (stream->content != ND_CONTENT_METADATA)
 		nd_relayd_data_connect(stream->data);
-	nd_relayd_stream_ask(stream);
+	nd_relayd_stream_submit_next(stream);
 }
 
 static void describe(struct nd_remote_stream *remote, uint64_t count)

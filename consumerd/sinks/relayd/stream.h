@@ -49,9 +49,8 @@ struct nd_relayd_stream {
 	/* Counts of packets. None of the first four exceeds the one before. */
 	uint64_t sent, indexed, queried, confirmed;
 	uint64_t described;
-	size_t sent_of_next; /* bytes, with the header */
-	struct nd_relayd_index
-		indexes[ND_RELAYD_WAITING_INDEXES]; /* by number, modulo their count */
+	size_t sent_of_next;					   /* bytes, with the header */
+	struct nd_relayd_index indexes[ND_RELAYD_WAITING_INDEXES]; /* a ring, by packet number */
 	struct nd_relayd_index beacon;
 	bool has_beacon;
 
@@ -73,12 +72,12 @@ void nd_relayd_stream_add_sink(struct nd_relayd_stream *stream, struct nd_relayd
 void nd_relayd_stream_commit(struct nd_relayd_stream *stream);
 void nd_relayd_stream_wake(struct nd_relayd_stream *stream);
 
-/* True if nothing more will become of what the sink was given. */
+/* True once every packet given to the sink is confirmed, or dropped and logged. */
 bool nd_relayd_stream_has_stored(struct nd_relayd_stream *stream, struct nd_relayd_sink *sink);
 
-/* For the stream's own files. */
+/* Private to the files that implement a stream. */
 
-/* NULL if it has none. */
+/* The oldest sink, or NULL. */
 static inline struct nd_relayd_sink *nd_relayd_stream_sink(struct nd_relayd_stream *stream)
 {
 	return cds_list_empty(&stream->sinks)
@@ -100,7 +99,7 @@ ssize_t nd_relayd_stream_send(struct nd_relayd_sender *sender, int socket);
 void nd_relayd_stream_packet_sent(struct nd_relayd_stream *stream, struct nd_packet *packet);
 
 /* requests.c: submits the request that is due, if any. None may be under way. */
-void nd_relayd_stream_ask(struct nd_relayd_stream *stream);
+void nd_relayd_stream_submit_next(struct nd_relayd_stream *stream);
 
 /* losses.c */
 void nd_relayd_stream_give_up(struct nd_relayd_stream *stream);

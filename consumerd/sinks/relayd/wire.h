@@ -17,7 +17,8 @@ enum {
 	ND_RELAYD_INDEXES_PER_MESSAGE = 32,
 };
 
-/* Commands that travel together. One has room for that many indexes and two more commands. */
+/* Commands that travel together. A message has room for ND_RELAYD_INDEXES_PER_MESSAGE indexes and
+ * two more commands. */
 struct nd_relayd_message {
 	uint8_t bytes[4096];
 	size_t size;
@@ -34,7 +35,7 @@ struct nd_relayd_answer {
 	unsigned count;
 	uint64_t handle;
 	bool pending;
-	char *location; /* PATH_MAX bytes of the asker's, for closing a chunk */
+	char *location; /* PATH_MAX bytes of the caller's, for closing a chunk */
 };
 
 struct nd_relayd_stream_facts {
@@ -68,7 +69,7 @@ void nd_relayd_put_create_chunk(struct nd_relayd_message *message,
 void nd_relayd_put_close_chunk(struct nd_relayd_message *message, uint64_t chunk,
 			       struct nd_chunk_end end);
 
-/* `chunk` is NULL for none. `rotate position` is the tracer's number for the first packet that goes
+/* `chunk` is NULL for none. `rotate_position` is the tracer's number for the first packet that goes
  * there. */
 void nd_relayd_put_rotate(struct nd_relayd_message *message, uint64_t handle, const uint64_t *chunk,
 			  uint64_t rotate_position);

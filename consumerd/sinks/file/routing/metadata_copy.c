@@ -28,7 +28,7 @@ enum {
 /* One pass over the links of a directory. */
 struct round {
 	const struct nd_route *route;
-	void *disks; /* those that have had their turn, as a tsearch tree */
+	void *disks; /* those already visited, as a tsearch tree */
 };
 
 static const char *metadata_name(const struct nd_route *route)

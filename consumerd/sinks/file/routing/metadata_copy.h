@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Keeps a copy of a trace's metadata beside its routed files on each disk, so that they can be read
- * even when the trace's folder is lost. A stream that is first on a disk brings along what there
- * is. Whatever comes later is copied by a thread that lives only for that, so that a frozen disk
- * does not hold up the metadata itself. */
+ * even when the trace's folder is lost. The first stream on a disk copies the metadata written so
+ * far. Later additions are copied by a short-lived thread, so that a frozen disk does not hold up
+ * the metadata itself. */
 #pragma once
 
 #include "consumerd/sinks/file/routing/route.h"

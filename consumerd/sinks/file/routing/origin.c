@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "common/file.h"
+#include "common/text.h"
 #include "consumerd/sinks/file/routing/layout.h"
 
 #include <errno.h>
@@ -100,8 +101,8 @@ int nd_origin_read(int routed_folder, struct nd_origin *origin, struct nd_error 
 	if (fstat(file, &status) < 0 || (size = read(file, text, MAX_SIZE)) < 0)
 		return nd_fail(err, -errno, "reading " ND_ORIGIN_FILE);
 	*origin = (struct nd_origin){.written = status.st_mtim,
-				     .has_id = strncmp(text, VERSION_2, strlen(VERSION_2)) == 0};
-	if (!origin->has_id && strncmp(text, VERSION_1, strlen(VERSION_1)) != 0)
+				     .has_id = nd_starts_with(text, VERSION_2)};
+	if (!origin->has_id && !nd_starts_with(text, VERSION_1))
 		return nd_reject(err, -EPROTO, ND_ORIGIN_FILE " is of an unknown version");
 
 	char *path = strchr(text, '\n') + 1;

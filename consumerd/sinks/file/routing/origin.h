@@ -25,7 +25,8 @@ struct nd_origin {
 	struct nd_folder_id id;
 };
 
-/* Only the first to come writes it. Without it, files are never moved or pruned. */
+/* Does nothing if the origin file exists. Without that file, routed files are never moved or
+ * pruned. */
 void nd_origin_write(int routed_folder, int trace_folder, mode_t mode);
 
 int nd_origin_read(int routed_folder, struct nd_origin *origin, struct nd_error *err);

@@ -256,7 +256,7 @@ int nd_routed_read_origin(int routed_folder, char path[PATH_MAX], struct nd_erro
 	return 0;
 }
 
-/* These refuse a lease whenever their server has not delegated the file. */
+/* Network file systems refuse a lease whenever their server has not delegated the file. */
 static bool is_on_network(int file)
 {
 	struct statfs status;
@@ -297,12 +297,13 @@ static int refuse_stream(const struct nd_tree_entry *entry, void *context, struc
 	return origin < 0 ? origin : 0;
 }
 
-/* Unlike nd_tree_remove, this cannot take a file that has appeared meanwhile. */
-static int remove_if_hollow(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+/* Unlike nd_tree_remove, this cannot delete a stream file that has appeared meanwhile. */
+static int remove_copies_and_folders(const struct nd_tree_entry *entry, void *context,
+				     struct nd_error *err)
 {
 	if (entry->type != DT_DIR)
 		return nd_is_metadata_copy(entry->name) ? nd_tree_remove(entry, NULL, err) : 0;
-	if (nd_tree_descend(entry, remove_if_hollow, NULL, err) < 0)
+	if (nd_tree_descend(entry, remove_copies_and_folders, NULL, err) < 0)
 		return err->code;
 	if (unlinkat(entry->folder, entry->name, AT_REMOVEDIR) < 0)
 		return nd_fail(err, -errno, "deleting %s", entry->path);
@@ -316,7 +317,7 @@ void nd_routed_tidy(int disk, const char *folder)
 	ND_CLEANUP(nd_freep) char *path = strdup(folder);
 
 	if (routed >= 0 && nd_tree_list(routed, folder, refuse_stream, NULL, &ignored) == 0 &&
-	    nd_tree_list(routed, folder, remove_if_hollow, NULL, &ignored) == 0)
+	    nd_tree_list(routed, folder, remove_copies_and_folders, NULL, &ignored) == 0)
 		unlinkat(routed, ND_ORIGIN_FILE, 0);
 
 	for (char *slash; path && (slash = strrchr(path, '/'));) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Routed files as `gather` and `prune` meet them, after the consumer. layout.h has the
+/* Routed files as `gather` and `prune` see them, once they have been written. layout.h has the
  * layout. A "routed folder" is one <domain> folder of it. */
 #pragma once
 
@@ -35,7 +35,7 @@ bool nd_routed_link_read(const struct nd_tree_entry *entry, struct nd_routed_lin
  * now. Only then may the file be moved or deleted: copies of the trace have the same links. */
 bool nd_routed_link_owns(const struct nd_tree_entry *entry, const struct nd_routed_link *link);
 
-/* Whether that link's place was in this folder. */
+/* Whether `link_folder` is the trace's own folder for that link, and not a copy of it. */
 bool nd_routed_folder_owns(int link_folder, const struct nd_routed_link *link);
 
 /* Opens the routed folder that the link leads into. Anyone can make a link to anything, so this
@@ -44,11 +44,11 @@ bool nd_routed_folder_owns(int link_folder, const struct nd_routed_link *link);
 int nd_routed_open_folder(const struct nd_tree_entry *entry, const struct nd_routed_link *link,
 			  struct nd_error *err);
 
-/* From there, the one that holds the link's file. */
+/* Opens the folder below `routed_folder` that holds the link's file. */
 int nd_routed_open_parent(int routed_folder, const struct nd_routed_link *link,
 			  struct nd_error *err);
 
-/* As nd_tree_remove, and a link that owns its routed file takes that with it. */
+/* As nd_tree_remove, and also deletes the routed file of each link that owns one. */
 nd_tree_visitor nd_routed_remove;
 
 /* Reads the path that the trace's folder had at first. */
