@@ -22,9 +22,10 @@ enum {
 
 void nd_child_offer_to_oom_killer(pid_t process)
 {
-	char path[64];
+	char path[64] = "/proc/self/oom_score_adj";
 
-	snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", process);
+	if (process > 0)
+		snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", process);
 	ND_CLEANUP(nd_closep) int file = open(path, O_WRONLY | O_CLOEXEC);
 	if (file >= 0)
 		dprintf(file, "1000");
@@ -43,7 +44,7 @@ pid_t nd_child_fork(struct nd_child *child, struct nd_error *err)
 	if (child->pid < 0)
 		return nd_fail(err, -errno, "starting a process");
 	if (child->pid == 0)
-		nd_child_offer_to_oom_killer(getpid());
+		nd_child_offer_to_oom_killer(0);
 	child->lifeline = nd_take_fd(child->pid == 0 ? &child_end : &parent_end);
 	return child->pid;
 }

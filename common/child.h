@@ -30,7 +30,7 @@ int nd_child_spawn_self(struct nd_child *child, const char *argument, const int 
  * than it has now, and more for a large packet. */
 void nd_child_confine(int lifeline, uint64_t time, uint64_t largest_packet);
 
-/* The service is shielded from the OOM killer, and its children would be too. */
+/* The service is shielded from the OOM killer, and its children would be too. 0 is this process. */
 void nd_child_offer_to_oom_killer(pid_t process);
 
 /* Reaps the child, killing it at `deadline`. Returns its wait status, or -ETIMEDOUT. */

@@ -2,7 +2,7 @@
 #include "common/json.h"
 
 #include "common/cleanup.h"
-#include "common/printable.h"
+#include "common/text.h"
 
 static int add(json_object *parent, const char *key, json_object *value)
 {

@@ -22,3 +22,29 @@ void *nd_list_grow(void *items, size_t count, size_t item_size)
 	memset((char *)items + count * item_size, 0, item_size);
 	return items;
 }
+
+const char *nd_names_find(const nd_names *names, const char *name)
+{
+	for (ND_EACH(each, names))
+		if (strcmp(*each, name) == 0)
+			return *each;
+	return NULL;
+}
+
+const char *nd_names_add(nd_names *names, const char *name)
+{
+	return *nd_list_add(names) = nd_allocated(strdup(name));
+}
+
+const char *nd_names_add_once(nd_names *names, const char *name)
+{
+	return nd_names_find(names, name) ?: nd_names_add(names, name);
+}
+
+void nd_names_deinit(nd_names *names)
+{
+	for (ND_EACH(name, names))
+		free(*name);
+	free(names->items);
+	*names = (nd_names){0};
+}

@@ -38,3 +38,12 @@ void *nd_list_grow(void *items, size_t count, size_t item_size);
 
 /* Returns `memory`, or ends the process if it is NULL. */
 void *nd_allocated(void *memory) __attribute__((returns_nonnull));
+
+/* A list that owns its strings. */
+typedef ND_LIST(char *) nd_names;
+
+/* These three return the list's copy. The first gives NULL if there is none. */
+const char *nd_names_find(const nd_names *names, const char *name);
+const char *nd_names_add(nd_names *names, const char *name);
+const char *nd_names_add_once(nd_names *names, const char *name);
+void nd_names_deinit(nd_names *names);

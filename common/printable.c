@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "common/printable.h"
+#include "common/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

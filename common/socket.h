@@ -25,3 +25,13 @@ int nd_socket_receive(int socket, void *data, size_t size, struct nd_error *err)
 /* Reads one byte and returns the descriptor attached to it; -EBADF if it has none. */
 int nd_socket_receive_fd(int socket, struct nd_error *err);
 int nd_socket_send_fd(int socket, int fd, struct nd_error *err);
+
+/* tcp.c: TCP sockets. They are non-blocking and close-on-exec, and send small writes at once. */
+
+/* Begins to connect through `interface`, or by the routing table if that is NULL, and returns the
+ * socket. Once that is writable, nd_tcp_result says how it went. */
+int nd_tcp_begin_connect(const struct sockaddr *address, socklen_t size, const char *interface,
+			 struct nd_error *err);
+int nd_tcp_result(int socket, struct nd_error *err);
+
+int nd_tcp_listen(const struct sockaddr *address, socklen_t size, struct nd_error *err);

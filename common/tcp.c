@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "common/tcp.h"
+#include "common/socket.h"
 
 #include "common/cleanup.h"
 

@@ -18,3 +18,9 @@ static inline uint64_t nd_number_after(const char *text, const char *key)
 
 	return found ? strtoull(found + strlen(key), NULL, 10) : 0;
 }
+
+/* printable.c */
+
+/* A copy of `text` that is valid UTF-8 and safe on a terminal: each byte of a control character or
+ * of a broken sequence becomes "\xNN". The caller frees it; NULL if memory runs out. */
+char *nd_printable(const char *text);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "consumerd/engine/trace_chunk.h"
 
 struct nd_archive;
 struct nd_archive_entry;
@@ -47,3 +48,11 @@ void nd_archive_note_reuse(struct nd_archive *archive, const char *folder);
 
 /* Never waits for a disk or the store. */
 struct nd_archive_counters nd_archive_count(struct nd_archive *archive);
+
+/* archived_chunk.c: a local chunk that joins the archive's queue when it is finished, unless it was
+ * erased. It counts as finished only then, so a rotation that has completed survives a kill. */
+
+/* `files` makes the chunk itself. Takes `request->directory`, on failure too. */
+int nd_archived_chunk_new(struct nd_archive *archive, struct nd_output *files,
+			  const struct nd_chunk_request *request, struct nd_trace_chunk **chunk,
+			  struct nd_error *err);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/archive/archived_chunk.h"
+#include "consumerd/archive/archive.h"
 
 #include "common/cleanup.h"
 #include "common/log.h"

@@ -7,7 +7,7 @@
 #include "consumerd/cli/commands.h"
 #include "consumerd/service/control/control_client.h"
 #include "consumerd/tools/trace/ftrace/recording.h"
-#include "consumerd/tools/trace/inputs.h"
+#include "consumerd/tools/trace/reading.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -110,7 +110,7 @@ static int follow_service(struct nd_reading *reading, const struct nd_cat_option
 static void log_warnings(const struct nd_reading *reading)
 {
 	for (ND_EACH(channel, &reading->selection->channels))
-		if (!nd_name_set_find(&reading->channels, *channel))
+		if (!nd_names_find(&reading->channels, *channel))
 			nd_log_warning("no trace has a channel named '%s'", *channel);
 	if (reading->late_events > 0)
 		nd_log_warning("%" PRIu64 " event%s came late, and out of order; raise --latency",
@@ -151,7 +151,7 @@ static int run(struct nd_cat_options *options)
 	if (reading.has_ticks && !adapt_to_ticks(options, &reading))
 		return ND_EXIT_USAGE;
 	catch_signals();
-	printer.shows_hosts = reading.hosts.names.count + options->url_count > 1;
+	printer.shows_hosts = reading.hosts.count + options->url_count > 1;
 	print_events(&reading, options->format, &printer);
 
 	if (printer.out.error == EPIPE)

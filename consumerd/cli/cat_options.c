@@ -4,7 +4,7 @@
 #include "common/clock.h"
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/tools/trace/inputs.h"
+#include "consumerd/tools/trace/reading.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -157,11 +157,10 @@ static struct tally list_gone(struct prune *prune)
 		}
 	}
 	STAILQ_FOREACH(folder, &prune->folders, link)
-	folder->gone = is_gone(prune, folder);
+		folder->gone = is_gone(prune, folder);
 
 	/* The search for a later trace may have found an earlier one. */
-	STAILQ_FOREACH(folder, &prune->folders, link)
-	{
+	STAILQ_FOREACH(folder, &prune->folders, link) {
 		folder->gone &= !nd_links_lead_to(&prune->links, folder->name);
 		if (!folder->gone)
 			continue;
@@ -191,8 +190,7 @@ static struct tally delete_gone(struct prune *prune)
 	const struct nd_routed_folder *folder;
 	struct nd_error err;
 
-	STAILQ_FOREACH(folder, &prune->folders, link)
-	{
+	STAILQ_FOREACH(folder, &prune->folders, link) {
 		if (!folder->gone)
 			continue;
 		if (delete_folder(folder, &err) < 0) {

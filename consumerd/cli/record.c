@@ -8,7 +8,7 @@
 #include "consumerd/engine/placement/plan.h"
 #include "consumerd/net/sender/sender.h"
 #include "consumerd/sources/ftrace/instance/machine.h"
-#include "consumerd/tools/record/summary.h"
+#include "consumerd/tools/record/supervise.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -67,8 +67,8 @@ static int recover(struct nd_recovery *recovery, const char *path)
 	}
 	if (recovery->shm_path && access(path, F_OK) < 0) { /* the rings are all that is left */
 		if (recovery->dry_run) {
-			nd_recovery_tell(recovery, path, "made it from the rings in %s",
-					 recovery->shm_path);
+			nd_recovery_report(recovery, path, "made it from the rings in %s",
+					   recovery->shm_path);
 			return ND_EXIT_DONE;
 		}
 		mkdir(path, ND_TRACE_FOLDER_MODE);

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -60,15 +61,26 @@ static bool load(int file, struct exchange *exchange)
 
 /* The child */
 
-/* A user namespace may have no other user to become. */
-static int drop_privileges(struct nd_error *err)
+static bool become(uid_t uid, gid_t gid)
 {
-	if (geteuid() != 0)
-		return 0;
-	setgroups(0, NULL);
-	if ((setgid(NOBODY) < 0 || setuid(NOBODY) < 0) && errno != EINVAL && errno != EPERM)
-		return nd_fail(err, -errno, "giving up root");
-	return 0;
+	return setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0;
+}
+
+/* A user namespace may lack `nobody`. The child then becomes the user whose files its parent is
+ * working on, who may be root. Being killed tells the parent nothing about the packets. */
+static void drop_privileges(void)
+{
+	uid_t uid = (uid_t)setfsuid((uid_t)-1);
+	gid_t gid = (gid_t)setfsgid((gid_t)-1);
+
+	if (geteuid() == 0) {
+		setgroups(0, NULL);
+		if (!become(NOBODY, NOBODY) &&
+		    ((errno != EINVAL && errno != EPERM) || !become(uid, gid)))
+			raise(SIGKILL);
+	}
+	/* A forked child has a copy of its parent's memory. A change of user resets this. */
+	prctl(PR_SET_DUMPABLE, 0);
 }
 
 /* NULL for a message whose time need not be in order. */
@@ -141,6 +153,8 @@ static int read_packets(int file, int folder, struct exchange *exchange)
 	if (exchange->request.count > 0 && nd_graph_port_count(graph) == 0)
 		return nd_reject(err, -EBADMSG, "it has no stream");
 	while (exchange->result.whole < exchange->request.count) {
+		if (!exchange->request.in_order)
+			now = 0;
 		if (read_packet(graph, exchange, &now) < 0)
 			return err->code;
 		store(file, exchange); /* the next packet may crash this process */
@@ -150,11 +164,10 @@ static int read_packets(int file, int folder, struct exchange *exchange)
 
 static _Noreturn void serve(int file, int folder, int lifeline, struct exchange *exchange)
 {
-	if (drop_privileges(&exchange->result.error) == 0) {
-		nd_child_confine(lifeline, exchange->request.timeout,
-				 exchange->request.largest_packet);
-		exchange->succeeded = read_packets(file, folder, exchange) == 0;
-	}
+	drop_privileges();
+	nd_child_confine(lifeline, exchange->request.timeout, exchange->request.largest_packet);
+	exchange->succeeded = read_packets(file, folder, exchange) == 0;
+
 	/* The parent is waiting for this exit, so no time is spent on freeing. */
 	_exit(!store(file, exchange));
 }
@@ -178,17 +191,19 @@ static int add_file(struct nd_decoder *decoder, const char *name, int *fd, int s
 			 decoder->folder.folder, name);
 }
 
-int nd_decoder_init(struct nd_decoder *decoder, enum nd_decoder_start start, struct nd_error *err)
+int nd_decoder_init(struct nd_decoder *decoder, enum nd_decoder_start start,
+		    const char *usual_place, struct nd_error *err)
 {
 	*decoder = (struct nd_decoder){start, .metadata = -1, .packets = -1, .exchange = -1};
 	if (start == ND_DECODER_FORKS) {
 		/* This has nothing to read, but loads the plug-in once for all the children. */
+		err->code = 0;
 		nd_graph_free(nd_graph_open_folders(NULL, 0, err));
 		if (err->code == -ENOENT)
 			return err->code;
 	}
-	if (nd_temporary_make(&decoder->folder, nd_temporary_place("/dev/shm"), err) < 0)
-		return err->code;
+	if (nd_temporary_make(&decoder->folder, nd_temporary_place(usual_place), err) < 0)
+		return nd_wrap(err, "preparing to decode packets (TMPDIR chooses the place)");
 	decoder->exchange = memfd_create("exchange", MFD_CLOEXEC);
 	if (decoder->exchange < 0 || fchmod(decoder->folder.folder, 0755) < 0 ||
 	    add_file(decoder, ND_METADATA_FILE, &decoder->metadata, SPAWNED_METADATA) < 0 ||
@@ -220,7 +235,6 @@ static int start_child(const struct nd_decoder *decoder, struct exchange *exchan
 	pid_t pid = nd_child_fork(child, err);
 	if (pid != 0)
 		return pid;
-	prctl(PR_SET_DUMPABLE, 0); /* it has a copy of our memory */
 	close(STDERR_FILENO);
 	serve(decoder->exchange, decoder->folder.folder, child->lifeline, exchange);
 }

@@ -39,6 +39,7 @@ struct nd_decode_request {
 	size_t count; /* packets of one stream, oldest first; 0 only checks the metadata */
 	uint64_t largest_packet;
 	uint64_t timeout;
+	bool in_order;	     /* no packet may begin before the previous one ends */
 	bool is_open;	     /* the packet's end time is not set yet */
 	char stop_event[32]; /* decoding fails at an event of this name; may be "" */
 };
@@ -52,8 +53,9 @@ struct nd_decoding {
 	struct nd_error error;
 };
 
-/* Deinitialize it after a failure too. */
-int nd_decoder_init(struct nd_decoder *decoder, enum nd_decoder_start start, struct nd_error *err);
+/* The folder is made in $TMPDIR, or else in `usual_place`. Deinitialize it after a failure too. */
+int nd_decoder_init(struct nd_decoder *decoder, enum nd_decoder_start start,
+		    const char *usual_place, struct nd_error *err);
 void nd_decoder_deinit(struct nd_decoder *decoder);
 
 /* Returns 0 if every packet is whole, and -EBADMSG if one is not or the child crashed on it. Any

@@ -113,7 +113,7 @@ static void refill(struct nd_timer *timer)
 	if (fill_missing(pool, &err) == 0)
 		return;
 	if (pool->retry_delay < LAST_RETRY && 2 * pool->retry_delay >= LAST_RETRY)
-		nd_log_warning("%s; trying again until it is", err.text);
+		nd_log_warning("%s; will try again", err.text);
 	pool->retry_delay = MIN(2 * pool->retry_delay, LAST_RETRY);
 	nd_loop_set_timer(pool->loop, timer, pool->retry_delay);
 }

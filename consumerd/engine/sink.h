@@ -2,8 +2,9 @@
 /* Where one stream's packets go.
  *
  * A sink that is slow or failing keeps the packets it was given and tries again. The reserve and
- * then the ring fill, and the tracer counts exactly what it cannot record. Only when its stream's
- * deadline has passed does a sink give packets up, and it says so.
+ * then the ring fill, and the tracer counts exactly what it cannot record. A sink drops a packet
+ * only when its stream's deadline has passed, its chunk is cleared or deleted, memory runs out, or
+ * the packet cannot be read. It ends each packet with a call from packet.h.
  *
  * Threads: any thread makes it; from `start` on, only its stream's drain thread touches it.
  * Lifetime: it frees itself after `close`, once it has called nd_sink_closed. */

@@ -123,7 +123,7 @@ void nd_stream_deinit(struct nd_stream *stream);
 /* The first call on its drain thread. `sink` may be NULL. */
 void nd_stream_start(struct nd_stream *stream, struct nd_sink *sink);
 
-static inline bool nd_stream_has_outlet(const struct nd_stream *stream)
+static inline bool nd_stream_has_destination(const struct nd_stream *stream)
 {
 	return stream->sink || stream->history.node;
 }

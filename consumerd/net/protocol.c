@@ -28,11 +28,12 @@ const char *const nd_domain_names[ND_DOMAIN_COUNT] = {"ust", "kernel", ND_FTRACE
 						      ND_SUMMARY_DOMAIN};
 
 /* A new cause goes at the end. */
-static const enum nd_cause wire_causes[ND_CAUSE_COUNT] = {
+static const enum nd_cause wire_causes[] = {
 	ND_CAUSE_RING_FULL,  ND_CAUSE_RESERVE_FULL,  ND_CAUSE_DISK_FULL,
 	ND_CAUSE_IO_ERROR,   ND_CAUSE_KILLED_WRITER, ND_CAUSE_DAMAGED_RING,
 	ND_CAUSE_SPOOL_FULL, ND_CAUSE_RELAY_FAILED,  ND_CAUSE_SWITCHED_OFF,
 };
+_Static_assert(ND_ARRAY_SIZE(wire_causes) == ND_CAUSE_COUNT, "each cause has a number");
 
 uint64_t nd_cause_to_wire(enum nd_cause cause)
 {

@@ -6,7 +6,7 @@
 #include "common/log.h"
 #include "common/tree.h"
 #include "consumerd/formats/dat/names.h"
-#include "consumerd/service/quota.h"
+#include "consumerd/service/dated_folder.h"
 #include "consumerd/sinks/file/dat_folder.h"
 #include "consumerd/sinks/file/home.h"
 

@@ -216,15 +216,9 @@ static int open_outputs(struct nd_host *host, struct nd_error *err)
 	struct nd_control_server *server = &host->server;
 	bool collects = host->setup.kind == ND_HOST_COLLECTOR;
 
-	if (!collects && *host->settings.relay.to.host) {
-		if (nd_sender_start(&host->sender, server->engine, err) < 0)
-			return err->code;
-		server->output = nd_sender_output(host->sender);
-		return 0;
-	}
-	if (nd_outputs_start(&host->outputs, server->engine, err) < 0)
+	if (nd_outputs_start(&host->outputs, server->engine, !collects, err) < 0)
 		return err->code;
-	server->output = &host->outputs.output;
+	server->output = host->outputs.chosen;
 	server->archive = host->outputs.archive;
 	if (!collects)
 		return 0;
@@ -399,7 +393,6 @@ void nd_host_stop(struct nd_host *host)
 	nd_ftrace_free(host->server.ftrace);
 	nd_flight_free(host->server.flight);
 	nd_ftrace_output_close(&host->ftrace_output);
-	nd_sender_stop(host->sender);
 	nd_collector_free(host->collector);
 	nd_outputs_stop(&host->outputs);
 	nd_engine_stop(host->server.engine);

@@ -7,13 +7,12 @@
 
 #include "consumerd/engine/hotplug.h"
 #include "consumerd/net/collector/collector.h"
-#include "consumerd/net/sender/sender.h"
+#include "consumerd/service/control/control_client.h"
 #include "consumerd/service/control/control_server.h"
-#include "consumerd/service/control/control_socket.h"
 #include "consumerd/service/ftrace_output.h"
 #include "consumerd/service/outputs.h"
+#include "consumerd/service/process.h"
 #include "consumerd/service/reload.h"
-#include "consumerd/service/watchdog.h"
 
 enum nd_host_kind {
 	ND_HOST_SERVICE,	 /* lasts until it is told to stop */
@@ -36,7 +35,6 @@ struct nd_host {
 	struct nd_service_settings settings; /* as last loaded */
 	struct nd_control_server server;     /* with the engine and the loop */
 	struct nd_outputs outputs;
-	struct nd_sender *sender;
 	struct nd_collector *collector;
 	struct nd_ftrace_output ftrace_output;
 	struct nd_task ftrace_ended, flight_closed;

@@ -1,21 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Where this process puts the traces of sessions that have a local output.
+/* Chooses where this process puts traces, except those of sessions that name an lttng-relayd.
  *
  * Threads: the main thread starts and stops it. */
 #pragma once
 
 #include "consumerd/archive/archive.h"
 #include "consumerd/engine/engine.h"
-#include "consumerd/engine/trace_chunk.h"
+#include "consumerd/net/sender/sender.h"
 
 struct nd_outputs {
-	struct nd_output output;
-	struct nd_output files; /* plain local chunks, which nothing archives */
+	struct nd_output *chosen;
+	struct nd_output files, archived; /* local folders, and those that are then uploaded */
 	struct nd_engine *engine;
-	struct nd_archive *archive; /* NULL if not configured */
+	struct nd_archive *archive; /* these two are NULL unless they are configured */
+	struct nd_sender *sender;
 };
 
-int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, struct nd_error *err);
+/* A collector stores what it gets, so it passes false for `may_relay`. */
+int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, bool may_relay,
+		     struct nd_error *err);
 
 /* Every trace chunk must have finished. Accepts all zero, and a failed start. */
 void nd_outputs_stop(struct nd_outputs *outputs);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "consumerd/engine/engine.h"
 
 #include <sys/types.h>
 
@@ -21,3 +22,17 @@ struct nd_signal nd_process_next_signal(int signal_fd);
 
 /* Forwards the signal, with the original sender's pid as its value. */
 void nd_process_pass_signal(pid_t process, struct nd_signal signal);
+
+/* watchdog.c: feeds systemd's watchdog while no drain thread is stuck. A frozen disk does not
+ * count: a restart would not thaw it, and would end the recordings on all the others. */
+
+struct nd_watchdog {
+	struct nd_engine *engine;
+	struct nd_loop *loop;
+	struct nd_timer timer;
+	uint64_t period;
+};
+
+/* Does nothing unless the unit has a watchdog. It lasts as long as `loop` runs. */
+void nd_watchdog_start(struct nd_watchdog *watchdog, struct nd_engine *engine,
+		       struct nd_loop *loop);

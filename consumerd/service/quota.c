@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/service/quota.h"
+#include "consumerd/service/dated_folder.h"
 
 #include "common/log.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "consumerd/formats/dat/names.h"
-#include "consumerd/service/dated_folder.h"
 #include "consumerd/sinks/file/routing/routed.h"
 
 #include <dirent.h>

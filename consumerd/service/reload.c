@@ -60,8 +60,8 @@ static bool same_interfaces(const struct nd_plan *old, const struct nd_plan *nex
 
 static bool same_tls(const struct nd_tls_settings *old, const struct nd_tls_settings *next)
 {
-	return same_text(old->ca, next->ca) && same_text(old->cert, next->cert) &&
-	       same_text(old->key, next->key);
+	return old->mode == next->mode && same_text(old->ca, next->ca) &&
+	       same_text(old->cert, next->cert) && same_text(old->key, next->key);
 }
 
 static bool same_relay(const struct nd_relay_settings *old, const struct nd_relay_settings *next)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/service/watchdog.h"
+#include "consumerd/service/process.h"
 
 #include "common/clock.h"
 

@@ -67,7 +67,7 @@ sources += files(
   'lttng/ust/metadata_channel.c',
   'lttng/ust/requester.c',
   'lttng/ust/ring_files.c',
-  'lttng/ust/ring_mending.c',
+  'lttng/ust/ring_repair.c',
   'lttng/ust/ust_handlers.c',
   'lttng/ust/ust_ring.c',
   'lttng/wire/wire.c',

@@ -22,7 +22,6 @@ sources += files(
   'recover/ftrace.c',
   'recover/ftrace_copy.c',
   'recover/lttng.c',
-  'recover/names.c',
   'recover/recovery.c',
   'recover/repair/aside.c',
   'recover/repair/change.c',

@@ -30,7 +30,7 @@ enum shape {
 };
 
 /* They have no events, or `report` would start a decoder to count some. */
-static void add_packets(struct nd_worked_file *file, struct fuzz_input *input)
+static void add_packets(struct nd_repair_file *file, struct fuzz_input *input)
 {
 	static uint8_t ring_bytes[1];
 	struct nd_packet_header header = {.magic = ND_PACKET_MAGIC,
@@ -70,7 +70,7 @@ static void write_trace(const nd_found_packets *packets)
 	scratch_write("metadata", METADATA, strlen(METADATA));
 }
 
-static struct nd_bytes recover(const struct nd_worked_stream *stream, struct nd_stream_end end)
+static struct nd_bytes recover(const struct nd_repair_stream *stream, struct nd_stream_end end)
 {
 	ND_CLEANUP(nd_closep) int folder = open(".", O_RDONLY | O_DIRECTORY);
 	const struct nd_repair_ctx ctx = {.recovery = &(struct nd_recovery){0},
@@ -104,7 +104,7 @@ static void check_lines_kept(struct fuzz_input old, const struct nd_bytes *new)
 	}
 }
 
-static void check_recovery(const struct nd_worked_stream *stream, struct nd_stream_end end,
+static void check_recovery(const struct nd_repair_stream *stream, struct nd_stream_end end,
 			   struct fuzz_input journal)
 {
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes once = recover(stream, end);
@@ -123,8 +123,8 @@ __attribute__((constructor)) static void silence_output(void)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	struct fuzz_input input = {bytes, size};
-	struct nd_worked_file file = {0};
-	const struct nd_worked_stream stream = {.name = STREAM, .files = {&file, 1}};
+	struct nd_repair_file file = {0};
+	const struct nd_repair_stream stream = {.name = STREAM, .files = {&file, 1}};
 
 	add_packets(&file, &input);
 

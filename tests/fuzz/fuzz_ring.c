@@ -66,13 +66,13 @@ static void check_packets(const nd_found_packets *packets, const uuid_t uuid, si
 
 static void check_recovery(int fd, size_t size)
 {
-	ND_CLEANUP(nd_left_ring_deinit) struct nd_left_ring ring = {0};
+	ND_CLEANUP(nd_crashed_ring_deinit) struct nd_crashed_ring ring = {0};
 	struct nd_packet_header header;
 	struct nd_error err;
 
-	if (!nd_is_ring(fd) || nd_left_ring_identify(fd, &header, &err) < 0)
+	if (!nd_is_ring(fd) || nd_crashed_ring_identify(fd, &header, &err) < 0)
 		return;
-	require(nd_left_ring_read(&ring, fd, header.trace_uuid, &err) == 0);
+	require(nd_crashed_ring_read(&ring, fd, header.trace_uuid, &err) == 0);
 	require(ring.unreadable <= size / ND_PACKET_ALIGNMENT);
 	check_packets(&ring.packets, header.trace_uuid, size);
 }

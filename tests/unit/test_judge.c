@@ -23,7 +23,7 @@ static int set_up(void **state)
 		made[i] = made_packet(i, 10, 0);
 		found[i] = (struct nd_found_packet){made[i].header, .bytes = (uint8_t *)&made[i]};
 	}
-	return nd_decoder_init(&judge.decoder, ND_DECODER_FORKS, &err);
+	return nd_decoder_init(&judge.decoder, ND_DECODER_FORKS, "/tmp", &err);
 }
 
 static int tear_down(void **state)

@@ -2,7 +2,7 @@
 #include "consumerd/sources/ftrace/trigger/pairing.h"
 
 #include "common/cleanup.h"
-#include "consumerd/sources/ftrace/trigger/cancels.h"
+#include "consumerd/sources/ftrace/trigger/histogram.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

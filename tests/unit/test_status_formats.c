@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "common/printable.h"
+#include "common/text.h"
 #include "consumerd/service/status/formats.h"
 #include "tests/unit/unit.h"
 

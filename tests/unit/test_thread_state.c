@@ -54,11 +54,11 @@ static int wait_uninterruptibly(void *unused)
 static void assert_comes_to(struct nd_thread_id id, enum nd_activity expected)
 {
 	for (unsigned look = 0; look < MAX_LOOKS; look++) {
-		if (nd_sight_thread(id).activity == expected)
+		if (nd_thread_state_read(id).activity == expected)
 			return;
 		usleep(1000);
 	}
-	fail_msg("thread %d stays in activity %d", id.thread, nd_sight_thread(id).activity);
+	fail_msg("thread %d stays in activity %d", id.thread, nd_thread_state_read(id).activity);
 }
 
 static struct nd_thread_id start(int (*run)(void *))
@@ -83,7 +83,7 @@ static void follows_a_sleeper_to_its_end(void **state)
 	kill(id.process, SIGKILL);
 	assert_comes_to(id, ND_THREAD_EXITED);
 	waitpid(id.process, NULL, 0);
-	assert_int_equal(nd_sight_thread(id).activity, ND_THREAD_EXITED);
+	assert_int_equal(nd_thread_state_read(id).activity, ND_THREAD_EXITED);
 }
 
 static void tells_an_uninterruptible_wait_from_a_sleep(void **state)
@@ -176,7 +176,7 @@ static void finds_a_sleeping_handler(void **state)
 static void assert_looks_to_a_stranger(struct nd_thread_id id, enum nd_activity expected)
 {
 	bool became_stranger = seteuid(NOBODY) == 0;
-	enum nd_activity seen = nd_sight_thread(id).activity;
+	enum nd_activity seen = nd_thread_state_read(id).activity;
 
 	assert_int_equal(seteuid(getuid()), 0);
 	kill(id.process, SIGKILL);
@@ -244,9 +244,8 @@ static void knows_a_thread_that_the_kernel_made(void **state)
 	}
 	assert_int_equal(nd_proc_list_threads(getpid(), &after), 0);
 	for (size_t i = 0; i < after.count; i++)
-		found +=
-			nd_sight_thread((struct nd_thread_id){getpid(), after.items[i]}).activity ==
-			ND_THREAD_OF_KERNEL;
+		found += nd_thread_state_read((struct nd_thread_id){getpid(), after.items[i]})
+				 .activity == ND_THREAD_OF_KERNEL;
 	assert_int_equal(found, after.count - before.count);
 	io_uring_queue_exit(&ring);
 	free(before.items);

@@ -5,7 +5,6 @@
 #include "common/cpuset.h"
 #include "common/file.h"
 #include "common/text.h"
-#include "consumerd/formats/dat/task_names.h"
 
 #include <errno.h>
 #include <string.h>

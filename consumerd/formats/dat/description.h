@@ -9,6 +9,7 @@
 #include "consumerd/formats/dat/format.h"
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #define ND_DAT_FORMAT "numadrain-ftrace 1\n"
 
@@ -64,3 +65,17 @@ int nd_dat_description_read_part(struct nd_dat_description *description, enum nd
 				 int fd, uint64_t *offset, struct nd_error *err);
 
 void nd_dat_description_deinit(struct nd_dat_description *description);
+
+/* task_names.c: task names by process number, gathered over time: the kernel forgets old ones. */
+
+/* Starts as zeros. */
+struct nd_task_names {
+	void *by_pid; /* for tsearch */
+	size_t count;
+};
+
+/* Takes a line of saved_cmdlines, "PID NAME". True if it was one, and told something new. */
+bool nd_task_names_learn(struct nd_task_names *names, const char *line);
+
+void nd_task_names_print(const struct nd_task_names *names, FILE *out);
+void nd_task_names_deinit(struct nd_task_names *names);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/formats/dat/task_names.h"
+#include "consumerd/formats/dat/description.h"
 
 #include "common/cleanup.h"
 

@@ -2,6 +2,8 @@
 /* What is missing from a stream, and why. */
 #pragma once
 
+#include "common/macros.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -55,11 +57,12 @@ struct nd_loss {
 /* "ring_full", as journals, `status` and metrics spell it. */
 static inline const char *nd_cause_name(enum nd_cause cause)
 {
-	static const char *const names[ND_CAUSE_COUNT] = {
+	static const char *const names[] = {
 		"ring_full",	"reserve_full",	 "disk_full",	 "io_error",	 "spool_full",
 		"relay_failed", "killed_writer", "damaged_ring", "switched_off",
 	};
 
+	_Static_assert(ND_ARRAY_SIZE(names) == ND_CAUSE_COUNT, "each cause has a name");
 	return names[cause];
 }
 

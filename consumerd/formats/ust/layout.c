@@ -10,25 +10,15 @@
 
 /* The declared part of the control block, and the references that follow it. */
 struct __attribute__((packed)) control_block {
-	uint8_t magic[16];
-	uint64_t file_size;
-	uint16_t byte_order, major, minor;
-	uint8_t word_size, tracer;
-	uint32_t produced_at, consumed_at, hot_at, sequence_within_hot, ids_at, id_within_entry;
-	uint32_t descriptor_table_at;
-	uint8_t unused_0[24];
-	uint32_t hot_stride;
-	uint8_t unused_1[16];
-	uint64_t packet_size, packet_count;
-	uint8_t unused_2[88];
+	struct nd_crash_header crash;
+	uint8_t unused_0[84];
 	uint64_t deliveries_at;
-	uint8_t unused_3[24];
+	uint8_t unused_1[24];
 	uint64_t data_at;
-	uint8_t unused_4[112];
-	uint64_t cold_at, unused_5, end_times_at;
+	uint8_t unused_2[112];
+	uint64_t cold_at, unused_3, end_times_at;
 };
 
-_Static_assert(offsetof(struct control_block, packet_size) == 104, "the crash header");
 _Static_assert(offsetof(struct control_block, data_at) == 240, "the control block");
 _Static_assert(offsetof(struct control_block, end_times_at) == 376, "the control block");
 
@@ -62,11 +52,13 @@ static bool is_known(const struct nd_ust_layout *layout, const struct control_bl
 	size_t counters_size = layout->counter_stride * layout->packet_count;
 	size_t table_end = layout->descriptor_table + TABLE_ENTRY_SIZE * layout->buffer_count;
 
-	return block->major == 0 && block->minor == 0 && block->word_size == sizeof(uint64_t) &&
-	       block->produced_at == ND_UST_PRODUCED && block->consumed_at == ND_UST_CONSUMED &&
-	       block->sequence_within_hot == ND_UST_IN_ORDER &&
-	       block->packet_size == layout->packet_size &&
-	       block->packet_count == layout->packet_count &&
+	return block->crash.major == 0 && block->crash.minor == 0 &&
+	       block->crash.word_size == sizeof(uint64_t) &&
+	       block->crash.produced_at == ND_UST_PRODUCED &&
+	       block->crash.consumed_at == ND_UST_CONSUMED &&
+	       block->crash.sequence_within_hot == ND_UST_IN_ORDER &&
+	       block->crash.packet_size == layout->packet_size &&
+	       block->crash.packet_count == layout->packet_count &&
 	       layout->hot >= ND_UST_CONTROL_BLOCK_USED && layout->hot % sizeof(uint64_t) == 0 &&
 	       layout->counter_stride % TABLE_ENTRY_SIZE == 0 &&
 	       layout->cold == layout->hot + counters_size &&
@@ -74,7 +66,7 @@ static bool is_known(const struct nd_ust_layout *layout, const struct control_bl
 	       layout->descriptor_table ==
 		       layout->end_times + sizeof(uint64_t) * layout->packet_count &&
 	       layout->data == ND_ROUND_UP(table_end, (size_t)getpagesize()) &&
-	       block->ids_at == (uint32_t)layout->ids &&
+	       block->crash.ids_at == (uint32_t)layout->ids &&
 	       block->deliveries_at == layout->deliveries &&
 	       layout->deliveries + sizeof(uint64_t) * layout->packet_count <= layout->file_size;
 }
@@ -111,11 +103,11 @@ int nd_ust_layout_init(struct nd_ust_layout *layout, int fd, uint64_t packet_siz
 		.packet_count = packet_count,
 		.buffer_count = packet_count + overwrite,
 		.file_size = (size_t)status.st_size,
-		.counter_stride = block.hot_stride,
-		.hot = block.hot_at,
+		.counter_stride = block.crash.hot_stride,
+		.hot = block.crash.hot_at,
 		.cold = block.cold_at,
 		.end_times = block.end_times_at,
-		.descriptor_table = block.descriptor_table_at,
+		.descriptor_table = block.crash.table_at,
 		.data = block.data_at,
 	};
 	layout->descriptors = layout->data + packet_size * layout->buffer_count;

@@ -11,6 +11,26 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The start of the control block, which the tracer declares for lttng-crash. */
+struct __attribute__((packed)) nd_crash_header {
+	uint8_t magic[16];
+	uint64_t file_size;
+	uint16_t byte_order, major, minor;
+	uint8_t word_size, tracer;
+	uint32_t produced_at, consumed_at;
+	uint32_t hot_at, sequence_within_hot;
+	uint32_t ids_at, id_within_entry;
+	uint32_t table_at, descriptor_within_entry;
+	uint32_t data_within_descriptor;
+	uint32_t content_size_at, packet_size_at;
+	uint8_t widths[8];
+	uint32_t hot_stride, id_stride, table_stride;
+	uint64_t capacity, packet_size, packet_count;
+	uint32_t mode;
+};
+
+_Static_assert(sizeof(struct nd_crash_header) == 124, "the crash header");
+
 /* Offsets in the control block. */
 enum {
 	ND_UST_PRODUCED = 128,

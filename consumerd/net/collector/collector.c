@@ -2,7 +2,7 @@
 /* Admitting connections, on the host's thread. */
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "common/tcp.h"
+#include "common/socket.h"
 #include "consumerd/net/collector/connection.h"
 
 #include <errno.h>

@@ -74,9 +74,7 @@ void nd_rx_connection_refuse(struct nd_rx_connection *connection, const struct n
 
 static struct nd_rx_record *oldest_record(struct nd_rx_connection *connection)
 {
-	return connection->record_count > 0
-		       ? cds_list_first_entry(&connection->records, struct nd_rx_record, order)
-		       : NULL;
+	return ND_FIRST(&connection->records, struct nd_rx_record, order);
 }
 
 static void forget(struct nd_rx_connection *connection, struct nd_rx_record *rx)

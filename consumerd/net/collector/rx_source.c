@@ -14,8 +14,7 @@ static struct nd_rx_stream *stream_of(struct nd_stream *base)
 
 static struct nd_rx_record *first_record(struct cds_list_head *records)
 {
-	return cds_list_empty(records) ? NULL
-				       : cds_list_first_entry(records, struct nd_rx_record, link);
+	return ND_FIRST(records, struct nd_rx_record, link);
 }
 
 void nd_rx_stream_acknowledge(struct nd_rx_stream *stream, uint64_t records)

@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "common/tcp.h"
+#include "common/socket.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -54,7 +54,7 @@ static int await(const struct nd_dial *dial, int socket, short events, uint64_t 
 				   {.fd = dial->cancel, .events = POLLIN}};
 	struct timespec left = nd_time_until(deadline);
 
-	if (ppoll(watched, ND_ARRAY_SIZE(watched), &left, NULL) == 0)
+	if (TEMP_FAILURE_RETRY(ppoll(watched, ND_ARRAY_SIZE(watched), &left, NULL)) == 0)
 		return nd_reject(err, events & POLLIN ? -ETIME : -EHOSTUNREACH,
 				 "it does not answer");
 	return watched[1].revents ? nd_fail(err, -ECANCELED, "connecting") : 0;

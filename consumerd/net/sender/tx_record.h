@@ -50,8 +50,7 @@ struct nd_tx_record {
 
 static inline struct nd_tx_record *nd_first_tx_record(struct cds_list_head *records)
 {
-	return cds_list_empty(records) ? NULL
-				       : cds_list_first_entry(records, struct nd_tx_record, order);
+	return ND_FIRST(records, struct nd_tx_record, order);
 }
 
 /* These give NULL without memory. */

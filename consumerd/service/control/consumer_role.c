@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/service/control/consumer_role.h"
+#include "consumerd/service/control/control_server.h"
 
 #include "common/cleanup.h"
 #include "common/log.h"

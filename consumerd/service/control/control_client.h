@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "consumerd/engine/loop/acceptor.h"
 
 /* Begins every request. Later versions go on answering this one. */
 struct nd_control_request {
@@ -53,3 +54,21 @@ struct nd_control_path nd_usual_control_path(const struct nd_service_settings *s
 /* Sends the request and returns the socket, on which calls time out after a few seconds. Fails with
  * -ENOENT or -ECONNREFUSED if nobody listens. Only root talks to another user's engine. */
 int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err);
+
+/* control_socket.c: the listening end of the control socket.
+ *
+ * Threads: that of `loop`. */
+
+/* All zero is closed. */
+struct nd_control_socket {
+	struct nd_acceptor acceptor; /* set its `connected` */
+	struct nd_control_path path;
+};
+
+/* Fails with -EADDRINUSE if another engine listens there. */
+int nd_control_socket_open(struct nd_control_socket *control, struct nd_loop *loop,
+			   const struct nd_service_settings *settings, bool of_collector,
+			   struct nd_error *err);
+
+/* Removes it. Safe to repeat. */
+void nd_control_socket_close(struct nd_control_socket *control);

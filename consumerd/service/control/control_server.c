@@ -5,7 +5,6 @@
 #include "common/json.h"
 #include "common/log.h"
 #include "common/socket.h"
-#include "consumerd/service/control/consumer_role.h"
 #include "consumerd/service/control/control_client.h"
 #include "consumerd/service/status/formats.h"
 

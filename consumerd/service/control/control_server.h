@@ -45,3 +45,11 @@ void nd_control_server_stop_clients(struct nd_control_server *server);
  * Deinit after a failure too. */
 int nd_control_server_take_status(const struct nd_control_server *server, struct nd_status *status,
 				  struct nd_error *err);
+
+/* consumer_role.c: the engine's side of an attachment: being one session daemon's consumer, for one
+ * tracer. */
+
+/* Accepts the request, and returns once every file is finished. The calling thread is the
+ * connection's control thread. The end of `socket`'s stream makes it finish early. */
+int nd_consumer_role_run(struct nd_engine *engine, struct nd_output *output, int socket,
+			 const struct nd_attach_request *request, struct nd_error *err);

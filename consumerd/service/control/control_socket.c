@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/service/control/control_socket.h"
+#include "consumerd/service/control/control_client.h"
 
 #include "common/cleanup.h"
 #include "common/socket.h"

@@ -4,7 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/printable.h"
+#include "common/text.h"
 #include "common/thread.h"
 #include "consumerd/service/flight/snapshot.h"
 
@@ -39,9 +39,7 @@ static void protect_node(void *argument)
 
 static struct entry *first_of(struct nd_schedule *schedule)
 {
-	return cds_list_empty(&schedule->queue)
-		       ? NULL
-		       : cds_list_first_entry(&schedule->queue, struct entry, link);
+	return ND_FIRST(&schedule->queue, struct entry, link);
 }
 
 static struct entry *last_of(struct nd_schedule *schedule)

@@ -7,10 +7,10 @@
 #include "common/tree.h"
 #include "consumerd/engine/byte_source.h"
 #include "consumerd/formats/dat/names.h"
+#include "consumerd/service/dated_folder.h"
 #include "consumerd/service/flight/firing.h"
-#include "consumerd/service/quota.h"
 #include "consumerd/sinks/file/home.h"
-#include "consumerd/sources/ftrace/record/snapshot.h"
+#include "consumerd/sources/ftrace/record/source.h"
 
 #include <fcntl.h>
 #include <uuid/uuid.h>

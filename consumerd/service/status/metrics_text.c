@@ -4,7 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/file.h"
-#include "common/printable.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -120,10 +120,8 @@ static void fill_stream(bool *ok, json_object *object, const struct nd_stream_st
 	nd_json_put_count(ok, object, "cpu", stream->cpu);
 	nd_json_put_text(ok, object, "sink", stream->sink_path);
 	put_tally(ok, object, &stream->tally);
-	if (stream->ring_size > 0)
-		nd_json_put_count(ok, object, "ring_bytes", stream->ring_size);
-	else
-		nd_json_put_null(ok, object, "ring_bytes");
+	nd_json_put_count_or_null(ok, object, "ring_bytes", stream->ring_size > 0,
+				  stream->ring_size);
 	nd_json_put_count(ok, object, "ring_used_bytes", stream->ring_used);
 	nd_json_put_count(ok, object, "reserve_used_bytes", stream->reserve_used);
 	nd_json_put_count(ok, object, "history_bytes", stream->history_bytes);

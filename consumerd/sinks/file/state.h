@@ -125,8 +125,7 @@ static inline struct nd_file_sink *nd_file_sink_of(const struct nd_sink *sink)
 
 static inline struct nd_packet *nd_first_packet(struct cds_list_head *packets)
 {
-	return cds_list_empty(packets) ? NULL
-				       : cds_list_first_entry(packets, struct nd_packet, link);
+	return ND_FIRST(packets, struct nd_packet, link);
 }
 
 static inline bool nd_file_sink_has_packets(struct nd_file_sink *sink)

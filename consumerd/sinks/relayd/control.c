@@ -15,8 +15,7 @@ enum {
 
 static struct nd_relayd_request *first_of(struct cds_list_head *list)
 {
-	return cds_list_empty(list) ? NULL
-				    : cds_list_first_entry(list, struct nd_relayd_request, link);
+	return ND_FIRST(list, struct nd_relayd_request, link);
 }
 
 static void complete(struct nd_relayd_request *request, bool succeeded)

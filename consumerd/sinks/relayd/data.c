@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "common/tcp.h"
+#include "common/socket.h"
 #include "consumerd/sinks/relayd/session.h"
 
 #include <errno.h>

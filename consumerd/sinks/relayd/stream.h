@@ -80,17 +80,13 @@ bool nd_relayd_stream_has_stored(struct nd_relayd_stream *stream, struct nd_rela
 /* The oldest sink, or NULL. */
 static inline struct nd_relayd_sink *nd_relayd_stream_sink(struct nd_relayd_stream *stream)
 {
-	return cds_list_empty(&stream->sinks)
-		       ? NULL
-		       : cds_list_first_entry(&stream->sinks, struct nd_relayd_sink, link);
+	return ND_FIRST(&stream->sinks, struct nd_relayd_sink, link);
 }
 
 /* NULL if the sink has none. */
 static inline struct nd_packet *nd_relayd_next_packet(struct nd_relayd_sink *sink)
 {
-	return cds_list_empty(&sink->packets)
-		       ? NULL
-		       : cds_list_first_entry(&sink->packets, struct nd_packet, link);
+	return ND_FIRST(&sink->packets, struct nd_packet, link);
 }
 
 /* packets.c */

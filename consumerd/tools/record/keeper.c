@@ -2,7 +2,7 @@
 #include "consumerd/tools/record/keeper.h"
 
 #include "common/cleanup.h"
-#include "consumerd/tools/record/session.h"
+#include "consumerd/tools/record/recorder.h"
 #include "consumerd/tools/record/sessiond.h"
 
 #include <errno.h>

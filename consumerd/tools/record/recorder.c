@@ -8,7 +8,6 @@
 #include "consumerd/service/host.h"
 #include "consumerd/service/process.h"
 #include "consumerd/sources/ftrace/instance/machine.h"
-#include "consumerd/tools/record/session.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -34,3 +34,15 @@ void nd_recorder_await_snapshots(const struct nd_recorder *recorder);
 /* Returns once the files are finished, and the instance is gone. */
 int nd_recorder_finish(struct nd_recorder *recorder, struct nd_recorder_totals *totals,
 		       struct nd_error *err);
+
+/* session.c: the one LTTng session of a recording. These calls block, and talk to the daemon that
+ * nd_sessiond_start has started. */
+
+#define ND_RECORD_SESSION "numadrain"
+
+/* Once this returns, a program that starts is traced from before its main function. */
+int nd_session_start(const struct nd_record_options *options, const char *folder,
+		     struct nd_error *err);
+
+/* Returns once the trace is complete. */
+int nd_session_finish(uint64_t *lost_events, struct nd_error *err);

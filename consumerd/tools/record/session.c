@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/record/session.h"
+#include "consumerd/tools/record/recorder.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"

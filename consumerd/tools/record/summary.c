@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/record/summary.h"
+#include "consumerd/tools/record/supervise.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"

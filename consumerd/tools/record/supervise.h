@@ -3,6 +3,7 @@
  * while it answers signals and passes on what the daemons print. */
 #pragma once
 
+#include "consumerd/tools/record/output.h"
 #include "consumerd/tools/record/recorder.h"
 
 struct nd_outcome {
@@ -18,3 +19,11 @@ struct nd_outcome {
  * the caller gets to report. */
 int nd_supervise(const struct nd_record_options *options, const char *folder, unsigned cpus,
 		 struct nd_outcome *outcome, struct nd_error *err);
+
+/* summary.c: what `record` says at its end. */
+
+/* For a command that ran. `collector` is "" for a trace that is here. Fails if the trace is cut, or
+ * lacks packets that could not be stored. */
+int nd_record_summarize(const struct nd_record_options *options,
+			const struct nd_record_output *output, const char *collector,
+			const struct nd_outcome *outcome, struct nd_error *err);

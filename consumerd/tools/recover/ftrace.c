@@ -33,7 +33,7 @@ static int copy(const struct recording *recording, const struct nd_dat_work *wor
 	if (copied < 0)
 		return copied;
 	if (copied)
-		nd_recovery_tell(recording->recovery, path, "copied the pages that have come");
+		nd_recovery_report(recording->recovery, path, "copied the pages that have come");
 	nd_log_warning(
 		"%s stays unfinished, as its sender may have more; if it has not, give --final",
 		recording->path);
@@ -46,13 +46,14 @@ static int finish(const struct recording *recording, struct nd_dat_work *work, s
 						 : nd_dat_work_recover(work, err);
 
 	if (files > 0)
-		nd_recovery_tell(
+		nd_recovery_report(
 			recording->recovery, recording->path, "finished the recording, in %s%s",
 			nd_say_amount((uint64_t)files, "file").text,
 			work->was_cut ? "; what was still in memory is missing from its end" : "");
 	else if (files == 0)
-		nd_recovery_tell(recording->recovery, recording->path,
-				 "removed " ND_DAT_WORK_FOLDER ", which had nothing more to give");
+		nd_recovery_report(recording->recovery, recording->path,
+				   "removed " ND_DAT_WORK_FOLDER
+				   ", which had nothing more to give");
 	return MIN(files, 0);
 }
 

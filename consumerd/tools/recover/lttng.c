@@ -2,8 +2,7 @@
 #include "consumerd/tools/recover/recovery.h"
 
 #include "common/cleanup.h"
-#include "consumerd/tools/recover/repair/marks.h"
-#include "consumerd/tools/recover/repair/repair.h"
+#include "consumerd/tools/recover/repair/steps.h"
 #include "consumerd/tools/recover/survey/survey.h"
 
 static void repair_folders(struct nd_recovery *recovery, const struct nd_trace_set *set,
@@ -69,7 +68,7 @@ void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths)
 		return;
 
 	ND_CLEANUP(judge_deinit) struct nd_judge judge = {0};
-	if (nd_decoder_init(&judge.decoder, ND_DECODER_FORKS, &err) < 0) {
+	if (nd_decoder_init(&judge.decoder, ND_DECODER_FORKS, "/var/tmp", &err) < 0) {
 		nd_recovery_fault(recovery, NULL, &err);
 		return;
 	}

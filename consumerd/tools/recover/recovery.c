@@ -43,7 +43,7 @@ int nd_recovery_enter(const struct nd_recovery *recovery, const char *path,
 	return nd_identity_run(&owner, act, &(struct visit){folder, action, context}, err);
 }
 
-void nd_recovery_tell(struct nd_recovery *recovery, const char *path, const char *format, ...)
+void nd_recovery_report(struct nd_recovery *recovery, const char *path, const char *format, ...)
 {
 	char text[2 * PATH_MAX];
 	va_list arguments;

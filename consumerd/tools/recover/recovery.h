@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/error.h"
+#include "common/list.h"
 #include "consumerd/sinks/file/dat_work.h"
-#include "consumerd/tools/recover/names.h"
 
 #include <stdbool.h>
 
@@ -26,7 +26,7 @@ int nd_recovery_enter(const struct nd_recovery *recovery, const char *path,
 		      nd_folder_action *action, void *context, struct nd_error *err);
 
 /* Prints one line about a repair. A dry run puts "would have" before the text. */
-void nd_recovery_tell(struct nd_recovery *recovery, const char *path, const char *format, ...)
+void nd_recovery_report(struct nd_recovery *recovery, const char *path, const char *format, ...)
 	ND_PRINTF(3, 4);
 
 /* Something stays unrepaired, so the command fails. `path` may be NULL. */

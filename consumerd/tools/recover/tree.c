@@ -6,7 +6,7 @@
 #include "common/log.h"
 #include "consumerd/sinks/file/routing/layout.h"
 #include "consumerd/sinks/file/routing/routed.h"
-#include "consumerd/tools/recover/repair/aside.h"
+#include "consumerd/tools/recover/repair/change.h"
 #include "consumerd/tools/trace/input.h"
 
 #include <dirent.h>

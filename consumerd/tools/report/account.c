@@ -3,7 +3,7 @@
 
 #include "common/clock.h"
 #include "consumerd/tools/report/pace.h"
-#include "consumerd/tools/trace/survey/dat_scan.h"
+#include "consumerd/tools/trace/survey/recording.h"
 #include "consumerd/tools/trace/survey/survey.h"
 
 /* Gaps of one cause that are closer than this are merged. */

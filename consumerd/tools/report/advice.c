@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/report/advice.h"
+#include "consumerd/tools/report/report.h"
 
 #include "common/units.h"
 #include "config/reserve.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "common/units.h"
-#include "consumerd/tools/report/advice.h"
 #include "consumerd/tools/report/output.h"
+#include "consumerd/tools/report/report.h"
 #include "consumerd/tools/report/words.h"
 
 #include <inttypes.h>

@@ -3,8 +3,8 @@
 
 #include "common/clock.h"
 #include "common/units.h"
-#include "consumerd/tools/report/advice.h"
 #include "consumerd/tools/report/ranking.h"
+#include "consumerd/tools/report/report.h"
 #include "consumerd/tools/report/timeline.h"
 #include "consumerd/tools/report/words.h"
 

@@ -41,7 +41,7 @@ static double mean_event_size(const struct nd_report_onset *onset, uint64_t dead
 		.count = 1, .largest_packet = onset->sample.size, .timeout = deadline - now};
 	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(file->folder->path, ND_METADATA_FILE);
 	ND_CLEANUP(nd_decoder_deinit) struct nd_decoder decoder;
-	if (nd_decoder_init(&decoder, ND_DECODER_SPAWNS, &result.error) < 0 ||
+	if (nd_decoder_init(&decoder, ND_DECODER_SPAWNS, P_tmpdir, &result.error) < 0 ||
 	    !copy(metadata, 0, MAX_METADATA_SIZE, decoder.metadata) ||
 	    !copy(file->path, onset->sample.offset, onset->sample.size, decoder.packets) ||
 	    nd_decode(&decoder, &request, &result) < 0 || result.events[0] == 0)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/report/report.h"
 
-#include "consumerd/tools/report/advice.h"
 #include "consumerd/tools/report/words.h"
 #include "consumerd/tools/trace/survey/endings.h"
 #include "consumerd/tools/trace/survey/survey.h"

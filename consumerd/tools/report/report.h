@@ -57,3 +57,15 @@ void nd_channel_write_incidents(const struct nd_report_channel *channel, FILE *o
 
 /* Measures the streams that lost most. The others get the largest size found in their channel. */
 void nd_report_measure_events(struct nd_report *report);
+
+/* advice.c: the ring and reserve sizes that would have been enough. docs/report.md gives the
+ * reasoning. */
+
+/* Fills in each channel's advice, and the reserve's. Reads no file. `subbuf_count` stands in where
+ * a trace does not record it; 0 to have it estimated. */
+void nd_report_advise(struct nd_report *report, uint64_t subbuf_count);
+
+static inline uint64_t nd_ring_bytes(struct nd_ring_shape ring)
+{
+	return ring.subbuf_size * ring.subbuf_count;
+}

@@ -3,8 +3,8 @@
 
 #include "common/clock.h"
 #include "common/units.h"
-#include "consumerd/tools/report/advice.h"
 #include "consumerd/tools/report/pace.h"
+#include "consumerd/tools/report/report.h"
 
 #define MIN_RECOVERY (250 * ND_MILLISECOND)
 

@@ -2,7 +2,7 @@
 #include "consumerd/tools/report/timeline.h"
 
 #include "common/clock.h"
-#include "consumerd/tools/report/advice.h"
+#include "consumerd/tools/report/report.h"
 #include "consumerd/tools/trace/survey/survey.h"
 
 static double step_duration(const struct nd_timeline *timeline)

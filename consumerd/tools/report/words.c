@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/units.h"
 #include "consumerd/formats/dat/names.h"
-#include "consumerd/tools/report/advice.h"
+#include "consumerd/tools/report/report.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,8 +3,8 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "common/printable.h"
 #include "common/socket.h"
+#include "common/text.h"
 #include "consumerd/service/control/control_client.h"
 
 #include <errno.h>

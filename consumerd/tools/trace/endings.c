@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/endings.h"
+#include "consumerd/tools/trace/reading.h"
 
 #include "common/clock.h"
 #include "consumerd/tools/trace/survey/endings.h"

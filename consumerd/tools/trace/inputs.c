@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/inputs.h"
+#include "consumerd/tools/trace/reading.h"
 
 #include "common/cleanup.h"
 #include "common/log.h"
@@ -20,10 +20,10 @@
 struct search {
 	struct nd_finder finder;
 	struct nd_reading *reading;
-	ND_LIST(char *) folders;    /* each has a metadata file */
-	ND_LIST(char *) recordings; /* files, and the folders of unfinished chunks */
-	void *seen;		    /* for tsearch */
-	bool any;		    /* under the present input, counting faults */
+	nd_names folders;    /* each has a metadata file */
+	nd_names recordings; /* files, and the folders of unfinished chunks */
+	void *seen;	     /* for tsearch */
+	bool any;	     /* under the present input, counting faults */
 };
 
 struct identity {
@@ -63,7 +63,7 @@ static void add_recording(struct search *search, const char *path)
 	search->any = true;
 	/* If stat fails, opening the file reports the error later. */
 	if (stat(path, &status) < 0 || is_new(search, &status))
-		*nd_list_add(&search->recordings) = nd_allocated(strdup(path));
+		nd_names_add(&search->recordings, path);
 }
 
 static bool is_visible(struct nd_finder *finder, const FTSENT *entry)
@@ -81,7 +81,7 @@ static void add_folder(struct nd_finder *finder, const struct nd_found_folder *f
 	}
 	search->any |= folder->kind == ND_FOLDER_CTF;
 	if (folder->kind == ND_FOLDER_CTF && is_new(search, folder->entry->fts_statp))
-		*nd_list_add(&search->folders) = nd_allocated(strdup(folder->path));
+		nd_names_add(&search->folders, folder->path);
 	for (const FTSENT *child = folder->children; child; child = child->fts_link) {
 		ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->path, child->fts_name);
 
@@ -120,12 +120,8 @@ static void add_input(struct search *search, const char *path)
 
 static void search_deinit(struct search *search)
 {
-	for (ND_EACH(path, &search->folders))
-		free(*path);
-	for (ND_EACH(path, &search->recordings))
-		free(*path);
-	free(search->folders.items);
-	free(search->recordings.items);
+	nd_names_deinit(&search->folders);
+	nd_names_deinit(&search->recordings);
 	tdestroy(search->seen, free);
 }
 

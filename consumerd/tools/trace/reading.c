@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
-#include "common/printable.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,28 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-
-const char *nd_name_set_find(const struct nd_name_set *set, const char *name)
-{
-	for (ND_EACH(known, &set->names))
-		if (strcmp(*known, name) == 0)
-			return *known;
-	return NULL;
-}
-
-const char *nd_name_set_add(struct nd_name_set *set, const char *name)
-{
-	return nd_name_set_find(set, name)
-		       ?: (*nd_list_add(&set->names) = nd_allocated(strdup(name)));
-}
-
-static void free_names(struct nd_name_set *set)
-{
-	for (ND_EACH(name, &set->names))
-		free(*name);
-	free(set->names.items);
-	*set = (struct nd_name_set){0};
-}
 
 /* A trace that was routed to `disks` is made of links, which tar and chown -R do not follow. */
 static void examine_link(struct nd_reading *reading, const char *path)
@@ -62,8 +40,8 @@ void nd_reading_add_note(struct nd_reading *reading, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	nd_name_set_add(&reading->notes,
-			nd_allocated(vasprintf(&text, format, arguments) < 0 ? NULL : text));
+	nd_names_add_once(&reading->notes,
+			  nd_allocated(vasprintf(&text, format, arguments) < 0 ? NULL : text));
 	va_end(arguments);
 }
 
@@ -77,14 +55,12 @@ static void log_text(int level, const char *text)
 
 void nd_reading_log_faults(struct nd_reading *reading)
 {
-	for (ND_EACH(note, &reading->notes.names))
+	for (ND_EACH(note, &reading->notes))
 		log_text(LOG_WARNING, *note);
-	free_names(&reading->notes);
-	for (ND_EACH(fault, &reading->faults)) {
+	nd_names_deinit(&reading->notes);
+	for (ND_EACH(fault, &reading->faults))
 		log_text(LOG_ERR, *fault);
-		free(*fault);
-	}
-	reading->faults.count = 0;
+	nd_names_deinit(&reading->faults);
 	if (reading->met_dangling_link)
 		nd_log_error(
 			"the events are in the files that those links lead to; mount their disk or, if this trace was copied, run `numadrain gather --to OUT DIR` on the machine that recorded it, and send OUT");
@@ -98,11 +74,9 @@ void nd_reading_deinit(struct nd_reading *reading)
 {
 	nd_merge_deinit(&reading->merge);
 	free(reading->repeats.pages.items);
-	free_names(&reading->notes);
-	free_names(&reading->chunks);
-	free_names(&reading->hosts);
-	free_names(&reading->channels);
-	for (ND_EACH(fault, &reading->faults))
-		free(*fault);
-	free(reading->faults.items);
+	nd_names_deinit(&reading->notes);
+	nd_names_deinit(&reading->chunks);
+	nd_names_deinit(&reading->hosts);
+	nd_names_deinit(&reading->channels);
+	nd_names_deinit(&reading->faults);
 }

@@ -3,23 +3,20 @@
  * is recorded here, and logged after the events. */
 #pragma once
 
+#include "consumerd/tools/trace/clocks.h"
 #include "consumerd/tools/trace/ftrace/repeats.h"
 #include "consumerd/tools/trace/merge.h"
 #include "consumerd/tools/trace/selection.h"
 
-struct nd_name_set {
-	ND_LIST(char *) names;
-};
-
 struct nd_reading {
 	const struct nd_selection *selection;
 	struct nd_merge merge;
-	struct nd_name_set hosts, channels; /* of all files, selected or not */
-	ND_LIST(char *) faults;		    /* not yet logged */
-	struct nd_name_set notes; /* not yet logged: missing events that are no read error */
+	nd_names hosts, channels; /* of all files, selected or not */
+	nd_names faults;	  /* not yet logged */
+	nd_names notes;		  /* not yet logged: missing events that are no read error */
 	bool met_dangling_link, met_forbidden_link;
-	struct nd_name_set chunks; /* ftrace's folders whose ending has been noted */
-	size_t recordings;	   /* of ftrace */
+	nd_names chunks;   /* ftrace's folders whose ending has been noted */
+	size_t recordings; /* of ftrace */
 	struct nd_repeats repeats;
 	bool has_nanoseconds, has_ticks; /* among the selected streams */
 	unsigned waits;			 /* for writers, so far */
@@ -28,10 +25,6 @@ struct nd_reading {
 	int news; /* becomes readable when a live input may have more; -1 if none does */
 };
 
-/* Returns the set's own copy of the name. */
-const char *nd_name_set_add(struct nd_name_set *set, const char *name);
-const char *nd_name_set_find(const struct nd_name_set *set, const char *name);
-
 void nd_reading_add_fault(struct nd_reading *reading, const char *path, const struct nd_error *err);
 void nd_reading_add_note(struct nd_reading *reading, const char *format, ...) ND_PRINTF(2, 3);
 
@@ -39,3 +32,19 @@ void nd_reading_add_note(struct nd_reading *reading, const char *format, ...) ND
 void nd_reading_log_faults(struct nd_reading *reading);
 
 void nd_reading_deinit(struct nd_reading *reading);
+
+/* inputs.c: from the paths and URLs that a user names to cursors. */
+
+bool nd_input_is_url(const char *input);
+
+/* Adds the selected streams of all the traces in or under `inputs` to the reading's merge. */
+void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t count);
+
+/* endings.c: warns of missing events that no gap in the trace shows: those after a crash, those
+ * still being written, and those from times when another program had switched ftrace off. */
+
+/* Adds notes about the selected streams. `scale` turns the folder's times into the printed ones.
+ * `stored_until` stands in if no stream has a time; it may be 0. Returns whether the folder is
+ * being written. */
+bool nd_note_ending(struct nd_reading *reading, const char *folder,
+		    const struct nd_timescale *scale, uint64_t stored_until);

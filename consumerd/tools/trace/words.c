@@ -3,7 +3,7 @@
 
 #include "common/clock.h"
 #include "common/list.h"
-#include "common/printable.h"
+#include "common/text.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

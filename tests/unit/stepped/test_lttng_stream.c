@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A CPU's stream and its stall watch, on a made-up ring whose writers the test plays. */
 #include "consumerd/sources/lttng/control/channel.h"
-#include "consumerd/sources/lttng/stall/mending.h"
+#include "consumerd/sources/lttng/stall/repair_ops.h"
 #include "consumerd/sources/lttng/stall/writer_check.h"
 #include "consumerd/sources/lttng/stream/data_stream.h"
 #include "tests/unit/stepped/stepper.h"
@@ -35,7 +35,7 @@ static struct world {
 	uint64_t stuck_at; /* the packet that a writer is in */
 	bool has_events[64];
 
-	struct nd_timer *check; /* the open writer check's `news` */
+	struct nd_timer *check; /* the open writer check's `notify` */
 	bool vacated;
 } world;
 
@@ -137,9 +137,9 @@ static bool repair(struct nd_ring *ring, const struct nd_unfinished *packet,
 
 WRAP(struct nd_writer_check *, nd_writer_check_open,
      (struct nd_stall_workers * workers, const struct nd_ring *ring, uid_t writers,
-      struct nd_loop *home, struct nd_timer *news))
+      struct nd_loop *home, struct nd_timer *notify))
 {
-	world.check = news;
+	world.check = notify;
 	return (struct nd_writer_check *)&world.check;
 }
 
@@ -253,7 +253,7 @@ static int set_up(void **state)
 	static const struct nd_ring_ops ring = {sample,	    flush,     hold,
 						release,    skip_to,   hides_loss,
 						read_clock, free_ring, .acknowledge = acknowledge};
-	static const struct nd_mending_ops mending = {find, copy, repair};
+	static const struct nd_repair_ops repair_ops = {find, copy, repair};
 	static const struct nd_sink_ops sink = {.start = ignore,
 						.queue = queue,
 						.commit = ignore,
@@ -267,7 +267,7 @@ static int set_up(void **state)
 		.channels = {.engine = stepper_start_engine(""), .metadata_socket = -1},
 		.channel = {.channels = &world.channels, .settings.directory = "ust/uid/0"},
 		.sinks = {{.sink.ops = &sink}, {.sink.ops = &sink}},
-		.ring = {&ring, PACKET, 4, 4, 3, .mending = &mending,
+		.ring = {&ring, PACKET, 4, 4, 3, .repair_ops = &repair_ops,
 			 .wait_fd = eventfd(0, EFD_NONBLOCK)},
 		.stuck_at = NO_WRITER,
 	};

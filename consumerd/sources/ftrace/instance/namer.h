@@ -6,8 +6,10 @@
  * Threads: one at a time. The calls block. */
 #pragma once
 
+#include "consumerd/formats/dat/description.h"
 #include "consumerd/sources/ftrace/instance/instance.h"
 
+#include <stdint.h>
 #include <stdio.h>
 
 struct nd_namer {
@@ -32,3 +34,21 @@ char *nd_namer_read(struct nd_namer *namer, struct nd_error *err);
 
 /* Prints "PID NAME" if `line`, from trace_pipe, has a task event. Modifies `line`. */
 void nd_namer_translate(char *line, FILE *out);
+
+/* recent_tasks.c: the names of the tasks that history may hold. The kernel keeps only its latest.
+ */
+
+/* Starts as zeros, but for `span`. */
+struct nd_recent_tasks {
+	uint64_t span; /* for which a name is kept, at least */
+	struct nd_task_names older, newer;
+	uint64_t newer_since;
+};
+
+/* `text` has lines of "PID NAME". */
+void nd_recent_tasks_learn(struct nd_recent_tasks *tasks, const char *text, uint64_t now);
+
+/* In the same form; the caller frees it. NULL without memory. */
+char *nd_recent_tasks_text(const struct nd_recent_tasks *tasks);
+
+void nd_recent_tasks_deinit(struct nd_recent_tasks *tasks);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/ftrace/instance/recent_tasks.h"
+#include "consumerd/sources/ftrace/instance/namer.h"
 
 #include "common/file.h"
 

@@ -8,7 +8,6 @@
 #include "consumerd/engine/byte_source.h"
 #include "consumerd/engine/engine.h"
 #include "consumerd/formats/dat/description.h"
-#include "consumerd/formats/dat/task_names.h"
 #include "consumerd/sources/ftrace/record/ftrace_stream.h"
 #include "consumerd/sources/ftrace/record/store.h"
 

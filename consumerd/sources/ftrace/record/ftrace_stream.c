@@ -82,7 +82,7 @@ static void process_pages(struct nd_ftrace_stream *stream, size_t count)
 			MAX(stream->losses.last_time,
 			    nd_page_survey(page, batch->page_size, UINT_MAX).last);
 	}
-	if (nd_stream_has_outlet(&stream->base))
+	if (nd_stream_has_destination(&stream->base))
 		nd_batch_absorb(batch, count, lost);
 }
 

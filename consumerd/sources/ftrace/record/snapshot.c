@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/ftrace/record/snapshot.h"
+#include "consumerd/sources/ftrace/record/source.h"
 
 #include "common/clock.h"
 #include "consumerd/sources/ftrace/record/state.h"

@@ -4,7 +4,6 @@
 
 #include "consumerd/sources/ftrace/instance/describe.h"
 #include "consumerd/sources/ftrace/instance/namer.h"
-#include "consumerd/sources/ftrace/instance/recent_tasks.h"
 #include "consumerd/sources/ftrace/record/auditor.h"
 #include "consumerd/sources/ftrace/record/chunk.h"
 #include "consumerd/sources/ftrace/record/node.h"

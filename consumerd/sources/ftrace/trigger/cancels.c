@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/ftrace/trigger/cancels.h"
+#include "consumerd/sources/ftrace/trigger/histogram.h"
 
 #include "common/macros.h"
 

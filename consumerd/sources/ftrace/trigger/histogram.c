@@ -2,7 +2,6 @@
 #include "consumerd/sources/ftrace/trigger/histogram.h"
 
 #include "common/text.h"
-#include "consumerd/sources/ftrace/trigger/cancels.h"
 
 #include <errno.h>
 #include <stdio.h>

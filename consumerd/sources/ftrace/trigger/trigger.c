@@ -4,7 +4,6 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/thread.h"
-#include "consumerd/sources/ftrace/trigger/cancels.h"
 #include "consumerd/sources/ftrace/trigger/histogram.h"
 #include "consumerd/sources/ftrace/trigger/probe.h"
 

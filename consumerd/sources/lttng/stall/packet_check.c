@@ -29,7 +29,7 @@ static int run_decoder(const struct nd_decoder_input *input, struct iovec text,
 	struct nd_error *err = &result->error;
 	uint64_t text_size;
 
-	if (nd_decoder_init(&decoder, ND_DECODER_SPAWNS, err) < 0 ||
+	if (nd_decoder_init(&decoder, ND_DECODER_SPAWNS, "/dev/shm", err) < 0 ||
 	    fill(decoder.metadata, &text, 1, &text_size, err) < 0 ||
 	    fill(decoder.packets, input->packets, input->count, &request.largest_packet, err) < 0)
 		return err->code;

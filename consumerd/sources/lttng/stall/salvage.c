@@ -152,7 +152,7 @@ static int begin(struct nd_salvages *salvages, const struct nd_unfinished *packe
 	salvage->original = *packet;
 	salvage->copy.bytes = malloc(ring->packet_size);
 	cds_list_add_tail(&salvage->link, next ? &next->link : &salvages->all);
-	if (!salvage->copy.bytes || !ring->mending->copy(ring, packet, &salvage->copy)) {
+	if (!salvage->copy.bytes || !ring->repair_ops->copy(ring, packet, &salvage->copy)) {
 		int code = salvage->copy.bytes ? -EAGAIN : -ENOMEM;
 
 		free_salvage(salvage);

@@ -5,7 +5,7 @@
  * Threads: the ring's drain thread, which has a worker do the decoding. */
 #pragma once
 
-#include "consumerd/sources/lttng/stall/mending.h"
+#include "consumerd/sources/lttng/stall/repair_ops.h"
 #include "consumerd/sources/lttng/stream/lttng_stream.h"
 
 struct nd_salvage {

@@ -178,7 +178,7 @@ static enum nd_activity activity_of(struct nd_thread_id id, char state)
 	return sleep == ND_THREAD_ASLEEP_UNSEEN ? judge_unseen_sleep(id) : sleep;
 }
 
-struct nd_thread_state nd_sight_thread(struct nd_thread_id id)
+struct nd_thread_state nd_thread_state_read(struct nd_thread_id id)
 {
 	struct nd_thread_state seen = {.activity = ND_THREAD_UNREADABLE};
 	struct nd_proc_text stat;

@@ -26,4 +26,4 @@ struct nd_thread_state {
 	uint64_t user_time; /* nanoseconds, rounded down to a clock tick */
 };
 
-struct nd_thread_state nd_sight_thread(struct nd_thread_id id);
+struct nd_thread_state nd_thread_state_read(struct nd_thread_id id);

@@ -124,7 +124,7 @@ static bool reader_needs_head_start(const struct nd_stall_watch *watch)
 {
 	const struct nd_ring_reader *reader = watch->reader;
 
-	return reader->ring->overwrites && nd_stream_has_outlet(&watch->stream->base) &&
+	return reader->ring->overwrites && nd_stream_has_destination(&watch->stream->base) &&
 	       reader->cursor < nd_ring_reader_end(reader) &&
 	       now_of(watch) - watch->vacated_at < HEAD_START;
 }
@@ -154,7 +154,7 @@ static bool repair(struct nd_stall_watch *watch, const struct nd_unfinished *pac
 		return false;
 	if (salvage)
 		header = nd_salvage_header(salvage);
-	if (!reader->ring->mending->repair(reader->ring, packet, salvage ? &header : NULL))
+	if (!reader->ring->repair_ops->repair(reader->ring, packet, salvage ? &header : NULL))
 		return false;
 
 	if (salvage)
@@ -258,7 +258,7 @@ static struct nd_commit_tally tally_vacated(const struct nd_stall_watch *watch)
 	struct nd_unfinished packet;
 
 	for (uint64_t from = 0;
-	     !watch->reader->failed && ring->mending->find(ring, from, &packet) &&
+	     !watch->reader->failed && ring->repair_ops->find(ring, from, &packet) &&
 	     packet.position < watch->vacated_end;
 	     from = packet.position + ring->packet_size) {
 		if (packet.delivered)
@@ -305,7 +305,7 @@ static uint64_t visit_unfinished_packets(struct nd_stall_watch *watch)
 	bool found_suspect = false;
 
 	for (uint64_t from = 0; !found_suspect && !watch->reader->failed && from < end &&
-				ring->mending->find(ring, from, &packet);
+				ring->repair_ops->find(ring, from, &packet);
 	     from = packet.position + ring->packet_size) {
 		if (packet.late_commit)
 			report_late_commit(watch, packet.position);
@@ -332,7 +332,7 @@ static void look_for_late_commits(struct nd_stall_watch *watch)
 
 	if (watch->state == ND_WATCH_OFF || !watch->has_repaired || watch->reader->failed)
 		return;
-	for (uint64_t from = 0; ring->mending->find(ring, from, &packet);
+	for (uint64_t from = 0; ring->repair_ops->find(ring, from, &packet);
 	     from = packet.position + ring->packet_size)
 		if (packet.late_commit) {
 			report_late_commit(watch, packet.position);
@@ -367,7 +367,7 @@ void nd_stall_watch_poll(struct nd_stall_watch *watch)
 
 	/* A writer can also die between delivering a packet and signalling it. */
 	if (reader->cursor < nd_ring_reader_end(reader) &&
-	    nd_stream_has_outlet(&watch->stream->base))
+	    nd_stream_has_destination(&watch->stream->base))
 		nd_stream_wake(&watch->stream->base);
 
 	/* A late commit neither signals nor moves the write position. */
@@ -464,7 +464,7 @@ void nd_stall_watch_start(struct nd_stall_watch *watch)
 	const struct nd_plan *plan = watch->stream->channel->channels->engine->plan;
 
 	watch->repairs = plan->service.killed_writers == ND_KILLED_WRITERS_REPAIR;
-	if (!watch->reader->ring->mending)
+	if (!watch->reader->ring->repair_ops)
 		return;
 	enter(watch, ND_WATCH_CLEAR);
 	wait_for_signal(watch);

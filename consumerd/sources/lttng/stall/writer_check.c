@@ -91,7 +91,7 @@ static int list_suspects(struct nd_writer_check *check)
 
 static bool has_left(const struct nd_writer_check *check, struct suspect *suspect)
 {
-	const struct nd_thread_state now = suspect->last = nd_sight_thread(suspect->id);
+	const struct nd_thread_state now = suspect->last = nd_thread_state_read(suspect->id);
 
 	if (now.activity == ND_THREAD_EXITED || now.activity == ND_THREAD_OF_KERNEL ||
 	    now.activity == ND_THREAD_IN_SYSTEM_CALL)

@@ -95,7 +95,7 @@ static bool gives_up_on_writers(struct data_stream *data)
 {
 	uint64_t waited = nd_loop_now(data->stream.base.loop) - data->blocked_since;
 
-	if (!data->stream.snapshot && !data->reader.ring->mending)
+	if (!data->stream.snapshot && !data->reader.ring->repair_ops)
 		return false; /* the kernel always finishes its events */
 	if (data->writers_gone || nd_stall_watch_is_vacated(&data->stalls, data->reader.cursor))
 		return true;
@@ -124,7 +124,7 @@ static void note_blocked(struct data_stream *data)
 static bool owes_loss_check(const struct data_stream *data)
 {
 	return (data->tracing != TRACING_ACTIVE || data->phase == PHASE_FINISHING) &&
-	       !data->loss_checked && nd_stream_has_outlet(&data->stream.base);
+	       !data->loss_checked && nd_stream_has_destination(&data->stream.base);
 }
 
 bool nd_data_stream_reveal_loss(struct data_stream *data)
@@ -214,7 +214,7 @@ void nd_data_stream_finish(struct nd_lttng_stream *stream)
 		return;
 	if (ring->ops->has_ended && ring->ops->has_ended(ring))
 		data->writers_gone = true;
-	if (nd_stream_has_outlet(&stream->base))
+	if (nd_stream_has_destination(&stream->base))
 		nd_data_stream_flush(data,
 				     data->tracing != TRACING_STOPPED && !ring->ends_by_itself);
 	nd_ring_reader_look(&data->reader);
@@ -256,7 +256,7 @@ bool nd_data_stream_has_packet(struct data_stream *data)
 			       ? data->last_end
 			       : nd_ring_reader_end(reader);
 
-	return nd_stream_has_outlet(&data->stream.base) && !reader->failed &&
+	return nd_stream_has_destination(&data->stream.base) && !reader->failed &&
 	       reader->cursor < (rotation ? rotation->position : end);
 }
 

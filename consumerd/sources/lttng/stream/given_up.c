@@ -17,8 +17,7 @@ static _Atomic size_t copied;
 
 static struct nd_packet *first_of(struct cds_list_head *packets)
 {
-	return cds_list_empty(packets) ? NULL
-				       : cds_list_first_entry(packets, struct nd_packet, link);
+	return ND_FIRST(packets, struct nd_packet, link);
 }
 
 /* The reader has already counted one lost event for a packet that is not empty. */

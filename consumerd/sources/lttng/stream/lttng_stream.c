@@ -47,9 +47,7 @@ void nd_lttng_stream_deinit(struct nd_lttng_stream *stream)
 
 struct nd_rotation *nd_lttng_stream_next_rotation(struct nd_lttng_stream *stream)
 {
-	if (cds_list_empty(&stream->rotations))
-		return NULL;
-	return cds_list_first_entry(&stream->rotations, struct nd_rotation, link);
+	return ND_FIRST(&stream->rotations, struct nd_rotation, link);
 }
 
 void nd_lttng_stream_pass_rotation(struct nd_lttng_stream *stream, struct nd_rotation *rotation)

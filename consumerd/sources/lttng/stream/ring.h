@@ -26,12 +26,12 @@ struct nd_ring {
 	bool survives_crash;   /* so a packet stays in it until it is stored */
 
 	/* For a ring that programs share. */
-	const struct nd_mending_ops *mending; /* NULL if its writers always finish their events */
-	uintptr_t address;		      /* of our mapping */
+	const struct nd_repair_ops *repair_ops; /* NULL if its writers always finish their events */
+	uintptr_t address;			/* of our mapping */
 	bool overwrites;
 
 	/* Added to the discarded count of each packet that is held, so that readers show the gaps
-	 * that the tracer does not know of. Only for a ring with `mending`. */
+	 * that the tracer does not know of. Only for a ring with `repair_ops`. */
 	uint64_t marks;
 
 	int wait_fd;	       /* signals edges: new packets, and the end */

@@ -181,10 +181,10 @@ static enum nd_read take_unfinished(struct nd_ring_reader *reader, struct nd_pac
 	struct nd_salvage *salvage;
 	struct nd_error err;
 
-	if (!ring->mending)
+	if (!ring->repair_ops)
 		return skip_packet(reader,
 				   nd_loss_tracker_cause_at(&reader->losses, reader->cursor));
-	if (!ring->mending->find(ring, reader->cursor, &unfinished) ||
+	if (!ring->repair_ops->find(ring, reader->cursor, &unfinished) ||
 	    unfinished.position != reader->cursor)
 		return ND_READ_BLOCKED; /* it has just been finished */
 

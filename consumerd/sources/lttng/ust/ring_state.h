@@ -4,7 +4,7 @@
 #pragma once
 
 #include "consumerd/formats/ust/layout.h"
-#include "consumerd/sources/lttng/stall/mending.h"
+#include "consumerd/sources/lttng/stall/repair_ops.h"
 
 #include <string.h>
 
@@ -80,7 +80,7 @@ static inline bool is_our_header(const struct nd_ust_ring *ust,
 	       header->sequence == position / ust->layout.packet_size;
 }
 
-/* ring_mending.c */
-extern const struct nd_mending_ops nd_ust_mending_ops;
+/* ring_repair.c */
+extern const struct nd_repair_ops nd_ust_mending_ops;
 bool nd_ust_ring_is_unfinished(const struct nd_ust_ring *ust, uint64_t position,
 			       struct nd_unfinished *found);

@@ -297,7 +297,7 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 		return nd_fail(err, -ENOMEM, "making a ring");
 	*ust = (struct nd_ust_ring){
 		.ring = {.ops = &ops,
-			 .mending = &nd_ust_mending_ops,
+			 .repair_ops = &nd_ust_mending_ops,
 			 .overwrites = settings->overwrite,
 			 .packet_size = settings->packet_size,
 			 .depth = settings->overwrite ? 1 : MIN(settings->packet_count, MAX_DEPTH),

@@ -5,7 +5,6 @@
 #include "common/file.h"
 #include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/sinks/file/home.h"
-#include "consumerd/tools/recover/repair/aside.h"
 #include "consumerd/tools/recover/survey/scan.h"
 
 #include <errno.h>
@@ -52,7 +51,7 @@ int nd_change_ending(const struct nd_repair_ctx *ctx, const char *stream, uint64
 			       heading_end ? heading_end + 1 : "", ND_TRACE_FILE_MODE, err);
 }
 
-void nd_change_free_blocks(const struct nd_repair_ctx *ctx, const struct nd_worked_file *file,
+void nd_change_free_blocks(const struct nd_repair_ctx *ctx, const struct nd_repair_file *file,
 			   uint64_t end)
 {
 	struct nd_error ignored; /* the repair meets the same failure */
@@ -72,7 +71,7 @@ void nd_change_free_blocks(const struct nd_repair_ctx *ctx, const struct nd_work
 }
 
 int nd_edit_init(struct nd_edit *edit, const struct nd_repair_ctx *ctx,
-		 const struct nd_worked_file *file, struct nd_error *err)
+		 const struct nd_repair_file *file, struct nd_error *err)
 {
 	*edit = (struct nd_edit){ctx, file, -1};
 	if (ctx->recovery->dry_run)

@@ -30,7 +30,7 @@ static bool needs_filler(const struct nd_repair_ctx *ctx, const struct nd_found_
 			    later->header.sequence - earlier->header.sequence > 1);
 }
 
-void nd_close_holes(const struct nd_repair_ctx *ctx, struct nd_worked_file *file)
+void nd_close_holes(const struct nd_repair_ctx *ctx, struct nd_repair_file *file)
 {
 	nd_found_packets found = file->packets;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/repair/index.h"
+#include "consumerd/tools/recover/repair/steps.h"
 
 #include "common/cleanup.h"
 #include "common/directory.h"
@@ -71,7 +71,7 @@ static int replace(const struct nd_repair_ctx *ctx, const char *name, const stru
 			  : nd_change_replace(ctx, folder, name_for(name).text, bytes, err);
 }
 
-int nd_index_rebuild(const struct nd_repair_ctx *ctx, const struct nd_worked_file *file,
+int nd_index_rebuild(const struct nd_repair_ctx *ctx, const struct nd_repair_file *file,
 		     struct nd_error *err)
 {
 	const struct nd_index_header header = nd_index_header();
@@ -94,7 +94,7 @@ int nd_index_rebuild(const struct nd_repair_ctx *ctx, const struct nd_worked_fil
 		return 0;
 	if (replace(ctx, file->name, &new, err) < 0)
 		return err->code;
-	nd_recovery_tell(
+	nd_recovery_report(
 		ctx->recovery, file->path, "rebuilt its index, of %s",
 		nd_say_amount((new.size - sizeof(header)) / sizeof(struct nd_index_entry), "packet")
 			.text);

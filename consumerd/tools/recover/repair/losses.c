@@ -36,7 +36,7 @@ static void add_loss(struct losses *losses, uint64_t begin, uint64_t end, uint64
 /* Finds the jumps in sequence numbers that lie next to damage or to a packet from the ring. Other
  * jumps predate the crash, and are in the journal already. Returns the stream's last packet. */
 static const struct nd_found_packet *find_gaps(struct losses *losses,
-					       const struct nd_worked_stream *stream)
+					       const struct nd_repair_stream *stream)
 {
 	const struct nd_found_packet *last = NULL;
 	bool damage = false;
@@ -66,7 +66,7 @@ static const struct nd_found_packet *find_gaps(struct losses *losses,
 	return last;
 }
 
-static void find_last_gap(struct losses *losses, const struct nd_worked_stream *stream,
+static void find_last_gap(struct losses *losses, const struct nd_repair_stream *stream,
 			  const struct nd_found_packet *last, struct nd_stream_end end)
 {
 	uint64_t since = last ? last->header.end : 0, until = since, torn = 0;
@@ -98,7 +98,7 @@ static bool keep_old_entry(struct losses *losses, const struct nd_loss *loss)
 	return true;
 }
 
-static void begin_journal(FILE *journal, const struct nd_worked_stream *stream)
+static void begin_journal(FILE *journal, const struct nd_repair_stream *stream)
 {
 	const char *cpu = strrchr(stream->name, '_');
 	const struct nd_journal_heading heading = {.cpu = cpu ? strtoul(cpu + 1, NULL, 10) : 0};
@@ -108,7 +108,7 @@ static void begin_journal(FILE *journal, const struct nd_worked_stream *stream)
 }
 
 /* Leaves out a last line that is cut short, and any that a power cut left a hole in. */
-static void copy_entries(struct losses *losses, const struct nd_worked_stream *stream,
+static void copy_entries(struct losses *losses, const struct nd_repair_stream *stream,
 			 const struct nd_bytes *old, FILE *journal)
 {
 	for (size_t at = 0, length; at < old->size; at += length) {
@@ -128,7 +128,7 @@ static void copy_entries(struct losses *losses, const struct nd_worked_stream *s
 	}
 }
 
-static void add_entry(FILE *journal, const struct nd_worked_stream *stream, const struct gap *gap)
+static void add_entry(FILE *journal, const struct nd_repair_stream *stream, const struct gap *gap)
 {
 	const struct nd_journal_entry entry = {
 		.loss = {ND_CAUSE_CRASH, gap->begin, gap->end, .count.packets = gap->packets}};
@@ -137,7 +137,7 @@ static void add_entry(FILE *journal, const struct nd_worked_stream *stream, cons
 	nd_journal_print_entry(&entry, journal);
 }
 
-int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
+int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_repair_stream *stream,
 		     struct nd_stream_end end, struct nd_error *err)
 {
 	ND_CLEANUP(losses_deinit) struct losses losses = {.ring_read = end.ring_read};
@@ -167,10 +167,10 @@ int nd_losses_record(const struct nd_repair_ctx *ctx, const struct nd_worked_str
 
 	ND_CLEANUP(nd_freep) char *path = nd_path_join(ctx->folder->path, name);
 	if (packets > 0)
-		nd_recovery_tell(ctx->recovery, path, "recorded the loss of %s%s",
-				 nd_say_amount(packets, "packet").text,
-				 end.cut_off ? " or more" : "");
+		nd_recovery_report(ctx->recovery, path, "recorded the loss of %s%s",
+				   nd_say_amount(packets, "packet").text,
+				   end.cut_off ? " or more" : "");
 	else
-		nd_recovery_tell(ctx->recovery, path, "brought it up to date");
+		nd_recovery_report(ctx->recovery, path, "brought it up to date");
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/repair/marks.h"
+#include "consumerd/tools/recover/repair/steps.h"
 
 #include "common/cleanup.h"
 #include "consumerd/formats/sidecar/ending.h"
@@ -40,7 +40,7 @@ int nd_mark_read(struct nd_crashed_folder *folder, const struct nd_tree_entry *e
 	return 0;
 }
 
-static uint64_t last_time_of(const struct nd_worked_stream *stream)
+static uint64_t last_time_of(const struct nd_repair_stream *stream)
 {
 	const struct nd_found_packet *last = NULL;
 
@@ -49,7 +49,7 @@ static uint64_t last_time_of(const struct nd_worked_stream *stream)
 	return last ? last->header.end : 0;
 }
 
-int nd_mark_as_cut(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
+int nd_mark_as_cut(const struct nd_repair_ctx *ctx, const struct nd_repair_stream *stream,
 		   struct nd_error *err)
 {
 	struct nd_marked_stream *marked = nd_find_mark(ctx->folder, stream->name);
@@ -70,7 +70,7 @@ int nd_mark_as_cut(const struct nd_repair_ctx *ctx, const struct nd_worked_strea
 		return err->code;
 
 	ND_CLEANUP(nd_freep) char *path = nd_path_join(ctx->folder->path, stream->name);
-	nd_recovery_tell(ctx->recovery, path, "recorded that it was cut");
+	nd_recovery_report(ctx->recovery, path, "recorded that it was cut");
 	return 0;
 }
 
@@ -79,6 +79,6 @@ int nd_marks_replace(const struct nd_repair_ctx *ctx, struct nd_error *err)
 	for (ND_EACH(marked, &ctx->folder->unfinished))
 		if (nd_change_ending(ctx, marked->name, marked->last_time, err) < 0)
 			return err->code;
-	nd_recovery_tell(ctx->recovery, ctx->folder->path, "recorded that its streams were cut");
+	nd_recovery_report(ctx->recovery, ctx->folder->path, "recorded that its streams were cut");
 	return 0;
 }

@@ -4,12 +4,11 @@
 #include "common/cleanup.h"
 #include "common/units.h"
 #include "consumerd/tools/recover/repair/change.h"
-#include "consumerd/tools/recover/repair/index.h"
 #include "consumerd/tools/trace/words.h"
 
 #include <inttypes.h>
 
-static bool has_packet(const struct nd_worked_stream *stream, const struct nd_found_packet *packet)
+static bool has_packet(const struct nd_repair_stream *stream, const struct nd_found_packet *packet)
 {
 	for (ND_EACH(file, &stream->files)) {
 		const struct nd_found_packet *same = nd_find_packet(&file->packets, packet);
@@ -23,7 +22,7 @@ static bool has_packet(const struct nd_worked_stream *stream, const struct nd_fo
 
 /* A rejected packet between whole ones stays in the file as padding. It is also copied to
  * .set-aside, where it is easier to find. */
-static int keep_rejected(const struct nd_edit *edit, const struct nd_worked_stream *stream,
+static int keep_rejected(const struct nd_edit *edit, const struct nd_repair_stream *stream,
 			 struct nd_error *err)
 {
 	uint64_t end = nd_end_of_packets(edit->file);
@@ -64,7 +63,7 @@ static int write_headers(const struct nd_edit *edit, struct nd_error *err)
 	return 0;
 }
 
-static bool needs_writing(const struct nd_worked_file *file)
+static bool needs_writing(const struct nd_repair_file *file)
 {
 	for (ND_EACH(packet, &file->packets))
 		if (packet->bytes || packet->header_changed)
@@ -72,8 +71,8 @@ static bool needs_writing(const struct nd_worked_file *file)
 	return file->size != nd_end_of_packets(file);
 }
 
-static int write_packets(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
-			 const struct nd_worked_file *file, struct nd_error *err)
+static int write_packets(const struct nd_repair_ctx *ctx, const struct nd_repair_stream *stream,
+			 const struct nd_repair_file *file, struct nd_error *err)
 {
 	ND_CLEANUP(nd_edit_deinit) struct nd_edit edit;
 
@@ -83,33 +82,34 @@ static int write_packets(const struct nd_repair_ctx *ctx, const struct nd_worked
 	return nd_edit_finish(&edit, nd_end_of_packets(file), err);
 }
 
-static void report_changes(struct nd_recovery *recovery, const struct nd_worked_stream *stream,
-			   const struct nd_worked_file *file)
+static void report_changes(struct nd_recovery *recovery, const struct nd_repair_stream *stream,
+			   const struct nd_repair_file *file)
 {
 	uint64_t end = nd_end_of_packets(file);
 	unsigned earlier = recovery->repairs;
 
 	for (ND_EACH(packet, &file->rejected))
 		if (!has_packet(stream, packet))
-			nd_recovery_tell(recovery, file->path,
-					 "set aside packet %" PRIu64
-					 ", which is torn or out of place",
-					 packet->header.sequence);
+			nd_recovery_report(recovery, file->path,
+					   "set aside packet %" PRIu64
+					   ", which is torn or out of place",
+					   packet->header.sequence);
 	if (file->size > end)
-		nd_recovery_tell(recovery, file->path, "trimmed a tail of %s without whole packets",
-				 nd_size_format(file->size - end).text);
+		nd_recovery_report(recovery, file->path,
+				   "trimmed a tail of %s without whole packets",
+				   nd_size_format(file->size - end).text);
 	if (file->joined > 0)
-		nd_recovery_tell(recovery, file->path, "joined %s from its ring",
-				 nd_say_amount(file->joined, "packet").text);
+		nd_recovery_report(recovery, file->path, "joined %s from its ring",
+				   nd_say_amount(file->joined, "packet").text);
 	if (file->holes > 0)
-		nd_recovery_tell(recovery, file->path, "closed %s between packets",
-				 nd_say_amount(file->holes, "hole").text);
+		nd_recovery_report(recovery, file->path, "closed %s between packets",
+				   nd_say_amount(file->holes, "hole").text);
 	if (recovery->repairs == earlier)
-		nd_recovery_tell(recovery, file->path, "made it end with its last whole packet");
+		nd_recovery_report(recovery, file->path, "made it end with its last whole packet");
 }
 
-int nd_mend_file(const struct nd_repair_ctx *ctx, const struct nd_worked_stream *stream,
-		 const struct nd_worked_file *file, struct nd_error *err)
+int nd_mend_file(const struct nd_repair_ctx *ctx, const struct nd_repair_stream *stream,
+		 const struct nd_repair_file *file, struct nd_error *err)
 {
 	if (needs_writing(file)) {
 		if (write_packets(ctx, stream, file, err) < 0)

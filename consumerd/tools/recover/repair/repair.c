@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/repair/repair.h"
+#include "consumerd/tools/recover/repair/steps.h"
 
 #include "common/cleanup.h"
 #include "common/file.h"
@@ -7,9 +7,6 @@
 #include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/sinks/file/routing/routed.h"
 #include "consumerd/tools/recover/repair/change.h"
-#include "consumerd/tools/recover/repair/index.h"
-#include "consumerd/tools/recover/repair/marks.h"
-#include "consumerd/tools/recover/repair/steps.h"
 #include "consumerd/tools/recover/survey/metadata.h"
 #include "consumerd/tools/recover/survey/ring.h"
 #include "consumerd/tools/trace/input.h"
@@ -27,19 +24,19 @@ static bool is_in_use(const struct nd_ring_folder *rings, const char *name)
 	return idle == -EBUSY;
 }
 
-static int read_ring(const struct nd_repair_ctx *ctx, const char *name, struct nd_left_ring *ring,
-		     struct nd_error *err)
+static int read_ring(const struct nd_repair_ctx *ctx, const char *name,
+		     struct nd_crashed_ring *ring, struct nd_error *err)
 {
 	const struct nd_crashed_trace *trace = ctx->folder->trace;
 	ND_CLEANUP(nd_closep)
 	int fd = nd_file_open_regular(trace->rings->fd, name, O_RDONLY, NULL, err);
 
-	if (fd < 0 || nd_left_ring_read(ring, fd, trace->uuid, err) < 0)
+	if (fd < 0 || nd_crashed_ring_read(ring, fd, trace->uuid, err) < 0)
 		return err->code;
 	return nd_judge_packets(ctx->judge, -1, ring->packets.items, ring->packets.count, err);
 }
 
-static uint64_t lost_at_end(const struct nd_left_ring *ring)
+static uint64_t lost_at_end(const struct nd_crashed_ring *ring)
 {
 	uint64_t count = ring->unreadable;
 
@@ -50,7 +47,7 @@ static uint64_t lost_at_end(const struct nd_left_ring *ring)
 }
 
 static struct nd_stream_end join_ring(const struct nd_repair_ctx *ctx,
-				      struct nd_worked_stream *stream, struct nd_left_ring *ring)
+				      struct nd_repair_stream *stream, struct nd_crashed_ring *ring)
 {
 	struct nd_crashed_folder *folder = ctx->folder;
 	const struct nd_ring_folder *rings = nd_rings_for(folder);
@@ -60,7 +57,7 @@ static struct nd_stream_end join_ring(const struct nd_repair_ctx *ctx,
 	if (stream->incomplete)
 		return end;
 	end.cut_off = nd_is_last_chunk(folder) && nd_find_mark(folder, stream->name);
-	if (!rings || !nd_names_have(&rings->rings, stream->name))
+	if (!rings || !nd_names_find(&rings->rings, stream->name))
 		return end;
 
 	ND_CLEANUP(nd_freep) char *path = nd_path_join(rings->path, stream->name);
@@ -79,7 +76,7 @@ static struct nd_stream_end join_ring(const struct nd_repair_ctx *ctx,
 	return (struct nd_stream_end){.ring_read = true, .packets = lost_at_end(ring)};
 }
 
-static void note_stored(const struct nd_crashed_folder *folder, const struct nd_worked_file *file)
+static void note_stored(const struct nd_crashed_folder *folder, const struct nd_repair_file *file)
 {
 	struct nd_stored_run *run = NULL;
 
@@ -97,7 +94,7 @@ static void note_stored(const struct nd_crashed_folder *folder, const struct nd_
 	}
 }
 
-static const struct nd_found_packet *find_verdict(const struct nd_worked_file *file,
+static const struct nd_found_packet *find_verdict(const struct nd_repair_file *file,
 						  enum nd_verdict verdict)
 {
 	for (ND_EACH(packet, &file->packets))
@@ -106,7 +103,7 @@ static const struct nd_found_packet *find_verdict(const struct nd_worked_file *f
 	return NULL;
 }
 
-static void check_readable(const struct nd_repair_ctx *ctx, const struct nd_worked_file *file)
+static void check_readable(const struct nd_repair_ctx *ctx, const struct nd_repair_file *file)
 {
 	const struct nd_found_packet *undescribed = find_verdict(file, ND_UNDESCRIBED);
 	const struct nd_found_packet *torn = find_verdict(file, ND_TORN);
@@ -128,10 +125,10 @@ static void check_readable(const struct nd_repair_ctx *ctx, const struct nd_work
 }
 
 /* The journal and the ending record each loss before the repair erases its evidence. */
-static int repair_stream(const struct nd_repair_ctx *ctx, struct nd_worked_stream *stream,
+static int repair_stream(const struct nd_repair_ctx *ctx, struct nd_repair_stream *stream,
 			 struct nd_error *err)
 {
-	ND_CLEANUP(nd_left_ring_deinit) struct nd_left_ring ring = {0};
+	ND_CLEANUP(nd_crashed_ring_deinit) struct nd_crashed_ring ring = {0};
 
 	if (nd_losses_record(ctx, stream, join_ring(ctx, stream, &ring), err) < 0 ||
 	    (!stream->incomplete && nd_mark_as_cut(ctx, stream, err) < 0))
@@ -147,7 +144,7 @@ static int repair_stream(const struct nd_repair_ctx *ctx, struct nd_worked_strea
 }
 
 /* Not every consumer writes indexes, but numadrain always creates at least their folder. */
-static bool may_have_lost_indexes(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)
+static bool may_have_lost_indexes(const struct nd_repair_ctx *ctx, const nd_repair_streams *streams)
 {
 	bool has_folder = nd_file_exists(ctx->fd, ND_INDEX_FOLDER);
 	struct nd_ending ending;
@@ -160,7 +157,7 @@ static bool may_have_lost_indexes(const struct nd_repair_ctx *ctx, const nd_work
 	return false;
 }
 
-static void repair_streams(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)
+static void repair_streams(const struct nd_repair_ctx *ctx, const nd_repair_streams *streams)
 {
 	struct nd_crashed_folder *folder = ctx->folder;
 	bool add_indexes = may_have_lost_indexes(ctx, streams);
@@ -180,7 +177,7 @@ static void repair_streams(const struct nd_repair_ctx *ctx, const nd_worked_stre
 	}
 }
 
-static bool lacks_descriptions(const nd_worked_streams *streams)
+static bool lacks_descriptions(const nd_repair_streams *streams)
 {
 	for (ND_EACH(stream, streams))
 		for (ND_EACH(file, &stream->files))
@@ -190,13 +187,13 @@ static bool lacks_descriptions(const nd_worked_streams *streams)
 }
 
 static int examine(const struct nd_repair_ctx *ctx, const struct nd_bytes *text,
-		   nd_worked_streams *streams, struct nd_error *err)
+		   nd_repair_streams *streams, struct nd_error *err)
 {
 	nd_streams_deinit(streams);
 	return nd_judge_use_metadata(ctx->judge, text, err) ?: nd_streams_gather(ctx, streams, err);
 }
 
-static void free_unused_blocks(const struct nd_repair_ctx *ctx, const nd_worked_streams *streams)
+static void free_unused_blocks(const struct nd_repair_ctx *ctx, const nd_repair_streams *streams)
 {
 	for (ND_EACH(stream, streams))
 		for (ND_EACH(file, &stream->files))
@@ -222,7 +219,7 @@ static int repair_without_layout(const struct nd_repair_ctx *ctx, const struct n
 
 static int repair(struct nd_repair_ctx *ctx, struct nd_error *err)
 {
-	ND_CLEANUP(nd_streams_deinit) nd_worked_streams streams = {0};
+	ND_CLEANUP(nd_streams_deinit) nd_repair_streams streams = {0};
 	ND_CLEANUP(nd_metadata_deinit) struct nd_metadata own;
 	struct nd_crashed_folder *folder = ctx->folder;
 	unsigned earlier_faults = ctx->recovery->faults;

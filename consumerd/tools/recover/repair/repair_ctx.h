@@ -18,7 +18,7 @@ struct nd_repair_ctx {
 	struct nd_ctf_layout layout; /* LTTng's, as the metadata has confirmed */
 };
 
-struct nd_worked_file {
+struct nd_repair_file {
 	char *name, *path;
 	bool is_new;
 	bool crashed; /* shows signs of a crash; other files are never changed */
@@ -28,14 +28,14 @@ struct nd_worked_file {
 	unsigned joined, holes;
 };
 
-struct nd_worked_stream {
+struct nd_repair_stream {
 	char *name;
-	ND_LIST(struct nd_worked_file) files; /* in order; empty ones last */
+	ND_LIST(struct nd_repair_file) files; /* in order; empty ones last */
 	bool crashed;			      /* it has a mark, a ring or a crashed file */
 	bool incomplete;		      /* one of its files cannot be used */
 };
 
-static inline uint64_t nd_end_of_packets(const struct nd_worked_file *file)
+static inline uint64_t nd_end_of_packets(const struct nd_repair_file *file)
 {
 	const struct nd_found_packet *last = nd_last_packet(&file->packets);
 

@@ -9,7 +9,7 @@
 
 /* An index into a file's list of packets. `file` is NULL if there is no such packet. */
 struct position {
-	struct nd_worked_file *file;
+	struct nd_repair_file *file;
 	size_t at;
 };
 
@@ -27,7 +27,7 @@ static size_t count_earlier(const nd_found_packets *packets, const struct nd_fou
 	return count;
 }
 
-static struct position find_same(const struct nd_worked_stream *stream,
+static struct position find_same(const struct nd_repair_stream *stream,
 				 const struct nd_found_packet *packet)
 {
 	for (ND_EACH(file, &stream->files)) {
@@ -39,7 +39,7 @@ static struct position find_same(const struct nd_worked_stream *stream,
 	return (struct position){0};
 }
 
-static void find_neighbours(const struct nd_worked_stream *stream,
+static void find_neighbours(const struct nd_repair_stream *stream,
 			    const struct nd_found_packet *packet, struct position *earlier,
 			    struct position *later)
 {
@@ -83,7 +83,7 @@ static void insert(struct position position, const struct nd_found_packet *packe
 	put(position, packet, offset);
 }
 
-static void append(struct nd_worked_file *file, const struct nd_found_packet *packet)
+static void append(struct nd_repair_file *file, const struct nd_found_packet *packet)
 {
 	struct position end = {file, file->packets.count};
 
@@ -132,7 +132,7 @@ static bool is_better(const struct nd_found_packet *packet, const struct nd_foun
 }
 
 /* Returns whether the stream now has the packet. */
-static bool supersede(const struct nd_worked_stream *stream, const struct nd_found_packet *packet)
+static bool supersede(const struct nd_repair_stream *stream, const struct nd_found_packet *packet)
 {
 	struct position position = find_same(stream, packet);
 	struct nd_found_packet *stored = packet_at(position);
@@ -157,7 +157,7 @@ static bool supersede(const struct nd_worked_stream *stream, const struct nd_fou
 }
 
 /* Works backwards: if the ring still has any of a hole's packets, it has the latest ones. */
-static void fill_holes(const struct nd_worked_stream *stream, const nd_found_packets *ring,
+static void fill_holes(const struct nd_repair_stream *stream, const nd_found_packets *ring,
 		       bool *placed)
 {
 	uint64_t full_before = UINT64_MAX;
@@ -182,7 +182,7 @@ static void fill_holes(const struct nd_worked_stream *stream, const nd_found_pac
 	}
 }
 
-static bool has_file(const struct nd_worked_stream *stream, const char *name)
+static bool has_file(const struct nd_repair_stream *stream, const char *name)
 {
 	for (ND_EACH(file, &stream->files))
 		if (strcmp(file->name, name) == 0)
@@ -191,8 +191,8 @@ static bool has_file(const struct nd_worked_stream *stream, const char *name)
 }
 
 /* Returns an empty file of the stream, or adds one, named as after a move to another disk. */
-static struct nd_worked_file *unused_file(const struct nd_repair_ctx *ctx,
-					  struct nd_worked_stream *stream)
+static struct nd_repair_file *unused_file(const struct nd_repair_ctx *ctx,
+					  struct nd_repair_stream *stream)
 {
 	char name[NAME_MAX + 16];
 
@@ -203,8 +203,8 @@ static struct nd_worked_file *unused_file(const struct nd_repair_ctx *ctx,
 	for (unsigned moves = 1; nd_file_exists(ctx->fd, name) || has_file(stream, name); moves++)
 		snprintf(name, sizeof(name), "%s-%u", stream->name, moves);
 
-	struct nd_worked_file *file = nd_list_add(&stream->files);
-	nd_worked_file_init(file, ctx, name);
+	struct nd_repair_file *file = nd_list_add(&stream->files);
+	nd_repair_file_init(file, ctx, name);
 	file->is_new = file->crashed = true;
 	return file;
 }
@@ -216,7 +216,7 @@ static bool adds_nothing(const struct nd_found_packet *packet,
 	       packet->header.discarded <= (earlier ? earlier->header.discarded : 0);
 }
 
-static void add_at_an_end(const struct nd_repair_ctx *ctx, struct nd_worked_stream *stream,
+static void add_at_an_end(const struct nd_repair_ctx *ctx, struct nd_repair_stream *stream,
 			  const struct nd_found_packet *packet, bool is_last)
 {
 	struct position earlier, later;
@@ -232,7 +232,7 @@ static void add_at_an_end(const struct nd_repair_ctx *ctx, struct nd_worked_stre
 
 /* An unfinished packet has no count of discarded events yet, and readers take a count that goes
  * down for a huge loss. */
-static void carry_discarded(const struct nd_worked_stream *stream)
+static void carry_discarded(const struct nd_repair_stream *stream)
 {
 	uint64_t discarded = 0;
 
@@ -244,7 +244,7 @@ static void carry_discarded(const struct nd_worked_stream *stream)
 		}
 }
 
-void nd_splice_ring(const struct nd_repair_ctx *ctx, struct nd_worked_stream *stream,
+void nd_splice_ring(const struct nd_repair_ctx *ctx, struct nd_repair_stream *stream,
 		    const nd_found_packets *ring)
 {
 	ND_CLEANUP(nd_freep) bool *placed = nd_allocated(calloc(ring->count + 1, sizeof(*placed)));

@@ -3,7 +3,6 @@
 
 #include "common/cleanup.h"
 #include "consumerd/tools/recover/repair/change.h"
-#include "consumerd/tools/recover/repair/index.h"
 #include "consumerd/tools/recover/survey/scan.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/survey/names.h"
@@ -14,19 +13,19 @@
 
 struct listing {
 	const struct nd_repair_ctx *ctx;
-	nd_worked_streams *streams; /* at first, those with a mark or a ring */
-	ND_LIST(struct nd_worked_file) files;
+	nd_repair_streams *streams; /* at first, those with a mark or a ring */
+	ND_LIST(struct nd_repair_file) files;
 	nd_names unusable;
 };
 
-void nd_worked_file_init(struct nd_worked_file *file, const struct nd_repair_ctx *ctx,
+void nd_repair_file_init(struct nd_repair_file *file, const struct nd_repair_ctx *ctx,
 			 const char *name)
 {
-	*file = (struct nd_worked_file){.name = nd_allocated(strdup(name)),
+	*file = (struct nd_repair_file){.name = nd_allocated(strdup(name)),
 					.path = nd_path_join(ctx->folder->path, name)};
 }
 
-static void file_deinit(struct nd_worked_file *file)
+static void file_deinit(struct nd_repair_file *file)
 {
 	free(file->name);
 	free(file->path);
@@ -36,10 +35,10 @@ static void file_deinit(struct nd_worked_file *file)
 
 /* For a file with no packet to identify it: the stream whose name is the longest prefix of `name`,
  * followed only by numeric suffixes. */
-static struct nd_worked_stream *find_by_file_name(const nd_worked_streams *streams,
+static struct nd_repair_stream *find_by_file_name(const nd_repair_streams *streams,
 						  const char *name)
 {
-	struct nd_worked_stream *best = NULL;
+	struct nd_repair_stream *best = NULL;
 
 	for (ND_EACH(stream, streams)) {
 		size_t length = strlen(stream->name);
@@ -59,8 +58,8 @@ static int remove_link(const struct nd_repair_ctx *ctx, const struct nd_tree_ent
 	if (nd_index_remove(ctx, entry->name, err) < 0 ||
 	    nd_change_remove(ctx, entry->folder, entry->name, err) < 0)
 		return err->code;
-	nd_recovery_tell(ctx->recovery, entry->path,
-			 "removed the link, as its disk has no such file");
+	nd_recovery_report(ctx->recovery, entry->path,
+			   "removed the link, as its disk has no such file");
 	return 0;
 }
 
@@ -70,7 +69,7 @@ static int scan_entry(struct listing *listing, const struct nd_tree_entry *entry
 	ND_CLEANUP(nd_closep)
 	int fd = nd_stream_file_open(entry->folder, entry->name, O_RDONLY, err);
 	bool crashed = find_by_file_name(listing->streams, entry->name);
-	struct nd_worked_file file;
+	struct nd_repair_file file;
 
 	if (fd == -ENOENT && crashed)
 		return remove_link(listing->ctx, entry, err);
@@ -80,7 +79,7 @@ static int scan_entry(struct listing *listing, const struct nd_tree_entry *entry
 			"its disk has no such file, and nothing tells of a crash; delete the link to do without");
 	if (fd < 0)
 		return fd;
-	nd_worked_file_init(&file, listing->ctx, entry->name);
+	nd_repair_file_init(&file, listing->ctx, entry->name);
 	file.crashed = crashed;
 	if (nd_scan_file(listing->ctx, &file, fd, err) < 0) {
 		file_deinit(&file);
@@ -101,23 +100,23 @@ static int add_entry(const struct nd_tree_entry *entry, void *context, struct nd
 	return 0;
 }
 
-static struct nd_worked_stream *stream_named(nd_worked_streams *streams, const char *name)
+static struct nd_repair_stream *stream_named(nd_repair_streams *streams, const char *name)
 {
 	for (ND_EACH(stream, streams))
 		if (strcmp(stream->name, name) == 0)
 			return stream;
 
-	struct nd_worked_stream *stream = nd_list_add(streams);
+	struct nd_repair_stream *stream = nd_list_add(streams);
 	stream->name = nd_allocated(strdup(name));
 	return stream;
 }
 
-static struct nd_worked_stream *stream_by_file_name(nd_worked_streams *streams, const char *name)
+static struct nd_repair_stream *stream_by_file_name(nd_repair_streams *streams, const char *name)
 {
 	return find_by_file_name(streams, name) ?: stream_named(streams, name);
 }
 
-static void sort_files_with_packets(struct listing *listing, nd_worked_streams *streams)
+static void sort_files_with_packets(struct listing *listing, nd_repair_streams *streams)
 {
 	ND_LIST(struct nd_report_file) named = {0};
 
@@ -136,14 +135,14 @@ static void sort_files_with_packets(struct listing *listing, nd_worked_streams *
 
 		snprintf(name, sizeof(name), "%s_%u", each->channel, each->cpu);
 
-		struct nd_worked_stream *stream = stream_named(streams, name);
+		struct nd_repair_stream *stream = stream_named(streams, name);
 		*nd_list_add(&stream->files) = listing->files.items[each->sequence];
 		free(each->channel);
 	}
 	free(named.items);
 }
 
-int nd_streams_gather(const struct nd_repair_ctx *ctx, nd_worked_streams *streams,
+int nd_streams_gather(const struct nd_repair_ctx *ctx, nd_repair_streams *streams,
 		      struct nd_error *err)
 {
 	const struct nd_crashed_folder *folder = ctx->folder;
@@ -160,7 +159,7 @@ int nd_streams_gather(const struct nd_repair_ctx *ctx, nd_worked_streams *stream
 	sort_files_with_packets(&listing, streams);
 	for (ND_EACH(file, &listing.files))
 		if (file->packets.count == 0) {
-			struct nd_worked_stream *stream = stream_by_file_name(streams, file->name);
+			struct nd_repair_stream *stream = stream_by_file_name(streams, file->name);
 
 			*nd_list_add(&stream->files) = *file;
 		}
@@ -176,7 +175,7 @@ int nd_streams_gather(const struct nd_repair_ctx *ctx, nd_worked_streams *stream
 	return r;
 }
 
-void nd_streams_deinit(nd_worked_streams *streams)
+void nd_streams_deinit(nd_repair_streams *streams)
 {
 	for (ND_EACH(stream, streams)) {
 		for (ND_EACH(file, &stream->files))
@@ -185,19 +184,19 @@ void nd_streams_deinit(nd_worked_streams *streams)
 		free(stream->name);
 	}
 	free(streams->items);
-	*streams = (nd_worked_streams){0};
+	*streams = (nd_repair_streams){0};
 }
 
 static int by_first_packet(const void *first, const void *second)
 {
-	const struct nd_worked_file *a = first, *b = second;
+	const struct nd_repair_file *a = first, *b = second;
 
 	if (a->packets.count > 0 && b->packets.count > 0)
 		return nd_by_sequence(a->packets.items, b->packets.items);
 	return ND_COMPARE(b->packets.count, a->packets.count) ?: strverscmp(a->name, b->name);
 }
 
-void nd_stream_sort_files(struct nd_worked_stream *stream)
+void nd_stream_sort_files(struct nd_repair_stream *stream)
 {
 	nd_list_sort(&stream->files, by_first_packet);
 }

@@ -72,8 +72,10 @@ static int copy_packet(struct nd_judge *judge, int file, const struct nd_found_p
 static int try_packets(struct nd_judge *judge, int file, const struct nd_found_packet *packets,
 		       size_t count, struct nd_error *err)
 {
-	struct nd_decode_request request = {
-		.count = count, .is_open = count > 0 && packets->open, .stop_event = PLACEHOLDER};
+	struct nd_decode_request request = {.count = count,
+					    .in_order = true,
+					    .is_open = count > 0 && packets->open,
+					    .stop_event = PLACEHOLDER};
 	struct nd_decoding result;
 	uint64_t end = 0;
 

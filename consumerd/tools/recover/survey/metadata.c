@@ -123,6 +123,6 @@ int nd_metadata_repair(const struct nd_repair_ctx *ctx, const struct nd_metadata
 		return r;
 
 	ND_CLEANUP(nd_freep) char *path = nd_path_join(ctx->folder->path, ND_METADATA_FILE);
-	nd_recovery_tell(ctx->recovery, path, "%s", done);
+	nd_recovery_report(ctx->recovery, path, "%s", done);
 	return 0;
 }

@@ -3,8 +3,8 @@
  * and perhaps a folder of rings. */
 #pragma once
 
+#include "common/list.h"
 #include "consumerd/tools/recover/files.h"
-#include "consumerd/tools/recover/names.h"
 #include "consumerd/tools/recover/survey/found_packet.h"
 #include "consumerd/tools/recover/survey/place.h"
 

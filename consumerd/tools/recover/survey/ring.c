@@ -9,25 +9,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct __attribute__((packed)) crash_header {
-	uint8_t magic[16];
-	uint64_t file_size;
-	uint16_t byte_order, major, minor;
-	uint8_t word_size, tracer;
-	uint32_t produced_at, consumed_at;
-	uint32_t hot_at, sequence_within_hot;
-	uint32_t ids_at, id_within_entry;
-	uint32_t table_at, descriptor_within_entry;
-	uint32_t data_within_descriptor;
-	uint32_t content_size_at, packet_size_at;
-	uint8_t widths[8];
-	uint32_t hot_stride, id_stride, table_stride;
-	uint64_t capacity, packet_size, packet_count;
-	uint32_t mode;
-};
-
-_Static_assert(sizeof(struct crash_header) == 124, "the crash header");
-
 enum {
 	BYTE_ORDER_MARK = 0x1234,
 	MODE_OVERWRITE = 0,
@@ -40,7 +21,7 @@ static const uint8_t magic[16] = {0x17, 0x7B, 0xF1, 0x77, 0xBF, 0x17, 0x7B, 0xF1
 struct reader {
 	int fd;
 	uint64_t file_size;
-	struct crash_header layout;
+	struct nd_crash_header layout;
 	uint64_t consumed, produced;
 };
 
@@ -65,7 +46,7 @@ bool nd_is_ring(int fd)
 
 static int open_reader(struct reader *reader, int fd, struct nd_error *err)
 {
-	const struct crash_header *layout = &reader->layout;
+	const struct nd_crash_header *layout = &reader->layout;
 	struct stat status;
 
 	*reader = (struct reader){.fd = fd};
@@ -102,7 +83,7 @@ static bool is_known_layout(const struct reader *reader)
 
 static uint64_t descriptor_of(const struct reader *reader, uint64_t buffer)
 {
-	const struct crash_header *layout = &reader->layout;
+	const struct nd_crash_header *layout = &reader->layout;
 
 	return word_at(reader, layout->table_at + buffer * layout->table_stride +
 				       layout->descriptor_within_entry);
@@ -122,7 +103,7 @@ static uint64_t read_header(const struct reader *reader, uint64_t buffer,
 	return header->magic == ND_PACKET_MAGIC ? data : 0;
 }
 
-int nd_left_ring_identify(int fd, struct nd_packet_header *header, struct nd_error *err)
+int nd_crashed_ring_identify(int fd, struct nd_packet_header *header, struct nd_error *err)
 {
 	struct reader reader;
 
@@ -137,7 +118,7 @@ int nd_left_ring_identify(int fd, struct nd_packet_header *header, struct nd_err
 /* In overwrite mode, the packet that was being stored lies outside its slot. */
 static bool is_in_slot(const struct reader *reader, uint64_t buffer, uint64_t sequence)
 {
-	const struct crash_header *layout = &reader->layout;
+	const struct nd_crash_header *layout = &reader->layout;
 	uint64_t slot = sequence % layout->packet_count;
 
 	if (layout->mode != MODE_OVERWRITE)
@@ -149,7 +130,7 @@ static bool is_in_slot(const struct reader *reader, uint64_t buffer, uint64_t se
 /* How many of the packet's bytes are committed, according to one of its slot's counters. */
 static uint64_t committed(const struct reader *reader, uint64_t sequence, uint64_t within_hot)
 {
-	const struct crash_header *layout = &reader->layout;
+	const struct nd_crash_header *layout = &reader->layout;
 	uint64_t slot = sequence % layout->packet_count, lap = sequence / layout->packet_count;
 
 	return word_at(reader, layout->hot_at + slot * layout->hot_stride + within_hot) -
@@ -193,10 +174,10 @@ static bool end_open_packet(const struct reader *reader, uint64_t buffer,
 	return true;
 }
 
-static void add_buffer(struct nd_left_ring *ring, const struct reader *reader, uint64_t buffer,
+static void add_buffer(struct nd_crashed_ring *ring, const struct reader *reader, uint64_t buffer,
 		       const uuid_t uuid)
 {
-	const struct crash_header *layout = &reader->layout;
+	const struct nd_crash_header *layout = &reader->layout;
 	struct nd_found_packet packet = {0};
 	struct nd_error ignored;
 	uint64_t data = read_header(reader, buffer, &packet.header);
@@ -235,7 +216,7 @@ static void drop_repeats(nd_found_packets *packets)
 			packets->items[packets->count++] = packets->items[i];
 }
 
-static void count_discarded(struct nd_left_ring *ring, const struct reader *reader)
+static void count_discarded(struct nd_crashed_ring *ring, const struct reader *reader)
 {
 	struct nd_found_packet *last = nd_last_packet(&ring->packets);
 	uint64_t total = 0;
@@ -259,11 +240,12 @@ static void count_discarded(struct nd_left_ring *ring, const struct reader *read
 	*nd_list_add(&ring->packets) = empty;
 }
 
-int nd_left_ring_read(struct nd_left_ring *ring, int fd, const uuid_t uuid, struct nd_error *err)
+int nd_crashed_ring_read(struct nd_crashed_ring *ring, int fd, const uuid_t uuid,
+			 struct nd_error *err)
 {
 	struct reader reader;
 
-	*ring = (struct nd_left_ring){0};
+	*ring = (struct nd_crashed_ring){0};
 	if (open_reader(&reader, fd, err) < 0)
 		return err->code;
 	for (uint64_t buffer = 0; buffer < buffer_count(&reader); buffer++)
@@ -281,10 +263,10 @@ int nd_left_ring_read(struct nd_left_ring *ring, int fd, const uuid_t uuid, stru
 	return 0;
 }
 
-void nd_left_ring_deinit(struct nd_left_ring *ring)
+void nd_crashed_ring_deinit(struct nd_crashed_ring *ring)
 {
 	for (ND_EACH(packet, &ring->packets))
 		free(packet->bytes);
 	free(ring->packets.items);
-	*ring = (struct nd_left_ring){0};
+	*ring = (struct nd_crashed_ring){0};
 }

@@ -8,7 +8,7 @@
 
 #include <uuid/uuid.h>
 
-struct nd_left_ring {
+struct nd_crashed_ring {
 	nd_found_packets packets; /* in order; consumed ones too, until they are overwritten */
 	unsigned unreadable;	  /* packets that were begun after the last of them */
 };
@@ -17,9 +17,10 @@ struct nd_left_ring {
 bool nd_is_ring(int fd);
 
 /* The header of one of its packets, for the fields that they all share. */
-int nd_left_ring_identify(int fd, struct nd_packet_header *header, struct nd_error *err);
+int nd_crashed_ring_identify(int fd, struct nd_packet_header *header, struct nd_error *err);
 
 /* Copies its packets of that trace. If events were discarded after the last one, an empty packet
  * follows to count them. Deinitialize it in any case. */
-int nd_left_ring_read(struct nd_left_ring *ring, int fd, const uuid_t uuid, struct nd_error *err);
-void nd_left_ring_deinit(struct nd_left_ring *ring);
+int nd_crashed_ring_read(struct nd_crashed_ring *ring, int fd, const uuid_t uuid,
+			 struct nd_error *err);
+void nd_crashed_ring_deinit(struct nd_crashed_ring *ring);

@@ -57,7 +57,7 @@ static int add_ring(const struct nd_tree_entry *entry, void *context, struct nd_
 	if (!nd_is_ring(fd))
 		return 0;
 	nd_names_add(&candidate->rings->rings, entry->name);
-	if (!candidate->identified && nd_left_ring_identify(fd, &header, err) == 0) {
+	if (!candidate->identified && nd_crashed_ring_identify(fd, &header, err) == 0) {
 		uuid_copy(candidate->uuid, header.trace_uuid);
 		candidate->identified = true;
 	}
@@ -234,8 +234,8 @@ static int make_last_chunk(const struct search *search, const struct candidate *
 	int r = dry_run ? nd_recovery_enter(search->recovery, path, note_place, &new, err)
 			: nd_recovery_enter(search->recovery, top, make_folder, &new, err);
 	if (dry_run && r == -ENOENT) {
-		nd_recovery_tell(search->recovery, path, "made it from the rings in %s",
-				 candidate->rings->path);
+		nd_recovery_report(search->recovery, path, "made it from the rings in %s",
+				   candidate->rings->path);
 		search->recovery->traces++;
 		return 0;
 	}
@@ -303,7 +303,7 @@ void nd_search_rings(struct nd_recovery *recovery, struct nd_trace_set *set)
 		const struct nd_crashed_folder *folder = set->folders.items[i];
 
 		if (!folder->shm_root || folder->refused || nd_is_closed(folder) ||
-		    nd_names_have(&searched, folder->shm_root))
+		    nd_names_find(&searched, folder->shm_root))
 			continue;
 		nd_names_add(&searched, folder->shm_root);
 		search_and_attach(&(struct search){.recovery = recovery,

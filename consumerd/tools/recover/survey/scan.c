@@ -3,7 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/formats/ctf/walk.h"
-#include "consumerd/tools/recover/repair/index.h"
+#include "consumerd/tools/recover/repair/steps.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +15,7 @@
 
 struct scan {
 	const struct nd_repair_ctx *ctx;
-	struct nd_worked_file *file;
+	struct nd_repair_file *file;
 	int fd;
 	bool has_index;
 	nd_index_entries index;
@@ -226,7 +226,7 @@ static void recheck_last_events(struct scan *scan)
 
 static int verify_packets(struct scan *scan, struct nd_error *err)
 {
-	struct nd_worked_file *file = scan->file;
+	struct nd_repair_file *file = scan->file;
 
 	if (!nd_is_closed(scan->ctx->folder))
 		recheck_last_events(scan);
@@ -280,7 +280,7 @@ static size_t longest_increasing(const nd_found_packets *packets, size_t *before
 
 /* A write that hung may have read its sub-buffer after the ring reused it, and so stored a later
  * packet at the wrong offset. */
-static void reject_misplaced(struct nd_worked_file *file)
+static void reject_misplaced(struct nd_repair_file *file)
 {
 	nd_found_packets *packets = &file->packets;
 	size_t first_kept = packets->count;
@@ -309,7 +309,7 @@ static void reject_misplaced(struct nd_worked_file *file)
 
 /* Drops rejected packets that lie in a good packet's padding: they are stale bytes, or a hole that
  * an earlier run closed. */
-static void forget_padding(struct nd_worked_file *file)
+static void forget_padding(struct nd_repair_file *file)
 {
 	size_t count = file->rejected.count, next = 0;
 
@@ -369,7 +369,7 @@ static int check_acknowledged(const struct scan *scan, struct nd_error *err)
 	return 0;
 }
 
-int nd_scan_file(const struct nd_repair_ctx *ctx, struct nd_worked_file *file, int fd,
+int nd_scan_file(const struct nd_repair_ctx *ctx, struct nd_repair_file *file, int fd,
 		 struct nd_error *err)
 {
 	ND_CLEANUP(scan_deinit) struct scan scan = {.ctx = ctx, .file = file, .fd = fd};

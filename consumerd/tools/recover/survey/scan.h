@@ -11,7 +11,7 @@ int nd_scan_first_header(int fd, uint64_t limit, struct nd_packet_header *header
 
 /* Fills in the file's size and both its lists, and sets `crashed` if it finds damage. Fails for a
  * file that is no stream of this trace, or cannot be repaired. */
-int nd_scan_file(const struct nd_repair_ctx *ctx, struct nd_worked_file *file, int fd,
+int nd_scan_file(const struct nd_repair_ctx *ctx, struct nd_repair_file *file, int fd,
 		 struct nd_error *err);
 
 /* stream_file.c: opening a stream file, which may be a link to a routed one. */

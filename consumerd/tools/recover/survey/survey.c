@@ -5,7 +5,7 @@
 #include "common/file.h"
 #include "consumerd/formats/ctf/index.h"
 #include "consumerd/sinks/file/routing/routed.h"
-#include "consumerd/tools/recover/repair/marks.h"
+#include "consumerd/tools/recover/repair/steps.h"
 #include "consumerd/tools/recover/resumable.h"
 #include "consumerd/tools/recover/survey/metadata.h"
 #include "consumerd/tools/recover/survey/ring.h"

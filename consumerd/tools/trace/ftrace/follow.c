@@ -193,7 +193,7 @@ static int load_description(struct nd_followed *followed, int socket, struct nd_
 	    nd_dat_load_descriptions(&file, &layout, followed->reading->selection,
 				     &followed->formats, err) < 0)
 		return nd_wrap(err, "its description");
-	followed->host = nd_name_set_add(&followed->reading->hosts, layout.host.text);
+	followed->host = nd_names_add_once(&followed->reading->hosts, layout.host.text);
 	followed->task_names = receive_file(socket, err);
 	return followed->task_names ? 0 : err->code;
 }
@@ -221,7 +221,7 @@ int nd_follow_open(struct nd_reading *reading, int socket, uint64_t latency, str
 		sizeof(*follower->message) + MAX(ND_FEED_MAX_PAGE_BYTES, reply.page_size);
 	follower->message = nd_allocated(malloc(follower->message_capacity));
 	follower->followed.begin = MAX(reply.start, reading->selection->begin);
-	nd_name_set_add(&reading->channels, ND_FTRACE_DOMAIN);
+	nd_names_add_once(&reading->channels, ND_FTRACE_DOMAIN);
 	reading->news = follower->feed;
 	nd_merge_add(&reading->merge, &follower->cursor);
 	return 0;

@@ -2,7 +2,6 @@
 #include "consumerd/tools/trace/ftrace/pages.h"
 
 #include "common/units.h"
-#include "consumerd/tools/trace/ftrace/unfinished.h"
 
 #include <errno.h>
 #include <unistd.h>

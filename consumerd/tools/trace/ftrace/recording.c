@@ -4,11 +4,10 @@
 #include "common/cleanup.h"
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/formats/tracefs/event_format.h"
-#include "consumerd/tools/trace/endings.h"
 #include "consumerd/tools/trace/ftrace/descriptions.h"
 #include "consumerd/tools/trace/ftrace/pages.h"
-#include "consumerd/tools/trace/ftrace/unfinished.h"
 #include "consumerd/tools/trace/input.h"
+#include "consumerd/tools/trace/reading.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -237,10 +236,10 @@ static void note_ending(const struct recording *recording, const struct nd_dat_i
 	const char *name = strrchr(recording->path, '/');
 	uint64_t stored_until = 0;
 
-	if (*instance->name.text || nd_name_set_find(&reading->chunks, folder) ||
+	if (*instance->name.text || nd_names_find(&reading->chunks, folder) ||
 	    !(recording->is_unfinished || nd_dat_is_file(name ? name + 1 : recording->path)))
 		return;
-	nd_name_set_add(&reading->chunks, folder);
+	nd_names_add_once(&reading->chunks, folder);
 	for (ND_EACH(cpu, &instance->cpus)) {
 		uint64_t last = recording->is_unfinished ? ticks_at(&recording->file, cpu,
 								    cpu->data.size - cpu->page_size)
@@ -263,7 +262,7 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 	const char *host = recording->layout.host.text;
 	const char *channel = *instance->name.text ? instance->name.text : ND_FTRACE_DOMAIN;
 
-	nd_name_set_add(&reading->channels, channel);
+	nd_names_add_once(&reading->channels, channel);
 	if (!nd_selection_has_channel(reading->selection, channel))
 		return;
 
@@ -324,7 +323,7 @@ void nd_recording_open(struct nd_reading *reading, const char *path, const struc
 	if (read_layout(recording, &err) < 0)
 		nd_reading_add_fault(reading, path, &err);
 	if (*recording->layout.host.text)
-		nd_name_set_add(&reading->hosts, recording->layout.host.text);
+		nd_names_add_once(&reading->hosts, recording->layout.host.text);
 	for (ND_EACH(instance, &recording->layout.instances))
 		add_instance(recording, instance, clocks);
 	nd_input_closep(&recording->file.stream);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/ftrace/unfinished.h"
+#include "consumerd/tools/trace/ftrace/pages.h"
 
 #include "common/cleanup.h"
 #include "consumerd/formats/dat/names.h"

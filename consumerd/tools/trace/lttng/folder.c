@@ -4,8 +4,8 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "consumerd/formats/ctf/metadata.h"
-#include "consumerd/tools/trace/endings.h"
 #include "consumerd/tools/trace/input.h"
+#include "consumerd/tools/trace/reading.h"
 #include "consumerd/tools/trace/survey/names.h"
 
 #include <dirent.h>
@@ -82,7 +82,7 @@ static void measure_files(struct nd_lttng_folder *folder, struct nd_reading *rea
 		const struct nd_report_file *file = &folder->files.items[i];
 		struct nd_whole_part *whole = &folder->whole[i];
 
-		nd_name_set_add(&reading->channels, file->channel);
+		nd_names_add_once(&reading->channels, file->channel);
 		whole->selected = nd_selection_has_channel(reading->selection, file->channel) &&
 				  nd_selection_has_cpu(reading->selection, file->cpu);
 		nd_whole_part_measure(whole, file, 0, whole->selected ? reading : NULL);

@@ -99,7 +99,7 @@ static void name_channel(struct port_cursor *port, const bt_stream *stream, uint
 	char *end = strrchr(port->channel, '_');
 	if (end && strcmp(end, suffix) == 0)
 		*end = '\0';
-	nd_name_set_add(&port->source->reading->channels, port->channel);
+	nd_names_add_once(&port->source->reading->channels, port->channel);
 }
 
 static enum nd_step step(struct nd_cursor *cursor)

@@ -263,10 +263,10 @@ static struct stream_cursor *stream_of(stream_cursors *streams, struct trace *tr
 		.cursor.step = step,
 		.cursor.free = free_cursor,
 		.cursor.event = {.time = UINT64_MAX,
-				 .host = nd_name_set_add(&trace->reading->hosts,
-							 file->folder->metadata.host),
-				 .channel =
-					 nd_name_set_add(&trace->reading->channels, file->channel),
+				 .host = nd_names_add_once(&trace->reading->hosts,
+							   file->folder->metadata.host),
+				 .channel = nd_names_add_once(&trace->reading->channels,
+							      file->channel),
 				 .cpu = file->cpu},
 		.trace = trace,
 		.stream_class = file->stream_class,
@@ -313,7 +313,7 @@ static bool belongs_to(const struct trace *trace, const struct nd_lttng_folder *
 static void learn_origin(struct nd_reading *reading, const struct nd_lttng_folder *folder,
 			 struct nd_clocks *clocks)
 {
-	const char *host = nd_name_set_add(&reading->hosts, folder->base.metadata.host);
+	const char *host = nd_names_add_once(&reading->hosts, folder->base.metadata.host);
 
 	clocks->has_dates = true;
 	if (folder->base.metadata.monotonic)

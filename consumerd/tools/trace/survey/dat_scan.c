@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/trace/survey/dat_scan.h"
+#include "consumerd/tools/trace/survey/recording.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"
@@ -8,7 +8,6 @@
 #include "consumerd/tools/trace/ftrace/descriptions.h"
 #include "consumerd/tools/trace/ftrace/pages.h"
 #include "consumerd/tools/trace/input.h"
-#include "consumerd/tools/trace/survey/recording.h"
 
 #include <errno.h>
 #include <inttypes.h>

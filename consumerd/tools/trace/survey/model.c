@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/trace/survey/model.h"
 
-#include "consumerd/tools/trace/survey/dat_scan.h"
+#include "consumerd/tools/trace/survey/recording.h"
 
 #include <string.h>
 
@@ -42,12 +42,10 @@ void nd_report_deinit(struct nd_report *report)
 		free((*folder)->path);
 		free(*folder);
 	}
-	for (ND_EACH(warning, &report->warnings))
-		free(*warning);
 	free(report->channels.items);
 	free(report->files.items);
 	free(report->folders.items);
-	free(report->warnings.items);
+	nd_names_deinit(&report->warnings);
 	free(report->path);
 	*report = (struct nd_report){0};
 }

@@ -176,8 +176,8 @@ struct nd_report {
 	enum nd_ended ended;
 	struct nd_reserve_advice reserve;
 
-	ND_LIST(char *) warnings; /* the first hundred; all are logged */
-	bool incomplete;	  /* something could not be read */
+	nd_names warnings; /* the first hundred; all are logged */
+	bool incomplete;   /* something could not be read */
 	enum nd_report_depth depth;
 };
 

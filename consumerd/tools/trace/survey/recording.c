@@ -8,7 +8,6 @@
 #include "consumerd/formats/dat/table.h"
 #include "consumerd/formats/tracefs/event_format.h"
 #include "consumerd/tools/trace/input.h"
-#include "consumerd/tools/trace/survey/dat_scan.h"
 #include "consumerd/tools/trace/survey/survey.h"
 #include "consumerd/tools/trace/words.h"
 

@@ -3,6 +3,7 @@
  * of them as packets. Their losses are all in the journals. */
 #pragma once
 
+#include "consumerd/tools/trace/survey/packets.h"
 #include "consumerd/tools/trace/survey/survey.h"
 
 enum {
@@ -29,3 +30,18 @@ uint64_t nd_recording_end(const struct nd_report_file *file);
 
 /* Of the sample's events; 0 if it cannot be told. */
 double nd_recording_event_size(const struct nd_report_onset *onset);
+
+/* dat_scan.c: a trace.dat that has no journals: trace-cmd's, or one of ours that was taken out of
+ * its folder. Only its pages tell of losses, so all of it is read, once. */
+
+/* What one CPU's pages held. */
+struct nd_scanned_pages {
+	ND_LIST(struct nd_report_packet) packets; /* stretches of pages */
+	ND_LIST(struct nd_loss) gaps;
+	uint64_t events, event_bytes;
+};
+
+void nd_scanned_pages_free(struct nd_scanned_pages *scanned);
+
+/* Adds each instance as a folder. After a failure, the report has what could be read. */
+int nd_dat_scan(struct nd_report *report, const char *path, struct nd_error *err);

@@ -7,7 +7,6 @@
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/tools/trace/find.h"
 #include "consumerd/tools/trace/input.h"
-#include "consumerd/tools/trace/survey/dat_scan.h"
 #include "consumerd/tools/trace/survey/names.h"
 #include "consumerd/tools/trace/survey/packets.h"
 #include "consumerd/tools/trace/survey/recording.h"

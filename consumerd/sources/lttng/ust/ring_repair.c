@@ -172,4 +172,4 @@ static bool repair(struct nd_ring *ring, const struct nd_unfinished *packet,
 			  false);
 }
 
-const struct nd_mending_ops nd_ust_mending_ops = {.find = find, .copy = copy, .repair = repair};
+const struct nd_repair_ops nd_ust_mending_ops = {.find = find, .copy = copy, .repair = repair};

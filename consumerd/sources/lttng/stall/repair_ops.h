@@ -28,7 +28,7 @@ struct nd_packet_copy {
 	bool intact;		 /* a writer died after the last commit */
 };
 
-struct nd_mending_ops {
+struct nd_repair_ops {
 	/* The oldest from `position` on. It may have been consumed, and still blocks its slot. */
 	bool (*find)(struct nd_ring *ring, uint64_t position, struct nd_unfinished *found);
 
