@@ -198,7 +198,8 @@ int stepper_enter(void **state)
 
 	nd_log_set_level(LOG_CRIT);
 	sem_init(&released, 0, 0);
-	is_test_thread = holding = true;
+	is_test_thread = true;
+	holding = true;
 	clock_time = 1000 * ND_SECOND;
 	frozen = NULL;
 	if (nd_io_sync_new(&io, &err) < 0 || nd_loop_new(&stepper_home, io, &err) < 0)

@@ -22,7 +22,7 @@ struct nd_pairing_event {
 	enum nd_pairing_kind {
 		ND_PAIRING_GAP, /* events were lost before this, so no open pair can be trusted */
 		ND_PAIRING_TO,
-		ND_PAIRING_CANCEL, /* ends a pair without a result (cancels.h) */
+		ND_PAIRING_CANCEL, /* ends a pair without a result (cancels.c) */
 		ND_PAIRING_FROM,
 	} kind;
 };

@@ -98,22 +98,14 @@ static const struct command *command_for(uint32_t kind)
 	return kind < ND_COMMAND_KINDS ? &commands[kind] : &unknown;
 }
 
-static int check_supported(const struct command *command, struct nd_exchange *exchange,
-			   struct nd_error *err)
+static int execute(const struct command *command, struct nd_exchange *exchange,
+		   struct nd_error *err)
 {
-	if (!command->name)
+	if (!command->handle)
 		return nd_reject(err, -EBADMSG, "LTTng " ND_WIRE_SERIES " has no command %u",
 				 exchange->command.kind);
 	if (command->only_for && command->only_for != exchange->connection->setup.domain)
 		return nd_reject(err, -EBADMSG, "it is meant for the other tracer's consumer");
-	return 0;
-}
-
-static int execute(const struct command *command, struct nd_exchange *exchange,
-		   struct nd_error *err)
-{
-	if (check_supported(command, exchange, err) < 0)
-		return err->code;
 	if (command->needs == NO_CHANNEL)
 		return command->handle(exchange, err);
 

@@ -71,8 +71,8 @@ int nd_index_rebuild(const struct nd_repair_ctx *ctx, const struct nd_repair_fil
 
 int nd_index_remove(const struct nd_repair_ctx *ctx, const char *name, struct nd_error *err);
 
-/* marks.c: a stream that was never closed leaves a mark (formats/sidecar/mark.h). After the repair,
- * an ending replaces the mark and records that the stream was cut. */
+/* marks.c: a stream that was never closed leaves a mark (formats/sidecar/ending.h). After the
+ * repair, an ending replaces the mark and records that the stream was cut. */
 
 /* Does nothing unless the entry is a mark. */
 int nd_mark_read(struct nd_crashed_folder *folder, const struct nd_tree_entry *entry,

@@ -44,7 +44,7 @@ struct nd_crashed_folder {
 	bool has_metadata;
 	bool refused;
 
-	/* From its marks (formats/sidecar/mark.h). */
+	/* From its marks (formats/sidecar/ending.h). */
 	ND_LIST(struct nd_marked_stream) unfinished;
 	char *shm_root; /* may be NULL */
 	bool has_chunk;
