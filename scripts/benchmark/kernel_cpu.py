@@ -30,7 +30,8 @@ _FIGURES = [figure for output in _OUTPUTS
 
 def samples(consumers: dict[str, Path], rounds: int) -> Iterator[tuple[str, Readings]]:
     machine = ["--lttng-modules", "--nodes", "1", "--cpus-per-node", str(len(_LOAD.cpus))]
-    for who, *values in guest.run(__name__, machine, rounds, consumers[STOCK], consumers[OURS]):
+    for who, *values in guest.run(__name__, machine, rounds, consumers[STOCK], consumers[OURS],
+                                  seconds_a_round=400):
         yield who, dict(zip(_FIGURES, map(float, values)))
 
 
