@@ -2,6 +2,7 @@
 """The results as a picture: a panel for each figure, a bar for each median, a dot per round."""
 import math
 import statistics
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ def draw(rows: list[Row], folder: Path) -> None:
     """bench.png has the figures with a target, or all if none has one. headline.png is the
     README's, if its figures were measured."""
     _draw_panels([row for row in rows if row.figure.target] or rows, folder / "bench.png")
-    headlines = [row for row in rows if (row.measure, row.figure.name) in _HEADLINES]
+    headlines = [replace(row, figure=replace(row.figure, target=None))
+                 for row in rows if (row.measure, row.figure.name) in _HEADLINES]
     if len(headlines) == len(_HEADLINES):
         _draw_panels(headlines, folder / "headline.png")
 
