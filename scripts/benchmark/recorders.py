@@ -25,7 +25,7 @@ class Recorder:
 
     @property
     def instance(self) -> str:
-        (name,) = instances()
+        (name,) = instances() or instances("theirs")
         return name
 
     def events_read(self) -> int:
@@ -51,7 +51,7 @@ def _has_command(recorder: Process) -> bool:
 def _remove_their_instance() -> bool:
     with suppress(OSError):  # it is busy until its recorders have gone
         (TRACEFS / "instances/theirs").rmdir()
-    return "theirs" not in instances()
+    return not instances("theirs")
 
 
 @contextmanager
