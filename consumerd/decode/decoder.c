@@ -104,7 +104,7 @@ static bool is_named(const bt_message *event, const char *name)
 	const bt_event_class *class =
 		bt_event_borrow_class_const(bt_message_event_borrow_event_const(event));
 
-	return *name && strcmp(bt_event_class_get_name(class) ?: "", name) == 0;
+	return strcmp(bt_event_class_get_name(class) ?: "", name) == 0;
 }
 
 /* Zeros often decode as events, but their times then run past the packet's end. src.ctf.fs accepts
@@ -134,7 +134,8 @@ static int read_packet(struct nd_graph *graph, struct exchange *exchange, uint64
 		if (type != BT_MESSAGE_TYPE_EVENT)
 			continue;
 		events++;
-		result->met_stop_event = is_named(message, exchange->request.stop_event);
+		result->met_stop_event = *exchange->request.stop_event &&
+					 is_named(message, exchange->request.stop_event);
 		if (result->met_stop_event)
 			return nd_reject(&result->error, -EBADMSG, "it has an undeclared event");
 	}

@@ -83,11 +83,12 @@ static void add_folder(struct nd_finder *finder, const struct nd_found_folder *f
 	if (folder->kind == ND_FOLDER_CTF && is_new(search, folder->entry->fts_statp))
 		nd_names_add(&search->folders, folder->path);
 	for (const FTSENT *child = folder->children; child; child = child->fts_link) {
-		ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->path, child->fts_name);
+		if (child->fts_info == FTS_D || !is_visible(finder, child) ||
+		    !is_named_as_recording(child->fts_name))
+			continue;
 
-		if (child->fts_info != FTS_D && is_visible(finder, child) &&
-		    is_named_as_recording(child->fts_name))
-			add_recording(search, path);
+		ND_CLEANUP(nd_freep) char *path = nd_path_join(folder->path, child->fts_name);
+		add_recording(search, path);
 	}
 }
 

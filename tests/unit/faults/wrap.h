@@ -3,14 +3,7 @@
 #pragma once
 
 #include "tests/unit/faults/injector.h"
-
-/* Begins the definition of one, in which REAL(name) is the library's. */
-#define WRAP(type, name, parameters)   \
-	type __real_##name parameters; \
-	type __wrap_##name parameters; \
-	type __wrap_##name parameters
-
-#define REAL(name) __real_##name
+#include "tests/unit/wrap.h"
 
 #define FAILS(name, family, error) (injector_judge(#name, family, error) == VERDICT_FAIL)
 

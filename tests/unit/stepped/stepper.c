@@ -42,7 +42,7 @@ static bool steps_by_hand(void)
 
 WRAP(int, clock_gettime, (clockid_t clock, struct timespec *time))
 {
-	int r = __real_clock_gettime(clock, time);
+	int r = REAL(clock_gettime)(clock, time);
 	uint64_t real = (uint64_t)time->tv_sec * ND_SECOND + (uint64_t)time->tv_nsec;
 
 	if (clock == CLOCK_MONOTONIC)
@@ -57,7 +57,7 @@ WRAP(void, nd_loop_step, (struct nd_loop * loop))
 		loop_count++;
 		sem_wait(&released);
 	} else {
-		__real_nd_loop_step(loop);
+		REAL(nd_loop_step)(loop);
 	}
 }
 
@@ -67,7 +67,7 @@ WRAP(int, nd_thread_start,
 {
 	bool has_loop = strstr(name, "nd-drain") || strstr(name, "nd-link");
 	size_t before = loop_count;
-	int r = __real_nd_thread_start(thread, name, run, argument, err);
+	int r = REAL(nd_thread_start)(thread, name, run, argument, err);
 
 	while (r == 0 && has_loop && loop_count == before)
 		sched_yield();
@@ -78,14 +78,14 @@ WRAP(void, nd_loop_post, (struct nd_loop * loop, struct nd_task *task))
 {
 	if (is_test_thread)
 		had_work = true;
-	__real_nd_loop_post(loop, task);
+	REAL(nd_loop_post)(loop, task);
 }
 
 WRAP(void, nd_loop_ask_turn, (struct nd_loop * loop, struct nd_turn *turn))
 {
 	if (is_test_thread)
 		had_work = true;
-	__real_nd_loop_ask_turn(loop, turn);
+	REAL(nd_loop_ask_turn)(loop, turn);
 }
 
 WRAP(void, nd_loop_call, (struct nd_loop * loop, void (*function)(void *), void *argument))
@@ -93,14 +93,14 @@ WRAP(void, nd_loop_call, (struct nd_loop * loop, void (*function)(void *), void 
 	if (steps_by_hand())
 		function(argument);
 	else
-		__real_nd_loop_call(loop, function, argument);
+		REAL(nd_loop_call)(loop, function, argument);
 }
 
 WRAP(void, nd_disk_queue_run,
      (struct nd_disk_queue * queue, struct nd_job *job, struct nd_loop *home))
 {
 	if (!steps_by_hand()) {
-		__real_nd_disk_queue_run(queue, job, home);
+		REAL(nd_disk_queue_run)(queue, job, home);
 		return;
 	}
 	job->home = home;
@@ -143,8 +143,8 @@ void stepper_settle(void)
 			if (loops[i].stepping || loops[i].loop == frozen)
 				continue;
 			loops[i].stepping = true;
-			__real_nd_loop_ask_turn(loops[i].loop, &stay_awake);
-			__real_nd_loop_step(loops[i].loop);
+			REAL(nd_loop_ask_turn)(loops[i].loop, &stay_awake);
+			REAL(nd_loop_step)(loops[i].loop);
 			loops[i].stepping = false;
 		}
 	}
@@ -184,7 +184,7 @@ void stepper_release(void)
 
 	if (!holding)
 		return;
-	__real_clock_gettime(CLOCK_MONOTONIC, &real);
+	REAL(clock_gettime)(CLOCK_MONOTONIC, &real);
 	clock_time -= (uint64_t)real.tv_sec * ND_SECOND + (uint64_t)real.tv_nsec;
 	holding = false;
 	for (size_t i = 1; i < loop_count; i++)

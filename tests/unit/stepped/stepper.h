@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "consumerd/engine/engine.h"
+#include "tests/unit/wrap.h"
 
 /* Runs real engines on the test's thread alone, under a clock that only the test moves. Drain and
  * link threads start, and are then held while the test steps their loops. Jobs run at once.
@@ -28,9 +29,3 @@ void stepper_freeze(struct nd_loop *loop);
 
 /* Lets the threads and the clock run by themselves, for calls that wait for a thread to end. */
 void stepper_release(void);
-
-/* Begins the definition of a function that the linker puts in place of `name`. */
-#define WRAP(type, name, parameters)   \
-	type __real_##name parameters; \
-	type __wrap_##name parameters; \
-	type __wrap_##name parameters

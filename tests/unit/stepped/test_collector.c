@@ -112,8 +112,9 @@ static void a_silent_sender_is_refused_after_10_seconds_wherever_it_stops(void *
 	stepper_pass(ND_SECOND);
 	assert_int_equal(collector->connection_count, 0);
 	for (size_t i = 0; i < ND_ARRAY_SIZE(sockets); i++) {
-		assert_non_null(
-			strstr(hear(sockets[i], 0).refusal, "sent next to nothing for 10 s"));
+		const struct replies replies = hear(sockets[i], 0);
+
+		assert_contains(replies.refusal, "sent next to nothing for 10 s");
 		close(sockets[i]);
 	}
 }
