@@ -14,13 +14,19 @@ enum {
 	MAKE_NOTHING = 0
 };
 
+struct nd_path_text nd_fd_path(int fd, const char *name)
+{
+	struct nd_path_text path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d%s%s", fd, *name ? "/" : "", name);
+	return path;
+}
+
 struct nd_path_text nd_directory_path(int directory)
 {
 	struct nd_path_text path;
-	char link[32];
+	ssize_t length = readlink(nd_fd_path(directory, "").text, path.text, sizeof(path.text) - 1);
 
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", directory);
-	ssize_t length = readlink(link, path.text, sizeof(path.text) - 1);
 	path.text[MAX(length, 0)] = '\0';
 	return path;
 }

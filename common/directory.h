@@ -12,6 +12,9 @@ struct nd_path_text {
 	char text[PATH_MAX];
 };
 
+/* Through /proc: the open file, or if `name` is not empty, that entry of the open directory. */
+struct nd_path_text nd_fd_path(int fd, const char *name);
+
 /* Where the directory is at this moment; empty if that is not known. */
 struct nd_path_text nd_directory_path(int directory);
 

@@ -5,6 +5,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 
 int nd_file_open_regular(int folder, const char *name, int access, uint64_t *size,
 			 struct nd_error *err)
@@ -92,4 +94,13 @@ bool nd_file_close_text(FILE *out, char *const *text)
 	bool failed = ferror(out);
 
 	return fclose(out) == 0 && !failed && *text;
+}
+
+void nd_allow_open_files(uint64_t wanted)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = MIN(limit.rlim_max, wanted);
+	setrlimit(RLIMIT_NOFILE, &limit);
 }

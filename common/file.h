@@ -32,3 +32,6 @@ int nd_file_rename_new(int from_folder, const char *from, int to_folder, const c
 
 /* Gives `copy` the owner, permissions and times in `status`. Returns -1 and sets errno, or 0. */
 int nd_file_copy_attributes(int copy, const struct stat *status);
+
+/* Raises the limit on open files to `wanted`, or as far as the hard limit allows. */
+void nd_allow_open_files(uint64_t wanted);

@@ -39,6 +39,9 @@ void *nd_list_grow(void *items, size_t count, size_t item_size);
 /* Returns `memory`, or ends the process if it is NULL. */
 void *nd_allocated(void *memory) __attribute__((returns_nonnull));
 
+/* A list of strings that are kept elsewhere. */
+typedef ND_LIST(const char *) nd_words;
+
 /* A list that owns its strings. */
 typedef ND_LIST(char *) nd_names;
 

@@ -3,7 +3,6 @@
 #include "config/config.h"
 
 #include "common/cleanup.h"
-#include "config/document.h"
 #include "config/keys.h"
 #include "config/value.h"
 
@@ -34,12 +33,7 @@ static int read_version(const struct nd_value *value, void *unused, struct nd_er
 
 static int read_io(const struct nd_value *value, void *field, struct nd_error *err)
 {
-	int choice = nd_value_choice(value, io_mode_names, ND_ARRAY_SIZE(io_mode_names), err);
-
-	if (choice < 0)
-		return choice;
-	*(enum nd_io_mode *)field = (enum nd_io_mode)choice;
-	return 0;
+	return nd_value_read_enum(value, io_mode_names, field, err);
 }
 
 static int read_killed_writers(const struct nd_value *value, void *field, struct nd_error *err)
@@ -48,12 +42,8 @@ static int read_killed_writers(const struct nd_value *value, void *field, struct
 		[ND_KILLED_WRITERS_REPAIR] = "repair",
 		[ND_KILLED_WRITERS_REPORT] = "report",
 	};
-	int choice = nd_value_choice(value, names, ND_ARRAY_SIZE(names), err);
 
-	if (choice < 0)
-		return choice;
-	*(enum nd_killed_writers *)field = (enum nd_killed_writers)choice;
-	return 0;
+	return nd_value_read_enum(value, names, field, err);
 }
 
 static int read_priority(const struct nd_value *value, void *field, struct nd_error *err)

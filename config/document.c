@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "config/document.h"
+#include "config/value.h"
 
 #include "common/cleanup.h"
 #include "common/text.h"

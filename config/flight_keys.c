@@ -37,12 +37,8 @@ static int read_pairing(const struct nd_value *value, void *field, struct nd_err
 		[ND_PAIRING_KERNEL] = "kernel",
 		[ND_PAIRING_NUMADRAIN] = "numadrain",
 	};
-	int choice = nd_value_choice(value, names, ND_ARRAY_SIZE(names), err);
 
-	if (choice < 0)
-		return choice;
-	*(enum nd_pairing *)field = (enum nd_pairing)choice;
-	return 0;
+	return nd_value_read_enum(value, names, field, err);
 }
 
 static int add_trigger(const struct nd_value *value, void *settings, struct nd_error *err)
@@ -100,15 +96,7 @@ static int read_sessions(const struct nd_value *value, void *settings, struct nd
 
 static int read_quota(const struct nd_value *value, void *field, struct nd_error *err)
 {
-	struct nd_config_size size;
-
-	if (nd_value_read_size(value, &size, err) < 0)
-		return err->code;
-	if (size.bytes < ND_MIN_FLIGHT_QUOTA)
-		return nd_value_reject(value, err, "it is under %s",
-				       nd_size_format(ND_MIN_FLIGHT_QUOTA).text);
-	*(uint64_t *)field = size.bytes;
-	return 0;
+	return nd_value_read_bytes(value, ND_MIN_FLIGHT_QUOTA, false, field, err);
 }
 
 static int read_when_full(const struct nd_value *value, void *field, struct nd_error *err)
@@ -117,12 +105,8 @@ static int read_when_full(const struct nd_value *value, void *field, struct nd_e
 		[ND_WHEN_FULL_REFUSE] = "refuse",
 		[ND_WHEN_FULL_DELETE_OLDEST] = "delete_oldest",
 	};
-	int choice = nd_value_choice(value, names, ND_ARRAY_SIZE(names), err);
 
-	if (choice < 0)
-		return choice;
-	*(enum nd_when_full *)field = (enum nd_when_full)choice;
-	return 0;
+	return nd_value_read_enum(value, names, field, err);
 }
 
 static int read_group(const struct nd_value *value, void *field, struct nd_error *err)

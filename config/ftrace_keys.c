@@ -61,15 +61,7 @@ static int read_filters(const struct nd_value *value, void *settings, struct nd_
 
 static int read_limit(const struct nd_value *value, void *field, struct nd_error *err)
 {
-	struct nd_config_size size;
-
-	if (nd_value_read_size(value, &size, err) < 0)
-		return err->code;
-	if (size.bytes > 0 && size.bytes < MIN_CHUNK_SIZE)
-		return nd_value_reject(value, err, "it is under %s",
-				       nd_size_format(MIN_CHUNK_SIZE).text);
-	*(uint64_t *)field = size.bytes;
-	return 0;
+	return nd_value_read_bytes(value, MIN_CHUNK_SIZE, true, field, err);
 }
 
 static int read_rotation(const struct nd_value *value, void *field, struct nd_error *err)

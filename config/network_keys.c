@@ -173,15 +173,7 @@ static int read_compression(const struct nd_value *value, void *field, struct nd
 
 static int read_spool_limit(const struct nd_value *value, void *field, struct nd_error *err)
 {
-	struct nd_config_size size;
-
-	if (nd_value_read_size(value, &size, err) < 0)
-		return err->code;
-	if (size.bytes > 0 && size.bytes < MIN_SPOOL_LIMIT)
-		return nd_value_reject(value, err, "a spool needs at least %s",
-				       nd_size_format(MIN_SPOOL_LIMIT).text);
-	*(uint64_t *)field = size.bytes;
-	return 0;
+	return nd_value_read_bytes(value, MIN_SPOOL_LIMIT, true, field, err);
 }
 
 static int read_spool(const struct nd_value *value, void *field, struct nd_error *err)

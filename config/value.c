@@ -344,3 +344,16 @@ int nd_value_read_size(const struct nd_value *value, void *field, struct nd_erro
 	size->given = true;
 	return 0;
 }
+
+int nd_value_read_bytes(const struct nd_value *value, uint64_t least, bool may_be_zero,
+			uint64_t *bytes, struct nd_error *err)
+{
+	struct nd_config_size size;
+
+	if (nd_value_read_size(value, &size, err) < 0)
+		return err->code;
+	if (size.bytes < least && (size.bytes > 0 || !may_be_zero))
+		return nd_value_reject(value, err, "it is under %s", nd_size_format(least).text);
+	*bytes = size.bytes;
+	return 0;
+}

@@ -3,6 +3,7 @@
  * given its file, line and key. */
 #pragma once
 
+#include "common/error.h"
 #include "config/config.h"
 
 #include <yaml.h>
@@ -39,6 +40,14 @@ bool nd_parse_number(const char *text, unsigned max, unsigned *number);
 int nd_value_choice(const struct nd_value *value, const char *const *names, size_t count,
 		    struct nd_error *err);
 
+/* The same, into a field of an enum type, which a failure spoils. */
+#define nd_value_read_enum(value, names, field, err) \
+	(*(int *)(field) = nd_value_choice(value, names, ND_ARRAY_SIZE(names), err))
+
+/* A size of at least `least`, or else 0 where that means no limit. */
+int nd_value_read_bytes(const struct nd_value *value, uint64_t least, bool may_be_zero,
+			uint64_t *bytes, struct nd_error *err);
+
 /* Calls `visit` for each entry of a mapping. The entry's origin is the line of its key. */
 int nd_value_each_entry(const struct nd_value *value,
 			int (*visit)(const char *key, const struct nd_value *entry, void *context,
@@ -65,3 +74,9 @@ nd_value_reader nd_value_read_size; /* into struct nd_config_size */
 /* These take a list or a single value. */
 nd_value_reader nd_value_read_paths; /* into struct nd_config_paths */
 nd_value_reader nd_value_read_cpus;  /* into struct nd_config_cpus */
+
+/* document.c: from a file to a YAML tree of bounded size. Knows no keys. */
+
+/* Errors start with the path and, where there is one, the line. After success the caller owes
+ * yaml_document_delete. The document has no root if the file holds only comments. */
+int nd_document_load(yaml_document_t *document, const char *path, struct nd_error *err);

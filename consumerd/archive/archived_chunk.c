@@ -29,7 +29,7 @@ struct archived_chunk {
 	char chunk[NAME_MAX + 1];
 	const char *domain;
 
-	enum nd_fate fate;
+	enum nd_close_action action;
 	struct nd_loop *home;
 	struct nd_task inner_finished, queued, *finished;
 	pthread_t enqueuer;
@@ -73,7 +73,7 @@ static int queue_folder(const struct archived_chunk *chunk, const char *path, st
 
 	entry.folder = path;
 	entry.name = name;
-	entry.rotated = chunk->fate == ND_FATE_ROTATED;
+	entry.rotated = chunk->action == ND_CHUNK_ROTATED;
 
 	const struct nd_path_text output = nd_chunk_output(&entry);
 	uname(&machine);
@@ -132,7 +132,7 @@ static void inner_finished(struct nd_task *task)
 	struct archived_chunk *chunk = ND_CONTAINER_OF(task, struct archived_chunk, inner_finished);
 	struct nd_error err;
 
-	if (chunk->fate == ND_FATE_ERASED) {
+	if (chunk->action == ND_CHUNK_ERASED) {
 		finish(chunk);
 	} else if (nd_thread_start(&chunk->enqueuer, "nd-enqueue", run_enqueue, chunk, &err) < 0) {
 		queue_unless_deleted(chunk);
@@ -153,7 +153,7 @@ static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, st
 {
 	struct archived_chunk *chunk = ND_CONTAINER_OF(base, struct archived_chunk, base);
 
-	chunk->fate = end.fate;
+	chunk->action = end.action;
 	chunk->home = home;
 	chunk->finished = finished;
 	chunk->inner->ops->close(chunk->inner, end, home, &chunk->inner_finished);

@@ -2,6 +2,7 @@
 /* numadrain cat: the events of any mix of traces, in time order. */
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/log.h"
 #include "consumerd/cli/cat_options.h"
 #include "consumerd/cli/commands.h"
@@ -13,7 +14,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/resource.h>
 
 /* libbabeltrace2 has no descriptor to wait on. */
@@ -41,17 +41,6 @@ static void catch_signals(void)
 	for (size_t i = 0; i < ND_ARRAY_SIZE(numbers); i++)
 		if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
 			sigaction(numbers[i], &action, NULL);
-}
-
-/* Each stream under way holds a file open, and a large machine has thousands. */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
 }
 
 /* Also notices a reader that leaves while there is nothing to write. */
@@ -146,7 +135,7 @@ static int run(struct nd_cat_options *options)
 
 	if (status != ND_EXIT_DONE)
 		return status;
-	allow_many_files();
+	nd_allow_open_files(RLIM_INFINITY); /* every stream may be open at once */
 	nd_inputs_open(&reading, options->inputs, options->input_count);
 	if (reading.has_ticks && !adapt_to_ticks(options, &reading))
 		return ND_EXIT_USAGE;
@@ -169,16 +158,10 @@ static int run(struct nd_cat_options *options)
 int nd_command_cat(int argc, char **argv)
 {
 	ND_CLEANUP(nd_cat_options_deinit) struct nd_cat_options options;
-	struct nd_error err;
+	int status = nd_cat_options_parse(&options, argc, argv);
 
-	if (nd_cat_options_parse(&options, argc, argv, &err) < 0)
-		return nd_usage_fail("cat", &err);
-	if (options.help) {
-		fputs(nd_cat_help, stdout);
-		return ND_EXIT_DONE;
-	}
-
-	int status = run(&options);
+	if (status == ND_GO_ON)
+		status = run(&options);
 	if (stop_signal)
 		raise(stop_signal);
 	return status;

@@ -11,7 +11,7 @@
 #include <getopt.h>
 #include <string.h>
 
-const char nd_cat_help[] =
+static const char help[] =
 	"Usage: numadrain cat [OPTION]... PATH|URL...\n"
 	"       numadrain cat --follow [-c FILE] [--latency TIME] [OPTION]...\n\n"
 	"Prints the events and gaps of LTTng traces and ftrace recordings, in time order. A PATH is a\n"
@@ -29,32 +29,24 @@ const char nd_cat_help[] =
 	"  -h, --help           print this text\n\n"
 	"Exit status: 0 if everything could be read, whatever the tracer lost; 1 if not.\n";
 
-enum {
-	OPTION_FORMAT = 256,
-	OPTION_CHANNEL,
-	OPTION_CPU,
-	OPTION_BEGIN,
-	OPTION_END,
-	OPTION_LATENCY,
-};
-
 #define MIN_LATENCY (5 * ND_MILLISECOND)
 
-static int parse_format(struct nd_cat_options *options, const char *name, struct nd_error *err)
+static int parse_format(void *format, const char *name, struct nd_error *err)
 {
 	static const struct nd_format *const formats[] = {&nd_format_text, &nd_format_jsonl,
 							  &nd_format_chrome};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(formats); i++)
 		if (strcmp(name, formats[i]->name) == 0) {
-			options->format = formats[i];
+			*(const struct nd_format **)format = formats[i];
 			return 0;
 		}
 	return nd_reject(err, -EINVAL, "--format takes text, jsonl or chrome, not '%s'", name);
 }
 
-static int parse_cpus(struct nd_selection *selection, const char *text, struct nd_error *err)
+static int parse_cpus(void *context, const char *text, struct nd_error *err)
 {
+	struct nd_selection *selection = context;
 	struct nd_cpuset cpus;
 
 	if (nd_cpuset_parse(text, &cpus, err) < 0)
@@ -67,65 +59,35 @@ static int parse_cpus(struct nd_selection *selection, const char *text, struct n
 }
 
 /* By digits, as a double cannot hold a date to the nanosecond. */
-static int parse_time(const char *option, const char *text, struct nd_cat_time *time,
-		      uint64_t *nanoseconds, struct nd_error *err)
+static int parse_time(void *context, const char *text, struct nd_error *err)
 {
+	struct nd_cat_time *time = context;
 	char *rest;
 
-	*time = (struct nd_cat_time){.given = true, .whole = strtoull(text, &rest, 10)};
+	time->whole = strtoull(text, &rest, 10);
+	time->billionths = 0;
 	if (*rest == '.')
 		for (uint64_t unit = ND_SECOND / 10; isdigit((unsigned char)*++rest) && unit;
 		     unit /= 10)
 			time->billionths += (*rest - '0') * unit;
-	*nanoseconds = MIN(time->whole, INT64_MAX / ND_SECOND + 1) * ND_SECOND + time->billionths;
 	if (!isdigit((unsigned char)*text) || *rest || time->whole > INT64_MAX)
 		return nd_reject(err, -EINVAL,
-				 "%s takes seconds with up to nine decimals, not '%s'", option,
-				 text);
+				 "it takes seconds with up to nine decimals, not '%s'", text);
 	return 0;
 }
 
-static int parse_latency(const char *text, uint64_t *latency, struct nd_error *err)
+static uint64_t nanoseconds_of(const struct nd_cat_time *time)
 {
+	return MIN(time->whole, INT64_MAX / ND_SECOND + 1) * ND_SECOND + time->billionths;
+}
+
+static int parse_latency(void *context, const char *text, struct nd_error *err)
+{
+	uint64_t *latency = context;
+
 	if (nd_duration_parse(text, latency, err) < 0)
 		return nd_wrap(err, "--latency");
 	return *latency < MIN_LATENCY ? nd_reject(err, -ERANGE, "--latency is at least 5ms") : 0;
-}
-
-static int parse_option(struct nd_cat_options *options, int option, char **argv,
-			struct nd_error *err)
-{
-	struct nd_selection *selection = &options->selection;
-
-	switch (option) {
-	case 'f':
-		options->follow = true;
-		return 0;
-	case 'c':
-		options->config = optarg;
-		return 0;
-	case OPTION_LATENCY:
-		return parse_latency(optarg, &options->latency, err);
-	case 'h':
-		options->help = true;
-		return 0;
-	case 'e':
-		*nd_list_add(&selection->patterns) = optarg;
-		return 0;
-	case OPTION_CHANNEL:
-		*nd_list_add(&selection->channels) = optarg;
-		return 0;
-	case OPTION_FORMAT:
-		return parse_format(options, optarg, err);
-	case OPTION_CPU:
-		return parse_cpus(selection, optarg, err);
-	case OPTION_BEGIN:
-		return parse_time("--begin", optarg, &options->begin, &selection->begin, err);
-	case OPTION_END:
-		return parse_time("--end", optarg, &options->end, &selection->end, err);
-	default:
-		return nd_usage_reject_option(err, option, argv);
-	}
 }
 
 static int check(const struct nd_cat_options *options, struct nd_error *err)
@@ -150,32 +112,36 @@ static int check(const struct nd_cat_options *options, struct nd_error *err)
 	return 0;
 }
 
-int nd_cat_options_parse(struct nd_cat_options *options, int argc, char **argv,
-			 struct nd_error *err)
+int nd_cat_options_parse(struct nd_cat_options *options, int argc, char **argv)
 {
-	static const struct option known[] = {
-		{"follow", no_argument, NULL, 'f'},
-		{"config", required_argument, NULL, 'c'},
-		{"latency", required_argument, NULL, OPTION_LATENCY},
-		{"format", required_argument, NULL, OPTION_FORMAT},
-		{"channel", required_argument, NULL, OPTION_CHANNEL},
-		{"cpu", required_argument, NULL, OPTION_CPU},
-		{"event", required_argument, NULL, 'e'},
-		{"begin", required_argument, NULL, OPTION_BEGIN},
-		{"end", required_argument, NULL, OPTION_END},
-		{"help", no_argument, NULL, 'h'},
+	struct nd_selection *selection = &options->selection;
+	struct nd_cat_time *begin = &options->begin, *end = &options->end;
+	struct nd_error err;
+	const struct nd_option known[] = {
+		{"follow", 'f', .flag = &options->follow},
+		{"config", 'c', .text = &options->config},
+		{"latency", .take = parse_latency, .context = &options->latency},
+		{"format", .take = parse_format, .context = &options->format},
+		{"channel", .list = &selection->channels},
+		{"cpu", .take = parse_cpus, .context = selection},
+		{"event", 'e', .list = &selection->patterns},
+		{"begin", .take = parse_time, .context = begin, .prefixed = true},
+		{"end", .flag = &end->given, .take = parse_time, .context = end, .prefixed = true},
 		{0},
 	};
 
-	*options = (struct nd_cat_options){.format = &nd_format_text, .selection.end = UINT64_MAX};
-	for (int option; (option = getopt_long(argc, argv, ":fc:e:h", known, NULL)) != -1;)
-		if (parse_option(options, option, argv, err) < 0)
-			return err->code;
+	*options = (struct nd_cat_options){.format = &nd_format_text};
+
+	int status = nd_usage_parse(known, help, NULL, argc, argv);
+	if (status != ND_GO_ON)
+		return status;
+	selection->begin = nanoseconds_of(begin);
+	selection->end = end->given ? nanoseconds_of(end) : UINT64_MAX;
 	options->inputs = argv + optind;
 	options->input_count = argc - optind;
 	for (size_t i = 0; i < options->input_count; i++)
 		options->url_count += nd_input_is_url(options->inputs[i]);
-	return options->help ? 0 : check(options, err);
+	return check(options, &err) < 0 ? nd_usage_fail("cat", &err) : ND_GO_ON;
 }
 
 void nd_cat_options_use_ticks(struct nd_cat_options *options)

@@ -18,14 +18,11 @@ struct nd_cat_options {
 	const struct nd_format *format;
 	const char *config; /* which names the service to follow; may be NULL */
 	uint64_t latency;   /* 0 if not given */
-	bool follow, help;
+	bool follow;
 };
 
-extern const char nd_cat_help[];
-
-/* Deinitialize the options in any case. */
-int nd_cat_options_parse(struct nd_cat_options *options, int argc, char **argv,
-			 struct nd_error *err);
+/* Returns ND_GO_ON or the exit status. Deinitialize the options in any case. */
+int nd_cat_options_parse(struct nd_cat_options *options, int argc, char **argv);
 
 /* Has the selection take --begin and --end as ticks. */
 void nd_cat_options_use_ticks(struct nd_cat_options *options);

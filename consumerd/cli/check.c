@@ -21,17 +21,29 @@ static const char help[] =
 	"  -h, --help         print this text\n\n"
 	"Exit status: 0 if the configuration can be used here, 2 if not.\n";
 
-static int check_network_files(const struct nd_service_settings *settings, struct nd_error *err)
+int nd_check_service(const struct nd_plan *plan, struct nd_error *err)
 {
+	const struct nd_service_settings *settings = &plan->service;
 	char name[ND_HOST_NAME_SIZE];
 
-	if (*settings->relay.to.host && nd_sender_check(&settings->relay, name, err) < 0)
+	if ((*settings->relay.to.host && nd_sender_check(&settings->relay, name, err) < 0) ||
+	    nd_flight_check(&settings->flight, err) < 0)
 		return err->code;
-	if (*settings->archive.to &&
-	    nd_rclone_probe(&(struct nd_rclone){.config = settings->archive.rclone_config}, err) <
-		    0)
+	return *settings->ftrace.events
+		       ? nd_ftrace_check(plan, &settings->ftrace, &settings->flight, err)
+		       : 0;
+}
+
+static int check_all(const struct nd_plan *plan, struct nd_error *err)
+{
+	const struct nd_service_settings *settings = &plan->service;
+	struct nd_rclone rclone = {.config = settings->archive.rclone_config};
+
+	if (*settings->archive.to && nd_rclone_probe(&rclone, err) < 0)
 		return nd_wrap(err, "archive");
-	return *settings->collect.output ? nd_collector_check(&settings->collect, err) : 0;
+	if (*settings->collect.output && nd_collector_check(&settings->collect, err) < 0)
+		return err->code;
+	return nd_check_service(plan, err);
 }
 
 static int print_json(const struct nd_plan *plan)
@@ -62,11 +74,7 @@ int nd_command_check(int argc, char **argv)
 
 	if (status != ND_GO_ON)
 		return status;
-	if (nd_plan_load(&plan, config, &err) < 0 ||
-	    check_network_files(&plan->service, &err) < 0 ||
-	    nd_flight_check(&plan->service.flight, &err) < 0 ||
-	    (*plan->service.ftrace.events &&
-	     nd_ftrace_check(plan, &plan->service.ftrace, &plan->service.flight, &err) < 0))
+	if (nd_plan_load(&plan, config, &err) < 0 || check_all(plan, &err) < 0)
 		return nd_exit_with(ND_EXIT_USAGE, &err);
 	if (json)
 		return print_json(plan);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "common/list.h"
 
 #include <stdbool.h>
 
@@ -26,6 +27,10 @@ int nd_command_recover(int argc, char **argv);
 int nd_command_gather(int argc, char **argv);
 int nd_command_prune(int argc, char **argv);
 
+/* check.c: what `check` and `run` verify beyond the plan. */
+struct nd_plan;
+int nd_check_service(const struct nd_plan *plan, struct nd_error *err);
+
 /* consumer.c: the command line of lttng-consumerd. */
 
 /* True if these arguments are a session daemon's, not a command's. */
@@ -36,14 +41,16 @@ int nd_consumer_main(int argc, char **argv);
 
 /* usage.c */
 
-/* One option of a command. It sets `flag`, or takes a value for `text` or `take`. */
+/* One option of a command. It sets `flag`, and takes a value if it has `text`, `list` or `take`. */
 struct nd_option {
 	const char *name;
 	char letter; /* 0 for none */
 	bool *flag;
 	const char **text;
+	nd_words *list; /* of a repeatable one */
 	int (*take)(void *context, const char *value, struct nd_error *err);
 	void *context;
+	bool prefixed; /* the errors of `take` are to begin with the option's name */
 };
 
 /* Reads options, and --help, up to a zeroed entry. Operands begin at `optind` afterwards. Unless
@@ -51,12 +58,23 @@ struct nd_option {
 int nd_usage_parse(const struct nd_option *options, const char *help, const char *stray_hint,
 		   int argc, char **argv);
 
-/* Describes the fault for which getopt_long returned `option`, ':' or '?'. Its string of short
- * options must start with ':'. Returns -EINVAL. */
-int nd_usage_reject_option(struct nd_error *err, int option, char **argv);
+/* The same where the operands are another command, whose options are not ours. */
+int nd_usage_parse_prefix(const struct nd_option *options, const char *help, int argc, char **argv);
+
+/* For `take`: nanoseconds into a uint64_t, from a millisecond up or from 0. */
+int nd_take_duration(void *result, const char *value, struct nd_error *err);
+int nd_take_fine_duration(void *result, const char *value, struct nd_error *err);
 
 /* Logs `err`, and returns `status`. */
 int nd_exit_with(enum nd_exit_status status, const struct nd_error *err);
 
 /* Logs `err` with a pointer to the command's help. Returns ND_EXIT_USAGE. */
 int nd_usage_fail(const char *command, const struct nd_error *err);
+
+/* record_options.c: the command line of `numadrain record`. */
+
+struct nd_record_options;
+
+/* Returns ND_GO_ON or the exit status. Deinitialize the options in any case. */
+int nd_record_options_parse(struct nd_record_options *options, int argc, char **argv);
+void nd_record_options_deinit(struct nd_record_options *options);

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "common/socket.h"
 #include "consumerd/service/drop_in.h"
 #include "consumerd/sources/lttng/control/handshake.h"
 
@@ -107,7 +108,7 @@ static int run(struct arguments *arguments)
 	struct nd_plan *plan;
 	struct nd_error err;
 
-	ND_CLEANUP(nd_closep) int error_socket = nd_handshake_begin(arguments->error_path, &err);
+	ND_CLEANUP(nd_closep) int error_socket = nd_socket_connect(arguments->error_path, &err);
 	if (error_socket < 0)
 		return nd_exit_with(ND_EXIT_FAILED, &err);
 	if (nd_handshake_check_version(error_socket, &err) < 0)

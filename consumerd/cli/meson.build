@@ -3,7 +3,6 @@ sources += files(
   'cat_options.c',
   'check.c',
   'consumer.c',
-  'flight_options.c',
   'gather.c',
   'prune.c',
   'record.c',

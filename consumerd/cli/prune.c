@@ -33,7 +33,7 @@ static const char help[] =
 struct prune {
 	const char *config;
 	bool deleting, force, yes;
-	ND_LIST(const char *) search_paths;
+	nd_words search_paths;
 
 	struct nd_routed_folders folders;
 	struct nd_links links;
@@ -50,14 +50,6 @@ static void prune_deinit(struct prune *prune)
 	free(prune->search_paths.items);
 	nd_routed_folders_free(&prune->folders);
 	nd_links_deinit(&prune->links);
-}
-
-static int add_search_path(void *context, const char *path, struct nd_error *err)
-{
-	struct prune *prune = context;
-
-	*nd_list_add(&prune->search_paths) = path;
-	return 0;
 }
 
 static int remove_unless_origin(const struct nd_tree_entry *entry, void *context,
@@ -216,12 +208,9 @@ int nd_command_prune(int argc, char **argv)
 	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
 	struct nd_error err;
 	const struct nd_option known[] = {
-		{"config", 'c', .text = &prune.config},
-		{"search", .take = add_search_path, .context = &prune},
-		{"delete", .flag = &prune.deleting},
-		{"force", .flag = &prune.force},
-		{"yes", 'y', .flag = &prune.yes},
-		{0},
+		{"config", 'c', .text = &prune.config}, {"search", .list = &prune.search_paths},
+		{"delete", .flag = &prune.deleting},	{"force", .flag = &prune.force},
+		{"yes", 'y', .flag = &prune.yes},	{0},
 	};
 	int status = nd_usage_parse(known, help, "name a folder with --search", argc, argv);
 

@@ -4,7 +4,6 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
-#include "consumerd/cli/record_options.h"
 #include "consumerd/engine/placement/plan.h"
 #include "consumerd/net/sender/sender.h"
 #include "consumerd/sources/ftrace/instance/machine.h"
@@ -80,15 +79,12 @@ int nd_command_record(int argc, char **argv)
 	struct nd_record_output output = {0};
 	struct nd_peer_text collector = {""};
 	struct nd_error err;
+	int status = nd_record_options_parse(&options, argc, argv);
 
-	if (nd_record_options_parse(&options, argc, argv, &err) < 0)
-		return nd_usage_fail("record", &err);
-	if (options.help) {
-		nd_record_print_help();
-		return ND_EXIT_DONE;
-	}
+	if (status != ND_GO_ON)
+		return status;
 	if (check_configuration(&options, &collector, &err) < 0 ||
-	    (options.pattern_count > 0 && nd_rings_choose(&options.rings, &room, &err) < 0) ||
+	    (options.patterns.count > 0 && nd_rings_choose(&options.rings, &room, &err) < 0) ||
 	    nd_record_output_claim(&output, options.output, &err) < 0)
 		return nd_exit_with(ND_EXIT_USAGE, &err);
 	return record(&options, &output, collector.text, room.cpus);

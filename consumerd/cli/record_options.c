@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/cli/record_options.h"
 
 #include "common/units.h"
 #include "consumerd/cli/commands.h"
+#include "consumerd/tools/record/options.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -14,11 +14,6 @@
 #include <unistd.h>
 
 enum {
-	OPTION_SUBBUF_SIZE = 256,
-	OPTION_NUM_SUBBUF,
-	OPTION_FILTER,
-	OPTION_BUFFER,
-	OPTION_CLOCK,
 	MAX_SUBBUFS = 65536,
 };
 
@@ -49,65 +44,65 @@ static const struct context {
 	{"uts_ns", LTTNG_EVENT_CONTEXT_UTS_NS},
 };
 
-void nd_record_print_help(void)
+static const char help[] =
+	"Usage: numadrain record [OPTION]... -- COMMAND [ARGUMENT]...\n\n"
+	"Records the LTTng-UST events of COMMAND and its children, the whole machine's ftrace\n"
+	"events while it runs, or both. Exits with its status.\n\n"
+	"  -c, --config FILE        the configuration\n"
+	"  -o, --output DIR         a new or empty folder; default ./numadrain-DATE-TIME\n"
+	"  -u, --userspace PATTERN  events, such as 'app:*'; repeatable; default all, without -k\n"
+	"  -t, --context TYPE,...   fields to add to each event; repeatable\n"
+	"      --subbuf-size SIZE   of one sub-buffer, a power of two; default up to 4MiB\n"
+	"      --num-subbuf COUNT   sub-buffers for each CPU, a power of two; default 8\n"
+	"  -k, --kernel PATTERN     ftrace events, such as 'sched:*'; repeatable\n"
+	"      --filter EXPRESSION  for those of the -k before it, such as 'prev_pid == 1'\n"
+	"      --buffer SIZE        of each CPU's ftrace ring; default 4MiB\n"
+	"      --clock NAME         ftrace's; default mono, which is LTTng's\n"
+	"  -h, --help\n\n"
+	"With any of these, it keeps events in memory, and writes a snapshot when something fires:\n"
+	"a trigger, SIGUSR1, or the command, by `numadrain snapshot` or <numadrain/fire.h>.\n\n"
+	"      --flight             with the defaults\n"
+	"      --before TIME        history to keep; default 10s\n"
+	"      --after TIME         to record after a firing; default 1s\n"
+	"      --hold-off TIME      between snapshots; default as --before\n"
+	"      --quota SIZE         for all snapshots; default 16 times the reserves\n"
+	"      --trigger FROM,TO,OVER\n"
+	"                           such as sched:sched_waking.pid,sched:sched_switch.next_pid,5ms\n"
+	"      --trigger-filter EXPRESSION\n"
+	"                           for the FROM events of the --trigger before it\n\n"
+	"Context types:";
+
+static void print_contexts(void)
 {
-	fputs("Usage: numadrain record [OPTION]... -- COMMAND [ARGUMENT]...\n\n"
-	      "Records the LTTng-UST events of COMMAND and its children, the whole machine's ftrace\n"
-	      "events while it runs, or both. Exits with its status.\n\n"
-	      "  -c, --config FILE        the configuration\n"
-	      "  -o, --output DIR         a new or empty folder; default ./numadrain-DATE-TIME\n"
-	      "  -u, --userspace PATTERN  events, such as 'app:*'; repeatable; default all, without -k\n"
-	      "  -t, --context TYPE,...   fields to add to each event; repeatable\n"
-	      "      --subbuf-size SIZE   of one sub-buffer, a power of two; default up to 4MiB\n"
-	      "      --num-subbuf COUNT   sub-buffers for each CPU, a power of two; default 8\n"
-	      "  -k, --kernel PATTERN     ftrace events, such as 'sched:*'; repeatable\n"
-	      "      --filter EXPRESSION  for those of the -k before it, such as 'prev_pid == 1'\n"
-	      "      --buffer SIZE        of each CPU's ftrace ring; default 4MiB\n"
-	      "      --clock NAME         ftrace's; default mono, which is LTTng's\n"
-	      "  -h, --help\n\n"
-	      "With any of these, it keeps events in memory, and writes a snapshot when something fires:\n"
-	      "a trigger, SIGUSR1, or the command, by `numadrain snapshot` or <numadrain/fire.h>.\n\n"
-	      "      --flight             with the defaults\n"
-	      "      --before TIME        history to keep; default 10s\n"
-	      "      --after TIME         to record after a firing; default 1s\n"
-	      "      --hold-off TIME      between snapshots; default as --before\n"
-	      "      --quota SIZE         for all snapshots; default 16 times the reserves\n"
-	      "      --trigger FROM,TO,OVER\n"
-	      "                           such as sched:sched_waking.pid,sched:sched_switch.next_pid,5ms\n"
-	      "      --trigger-filter EXPRESSION\n"
-	      "                           for the FROM events of the --trigger before it\n\n"
-	      "Context types:",
-	      stdout);
 	for (size_t i = 0; i < ND_ARRAY_SIZE(contexts); i++)
 		printf("%s%s", i % 10 ? " " : "\n  ", contexts[i].name);
 	putchar('\n');
 }
 
-static int add_context(struct nd_record_options *options, const char *name, size_t length,
-		       struct nd_error *err)
+static int add_context(uint64_t *chosen, const char *name, size_t length, struct nd_error *err)
 {
 	for (size_t i = 0; i < ND_ARRAY_SIZE(contexts); i++) {
 		if (strncmp(contexts[i].name, name, length) == 0 && !contexts[i].name[length]) {
-			options->contexts |= UINT64_C(1) << contexts[i].type;
+			*chosen |= UINT64_C(1) << contexts[i].type;
 			return 0;
 		}
 	}
 	return nd_reject(err, -EINVAL, "unknown context type '%.*s'", (int)length, name);
 }
 
-static int add_contexts(struct nd_record_options *options, const char *list, struct nd_error *err)
+static int add_contexts(void *chosen, const char *list, struct nd_error *err)
 {
 	do {
 		size_t length = strcspn(list, ",");
 
-		if (add_context(options, list, length, err) < 0)
+		if (add_context(chosen, list, length, err) < 0)
 			return err->code;
 		list += length;
 	} while (*list++);
 	return 0;
 }
 
-static int add_pattern(struct nd_record_options *options, const char *pattern, struct nd_error *err)
+static int check_pattern(void *unused, const char *pattern, struct nd_error *err)
 {
 	if (!*pattern || strlen(pattern) >= LTTNG_SYMBOL_NAME_LEN)
 		return nd_reject(err, -EINVAL, "an event pattern has 1 to %d characters",
@@ -116,7 +111,6 @@ static int add_pattern(struct nd_record_options *options, const char *pattern, s
 	if (strchr(pattern, ','))
 		return nd_reject(err, -EINVAL, "'%s' is a list: give -u once for each pattern",
 				 pattern);
-	options->patterns[options->pattern_count++] = pattern;
 	return 0;
 }
 
@@ -125,52 +119,106 @@ static bool is_power_of_two_within(uint64_t value, uint64_t low, uint64_t high)
 	return value >= low && value <= high && (value & (value - 1)) == 0;
 }
 
-static int parse_subbuf_size(const char *text, uint64_t *size, struct nd_error *err)
+static int parse_subbuf_size(void *result, const char *text, struct nd_error *err)
 {
-	uint64_t page = (uint64_t)getpagesize();
+	uint64_t *size = result, page = (uint64_t)getpagesize();
 
 	if (nd_size_parse(text, size, err) < 0)
-		return nd_wrap(err, "--subbuf-size");
+		return err->code;
 	if (!is_power_of_two_within(*size, page, MAX_SUBBUF_SIZE))
-		return nd_reject(err, -EINVAL,
-				 "--subbuf-size: '%s' is not a power of two from %s to %s", text,
+		return nd_reject(err, -EINVAL, "'%s' is not a power of two from %s to %s", text,
 				 nd_size_format(page).text, nd_size_format(MAX_SUBBUF_SIZE).text);
 	return 0;
 }
 
-static int parse_subbuf_count(const char *text, uint64_t *count, struct nd_error *err)
+static int parse_subbuf_count(void *result, const char *text, struct nd_error *err)
 {
+	uint64_t *count = result;
 	char *end;
 
 	*count = strtoull(text, &end, 10);
 	if (!isdigit((unsigned char)*text) || *end ||
 	    !is_power_of_two_within(*count, ND_MIN_SUBBUFS, MAX_SUBBUFS))
-		return nd_reject(err, -EINVAL,
-				 "--num-subbuf: '%s' is not a power of two from %d to %d", text,
+		return nd_reject(err, -EINVAL, "'%s' is not a power of two from %d to %d", text,
 				 ND_MIN_SUBBUFS, MAX_SUBBUFS);
 	return 0;
 }
 
-static int apply_kernel_option(struct nd_record_options *options, int option, struct nd_error *err)
+static int set_buffer(void *ftrace, const char *text, struct nd_error *err)
 {
-	struct nd_ftrace_settings *ftrace = &options->ftrace;
-
-	options->has_ftrace_options = true;
-	if (option == OPTION_BUFFER)
-		return nd_ftrace_set_buffer(ftrace, optarg, err) < 0 ? nd_wrap(err, "--buffer") : 0;
-	if (option == OPTION_CLOCK)
-		return nd_ftrace_set_clock(ftrace, optarg, err) < 0 ? nd_wrap(err, "--clock") : 0;
-	if (option == 'k') {
-		options->last_kernel_events = optarg;
-		return nd_ftrace_add_events(ftrace, optarg, err);
-	}
-	if (!options->last_kernel_events)
-		return nd_reject(err, -EINVAL, "--filter comes after the -k that it is for");
-	return nd_ftrace_add_filter(ftrace, options->last_kernel_events, optarg, err);
+	return nd_ftrace_set_buffer(ftrace, text, err);
 }
 
-static int check_domains(struct nd_record_options *options, struct nd_error *err)
+static int set_clock(void *ftrace, const char *text, struct nd_error *err)
 {
+	return nd_ftrace_set_clock(ftrace, text, err);
+}
+
+static int add_events(void *ftrace, const char *text, struct nd_error *err)
+{
+	return nd_ftrace_add_events(ftrace, text, err);
+}
+
+static int add_filter(void *context, const char *text, struct nd_error *err)
+{
+	struct nd_record_options *options = context;
+
+	if (!options->last_kernel_events)
+		return nd_reject(err, -EINVAL, "--filter comes after the -k that it is for");
+	return nd_ftrace_add_filter(&options->ftrace, options->last_kernel_events, text, err);
+}
+
+static int add_trigger(void *context, const char *text, struct nd_error *err)
+{
+	struct nd_flight_settings *flight = context;
+	struct nd_trigger_settings *trigger = nd_flight_add_trigger(flight, err);
+	char *over = strndupa(text, sizeof(*trigger));
+	const char *from = strsep(&over, ","), *to = strsep(&over, ",");
+
+	if (!trigger)
+		return err->code;
+	if (!over)
+		return nd_reject(err, -EINVAL,
+				 "expected FROM,TO,OVER, such as "
+				 "sched:sched_waking.pid,sched:sched_switch.next_pid,5ms");
+	if (nd_trigger_set_end(&trigger->from, from, err) < 0 ||
+	    nd_trigger_set_end(&trigger->to, to, err) < 0 ||
+	    nd_fine_duration_parse(over, &trigger->over, err) < 0)
+		return err->code;
+	return trigger->over > 0 ? 0 : nd_reject(err, -EINVAL, "its limit must be above 0");
+}
+
+static int add_trigger_filter(void *context, const char *text, struct nd_error *err)
+{
+	struct nd_flight_settings *flight = context;
+
+	if (flight->trigger_count == 0)
+		return nd_reject(err, -EINVAL, "it comes after the --trigger that it is for");
+
+	struct nd_trigger_end *from = &flight->triggers[flight->trigger_count - 1].from;
+	if (*from->filter)
+		return nd_reject(err, -EINVAL, "a trigger has one; join them with && or ||");
+	return nd_trigger_set_filter(from, text, err);
+}
+
+static int set_quota(void *context, const char *text, struct nd_error *err)
+{
+	struct nd_flight_settings *flight = context;
+
+	if (nd_size_parse(text, &flight->quota, err) < 0)
+		return err->code;
+	if (flight->quota < ND_MIN_FLIGHT_QUOTA)
+		return nd_reject(err, -ERANGE, "it is under %s",
+				 nd_size_format(ND_MIN_FLIGHT_QUOTA).text);
+	return 0;
+}
+
+static int check(struct nd_record_options *options, bool has_ftrace_options, struct nd_error *err)
+{
+	if (!options->command[0])
+		return nd_reject(err, -EINVAL, "no command to record");
+	if (options->output && !*options->output)
+		return nd_reject(err, -EINVAL, "the output folder's name is empty");
 	if (nd_flight_is_on(&options->flight) &&
 	    strcmp(options->ftrace.clock, ND_FTRACE_DEFAULT_CLOCK) != 0)
 		return nd_reject(err, -EINVAL, "snapshots are timed by the clock mono");
@@ -178,97 +226,70 @@ static int check_domains(struct nd_record_options *options, struct nd_error *err
 		return err->code;
 
 	bool has_kernel = *options->ftrace.events;
-	if (!has_kernel && options->has_ftrace_options)
+	if (!has_kernel && has_ftrace_options)
 		return nd_reject(err, -EINVAL, "--buffer and --clock are for ftrace, and need -k");
-	if (!has_kernel && options->pattern_count == 0)
-		options->patterns[options->pattern_count++] = "*";
-	if (options->pattern_count == 0 &&
+	if (!has_kernel && options->patterns.count == 0)
+		*nd_list_add(&options->patterns) = "*";
+	if (options->patterns.count == 0 &&
 	    (options->contexts || options->rings.subbuf_size || options->rings.subbuf_count))
 		return nd_reject(
 			err, -EINVAL,
 			"-t, --subbuf-size and --num-subbuf are for LTTng-UST, and need -u beside -k");
-	if (options->pattern_count > 0 &&
+	if (options->patterns.count > 0 &&
 	    strcmp(options->ftrace.clock, ND_FTRACE_DEFAULT_CLOCK) != 0)
 		return nd_reject(err, -EINVAL, "with -u, the clock must be LTTng's, which is mono");
-	if (options->pattern_count > 0 && has_kernel && getenv("LTTNG_UST_CLOCK_PLUGIN"))
+	if (options->patterns.count > 0 && has_kernel && getenv("LTTNG_UST_CLOCK_PLUGIN"))
 		return nd_reject(err, -EINVAL,
 				 "LTTNG_UST_CLOCK_PLUGIN would put -u and -k on different clocks");
 	return 0;
 }
 
-static int apply_option(struct nd_record_options *options, int option, char **argv,
-			struct nd_error *err)
+int nd_record_options_parse(struct nd_record_options *options, int argc, char **argv)
 {
-	switch (option) {
-	case 'c':
-		options->config = optarg;
-		return 0;
-	case 'o':
-		options->output = optarg;
-		return *optarg ? 0 : nd_reject(err, -EINVAL, "the output folder's name is empty");
-	case 'u':
-		return add_pattern(options, optarg, err);
-	case 'k':
-	case OPTION_FILTER:
-	case OPTION_BUFFER:
-	case OPTION_CLOCK:
-		return apply_kernel_option(options, option, err);
-	case ND_OPTION_FLIGHT ... ND_OPTION_TRIGGER_FILTER:
-		return nd_flight_option_apply(&options->flight, option, optarg, err);
-	case 't':
-		return add_contexts(options, optarg, err);
-	case OPTION_SUBBUF_SIZE:
-		return parse_subbuf_size(optarg, &options->rings.subbuf_size, err);
-	case OPTION_NUM_SUBBUF:
-		return parse_subbuf_count(optarg, &options->rings.subbuf_count, err);
-	case 'h':
-		options->help = true;
-		return 0;
-	default:
-		return nd_usage_reject_option(err, option, argv);
-	}
-}
-
-int nd_record_options_parse(struct nd_record_options *options, int argc, char **argv,
-			    struct nd_error *err)
-{
-	static const struct option known[] = {
-		{"config", required_argument, NULL, 'c'},
-		{"output", required_argument, NULL, 'o'},
-		{"userspace", required_argument, NULL, 'u'},
-		{"context", required_argument, NULL, 't'},
-		{"subbuf-size", required_argument, NULL, OPTION_SUBBUF_SIZE},
-		{"num-subbuf", required_argument, NULL, OPTION_NUM_SUBBUF},
-		{"kernel", required_argument, NULL, 'k'},
-		{"filter", required_argument, NULL, OPTION_FILTER},
-		{"buffer", required_argument, NULL, OPTION_BUFFER},
-		{"clock", required_argument, NULL, OPTION_CLOCK},
-		{"flight", no_argument, NULL, ND_OPTION_FLIGHT},
-		{"before", required_argument, NULL, ND_OPTION_BEFORE},
-		{"after", required_argument, NULL, ND_OPTION_AFTER},
-		{"hold-off", required_argument, NULL, ND_OPTION_HOLD_OFF},
-		{"quota", required_argument, NULL, ND_OPTION_QUOTA},
-		{"trigger", required_argument, NULL, ND_OPTION_TRIGGER},
-		{"trigger-filter", required_argument, NULL, ND_OPTION_TRIGGER_FILTER},
-		{"help", no_argument, NULL, 'h'},
+	struct nd_flight_settings *flight = &options->flight;
+	struct nd_ftrace_settings *ftrace = &options->ftrace;
+	struct nd_rings *rings = &options->rings;
+	bool is_flight = false, has_ftrace_options = false;
+	struct nd_error err;
+	const struct nd_option known[] = {
+		{"config", 'c', .text = &options->config},
+		{"output", 'o', .text = &options->output},
+		{"userspace", 'u', .list = &options->patterns, .take = check_pattern},
+		{"context", 't', .take = add_contexts, &options->contexts},
+		{"subbuf-size", .take = parse_subbuf_size, &rings->subbuf_size, .prefixed = true},
+		{"num-subbuf", .take = parse_subbuf_count, &rings->subbuf_count, .prefixed = true},
+		{"kernel", 'k', .text = &options->last_kernel_events, .take = add_events, ftrace},
+		{"filter", .take = add_filter, options},
+		{"buffer", .flag = &has_ftrace_options, .take = set_buffer, ftrace, true},
+		{"clock", .flag = &has_ftrace_options, .take = set_clock, ftrace, true},
+		{"flight", .flag = &is_flight},
+		{"before", .flag = &is_flight, .take = nd_take_duration, &flight->before, true},
+		{"after", .flag = &is_flight, .take = nd_take_fine_duration, &flight->after, true},
+		{"hold-off", .flag = &is_flight, .take = nd_take_fine_duration, &flight->hold_off,
+		 true},
+		{"quota", .flag = &is_flight, .take = set_quota, flight, true},
+		{"trigger", .flag = &is_flight, .take = add_trigger, flight, true},
+		{"trigger-filter", .flag = &is_flight, .take = add_trigger_filter, flight, true},
 		{0},
 	};
 
-	*options = (struct nd_record_options){.patterns = calloc(argc, sizeof(char *))};
-	if (!options->patterns)
-		return nd_fail(err, -ENOMEM, "reading the options");
-	nd_ftrace_settings_init(&options->ftrace);
-	for (int option; (option = getopt_long(argc, argv, "+:c:o:u:k:t:h", known, NULL)) != -1;)
-		if (apply_option(options, option, argv, err) < 0)
-			return err->code;
+	*options = (struct nd_record_options){0};
+	nd_ftrace_settings_init(ftrace);
+	nd_flight_settings_init(flight);
 
+	int status = nd_usage_parse_prefix(known, help, argc, argv);
+	if (status == ND_EXIT_DONE)
+		print_contexts();
+	if (status != ND_GO_ON)
+		return status;
+	if (!is_flight)
+		*flight = (struct nd_flight_settings){0};
 	options->command = argv + optind;
-	if (!options->command[0] && !options->help)
-		return nd_reject(err, -EINVAL, "no command to record");
-	return check_domains(options, err);
+	return check(options, has_ftrace_options, &err) < 0 ? nd_usage_fail("record", &err)
+							    : ND_GO_ON;
 }
 
 void nd_record_options_deinit(struct nd_record_options *options)
 {
-	free(options->patterns);
+	free(options->patterns.items);
 }

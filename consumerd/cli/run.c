@@ -4,10 +4,8 @@
 #include "consumerd/cli/commands.h"
 #include "consumerd/service/host.h"
 #include "consumerd/service/process.h"
-#include "consumerd/sources/ftrace/instance/machine.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 /* `run` and `collect` differ only in the kind of host that they start. */
 
@@ -53,15 +51,9 @@ static int serve(enum nd_host_kind kind, const struct nd_plan *plan, const char 
 static int check_files(enum nd_host_kind kind, const struct nd_plan *plan, struct nd_error *err)
 {
 	const struct nd_service_settings *settings = &plan->service;
-	char name[ND_HOST_NAME_SIZE];
 
-	if (kind == ND_HOST_SERVICE && *settings->ftrace.events &&
-	    nd_ftrace_check(plan, &settings->ftrace, &settings->flight, err) < 0)
-		return err->code;
-	if (kind == ND_HOST_SERVICE && nd_flight_check(&settings->flight, err) < 0)
-		return err->code;
 	if (kind == ND_HOST_SERVICE)
-		return *settings->relay.to.host ? nd_sender_check(&settings->relay, name, err) : 0;
+		return nd_check_service(plan, err);
 	if (*settings->collect.output)
 		return nd_collector_check(&settings->collect, err);
 	return nd_reject(err, -EINVAL, "%s: a collector needs at least `collect: {output: FOLDER}`",

@@ -3,7 +3,6 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/units.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/service/run_mark.h"
 #include "consumerd/tools/status/print.h"
@@ -39,11 +38,6 @@ struct options {
 	uint64_t interval;
 	bool json, watch, all, collector;
 };
-
-static int parse_interval(void *interval, const char *text, struct nd_error *err)
-{
-	return nd_duration_parse(text, interval, err) < 0 ? nd_wrap(err, "--interval") : 0;
-}
 
 /* Draws over the last frame, and cuts off what would make the screen scroll. Every mode that it
  * sets is undone within the frame, so an interrupt leaves nothing to restore. */
@@ -135,7 +129,7 @@ int nd_command_status(int argc, char **argv)
 		{"json", .flag = &options.json},
 		{"watch", 'w', .flag = &options.watch},
 		{"all", 'a', .flag = &options.all},
-		{"interval", 'n', .take = parse_interval, .context = &options.interval},
+		{"interval", 'n', .take = nd_take_duration, &options.interval, .prefixed = true},
 		{"collector", .flag = &options.collector},
 		{0},
 	};

@@ -4,6 +4,7 @@
 #include "common/child.h"
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/directory.h"
 #include "consumerd/decode/graph.h"
 #include "consumerd/formats/ctf/metadata.h"
 
@@ -36,18 +37,6 @@ struct exchange {
 	struct nd_decoding result;
 	bool succeeded;
 };
-
-struct fd_path {
-	char text[32];
-};
-
-static struct fd_path path_of(int fd)
-{
-	struct fd_path path;
-
-	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-	return path;
-}
 
 static bool store(int file, const struct exchange *exchange)
 {
@@ -145,7 +134,7 @@ static int read_packet(struct nd_graph *graph, struct exchange *exchange, uint64
 static int read_packets(int file, int folder, struct exchange *exchange)
 {
 	struct nd_error *err = &exchange->result.error;
-	struct fd_path path = path_of(folder);
+	struct nd_path_text path = nd_fd_path(folder, "");
 	struct nd_graph *graph = nd_graph_open_folders((char *[]){path.text}, 1, err);
 	uint64_t now = 0;
 
@@ -188,7 +177,7 @@ static int add_file(struct nd_decoder *decoder, const char *name, int *fd, int s
 	*fd = memfd_create(name, MFD_CLOEXEC);
 	if (*fd < 0)
 		return -1;
-	return symlinkat(path_of(decoder->start == ND_DECODER_FORKS ? *fd : spawned_as).text,
+	return symlinkat(nd_fd_path(decoder->start == ND_DECODER_FORKS ? *fd : spawned_as, "").text,
 			 decoder->folder.folder, name);
 }
 

@@ -5,7 +5,7 @@
 #include "common/log.h"
 #include "common/thread.h"
 #include "consumerd/engine/loop/priority.h"
-#include "consumerd/engine/parking.h"
+#include "consumerd/engine/stream.h"
 
 #include <errno.h>
 #include <semaphore.h>

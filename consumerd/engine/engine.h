@@ -38,3 +38,16 @@ struct nd_drain *nd_engine_drain_of(const struct nd_engine *engine, unsigned cpu
 
 /* Records a refused request, for `status`. */
 void nd_engine_note_refusal(struct nd_engine *engine, const struct nd_error *why);
+
+/* hotplug.c: puts drain threads back on their node when its CPUs come online again. */
+
+struct nd_hotplug {
+	struct nd_engine *engine;
+	struct nd_loop *loop;
+	struct nd_watch uevents;
+	struct nd_timer settled;
+};
+
+/* `loop` is not a drain's. Does nothing on one node, or where uevents are denied. */
+void nd_hotplug_start(struct nd_hotplug *hotplug, struct nd_engine *engine, struct nd_loop *loop);
+void nd_hotplug_stop(struct nd_hotplug *hotplug);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/engine/hotplug.h"
+#include "consumerd/engine/engine.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"

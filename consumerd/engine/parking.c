@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/engine/parking.h"
+#include "consumerd/engine/stream.h"
 
 #include "common/clock.h"
 #include "common/units.h"

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/engine/stream.h"
 
-#include "consumerd/engine/parking.h"
-
 #include <errno.h>
 #include <stdlib.h>
 

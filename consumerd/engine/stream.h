@@ -164,3 +164,18 @@ void nd_stream_record_incident(struct nd_stream *stream, const struct nd_inciden
 
 /* Ends nd_source_ops.count_events. `events` is negative if they could not be counted. */
 void nd_packet_counted(struct nd_packet *packet, int64_t events);
+
+/* parking.c: the half of a stream that deals with the reserve. For stream.c and drain.c. */
+
+/* A blank packet, from the stream's spares or else the reserve; NULL if neither has room. */
+struct nd_packet *nd_parking_new_packet(struct nd_stream *stream);
+void nd_parking_free_packet(struct nd_stream *stream, struct nd_packet *packet);
+
+/* Gives the oldest held packet back to the source. */
+void nd_parking_release_oldest(struct nd_stream *stream);
+
+/* Parks the oldest packets, if the source needs their room or the sink needs copies. */
+void nd_parking_relieve(struct nd_stream *stream);
+
+/* The nd_reserve.shed callback. `reserve` must be that of a struct nd_stream_home. */
+bool nd_parking_shed(struct nd_reserve *reserve);

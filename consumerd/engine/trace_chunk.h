@@ -59,11 +59,11 @@ struct nd_sink_request {
 };
 
 struct nd_chunk_end {
-	enum nd_fate {
-		ND_FATE_STAYS,
-		ND_FATE_ROTATED, /* it joins its session's archives */
-		ND_FATE_ERASED,
-	} fate;
+	enum nd_close_action {
+		ND_CHUNK_STAYS,
+		ND_CHUNK_ROTATED, /* it joins its session's archives */
+		ND_CHUNK_ERASED,
+	} action;
 	uint64_t time; /* Unix seconds; 0 if its session daemon went without closing it */
 };
 

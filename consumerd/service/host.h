@@ -5,7 +5,7 @@
  * Threads: the main thread, which must be the only one at the start. */
 #pragma once
 
-#include "consumerd/engine/hotplug.h"
+#include "consumerd/engine/engine.h"
 #include "consumerd/net/collector/collector.h"
 #include "consumerd/service/control/control_client.h"
 #include "consumerd/service/control/control_server.h"
@@ -40,7 +40,7 @@ struct nd_host {
 	struct nd_task ftrace_ended, flight_closed;
 	bool ftrace_is_running, flight_is_open;
 	struct nd_control_socket control;
-	struct nd_metrics *metrics;
+	struct MHD_Daemon *metrics;
 	struct nd_watchdog watchdog;
 	struct nd_reload reload;
 

@@ -59,7 +59,6 @@ sources += files(
   'lttng/stream/loss_tracker.c',
   'lttng/stream/lttng_stream.c',
   'lttng/stream/metadata_stream.c',
-  'lttng/stream/packet_header.c',
   'lttng/stream/ring_reader.c',
   'lttng/ust/data_channel.c',
   'lttng/ust/guard.c',

@@ -42,8 +42,8 @@ class Recorder:
 
 
 def helper(popen, role):
-    """The keeper, the session daemon or the consumer of a recording."""
-    (keeper,) = (child for child in Process(popen.pid).children() if "record" in child.argv)
-    (sessiond,) = keeper.children()
+    """The owner, the session daemon or the consumer of a recording."""
+    (owner,) = (child for child in Process(popen.pid).children() if "record" in child.argv)
+    (sessiond,) = owner.children()
     (consumer,) = (child for child in sessiond.children() if child.name != "lttng-runas")
-    return {"keeper": keeper, "sessiond": sessiond, "consumer": consumer}[role]
+    return {"owner": owner, "sessiond": sessiond, "consumer": consumer}[role]

@@ -219,7 +219,7 @@ def test_sigkill_leaves_a_readable_trace_and_nothing_else(recorder, kill):
 @pytest.mark.parametrize("role, cause", [
     ("consumer", "the consumer died"),
     ("sessiond", "lttng-sessiond ended early"),
-    ("keeper", "controls the session died"),
+    ("owner", "controls the session died"),
 ])
 def test_a_daemon_that_dies_is_a_failure(recorder, role, cause):
     popen = recorder.start()

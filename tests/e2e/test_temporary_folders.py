@@ -32,13 +32,13 @@ def test_a_killed_report_takes_its_decoder_and_its_folder_along(daemon, sandbox,
     wait_until(lambda: not decoder.alive and not list(tmp_path.iterdir()), "both to go")
 
 
-def test_a_recording_whose_keeper_is_killed_too_leaves_no_home(sandbox):
+def test_a_recording_whose_owner_is_killed_too_leaves_no_home(sandbox):
     recorder = Recorder(sandbox)
     popen = recorder.start()
-    keeper = helper(popen, "keeper")
+    owner = helper(popen, "owner")
     assert list(recorder.temporary.iterdir())
     popen.send_signal(signal.SIGSTOP)
-    os.killpg(keeper.pid, signal.SIGKILL)
+    os.killpg(owner.pid, signal.SIGKILL)
     popen.kill()
     popen.wait(DEADLINE)
     wait_until(lambda: not list(recorder.temporary.iterdir()), "the home to go")

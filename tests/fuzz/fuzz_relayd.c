@@ -48,7 +48,7 @@ static void compose(struct nd_relayd_message *message, uint8_t choice)
 		break;
 	case 3:
 		nd_relayd_put_close_chunk(message, 0,
-					  (struct nd_chunk_end){.fate = ND_FATE_ROTATED});
+					  (struct nd_chunk_end){.action = ND_CHUNK_ROTATED});
 		break;
 	case 4:
 		nd_relayd_put_rotate(message, 1, NULL, 0);

@@ -4,7 +4,7 @@
  * zeros, so that no mutation is spent on events. */
 #include "common/cleanup.h"
 #include "consumerd/formats/ust/layout.h"
-#include "consumerd/sources/lttng/stream/packet_header.h"
+#include "consumerd/sources/lttng/stream/ring.h"
 #include "consumerd/tools/recover/survey/ring.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/target.h"

@@ -2,7 +2,7 @@
 /* The input is a series of a session daemon's messages. Each is two bytes of length, then its first
  * bytes, of which the last fills the rest. Those that push metadata go on to one cache. */
 #include "common/cleanup.h"
-#include "consumerd/sources/lttng/stream/packet_header.h"
+#include "consumerd/sources/lttng/stream/ring.h"
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
 #include "consumerd/sources/lttng/wire/wire.h"
 #include "tests/fuzz/target.h"

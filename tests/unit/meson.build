@@ -13,7 +13,7 @@ unit_tests = [
   'history',
   'io_uring',
   'journal',
-  'judge',
+  'validator',
   'log_queue',
   'merge',
   'namer',

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/engine/reserve/chains.h"
-
 #include "common/macros.h"
 
 #include <stdlib.h>

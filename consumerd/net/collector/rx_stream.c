@@ -177,7 +177,7 @@ static void files_opened(struct nd_task *task)
 		stream->sink->ops->abandon(stream->sink);
 	if (stream->trace_chunk)
 		stream->trace_chunk->ops->close(stream->trace_chunk,
-						(struct nd_chunk_end){ND_FATE_STAYS},
+						(struct nd_chunk_end){ND_CHUNK_STAYS},
 						connection->loop, &stream->chunk_finished);
 	else
 		nd_rx_stream_part_closed(stream);

@@ -156,7 +156,7 @@ static void dial_ended(struct nd_task *task)
 
 	link->dialling = false;
 	if (link->stopped) {
-		nd_hang_up(transport);
+		nd_disconnect(transport);
 	} else if (transport) {
 		nd_link_adopt_connection(link, transport);
 	} else if (link->dial.only_own) {

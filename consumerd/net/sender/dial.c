@@ -16,7 +16,7 @@ enum {
 	TLS_ALERT = 21
 };
 
-void nd_hang_up(struct nd_transport *transport)
+void nd_disconnect(struct nd_transport *transport)
 {
 	if (transport)
 		close(transport->socket);

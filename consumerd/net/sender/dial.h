@@ -25,7 +25,7 @@ struct nd_dial {
 void nd_dial(struct nd_dial *dial);
 
 /* Closes the socket too. Accepts NULL. */
-void nd_hang_up(struct nd_transport *transport);
+void nd_disconnect(struct nd_transport *transport);
 
 /* Zero before the first reply, and after each. */
 struct nd_reply_reader {

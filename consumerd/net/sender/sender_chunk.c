@@ -61,7 +61,7 @@ static void part_returned(struct nd_task *task)
 /* A session that was cleared and never rotated ends with its trace at the top again. */
 static void name_destination(const struct sender_chunk *chunk, char path[NAME_MAX + 1])
 {
-	if (chunk->end.fate == ND_FATE_ROTATED)
+	if (chunk->end.action == ND_CHUNK_ROTATED)
 		snprintf(path, NAME_MAX + 1, "archives/%s-%s-%" PRIu64,
 			 format_time(chunk->created).text, format_time(chunk->end.time).text,
 			 chunk->key.chunk);
@@ -76,8 +76,9 @@ static void send_end(struct nd_task *task)
 	char destination[NAME_MAX + 1];
 	struct nd_record record = {
 		.fields = {.start = {.kind = ND_RECORD_CHUNK_END,
-				     .flags = chunk->end.fate == ND_FATE_ERASED ? ND_RECORD_ERASES
-										: 0},
+				     .flags = chunk->end.action == ND_CHUNK_ERASED
+						      ? ND_RECORD_ERASES
+						      : 0},
 			   .key = chunk->key},
 		.names = {chunk->session, chunk->chunk, destination, ""},
 	};

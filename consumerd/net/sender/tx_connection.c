@@ -61,7 +61,7 @@ int nd_tx_connection_new(struct nd_tx_connection **result, struct nd_tx_supplier
 		malloc(sizeof(*connection) + sizeof(struct nd_block_header) + ND_RELAY_MAX_BLOCK);
 
 	if (!connection) {
-		nd_hang_up(transport);
+		nd_disconnect(transport);
 		return nd_fail(err, -ENOMEM, "connecting");
 	}
 	*connection = (struct nd_tx_connection){
@@ -85,7 +85,7 @@ int nd_tx_connection_new(struct nd_tx_connection **result, struct nd_tx_supplier
 void nd_tx_connection_free(struct nd_tx_connection *connection)
 {
 	nd_loop_cancel_watch(connection->supplier->loop, &connection->watch);
-	nd_hang_up(connection->transport);
+	nd_disconnect(connection->transport);
 	if (connection->sending.owned)
 		nd_tx_record_free(connection->sending.record);
 	nd_codec_deinit(&connection->codec);

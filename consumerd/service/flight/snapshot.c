@@ -210,7 +210,7 @@ static int write_summary(struct writer *writer, struct nd_error *err)
 
 	int r = store_text(chunk, writer->output->engine->drains[0], text, err);
 	writer->summary_is_open = true;
-	chunk->ops->close(chunk, (struct nd_chunk_end){ND_FATE_STAYS, (uint64_t)time(NULL)},
+	chunk->ops->close(chunk, (struct nd_chunk_end){ND_CHUNK_STAYS, (uint64_t)time(NULL)},
 			  writer->loop, &writer->summary_finished);
 	while (writer->summary_is_open)
 		nd_loop_step(writer->loop);

@@ -15,10 +15,6 @@ enum {
 	IDLE_SECONDS = 10,
 };
 
-struct nd_metrics {
-	struct MHD_Daemon *server;
-};
-
 /* Takes `response`, which may be NULL. */
 static enum MHD_Result reply(struct MHD_Connection *connection, unsigned code,
 			     struct MHD_Response *response, const char *type)
@@ -86,32 +82,26 @@ static int listen_on(const union nd_listen_address *address, struct nd_error *er
 	return nd_take_fd(&fd);
 }
 
-int nd_metrics_start(struct nd_metrics **metrics, struct nd_control_server *server,
+int nd_metrics_start(struct MHD_Daemon **metrics, struct nd_control_server *server,
 		     const union nd_listen_address *address, struct nd_error *err)
 {
-	ND_CLEANUP(nd_freep) struct nd_metrics *new = calloc(1, sizeof(*new));
-
-	if (!new)
-		return nd_fail(err, -ENOMEM, "starting the metrics server");
-
 	int fd = listen_on(address, err);
+
 	if (fd < 0)
 		return fd;
 
 	/* The socket is the library's from here on. Its numbers may be too high for select(). */
-	new->server = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-				       answer, server, MHD_OPTION_LISTEN_SOCKET, fd,
-				       MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-				       MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
-	if (!new->server)
+	*metrics = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
+				    answer, server, MHD_OPTION_LISTEN_SOCKET, fd,
+				    MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
+				    MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+	if (!*metrics)
 		return nd_reject(err, -EIO, "libmicrohttpd could not start the metrics server");
-	*metrics = ND_TAKE(new);
 	return 0;
 }
 
-void nd_metrics_stop(struct nd_metrics *metrics)
+void nd_metrics_stop(struct MHD_Daemon *metrics)
 {
 	if (metrics)
-		MHD_stop_daemon(metrics->server);
-	free(metrics);
+		MHD_stop_daemon(metrics);
 }

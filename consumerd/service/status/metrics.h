@@ -8,11 +8,11 @@
 #include "config/config.h"
 
 struct nd_control_server;
-struct nd_metrics;
+struct MHD_Daemon;
 
 /* Fails with -EADDRINUSE if another program listens there. */
-int nd_metrics_start(struct nd_metrics **metrics, struct nd_control_server *server,
+int nd_metrics_start(struct MHD_Daemon **metrics, struct nd_control_server *server,
 		     const union nd_listen_address *address, struct nd_error *err);
 
 /* Accepts NULL. */
-void nd_metrics_stop(struct nd_metrics *metrics);
+void nd_metrics_stop(struct MHD_Daemon *metrics);

@@ -153,7 +153,7 @@ static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, st
 {
 	struct file_chunk *chunk = ND_CONTAINER_OF(base, struct file_chunk, base);
 
-	chunk->erase = end.fate == ND_FATE_ERASED;
+	chunk->erase = end.action == ND_CHUNK_ERASED;
 	chunk->closer = home;
 	chunk->finished = finished;
 	unref_chunk(chunk);

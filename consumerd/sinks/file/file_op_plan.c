@@ -139,7 +139,7 @@ static void note_failures(struct nd_file_sink *sink, const struct nd_file_ops *o
 	if (ops->failed & (ND_FILE_OP_OPEN | ND_FILE_OP_SYNC))
 		nd_file_sink_cannot_store(sink, &ops->error);
 	else if (ops->failed & ~(unsigned)(ND_FILE_OP_GROW | ND_FILE_OP_END |
-					   (sink->policy.is_resumable ? 0 : ND_FILE_OP_JOURNAL)))
+					   (sink->durability ? 0 : ND_FILE_OP_JOURNAL)))
 		nd_file_sink_back_off(sink, &ops->error);
 }
 
@@ -154,7 +154,7 @@ static void file_ops_done(struct nd_task *task)
 		sink->trim_failed = ops->failed & ND_FILE_OP_TRIM;
 	}
 	if ((succeeded & ND_FILE_OP_INDEX) ||
-	    (sink->policy.is_resumable && (ops->wanted & ND_FILE_OP_INDEX)))
+	    (sink->durability && (ops->wanted & ND_FILE_OP_INDEX)))
 		forget_indexed_entries(sink);
 	if (ops->wanted & ND_FILE_OP_EVICT)
 		sink->evicted = ops->stored;

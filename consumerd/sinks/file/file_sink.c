@@ -48,7 +48,7 @@ void nd_file_sink_note(struct nd_file_sink *sink, enum nd_file_event event)
 /* False where the source still has it, or its chunk was cleared. */
 static bool drop_is_loss(const struct nd_file_sink *sink)
 {
-	return !sink->policy.is_resumable && !sink->sink.erased;
+	return !sink->durability && !sink->sink.erased;
 }
 
 void nd_file_sink_drop(struct nd_file_sink *sink, struct nd_packet *packet, enum nd_cause cause)
@@ -96,8 +96,7 @@ static bool shed(struct nd_sink *base, bool now)
 
 	cds_list_for_each_entry_reverse(packet, &sink->waiting, link)
 	{
-		if (sink->policy.is_resumable || packet->lent ||
-		    packet == nd_first_packet(&sink->waiting))
+		if (sink->durability || packet->lent || packet == nd_first_packet(&sink->waiting))
 			break;
 		if (!nd_packet_is_parked(packet))
 			continue;
@@ -124,7 +123,7 @@ void nd_file_sink_back_off(struct nd_file_sink *sink, const struct nd_error *err
 	bool full = err->code == -ENOSPC || err->code == -EDQUOT || err->code == -EFBIG;
 
 	nd_file_sink_break(sink, err);
-	if (!nd_file_sink_is_failing(sink) && !sink->policy.is_resumable)
+	if (!nd_file_sink_is_failing(sink) && !sink->durability)
 		nd_file_series_log(sink->file.series, LOG_ERR, "%s", err->text);
 	nd_file_sink_note(sink, ND_FILE_FAILED);
 	sink->sink.fault = full ? ND_CAUSE_DISK_FULL : ND_CAUSE_IO_ERROR;
@@ -199,7 +198,7 @@ static void finish(struct nd_file_sink *sink)
 		nd_file_series_log(sink->first_series, LOG_WARNING,
 				   "its journal could not be written, and misses some entries");
 	sink->first_series->lacks_metadata =
-		!sink->first_series->has_sidecars && sink->ending.cut && !sink->policy.is_resumable;
+		!sink->first_series->has_sidecars && sink->ending.cut && !sink->durability;
 	nd_loop_cancel_turn(&sink->turn);
 	nd_loop_cancel_timer(sink->loop, &sink->tick);
 	nd_loop_cancel_timer(sink->loop, &sink->next_sync);
@@ -241,7 +240,7 @@ static void start(struct nd_sink *base)
 {
 	struct nd_file_sink *sink = nd_file_sink_of(base);
 
-	if (sink->policy.is_resumable)
+	if (sink->durability)
 		sink->ending.last_time = sink->durability->checkpoint.receipt.last_time;
 	else if (base->stream->may_park || !sink->first_series->shm_root)
 		sink->journal.heading.reserve_size = base->stream->home->reserve.size;

@@ -182,7 +182,6 @@ int nd_file_sink_resume(struct nd_sink *base, struct nd_durability *durability,
 		return err->code;
 	durability->stored = checkpoint->receipt;
 	durability->durable_records = checkpoint->receipt.records;
-	sink->policy.is_resumable = true;
 	sink->durability = durability;
 	sink->journal.heading = *heading;
 	sink->next_number = checkpoint->number;

@@ -21,11 +21,6 @@ enum {
 /* How one kind of stream is stored. */
 struct nd_file_policy {
 	bool has_events; /* so it has a journal and an ending; false for metadata */
-
-	/* Its source has a copy of all that is not yet durable, as a collector's senders do. A
-	 * packet that the sink drops is then no loss, and any failure ends the sink (durability.h).
-	 */
-	bool is_resumable;
 	uint64_t size_limit, count_limit; /* of its files; 0 for none */
 };
 
@@ -110,7 +105,10 @@ struct nd_file_sink {
 	struct nd_journal journal;
 	bool journal_stuck;
 
-	struct nd_durability *durability; /* NULL unless it is resumable */
+	/* NULL unless the sink is resumable: its source has a copy of all that is not yet durable,
+	 * as a collector's senders do. A dropped packet is then no loss, and any failure ends it.
+	 */
+	struct nd_durability *durability;
 	struct nd_timer next_sync;
 
 	size_t entry_count;

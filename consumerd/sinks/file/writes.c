@@ -22,7 +22,7 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 			nd_index_entry(&packet->facts, packet->before + packet->size,
 				       sink->stored - packet->before);
 	sink->partial = packet->after > 0 ? packet->before + packet->size : 0;
-	if (!sink->policy.is_resumable) /* its delays are unrelated to the sender's rings */
+	if (!sink->durability) /* its delays are unrelated to the sender's rings */
 		nd_journal_add_packet(&sink->journal, packet, nd_loop_now(sink->loop));
 	sink->stored += packet->size;
 	sink->bytes_this_tick += packet->size;

@@ -63,7 +63,7 @@ static void begin_step(struct nd_relayd_chunk *chunk, struct nd_relayd_chunk_ste
 	step->item.request.home = chunk->session->control.loop;
 	step->item.request.done.run = step_ended;
 	sem_init(&step->ended, 0, 0);
-	nd_relayd_agenda_submit(&chunk->session->agenda, &step->item, role, &chunk->state);
+	nd_relayd_queue_submit(&chunk->session->queue, &step->item, role, &chunk->state);
 }
 
 static void wait_for_step(struct nd_relayd_chunk_step *step)
@@ -122,8 +122,8 @@ static int publish(struct nd_trace_chunk *base, struct nd_error *err)
 	publication->item.request.home = chunk->session->control.loop;
 	publication->item.request.done.run = published;
 	nd_relayd_put_streams_sent(&publication->item.request.message);
-	nd_relayd_agenda_submit(&chunk->session->agenda, &publication->item,
-				ND_RELAYD_FOLLOWS_CREATION, &chunk->state);
+	nd_relayd_queue_submit(&chunk->session->queue, &publication->item,
+			       ND_RELAYD_FOLLOWS_CREATION, &chunk->state);
 	return 0;
 }
 

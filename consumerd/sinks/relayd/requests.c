@@ -30,9 +30,9 @@ static void submit(struct nd_relayd_stream *stream, void (*answered)(struct nd_r
 	stream->answered = answered;
 	stream->item.request.home = stream->data->loop;
 	stream->item.request.done.run = request_done;
-	nd_relayd_agenda_submit(&stream->session->agenda, &stream->item,
-				entering ? ND_RELAYD_ENTERS : ND_RELAYD_ANY_TIME,
-				entering ? &entering->state : NULL);
+	nd_relayd_queue_submit(&stream->session->queue, &stream->item,
+			       entering ? ND_RELAYD_ENTERS : ND_RELAYD_ANY_TIME,
+			       entering ? &entering->state : NULL);
 }
 
 /* Moving between chunks */

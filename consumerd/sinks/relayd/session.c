@@ -74,7 +74,7 @@ static void control_failed(struct nd_task *task)
 		ND_CONTAINER_OF(task, struct nd_relayd_session, control_failure);
 
 	nd_relayd_control_close(&session->control);
-	nd_relayd_agenda_review(&session->agenda);
+	nd_relayd_queue_review(&session->queue);
 }
 
 /* The reference puts these tasks ahead of the teardown on every thread. */
@@ -250,8 +250,8 @@ int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote_ses
 		.times_out = timeout > 0,
 		.references = 1,
 		.stop_pending_since = ND_NEVER,
-		.agenda = {.control = &session->control,
-			   .waiting = CDS_LIST_HEAD_INIT(session->agenda.waiting)},
+		.queue = {.control = &session->control,
+			  .waiting = CDS_LIST_HEAD_INIT(session->queue.waiting)},
 		.start.run = start,
 		.control_failure.run = control_failed,
 		.teardown.run = tear_down,

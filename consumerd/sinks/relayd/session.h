@@ -9,8 +9,8 @@
 
 #include "consumerd/engine/engine.h"
 #include "consumerd/engine/remote.h"
-#include "consumerd/sinks/relayd/agenda.h"
 #include "consumerd/sinks/relayd/data.h"
+#include "consumerd/sinks/relayd/request_queue.h"
 
 #include <netdb.h>
 
@@ -35,7 +35,7 @@ struct nd_relayd_session {
 	atomic_bool silence_logged, loss_logged;
 
 	struct nd_relayd_control control;
-	struct nd_relayd_agenda agenda;
+	struct nd_relayd_queue queue;
 	struct nd_task start, control_failure, teardown;
 	struct nd_task *finished;
 

@@ -79,7 +79,7 @@ static void withdraw_from_chunk(struct nd_task *task)
 	struct nd_relayd_sink *sink = ND_CONTAINER_OF(task, struct nd_relayd_sink, abandon_task);
 
 	sink->chunk->state.expected--;
-	nd_relayd_agenda_review(&sink->chunk->session->agenda);
+	nd_relayd_queue_review(&sink->chunk->session->queue);
 	free_sink(sink);
 }
 

@@ -165,8 +165,8 @@ void nd_relayd_put_close_chunk(struct nd_relayd_message *message, uint64_t chunk
 	begin(message, CLOSE_TRACE_CHUNK, 21);
 	put(message, chunk, 8);
 	put(message, end.time, 8);
-	put(message, end.fate != ND_FATE_STAYS, 1);
-	put(message, end.fate == ND_FATE_ERASED ? ACTION_DELETE : ACTION_ARCHIVE, 4);
+	put(message, end.action != ND_CHUNK_STAYS, 1);
+	put(message, end.action == ND_CHUNK_ERASED ? ACTION_DELETE : ACTION_ARCHIVE, 4);
 }
 
 void nd_relayd_put_rotate(struct nd_relayd_message *message, uint64_t handle, const uint64_t *chunk,

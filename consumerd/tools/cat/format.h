@@ -19,6 +19,9 @@ struct nd_format {
 
 extern const struct nd_format nd_format_text, nd_format_jsonl, nd_format_chrome;
 
+/* text.c: a value as the text format has it, without its label. */
+void nd_put_value(struct nd_cat_output *out, const struct nd_field *field);
+
 /* json.c: the pieces of JSON that the jsonl and chrome formats share. */
 
 void nd_put_json_string(struct nd_cat_output *out, const char *text);

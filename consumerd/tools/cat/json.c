@@ -15,45 +15,18 @@ void nd_put_json_string(struct nd_cat_output *out, const char *text)
 	put_string(out, text, strlen(text));
 }
 
-static void put_real(struct nd_cat_output *out, double value)
-{
-	if (isfinite(value))
-		nd_put_real(out, value);
-	else
-		nd_put_json_string(out, isnan(value) ? "NaN"
-					: value > 0  ? "Infinity"
-						     : "-Infinity");
-}
-
 static void put_value(struct nd_cat_output *out, const struct nd_field *field)
 {
-	switch (field->type) {
-	case ND_FIELD_UNSIGNED:
-	case ND_FIELD_HEX:
+	if (field->type == ND_FIELD_HEX)
 		nd_put_unsigned(out, field->integer);
-		break;
-	case ND_FIELD_SIGNED:
-		nd_put_signed(out, (int64_t)field->integer);
-		break;
-	case ND_FIELD_REAL:
-		put_real(out, field->real);
-		break;
-	case ND_FIELD_STRING:
+	else if (field->type == ND_FIELD_STRING)
 		put_string(out, field->string.bytes, field->string.length);
-		break;
-	case ND_FIELD_LIST:
-		nd_put(out, "[");
-		break;
-	case ND_FIELD_RECORD:
-		nd_put(out, "{");
-		break;
-	case ND_FIELD_LIST_END:
-		nd_put(out, "]");
-		break;
-	case ND_FIELD_RECORD_END:
-		nd_put(out, "}");
-		break;
-	}
+	else if (field->type == ND_FIELD_REAL && isnan(field->real))
+		nd_put_json_string(out, "NaN");
+	else if (field->type == ND_FIELD_REAL && isinf(field->real))
+		nd_put_json_string(out, field->real > 0 ? "Infinity" : "-Infinity");
+	else
+		nd_put_value(out, field);
 }
 
 static void put_labelled(struct nd_cat_output *out, const struct nd_field *field)

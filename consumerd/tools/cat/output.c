@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/cat/output.h"
-
 #include "common/macros.h"
 
 #include <errno.h>

@@ -19,7 +19,7 @@ static void put_time(struct nd_cat_output *out, const struct nd_event *event, ui
 	nd_put_padded(out, time % ND_SECOND, 9);
 }
 
-static void put_value(struct nd_cat_output *out, const struct nd_field *field)
+void nd_put_value(struct nd_cat_output *out, const struct nd_field *field)
 {
 	switch (field->type) {
 	case ND_FIELD_UNSIGNED:
@@ -52,11 +52,6 @@ static void put_value(struct nd_cat_output *out, const struct nd_field *field)
 		nd_put(out, "}");
 		break;
 	}
-	if (field->label) {
-		nd_put(out, "<");
-		put_name(out, field->label);
-		nd_put(out, ">");
-	}
 }
 
 static void put_fields(struct nd_cat_output *out, const struct nd_fields *fields)
@@ -70,7 +65,12 @@ static void put_fields(struct nd_cat_output *out, const struct nd_fields *fields
 			put_name(out, field->name);
 			nd_put(out, "=");
 		}
-		put_value(out, field);
+		nd_put_value(out, field);
+		if (field->label) {
+			nd_put(out, "<");
+			put_name(out, field->label);
+			nd_put(out, ">");
+		}
 	}
 }
 

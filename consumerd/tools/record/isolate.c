@@ -2,6 +2,7 @@
 #include "consumerd/tools/record/sessiond.h"
 
 #include "common/cleanup.h"
+#include "common/directory.h"
 #include "common/tree.h"
 
 #include <dirent.h>
@@ -17,18 +18,6 @@
 /* Through this page, root's session daemon tells programs whether it is running. */
 #define WAIT_PAGE "/dev/shm/lttng-ust-wait-8"
 
-struct fd_path {
-	char text[NAME_MAX + 32];
-};
-
-static struct fd_path fd_path(int fd, const char *name)
-{
-	struct fd_path path;
-
-	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d%s%s", fd, *name ? "/" : "", name);
-	return path;
-}
-
 static int copy_link(const struct nd_tree_entry *entry)
 {
 	char target[PATH_MAX] = "";
@@ -42,8 +31,8 @@ static int bind_back(const struct nd_tree_entry *entry)
 {
 	if ((entry->type == DT_DIR ? mkdir(entry->path, 0755) : mknod(entry->path, S_IFREG, 0)) < 0)
 		return -1;
-	return mount(fd_path(entry->folder, entry->name).text, entry->path, NULL, MS_BIND | MS_REC,
-		     NULL);
+	return mount(nd_fd_path(entry->folder, entry->name).text, entry->path, NULL,
+		     MS_BIND | MS_REC, NULL);
 }
 
 static int restore_entry(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
@@ -77,7 +66,7 @@ static int replace_wait_page(const struct nd_home *home, struct nd_error *err)
 		return 0; /* no daemon runs, and no program waits for one */
 	if (mknod(private.text, S_IFREG | 0600, 0) < 0 ||
 	    truncate(private.text, getpagesize()) < 0 ||
-	    mount(private.text, fd_path(real, "").text, NULL, MS_BIND, NULL) < 0)
+	    mount(private.text, nd_fd_path(real, "").text, NULL, MS_BIND, NULL) < 0)
 		return nd_fail(err, -errno, "mounting a private " WAIT_PAGE);
 	return 0;
 }

@@ -43,7 +43,7 @@ static int make_flight_recorder(const struct context *context, struct nd_plan *p
 	snprintf(flight->output, PATH_MAX, "%s", context->folder);
 	snprintf(flight->socket, sizeof(flight->socket), "%s/" ND_RECORDER_FIRE_SOCKET,
 		 context->home->path);
-	if (context->options->pattern_count > 0)
+	if (context->options->patterns.count > 0)
 		stpcpy(flight->sessions[flight->session_count++], ND_RECORD_SESSION);
 	for (struct nd_plan_drain *drain = plan->drains; drain < plan->drains + plan->drain_count;
 	     drain++) {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The process that has the engine of a `record` with -k or --flight: a service that lasts as long
- * as the recording. With -u too, the session daemon's drop-in attaches to it. It is the keeper's
+ * as the recording. With -u too, the session daemon's drop-in attaches to it. It is the owner's
  * child. */
 #pragma once
 

@@ -76,12 +76,12 @@ static int add_contexts(struct lttng_handle *handle, uint64_t types)
 
 static int enable_events(struct lttng_handle *handle, const struct nd_record_options *options)
 {
-	for (size_t i = 0; i < options->pattern_count; i++) {
+	for (size_t i = 0; i < options->patterns.count; i++) {
 		struct lttng_event event = {.type = LTTNG_EVENT_TRACEPOINT,
 					    .loglevel_type = LTTNG_EVENT_LOGLEVEL_ALL,
 					    .loglevel = -1};
 
-		snprintf(event.name, sizeof(event.name), "%s", options->patterns[i]);
+		snprintf(event.name, sizeof(event.name), "%s", options->patterns.items[i]);
 		int r = lttng_enable_event(handle, &event, CHANNEL);
 		if (r < 0 && r != -LTTNG_ERR_UST_EVENT_ENABLED) /* given twice */
 			return r;

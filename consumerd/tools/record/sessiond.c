@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/record/sessiond.h"
 
+#include "common/file.h"
 #include "common/log.h"
 #include "consumerd/service/drop_in.h"
 
@@ -12,7 +13,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -83,16 +83,6 @@ static int set_environment(const struct nd_home *home, const char *config, struc
 	return 0;
 }
 
-/* Each CPU costs the daemons several descriptors. */
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = MIN(limit.rlim_max, MAX_DESCRIPTORS);
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 static _Noreturn void become_sessiond(const struct nd_home *home, int log, pid_t parent)
 {
 	sigset_t none;
@@ -103,7 +93,7 @@ static _Noreturn void become_sessiond(const struct nd_home *home, int log, pid_t
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
-	raise_descriptor_limit();
+	nd_allow_open_files(MAX_DESCRIPTORS);
 	dup2(log, STDOUT_FILENO);
 	dup2(log, STDERR_FILENO);
 	dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);

@@ -90,7 +90,7 @@ static void print_advice(const struct nd_record_options *options, const struct c
 
 	if (*options->ftrace.events)
 		print_ftrace_advice(options, &outcome->recorder.ftrace);
-	if (options->pattern_count == 0)
+	if (options->patterns.count == 0)
 		return;
 	if (contents->overflowed)
 		nd_log_warning("events did not fit each CPU's %" PRIu64

@@ -5,14 +5,14 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/service/process.h"
-#include "consumerd/tools/record/keeper.h"
+#include "consumerd/tools/record/owner.h"
 #include "consumerd/tools/record/sessiond.h"
 #include "consumerd/tools/record/traced.h"
 
 #include <errno.h>
 #include <poll.h>
 
-/* For this long the keeper is left to finish, so that Ctrl-C pressed twice costs no trace. */
+/* For this long the owner is left to finish, so that Ctrl-C pressed twice costs no trace. */
 #define GRACE_PERIOD (5 * ND_SECOND)
 
 enum {
@@ -28,13 +28,13 @@ enum event {
 };
 
 struct supervisor {
-	struct nd_keeper keeper;
+	struct nd_owner owner;
 	struct nd_traced command;
 	struct nd_daemon_log log;
 	int signals;
 	struct signalfd_siginfo signal; /* of the last EVENT_SIGNAL */
 	unsigned reports_due;
-	struct nd_keeper_report report; /* the last one */
+	struct nd_owner_report report; /* the last one */
 	bool is_flight_recorder;
 };
 
@@ -67,7 +67,7 @@ static bool recording_failed(const struct supervisor *self)
 
 static void receive_report(struct supervisor *self)
 {
-	nd_keeper_receive(&self->keeper, &self->report);
+	nd_owner_receive(&self->owner, &self->report);
 	self->reports_due = recording_failed(self) ? 0 : self->reports_due - 1;
 }
 
@@ -78,7 +78,7 @@ static enum event next_event(struct supervisor *self, uint64_t deadline)
 		struct pollfd watched[] = {
 			{.fd = self->log.fd, .events = POLLIN},
 			{.fd = self->signals, .events = POLLIN},
-			{.fd = self->reports_due ? self->keeper.reports : -1, .events = POLLIN},
+			{.fd = self->reports_due ? self->owner.reports : -1, .events = POLLIN},
 		};
 
 		ppoll(watched, ND_ARRAY_SIZE(watched), deadline == ND_NEVER ? NULL : &timeout,
@@ -126,8 +126,8 @@ static int start_command(struct supervisor *self, struct nd_error *err)
 {
 	if (self->is_flight_recorder &&
 	    (setenv(ND_CONTROL_VARIABLE, self->report.started.control.text, 1) < 0 ||
-	     setenv(ND_FIRE_VARIABLE,
-		    nd_home_path(&self->keeper.home, ND_RECORDER_FIRE_SOCKET).text, 1) < 0))
+	     setenv(ND_FIRE_VARIABLE, nd_home_path(&self->owner.home, ND_RECORDER_FIRE_SOCKET).text,
+		    1) < 0))
 		return nd_fail(err, -errno, "setting the environment");
 	return nd_traced_start(&self->command, err);
 }
@@ -154,7 +154,7 @@ static void await_trace(struct supervisor *self)
 {
 	uint64_t deadline = nd_now() + GRACE_PERIOD;
 
-	nd_keeper_request_stop(&self->keeper);
+	nd_owner_request_stop(&self->owner);
 	while (self->reports_due) {
 		enum event event = next_event(self, deadline);
 
@@ -179,15 +179,15 @@ int nd_supervise(const struct nd_record_options *options, const char *folder, un
 	if (take_over_signals(&self, err) < 0)
 		return err->code;
 	ND_CLEANUP(nd_closep) int signals = self.signals;
-	if (nd_keeper_start(&self.keeper, options, folder, err) < 0)
+	if (nd_owner_start(&self.owner, options, folder, err) < 0)
 		return err->code;
-	self.log.fd = self.keeper.log;
-	self.command.lttng_home = options->pattern_count > 0 ? self.keeper.home.path : NULL;
+	self.log.fd = self.owner.log;
+	self.command.lttng_home = options->patterns.count > 0 ? self.owner.home.path : NULL;
 
 	if (await_session(&self, outcome))
 		run_command(&self, outcome);
 	await_trace(&self);
-	nd_keeper_end(&self.keeper);
+	nd_owner_end(&self.owner);
 	nd_daemon_log_relay(&self.log);
 	nd_closep(&self.log.fd);
 

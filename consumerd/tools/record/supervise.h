@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A recording from start to end: starts the keeper, runs the command, waits for the trace. All the
+/* A recording from start to end: starts the owner, runs the command, waits for the trace. All the
  * while it answers signals and passes on what the daemons print. */
 #pragma once
 

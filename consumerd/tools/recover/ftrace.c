@@ -135,11 +135,7 @@ static int visit(int folder, void *context, struct nd_error *err)
 
 void nd_recover_ftrace(struct nd_recovery *recovery, const nd_names *paths)
 {
-	struct rlimit files;
-
-	/* Finishing may open a few files for each CPU. */
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+	nd_allow_open_files(RLIM_INFINITY); /* finishing may open a few for each CPU */
 	for (ND_EACH(path, paths)) {
 		struct recording recording = {.recovery = recovery, .path = *path};
 		struct nd_error err;

@@ -3,16 +3,17 @@
 
 #include "common/cleanup.h"
 #include "consumerd/tools/recover/repair/steps.h"
-#include "consumerd/tools/recover/survey/survey.h"
+#include "consumerd/tools/recover/survey/model.h"
 
 static void repair_folders(struct nd_recovery *recovery, const struct nd_trace_set *set,
-			   struct nd_judge *judge, bool last_chunks)
+			   struct nd_validator *validator, bool last_chunks)
 {
 	struct nd_error err;
 
 	for (ND_EACH(each, &set->folders)) {
 		struct nd_crashed_folder *folder = *each;
-		struct nd_repair_ctx ctx = {.recovery = recovery, .judge = judge, .folder = folder};
+		struct nd_repair_ctx ctx = {
+			.recovery = recovery, .validator = validator, .folder = folder};
 
 		if (!folder->refused && last_chunks == nd_is_last_chunk(folder) &&
 		    nd_recovery_enter(recovery, folder->path, nd_repair_folder, &ctx, &err) < 0)
@@ -48,9 +49,9 @@ static void unmark_folders(struct nd_recovery *recovery, const struct nd_trace_s
 	}
 }
 
-static void judge_deinit(struct nd_judge *judge)
+static void judge_deinit(struct nd_validator *validator)
 {
-	nd_decoder_deinit(&judge->decoder);
+	nd_decoder_deinit(&validator->decoder);
 }
 
 void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths)
@@ -67,12 +68,12 @@ void nd_recover_lttng(struct nd_recovery *recovery, const nd_names *paths)
 	if (set.folders.count == 0)
 		return;
 
-	ND_CLEANUP(judge_deinit) struct nd_judge judge = {0};
-	if (nd_decoder_init(&judge.decoder, ND_DECODER_FORKS, "/var/tmp", &err) < 0) {
+	ND_CLEANUP(judge_deinit) struct nd_validator validator = {0};
+	if (nd_decoder_init(&validator.decoder, ND_DECODER_FORKS, "/var/tmp", &err) < 0) {
 		nd_recovery_fault(recovery, NULL, &err);
 		return;
 	}
-	repair_folders(recovery, &set, &judge, false);
-	repair_folders(recovery, &set, &judge, true);
+	repair_folders(recovery, &set, &validator, false);
+	repair_folders(recovery, &set, &validator, true);
 	unmark_folders(recovery, &set);
 }

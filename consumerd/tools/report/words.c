@@ -8,7 +8,6 @@
 #include "consumerd/tools/report/report.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #define SAFE_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.+:,"

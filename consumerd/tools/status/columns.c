@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/status/print.h"
-
 #include "common/macros.h"
+#include "consumerd/tools/status/print.h"
 
 #include <stdbool.h>
 #include <string.h>

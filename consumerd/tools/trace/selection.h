@@ -8,8 +8,8 @@
 #include <stdint.h>
 
 struct nd_selection {
-	ND_LIST(const char *) channels;
-	ND_LIST(const char *) patterns; /* of event names, as for fnmatch */
+	nd_words channels;
+	nd_words patterns; /* of event names, as for fnmatch */
 	struct nd_cpuset cpus;
 	bool by_cpu;
 	uint64_t begin, end; /* both included */

@@ -371,7 +371,7 @@ static void chunk_finished(struct nd_task *task)
 	ND_CONTAINER_OF(task, struct rig_chunk, finished)->closing = false;
 }
 
-void rig_close(struct rig *rig, enum chunk_id id, enum nd_fate fate)
+void rig_close(struct rig *rig, enum chunk_id id, enum nd_close_action action)
 {
 	struct rig_chunk *chunk = &rig->chunks[id];
 	struct nd_trace_chunk *trace_chunk = ND_TAKE(chunk->trace_chunk);
@@ -379,9 +379,9 @@ void rig_close(struct rig *rig, enum chunk_id id, enum nd_fate fate)
 	if (!trace_chunk)
 		return;
 	chunk->closing = true;
-	chunk->erased = fate == ND_FATE_ERASED;
+	chunk->erased = action == ND_CHUNK_ERASED;
 	chunk->finished.run = chunk_finished;
-	trace_chunk->ops->close(trace_chunk, (struct nd_chunk_end){.fate = fate}, rig->loop,
+	trace_chunk->ops->close(trace_chunk, (struct nd_chunk_end){.action = action}, rig->loop,
 				&chunk->finished);
 }
 
@@ -395,7 +395,7 @@ void rig_stop(struct rig *rig)
 		nd_stream_deinit(&source->stream);
 	}
 	for (int chunk = 0; chunk < CHUNK_COUNT; chunk++) {
-		rig_close(rig, chunk, ND_FATE_STAYS);
+		rig_close(rig, chunk, ND_CHUNK_STAYS);
 		while (rig->chunks[chunk].closing)
 			nd_loop_step(rig->loop);
 		nd_closep(&rig->chunks[chunk].directory);

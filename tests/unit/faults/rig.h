@@ -71,5 +71,5 @@ void rig_keep_history(struct rig *rig);
 void rig_note_incident(struct rig *rig);
 void rig_snapshot(struct rig *rig);
 
-void rig_close(struct rig *rig, enum chunk_id chunk, enum nd_fate fate);
+void rig_close(struct rig *rig, enum chunk_id chunk, enum nd_close_action action);
 void rig_stop(struct rig *rig);

@@ -44,7 +44,7 @@ static void whole_session(struct rig *rig)
 	rig_note_incident(rig);
 	rig_record(rig, ROUTED, 1);
 	rig_rotate_on_stalled_disk(rig, SECOND, SOURCE_DEPTH + 1);
-	rig_close(rig, FIRST, ND_FATE_ROTATED);
+	rig_close(rig, FIRST, ND_CHUNK_ROTATED);
 	rig_snapshot(rig);
 	rig_stop(rig);
 }
@@ -71,7 +71,7 @@ static void cleared_session(struct rig *rig)
 	rig_note_incident(rig);
 	rig_record(rig, ROUTED, 1);
 	injector_arm(&rig->fault);
-	rig_close(rig, FIRST, ND_FATE_ERASED);
+	rig_close(rig, FIRST, ND_CHUNK_ERASED);
 	rig_stop(rig);
 }
 

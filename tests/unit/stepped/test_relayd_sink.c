@@ -149,13 +149,13 @@ static void note_finished(struct nd_task *task)
 	world.finished_count++;
 }
 
-static void close_chunk(unsigned number, enum nd_fate fate)
+static void close_chunk(unsigned number, enum nd_close_action action)
 {
 	struct nd_trace_chunk *chunk = world.chunks[number];
 
 	world.chunks[number] = NULL;
 	if (chunk)
-		chunk->ops->close(chunk, (struct nd_chunk_end){fate, 1}, stepper_home,
+		chunk->ops->close(chunk, (struct nd_chunk_end){action, 1}, stepper_home,
 				  &world.finished[number]);
 }
 
@@ -178,8 +178,8 @@ static int tear_down(void **state)
 	stepper_pass(ND_SECOND);
 	assert_true(world.source.finished);
 	world.remote->ops->release(world.remote);
-	close_chunk(0, ND_FATE_STAYS);
-	close_chunk(1, ND_FATE_STAYS);
+	close_chunk(0, ND_CHUNK_STAYS);
+	close_chunk(1, ND_CHUNK_STAYS);
 	world.session->ops->release(world.session, &world.finished[2]);
 	stepper_pass(ND_SECOND);
 	assert_int_equal(world.finished_count, world.chunk_count + 1);
@@ -209,7 +209,7 @@ static void no_packet_overtakes_its_rotation(void **state)
 	offer(2);
 	world.withheld = ROTATE_STREAMS;
 	nd_stream_switch_sink(&world.source.stream, sink_in_new_chunk());
-	close_chunk(0, ND_FATE_ROTATED);
+	close_chunk(0, ND_CHUNK_ROTATED);
 	offer(3);
 	assert_int_equal(world.packets, 2);
 

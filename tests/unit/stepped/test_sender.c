@@ -35,7 +35,7 @@ WRAP(void, nd_dial, (struct nd_dial * dial))
 	assert_int_equal(nd_transport_new(&dial->transport, socket, dial->tls, "", err), 0);
 	stepper_settle();
 	if (nd_read_reply(dial->transport, &welcome, err) != 1) {
-		nd_hang_up(dial->transport);
+		nd_disconnect(dial->transport);
 		dial->transport = NULL;
 		nd_reject(err, -ETIME, "it does not answer");
 	}

@@ -78,7 +78,7 @@ bool nd_routed_link_read(const struct nd_tree_entry *entry, struct nd_routed_lin
 		snprintf(link->disk, sizeof(link->disk), "%.*s", (int)(slash + 1 - link->target),
 			 link->target);
 		snprintf(link->folder, sizeof(link->folder), "%.*s", length, slash + 1);
-		link->in_folder = slash + 1 + length + 1;
+		strcpy(link->in_folder, slash + 1 + length + 1);
 		link->owner = (uid_t)strtoul(link->folder, NULL, 10);
 		found = true;
 	}

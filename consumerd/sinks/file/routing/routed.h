@@ -20,8 +20,8 @@ enum nd_routed_level {
 struct nd_routed_link {
 	char target[PATH_MAX];
 	char disk[PATH_MAX];
-	char folder[256];      /* "<uid>/.../<domain>": the same under any name of the disk */
-	const char *in_folder; /* the usual path; points into `target` */
+	char folder[256];	  /* "<uid>/.../<domain>": the same under any name of the disk */
+	char in_folder[PATH_MAX]; /* the usual path, with which `target` ends */
 	uid_t owner;
 };
 

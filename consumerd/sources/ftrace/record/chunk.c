@@ -137,6 +137,6 @@ void nd_ftrace_chunk_close(struct nd_ftrace_chunk *chunk, bool rotates)
 		(rotates ? nd_byte_source_close_without_deadline
 			 : nd_byte_source_close)(ND_TAKE(chunk->description));
 	chunk->trace_chunk->ops->close(chunk->trace_chunk,
-				       (struct nd_chunk_end){ND_FATE_STAYS, (uint64_t)time(NULL)},
+				       (struct nd_chunk_end){ND_CHUNK_STAYS, (uint64_t)time(NULL)},
 				       chunk->gauge.home, &chunk->finished);
 }

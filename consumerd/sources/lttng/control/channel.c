@@ -2,7 +2,6 @@
 #include "consumerd/sources/lttng/control/channel.h"
 
 #include "common/cleanup.h"
-#include "consumerd/sources/lttng/control/channel_sinks.h"
 #include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/stream/metadata_stream.h"
 
@@ -79,7 +78,7 @@ static void free_if_done(struct nd_channel *channel)
 
 	if (!channel->closed || channel->running_count > 0)
 		return;
-	nd_monitor_stop(channel);
+	nd_loop_cancel_timer(channel->channels->loop, &channel->monitor);
 	nd_flow_deinit(&channel->flow);
 	cds_list_for_each_entry_safe(stream, next, &channel->streams, link)
 		stream->ops->free(stream);

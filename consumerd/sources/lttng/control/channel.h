@@ -120,7 +120,27 @@ void nd_channel_finish(struct nd_channel *channel);
  * buffer-usage and consumed-size triggers, and rotates by size. */
 
 void nd_monitor_start(struct nd_channel *channel);
-void nd_monitor_stop(struct nd_channel *channel);
 
 /* Has the streams look for stalls, in each user-space channel that has been written to since. */
 void nd_monitor_look_for_stalls(struct nd_channels *channels);
+
+/* channel_sinks.c: points a channel's streams at its chunk. Control makes every sink first, so that
+ * a command either reaches all the streams or fails without changing any. */
+
+/* Sets `prepared` in each stream that has not started. */
+int nd_channel_prepare_start(struct nd_channel *channel, struct nd_error *err);
+
+/* A stream that already writes to the channel's chunk goes to none: that is how a stopped session
+ * is rotated or destroyed. */
+int nd_channel_rotate(struct nd_channel *channel, struct nd_error *err);
+
+/* Streams still assigned to this closed chunk are rotated to no chunk. */
+int nd_channel_leave(struct nd_channel *channel, const struct nd_chunk *chunk,
+		     struct nd_error *err);
+
+/* Shows viewers the streams of a live session that have started. */
+int nd_channel_publish(struct nd_channel *channel, struct nd_error *err);
+
+/* All nodes copy at once. Returns when the files are whole, or have failed. */
+int nd_channel_snapshot(struct nd_channel *channel, const struct nd_snapshot_request *request,
+			struct nd_window *window, struct nd_error *err);

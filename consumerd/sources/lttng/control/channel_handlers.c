@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Commands about a channel of either tracer. */
-#include "consumerd/sources/lttng/control/channel_sinks.h"
+#include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/control/handlers.h"
 #include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/lttng/control/channel_sinks.h"
+#include "consumerd/sources/lttng/control/channel.h"
 
 #include "common/cleanup.h"
 

@@ -69,5 +69,5 @@ void nd_chunks_close_all(struct nd_chunks *chunks)
 	struct nd_chunk *chunk;
 
 	cds_list_for_each_entry(chunk, &chunks->all, link)
-		nd_chunk_close(chunk, (struct nd_chunk_end){ND_FATE_STAYS});
+		nd_chunk_close(chunk, (struct nd_chunk_end){ND_CHUNK_STAYS});
 }

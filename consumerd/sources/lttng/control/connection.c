@@ -167,5 +167,5 @@ void nd_connection_deinit(struct nd_connection *connection)
 	nd_loop_cancel_timer(connection->setup.loop, &connection->grace);
 	nd_exits_deinit(&connection->exits);
 	nd_stall_workers_stop(ND_TAKE(connection->channels.stall_workers));
-	nd_requester_free(ND_TAKE(connection->requester));
+	free(ND_TAKE(connection->requester));
 }

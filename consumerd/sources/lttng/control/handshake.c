@@ -16,11 +16,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-int nd_handshake_begin(const char *error_path, struct nd_error *err)
-{
-	return nd_socket_connect(error_path, err);
-}
-
 /* A session daemon may be renamed, but still maps liblttng-ctl. */
 static bool is_session_daemon(pid_t pid, const char *executable)
 {
@@ -51,9 +46,8 @@ static void ask_version(const char *executable, char version[static 64])
 int nd_handshake_check_version(int error_socket, struct nd_error *err)
 {
 	char executable[32], version[64] = "";
-	struct ucred peer = {0};
+	const struct ucred peer = nd_socket_peer(error_socket);
 
-	getsockopt(error_socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
 	snprintf(executable, sizeof(executable), "/proc/%d/exe", peer.pid);
 	if (is_session_daemon(peer.pid, executable))
 		ask_version(executable, version);

@@ -1,14 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* How a consumer that a session daemon has just started gets its two sockets. The session daemon
  * waits for ever for a consumer that exits before connecting, so nothing that can fail may come
- * before nd_handshake_begin. */
+ * before connecting to its error socket. Closing that, or writing to it again after the handshake,
+ * tells the session daemon that its consumer is dead. */
 #pragma once
 
 #include "common/error.h"
-
-/* Returns the error socket. Closing it, or writing to it again after the handshake, tells the
- * session daemon that its consumer is dead. */
-int nd_handshake_begin(const char *error_path, struct nd_error *err);
 
 /* Fails if the other end is a session daemon of another LTTng series. The protocol has no version,
  * and other series give the same bytes other meanings. */

@@ -126,6 +126,7 @@ int nd_health_start(struct nd_health **result, struct nd_engine *engine, struct 
 	health->inode = inode_at(health->path);
 	if ((getuid() == 0 && share_with_group(health->path, group, err) < 0) ||
 	    nd_thread_start(&health->thread, "nd-health", serve, health, err) < 0) {
+		unlink(health->path);
 		close(health->listener);
 		return err->code;
 	}

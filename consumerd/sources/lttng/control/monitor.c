@@ -87,8 +87,3 @@ void nd_monitor_start(struct nd_channel *channel)
 		nd_loop_set_tick(channel->channels->loop, &channel->monitor,
 				 settings->monitor_period);
 }
-
-void nd_monitor_stop(struct nd_channel *channel)
-{
-	nd_loop_cancel_timer(channel->channels->loop, &channel->monitor);
-}

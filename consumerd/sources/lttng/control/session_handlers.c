@@ -2,7 +2,7 @@
 /* Commands about the connection, a session, a relay or a chunk. */
 #include "common/cleanup.h"
 #include "common/clock.h"
-#include "consumerd/sources/lttng/control/channel_sinks.h"
+#include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/control/handlers.h"
 
 #include <errno.h>
@@ -220,7 +220,7 @@ int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
 	struct nd_trace_chunk *trace_chunk = chunk->trace_chunk;
 	bool has_location =
 		trace_chunk && trace_chunk->ops->locate; /* any other may be gone once closed */
-	if (exchange->command.chunk_end.fate == ND_FATE_ERASED)
+	if (exchange->command.chunk_end.action == ND_CHUNK_ERASED)
 		nd_channels_erase_chunk(&exchange->connection->channels, chunk);
 	nd_chunk_close(chunk, exchange->command.chunk_end);
 	if (!nd_chunks_has_open(&exchange->connection->chunks, chunk->session))

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Commands that only the kernel consumer gets. The module allocates the rings, and the session
  * daemon passes their descriptors one by one, also later as CPUs come online. */
-#include "consumerd/sources/lttng/control/channel_sinks.h"
+#include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/control/handlers.h"
 #include "consumerd/sources/lttng/kernel/kernel.h"
 

@@ -2,7 +2,6 @@
 #include "consumerd/sources/lttng/kernel/kernel.h"
 
 #include "consumerd/sources/lttng/kernel/abi.h"
-#include "consumerd/sources/lttng/kernel/mapping.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,8 +3,7 @@
 
 #include "common/cleanup.h"
 #include "consumerd/sources/lttng/kernel/abi.h"
-#include "consumerd/sources/lttng/kernel/mapping.h"
-#include "consumerd/sources/lttng/stream/packet_header.h"
+#include "consumerd/sources/lttng/stream/ring.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -209,7 +208,8 @@ static int prepare_splicing(struct kernel_ring *kernel, struct nd_error *err)
 		return nd_fail(err, -errno, "making room for spliced packets");
 	kernel->copies = copies;
 	kernel->ring.depth = SPLICED_DEPTH;
-	kernel->ring.crowd = 1; /* the ring's size is unknown, and both copies are in use by then */
+	kernel->ring.high_watermark =
+		1; /* the ring's size is unknown, and both copies are in use by then */
 	return 0;
 }
 
@@ -244,7 +244,7 @@ int nd_kernel_ring_new(struct nd_ring **ring, int fd, bool spliced, struct nd_er
 	};
 	int r = nd_kernel_mapping_init(&kernel->mapping, fd, spliced, err);
 	kernel->ring.packet_size = kernel->mapping.packet_size;
-	kernel->ring.crowd =
+	kernel->ring.high_watermark =
 		r < 0 ? 0 : MAX(kernel->mapping.size / kernel->ring.packet_size / 2, 1);
 	if (r < 0 || (spliced && prepare_splicing(kernel, err) < 0)) {
 		free_ring(&kernel->ring);

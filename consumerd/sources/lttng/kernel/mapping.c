@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/sources/lttng/kernel/mapping.h"
+#include "consumerd/sources/lttng/kernel/kernel.h"
 
 #include "common/cleanup.h"
 #include "consumerd/sources/lttng/kernel/abi.h"

@@ -6,7 +6,6 @@
  * reader reports the fault. */
 #pragma once
 
-#include "consumerd/sources/lttng/stream/packet_header.h"
 #include "consumerd/sources/lttng/stream/ring.h"
 
 /* A packet whose writers have not all committed, or to which too much has been committed. */

@@ -353,9 +353,9 @@ static enum nd_occupancy occupancy(struct nd_stream *base)
 
 	uint64_t closed =
 		(nd_ring_reader_end(reader) - reader->positions.consumed) / ring->packet_size;
-	if (closed < ring->crowd)
+	if (closed < ring->high_watermark)
 		return ND_OCCUPANCY_LOW;
-	if (closed < ring->crowd + MAX(ring->crowd / 2, 1))
+	if (closed < ring->high_watermark + MAX(ring->high_watermark / 2, 1))
 		return ND_OCCUPANCY_HIGH;
 	nd_batching_note_trouble(&data->batching, nd_loop_now(base->loop));
 	return ND_OCCUPANCY_CRITICAL;

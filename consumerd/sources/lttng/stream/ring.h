@@ -6,6 +6,7 @@
 #pragma once
 
 #include "consumerd/engine/packet.h"
+#include "consumerd/sources/lttng/wire/protocol.h"
 
 struct nd_ring_positions {
 	uint64_t consumed;
@@ -20,10 +21,10 @@ struct nd_ring_clock {
 struct nd_ring {
 	const struct nd_ring_ops *ops;
 	uint64_t packet_size;
-	uint64_t packet_count; /* 0 if the tracer does not say */
-	unsigned depth;	       /* packets that can be held at once */
-	unsigned crowd;	       /* closed packets in it that leave its writers short of room */
-	bool survives_crash;   /* so a packet stays in it until it is stored */
+	uint64_t packet_count;	 /* 0 if the tracer does not say */
+	unsigned depth;		 /* packets that can be held at once */
+	unsigned high_watermark; /* closed packets in it that leave its writers short of room */
+	bool survives_crash;	 /* so a packet stays in it until it is stored */
 
 	/* For a ring that programs share. */
 	const struct nd_repair_ops *repair_ops; /* NULL if its writers always finish their events */
@@ -32,7 +33,7 @@ struct nd_ring {
 
 	/* Added to the discarded count of each packet that is held, so that readers show the gaps
 	 * that the tracer does not know of. Only for a ring with `repair_ops`. */
-	uint64_t marks;
+	uint64_t added_discards;
 
 	int wait_fd;	       /* signals edges: new packets, and the end */
 	bool woken_by_timer;   /* so packets appear well before they are signalled */
@@ -93,3 +94,8 @@ struct nd_ring_ops {
 	/* Nothing has come for a while. */
 	void (*rest)(struct nd_ring *ring);
 };
+
+/* For `hold`, in ring_reader.c: fills in the packet's size and facts. False if the header is not
+ * sound on this machine. */
+bool nd_packet_header_read(const struct nd_packet_header *header, uint64_t capacity,
+			   struct nd_packet *packet);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 static void fail(struct nd_ring_reader *reader, const struct nd_error *err)
 {
@@ -94,7 +95,7 @@ void nd_ring_reader_record(struct nd_ring_reader *reader, struct nd_incident inc
 
 static void pass_packet(struct nd_ring_reader *reader, const struct nd_packet *packet)
 {
-	reader->last_discarded = packet->facts.discarded - reader->ring->marks;
+	reader->last_discarded = packet->facts.discarded - reader->ring->added_discards;
 
 	/* What a snapshot leaves out was never meant to be stored. */
 	nd_loss_tracker_note_packet(&reader->losses, packet,
@@ -156,13 +157,13 @@ static enum nd_read take_salvage(struct nd_ring_reader *reader, struct nd_salvag
 		return ND_READ_BLOCKED;
 
 	bool cut = !salvage->copy.intact, dated = salvage->copy.has_end;
-	uint64_t marks = ring->marks + (cut && reader->consuming);
+	uint64_t added_discards = ring->added_discards + (cut && reader->consuming);
 	if (nd_salvage_make_packet(salvage, reader->losses.last_time,
-				   reader->last_discarded + marks, packet, &err) < 0) {
+				   reader->last_discarded + added_discards, packet, &err) < 0) {
 		report_damage(reader, &err);
 		return skip_packet(reader, ND_CAUSE_KILLED_WRITER);
 	}
-	ring->marks = marks;
+	ring->added_discards = added_discards;
 
 	/* Without its true end, what it lacks lies before the next packet. */
 	nd_loss_tracker_miss_packets(&reader->losses, ND_CAUSE_KILLED_WRITER, cut && dated);
@@ -290,4 +291,23 @@ void nd_ring_reader_close_losses(struct nd_ring_reader *reader)
 {
 	nd_ring_reader_update_losses(reader);
 	nd_loss_tracker_close(&reader->losses, reader->cursor);
+}
+
+bool nd_packet_header_read(const struct nd_packet_header *header, uint64_t capacity,
+			   struct nd_packet *packet)
+{
+	if (!nd_packet_header_is_sound(header, capacity, (size_t)getpagesize()))
+		return false;
+
+	packet->size = header->packet_bits / 8;
+	packet->facts = (struct nd_packet_facts){
+		.content_bits = header->content_bits,
+		.begin = header->begin,
+		.end = header->end,
+		.discarded = header->discarded,
+		.stream_class = header->stream_class,
+		.instance = header->instance,
+		.sequence = header->sequence,
+	};
+	return true;
 }

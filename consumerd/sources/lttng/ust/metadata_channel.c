@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 
-#include "consumerd/sources/lttng/control/channel_sinks.h"
+#include "consumerd/sources/lttng/control/channel.h"
 #include "consumerd/sources/lttng/ust/requester.h"
 
 #include <errno.h>

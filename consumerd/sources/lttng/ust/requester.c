@@ -166,8 +166,3 @@ void nd_requester_stop(struct nd_requester *requester)
 	requester->broken = true;
 	pthread_mutex_unlock(&requester->exchange_lock);
 }
-
-void nd_requester_free(struct nd_requester *requester)
-{
-	free(requester);
-}

@@ -14,11 +14,9 @@ struct nd_requester;
 /* Borrows `socket`. */
 int nd_requester_start(struct nd_requester **requester, int socket, struct nd_error *err);
 
-/* Abandons the requests that are left, and shuts the socket down. Accepts NULL. */
+/* Abandons the requests that are left, and shuts the socket down. Accepts NULL. Until the caller
+ * frees it, nd_requester_refresh_now may be called, and fails. */
 void nd_requester_stop(struct nd_requester *requester);
-
-/* Once stopped. Until this, nd_requester_refresh_now may be called, and fails. Accepts NULL. */
-void nd_requester_free(struct nd_requester *requester);
 
 /* Returns at once. `waiter` may be NULL; it is posted afterwards, whatever the outcome. */
 void nd_requester_refresh_soon(struct nd_requester *requester, struct nd_metadata_cache *cache,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/ring_files.h"
 
+#include "common/directory.h"
 #include "consumerd/engine/placement/memory.h"
 #include "consumerd/engine/placement/resource_limits.h"
 #include "consumerd/formats/ust/layout.h"
@@ -21,22 +22,18 @@ enum {
 	DESCRIPTORS_PER_RING = 7
 };
 
-struct file_path {
-	char text[PATH_MAX + 16];
-};
-
-static struct file_path path_of(const struct nd_ring_files *files, unsigned cpu)
+static struct nd_path_text path_of(const struct nd_ring_files *files, unsigned cpu)
 {
-	struct file_path path;
+	struct nd_path_text path;
 
-	snprintf(path.text, sizeof(path.text), "%s%u", files->prefix, cpu);
+	snprintf(path.text, sizeof(path.text), "%.4080s%u", files->prefix, cpu);
 	return path;
 }
 
 static int create_next(void *argument, struct nd_error *err)
 {
 	struct nd_ring_files *files = argument;
-	struct file_path path = path_of(files, files->count);
+	struct nd_path_text path = path_of(files, files->count);
 	int fd = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	if (fd < 0)

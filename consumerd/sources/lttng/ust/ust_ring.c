@@ -64,8 +64,8 @@ static enum nd_hold describe(const struct nd_ust_ring *ust, uint8_t *data, struc
 		nd_reject(err, -EBADMSG, "a program wrote over its header");
 		return ND_HOLD_DAMAGED;
 	}
-	if (ust->ring.marks > 0) {
-		packet->facts.discarded += ust->ring.marks;
+	if (ust->ring.added_discards > 0) {
+		packet->facts.discarded += ust->ring.added_discards;
 		memcpy(data + offsetof(struct nd_packet_header, discarded),
 		       &packet->facts.discarded, sizeof(header.discarded));
 	}
@@ -243,14 +243,6 @@ static void free_ring(struct nd_ring *ring)
 	free(ust);
 }
 
-static int attach(struct nd_ust_ring *ust, struct lttng_ust_ctl_consumer_channel *channel,
-		  unsigned cpu, struct nd_error *err)
-{
-	ust->stream = lttng_ust_ctl_create_stream(channel, (int)cpu);
-	return ust->stream ? 0
-			   : nd_reject(err, -EIO, "liblttng-ust-ctl gives no ring for CPU %u", cpu);
-}
-
 /* The library's mapping is not aligned for huge pages. We use one of our own, and empty the
  * library's so that the ring is not counted twice as resident. */
 static int map(struct nd_ust_ring *ust, int file, struct nd_error *err)
@@ -302,7 +294,7 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 			 .packet_size = settings->packet_size,
 			 .depth = settings->overwrite ? 1 : MIN(settings->packet_count, MAX_DEPTH),
 			 .packet_count = settings->packet_count,
-			 .crowd = MAX(MIN(settings->packet_count / 2, UINT_MAX), 1),
+			 .high_watermark = MAX(MIN(settings->packet_count / 2, UINT_MAX), 1),
 			 .survives_crash = settings->has_shm_path,
 			 .woken_by_timer = settings->read_period > 0,
 			 .shared_positions = true},
@@ -313,7 +305,10 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 	};
 	memcpy(ust->constant.trace_uuid, settings->trace_uuid, ND_UUID_SIZE);
 
-	if (attach(ust, channel, cpu, err) < 0 ||
+	ust->stream = lttng_ust_ctl_create_stream(channel, (int)cpu);
+	if (!ust->stream)
+		nd_reject(err, -EIO, "liblttng-ust-ctl gives no ring for CPU %u", cpu);
+	if (!ust->stream ||
 	    nd_ust_layout_init(&ust->layout, file, settings->packet_size, settings->packet_count,
 			       settings->overwrite, err) < 0 ||
 	    map(ust, file, err) < 0) {

@@ -170,13 +170,13 @@ static void decode_chunk_name(const struct nd_message *m, struct nd_command *com
 	command->chunk = u64_at(m, 21);
 }
 
-static enum nd_fate decode_fate(const struct nd_message *m)
+static enum nd_close_action decode_fate(const struct nd_message *m)
 {
 	if (m->bytes[37] && u32_at(m, 38) == CLOSE_ACTION_ARCHIVE)
-		return ND_FATE_ROTATED;
+		return ND_CHUNK_ROTATED;
 	if (m->bytes[37] && u32_at(m, 38) == CLOSE_ACTION_DELETE)
-		return ND_FATE_ERASED;
-	return ND_FATE_STAYS;
+		return ND_CHUNK_ERASED;
+	return ND_CHUNK_STAYS;
 }
 
 /* Before LTTng 2.13.5 the fields lay further out, where later releases leave zeros. */

@@ -33,7 +33,8 @@ static int read_ring(const struct nd_repair_ctx *ctx, const char *name,
 
 	if (fd < 0 || nd_crashed_ring_read(ring, fd, trace->uuid, err) < 0)
 		return err->code;
-	return nd_judge_packets(ctx->judge, -1, ring->packets.items, ring->packets.count, err);
+	return nd_validate_packets(ctx->validator, -1, ring->packets.items, ring->packets.count,
+				   err);
 }
 
 static uint64_t lost_at_end(const struct nd_crashed_ring *ring)
@@ -190,7 +191,8 @@ static int examine(const struct nd_repair_ctx *ctx, const struct nd_bytes *text,
 		   nd_repair_streams *streams, struct nd_error *err)
 {
 	nd_streams_deinit(streams);
-	return nd_judge_use_metadata(ctx->judge, text, err) ?: nd_streams_gather(ctx, streams, err);
+	return nd_validator_use_metadata(ctx->validator, text, err)
+		       ?: nd_streams_gather(ctx, streams, err);
 }
 
 static void free_unused_blocks(const struct nd_repair_ctx *ctx, const nd_repair_streams *streams)

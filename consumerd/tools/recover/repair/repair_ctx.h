@@ -6,12 +6,12 @@
 #include "consumerd/formats/ctf/layout.h"
 #include "consumerd/tools/recover/recovery.h"
 #include "consumerd/tools/recover/resumable.h"
-#include "consumerd/tools/recover/survey/judge.h"
 #include "consumerd/tools/recover/survey/model.h"
+#include "consumerd/tools/recover/survey/validator.h"
 
 struct nd_repair_ctx {
 	struct nd_recovery *recovery;
-	struct nd_judge *judge;
+	struct nd_validator *validator;
 	struct nd_crashed_folder *folder;
 	int fd;
 	struct nd_resumable resumable;

@@ -50,8 +50,8 @@ int nd_mend_file(const struct nd_repair_ctx *ctx, const struct nd_repair_stream 
 
 /* repair.c: repairs one folder: its metadata, then each stream that shows evidence of a crash. */
 
-/* The context is a struct nd_repair_ctx with `recovery`, `judge` and `folder` set. Repair a trace's
- * last chunk after its other folders. */
+/* The context is a struct nd_repair_ctx with `recovery`, `validator` and `folder` set. Repair a
+ * trace's last chunk after its other folders. */
 nd_folder_action nd_repair_folder;
 
 /* index.c: a stream file's index. */

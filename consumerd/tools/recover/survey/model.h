@@ -5,6 +5,7 @@
 
 #include "common/list.h"
 #include "consumerd/tools/recover/files.h"
+#include "consumerd/tools/recover/recovery.h"
 #include "consumerd/tools/recover/survey/found_packet.h"
 #include "consumerd/tools/recover/survey/place.h"
 
@@ -84,3 +85,15 @@ char *nd_chunk_path(const struct nd_crashed_folder *folder, const char *top);
 void nd_trace_offer_text(struct nd_crashed_trace *trace, const struct nd_bytes *text);
 void nd_ring_folder_free(struct nd_ring_folder *rings);
 void nd_trace_set_deinit(struct nd_trace_set *set);
+
+/* survey.c: the read-only first pass: which trace a folder belongs to, and whether it is being
+ * written. */
+
+/* Adds the folder to `set` if it belongs to an LTTng trace. */
+void nd_survey_folder(struct nd_recovery *recovery, struct nd_trace_set *set, const char *path);
+
+/* ring_search.c: finds --shm-path rings, and gives each trace that has some a last chunk to join
+ * them to: a new folder, if the crash left none. */
+
+/* Looks where the command line says, or else where the marks do. */
+void nd_search_rings(struct nd_recovery *recovery, struct nd_trace_set *set);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/survey/survey.h"
+#include "consumerd/tools/recover/survey/model.h"
 
 #include "common/cleanup.h"
 #include "common/directory.h"

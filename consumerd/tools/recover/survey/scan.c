@@ -230,8 +230,8 @@ static int verify_packets(struct scan *scan, struct nd_error *err)
 
 	if (!nd_is_closed(scan->ctx->folder))
 		recheck_last_events(scan);
-	if (nd_judge_packets(scan->ctx->judge, scan->fd, scan->unverified.items,
-			     scan->unverified.count, err) < 0)
+	if (nd_validate_packets(scan->ctx->validator, scan->fd, scan->unverified.items,
+				scan->unverified.count, err) < 0)
 		return err->code;
 	/* A write that never reached the disk leaves zeros. Nothing else tells of a crash here. */
 	for (ND_EACH(packet, &scan->unverified))

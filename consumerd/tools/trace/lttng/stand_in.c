@@ -2,6 +2,7 @@
 #include "consumerd/tools/trace/lttng/stand_in.h"
 
 #include "common/cleanup.h"
+#include "common/directory.h"
 #include "common/temporary.h"
 #include "common/tree.h"
 #include "consumerd/tools/trace/input.h"
@@ -30,11 +31,8 @@ static int add_link(const struct nd_stand_in *stand_in, const char *name, const 
 static int add_open_file(struct nd_stand_in *stand_in, const char *name, int fd,
 			 struct nd_error *err)
 {
-	char target[32];
-
-	snprintf(target, sizeof(target), "/proc/self/fd/%d", fd);
 	*nd_list_add(&stand_in->copies) = fd;
-	return add_link(stand_in, name, target, err);
+	return add_link(stand_in, name, nd_fd_path(fd, "").text, err);
 }
 
 static int link_original(const struct nd_stand_in *stand_in, const char *path, struct nd_error *err)

@@ -84,7 +84,7 @@ static struct nd_report_folder *add_lttng_trace(struct nd_report *report, const 
 	struct nd_report_folder *folder = nd_report_add_folder(report, path);
 	ND_CLEANUP(nd_freep) char *metadata = nd_path_join(path, ND_METADATA_FILE);
 	size_t first = report->files.count;
-	ND_LIST(const char *) leftovers = {0};
+	nd_words leftovers = {0};
 	struct nd_error err;
 
 	nd_folder_look_for_writers(folder, entry, children);

@@ -12,7 +12,7 @@
 #include "consumerd/tools/recover/files.h"
 #include "consumerd/tools/recover/survey/found_packet.h"
 
-struct nd_judge {
+struct nd_validator {
 	struct nd_decoder decoder;
 	struct nd_tsdl text;
 	enum {
@@ -24,10 +24,10 @@ struct nd_judge {
 };
 
 /* `text` must outlast its use. */
-int nd_judge_use_metadata(struct nd_judge *judge, const struct nd_bytes *text,
-			  struct nd_error *err);
+int nd_validator_use_metadata(struct nd_validator *validator, const struct nd_bytes *text,
+			      struct nd_error *err);
 
 /* Sets the verdict of each packet, all of one stream. An open packet's end becomes the time of its
  * last event. Packets without `bytes` are read from `file`. */
-int nd_judge_packets(struct nd_judge *judge, int file, struct nd_found_packet *packets,
-		     size_t count, struct nd_error *err);
+int nd_validate_packets(struct nd_validator *validator, int file, struct nd_found_packet *packets,
+			size_t count, struct nd_error *err);

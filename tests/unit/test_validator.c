@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* How `recover` tells whole packets from torn ones, with the real decoder. */
 #include "common/macros.h"
-#include "consumerd/tools/recover/survey/judge.h"
+#include "consumerd/tools/recover/survey/validator.h"
 #include "tests/unit/made_trace.h"
 #include "tests/unit/unit.h"
 
@@ -11,7 +11,7 @@ enum {
 	COUNT = 5
 };
 
-static struct nd_judge judge;
+static struct nd_validator validator;
 static struct made_packet made[COUNT];
 static struct nd_found_packet found[COUNT];
 
@@ -23,12 +23,12 @@ static int set_up(void **state)
 		made[i] = made_packet(i, 10, 0);
 		found[i] = (struct nd_found_packet){made[i].header, .bytes = (uint8_t *)&made[i]};
 	}
-	return nd_decoder_init(&judge.decoder, ND_DECODER_FORKS, "/tmp", &err);
+	return nd_decoder_init(&validator.decoder, ND_DECODER_FORKS, "/tmp", &err);
 }
 
 static int tear_down(void **state)
 {
-	nd_decoder_deinit(&judge.decoder);
+	nd_decoder_deinit(&validator.decoder);
 	return 0;
 }
 
@@ -39,8 +39,8 @@ static void check_verdicts(const char *metadata, const char *expected)
 	char verdicts[COUNT + 1] = "";
 	struct nd_error err;
 
-	assert_int_equal(nd_judge_use_metadata(&judge, &text, &err), 0);
-	assert_int_equal(nd_judge_packets(&judge, -1, found, COUNT, &err), 0);
+	assert_int_equal(nd_validator_use_metadata(&validator, &text, &err), 0);
+	assert_int_equal(nd_validate_packets(&validator, -1, found, COUNT, &err), 0);
 	for (unsigned i = 0; i < COUNT; i++)
 		verdicts[i] = "wtu"[found[i].verdict];
 	assert_string_equal(verdicts, expected);

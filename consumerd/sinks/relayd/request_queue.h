@@ -30,19 +30,19 @@ struct nd_relayd_item {
 	enum nd_relayd_role role;
 	struct nd_relayd_chunk_state *state; /* of the chunk that `role` refers to */
 
-	struct nd_relayd_agenda *agenda;
+	struct nd_relayd_queue *queue;
 	struct nd_task submit_task;
 };
 
-struct nd_relayd_agenda {
+struct nd_relayd_queue {
 	struct nd_relayd_control *control;
 	struct nd_relayd_chunk_state *current;
 	struct cds_list_head waiting;
 };
 
-/* Any thread. The item is the agenda's until its request is done. */
-void nd_relayd_agenda_submit(struct nd_relayd_agenda *agenda, struct nd_relayd_item *item,
-			     enum nd_relayd_role role, struct nd_relayd_chunk_state *state);
+/* Any thread. The item is the queue's until its request is done. */
+void nd_relayd_queue_submit(struct nd_relayd_queue *queue, struct nd_relayd_item *item,
+			    enum nd_relayd_role role, struct nd_relayd_chunk_state *state);
 
 /* After a stream is no longer expected, or the connection has closed. */
-void nd_relayd_agenda_review(struct nd_relayd_agenda *agenda);
+void nd_relayd_queue_review(struct nd_relayd_queue *queue);

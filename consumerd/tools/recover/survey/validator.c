@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/recover/survey/judge.h"
+#include "consumerd/tools/recover/survey/validator.h"
 
 #include "common/cleanup.h"
 #include "common/clock.h"
@@ -29,14 +29,16 @@ static int resize(int fd, uint64_t size, struct nd_error *err)
 	return ftruncate(fd, (off_t)size) < 0 ? nd_fail(err, -errno, "decoding it") : 0;
 }
 
-int nd_judge_use_metadata(struct nd_judge *judge, const struct nd_bytes *text, struct nd_error *err)
+int nd_validator_use_metadata(struct nd_validator *validator, const struct nd_bytes *text,
+			      struct nd_error *err)
 {
-	judge->text = nd_ctf_text(text->data, text->size);
-	judge->state = text->size > 0 ? ND_METADATA_UNTRIED : ND_METADATA_USELESS;
-	if (resize(judge->decoder.metadata, 0, err) < 0 ||
-	    nd_write_at(judge->decoder.metadata, SIGNATURE, strlen(SIGNATURE), 0, err) < 0)
+	validator->text = nd_ctf_text(text->data, text->size);
+	validator->state = text->size > 0 ? ND_METADATA_UNTRIED : ND_METADATA_USELESS;
+	if (resize(validator->decoder.metadata, 0, err) < 0 ||
+	    nd_write_at(validator->decoder.metadata, SIGNATURE, strlen(SIGNATURE), 0, err) < 0)
 		return err->code;
-	return nd_write_at(judge->decoder.metadata, text->data, text->size, strlen(SIGNATURE), err);
+	return nd_write_at(validator->decoder.metadata, text->data, text->size, strlen(SIGNATURE),
+			   err);
 }
 
 /* Some fifty times what an idle machine needs. */
@@ -45,8 +47,8 @@ static uint64_t time_allowed(uint64_t size)
 	return (60 + 2 * size / ND_MIB) * ND_SECOND;
 }
 
-static int copy_packet(struct nd_judge *judge, int file, const struct nd_found_packet *packet,
-		       uint64_t *end, struct nd_error *err)
+static int copy_packet(struct nd_validator *validator, int file,
+		       const struct nd_found_packet *packet, uint64_t *end, struct nd_error *err)
 {
 	struct nd_packet_header header = packet->header;
 	uint64_t size = nd_found_packet_content(packet);
@@ -58,19 +60,20 @@ static int copy_packet(struct nd_judge *judge, int file, const struct nd_found_p
 		step = MIN(sizeof(block), size - done);
 		if ((!packet->bytes &&
 		     nd_file_read_at(file, block, step, packet->offset + done, err) < 0) ||
-		    nd_write_at(judge->decoder.packets, bytes, step, *end + done, err) < 0)
+		    nd_write_at(validator->decoder.packets, bytes, step, *end + done, err) < 0)
 			return err->code;
 	}
 	header.packet_bits = nd_found_packet_min_extent(packet) * 8;
-	if (nd_write_at(judge->decoder.packets, &header, MIN(sizeof(header), size), *end, err) < 0)
+	if (nd_write_at(validator->decoder.packets, &header, MIN(sizeof(header), size), *end, err) <
+	    0)
 		return err->code;
 	*end += nd_found_packet_min_extent(packet);
-	return resize(judge->decoder.packets, *end, err);
+	return resize(validator->decoder.packets, *end, err);
 }
 
 /* Decodes the packets together, and returns one verdict for all. */
-static int try_packets(struct nd_judge *judge, int file, const struct nd_found_packet *packets,
-		       size_t count, struct nd_error *err)
+static int try_packets(struct nd_validator *validator, int file,
+		       const struct nd_found_packet *packets, size_t count, struct nd_error *err)
 {
 	struct nd_decode_request request = {.count = count,
 					    .in_order = true,
@@ -79,20 +82,20 @@ static int try_packets(struct nd_judge *judge, int file, const struct nd_found_p
 	struct nd_decoding result;
 	uint64_t end = 0;
 
-	if (resize(judge->decoder.packets, 0, err) < 0)
+	if (resize(validator->decoder.packets, 0, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < count; i++) {
-		if (copy_packet(judge, file, &packets[i], &end, err) < 0)
+		if (copy_packet(validator, file, &packets[i], &end, err) < 0)
 			return err->code;
 		request.largest_packet =
 			MAX(request.largest_packet, nd_found_packet_content(&packets[i]));
 	}
 	request.timeout = time_allowed(end);
 
-	int r = nd_decode(&judge->decoder, &request, &result);
+	int r = nd_decode(&validator->decoder, &request, &result);
 	if (r < 0 && r != -EBADMSG)
 		return (*err = result.error).code;
-	judge->last_time = result.last_time;
+	validator->last_time = result.last_time;
 	if (count > 0 && result.met_stop_event &&
 	    (packets->open || result.last_time <= packets->header.end))
 		return ND_UNDESCRIBED;
@@ -101,11 +104,11 @@ static int try_packets(struct nd_judge *judge, int file, const struct nd_found_p
 
 /* Checks the metadata alone, so that no packet is called torn because the metadata does not
  * parse. */
-static int try_metadata(struct nd_judge *judge, struct nd_error *err)
+static int try_metadata(struct nd_validator *validator, struct nd_error *err)
 {
-	int verdict = try_packets(judge, -1, NULL, 0, err);
+	int verdict = try_packets(validator, -1, NULL, 0, err);
 
-	judge->state = verdict == ND_WHOLE ? ND_METADATA_PARSES : ND_METADATA_USELESS;
+	validator->state = verdict == ND_WHOLE ? ND_METADATA_PARSES : ND_METADATA_USELESS;
 	return verdict;
 }
 
@@ -144,62 +147,62 @@ static void declare_placeholders(struct nd_tsdl text, uint32_t stream_class, siz
 	}
 }
 
-static int try_with_placeholders(struct nd_judge *judge, int file,
+static int try_with_placeholders(struct nd_validator *validator, int file,
 				 const struct nd_found_packet *packet, size_t count,
 				 struct nd_error *err)
 {
-	uint64_t size = strlen(SIGNATURE) + (uint64_t)(judge->text.end - judge->text.at);
+	uint64_t size = strlen(SIGNATURE) + (uint64_t)(validator->text.end - validator->text.at);
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes more = {0};
 
-	declare_placeholders(judge->text, packet->header.stream_class, count, &more);
+	declare_placeholders(validator->text, packet->header.stream_class, count, &more);
 
-	int verdict = nd_write_at(judge->decoder.metadata, more.data, more.size, size, err)
-			      ?: try_packets(judge, file, packet, 1, err);
-	return resize(judge->decoder.metadata, size, err) ?: verdict;
+	int verdict = nd_write_at(validator->decoder.metadata, more.data, more.size, size, err)
+			      ?: try_packets(validator, file, packet, 1, err);
+	return resize(validator->decoder.metadata, size, err) ?: verdict;
 }
 
 /* Returns the verdict on a packet that failed to decode. */
-static int explain_failure(struct nd_judge *judge, int file, const struct nd_found_packet *packet,
-			   struct nd_error *err)
+static int explain_failure(struct nd_validator *validator, int file,
+			   const struct nd_found_packet *packet, struct nd_error *err)
 {
-	if (!declares_stream(judge->text, packet->header.stream_class))
+	if (!declares_stream(validator->text, packet->header.stream_class))
 		return ND_UNDESCRIBED;
 
-	int verdict = try_with_placeholders(judge, file, packet, FEW_MISSING_EVENTS, err);
+	int verdict = try_with_placeholders(validator, file, packet, FEW_MISSING_EVENTS, err);
 	if (verdict != ND_TORN)
 		return verdict;
-	return try_with_placeholders(judge, file, packet, MAX_MISSING_EVENTS, err);
+	return try_with_placeholders(validator, file, packet, MAX_MISSING_EVENTS, err);
 }
 
-static int judge_batch(struct nd_judge *judge, int file, struct nd_found_packet *packets,
+static int judge_batch(struct nd_validator *validator, int file, struct nd_found_packet *packets,
 		       size_t count, struct nd_error *err)
 {
-	int verdict = judge->state == ND_METADATA_USELESS
+	int verdict = validator->state == ND_METADATA_USELESS
 			      ? ND_UNDESCRIBED
-			      : try_packets(judge, file, packets, count, err);
+			      : try_packets(validator, file, packets, count, err);
 
-	if (verdict < 0 || (verdict != ND_WHOLE && judge->state == ND_METADATA_UNTRIED &&
-			    try_metadata(judge, err) < 0))
+	if (verdict < 0 || (verdict != ND_WHOLE && validator->state == ND_METADATA_UNTRIED &&
+			    try_metadata(validator, err) < 0))
 		return err->code;
-	if (judge->state == ND_METADATA_USELESS)
+	if (validator->state == ND_METADATA_USELESS)
 		verdict = ND_UNDESCRIBED;
 	else if (verdict != ND_WHOLE && count > 1)
-		return judge_batch(judge, file, packets, count / 2, err)
-			       ?: judge_batch(judge, file, packets + count / 2, count - count / 2,
-					      err);
+		return judge_batch(validator, file, packets, count / 2, err)
+			       ?: judge_batch(validator, file, packets + count / 2,
+					      count - count / 2, err);
 	else if (verdict != ND_WHOLE)
-		verdict = explain_failure(judge, file, packets, err);
+		verdict = explain_failure(validator, file, packets, err);
 	if (verdict < 0)
 		return verdict;
 	for (size_t i = 0; i < count; i++)
 		packets[i].verdict = verdict;
 	if (packets->open && verdict == ND_WHOLE)
-		packets->header.end = judge->last_time;
+		packets->header.end = validator->last_time;
 	return 0;
 }
 
-int nd_judge_packets(struct nd_judge *judge, int file, struct nd_found_packet *packets,
-		     size_t count, struct nd_error *err)
+int nd_validate_packets(struct nd_validator *validator, int file, struct nd_found_packet *packets,
+			size_t count, struct nd_error *err)
 {
 	for (size_t first = 0, end; first < count; first = end) {
 		uint64_t size = nd_found_packet_min_extent(&packets[first]);
@@ -208,7 +211,7 @@ int nd_judge_packets(struct nd_judge *judge, int file, struct nd_found_packet *p
 		     end < count && !packets[first].open && !packets[end].open && size < BATCH_SIZE;
 		     end++)
 			size += nd_found_packet_min_extent(&packets[end]);
-		if (judge_batch(judge, file, packets + first, end - first, err) < 0)
+		if (judge_batch(validator, file, packets + first, end - first, err) < 0)
 			return err->code;
 	}
 	return 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "consumerd/tools/record/keeper.h"
+#include "consumerd/tools/record/owner.h"
 
 #include "common/cleanup.h"
 #include "consumerd/tools/record/recorder.h"
@@ -26,7 +26,7 @@ static volatile struct {
 	sig_atomic_t sessiond, killed;
 } start_timeout;
 
-static void send_report(const struct context *context, const struct nd_keeper_report *report)
+static void send_report(const struct context *context, const struct nd_owner_report *report)
 {
 	send(context->socket, report, sizeof(*report), MSG_NOSIGNAL);
 }
@@ -56,7 +56,7 @@ static void await_stop_request(const struct context *context, const struct nd_re
 {
 	char nothing;
 
-	send_report(context, &(struct nd_keeper_report){.started = *recorder});
+	send_report(context, &(struct nd_owner_report){.started = *recorder});
 	TEMP_FAILURE_RETRY(recv(context->socket, &nothing, 1, 0));
 	if (nd_flight_is_on(&context->options->flight))
 		nd_recorder_await_snapshots(recorder);
@@ -82,14 +82,14 @@ static int run_session(const struct context *context, const struct nd_recorder *
 }
 
 /* The recorder starts within the session daemon's namespaces, so that its drop-in can attach. */
-static int record(const struct context *context, struct nd_keeper_report *report)
+static int record(const struct context *context, struct nd_owner_report *report)
 {
 	const struct nd_record_options *options = context->options;
 	struct nd_error *err = &report->error, later;
 	struct nd_recorder recorder = {0};
 	int r = 0;
 
-	if (options->pattern_count > 0 &&
+	if (options->patterns.count > 0 &&
 	    nd_sessiond_prepare(context->home, options->config, err) < 0)
 		return err->code;
 	if (!*options->ftrace.events && !nd_flight_is_on(&options->flight))
@@ -98,7 +98,7 @@ static int record(const struct context *context, struct nd_keeper_report *report
 	if (nd_recorder_start(&recorder, options, context->folder, context->home, context->log,
 			      err) < 0)
 		return err->code;
-	if (options->pattern_count > 0)
+	if (options->patterns.count > 0)
 		r = run_session(context, &recorder, &report->lost_events, err);
 	else
 		await_stop_request(context, &recorder);
@@ -107,9 +107,9 @@ static int record(const struct context *context, struct nd_keeper_report *report
 	return r ?: finished;
 }
 
-static _Noreturn void run_keeper(const struct context *context)
+static _Noreturn void run_owner(const struct context *context)
 {
-	struct nd_keeper_report report = {0};
+	struct nd_owner_report report = {0};
 
 	setsid();
 	report.error.code = record(context, &report);
@@ -118,7 +118,7 @@ static _Noreturn void run_keeper(const struct context *context)
 	_exit(0);
 }
 
-static int fork_keeper(struct nd_keeper *keeper, struct context context)
+static int fork_owner(struct nd_owner *owner, struct context context)
 {
 	int sockets[2], log[2];
 
@@ -129,54 +129,53 @@ static int fork_keeper(struct nd_keeper *keeper, struct context context)
 		return -errno;
 	ND_CLEANUP(nd_closep) int our_log = log[0], its_log = log[1];
 
-	if (fcntl(our_log, F_SETFL, O_NONBLOCK) < 0 || (keeper->pid = fork()) < 0)
+	if (fcntl(our_log, F_SETFL, O_NONBLOCK) < 0 || (owner->pid = fork()) < 0)
 		return -errno;
-	if (keeper->pid == 0) {
+	if (owner->pid == 0) {
 		close(our_socket);
 		close(our_log);
 		context.socket = its_socket;
 		context.log = its_log;
-		run_keeper(&context);
+		run_owner(&context);
 	}
-	keeper->reports = nd_take_fd(&our_socket);
-	keeper->log = nd_take_fd(&our_log);
+	owner->reports = nd_take_fd(&our_socket);
+	owner->log = nd_take_fd(&our_log);
 	return 0;
 }
 
-int nd_keeper_start(struct nd_keeper *keeper, const struct nd_record_options *options,
-		    const char *folder, struct nd_error *err)
+int nd_owner_start(struct nd_owner *owner, const struct nd_record_options *options,
+		   const char *folder, struct nd_error *err)
 {
-	if (nd_home_create(&keeper->home, err) < 0)
+	if (nd_home_create(&owner->home, err) < 0)
 		return err->code;
 
-	int r = fork_keeper(
-		keeper,
-		(struct context){.options = options, .folder = folder, .home = &keeper->home});
+	int r = fork_owner(
+		owner,
+		(struct context){.options = options, .folder = folder, .home = &owner->home});
 	if (r < 0) {
-		nd_home_remove(&keeper->home);
+		nd_home_remove(&owner->home);
 		return nd_fail(err, r, "starting a process");
 	}
 	return 0;
 }
 
-void nd_keeper_receive(struct nd_keeper *keeper, struct nd_keeper_report *report)
+void nd_owner_receive(struct nd_owner *owner, struct nd_owner_report *report)
 {
-	if (TEMP_FAILURE_RETRY(recv(keeper->reports, report, sizeof(*report), 0)) !=
-	    sizeof(*report))
+	if (TEMP_FAILURE_RETRY(recv(owner->reports, report, sizeof(*report), 0)) != sizeof(*report))
 		nd_reject(&report->error, -ECHILD, "the process that controls the session died");
 }
 
-void nd_keeper_request_stop(struct nd_keeper *keeper)
+void nd_owner_request_stop(struct nd_owner *owner)
 {
-	shutdown(keeper->reports, SHUT_WR);
+	shutdown(owner->reports, SHUT_WR);
 }
 
-void nd_keeper_end(struct nd_keeper *keeper)
+void nd_owner_end(struct nd_owner *owner)
 {
 	/* Until it is reaped, its number cannot go to another process or group. */
-	kill(keeper->pid, SIGKILL);
-	killpg(keeper->pid, SIGKILL);
-	waitpid(keeper->pid, NULL, 0);
-	nd_closep(&keeper->reports);
-	nd_home_remove(&keeper->home);
+	kill(owner->pid, SIGKILL);
+	killpg(owner->pid, SIGKILL);
+	waitpid(owner->pid, NULL, 0);
+	nd_closep(&owner->reports);
+	nd_home_remove(&owner->home);
 }
