@@ -89,7 +89,6 @@ int nd_child_spawn_self(struct nd_child *child, const char *argument, const int 
 	r = r ?: posix_spawn(&child->pid, "/proc/self/exe", &actions, NULL, arguments, environ);
 	if (r != 0)
 		return nd_fail(err, -r, "starting a process");
-	nd_child_offer_to_oom_killer(child->pid);
 	child->lifeline = nd_take_fd(&parent_end);
 	return 0;
 }

@@ -96,50 +96,77 @@ int nd_socket_receive(int socket, void *data, size_t size, struct nd_error *err)
 	return 0;
 }
 
-int nd_socket_receive_fd(int socket, struct nd_error *err)
+void nd_passed_fds_close(struct nd_passed_fds *passed)
 {
-	_Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(int))];
-	char byte;
+	while (passed->count > 0)
+		nd_closep(&passed->fds[--passed->count]);
+}
+
+ssize_t nd_socket_send_some(int socket, const void *data, size_t size,
+			    const struct nd_passed_fds *passed, int flags)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(passed->fds))] = {0};
+	struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size}, .msg_iovlen = 1};
+
+	if (passed && passed->count > 0) {
+		message.msg_control = control;
+		message.msg_controllen = CMSG_SPACE(passed->count * sizeof(int));
+
+		struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+		*header = (struct cmsghdr){.cmsg_len = CMSG_LEN(passed->count * sizeof(int)),
+					   .cmsg_level = SOL_SOCKET,
+					   .cmsg_type = SCM_RIGHTS};
+		memcpy(CMSG_DATA(header), passed->fds, passed->count * sizeof(int));
+	}
+
+	ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &message, flags | MSG_NOSIGNAL));
+	return sent < 0 ? -errno : sent;
+}
+
+ssize_t nd_socket_receive_some(int socket, void *data, size_t size, struct nd_passed_fds *passed,
+			       int flags)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(passed->fds))];
 	struct msghdr message = {
-		.msg_iov = &(struct iovec){&byte, 1},
+		.msg_iov = &(struct iovec){data, size},
 		.msg_iovlen = 1,
 		.msg_control = control,
 		.msg_controllen = sizeof(control),
 	};
-	int fd;
+	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC));
 
-	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+	*passed = (struct nd_passed_fds){.truncated = message.msg_flags & MSG_CTRUNC};
 	if (got < 0)
-		return nd_fail(err, -errno, "receiving a descriptor");
+		return -errno;
+
+	const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+	if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {
+		passed->count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+		memcpy(passed->fds, CMSG_DATA(header), passed->count * sizeof(int));
+	}
+	return got;
+}
+
+int nd_socket_receive_fd(int socket, struct nd_error *err)
+{
+	ND_CLEANUP(nd_passed_fds_close) struct nd_passed_fds passed;
+	ssize_t got = nd_socket_receive_some(socket, &(char){0}, 1, &passed, 0);
+
+	if (got < 0)
+		return nd_fail(err, (int)got, "receiving a descriptor");
 	if (got == 0)
 		return nd_reject(err, -EPIPE, "the peer closed the connection");
-
-	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-	if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
+	if (passed.count == 0)
 		return nd_reject(err, -EBADF, "%s",
-				 message.msg_flags & MSG_CTRUNC
-					 ? "too many open files to receive a descriptor"
-					 : "the expected descriptor was not attached");
-	memcpy(&fd, CMSG_DATA(header), sizeof(fd));
-	return fd;
+				 passed.truncated ? "too many open files to receive a descriptor"
+						  : "the expected descriptor was not attached");
+	return nd_take_fd(&passed.fds[0]);
 }
 
 int nd_socket_send_fd(int socket, int fd, struct nd_error *err)
 {
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
-	struct msghdr message = {
-		.msg_iov = &(struct iovec){&(char){0}, 1},
-		.msg_iovlen = 1,
-		.msg_control = control,
-		.msg_controllen = sizeof(control),
-	};
-	struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+	ssize_t sent = nd_socket_send_some(socket, "", 1,
+					   &(struct nd_passed_fds){.count = 1, .fds = {fd}}, 0);
 
-	*header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(fd)),
-				   .cmsg_level = SOL_SOCKET,
-				   .cmsg_type = SCM_RIGHTS};
-	memcpy(CMSG_DATA(header), &fd, sizeof(fd));
-	if (TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0)
-		return nd_fail(err, -errno, "sending a descriptor");
-	return 0;
+	return sent < 0 ? nd_fail(err, (int)sent, "sending a descriptor") : 0;
 }

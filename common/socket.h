@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 
+#include <stdbool.h>
 #include <sys/socket.h>
 
 /* These return a descriptor. Listening replaces whatever is at `path`. */
@@ -21,6 +22,24 @@ int nd_socket_send(int socket, const void *data, size_t size, struct nd_error *e
 /* Reads exactly `size` bytes. Fails with -EPIPE if the peer closed before the first of them, and
  * with -EBADMSG if it closed part-way. */
 int nd_socket_receive(int socket, void *data, size_t size, struct nd_error *err);
+
+enum {
+	ND_MAX_PASSED_FDS = 3
+};
+
+struct nd_passed_fds {
+	unsigned count;
+	int fds[ND_MAX_PASSED_FDS];
+	bool truncated; /* more were sent than could be received */
+};
+
+void nd_passed_fds_close(struct nd_passed_fds *passed);
+
+/* One sendmsg or recvmsg, with descriptors. They return the bytes moved, or a negative errno. */
+ssize_t nd_socket_send_some(int socket, const void *data, size_t size,
+			    const struct nd_passed_fds *passed, int flags);
+ssize_t nd_socket_receive_some(int socket, void *data, size_t size, struct nd_passed_fds *passed,
+			       int flags);
 
 /* Reads one byte and returns the descriptor attached to it; -EBADF if it has none. */
 int nd_socket_receive_fd(int socket, struct nd_error *err);

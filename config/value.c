@@ -348,7 +348,7 @@ int nd_value_read_size(const struct nd_value *value, void *field, struct nd_erro
 int nd_value_read_bytes(const struct nd_value *value, uint64_t least, bool may_be_zero,
 			uint64_t *bytes, struct nd_error *err)
 {
-	struct nd_config_size size;
+	struct nd_config_size size = {0};
 
 	if (nd_value_read_size(value, &size, err) < 0)
 		return err->code;

@@ -18,7 +18,7 @@ THREADED = {
     "routing, and copying metadata": "routing file_limits",
     "control": "protocol life_cycle snapshots monitor random_sequence",
     "stalled rings": "killed_writers live_writers damaged_rings",
-    "the service": "service status metrics",
+    "the service": "service status metrics restarts",
     "the flight recorder": "history firing",
     "lttng-relayd": "relayd relayd_faults",
     "links and the collector": "collect collect_outages collect_guards collect_removals",

@@ -16,6 +16,7 @@ enum nd_exit_status {
 };
 
 int nd_command_run(int argc, char **argv);
+int nd_command_restart(int argc, char **argv);
 int nd_command_collect(int argc, char **argv);
 int nd_command_check(int argc, char **argv);
 int nd_command_status(int argc, char **argv);

@@ -140,7 +140,8 @@ int nd_consumer_main(int argc, char **argv)
 		nd_log_error("going into the background: %m");
 		return ND_EXIT_FAILED;
 	}
-	if (stderr_is_discarded())
+	arguments.options.uses_syslog = stderr_is_discarded();
+	if (arguments.options.uses_syslog)
 		nd_log_use_syslog();
 
 	prctl(PR_SET_NAME, STOCK_NAME); /* for scripts that look for it by name */

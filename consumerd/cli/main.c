@@ -2,6 +2,7 @@
 #include "common/log.h"
 #include "consumerd/cli/commands.h"
 #include "consumerd/decode/decoder.h"
+#include "consumerd/service/holder.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +13,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{"run", nd_command_run, "run the service"},
+	{"restart", nd_command_restart, "have a new service take over, with no pause in recording"},
 	{"collect", nd_command_collect, "store the traces that other machines send"},
 	{"check", nd_command_check, "validate the configuration and print the plan"},
 	{"status", nd_command_status, "show rates, fill levels and losses"},
@@ -52,6 +54,8 @@ static int dispatch(int argc, char **argv)
 
 	if (strcmp(argv[1], ND_DECODER_COMMAND) == 0)
 		nd_decoder_serve();
+	if (strcmp(argv[1], ND_HOLDER_COMMAND) == 0)
+		nd_holder_serve();
 	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
 		print_usage(stdout);
 		return ND_EXIT_DONE;

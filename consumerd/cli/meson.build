@@ -9,6 +9,7 @@ sources += files(
   'record_options.c',
   'recover.c',
   'report.c',
+  'restart.c',
   'run.c',
   'snapshot.c',
   'status.c',

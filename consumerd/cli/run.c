@@ -10,12 +10,13 @@
 /* `run` and `collect` differ only in the kind of host that they start. */
 
 static const char run_help[] =
-	"Usage: numadrain run [-c FILE]\n\n"
+	"Usage: numadrain run [-c FILE] [--take-over]\n\n"
 	"Runs the service in the foreground. This user's session daemons attach to it when\n"
 	"LTTNG_CONSUMERD64_BIN names numadrain, and it records what the `ftrace` key asks for. SIGHUP\n"
-	"reloads the configuration; SIGUSR1 fires the flight recorder; SIGTERM finishes every file\n"
-	"and stops.\n\n"
+	"reloads the configuration; SIGUSR1 fires the flight recorder; SIGTERM makes every file whole\n"
+	"and stops. LTTng sessions go on meanwhile, and attach to the next service.\n\n"
 	"  -c, --config FILE  read FILE instead of the usual configuration\n"
+	"      --take-over    take the place of the running service, once this one is ready\n"
 	"  -h, --help         print this text\n";
 
 static const char collect_help[] =
@@ -26,8 +27,8 @@ static const char collect_help[] =
 	"  -c, --config FILE  read FILE instead of the usual configuration\n"
 	"  -h, --help         print this text\n";
 
-static int serve(enum nd_host_kind kind, const struct nd_plan *plan, const char *config_path,
-		 struct nd_error *err)
+static int serve(enum nd_host_kind kind, struct nd_plan *plan, const char *config_path,
+		 bool takes_over, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int signal_fd = nd_process_take_over_signals(err);
 	const struct nd_host_setup setup = {
@@ -36,6 +37,7 @@ static int serve(enum nd_host_kind kind, const struct nd_plan *plan, const char 
 		.config_path = config_path,
 		.log_level = LOG_INFO,
 		.signal_fd = signal_fd,
+		.takes_over = takes_over,
 	};
 
 	if (signal_fd < 0)
@@ -44,8 +46,7 @@ static int serve(enum nd_host_kind kind, const struct nd_plan *plan, const char 
 	ND_CLEANUP(nd_host_stop) struct nd_host host;
 	if (nd_host_start(&host, &setup, err) < 0)
 		return err->code;
-	nd_host_run(&host);
-	return 0;
+	return nd_host_run(&host, err);
 }
 
 static int check_files(enum nd_host_kind kind, const struct nd_plan *plan, struct nd_error *err)
@@ -64,9 +65,11 @@ static int run_host(enum nd_host_kind kind, const char *help, int argc, char **a
 {
 	ND_CLEANUP(nd_plan_freep) struct nd_plan *plan = NULL;
 	const char *config = NULL;
+	bool takes_over = false;
 	struct nd_error err;
 	const struct nd_option known[] = {
 		{"config", 'c', .text = &config},
+		{kind == ND_HOST_SERVICE ? "take-over" : NULL, .flag = &takes_over},
 		{0},
 	};
 	int status = nd_usage_parse(known, help, "name a file with -c", argc, argv);
@@ -75,7 +78,7 @@ static int run_host(enum nd_host_kind kind, const char *help, int argc, char **a
 		return status;
 	if (nd_plan_load(&plan, config, &err) < 0 || check_files(kind, plan, &err) < 0)
 		return nd_exit_with(ND_EXIT_USAGE, &err);
-	if (serve(kind, plan, config, &err) < 0)
+	if (serve(kind, plan, config, takes_over, &err) < 0)
 		return nd_exit_with(ND_EXIT_FAILED, &err);
 	return ND_EXIT_DONE;
 }

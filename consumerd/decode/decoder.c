@@ -218,9 +218,13 @@ static int start_child(const struct nd_decoder *decoder, struct exchange *exchan
 
 	if (!store(decoder->exchange, exchange))
 		return nd_fail(err, -ENOSPC, "writing its request");
-	if (decoder->start == ND_DECODER_SPAWNS)
-		return nd_child_spawn_self(child, ND_DECODER_COMMAND, given, ND_ARRAY_SIZE(given),
-					   err);
+	if (decoder->start == ND_DECODER_SPAWNS) {
+		if (nd_child_spawn_self(child, ND_DECODER_COMMAND, given, ND_ARRAY_SIZE(given),
+					err) < 0)
+			return err->code;
+		nd_child_offer_to_oom_killer(child->pid);
+		return 0;
+	}
 
 	pid_t pid = nd_child_fork(child, err);
 	if (pid != 0)

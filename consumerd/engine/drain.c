@@ -21,6 +21,7 @@ struct disk {
 struct nd_drain {
 	const struct nd_plan *plan;
 	const struct nd_plan_drain *place;
+	struct nd_plan_drain unclaimed; /* the same, if its reserve could not be claimed */
 	struct nd_worker_place workers;
 	pthread_t thread;
 	struct nd_loop *loop;
@@ -81,6 +82,14 @@ static int set_up_thread(struct nd_drain *drain, struct nd_error *err)
 	CDS_INIT_LIST_HEAD(&drain->home.links);
 	r = nd_reserve_init(&drain->home.reserve, drain->place, drain->plan->drain_count,
 			    drain->loop, err);
+	if (r < 0 && drain->plan->follows_engine && drain->place->reserve.given) {
+		nd_log_warning("until the next restart, memory is taken on demand: %s", err->text);
+		drain->unclaimed = *drain->place;
+		drain->unclaimed.reserve.given = false;
+		nd_reserve_deinit(&drain->home.reserve);
+		r = nd_reserve_init(&drain->home.reserve, &drain->unclaimed,
+				    drain->plan->drain_count, drain->loop, err);
+	}
 	drain->home.reserve.shed = nd_parking_shed;
 	/* Only now, as claiming the reserve takes long. */
 	if (drain->plan->fifo_priority == ND_PRIORITY_AUTO)

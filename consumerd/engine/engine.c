@@ -4,8 +4,10 @@
 #include "consumerd/engine/placement/memory.h"
 
 #include <errno.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 int nd_engine_start(struct nd_engine **result, const struct nd_plan *plan, struct nd_loop *loop,
 		    struct nd_error *err)
@@ -45,21 +47,55 @@ void nd_engine_stop(struct nd_engine *engine)
 	free(engine);
 }
 
+struct finishing {
+	struct nd_drain *drain;
+	bool all;
+};
+
 static void finish_streams(void *argument)
 {
+	const struct finishing *finishing = argument;
 	struct nd_stream *stream;
 
-	cds_list_for_each_entry(stream, &nd_drain_home(argument)->streams, link) {
+	cds_list_for_each_entry(stream, &nd_drain_home(finishing->drain)->streams, link) {
+		if (stream->outlives_engine && !finishing->all)
+			continue;
 		nd_stream_give_up(stream);
 		if (stream->source->finish)
 			stream->source->finish(stream);
 	}
 }
 
-void nd_engine_finish_streams(struct nd_engine *engine)
+void nd_engine_finish_streams(struct nd_engine *engine, bool all)
 {
 	for (size_t i = 0; i < engine->drain_count; i++)
-		nd_loop_call(nd_drain_loop(engine->drains[i]), finish_streams, engine->drains[i]);
+		nd_loop_call(nd_drain_loop(engine->drains[i]), finish_streams,
+			     &(struct finishing){engine->drains[i], all});
+}
+
+struct freezing {
+	struct nd_task task;
+	sem_t frozen;
+};
+
+static void freeze(struct nd_task *task)
+{
+	sem_post(&ND_CONTAINER_OF(task, struct freezing, task)->frozen);
+	for (;;)
+		pause();
+}
+
+void nd_engine_freeze(struct nd_engine *engine)
+{
+	struct freezing *all = alloca(engine->drain_count * sizeof(*all));
+
+	for (size_t i = 0; i < engine->drain_count; i++) {
+		all[i].task = (struct nd_task){.run = freeze};
+		sem_init(&all[i].frozen, 0, 0);
+		nd_loop_post(nd_drain_loop(engine->drains[i]), &all[i].task);
+	}
+	for (size_t i = 0; i < engine->drain_count; i++)
+		TEMP_FAILURE_RETRY(sem_wait(&all[i].frozen));
 }
 
 struct nd_drain *nd_engine_drain_of(const struct nd_engine *engine, unsigned cpu)

@@ -30,8 +30,12 @@ int nd_engine_start(struct nd_engine **engine, const struct nd_plan *plan, struc
 /* Every stream must have finished, and `loop` must not run again. Accepts NULL. */
 void nd_engine_stop(struct nd_engine *engine);
 
-/* Has every stream store what there is and end, without waiting to be told by its owner. */
-void nd_engine_finish_streams(struct nd_engine *engine);
+/* Has every stream store what there is and end, without waiting to be told by its owner. Without
+ * `all`, those that outlive the engine go on. */
+void nd_engine_finish_streams(struct nd_engine *engine, bool all);
+
+/* Stops every drain thread for good, between two steps. The process must end next. */
+void nd_engine_freeze(struct nd_engine *engine);
 
 /* Accepts any CPU number, even an offline or absent one. */
 struct nd_drain *nd_engine_drain_of(const struct nd_engine *engine, unsigned cpu);

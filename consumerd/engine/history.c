@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "consumerd/engine/inherited.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -36,12 +37,14 @@ void nd_histories_deinit(struct nd_histories *node)
 	*node = (struct nd_histories){0};
 }
 
-void nd_history_open(struct nd_history *history, struct nd_histories *node)
+void nd_history_open(struct nd_history *history, struct nd_histories *node, uint64_t owner)
 {
 	*history = (struct nd_history){
 		.node = node,
+		.owner = owner,
 		.entries = CDS_LIST_HEAD_INIT(history->entries),
 		.notes = CDS_LIST_HEAD_INIT(history->notes),
+		.inherited = CDS_LIST_HEAD_INIT(history->inherited),
 	};
 	cds_list_add_tail(&history->link, &node->all);
 	node->count++;
@@ -68,12 +71,25 @@ static void forget_notes(struct nd_history *history, struct cds_list_head *notes
 	CDS_INIT_LIST_HEAD(notes);
 }
 
+static void forget_inherited(struct nd_history *history)
+{
+	for (struct nd_packet *packet;
+	     (packet = ND_FIRST(&history->inherited, struct nd_packet, link));) {
+		history->forgotten_until = MAX(history->forgotten_until, packet->facts.end);
+		cds_list_del(&packet->link);
+		nd_inherited_release(packet);
+	}
+}
+
 static void forget(struct nd_history *history, struct nd_history_entry *oldest)
 {
 	struct nd_histories *node = history->node;
 
 	history->forgotten_until = MAX(history->forgotten_until, oldest->facts.end);
 	forget_notes(history, &oldest->notes);
+	forget_inherited(history);
+	if (history->owner)
+		nd_packet_record(node->reserve, nd_history_chain(history, oldest))->owner = 0;
 	cds_list_del(&oldest->link);
 	node->used -= history->bytes;
 	nd_reserve_give_back(node->reserve, nd_history_chain(history, oldest), &history->bytes);
@@ -166,6 +182,44 @@ static nd_chain allocate(struct nd_history *history, size_t size)
 	return chain;
 }
 
+/* A record has room for one loss, so it gives the last one's cause to all. */
+static void write_record(struct nd_history *history, struct nd_history_entry *entry,
+			 uint64_t position)
+{
+	struct nd_packet_record *record =
+		nd_packet_record(history->node->reserve, nd_history_chain(history, entry));
+	const struct nd_history_note *note;
+
+	*record = (struct nd_packet_record){.position = position,
+					    .size = entry->size,
+					    .facts = entry->facts,
+					    .kept_at = entry->kept_at,
+					    .loss_begin = UINT64_MAX};
+	cds_list_for_each_entry(note, &entry->notes, link) {
+		if (note->is_incident)
+			continue;
+		record->cause = note->loss.cause;
+		record->loss_begin = MIN(record->loss_begin, note->loss.begin);
+		record->loss_end = MAX(record->loss_end, note->loss.end);
+		record->lost_events += note->loss.count.events;
+		record->lost_packets += (uint32_t)note->loss.count.packets;
+	}
+	record->owner = history->owner;
+}
+
+static struct nd_history_entry *new_entry(struct nd_history *history, nd_chain chain,
+					  const struct nd_packet *packet, uint64_t kept_at)
+{
+	struct nd_history_entry *entry = &history->node->entries[chain];
+
+	*entry = (struct nd_history_entry){.notes = CDS_LIST_HEAD_INIT(entry->notes),
+					   .facts = packet->facts,
+					   .kept_at = kept_at,
+					   .size = packet->size};
+	history->node->largest = MAX(history->node->largest, history->bytes);
+	return entry;
+}
+
 bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet, uint64_t now)
 {
 	struct nd_histories *node = history->node;
@@ -186,20 +240,17 @@ bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet,
 	}
 	nd_reserve_fill(node->reserve, chain, packet->data, packet->size, nd_cold_copy);
 
-	struct nd_history_entry *entry = &node->entries[chain];
-	*entry = (struct nd_history_entry){.notes = CDS_LIST_HEAD_INIT(entry->notes),
-					   .facts = packet->facts,
-					   .kept_at = now,
-					   .size = packet->size};
+	struct nd_history_entry *entry = new_entry(history, chain, packet, now);
 	cds_list_splice(&history->notes, &entry->notes);
 	CDS_INIT_LIST_HEAD(&history->notes);
 	cds_list_add_tail(&entry->link, &history->entries);
 	history->empty_run = packet->empty ? history->empty_run + 1 : 0;
-	node->largest = MAX(node->largest, history->bytes);
+	if (history->owner)
+		write_record(history, entry, packet->position);
 	return true;
 }
 
-static bool add_note(struct nd_history *history, struct nd_history_note note)
+static bool add_note(struct cds_list_head *notes, struct nd_history_note note)
 {
 	struct nd_history_note *copy = malloc(sizeof(*copy));
 
@@ -208,7 +259,7 @@ static bool add_note(struct nd_history *history, struct nd_history_note note)
 		return false;
 	}
 	*copy = note;
-	cds_list_add_tail(&copy->link, &history->notes);
+	cds_list_add_tail(&copy->link, notes);
 	return true;
 }
 
@@ -225,17 +276,76 @@ void nd_history_note_loss(struct nd_history *history, const struct nd_loss *loss
 		note->loss.count.packets += loss->count.packets;
 		return;
 	}
-	if (!add_note(history, (struct nd_history_note){.loss = *loss}))
+	if (!add_note(&history->notes, (struct nd_history_note){.loss = *loss}))
 		history->forgotten_until = MAX(history->forgotten_until, MIN(loss->end, nd_now()));
 }
 
 void nd_history_note_incident(struct nd_history *history, const struct nd_incident *incident)
 {
-	add_note(history, (struct nd_history_note){.is_incident = true, .incident = *incident});
+	add_note(&history->notes,
+		 (struct nd_history_note){.is_incident = true, .incident = *incident});
+}
+
+static void copy_inherited(struct nd_history *history, nd_chain chain,
+			   const struct nd_packet *packet)
+{
+	const struct nd_packet_record *record = nd_inherited_record(packet);
+	struct nd_history_entry *entry = new_entry(history, chain, packet, record->kept_at);
+
+	for (size_t done = 0, size, room; done < packet->size; done += size) {
+		const uint8_t *from = nd_packet_run(packet, done, &size);
+		uint8_t *to = nd_reserve_run(history->node->reserve, chain, done, &room);
+
+		size = MIN(size, room);
+		nd_cold_copy(to, from, size);
+	}
+	if (record->loss_begin < UINT64_MAX)
+		add_note(&entry->notes, (struct nd_history_note){.loss = {record->cause,
+									  record->loss_begin,
+									  record->loss_end,
+									  {record->lost_events,
+									   record->lost_packets}}});
+	cds_list_add(&entry->link, &history->entries);
+	write_record(history, entry, packet->position);
+}
+
+/* A kill between the copy and the release leaves a packet twice, so the second is passed over. */
+bool nd_history_move_inherited(struct nd_history *history, uint64_t bytes)
+{
+	struct nd_histories *node = history->node;
+
+	for (uint64_t moved = 0; node && !cds_list_empty(&history->inherited);) {
+		struct nd_packet *packet =
+			cds_list_entry(history->inherited.prev, struct nd_packet, link);
+		const struct nd_history_entry *oldest = nd_history_next(history, NULL);
+		uint64_t taken = 0;
+
+		if (moved >= bytes)
+			return true;
+		if (!oldest || memcmp(&oldest->facts, &packet->facts, sizeof(packet->facts)) != 0) {
+			nd_chain chain =
+				node->used + packet->size > scaled(node, node->budget)
+					? ND_NO_CHAIN
+					: nd_reserve_take(node->reserve, packet->size, &taken);
+
+			if (chain == ND_NO_CHAIN) {
+				forget_inherited(history);
+				break;
+			}
+			history->bytes += taken;
+			node->used += taken;
+			copy_inherited(history, chain, packet);
+		}
+		moved += packet->size;
+		cds_list_del(&packet->link);
+		nd_inherited_release(packet);
+	}
+	return false;
 }
 
 void nd_history_clear(struct nd_history *history)
 {
+	forget_inherited(history);
 	for (struct nd_history_entry *oldest; (oldest = nd_history_next(history, NULL));)
 		forget(history, oldest);
 	forget_notes(history, &history->notes);
@@ -250,4 +360,17 @@ void nd_history_close(struct nd_history *history)
 	cds_list_del(&history->link);
 	history->node->count--;
 	history->node = NULL;
+}
+
+void nd_history_leave(struct nd_history *history)
+{
+	struct nd_history_entry *entry;
+
+	if (!history->node)
+		return;
+	nd_history_move_inherited(history, UINT64_MAX);
+	cds_list_for_each_entry(entry, &history->entries, link)
+		forget_notes(history, &entry->notes);
+	CDS_INIT_LIST_HEAD(&history->entries);
+	nd_history_close(history);
 }

@@ -49,6 +49,8 @@ struct nd_history {
 	struct cds_list_head link;
 	struct cds_list_head entries; /* oldest first */
 	struct cds_list_head notes;   /* losses and incidents after the newest packet */
+	uint64_t owner; /* for its packets' records, if they are to outlive this engine */
+	struct cds_list_head inherited; /* older packets, still in an earlier engine's reserve */
 	uint64_t bytes;
 	uint64_t forgotten_until; /* on the trace's clock; 0 while nothing is forgotten */
 	unsigned empty_run;	  /* packets without events, at its end */
@@ -63,7 +65,7 @@ int nd_histories_init(struct nd_histories *node, struct nd_reserve *reserve, uns
 		      uint64_t span, uint64_t after, struct nd_error *err);
 void nd_histories_deinit(struct nd_histories *node);
 
-void nd_history_open(struct nd_history *history, struct nd_histories *node);
+void nd_history_open(struct nd_history *history, struct nd_histories *node, uint64_t owner);
 
 /* Accepts all zero. */
 void nd_history_close(struct nd_history *history);
@@ -73,6 +75,14 @@ bool nd_history_keep(struct nd_history *history, const struct nd_packet *packet,
 
 void nd_history_note_loss(struct nd_history *history, const struct nd_loss *loss);
 void nd_history_note_incident(struct nd_history *history, const struct nd_incident *incident);
+
+#define ND_HISTORY_BYTES_PER_TURN (2 * ND_MIB)
+
+/* Copies about that much of `inherited` into this reserve, newest first. True if there is more. */
+bool nd_history_move_inherited(struct nd_history *history, uint64_t bytes);
+
+/* Closes it, but leaves its packets in the reserve for the next engine. Accepts all zero. */
+void nd_history_leave(struct nd_history *history);
 
 /* Not while it is being written to a snapshot. */
 void nd_history_clear(struct nd_history *history);

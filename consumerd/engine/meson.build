@@ -5,6 +5,7 @@ sources += files(
   'engine.c',
   'history.c',
   'hotplug.c',
+  'inherited.c',
   'loop/acceptor.c',
   'loop/disk_queue.c',
   'loop/io_sync.c',
@@ -30,6 +31,10 @@ sources += files(
   'reserve/reserve_file.c',
   'ring_pool.c',
   'snapshot_job.c',
+  'state/fd_store.c',
+  'state/keeper_link.c',
+  'state/lifeline.c',
+  'state/state.c',
   'status.c',
   'stream.c',
 )

@@ -17,20 +17,21 @@ struct nd_packet {
 	struct nd_packet_facts facts;
 	bool restarts; /* replaces all that the sink has stored */
 	bool empty;    /* it has no events */
+	bool repeat;   /* an earlier engine has stored or parked it */
 	bool lent;     /* it arrives parked, in a chain that the source still owns */
 	/* A collector passes a large packet on in parts. These are the bytes in its other parts. */
 	uint64_t before, after;
-	union { /* for the source's own use */
-		uint64_t position;
-		void *origin;
-	};
-	void *copy; /* if `data` is from malloc; the stream frees it after the last write */
+	uint64_t position; /* rises along its stream */
+	void *origin;	   /* for the source's own use */
+	void *copy;	   /* if `data` is from malloc; the stream frees it after the last write */
 
 	/* The stream's. */
 	struct nd_stream *stream;
 	struct cds_list_head order;
-	nd_chain parked;   /* the chain with its bytes, or ND_NO_CHAIN */
-	nd_chain own_page; /* where this structure is, if in the reserve */
+	nd_chain parked; /* the chain with its bytes, or ND_NO_CHAIN */
+	struct nd_inherited_reserve
+		*inherited; /* has that chain; NULL if the stream's own reserve does */
+	nd_chain own_page;  /* where this structure is, if in the reserve */
 	uint64_t taken_at;
 	uint64_t backlog; /* the stream's, when this was taken */
 	/* The source has room to spare, so it does not need this packet's slot back soon. */

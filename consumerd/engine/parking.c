@@ -46,9 +46,16 @@ void nd_parking_free_packet(struct nd_stream *stream, struct nd_packet *packet)
 {
 	struct nd_reserve *reserve = &stream->home->reserve;
 
+	if (packet->inherited) {
+		stream->parked_count--;
+		nd_inherited_release(packet);
+		return;
+	}
 	free(packet->copy);
 	if (nd_packet_is_parked(packet) && !packet->lent) {
 		stream->parked_count--;
+		if (stream->owner)
+			nd_packet_record(reserve, packet->parked)->owner = 0;
 		nd_reserve_give_back(reserve, packet->parked, &stream->reserve_used);
 	}
 	if (packet->own_page == ND_NO_CHAIN)
@@ -71,7 +78,9 @@ const uint8_t *nd_packet_run(const struct nd_packet *packet, size_t offset, size
 	const uint8_t *run;
 	size_t length = SIZE_MAX;
 
-	if (nd_packet_is_parked(packet))
+	if (packet->inherited)
+		run = nd_inherited_run(packet, offset, &length);
+	else if (nd_packet_is_parked(packet))
 		run = nd_reserve_run(&packet->stream->home->reserve, packet->parked, offset,
 				     &length);
 	else
@@ -91,6 +100,13 @@ static bool park(struct nd_stream *stream, struct nd_packet *oldest)
 		return false;
 
 	nd_reserve_fill(reserve, oldest->parked, oldest->data, oldest->size, memcpy);
+	if (stream->owner) {
+		struct nd_packet_record *record = nd_packet_record(reserve, oldest->parked);
+
+		*record = (struct nd_packet_record){
+			.position = oldest->position, .size = oldest->size, .facts = oldest->facts};
+		record->owner = stream->owner; /* before the source lets go of it */
+	}
 	stream->parked_count++;
 	stream->tally.parked_bytes += oldest->size;
 	nd_parking_release_oldest(stream);

@@ -20,6 +20,10 @@ struct nd_remote_stream_ops {
 	void (*promise_quiet)(struct nd_remote_stream *remote, uint64_t time,
 			      uint64_t stream_class);
 
+	/* Drain thread. For an engine that is about to let go, once the stream's sink has settled:
+	 * leaves the next engine what it needs. False if it is not at rest yet. */
+	bool (*save)(struct nd_remote_stream *remote);
+
 	/* Any thread, once every sink has closed or been abandoned. */
 	void (*release)(struct nd_remote_stream *remote);
 };
@@ -31,15 +35,27 @@ struct nd_remote_session {
 	const struct nd_remote_session_ops *ops;
 };
 
+/* What an earlier engine has told lttng-relayd of a chunk. */
+enum nd_chunk_past {
+	ND_CHUNK_IS_NEW,
+	ND_CHUNK_WAS_CREATED,
+	ND_CHUNK_WAS_CLOSED,
+};
+
 struct nd_remote_session_ops {
 	int (*make_chunk)(struct nd_remote_session *remote, const struct nd_chunk_facts *chunk,
-			  struct nd_trace_chunk **trace_chunk, struct nd_error *err);
+			  enum nd_chunk_past past, struct nd_trace_chunk **trace_chunk,
+			  struct nd_error *err);
 
 	/* Its chunks then store nothing more, and still finish. */
 	bool (*has_failed)(struct nd_remote_session *remote);
 
 	/* While somebody waits for the session to stop or end, a long silence is a failure. */
 	void (*set_stop_pending)(struct nd_remote_session *remote, bool stop_pending);
+
+	/* Once its streams are saved: gives the keeper its sockets. False if it is not at rest. A
+	 * session that an engine did not save has failed. */
+	bool (*save)(struct nd_remote_session *remote);
 
 	/* Posts `finished` once its chunks and remote streams are gone and its sockets are
 	 * closed. */
@@ -50,7 +66,8 @@ struct nd_remote_request {
 	struct nd_engine *engine;
 	struct nd_loop *home;
 	uint64_t session;
-	int control, data;     /* connected sockets */
+	struct nd_slot_parent kept;
+	int control, data;     /* connected sockets; -1 to go on with an earlier engine's */
 	unsigned major, minor; /* the protocol's version */
 };
 

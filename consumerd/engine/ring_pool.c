@@ -154,8 +154,11 @@ int nd_ring_pool_start(struct nd_ring_pool **result, const struct nd_plan *plan,
 			.fds = fds + i * plan->route_count,
 		};
 	if (fill_missing(pool, err) < 0) {
-		nd_ring_pool_stop(pool);
-		return err->code;
+		if (!plan->follows_engine) {
+			nd_ring_pool_stop(pool);
+			return err->code;
+		}
+		loan_ended(&pool->refill_task);
 	}
 	*result = pool;
 	return 0;
@@ -172,15 +175,16 @@ void nd_ring_pool_stop(struct nd_ring_pool *pool)
 	free(pool);
 }
 
-static struct nd_ring_claim *smallest_that_fits(struct nd_ring_pool *pool, uint64_t ring_size)
+static struct nd_ring_claim *smallest_that_fits(struct nd_ring_pool *pool, uint64_t ring_size,
+						bool even_if_missing)
 {
 	struct nd_ring_claim *best = NULL;
 
 	for (size_t i = 0; i < pool->claim_count; i++) {
 		struct nd_ring_claim *claim = &pool->claims[i];
 
-		if (claim->state == READY && claim->ring_size >= ring_size &&
-		    (!best || claim->ring_size < best->ring_size))
+		if ((claim->state == READY || (claim->state == MISSING && even_if_missing)) &&
+		    claim->ring_size >= ring_size && (!best || claim->ring_size < best->ring_size))
 			best = claim;
 	}
 	return best;
@@ -191,14 +195,15 @@ struct nd_ring_loan nd_ring_pool_lend(struct nd_ring_pool *pool, uint64_t ring_s
 {
 	pthread_mutex_lock(&pool->lock);
 	struct nd_ring_claim *claim =
-		cpu_count <= cpus_of(pool) ? smallest_that_fits(pool, ring_size) : NULL;
-	if (claim) {
+		cpu_count <= cpus_of(pool) ? smallest_that_fits(pool, ring_size, !fds) : NULL;
+	if (claim && claim->state == READY) {
 		for (unsigned cpu = 0; cpu < cpu_count; cpu++)
 			fds[cpu] = nd_take_fd(&claim->fds[cpu]);
 		close_files(claim, cpus_of(pool));
-		claim->state = LENT;
 		pool->ready_count--;
 	}
+	if (claim)
+		claim->state = LENT;
 	pthread_mutex_unlock(&pool->lock);
 	return (struct nd_ring_loan){claim, claim ? claim->file_size : 0};
 }

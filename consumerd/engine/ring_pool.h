@@ -24,7 +24,7 @@ int nd_ring_pool_start(struct nd_ring_pool **pool, const struct nd_plan *plan, s
 void nd_ring_pool_stop(struct nd_ring_pool *pool);
 
 /* Puts in `fds` the files of the smallest free claim that holds rings of `ring_size`. The caller
- * closes them, then ends the loan. */
+ * closes them, then ends the loan. With NULL and 0, it has an earlier engine's files instead. */
 struct nd_ring_loan nd_ring_pool_lend(struct nd_ring_pool *pool, uint64_t ring_size, int *fds,
 				      unsigned cpu_count);
 void nd_ring_pool_end_loan(struct nd_ring_loan *loan);

@@ -18,6 +18,13 @@ struct nd_sink {
 
 	uint64_t chunk; /* the source's id for the sink's trace chunk */
 
+	void *part; /* the source's slot for this stretch of its stream; freed when the sink closes
+		     */
+
+	/* Set when it is made, if it goes on from an earlier engine's sink. */
+	uint64_t next_position; /* the packets before this have been stored */
+	uint64_t continues; /* names the slot that says exactly what is stored; 0 if none does */
+
 	/* The stream sets these. */
 	struct cds_list_head link;
 	bool flush_requested; /* somebody waits: finish the output now */

@@ -191,6 +191,7 @@ void nd_stream_write_history(struct nd_stream *stream, const struct nd_history_r
 	reader->owner = stream;
 	reader->job = request->job;
 	reader->fired_at = stream->history.node->protected_at;
+	nd_history_move_inherited(&stream->history, UINT64_MAX);
 	choose_packets(reader, request);
 	stream->history.is_being_read = true;
 	nd_stream_start(&reader->stream, request->sink);

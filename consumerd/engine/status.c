@@ -107,6 +107,7 @@ static void survey_stream(struct survey *survey, struct nd_stream *stream,
 		.node = node->node,
 		.reserve_used = stream->reserve_used,
 		.history_bytes = stream->history.bytes,
+		.outlives_engine = stream->outlives_engine,
 	};
 	row->name = copy_text(survey, stream->source->describe(stream, row));
 	row->sink_path = copy_text(survey, stream->sink ? stream->sink->path : NULL);

@@ -76,6 +76,7 @@ struct nd_stream_status {
 	uint64_t ring_size; /* 0 if the tracer does not say */
 	uint64_t ring_used, reserve_used, history_bytes;
 	struct nd_stall_status stall;
+	bool outlives_engine;
 };
 
 /* A sender's connection to its collector, seen from either end. */
@@ -124,6 +125,7 @@ struct nd_status {
 
 	bool earlier_run_cut; /* the service sets these, from its run mark */
 	pid_t orphaned_daemon;
+	uint64_t restarts, away; /* and these from its keepers; the latter in nanoseconds */
 
 	struct nd_archive_status {
 		bool configured; /* the engine leaves all of this zero */

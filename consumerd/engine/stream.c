@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/engine/stream.h"
+#include "common/cleanup.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -47,6 +48,13 @@ static bool take_packet(struct nd_stream *stream)
 	if (!stream->source->take(stream, packet)) {
 		nd_parking_free_packet(stream, packet);
 		return false;
+	}
+	if (packet->repeat) {
+		cds_list_add_tail(&packet->order, &stream->held);
+		stream->held_count++;
+		packet->done = true;
+		nd_stream_wake(stream);
+		return true;
 	}
 	if (stream->may_park || stream->history.node)
 		nd_reserve_file_note_flow(&stream->home->reserve.file, packet->size);
@@ -108,7 +116,10 @@ static void take_turn(struct nd_turn *turn)
 	struct nd_stream *stream = ND_CONTAINER_OF(turn, struct nd_stream, turn);
 	unsigned count = 0;
 
+	nd_crash_counter = stream->crashes;
 	release_done_packets(stream);
+	if (nd_history_move_inherited(&stream->history, ND_HISTORY_BYTES_PER_TURN))
+		nd_stream_wake(stream);
 	while (count < PACKETS_PER_TURN && take_packet(stream))
 		count++;
 	if (count == PACKETS_PER_TURN)
@@ -117,7 +128,7 @@ static void take_turn(struct nd_turn *turn)
 	if (stream->backlog > 0 && stream->sink)
 		stream->sink->ops->commit(stream->sink);
 	start_deadline_timer(stream);
-
+	nd_crash_counter = NULL;
 	if (stream->ending && nd_stream_settled(stream))
 		finish(stream);
 }
@@ -165,6 +176,16 @@ void nd_stream_start(struct nd_stream *stream, struct nd_sink *sink)
 	cds_list_add_tail(&stream->link, &stream->home->streams);
 	nd_stream_switch_sink(stream, sink);
 	nd_stream_wake(stream);
+}
+
+void nd_stream_requeue(struct nd_stream *stream, struct nd_packet *packet)
+{
+	packet->stream = stream;
+	packet->sink = stream->sink;
+	packet->taken_at = nd_loop_now(stream->loop);
+	packet->backlog = stream->backlog += packet->size;
+	stream->parked_count++;
+	stream->sink->ops->queue(stream->sink, packet);
 }
 
 void nd_stream_wake(struct nd_stream *stream)
@@ -323,7 +344,7 @@ void nd_packet_stored(struct nd_packet *packet)
 	stream->deadline.last_progress = nd_loop_now(stream->loop);
 	stream->tally.stored_packets += packet->after == 0;
 	stream->tally.stored_bytes += packet->size;
-	atomic_store_explicit(&stream->stored_bytes, stream->tally.stored_bytes,
+	atomic_store_explicit(&stream->stored_bytes, stream->stored_bytes + packet->size,
 			      memory_order_relaxed);
 	if (stream->source->stored)
 		stream->source->stored(stream, packet);
@@ -374,6 +395,7 @@ void nd_sink_closed(struct nd_sink *sink, bool whole)
 
 	nd_loop_assert_owner(stream->loop);
 	cds_list_del(&sink->link);
+	nd_slot_free(ND_TAKE(sink->part));
 	stream->source->sink_closed(stream, whole);
 	nd_stream_wake(stream);
 }

@@ -9,6 +9,7 @@
 
 #include "common/clock.h"
 #include "consumerd/engine/history.h"
+#include "consumerd/engine/inherited.h"
 #include "consumerd/engine/sink.h"
 #include "consumerd/engine/status.h"
 
@@ -106,8 +107,13 @@ struct nd_stream {
 	struct nd_timer park_timer;
 	bool may_park; /* the source sets this */
 
+	/* A source whose stream outlives this engine sets these. */
+	bool outlives_engine;
+	uint64_t owner;	      /* for the records of its parked packets */
+	atomic_uint *crashes; /* see nd_crash_counter */
+
 	struct nd_tally tally;
-	_Atomic uint64_t stored_bytes; /* the tally's, for other threads */
+	_Atomic uint64_t stored_bytes; /* by all engines, for other threads */
 };
 
 /* The packets that a stream of that depth can hold, and still have room to spare. */
@@ -127,6 +133,9 @@ static inline bool nd_stream_has_destination(const struct nd_stream *stream)
 {
 	return stream->sink || stream->history.node;
 }
+
+/* Gives the present sink a packet that an earlier engine had parked. */
+void nd_stream_requeue(struct nd_stream *stream, struct nd_packet *packet);
 
 /* The source may have packets. */
 void nd_stream_wake(struct nd_stream *stream);

@@ -8,6 +8,7 @@
 
 #include "consumerd/engine/drain.h"
 #include "consumerd/engine/snapshot_job.h"
+#include "consumerd/engine/state/state.h"
 
 /* Where a fired snapshot says why it was taken. */
 #define ND_SUMMARY_DOMAIN "summary"
@@ -27,6 +28,7 @@ struct nd_chunk_request {
 	uid_t uid; /* whose files they are */
 	gid_t gid;
 	const char *identity; /* a relative path of at least three parts that no other chunk has */
+	struct nd_slot_parent kept; /* for what the chunk leaves to the next engine */
 };
 
 struct nd_remote_stream; /* remote.h */
@@ -53,6 +55,10 @@ struct nd_sink_request {
 
 	/* The session's --shm-path directory, or "". NULL if a crash need not leave a mark. */
 	const char *shm_root;
+
+	/* For what the sink leaves to the next engine, and for what outlasts the sink too. */
+	struct nd_slot_parent kept, kept_stream;
+	uint64_t id; /* the same in each engine, and no other sink of its chunk has it; or 0 */
 
 	/* The stream's, which the chunk may fill in. NULL if this is the stream's only sink. */
 	struct nd_remote_stream *_Atomic *remote;

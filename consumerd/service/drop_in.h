@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The process that lttng-sessiond starts in place of lttng-consumerd. It hands that session daemon
- * to the engine on the control socket, or else runs one itself. */
+/* The process that lttng-sessiond starts in place of lttng-consumerd. It is that session daemon's
+ * keeper (docs/restarts.md). Its engine is the one on the control socket, or else a child. */
 #pragma once
 
 #include "common/error.h"
@@ -16,9 +16,10 @@ struct nd_drop_in_options {
 	const char *command_path;
 	const char *group;
 	int log_level;
+	bool uses_syslog;
 	int error_socket; /* borrowed */
 };
 
 /* Returns once every file is finished. Call it before starting any thread. */
-int nd_drop_in_run(const struct nd_drop_in_options *options, const struct nd_plan *plan,
+int nd_drop_in_run(const struct nd_drop_in_options *options, struct nd_plan *plan,
 		   struct nd_error *err);

@@ -7,13 +7,19 @@
 #include "common/units.h"
 #include "consumerd/service/process.h"
 #include "consumerd/service/status/metrics.h"
+#include "consumerd/sources/lttng/ust/stand_in.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <systemd/sd-daemon.h>
 
-#define DEFAULT_SHUTDOWN_TIMEOUT (30 * ND_SECOND)
+/* After a restart, keepers are admitted first, as their rings are the smallest. */
+#define FIRST_CLAIM_DELAY (10 * ND_MILLISECOND)
+#define CLAIM_PERIOD (5 * ND_MILLISECOND)
+#define STAND_IN_LIFE (60 * ND_SECOND)
 #define ALARM_MARGIN_SECONDS 3
 
 static bool is_service(const struct nd_host *host)
@@ -71,9 +77,20 @@ static void log_unfinished(const struct nd_status *status)
 	for (size_t i = 0; i < status->stream_count; i++) {
 		const struct nd_stream_status *stream = &status->streams[i];
 
-		nd_log_error("%s: lost up to %s that was still in memory", stream->name,
-			     nd_size_format(stream->ring_used + stream->reserve_used).text);
+		if (!stream->outlives_engine)
+			nd_log_error("%s: lost up to %s that was still in memory", stream->name,
+				     nd_size_format(stream->ring_used + stream->reserve_used).text);
 	}
+}
+
+/* The slots are current at every moment, so the engine simply stops, as if it had been killed. */
+static _Noreturn void let_go(struct nd_host *host, int status)
+{
+	nd_engine_freeze(host->server.engine);
+	nd_control_server_let_go(&host->server);
+	nd_holder_let_go(&host->holder);
+	nd_log_flush();
+	_exit(status);
 }
 
 static void give_up(struct nd_timer *timer)
@@ -85,8 +102,7 @@ static void give_up(struct nd_timer *timer)
 	nd_log_error("giving up: shutdown_timeout has passed");
 	if (nd_status_take(&status, host->server.engine, &err) == 0)
 		log_unfinished(&status);
-	nd_log_flush();
-	_exit(EXIT_FAILURE); /* threads that wait for a disk cannot be joined */
+	let_go(host, EXIT_FAILURE); /* threads that wait for a disk cannot be joined */
 }
 
 /* SIGALRM handler: the give_up timer cannot run while the main loop waits for a drain thread. */
@@ -103,8 +119,10 @@ static void give_up_while_stuck(int signal)
 /* A control thread that waits for a snapshot to a frozen disk cannot end its other sessions. */
 static void finish_remaining_streams(struct nd_timer *timer)
 {
-	nd_engine_finish_streams(
-		ND_CONTAINER_OF(timer, struct nd_host, finish_deadline)->server.engine);
+	const struct nd_host *host = ND_CONTAINER_OF(timer, struct nd_host, finish_deadline);
+
+	nd_engine_finish_streams(host->server.engine,
+				 host->server.departure == ND_DEPARTURE_FINISHES);
 }
 
 static void stop_sources(struct nd_host *host)
@@ -113,7 +131,7 @@ static void stop_sources(struct nd_host *host)
 	if (host->collector)
 		nd_collector_close(host->collector);
 	if (host->ftrace_is_running)
-		nd_ftrace_stop(host->server.ftrace);
+		nd_ftrace_stop(host->server.ftrace, host->holder.stays);
 }
 
 static void flight_closed(struct nd_task *task)
@@ -126,19 +144,22 @@ static void flight_closed(struct nd_task *task)
 }
 
 /* The flight recorder closes first, as pending snapshots still need their sources. */
-static void begin_stopping(struct nd_host *host)
+static void begin_stopping(struct nd_host *host, enum nd_departure departure)
 {
-	uint64_t timeout = host->settings.shutdown_timeout ?: DEFAULT_SHUTDOWN_TIMEOUT;
+	uint64_t timeout = host->settings.shutdown_timeout ?: ND_DEFAULT_SHUTDOWN_TIMEOUT;
 
 	if (host->stopping)
 		return;
 	host->stopping = true;
+	host->server.catch_up_timeout = timeout / 2;
+	host->server.departure = departure;
 	signal(SIGALRM, give_up_while_stuck);
 	alarm(timeout / ND_SECOND + ALARM_MARGIN_SECONDS);
-	notify_systemd(host, "STOPPING=1");
+	if (departure != ND_DEPARTURE_HANDS_OVER)
+		notify_systemd(host, "STOPPING=1");
 	nd_control_socket_close(&host->control);
 	if (host->flight_is_open)
-		nd_flight_close(host->server.flight);
+		nd_flight_close(host->server.flight, host->holder.stays);
 	else
 		stop_sources(host);
 	nd_loop_set_timer(host->server.loop, &host->finish_deadline, timeout / 2);
@@ -165,8 +186,29 @@ static void signal_arrived(struct nd_watch *watch, uint32_t events)
 	} else {
 		nd_log(host->setup.kind == ND_HOST_RECORDER ? LOG_DEBUG : LOG_INFO,
 		       "stopping on SIG%s", sigabbrev_np(signal.number));
-		begin_stopping(host);
+		host->holder.stays = signal.number == SIGTERM && host->holder.state;
+		begin_stopping(host, host->server.can_hand_over ? ND_DEPARTURE_STOPS
+								: ND_DEPARTURE_FINISHES);
 	}
+}
+
+static void close_control_socket(struct nd_control_server *server)
+{
+	nd_control_socket_close(&ND_CONTAINER_OF(server, struct nd_host, server)->control);
+}
+
+/* `successor` is 0 if a keeper has found the service. */
+static void hand_over(struct nd_control_server *server, pid_t successor)
+{
+	struct nd_host *host = ND_CONTAINER_OF(server, struct nd_host, server);
+
+	if (host->stopping)
+		return;
+	if (successor > 0 && is_service(host))
+		sd_notifyf(false, "MAINPID=%d", successor);
+	nd_log_info("handing over to %s", is_service(host) ? "a new engine" : "the service");
+	host->holder.stays = host->holder.state;
+	begin_stopping(host, ND_DEPARTURE_HANDS_OVER);
 }
 
 static void client_connected(struct nd_acceptor *acceptor, int client)
@@ -175,40 +217,77 @@ static void client_connected(struct nd_acceptor *acceptor, int client)
 		&ND_CONTAINER_OF(acceptor, struct nd_host, control.acceptor)->server, client);
 }
 
+static void note_predecessor(struct nd_host *host, pid_t predecessor)
+{
+	if (predecessor > 0 && host->predecessor < 0)
+		host->predecessor = pidfd_open(predecessor, 0);
+}
+
 /* A drop-in goes on without the socket. If another engine has it, drop_in.c has dealt with that. */
-static int open_control(struct nd_host *host, struct nd_error *err)
+static int open_control(struct nd_host *host, pid_t *owner, struct nd_error *err)
 {
 	if (host->setup.kind == ND_HOST_PRIVATE_DROP_IN && !*host->settings.control)
 		return 0;
 
 	int r = nd_control_socket_open(&host->control, host->server.loop, &host->settings,
-				       host->setup.kind == ND_HOST_COLLECTOR, err);
+				       host->setup.kind == ND_HOST_COLLECTOR, owner, err);
 	if (r == 0 && (host->setup.kind == ND_HOST_SERVICE || host->setup.kind == ND_HOST_DROP_IN))
 		nd_run_mark_init(&host->server.run_mark, host->control.path.text);
 	if (r == 0 || runs_until_stopped(host))
 		return r;
+	*owner = 0;
 	if (r != -EADDRINUSE)
 		nd_log_warning("`numadrain status` will not find this engine: %s", err->text);
 	return 0;
 }
 
-static int open_metrics(struct nd_host *host, struct nd_error *err)
+/* Sets `older` if a running engine has agreed to hand the socket over later. One whose keepers are
+ * of another version goes on beside this one. */
+static int open_control_or_ask(struct nd_host *host, int *older, struct nd_error *err)
+{
+	const struct nd_control_path path = nd_control_path(&host->settings);
+	pid_t owner = 0;
+	int r = open_control(host, &owner, err);
+
+	if (r == -EADDRINUSE && host->setup.kind == ND_HOST_SERVICE) {
+		r = *older = nd_take_over_ask(path.text, host->setup.takes_over, err);
+		if (r == -EPROTONOSUPPORT)
+			nd_log_warning("process %d goes on by itself: %s", owner, err->text);
+		if (r == -EPROTONOSUPPORT || r == -ECONNREFUSED)
+			unlink(path.text);
+		if (r == -EPROTONOSUPPORT || r == -ECONNREFUSED || r == -ENOENT)
+			return open_control(host, &(pid_t){0}, err);
+		if (r < 0)
+			return nd_wrap(err, "process %d already serves %s", owner, path.text);
+	}
+	note_predecessor(host, owner);
+	note_predecessor(host, host->setup.predecessor);
+	return MIN(r, 0);
+}
+
+static bool has_predecessor(const struct nd_host *host)
+{
+	return host->predecessor >= 0 &&
+	       poll(&(struct pollfd){.fd = host->predecessor, .events = POLLIN}, 1, 0) == 0;
+}
+
+static int open_metrics(struct nd_host *host, bool may_wait, struct nd_error *err)
 {
 	if (host->settings.metrics.any.sa_family == AF_UNSPEC)
 		return 0;
 
 	int r = nd_metrics_start(&host->metrics, &host->server, &host->settings.metrics, err);
-	if (r == 0 || is_service(host))
+	if (r == 0 || is_service(host) || may_wait)
 		return r;
 	nd_log_warning("going without metrics: %s", err->text);
 	return 0;
 }
 
-static pid_t daemon_served(enum nd_host_kind kind)
+static pid_t daemon_served(enum nd_host_kind kind, pid_t daemon)
 {
 	if (kind == ND_HOST_SERVICE || kind == ND_HOST_RECORDER)
 		return ND_ANY_DAEMON;
-	return kind == ND_HOST_COLLECTOR ? ND_NO_DAEMON : getppid();
+	return kind == ND_HOST_COLLECTOR ? ND_NO_DAEMON : daemon;
 }
 
 static int open_outputs(struct nd_host *host, struct nd_error *err)
@@ -226,41 +305,64 @@ static int open_outputs(struct nd_host *host, struct nd_error *err)
 				  host->outputs.archive, err);
 }
 
-/* After a failure a drop-in goes on draining, and keeps history if it can. */
 static int start_flight(struct nd_host *host, struct nd_error *err)
 {
 	struct nd_control_server *server = &host->server;
 	const struct nd_flight_settings *settings = &host->settings.flight;
-	char beside_control[sizeof(host->control.path) + sizeof(ND_FIRE_SOCKET_SUFFIX)];
 	const struct nd_flight_setup setup = {
 		.engine = server->engine,
 		.loop = server->loop,
 		.output = server->output,
-		.socket = *settings->socket	     ? settings->socket
-			  : *host->control.path.text ? beside_control
-						     : NULL,
 		.closed = &host->flight_closed,
 	};
 
 	if (!nd_flight_is_on(settings) || host->setup.kind == ND_HOST_COLLECTOR ||
 	    host->setup.kind == ND_HOST_PRIVATE_DROP_IN)
 		return 0;
-	snprintf(beside_control, sizeof(beside_control), "%s" ND_FIRE_SOCKET_SUFFIX,
-		 host->control.path.text);
-
-	int r = nd_flight_start(&server->flight, &setup, err);
-	if (r < 0 && !runs_until_stopped(host)) {
-		nd_log_warning("nothing can fire: %s", err->text);
-		nd_flight_free(ND_TAKE(server->flight));
-		return 0;
-	}
-	if (r < 0)
-		return r;
+	if (nd_flight_start(&server->flight, &setup, err) < 0)
+		return err->code;
 	if (settings->trigger_count > 0 && !runs_until_stopped(host))
 		nd_log_warning(
 			"flight_recorder: triggers need ftrace, which only `numadrain run` records");
 	server->output = nd_flight_sessions_output(server->flight);
 	host->flight_is_open = true;
+	return 0;
+}
+
+static int start_sender(struct nd_host *host, bool may_wait, struct nd_error *err)
+{
+	return host->outputs.sender ? nd_sender_start(host->outputs.sender, may_wait, err) : 0;
+}
+
+static int find_holder(struct nd_host *host, bool may_wait, struct nd_error *err)
+{
+	const bool is_needed = *host->settings.ftrace.events ||
+			       (host->server.flight && *host->settings.flight.output);
+
+	return host->setup.kind == ND_HOST_SERVICE
+		       ? nd_holder_find(&host->holder, host->control.path.text, is_needed, may_wait,
+					err)
+		       : 0;
+}
+
+/* After a failure a drop-in goes on draining, and keeps history. */
+static int open_flight_output(struct nd_host *host, bool may_wait, struct nd_error *err)
+{
+	const char *socket = host->settings.flight.socket, *control = host->control.path.text;
+	char beside_control[sizeof(host->control.path) + sizeof(ND_FIRE_SOCKET_SUFFIX)];
+
+	if (!host->server.flight)
+		return 0;
+	snprintf(beside_control, sizeof(beside_control), "%s" ND_FIRE_SOCKET_SUFFIX, control);
+
+	int r = nd_flight_open(host->server.flight,
+			       *socket	  ? socket
+			       : *control ? beside_control
+					  : NULL,
+			       host->holder.state, err);
+	if (r == 0 || runs_until_stopped(host) || (may_wait && r == -EBUSY))
+		return r;
+	nd_log_warning("nothing can fire: %s", err->text);
 	return 0;
 }
 
@@ -272,8 +374,7 @@ static void ftrace_ended(struct nd_task *task)
 	nd_run_mark_release(&host->server.run_mark, nd_ftrace_tally(host->server.ftrace).cuts > 0);
 }
 
-/* The last step of a start, as only nd_host_run can end it. */
-static int start_ftrace(struct nd_host *host, struct nd_error *err)
+static int start_ftrace(struct nd_host *host, bool may_wait, struct nd_error *err)
 {
 	struct nd_control_server *server = &host->server;
 	const struct nd_plan *plan = host->setup.plan;
@@ -287,9 +388,10 @@ static int start_ftrace(struct nd_host *host, struct nd_error *err)
 		.listener = keeps_history ? nd_flight_listener(server->flight) : NULL,
 		.home = server->loop,
 		.ended = &host->ftrace_ended,
+		.state = host->holder.state,
 	};
 
-	if (!*settings->events || daemon_served(host->setup.kind) != ND_ANY_DAEMON)
+	if (!*settings->events || server->only_daemon != ND_ANY_DAEMON)
 		return 0;
 	if (setup.store &&
 	    nd_ftrace_output_open(&host->ftrace_output, plan, settings, server->output, err) < 0)
@@ -303,15 +405,76 @@ static int start_ftrace(struct nd_host *host, struct nd_error *err)
 	return 0;
 }
 
+/* ftrace comes last, as only nd_host_run can end it. */
+static int (*const claims[])(struct nd_host *host, bool may_wait, struct nd_error *err) = {
+	start_sender, open_metrics, find_holder, open_flight_output, start_ftrace,
+};
+
+static bool is_claiming(const struct nd_host *host)
+{
+	return host->claimed < ND_ARRAY_SIZE(claims);
+}
+
+/* Fails with -EAGAIN if the last engine still has something. One that is stopping needs only its
+ * sender, to finish its files. */
+static int claim(struct nd_host *host, struct nd_error *err)
+{
+	const bool may_wait = has_predecessor(host);
+
+	for (; is_claiming(host); host->claimed++) {
+		int r = host->stopping && claims[host->claimed] != start_sender
+				? 0
+				: claims[host->claimed](host, may_wait, err);
+
+		if (r < 0)
+			return may_wait && (r == -EBUSY || r == -EADDRINUSE) ? -EAGAIN : r;
+	}
+	if (host->holder.state)
+		nd_control_server_note_restarts(&host->server,
+						nd_holder_end_adoption(&host->holder));
+	return 0;
+}
+
+static void announce(struct nd_host *host);
+
+static void claim_again(struct nd_timer *timer)
+{
+	struct nd_host *host = ND_CONTAINER_OF(timer, struct nd_host, claim_timer);
+	struct nd_error err;
+	int r = claim(host, &err);
+
+	if (r == -EAGAIN) {
+		nd_loop_set_timer(host->server.loop, timer, CLAIM_PERIOD);
+	} else if (r < 0) {
+		host->failure = err;
+		host->holder.stays = host->holder.state;
+		begin_stopping(host, ND_DEPARTURE_HANDS_OVER);
+	} else if (is_service(host) && !host->stopping) {
+		announce(host);
+	}
+}
+
+static void drop_stand_ins(struct nd_timer *timer)
+{
+	nd_ust_stand_ins_drop();
+}
+
 int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struct nd_error *err)
 {
 	struct nd_control_server *server = &host->server;
+	ND_CLEANUP(nd_closep) int older = -1;
 	struct nd_io *io;
 
 	*host = (struct nd_host){
 		.setup = *setup,
 		.settings = setup->plan->service,
-		.server = {.only_daemon = daemon_served(setup->kind),
+		.server = {.only_daemon = daemon_served(setup->kind, setup->daemon),
+			   .is_service = setup->kind == ND_HOST_SERVICE,
+			   .can_hand_over = setup->kind != ND_HOST_COLLECTOR &&
+					    setup->kind != ND_HOST_RECORDER,
+			   .config_path = setup->config_path,
+			   .hand_over = hand_over,
+			   .close_socket = close_control_socket,
 			   .clients = CDS_LIST_HEAD_INIT(server->clients)},
 		.control.acceptor.connected = client_connected,
 		.signals.ready = signal_arrived,
@@ -320,6 +483,10 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 		.reload.ended = reload_ended,
 		.finish_deadline.expire = finish_remaining_streams,
 		.stop_deadline.expire = give_up,
+		.holder.socket = -1,
+		.predecessor = -1,
+		.claim_timer.expire = claim_again,
+		.stand_in_timer.expire = drop_stand_ins,
 	};
 	apply_log_level(host);
 	nd_process_prepare_for_engine();
@@ -328,13 +495,25 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 	/* The socket comes first, so that a second service claims no memory. */
 	if (nd_io_sync_new(&io, err) < 0 || nd_loop_new(&server->loop, io, err) < 0 ||
 	    nd_loop_watch(server->loop, &host->signals, setup->signal_fd, EPOLLIN, err) < 0 ||
-	    open_control(host, err) < 0 ||
-	    nd_engine_start(&server->engine, setup->plan, server->loop, err) < 0)
+	    open_control_or_ask(host, &older, err) < 0)
 		return err->code;
-	if (open_outputs(host, err) < 0 || start_flight(host, err) < 0 ||
-	    open_metrics(host, err) < 0 || nd_log_start_writer(err) < 0)
+	setup->plan->follows_engine |=
+		older >= 0 || host->predecessor >= 0 || nd_run_mark_orphan(&server->run_mark);
+	if (nd_engine_start(&server->engine, setup->plan, server->loop, err) < 0 ||
+	    open_outputs(host, err) < 0 || start_flight(host, err) < 0 ||
+	    nd_log_start_writer(err) < 0)
 		return err->code;
-	return start_ftrace(host, err);
+	if (older >= 0) {
+		if (nd_take_over_get_ready(older, err) < 0 ||
+		    open_control(host, &(pid_t){0}, err) < 0)
+			return err->code;
+		nd_loop_set_timer(server->loop, &host->stand_in_timer, STAND_IN_LIFE);
+	}
+	if (!setup->plan->follows_engine)
+		return claim(host, err);
+	nd_loop_set_timer(server->loop, &host->claim_timer,
+			  nd_now() - nd_loop_now(server->loop) + FIRST_CLAIM_DELAY);
+	return 0;
 }
 
 static void announce(struct nd_host *host)
@@ -363,27 +542,35 @@ static void announce(struct nd_host *host)
 
 static bool has_work(const struct nd_host *host)
 {
-	return host->server.client_count > 0 || host->reload.running || host->ftrace_is_running ||
+	return host->server.client_count > host->server.resting_count ||
+	       (host->claim_timer.set && !host->stopping) || host->reload.running ||
+	       host->ftrace_is_running ||
 	       (host->collector && nd_collector_is_busy(host->collector)) ||
 	       (runs_until_stopped(host) && !host->stopping);
 }
 
-void nd_host_run(struct nd_host *host)
+int nd_host_run(struct nd_host *host, struct nd_error *err)
 {
 	struct nd_control_server *server = &host->server;
 	struct nd_hotplug hotplug;
 
-	if (is_service(host))
+	if (is_service(host) && !is_claiming(host))
 		announce(host);
 	nd_hotplug_start(&hotplug, server->engine, server->loop);
 	while (has_work(host) || host->flight_is_open) {
 		if (!has_work(host))
-			nd_flight_close(server->flight);
+			nd_flight_close(server->flight, false);
 		nd_loop_step(server->loop);
 	}
+	if (server->resting_count > 0 && host->failure.code < 0)
+		nd_log_error("%s", host->failure.text);
+	if (server->resting_count > 0)
+		let_go(host, host->failure.code < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 	alarm(0);
 	nd_run_mark_deinit(&server->run_mark);
 	nd_hotplug_stop(&hotplug);
+	*err = host->failure;
+	return err->code;
 }
 
 void nd_host_stop(struct nd_host *host)
@@ -393,6 +580,9 @@ void nd_host_stop(struct nd_host *host)
 	nd_ftrace_free(host->server.ftrace);
 	nd_flight_free(host->server.flight);
 	nd_ftrace_output_close(&host->ftrace_output);
+	nd_holder_leave(&host->holder);
+	nd_ust_stand_ins_drop();
+	nd_closep(&host->predecessor);
 	nd_collector_free(host->collector);
 	nd_outputs_stop(&host->outputs);
 	nd_engine_stop(host->server.engine);

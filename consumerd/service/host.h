@@ -10,9 +10,12 @@
 #include "consumerd/service/control/control_client.h"
 #include "consumerd/service/control/control_server.h"
 #include "consumerd/service/ftrace_output.h"
+#include "consumerd/service/holder.h"
 #include "consumerd/service/outputs.h"
 #include "consumerd/service/process.h"
 #include "consumerd/service/reload.h"
+
+#define ND_DEFAULT_SHUTDOWN_TIMEOUT (30 * ND_SECOND)
 
 enum nd_host_kind {
 	ND_HOST_SERVICE,	 /* lasts until it is told to stop */
@@ -24,10 +27,13 @@ enum nd_host_kind {
 
 struct nd_host_setup {
 	enum nd_host_kind kind;
-	const struct nd_plan *plan;
+	struct nd_plan *plan;
 	const char *config_path; /* for reloading; NULL to look in the usual places */
 	int log_level;		 /* unless the configuration has one */
 	int signal_fd;		 /* borrowed, from nd_process_take_over_signals */
+	pid_t daemon;		 /* the session daemon of a drop-in */
+	pid_t predecessor;	 /* an engine that may not have ended yet, or 0 */
+	bool takes_over;	 /* from a service that is running */
 };
 
 struct nd_host {
@@ -45,6 +51,14 @@ struct nd_host {
 	struct nd_reload reload;
 
 	struct nd_watch signals;
+	struct nd_holder holder;
+
+	/* What only one engine can have is claimed once the last has given it up. */
+	int predecessor; /* a pidfd, or -1 */
+	unsigned claimed;
+	struct nd_timer claim_timer, stand_in_timer;
+	struct nd_error failure;
+
 	bool interrupted, stopping;
 	struct nd_timer finish_deadline, stop_deadline;
 };
@@ -53,7 +67,8 @@ struct nd_host {
 int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struct nd_error *err);
 
 /* Returns once every file is finished. If a signal asked for that and it takes too long, this says
- * what is left and ends the process. */
-void nd_host_run(struct nd_host *host);
+ * what is left and ends the process. It also ends the process to leave sessions to their keepers.
+ */
+int nd_host_run(struct nd_host *host, struct nd_error *err);
 
 void nd_host_stop(struct nd_host *host);

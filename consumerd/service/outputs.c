@@ -40,7 +40,7 @@ int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, bool 
 		.engine = engine,
 	};
 	if (may_relay && *plan->service.relay.to.host) {
-		if (nd_sender_start(&outputs->sender, engine, err) < 0)
+		if (nd_sender_new(&outputs->sender, engine, err) < 0)
 			return err->code;
 		outputs->chosen = nd_sender_output(outputs->sender);
 		return 0;

@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/service/process.h"
 
+#include "common/cleanup.h"
+#include "common/text.h"
+#include "consumerd/engine/placement/sysfs.h"
 #include "consumerd/sources/lttng/ust/guard.h"
 
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -18,7 +22,7 @@ enum {
 	LARGE_ALLOCATION = 128 * 1024,
 };
 
-static void raise_descriptor_limit(void)
+void nd_process_raise_descriptor_limit(void)
 {
 	struct rlimit limit;
 
@@ -30,7 +34,7 @@ static void raise_descriptor_limit(void)
 
 void nd_process_prepare_for_engine(void)
 {
-	raise_descriptor_limit();
+	nd_process_raise_descriptor_limit();
 	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
 
 	/* A failed write says the same as these, without ending the process. */
@@ -70,4 +74,13 @@ void nd_process_pass_signal(pid_t process, struct nd_signal signal)
 {
 	if (process > 0) /* it is not in another PID namespace */
 		sigqueue(process, signal.number, (union sigval){.sival_int = signal.sender});
+}
+
+bool nd_process_is_dying(pid_t process)
+{
+	ND_CLEANUP(nd_freep) char *status = nd_sysfs_read("/proc/%d/status", process);
+	const char *pending = status ? strstr(status, "\nShdPnd:") : NULL;
+
+	return pending && (strstr(status, "\nState:\tZ") ||
+			   strtoull(pending + strlen("\nShdPnd:"), NULL, 16) >> (SIGKILL - 1) & 1);
 }

@@ -7,6 +7,8 @@
 
 #include <sys/types.h>
 
+void nd_process_raise_descriptor_limit(void);
+
 /* Raises its limits, and keeps faults in files and rings from ending it. */
 void nd_process_prepare_for_engine(void);
 
@@ -22,6 +24,9 @@ struct nd_signal nd_process_next_signal(int signal_fd);
 
 /* Forwards the signal, with the original sender's pid as its value. */
 void nd_process_pass_signal(pid_t process, struct nd_signal signal);
+
+/* True if it has been killed. Threads that wait for a frozen disk keep its descriptors open. */
+bool nd_process_is_dying(pid_t process);
 
 /* watchdog.c: feeds systemd's watchdog while no drain thread is stuck. A frozen disk does not
  * count: a restart would not thaw it, and would end the recordings on all the others. */

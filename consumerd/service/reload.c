@@ -112,8 +112,9 @@ static void warn_of_restart_keys(const struct nd_plan *old, const struct nd_plan
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(keys); i++)
 		if (!keys[i].same)
-			nd_log_warning("%s: a change needs a restart; the old value stays",
-				       keys[i].key);
+			nd_log_warning(
+				"%s: a change needs a restart, such as `numadrain restart`; the old value stays",
+				keys[i].key);
 }
 
 static void *load(void *argument)

@@ -78,6 +78,14 @@ void nd_run_mark_release(struct nd_run_mark *mark, bool streams_were_cut)
 	pthread_mutex_unlock(&mark->lock);
 }
 
+void nd_run_mark_note_resumption(struct nd_run_mark *mark, pid_t daemon)
+{
+	if (mark->inherited_daemon != daemon)
+		return;
+	mark->inherited = false;
+	mark->inherited_daemon = 0;
+}
+
 void nd_run_mark_deinit(struct nd_run_mark *mark)
 {
 	if (*mark->path)

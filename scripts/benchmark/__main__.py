@@ -10,7 +10,7 @@ from typing import Iterator
 from tests.harness import Sandbox, Unavailable, ordinary_user
 
 from . import (GIB, Failure, crowd, fio, iperf, killed_writer, links, machine, options, placement,
-               plot, report)
+               plot, report, restart)
 from .figures import DISK, LINK, OURS, Figure, Readings, Results
 from .measures import MEASURES, Measure, turns
 from .options import APART, CROWD, FIO, IPERF, TITLES, TWO_LINKS, Options
@@ -35,7 +35,7 @@ class Run:
             for measure in MEASURES:
                 self._compare(measure, folders)
             self._measure_placement(folders)
-            self._measure_killed_writer(folders[:1])
+            self._measure_ours_alone(folders[:1])
             self._measure_route(folders[:1])
             self._measure_two_links(folders[:1])
             self._measure_crowd(folders[:1])
@@ -67,10 +67,11 @@ class Run:
         except Unavailable as lack:
             self._results.note(f"`{placement.NAME}` is left out: it {lack}")
 
-    def _measure_killed_writer(self, folders: list[Path]) -> None:
-        for _ in self._rounds(killed_writer.NAME):
-            self._add(killed_writer.NAME, OURS, killed_writer.measure(
-                self._options.consumers[OURS], folders, self._options.seconds))
+    def _measure_ours_alone(self, folders: list[Path]) -> None:
+        for each in (killed_writer, restart):
+            for _ in self._rounds(each.NAME):
+                self._add(each.NAME, OURS, each.measure(
+                    self._options.consumers[OURS], folders, self._options.seconds))
 
     def _measure_route(self, folders: list[Path]) -> None:
         seconds = self._options.seconds
@@ -130,8 +131,8 @@ class Run:
 
 
 def _count_steps(rounds: dict[str, int]) -> int:
-    return (sum(rounds[name] for name in (FIO, placement.NAME, killed_writer.NAME, IPERF, TWO_LINKS,
-                                          CROWD))
+    return (sum(rounds[name] for name in (FIO, placement.NAME, killed_writer.NAME, restart.NAME,
+                                          IPERF, TWO_LINKS, CROWD))
             + sum(len(turns(rounds[measure.name])) for measure in MEASURES)
             + sum(bool(rounds[each.NAME]) for each in APART))
 

@@ -91,9 +91,9 @@ def _keep(rig: Rig) -> float:
 
     with rig.session(*Load().rings, create=_SNAPSHOT):
         emitter, before = rig.emitter(Load(), rig.seconds), kept()
-        cpu = -counters.family_cpu_seconds(rig.daemon.consumer)
+        cpu = -counters.family_cpu_seconds(rig.daemon.keeper)
         emitter.finish()
-        cpu += counters.family_cpu_seconds(rig.daemon.consumer)
+        cpu += counters.family_cpu_seconds(rig.daemon.keeper)
         return cpu / ((kept() - before) / GIB)
 
 

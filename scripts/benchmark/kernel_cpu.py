@@ -40,11 +40,11 @@ def _measure(daemon: Sessiond, output: str, folder: Path) -> tuple[float, float]
     session.lttng("enable-channel", "--kernel", f"--output={output}", "chan")
     session.lttng("enable-event", "--kernel", "--channel=chan", "lttng_logger")
     session.start()
-    cpu = -family_cpu_seconds(daemon.consumer)
+    cpu = -family_cpu_seconds(daemon.keeper)
     daemon.sandbox.run(_LOAD.command("/proc/lttng-logger"))
     session.stop()
     os.sync()
-    cpu += family_cpu_seconds(daemon.consumer)
+    cpu += family_cpu_seconds(daemon.keeper)
     lost, emitted = count_losses(session), _LOAD.events * len(_LOAD.cpus)
     session.destroy()
 

@@ -91,7 +91,7 @@ class Rig:
             return self._record(session, load, seconds)
 
     def _record(self, session: Session, load: Load, seconds: float) -> Recording:
-        emitter, consumer = self.emitter(load, seconds), self.daemon.consumer
+        emitter, consumer = self.emitter(load, seconds), self.daemon.keeper
         if load.rotate_every:
             session.lttng("enable-rotation", f"--timer={load.rotate_every}")
 
@@ -100,7 +100,7 @@ class Rig:
         kernel_clocks = counters.kernel_thread_cpu_seconds()
         start = time.monotonic()
         emitted = emitter.finish(seconds + DEADLINE)
-        memory = counters.memory_beyond_rings(consumer)
+        memory = counters.memory_beyond_rings(self.daemon.consumer)
         if load.rotate_every:
             session.lttng("disable-rotation", "--timer")
         session.stop()

@@ -80,9 +80,9 @@ def _memory(rig: Rig) -> int:
 
 @contextmanager
 def _cpu_clock(rig: Rig, into: list[float]) -> Iterator[None]:
-    before = counters.family_cpu_seconds(rig.daemon.consumer)
+    before = counters.family_cpu_seconds(rig.daemon.keeper)
     yield
-    into.append(counters.family_cpu_seconds(rig.daemon.consumer) - before)
+    into.append(counters.family_cpu_seconds(rig.daemon.keeper) - before)
 
 
 def _take_step(rig: Rig, rate: float, session_count: int, channel_count: int,

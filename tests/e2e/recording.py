@@ -42,8 +42,9 @@ class Recorder:
 
 
 def helper(popen, role):
-    """The owner, the session daemon or the consumer of a recording."""
+    """The owner, the session daemon, the consumer or the engine of a recording."""
     (owner,) = (child for child in Process(popen.pid).children() if "record" in child.argv)
     (sessiond,) = owner.children()
     (consumer,) = (child for child in sessiond.children() if child.name != "lttng-runas")
-    return {"owner": owner, "sessiond": sessiond, "consumer": consumer}[role]
+    engine = next((child for child in consumer.children() if child.name == "numadrain"), consumer)
+    return {"owner": owner, "sessiond": sessiond, "consumer": consumer, "engine": engine}[role]

@@ -101,10 +101,8 @@ def stop(process):
 
 
 def kill_consumer(daemon):
-    consumer = daemon.consumer
     daemon.expected_status = -signal.SIGKILL
-    os.kill(consumer.pid, signal.SIGKILL)
-    wait_until(lambda: not consumer.alive, "the consumer to die")
+    daemon.kill_consumer()
 
 
 def wait_until_let_go(folder):

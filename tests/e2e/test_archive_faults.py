@@ -74,8 +74,9 @@ def test_a_kill_leaves_no_rclone_and_loses_no_chunk(start_daemon, start_service,
     emitted = sandbox.emit()
     chunk = session.rotate()
     rclone = uploading_rclone(service.process)
-    service.expected_status, daemon.expected_status = -signal.SIGKILL, 1
-    service.stop(signal.SIGKILL)
+    daemon.expected_status = -signal.SIGKILL
+    service.kill()
+    daemon.kill_consumer()
     wait_until(lambda: not rclone.alive, "rclone to end")
     wait_until(lambda: all(path.suffix == ".json" for path in silent_store.queue.iterdir()),
                "its temporary folder to go")

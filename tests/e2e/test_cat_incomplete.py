@@ -110,7 +110,7 @@ def test_a_session_is_being_written_and_then_cut(start_daemon, sandbox):
     assert len(items) == 10 and "still being written" in said and "cut" not in said
 
     daemon.expected_status = -signal.SIGKILL
-    os.kill(daemon.consumer.pid, signal.SIGKILL)
+    daemon.kill_consumer()
     wait_until(lambda: "being written" not in read(session.output)[1], "the consumer to die")
     left, said = read(session.output)
     assert left == items

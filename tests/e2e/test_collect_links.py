@@ -47,7 +47,7 @@ def test_faults_in_the_keys_name_their_cause(sandbox):
         "relay: {to: 'localhost:70000'}": "is not HOST, HOST:PORT",
         "relay: {to: localhost, compression: zst}": "did you mean 'zstd'",
         "relay: {to: localhost, name: a/b}": "not a host name",
-        "relay: {to: localhost, spool: {limit: 64K}}": "at least 1 MiB",
+        "relay: {to: localhost, spool: {limit: 64K}}": "under 1 MiB",
         "relay: {to: localhost, tls: on}": "ca is missing",
         "relay: {to: localhost, tls: {ca: a, cert: b}}": "key is missing",
         "relay: {to: localhost, %s}" % tls % ("ca.pem", "gone.pem", "web1.key"):

@@ -100,7 +100,7 @@ def test_a_killed_sender_loses_nothing_that_was_spooled(network, sandbox, start_
 
     load = patient(sandbox, 4 * MIB).finish()
     spooled(network, 3 * MIB)
-    os.kill(daemon.consumer.pid, signal.SIGKILL)
+    daemon.kill_consumer()
     daemon.expected_status = -signal.SIGKILL
     daemon.kill()
     wait_until(lambda: not daemon.consumer.alive, "the sender to die")

@@ -17,8 +17,8 @@ def tables(engine):
     return engine.sandbox.run(status_command(engine, "--interval=1ms"), check=False)
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
-def test_a_session_that_outlives_the_service_is_cut(start_service, start_daemon, sandbox, how):
+def test_a_session_that_outlives_its_keeper_and_the_service_is_cut(start_service, start_daemon,
+                                                                   sandbox):
     service = start_service(CONTROL)
     daemon = start_daemon(config=CONTROL)
     session = daemon.trace(*SHAPE)
@@ -26,11 +26,9 @@ def test_a_session_that_outlives_the_service_is_cut(start_service, start_daemon,
     assert report(session.output).items() >= {"ended": "unknown", "being_written": True}.items()
     assert "Nothing has been lost" in tables(service).stdout
 
-    consumer = daemon.consumer
-    if how == signal.SIGKILL:
-        service.expected_status, daemon.expected_status = -how, 1
-    service.stop(how)
-    wait_until(lambda: not consumer.alive, "the drop-in to exit")
+    daemon.expected_status = -signal.SIGKILL
+    service.kill()
+    daemon.kill_consumer()
     wait_until(lambda: not report(session.output)["being_written"], "its files to be closed")
     assert report(session.output)["ended"] == "cut"
     assert "its traces are cut" in tables(service).stderr
@@ -38,7 +36,7 @@ def test_a_session_that_outlives_the_service_is_cut(start_service, start_daemon,
     for _ in range(2):
         with start_service(CONTROL) as successor:
             text = tables(successor).stdout
-            assert "Nothing has been lost" not in text and "has had no consumer" in text
+            assert "Nothing has been lost" not in text and "has not come back" in text
 
     daemon.close()
     start_service(CONTROL).close()

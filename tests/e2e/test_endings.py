@@ -41,7 +41,7 @@ def test_a_snapshot_ends_in_order(daemon, sandbox):
 
 
 @pytest.mark.parametrize("stopped", [False, True], ids=["tracing", "stopped"])
-@pytest.mark.parametrize("ending", ["service", "sessiond"])
+@pytest.mark.parametrize("ending", ["keeper", "sessiond"])
 def test_streams_that_outlive_a_daemon_are_cut_unless_stopped(start_service, start_daemon, sandbox,
                                                               buffers, ending, stopped):
     service = start_service()
@@ -53,7 +53,8 @@ def test_streams_that_outlive_a_daemon_are_cut_unless_stopped(start_service, sta
     if ending == "sessiond":
         daemon.kill()
     else:
-        os.kill(service.process.pid, signal.SIGTERM)
+        daemon.expected_status = -signal.SIGKILL
+        os.kill(daemon.keeper.pid, signal.SIGKILL)
     expected = all_streams("in_order" if stopped else "cut")
     wait_until(lambda: read_endings(session.output).keys() == expected.keys()
                and "unfinished" not in read_endings(session.output).values(), "the streams to end")

@@ -207,7 +207,8 @@ def trace_myapp(terminal):
 def test_switching_a_daemon_of_ones_own(users_terminal, daemonized):
     users_terminal.run(example("switching.md", "--daemonize"))
     trace_myapp(users_terminal)
-    assert any(child.threads("nd-drain-") for child in daemonized().children())
+    assert any(engine.threads("nd-drain-")
+               for keeper in daemonized().children() for engine in keeper.children())
 
 
 def test_the_service(users_terminal, daemonized):
@@ -216,7 +217,8 @@ def test_the_service(users_terminal, daemonized):
     users_terminal.run(attach)
     trace_myapp(users_terminal)
     assert "uid/" in users_terminal.run(ask)
-    assert not any(child.threads("nd-drain-") for child in daemonized().children())
+    assert not any(engine.threads("nd-drain-")
+               for keeper in daemonized().children() for engine in keeper.children())
 
 
 # Trouble

@@ -11,7 +11,7 @@ from support import FIRST_CPU, PAGE, check_trace
 
 def test_a_consumer_that_dies_fails_the_test(daemon):
     daemon.trace()
-    os.kill(daemon.consumer.pid, signal.SIGKILL)
+    daemon.kill_consumer()
     with pytest.raises(AssertionError, match="the consumer ended with -9"):
         daemon.close()
 

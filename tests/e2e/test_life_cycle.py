@@ -50,7 +50,7 @@ def ask_health(daemon):
 def test_the_command_line_is_taken_and_kept(start_daemon, sandbox, options):
     daemon = start_daemon(options=options)
     record(daemon, sandbox)
-    assert daemon.consumer.argv[0] == "lttng-consumerd" and "-u" in daemon.consumer.argv
+    assert daemon.keeper.argv[0] == "lttng-consumerd" and "-u" in daemon.keeper.argv
 
 
 @pytest.mark.own
@@ -65,7 +65,7 @@ def test_the_installed_program_is_a_consumer(sandbox):
 @pytest.mark.own
 def test_the_stock_consumer_is_not_run(daemon, sandbox):
     record(daemon, sandbox)
-    for process in (daemon.consumer, *daemon.consumer.children()):
+    for process in (daemon.keeper, *daemon.keeper.children()):
         assert Path(f"/proc/{process.pid}/exe").resolve() != STOCK
 
 
@@ -163,7 +163,7 @@ def test_stopping_the_daemon_finishes_the_trace(each_daemon, sandbox, buffers):
 def test_ctrl_c_on_both_daemons_finishes_the_trace(daemon, sandbox):
     session = daemon.trace()
     emitted = sandbox.emit()
-    for process in (daemon.consumer, daemon.process):
+    for process in (daemon.keeper, daemon.process):
         os.kill(process.pid, signal.SIGINT)
     daemon.popen.wait(DEADLINE)
     check_trace(session.output, emitted)
@@ -173,8 +173,8 @@ def test_sigterm_ends_the_consumer(daemon, sandbox):
     session = daemon.trace()
     emitted = sandbox.emit()
     session.destroy()
-    os.kill(daemon.consumer.pid, signal.SIGTERM)
-    wait_until(lambda: not daemon.consumer.alive, "the consumer to exit")
+    os.kill(daemon.keeper.pid, signal.SIGTERM)
+    wait_until(lambda: not daemon.keeper.alive, "the consumer to exit")
     check_trace(session.output, emitted)
 
 

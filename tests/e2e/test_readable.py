@@ -34,7 +34,7 @@ def test_copies_and_a_killed_trace_open(start_daemon, sandbox, mount, kind):
     for number in range(ROUNDS):
         subprocess.run(["cp", "-a", folder, f"{copy}{number}"], check=True)
     daemon.expected_status = -signal.SIGKILL
-    os.kill(daemon.consumer.pid, signal.SIGKILL)
+    daemon.kill_consumer()
     wait_until(lambda: not daemon.consumer.alive, "the consumer to die")
     emitted = emitter.interrupt()
     for each in [folder, *(f"{copy}{number}" for number in range(ROUNDS))]:

@@ -131,7 +131,7 @@ def record_burst(sandbox, command, output):
          EMIT, "--wait", "--pin", f"--size={EVENT}", f"--events={3 * RING // EVENT}"],
         stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     emitter = Emitter(popen, tag=0).ready()
-    with helper(popen, "consumer").paused():
+    with helper(popen, "engine").paused():
         emitted = emitter.result()
     assert popen.wait(DEADLINE) == 0
     return emitted

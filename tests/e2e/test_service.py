@@ -104,22 +104,6 @@ def test_a_bad_configuration_starts_nothing(start_service, sandbox):
     assert "numadrain.yaml:2: io:" in service.log and not (sandbox.home() / "control").exists()
 
 
-def test_a_killed_service_fails_its_drop_in_and_can_be_replaced(start_service, start_daemon,
-                                                                sandbox):
-    service = start_service(CONTROL)
-    daemon = start_daemon(config=CONTROL)
-    record(daemon, sandbox)
-    consumer = daemon.consumer
-    service.expected_status, daemon.expected_status = -signal.SIGKILL, 1
-    service.stop(signal.SIGKILL)
-    wait_until(lambda: not consumer.alive, "the drop-in to exit")
-    daemon.close()
-
-    replacement = start_service(CONTROL)
-    record(start_daemon(config=CONTROL), sandbox)
-    assert stored(replacement) > 0
-
-
 def test_a_killed_session_daemon_leaves_the_service_running(start_service, start_daemon, sandbox):
     service = start_service(CONTROL)
     daemon = start_daemon(config=CONTROL)
@@ -211,14 +195,12 @@ def test_sigterm_finishes_every_file(start_service, start_daemon, sandbox, routi
     daemon = start_daemon(config=service.config)
     session = daemon.trace(*ROOMY)
     emitter = sandbox.emitter(events=1000, size=1000, pin=True).ready()
-    consumer = daemon.consumer
     with service.process.paused():
         emitted = emitter.finish()
         service.popen.terminate()
     assert service.wait() == 0
     check_trace(session.output, emitted)
     assert not (sandbox.home() / "control").exists()
-    wait_until(lambda: not consumer.alive, "the drop-in to exit")
 
 
 def test_sigterm_fetches_the_metadata_of_the_last_events(start_service, start_daemon, sandbox):
@@ -240,7 +222,7 @@ def wait_for_exit_to_begin(service):
     wait_until(lambda: service.process.status("State")[0] == "Z", "the main thread to exit")
 
 
-def test_sigterm_finishes_sessions_behind_a_stuck_snapshot(start_service, start_daemon, sandbox,
+def test_sigterm_leaves_a_stuck_snapshot_to_the_next_engine(start_service, start_daemon, sandbox,
                                                            mount):
     disk = mount("ext4", 64)
     timeout = "shutdown_timeout: 4s\n"
@@ -249,8 +231,7 @@ def test_sigterm_finishes_sessions_behind_a_stuck_snapshot(start_service, start_
     healthy, snapshots = daemon.trace(*ROOMY), daemon.trace(*ROOMY, create=("--snapshot",))
     first = settle(healthy, sandbox)
     last = sandbox.emit(events=10)  # these stay in the ring
-    service.expected_status = daemon.expected_status = 1
-    assert daemon.consumer.alive
+    service.expected_status = 1
     with disk.frozen():
         reload(service, f"{timeout}disks: {disk.path}\n")
         wait_until(lambda: service.log.count("reloaded") == 1, "the route to the frozen disk")
@@ -263,8 +244,9 @@ def test_sigterm_finishes_sessions_behind_a_stuck_snapshot(start_service, start_
         wait_for_message(service, "giving up")
         wait_for_exit_to_begin(service)
     assert service.wait() == 1
+    assert recording.wait(DEADLINE) == 0
+    healthy.destroy()
     check_trace(healthy.output, first, last)
-    wait_until(lambda: recording.poll() is not None, "the snapshot to fail")
 
 
 def test_a_log_that_nobody_reads_holds_nothing_up(start_service, start_daemon, sandbox):
@@ -304,8 +286,7 @@ def test_sigterm_gives_up_on_a_frozen_disk(start_service, start_daemon, sandbox,
     daemon = start_daemon(config=service.config)
     daemon.trace(*ROOMY)
     emitter = sandbox.emitter(events=1000, size=1000, pin=True).ready()
-    service.expected_status = daemon.expected_status = 1
-    assert daemon.consumer.alive
+    service.expected_status = 1
     with disk.frozen():
         emitter.finish()
         service.popen.terminate()
@@ -319,7 +300,7 @@ def test_sigterm_gives_up_on_a_stuck_drain_thread(start_service, start_daemon, s
     daemon = start_daemon(config=service.config)
     daemon.trace(*ROOMY)
     sandbox.emit(events=10)
-    service.expected_status = daemon.expected_status = 1
+    service.expected_status = 1
     drain = service.process.threads("nd-drain")[0].pid
     with traced(drain):
         halt(drain)

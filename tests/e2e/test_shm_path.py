@@ -41,7 +41,7 @@ def test_lttng_crash_extracts_the_rings(daemon, sandbox, shm, kind):
     daemon.expected_status = -signal.SIGKILL
     with daemon.consumer.paused():
         daemon.kill()
-        os.kill(daemon.consumer.pid, signal.SIGKILL)
+        daemon.kill_consumer()
     extracted = sandbox.folder / "extracted"
     sandbox.run(["lttng-crash", f"--extract={extracted}", shm])
     read_trace(extracted).check(emitted)

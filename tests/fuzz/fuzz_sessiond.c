@@ -106,8 +106,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	struct nd_metadata_cache *cache;
 	struct nd_error err;
 
-	require(nd_metadata_cache_new(&cache, &(struct nd_metadata_source){0}, &settings, &err) ==
-		0);
+	require(nd_metadata_cache_new(&cache, &(struct nd_metadata_source){0}, &settings,
+				      (struct nd_slot_parent){0}, &err) == 0);
 	for (unsigned i = 0; i < MAX_MESSAGES && input.size > 0; i++) {
 		struct nd_message message;
 		struct nd_command command;

@@ -110,7 +110,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
 	scratch_reset();
 	leave_segment((struct fuzz_input){bytes, size});
-	require(nd_spool_open(&spool, &settings, &left, &err) == 0);
+	require(nd_spool_open(&spool, &settings, false, &left, &err) == 0);
 	cds_list_for_each_entry_safe(segment, next, &left, link) {
 		read_segment(&spool, segment);
 		free(segment);

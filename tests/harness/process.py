@@ -85,3 +85,12 @@ class Process:
             yield
         finally:
             os.kill(self.pid, signal.SIGCONT)
+
+
+def group_members(group: int) -> list[Process]:
+    found = []
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(ProcessLookupError):
+            if os.getpgid(pid) == group:
+                found.append(Process(pid))
+    return found

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`numadrain run`, and asking any running engine for its status."""
 import json
+import os
 import re
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Mapping, Optional, Union
 
 from .build import NUMADRAIN
-from .process import Process
+from .process import Process, group_members
 from .sandbox import Command, Sandbox, User
 from .sessiond import SANITIZER_REPORT, Sessiond
 from .waiting import DEADLINE, wait_until
@@ -27,7 +29,7 @@ class Service:
         self.sandbox = sandbox
         self.user = user
         self.config = config
-        self.expected_status = 0  # minus N for death by signal N
+        self.expected_status: Optional[int] = 0  # minus N for death by signal N; None for any
         self.config_file = sandbox.home(user) / self.config_name
         self.config_file.write_text(config)
         self._log_file = sandbox.home(user) / self.log_name
@@ -68,7 +70,11 @@ class Service:
         return self.wait()
 
     def kill(self) -> None:
-        """Ends it as a crash would."""
+        """Ends it and its holder as a crash would."""
+        self.kill_engine()
+        self._end_holder(signal.SIGKILL)
+
+    def kill_engine(self) -> None:
         self.expected_status = -signal.SIGKILL
         self.stop(signal.SIGKILL)
 
@@ -85,9 +91,19 @@ class Service:
         finally:
             self.popen.kill()
             self.popen.wait(DEADLINE)
+            self._end_holder()
             sys.stderr.write(self.log)
         assert not SANITIZER_REPORT.search(self.log), f"a sanitizer reported:\n{self.log}"
-        assert ended == self.expected_status, f"the service ended with {ended}:\n{self.log}"
+        assert self.expected_status in (ended, None), f"the service ended with {ended}:\n{self.log}"
+
+    def _end_holder(self, how: signal.Signals = signal.SIGTERM) -> None:
+        """It would wait for another engine. It is in the service's group, as any successor is."""
+        def has_ended() -> bool:
+            return not any(each.alive for each in group_members(self.popen.pid))
+
+        with suppress(ProcessLookupError):
+            os.killpg(self.popen.pid, how)
+            wait_until(has_ended, "the holder to end")
 
     def _is_ready(self) -> bool:
         assert self.popen.poll() is None, f"the service did not start:\n{self.log}"

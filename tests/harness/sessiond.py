@@ -70,7 +70,12 @@ class Sessiond:
 
     @property
     def consumer(self) -> Process:
-        """The first consumer. The first user-space or kernel command starts it."""
+        """The process that drains for `keeper`: its own engine, or else itself."""
+        return next(iter(self._engines()), self.keeper)
+
+    @property
+    def keeper(self) -> Process:
+        """The first consumer that the daemon started, at its first user-space or kernel command."""
         if not self._consumers:
             self._find_consumers()
         assert self._consumers, f"no consumer is running:\n{self.log}"
@@ -111,6 +116,21 @@ class Sessiond:
         """Ends the daemon as a crash would. Its consumer lives on until close() reaps it."""
         self._end_daemon(signal.SIGKILL)
 
+    def kill_consumer(self) -> None:
+        """Ends the keeper and its engine at once, so that neither can finish the files."""
+        engines = self._engines()
+        os.kill(self.keeper.pid, signal.SIGSTOP)
+        for process in (*engines, self.keeper):
+            os.kill(process.pid, signal.SIGKILL)
+        wait_until(lambda: not any(each.alive for each in (*engines, self.keeper)),
+                   "the consumer to die")
+
+    def kill_engine(self, how: signal.Signals = signal.SIGKILL) -> None:
+        """Returns once the keeper has started another."""
+        old = wait_until(self._engines, "an engine")[-1]
+        os.kill(old.pid, how)
+        wait_until(lambda: [each for each in self._engines() if each != old], "another engine")
+
     def close(self) -> None:
         if self._closed:
             return
@@ -133,6 +153,14 @@ class Sessiond:
             sockets = " ".join(self.process.listening_sockets())
             return "client-lttng-sessiond" in sockets and "lttng-ust-sock" in sockets
         return False
+
+    def _engines(self) -> list[Process]:
+        found = []
+        for child in self.keeper.children():
+            with suppress(*GONE):
+                if child.name == "numadrain" and not child.status("State").startswith("Z"):
+                    found.append(child)
+        return found
 
     def _find_consumers(self) -> None:
         for child in self.process.children():

@@ -8,6 +8,7 @@ from collections import Counter
 
 from tests.harness import Unavailable
 
+from .kills import kill_engines
 from .machines import Local, Sender
 
 MIN_ROUNDS = 4
@@ -36,10 +37,14 @@ def soak(seconds, dice):
 
 parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
 parser.add_argument("--minutes", type=float, default=30, help="default: 30")
+parser.add_argument("--kills", type=int, default=1000, help="of engines, first; default: 1000")
 parser.add_argument("--seed", type=int, default=1, help="of the mishaps; default: 1")
 options = parser.parse_args()
 try:
-    soak(60 * options.minutes, random.Random(options.seed))
+    if options.kills:
+        kill_engines(options.kills, random.Random(options.seed))
+    if options.minutes:
+        soak(60 * options.minutes, random.Random(options.seed))
 except Unavailable as lack:
     parser.exit(1, f"scripts/soak: {lack}\n")
 print("Every event is accounted for, and nothing grew.")

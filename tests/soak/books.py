@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What each session stored and lost, and what each process holds."""
+import os
 import shutil
 import statistics
 
@@ -46,7 +47,7 @@ class Holdings:
         self._kib, self._descriptors = [], []
 
     def sample(self, process):
-        self._kib.append(int(process.status("RssAnon").split()[0]))
+        self._kib.append(int(process.status("RssAnon").split()[0]) + _kept_kib(process))
         self._descriptors.append(len(process.descriptors()))
 
     def check(self):
@@ -56,6 +57,12 @@ class Holdings:
     def __str__(self):
         return "{}: {} KiB, then {}; {} descriptors, then {}".format(
             self.name, *_trend(self._kib), *_trend(self._descriptors))
+
+
+def _kept_kib(process):
+    """The state that it holds for later engines, which need not be mapped."""
+    return sum(os.stat(f"/proc/{process.pid}/fd/{number}").st_blocks // 2
+               for number, name in process.descriptors().items() if "numadrain-state" in name)
 
 
 def _trend(samples):

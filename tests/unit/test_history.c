@@ -32,8 +32,8 @@ static int set_up(void **state)
 	if (nd_reserve_init(&reserve, &place, 1, NULL, &err) < 0 ||
 	    nd_histories_init(&node, &reserve, 1, SPAN, 0, &err) < 0)
 		return -1;
-	nd_history_open(&busy, &node);
-	nd_history_open(&quiet, &node);
+	nd_history_open(&busy, &node, 0);
+	nd_history_open(&quiet, &node, 0);
 	return 0;
 }
 

@@ -19,6 +19,7 @@ executable('periodic', 'periodic.c', include_directories: top, override_options:
 executable('write-loop', 'write-loop.c', include_directories: top,
   dependencies: dependency('liburing'), override_options: plain)
 
-foreach name, needs : {'report-exit': [], 'still-clock': lttng_ust, 'chosen-cpu': lttng_ust}
+foreach name, needs : {'report-exit': [], 'kill-at': [], 'poison-ring': [],
+                       'still-clock': lttng_ust, 'chosen-cpu': lttng_ust}
   shared_module(name, name + '.c', name_prefix: '', dependencies: needs, override_options: plain)
 endforeach

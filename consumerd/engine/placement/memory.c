@@ -59,7 +59,7 @@ uint8_t *nd_memory_map(size_t size, int node)
 }
 
 /* A new memfd has mode 0777, so anyone who can reach it through /proc could open it. */
-static int new_file(const char *name, unsigned flags)
+int nd_memory_new_file(const char *name, unsigned flags)
 {
 	ND_CLEANUP(nd_closep) int fd = memfd_create(name, MFD_CLOEXEC | flags);
 
@@ -67,7 +67,7 @@ static int new_file(const char *name, unsigned flags)
 }
 
 /* RLIMIT_FSIZE binds a named memory file, but not the one behind a shared anonymous mapping. */
-static uint8_t *map_reserve(size_t size, int node, bool reserved_pages)
+static uint8_t *map_reserve(const char *name, size_t size, int node, bool reserved_pages, int *file)
 {
 	struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
 
@@ -76,18 +76,22 @@ static uint8_t *map_reserve(size_t size, int node, bool reserved_pages)
 		return reserved_pages ? NULL : on_node(nd_memory_map_file(-1, size), size, node);
 
 	ND_CLEANUP(nd_closep)
-	int fd = new_file("numadrain-reserve", reserved_pages ? MFD_HUGETLB | MFD_HUGE_2MB : 0);
+	int fd = nd_memory_new_file(name, reserved_pages ? MFD_HUGETLB | MFD_HUGE_2MB : 0);
 	if (fd < 0 || ftruncate(fd, (off_t)size) < 0)
 		return NULL;
-	return on_node(nd_memory_map_file(fd, size), size, node);
+
+	uint8_t *bytes = on_node(nd_memory_map_file(fd, size), size, node);
+	if (bytes)
+		*file = nd_take_fd(&fd);
+	return bytes;
 }
 
-uint8_t *nd_memory_map_reserve(size_t size, int node)
+uint8_t *nd_memory_map_reserve(const char *name, size_t size, int node, int *file)
 {
-	return map_reserve(size, node, false);
+	return map_reserve(name, size, node, false, file);
 }
 
-uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node)
+uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node, int *file)
 {
 	ND_CLEANUP(nd_freep)
 	char *free_pages =
@@ -98,9 +102,10 @@ uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node)
 	if (!free_pages || strtoull(free_pages, NULL, 10) < size / ND_HUGE_PAGE)
 		return NULL;
 
-	uint8_t *mapping = map_reserve(size, node, true);
+	uint8_t *mapping = map_reserve(ND_RESERVE_NAME, size, node, true, file);
 	if (mapping && madvise(mapping, size, MADV_POPULATE_WRITE) < 0) {
 		munmap(mapping, size);
+		nd_closep(file);
 		return NULL;
 	}
 	return mapping;
@@ -202,7 +207,7 @@ int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t siz
 	char name[32];
 
 	snprintf(name, sizeof(name), "numadrain-ring-%u", cpu);
-	ND_CLEANUP(nd_closep) int fd = new_file(name, MFD_ALLOW_SEALING);
+	ND_CLEANUP(nd_closep) int fd = nd_memory_new_file(name, MFD_ALLOW_SEALING);
 	if (fd < 0)
 		return nd_fail(err, fd, "making a ring's file");
 	nd_memory_place_file(plan, cpu, fd, size);

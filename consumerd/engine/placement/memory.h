@@ -13,6 +13,9 @@
  * that is placed by first touch lies. */
 void nd_memory_drop_inherited_policy(void);
 
+/* An empty memory file that only this user can open. `flags` are memfd_create's. */
+int nd_memory_new_file(const char *name, unsigned flags);
+
 /* Has the first `size` bytes of an empty file in memory come from `cpu`'s node, whoever fills
  * them. That may take them at once, so check for room first. */
 void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size);
@@ -35,9 +38,12 @@ uint8_t *nd_memory_map_file(int fd, size_t size);
 /* Private and untouched. If mbind to `node` fails, pages are placed by first touch. */
 uint8_t *nd_memory_map(size_t size, int node);
 
-/* A new memory file that is all holes, placed likewise. */
-uint8_t *nd_memory_map_reserve(size_t size, int node);
+#define ND_RESERVE_NAME "numadrain-reserve"
+
+/* A new memory file that is all holes, placed likewise. Sets `file` to its descriptor, unless
+ * RLIMIT_FSIZE leaves it without one. */
+uint8_t *nd_memory_map_reserve(const char *name, size_t size, int node, int *file);
 
 /* The same, filled from the huge pages that the administrator has set aside on that node, if they
  * suffice. */
-uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node);
+uint8_t *nd_memory_map_reserved_huge_pages(size_t size, int node, int *file);

@@ -64,6 +64,10 @@ struct nd_plan {
 	int fifo_priority; /* as in the configuration */
 	struct nd_service_settings service;
 
+	/* The caller may set this. The last engine's memory may not be free yet, so a claim that
+	 * fails is not the end. */
+	bool follows_engine;
+
 	char *config_path;	    /* absolute; NULL for the built-in defaults */
 	struct nd_plan_node *nodes; /* at least one, by rising id */
 	size_t node_count;

@@ -10,18 +10,17 @@ enum {
 	WORD_BITS = 64,
 };
 
-bool nd_chains_init(struct nd_chains *chains, uint32_t page_count)
+bool nd_chains_init(struct nd_chains *chains, uint32_t page_count, uint32_t *next)
 {
 	*chains = (struct nd_chains){
-		.next = calloc(page_count, sizeof(*chains->next)),
+		.next = next,
 		.free = calloc(page_count / WORD_BITS + 1, sizeof(*chains->free)),
 	};
-	return chains->next && chains->free;
+	return chains->free;
 }
 
 void nd_chains_deinit(struct nd_chains *chains)
 {
-	free(chains->next);
 	free(chains->free);
 	*chains = (struct nd_chains){0};
 }

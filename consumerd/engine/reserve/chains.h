@@ -23,8 +23,8 @@ struct nd_chains {
 	uint64_t *free; /* a bit per page */
 };
 
-/* False without memory. Deinit in any case. */
-bool nd_chains_init(struct nd_chains *chains, uint32_t page_count);
+/* Borrows `next`, which has room for each page. False without memory. Deinit in any case. */
+bool nd_chains_init(struct nd_chains *chains, uint32_t page_count, uint32_t *next);
 void nd_chains_deinit(struct nd_chains *chains);
 
 void nd_chains_add(struct nd_chains *chains, uint32_t first, uint32_t count);

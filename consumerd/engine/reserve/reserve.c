@@ -137,12 +137,7 @@ void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *
 uint8_t *nd_reserve_run(const struct nd_reserve *reserve, nd_chain chain, size_t offset,
 			size_t *size)
 {
-	const struct nd_reserve_file *file = &reserve->file;
-	uint32_t count, first = nd_chains_run(&file->chains, chain,
-					      (uint32_t)(offset / file->page_size), &count);
-
-	*size = count * file->page_size - offset % file->page_size;
-	return file->bytes + first * file->page_size + offset % file->page_size;
+	return nd_reserve_file_run(&reserve->file, chain, offset, size);
 }
 
 void nd_reserve_fill(struct nd_reserve *reserve, nd_chain chain, const uint8_t *bytes, size_t size,

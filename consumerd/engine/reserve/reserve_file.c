@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/engine/reserve/reserve_file.h"
 
+#include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/engine/placement/memory.h"
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Memory that a whole period has not needed goes back. */
@@ -89,16 +91,25 @@ static void fill(struct nd_job *job)
 	nd_thread_pin(pthread_self(), cpus);
 }
 
+static void punch_extents(const struct nd_reserve_file *file, uint32_t first, uint32_t count)
+{
+	const size_t records_size = ND_HUGE_PAGE / file->page_size * ND_RESERVE_RECORD_SIZE;
+
+	madvise(bytes_of(file, first), count * ND_HUGE_PAGE, MADV_REMOVE);
+	if (records_size % file->page_size == 0)
+		madvise(file->table + first * records_size, count * records_size, MADV_REMOVE);
+}
+
 static void punch(struct nd_job *job)
 {
 	struct nd_reserve_file *file = ND_CONTAINER_OF(job, struct nd_reserve_file, job);
 
-	madvise(bytes_of(file, file->job_first), file->job_count * ND_HUGE_PAGE, MADV_REMOVE);
+	punch_extents(file, file->job_first, file->job_count);
 }
 
 static void punch_now(struct nd_reserve_file *file, uint32_t extent)
 {
-	madvise(bytes_of(file, extent), ND_HUGE_PAGE, MADV_REMOVE);
+	punch_extents(file, extent, 1);
 	set_state(file, extent, HOLE);
 }
 
@@ -264,11 +275,29 @@ bool nd_reserve_file_grow(struct nd_reserve_file *file, uint64_t limit)
 	return true;
 }
 
-static int init(struct nd_reserve_file *file, uint64_t size, struct nd_error *err)
+/* Counts those of a short last extent as if it were whole. */
+static size_t table_pages(const struct nd_reserve_file *file)
+{
+	return file->extent_count * (ND_HUGE_PAGE / file->page_size);
+}
+
+static size_t table_size(const struct nd_reserve_file *file)
+{
+	return table_pages(file) * (ND_RESERVE_RECORD_SIZE + sizeof(nd_chain));
+}
+
+static nd_chain *links_of(const struct nd_reserve_file *file)
+{
+	return (void *)(file->table + table_pages(file) * ND_RESERVE_RECORD_SIZE);
+}
+
+static void set_size(struct nd_reserve_file *file, uint64_t size)
 {
 	size_t page_size = (size_t)getpagesize();
 
 	*file = (struct nd_reserve_file){
+		.fd = -1,
+		.table_fd = -1,
 		.page_size = page_size,
 		.page_count = (uint32_t)(size / page_size),
 		.extent_count = (uint32_t)(ND_ROUND_UP(size, ND_HUGE_PAGE) / ND_HUGE_PAGE),
@@ -276,7 +305,14 @@ static int init(struct nd_reserve_file *file, uint64_t size, struct nd_error *er
 		.job.done.run = job_ended,
 		.wants_huge_pages = true,
 	};
-	if (!nd_chains_init(&file->chains, file->page_count))
+}
+
+static int init(struct nd_reserve_file *file, uint64_t size, int node, struct nd_error *err)
+{
+	set_size(file, size);
+	file->table =
+		nd_memory_map_reserve("numadrain-records", table_size(file), node, &file->table_fd);
+	if (!file->table || !nd_chains_init(&file->chains, file->page_count, links_of(file)))
 		return nd_fail(err, -ENOMEM, "listing its pages");
 	return 0;
 }
@@ -285,18 +321,19 @@ static int map(struct nd_reserve_file *file, int node, struct nd_error *err)
 {
 	size_t size = file->extent_count * ND_HUGE_PAGE;
 
-	file->bytes = nd_memory_map_reserve(size, node);
+	file->bytes = nd_memory_map_reserve(ND_RESERVE_NAME, size, node, &file->fd);
 	return file->bytes ? 0 : nd_fail(err, -errno, "mapping %s", nd_size_format(size).text);
 }
 
 int nd_reserve_file_claim(struct nd_reserve_file *file, uint64_t size, int node,
 			  struct nd_error *err)
 {
-	if (init(file, size, err) < 0)
+	if (init(file, size, node, err) < 0)
 		return err->code;
 	nd_chains_add(&file->chains, 0, file->page_count);
 	file->claimed = true;
-	file->bytes = nd_memory_map_reserved_huge_pages(file->extent_count * ND_HUGE_PAGE, node);
+	file->bytes = nd_memory_map_reserved_huge_pages(file->extent_count * ND_HUGE_PAGE, node,
+							&file->fd);
 	file->locked = file->bytes; /* those are never swapped */
 	if (file->bytes)
 		return 0;
@@ -317,7 +354,7 @@ int nd_reserve_file_open(struct nd_reserve_file *file, uint64_t size,
 			 const struct nd_plan_drain *place, size_t drain_count,
 			 struct nd_loop *loop, nd_allowance_changed *changed, struct nd_error *err)
 {
-	if (init(file, size, err) < 0 || map(file, place->memory_node, err) < 0)
+	if (init(file, size, place->memory_node, err) < 0 || map(file, place->memory_node, err) < 0)
 		return err->code;
 	file->loop = loop;
 	file->states = calloc(file->extent_count, sizeof(*file->states));
@@ -331,7 +368,52 @@ void nd_reserve_file_deinit(struct nd_reserve_file *file)
 	nd_allowance_deinit(&file->allowance);
 	if (file->bytes)
 		munmap(file->bytes, file->extent_count * ND_HUGE_PAGE);
+	if (file->table)
+		munmap(file->table, table_size(file));
+	if (file->page_size > 0) {
+		nd_closep(&file->fd);
+		nd_closep(&file->table_fd);
+	}
 	nd_chains_deinit(&file->chains);
 	free(file->states);
 	*file = (struct nd_reserve_file){0};
+}
+
+int nd_reserve_file_inherit(struct nd_reserve_file *file, int fd, int table_fd,
+			    struct nd_error *err)
+{
+	struct stat status = {0};
+
+	fstat(fd, &status);
+	set_size(file, (uint64_t)status.st_size);
+	file->fd = fd;
+	file->table_fd = table_fd;
+	file->table = nd_memory_map_file(table_fd, table_size(file));
+	file->bytes = nd_memory_map_file(fd, (size_t)status.st_size);
+	if (!file->table || !file->bytes)
+		return nd_fail(err, -errno, "mapping the last engine's reserve");
+	file->chains.next = links_of(file);
+	return 0;
+}
+
+nd_chain nd_reserve_file_next_record(const struct nd_reserve_file *file, nd_chain from,
+				     nd_chain *end)
+{
+	off_t start = lseek(file->table_fd, (off_t)from * ND_RESERVE_RECORD_SIZE, SEEK_DATA);
+
+	if (start < 0 || start / ND_RESERVE_RECORD_SIZE >= file->page_count)
+		return ND_NO_CHAIN;
+	*end = (nd_chain)MIN(lseek(file->table_fd, start, SEEK_HOLE) / ND_RESERVE_RECORD_SIZE,
+			     file->page_count);
+	return (nd_chain)(start / ND_RESERVE_RECORD_SIZE);
+}
+
+uint8_t *nd_reserve_file_run(const struct nd_reserve_file *file, nd_chain chain, size_t offset,
+			     size_t *size)
+{
+	uint32_t count, first = nd_chains_run(&file->chains, chain,
+					      (uint32_t)(offset / file->page_size), &count);
+
+	*size = count * file->page_size - offset % file->page_size;
+	return file->bytes + first * file->page_size + offset % file->page_size;
 }

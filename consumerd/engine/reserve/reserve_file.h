@@ -13,8 +13,18 @@
 #include "consumerd/engine/reserve/allowance.h"
 #include "consumerd/engine/reserve/chains.h"
 
+enum {
+	ND_RESERVE_RECORD_SIZE = 128
+};
+
 struct nd_reserve_file {
 	uint8_t *bytes;
+
+	/* A second file lets a later engine find what is in the first. For each page, it has room
+	 * for a record of the chain that begins there, and then the chains' links. */
+	uint8_t *table;
+	int fd, table_fd; /* -1 for a file that has none */
+
 	size_t page_size;
 	uint32_t page_count, extent_count;
 	struct nd_chains chains;
@@ -44,6 +54,25 @@ int nd_reserve_file_open(struct nd_reserve_file *file, uint64_t size,
 			 const struct nd_plan_drain *place, size_t drain_count,
 			 struct nd_loop *loop, nd_allowance_changed *changed, struct nd_error *err);
 void nd_reserve_file_deinit(struct nd_reserve_file *file);
+
+/* Maps the two files of an earlier engine's reserve, from which nothing more is taken. Takes the
+ * descriptors. */
+int nd_reserve_file_inherit(struct nd_reserve_file *file, int fd, int table_fd,
+			    struct nd_error *err);
+
+static inline void *nd_reserve_file_record(const struct nd_reserve_file *file, nd_chain chain)
+{
+	return file->table + (size_t)chain * ND_RESERVE_RECORD_SIZE;
+}
+
+/* The first page from `from` on whose record may be in use, or ND_NO_CHAIN. Sets `end` to where
+ * that run of pages ends. Reading any other record would give it memory. */
+nd_chain nd_reserve_file_next_record(const struct nd_reserve_file *file, nd_chain from,
+				     nd_chain *end);
+
+/* The contiguous bytes at `offset` in a chain. Sets `size` to their number. */
+uint8_t *nd_reserve_file_run(const struct nd_reserve_file *file, nd_chain chain, size_t offset,
+			     size_t *size);
 
 /* Packets of this many bytes have come, and the next may need room at short notice. */
 void nd_reserve_file_note_flow(struct nd_reserve_file *file, size_t size);

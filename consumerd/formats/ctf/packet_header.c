@@ -19,3 +19,16 @@ bool nd_packet_header_is_sound(const struct nd_packet_header *header, uint64_t c
 	       content_size <= capacity && header->content_bits % 8 == 0 &&
 	       header->packet_bits == ND_ROUND_UP(content_size, page_size) * 8;
 }
+
+struct nd_packet_facts nd_packet_header_facts(const struct nd_packet_header *header)
+{
+	return (struct nd_packet_facts){
+		.content_bits = header->content_bits,
+		.begin = header->begin,
+		.end = header->end,
+		.discarded = header->discarded,
+		.stream_class = header->stream_class,
+		.instance = header->instance,
+		.sequence = header->sequence,
+	};
+}

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "consumerd/formats/ctf/packet_facts.h"
+
 #define ND_PACKET_MAGIC 0xC1FC1FC1
 #define ND_METADATA_MAGIC 0x75D11D57
 
@@ -40,3 +42,5 @@ bool nd_packet_header_is_sound(const struct nd_packet_header *header, uint64_t c
 
 /* Whole pages. */
 size_t nd_packet_padded_size(size_t content_size);
+
+struct nd_packet_facts nd_packet_header_facts(const struct nd_packet_header *header);

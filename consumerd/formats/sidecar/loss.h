@@ -18,6 +18,7 @@ enum nd_cause {
 	ND_CAUSE_KILLED_WRITER,
 	ND_CAUSE_DAMAGED_RING,
 	ND_CAUSE_SWITCHED_OFF, /* somebody else stopped the tracer; nothing counts what it missed */
+	ND_CAUSE_RESTART,      /* no engine was draining, or one died with it in hand */
 	ND_CAUSE_COUNT,
 };
 
@@ -59,7 +60,7 @@ static inline const char *nd_cause_name(enum nd_cause cause)
 {
 	static const char *const names[] = {
 		"ring_full",	"reserve_full",	 "disk_full",	 "io_error",	 "spool_full",
-		"relay_failed", "killed_writer", "damaged_ring", "switched_off",
+		"relay_failed", "killed_writer", "damaged_ring", "switched_off", "restart",
 	};
 
 	_Static_assert(ND_ARRAY_SIZE(names) == ND_CAUSE_COUNT, "each cause has a name");

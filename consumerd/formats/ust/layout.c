@@ -77,9 +77,14 @@ static size_t tail_size(const struct nd_ust_layout *layout)
 	return layout->deliveries + sizeof(uint64_t) * layout->packet_count - layout->descriptors;
 }
 
+size_t nd_ust_layout_pristine_size(const struct nd_ust_layout *layout)
+{
+	return layout->data + tail_size(layout);
+}
+
 static int copy_pristine(struct nd_ust_layout *layout, int fd, struct nd_error *err)
 {
-	layout->pristine = malloc(layout->data + tail_size(layout));
+	layout->pristine = malloc(nd_ust_layout_pristine_size(layout));
 	if (!layout->pristine)
 		return nd_fail(err, -ENOMEM, "reading a ring");
 	if (pread(fd, layout->pristine, layout->data, 0) != (ssize_t)layout->data ||

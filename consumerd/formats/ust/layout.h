@@ -36,6 +36,7 @@ enum {
 	ND_UST_PRODUCED = 128,
 	ND_UST_CONSUMED = 152,
 	ND_UST_READER_ID = 192, /* the sub-buffer that the reader holds, in overwrite mode */
+	ND_UST_READERS = 384,
 	ND_UST_LOSS_COUNTERS = 392,
 	ND_UST_LOSS_COUNTER_COUNT = 3,
 	ND_UST_CONTROL_BLOCK_USED = 488, /* its size depends on that of a cache line */
@@ -64,6 +65,7 @@ uint64_t nd_ust_file_size(uint64_t packet_size, uint64_t packet_count);
 int nd_ust_layout_init(struct nd_ust_layout *layout, int fd, uint64_t packet_size,
 		       uint64_t packet_count, bool overwrite, struct nd_error *err);
 void nd_ust_layout_deinit(struct nd_ust_layout *layout);
+size_t nd_ust_layout_pristine_size(const struct nd_ust_layout *layout);
 
 /* True if the parts that never change, which the library follows, are as they were made. */
 bool nd_ust_layout_intact(const struct nd_ust_layout *layout, const uint8_t *mapping);

@@ -188,7 +188,7 @@ static void begin_opening(struct nd_rx_stream *stream)
 	stream->trace_chunk = NULL;
 	stream->sink = NULL;
 	stream->durability = (struct nd_durability){
-		.fd = -1, .has_past = stream->record.fields.number > 0, .confirm = confirm};
+		.fd = -1, .has_past = stream->record.fields.packets > 0, .confirm = confirm};
 	stream->opening = (struct nd_job){.work = open_files, .done.run = files_opened};
 	nd_disk_queue_run(stream->connection->node->disk_queue, &stream->opening,
 			  stream->connection->loop);

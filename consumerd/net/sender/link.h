@@ -123,6 +123,8 @@ int nd_sender_chunk_new(struct nd_output *output, const struct nd_chunk_request 
 			struct nd_trace_chunk **chunk, struct nd_error *err);
 
 /* sender_sink.c. `record` has what all the stream's records share; its first two names must outlive
- * the sink. `gone` is called just before the sink is freed. NULL without memory. */
-struct nd_sink *nd_sender_sink_new(struct nd_link *link, const struct nd_record *record,
-				   void (*gone)(void *argument), void *argument);
+ * the sink. `gone` is called just before the sink is freed. NULL without memory. A stream
+ * that goes on from an earlier engine may change `link`. */
+struct nd_sink *nd_sender_sink_new(struct nd_link **link, const struct nd_record *record,
+				   struct nd_slot_parent kept, void (*gone)(void *argument),
+				   void *argument);

@@ -87,12 +87,12 @@ static void count_sharers(struct nd_sender *sender, struct nd_link *link)
 }
 
 /* All of an earlier link's segments go to one of today's, so they stay in order. */
-static int open_spool(struct nd_sender *sender, struct nd_error *err)
+static int open_spool(struct nd_sender *sender, bool awaits, struct nd_error *err)
 {
 	struct nd_segment *segment, *next;
 	CDS_LIST_HEAD(left);
-	int r = nd_spool_open(&sender->spool, &sender->engine->plan->service.relay.spool, &left,
-			      err);
+	int r = nd_spool_open(&sender->spool, &sender->engine->plan->service.relay.spool, awaits,
+			      &left, err);
 
 	cds_list_for_each_entry_safe(segment, next, &left, link)
 		nd_spool_queue_inherit(
@@ -113,18 +113,24 @@ static int set_up(struct nd_sender *sender, struct nd_error *err)
 	memcpy(sender->hello.magic, ND_RELAY_MAGIC, sizeof(sender->hello.magic));
 	uuid_generate_random(sender->hello.run);
 	if (nd_tls_init(&sender->tls, &settings->tls, err) < 0 ||
-	    choose_name(settings, &sender->tls, sender->hello.name, err) < 0 ||
-	    add_links(sender, err) < 0 || open_spool(sender, err) < 0)
+	    choose_name(settings, &sender->tls, sender->hello.name, err) < 0)
 		return err->code;
+	return add_links(sender, err);
+}
+
+int nd_sender_start(struct nd_sender *sender, bool awaits_spool, struct nd_error *err)
+{
+	if (open_spool(sender, awaits_spool, err) < 0)
+		return nd_wrap(err, "relay");
 	for (size_t i = 0; i < sender->link_count; i++) {
 		count_sharers(sender, sender->links[i]);
 		if (nd_link_start(sender->links[i], err) < 0)
-			return err->code;
+			return nd_wrap(err, "relay");
 	}
 	return 0;
 }
 
-int nd_sender_start(struct nd_sender **result, struct nd_engine *engine, struct nd_error *err)
+int nd_sender_new(struct nd_sender **result, struct nd_engine *engine, struct nd_error *err)
 {
 	struct nd_sender *sender = malloc(sizeof(*sender));
 

@@ -11,8 +11,12 @@
 
 struct nd_sender;
 
-/* Begins to deliver what an earlier process left in the spool. */
-int nd_sender_start(struct nd_sender **sender, struct nd_engine *engine, struct nd_error *err);
+/* Its sinks take packets from here on, which wait for the start. */
+int nd_sender_new(struct nd_sender **sender, struct nd_engine *engine, struct nd_error *err);
+
+/* Begins to deliver, first what an earlier process left in the spool. With `awaits_spool`, fails
+ * with -EBUSY while another process has that, and may then be repeated. */
+int nd_sender_start(struct nd_sender *sender, bool awaits_spool, struct nd_error *err);
 
 /* Every chunk must have finished. Goes on delivering for a few seconds, and logs what is left.
  * Accepts NULL. */

@@ -15,14 +15,19 @@ struct time_text {
 	char text[32];
 };
 
+struct slot {
+	char session[ND_RELAY_MAX_NAME + 1]; /* the session daemon may rename the folder since */
+	bool link_is_used[ND_RELAY_MAX_LINKS];
+};
+
 struct sender_chunk {
 	struct nd_trace_chunk base;
 	struct nd_sender *sender;
 	struct nd_stream_key key; /* with the next stream's number */
 	uint64_t created;
 	bool is_snapshot;
-	char session[ND_RELAY_MAX_NAME + 1], chunk[NAME_MAX + 1];
-	bool link_is_used[ND_RELAY_MAX_LINKS];
+	char chunk[NAME_MAX + 1];
+	struct slot *slot;
 	atomic_uint users; /* its sinks, and its creator until `close` */
 
 	struct nd_chunk_end end;
@@ -45,6 +50,7 @@ static void finish_part(struct sender_chunk *chunk)
 {
 	if (--chunk->parts_out > 0)
 		return;
+	nd_slot_free(chunk->slot);
 	nd_loop_post(chunk->closer, chunk->finished);
 	free(chunk);
 }
@@ -80,24 +86,24 @@ static void send_end(struct nd_task *task)
 						      ? ND_RECORD_ERASES
 						      : 0},
 			   .key = chunk->key},
-		.names = {chunk->session, chunk->chunk, destination, ""},
+		.names = {chunk->slot->session, chunk->chunk, destination, ""},
 	};
 
 	name_destination(chunk, destination);
 	record.fields.key.stream = 0;
 	for (size_t i = 0; i < chunk->sender->link_count; i++)
-		record.fields.number += chunk->link_is_used[i];
+		record.fields.number += chunk->slot->link_is_used[i];
 
 	chunk->parts_out = 1;
 	for (size_t i = 0; i < chunk->sender->link_count; i++) {
-		if (!chunk->link_is_used[i])
+		if (!chunk->slot->link_is_used[i])
 			continue;
 
 		struct nd_tx_record *tx = nd_tx_record_new(&record);
 		if (!tx) {
 			nd_log_error(
 				"%s: the collector is not told that a chunk has ended: out of memory",
-				chunk->session);
+				chunk->slot->session);
 			break;
 		}
 		tx->home = chunk->closer;
@@ -123,7 +129,7 @@ static int make_sink(struct nd_trace_chunk *base, const struct nd_sink_request *
 {
 	struct sender_chunk *chunk = ND_CONTAINER_OF(base, struct sender_chunk, base);
 	struct nd_link *link = nd_sender_link_for(chunk->sender, request);
-	const struct nd_record record = {
+	struct nd_record record = {
 		.fields = {.key = chunk->key,
 			   .content = request->content,
 			   .node = (uint16_t)nd_drain_node(request->drain),
@@ -133,16 +139,18 @@ static int make_sink(struct nd_trace_chunk *base, const struct nd_sink_request *
 			   .reserve_size = nd_drain_home(request->drain)->reserve.size,
 			   .file_size_limit = request->file_size_limit,
 			   .file_count_limit = request->file_count_limit},
-		.names = {chunk->session, chunk->chunk, request->directory, request->name},
+		.names = {chunk->slot->session, chunk->chunk, request->directory, request->name},
 	};
 
+	if (request->id)
+		record.fields.key.stream = (uint32_t)request->id;
 	if (nd_record_check(&record, err) < 0)
 		return nd_wrap(err, "for a collector");
-	*sink = nd_sender_sink_new(link, &record, unref_chunk, chunk);
+	*sink = nd_sender_sink_new(&link, &record, request->kept, unref_chunk, chunk);
 	if (!*sink)
 		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
 	chunk->key.stream++;
-	chunk->link_is_used[link->number] = true;
+	chunk->slot->link_is_used[link->number] = true;
 	atomic_fetch_add(&chunk->users, 1);
 	return 0;
 }
@@ -181,10 +189,10 @@ static void name_session(struct sender_chunk *chunk, const struct nd_chunk_reque
 	if (strcmp(name, ".tmp_new_chunk") == 0 ||
 	    (*chunk->chunk && strcmp(name, chunk->chunk) == 0))
 		name = cut_last(path.text);
-	snprintf(chunk->session, sizeof(chunk->session), "%.*s", ND_RELAY_MAX_NAME,
+	snprintf(chunk->slot->session, sizeof(chunk->slot->session), "%.*s", ND_RELAY_MAX_NAME,
 		 *name ? name : "trace");
-	if (*chunk->session == '.')
-		*chunk->session = '_';
+	if (*chunk->slot->session == '.')
+		*chunk->slot->session = '_';
 }
 
 int nd_sender_chunk_new(struct nd_output *base, const struct nd_chunk_request *request,
@@ -194,15 +202,20 @@ int nd_sender_chunk_new(struct nd_output *base, const struct nd_chunk_request *r
 	ND_CLEANUP(nd_closep) int directory = request->directory;
 	const struct nd_chunk_facts *facts = &request->chunk;
 	struct sender_chunk *chunk = malloc(sizeof(*chunk));
+	struct slot *slot =
+		chunk ? nd_slot_adopt(request->kept, ND_SLOT_SENDER_CHUNK, sizeof(*slot)) : NULL;
 
-	if (!chunk)
+	if (!slot) {
+		free(chunk);
 		return nd_fail(err, -ENOMEM, "taking on a trace's folder");
+	}
 	*chunk = (struct sender_chunk){
 		.base.ops = &ops,
 		.sender = ND_CONTAINER_OF(base, struct nd_sender, output),
 		.key = {.session = facts->session, .chunk = facts->id},
 		.created = facts->created,
 		.is_snapshot = *facts->name,
+		.slot = slot,
 		.users = 1,
 		.sinks_gone.run = send_end,
 	};
@@ -215,7 +228,10 @@ int nd_sender_chunk_new(struct nd_output *base, const struct nd_chunk_request *r
 	else if (facts->id > 0)
 		snprintf(chunk->chunk, sizeof(chunk->chunk), "%s-%" PRIu64,
 			 format_time(facts->created).text, facts->id);
-	name_session(chunk, request);
+	if (!*slot->session)
+		name_session(chunk, request);
+	for (size_t i = chunk->sender->link_count; i < ND_RELAY_MAX_LINKS; i++)
+		slot->link_is_used[i % chunk->sender->link_count] |= slot->link_is_used[i];
 	*result = &chunk->base;
 	return 0;
 }

@@ -9,12 +9,34 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #define RETRY_WITHOUT_MEMORY (100 * ND_MILLISECOND)
+
+/* A packet's record is numbered by its place in the ring, so the collector drops one that a later
+ * engine sends again. These low bits number the records between two packets. */
+enum {
+	BETWEEN_PACKETS = 24
+};
+
+struct delivered {
+	uint64_t next_position, packets, number, last_time;
+};
+
+struct slot {
+	uint64_t collector; /* a hash of its name */
+	unsigned link;
+	uint64_t unused_number; /* no record has had this or a later one */
+	ND_DOUBLE_BUFFERED(struct delivered) delivered;
+	uint8_t loss_count;
+	struct nd_record_loss losses[ND_CAUSE_COUNT];
+};
 
 struct sender_sink {
 	struct nd_sink sink;
 	struct nd_link *link;
+	struct slot *slot;
+	bool numbers_by_position;
 	struct nd_record record;	  /* the next one */
 	bool loss_is_new[ND_CAUSE_COUNT]; /* by its place in the record */
 	void (*gone)(void *argument);
@@ -42,6 +64,7 @@ static void abandon(struct nd_sink *base)
 {
 	struct sender_sink *sink = sink_of(base);
 
+	nd_slot_free(sink->slot);
 	sink->gone(sink->argument);
 	free(sink);
 }
@@ -81,12 +104,26 @@ static void end_packet(struct sender_sink *sink, struct nd_packet *packet,
 							      : ND_CAUSE_RELAY_FAILED);
 }
 
+static void note_delivery(struct sender_sink *sink, const struct nd_tx_record *record)
+{
+	struct delivered delivered = {record->packet->position + 1, .number = record->number + 1,
+				      .last_time = record->packet->facts.end};
+
+	memcpy(&delivered.packets, record->head + offsetof(struct nd_record_fields, packets),
+	       sizeof(delivered.packets));
+	delivered.packets++;
+	if (delivered.number > nd_buffered_value(&sink->slot->delivered).number)
+		nd_buffered_set(&sink->slot->delivered, delivered);
+}
+
 static void returned(struct nd_task *task)
 {
 	struct nd_tx_record *record = ND_CONTAINER_OF(task, struct nd_tx_record, task);
 	struct sender_sink *sink = record->owner;
 
 	sink->damaged |= record->outcome != ND_TX_SAFE;
+	if (record->packet && record->outcome != ND_TX_GIVEN_UP)
+		note_delivery(sink, record);
 	if (record->packet)
 		end_packet(sink, record->packet, record->outcome);
 	nd_tx_record_free(record);
@@ -109,10 +146,25 @@ static unsigned flags_of(const struct sender_sink *sink, enum nd_record_kind kin
 	return packet && packet->restarts ? ND_RECORD_RESTARTS : 0;
 }
 
+/* While packets are sent again, what comes between them is a repeat too, whatever its number. */
+static uint64_t number_for(const struct sender_sink *sink, const struct nd_packet *packet)
+{
+	const struct nd_record_fields *fields = &sink->record.fields;
+	const uint64_t unused = sink->slot->unused_number;
+
+	if (!sink->numbers_by_position)
+		return unused;
+	if (packet)
+		return (packet->position / fields->packet_size + 1) << BETWEEN_PACKETS;
+	return fields->number >> BETWEEN_PACKETS == unused >> BETWEEN_PACKETS ? unused
+									      : fields->number;
+}
+
 static bool submit(struct sender_sink *sink, enum nd_record_kind kind, struct nd_packet *packet)
 {
 	struct nd_record_fields *fields = &sink->record.fields;
 
+	fields->number = number_for(sink, packet);
 	fields->start =
 		nd_record_start(kind, flags_of(sink, kind, packet), packet ? packet->size : 0);
 	if (kind != ND_RECORD_INCIDENT)
@@ -137,6 +189,7 @@ static bool submit(struct sender_sink *sink, enum nd_record_kind kind, struct nd
 		sink->last_time = packet->facts.end;
 	}
 	fields->number++;
+	sink->slot->unused_number = MAX(sink->slot->unused_number, fields->number);
 	memset(sink->loss_is_new, 0, sizeof(sink->loss_is_new));
 	sink->has_unsent_gap = false;
 	sink->flushed = kind == ND_RECORD_FLUSH || kind == ND_RECORD_STREAM_END;
@@ -206,6 +259,8 @@ static void record_loss(struct nd_sink *base, const struct nd_loss *loss)
 	record->losses[i].end = loss->end;
 	record->losses[i].total.events += loss->count.events;
 	record->losses[i].total.packets += is_gap ? 1 : loss->count.packets;
+	sink->slot->losses[i] = record->losses[i];
+	sink->slot->loss_count = record->fields.loss_count;
 	sink->loss_is_new[i] = true;
 	sink->flushed = false;
 	sink->has_unsent_gap |= is_gap;
@@ -229,8 +284,35 @@ static void close_sink(struct nd_sink *base)
 	commit(base);
 }
 
-struct nd_sink *nd_sender_sink_new(struct nd_link *link, const struct nd_record *record,
-				   void (*gone)(void *argument), void *argument)
+/* A stream stays on its link, behind what that has spooled. Another collector has nothing of it. */
+static void take_up(struct sender_sink *sink)
+{
+	struct nd_sender *sender = sink->link->sender;
+	struct nd_record_fields *fields = &sink->record.fields;
+	struct slot *slot = sink->slot;
+	const uint64_t collector =
+		XXH3_64bits(sender->collector.text, strlen(sender->collector.text));
+	struct delivered delivered = nd_buffered_value(&slot->delivered);
+
+	if (slot->collector != collector) {
+		delivered.packets = 0;
+		nd_buffered_set(&slot->delivered, delivered);
+		slot->loss_count = 0;
+		slot->link = slot->collector ? slot->link : sink->link->number;
+		slot->collector = collector;
+	}
+	sink->link = sender->links[slot->link % sender->link_count];
+	sink->sink.next_position = delivered.next_position;
+	sink->last_time = delivered.last_time;
+	fields->number = delivered.number;
+	fields->packets = delivered.packets;
+	fields->loss_count = slot->loss_count;
+	memcpy(sink->record.losses, slot->losses, sizeof(slot->losses));
+}
+
+struct nd_sink *nd_sender_sink_new(struct nd_link **link, const struct nd_record *record,
+				   struct nd_slot_parent kept, void (*gone)(void *argument),
+				   void *argument)
 {
 	static const struct nd_sink_ops ops = {
 		.start = commit,
@@ -245,12 +327,18 @@ struct nd_sink *nd_sender_sink_new(struct nd_link *link, const struct nd_record 
 	const struct nd_record_names *names = &record->names;
 	struct sender_sink *sink =
 		malloc(sizeof(*sink) + strlen(names->directory) + 1 + strlen(names->stream) + 1);
+	struct slot *slot = sink ? nd_slot_adopt(kept, ND_SLOT_SENDER_SINK, sizeof(*slot)) : NULL;
 
-	if (!sink)
+	if (!slot) {
+		free(sink);
 		return NULL;
+	}
 	*sink = (struct sender_sink){
-		.sink = {.ops = &ops, .path = link->sender->collector.text},
-		.link = link,
+		.sink = {.ops = &ops, .path = (*link)->sender->collector.text},
+		.link = *link,
+		.slot = slot,
+		.numbers_by_position =
+			kept.state && record->fields.content == ND_CONTENT_INDEXED_PACKETS,
 		.record = *record,
 		.gone = gone,
 		.argument = argument,
@@ -261,5 +349,7 @@ struct nd_sink *nd_sender_sink_new(struct nd_link *link, const struct nd_record 
 	stpcpy(stream, names->stream);
 	sink->record.names.directory = sink->names;
 	sink->record.names.stream = stream;
+	take_up(sink);
+	*link = sink->link;
 	return &sink->sink;
 }

@@ -142,7 +142,7 @@ static int take_folder(struct nd_spool *spool, struct nd_error *err)
 	return 1;
 }
 
-int nd_spool_open(struct nd_spool *spool, const struct nd_spool_settings *settings,
+int nd_spool_open(struct nd_spool *spool, const struct nd_spool_settings *settings, bool awaits,
 		  struct cds_list_head *left, struct nd_error *err)
 {
 	int r;
@@ -152,10 +152,11 @@ int nd_spool_open(struct nd_spool *spool, const struct nd_spool_settings *settin
 		return 0;
 
 	snprintf(spool->path, sizeof(spool->path), "%s", settings->path);
-	for (unsigned number = FIRST_NUMBERED_FOLDER; (r = take_folder(spool, err)) == 0; number++)
+	for (unsigned number = FIRST_NUMBERED_FOLDER; (r = take_folder(spool, err)) == 0 && !awaits;
+	     number++)
 		snprintf(spool->path, sizeof(spool->path), "%.4000s/%u", settings->path, number);
-	if (r < 0)
-		return r;
+	if (r <= 0)
+		return r ?: nd_reject(err, -EBUSY, "the last engine still has the spool");
 	if (strcmp(spool->path, settings->path) != 0)
 		nd_log_warning("the spool belongs to another numadrain, so this one uses %s",
 			       spool->path);

@@ -32,9 +32,9 @@ struct nd_spool {
 };
 
 /* Takes the folder for this process, and lists in `left` the segments that an earlier one left,
- * oldest first. If another process has it, takes a numbered folder within it instead. Close it
- * after a failure too. */
-int nd_spool_open(struct nd_spool *spool, const struct nd_spool_settings *settings,
+ * oldest first. If another process has it, takes a numbered folder within it instead, or with
+ * `awaits` fails with -EBUSY. Close it after a failure too. */
+int nd_spool_open(struct nd_spool *spool, const struct nd_spool_settings *settings, bool awaits,
 		  struct cds_list_head *left, struct nd_error *err);
 void nd_spool_close(struct nd_spool *spool);
 

@@ -3,7 +3,6 @@
 
 #include "common/cleanup.h"
 #include "common/socket.h"
-#include "consumerd/sources/lttng/control/handshake.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -62,28 +61,16 @@ const char *nd_attach_env_difference(const struct nd_attach_env *ours,
 	return NULL;
 }
 
-int nd_attach_ask(int socket, const struct nd_attach_request *request, struct nd_error *err)
+int nd_attach_ask(int socket, const struct nd_attach_request *request, bool *is_service,
+		  struct nd_error *err)
 {
 	struct nd_attach_reply reply;
 
 	if (nd_socket_send(socket, request, sizeof(*request), err) < 0 ||
 	    nd_socket_receive(socket, &reply, sizeof(reply), err) < 0)
 		return nd_wrap(err, "it does not answer");
+	*is_service = reply.is_service;
 	if (reply.verdict != ND_ATTACH_ACCEPTED)
 		nd_reject(err, -EINVAL, "%.*s", (int)sizeof(reply.reason), reply.reason);
 	return (int)MIN(reply.verdict, INT_MAX);
-}
-
-int nd_attach_hand_over(int socket, int error_socket, const char *command_path,
-			struct nd_error *err)
-{
-	ND_CLEANUP(nd_closep) int commands = -1;
-	ND_CLEANUP(nd_closep) int metadata = -1;
-
-	if (nd_handshake_finish(error_socket, command_path, &commands, &metadata, err) < 0)
-		return err->code;
-	if (nd_socket_send_fd(socket, commands, err) < 0 ||
-	    nd_socket_send_fd(socket, metadata, err) < 0)
-		return nd_wrap(err, "handing the session daemon over");
-	return 0;
 }

@@ -1,14 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* How a drop-in has an engine serve its session daemon. After ND_CONTROL_ATTACH:
- *
- *   drop-in                                  engine
- *   nd_attach_request                  ->
- *                                      <-    nd_attach_reply
- *   command socket, metadata socket    ->
- *   the end of the stream, to stop     ->
- *                                      <-    one byte, once every file is finished
- *
- * A drop-in that has its own engine talks to it in the same way. */
+/* How a drop-in has an engine serve its session daemon. After ND_CONTROL_ATTACH it sends an
+ * nd_attach_request, and gets an nd_attach_reply. If it is accepted, the two go on as keeper and
+ * engine (engine/state/keeper_link.h). A drop-in that has its own engine does the same. */
 #pragma once
 
 #include "consumerd/engine/placement/plan.h"
@@ -28,10 +21,10 @@ struct nd_attach_env {
 };
 
 struct nd_attach_request {
+	uint32_t version; /* ND_KEEPER_VERSION; this and the reply never change their form */
 	uint32_t domain;
 	int32_t daemon_pid;
 	uint32_t health_group;
-	uint32_t padding;
 	char health_path[PATH_MAX];
 	struct nd_attach_env env;
 };
@@ -40,11 +33,13 @@ enum nd_attach_verdict {
 	ND_ATTACH_ACCEPTED,
 	ND_ATTACH_DIFFERENT,
 	ND_ATTACH_NOT_A_SERVICE, /* it is the drop-in of another session daemon */
+	ND_ATTACH_OTHER_VERSION,
 };
 
 struct nd_attach_reply {
 	uint32_t verdict;
-	char reason[252];
+	uint32_t is_service;
+	char reason[248];
 };
 
 void nd_attach_env_find(struct nd_attach_env *env, const struct nd_plan *plan);
@@ -54,8 +49,5 @@ const char *nd_attach_env_difference(const struct nd_attach_env *ours,
 				     const struct nd_attach_env *theirs);
 
 /* The drop-in's side. Asking returns the verdict. Any but acceptance is explained in `err`. */
-int nd_attach_ask(int socket, const struct nd_attach_request *request, struct nd_error *err);
-
-/* Tells the session daemon that its consumer is ready, and passes on its connections. */
-int nd_attach_hand_over(int socket, int error_socket, const char *command_path,
-			struct nd_error *err);
+int nd_attach_ask(int socket, const struct nd_attach_request *request, bool *is_service,
+		  struct nd_error *err);

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/socket.h"
+#include "consumerd/service/process.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -55,7 +56,10 @@ int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err)
 		return socket;
 
 	uid_t owner = nd_socket_peer(socket).uid;
-	if (owner != geteuid() && (geteuid() != 0 || kind == ND_CONTROL_ATTACH))
+	if (nd_process_is_dying(nd_socket_peer(socket).pid))
+		return nd_fail(err, -ECONNREFUSED, "connecting to %s", path);
+	if (owner != geteuid() &&
+	    (geteuid() != 0 || kind == ND_CONTROL_ATTACH || kind == ND_CONTROL_TAKE_OVER))
 		return nd_reject(err, -EPERM, "%s is served by user %u", path, owner);
 	nd_socket_set_timeout(socket, TIMEOUT_SECONDS);
 	if (nd_socket_send(socket, &request, sizeof(request), err) < 0)

@@ -14,11 +14,13 @@ struct nd_control_request {
 enum {
 	ND_CONTROL_VERSION = 1,
 	ND_CONTROL_STATUS = 1, /* answered with JSON text, up to the end of the stream */
-	ND_CONTROL_ATTACH = 2,
 	ND_CONTROL_FOLLOW = 3, /* see formats/dat/feed.h */
 	ND_CONTROL_SNAPSHOT = 4,
 	/* Closes the flight recorder. The stream ends once the pending snapshots are written. */
 	ND_CONTROL_LAST_SNAPSHOTS = 5,
+	ND_CONTROL_ATTACH = 6,	  /* see attachment.h */
+	ND_CONTROL_TAKE_OVER = 7, /* see control_server.h */
+	ND_CONTROL_RESTART = 8,	  /* likewise */
 };
 
 struct nd_control_snapshot_request {
@@ -65,10 +67,11 @@ struct nd_control_socket {
 	struct nd_control_path path;
 };
 
-/* Fails with -EADDRINUSE if another engine listens there. */
+/* Fails with -EADDRINUSE if another engine listens there. Sets `last_owner` if a process does, even
+ * one that has been killed and lingers. */
 int nd_control_socket_open(struct nd_control_socket *control, struct nd_loop *loop,
 			   const struct nd_service_settings *settings, bool of_collector,
-			   struct nd_error *err);
+			   pid_t *last_owner, struct nd_error *err);
 
 /* Removes it. Safe to repeat. */
 void nd_control_socket_close(struct nd_control_socket *control);

@@ -5,6 +5,7 @@
 #include "common/json.h"
 #include "common/log.h"
 #include "common/socket.h"
+#include "consumerd/engine/state/keeper_link.h"
 #include "consumerd/service/control/control_client.h"
 #include "consumerd/service/status/formats.h"
 
@@ -23,7 +24,8 @@ struct client {
 	pthread_t thread;
 	int socket;
 	uid_t user;
-	struct nd_task exited;
+	atomic_bool is_keeper;
+	struct nd_task exited, came_to_rest;
 };
 
 int nd_control_server_take_status(const struct nd_control_server *server, struct nd_status *status,
@@ -33,6 +35,8 @@ int nd_control_server_take_status(const struct nd_control_server *server, struct
 
 	status->earlier_run_cut = server->run_mark.inherited;
 	status->orphaned_daemon = nd_run_mark_orphan(&server->run_mark);
+	status->restarts = server->restarts;
+	status->away = server->away;
 	if (server->flight)
 		status->flight = nd_flight_count(server->flight);
 	if (!server->archive)
@@ -47,6 +51,14 @@ int nd_control_server_take_status(const struct nd_control_server *server, struct
 						     ""};
 	stpcpy(status->archive.error, archive.last_error);
 	return r;
+}
+
+void nd_control_server_note_restarts(struct nd_control_server *server, struct nd_restarts restarts)
+{
+	if (restarts.count > server->restarts)
+		server->restarts = restarts.count;
+	if (restarts.away > server->away)
+		server->away = restarts.away;
 }
 
 static int send_status(const struct client *client, struct nd_error *err)
@@ -103,6 +115,17 @@ static int decline(const struct client *client, enum nd_attach_verdict verdict, 
 	return nd_socket_send(client->socket, &reply, sizeof(reply), err);
 }
 
+static int decline_version(const struct client *client, struct nd_error *err)
+{
+	static const char advice[] =
+		"restart lttng-sessiond, which ends its sessions, to have it use the service";
+
+	nd_log_warning_once("process %d is the drop-in of another numadrain version; %s",
+			    nd_socket_peer(client->socket).pid, advice);
+	return decline(client, ND_ATTACH_OTHER_VERSION,
+		       "it is of another version; restart it, and then lttng-sessiond", "", err);
+}
+
 static bool is_well_formed(const struct nd_attach_request *request)
 {
 	return (request->domain == ND_LTTNG_UST || request->domain == ND_LTTNG_KERNEL) &&
@@ -123,12 +146,17 @@ static uint64_t count_cuts(struct nd_engine *engine)
 	return cuts;
 }
 
-static int attach(const struct client *client, struct nd_error *err)
+static int attach(struct client *client, struct nd_error *err)
 {
 	struct nd_control_server *server = client->server;
 	struct nd_attach_request request;
 
-	if (nd_socket_receive(client->socket, &request, sizeof(request), err) < 0)
+	if (nd_socket_receive(client->socket, &request.version, sizeof(request.version), err) < 0)
+		return err->code;
+	if (request.version != ND_KEEPER_VERSION)
+		return decline_version(client, err);
+	if (nd_socket_receive(client->socket, &request.domain,
+			      sizeof(request) - sizeof(request.version), err) < 0)
 		return err->code;
 	if (!is_well_formed(&request))
 		return nd_reject(err, -EBADMSG, "its request to attach is malformed");
@@ -142,14 +170,18 @@ static int attach(const struct client *client, struct nd_error *err)
 	if (difference)
 		return decline(client, ND_ATTACH_DIFFERENT, "it has another ", difference, err);
 
+	const struct nd_attach_reply reply = {ND_ATTACH_ACCEPTED, server->is_service, ""};
+	if (nd_socket_send(client->socket, &reply, sizeof(reply), err) < 0)
+		return err->code;
+	client->is_keeper = true;
 	nd_run_mark_hold(&server->run_mark, request.daemon_pid);
-	if (nd_consumer_role_run(server->engine, server->output, client->socket, &request, err) < 0)
+	if (nd_consumer_role_run(server, client->socket, &request, &client->came_to_rest, err) < 0)
 		nd_log_error("serving session daemon %d: %s", request.daemon_pid, err->text);
 	nd_run_mark_release(&server->run_mark, count_cuts(server->engine) > 0);
 	return 0;
 }
 
-static int answer(const struct client *client, struct nd_error *err)
+static int answer(struct client *client, struct nd_error *err)
 {
 	struct nd_control_request request;
 
@@ -163,6 +195,10 @@ static int answer(const struct client *client, struct nd_error *err)
 		if (client->user != geteuid())
 			return nd_reject(err, -EPERM, "user %u may not attach", client->user);
 		return attach(client, err);
+	case ND_CONTROL_TAKE_OVER:
+		return nd_hand_over_answer(client->server, client->socket, err);
+	case ND_CONTROL_RESTART:
+		return nd_hand_over_start_successor(client->server, client->socket, err);
 	case ND_CONTROL_FOLLOW:
 		return nd_ftrace_admit_follower(client->server->ftrace, client->socket, err);
 	case ND_CONTROL_SNAPSHOT:
@@ -199,6 +235,11 @@ static void reap_client(struct nd_task *task)
 	free(client);
 }
 
+static void note_rest(struct nd_task *task)
+{
+	ND_CONTAINER_OF(task, struct client, came_to_rest)->server->resting_count++;
+}
+
 static int admit(struct nd_control_server *server, int socket, struct nd_error *err)
 {
 	uid_t user = nd_socket_peer(socket).uid;
@@ -211,8 +252,11 @@ static int admit(struct nd_control_server *server, int socket, struct nd_error *
 	ND_CLEANUP(nd_freep) struct client *client = malloc(sizeof(*client));
 	if (!client)
 		return nd_fail(err, -ENOMEM, "admitting it");
-	*client = (struct client){
-		.server = server, .socket = socket, .user = user, .exited.run = reap_client};
+	*client = (struct client){.server = server,
+				  .socket = socket,
+				  .user = user,
+				  .exited.run = reap_client,
+				  .came_to_rest.run = note_rest};
 	if (nd_thread_start(&client->thread, "nd-control", serve, client, err) < 0)
 		return err->code;
 	cds_list_add(&ND_TAKE(client)->link, &server->clients);
@@ -236,4 +280,14 @@ void nd_control_server_stop_clients(struct nd_control_server *server)
 
 	cds_list_for_each_entry(client, &server->clients, link)
 		shutdown(client->socket, SHUT_RD);
+}
+
+void nd_control_server_let_go(struct nd_control_server *server)
+{
+	struct client *client;
+
+	cds_list_for_each_entry(client, &server->clients, link)
+		if (client->is_keeper)
+			nd_keeper_tell(client->socket, ND_KEEPER_LET_GO,
+				       server->departure == ND_DEPARTURE_HANDS_OVER);
 }

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/socket.h"
+#include "consumerd/service/process.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -22,7 +23,7 @@ static int make_usual_folder(struct nd_control_path path, struct nd_error *err)
 }
 
 /* Only a socket that was left behind may be replaced. */
-static int check_is_free(const char *path, struct nd_error *err)
+static int check_is_free(const char *path, pid_t *last_owner, struct nd_error *err)
 {
 	struct stat status;
 
@@ -32,21 +33,23 @@ static int check_is_free(const char *path, struct nd_error *err)
 		return nd_reject(err, -EEXIST, "%s exists and is not a socket", path);
 
 	ND_CLEANUP(nd_closep) int other = nd_socket_connect(path, err);
-	if (other >= 0)
-		return nd_reject(err, -EADDRINUSE, "process %d already serves %s",
-				 nd_socket_peer(other).pid, path);
-	return other == -ECONNREFUSED ? 0 : other;
+	if (other < 0)
+		return other == -ECONNREFUSED ? 0 : other;
+	*last_owner = nd_socket_peer(other).pid;
+	if (nd_process_is_dying(*last_owner))
+		return 0;
+	return nd_reject(err, -EADDRINUSE, "process %d already serves %s", *last_owner, path);
 }
 
 int nd_control_socket_open(struct nd_control_socket *control, struct nd_loop *loop,
 			   const struct nd_service_settings *settings, bool of_collector,
-			   struct nd_error *err)
+			   pid_t *last_owner, struct nd_error *err)
 {
 	const struct nd_control_path path =
 		of_collector ? nd_collector_control_path(settings) : nd_control_path(settings);
 
 	if ((!*settings->control && make_usual_folder(path, err) < 0) ||
-	    check_is_free(path.text, err) < 0)
+	    check_is_free(path.text, last_owner, err) < 0)
 		return err->code;
 
 	int listener = nd_socket_listen(path.text, err);

@@ -14,13 +14,19 @@ enum {
 	FIRINGS_PER_STEP = 1024 /* more than the socket holds */
 };
 
+/* The service's holder has the fire socket with it, so programs keep their descriptors. */
+struct socket_slot {
+	char path[PATH_MAX];
+	gid_t group;
+};
+
 struct nd_flight {
 	struct nd_flight_setup setup;
 	struct nd_flight_output output;
 	struct nd_schedule schedule;
 	struct nd_trigger_listener listener;
 	int socket;
-	char socket_path[PATH_MAX];
+	struct socket_slot *slot;
 	struct nd_watch socket_watch;
 
 	enum {
@@ -53,6 +59,8 @@ static int check_can_fire(const struct nd_flight *flight, struct nd_error *err)
 		return nd_reject(
 			err, -EINVAL,
 			"the flight recorder has no 'output', and serves only `lttng snapshot record`");
+	if (flight->output.top < 0)
+		return nd_reject(err, -EBUSY, "the flight recorder does not have its output");
 	if (!flight->output.ftrace && settings_of(flight)->session_count == 0)
 		return nd_reject(
 			err, -EINVAL,
@@ -173,16 +181,19 @@ static void no_more_firings(struct nd_task *task)
 	close_if_done(&flight->schedule);
 }
 
-static void close_socket(struct nd_flight *flight)
+static void close_socket(struct nd_flight *flight, bool stays)
 {
 	if (flight->socket < 0)
 		return;
 	nd_loop_cancel_watch(flight->setup.loop, &flight->socket_watch);
-	unlink(flight->socket_path);
 	nd_closep(&flight->socket);
+	if (stays && nd_slot_as_parent(flight->slot).state)
+		return;
+	unlink(flight->slot->path);
+	nd_slot_free(flight->slot);
 }
 
-void nd_flight_close(struct nd_flight *flight)
+void nd_flight_close(struct nd_flight *flight, bool stays)
 {
 	if (flight->state != OPEN)
 		return;
@@ -190,13 +201,13 @@ void nd_flight_close(struct nd_flight *flight)
 	if (flight->output.ftrace)
 		nd_ftrace_stop_triggers(flight->output.ftrace);
 	socket_readable(&flight->socket_watch, 0);
-	close_socket(flight);
+	close_socket(flight, stays);
 	nd_loop_post(flight->setup.loop, &flight->last_firing);
 }
 
 static void close_for_other_thread(void *flight)
 {
-	nd_flight_close(flight);
+	nd_flight_close(flight, false);
 }
 
 void nd_flight_await_closing(struct nd_flight *flight)
@@ -244,23 +255,72 @@ static void open_histories(void *argument)
 		DEFAULT_QUOTA_IN_RESERVES * histories->room * histories->sharers;
 }
 
-static int open_output(struct nd_flight *flight, struct nd_error *err)
+/* One whose settings have changed is removed. */
+static void adopt_socket(struct nd_flight *flight, const char *path, struct nd_state *state)
+{
+	struct socket_slot *slot = nd_slot_next(nd_state_top(state), ND_SLOT_FIRE_SOCKET, NULL);
+
+	if (!slot)
+		return;
+
+	ND_CLEANUP(nd_passed_fds_close) struct nd_passed_fds kept = nd_slot_take_fds(slot);
+	if (kept.count > 0 && strcmp(slot->path, path) == 0 &&
+	    slot->group == flight->output.group && access(path, F_OK) == 0) {
+		flight->slot = slot;
+		flight->socket = nd_take_fd(&kept.fds[0]);
+		return;
+	}
+	if (kept.count > 0)
+		unlink(slot->path);
+	nd_slot_free(slot);
+}
+
+static int make_socket(struct nd_flight *flight, const char *path, struct nd_state *state,
+		       struct nd_error *err)
+{
+	struct socket_slot *slot = nd_slot_new(nd_state_top(state), sizeof(*slot));
+
+	if (!slot)
+		return nd_fail(err, -ENOMEM, "making a socket for %s", path);
+	flight->socket = nd_fire_socket_open(path, flight->output.group, err);
+	if (flight->socket < 0) {
+		nd_slot_free(slot);
+		return err->code;
+	}
+	snprintf(slot->path, sizeof(slot->path), "%s", path);
+	slot->group = flight->output.group;
+	nd_slot_keep_fds(slot, &(struct nd_passed_fds){.count = 1, .fds = {flight->socket}});
+	nd_slot_publish(slot, ND_SLOT_FIRE_SOCKET);
+	flight->slot = slot;
+	return 0;
+}
+
+static int open_output(struct nd_flight *flight, const char *socket, struct nd_state *state,
+		       struct nd_error *err)
 {
 	const struct nd_flight_settings *settings = settings_of(flight);
 	struct nd_flight_output *output = &flight->output;
 
 	output->quota = settings->quota ?: output->quota;
-	output->top = nd_output_folder_claim(settings->output, err);
+	if (output->top < 0)
+		output->top = nd_output_folder_claim(settings->output, err);
 	if (output->top < 0 || find_group(settings, &output->group, err) < 0)
 		return err->code;
-	if (!flight->setup.socket)
+	if (!socket)
 		return 0;
-	snprintf(flight->socket_path, sizeof(flight->socket_path), "%s", flight->setup.socket);
-	flight->socket = nd_fire_socket_open(flight->socket_path, output->group, err);
-	if (flight->socket < 0)
+	adopt_socket(flight, socket, state);
+	if (flight->socket < 0 && make_socket(flight, socket, state, err) < 0)
 		return err->code;
 	return nd_loop_watch(flight->setup.loop, &flight->socket_watch, flight->socket, EPOLLIN,
 			     err);
+}
+
+int nd_flight_open(struct nd_flight *flight, const char *socket, struct nd_state *state,
+		   struct nd_error *err)
+{
+	if (*settings_of(flight)->output && open_output(flight, socket, state, err) < 0)
+		return nd_wrap(err, "flight_recorder");
+	return 0;
 }
 
 int nd_flight_start(struct nd_flight **result, const struct nd_flight_setup *setup,
@@ -290,9 +350,7 @@ int nd_flight_start(struct nd_flight **result, const struct nd_flight_setup *set
 		call.home = nd_drain_home(setup->engine->drains[i]);
 		nd_loop_call(call.home->loop, open_histories, &call);
 	}
-	if (call.result < 0 || (*settings_of(flight)->output && open_output(flight, err) < 0))
-		return nd_wrap(err, "flight_recorder");
-	return 0;
+	return call.result < 0 ? nd_wrap(err, "flight_recorder") : 0;
 }
 
 struct nd_output *nd_flight_sessions_output(struct nd_flight *flight)
@@ -314,7 +372,7 @@ void nd_flight_free(struct nd_flight *flight)
 {
 	if (!flight)
 		return;
-	close_socket(flight);
+	close_socket(flight, true);
 	nd_closep(&flight->output.top);
 	sem_destroy(&flight->has_closed);
 	free(flight);

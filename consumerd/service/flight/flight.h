@@ -13,7 +13,6 @@ struct nd_flight_setup {
 	struct nd_engine *engine; /* which has no streams yet */
 	struct nd_loop *loop;
 	struct nd_output *output;
-	const char *socket;	/* the fire socket's path, or NULL */
 	struct nd_task *closed; /* posted after nd_flight_close, once every snapshot is written */
 };
 
@@ -24,18 +23,24 @@ int nd_flight_check(const struct nd_flight_settings *settings, struct nd_error *
 int nd_flight_start(struct nd_flight **flight, const struct nd_flight_setup *setup,
 		    struct nd_error *err);
 
+/* Takes the output folder and the fire socket, after which it can fire. `socket` and `state` may be
+ * NULL. It can be repeated after a failure. */
+int nd_flight_open(struct nd_flight *flight, const char *socket, struct nd_state *state,
+		   struct nd_error *err);
+
 /* Wraps the setup's `output`, and is to be used in its place. */
 struct nd_output *nd_flight_sessions_output(struct nd_flight *flight);
 
 struct nd_trigger_listener *nd_flight_listener(struct nd_flight *flight);
 
-/* Before `loop` runs. The source must last until `closed`. */
+/* The source must last until `closed`. */
 void nd_flight_set_ftrace(struct nd_flight *flight, struct nd_ftrace *source);
 
 void nd_flight_take_signal(struct nd_flight *flight, pid_t sender);
 
-/* Takes no more firings, and writes pending snapshots at once. Safe to repeat. */
-void nd_flight_close(struct nd_flight *flight);
+/* Takes no more firings, and writes pending snapshots at once. The fire socket `stays` for the
+ * next engine, or not. Safe to repeat. */
+void nd_flight_close(struct nd_flight *flight, bool stays);
 
 /* After `closed`, or if `loop` never ran. Accepts NULL. */
 void nd_flight_free(struct nd_flight *flight);

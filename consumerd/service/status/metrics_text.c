@@ -195,6 +195,10 @@ static void print_other_losses(FILE *out, const struct nd_status *status)
 	PER_NODE("cuts_total", node->tally.cuts, "Streams left while their tracer went on.");
 	print_single(out, "earlier_run_cut", status->earlier_run_cut,
 		     "1 if the engine before this one ended while it was recording.");
+	print_single(out, "restarts_total", status->restarts,
+		     "Times that a new engine has gone on with the recordings of the last.");
+	begin_family(out, "away_seconds_total", "Time that those recordings had no engine.");
+	fprintf(out, "numadrain_away_seconds_total %.6f\n", (double)status->away / ND_SECOND);
 }
 
 static void print_stalls(FILE *out, const struct nd_status *status)

@@ -176,6 +176,8 @@ static void fill_status(bool *ok, json_object *object, const struct nd_status *s
 	nd_json_put_count(ok, object, "monotonic_ns", status->taken_at);
 	nd_json_put_flag(ok, object, "earlier_run_cut", status->earlier_run_cut);
 	nd_json_put_count(ok, object, "orphaned_daemon", (uint64_t)status->orphaned_daemon);
+	nd_json_put_count(ok, object, "restarts", status->restarts);
+	nd_json_put_count(ok, object, "away_ns", status->away);
 
 	json_object *nodes = nd_json_put_array(ok, object, "nodes");
 	for (size_t i = 0; i < status->node_count; i++)

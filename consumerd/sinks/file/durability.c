@@ -97,12 +97,12 @@ void nd_file_sink_forget_partial(struct nd_file_sink *sink)
 
 void nd_file_sink_add_loss(struct nd_sink *sink, const struct nd_loss *loss)
 {
-	nd_journal_add_loss(&nd_file_sink_of(sink)->journal, loss);
+	nd_journal_add_loss(nd_file_sink_of(sink)->journal, loss);
 }
 
 void nd_file_sink_add_incident(struct nd_sink *sink, const struct nd_incident *incident)
 {
-	nd_journal_add_incident(&nd_file_sink_of(sink)->journal, incident);
+	nd_journal_add_incident(nd_file_sink_of(sink)->journal, incident);
 }
 
 bool nd_file_sink_is_broken(const struct nd_file_sink *sink)

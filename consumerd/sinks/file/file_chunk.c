@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/list.h"
 #include "common/log.h"
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/sinks/file/dat_folder.h"
@@ -19,7 +20,10 @@ struct file_chunk {
 	struct nd_routes *routes;
 	struct nd_file_home home;
 	struct nd_file_series *series; /* every one ever made, for erasing */
-	atomic_uint users;	       /* its sinks, and its creator until `close` */
+	struct nd_slot_parent kept;
+	struct nd_series_slot **earlier; /* series that earlier engines made, oldest first */
+	size_t earlier_count;
+	atomic_uint users; /* its sinks, and its creator until `close` */
 
 	bool erase, of_ftrace;
 	struct nd_disk_queue *disk_queue;
@@ -57,6 +61,11 @@ static void release_files(struct nd_job *job)
 
 	if (!chunk->erase)
 		cut_undescribed_streams(chunk);
+	for (size_t i = 0; i < chunk->earlier_count; i++) {
+		if (chunk->erase)
+			nd_file_series_remove_kept(&chunk->home, chunk->earlier[i]);
+		nd_slot_free(chunk->earlier[i]);
+	}
 	while (chunk->series) {
 		struct nd_file_series *series = chunk->series;
 
@@ -64,6 +73,8 @@ static void release_files(struct nd_job *job)
 		nd_metadata_copier_deinit(&series->copier);
 		if (chunk->erase)
 			erase_series(series);
+		if (!series->is_adopted)
+			nd_slot_free(series->slot);
 		nd_file_series_free(series);
 	}
 	if (chunk->of_ftrace && nd_dat_folder_finish(chunk->home.directory, &err) < 0)
@@ -76,6 +87,7 @@ static void free_chunk(struct file_chunk *chunk)
 {
 	nd_closep(&chunk->home.directory);
 	nd_identity_deinit(&chunk->home.owner);
+	free((void *)chunk->earlier);
 	free(chunk->home.label);
 	free(chunk->home.mount_point);
 	free(chunk);
@@ -115,6 +127,42 @@ static void metadata_grew(struct nd_file_series *series)
 	nd_metadata_copier_run(&series->copier, &series->route, metadata_copied);
 }
 
+static int by_id(const void *id, const void *slot)
+{
+	return ND_COMPARE(*(const uint64_t *)id, nd_slot_as_parent(*(void *const *)slot).id);
+}
+
+/* Without memory for the slot, only a `clear` after a restart would miss the files. */
+static void keep_series(struct file_chunk *chunk, struct nd_file_series *series, uint64_t *id)
+{
+	struct nd_series_slot **found =
+		chunk->earlier ? (struct nd_series_slot **)bsearch(id, (void *)chunk->earlier,
+								   chunk->earlier_count,
+								   sizeof(void *), by_id)
+			       : NULL;
+
+	series->is_adopted = found;
+	if (found)
+		series->slot = *found;
+	else if (nd_file_series_keep(series, chunk->kept))
+		*id = nd_slot_as_parent(series->slot).id;
+}
+
+static int list_earlier_series(struct file_chunk *chunk, struct nd_error *err)
+{
+	size_t count = 0;
+
+	for (void *slot = NULL; (slot = nd_slot_next(chunk->kept, ND_SLOT_FILE_SERIES, slot));)
+		count++;
+	if (count > 0 &&
+	    !(chunk->earlier = (struct nd_series_slot **)calloc(count, sizeof(void *))))
+		return nd_fail(err, -ENOMEM, "listing the trace's files");
+	for (void *slot = NULL; chunk->earlier_count < count; chunk->earlier_count++)
+		chunk->earlier[chunk->earlier_count] = slot =
+			nd_slot_next(chunk->kept, ND_SLOT_FILE_SERIES, slot);
+	return 0;
+}
+
 static int make_sink(struct nd_trace_chunk *base, const struct nd_sink_request *request,
 		     struct nd_sink **sink, struct nd_error *err)
 {
@@ -142,6 +190,8 @@ static int make_sink(struct nd_trace_chunk *base, const struct nd_sink_request *
 	if (!*sink)
 		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
 
+	if (request->kept.state)
+		keep_series(chunk, series, nd_file_sink_series_id(*sink));
 	series->next = chunk->series;
 	chunk->series = ND_TAKE(series);
 	atomic_fetch_add(&chunk->users, 1);
@@ -177,7 +227,8 @@ static int set_up(struct file_chunk *chunk, struct nd_engine *engine,
 	if (!chunk->home.mount_point)
 		return nd_fail(err, -ENOMEM, "examining the trace's folder");
 	snprintf(chunk->home.route, sizeof(chunk->home.route), "%s", request->identity);
-	if (nd_identity_init(&chunk->home.owner, request->uid, request->gid, err) < 0)
+	if (nd_identity_init(&chunk->home.owner, request->uid, request->gid, err) < 0 ||
+	    list_earlier_series(chunk, err) < 0)
 		return err->code;
 	return nd_file_disk_queue(engine->drains[0], &chunk->home, &(struct nd_disk_choice){0},
 				  &chunk->disk_queue, err);
@@ -197,6 +248,7 @@ int nd_file_chunk_new(struct nd_engine *engine, const struct nd_chunk_request *r
 		.base.ops = &ops,
 		.routes = &engine->routes,
 		.home.directory = request->directory,
+		.kept = request->kept,
 		.users = 1,
 		.of_ftrace = strcmp(request->chunk.domain ?: "", ND_FTRACE_DOMAIN) == 0,
 		.last_job = {.work = release_files, .done.run = files_released},

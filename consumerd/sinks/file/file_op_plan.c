@@ -92,8 +92,7 @@ static unsigned file_ops_needed(struct nd_file_sink *sink)
 	    (sink->file.data >= 0 && (sink->move.series || !(ops & ND_FILE_OP_CLOSE))) ||
 	    sink->rescues > 0 || sink->unrecorded_packets > 0)
 		return ops;
-	return ops | ND_FILE_OP_END |
-	       (nd_journal_has_news(&sink->journal) ? ND_FILE_OP_JOURNAL : 0);
+	return ops | ND_FILE_OP_END | (nd_journal_has_news(sink->journal) ? ND_FILE_OP_JOURNAL : 0);
 }
 
 static struct nd_ending ending_of(const struct nd_file_sink *sink)
@@ -159,7 +158,7 @@ static void file_ops_done(struct nd_task *task)
 	if (ops->wanted & ND_FILE_OP_EVICT)
 		sink->evicted = ops->stored;
 	if ((succeeded & ND_FILE_OP_JOURNAL) || ops->ending_has_entries)
-		nd_journal_forget_batch(&sink->journal);
+		nd_journal_forget_batch(sink->journal);
 	if (ops->wanted & ND_FILE_OP_JOURNAL)
 		sink->journal_stuck = ops->failed & ND_FILE_OP_JOURNAL;
 	if (ops->wanted & ND_FILE_OP_END)
@@ -170,9 +169,11 @@ static void file_ops_done(struct nd_task *task)
 		note_closed_file(sink);
 	if (succeeded & ND_FILE_OP_OPEN)
 		nd_file_sink_note_new_file(sink);
+	if (ops->wanted & (ND_FILE_OP_TRIM | ND_FILE_OP_OPEN))
+		sink->slot->writing_until = 0;
 	note_failures(sink, ops);
-
 	ops->wanted = 0;
+	nd_file_sink_save(sink);
 	nd_file_sink_advance(sink);
 }
 
@@ -181,6 +182,7 @@ static void do_file_ops(struct nd_job *job)
 	struct nd_file_sink *sink = ND_CONTAINER_OF(job, struct nd_file_sink, job);
 
 	nd_file_ops_do(&sink->file_ops, &sink->file);
+	sink->slot->has_file_ops = false;
 }
 
 void nd_file_sink_start_file_ops(struct nd_file_sink *sink)
@@ -205,17 +207,20 @@ void nd_file_sink_start_file_ops(struct nd_file_sink *sink)
 		.next_number = sink->next_number,
 		.grow_from = sink->extent,
 		.grow_to = growth_target(sink),
-		.journal = &sink->journal,
+		.journal = sink->journal,
 		.journal_series = sink->first_series,
 		.durability = sink->durability,
 	};
 	if (wanted & ND_FILE_OP_GROW)
 		sink->extent = sink->file_ops.grow_to; /* a failure may leave part of it, too */
 	if (wanted & ND_FILE_OP_JOURNAL)
-		nd_journal_prepare_batch(&sink->journal);
+		nd_journal_prepare_batch(sink->journal);
 	if ((wanted & ND_FILE_OP_CLOSE) && sink->move.series && sink->trim_failed)
 		nd_file_sink_rescue(sink);
 	sink->file_ops_owed = 0;
+	if (wanted & ND_FILE_OP_OPEN)
+		nd_file_series_note_file(sink->first_series, sink->moves, sink->next_number);
+	sink->slot->has_file_ops = true;
 	sink->job.work = do_file_ops;
 	sink->job.done.run = file_ops_done;
 	nd_disk_queue_run(sink->place.disk_queue, &sink->job, sink->loop);

@@ -29,7 +29,8 @@ enum nd_file_op {
 	ND_FILE_OP_SYNC = 1 << 6, /* make all of that durable, then write the checkpoint */
 	ND_FILE_OP_END = 1 << 7,  /* close the journal, and record how the stream ended */
 	ND_FILE_OP_CLOSE = 1 << 8,
-	ND_FILE_OP_OPEN = 1 << 9, /* create file `next_number` */
+	ND_FILE_OP_OPEN = 1 << 9,    /* create file `next_number` */
+	ND_FILE_OP_REOPEN = 1 << 10, /* only by itself; see resume.c */
 };
 
 /* Packets can be written while these run. */

@@ -71,7 +71,7 @@ static void record_dropped(struct nd_sink *base, const struct nd_loss *loss)
 	struct nd_file_sink *sink = nd_file_sink_of(base);
 
 	if (drop_is_loss(sink))
-		nd_journal_add_loss(&sink->journal, loss);
+		nd_journal_add_loss(sink->journal, loss);
 	if (--sink->unrecorded_packets == 0)
 		nd_loop_ask_turn(sink->loop, &sink->turn);
 }
@@ -184,17 +184,20 @@ static void tick(struct nd_timer *timer)
 static void abandon(struct nd_sink *base)
 {
 	struct nd_file_sink *sink = nd_file_sink_of(base);
+	struct nd_file_series *series = sink->first_series;
+	void (*gone)(struct nd_file_series * series) = sink->place.gone;
 
-	sink->place.gone(sink->first_series);
-	nd_journal_deinit(&sink->journal);
+	nd_journal_deinit(sink->journal);
+	nd_slot_free(sink->slot);
 	free(sink);
+	gone(series); /* last, as the state may go with the chunk */
 }
 
 static void finish(struct nd_file_sink *sink)
 {
-	if ((nd_journal_has_news(&sink->journal) && sink->first_series->has_sidecars &&
+	if ((nd_journal_has_news(sink->journal) && sink->first_series->has_sidecars &&
 	     drop_is_loss(sink)) ||
-	    sink->journal.misses_incidents)
+	    sink->journal->misses_incidents)
 		nd_file_series_log(sink->first_series, LOG_WARNING,
 				   "its journal could not be written, and misses some entries");
 	sink->first_series->lacks_metadata =
@@ -243,7 +246,9 @@ static void start(struct nd_sink *base)
 	if (sink->durability)
 		sink->ending.last_time = sink->durability->checkpoint.receipt.last_time;
 	else if (base->stream->may_park || !sink->first_series->shm_root)
-		sink->journal.heading.reserve_size = base->stream->home->reserve.size;
+		sink->journal->heading.reserve_size = base->stream->home->reserve.size;
+	if (sink->slot->engine != nd_state_engine(nd_slot_as_parent(sink->slot).state))
+		nd_file_sink_start_reopening(sink);
 	commit(base);
 }
 
@@ -273,6 +278,8 @@ static void close_sink(struct nd_sink *base)
 static void describe_stream(struct nd_journal *journal, const struct nd_sink_request *request)
 {
 	journal->fd = -1;
+	journal->fresh.incidents = journal->outgoing.incidents = NULL;
+	journal->fresh.incident_count = journal->outgoing.incident_count = 0;
 	journal->heading = (struct nd_journal_heading){
 		.cpu = request->cpu,
 		.has_sizes = true,
@@ -301,13 +308,24 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 	};
 	bool has_events = request->content != ND_CONTENT_METADATA;
 	struct nd_file_sink *sink = malloc(sizeof(*sink));
+	struct nd_file_slot *slot =
+		sink ? nd_slot_adopt(request->kept, ND_SLOT_FILE_SINK, sizeof(*slot)) : NULL;
 
-	if (!sink)
+	if (!slot) {
+		free(sink);
 		return NULL;
+	}
 	/* An idle stream never touches its index entries, or the parts of a write. */
 	memset(sink, 0, offsetof(struct nd_file_sink, entries));
-	sink->sink = (struct nd_sink){
-		.ops = &ops, .path = nd_disk_queue_path(place->disk_queue), .joins_packets = true};
+	sink->sink =
+		(struct nd_sink){.ops = &ops,
+				 .path = nd_disk_queue_path(place->disk_queue),
+				 .joins_packets = true,
+				 .next_position = nd_buffered_value(&slot->position).next_position,
+				 .continues = nd_slot_as_parent(slot).id};
+	sink->slot = slot;
+	sink->journal = &slot->journal;
+	slot->engine = slot->engine ?: nd_state_engine(request->kept.state);
 	sink->loop = nd_disk_queue_loop(place->disk_queue);
 	sink->place = *place;
 	sink->routes_seen = place->routes_generation;
@@ -327,6 +345,11 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 	CDS_INIT_LIST_HEAD(&sink->writing);
 	sink->tick.expire = tick;
 	sink->turn.run = take_turn;
-	describe_stream(&sink->journal, request);
+	describe_stream(sink->journal, request);
 	return &sink->sink;
+}
+
+uint64_t *nd_file_sink_series_id(struct nd_sink *sink)
+{
+	return &nd_file_sink_of(sink)->slot->series;
 }

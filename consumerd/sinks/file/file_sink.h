@@ -27,6 +27,9 @@ struct nd_file_place {
 struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_file_place *place,
 				 const struct nd_sink_request *request);
 
+/* The id of its series' slot, as the next engine will find it; 0 until the chunk sets it. */
+uint64_t *nd_file_sink_series_id(struct nd_sink *sink);
+
 /* The drain's disk queue for a stream of `home` whose files go to `disk`. */
 int nd_file_disk_queue(struct nd_drain *drain, const struct nd_file_home *home,
 		       const struct nd_disk_choice *disk, struct nd_disk_queue **disk_queue,

@@ -23,6 +23,7 @@ struct series_file {
 	struct nd_file_series *series;
 	uint64_t number;
 	bool routed;
+	bool tidies; /* the folders that its removal empties go too */
 	int data, index;
 };
 
@@ -91,6 +92,31 @@ struct nd_file_name nd_file_series_name_after(const struct nd_file_series *first
 	else
 		snprintf(name.text, sizeof(name.text), "%s", first->name);
 	return name;
+}
+
+bool nd_file_series_keep(struct nd_file_series *first, struct nd_slot_parent chunk)
+{
+	struct nd_series_slot *slot =
+		nd_slot_new(chunk, sizeof(*slot) + strlen(first->route.directory) + 1 +
+					   strlen(first->name) + 1);
+
+	if (!slot)
+		return false;
+	slot->numbered = first->numbered;
+	slot->indexed = first->indexed;
+	slot->has_sidecars = first->has_sidecars;
+	stpcpy(stpcpy(slot->strings, first->route.directory) + 1, first->name);
+	nd_slot_publish(slot, ND_SLOT_FILE_SERIES);
+	first->slot = slot;
+	return true;
+}
+
+void nd_file_series_note_file(struct nd_file_series *first, unsigned moves, uint64_t number)
+{
+	if (!first->slot)
+		return;
+	first->slot->moves = MAX(first->slot->moves, moves);
+	first->slot->file_count = MAX(first->slot->file_count, number + 1);
 }
 
 void nd_file_series_free(struct nd_file_series *series)
@@ -398,8 +424,9 @@ static int remove_file(void *argument, struct nd_error *err)
 
 	/* Without a link, the file was never created on the routed disk. */
 	stays = stays && readlinkat(folder, name.text, (char[1]){0}, 1) > 0;
-	if (remove_name(folder, name.text, err) < 0 ||
-	    (file->series->indexed && remove_index(file, err) < 0))
+	/* The name goes last, as the next engine finds the rest by it. */
+	if ((file->series->indexed && remove_index(file, err) < 0) ||
+	    remove_name(folder, name.text, err) < 0)
 		return err->code;
 	if (stays)
 		*err = on_disk;
@@ -427,6 +454,8 @@ static int remove_on_any_disk(void *argument, struct nd_error *err)
 	route->disk = disk;
 	file->routed = *disk;
 	int r = remove_file(file, err);
+	if (file->routed && file->tidies)
+		nd_route_remove_empty_folders(route);
 	route->disk = NULL;
 	return r;
 }
@@ -495,4 +524,38 @@ static int remove_all(void *argument, struct nd_error *err)
 int nd_file_series_remove(struct nd_file_series *series, struct nd_error *err)
 {
 	return nd_identity_run(&series->route.home->owner, remove_all, series, err);
+}
+
+static int remove_kept(void *argument, struct nd_error *err)
+{
+	struct nd_file_series *first = argument;
+	int r = first->has_sidecars ? remove_sidecars(first, err) : 0;
+
+	for (unsigned moves = 0; moves <= first->slot->moves; moves++) {
+		const struct nd_file_name name = nd_file_series_name_after(first, moves);
+		struct nd_file_series series = *first;
+		struct series_file file = {.series = &series, .tidies = true};
+
+		series.name = name.text;
+		for (; file.number < first->slot->file_count; file.number++)
+			if (remove_on_any_disk(&file, err) < 0)
+				r = err->code;
+	}
+	return r;
+}
+
+void nd_file_series_remove_kept(const struct nd_file_home *home, const struct nd_series_slot *slot)
+{
+	struct nd_file_series first = {
+		.route = {.home = home, .directory = slot->strings},
+		.name = strchr(slot->strings, '\0') + 1,
+		.numbered = slot->numbered,
+		.indexed = slot->indexed,
+		.has_sidecars = slot->has_sidecars,
+		.slot = (struct nd_series_slot *)slot,
+	};
+	struct nd_error err;
+
+	if (nd_identity_run(&home->owner, remove_kept, &first, &err) < 0)
+		nd_file_series_log(&first, LOG_ERR, "clearing it: %s", err.text);
 }

@@ -18,6 +18,14 @@ struct nd_file_name {
 	char text[NAME_MAX + 64]; /* a longer one than NAME_MAX is the system's to refuse */
 };
 
+/* Which files a stream has made in a chunk, so that a later engine can erase them. */
+struct nd_series_slot {
+	uint64_t file_count;
+	unsigned moves;
+	bool numbered, indexed, has_sidecars;
+	char strings[]; /* its directory, then its name */
+};
+
 struct nd_file_series {
 	struct nd_file_series *next;	/* the chunk's list */
 	struct nd_file_series *sibling; /* the same stream's other series, after a move */
@@ -28,8 +36,10 @@ struct nd_file_series {
 	bool numbered, indexed, has_journal, leads_channel;
 	bool has_sidecars; /* it is the first series of a stream of events */
 	bool begun;
-	bool lacks_metadata; /* it is a trace's metadata, whose end was given up */
-	uint64_t file_count; /* that may exist */
+	bool is_adopted;	     /* its slot is an earlier engine's */
+	bool lacks_metadata;	     /* it is a trace's metadata, whose end was given up */
+	uint64_t file_count;	     /* that may exist */
+	struct nd_series_slot *slot; /* may be NULL */
 	struct nd_metadata_copier copier;
 	char strings[];
 };
@@ -42,6 +52,12 @@ struct nd_file_series *nd_file_series_add_sibling(struct nd_file_series *series,
 
 /* The base name of the stream's files after `moves` moves. */
 struct nd_file_name nd_file_series_name_after(const struct nd_file_series *first, unsigned moves);
+
+/* Makes its slot. False without memory. */
+bool nd_file_series_keep(struct nd_file_series *first, struct nd_slot_parent chunk);
+
+/* Before a file is created. Does not block. */
+void nd_file_series_note_file(struct nd_file_series *first, unsigned moves, uint64_t number);
 
 /* Frees its siblings too. Accepts NULL. */
 void nd_file_series_free(struct nd_file_series *series);
@@ -90,3 +106,6 @@ void nd_file_series_remove_index(struct nd_file_series *series, uint64_t number)
 
 /* Removes every file, link, index and dot-file that the series created. */
 int nd_file_series_remove(struct nd_file_series *series, struct nd_error *err);
+
+/* The same for a series of an earlier engine. */
+void nd_file_series_remove_kept(const struct nd_file_home *home, const struct nd_series_slot *slot);

@@ -53,6 +53,29 @@ enum nd_file_damage {
 	ND_FILE_LEFT_TORN = 1 << 2,  /* a file, for `recover` to cut back */
 };
 
+/* Where a stream's files stand. */
+struct nd_file_position {
+	bool has_file; /* if not, the rest of it is zero */
+	unsigned moves, damage;
+	uint64_t number, stored, journal_size;
+	uint64_t next_position; /* in the source: just past the last stored packet's */
+	uint64_t last_dropped;
+	struct nd_ending ending;
+};
+
+/* What the next engine needs to go on with the files. */
+struct nd_file_slot {
+	ND_DOUBLE_BUFFERED(struct nd_file_position) position;
+	uint64_t series; /* the id of its nd_series_slot */
+
+	/* The next engine must wait for what this one has under way. */
+	uint64_t engine;
+	_Atomic uint64_t writing_until; /* the file's size after the last write that was begun */
+	atomic_bool has_file_ops;
+
+	struct nd_journal journal;
+};
+
 struct nd_file_sink {
 	struct nd_sink sink;
 	struct nd_loop *loop;
@@ -102,7 +125,9 @@ struct nd_file_sink {
 		dev_t device;
 	} move;
 
-	struct nd_journal journal;
+	struct nd_file_slot *slot;
+	uint64_t next_position;
+	struct nd_journal *journal; /* in the slot */
 	bool journal_stuck;
 
 	/* NULL unless the sink is resumable: its source has a copy of all that is not yet durable,
@@ -150,7 +175,7 @@ static inline bool nd_file_sink_owes_ending(const struct nd_file_sink *sink)
 
 static inline bool nd_file_sink_owes_journal(const struct nd_file_sink *sink)
 {
-	return nd_file_sink_owes_ending(sink) && nd_journal_has_news(&sink->journal);
+	return nd_file_sink_owes_ending(sink) && nd_journal_has_news(sink->journal);
 }
 
 /* file_sink.c. The first may free the sink. */
@@ -175,6 +200,10 @@ unsigned nd_file_sink_add_sync(struct nd_file_sink *sink, unsigned ops);
 void nd_file_sink_forget_partial(struct nd_file_sink *sink);
 void nd_file_sink_note_sync(struct nd_file_sink *sink);
 void nd_file_sink_break(struct nd_file_sink *sink, const struct nd_error *err);
+
+/* resume.c. The first is for a sink whose slot an earlier engine left. */
+void nd_file_sink_start_reopening(struct nd_file_sink *sink);
+void nd_file_sink_save(struct nd_file_sink *sink);
 
 /* moves.c */
 

@@ -23,7 +23,7 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 				       sink->stored - packet->before);
 	sink->partial = packet->after > 0 ? packet->before + packet->size : 0;
 	if (!sink->durability) /* its delays are unrelated to the sender's rings */
-		nd_journal_add_packet(&sink->journal, packet, nd_loop_now(sink->loop));
+		nd_journal_add_packet(sink->journal, packet, nd_loop_now(sink->loop));
 	sink->stored += packet->size;
 	sink->bytes_this_tick += packet->size;
 	sink->idle = false;
@@ -37,6 +37,8 @@ static void store(struct nd_file_sink *sink, struct nd_packet *packet)
 
 	nd_file_sink_note(sink, ND_FILE_STORED_PACKET);
 
+	sink->next_position = packet->position + 1;
+	nd_file_sink_save(sink); /* before its source lets go of it */
 	sink->writing_count--;
 	cds_list_del(&packet->link);
 	nd_packet_stored(packet);
@@ -198,6 +200,7 @@ static void start_write(struct nd_file_sink *sink)
 	} while ((packet = writable_packet(sink)) && join_write(sink, packet));
 
 	sink->extent = MAX(sink->extent, sink->started);
+	atomic_store_explicit(&sink->slot->writing_until, sink->started, memory_order_relaxed);
 	nd_disk_queue_write(sink->place.disk_queue, &sink->write);
 }
 

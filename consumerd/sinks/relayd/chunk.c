@@ -88,7 +88,7 @@ static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, st
 
 	chunk->finished = finished;
 	chunk->closure.item.request.answer.location = chunk->location;
-	if (end.time > 0)
+	if (end.time > 0 && !chunk->was_closed)
 		nd_relayd_put_close_chunk(&chunk->closure.item.request.message, chunk->id, end);
 	begin_step(chunk, &chunk->closure, ND_RELAYD_CLOSES);
 	nd_relayd_chunk_unref(chunk);
@@ -128,7 +128,8 @@ static int publish(struct nd_trace_chunk *base, struct nd_error *err)
 }
 
 int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk_facts *facts,
-			struct nd_trace_chunk **result, struct nd_error *err)
+			enum nd_chunk_past past, struct nd_trace_chunk **result,
+			struct nd_error *err)
 {
 	static const struct nd_trace_chunk_ops ops = {
 		.make_sink = make_sink,
@@ -144,11 +145,13 @@ int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk
 	chunk->session = nd_relayd_session_ref(session);
 	chunk->id = facts->id;
 	chunk->domain = facts->domain;
+	chunk->was_closed = past == ND_CHUNK_WAS_CLOSED;
 	chunk->references = 1;
 	chunk->free_task.run = free_chunk;
 
 	/* Another consumer may share the chunk, and counts on the session daemon's order. */
-	nd_relayd_put_create_chunk(&chunk->creation.item.request.message, facts);
+	if (past == ND_CHUNK_IS_NEW)
+		nd_relayd_put_create_chunk(&chunk->creation.item.request.message, facts);
 	begin_step(chunk, &chunk->creation, ND_RELAYD_CREATES);
 	wait_for_step(&chunk->creation);
 	*result = &chunk->base;

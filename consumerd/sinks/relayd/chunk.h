@@ -22,6 +22,7 @@ struct nd_relayd_chunk {
 	struct nd_relayd_session *session;
 	uint64_t id;
 	const char *domain;
+	bool was_closed; /* by an earlier engine */
 	atomic_uint references;
 	struct nd_relayd_chunk_state state;
 
@@ -32,7 +33,8 @@ struct nd_relayd_chunk {
 };
 
 int nd_relayd_chunk_new(struct nd_relayd_session *session, const struct nd_chunk_facts *facts,
-			struct nd_trace_chunk **chunk, struct nd_error *err);
+			enum nd_chunk_past past, struct nd_trace_chunk **chunk,
+			struct nd_error *err);
 
 struct nd_relayd_chunk *nd_relayd_chunk_ref(struct nd_relayd_chunk *chunk);
 void nd_relayd_chunk_unref(struct nd_relayd_chunk *chunk); /* accepts NULL */

@@ -77,12 +77,10 @@ static void drop_socket(struct nd_relayd_data *data)
 	nd_closep(&data->socket);
 }
 
-/* The first connection that needs no particular interface takes the socket that the session daemon
- * passed us. */
 static int begin_connecting(struct nd_relayd_data *data, struct nd_error *err)
 {
 	struct nd_relayd_session *session = data->session;
-	int socket = data->interface ? -1 : atomic_exchange(&session->spare_socket, -1);
+	int socket = nd_relayd_session_take_spare(session, data->interface);
 
 	if (socket >= 0)
 		setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -166,7 +164,8 @@ void nd_relayd_data_connect(struct nd_relayd_data *data)
 {
 	struct nd_error err;
 
-	if (data->state == ND_RELAYD_UNUSED && begin_connecting(data, &err) < 0)
+	if (data->state == ND_RELAYD_UNUSED && !data->session->failure &&
+	    begin_connecting(data, &err) < 0)
 		cannot_connect(data, &err);
 }
 

@@ -48,7 +48,9 @@ static void tear_down(struct nd_task *task)
 		return;
 	}
 	nd_relayd_control_close(&session->control);
-	nd_closep(&(int){session->spare_socket});
+	for (size_t i = 0; i < session->spare_count; i++)
+		nd_closep(&(int){session->spares[i].socket});
+	free(session->spares);
 	nd_loop_post(session->home, session->finished);
 	free(session);
 }
@@ -136,9 +138,9 @@ int nd_relayd_session_route(struct nd_relayd_session *session,
 }
 
 static int make_chunk(struct nd_remote_session *remote, const struct nd_chunk_facts *facts,
-		      struct nd_trace_chunk **chunk, struct nd_error *err)
+		      enum nd_chunk_past past, struct nd_trace_chunk **chunk, struct nd_error *err)
 {
-	return nd_relayd_chunk_new(session_of(remote), facts, chunk, err);
+	return nd_relayd_chunk_new(session_of(remote), facts, past, chunk, err);
 }
 
 static bool has_failed(struct nd_remote_session *remote)
@@ -163,7 +165,98 @@ static void release(struct nd_remote_session *remote, struct nd_task *finished)
 
 static void start(struct nd_task *task)
 {
-	nd_relayd_control_start(&ND_CONTAINER_OF(task, struct nd_relayd_session, start)->control);
+	struct nd_relayd_session *session = ND_CONTAINER_OF(task, struct nd_relayd_session, start);
+
+	if (session->control.socket >= 0)
+		nd_relayd_control_start(&session->control);
+}
+
+int nd_relayd_session_take_spare(struct nd_relayd_session *session, const char *interface)
+{
+	int socket = -1;
+
+	for (size_t i = 0; i < session->spare_count && socket < 0; i++)
+		if (strcmp(session->spares[i].interface, interface ?: "") == 0)
+			socket = atomic_exchange(&session->spares[i].socket, -1);
+	return socket;
+}
+
+/* Takes `socket`, on failure too. */
+static int add_spare(struct nd_relayd_session *session, int socket, struct nd_error *err)
+{
+	struct nd_relayd_spare *spares =
+		reallocarray(session->spares, session->spare_count + 1, sizeof(*spares));
+
+	if (!spares) {
+		close(socket);
+		return nd_fail(err, -ENOMEM, "taking on lttng-relayd");
+	}
+	session->spares = spares;
+	spares[session->spare_count] = (struct nd_relayd_spare){.socket = socket};
+	getsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, spares[session->spare_count++].interface,
+		   &(socklen_t){IF_NAMESIZE});
+	return 0;
+}
+
+static bool keep_socket(struct nd_relayd_session *session, enum nd_slot_kind kind, int socket)
+{
+	void *slot = socket < 0 ? NULL : nd_slot_new(session->kept, 0);
+
+	if (!slot)
+		return socket < 0;
+	nd_slot_keep_fds(slot, &(struct nd_passed_fds){.count = 1, .fds = {socket}});
+	nd_slot_publish(slot, kind);
+	return true;
+}
+
+static void ask_if_at_rest(void *argument)
+{
+	struct nd_relayd_session *session = argument;
+
+	session->is_at_rest = session->control.silent_since == ND_NEVER &&
+			      cds_list_empty(&session->queue.waiting);
+}
+
+/* The control connection comes last: the next engine takes it as the sign that all is there. */
+static bool save(struct nd_remote_session *remote)
+{
+	struct nd_relayd_session *session = session_of(remote);
+	bool whole = true;
+
+	if (session->is_at_rest || session->failure)
+		return true;
+	nd_loop_call(session->control.loop, ask_if_at_rest, session);
+	if (!session->is_at_rest)
+		return false;
+	for (size_t i = 0; i < session->spare_count; i++)
+		whole &= keep_socket(session, ND_SLOT_RELAYD_SOCKET, session->spares[i].socket);
+	for (size_t i = 0; i < session->data_count; i++)
+		whole &= keep_socket(session, ND_SLOT_RELAYD_SOCKET, session->data[i].socket);
+	if (whole)
+		keep_socket(session, ND_SLOT_RELAYD_SESSION, session->control.socket);
+	return true;
+}
+
+/* The keeper forgets it, so that lttng-relayd sees it close if this engine dies. */
+static int take_socket(void *slot)
+{
+	struct nd_passed_fds passed = slot ? nd_slot_take_fds(slot) : (struct nd_passed_fds){0};
+
+	nd_slot_free(slot);
+	return passed.count > 0 ? passed.fds[0] : -1;
+}
+
+static int take_sockets(struct nd_relayd_session *session, int *control, struct nd_error *err)
+{
+	*control = take_socket(nd_slot_next(session->kept, ND_SLOT_RELAYD_SESSION, NULL));
+	for (void *slot; (slot = nd_slot_next(session->kept, ND_SLOT_RELAYD_SOCKET, NULL));) {
+		ND_CLEANUP(nd_closep) int socket = take_socket(slot);
+
+		if (*control >= 0 && socket >= 0 &&
+		    add_spare(session, nd_take_fd(&socket), err) < 0)
+			return err->code;
+	}
+	return 0;
 }
 
 /* LTTng's own setting, in milliseconds. 0 if there is none. */
@@ -176,15 +269,15 @@ static uint64_t find_timeout(void)
 
 /* The session daemon does not say where lttng-relayd is, but its socket does. */
 static int find_address(struct nd_relayd_session *session, const struct nd_remote_request *request,
-			struct nd_error *err)
+			int socket, struct nd_error *err)
 {
 	char host[sizeof(session->host) - 2], own_host[sizeof(host)], port[NI_MAXSERV];
 	struct sockaddr_storage own;
 	socklen_t own_size = sizeof(own);
 
 	session->address_size = sizeof(session->address);
-	if (getpeername(request->data, &session->address.any, &session->address_size) < 0 ||
-	    getsockname(request->data, (struct sockaddr *)&own, &own_size) < 0)
+	if (getpeername(socket, &session->address.any, &session->address_size) < 0 ||
+	    getsockname(socket, (struct sockaddr *)&own, &own_size) < 0)
 		return nd_fail(err, -errno, "finding lttng-relayd's address");
 
 	int family = session->address.any.sa_family;
@@ -222,6 +315,7 @@ int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote_ses
 		.make_chunk = make_chunk,
 		.has_failed = has_failed,
 		.set_stop_pending = set_stop_pending,
+		.save = save,
 		.release = release,
 	};
 	struct nd_engine *engine = request->engine;
@@ -248,6 +342,7 @@ int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote_ses
 		.home = request->home,
 		.silence_timeout = timeout ?: DEFAULT_TIMEOUT,
 		.times_out = timeout > 0,
+		.kept = request->kept,
 		.references = 1,
 		.stop_pending_since = ND_NEVER,
 		.queue = {.control = &session->control,
@@ -257,10 +352,21 @@ int nd_relayd_open(const struct nd_remote_request *request, struct nd_remote_ses
 		.teardown.run = tear_down,
 		.data_count = data_count,
 	};
-	if (find_address(session, request, err) < 0)
+	if (control >= 0 ? find_address(session, request, data, err) < 0 ||
+				   add_spare(session, nd_take_fd(&data), err) < 0
+			 : take_sockets(session, &control, err) < 0)
 		return err->code;
-
-	session->spare_socket = nd_take_fd(&data);
+	if (request->control < 0 &&
+	    (session->spare_count == 0 ||
+	     find_address(session, request, session->spares[0].socket, err) < 0)) {
+		snprintf(session->label, sizeof(session->label),
+			 "session %" PRIu64 ", lttng-relayd", request->session);
+		nd_log_error(
+			"%s: nothing more can be sent to it: its connections ended with the last engine; destroy the session, and create it again",
+			session->label);
+		session->failure = ECONNRESET;
+		nd_closep(&control);
+	}
 	init_data_connections(session);
 	nd_relayd_control_init(&session->control, session,
 			       nd_drain_loop(nd_engine_drain_of(engine, 0)), nd_take_fd(&control));

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* One session on lttng-relayd, and its connections. It cannot be resumed: the first failure is the
- * end of it.
+/* One session on lttng-relayd, and its connections. The first failure is the end of it. It
+ * passes to another engine only at rest, as nothing tells where in a message a socket is.
  *
  * Threads: any may call these. The control connection belongs to the drain thread of CPU 0, which
  *          has the metadata too, and each data connection to its own.
@@ -13,6 +13,12 @@
 #include "consumerd/sinks/relayd/request_queue.h"
 
 #include <netdb.h>
+
+/* A connection that this engine did not make. */
+struct nd_relayd_spare {
+	atomic_int socket; /* -1 once taken */
+	char interface[IF_NAMESIZE];
+};
 
 struct nd_relayd_session {
 	struct nd_remote_session remote;
@@ -30,10 +36,13 @@ struct nd_relayd_session {
 
 	atomic_uint references;
 	atomic_int failure;		     /* an errno; 0 while it works */
-	atomic_int spare_socket;	     /* for data; -1 once taken */
 	_Atomic uint64_t stop_pending_since; /* ND_NEVER while nobody waits for its end */
 	atomic_bool silence_logged, loss_logged;
 
+	struct nd_relayd_spare *spares; /* for data */
+	size_t spare_count;
+	struct nd_slot_parent kept;
+	bool is_at_rest; /* and so saved */
 	struct nd_relayd_control control;
 	struct nd_relayd_queue queue;
 	struct nd_task start, control_failure, teardown;
@@ -52,6 +61,9 @@ void nd_relayd_session_fail(struct nd_relayd_session *session, const struct nd_e
 /* lttng-relayd has left a request or packet unanswered since `since`. Silence is only logged,
  * unless the user has set a timeout and somebody waits for the session's end. */
 void nd_relayd_session_note_silence(struct nd_relayd_session *session, uint64_t since);
+
+/* A data connection through that interface, which may be NULL; or -1. */
+int nd_relayd_session_take_spare(struct nd_relayd_session *session, const char *interface);
 
 /* Has the kernel end a connection whose other host has vanished. */
 void nd_relayd_keep_alive(int socket);

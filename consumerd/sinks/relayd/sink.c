@@ -139,7 +139,11 @@ int nd_relayd_sink_new(struct nd_relayd_chunk *chunk, const struct nd_sink_reque
 		.packets = CDS_LIST_HEAD_INIT(sink->packets),
 		.abandon_task.run = withdraw_from_chunk,
 	};
-	chunk->state.expected++;
+	sink->sink.continues = nd_slot_as_parent(stream->slot).id;
+	if (stream->is_in_first_chunk && !stream->has_had_sink)
+		stream->has_had_sink = true; /* which lttng-relayd has in the chunk already */
+	else
+		chunk->state.expected++;
 	*result = &ND_TAKE(sink)->sink;
 	return 0;
 }

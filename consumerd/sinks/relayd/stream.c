@@ -99,6 +99,7 @@ static void free_stream(struct nd_relayd_stream *stream)
 	if (stream->joined)
 		nd_relayd_data_leave(&stream->sender);
 	nd_loop_cancel_timer(stream->data->loop, &stream->timer);
+	nd_slot_free(stream->slot);
 	nd_relayd_session_unref(stream->session);
 	free(stream);
 }
@@ -144,6 +145,10 @@ void nd_relayd_stream_add_sink(struct nd_relayd_stream *stream, struct nd_relayd
 	if (stream->joined)
 		return;
 	stream->joined = true;
+	if (stream->is_in_first_chunk) {
+		stream->chunk = nd_relayd_chunk_ref(sink->chunk);
+		sink->entered = true;
+	}
 	nd_relayd_data_join(stream->data, &stream->sender);
 	if (stream->content != ND_CONTENT_METADATA)
 		nd_relayd_data_connect(stream->data);
@@ -152,7 +157,7 @@ void nd_relayd_stream_add_sink(struct nd_relayd_stream *stream, struct nd_relayd
 
 static void describe(struct nd_remote_stream *remote, uint64_t count)
 {
-	stream_of(remote)->described = count;
+	stream_of(remote)->described = stream_of(remote)->sent_earlier + count;
 	nd_relayd_stream_wake(stream_of(remote));
 }
 
@@ -164,6 +169,49 @@ static void promise_quiet(struct nd_remote_stream *remote, uint64_t time, uint64
 		(struct nd_relayd_index){.facts = {.end = time, .stream_class = stream_class}};
 	stream->has_beacon = true;
 	nd_relayd_stream_wake(stream);
+}
+
+static bool save(struct nd_remote_stream *remote)
+{
+	struct nd_relayd_stream *stream = stream_of(remote);
+	const struct nd_relayd_sink *sink = nd_relayd_stream_sink(stream);
+
+	stream->has_beacon = false;
+	if (!stream->session->failure &&
+	    (stream->answered || stream->sender.turn.queued || (!sink && stream->chunk)))
+		return false;
+	*stream->slot = (struct nd_relayd_stream_slot){
+		.is_saved = true,
+		.has_handle = stream->has_handle,
+		.has_been_added = stream->has_been_added,
+		.is_in_chunk = stream->chunk,
+		.handle = stream->handle,
+		.sent = stream->sent,
+		.rotate_position = stream->rotate_position,
+		.metadata_version = stream->metadata_version,
+		.file_size = stream->file_size,
+		.file_count = stream->file_count,
+	};
+	return true;
+}
+
+static void take_up(struct nd_relayd_stream *stream)
+{
+	struct nd_relayd_stream_slot *slot = stream->slot;
+
+	if (slot->is_saved && !stream->session->failure) {
+		stream->has_handle = slot->has_handle;
+		stream->has_been_added = slot->has_been_added;
+		stream->is_in_first_chunk = slot->is_in_chunk;
+		stream->handle = slot->handle;
+		stream->sent = stream->indexed = stream->queried = stream->confirmed = slot->sent;
+		stream->sent_earlier = stream->described = slot->sent;
+		stream->rotate_position = slot->rotate_position;
+		stream->metadata_version = slot->metadata_version;
+		stream->file_size = slot->file_size;
+		stream->file_count = slot->file_count;
+	}
+	slot->is_saved = false;
 }
 
 static void released(struct nd_task *task)
@@ -202,6 +250,7 @@ int nd_relayd_stream_new(struct nd_relayd_stream **result, struct nd_relayd_chun
 	static const struct nd_remote_stream_ops ops = {
 		.describe = describe,
 		.promise_quiet = promise_quiet,
+		.save = save,
 		.release = release,
 	};
 	ND_CLEANUP(nd_freep) struct nd_relayd_stream *stream = malloc(sizeof(*stream));
@@ -222,7 +271,12 @@ int nd_relayd_stream_new(struct nd_relayd_stream **result, struct nd_relayd_chun
 	    nd_relayd_session_route(chunk->session, request, &stream->data, &stream->disk_queue,
 				    err) < 0)
 		return err->code;
+	stream->slot =
+		nd_slot_adopt(request->kept_stream, ND_SLOT_RELAYD_STREAM, sizeof(*stream->slot));
+	if (!stream->slot)
+		return nd_fail(err, -ENOMEM, "preparing %s", request->name);
 	stream->session = nd_relayd_session_ref(chunk->session);
+	take_up(stream);
 	*result = ND_TAKE(stream);
 	return 0;
 }

@@ -21,11 +21,20 @@ enum {
 	ND_RELAYD_UNLIMITED_FILES = 65536,
 };
 
+/* A stream at rest, for the next engine. */
+struct nd_relayd_stream_slot {
+	bool is_saved, has_handle, has_been_added, is_in_chunk;
+	uint64_t handle, sent, rotate_position, metadata_version, file_size, file_count;
+};
+
 struct nd_relayd_stream {
 	struct nd_remote_stream remote;
 	struct nd_relayd_session *session;
 	struct nd_relayd_data *data;
 	struct nd_disk_queue *disk_queue;
+	struct nd_relayd_stream_slot *slot;
+	bool has_had_sink;
+	bool is_in_first_chunk; /* as an earlier engine left it */
 	struct nd_relayd_stream_facts facts;
 	enum nd_content content;
 	bool live;
@@ -49,6 +58,7 @@ struct nd_relayd_stream {
 	/* Counts of packets. None of the first four exceeds the one before. */
 	uint64_t sent, indexed, queried, confirmed;
 	uint64_t described;
+	uint64_t sent_earlier;					   /* by other engines */
 	size_t sent_of_next;					   /* bytes, with the header */
 	struct nd_relayd_index indexes[ND_RELAYD_WAITING_INDEXES]; /* a ring, by packet number */
 	struct nd_relayd_index beacon;

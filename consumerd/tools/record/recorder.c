@@ -84,13 +84,17 @@ static int serve(const struct context *context, struct report *report)
 	if (adapt_plan(context, plan, err) < 0)
 		return err->code;
 
-	const struct nd_host_setup setup = {ND_HOST_RECORDER, plan, context->options->config,
-					    LOG_INFO, signal_fd};
+	const struct nd_host_setup setup = {.kind = ND_HOST_RECORDER,
+					    .plan = plan,
+					    .config_path = context->options->config,
+					    .log_level = LOG_INFO,
+					    .signal_fd = signal_fd};
 	ND_CLEANUP(nd_host_stop) struct nd_host host;
 	if (nd_host_start(&host, &setup, err) < 0)
 		return err->code;
 	send_report(context, &(struct report){.control = host.control.path});
-	nd_host_run(&host);
+	if (nd_host_run(&host, err) < 0)
+		return err->code;
 
 	if (host.server.flight)
 		report->totals.flight = nd_flight_count(host.server.flight);

@@ -74,6 +74,8 @@ void nd_channel_write_advice(const struct nd_report_channel *channel,
 			"No size makes up for a program that damages its ring; --buffers-pid spares the others.",
 		[ND_CAUSE_SWITCHED_OFF] =
 			"No size makes up for another program, such as `trace-cmd reset -a`, switching ftrace off.",
+		[ND_CAUSE_RESTART] =
+			"numadrain was away for longer than the rings lasted; `numadrain restart` is quicker.",
 		[ND_CAUSE_CRASH] =
 			"No size makes up for a crash; the rings of a session with --shm-path outlast one.",
 	};

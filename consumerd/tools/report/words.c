@@ -107,6 +107,7 @@ const char *nd_say_cause(enum nd_cause cause)
 		[ND_CAUSE_KILLED_WRITER] = "killed writer",
 		[ND_CAUSE_DAMAGED_RING] = "damaged ring",
 		[ND_CAUSE_SWITCHED_OFF] = "switched off",
+		[ND_CAUSE_RESTART] = "restart",
 		[ND_CAUSE_CRASH] = "crash",
 		[ND_CAUSE_UNKNOWN] = "unknown",
 	};

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/status/print.h"
 
+#include "common/clock.h"
 #include "common/macros.h"
 #include "common/units.h"
 #include "consumerd/tools/status/sample.h"
@@ -169,9 +170,14 @@ static void print_cuts(FILE *out, json_object *sample)
 		      out);
 	if (nd_sample_number(sample, "orphaned_daemon"))
 		fprintf(out,
-			"Session daemon %" PRIu64 " has had no consumer since then, and its events "
-			"are lost uncounted until you restart it.\n",
+			"Session daemon %" PRIu64
+			" has not come back to this engine. Unless it has another, "
+			"its events are lost uncounted until you restart it.\n",
 			nd_sample_number(sample, "orphaned_daemon"));
+	if (nd_sample_number(sample, "restarts") > 0)
+		fprintf(out, "Restarts of the engine: %" PRIu64 ", with %.1f ms away in all.\n",
+			nd_sample_number(sample, "restarts"),
+			(double)nd_sample_number(sample, "away_ns") / ND_MILLISECOND);
 	if (cuts > 0)
 		fprintf(out,
 			"Streams have been cut off while their tracer went on: %" PRIu64

@@ -308,7 +308,7 @@ static void open_history(void *argument)
 	errand->result = nd_histories_init(&home->histories, &home->reserve, 2, ND_NEVER / 2, 0,
 					   errand->err);
 	if (errand->result == 0)
-		nd_history_open(&stream->history, &home->histories);
+		nd_history_open(&stream->history, &home->histories, 0);
 }
 
 void rig_keep_history(struct rig *rig)
@@ -388,7 +388,7 @@ void rig_close(struct rig *rig, enum chunk_id id, enum nd_close_action action)
 void rig_stop(struct rig *rig)
 {
 	if (rig->engine)
-		nd_engine_finish_streams(rig->engine);
+		nd_engine_finish_streams(rig->engine, true);
 	for (struct source *source = rig->sources; source < rig->sources + STREAM_COUNT; source++) {
 		if (source->stream.packets)
 			await(rig, source, has_finished, 0, false);

@@ -264,10 +264,10 @@ static int set_up(void **state)
 	if (stepper_enter(state) < 0)
 		return -1;
 	world = (struct world){
-		.channels = {.engine = stepper_start_engine(""), .metadata_socket = -1},
+		.channels = {.engine = stepper_start_engine(""), .daemon_socket = -1},
 		.channel = {.channels = &world.channels, .settings.directory = "ust/uid/0"},
 		.sinks = {{.sink.ops = &sink}, {.sink.ops = &sink}},
-		.ring = {&ring, PACKET, 4, 4, 3, .repair_ops = &repair_ops,
+		.ring = {&ring, NULL, PACKET, 4, 4, 3, .repair_ops = &repair_ops,
 			 .wait_fd = eventfd(0, EFD_NONBLOCK)},
 		.stuck_at = NO_WRITER,
 	};

@@ -107,7 +107,9 @@ static struct nd_sink *sink_in_new_chunk(void)
 	struct nd_sink *sink;
 	struct nd_error err;
 
-	assert_int_equal(world.session->ops->make_chunk(world.session, &facts, chunk, &err), 0);
+	assert_int_equal(
+		world.session->ops->make_chunk(world.session, &facts, ND_CHUNK_IS_NEW, chunk, &err),
+		0);
 	assert_int_equal((*chunk)->ops->make_sink(*chunk, &request, &sink, &err), 0);
 	return sink;
 }
@@ -117,6 +119,7 @@ static void start_session(const char *timeout)
 	const struct nd_remote_request request = {world.engine,
 						  stepper_home,
 						  1,
+						  {0},
 						  connect_to_mock(&world.control),
 						  connect_to_mock(&world.data),
 						  2,

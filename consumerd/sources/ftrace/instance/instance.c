@@ -19,6 +19,7 @@
 
 #define MAX_BATCH ND_MIB
 #define BATCHES_PER_RING 4
+#define HOLDER_MARGIN ND_SECOND
 #define WRITERS_MARGIN (20 * ND_MILLISECOND)
 
 /* The kernel would grant nearly all memory, from any node, and so provoke the OOM killer. */
@@ -192,11 +193,42 @@ int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd
 	return nd_ftrace_events_enable(&instance->events, instance->handle, err);
 }
 
-void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance)
+/* Writing the clock would empty the rings. The other settings can be written again. */
+int nd_ftrace_instance_adopt(struct nd_ftrace_instance *instance,
+			     const struct nd_ftrace_settings *settings, const char *name,
+			     const struct nd_passed_fds *kept, struct nd_error *err)
+{
+	*instance = (struct nd_ftrace_instance){.handle = tracefs_instance_alloc(NULL, name),
+						.tracing_on_fd = kept->fds[0],
+						.free_buffer_fd = kept->fds[1]};
+	if (!instance->handle)
+		return nd_fail(err, -errno, "finding the instance %s", name);
+	nd_ftrace_reclaim_helpers(name);
+	if (nd_ftrace_events_find(&instance->events, settings, err) < 0 ||
+	    set_options(instance->handle, err) < 0 ||
+	    configure_rings(instance, settings, err) < 0 ||
+	    nd_ftrace_audit_prepare(instance, err) < 0)
+		return err->code;
+	return nd_ftrace_events_enable(&instance->events, instance->handle, err);
+}
+
+/* A holder takes a moment to close its descriptors. */
+static int destroy(const struct nd_ftrace_instance *instance)
+{
+	const uint64_t deadline = nd_now() + (instance->is_held ? HOLDER_MARGIN : 0);
+	int r;
+
+	while ((r = tracefs_instance_destroy(instance->handle)) < 0 && errno == EBUSY &&
+	       nd_now() < deadline)
+		nanosleep(&(struct timespec){.tv_nsec = ND_MILLISECOND}, NULL);
+	return r;
+}
+
+void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance, bool stays)
 {
 	nd_closep(&instance->free_buffer_fd);
 	nd_closep(&instance->tracing_on_fd);
-	if (instance->handle && tracefs_instance_destroy(instance->handle) < 0 && errno != ENOENT &&
+	if (instance->handle && !stays && destroy(instance) < 0 && errno != ENOENT &&
 	    errno != ENODEV)
 		nd_log_warning(
 			"the ftrace instance %s stays, stopped and empty, until the next start: %m",

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "common/socket.h"
 #include "consumerd/engine/placement/plan.h"
 #include "consumerd/sources/ftrace/instance/events.h"
 
@@ -30,6 +31,7 @@ struct nd_ftrace_instance {
 	char *settings[ND_INSTANCE_SETTINGS]; /* what its files should show (audit.h) */
 	int tracing_on_fd;  /* while this is open, nobody can remove the instance */
 	int free_buffer_fd; /* when this closes, the kernel stops tracing and frees the rings */
+	bool is_held;	    /* another process has those two open as well */
 };
 
 /* Leaves the events enabled and tracing off. `name` is NULL for a recording; helper instances are
@@ -38,8 +40,14 @@ int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd
 			    const struct nd_ftrace_settings *settings, const char *name,
 			    struct nd_error *err);
 
-/* Removes it. Its files must be closed. */
-void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance);
+/* The same for one that an earlier engine made with these settings, and that goes on recording.
+ * Takes its two descriptors, in the order of the structure. */
+int nd_ftrace_instance_adopt(struct nd_ftrace_instance *instance,
+			     const struct nd_ftrace_settings *settings, const char *name,
+			     const struct nd_passed_fds *kept, struct nd_error *err);
+
+/* Removes it, unless it `stays`. Its files must be closed. */
+void nd_ftrace_instance_deinit(struct nd_ftrace_instance *instance, bool stays);
 
 /* Once tracing is off, this waits for the events that were being written. */
 int nd_ftrace_instance_switch(struct nd_ftrace_instance *instance, bool on, struct nd_error *err);
@@ -58,3 +66,6 @@ int nd_ftrace_instance_switch(struct nd_ftrace_instance *instance, bool on, stru
 
 /* Returns the lock, which keeps others from reclaiming an instance that has just been made. */
 int nd_ftrace_lock_and_reclaim(struct nd_error *err);
+
+/* Removes what a dead engine had made for the triggers and task names of this recording. */
+void nd_ftrace_reclaim_helpers(const char *recording);

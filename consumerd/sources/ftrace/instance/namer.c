@@ -48,7 +48,7 @@ int nd_namer_start(struct nd_namer *namer, const struct nd_plan *plan,
 		 tracefs_instance_get_name(recording->handle));
 	if (nd_ftrace_instance_init(&namer->instance, plan, &settings, name, err) < 0 ||
 	    open_pipe(namer, err) < 0) {
-		nd_ftrace_instance_deinit(&namer->instance);
+		nd_ftrace_instance_deinit(&namer->instance, false);
 		return err->code;
 	}
 	namer->table = nd_tracefs_read(NULL, "saved_cmdlines", err);
@@ -58,7 +58,7 @@ int nd_namer_start(struct nd_namer *namer, const struct nd_plan *plan,
 void nd_namer_deinit(struct nd_namer *namer)
 {
 	nd_closep(&namer->pipe);
-	nd_ftrace_instance_deinit(&namer->instance);
+	nd_ftrace_instance_deinit(&namer->instance, false);
 	free(ND_TAKE(namer->table));
 }
 

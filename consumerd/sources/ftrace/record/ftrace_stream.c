@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "consumerd/engine/inherited.h"
 #include "consumerd/engine/placement/memory.h"
 #include "consumerd/sources/ftrace/follow/outlet.h"
 
@@ -110,7 +111,7 @@ static void note_progress(struct nd_ftrace_stream *stream, const struct nd_page 
 {
 	stream->short_reads += nd_page_length(last) < stream->batch.page_size / 2;
 	if (stream->group->rings->clock == ND_NO_CLOCK && stream->short_reads >= 2 &&
-	    !stream->ending)
+	    (!stream->ending || stream->ring_stays))
 		catch_up_to(stream, UINT64_MAX);
 	else if (stream->losses.last_time > 0)
 		catch_up_to(stream, stream->losses.last_time - 1);
@@ -137,6 +138,8 @@ static void read_pages(struct nd_ftrace_stream *stream)
 	for (size_t i = 0; i < count; i++)
 		pages[i] = (struct iovec){nd_batch_page(batch, batch->count + i), batch->page_size};
 
+	stream->slot->is_reading = true;
+
 	ssize_t size = readv(stream->pipe, pages, (int)count);
 	if (size == 0 || (size < 0 && stream->ready_pages > 0))
 		nd_loop_set_timer(stream->base.loop, &stream->retry, PAUSE);
@@ -152,6 +155,9 @@ static void read_pages(struct nd_ftrace_stream *stream)
 		process_pages(stream, count);
 		note_progress(stream, &last);
 	}
+	stream->slot->marked = stream->losses.marked;
+	stream->slot->read_until = stream->losses.last_time;
+	stream->slot->is_reading = false;
 }
 
 static void add_to_chunk(struct nd_ftrace_stream *stream, size_t size)
@@ -172,6 +178,9 @@ static void hand_over(struct nd_ftrace_stream *stream, struct nd_packet *packet)
 
 	packet->facts.begin = nd_batch_page(batch, 0)->time;
 	packet->facts.end = stream->losses.last_time;
+	packet->position = stream->slot->packets++;
+	if (!stream->base.sink) /* its history has it next */
+		stream->slot->stored_until = packet->facts.end;
 	packet->size = batch->count * batch->page_size;
 	packet->data = packet->origin = ND_TAKE(batch->bytes);
 	batch->count = 0;
@@ -191,6 +200,7 @@ static void record_gap(struct nd_ftrace_stream *stream, uint64_t begin, uint64_t
 static void settle_losses(struct nd_ftrace_stream *stream)
 {
 	nd_ftrace_loss_tracker_settle(&stream->losses, stream->chunk_begin);
+	stream->slot->unmarked = stream->losses.unmarked;
 	if (stream->in_gap)
 		record_gap(stream, stream->gap_begin_if_emptied,
 			   stream->ending ? UINT64_MAX
@@ -227,6 +237,8 @@ static void end_flush(struct nd_ftrace_stream *stream)
 	if (stream->ending && !stream->for_sink.wanted) {
 		settle_losses(stream);
 		nd_loop_cancel_timer(stream->base.loop, &stream->retry);
+		if (stream->ring_stays)
+			nd_history_leave(&stream->base.history);
 		nd_stream_end(&stream->base);
 	}
 }
@@ -244,6 +256,8 @@ static bool take(struct nd_stream *base, struct nd_packet *packet)
 {
 	struct nd_ftrace_stream *stream = stream_of(base);
 
+	if (!stream->is_reading)
+		return false;
 	for (unsigned reads = 0; !batch_is_ready(stream); reads++) {
 		if (stream->batch_is_due)
 			end_flush(stream);
@@ -302,8 +316,16 @@ static void obstructed(struct nd_stream *base, enum nd_cause cause)
 	}
 }
 
+static void stored(struct nd_stream *base, const struct nd_packet *packet)
+{
+	struct nd_ftrace_stream_slot *slot = stream_of(base)->slot;
+
+	slot->stored_until = MAX(slot->stored_until, packet->facts.end);
+}
+
 static void dropped(struct nd_stream *base, const struct nd_packet *packet)
 {
+	stored(base, packet); /* the journal has it */
 	nd_batch_owe(&stream_of(base)->batch, UINT64_MAX);
 }
 
@@ -387,6 +409,7 @@ int nd_ftrace_stream_init(struct nd_ftrace_stream *stream, struct nd_ftrace_grou
 		.release = release,
 		.sink_closed = sink_closed,
 		.finished = finished,
+		.stored = stored,
 		.dropped = dropped,
 		.count_events = count_events,
 		.occupancy = occupancy,
@@ -398,6 +421,7 @@ int nd_ftrace_stream_init(struct nd_ftrace_stream *stream, struct nd_ftrace_grou
 	*stream = (struct nd_ftrace_stream){
 		.group = group,
 		.cpu = cpu,
+		.inherited = CDS_LIST_HEAD_INIT(stream->inherited),
 		.pipe = -1,
 		.watch.ready = ring_has_batch,
 		.retry.expire = try_again,
@@ -426,16 +450,58 @@ void nd_ftrace_stream_deinit(struct nd_ftrace_stream *stream)
 	nd_closep(&stream->pipe);
 	nd_closep(&stream->losses.stats);
 	nd_stream_deinit(&stream->base);
+	for (struct nd_packet *packet;
+	     (packet = ND_FIRST(&stream->inherited, struct nd_packet, link));) {
+		cds_list_del(&packet->link);
+		nd_inherited_release(packet);
+	}
 	if (stream->memory)
 		munmap(stream->memory, ND_FTRACE_SLOTS * stream->slot_size);
 }
 
 void nd_ftrace_stream_start(struct nd_ftrace_stream *stream, bool keeps_history)
 {
-	if (keeps_history)
-		nd_history_open(&stream->base.history, &stream->base.home->histories);
+	struct nd_history *history = &stream->base.history;
+	const struct nd_ftrace_stream_slot *slot = stream->slot;
+
+	if (keeps_history) {
+		nd_history_open(history, &stream->base.home->histories, nd_slot_owner(slot));
+		cds_list_splice(&stream->inherited, &history->inherited);
+		CDS_INIT_LIST_HEAD(&stream->inherited);
+	}
+	stream->losses.marked = slot->marked;
+	stream->losses.unmarked = slot->unmarked;
+	stream->losses.counted = slot->marked + slot->unmarked;
+	stream->losses.last_time = stream->chunk_begin = slot->read_until;
+	if (slot->was_started)
+		stream->losses.obstacle = ND_CAUSE_RESTART;
+	stream->slot->was_started = true;
 	nd_stream_start(&stream->base, NULL);
 	stream->flushed[0] = stream->flushed[1] = nd_ftrace_loss_tracker_now(&stream->losses);
+}
+
+/* Pages leave the ring as they are read, so an engine that is killed takes some with it. */
+static void note_what_died(struct nd_ftrace_stream *stream)
+{
+	struct nd_ftrace_stream_slot *slot = stream->slot;
+	const uint64_t end = slot->is_reading ? stream->flushed[0] : slot->read_until;
+
+	if (end <= slot->stored_until)
+		return;
+	nd_stream_record_loss(&stream->base, &(struct nd_loss){.cause = ND_CAUSE_RESTART,
+							       .begin = slot->stored_until,
+							       .end = end,
+							       .count.packets = 1});
+	nd_batch_owe(&stream->batch, UINT64_MAX);
+	slot->stored_until = slot->read_until;
+	slot->is_reading = false;
+}
+
+void nd_ftrace_stream_begin_reading(struct nd_ftrace_stream *stream)
+{
+	note_what_died(stream);
+	stream->is_reading = true;
+	nd_stream_wake(&stream->base);
 }
 
 void nd_ftrace_stream_flush(struct nd_ftrace_stream *stream, uint64_t now)
@@ -509,10 +575,16 @@ void nd_ftrace_stream_close_gap(struct nd_ftrace_stream *stream, const struct nd
 		stream->losses.last_time = MIN(stream->losses.last_time, ring_time);
 }
 
-void nd_ftrace_stream_end(struct nd_ftrace_stream *stream)
+void nd_ftrace_stream_end(struct nd_ftrace_stream *stream, uint64_t now, bool ring_stays)
 {
 	stream->ending = true;
-	stream->for_sink = (struct nd_sweep){true, UINT64_MAX};
+	stream->ring_stays = ring_stays;
+	stream->short_reads = 0;
+	stream->for_sink = (struct nd_sweep){true, ring_stays ? now : UINT64_MAX};
+	/* After a start that failed, the events are left for another try. */
+	stream->batch_is_due |= !stream->is_reading;
+	stream->for_sink.wanted = stream->is_reading;
+	stream->is_reading = true;
 	nd_loop_cancel_watch(stream->base.loop, &stream->watch);
 	nd_stream_set_deadline(&stream->base);
 	nd_stream_request_flush(&stream->base);

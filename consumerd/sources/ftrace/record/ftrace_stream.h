@@ -48,8 +48,19 @@ struct nd_ftrace_group {
 	void (*finished)(struct nd_ftrace_group *group);
 };
 
+/* What the next engine needs of a stream. Its times are those of events. */
+struct nd_ftrace_stream_slot {
+	uint64_t marked, unmarked; /* as in its loss tracker */
+	uint64_t read_until, stored_until;
+	uint64_t packets;
+	volatile bool is_reading;
+	bool was_started;
+};
+
 struct nd_ftrace_stream {
 	struct nd_stream base;
+	struct nd_ftrace_stream_slot *slot;
+	struct cds_list_head inherited; /* history, until it starts */
 	struct nd_ftrace_group *group;
 	size_t index; /* within it */
 	unsigned cpu;
@@ -68,7 +79,8 @@ struct nd_ftrace_stream {
 	unsigned short_reads; /* in the present sweep */
 	bool batch_is_due;    /* however little it holds */
 	bool absent;	      /* the CPU has never been online */
-	bool obstructed, ending, failed;
+	bool is_reading, obstructed, ending, failed;
+	bool ring_stays; /* when it ends */
 
 	/* The ring had been read up to these times at the last flush, and the one before. */
 	uint64_t flushed[2];
@@ -87,8 +99,11 @@ int nd_ftrace_stream_init(struct nd_ftrace_stream *stream, struct nd_ftrace_grou
 			  struct nd_stream_home *home, int memory_node, struct nd_error *err);
 void nd_ftrace_stream_deinit(struct nd_ftrace_stream *stream);
 
-/* The rest are for its drain thread. It starts without a sink. */
+/* The rest are for its drain thread. It starts without a sink, once it has `slot`. */
 void nd_ftrace_stream_start(struct nd_ftrace_stream *stream, bool keeps_history);
+
+/* Once it has its first sink, if it gets any: the ring may already have events. */
+void nd_ftrace_stream_begin_reading(struct nd_ftrace_stream *stream);
 
 /* Stores what is in the ring at `now`. */
 void nd_ftrace_stream_flush(struct nd_ftrace_stream *stream, uint64_t now);
@@ -108,5 +123,6 @@ bool nd_ftrace_stream_sweep(struct nd_ftrace_stream *stream, uint64_t now);
 void nd_ftrace_stream_open_gap(struct nd_ftrace_stream *stream, const struct nd_ftrace_gap *gap);
 void nd_ftrace_stream_close_gap(struct nd_ftrace_stream *stream, const struct nd_ftrace_gap *gap);
 
-/* Tracing is off: stores all that is left, and finishes. */
-void nd_ftrace_stream_end(struct nd_ftrace_stream *stream);
+/* Stores what is in the ring, and finishes. Tracing is off, unless the ring stays for the next
+ * engine, as the history then does. */
+void nd_ftrace_stream_end(struct nd_ftrace_stream *stream, uint64_t now, bool ring_stays);

@@ -14,7 +14,7 @@ struct call {
 	struct nd_sink **sinks;
 	struct nd_chunk_gauge *gauge;
 	struct nd_snapshot_job *job;
-	bool keeps_history, gap_is_open;
+	bool keeps_history, gap_is_open, rings_stay;
 	const struct nd_ftrace_gap *gap;
 	struct nd_outlet *outlet;
 	struct nd_loop *home;
@@ -165,6 +165,19 @@ void nd_ftrace_node_start(struct nd_ftrace_node *node, bool keeps_history)
 		     &(struct call){.node = node, .keeps_history = keeps_history});
 }
 
+static void begin_reading(void *argument)
+{
+	struct nd_ftrace_node *node = argument;
+
+	for (size_t i = 0; i < node->stream_count; i++)
+		nd_ftrace_stream_begin_reading(&node->streams[i]);
+}
+
+void nd_ftrace_node_begin_reading(struct nd_ftrace_node *node)
+{
+	nd_loop_call(loop_of(node), begin_reading, node);
+}
+
 static void switch_sinks(void *argument)
 {
 	const struct call *call = argument;
@@ -245,12 +258,15 @@ static void end(void *argument)
 	nd_loop_cancel_timer(loop_of(node), &node->tick);
 	nd_loop_cancel_timer(loop_of(node), &node->next_round);
 	for (size_t i = 0; i < node->stream_count; i++)
-		nd_ftrace_stream_end(&node->streams[i]);
+		nd_ftrace_stream_end(&node->streams[i], nd_ftrace_now(node->group.rings),
+				     call->rings_stay);
 	part_finished(&node->group);
 }
 
-void nd_ftrace_node_end(struct nd_ftrace_node *node, struct nd_loop *home, struct nd_task *ended)
+void nd_ftrace_node_end(struct nd_ftrace_node *node, bool rings_stay, struct nd_loop *home,
+			struct nd_task *ended)
 {
 	nd_loop_call(loop_of(node), end,
-		     &(struct call){.node = node, .home = home, .ended = ended});
+		     &(struct call){
+			     .node = node, .rings_stay = rings_stay, .home = home, .ended = ended});
 }

@@ -30,6 +30,7 @@ int nd_ftrace_node_init(struct nd_ftrace_node *node, struct nd_engine *engine, s
 void nd_ftrace_node_deinit(struct nd_ftrace_node *node);
 
 void nd_ftrace_node_start(struct nd_ftrace_node *node, bool keeps_history);
+void nd_ftrace_node_begin_reading(struct nd_ftrace_node *node);
 
 /* `sinks` is by CPU. */
 void nd_ftrace_node_switch(struct nd_ftrace_node *node, struct nd_sink **sinks,
@@ -46,8 +47,9 @@ void nd_ftrace_node_write_history(struct nd_ftrace_node *node, struct nd_sink **
 /* Takes `outlet`. */
 void nd_ftrace_node_add_outlet(struct nd_ftrace_node *node, struct nd_outlet *outlet);
 
-/* Tracing is off. Posts `ended` to `home` once all is stored. */
-void nd_ftrace_node_end(struct nd_ftrace_node *node, struct nd_loop *home, struct nd_task *ended);
+/* As nd_ftrace_stream_end. Posts `ended` to `home` once all is stored. */
+void nd_ftrace_node_end(struct nd_ftrace_node *node, bool rings_stay, struct nd_loop *home,
+			struct nd_task *ended);
 
 /* UINT64_MAX if the trace's clock cannot be read. */
 uint64_t nd_ftrace_now(const struct nd_ftrace_ring_info *rings);

@@ -212,7 +212,7 @@ static void stop(struct nd_task *task)
 	nd_auditor_stop(source);
 	pthread_mutex_lock(&source->lock);
 	source->stopping = true;
-	if (nd_ftrace_set_tracing(source, false, &err) < 0)
+	if (!source->stays && nd_ftrace_set_tracing(source, false, &err) < 0)
 		nd_log_error("ftrace: %s", err.text);
 	pthread_mutex_unlock(&source->lock);
 
@@ -220,7 +220,7 @@ static void stop(struct nd_task *task)
 	nd_loop_cancel_timer(source->loop, &source->rotation_timer);
 	for (struct nd_ftrace_member *member = source->members;
 	     member < source->members + source->member_count; member++)
-		nd_ftrace_node_end(&member->node, source->loop, &member->ended);
+		nd_ftrace_node_end(&member->node, source->stays, source->loop, &member->ended);
 	if (source->chunk) {
 		note_tasks(source, NULL);
 		close_chunk(source, ND_TAKE(source->chunk));
@@ -248,8 +248,7 @@ static int prepare(struct nd_ftrace *source, struct nd_error *err)
 	const struct nd_ftrace_setup *setup = &source->setup;
 	struct nd_io *io;
 
-	if (nd_ftrace_instance_init(&source->instance, setup->engine->plan, setup->settings, NULL,
-				    err) < 0 ||
+	if (nd_ftrace_open_instance(source, err) < 0 ||
 	    nd_ftrace_descriptions_init(&source->descriptions, &source->instance,
 					setup->settings->clock, err) < 0 ||
 	    nd_io_sync_new(&io, err) < 0 || nd_loop_new(&source->loop, io, err) < 0)
@@ -267,7 +266,7 @@ static int prepare(struct nd_ftrace *source, struct nd_error *err)
 		    0)
 			return err->code;
 	}
-	return 0;
+	return nd_ftrace_keep_streams(source, err);
 }
 
 static int start_triggers(struct nd_ftrace *source, struct nd_error *err)
@@ -285,6 +284,15 @@ static int start_triggers(struct nd_ftrace *source, struct nd_error *err)
 	return 0;
 }
 
+static int begin_recording(struct nd_ftrace *source, struct nd_error *err)
+{
+	if (source->setup.store && begin_chunk(source, err) < 0)
+		return err->code;
+	for (size_t i = 0; i < source->member_count; i++)
+		nd_ftrace_node_begin_reading(&source->members[i].node);
+	return 0;
+}
+
 static int start_tracing(struct nd_ftrace *source, struct nd_error *err)
 {
 	const struct nd_ftrace_setup *setup = &source->setup;
@@ -292,7 +300,7 @@ static int start_tracing(struct nd_ftrace *source, struct nd_error *err)
 	if ((setup->store || setup->flight) &&
 	    nd_namer_start(&source->namer, setup->engine->plan, &source->instance, err) < 0)
 		nd_log_warning("ftrace: short-lived tasks may have no name: %s", err->text);
-	if (setup->store && begin_chunk(source, err) < 0)
+	if (begin_recording(source, err) < 0)
 		return err->code;
 	nd_auditor_start(source);
 	if ((setup->store || setup->flight) && nd_ftrace_set_tracing(source, true, err) < 0)
@@ -300,12 +308,17 @@ static int start_tracing(struct nd_ftrace *source, struct nd_error *err)
 	return start_triggers(source, err);
 }
 
-/* No other thread knows of it yet. */
-static int begin(struct nd_ftrace *source, struct nd_error *err)
+static void start_nodes(struct nd_ftrace *source)
 {
 	for (; source->members_running < source->member_count; source->members_running++)
 		nd_ftrace_node_start(&source->members[source->members_running].node,
 				     source->setup.flight);
+}
+
+/* No other thread knows of it yet. */
+static int begin(struct nd_ftrace *source, struct nd_error *err)
+{
+	start_nodes(source);
 	source->has_thread = start_tracing(source, err) == 0 &&
 			     nd_thread_start(&source->thread, "nd-ftrace", run, source, err) == 0;
 	if (source->has_thread)
@@ -315,14 +328,16 @@ static int begin(struct nd_ftrace *source, struct nd_error *err)
 	return err->code;
 }
 
-int nd_ftrace_start(struct nd_ftrace **result, const struct nd_ftrace_setup *setup,
-		    struct nd_error *err)
+/* NULL without memory. */
+static struct nd_ftrace *new_source(const struct nd_ftrace_setup *setup,
+				    struct nd_ftrace_slot *slot)
 {
 	struct nd_ftrace *source = malloc(sizeof(*source));
 
 	if (!source)
-		return nd_fail(err, -ENOMEM, "ftrace");
+		return NULL;
 	*source = (struct nd_ftrace){
+		.slot = slot,
 		.setup = *setup,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.namer = ND_NAMER_INIT,
@@ -335,7 +350,62 @@ int nd_ftrace_start(struct nd_ftrace **result, const struct nd_ftrace_setup *set
 	if (setup->flight)
 		source->recent_tasks.span =
 			MAX(2 * (setup->flight->before + setup->flight->after), MIN_TASK_MEMORY);
-	if (prepare(source, err) < 0 || begin(source, err) < 0) {
+	return source;
+}
+
+/* Ends an instance whose settings are out of date, and stores what it has in a chunk of its own.
+ * The new one is switched on just before, so an event of that moment is in both, not in neither. */
+static int replace_instance(struct nd_ftrace *source, struct nd_ftrace_slot *slot,
+			    struct nd_error *err)
+{
+	const struct nd_ftrace_settings settings = slot->settings;
+	const struct nd_ftrace_setup setup = {.engine = source->setup.engine,
+					      .settings = &settings,
+					      .store = source->setup.store};
+	struct nd_ftrace *old = new_source(&setup, slot);
+
+	if (!old)
+		return nd_fail(err, -ENOMEM, "finding its instance");
+
+	int r = prepare(old, err);
+	old->stays = false;
+	if (r == 0 && setup.store) {
+		r = nd_ftrace_set_tracing(source, true, err)
+			    ?: nd_ftrace_set_tracing(old, false, err);
+		start_nodes(old);
+		r = r ?: begin_recording(old, err);
+		stop(&old->stop);
+		run_until_ended(old);
+	}
+	nd_ftrace_free(old);
+	return r;
+}
+
+static int start(struct nd_ftrace *source, struct nd_error *err)
+{
+	const struct nd_ftrace_setup *setup = &source->setup;
+	struct nd_ftrace_slot *slot;
+
+	for (slot = NULL; (slot = nd_ftrace_next_kept(setup->state, slot));)
+		if ((setup->store || setup->flight) && nd_ftrace_slot_fits(slot, setup->settings))
+			source->slot = slot;
+	if (prepare(source, err) < 0)
+		return err->code;
+	for (slot = NULL; (slot = nd_slot_next(nd_state_top(setup->state), ND_SLOT_FTRACE, slot));)
+		if (slot != source->slot && replace_instance(source, slot, err) < 0)
+			nd_log_error("ftrace: the last events of the earlier settings are lost: %s",
+				     err->text);
+	return begin(source, err);
+}
+
+int nd_ftrace_start(struct nd_ftrace **result, const struct nd_ftrace_setup *setup,
+		    struct nd_error *err)
+{
+	struct nd_ftrace *source = new_source(setup, NULL);
+
+	if (!source)
+		return nd_fail(err, -ENOMEM, "ftrace");
+	if (start(source, err) < 0) {
 		nd_ftrace_free(source);
 		return nd_wrap(err, "ftrace");
 	}
@@ -351,8 +421,9 @@ void nd_ftrace_stop_triggers(struct nd_ftrace *source)
 		nd_trigger_stop(source->triggers[i]);
 }
 
-void nd_ftrace_stop(struct nd_ftrace *source)
+void nd_ftrace_stop(struct nd_ftrace *source, bool stays)
 {
+	source->stays = stays && source->instance.is_held;
 	nd_loop_post(source->loop, &source->stop);
 }
 
@@ -372,9 +443,6 @@ void nd_ftrace_free(struct nd_ftrace *source)
 		return;
 	if (source->has_thread)
 		pthread_join(source->thread, NULL);
-	for (size_t i = 0; i < source->member_count; i++)
-		nd_ftrace_node_deinit(&source->members[i].node);
-	free(source->members);
 	for (size_t i = 0; i < ND_MAX_TRIGGERS; i++)
 		nd_trigger_free(source->triggers[i]);
 	nd_recent_tasks_deinit(&source->recent_tasks);
@@ -382,6 +450,7 @@ void nd_ftrace_free(struct nd_ftrace *source)
 	nd_auditor_deinit(&source->auditor);
 	nd_namer_deinit(&source->namer);
 	nd_ftrace_descriptions_deinit(&source->descriptions);
-	nd_ftrace_instance_deinit(&source->instance);
+	nd_ftrace_close_instance(source);
+	free(source->members);
 	free(source);
 }

@@ -16,6 +16,7 @@ struct nd_ftrace_setup {
 	/* NULL to keep no history. Without `store` too, it traces only for followers. */
 	const struct nd_flight_settings *flight;
 	struct nd_trigger_listener *listener; /* of its triggers */
+	struct nd_state *state;		      /* the holder's, during adoption; or NULL */
 	struct nd_loop *home;
 	struct nd_task *ended; /* posted there after nd_ftrace_stop, once every file is finished */
 };
@@ -27,7 +28,8 @@ int nd_ftrace_start(struct nd_ftrace **source, const struct nd_ftrace_setup *set
 /* Returns once the listener has had its last call. Safe to repeat. */
 void nd_ftrace_stop_triggers(struct nd_ftrace *source);
 
-void nd_ftrace_stop(struct nd_ftrace *source);
+/* If the instance `stays`, it goes on recording for the next engine, as long as it has a holder. */
+void nd_ftrace_stop(struct nd_ftrace *source, bool stays);
 
 /* Any thread but a drain's. About how much a file takes beside its events. */
 uint64_t nd_ftrace_head_size(struct nd_ftrace *source);
@@ -35,7 +37,8 @@ uint64_t nd_ftrace_head_size(struct nd_ftrace *source);
 /* After `ended`: what all its streams stored and lost. */
 struct nd_tally nd_ftrace_tally(const struct nd_ftrace *source);
 
-/* After `ended`, and when nobody is being admitted. Removes the instance. Accepts NULL. */
+/* After `ended`, and when nobody is being admitted. Removes the instance, unless it stays.
+ * Accepts NULL. */
 void nd_ftrace_free(struct nd_ftrace *source);
 
 /* Any thread but a drain's. Answers a follower's request on `socket` (formats/dat/feed.h), with a

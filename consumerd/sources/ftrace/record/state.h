@@ -15,7 +15,15 @@ struct nd_ftrace_member {
 	struct nd_task ended;
 };
 
+/* The holder has the instance's two descriptors with it. Its children are its streams', by CPU. */
+struct nd_ftrace_slot {
+	char name[64];
+	struct nd_ftrace_settings settings;
+};
+
 struct nd_ftrace {
+	struct nd_ftrace_slot *slot;
+	atomic_bool stays;
 	struct nd_ftrace_setup setup;
 	struct nd_ftrace_instance instance;
 	struct nd_ftrace_member *members; /* by drain */
@@ -44,3 +52,20 @@ struct nd_ftrace {
 
 /* With the lock. */
 int nd_ftrace_set_tracing(struct nd_ftrace *source, bool on, struct nd_error *err);
+
+/* adoption.c: the instance across a restart of the engine */
+
+/* The first instance of an earlier engine after `previous`, which may be NULL. */
+struct nd_ftrace_slot *nd_ftrace_next_kept(struct nd_state *state,
+					   const struct nd_ftrace_slot *previous);
+bool nd_ftrace_slot_fits(const struct nd_ftrace_slot *slot,
+			 const struct nd_ftrace_settings *settings);
+
+/* Goes on with the instance of `source->slot`. If that is NULL, makes both. */
+int nd_ftrace_open_instance(struct nd_ftrace *source, struct nd_error *err);
+
+/* Gives each stream its slot, and the history that an earlier engine left. */
+int nd_ftrace_keep_streams(struct nd_ftrace *source, struct nd_error *err);
+
+/* Frees the slots, unless the instance stays. */
+void nd_ftrace_close_instance(struct nd_ftrace *source);

@@ -93,7 +93,7 @@ void nd_probe_deinit(struct nd_probe *probe)
 	for (unsigned cpu = 0; probe->pipes && cpu < probe->instance.rings.cpu_count; cpu++)
 		nd_closep(&probe->pipes[cpu]);
 	if (probe->instance.handle)
-		nd_ftrace_instance_deinit(&probe->instance);
+		nd_ftrace_instance_deinit(&probe->instance, false);
 	free(probe->pipes);
 	free(probe->polled);
 	free(probe->page);

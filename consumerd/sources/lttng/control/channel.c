@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/stream/metadata_stream.h"
+#include "consumerd/sources/lttng/stream/ring.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -35,33 +36,63 @@ static struct cds_hlist_head *bucket_of_trace(const struct nd_channel *channel)
 			->metadata_by_trace[(channel->session ^ random) % ND_CHANNEL_BUCKETS];
 }
 
-int nd_channel_new(struct nd_channel **result, size_t size, const struct nd_channel_kind *kind,
-		   struct nd_channels *channels, const struct nd_command *command,
-		   struct nd_chunk *chunk, struct nd_error *err)
+struct nd_channel_slot *nd_channel_slot_new(struct nd_channels *channels,
+					    const struct nd_command *command)
 {
 	const struct nd_channel_settings *settings = &command->channel;
-	const char *shm_root = settings->has_shm_path ? settings->shm_root : "";
-	struct nd_channel *channel =
-		calloc(1, size + strlen(settings->name) + 1 + strlen(settings->directory) + 1 +
-				  strlen(shm_root) + 1);
+	const char *const strings[] = {settings->name, settings->directory,
+				       settings->has_shm_path ? settings->shm_root : "",
+				       settings->has_shm_path ? settings->shm_prefix : ""};
+	size_t size = sizeof(struct nd_channel_slot);
 
-	if (!channel)
+	for (size_t i = 0; i < ND_ARRAY_SIZE(strings); i++)
+		size += strlen(strings[i]) + 1;
+
+	struct nd_channel_slot *slot = nd_slot_new(nd_state_top(channels->state), size);
+	if (!slot)
+		return NULL;
+	*slot = (struct nd_channel_slot){
+		.key = command->key, .session = command->session, .settings = *settings};
+
+	char *next = slot->strings;
+	for (size_t i = 0; i < ND_ARRAY_SIZE(strings); i++)
+		next = stpcpy(next, strings[i]) + 1;
+	nd_slot_publish(slot, ND_SLOT_CHANNEL);
+	return slot;
+}
+
+bool nd_channel_is_adopted(const struct nd_channel *channel)
+{
+	return nd_slot_command(channel->slot) < nd_state_command(channel->channels->state);
+}
+
+int nd_channel_new(struct nd_channel **result, size_t size, const struct nd_channel_kind *kind,
+		   struct nd_channels *channels, struct nd_channel_slot *slot,
+		   struct nd_chunk *chunk, struct nd_error *err)
+{
+	struct nd_channel *channel = slot ? calloc(1, size) : NULL;
+
+	if (!channel) {
+		nd_slot_free(slot);
 		return nd_fail(err, -ENOMEM, "making a channel");
+	}
 	*channel = (struct nd_channel){
+		.slot = slot,
 		.channels = channels,
-		.key = command->key,
-		.session = command->session,
-		.settings = *settings,
+		.key = slot->key,
+		.session = slot->session,
+		.settings = slot->settings,
 		.chunk = chunk,
 		.streams = CDS_LIST_HEAD_INIT(channel->streams),
+		.has_deadline = slot->has_deadline,
 		.kind = kind,
 	};
-	char *name = (char *)channel + size, *directory = stpcpy(name, settings->name) + 1;
-	channel->settings.shm_root = strcpy(stpcpy(directory, settings->directory) + 1, shm_root);
-	channel->settings.name = name;
-	channel->settings.directory = directory;
-	channel->settings.shm_prefix = NULL;
 
+	struct nd_channel_settings *settings = &channel->settings;
+	settings->name = slot->strings;
+	settings->directory = strchr(settings->name, '\0') + 1;
+	settings->shm_root = strchr(settings->directory, '\0') + 1;
+	settings->shm_prefix = strchr(settings->shm_root, '\0') + 1;
 	nd_flow_init(&channel->flow, channels->loop, flowed);
 	nd_monitor_start(channel);
 	cds_list_add(&channel->link, &channels->all);
@@ -80,6 +111,7 @@ static void free_if_done(struct nd_channel *channel)
 		return;
 	nd_loop_cancel_timer(channel->channels->loop, &channel->monitor);
 	nd_flow_deinit(&channel->flow);
+	nd_slot_free(channel->slot); /* first, so that no engine finds half a channel */
 	cds_list_for_each_entry_safe(stream, next, &channel->streams, link)
 		stream->ops->free(stream);
 	if (channel->kind && channel->kind->deinit)
@@ -88,8 +120,11 @@ static void free_if_done(struct nd_channel *channel)
 	cds_hlist_del(&channel->key_link);
 	if (channel->settings.is_metadata)
 		cds_hlist_del(&channel->trace_link);
-	if (cds_list_empty(&channel->channels->all))
-		malloc_trim(0); /* returns the memory used for many short-lived programs */
+	if (cds_list_empty(
+		    &channel->channels->all)) { /* after many short-lived programs, perhaps */
+		malloc_trim(0);
+		nd_state_trim(channel->channels->state);
+	}
 	free(channel);
 }
 
@@ -136,8 +171,8 @@ static void stream_ended(struct nd_task *task)
 	free_if_done(channel);
 }
 
-static struct nd_lttng_stream_place place_of(const struct nd_channel *channel, unsigned cpu,
-					     const char *name)
+static struct nd_lttng_stream_place place_of(const struct nd_channel *channel, const void *parent,
+					     unsigned cpu, const char *name)
 {
 	return (struct nd_lttng_stream_place){
 		.drain = nd_engine_drain_of(channel->channels->engine, cpu),
@@ -147,6 +182,7 @@ static struct nd_lttng_stream_place place_of(const struct nd_channel *channel, u
 		.session = channel->session,
 		.directory = channel->settings.directory,
 		.name = name,
+		.kept = nd_slot_as_parent(parent),
 	};
 }
 
@@ -163,7 +199,7 @@ int nd_channel_add_ring(struct nd_channel *channel, struct nd_ring *ring, unsign
 			struct nd_error *err)
 {
 	char name[NAME_MAX + 16];
-	struct nd_lttng_stream_place place = place_of(channel, cpu, name);
+	struct nd_lttng_stream_place place = place_of(channel, ring->slot, cpu, name);
 	struct nd_lttng_stream *stream;
 
 	snprintf(name, sizeof(name), "%s_%u", channel->settings.name, cpu);
@@ -176,7 +212,7 @@ int nd_channel_add_ring(struct nd_channel *channel, struct nd_ring *ring, unsign
 int nd_channel_add_metadata(struct nd_channel *channel, struct nd_metadata_feed *feed,
 			    struct nd_error *err)
 {
-	struct nd_lttng_stream_place place = place_of(channel, 0, "metadata");
+	struct nd_lttng_stream_place place = place_of(channel, channel->slot, 0, "metadata");
 	struct nd_lttng_stream *stream;
 
 	if (nd_metadata_stream_new(&stream, &place, feed, err) < 0)
@@ -195,6 +231,8 @@ static void start_stream(struct nd_lttng_stream *stream, void *argument)
 	struct start *start = argument;
 	ND_CLEANUP(nd_freep) struct nd_rotation *first = ND_TAKE(stream->prepared);
 
+	if (first)
+		nd_lttng_stream_note_rotation(stream, first);
 	if (first && stream->ops->start(stream, first->sink, start->err) < 0) {
 		start->result = start->err->code;
 		stream->ops->finish(stream);
@@ -213,6 +251,34 @@ int nd_channel_start(struct nd_channel *channel, struct nd_error *err)
 		stream->started = true;
 	}
 	nd_channel_for_each_stream(channel, start_stream, &start);
+	return start.result;
+}
+
+static void resume_stream(struct nd_lttng_stream *stream, void *argument)
+{
+	struct start *start = argument;
+
+	if (stream->ops->start(stream, NULL, start->err) < 0)
+		start->result = start->err->code;
+	stream->ops->resume(stream);
+	if (stream->channel->has_deadline)
+		nd_stream_set_deadline(&stream->base);
+}
+
+int nd_channel_resume(struct nd_channel *channel, struct nd_chunks *chunks,
+		      struct nd_inheritance *inheritance, struct nd_error *err)
+{
+	struct start start = {.err = err};
+	struct nd_lttng_stream *stream;
+
+	cds_list_for_each_entry(stream, &channel->streams, link) {
+		if (nd_channel_prepare_resumption(stream, chunks, err) < 0)
+			return err->code;
+		stream->started = stream->slot->moved_by > 0;
+		channel->running_count += stream->started;
+		nd_inheritance_take(inheritance, stream->base.owner, &stream->inherited);
+	}
+	nd_channel_for_each_stream(channel, resume_stream, &start);
 	return start.result;
 }
 
@@ -291,7 +357,7 @@ void nd_channels_set_deadline(struct nd_channels *channels, uint64_t session, bo
 		if (channel->session != session || !channel->settings.monitored ||
 		    (!set && !channel->has_deadline))
 			continue;
-		channel->has_deadline = set;
+		channel->has_deadline = channel->slot->has_deadline = set;
 		nd_channel_tell_streams(channel, update_deadline);
 	}
 }
@@ -312,13 +378,13 @@ void nd_channels_erase_chunk(struct nd_channels *channels, const struct nd_chunk
 
 bool nd_channels_lost_daemon(const struct nd_channels *channels)
 {
-	return poll(&(struct pollfd){.fd = channels->metadata_socket, .events = POLLRDHUP}, 1, 0) >
-	       0;
+	return poll(&(struct pollfd){.fd = channels->daemon_socket, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 static void orphan_stream(struct nd_lttng_stream *stream)
 {
 	stream->orphaned = true;
+	stream->base.outlives_engine = false;
 	nd_stream_set_deadline(&stream->base);
 }
 
@@ -340,6 +406,7 @@ static void finish_stream(struct nd_lttng_stream *stream)
 
 void nd_channel_finish(struct nd_channel *channel)
 {
+	channel->slot->is_finishing = true;
 	nd_channel_tell_streams(channel, finish_stream);
 	nd_channel_close(channel);
 }

@@ -29,24 +29,39 @@ struct nd_channels {
 	struct nd_requester *requester;		/* NULL for the kernel */
 	struct nd_stall_workers *stall_workers; /* likewise */
 	int monitor_pipe;			/* -1 until it comes */
-	int metadata_socket; /* open as long as there are channels; -1 for the kernel */
+	int daemon_socket;			/* open as long as there are channels */
+	struct nd_state *state;
+	bool command_is_repeat; /* an engine died while it carried out the present command */
 	struct cds_list_head all;
 	struct cds_hlist_head by_key[ND_CHANNEL_BUCKETS], metadata_by_trace[ND_CHANNEL_BUCKETS];
 };
 
+struct nd_channel_slot {
+	uint64_t key, session;
+	struct nd_channel_settings settings; /* its strings follow */
+	bool has_deadline, is_finishing;
+	bool is_published; /* its first streams have been shown to viewers */
+
+	/* Of a user-space data channel, with whose slot the keeper holds the channel's pipe. */
+	uint64_t sent_by; /* the command that asked for its rings */
+	bool has_loan;
+	char strings[];
+};
+
 struct nd_channel {
+	struct nd_channel_slot *slot;
 	struct nd_channels *channels;
 	struct cds_list_head link;
 	struct cds_hlist_node key_link, trace_link;
 	uint64_t key, session;
-	struct nd_channel_settings settings; /* without `shm_prefix` */
+	struct nd_channel_settings settings; /* its strings are in the slot */
 	struct nd_chunk *chunk;		     /* where its streams go next; may be NULL */
 
 	struct cds_list_head streams;
 	unsigned stream_count, running_count;
-	bool closed;	   /* it gets no more streams, and takes only flushes and queries */
-	bool has_deadline; /* its session is stopped, or is being destroyed */
-	bool published;	   /* its first streams have been shown to viewers */
+	uint64_t last_added_by; /* the command that brought its newest kernel stream */
+	bool closed;		/* it gets no more streams, and takes only flushes and queries */
+	bool has_deadline;	/* its session is stopped, or is being destroyed */
 
 	struct nd_flow flow;
 	struct nd_timer monitor;
@@ -68,10 +83,18 @@ struct nd_channel_kind {
 	void (*deinit)(struct nd_channel *channel);
 };
 
-/* The channel is the start of `size` zeroed bytes, the rest of which are the kind's. */
+/* NULL without memory. */
+struct nd_channel_slot *nd_channel_slot_new(struct nd_channels *channels,
+					    const struct nd_command *command);
+
+/* The channel is the start of `size` zeroed bytes, the rest of which are the kind's. Takes `slot`,
+ * and fails if it is NULL. */
 int nd_channel_new(struct nd_channel **channel, size_t size, const struct nd_channel_kind *kind,
-		   struct nd_channels *channels, const struct nd_command *command,
+		   struct nd_channels *channels, struct nd_channel_slot *slot,
 		   struct nd_chunk *chunk, struct nd_error *err);
+
+/* True if an earlier engine made it. */
+bool nd_channel_is_adopted(const struct nd_channel *channel);
 
 /* The newest with that key, or NULL. */
 struct nd_channel *nd_channels_find(struct nd_channels *channels, uint64_t key);
@@ -91,6 +114,10 @@ int nd_channel_add_metadata(struct nd_channel *channel, struct nd_metadata_feed 
 
 /* Hands the streams that were added to their drain threads. */
 int nd_channel_start(struct nd_channel *channel, struct nd_error *err);
+
+/* The same for those that an earlier engine had started, which go on from where it left them. */
+int nd_channel_resume(struct nd_channel *channel, struct nd_chunks *chunks,
+		      struct nd_inheritance *inheritance, struct nd_error *err);
 
 /* Runs `visit` for each started stream on that stream's drain thread, one node after another. */
 void nd_channel_for_each_stream(struct nd_channel *channel,
@@ -129,6 +156,10 @@ void nd_monitor_look_for_stalls(struct nd_channels *channels);
 
 /* Sets `prepared` in each stream that has not started. */
 int nd_channel_prepare_start(struct nd_channel *channel, struct nd_error *err);
+
+/* Lists as the stream's rotations all its parts that are not finished. */
+int nd_channel_prepare_resumption(struct nd_lttng_stream *stream, struct nd_chunks *chunks,
+				  struct nd_error *err);
 
 /* A stream that already writes to the channel's chunk goes to none: that is how a stopped session
  * is rotated or destroyed. */

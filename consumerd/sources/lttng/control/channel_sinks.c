@@ -12,8 +12,10 @@ static enum nd_content content_of(const struct nd_channel_settings *settings)
 	return settings->monitored ? ND_CONTENT_INDEXED_PACKETS : ND_CONTENT_PACKETS;
 }
 
-static int prepare_rotation_in(struct nd_lttng_stream *stream, const char *directory, bool to_chunk,
-			       struct nd_error *err)
+/* Without a part, the sink is a snapshot's. */
+static int make_sink(struct nd_lttng_stream *stream, const char *directory,
+		     const struct nd_chunk *chunk, struct nd_stream_part *part,
+		     struct nd_sink **sink, struct nd_error *err)
 {
 	const struct nd_channel *channel = stream->channel;
 	const struct nd_channel_settings *settings = &channel->settings;
@@ -31,25 +33,97 @@ static int prepare_rotation_in(struct nd_lttng_stream *stream, const char *direc
 		.live = settings->live,
 		.shm_root = content_of(settings) == ND_CONTENT_INDEXED_PACKETS ? settings->shm_root
 									       : NULL,
+		.kept = nd_slot_as_parent(part),
+		.kept_stream = nd_slot_as_parent(part ? stream->slot : NULL),
+		.id = part ? nd_slot_as_parent(part).id : nd_state_new_id(channel->channels->state),
 		.remote = settings->monitored ? &stream->remote : NULL,
 	};
+
+	if (chunk->trace_chunk->ops->make_sink(chunk->trace_chunk, &request, sink, err) < 0)
+		return err->code;
+	(*sink)->chunk = chunk->id;
+	(*sink)->part = part;
+	return 0;
+}
+
+static int prepare_rotation_in(struct nd_lttng_stream *stream, const char *directory, bool to_chunk,
+			       struct nd_error *err)
+{
+	const struct nd_channel *channel = stream->channel;
+	struct nd_stream_part *part = NULL;
 
 	stream->prepared = calloc(1, sizeof(*stream->prepared));
 	if (!stream->prepared)
 		return nd_fail(err, -ENOMEM, "preparing %s", stream->name);
+	stream->prepared->command = nd_state_command(channel->channels->state);
 	if (!to_chunk)
 		return 0;
-
-	struct nd_trace_chunk *chunk = channel->chunk->trace_chunk;
-	if (chunk->ops->make_sink(chunk, &request, &stream->prepared->sink, err) < 0)
-		return err->code;
-	stream->prepared->sink->chunk = channel->chunk->id;
-	return 0;
+	if (channel->settings.monitored) {
+		part = nd_slot_new(nd_slot_as_parent(stream->slot), sizeof(*part));
+		if (!part)
+			return nd_fail(err, -ENOMEM, "preparing %s", stream->name);
+		part->chunk = nd_slot_as_parent(channel->chunk->slot).id;
+		nd_slot_publish(part, ND_SLOT_STREAM_PART);
+	}
+	if (make_sink(stream, directory, channel->chunk, part, &stream->prepared->sink, err) == 0)
+		return 0;
+	nd_slot_free(part);
+	return err->code;
 }
 
 static int prepare_rotation(struct nd_lttng_stream *stream, bool to_chunk, struct nd_error *err)
 {
 	return prepare_rotation_in(stream, stream->channel->settings.directory, to_chunk, err);
+}
+
+static struct nd_rotation *add_rotation(struct nd_lttng_stream *stream, uint64_t position)
+{
+	struct nd_rotation *rotation = calloc(1, sizeof(*rotation));
+
+	if (rotation) {
+		rotation->position = position;
+		cds_list_add_tail(&rotation->link, &stream->rotations);
+	}
+	return rotation;
+}
+
+/* A rotation counts once the stream's `moved_by` names its command. */
+int nd_channel_prepare_resumption(struct nd_lttng_stream *stream, struct nd_chunks *chunks,
+				  struct nd_error *err)
+{
+	const struct nd_slot_parent parent = nd_slot_as_parent(stream->slot);
+	struct nd_stream_part *part = NULL, *last = NULL;
+	struct nd_rotation *rotation;
+
+	while ((part = nd_slot_next(parent, ND_SLOT_STREAM_PART, part))) {
+		const struct nd_chunk *chunk = nd_chunks_find_kept(chunks, part->chunk);
+
+		if (nd_slot_command(part) > stream->slot->moved_by || !chunk) {
+			nd_slot_free(part);
+			continue;
+		}
+		if (part->ended_by > stream->slot->moved_by)
+			part->ended_by = 0;
+		rotation = add_rotation(stream, part->begins_at);
+		if (!rotation)
+			return nd_fail(err, -ENOMEM, "preparing %s", stream->name);
+		if (make_sink(stream, stream->channel->settings.directory, chunk, part,
+			      &rotation->sink, err) < 0)
+			return err->code;
+		stream->has_chunk = !part->ended_by;
+		stream->chunk_id = chunk->id;
+		last = part;
+	}
+	if (!last || !last->ended_by) {
+		stream->part = last;
+		return 0;
+	}
+	rotation = add_rotation(stream, last->ends_at);
+	if (!rotation)
+		return nd_fail(err, -ENOMEM, "preparing %s", stream->name);
+	rotation->cuts = last->cuts;
+	rotation->ended = last;
+	return 0;
 }
 
 static int abandon_rotations(struct nd_channel *channel, const struct nd_error *err)
@@ -105,6 +179,15 @@ static bool has_new_chunk(const struct nd_lttng_stream *stream)
 	return stream->channel->chunk && !is_assigned_to(stream, stream->channel->chunk);
 }
 
+/* True if an engine that died during this command had rotated it. */
+static bool has_moved(const struct nd_lttng_stream *stream)
+{
+	const struct nd_channels *channels = stream->channel->channels;
+
+	return channels->command_is_repeat &&
+	       stream->slot->moved_by == nd_state_command(channels->state);
+}
+
 int nd_channel_rotate(struct nd_channel *channel, struct nd_error *err)
 {
 	struct nd_lttng_stream *stream;
@@ -112,7 +195,8 @@ int nd_channel_rotate(struct nd_channel *channel, struct nd_error *err)
 	if (!channel->settings.monitored)
 		return 0;
 	cds_list_for_each_entry(stream, &channel->streams, link)
-		if (stream->started && prepare_rotation(stream, has_new_chunk(stream), err) < 0)
+		if (stream->started && !has_moved(stream) &&
+		    prepare_rotation(stream, has_new_chunk(stream), err) < 0)
 			return abandon_rotations(channel, err);
 	note_destinations(channel);
 	nd_channel_tell_streams(channel, rotate_stream);
@@ -139,7 +223,7 @@ int nd_channel_publish(struct nd_channel *channel, struct nd_error *err)
 {
 	struct nd_trace_chunk *chunk = channel->chunk ? channel->chunk->trace_chunk : NULL;
 
-	channel->published = true;
+	channel->slot->is_published = true;
 	if (!channel->settings.live || !chunk || !chunk->ops->publish)
 		return 0;
 	return chunk->ops->publish(chunk, err);

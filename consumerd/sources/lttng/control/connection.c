@@ -128,7 +128,8 @@ static int prepare_for_programs(struct nd_connection *connection, struct nd_erro
 {
 	struct nd_channels *channels = &connection->channels;
 
-	if (nd_requester_start(&connection->requester, connection->setup.metadata_socket, err) < 0)
+	if (nd_requester_start(&connection->requester, connection->setup.metadata_socket,
+			       connection->setup.state, &connection->slot->requested_key, err) < 0)
 		return err->code;
 	channels->requester = connection->requester;
 	nd_exits_watch(&connection->exits, channels->loop, program_exited);
@@ -145,15 +146,24 @@ int nd_connection_init(struct nd_connection *connection, const struct nd_connect
 		.channels = {.engine = setup->engine,
 			     .loop = setup->loop,
 			     .monitor_pipe = -1,
-			     .metadata_socket = setup->metadata_socket,
+			     .state = setup->state,
+			     .daemon_socket = setup->daemon_socket,
+			     .command_is_repeat = setup->begin.is_unfinished[ND_COMMANDS],
 			     .all = CDS_LIST_HEAD_INIT(connection->channels.all)},
-		.chunks = {.loop = setup->loop, .all = CDS_LIST_HEAD_INIT(connection->chunks.all)},
+		.chunks = {.loop = setup->loop,
+			   .state = setup->state,
+			   .all = CDS_LIST_HEAD_INIT(connection->chunks.all)},
 		.relayd_peers = {.engine = setup->engine,
 				 .loop = setup->loop,
+				 .state = setup->state,
 				 .open = setup->open_relay,
 				 .all = CDS_LIST_HEAD_INIT(connection->relayd_peers.all)},
 		.grace.expire = grace_ended,
+		.slot = nd_slot_adopt(nd_state_top(setup->state), ND_SLOT_CONNECTION,
+				      sizeof(*connection->slot)),
 	};
+	if (!connection->slot)
+		return nd_fail(err, -ENOMEM, "making the state's file");
 	if (setup->domain == ND_LTTNG_UST && prepare_for_programs(connection, err) < 0)
 		return err->code;
 	return nd_loop_watch(setup->loop, &connection->commands, setup->command_socket, EPOLLIN,
@@ -164,6 +174,7 @@ void nd_connection_deinit(struct nd_connection *connection)
 {
 	close_sockets(connection);
 	nd_closep(&connection->setup.metadata_socket);
+	nd_closep(&connection->setup.daemon_socket);
 	nd_loop_cancel_timer(connection->setup.loop, &connection->grace);
 	nd_exits_deinit(&connection->exits);
 	nd_stall_workers_stop(ND_TAKE(connection->channels.stall_workers));

@@ -14,9 +14,19 @@ struct nd_connection_setup {
 	struct nd_engine *engine;
 	struct nd_loop *loop;
 	enum nd_lttng_domain domain;
-	int command_socket, metadata_socket;
-	struct nd_output *output; /* for local outputs */
+	struct nd_state *state;
+	struct nd_keeper_begin begin;
+	int command_socket, metadata_socket; /* through the keeper */
+	int daemon_socket;		     /* the session daemon's own, to see it hang up */
+	struct nd_output *output;	     /* for local outputs */
 	nd_remote_opener *open_relay;
+};
+
+/* Each `_by` is the number of a command, so that the same command can be carried out again. */
+struct nd_connection_slot {
+	uint64_t introduced_by, monitored_by;
+	uint8_t daemon_uuid[ND_UUID_SIZE];
+	uint64_t requested_key; /* of the channel whose metadata was last asked for */
 };
 
 struct nd_connection {
@@ -27,14 +37,13 @@ struct nd_connection {
 	struct nd_relayd_peers relayd_peers;
 	struct nd_requester *requester; /* outlasts `channels.requester`, for the stall workers */
 	struct nd_exits exits;
-	bool introduced;
-	uint8_t daemon_uuid[ND_UUID_SIZE];
+	struct nd_connection_slot *slot;
 
 	bool closing;
 	struct nd_timer grace;
 };
 
-/* Takes both sockets. Deinit after a failure too. */
+/* Takes the sockets. Deinit after a failure too. */
 int nd_connection_init(struct nd_connection *connection, const struct nd_connection_setup *setup,
 		       struct nd_error *err);
 
@@ -46,3 +55,16 @@ void nd_connection_leave(struct nd_connection *connection);
 bool nd_connection_has_ended(struct nd_connection *connection);
 
 void nd_connection_deinit(struct nd_connection *connection);
+
+/* adoption.c */
+
+/* Goes on with all that the last engine had. After a failure the process must end. */
+int nd_connection_adopt(struct nd_connection *connection, struct nd_error *err);
+
+/* rest.c */
+
+/* Runs the loop until the next engine can take over without a loss. With `stores_all`, also until
+ * the files are whole and have every event so far, but gives the sinks only `timeout` for their
+ * backlog. The loop must not run afterwards. False if the connection has closed instead. */
+bool nd_connection_come_to_rest(struct nd_connection *connection, bool stores_all,
+				uint64_t timeout);

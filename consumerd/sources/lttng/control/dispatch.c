@@ -128,23 +128,31 @@ static int execute(const struct command *command, struct nd_exchange *exchange,
 static int reply(const struct command *command, const struct nd_exchange *exchange,
 		 struct nd_error *err)
 {
-	int socket = exchange->socket;
+	struct nd_reply reply;
 
 	switch (command->reply) {
 	case REPLY_CHANNEL:
-		return nd_wire_send_channel_status(socket, exchange->status,
-						   exchange->status ? 0 : exchange->command.key,
-						   (uint32_t)exchange->count, err);
+		nd_wire_put_channel_status(&reply, exchange->status,
+					   exchange->status ? 0 : exchange->command.key,
+					   (uint32_t)exchange->count);
+		break;
 	case REPLY_PENDING:
-		return nd_wire_send_status(socket, exchange->count > 0, err);
+		nd_wire_put_status(&reply, exchange->count > 0);
+		break;
 	case REPLY_COUNT:
-		return nd_wire_send_count(socket, exchange->count, err);
+		nd_wire_put_count(&reply, exchange->count);
+		break;
 	case REPLY_CHUNK_CLOSED:
-		return nd_wire_send_chunk_closed(socket, exchange->status, exchange->path ?: "",
-						 err);
+		nd_wire_put_chunk_closed(&reply, exchange->status, exchange->path ?: "");
+		break;
 	default:
-		return nd_wire_send_status(socket, exchange->status, err);
+		nd_wire_put_status(&reply, exchange->status);
 	}
+
+	int r = nd_state_reply(exchange->connection->setup.state, ND_COMMANDS, reply.bytes,
+			       reply.size);
+	exchange->connection->channels.command_is_repeat = false;
+	return r < 0 ? nd_fail(err, r, "replying") : 0;
 }
 
 int nd_dispatch_command(struct nd_connection *connection, struct nd_error *err)

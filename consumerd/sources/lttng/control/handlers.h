@@ -35,6 +35,10 @@ nd_handler nd_handle_init, nd_handle_monitor_pipe, nd_handle_data_pending;
 nd_handler nd_handle_create_chunk, nd_handle_close_chunk, nd_handle_chunk_exists;
 nd_handler nd_handle_relay_socket, nd_handle_destroy_relay;
 
+/* Makes its `trace_chunk`. Takes `directory`, which is -1 for a chunk on a relay. */
+int nd_connection_open_chunk(struct nd_connection *connection, struct nd_chunk *chunk,
+			     int directory, enum nd_chunk_past past, struct nd_error *err);
+
 /* channel_handlers.c */
 nd_handler nd_handle_flush, nd_handle_resume, nd_handle_open_packets, nd_handle_clear;
 nd_handler nd_handle_rotate, nd_handle_snapshot, nd_handle_destroy;
@@ -46,6 +50,11 @@ nd_handler nd_handle_set_up_metadata, nd_handle_push_metadata;
 
 /* kernel/kernel_handlers.c */
 nd_handler nd_handle_kernel_channel, nd_handle_kernel_stream, nd_handle_streams_sent;
+
+/* Makes a channel that an earlier engine had, with its streams. */
+int nd_kernel_channel_adopt(struct nd_channel **channel, struct nd_channels *channels,
+			    struct nd_channel_slot *slot, struct nd_chunk *chunk,
+			    struct nd_error *err);
 
 /* dispatch.c: takes one command from the session daemon, carries it out and replies. The session
  * daemon has one in flight for all its sessions and waits for ever, so each gets a reply, and only

@@ -11,23 +11,36 @@
 struct nd_relayd_peers {
 	struct nd_engine *engine;
 	struct nd_loop *loop;
+	struct nd_state *state;
 	nd_remote_opener *open;
 	struct cds_list_head all; /* until their sockets are closed */
 };
 
+struct nd_relayd_peer_slot {
+	uint64_t id, session;
+	unsigned major, minor;
+	uint64_t opened_by; /* the command with its data socket; until then, the keeper has the
+			       other */
+	bool is_released;
+};
+
 struct nd_relayd_peer {
+	struct nd_relayd_peer_slot *slot;
 	uint64_t id, session;
 	struct nd_remote_session *remote; /* NULL until both sockets have come, and once released */
 
 	struct cds_list_head link;
 	int control_socket; /* while it waits for the other */
-	unsigned major, minor;
 	struct nd_task finished;
 };
 
 /* For ADD_RELAYD_SOCKET. Takes `socket`, on failure too. */
 int nd_relayd_peers_add_socket(struct nd_relayd_peers *peers, const struct nd_command *command,
 			       int socket, struct nd_error *err);
+
+/* Those of the last engine. The caller releases any whose slot says so, once its chunks are made.
+ */
+int nd_relayd_peers_adopt(struct nd_relayd_peers *peers, struct nd_error *err);
 
 /* NULL unless it can be sent to. */
 struct nd_relayd_peer *nd_relayd_peers_find(struct nd_relayd_peers *peers, uint64_t id);

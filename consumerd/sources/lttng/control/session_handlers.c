@@ -20,15 +20,25 @@
 /* Time enough for a program that was exiting during a rotation to hang up. */
 #define STRAGGLER_GRACE (2 * ND_SECOND)
 
+/* Returns false, and says so, if an earlier command has set what `set_by` is about. */
+static bool may_set(struct nd_exchange *exchange, uint64_t *set_by)
+{
+	const uint64_t command = nd_state_command(exchange->connection->setup.state);
+
+	if (*set_by && *set_by != command) {
+		exchange->status = ND_STATUS_ALREADY_SET;
+		return false;
+	}
+	*set_by = command;
+	return true;
+}
+
 int nd_handle_init(struct nd_exchange *exchange, struct nd_error *err)
 {
-	struct nd_connection *connection = exchange->connection;
+	struct nd_connection_slot *slot = exchange->connection->slot;
 
-	if (connection->introduced)
-		exchange->status = ND_STATUS_ALREADY_SET;
-	else
-		memcpy(connection->daemon_uuid, exchange->command.daemon_uuid, ND_UUID_SIZE);
-	connection->introduced = true;
+	if (may_set(exchange, &slot->introduced_by))
+		memcpy(slot->daemon_uuid, exchange->command.daemon_uuid, ND_UUID_SIZE);
 	return 0;
 }
 
@@ -41,10 +51,12 @@ int nd_handle_monitor_pipe(struct nd_exchange *exchange, struct nd_error *err)
 		return pipe;
 	if (fcntl(pipe, F_SETFL, O_NONBLOCK) < 0)
 		return nd_fail(err, -errno, "preparing the pipe");
-	if (channels->monitor_pipe >= 0)
-		exchange->status = ND_STATUS_ALREADY_SET;
-	else
-		channels->monitor_pipe = nd_take_fd(&pipe);
+	if (!may_set(exchange, &exchange->connection->slot->monitored_by))
+		return 0;
+	nd_slot_keep_fds(exchange->connection->slot,
+			 &(struct nd_passed_fds){.count = 1, .fds = {pipe}});
+	nd_closep(&channels->monitor_pipe);
+	channels->monitor_pipe = nd_take_fd(&pipe);
 	return 0;
 }
 
@@ -108,52 +120,62 @@ int nd_handle_destroy_relay(struct nd_exchange *exchange, struct nd_error *err)
 	return 0;
 }
 
-static struct nd_chunk_facts chunk_facts(const struct nd_exchange *exchange)
+static int open_local_chunk(struct nd_connection *connection, struct nd_chunk *chunk,
+			    const struct nd_chunk_facts *facts, int directory, struct nd_error *err)
 {
-	const struct nd_command *command = &exchange->command;
-	struct nd_chunk_facts facts = {
-		.session = command->session,
-		.id = command->chunk,
-		.created = command->new_chunk.time,
-		.name = command->new_chunk.name,
-		.domain = exchange->connection->setup.domain == ND_LTTNG_UST ? "ust" : "kernel",
-	};
-
-	uuid_copy(facts.origin, exchange->connection->daemon_uuid);
-	return facts;
-}
-
-static int make_local_chunk(struct nd_exchange *exchange, struct nd_trace_chunk **chunk,
-			    struct nd_error *err)
-{
-	const struct nd_connection_setup *setup = &exchange->connection->setup;
-	const struct nd_command *command = &exchange->command;
+	struct nd_output *output = connection->setup.output;
 	char daemon[UUID_STR_LEN], identity[128];
 	const struct nd_chunk_request request = {
-		.chunk = chunk_facts(exchange),
-		.directory = nd_exchange_receive_fd(exchange, err),
-		.uid = command->new_chunk.uid,
-		.gid = command->new_chunk.gid,
+		.chunk = *facts,
+		.directory = directory,
+		.uid = chunk->slot->uid,
+		.gid = chunk->slot->gid,
 		.identity = identity,
+		.kept = nd_slot_as_parent(chunk->slot),
 	};
 
-	if (request.directory < 0)
-		return request.directory;
-	uuid_unparse_lower(exchange->connection->daemon_uuid, daemon);
+	uuid_unparse_lower(facts->origin, daemon);
 	snprintf(identity, sizeof(identity), "%s/%" PRIu64 "/%" PRIu64 "/%s", daemon,
-		 command->session, command->chunk, request.chunk.domain);
-	return setup->output->make(setup->output, &request, chunk, err);
+		 chunk->session, chunk->id, facts->domain);
+	return output->make(output, &request, &chunk->trace_chunk, err);
 }
 
-static int make_remote_chunk(struct nd_exchange *exchange, struct nd_trace_chunk **chunk,
-			     struct nd_error *err)
+int nd_connection_open_chunk(struct nd_connection *connection, struct nd_chunk *chunk,
+			     int directory, enum nd_chunk_past past, struct nd_error *err)
 {
-	const struct nd_chunk_facts facts = chunk_facts(exchange);
-	struct nd_relayd_peer *peer;
+	const struct nd_chunk_slot *slot = chunk->slot;
+	struct nd_chunk_facts facts = {
+		.session = chunk->session,
+		.id = chunk->id,
+		.created = slot->created,
+		.name = slot->name,
+		.domain = connection->setup.domain == ND_LTTNG_UST ? "ust" : "kernel",
+	};
 
-	if (nd_exchange_find_relay(exchange, &peer, err) < 0)
-		return err->code;
-	return peer->remote->ops->make_chunk(peer->remote, &facts, chunk, err);
+	uuid_copy(facts.origin, connection->slot->daemon_uuid);
+	if (!slot->to_relay)
+		return open_local_chunk(connection, chunk, &facts, directory, err);
+
+	struct nd_relayd_peer *peer = nd_relayd_peers_find(&connection->relayd_peers, slot->peer);
+	if (!peer)
+		return nd_reject(err, -ENOENT, "there is no relay %" PRIu64, slot->peer);
+	return peer->remote->ops->make_chunk(peer->remote, &facts, past, &chunk->trace_chunk, err);
+}
+
+static int open_new_chunk(struct nd_exchange *exchange, struct nd_chunk *chunk,
+			  struct nd_error *err)
+{
+	int directory = -1;
+
+	if (!exchange->command.to_relay) {
+		directory = nd_exchange_receive_fd(exchange, err);
+		if (directory < 0)
+			return directory;
+		nd_slot_keep_fds(chunk->slot,
+				 &(struct nd_passed_fds){.count = 1, .fds = {directory}});
+	}
+	return nd_connection_open_chunk(exchange->connection, chunk, directory, ND_CHUNK_IS_NEW,
+					err);
 }
 
 /* Channels take the new chunk at once, and their streams when they are rotated. */
@@ -169,14 +191,13 @@ int nd_handle_create_chunk(struct nd_exchange *exchange, struct nd_error *err)
 		return nd_reject(err, -EEXIST, "session %" PRIu64 " already has chunk %" PRIu64,
 				 command->session, command->chunk);
 
-	if (nd_chunks_add(&connection->chunks, command->session, command->chunk, &chunk, err) < 0)
+	if (nd_chunks_add(&connection->chunks, nd_chunk_slot_new(&connection->chunks, command),
+			  &chunk, err) < 0)
 		return err->code;
-	if ((command->to_relay ? make_remote_chunk(exchange, &chunk->trace_chunk, err)
-			       : make_local_chunk(exchange, &chunk->trace_chunk, err)) < 0) {
+	if (open_new_chunk(exchange, chunk, err) < 0) {
 		nd_chunk_forget(chunk);
 		return err->code;
 	}
-	chunk->is_snapshot = *command->new_chunk.name;
 	nd_relayd_peers_set_stop_pending(&connection->relayd_peers, command->session,
 					 chunk->is_snapshot);
 	cds_list_for_each_entry(channel, &connection->channels.all, link)
@@ -200,7 +221,7 @@ static void wind_down_relay(struct nd_exchange *exchange, const struct nd_chunk 
 
 	if (peer && closed->is_snapshot)
 		nd_relayd_peer_release(peer);
-	else if (!nd_chunks_has_open(&connection->chunks, closed->session))
+	else if (!nd_chunks_find_current(&connection->chunks, closed->session))
 		nd_relayd_peers_set_stop_pending(&connection->relayd_peers, closed->session, true);
 }
 
@@ -220,10 +241,11 @@ int nd_handle_close_chunk(struct nd_exchange *exchange, struct nd_error *err)
 	struct nd_trace_chunk *trace_chunk = chunk->trace_chunk;
 	bool has_location =
 		trace_chunk && trace_chunk->ops->locate; /* any other may be gone once closed */
+	nd_chunk_note_closing(chunk, exchange->command.chunk_end);
 	if (exchange->command.chunk_end.action == ND_CHUNK_ERASED)
 		nd_channels_erase_chunk(&exchange->connection->channels, chunk);
 	nd_chunk_close(chunk, exchange->command.chunk_end);
-	if (!nd_chunks_has_open(&exchange->connection->chunks, chunk->session))
+	if (!nd_chunks_find_current(&exchange->connection->chunks, chunk->session))
 		nd_channels_set_deadline(&exchange->connection->channels, chunk->session, true);
 	if (has_location)
 		exchange->path = trace_chunk->ops->locate(trace_chunk);

@@ -11,8 +11,6 @@
 struct kernel_metadata {
 	struct nd_metadata_feed feed;
 	struct nd_kernel_mapping mapping;
-	uint64_t version;
-	bool begun; /* some of the text has been read */
 };
 
 static struct kernel_metadata *metadata_of(struct nd_metadata_feed *feed)
@@ -32,22 +30,22 @@ static ssize_t copy_held_packet(struct kernel_metadata *metadata, uint8_t *buffe
 			  "give the metadata's version", err) < 0)
 		return err->code;
 	memcpy(buffer, data, size);
-	*restarts = version != metadata->version;
-	metadata->version = version;
-	metadata->begun = true;
+	*restarts = version != metadata->feed.position.version;
+	metadata->feed.position = (struct nd_feed_position){1, version};
 	return (ssize_t)size;
 }
 
-/* Older modules do not say whether the text parses. */
+/* The module says whether the text parses only if it gives a packet, so its answer goes straight to
+ * the slot. Older modules do not say. */
 static int hold_next_packet(struct nd_metadata_feed *feed)
 {
-	uint32_t parses = 1;
-	int r = ioctl(feed->wait_fd, ND_KERNEL_METADATA_GET_NEXT, &parses);
+	const struct nd_kernel_mapping *mapping = &metadata_of(feed)->mapping;
+	int r = ioctl(mapping->fd, ND_KERNEL_METADATA_GET_NEXT, &mapping->slot->hold);
 
 	if (r < 0 && errno == ENOTTY)
-		r = ioctl(feed->wait_fd, ND_KERNEL_GET_NEXT);
+		r = nd_kernel_get(mapping, ND_KERNEL_GET_NEXT, NULL);
 	if (r == 0)
-		feed->torn = !parses;
+		feed->torn = !mapping->slot->hold;
 	return r;
 }
 
@@ -62,24 +60,25 @@ static ssize_t next_packet(struct nd_metadata_feed *feed, uint8_t *buffer, bool 
 			       : nd_fail(err, -errno, "asking the kernel for a packet");
 
 	ssize_t size = copy_held_packet(metadata, buffer, restarts, err);
-	ioctl(feed->wait_fd, ND_KERNEL_PUT_NEXT);
+	nd_kernel_put(&metadata->mapping, ND_KERNEL_PUT_NEXT);
 	return size;
 }
 
-static bool discard_packet(int fd)
+static bool discard_packet(struct nd_metadata_feed *feed)
 {
-	return ioctl(fd, ND_KERNEL_GET_NEXT) == 0 && ioctl(fd, ND_KERNEL_PUT_NEXT) == 0;
+	return hold_next_packet(feed) == 0 &&
+	       nd_kernel_put(&metadata_of(feed)->mapping, ND_KERNEL_PUT_NEXT) == 0;
 }
 
 /* The module only starts again once all of the text has been read. */
 static void rewind_feed(struct nd_metadata_feed *feed)
 {
-	if (!metadata_of(feed)->begun)
+	if (feed->position.offset == 0)
 		return;
 	while (ioctl(feed->wait_fd, ND_KERNEL_METADATA_REWIND) < 0 && errno == EBUSY)
-		if (!discard_packet(feed->wait_fd))
+		if (!discard_packet(feed))
 			break;
-	metadata_of(feed)->begun = false;
+	feed->position.offset = 0;
 }
 
 static void free_feed(struct nd_metadata_feed *feed)
@@ -88,7 +87,8 @@ static void free_feed(struct nd_metadata_feed *feed)
 	free(metadata_of(feed));
 }
 
-int nd_kernel_metadata_new(struct nd_metadata_feed **feed, int fd, struct nd_error *err)
+int nd_kernel_metadata_new(struct nd_metadata_feed **feed, int fd, struct nd_kernel_slot *slot,
+			   struct nd_error *err)
 {
 	static const struct nd_metadata_feed_ops ops = {
 		.next = next_packet,
@@ -99,9 +99,10 @@ int nd_kernel_metadata_new(struct nd_metadata_feed **feed, int fd, struct nd_err
 
 	if (!metadata) {
 		close(fd);
+		nd_slot_free(slot);
 		return nd_fail(err, -ENOMEM, "making a metadata stream");
 	}
-	if (nd_kernel_mapping_init(&metadata->mapping, fd, false, err) < 0) {
+	if (nd_kernel_mapping_init(&metadata->mapping, fd, slot, false, err) < 0) {
 		free_feed(&metadata->feed);
 		return err->code;
 	}
@@ -110,6 +111,8 @@ int nd_kernel_metadata_new(struct nd_metadata_feed **feed, int fd, struct nd_err
 		.packet_size = metadata->mapping.packet_size,
 		.wait_fd = fd,
 	};
+	if (slot->hold != ND_KERNEL_HOLDS_NONE) /* by an engine that has died */
+		nd_kernel_put(&metadata->mapping, ND_KERNEL_PUT_NEXT);
 	*feed = &metadata->feed;
 	return 0;
 }

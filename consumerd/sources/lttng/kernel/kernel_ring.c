@@ -72,10 +72,11 @@ static int put(struct kernel_ring *kernel, uint64_t position, bool consume, stru
 		return err->code;
 	if (consume && (poll_now(kernel) & POLLPRI))
 		kernel->backed_up_at = now.produced;
-	return nd_kernel_ask(&kernel->mapping,
-			     consume && now.consumed == position ? ND_KERNEL_PUT_NEXT
-								 : ND_KERNEL_PUT,
-			     NULL, "take a packet back", err);
+	if (nd_kernel_put(&kernel->mapping, consume && now.consumed == position
+						    ? ND_KERNEL_PUT_NEXT
+						    : ND_KERNEL_PUT) < 0)
+		return nd_fail(err, -errno, "asking the kernel to take a packet back");
+	return 0;
 }
 
 static int splice_out(struct kernel_ring *kernel, uint8_t *copy, size_t size, struct nd_error *err)
@@ -121,7 +122,7 @@ static enum nd_hold hold(struct nd_ring *ring, struct nd_packet *packet, struct 
 {
 	struct kernel_ring *kernel = kernel_of(ring);
 
-	if (ioctl(kernel->mapping.fd, ND_KERNEL_GET, &packet->position) < 0) {
+	if (nd_kernel_get(&kernel->mapping, ND_KERNEL_GET, &packet->position) < 0) {
 		/* The packet may instead have just been overwritten; the next sample will tell. */
 		if (errno == EAGAIN || errno == ENODATA)
 			return ND_HOLD_UNFINISHED;
@@ -213,7 +214,8 @@ static int prepare_splicing(struct kernel_ring *kernel, struct nd_error *err)
 	return 0;
 }
 
-int nd_kernel_ring_new(struct nd_ring **ring, int fd, bool spliced, struct nd_error *err)
+int nd_kernel_ring_new(struct nd_ring **ring, int fd, struct nd_kernel_slot *slot, bool spliced,
+		       struct nd_error *err)
 {
 	static const struct nd_ring_ops ops = {
 		.sample = sample,
@@ -231,10 +233,13 @@ int nd_kernel_ring_new(struct nd_ring **ring, int fd, bool spliced, struct nd_er
 
 	if (!kernel) {
 		close(fd);
+		nd_slot_free(slot);
 		return nd_fail(err, -ENOMEM, "making a ring");
 	}
 	*kernel = (struct kernel_ring){
 		.ring = {.ops = &ops,
+			 .slot = slot,
+			 .consumes_early = spliced,
 			 .depth = 1,
 			 .wait_fd = fd,
 			 .woken_by_timer = true,
@@ -242,7 +247,7 @@ int nd_kernel_ring_new(struct nd_ring **ring, int fd, bool spliced, struct nd_er
 		.backed_up_at = UINT64_MAX,
 		.pipe = {-1, -1},
 	};
-	int r = nd_kernel_mapping_init(&kernel->mapping, fd, spliced, err);
+	int r = nd_kernel_mapping_init(&kernel->mapping, fd, slot, spliced, err);
 	kernel->ring.packet_size = kernel->mapping.packet_size;
 	kernel->ring.high_watermark =
 		r < 0 ? 0 : MAX(kernel->mapping.size / kernel->ring.packet_size / 2, 1);
@@ -250,6 +255,8 @@ int nd_kernel_ring_new(struct nd_ring **ring, int fd, bool spliced, struct nd_er
 		free_ring(&kernel->ring);
 		return err->code;
 	}
+	if (slot->hold != ND_KERNEL_HOLDS_NONE) /* by an engine that has died */
+		nd_kernel_put(&kernel->mapping, ND_KERNEL_PUT);
 	*ring = &kernel->ring;
 	return 0;
 }

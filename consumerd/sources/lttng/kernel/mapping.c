@@ -15,10 +15,27 @@ int nd_kernel_ask(const struct nd_kernel_mapping *mapping, unsigned long request
 	return 0;
 }
 
-int nd_kernel_mapping_init(struct nd_kernel_mapping *mapping, int fd, bool spliced,
-			   struct nd_error *err)
+int nd_kernel_get(const struct nd_kernel_mapping *mapping, unsigned long request,
+		  const void *argument)
 {
-	*mapping = (struct nd_kernel_mapping){.fd = fd};
+	mapping->slot->hold = 1;
+
+	int r = ioctl(mapping->fd, request, argument);
+	if (r < 0)
+		mapping->slot->hold = ND_KERNEL_HOLDS_NONE;
+	return r;
+}
+
+int nd_kernel_put(const struct nd_kernel_mapping *mapping, unsigned long request)
+{
+	mapping->slot->hold = ND_KERNEL_HOLDS_NONE;
+	return ioctl(mapping->fd, request, NULL);
+}
+
+int nd_kernel_mapping_init(struct nd_kernel_mapping *mapping, int fd, struct nd_kernel_slot *slot,
+			   bool spliced, struct nd_error *err)
+{
+	*mapping = (struct nd_kernel_mapping){.slot = slot, .fd = fd};
 	if (nd_kernel_ask(mapping, ND_KERNEL_PACKET_SIZE, &mapping->packet_size,
 			  "give the sub-buffer size", err) < 0)
 		return err->code;
@@ -40,6 +57,7 @@ void nd_kernel_mapping_deinit(struct nd_kernel_mapping *mapping)
 	if (mapping->bytes)
 		munmap(mapping->bytes, mapping->size);
 	mapping->bytes = NULL;
+	nd_slot_free(ND_TAKE(mapping->slot));
 	nd_closep(&mapping->fd);
 }
 

@@ -82,7 +82,7 @@ static void note_packet(struct data_stream *data, struct nd_packet *packet)
 	if (data->stream.monitored)
 		nd_flow_note(data->flow);
 	nd_stall_watch_note_packet(&data->stalls, packet->position);
-	if (data->stream.live)
+	if (data->stream.live && !packet->repeat)
 		nd_live_note_packet(&data->live);
 	if (data->reader.ring->woken_by_timer && data->look_interval == 0) {
 		data->look_interval = FIRST_LOOK_INTERVAL;
@@ -151,6 +151,9 @@ static bool may_pass(struct data_stream *data, struct nd_rotation *rotation)
 	if (!nd_data_stream_reveal_loss(data))
 		return true;
 	rotation->position = nd_ring_reader_end(&data->reader);
+	if (rotation->ended)
+		rotation->ended->ends_at = rotation->position;
+	data->rest_end = MAX(data->rest_end, rotation->position);
 	return false;
 }
 
@@ -256,6 +259,8 @@ bool nd_data_stream_has_packet(struct data_stream *data)
 			       ? data->last_end
 			       : nd_ring_reader_end(reader);
 
+	if (data->rest == REST_PAUSED && reader->cursor >= data->rest_end)
+		return false;
 	return nd_stream_has_destination(&data->stream.base) && !reader->failed &&
 	       reader->cursor < (rotation ? rotation->position : end);
 }
@@ -278,31 +283,46 @@ static bool waits_for_more(struct data_stream *data)
 	return delay > 0;
 }
 
-static bool take(struct nd_stream *base, struct nd_packet *packet)
+static bool take_next(struct data_stream *data, struct nd_packet *packet)
 {
-	struct data_stream *data = data_of_base(base);
-
 	nd_ring_reader_look(&data->reader);
 	nd_data_stream_pass_rotations(data);
 	nd_data_stream_serve_history(data);
 	if (!nd_data_stream_has_packet(data)) {
-		ran_dry(data);
+		if (data->rest != REST_PAUSED)
+			ran_dry(data);
 		return false;
 	}
 	if (waits_for_more(data))
 		return false;
 	switch (nd_ring_reader_take(&data->reader, packet, gives_up_on_writers(data))) {
 	case ND_READ_PACKET:
+		packet->repeat = nd_data_stream_is_repeat(data, packet);
 		note_packet(data, packet);
 		return true;
 	case ND_READ_SKIPPED:
-		nd_stream_wake(base);
+		nd_stream_wake(&data->stream.base);
 		break;
 	case ND_READ_BLOCKED:
 		note_blocked(data);
 		break;
 	}
 	return false;
+}
+
+static bool take(struct nd_stream *base, struct nd_packet *packet)
+{
+	bool taken = take_next(data_of_base(base), packet);
+
+	nd_data_stream_save(data_of_base(base), taken ? packet : NULL);
+	return taken;
+}
+
+static void stored(struct nd_stream *base, const struct nd_packet *packet)
+{
+	if (packet->sink == base->sink)
+		data_of_base(base)->stored_until =
+			packet->position + data_of_base(base)->reader.ring->packet_size;
 }
 
 static void release(struct nd_stream *base, struct nd_packet *packet)
@@ -317,6 +337,7 @@ static void release(struct nd_stream *base, struct nd_packet *packet)
 		if (data->tracing != TRACING_STOPPED)
 			nd_data_stream_flush(data, true);
 	}
+	nd_data_stream_save(data, NULL);
 }
 
 static void dropped(struct nd_stream *base, const struct nd_packet *packet)
@@ -349,6 +370,8 @@ static enum nd_occupancy occupancy(struct nd_stream *base)
 
 	if (!data->stream.monitored || has_ended(data))
 		return ND_OCCUPANCY_LOW;
+	if (data->rest == REST_PAUSED && ring->consumes_early && base->held_count > 0)
+		return ND_OCCUPANCY_CRITICAL;
 	nd_ring_reader_look(reader);
 
 	uint64_t closed =
@@ -404,6 +427,7 @@ const struct nd_source_ops nd_data_stream_source = {
 	.sink_closed = nd_lttng_stream_sink_closed,
 	.finished = finished,
 	.finish = nd_lttng_stream_finish,
+	.stored = stored,
 	.dropped = dropped,
 	.count_events = count_events,
 	.occupancy = occupancy,

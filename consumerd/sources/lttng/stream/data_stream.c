@@ -18,6 +18,7 @@ void nd_data_stream_note(struct data_stream *data, enum data_event event)
 	case DATA_CLEARED: /* with the packet that ended the stream */
 		if (data->tracing == TRACING_STOPPED)
 			data->tracing = TRACING_STOPPING;
+		nd_data_stream_save(data, NULL);
 		return;
 	case DATA_RESTARTED:
 		data->tracing = TRACING_ACTIVE;
@@ -31,6 +32,7 @@ void nd_data_stream_note(struct data_stream *data, enum data_event event)
 		break;
 	}
 	nd_data_stream_update_urgency(data);
+	nd_data_stream_save(data, NULL);
 }
 
 static void signalled(struct nd_watch *watch, uint32_t events)
@@ -38,8 +40,10 @@ static void signalled(struct nd_watch *watch, uint32_t events)
 	struct data_stream *data = ND_CONTAINER_OF(watch, struct data_stream, stream.watch);
 	struct nd_ring *ring = data->reader.ring;
 
-	if (ring->ops->acknowledge)
+	nd_crash_counter = data->stream.base.crashes;
+	if (ring->ops->acknowledge && !data->reader.failed)
 		ring->ops->acknowledge(ring);
+	nd_crash_counter = NULL;
 	nd_stream_wake(&data->stream.base);
 	if (events & EPOLLHUP) {
 		data->writers_gone = true;
@@ -81,7 +85,8 @@ static int start(struct nd_lttng_stream *stream, struct nd_sink *sink, struct nd
 	struct data_stream *data = data_of(stream);
 
 	if (stream->drained && !stream->monitored)
-		nd_history_open(&stream->base.history, &stream->base.home->histories);
+		nd_history_open(&stream->base.history, &stream->base.home->histories,
+				stream->base.owner);
 	nd_given_up_init(&data->given_up, &data->reader, stream->channel);
 	nd_stream_start(&stream->base, sink);
 	nd_stall_watch_start(&data->stalls);
@@ -120,6 +125,7 @@ static void rotate(struct nd_lttng_stream *stream, struct nd_rotation *rotation)
 	} else {
 		rotation->position = reader->cursor;
 	}
+	nd_lttng_stream_note_rotation(stream, rotation);
 	cds_list_add_tail(&rotation->link, &stream->rotations);
 
 	/* An empty packet dates the start of the new chunk. */
@@ -229,8 +235,7 @@ void nd_data_stream_add_losses(struct nd_lttng_stream *stream, struct nd_losses 
 	struct nd_ring_reader *reader = &data_of(stream)->reader;
 
 	total->events += nd_ring_reader_lost_events(reader);
-	for (size_t cause = 0; cause < ND_CAUSE_COUNT; cause++)
-		total->packets += stream->base.tally.lost[cause].packets;
+	total->packets += nd_data_stream_lost_packets(data_of(stream));
 }
 
 bool nd_data_stream_shares_positions(struct nd_lttng_stream *stream)
@@ -265,6 +270,8 @@ int nd_data_stream_new(struct nd_lttng_stream **stream, const struct nd_lttng_st
 {
 	static const struct nd_lttng_stream_ops ops = {
 		.start = start,
+		.resume = nd_data_stream_go_on,
+		.rest = nd_data_stream_rest,
 		.rotate = rotate,
 		.take_snapshot = take_snapshot,
 		.pending = pending,
@@ -291,7 +298,7 @@ int nd_data_stream_new(struct nd_lttng_stream **stream, const struct nd_lttng_st
 		.live_period = settings->live_period,
 	};
 	if (nd_lttng_stream_init(&data->stream, &ops, &nd_data_stream_source, place, ring->depth,
-				 err) < 0) {
+				 sizeof(struct data_slot), err) < 0) {
 		free_stream(&data->stream);
 		return err->code;
 	}
@@ -310,6 +317,8 @@ int nd_data_stream_new(struct nd_lttng_stream **stream, const struct nd_lttng_st
 	data->stream.packet_count = ring->packet_count;
 	data->stream.base.may_park = place->monitored && !ring->survives_crash;
 	data->stream.watch.ready = signalled;
+	if (!data->stream.slot->moved_by)
+		nd_data_stream_save(data, NULL);
 	*stream = &data->stream;
 	return 0;
 }

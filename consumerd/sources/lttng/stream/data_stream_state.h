@@ -33,6 +33,18 @@ enum data_event {
 	DATA_TOLD_TO_FINISH,
 };
 
+/* What the next engine needs of it, besides its parts. */
+struct data_slot {
+	struct nd_stream_slot stream;
+	uint64_t cursor;
+	uint64_t oldest_held; /* or else the cursor */
+	uint64_t last_discarded, added_discards, uncounted_losses;
+	struct nd_loss_tracker losses;
+	uint64_t lost_packets, stored_bytes, clear_end;
+	enum tracing_state tracing;
+	bool drained, chunk_dated, failed;
+};
+
 struct data_stream {
 	struct nd_lttng_stream stream;
 	struct nd_ring_reader reader;
@@ -65,6 +77,20 @@ struct data_stream {
 	uint64_t request_end;
 	uint64_t clear_end; /* 0 if there is none */
 
+	/* After a restart. */
+	uint64_t taken_earlier;	  /* no earlier engine took a packet from here on */
+	uint64_t inherited_until; /* those before this came with the reserve */
+	uint64_t lost_earlier;	  /* packets */
+
+	/* Before one. */
+	enum {
+		REST_NOT_ASKED,
+		REST_CATCHING_UP,
+		REST_PAUSED
+	} rest;
+	uint64_t rest_end;     /* of the packets that it is to store first */
+	uint64_t stored_until; /* in the present sink */
+
 	struct nd_live live;
 	struct nd_timer live_timer;
 	uint64_t live_period;
@@ -92,6 +118,15 @@ static inline bool is_urgent(struct data_stream *data)
 	       nd_lttng_stream_next_rotation(&data->stream);
 }
 
+static inline uint64_t nd_data_stream_lost_packets(const struct data_stream *data)
+{
+	uint64_t lost = data->lost_earlier;
+
+	for (size_t cause = 0; cause < ND_CAUSE_COUNT; cause++)
+		lost += data->stream.base.tally.lost[cause].packets;
+	return lost;
+}
+
 /* data_stream.c */
 void nd_data_stream_note(struct data_stream *data, enum data_event event);
 
@@ -104,6 +139,12 @@ bool nd_data_stream_reveal_loss(struct data_stream *data);
 void nd_data_stream_pass_rotations(struct data_stream *data);
 bool nd_data_stream_has_packet(struct data_stream *data);
 void nd_data_stream_finish(struct nd_lttng_stream *stream);
+
+/* data_restart.c: leaving the stream to another engine, and taking it over */
+void nd_data_stream_save(struct data_stream *data, const struct nd_packet *taken); /* or NULL */
+void nd_data_stream_go_on(struct nd_lttng_stream *stream);
+bool nd_data_stream_is_repeat(const struct data_stream *data, const struct nd_packet *packet);
+bool nd_data_stream_rest(struct nd_lttng_stream *stream, enum nd_rest_step step, bool stores_all);
 
 /* data_history.c: a snapshot session's ring under the flight recorder */
 bool nd_data_stream_can_keep_history(struct data_stream *data);

@@ -19,6 +19,15 @@ struct batch {
 	bool complete;
 };
 
+struct metadata_slot {
+	struct nd_stream_slot stream;
+
+	/* While this is set, that part's sink has exactly the text up to `position`. */
+	_Atomic uint64_t exact_in;
+	uint64_t sink;
+	struct nd_feed_position position;
+};
+
 struct metadata_stream {
 	struct nd_lttng_stream stream;
 	struct nd_metadata_feed *feed;
@@ -27,6 +36,8 @@ struct metadata_stream {
 	bool refused;	    /* the sink gave up the batch */
 	bool feed_failed;
 	bool finishing;
+	bool starts_over; /* nobody knows what its sink has */
+	bool paused;
 	struct cds_list_head waiters;
 };
 
@@ -38,6 +49,23 @@ static struct metadata_stream *metadata_of(struct nd_lttng_stream *stream)
 static struct metadata_stream *metadata_of_base(struct nd_stream *base)
 {
 	return ND_CONTAINER_OF(base, struct metadata_stream, stream.base);
+}
+
+static struct metadata_slot *slot_of(struct metadata_stream *metadata)
+{
+	return ND_CONTAINER_OF(metadata->stream.slot, struct metadata_slot, stream);
+}
+
+static void note_all_stored(struct metadata_stream *metadata)
+{
+	const struct nd_sink *sink = metadata->stream.base.sink;
+	struct metadata_slot *slot = slot_of(metadata);
+
+	if (!sink || !sink->continues || metadata->starts_over || metadata->stream.base.backlog > 0)
+		return;
+	slot->position = metadata->feed->position;
+	slot->sink = sink->continues;
+	slot->exact_in = nd_slot_as_parent(sink->part).id;
 }
 
 static void drop_batch(struct metadata_stream *metadata)
@@ -92,6 +120,7 @@ static bool has_batch(struct metadata_stream *metadata)
 
 	if (metadata->batch.complete)
 		return true;
+	slot_of(metadata)->exact_in = 0;
 	if (fill_batch(metadata->feed, &metadata->batch, live ? SIZE_MAX : BATCH_SIZE, &err) < 0) {
 		if (!metadata->feed_failed)
 			nd_log_error("%s: %s", metadata->stream.label, err.text);
@@ -101,8 +130,11 @@ static bool has_batch(struct metadata_stream *metadata)
 	}
 	if (metadata->batch.size == 0) {
 		drop_batch(metadata);
+		note_all_stored(metadata);
 		return false;
 	}
+	metadata->batch.restarts |= metadata->starts_over;
+	metadata->starts_over = false;
 	metadata->has_text = true;
 	metadata->batch.complete = !live || !metadata->feed->torn;
 	return metadata->batch.complete;
@@ -125,6 +157,7 @@ static void move_on(struct metadata_stream *metadata)
 	} else if (rotation) {
 		nd_lttng_stream_pass_rotation(stream, rotation);
 		metadata->feed->ops->rewind(metadata->feed);
+		metadata->starts_over = false;
 		nd_stream_wake(&stream->base);
 	} else {
 		nd_lttng_stream_end(stream);
@@ -138,6 +171,8 @@ static bool take(struct nd_stream *base, struct nd_packet *packet)
 	struct metadata_stream *metadata = metadata_of_base(base);
 	bool ending = file_is_ending(metadata);
 
+	if (metadata->paused)
+		return false;
 	if (metadata->refused)
 		nd_waiters_wake(&metadata->waiters);
 	if (!base->sink || (ending && metadata->refused) || !has_batch(metadata)) {
@@ -195,8 +230,35 @@ static int start(struct nd_lttng_stream *stream, struct nd_sink *sink, struct nd
 			     EPOLLIN | EPOLLET, err);
 }
 
+/* Parts that had been left have all their text, and only need closing. */
+static void resume(struct nd_lttng_stream *stream)
+{
+	struct metadata_stream *metadata = metadata_of(stream);
+	const struct metadata_slot *slot = slot_of(metadata);
+	struct nd_metadata_feed *feed = metadata->feed;
+	const struct nd_stream_part *part = NULL;
+	struct nd_rotation *rotation;
+
+	while ((!part || part->is_left) && (rotation = nd_lttng_stream_next_rotation(stream))) {
+		part = rotation->sink ? rotation->sink->part : NULL;
+		nd_lttng_stream_pass_rotation(stream, rotation);
+	}
+	feed->position = slot->position;
+	if (part && slot->exact_in == nd_slot_as_parent(part).id &&
+	    slot->sink == stream->base.sink->continues) {
+		metadata->has_text = feed->position.offset > 0;
+	} else {
+		feed->position.offset = 1;
+		feed->ops->rewind(feed);
+		metadata->starts_over = part;
+	}
+	if (nd_lttng_stream_next_rotation(stream))
+		nd_stream_request_flush(&stream->base);
+}
+
 static void rotate(struct nd_lttng_stream *stream, struct nd_rotation *rotation)
 {
+	nd_lttng_stream_note_rotation(stream, rotation);
 	cds_list_add_tail(&rotation->link, &stream->rotations);
 	nd_stream_request_flush(&stream->base);
 	if (metadata_of(stream)->refused && stream->channel->has_deadline)
@@ -227,6 +289,23 @@ static bool pending(struct nd_lttng_stream *stream)
 		return true;
 	}
 	return !metadata->has_text;
+}
+
+static bool rest(struct nd_lttng_stream *stream, enum nd_rest_step step, bool stores_all)
+{
+	struct metadata_stream *metadata = metadata_of(stream);
+	struct nd_stream *base = &stream->base;
+
+	if (!stream->monitored || !(stores_all || stream->remote))
+		return true;
+	if (!metadata->paused && !base->ending) {
+		nd_stream_request_flush(base);
+		if (metadata->finishing || nd_lttng_stream_next_rotation(stream) ||
+		    (base->sink && has_batch(metadata)))
+			return false;
+	}
+	metadata->paused = true;
+	return nd_stream_settled(base) && nd_lttng_stream_save_remote(stream);
 }
 
 void nd_metadata_stream_wake_when_stored(struct nd_lttng_stream *stream, struct nd_waiter *waiter)
@@ -261,6 +340,8 @@ int nd_metadata_stream_new(struct nd_lttng_stream **stream,
 	};
 	static const struct nd_lttng_stream_ops ops = {
 		.start = start,
+		.resume = resume,
+		.rest = rest,
 		.rotate = rotate,
 		.take_snapshot = take_snapshot,
 		.pending = pending,
@@ -275,7 +356,8 @@ int nd_metadata_stream_new(struct nd_lttng_stream **stream,
 	}
 	metadata->feed = feed;
 	CDS_INIT_LIST_HEAD(&metadata->waiters);
-	if (nd_lttng_stream_init(&metadata->stream, &ops, &source, place, 1, err) < 0) {
+	if (nd_lttng_stream_init(&metadata->stream, &ops, &source, place, 1,
+				 sizeof(struct metadata_slot), err) < 0) {
 		free_stream(&metadata->stream);
 		return err->code;
 	}

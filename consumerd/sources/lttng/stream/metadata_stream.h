@@ -10,7 +10,11 @@ struct nd_metadata_feed {
 	const struct nd_metadata_feed_ops *ops;
 	size_t packet_size; /* at most */
 	int wait_fd;	    /* signals edges: new text, and the end */
-	bool torn;	    /* the last packet is known to end inside a declaration */
+	struct nd_feed_position {
+		uint64_t offset; /* 0 until some of the text has been read */
+		uint64_t version;
+	} position;
+	bool torn; /* the last packet is known to end inside a declaration */
 };
 
 struct nd_metadata_feed_ops {

@@ -20,11 +20,13 @@ struct nd_ring_clock {
 
 struct nd_ring {
 	const struct nd_ring_ops *ops;
+	void *slot; /* the parent of its stream's */
 	uint64_t packet_size;
 	uint64_t packet_count;	 /* 0 if the tracer does not say */
 	unsigned depth;		 /* packets that can be held at once */
 	unsigned high_watermark; /* closed packets in it that leave its writers short of room */
-	bool survives_crash;	 /* so a packet stays in it until it is stored */
+	bool consumes_early; /* a packet leaves it when it is held, and so dies with the engine */
+	bool survives_crash; /* so a packet stays in it until it is stored */
 
 	/* For a ring that programs share. */
 	const struct nd_repair_ops *repair_ops; /* NULL if its writers always finish their events */

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static void fail(struct nd_ring_reader *reader, const struct nd_error *err)
+void nd_ring_reader_fail(struct nd_ring_reader *reader, const struct nd_error *err)
 {
 	nd_log_error("%s: its ring is lost, with all that is written to it from now on: %s",
 		     reader->name, err->text);
@@ -48,7 +48,7 @@ void nd_ring_reader_look(struct nd_ring_reader *reader)
 	if (reader->failed)
 		return;
 	if (ring->ops->sample(ring, &now, &err) < 0 || check_positions(reader, &now, &err) < 0) {
-		fail(reader, &err);
+		nd_ring_reader_fail(reader, &err);
 		return;
 	}
 	reader->positions = now;
@@ -65,6 +65,30 @@ void nd_ring_reader_look(struct nd_ring_reader *reader)
 			&reader->losses, nd_loss_tracker_cause_at(&reader->losses, reader->cursor),
 			(oldest - reader->cursor) / ring->packet_size);
 	reader->cursor = oldest;
+}
+
+void nd_ring_reader_resume(struct nd_ring_reader *reader, uint64_t wanted)
+{
+	const struct nd_ring *ring = reader->ring;
+
+	reader->cursor = UINT64_MAX; /* so that this look finds nothing missing */
+	nd_ring_reader_look(reader);
+	if (reader->failed) {
+		reader->cursor = wanted < UINT64_MAX ? wanted : 0;
+		reader->positions = (struct nd_ring_positions){reader->cursor, reader->cursor};
+		return;
+	}
+
+	const uint64_t consumed = reader->positions.consumed;
+	reader->cursor =
+		reader->leaves_packets && wanted < UINT64_MAX ? wanted : MIN(wanted, consumed);
+
+	/* A ring that filled meanwhile tells of its loss in the first packet that it has room for.
+	 */
+	const uint64_t lap = ring->packet_count ? consumed + ring->packet_count * ring->packet_size
+						: nd_ring_reader_end(reader);
+	nd_loss_tracker_expect(&reader->losses, ND_CAUSE_RESTART, lap, reader->cursor);
+	nd_ring_reader_look(reader);
 }
 
 uint64_t nd_ring_reader_oldest_wanted(const struct nd_ring_reader *reader)
@@ -95,7 +119,8 @@ void nd_ring_reader_record(struct nd_ring_reader *reader, struct nd_incident inc
 
 static void pass_packet(struct nd_ring_reader *reader, const struct nd_packet *packet)
 {
-	reader->last_discarded = packet->facts.discarded - reader->ring->added_discards;
+	reader->last_discarded = packet->facts.discarded -
+				 MIN(packet->facts.discarded, reader->ring->added_discards);
 
 	/* What a snapshot leaves out was never meant to be stored. */
 	nd_loss_tracker_note_packet(&reader->losses, packet,
@@ -224,7 +249,7 @@ enum nd_read nd_ring_reader_take(struct nd_ring_reader *reader, struct nd_packet
 	case ND_HOLD_FAILED:
 		break;
 	}
-	fail(reader, &err);
+	nd_ring_reader_fail(reader, &err);
 	return ND_READ_SKIPPED;
 }
 
@@ -236,7 +261,7 @@ void nd_ring_reader_release(struct nd_ring_reader *reader, struct nd_packet *pac
 	if (!reader->failed &&
 	    ring->ops->release(ring, packet, reader->consuming && !reader->leaves_packets, &err) <
 		    0)
-		fail(reader, &err);
+		nd_ring_reader_fail(reader, &err);
 }
 
 void nd_ring_reader_catch_up(struct nd_ring_reader *reader)
@@ -246,7 +271,7 @@ void nd_ring_reader_catch_up(struct nd_ring_reader *reader)
 
 	if (!reader->failed && reader->positions.consumed < reader->cursor &&
 	    ring->ops->skip(ring, reader->cursor, &err) < 0)
-		fail(reader, &err);
+		nd_ring_reader_fail(reader, &err);
 }
 
 bool nd_ring_reader_flush(struct nd_ring_reader *reader, bool even_if_empty)
@@ -257,7 +282,7 @@ bool nd_ring_reader_flush(struct nd_ring_reader *reader, bool even_if_empty)
 	nd_ring_reader_look(reader);
 	uint64_t before = reader->positions.produced;
 	if (!reader->failed && ring->ops->flush(ring, even_if_empty, &err) < 0)
-		fail(reader, &err);
+		nd_ring_reader_fail(reader, &err);
 	nd_ring_reader_look(reader);
 	return reader->positions.produced > before;
 }
@@ -300,14 +325,6 @@ bool nd_packet_header_read(const struct nd_packet_header *header, uint64_t capac
 		return false;
 
 	packet->size = header->packet_bits / 8;
-	packet->facts = (struct nd_packet_facts){
-		.content_bits = header->content_bits,
-		.begin = header->begin,
-		.end = header->end,
-		.discarded = header->discarded,
-		.stream_class = header->stream_class,
-		.instance = header->instance,
-		.sequence = header->sequence,
-	};
+	packet->facts = nd_packet_header_facts(header);
 	return true;
 }

@@ -31,6 +31,13 @@ enum nd_read {
 /* Updates `positions`, and moves the cursor past what was overwritten. */
 void nd_ring_reader_look(struct nd_ring_reader *reader);
 
+/* For a ring that an earlier engine read. `wanted` is the first packet that is not safe elsewhere,
+ * or UINT64_MAX if that is not known. Any that have left the ring since are lost. */
+void nd_ring_reader_resume(struct nd_ring_reader *reader, uint64_t wanted);
+
+/* Gives the ring up. */
+void nd_ring_reader_fail(struct nd_ring_reader *reader, const struct nd_error *err);
+
 /* Where the closed packets end, when last looked at. */
 uint64_t nd_ring_reader_end(const struct nd_ring_reader *reader);
 

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/data_channel.h"
 
+#include "common/cleanup.h"
 #include "common/clock.h"
 #include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 #include "consumerd/sources/lttng/ust/ring_files.h"
+#include "consumerd/sources/lttng/ust/stand_in.h"
 
 #include <errno.h>
 #include <lttng/ust-ctl.h>
@@ -15,7 +17,7 @@ struct data_channel {
 	struct lttng_ust_ctl_consumer_channel *handle;
 	struct nd_ring_files files;
 	struct nd_watch hang_up;
-	bool sent;
+	struct nd_ust_shape_entry entry;
 	struct nd_ring *rings[]; /* by CPU; its streams own them */
 };
 
@@ -29,6 +31,7 @@ static void deinit(struct nd_channel *channel)
 	struct data_channel *data = data_of(channel);
 
 	nd_loop_cancel_watch(channel->channels->loop, &data->hang_up);
+	nd_ust_shapes_remove(&data->entry);
 	if (data->handle)
 		lttng_ust_ctl_destroy_channel(data->handle);
 	nd_ring_files_deinit(&data->files);
@@ -44,45 +47,62 @@ static void hung_up(struct nd_watch *watch, uint32_t events)
 	nd_channel_close(&data->channel);
 }
 
-/* The switch timer is left to the drain threads: the library's own thread is not pinned. Its read
- * timer has to be passed on, as that is also what stops writers from signalling. */
-static int create_rings(struct data_channel *data, struct nd_error *err)
+static int create_rings(struct data_channel *data, unsigned count, struct nd_error *err)
 {
-	const struct nd_channel_settings *settings = &data->channel.settings;
-	struct lttng_ust_ctl_consumer_channel_attr attributes = {
-		.type = LTTNG_UST_ABI_CHAN_PER_CPU,
-		.subbuf_size = settings->packet_size,
-		.num_subbuf = settings->packet_count,
-		.overwrite = settings->overwrite,
-		.read_timer_interval = (unsigned)(settings->read_period / ND_MICROSECOND),
-		.output = LTTNG_UST_ABI_MMAP,
-		.chan_id = settings->stream_class,
-		.blocking_timeout = settings->blocking_timeout_us,
-	};
+	struct nd_channel *channel = &data->channel;
 
-	memcpy(attributes.uuid, settings->trace_uuid, ND_UUID_SIZE);
-	errno = 0;
-	data->handle =
-		lttng_ust_ctl_create_channel(&attributes, data->files.fds, (int)data->files.count);
-	if (!data->handle)
-		return nd_fail(err, -(errno ?: EINVAL), "liblttng-ust-ctl cannot make its rings");
+	if (nd_ring_files_init(&data->files, channel->channels->engine, &channel->settings, count,
+			       channel->channels->command_is_repeat, err) < 0 ||
+	    nd_ust_create_channel(&data->handle, &data->entry.shape, data->files.fds, count, err) <
+		    0)
+		return err->code;
 	nd_ring_files_seal(&data->files);
-	return 0;
-}
-
-static int add_streams(struct data_channel *data, struct nd_error *err)
-{
-	for (unsigned cpu = 0; cpu < data->files.count; cpu++)
-		if (nd_ust_ring_new(&data->rings[cpu], data->handle, &data->channel.settings, cpu,
+	channel->slot->has_loan = data->files.loan.claim;
+	nd_slot_keep_fds(
+		channel->slot,
+		&(struct nd_passed_fds){.count = 1,
+					.fds = {lttng_ust_ctl_channel_get_wait_fd(data->handle)}});
+	for (unsigned cpu = 0; cpu < count; cpu++)
+		if (nd_ust_ring_new(&data->rings[cpu], data->handle, channel, cpu,
 				    data->files.fds[cpu], err) < 0 ||
-		    nd_channel_add_ring(&data->channel, data->rings[cpu], cpu, err) < 0)
+		    nd_channel_add_ring(channel, data->rings[cpu], cpu, err) < 0)
 			return err->code;
 	return 0;
 }
 
-int nd_ust_data_channel_new(struct nd_channel **channel, struct nd_channels *channels,
-			    const struct nd_command *command, struct nd_chunk *chunk,
-			    struct nd_error *err)
+static int adopt_rings(struct data_channel *data, unsigned count, struct nd_error *err)
+{
+	struct nd_channel *channel = &data->channel;
+	ND_CLEANUP(nd_passed_fds_close) struct nd_passed_fds pipe = nd_slot_take_fds(channel->slot);
+	void *slot = NULL;
+	int *fds;
+
+	if (pipe.count == 0)
+		return nd_reject(err, -EBADF, "the keeper does not have its pipe");
+	if (nd_ust_stand_in_take(&data->handle, &data->entry.shape, &fds, count, err) < 0 ||
+	    nd_ring_files_adopt(&data->files, channel->channels->engine, &channel->settings, fds,
+				count, channel->slot->has_loan, err) < 0 ||
+	    nd_ust_replace_pipe(pipe.fds[0], lttng_ust_ctl_channel_get_wait_fd(data->handle),
+				lttng_ust_ctl_channel_get_wakeup_fd(data->handle), err) < 0)
+		return err->code;
+	if (!nd_ust_data_channel_can_send(channel))
+		lttng_ust_ctl_channel_close_wakeup_fd(data->handle);
+	for (unsigned cpu = 0; cpu < count; cpu++) {
+		slot = nd_slot_next(nd_slot_as_parent(channel->slot), ND_SLOT_RING, slot);
+		if (!slot)
+			return nd_reject(err, -ENOENT, "it has no ring for CPU %u", cpu);
+		if (nd_ust_ring_adopt(&data->rings[cpu], data->handle, channel, slot, cpu, fds[cpu],
+				      err) < 0 ||
+		    nd_channel_add_ring(channel, data->rings[cpu], cpu, err) < 0)
+			return err->code;
+	}
+	return 0;
+}
+
+/* `channel` is NULL unless it has to be finished. */
+static int make(struct nd_channel **channel, struct nd_channels *channels,
+		struct nd_channel_slot *slot, struct nd_chunk *chunk,
+		typeof(create_rings) *add_rings, struct nd_error *err)
 {
 	static const struct nd_channel_kind kind = {
 		.flowed = nd_ust_refresh_metadata_of,
@@ -91,34 +111,53 @@ int nd_ust_data_channel_new(struct nd_channel **channel, struct nd_channels *cha
 	unsigned cpu_count = (unsigned)lttng_ust_ctl_get_nr_stream_per_channel();
 	size_t size = sizeof(struct data_channel) + cpu_count * sizeof(struct nd_ring *);
 
-	if (nd_channel_new(channel, size, &kind, channels, command, chunk, err) < 0)
+	*channel = NULL;
+	if (nd_channel_new(channel, size, &kind, channels, slot, chunk, err) < 0)
 		return err->code;
 
 	struct data_channel *data = data_of(*channel);
 	data->hang_up.ready = hung_up;
+	data->entry.shape = nd_ust_shape_of(&(*channel)->settings);
+	nd_ust_shapes_add(&data->entry);
 	nd_ust_find_metadata_of(*channel);
-	if (nd_ring_files_init(&data->files, channels->engine, &command->channel, cpu_count, err) <
-		    0 ||
-	    create_rings(data, err) < 0 || add_streams(data, err) < 0 ||
-	    nd_loop_watch(channels->loop, &data->hang_up,
-			  lttng_ust_ctl_channel_get_wait_fd(data->handle), 0, err) < 0 ||
-	    nd_channel_start(*channel, err) < 0) {
-		nd_channel_finish(*channel);
+	if (add_rings(data, cpu_count, err) < 0)
 		return err->code;
-	}
-	return 0;
+	return nd_loop_watch(channels->loop, &data->hang_up,
+			     lttng_ust_ctl_channel_get_wait_fd(data->handle), 0, err);
+}
+
+int nd_ust_data_channel_new(struct nd_channel **channel, struct nd_channels *channels,
+			    struct nd_channel_slot *slot, struct nd_chunk *chunk,
+			    struct nd_error *err)
+{
+	if (make(channel, channels, slot, chunk, create_rings, err) == 0 &&
+	    nd_channel_start(*channel, err) == 0)
+		return 0;
+	if (*channel)
+		nd_channel_finish(*channel);
+	return err->code;
+}
+
+int nd_ust_data_channel_adopt(struct nd_channel **channel, struct nd_channels *channels,
+			      struct nd_channel_slot *slot, struct nd_chunk *chunk,
+			      struct nd_error *err)
+{
+	return make(channel, channels, slot, chunk, adopt_rings, err) < 0
+		       ? nd_wrap(err, "channel %s", slot->strings)
+		       : 0;
 }
 
 bool nd_ust_data_channel_can_send(struct nd_channel *channel)
 {
-	return !data_of(channel)->sent;
+	return !channel->slot->sent_by ||
+	       channel->slot->sent_by == nd_state_command(channel->channels->state);
 }
 
 int nd_ust_data_channel_send(struct nd_channel *channel, int socket, struct nd_error *err)
 {
 	struct data_channel *data = data_of(channel);
 
-	data->sent = true;
+	channel->slot->sent_by = nd_state_command(channel->channels->state);
 	int r = lttng_ust_ctl_send_channel_to_sessiond(socket, data->handle);
 	lttng_ust_ctl_channel_close_wakeup_fd(data->handle); /* or it could never hang up */
 	if (r < 0)

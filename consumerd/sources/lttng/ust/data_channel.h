@@ -9,8 +9,13 @@
 
 /* Its streams are started. */
 int nd_ust_data_channel_new(struct nd_channel **channel, struct nd_channels *channels,
-			    const struct nd_command *command, struct nd_chunk *chunk,
+			    struct nd_channel_slot *slot, struct nd_chunk *chunk,
 			    struct nd_error *err);
+
+/* One that an earlier engine made. Its streams have yet to resume. */
+int nd_ust_data_channel_adopt(struct nd_channel **channel, struct nd_channels *channels,
+			      struct nd_channel_slot *slot, struct nd_chunk *chunk,
+			      struct nd_error *err);
 
 /* False once it has been sent. */
 bool nd_ust_data_channel_can_send(struct nd_channel *channel);
@@ -25,9 +30,13 @@ int nd_ust_data_channel_send(struct nd_channel *channel, int socket, struct nd_e
 struct lttng_ust_ctl_consumer_channel;
 
 /* `file` is the ring's, and is only borrowed for this call. Free every ring before its channel. */
-int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel *channel,
-		    const struct nd_channel_settings *settings, unsigned cpu, int file,
-		    struct nd_error *err);
+int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel *handle,
+		    const struct nd_channel *channel, unsigned cpu, int file, struct nd_error *err);
+
+/* The same with a stand-in's handle and file (stand_in.h). `file` becomes the real ring's. */
+int nd_ust_ring_adopt(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel *handle,
+		      const struct nd_channel *channel, void *slot, unsigned cpu, int file,
+		      struct nd_error *err);
 
 /* On the control thread, before the ring has writers. */
 int nd_ust_ring_send(struct nd_ring *ring, int socket, struct nd_error *err);

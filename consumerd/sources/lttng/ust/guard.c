@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/macros.h"
+#include "consumerd/engine/state/state.h"
 
 #include <fcntl.h>
 #include <lttng/ust-sigbus.h>
@@ -17,7 +18,7 @@
 
 DEFINE_LTTNG_UST_SIGBUS_STATE();
 
-static const int guarded_signals[] = {SIGBUS, SIGSEGV, SIGABRT};
+static const int guarded_signals[] = {SIGBUS, SIGSEGV, SIGABRT, SIGFPE, SIGILL};
 static struct sigaction unguarded[NSIG];
 static __thread sigjmp_buf *volatile current_escape;
 
@@ -125,6 +126,9 @@ static void handle_fault(int signal, siginfo_t *info, void *context)
 	    put_zeros_at(info->si_addr) == 0)
 		return;
 
+	if (nd_crash_counter && !from_outside)
+		++*nd_crash_counter;
+	nd_crash_counter = NULL;
 	sigaction(signal, &unguarded[signal], NULL);
 	if (info->si_code <= 0)
 		raise(signal); /* it was sent, so returning would not bring it back */

@@ -15,7 +15,7 @@
 #define MAX_TEXT_SIZE ND_GIB
 #define MAX_PACKET_SIZE ND_MIB
 
-/* Text as it was received. */
+/* Text as it was received. It is a slot, from which the next engine fills its cache. */
 struct segment {
 	struct cds_list_head link;
 	struct nd_fragment fragment;
@@ -26,18 +26,29 @@ struct nd_metadata_cache {
 	atomic_uint references;
 	struct nd_metadata_source source;
 	uint8_t trace_uuid[ND_UUID_SIZE];
+	struct nd_slot_parent kept;
 
-	pthread_mutex_t lock; /* a leaf lock; protects the next four */
+	pthread_mutex_t lock; /* a leaf lock; protects the next five */
 	char *text;
 	size_t size;
 	uint64_t version;
 	struct cds_list_head early; /* segments that wait for the text before them */
+	struct cds_list_head used;  /* segments that are in the text */
 
 	/* The drain thread's. */
 	struct nd_metadata_feed feed;
-	size_t fed;
-	uint64_t fed_version;
 };
+
+static int store(struct nd_metadata_cache *cache, struct segment *segment, struct nd_error *err);
+
+static void free_segments(struct cds_list_head *segments)
+{
+	struct segment *segment, *next;
+
+	cds_list_for_each_entry_safe(segment, next, segments, link)
+		nd_slot_free(segment);
+	CDS_INIT_LIST_HEAD(segments);
+}
 
 static struct nd_metadata_cache *cache_of(struct nd_metadata_feed *feed)
 {
@@ -60,23 +71,24 @@ static ssize_t next_packet(struct nd_metadata_feed *feed, uint8_t *buffer, bool 
 	const size_t header_size = sizeof(struct nd_metadata_header);
 
 	pthread_mutex_lock(&cache->lock);
-	*restarts = cache->fed_version != cache->version;
+	*restarts = cache->feed.position.version != cache->version;
 	if (*restarts) {
-		cache->fed_version = cache->version;
-		cache->fed = 0;
+		cache->feed.position.version = cache->version;
+		cache->feed.position.offset = 0;
 	}
-	size_t text_size = MIN(cache->size - cache->fed, feed->packet_size - header_size);
+	size_t text_size =
+		MIN(cache->size - cache->feed.position.offset, feed->packet_size - header_size);
 	if (text_size > 0)
-		memcpy(buffer + header_size, cache->text + cache->fed, text_size);
+		memcpy(buffer + header_size, cache->text + cache->feed.position.offset, text_size);
 	pthread_mutex_unlock(&cache->lock);
 
-	cache->fed += text_size;
+	cache->feed.position.offset += text_size;
 	return text_size > 0 ? (ssize_t)wrap_in_packet(cache, buffer, text_size) : 0;
 }
 
 static void rewind_feed(struct nd_metadata_feed *feed)
 {
-	cache_of(feed)->fed = 0;
+	cache_of(feed)->feed.position.offset = 0;
 }
 
 static void free_feed(struct nd_metadata_feed *feed)
@@ -86,7 +98,8 @@ static void free_feed(struct nd_metadata_feed *feed)
 
 int nd_metadata_cache_new(struct nd_metadata_cache **result,
 			  const struct nd_metadata_source *source,
-			  const struct nd_channel_settings *settings, struct nd_error *err)
+			  const struct nd_channel_settings *settings, struct nd_slot_parent kept,
+			  struct nd_error *err)
 {
 	static const struct nd_metadata_feed_ops ops = {
 		.next = next_packet,
@@ -102,6 +115,8 @@ int nd_metadata_cache_new(struct nd_metadata_cache **result,
 		.source = *source,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.early = CDS_LIST_HEAD_INIT(cache->early),
+		.used = CDS_LIST_HEAD_INIT(cache->used),
+		.kept = kept,
 		.feed = {.ops = &ops,
 			 .packet_size = MIN(settings->packet_size, MAX_PACKET_SIZE),
 			 .wait_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
@@ -110,6 +125,10 @@ int nd_metadata_cache_new(struct nd_metadata_cache **result,
 		return nd_fail(err, -errno, "making a metadata cache");
 	memcpy(cache->trace_uuid, settings->trace_uuid, ND_UUID_SIZE);
 	*result = ND_TAKE(cache);
+	for (struct segment *segment = NULL;
+	     (segment = nd_slot_next(kept, ND_SLOT_METADATA_TEXT, segment));)
+		if (store(*result, segment, err) < 0)
+			return err->code;
 	return 0;
 }
 
@@ -121,16 +140,14 @@ struct nd_metadata_cache *nd_metadata_cache_ref(struct nd_metadata_cache *cache)
 
 void nd_metadata_cache_unref(struct nd_metadata_cache *cache)
 {
-	struct segment *segment, *next;
-
 	if (!cache || --cache->references > 0)
 		return;
 	if (!cds_list_empty(&cache->early))
 		nd_log_error("session %" PRIu64
 			     ": its metadata ends at byte %zu, as the next never came",
 			     cache->source.session, cache->size);
-	cds_list_for_each_entry_safe(segment, next, &cache->early, link)
-		free(segment);
+	free_segments(&cache->early);
+	free_segments(&cache->used);
 	close(cache->feed.wait_fd);
 	free(cache->text);
 	free(cache);
@@ -170,19 +187,25 @@ int nd_metadata_check_fragment(const struct nd_fragment *fragment, struct nd_err
 
 /* A race in the session daemon can start a new version past offset 0. The older text, which differs
  * only in its clock's offset, then stands in for what was never sent. */
-static int append(struct nd_metadata_cache *cache, const struct segment *segment,
-		  struct nd_error *err)
+static int append(struct nd_metadata_cache *cache, struct segment *segment, struct nd_error *err)
 {
 	const struct nd_fragment *fragment = &segment->fragment;
 	size_t end = fragment->offset + fragment->size;
 
 	if (fragment->version < cache->version ||
-	    (fragment->version == cache->version && end <= cache->size))
+	    (fragment->version == cache->version && end <= cache->size)) {
+		nd_slot_free(segment);
 		return 0;
+	}
 
 	char *grown = realloc(cache->text, end);
-	if (!grown)
+	if (!grown) {
+		nd_slot_free(segment);
 		return nd_fail(err, -ENOMEM, "keeping metadata");
+	}
+	if (fragment->offset == 0)
+		free_segments(&cache->used);
+	cds_list_add_tail(&segment->link, &cache->used);
 	memcpy(grown + fragment->offset, segment->text, fragment->size);
 	cache->text = grown;
 	cache->size = end;
@@ -212,10 +235,8 @@ static int store(struct nd_metadata_cache *cache, struct segment *segment, struc
 
 	pthread_mutex_lock(&cache->lock);
 	cds_list_add_tail(&segment->link, &cache->early);
-	while (r == 0 && (segment = take_segment_that_fits(cache))) {
+	while (r == 0 && (segment = take_segment_that_fits(cache)))
 		r = append(cache, segment, err);
-		free(segment);
-	}
 	pthread_mutex_unlock(&cache->lock);
 	return r;
 }
@@ -223,15 +244,21 @@ static int store(struct nd_metadata_cache *cache, struct segment *segment, struc
 int nd_metadata_cache_receive(struct nd_metadata_cache *cache, const struct nd_fragment *fragment,
 			      int socket, struct nd_error *err)
 {
-	ND_CLEANUP(nd_freep) struct segment *segment = malloc(sizeof(*segment) + fragment->size);
+	const size_t size = sizeof(struct segment) + fragment->size;
+
+	/* RLIMIT_FSIZE can refuse a large slot, and the trace needs its metadata all the same. */
+	struct segment *segment =
+		nd_slot_new(cache->kept, size) ?: nd_slot_new((struct nd_slot_parent){0}, size);
 
 	if (!segment)
 		return nd_fail(err, -ENOMEM, "receiving metadata");
 	segment->fragment = *fragment;
-	if (nd_socket_receive(socket, segment->text, fragment->size, err) < 0)
+	if (nd_socket_receive(socket, segment->text, fragment->size, err) < 0) {
+		nd_slot_free(segment);
 		return nd_wrap(err, "receiving metadata");
-
-	if (store(cache, ND_TAKE(segment), err) < 0) {
+	}
+	nd_slot_publish(segment, ND_SLOT_METADATA_TEXT);
+	if (store(cache, segment, err) < 0) {
 		nd_log_error("session %" PRIu64 ": %s", cache->source.session, err->text);
 		return ND_STATUS_METADATA_FAILED;
 	}

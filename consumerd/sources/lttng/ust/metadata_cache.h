@@ -11,8 +11,10 @@
 
 struct nd_metadata_cache;
 
+/* It begins with the text that an earlier engine kept. */
 int nd_metadata_cache_new(struct nd_metadata_cache **cache, const struct nd_metadata_source *source,
-			  const struct nd_channel_settings *settings, struct nd_error *err);
+			  const struct nd_channel_settings *settings, struct nd_slot_parent kept,
+			  struct nd_error *err);
 struct nd_metadata_cache *nd_metadata_cache_ref(struct nd_metadata_cache *cache);
 void nd_metadata_cache_unref(struct nd_metadata_cache *cache); /* accepts NULL */
 

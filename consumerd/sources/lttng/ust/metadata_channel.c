@@ -57,27 +57,26 @@ static void deinit(struct nd_channel *channel)
 }
 
 int nd_ust_metadata_channel_new(struct nd_channel **channel, struct nd_channels *channels,
-				const struct nd_command *command, struct nd_chunk *chunk,
+				struct nd_channel_slot *slot, struct nd_chunk *chunk,
 				struct nd_error *err)
 {
 	static const struct nd_channel_kind kind = {.deinit = deinit};
-	const struct nd_metadata_source source = {
-		.session = command->session,
-		.registry = command->channel.registry,
-		.key = command->key,
-		.application_uid = command->channel.application_uid,
-	};
 
-	if (nd_channel_new(channel, sizeof(struct metadata_channel), &kind, channels, command,
-			   chunk, err) < 0)
+	if (nd_channel_new(channel, sizeof(struct metadata_channel), &kind, channels, slot, chunk,
+			   err) < 0)
 		return err->code;
 
+	const struct nd_channel_settings *settings = &(*channel)->settings;
+	const struct nd_metadata_source source = {slot->session, settings->registry, slot->key,
+						  settings->application_uid};
 	struct metadata_channel *metadata = metadata_of(*channel);
 	metadata->switch_timer.expire = refresh_periodically;
-	if (nd_metadata_cache_new(&metadata->cache, &source, &command->channel, err) < 0 ||
+	if (nd_metadata_cache_new(&metadata->cache, &source, settings, nd_slot_as_parent(slot),
+				  err) < 0 ||
 	    nd_channel_add_metadata(*channel, nd_metadata_cache_take_feed(metadata->cache), err) <
 		    0) {
-		nd_channel_finish(*channel);
+		if (!nd_channel_is_adopted(*channel))
+			nd_channel_finish(*channel);
 		return err->code;
 	}
 	return 0;
@@ -97,12 +96,10 @@ void nd_ust_find_metadata_of(struct nd_channel *data)
 		share_cache(channel, data);
 }
 
-int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *err)
+void nd_ust_metadata_channel_begin_requests(struct nd_channel *channel)
 {
 	struct nd_channel *data;
 
-	if (nd_channel_start(channel, err) < 0)
-		return err->code;
 	cds_list_for_each_entry(data, &channel->channels->all, link)
 		share_cache(channel, data);
 
@@ -112,6 +109,13 @@ int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *
 		refresh_soon(channel);
 	if (channel->settings.monitored)
 		schedule_refresh(channel);
+}
+
+int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *err)
+{
+	if (nd_channel_start(channel, err) < 0)
+		return err->code;
+	nd_ust_metadata_channel_begin_requests(channel);
 	return nd_channel_publish(channel, err);
 }
 

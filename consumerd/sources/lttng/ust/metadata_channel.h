@@ -6,11 +6,14 @@
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
 
 int nd_ust_metadata_channel_new(struct nd_channel **channel, struct nd_channels *channels,
-				const struct nd_command *command, struct nd_chunk *chunk,
+				struct nd_channel_slot *slot, struct nd_chunk *chunk,
 				struct nd_error *err);
 
 /* Starts its stream. From here on, the session daemon answers requests for it. */
 int nd_ust_metadata_channel_set_up(struct nd_channel *channel, struct nd_error *err);
+
+/* The rest of that, for a stream that has resumed. */
+void nd_ust_metadata_channel_begin_requests(struct nd_channel *channel);
 
 struct nd_metadata_cache *nd_ust_metadata_channel_cache(struct nd_channel *channel);
 

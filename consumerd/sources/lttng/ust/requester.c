@@ -19,8 +19,11 @@ struct request {
 struct nd_requester {
 	pthread_t thread;
 
-	pthread_mutex_t exchange_lock; /* one request at a time; protects the next two */
+	pthread_mutex_t exchange_lock; /* one request at a time; protects the next five */
 	int socket;
+	struct nd_state *state;
+	uint64_t *requested_key;
+	struct nd_metadata_cache *unfinished; /* what the last engine had asked for */
 	bool broken;
 
 	pthread_mutex_t queue_lock; /* a leaf lock; protects the rest */
@@ -31,13 +34,22 @@ struct nd_requester {
 
 /* The text is in the cache before it is acknowledged, so that a later push never starts past it.
  * Any status but success here would make the session daemon give us up. */
-static int exchange(int socket, struct nd_metadata_cache *cache, struct nd_error *err)
+static int exchange(struct nd_requester *requester, struct nd_metadata_cache *cache,
+		    struct nd_error *err)
 {
+	const int socket = requester->socket;
+	const struct nd_metadata_request request =
+		nd_wire_metadata_request(nd_metadata_cache_source(cache));
+	struct nd_reply reply;
 	struct nd_message message;
 	struct nd_command answer;
 
-	if (nd_wire_send_metadata_request(socket, nd_metadata_cache_source(cache), err) < 0 ||
-	    nd_socket_receive(socket, &message, sizeof(message), err) < 0 ||
+	*requester->requested_key = request.key;
+
+	int r = nd_state_request(requester->state, &request, sizeof(request));
+	if (r < 0)
+		return nd_fail(err, r, "sending");
+	if (nd_socket_receive(socket, &message, sizeof(message), err) < 0 ||
 	    nd_wire_decode(&message, &answer, err) < 0)
 		return err->code;
 	if (answer.kind != ND_PUSH_METADATA && answer.kind != ND_REGISTRY_GONE)
@@ -48,7 +60,9 @@ static int exchange(int socket, struct nd_metadata_cache *cache, struct nd_error
 	     nd_wire_send_status(socket, ND_STATUS_OK, err) < 0 ||
 	     nd_metadata_cache_receive(cache, &answer.fragment, socket, err) < 0))
 		return err->code;
-	return nd_wire_send_status(socket, ND_STATUS_OK, err);
+	nd_wire_put_status(&reply, ND_STATUS_OK);
+	r = nd_state_reply(requester->state, ND_METADATA_REQUESTS, reply.bytes, reply.size);
+	return r < 0 ? nd_fail(err, r, "replying") : 0;
 }
 
 int nd_requester_refresh_now(struct nd_requester *requester, struct nd_metadata_cache *cache,
@@ -59,8 +73,10 @@ int nd_requester_refresh_now(struct nd_requester *requester, struct nd_metadata_
 	pthread_mutex_lock(&requester->exchange_lock);
 	if (requester->broken)
 		r = nd_reject(err, -EPIPE, "the metadata socket has failed");
-	else
-		r = exchange(requester->socket, cache, err);
+	else if (!requester->unfinished ||
+		 (r = exchange(requester, requester->unfinished, err)) == 0)
+		r = cache ? exchange(requester, cache, err) : 0;
+	nd_metadata_cache_unref(ND_TAKE(requester->unfinished));
 	requester->broken = r < 0;
 	pthread_mutex_unlock(&requester->exchange_lock);
 	return r < 0 ? nd_wrap(err, "requesting metadata") : 0;
@@ -113,7 +129,8 @@ static struct request *find_or_queue(struct nd_requester *requester,
 	request = malloc(sizeof(*request));
 	if (!request)
 		return NULL;
-	request->cache = nd_metadata_cache_ref(cache);
+	request->cache =
+		cache ? nd_metadata_cache_ref(cache) : NULL; /* NULL for `unfinished` alone */
 	CDS_INIT_LIST_HEAD(&request->waiters);
 	cds_list_add_tail(&request->link, &requester->queue);
 	pthread_cond_signal(&requester->wanted);
@@ -132,7 +149,24 @@ void nd_requester_refresh_soon(struct nd_requester *requester, struct nd_metadat
 	pthread_mutex_unlock(&requester->queue_lock);
 }
 
-int nd_requester_start(struct nd_requester **result, int socket, struct nd_error *err)
+int nd_requester_finish_exchange(struct nd_requester *requester, struct nd_metadata_cache *cache,
+				 struct nd_error *err)
+{
+	if (cache)
+		nd_metadata_cache_ref(cache);
+	else if (nd_metadata_cache_new(&cache, &(struct nd_metadata_source){0},
+				       &(struct nd_channel_settings){0}, (struct nd_slot_parent){0},
+				       err) < 0)
+		return err->code;
+	pthread_mutex_lock(&requester->exchange_lock);
+	requester->unfinished = cache;
+	pthread_mutex_unlock(&requester->exchange_lock);
+	nd_requester_refresh_soon(requester, NULL, NULL);
+	return 0;
+}
+
+int nd_requester_start(struct nd_requester **result, int socket, struct nd_state *state,
+		       uint64_t *requested_key, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep) struct nd_requester *requester = malloc(sizeof(*requester));
 
@@ -141,6 +175,8 @@ int nd_requester_start(struct nd_requester **result, int socket, struct nd_error
 	*requester = (struct nd_requester){
 		.exchange_lock = PTHREAD_MUTEX_INITIALIZER,
 		.socket = socket,
+		.state = state,
+		.requested_key = requested_key,
 		.queue_lock = PTHREAD_MUTEX_INITIALIZER,
 		.wanted = PTHREAD_COND_INITIALIZER,
 		.queue = CDS_LIST_HEAD_INIT(requester->queue),

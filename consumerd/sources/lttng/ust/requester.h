@@ -11,8 +11,14 @@
 
 struct nd_requester;
 
-/* Borrows `socket`. */
-int nd_requester_start(struct nd_requester **requester, int socket, struct nd_error *err);
+/* Borrows `socket`. Notes each request's channel in `requested_key`, for the next engine. */
+int nd_requester_start(struct nd_requester **requester, int socket, struct nd_state *state,
+		       uint64_t *requested_key, struct nd_error *err);
+
+/* Before any request: takes the answer to the one that the last engine left unfinished. `cache` is
+ * NULL if its channel has gone. */
+int nd_requester_finish_exchange(struct nd_requester *requester, struct nd_metadata_cache *cache,
+				 struct nd_error *err);
 
 /* Abandons the requests that are left, and shuts the socket down. Accepts NULL. Until the caller
  * frees it, nd_requester_refresh_now may be called, and fails. */

@@ -34,8 +34,11 @@ static int create_next(void *argument, struct nd_error *err)
 {
 	struct nd_ring_files *files = argument;
 	struct nd_path_text path = path_of(files, files->count);
-	int fd = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
+	if (files->replaces)
+		unlink(path.text);
+
+	int fd = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0)
 		return nd_fail(err, -errno, "creating %s", path.text);
 	files->fds[files->count++] = fd;
@@ -49,19 +52,24 @@ static bool is_in_memory(int fd)
 	return fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC;
 }
 
+static int name_real_files(struct nd_ring_files *files, const struct nd_channel_settings *settings,
+			   struct nd_error *err)
+{
+	files->root = strdup(settings->shm_root);
+	files->prefix = strdup(settings->shm_prefix);
+	if (!files->root || !files->prefix)
+		return nd_fail(err, -ENOMEM, "making ring files");
+	return nd_identity_init(&files->owner, settings->shm_uid, settings->shm_gid, err);
+}
+
 static int create_real_files(struct nd_ring_files *files, const struct nd_plan *plan,
 			     const struct nd_channel_settings *settings, unsigned count,
 			     struct nd_error *err)
 {
 	uint64_t size = nd_ust_file_size(settings->packet_size, settings->packet_count);
 
-	files->root = strdup(settings->shm_root);
-	files->prefix = strdup(settings->shm_prefix);
-	if (!files->root || !files->prefix)
-		return nd_fail(err, -ENOMEM, "making ring files");
-	if (nd_identity_init(&files->owner, settings->shm_uid, settings->shm_gid, err) < 0)
+	if (name_real_files(files, settings, err) < 0)
 		return err->code;
-
 	while (files->count < count)
 		if (nd_identity_run(&files->owner, create_next, files, err) < 0)
 			return err->code;
@@ -104,10 +112,10 @@ static int create_memory_files(struct nd_ring_files *files, struct nd_engine *en
 }
 
 int nd_ring_files_init(struct nd_ring_files *files, struct nd_engine *engine,
-		       const struct nd_channel_settings *settings, unsigned count,
+		       const struct nd_channel_settings *settings, unsigned count, bool replaces,
 		       struct nd_error *err)
 {
-	*files = (struct nd_ring_files){.fds = calloc(count, sizeof(int))};
+	*files = (struct nd_ring_files){.fds = calloc(count, sizeof(int)), .replaces = replaces};
 	if (!files->fds)
 		return nd_fail(err, -ENOMEM, "making ring files");
 	if (nd_limits_check_descriptors((uint64_t)count * DESCRIPTORS_PER_RING, err) < 0)
@@ -118,6 +126,18 @@ int nd_ring_files_init(struct nd_ring_files *files, struct nd_engine *engine,
 			: create_memory_files(files, engine, settings, count, err);
 	nd_guard_add_files(&files->guarded, files->fds, files->count);
 	return r;
+}
+
+int nd_ring_files_adopt(struct nd_ring_files *files, struct nd_engine *engine,
+			const struct nd_channel_settings *settings, int *fds, unsigned count,
+			bool has_loan, struct nd_error *err)
+{
+	*files = (struct nd_ring_files){.fds = fds, .count = count};
+	nd_guard_add_files(&files->guarded, fds, count);
+	if (has_loan)
+		files->loan = nd_ring_pool_lend(
+			engine->rings, settings->packet_size * settings->packet_count, NULL, 0);
+	return settings->has_shm_path ? name_real_files(files, settings, err) : 0;
 }
 
 void nd_ring_files_seal(const struct nd_ring_files *files)

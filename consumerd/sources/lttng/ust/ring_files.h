@@ -12,6 +12,7 @@ struct nd_ring_files {
 	int *fds; /* by CPU */
 	unsigned count;
 	char *root, *prefix; /* NULL for memory files */
+	bool replaces;	     /* real files that an engine made just before it died */
 	struct nd_identity owner;
 	struct nd_ring_loan loan;
 	struct nd_guarded_files guarded;
@@ -19,8 +20,14 @@ struct nd_ring_files {
 
 /* Creates the files for liblttng-ust-ctl to fill. Deinit after a failure too. */
 int nd_ring_files_init(struct nd_ring_files *files, struct nd_engine *engine,
-		       const struct nd_channel_settings *settings, unsigned count,
+		       const struct nd_channel_settings *settings, unsigned count, bool replaces,
 		       struct nd_error *err);
+
+/* The same for an earlier engine's files. Takes `fds`, which is from malloc. If they came from the
+ * `rings` key, that much of this engine's claim is given up while they last. */
+int nd_ring_files_adopt(struct nd_ring_files *files, struct nd_engine *engine,
+			const struct nd_channel_settings *settings, int *fds, unsigned count,
+			bool has_loan, struct nd_error *err);
 
 /* Once filled: stops programs from changing their size, where the kind of file allows. */
 void nd_ring_files_seal(const struct nd_ring_files *files);

@@ -26,7 +26,8 @@ bool nd_ust_ring_is_unfinished(const struct nd_ust_ring *ust, uint64_t position,
 
 	found->closed = reserved >= size;
 	found->delivered = found->delivery == size;
-	found->late_commit = ust->repaired && reserved <= size * (int64_t)layout->packet_count &&
+	found->late_commit = ust->slot->repaired &&
+			     reserved <= size * (int64_t)layout->packet_count &&
 			     (found->committed > MIN(reserved, size) || found->delivery < 0 ||
 			      deliveries > lap_of(ust, position) + 1);
 	if (found->late_commit)
@@ -134,7 +135,7 @@ static bool deliver(struct nd_ust_ring *ust, const struct nd_unfinished *packet,
 	    !atomic_compare_exchange_strong(counter_at(ust, layout->hot, position), &committed,
 					    full))
 		return false;
-	ust->repaired = true;
+	ust->slot->repaired = true;
 	if (header) {
 		memcpy(data, header, HEADER_SIZE);
 		*used_size_of(ust, buffer) = header->content_bits / 8;
@@ -146,6 +147,39 @@ static bool deliver(struct nd_ust_ring *ust, const struct nd_unfinished *packet,
 	*counter_at(ust, layout->hot + ND_UST_IN_ORDER, position) = full;
 	*counter_at(ust, layout->cold, position) = full; /* last: this lets writers in */
 	return true;
+}
+
+/* The reader's sub-buffer is the one that no slot has. */
+static uint64_t spare_buffer(const struct nd_ust_ring *ust)
+{
+	const uint64_t count = ust->layout.packet_count;
+	uint64_t missing = count * (count + 1) / 2;
+
+	for (uint64_t slot = 0; slot < count; slot++)
+		missing -= buffer_number_of(ust, slot * ust->layout.packet_size);
+	return missing;
+}
+
+int nd_ust_ring_put_back(struct nd_ust_ring *ust)
+{
+	uint64_t spare = spare_buffer(ust);
+	const struct nd_packet_header *held = (const void *)buffer_at(ust, spare);
+
+	if (!held)
+		return 0;
+
+	const uint64_t position = held->sequence * ust->layout.packet_size;
+	const uint64_t there = buffer_number_of(ust, position);
+	const uint64_t lap_bits = lap_of(ust, position) << ID_LAP_SHIFT | ID_HAS_NO_WRITER;
+	const struct nd_packet_header *other = (const void *)buffer_at(ust, there);
+	uint64_t id = lap_bits | there;
+
+	if (other && is_our_header(ust, held, position) && !is_our_header(ust, other, position) &&
+	    atomic_compare_exchange_strong(entry_for(ust, ust->layout.ids, position), &id,
+					   lap_bits | spare))
+		spare = there;
+	*word_at(ust, ND_UST_READER_ID) = ID_HAS_NO_WRITER | spare;
+	return 0;
 }
 
 static bool find(struct nd_ring *ring, uint64_t position, struct nd_unfinished *found)

@@ -8,14 +8,22 @@
 
 #include <string.h>
 
+/* The keeper holds the ring's file and its pipe with it. */
+struct nd_ust_ring_slot {
+	_Atomic uint64_t consumed; /* in discard mode nobody else moves it */
+	uint64_t marked_until;	   /* the headers before this have had `added_discards` added */
+	bool repaired;		   /* ever, so a late commit is possible */
+	struct nd_ust_layout layout;
+	uint8_t pristine[];
+};
+
 struct nd_ust_ring {
 	struct nd_ring ring;
 	struct lttng_ust_ctl_consumer_stream *stream;
 	uint8_t *mapping, *library_mapping; /* of the same file */
 	struct nd_ust_layout layout;
 	struct nd_packet_header constant; /* the fields that every packet shares */
-	_Atomic uint64_t consumed;	  /* in discard mode nobody else moves it */
-	bool repaired;			  /* ever, so a late commit is possible */
+	struct nd_ust_ring_slot *slot;
 };
 
 static inline struct nd_ust_ring *ust_of(struct nd_ring *ring)
@@ -81,6 +89,10 @@ static inline bool is_our_header(const struct nd_ust_ring *ust,
 }
 
 /* ring_repair.c */
+
+/* In overwrite mode: undoes the `get_subbuf` that an engine died in, or after. */
+int nd_ust_ring_put_back(struct nd_ust_ring *ust);
+
 extern const struct nd_repair_ops nd_ust_mending_ops;
 bool nd_ust_ring_is_unfinished(const struct nd_ust_ring *ust, uint64_t position,
 			       struct nd_unfinished *found);

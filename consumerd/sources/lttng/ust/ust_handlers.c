@@ -16,9 +16,9 @@ int nd_handle_ust_channel(struct nd_exchange *exchange, struct nd_error *err)
 	int r = nd_exchange_find_chunk(exchange, &chunk, err);
 
 	if (r >= 0)
-		r = command->channel.is_metadata
-			    ? nd_ust_metadata_channel_new(&channel, channels, command, chunk, err)
-			    : nd_ust_data_channel_new(&channel, channels, command, chunk, err);
+		r = (command->channel.is_metadata ? nd_ust_metadata_channel_new
+						  : nd_ust_data_channel_new)(
+			&channel, channels, nd_channel_slot_new(channels, command), chunk, err);
 	if (r < 0)
 		return nd_wrap(err, "channel %s", command->channel.name);
 	exchange->count = channel->stream_count;

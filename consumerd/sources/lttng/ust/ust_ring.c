@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/ust/data_channel.h"
 
+#include "common/cleanup.h"
+#include "common/file.h"
 #include "consumerd/engine/placement/memory.h"
 #include "consumerd/sources/lttng/ust/guard.h"
 #include "consumerd/sources/lttng/ust/ring_state.h"
+#include "consumerd/sources/lttng/ust/stand_in.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,7 +44,8 @@ static int read_positions(struct nd_ust_ring *ust, struct nd_ring_positions *pos
 {
 	uint64_t size = ust->layout.packet_size, capacity = size * ust->layout.packet_count;
 
-	positions->consumed = ust->ring.overwrites ? *word_at(ust, ND_UST_CONSUMED) : ust->consumed;
+	positions->consumed =
+		ust->ring.overwrites ? *word_at(ust, ND_UST_CONSUMED) : ust->slot->consumed;
 	positions->produced = read_produced(ust);
 	if (positions->produced - positions->consumed <= capacity)
 		return 0;
@@ -64,7 +68,8 @@ static enum nd_hold describe(const struct nd_ust_ring *ust, uint8_t *data, struc
 		nd_reject(err, -EBADMSG, "a program wrote over its header");
 		return ND_HOLD_DAMAGED;
 	}
-	if (ust->ring.added_discards > 0) {
+	if (ust->ring.added_discards > 0 && packet->position >= ust->slot->marked_until) {
+		ust->slot->marked_until = packet->position + 1;
 		packet->facts.discarded += ust->ring.added_discards;
 		memcpy(data + offsetof(struct nd_packet_header, discarded),
 		       &packet->facts.discarded, sizeof(header.discarded));
@@ -98,7 +103,7 @@ static enum nd_hold hold_packet(struct nd_ust_ring *ust, struct nd_packet *packe
 	struct nd_unfinished unfinished;
 
 	if ((delivered >= 0 && delivered < whole) ||
-	    (ust->repaired && nd_ust_ring_is_unfinished(ust, packet->position, &unfinished)))
+	    (ust->slot->repaired && nd_ust_ring_is_unfinished(ust, packet->position, &unfinished)))
 		return ND_HOLD_UNFINISHED;
 	if (delivered != whole)
 		return ust->ring.overwrites && delivered > whole ? ND_HOLD_OVERWRITTEN
@@ -113,7 +118,8 @@ static int consume_up_to(struct nd_ust_ring *ust, uint64_t position)
 	_Atomic uint64_t *consumed = word_at(ust, ND_UST_CONSUMED);
 
 	if (!ust->ring.overwrites) {
-		*consumed = ust->consumed = position;
+		ust->slot->consumed = position;
+		*consumed = position;
 		return 0;
 	}
 	for (uint64_t seen = *consumed; seen < position;)
@@ -208,7 +214,7 @@ static bool is_untouched(struct nd_ring *ring, uint64_t position)
 {
 	uint64_t produced = ND_GUARDED(read_produced(ust_of(ring)), UINT64_MAX);
 
-	return !ring->overwrites && !ust_of(ring)->repaired &&
+	return !ring->overwrites && !ust_of(ring)->slot->repaired &&
 	       produced - position <= ring->packet_size * ring->packet_count;
 }
 
@@ -239,7 +245,7 @@ static void free_ring(struct nd_ring *ring)
 		nd_ust_layout_detach(&ust->layout, ust->library_mapping);
 	if (ust->stream)
 		lttng_ust_ctl_destroy_stream(ust->stream);
-	nd_ust_layout_deinit(&ust->layout);
+	nd_slot_free(ust->slot);
 	free(ust);
 }
 
@@ -247,12 +253,8 @@ static void free_ring(struct nd_ring *ring)
  * library's so that the ring is not counted twice as resident. */
 static int map(struct nd_ust_ring *ust, int file, struct nd_error *err)
 {
-	uint8_t *data = lttng_ust_ctl_get_mmap_base(ust->stream);
-
-	if (!data)
-		return faulted(err);
-	ust->library_mapping = data - ust->layout.data;
-	madvise(data, ust->layout.descriptors - ust->layout.data, MADV_DONTNEED);
+	madvise(ust->library_mapping + ust->layout.data, ust->layout.descriptors - ust->layout.data,
+		MADV_DONTNEED);
 	ust->mapping = nd_memory_map_file(file, ust->layout.file_size);
 	if (!ust->mapping)
 		return nd_fail(err, -errno, "mapping a ring");
@@ -265,9 +267,7 @@ static int map(struct nd_ust_ring *ust, int file, struct nd_error *err)
 	return 0;
 }
 
-int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel *channel,
-		    const struct nd_channel_settings *settings, unsigned cpu, int file,
-		    struct nd_error *err)
+static struct nd_ust_ring *new_ring(const struct nd_channel_settings *settings, unsigned cpu)
 {
 	static const struct nd_ring_ops ops = {
 		.sample = sample,
@@ -286,7 +286,7 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 	struct nd_ust_ring *ust = malloc(sizeof(*ust));
 
 	if (!ust)
-		return nd_fail(err, -ENOMEM, "making a ring");
+		return NULL;
 	*ust = (struct nd_ust_ring){
 		.ring = {.ops = &ops,
 			 .repair_ops = &nd_ust_mending_ops,
@@ -305,17 +305,123 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 	};
 	memcpy(ust->constant.trace_uuid, settings->trace_uuid, ND_UUID_SIZE);
 
-	ust->stream = lttng_ust_ctl_create_stream(channel, (int)cpu);
-	if (!ust->stream)
-		nd_reject(err, -EIO, "liblttng-ust-ctl gives no ring for CPU %u", cpu);
-	if (!ust->stream ||
-	    nd_ust_layout_init(&ust->layout, file, settings->packet_size, settings->packet_count,
-			       settings->overwrite, err) < 0 ||
+	return ust;
+}
+
+static int open_stream(struct nd_ust_ring *ust, struct lttng_ust_ctl_consumer_channel *handle,
+		       struct nd_error *err)
+{
+	const unsigned cpu = ust->constant.cpu;
+
+	ust->stream = lttng_ust_ctl_create_stream(handle, (int)cpu);
+	return ust->stream ? 0
+			   : nd_reject(err, -EIO, "liblttng-ust-ctl gives no ring for CPU %u", cpu);
+}
+
+static void use_slot(struct nd_ust_ring *ust, struct nd_ust_ring_slot *slot)
+{
+	ust->ring.slot = ust->slot = slot;
+	ust->layout = slot->layout;
+	ust->layout.pristine = slot->pristine;
+}
+
+static int keep(struct nd_ust_ring *ust, const struct nd_channel *channel, int file,
+		struct nd_error *err)
+{
+	const struct nd_channel_settings *settings = &channel->settings;
+	ND_CLEANUP(nd_ust_layout_deinit) struct nd_ust_layout layout = {0};
+
+	if (nd_ust_layout_init(&layout, file, settings->packet_size, settings->packet_count,
+			       settings->overwrite, err) < 0)
+		return err->code;
+
+	const size_t size = nd_ust_layout_pristine_size(&layout);
+	struct nd_ust_ring_slot *slot =
+		nd_slot_new(nd_slot_as_parent(channel->slot), sizeof(*slot) + size);
+	if (!slot)
+		return nd_fail(err, -ENOMEM, "making a ring");
+	slot->layout = layout;
+	memcpy(slot->pristine, layout.pristine, size);
+	nd_slot_keep_fds(
+		slot,
+		&(struct nd_passed_fds){
+			.count = 2, .fds = {file, lttng_ust_ctl_stream_get_wait_fd(ust->stream)}});
+	nd_slot_publish(slot, ND_SLOT_RING);
+	use_slot(ust, slot);
+
+	uint8_t *data = lttng_ust_ctl_get_mmap_base(ust->stream);
+	if (!data)
+		return faulted(err);
+	ust->library_mapping = data - ust->layout.data;
+	return 0;
+}
+
+int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel *handle,
+		    const struct nd_channel *channel, unsigned cpu, int file, struct nd_error *err)
+{
+	struct nd_ust_ring *ust = new_ring(&channel->settings, cpu);
+
+	if (!ust)
+		return nd_fail(err, -ENOMEM, "making a ring");
+	if (open_stream(ust, handle, err) < 0 || keep(ust, channel, file, err) < 0 ||
 	    map(ust, file, err) < 0) {
 		free_ring(&ust->ring);
 		return err->code;
 	}
 	*ring = &ust->ring;
+	return 0;
+}
+
+/* The library finds a CPU's mapping by what the ring says, and opens only one that has no reader.
+ */
+static int disguise(const struct nd_ust_ring *ust, int stand_in, struct nd_error *err)
+{
+	if (nd_file_append(stand_in, &(uint64_t){0}, ust->layout.pristine,
+			   ND_UST_CONTROL_BLOCK_USED, "stand-in", err) < 0)
+		return err->code;
+	return nd_file_append(stand_in, &(uint64_t){ND_UST_READERS}, &(uint64_t){0},
+			      sizeof(uint64_t), "stand-in", err);
+}
+
+static int replace_stand_in(struct nd_ust_ring *ust, int stand_in, struct nd_error *err)
+{
+	ND_CLEANUP(nd_passed_fds_close) struct nd_passed_fds real = nd_slot_take_fds(ust->slot);
+	uint8_t *data = lttng_ust_ctl_get_mmap_base(ust->stream);
+
+	if (real.count < 2 || !data)
+		return nd_reject(err, -EBADF, "the keeper does not have its rings");
+	if (nd_ust_replace_pipe(real.fds[1], lttng_ust_ctl_stream_get_wait_fd(ust->stream),
+				lttng_ust_ctl_stream_get_wakeup_fd(ust->stream), err) < 0)
+		return err->code;
+	if (dup3(real.fds[0], stand_in, O_CLOEXEC) < 0 ||
+	    mmap(data - ust->layout.data, ust->layout.file_size, PROT_READ | PROT_WRITE,
+		 MAP_SHARED | MAP_FIXED, stand_in, 0) == MAP_FAILED)
+		return nd_fail(err, -errno, "mapping a ring");
+	ust->library_mapping = data - ust->layout.data;
+	return 0;
+}
+
+/* The last engine may have died between the slot and the ring. */
+static int go_on(struct nd_ust_ring *ust)
+{
+	return ust->ring.overwrites ? nd_ust_ring_put_back(ust)
+				    : consume_up_to(ust, ust->slot->consumed);
+}
+
+int nd_ust_ring_adopt(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel *handle,
+		      const struct nd_channel *channel, void *slot, unsigned cpu, int file,
+		      struct nd_error *err)
+{
+	struct nd_ust_ring *ust = new_ring(&channel->settings, cpu);
+
+	if (!ust)
+		return nd_fail(err, -ENOMEM, "making a ring");
+	*ring = &ust->ring;
+	use_slot(ust, slot);
+	if (disguise(ust, file, err) < 0 || open_stream(ust, handle, err) < 0 ||
+	    replace_stand_in(ust, file, err) < 0 || map(ust, file, err) < 0)
+		return err->code;
+	ND_GUARDED(go_on(ust), 0); /* the reader will come across a fault too */
 	return 0;
 }
 

@@ -264,46 +264,46 @@ int nd_wire_send_status(int socket, int32_t status, struct nd_error *err)
 	return nd_socket_send(socket, &status, sizeof(status), err);
 }
 
-int nd_wire_send_count(int socket, uint64_t count, struct nd_error *err)
+static void put(struct nd_reply *reply, const void *bytes, size_t size)
 {
-	return nd_socket_send(socket, &count, sizeof(count), err);
+	memcpy(reply->bytes + reply->size, bytes, size);
+	reply->size += size;
 }
 
-int nd_wire_send_channel_status(int socket, int32_t status, uint64_t key, uint32_t stream_count,
-				struct nd_error *err)
+void nd_wire_put_status(struct nd_reply *reply, int32_t status)
 {
-	const struct __attribute__((packed)) {
-		int32_t status;
-		uint64_t key;
-		uint32_t stream_count;
-	} reply = {status, key, stream_count};
-
-	return nd_socket_send(socket, &reply, sizeof(reply), err);
+	reply->size = 0;
+	put(reply, &status, sizeof(status));
 }
 
-int nd_wire_send_chunk_closed(int socket, int32_t status, const char *path, struct nd_error *err)
+void nd_wire_put_count(struct nd_reply *reply, uint64_t count)
 {
-	const struct __attribute__((packed)) {
-		int32_t status;
-		uint32_t path_size;
-	} reply = {status, (uint32_t)strnlen(path, PATH_FIELD - 2) + 1};
-	char bytes[sizeof(reply) + PATH_FIELD] = "";
-
-	memcpy(mempcpy(bytes, &reply, sizeof(reply)), path, reply.path_size - 1);
-	return nd_socket_send(socket, bytes, sizeof(reply) + reply.path_size, err);
+	reply->size = 0;
+	put(reply, &count, sizeof(count));
 }
 
-int nd_wire_send_metadata_request(int socket, const struct nd_metadata_source *source,
-				  struct nd_error *err)
+void nd_wire_put_channel_status(struct nd_reply *reply, int32_t status, uint64_t key,
+				uint32_t stream_count)
 {
-	const struct {
-		uint64_t session, registry;
-		uint32_t word_bits, uid;
-		uint64_t key;
-	} request = {source->session, source->registry, LONG_BIT, source->application_uid,
-		     source->key};
+	nd_wire_put_status(reply, status);
+	put(reply, &key, sizeof(key));
+	put(reply, &stream_count, sizeof(stream_count));
+}
 
-	return nd_socket_send(socket, &request, sizeof(request), err);
+void nd_wire_put_chunk_closed(struct nd_reply *reply, int32_t status, const char *path)
+{
+	const uint32_t size = (uint32_t)strnlen(path, PATH_FIELD - 2) + 1;
+
+	nd_wire_put_status(reply, status);
+	put(reply, &size, sizeof(size));
+	put(reply, path, size - 1);
+	put(reply, "", 1);
+}
+
+struct nd_metadata_request nd_wire_metadata_request(const struct nd_metadata_source *source)
+{
+	return (struct nd_metadata_request){source->session, source->registry, LONG_BIT,
+					    source->application_uid, source->key};
 }
 
 bool nd_wire_write_sample(int pipe, const struct nd_monitor_sample *sample)

@@ -16,13 +16,27 @@ struct nd_message {
 int nd_wire_decode(const struct nd_message *message, struct nd_command *command,
 		   struct nd_error *err);
 
+struct nd_reply {
+	size_t size;
+	uint8_t bytes[8 + 4096];
+};
+
+void nd_wire_put_status(struct nd_reply *reply, int32_t status);
+void nd_wire_put_count(struct nd_reply *reply, uint64_t count);
+void nd_wire_put_channel_status(struct nd_reply *reply, int32_t status, uint64_t key,
+				uint32_t stream_count);
+void nd_wire_put_chunk_closed(struct nd_reply *reply, int32_t status, const char *path);
+
+/* For a status that does not end its exchange. */
 int nd_wire_send_status(int socket, int32_t status, struct nd_error *err);
-int nd_wire_send_count(int socket, uint64_t count, struct nd_error *err);
-int nd_wire_send_channel_status(int socket, int32_t status, uint64_t key, uint32_t stream_count,
-				struct nd_error *err);
-int nd_wire_send_chunk_closed(int socket, int32_t status, const char *path, struct nd_error *err);
-int nd_wire_send_metadata_request(int socket, const struct nd_metadata_source *source,
-				  struct nd_error *err);
+
+struct nd_metadata_request {
+	uint64_t session, registry;
+	uint32_t word_bits, uid;
+	uint64_t key;
+};
+
+struct nd_metadata_request nd_wire_metadata_request(const struct nd_metadata_source *source);
 
 /* False if the pipe had no room. */
 bool nd_wire_write_sample(int pipe, const struct nd_monitor_sample *sample);

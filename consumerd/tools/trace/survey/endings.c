@@ -323,7 +323,8 @@ static void visit_cuts(const struct nd_report_file *file, nd_cut_visitor *visit,
 		entry.since = gap->begin;
 		entry.until = gap->end;
 		entry.why = is_off ? "another program switched the recording off"
-				   : "numadrain could not store them";
+			    : gap->cause == ND_CAUSE_RESTART ? "numadrain was restarted"
+							     : "numadrain could not store them";
 		visit(context, &entry);
 	}
 	entry.since = file->ending.since;

@@ -1,0 +1,4 @@
+sources += files(
+  'keeper.c',
+  'relay.c',
+)
