@@ -71,7 +71,8 @@ def test_history_and_triggers_come_back_and_go_when_no_engine_does(start_service
     runs = []
     for end in ("kill_engine", "stop"):
         service = start_service(config)
-        runs.append(Marks(end, ALL, 100).write(sandbox))
+        runs.append(Marks(end, ALL, 100))
+        sandbox.run(runs[-1].command("numadrain-*-????????"))
         read_with_cat(sandbox, take_snapshot(service)).check_whole(*runs)
         getattr(service, end)()
     service = start_service(config)

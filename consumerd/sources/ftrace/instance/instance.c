@@ -145,13 +145,12 @@ static unsigned count_cpus(struct tracefs_instance *handle)
 	}
 }
 
-static int configure_rings(struct nd_ftrace_instance *instance,
-			   const struct nd_ftrace_settings *settings, struct nd_error *err)
+static void describe_rings(struct nd_ftrace_instance *instance,
+			   const struct nd_ftrace_settings *settings)
 {
 	struct nd_ftrace_ring_info *rings = &instance->rings;
 	long long page_kib = getpagesize() / (long long)ND_KIB;
 	struct rlimit limit;
-	char number[24];
 
 	/* Linux 6.8 made it variable. */
 	tracefs_instance_file_read_number(instance->handle, "buffer_subbuf_size_kb", &page_kib);
@@ -163,7 +162,15 @@ static int configure_rings(struct nd_ftrace_instance *instance,
 		    MAX(MIN(MAX_BATCH, rings->max_file_size / 4) / rings->page_size, 1));
 	rings->cpu_count = count_cpus(instance->handle);
 	rings->clock = posix_clock_of(settings->clock);
+}
 
+static int configure_rings(struct nd_ftrace_instance *instance,
+			   const struct nd_ftrace_settings *settings, struct nd_error *err)
+{
+	const struct nd_ftrace_ring_info *rings = &instance->rings;
+	char number[24];
+
+	describe_rings(instance, settings);
 	snprintf(number, sizeof(number), "%zu", rings->page_count * rings->page_size / ND_KIB);
 	if (nd_tracefs_write(instance->handle, "buffer_size_kb", number, err) < 0)
 		return nd_wrap(err, "the buffer is too big; make it smaller");
@@ -193,7 +200,7 @@ int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd
 	return nd_ftrace_events_enable(&instance->events, instance->handle, err);
 }
 
-/* Writing the clock would empty the rings. The other settings can be written again. */
+/* Writing the clock would empty the rings, and writing their size would stop them for a moment. */
 int nd_ftrace_instance_adopt(struct nd_ftrace_instance *instance,
 			     const struct nd_ftrace_settings *settings, const char *name,
 			     const struct nd_passed_fds *kept, struct nd_error *err)
@@ -204,10 +211,9 @@ int nd_ftrace_instance_adopt(struct nd_ftrace_instance *instance,
 	if (!instance->handle)
 		return nd_fail(err, -errno, "finding the instance %s", name);
 	nd_ftrace_reclaim_helpers(name);
+	describe_rings(instance, settings);
 	if (nd_ftrace_events_find(&instance->events, settings, err) < 0 ||
-	    set_options(instance->handle, err) < 0 ||
-	    configure_rings(instance, settings, err) < 0 ||
-	    nd_ftrace_audit_prepare(instance, err) < 0)
+	    set_options(instance->handle, err) < 0 || nd_ftrace_audit_prepare(instance, err) < 0)
 		return err->code;
 	return nd_ftrace_events_enable(&instance->events, instance->handle, err);
 }
