@@ -2,12 +2,17 @@
 #include "consumerd/engine/inherited.h"
 
 #include "common/cleanup.h"
+#include "common/clock.h"
 #include "common/list.h"
+#include "common/units.h"
 #include "consumerd/engine/engine.h"
+#include "consumerd/engine/placement/memory.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+
+#define TRIM_DELAY ND_SECOND /* most reserves are gone by then */
 
 _Static_assert(sizeof(struct nd_packet_record) <= ND_RESERVE_RECORD_SIZE, "a record fits");
 
@@ -18,6 +23,7 @@ struct nd_inherited_reserve {
 	atomic_size_t users;
 	struct nd_loop *loop;
 	struct nd_task unused;
+	struct nd_timer trim;
 };
 
 static uint64_t key_of(const struct nd_reserve_file *file)
@@ -34,7 +40,7 @@ void nd_reserves_keep(struct nd_engine *engine, struct nd_state *state)
 		const struct nd_reserve_file *file =
 			&nd_drain_home(engine->drains[i])->reserve.file;
 
-		if (file->table && file->fd >= 0 && file->table_fd >= 0)
+		if (nd_reserve_file_can_be_kept(file))
 			nd_state_keep(state, key_of(file),
 				      &(struct nd_passed_fds){.count = 2,
 							      .fds = {file->fd, file->table_fd}});
@@ -46,9 +52,42 @@ static void free_reserve(struct nd_task *task)
 	struct nd_inherited_reserve *reserve =
 		ND_CONTAINER_OF(task, struct nd_inherited_reserve, unused);
 
+	nd_loop_cancel_timer(reserve->loop, &reserve->trim);
 	nd_state_forget(reserve->state, reserve->key);
 	nd_reserve_file_deinit(&reserve->file);
 	free(reserve);
+}
+
+static void mark_extents(const struct nd_reserve_file *file, nd_chain chain, bool *is_used)
+{
+	const struct nd_packet_record *record = nd_reserve_file_record(file, chain);
+
+	for (size_t offset = 0, size; record->owner && offset < record->size; offset += size) {
+		const size_t start =
+			(size_t)(nd_reserve_file_run(file, chain, offset, &size) - file->bytes);
+
+		for (size_t extent = start / ND_HUGE_PAGE; extent * ND_HUGE_PAGE < start + size;
+		     extent++)
+			is_used[extent] = true;
+	}
+}
+
+/* A claimed reserve has all its memory, and one packet for a stalled disk would keep that. */
+static void trim(struct nd_timer *timer)
+{
+	const struct nd_reserve_file *file =
+		&ND_CONTAINER_OF(timer, struct nd_inherited_reserve, trim)->file;
+	ND_CLEANUP(nd_freep) bool *is_used = calloc(file->extent_count, sizeof(*is_used));
+
+	if (!is_used)
+		return;
+	for (nd_chain chain = 0, end;
+	     (chain = nd_reserve_file_next_record(file, chain, &end)) != ND_NO_CHAIN;)
+		for (; chain < end; chain++)
+			mark_extents(file, chain, is_used);
+	for (size_t extent = 0; extent < file->extent_count; extent++)
+		if (!is_used[extent])
+			madvise(file->bytes + extent * ND_HUGE_PAGE, ND_HUGE_PAGE, MADV_REMOVE);
 }
 
 static void unref_reserve(struct nd_inherited_reserve *reserve)
@@ -144,11 +183,16 @@ static int load_reserve(struct nd_inheritance *inheritance, struct nd_state *sta
 		return nd_fail(err, -ENOMEM, "mapping the last engine's reserve");
 
 	const struct nd_passed_fds files = nd_fd_store_take(nd_state_received(state), key);
-	*reserve = (struct nd_inherited_reserve){
-		.state = state, .key = key, .users = 1, .loop = loop, .unused.run = free_reserve};
+	*reserve = (struct nd_inherited_reserve){.state = state,
+						 .key = key,
+						 .users = 1,
+						 .loop = loop,
+						 .unused.run = free_reserve,
+						 .trim.expire = trim};
 	if (nd_reserve_file_inherit(&reserve->file, files.fds[0], files.fds[1], err) < 0 ||
 	    add_packets(inheritance, reserve, err) < 0)
 		return err->code;
+	nd_loop_set_timer(loop, &reserve->trim, TRIM_DELAY);
 	unref_reserve(reserve);
 	return 0;
 }

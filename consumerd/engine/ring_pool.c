@@ -197,7 +197,7 @@ struct nd_ring_loan nd_ring_pool_lend(struct nd_ring_pool *pool, uint64_t ring_s
 	struct nd_ring_claim *claim =
 		cpu_count <= cpus_of(pool) ? smallest_that_fits(pool, ring_size, !fds) : NULL;
 	if (claim && claim->state == READY) {
-		for (unsigned cpu = 0; cpu < cpu_count; cpu++)
+		for (unsigned cpu = 0; fds && cpu < cpu_count; cpu++)
 			fds[cpu] = nd_take_fd(&claim->fds[cpu]);
 		close_files(claim, cpus_of(pool));
 		pool->ready_count--;

@@ -12,6 +12,7 @@ enum {
 	WATCH_LIFELINE,
 	WATCH_ALSO,
 	WATCH_COUNT = WATCH_ALSO + 2,
+	EXIT_TIMEOUT_MS = 1000,
 };
 
 void nd_keeper_init(struct nd_keeper *keeper, int commands, int metadata)
@@ -154,8 +155,13 @@ enum nd_keeper_event nd_keeper_wait(struct nd_keeper *keeper, struct pollfd also
 		 nd_now() < deadline && had_daemon != nd_keeper_lost_daemon(keeper));
 
 	if (event != ND_KEEPER_WOKEN) {
-		detach(keeper);
 		keeper->left_at = nd_now();
+		/* Its other threads can touch slots until it exits. A holder's engine has joined
+		 * them. */
+		if ((event == ND_ENGINE_LET_GO || event == ND_ENGINE_HANDED_OVER) &&
+		    keeper->lifeline >= 0 && keeper->relays[ND_COMMANDS].daemon >= 0)
+			poll(&watched[WATCH_LIFELINE], 1, EXIT_TIMEOUT_MS);
+		detach(keeper);
 		keeper->was_orderly = event != ND_ENGINE_DIED;
 	}
 	return event;

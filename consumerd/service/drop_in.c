@@ -57,7 +57,7 @@ struct drop_in {
 	/* The present engine, or the last. */
 	pid_t engine;
 	bool is_service;
-	uint64_t attached_at;
+	uint64_t attached_at, answered_before;
 	unsigned short_lives, failures;
 
 	pid_t last_child;
@@ -124,7 +124,10 @@ static struct nd_plan *plan_for_child(const struct drop_in *drop_in)
 
 	if (!drop_in->keeper.left_at)
 		return plan;
-	if (nd_plan_load(&plan, NULL, &err) < 0) {
+	if (drop_in->failures >= MAX_FAILURES / 2) {
+		nd_log_warning(
+			"engines keep failing, so this one has the configuration that was read at first");
+	} else if (nd_plan_load(&plan, NULL, &err) < 0) {
 		nd_log_error("going on with the configuration that was read at first: %s",
 			     err.text);
 		plan = drop_in->plan;
@@ -243,6 +246,7 @@ static void ask_to_finish(const struct drop_in *drop_in)
 static int attach(struct drop_in *drop_in, int engine, struct nd_error *err)
 {
 	drop_in->attached_at = nd_now();
+	drop_in->answered_before = drop_in->keeper.answered;
 	if (nd_keeper_attach(&drop_in->keeper, engine, err) < 0)
 		return err->code;
 	nd_log_debug("attached to process %d", drop_in->engine);
@@ -264,11 +268,13 @@ static void note_engine_gone(struct drop_in *drop_in, enum nd_keeper_event event
 {
 	const uint64_t now = nd_now();
 	const bool was_short = now - drop_in->attached_at < SHORT_LIFE;
+	const bool is_stuck = drop_in->keeper.answered == drop_in->answered_before &&
+			      nd_relay_is_unfinished(&drop_in->keeper.relays[ND_COMMANDS]);
 	const bool is_kernel = drop_in->options->domain == ND_LTTNG_KERNEL;
 	uint64_t wait;
 
 	drop_in->short_lives = was_short && event == ND_ENGINE_DIED ? drop_in->short_lives + 1 : 0;
-	drop_in->failures = was_short ? drop_in->failures : 0;
+	drop_in->failures = was_short || is_stuck ? drop_in->failures : 0;
 	if ((drop_in->is_service || event == ND_ENGINE_HANDED_OVER) && !drop_in->is_private) {
 		drop_in->awaits_service = true;
 		wait = SERVICE_TIMEOUT + (is_kernel ? SIBLING_TIMEOUT : 0);

@@ -86,10 +86,10 @@ static void log_unfinished(const struct nd_status *status)
 /* The slots are current at every moment, so the engine simply stops, as if it had been killed. */
 static _Noreturn void let_go(struct nd_host *host, int status)
 {
+	nd_log_flush();
 	nd_engine_freeze(host->server.engine);
 	nd_control_server_let_go(&host->server);
 	nd_holder_let_go(&host->holder);
-	nd_log_flush();
 	_exit(status);
 }
 
@@ -273,7 +273,7 @@ static bool has_predecessor(const struct nd_host *host)
 
 static int open_metrics(struct nd_host *host, bool may_wait, struct nd_error *err)
 {
-	if (host->settings.metrics.any.sa_family == AF_UNSPEC)
+	if (host->settings.metrics.any.sa_family == AF_UNSPEC || host->metrics)
 		return 0;
 
 	int r = nd_metrics_start(&host->metrics, &host->server, &host->settings.metrics, err);
@@ -331,7 +331,12 @@ static int start_flight(struct nd_host *host, struct nd_error *err)
 
 static int start_sender(struct nd_host *host, bool may_wait, struct nd_error *err)
 {
-	return host->outputs.sender ? nd_sender_start(host->outputs.sender, may_wait, err) : 0;
+	if (!host->outputs.sender || host->sender_is_running)
+		return 0;
+
+	int r = nd_sender_start(host->outputs.sender, may_wait, err);
+	host->sender_is_running = r == 0;
+	return r;
 }
 
 static int find_holder(struct nd_host *host, bool may_wait, struct nd_error *err)
@@ -435,6 +440,15 @@ static int claim(struct nd_host *host, struct nd_error *err)
 	return 0;
 }
 
+/* While the old engine can still go on. What is in use is probably in its hands. */
+static int try_claims(struct nd_host *host, struct nd_error *err)
+{
+	if ((start_sender(host, true, err) < 0 && err->code != -EBUSY) ||
+	    (open_metrics(host, true, err) < 0 && err->code != -EADDRINUSE))
+		return err->code;
+	return 0;
+}
+
 static void announce(struct nd_host *host);
 
 static void claim_again(struct nd_timer *timer)
@@ -504,7 +518,7 @@ int nd_host_start(struct nd_host *host, const struct nd_host_setup *setup, struc
 	    nd_log_start_writer(err) < 0)
 		return err->code;
 	if (older >= 0) {
-		if (nd_take_over_get_ready(older, err) < 0 ||
+		if (try_claims(host, err) < 0 || nd_take_over_get_ready(older, err) < 0 ||
 		    open_control(host, &(pid_t){0}, err) < 0)
 			return err->code;
 		nd_loop_set_timer(server->loop, &host->stand_in_timer, STAND_IN_LIFE);

@@ -56,6 +56,7 @@ struct nd_host {
 	/* What only one engine can have is claimed once the last has given it up. */
 	int predecessor; /* a pidfd, or -1 */
 	unsigned claimed;
+	bool sender_is_running;
 	struct nd_timer claim_timer, stand_in_timer;
 	struct nd_error failure;
 

@@ -218,7 +218,7 @@ def test_the_service(users_terminal, daemonized):
     trace_myapp(users_terminal)
     assert "uid/" in users_terminal.run(ask)
     assert not any(engine.threads("nd-drain-")
-               for keeper in daemonized().children() for engine in keeper.children())
+                   for keeper in daemonized().children() for engine in keeper.children())
 
 
 # Trouble

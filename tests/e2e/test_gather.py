@@ -200,7 +200,8 @@ def recorded(request, sandbox, start_daemon, near_disk):
     for origin in near_disk.rglob(".origin") if request.param == 1 else ():
         if subprocess.check_output(["stat", "--format=%W", origin]).strip() == b"0":
             pytest.skip("needs a file system that has birth times")
-        written = origin.stat().st_mtime_ns
+        # As when another stream makes its link between the origin's creation and its text.
+        written = max(path.stat().st_mtime_ns for path in origin.parent.rglob("*")) + 1
         origin.write_text("numadrain-origin 1\n" + origin.read_text().split("\n", 2)[2])
         os.utime(origin, ns=(written, written))
     return session.output, emitted

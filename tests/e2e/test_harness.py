@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The checks that the other tests rest on can fail."""
 import os
-import signal
 from dataclasses import replace
 
 import pytest

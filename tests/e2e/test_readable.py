@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A trace opens in babeltrace2 at any moment: in a copy made while it is written, and after a kill.
 """
-import os
 import shutil
 import signal
 import subprocess

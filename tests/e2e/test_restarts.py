@@ -11,9 +11,9 @@ import pytest
 from restarting import CONTROL, Engines, restarts, serving
 from stalls import KIB, MIB, RING, channel, hasty, node, patient, settle
 from support import LOSSLESS, ROOMY, check_trace, wait_for_message
-from tests.harness import DEADLINE, NUMADRAIN, read_trace, status, wait_until
+from tests.harness import DEADLINE, NUMADRAIN, Lost, read_trace, status, wait_until
 from tests.harness.accounts import check_accounts, journalled, read_endings
-from tests.harness.flight import flight_config, take_snapshot, wait_until_drained
+from tests.harness.flight import flight_config, take_snapshot, wait_for_count, wait_until_drained
 from tests.harness.relayd import Viewer
 
 pytestmark = pytest.mark.own
@@ -49,8 +49,12 @@ def test_nothing_is_lost_or_repeated(start, sandbox, how, buffers, routing):
 
 
 @pytest.mark.parametrize("how", [*CRASHES, "stopped"])
-def test_what_the_ring_has_no_room_for_is_counted_with_its_cause(start, sandbox, how):
-    engines = start(how)
+@pytest.mark.parametrize("sends", [False, True], ids=["files", "collector"])
+def test_what_the_ring_has_no_room_for_is_counted_with_its_cause(start, network, sandbox, how,
+                                                                 sends):
+    if sends:
+        network.collector()
+    engines = start(how, network.site.sender_config(CONTROL) if sends else CONTROL)
     session = engines.daemon.trace(*channel())
     runs = [settle(session, sandbox)]
     emitter = hasty(sandbox, 2 * RING).ready()
@@ -60,8 +64,10 @@ def test_what_the_ring_has_no_room_for_is_counted_with_its_cause(start, sandbox,
     session.stop()
     lost = session.discarded_events()
     session.destroy()
-    check_accounts(session.output, *runs)
-    assert journalled(session.output) == {"restart": lost}
+    network.wait_for_delivery()
+    folder = network.site.folder(session) if sends else session.output
+    check_accounts(folder, *runs)
+    assert journalled(folder) == {"restart": lost}
 
 
 @pytest.mark.root
@@ -81,6 +87,45 @@ def test_parked_packets_outlive_their_engine(start, sandbox, mount, how):
     wait_until(lambda: sum("numadrain-reserve" in name for name in
                            engines.daemon.keeper.descriptors().values())
                == len(status(engines.daemon)["nodes"]), "the old reserves to go")
+
+
+@pytest.mark.root
+def test_a_reserve_that_is_no_file_dies_with_a_count(start, sandbox, mount):
+    disk = mount("ext4", 128)
+    engines = start("own", f"{CONTROL}disks: [{disk.path}]\nreserve: 32M",
+                    wrapper=["prlimit", f"--fsize={16 * MIB}"])
+    session = engines.daemon.trace(*channel())
+    first = settle(session, sandbox)
+    with disk.frozen():
+        parked = patient(sandbox, 6 * MIB).finish()
+        engines.restart()
+    session.destroy()
+    trace = read_trace(session.output)
+    trace.check(first, parked, lost=Lost.IN_TOLD_GAPS)
+    assert journalled(session.output, "packets") == {"restart": trace.discarded_packets}
+
+
+def test_a_service_awaits_the_spool_of_one_that_is_still_stopping(start_service, network, sandbox,
+                                                                  start_daemon):
+    old = start_service(network.site.sender_config(CONTROL))
+    daemon = start_daemon(config=old.config)
+    session = daemon.trace(*LOSSLESS)
+    runs = [sandbox.emit(events=1000, size=1000)]
+    wait_until(network.site.spooled_bytes, "the spool to have packets")
+    control = sandbox.home() / "control"
+    with daemon.keeper.paused():  # so that its last request for metadata takes a second
+        old.popen.terminate()
+        wait_until(lambda: not control.exists(), "the service to begin stopping")
+        with old.process.paused():
+            new = start_service(old.config, wait=False)
+            wait_until(control.exists, "the next service")
+    assert old.wait() == 0
+    runs.append(sandbox.emit(events=1000, size=1000))
+    network.collector()
+    session.destroy()
+    network.wait_for_delivery()
+    check_trace(network.site.folder(session), *runs)
+    assert "belongs to another" not in new.log
 
 
 @ALL
@@ -206,15 +251,18 @@ def test_a_restart_applies_changed_keys(start, sandbox, disk, how):
     assert list(disk.rglob("chan_*"))
 
 
-def test_a_broken_configuration_leaves_the_old_engine_running(start, sandbox):
+@pytest.mark.parametrize("fault, reason", [
+    ("reserv: 8M", "did you mean 'reserve'"),
+    ("relay: {to: 127.0.0.1, tls: off, spool: {path: /dev/null/spool}}", "/dev/null/spool")])
+def test_a_broken_configuration_leaves_the_old_engine_running(start, sandbox, fault, reason):
     engines = start("hand_over")
     sound = sandbox.home() / "sound.yaml"
     sound.write_text(CONTROL)
     session = engines.daemon.trace(*ROOMY)
-    engines.service.config_file.write_text(CONTROL + "reserv: 8M\n")
+    engines.service.config_file.write_text(CONTROL + fault)
     result = sandbox.run([NUMADRAIN, "restart", "-c", sound], check=False)
     assert result.returncode == 1 and "the old engine goes on" in result.stderr
-    assert engines.service.process.alive and "did you mean 'reserve'" in engines.service.log
+    assert engines.service.process.alive and reason in engines.service.log
     emitted = sandbox.emit()
     session.destroy()
     check_trace(session.output, emitted)
@@ -247,3 +295,39 @@ def test_a_keeper_of_another_version_is_told_what_to_restart(start_service, sand
         keeper.sendall(struct.pack("III", 1, 6, 1000))  # to attach, as version 1000
         assert b"restart it, and then lttng-sessiond" in keeper.recv(256, socket.MSG_WAITALL)
     wait_for_message(service, "restart lttng-sessiond")
+
+
+@pytest.mark.parametrize("options", ["--tracefile-size=128K", "--shm-path", "--read-timer=10000"])
+def test_other_kinds_of_channel_go_on(start, sandbox, options):
+    engines = start("own")
+    is_shared = options == "--shm-path"
+    session = engines.daemon.trace(*LOSSLESS, *[options] * (not is_shared),
+                                   create=(f"--shm-path={sandbox.folder}/rings",) * is_shared)
+    emitter = sandbox.emitter(**LOAD).go()
+    for _ in range(4):
+        time.sleep(0.05)
+        engines.restart()
+    emitted = emitter.interrupt()
+    session.destroy()
+    check_trace(session.output, emitted)
+
+
+@pytest.mark.parametrize("how", [*CRASHES, "stopped"])
+def test_a_program_may_exit_while_no_engine_runs(start, sandbox, how):
+    engines = start(how)
+    session = engines.daemon.trace(*ROOMY, "--buffers-pid")
+    emitter, runs = sandbox.emitter(events=500, size=1000).ready(), []
+    engines.restart(lambda: runs.append(emitter.finish()))
+    session.destroy()
+    check_trace(session.output, *runs)
+    assert set(read_endings(session.output).values()) == {"in_order"}
+
+
+def test_a_program_keeps_its_fire_socket(start, sandbox):
+    engines = start("killed", flight_config(sandbox.folder / "snapshots", {"control": "control"},
+                                            sessions="s0"))
+    engines.daemon.trace(*ROOMY, create=("--snapshot",))
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as program:
+        program.connect(str(sandbox.home() / "control.fire"))
+        engines.restart(lambda: program.send(b"while it was away"))
+        wait_for_count(engines.daemon, "written", 1)

@@ -223,7 +223,7 @@ def wait_for_exit_to_begin(service):
 
 
 def test_sigterm_leaves_a_stuck_snapshot_to_the_next_engine(start_service, start_daemon, sandbox,
-                                                           mount):
+                                                            mount):
     disk = mount("ext4", 64)
     timeout = "shutdown_timeout: 4s\n"
     service = start_service(CONTROL + timeout, env=ABANDONS_THREADS)

@@ -32,6 +32,10 @@ def state(root, unit):
                     check=False).stdout.split()
 
 
+def main_pid(root, unit):
+    return root.output(f"systemctl show --value --property=MainPID {unit}")
+
+
 def test_installing_switching_and_removing(root):
     subprocess.run([REPOSITORY / "scripts/package", root.path / "root"], check=True)
     shutil.copy(EMIT, root.path / "root")
@@ -55,9 +59,15 @@ def test_installing_switching_and_removing(root):
 
         root.run("echo 'reserve: 4M' >/etc/numadrain/config.yaml; numadrain-switch on")
         start_session(root)
-        root.run(f"numadrain-switch on; {INSTALL} --reinstall; systemctl reload numadrain")
-        service = root.output("systemctl show --value --property=MainPID numadrain")
-        assert "numadrain-ring" in root.output(f"cat /proc/{service}/maps")
+        daemon, services = main_pid(root, "lttng-sessiond"), {main_pid(root, "numadrain")}
+        for restart in (f"numadrain-switch on; {INSTALL} --reinstall", "numadrain restart",
+                        "systemctl restart numadrain",
+                        "systemctl kill --kill-whom=main --signal=KILL numadrain"):
+            root.run(f"{restart}; sleep 1; systemctl reload numadrain; lttng list")
+            service = main_pid(root, "numadrain")
+            assert service not in services and main_pid(root, "lttng-sessiond") == daemon
+            assert "numadrain-ring" in root.output(f"cat /proc/{service}/maps")
+            services.add(service)
         assert finish_session(root).startswith("numadrain")
 
     with root.booted():

@@ -13,6 +13,7 @@ unit_tests = [
   'history',
   'io_uring',
   'journal',
+  'keeper',
   'validator',
   'log_queue',
   'merge',

@@ -60,6 +60,12 @@ void nd_reserve_file_deinit(struct nd_reserve_file *file);
 int nd_reserve_file_inherit(struct nd_reserve_file *file, int fd, int table_fd,
 			    struct nd_error *err);
 
+/* False if RLIMIT_FSIZE has left it without descriptors. */
+static inline bool nd_reserve_file_can_be_kept(const struct nd_reserve_file *file)
+{
+	return file->table && file->fd >= 0 && file->table_fd >= 0;
+}
+
 static inline void *nd_reserve_file_record(const struct nd_reserve_file *file, nd_chain chain)
 {
 	return file->table + (size_t)chain * ND_RESERVE_RECORD_SIZE;

@@ -29,9 +29,10 @@ static void *hold_write_end(void *unused)
 	else
 		nd_closep(&ends[0]);
 	sem_post(&settled);
-	while (has_table)
+	if (!has_table)
+		return NULL;
+	for (;;)
 		pause();
-	return NULL;
 }
 
 static void start(void)

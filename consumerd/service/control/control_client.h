@@ -67,8 +67,8 @@ struct nd_control_socket {
 	struct nd_control_path path;
 };
 
-/* Fails with -EADDRINUSE if another engine listens there. Sets `last_owner` if a process does, even
- * one that has been killed and lingers. */
+/* Fails with -EADDRINUSE if another engine listens there. Sets `last_owner` if a process does,
+ * even one that has been killed and lingers, or if one is still stopping. */
 int nd_control_socket_open(struct nd_control_socket *control, struct nd_loop *loop,
 			   const struct nd_service_settings *settings, bool of_collector,
 			   pid_t *last_owner, struct nd_error *err);

@@ -6,8 +6,11 @@
 #include "consumerd/service/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 /* One of the usual places is in /tmp, where anybody could have made it first. */
 static int make_usual_folder(struct nd_control_path path, struct nd_error *err)
@@ -41,6 +44,24 @@ static int check_is_free(const char *path, pid_t *last_owner, struct nd_error *e
 	return nd_reject(err, -EADDRINUSE, "process %d already serves %s", *last_owner, path);
 }
 
+/* An engine that is stopping has no socket, yet still has its spool and its ports. So each locks a
+ * range of the socket's folder until it ends. The range's start stands for the socket's name, and
+ * its length is the process ID. Returns that of another engine, or 0. */
+static pid_t mark_folder(struct nd_control_path path)
+{
+	const char *name = strrchr(path.text, '/') ?: path.text;
+	const off_t start = (off_t)(XXH3_64bits(name, strlen(name)) >> 34 << 32);
+	struct flock other = {.l_type = F_WRLCK, .l_start = start, .l_len = 1};
+	struct flock own = {.l_type = F_RDLCK, .l_start = start, .l_len = getpid()};
+	const int folder =
+		open(dirname(path.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC); /* never closed */
+
+	if (fcntl(folder, F_OFD_GETLK, &other) < 0)
+		return 0;
+	fcntl(folder, F_OFD_SETLK, &own);
+	return other.l_type == F_UNLCK ? 0 : (pid_t)other.l_len;
+}
+
 int nd_control_socket_open(struct nd_control_socket *control, struct nd_loop *loop,
 			   const struct nd_service_settings *settings, bool of_collector,
 			   pid_t *last_owner, struct nd_error *err)
@@ -51,6 +72,9 @@ int nd_control_socket_open(struct nd_control_socket *control, struct nd_loop *lo
 	if ((!*settings->control && make_usual_folder(path, err) < 0) ||
 	    check_is_free(path.text, last_owner, err) < 0)
 		return err->code;
+
+	const pid_t stopping = mark_folder(path);
+	*last_owner = *last_owner ?: stopping;
 
 	int listener = nd_socket_listen(path.text, err);
 	if (listener < 0)

@@ -344,6 +344,11 @@ static bool has_bytes(int fd)
 	return fd >= 0 ? fstat(fd, &status) < 0 || status.st_size > 0 : fd != -ENOENT;
 }
 
+static bool may_pass(int error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+}
+
 /* As the files' owner. A file that is empty or missing was being replaced, and is made again. Any
  * other that is not as it was left stays as it is, and the stream goes on in a new one. */
 static int reopen_files(void *argument, struct nd_error *err)
@@ -358,6 +363,8 @@ static int reopen_files(void *argument, struct nd_error *err)
 	ND_CLEANUP(close_all)
 	struct nd_reopened files =
 		nd_file_series_reopen(sink->file.series, position.number, sink->first_series);
+	if (may_pass(files.data) || may_pass(files.index) || may_pass(files.journal))
+		return nd_reject(err, -EAGAIN, "out of descriptors or memory");
 	await_last_engine(sink, files.data);
 	sink->slot->has_file_ops = true;
 	sink->slot->engine = nd_state_engine(nd_slot_as_parent(sink->slot).state);

@@ -305,7 +305,7 @@ struct nd_reopened nd_file_series_reopen(struct nd_file_series *series, uint64_t
 		.journal = reopen(folder, journal_name(first).text),
 	};
 
-	first->has_journal = files.journal >= 0;
+	first->has_journal = files.journal != -ENOENT;
 	if (files.data >= 0)
 		begin(first, folder);
 	return files;

@@ -15,6 +15,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -120,18 +121,19 @@ static int open_domain_folder(int link_folder, const struct nd_routed_link *link
  * recording. The real one was made just before its file, or, for a finished ftrace file, just
  * before the last change to the routed folder. */
 static bool is_as_old_as_recording(const struct nd_tree_entry *entry,
-				   const struct nd_routed_link *link, int routed,
-				   const struct nd_origin *origin)
+				   const struct nd_routed_link *link, int routed)
 {
-	struct timespec born, latest;
+	struct timespec born, earliest, latest;
 	struct stat folder;
 
 	if (nd_dat_is_file(link->in_folder) && fstat(routed, &folder) == 0)
 		latest = folder.st_mtim;
 	else if (!nd_birth_time(routed, link->in_folder, &latest))
 		return false;
+	/* Another stream can make its link while the origin's text is yet to be written. */
 	return nd_birth_time(entry->folder, entry->name, &born) &&
-	       !nd_is_before(born, origin->written) && !nd_is_before(latest, born);
+	       nd_birth_time(routed, ND_ORIGIN_FILE, &earliest) && !nd_is_before(born, earliest) &&
+	       !nd_is_before(latest, born);
 }
 
 static bool is_own_folder(int link_folder, const struct nd_routed_link *link, int routed,
@@ -148,7 +150,7 @@ static bool is_in_own_trace(const struct nd_tree_entry *entry, const struct nd_r
 			    int routed, struct nd_origin *origin)
 {
 	return is_own_folder(entry->folder, link, routed, origin) &&
-	       (origin->has_id || is_as_old_as_recording(entry, link, routed, origin));
+	       (origin->has_id || is_as_old_as_recording(entry, link, routed));
 }
 
 /* Only root can have changed the owner of the trace's own folder. */
@@ -275,12 +277,21 @@ bool nd_routed_is_still_idle(int file)
 	return !nd_has_writer(file);
 }
 
+enum {
+	IDLE_TRIES = 10,
+	IDLE_PAUSE_MS = 10
+};
+
 int nd_routed_open_idle(int folder, const char *name, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int file = nd_file_open_regular(folder, name, O_RDONLY, NULL, err);
 
-	if (file >= 0 && !nd_routed_is_still_idle(file))
-		return nd_reject(err, -EBUSY, "%s is still being written", name);
+	/* The kernel's worker that made the last write can hold a closed file for a moment. */
+	for (int tries = 1; file >= 0 && !nd_routed_is_still_idle(file); tries++) {
+		if (tries == IDLE_TRIES || nd_has_writer(file))
+			return nd_reject(err, -EBUSY, "%s is still being written", name);
+		poll(NULL, 0, IDLE_PAUSE_MS);
+	}
 	return nd_take_fd(&file);
 }
 

@@ -6,11 +6,13 @@
 #include "consumerd/sources/lttng/control/handlers.h"
 
 #include "common/cleanup.h"
+#include "common/log.h"
 #include "consumerd/sources/lttng/ust/data_channel.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 #include "consumerd/sources/lttng/ust/requester.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 /* Frees those of the unanswered command on the way. */
 static void *next_answered(struct nd_state *state, enum nd_slot_kind kind, void *slot)
@@ -26,6 +28,38 @@ static int first_fd(void *slot)
 	const struct nd_passed_fds passed = nd_slot_take_fds(slot);
 
 	return passed.count > 0 ? passed.fds[0] : -1;
+}
+
+static bool lacks_fds(const struct nd_channel_slot *channel)
+{
+	bool lacks = !nd_slot_has_fds(channel);
+
+	for (void *ring = NULL;
+	     (ring = nd_slot_next(nd_slot_as_parent(channel), ND_SLOT_RING, ring));)
+		lacks |= !nd_slot_has_fds(ring);
+	return lacks;
+}
+
+/* A keeper that ran out of descriptors has said so. What it could not hold goes; the rest stays. */
+static void drop_what_was_not_kept(const struct nd_connection_setup *setup)
+{
+	for (struct nd_chunk_slot *slot = NULL;
+	     (slot = next_answered(setup->state, ND_SLOT_CHUNK, slot));)
+		if (!slot->to_relay && !nd_slot_has_fds(slot)) {
+			nd_log_error("session %" PRIu64
+				     " is cut: its keeper does not have its folder",
+				     slot->session);
+			nd_slot_free(slot);
+		}
+	for (struct nd_channel_slot *slot = NULL;
+	     (slot = next_answered(setup->state, ND_SLOT_CHANNEL, slot));)
+		if (setup->domain == ND_LTTNG_UST && !slot->settings.is_metadata &&
+		    lacks_fds(slot)) {
+			nd_log_error("session %" PRIu64
+				     ", channel %s is cut: its keeper does not have its rings",
+				     slot->session, slot->strings);
+			nd_slot_free(slot);
+		}
 }
 
 static int adopt_chunks(struct nd_connection *connection, struct nd_error *err)
@@ -119,6 +153,7 @@ int nd_connection_adopt(struct nd_connection *connection, struct nd_error *err)
 	const struct nd_connection_setup *setup = &connection->setup;
 
 	connection->channels.monitor_pipe = first_fd(connection->slot);
+	drop_what_was_not_kept(setup);
 	nd_reserves_keep(setup->engine, setup->state);
 	if (nd_inheritance_load(&inheritance, setup->state, setup->loop, err) < 0 ||
 	    nd_relayd_peers_adopt(&connection->relayd_peers, err) < 0 ||

@@ -17,6 +17,11 @@ static struct data_slot *slot_of(const struct data_stream *data)
 	return ND_CONTAINER_OF(data->stream.slot, struct data_slot, stream);
 }
 
+static bool parks_for_good(const struct nd_stream *base)
+{
+	return nd_reserve_file_can_be_kept(&base->home->reserve.file);
+}
+
 void nd_data_stream_save(struct data_stream *data, const struct nd_packet *taken)
 {
 	const struct nd_stream *base = &data->stream.base;
@@ -25,13 +30,17 @@ void nd_data_stream_save(struct data_stream *data, const struct nd_packet *taken
 	struct data_slot *slot = slot_of(data);
 
 	slot->cursor = MAX(reader->cursor, data->taken_earlier);
-	slot->oldest_held = oldest ? oldest->position : taken ? taken->position : reader->cursor;
+	if (base->parked_count == 0 || parks_for_good(base))
+		slot->oldest_held = oldest  ? oldest->position
+				    : taken ? taken->position
+					    : reader->cursor;
 	slot->last_discarded = reader->last_discarded;
 	slot->added_discards = reader->ring->added_discards;
 	slot->uncounted_losses = reader->uncounted_losses;
 	slot->losses = reader->losses;
 	slot->lost_packets = nd_data_stream_lost_packets(data);
 	slot->stored_bytes = atomic_load_explicit(&base->stored_bytes, memory_order_relaxed);
+	slot->stored_time = data->stored_time;
 	slot->clear_end = data->clear_end;
 	slot->tracing = data->tracing;
 	slot->drained = data->stream.drained;
@@ -52,6 +61,7 @@ static void restore(struct data_stream *data, const struct data_slot *slot)
 	data->lost_earlier = slot->lost_packets;
 	data->stream.base.stored_bytes = slot->stored_bytes;
 	data->clear_end = data->stream.drained ? slot->clear_end : 0;
+	data->stored_time = slot->stored_time;
 	data->tracing = slot->tracing;
 	data->chunk_dated = slot->chunk_dated;
 	data->taken_earlier = slot->drained ? slot->cursor : 0;
@@ -130,6 +140,8 @@ void nd_data_stream_go_on(struct nd_lttng_stream *stream)
 	uint64_t wanted = MAX(slot.oldest_held, data->inherited_until);
 	if (stream->base.sink)
 		wanted = MAX(wanted, ND_ROUND_UP(stream->base.sink->next_position, size));
+	if (wanted < slot.cursor) /* those that were in hand may be gone */
+		data->reader.losses.last_time = MIN(slot.losses.last_time, slot.stored_time);
 	nd_ring_reader_resume(&data->reader, slot.drained && stream->drained ? wanted : UINT64_MAX);
 	set_aside_if_it_crashes(data);
 	nd_data_stream_update_urgency(data);
@@ -181,7 +193,9 @@ static void pause_stream(struct data_stream *data, bool stores_all)
 bool nd_data_stream_rest(struct nd_lttng_stream *stream, enum nd_rest_step step, bool stores_all)
 {
 	struct data_stream *data = data_of(stream);
-	const bool settles = stores_all || stream->remote;
+	const bool settles = stores_all || stream->remote ||
+			     (stream->base.may_park && stream->base.home->reserve.size > 0 &&
+			      !parks_for_good(&stream->base));
 
 	if (!stream->monitored ||
 	    !(settles || (data->reader.ring->consumes_early && step == ND_REST_PAUSE)))

@@ -320,6 +320,7 @@ static bool take(struct nd_stream *base, struct nd_packet *packet)
 
 static void stored(struct nd_stream *base, const struct nd_packet *packet)
 {
+	data_of_base(base)->stored_time = packet->facts.end;
 	if (packet->sink == base->sink)
 		data_of_base(base)->stored_until =
 			packet->position + data_of_base(base)->reader.ring->packet_size;

@@ -37,10 +37,11 @@ enum data_event {
 struct data_slot {
 	struct nd_stream_slot stream;
 	uint64_t cursor;
-	uint64_t oldest_held; /* or else the cursor */
+	uint64_t oldest_held; /* or else the cursor; not past a packet in a reserve that is not kept
+			       */
 	uint64_t last_discarded, added_discards, uncounted_losses;
 	struct nd_loss_tracker losses;
-	uint64_t lost_packets, stored_bytes, clear_end;
+	uint64_t lost_packets, stored_bytes, stored_time, clear_end;
 	enum tracing_state tracing;
 	bool drained, chunk_dated, failed;
 };
@@ -90,6 +91,7 @@ struct data_stream {
 	} rest;
 	uint64_t rest_end;     /* of the packets that it is to store first */
 	uint64_t stored_until; /* in the present sink */
+	uint64_t stored_time;  /* the end of the last packet that was stored */
 
 	struct nd_live live;
 	struct nd_timer live_timer;

@@ -76,8 +76,8 @@ static ssize_t next_packet(struct nd_metadata_feed *feed, uint8_t *buffer, bool 
 		cache->feed.position.version = cache->version;
 		cache->feed.position.offset = 0;
 	}
-	size_t text_size =
-		MIN(cache->size - cache->feed.position.offset, feed->packet_size - header_size);
+	size_t text_size = MIN(cache->size - MIN(cache->size, cache->feed.position.offset),
+			       feed->packet_size - header_size);
 	if (text_size > 0)
 		memcpy(buffer + header_size, cache->text + cache->feed.position.offset, text_size);
 	pthread_mutex_unlock(&cache->lock);
