@@ -308,7 +308,8 @@ def test_kernel_and_user_space_share_one_engine(start_daemon, sandbox):
     session.add_channel(*RINGS)
     session.start()
     emitter = emitter_on(sandbox, [0, 1, 2, 3])
-    engines = [child for child in daemon.process.children() if child.threads("nd-drain-")]
+    engines = [child for keeper in daemon.process.children() for child in keeper.children()
+               if child.threads("nd-drain-")]
     assert len(engines) == 1 and len(status(daemon)["streams"]) == 8
     check_complete(session, log(), emitter.finish())
 
