@@ -135,7 +135,7 @@ def test_connections_are_limited(network):
             stack.enter_context(MockSender(network.site.address, said))
         with MockSender(network.site.address) as extra:
             assert extra.reply() is None
-    assert "max_connections is 3" in collector.messages()[0]
+    assert "max_connections is 3" in wait_until(collector.messages, "a warning")[0]
     wait_until(lambda: not collector.status()["senders"], "the connections to end")
     assert all(node["reserve_used_bytes"] == 0 for node in collector.status()["nodes"])
 

@@ -221,6 +221,12 @@ def test_the_service(users_terminal, daemonized):
                    for keeper in daemonized().children() for engine in keeper.children())
 
 
+def test_restarting(terminal, start_service):
+    service = start_service()
+    terminal.run(example("restarts.md", "numadrain restart"))
+    assert service.wait() == 0 and service.status()["pid"] != service.process.pid
+
+
 # Trouble
 
 def test_a_frozen_disk_in_status_journal_and_report(terminal, start_daemon, sandbox, mount):

@@ -11,7 +11,7 @@ import pytest
 from restarting import CONTROL, Engines, restarts, serving
 from stalls import KIB, MIB, RING, channel, hasty, node, patient, settle
 from support import LOSSLESS, ROOMY, check_trace, wait_for_message
-from tests.harness import DEADLINE, NUMADRAIN, Lost, read_trace, status, wait_until
+from tests.harness import DEADLINE, NUMADRAIN, Lost, read_trace, status, status_command, wait_until
 from tests.harness.accounts import check_accounts, journalled, read_endings
 from tests.harness.flight import flight_config, take_snapshot, wait_for_count, wait_until_drained
 from tests.harness.relayd import Viewer
@@ -266,6 +266,14 @@ def test_a_broken_configuration_leaves_the_old_engine_running(start, sandbox, fa
     emitted = sandbox.emit()
     session.destroy()
     check_trace(session.output, emitted)
+
+
+def test_status_does_not_vouch_for_an_earlier_engine(start, sandbox):
+    engines = start("own")
+    engines.daemon.trace(*ROOMY)
+    engines.restart()
+    text = sandbox.run(status_command(engines.daemon, "--interval=1ms")).stdout
+    assert "Restarts of the engine: 1" in text and "Nothing has been lost" not in text
 
 
 def test_the_keepers_death_finishes_the_files_as_cut(daemon, sandbox):

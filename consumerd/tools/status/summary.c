@@ -200,7 +200,10 @@ void nd_status_print_verdict(FILE *out, json_object *sample, bool has_losses)
 		fprintf(out, "%" PRIu64 " of the lost packets held %" PRIu64 " events.\n", decoded,
 			events);
 	events += sum_over_nodes(sample, "lost_events");
-	if (!has_losses && !is_cut)
+	if (!has_losses && !is_cut && nd_sample_number(sample, "restarts") > 0)
+		fputs("\nThis engine has lost nothing; `numadrain report` covers the earlier ones too.\n",
+		      out);
+	else if (!has_losses && !is_cut)
 		fputs("\nNothing has been lost.\n", out);
 	else if ((is_cut || decoded < sum_over_nodes(sample, "lost_packets")) && events > 0)
 		fprintf(out, "In all, at least %" PRIu64 " events are lost.\n", events);
