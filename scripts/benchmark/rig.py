@@ -100,7 +100,7 @@ class Rig:
         kernel_clocks = counters.kernel_thread_cpu_seconds()
         start = time.monotonic()
         emitted = emitter.finish(seconds + DEADLINE)
-        memory = counters.memory_beyond_rings(self.daemon.consumer)
+        memory = counters.memory_beyond_rings(consumer)
         if load.rotate_every:
             session.lttng("disable-rotation", "--timer")
         session.stop()

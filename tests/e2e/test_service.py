@@ -16,7 +16,6 @@ from tests.harness.linux import halt, reap, traced
 pytestmark = pytest.mark.own
 
 CONTROL = "control: control\n"  # beside the configuration, away from the user's real service
-ABANDONS_THREADS = {"TSAN_OPTIONS": "report_thread_leaks=0"}  # as a service that gives up must
 
 
 def record(daemon, sandbox):
@@ -226,7 +225,7 @@ def test_sigterm_leaves_a_stuck_snapshot_to_the_next_engine(start_service, start
                                                             mount):
     disk = mount("ext4", 64)
     timeout = "shutdown_timeout: 4s\n"
-    service = start_service(CONTROL + timeout, env=ABANDONS_THREADS)
+    service = start_service(CONTROL + timeout)
     daemon = start_daemon(config=service.config)
     healthy, snapshots = daemon.trace(*ROOMY), daemon.trace(*ROOMY, create=("--snapshot",))
     first = settle(healthy, sandbox)
@@ -281,8 +280,7 @@ def test_a_listener_that_never_accepts_does_not_hang_a_drop_in(start_daemon, san
 
 def test_sigterm_gives_up_on_a_frozen_disk(start_service, start_daemon, sandbox, mount):
     disk = mount("ext4", 64)
-    service = start_service(f"{CONTROL}disks: {disk.path}\nshutdown_timeout: 200ms\n",
-                            env=ABANDONS_THREADS)
+    service = start_service(f"{CONTROL}disks: {disk.path}\nshutdown_timeout: 200ms\n")
     daemon = start_daemon(config=service.config)
     daemon.trace(*ROOMY)
     emitter = sandbox.emitter(events=1000, size=1000, pin=True).ready()
@@ -296,7 +294,7 @@ def test_sigterm_gives_up_on_a_frozen_disk(start_service, start_daemon, sandbox,
 
 
 def test_sigterm_gives_up_on_a_stuck_drain_thread(start_service, start_daemon, sandbox):
-    service = start_service(f"{CONTROL}shutdown_timeout: 200ms\n", env=ABANDONS_THREADS)
+    service = start_service(f"{CONTROL}shutdown_timeout: 200ms\n")
     daemon = start_daemon(config=service.config)
     daemon.trace(*ROOMY)
     sandbox.emit(events=10)

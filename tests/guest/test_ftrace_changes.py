@@ -111,6 +111,8 @@ def test_a_module_that_comes_and_goes(start_service, sandbox):
     sandbox.run(["modprobe", "nbd", "nbds_max=1"])
     wait_until(lambda: b"[nbd]" in (output / "unfinished/description").read_bytes(), "its symbols")
     assert "nbd:" in (TRACEFS / "instances" / instances()[0] / "set_event").read_text()
+    wait_until(lambda: "nbd_dev_add" in sandbox.run([NUMADRAIN, "cat", output]).stdout,
+               "its events to be stored, as its removal empties the rings")
     sandbox.run(["rmmod", "nbd"])
     service.close()
     assert re.search(r"call_site=nbd_dev_add", trace_cmd_report(sandbox, [output / "trace.dat"]))

@@ -15,6 +15,9 @@ from .sandbox import Command, Sandbox, User
 from .sessiond import SANITIZER_REPORT, Sessiond
 from .waiting import DEADLINE, wait_until
 
+# An engine that leaves its sessions to another exits at once.
+_ABANDONS_THREADS = {"TSAN_OPTIONS": "report_thread_leaks=0"}
+
 
 class Service:
     """Leaving the `with` block stops the service, and fails unless it ended well.
@@ -38,7 +41,8 @@ class Service:
             self.popen = sandbox.start(
                 ["setpriv", "--pdeathsig=KILL", *wrapper, sandbox.reachable(NUMADRAIN, user),
                  self.command, "-c", self.config_file],
-                user, env, stdout=log, stderr=log, start_new_session=True)
+                user, {**_ABANDONS_THREADS, **env}, stdout=log, stderr=log,
+                start_new_session=True)
         self.process = Process(self.popen.pid)
         if wait:
             wait_until(self._is_ready, "the service to be ready")

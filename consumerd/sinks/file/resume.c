@@ -414,6 +414,8 @@ static void reopened(struct nd_task *task)
 		sink->extent = sink->stored;
 		sink->file_ops_owed = 0;
 		nd_file_sink_note_new_file(sink);
+		if (sink->place.grew) /* the last engine may not have copied all its metadata */
+			sink->place.grew(sink->first_series);
 	}
 	sink->file_ops.wanted = 0;
 	nd_file_sink_advance(sink);
