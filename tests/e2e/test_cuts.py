@@ -51,7 +51,9 @@ def test_a_service_that_had_finished_its_sessions_leaves_no_doubt(start_service,
     session.destroy()
     service.close()
     assert report(session.output)["ended"] == "in_order"
-    assert "Nothing has been lost" in tables(start_service(CONTROL)).stdout
+    successor = start_service(CONTROL)
+    wait_until(lambda: successor.status()["restarts"], "the keeper to come back")
+    assert "This engine has lost nothing" in tables(successor).stdout
 
 
 @pytest.mark.parametrize("writer, ended", [(NUMADRAIN, "in_order"), (STOCK, "unknown")],
