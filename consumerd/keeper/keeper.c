@@ -40,9 +40,7 @@ void nd_keeper_deinit(struct nd_keeper *keeper)
 
 static int begin(struct nd_keeper *keeper, struct nd_error *err)
 {
-	struct nd_keeper_begin begin = {.answered = keeper->answered,
-					.left_at = keeper->left_at,
-					.was_orderly = keeper->was_orderly};
+	struct nd_keeper_begin begin = {.answered = keeper->answered, .left_at = keeper->left_at};
 	const int daemon = keeper->relays[ND_METADATA_REQUESTS].daemon;
 	ND_CLEANUP(nd_passed_fds_close) struct nd_passed_fds sockets = {0};
 
@@ -162,7 +160,6 @@ enum nd_keeper_event nd_keeper_wait(struct nd_keeper *keeper, struct pollfd also
 		    keeper->lifeline >= 0 && keeper->relays[ND_COMMANDS].daemon >= 0)
 			poll(&watched[WATCH_LIFELINE], 1, EXIT_TIMEOUT_MS);
 		detach(keeper);
-		keeper->was_orderly = event != ND_ENGINE_DIED;
 	}
 	return event;
 }

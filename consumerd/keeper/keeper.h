@@ -14,7 +14,6 @@ struct nd_keeper {
 	int engine, lifeline; /* -1 while there is none */
 	uint64_t answered;
 	uint64_t left_at; /* when the last engine went */
-	bool was_orderly;
 };
 
 enum nd_keeper_event {

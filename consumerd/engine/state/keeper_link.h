@@ -50,7 +50,6 @@ struct nd_keeper_begin {
 	uint64_t answered; /* commands, ever */
 	uint64_t left_at;  /* when the last engine went; 0 for the first */
 	bool is_unfinished[ND_CONVERSATIONS];
-	bool was_orderly; /* the last engine let go */
 };
 
 struct nd_keeper_message {
