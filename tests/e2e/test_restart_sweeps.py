@@ -70,12 +70,12 @@ def test_a_kill_at_each_step_of_a_hand_over(start_service, start_daemon, sandbox
     session = daemon.trace(*LOSSLESS)
     emitter = sandbox.emitter(seconds=600, size=1000, rate=0.5, pin=True).go()
     for step in itertools.count(1 + part, PARTS):
-        before = restarts(daemon)
+        before, started = restarts(daemon), service.log.count(": ready on")
         service.expected_status = None
         fuse.set(step)
         done = sandbox.run([NUMADRAIN, "restart", "-c", service.config_file], check=False)
         wait_until(lambda: done.returncode or not engines_of(service) or
-                   len(engines_of(service)) == 1 and "ready" in service.log.splitlines()[-1],
+                   len(engines_of(service)) == 1 and service.log.count(": ready on") > started,
                    "the hand-over to end")
         left = fuse.set(0)
         session.lttng("list")

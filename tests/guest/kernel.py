@@ -15,7 +15,7 @@ ROOMY = ("--subbuf-size=16K", "--num-subbuf=16")  # holds several calls of log()
 TIGHT = ("--subbuf-size=4K", "--num-subbuf=4")  # holds a part of one
 
 _tags = itertools.count(1000)  # apart from those of emit
-_MESSAGE_SIZE = 200
+MESSAGE_SIZE = 200
 
 
 class Daemons(ExitStack):
@@ -62,7 +62,7 @@ def log(cpus: Optional[Sequence[int]] = None, events: int = 200) -> Emitted:
             os.sched_setaffinity(0, {cpu})
             for number in range(events):
                 text = f"{{ tag = {tag}, thread = {thread}, number = {number},"
-                logger.write(text.ljust(_MESSAGE_SIZE).encode())
+                logger.write(text.ljust(MESSAGE_SIZE).encode())
     os.sched_setaffinity(0, online_cpus())
     total = events * len(cpus)
-    return Emitted(tag, [events] * len(cpus), total, total * _MESSAGE_SIZE, 0)
+    return Emitted(tag, [events] * len(cpus), total, total * MESSAGE_SIZE, 0)

@@ -5,10 +5,10 @@ import os
 import re
 import tempfile
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any, Iterable, Iterator
 
 from tests.harness import (Emitted, Emitter, Process, Sandbox, Session, Sessiond, check_indexes,
                            read_trace, stream_files)
@@ -88,22 +88,27 @@ def check_helpers_follow_drains(consumer: Process) -> None:
                 assert os.sched_getaffinity(helper.pid) <= cpus, f"{helper.name} of node {node}"
 
 
-def bytes_written(consumer: Process) -> Counter[tuple[int, int]]:
-    """By node and thread, as a worker that exits takes its count with it."""
+def _written(consumer: Process, counters: str) -> int:
+    return int(consumer.read(counters).partition("\nwrite_bytes:")[2].split()[0])
+
+
+def _written_by_threads(consumer: Process) -> Counter[tuple[int, int]]:
     totals: Counter[tuple[int, int]] = Counter()
     for node, drain in drain_threads(consumer).items():
         for thread in [drain, *helpers(consumer, node)]:
             with suppress(*GONE):
-                counters = consumer.read(f"task/{thread.pid}/io")
-                totals[node, thread.pid] = int(counters.partition("\nwrite_bytes:")[2].split()[0])
+                totals[node, thread.pid] = _written(consumer, f"task/{thread.pid}/io")
     return totals
 
 
-def nodes_that_wrote(consumer: Process, before: Counter[tuple[int, int]], least: int) -> list[int]:
-    totals: Counter[int] = Counter()
-    for (node, _), written in (bytes_written(consumer) - before).items():
-        totals[node] += written
-    return [node for node in totals if totals[node] >= least]
+@contextmanager
+def only_node_writes(consumer: Process, node: int, least: int) -> Iterator[None]:
+    """An idle worker exits, and leaves its count to the process. So the other nodes are asked."""
+    in_all, by_thread = _written(consumer, "io"), _written_by_threads(consumer)
+    yield
+    elsewhere = sum(written for (its_node, _), written in
+                    (_written_by_threads(consumer) - by_thread).items() if its_node != node)
+    assert elsewhere < least <= _written(consumer, "io") - in_all - elsewhere
 
 
 def ring_node(program: Process, cpu: int) -> int:

@@ -15,11 +15,11 @@ from tests.harness.flight import flight_config, summary, take_snapshot, wait_unt
 from tests.harness.packets import read_index
 from tests.harness.collector import Collector, Site
 
-from .kernel import ROOMY, TIGHT, Daemons, add_kernel_channel, kernel_trace, log
+from .kernel import MESSAGE_SIZE, ROOMY, TIGHT, Daemons, add_kernel_channel, kernel_trace, log
 from .machines import KERNEL_TRACER, on
-from .placement import (RINGS, all_node_disks, bytes_written, check_complete,
-                        check_helpers_follow_drains, configure, disk_of, drain_cpus, emitter_on,
-                        new_folder, node_disks, nodes_that_wrote)
+from .placement import (RINGS, all_node_disks, check_complete, check_helpers_follow_drains,
+                        configure, disk_of, drain_cpus, emitter_on, new_folder, node_disks,
+                        only_node_writes)
 
 pytestmark = on(KERNEL_TRACER)
 
@@ -278,10 +278,9 @@ def test_streams_stay_on_their_node(routing_daemon, output):
     session, emitted = kernel_trace(routing_daemon, output, *ROOMY), []
     consumer = routing_daemon.consumer
     for cpu, node in ((1, 0), (2, 1)):
-        before = bytes_written(consumer)
-        emitted.append(log([cpu], events=1000))
-        session.stop()
-        assert nodes_that_wrote(consumer, before, emitted[-1].bytes) == [node]
+        with only_node_writes(consumer, node, 1000 * MESSAGE_SIZE):
+            emitted.append(log([cpu], events=1000))
+            session.stop()
         session.start()
     check_complete(session, *emitted)
     assert drain_cpus(consumer) == {0: {0, 1}, 1: {2, 3}}

@@ -9,9 +9,9 @@ from tests.harness import NUMADRAIN, read_trace, wait_until
 
 from .cpus import online_cpus
 from .machines import EIGHT_NODES, ISOLATED, LOPSIDED, NUMA_OFF, TWO_NODES, on
-from .placement import (EVENT_SIZE, EVENTS, RINGS, Placement, all_node_disks, bytes_written,
-                        check_complete, configure, disk_of, drain_cpus, emitter_on, io_workers,
-                        new_folder, node_disks, nodes_that_wrote, observe)
+from .placement import (EVENT_SIZE, EVENTS, RINGS, Placement, all_node_disks, check_complete,
+                        configure, disk_of, drain_cpus, emitter_on, io_workers, new_folder,
+                        node_disks, observe, only_node_writes)
 
 pytestmark = pytest.mark.own
 
@@ -65,10 +65,9 @@ def test_snapshot_is_routed(daemon, sandbox):
 def test_each_node_writes_its_own_cpus_packets(machine, daemon, sandbox):
     session, emitted = daemon.trace(*RINGS, output=new_folder()), []
     for cpu, node in enumerate(EXPECTED[machine].memory):
-        before = bytes_written(daemon.consumer)
-        emitted.append(emitter_on(sandbox, [cpu]).finish())
-        session.stop()
-        assert nodes_that_wrote(daemon.consumer, before, EVENTS * EVENT_SIZE) == [node]
+        with only_node_writes(daemon.consumer, node, EVENTS * EVENT_SIZE):
+            emitted.append(emitter_on(sandbox, [cpu]).finish())
+            session.stop()
         session.start()
     check_complete(session, *emitted)
 

@@ -16,7 +16,8 @@
 #define DELETED " (deleted)"
 
 enum {
-	CHECK_PERIOD_MS = 2
+	CHECK_PERIOD_MS = 2,
+	EXIT_TIME_MS = 50,
 };
 
 struct request {
@@ -28,6 +29,16 @@ struct call {
 	pid_t successor;
 };
 
+/* An engine that has just died hangs up too, but then takes no more calls. */
+static int explain_silence(const char *path, struct nd_error *err)
+{
+	poll(NULL, 0, EXIT_TIME_MS);
+
+	ND_CLEANUP(nd_closep) int again = nd_socket_connect(path, err);
+	return again < 0 ? again
+			 : nd_reject(err, -EPROTO, "it is too old for a hand-over; stop it first");
+}
+
 int nd_take_over_ask(const char *path, bool insists, struct nd_error *err)
 {
 	const struct request request = {ND_KEEPER_VERSION, insists};
@@ -38,7 +49,7 @@ int nd_take_over_ask(const char *path, bool insists, struct nd_error *err)
 		return socket;
 	if (nd_socket_send(socket, &request, sizeof(request), err) < 0 ||
 	    nd_socket_receive(socket, &reply, sizeof(reply), err) < 0)
-		return nd_reject(err, -EPROTO, "it is too old for a hand-over; stop it first");
+		return explain_silence(path, err);
 	if (reply.verdict != ND_ATTACH_ACCEPTED)
 		return nd_reject(err,
 				 reply.verdict == ND_ATTACH_OTHER_VERSION && !reply.is_service
