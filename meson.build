@@ -4,9 +4,17 @@ project('numadrain', 'c',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'])
 
+# A build speaks the dialect of one LTTng series: see docs/lttng-versions.md.
+lttng_ust_ctl = dependency('lttng-ust-ctl', version: ['>= 2.13', '< 2.17'])
+lttng_minor = lttng_ust_ctl.version().split('.')[1].to_int()
+babeltrace = dependency('babeltrace2', version: '>= 2.0')
+
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DND_VERSION="@0@"'.format(meson.project_version()),
+  '-DND_LTTNG_MINOR=@0@'.format(lttng_minor),
+  '-DND_BABELTRACE_VERSION="@0@"'.format(babeltrace.version()),
+  '-DND_DECODES_CTF_2=@0@'.format(babeltrace.version().version_compare('>= 2.1').to_int()),
   '-Wshadow', '-Wmissing-prototypes', '-Wformat=2', '-Wno-unused-parameter',
   language: 'c')
 

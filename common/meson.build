@@ -19,7 +19,7 @@ common_sources = files(
 )
 
 common_dependencies = [
-  dependency('json-c'),
+  dependency('json-c', version: '>= 0.16'),
   meson.get_compiler('c').find_library('unistring', has_headers: 'unistr.h'),
   threads,
 ]

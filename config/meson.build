@@ -15,7 +15,7 @@ config_sources = files(
 
 config = declare_dependency(
   link_with: static_library('config', config_sources,
-    dependencies: [common, dependency('yaml-0.1')]),
+    dependencies: [common, dependency('yaml-0.1', version: '>= 0.2.5')]),
   dependencies: common)
 
 docdir = get_option('prefix') / get_option('datadir') / 'doc' / 'numadrain'

@@ -12,25 +12,26 @@ subdir('service')
 subdir('tools')
 subdir('cli')
 
+# The minimums are Debian 12's, the oldest that the tests run on.
 libraries = [
   config,
-  dependency('babeltrace2'),
-  dependency('gnutls'),
-  dependency('liblz4'),
-  dependency('libmicrohttpd'),
-  dependency('libsystemd'),
-  dependency('libtraceevent', include_type: 'system'),
-  dependency('libtracefs', include_type: 'system'),
-  dependency('liburcu'),
-  dependency('liburing'),
-  dependency('libxxhash'),
-  dependency('libzstd'),
-  dependency('lttng-ctl'),
-  dependency('lttng-ust-ctl', version: ['>= 2.13', '< 2.14']),
-  dependency('mount'),
-  dependency('numa'),
-  dependency('uuid'),
-  dependency('zlib'),
+  babeltrace,
+  dependency('gnutls', version: '>= 3.7'),
+  dependency('liblz4', version: '>= 1.9'),
+  dependency('libmicrohttpd', version: '>= 0.9.75'),
+  dependency('libsystemd', version: '>= 252'),
+  dependency('libtraceevent', version: '>= 1.7', include_type: 'system'),
+  dependency('libtracefs', version: '>= 1.6', include_type: 'system'),
+  dependency('liburcu', version: '>= 0.13'),
+  dependency('liburing', version: '>= 2.3'),
+  dependency('libxxhash', version: '>= 0.8'),
+  dependency('libzstd', version: '>= 1.5'),
+  dependency('lttng-ctl', version: '>= 2.13'),
+  lttng_ust_ctl,
+  dependency('mount', version: '>= 2.38'),
+  dependency('numa', version: '>= 2.0.16'),
+  dependency('uuid', version: '>= 2.38'),
+  dependency('zlib', version: '>= 1.2.13'),
   # liblttng-ust-ctl needs liburcu and does not say so, so the linker would drop it.
   declare_dependency(link_args: ['-Wl,--push-state,--no-as-needed,-lurcu,--pop-state']),
 ]

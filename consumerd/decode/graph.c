@@ -139,7 +139,17 @@ static bt_value *new_parameters(char *const *inputs, size_t count)
 	return parameters;
 }
 
-/* Takes the parameters. */
+int nd_graph_check_ctf_2(struct nd_error *err)
+{
+	if (ND_DECODES_CTF_2)
+		return 0;
+	return nd_reject(
+		err, -EPROTONOSUPPORT,
+		"it is CTF 2, which libbabeltrace2 " ND_BABELTRACE_VERSION
+		" cannot decode; that takes numadrain built with libbabeltrace2 2.1 or later");
+}
+
+/* Takes the parameters. CTF 2 needs version 1 of the library's message protocol. */
 static struct nd_graph *open_graph(const char *class_name, bt_value *parameters,
 				   struct nd_error *err)
 {
@@ -147,7 +157,7 @@ static struct nd_graph *open_graph(const char *class_name, bt_value *parameters,
 	struct nd_graph *graph = nd_allocated(calloc(1, sizeof(*graph)));
 	int r;
 
-	graph->graph = nd_allocated(bt_graph_create(0));
+	graph->graph = nd_allocated(bt_graph_create(ND_DECODES_CTF_2));
 	if (!class)
 		r = err->code;
 	else if (bt_graph_add_source_component(graph->graph, class, "source", parameters,

@@ -9,6 +9,9 @@
 
 struct nd_graph;
 
+/* Fails, with the reason, if this build's library cannot decode CTF 2. */
+int nd_graph_check_ctf_2(struct nd_error *err);
+
 /* Its source is src.ctf.fs on the folders of one trace. */
 struct nd_graph *nd_graph_open_folders(char *const *folders, size_t count, struct nd_error *err);
 

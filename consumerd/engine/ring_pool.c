@@ -62,7 +62,8 @@ static int fill_file(const struct nd_ring_claim *claim, unsigned cpu, bool *huge
 		     struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep)
-	int fd = nd_memory_new_ring_file(claim->pool->plan, cpu, claim->file_size, huge, err);
+	int fd =
+		nd_memory_new_ring_file(claim->pool->plan, cpu, claim->file_size, false, huge, err);
 
 	if (fd >= 0 && fallocate(fd, 0, 0, (off_t)claim->file_size) < 0)
 		return nd_fail(err, -errno, "filling a ring's file");

@@ -1,4 +1,6 @@
 sources += files(
+  'ctf/ctf1.c',
+  'ctf/ctf2.c',
   'ctf/layout.c',
   'ctf/metadata.c',
   'ctf/packet_header.c',

@@ -6,6 +6,7 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <string.h>
 
 enum {
 	WATCH_ENGINE = 2 * ND_CONVERSATIONS,
@@ -17,7 +18,7 @@ enum {
 
 void nd_keeper_init(struct nd_keeper *keeper, int commands, int metadata)
 {
-	*keeper = (struct nd_keeper){.engine = -1, .lifeline = -1};
+	*keeper = (struct nd_keeper){.engine = -1, .lifeline = -1, .error_socket = -1};
 	nd_relay_init(&keeper->relays[ND_COMMANDS], commands);
 	nd_relay_init(&keeper->relays[ND_METADATA_REQUESTS], metadata);
 }
@@ -26,6 +27,7 @@ static void detach(struct nd_keeper *keeper)
 {
 	nd_closep(&keeper->engine);
 	nd_closep(&keeper->lifeline);
+	keeper->notice_size = 0; /* the next engine carries out that command again */
 	for (size_t i = 0; i < ND_CONVERSATIONS; i++)
 		nd_relay_disconnect(&keeper->relays[i]);
 }
@@ -80,6 +82,20 @@ static void keep(struct nd_keeper *keeper, struct nd_keeper_message *message)
 			"out of descriptors or memory: some channels will not survive a restart");
 }
 
+static void reply(struct nd_keeper *keeper, const struct nd_keeper_message *message)
+{
+	struct nd_error ignored; /* it shows as the daemon's hanging up */
+
+	nd_relay_reply(&keeper->relays[message->head.key % ND_CONVERSATIONS], message->bytes,
+		       message->head.size);
+	if (message->head.key != ND_COMMANDS)
+		return;
+	keeper->answered++;
+	if (keeper->notice_size > 0)
+		nd_socket_send(keeper->error_socket, keeper->notice, keeper->notice_size, &ignored);
+	keeper->notice_size = 0;
+}
+
 static enum nd_keeper_event take_message(struct nd_keeper *keeper)
 {
 	struct nd_keeper_message message;
@@ -103,10 +119,12 @@ static enum nd_keeper_event take_message(struct nd_keeper *keeper)
 		nd_relay_request(&keeper->relays[ND_METADATA_REQUESTS], message.bytes,
 				 message.head.size);
 		break;
+	case ND_KEEPER_NOTICE:
+		keeper->notice_size = MIN(message.head.size, sizeof(keeper->notice));
+		memcpy(keeper->notice, message.bytes, keeper->notice_size);
+		break;
 	case ND_KEEPER_REPLY:
-		keeper->answered += message.head.key == ND_COMMANDS;
-		nd_relay_reply(&keeper->relays[message.head.key % ND_CONVERSATIONS], message.bytes,
-			       message.head.size);
+		reply(keeper, &message);
 		break;
 	case ND_KEEPER_LET_GO:
 		event = message.head.key ? ND_ENGINE_HANDED_OVER : ND_ENGINE_LET_GO;

@@ -12,6 +12,9 @@ struct nd_keeper {
 	struct nd_fd_store store;
 	struct nd_relay relays[ND_CONVERSATIONS];
 	int engine, lifeline; /* -1 while there is none */
+	int error_socket;     /* the session daemon's; borrowed, and -1 unless its owner sets it */
+	uint8_t notice[32];
+	size_t notice_size;
 	uint64_t answered;
 	uint64_t left_at; /* when the last engine went */
 };

@@ -75,7 +75,7 @@ static void fill_request(struct drop_in *drop_in)
 	struct nd_attach_request *request = &drop_in->request;
 	const struct group *group = getuid() == 0 ? getgrnam(drop_in->options->group) : NULL;
 
-	request->version = ND_KEEPER_VERSION;
+	request->version = nd_attach_version();
 	request->domain = drop_in->options->domain;
 	request->daemon_pid = getppid();
 	request->health_group = group ? group->gr_gid : 0;
@@ -430,6 +430,7 @@ static int serve(struct drop_in *drop_in, struct nd_error *err)
 				&commands, &metadata, err) < 0)
 		return err->code;
 	nd_keeper_init(&drop_in->keeper, commands, metadata);
+	drop_in->keeper.error_socket = drop_in->options->error_socket;
 	if (attach(drop_in, nd_take_fd(&engine), err) < 0)
 		note_engine_gone(drop_in, ND_ENGINE_DIED);
 

@@ -51,7 +51,7 @@ class Sessiond:
         no_sessions.mkdir(exist_ok=True)
         with open(self._log_file, "w"), open(self._log_file, "a") as log:
             self.popen = sandbox.start(
-                ["setpriv", "--pdeathsig=TERM", *wrapper, "env",
+                ["setpriv", "--pdeathsig=TERM", *wrapper, "env", "--unset=LTTNG_UST_ALLOW_BLOCKING",
                  f"LD_PRELOAD={sandbox.reachable(workload('report-exit.so'), user)}", program,
                  f"--load={no_sessions}", f"--group={group}",
                  *([] if kernel else ["--no-kernel"]), *options],

@@ -84,7 +84,7 @@ static void finds_the_last_whole_declaration_wherever_a_file_is_cut(void **state
 		assert_int_equal(nd_ctf_metadata_parse(&metadata, file, size, &err), 0);
 		assert_int_equal(metadata.form, ND_CTF_1);
 		assert_int_equal(metadata.is_whole, size == sizeof(file));
-		assert_in_range(metadata.layout.kind, ND_LAYOUT_UNSTATED, ND_LAYOUT_LTTNG);
+		assert_uint_in_range(metadata.layout.kind, ND_LAYOUT_UNSTATED, ND_LAYOUT_LTTNG);
 		if (size >= header + before_event && size < header + length - 1)
 			assert_int_equal(metadata.length, before_event);
 	}

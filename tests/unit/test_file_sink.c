@@ -308,7 +308,7 @@ static void a_sink_leaves_no_hole_where_it_gave_up(void **state)
 				       .failures_left = 99,
 				       .gives_up = true};
 		run_stream(0);
-		assert_in_range(count_given_up(), 1, packet_count() - 1);
+		assert_uint_in_range(count_given_up(), 1, packet_count() - 1);
 		assert_false(world.whole);
 		check_ending();
 		assert_int_equal(check_file("data", next_stored(0), UINT64_MAX), packet_count());
@@ -332,7 +332,8 @@ static void packets_parked_under_a_hung_write_are_stored_whole(void **state)
 		world = (struct world){
 			.seed = {seed}, .hangs = true, .reserve_size = 64 * SLOT_SIZE};
 		run_stream(0);
-		assert_in_range(world.reserve_peak, world.reserve_size / 2, world.reserve_size);
+		assert_uint_in_range(world.reserve_peak, world.reserve_size / 2,
+				     world.reserve_size);
 		assert_int_equal(world.obstacle, ND_CAUSE_RESERVE_FULL);
 		assert_int_equal(count_given_up(), 0);
 		assert_int_equal(check_file("data", 0, UINT64_MAX), packet_count());
@@ -348,8 +349,8 @@ static void a_write_gathers_the_runs_of_a_parked_packet(void **state)
 			       .fragmented = true,
 			       .reserve_size = UINT64_C(8) * LARGE_SLOT_SIZE};
 	run_stream(0);
-	assert_in_range(world.most_parts, MIN(ND_FILE_WRITE_PARTS, LARGE_SLOT_SIZE / page),
-			ND_FILE_WRITE_PARTS);
+	assert_uint_in_range(world.most_parts, MIN(ND_FILE_WRITE_PARTS, LARGE_SLOT_SIZE / page),
+			     ND_FILE_WRITE_PARTS);
 	assert_int_equal(count_given_up(), 0);
 	assert_int_equal(check_file("data", 0, UINT64_MAX), packet_count());
 }
@@ -365,7 +366,7 @@ static void parked_packets_that_are_given_up_leave_no_hole(void **state)
 			       .gives_up = true,
 			       .reserve_size = 32 * SLOT_SIZE};
 	run_stream(limit);
-	assert_in_range(count_given_up(), 1, packet_count() - 1);
+	assert_uint_in_range(count_given_up(), 1, packet_count() - 1);
 	assert_int_equal(world.stream.tally.lost[ND_CAUSE_DISK_FULL].packets, count_given_up());
 	for (unsigned file = 0, number = next_stored(0); number < packet_count(); file++)
 		number = check_file(scratch_format("data_%u", file), number, limit);

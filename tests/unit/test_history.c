@@ -102,7 +102,7 @@ static void the_largest_history_gives_way(void **state)
 	assert_int_equal(busy.bytes / page, BUDGET - 10);
 
 	keep_many(&quiet, 3, 3 * PAGES);
-	assert_in_range(quiet.bytes / page, BUDGET / 2 - 1, BUDGET / 2 + 1);
+	assert_uint_in_range(quiet.bytes / page, BUDGET / 2 - 1, BUDGET / 2 + 1);
 	assert_int_equal(node.used / page, BUDGET);
 }
 
@@ -149,7 +149,7 @@ static void half_of_a_snapshot_is_from_before_its_firing(void **state)
 	keep_steadily(1, 2000);
 	node.protected_at = 2000;
 	keep_steadily(2000, 4000);
-	assert_in_range(2000 - oldest_time(&busy), CEILING / 2 - 1, CEILING / 2);
+	assert_uint_in_range(2000 - oldest_time(&busy), CEILING / 2 - 1, CEILING / 2);
 }
 
 static void history_is_not_given_up_for_a_packet_that_cannot_fit(void **state)

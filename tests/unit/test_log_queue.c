@@ -41,7 +41,7 @@ static void every_line_is_written_or_counted(void **state)
 
 	sem_post(&unstuck);
 	nd_log_queue_stop(&queue);
-	assert_in_range(said_missing, 1, LINES - 1);
+	assert_uint_in_range(said_missing, 1, LINES - 1);
 	assert_int_equal(written + said_missing, LINES);
 }
 

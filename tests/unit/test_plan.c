@@ -144,8 +144,8 @@ static void numbers_may_have_holes(void **state)
 	assert_string_equal(disk_of(plan, 0, 0), "own folder");
 	assert_string_equal(plan->notes, "");
 	for (unsigned cpu = 0; cpu < 100; cpu++) {
-		assert_in_range(nd_plan_drain_of(plan, cpu), 0, 3);
-		assert_in_range(nd_plan_drain_of(plan, UINT_MAX - cpu), 0, 3);
+		assert_uint_in_range(nd_plan_drain_of(plan, cpu), 0, 3);
+		assert_uint_in_range(nd_plan_drain_of(plan, UINT_MAX - cpu), 0, 3);
 	}
 }
 

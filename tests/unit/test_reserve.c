@@ -95,7 +95,7 @@ static void chains_of_any_size_never_overlap(void **state)
 			remark(*chain, *account, 0, index + 1);
 		}
 	}
-	assert_in_range(reserve.peak, reserve.size * 9 / 10, reserve.size);
+	assert_uint_in_range(reserve.peak, reserve.size * 9 / 10, reserve.size);
 }
 
 /* Two streams park packets, each with a page that describes it, and store them in turn. */
@@ -122,7 +122,7 @@ static void a_long_backlog_keeps_its_runs_long(void **state)
 		chains[1] = nd_reserve_take(&reserve, PACKET_PAGES * page, &accounts[stream]);
 		assert_int_not_equal(chains[1], ND_NO_CHAIN);
 		nd_reserve_run(&reserve, chains[1], 0, &run_size);
-		assert_in_range(run_size, PACKET_PAGES * page / 2, PACKET_PAGES * page);
+		assert_uint_in_range(run_size, PACKET_PAGES * page / 2, PACKET_PAGES * page);
 	}
 }
 

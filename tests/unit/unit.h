@@ -15,3 +15,7 @@
 		if (!strstr(text, part))                                        \
 			fail_msg("\"%s\" does not contain \"%s\"", text, part); \
 	} while (0)
+
+#ifndef assert_uint_in_range /* before cmocka 2 */
+#define assert_uint_in_range assert_in_range
+#endif

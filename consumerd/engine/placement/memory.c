@@ -134,11 +134,12 @@ static void fill_from(const struct nd_cpuset *cpus, int fd, size_t size)
 	nd_thread_pin(pthread_self(), &before);
 }
 
-void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size)
+void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size,
+			  bool on_demand)
 {
 	int r = prefer_node_for_file(fd, size, nd_plan_memory_node_of(plan, cpu));
 
-	if (r == 0)
+	if (r == 0 || on_demand) /* the first to touch such a page is its CPU's writer */
 		return;
 	nd_log_warning_once(
 		"placing rings by first touch, which cannot reach a node outside our CPUs: mbind: %s",
@@ -201,8 +202,8 @@ static bool use_huge_pages(int fd, size_t size)
 	return collapsed;
 }
 
-int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t size, bool *huge,
-			    struct nd_error *err)
+int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t size, bool on_demand,
+			    bool *huge, struct nd_error *err)
 {
 	char name[32];
 
@@ -210,7 +211,7 @@ int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t siz
 	ND_CLEANUP(nd_closep) int fd = nd_memory_new_file(name, MFD_ALLOW_SEALING);
 	if (fd < 0)
 		return nd_fail(err, fd, "making a ring's file");
-	nd_memory_place_file(plan, cpu, fd, size);
+	nd_memory_place_file(plan, cpu, fd, size, on_demand);
 	*huge = *huge && use_huge_pages(fd, size);
 	return nd_take_fd(&fd);
 }

@@ -18,12 +18,13 @@ int nd_memory_new_file(const char *name, unsigned flags);
 
 /* Has the first `size` bytes of an empty file in memory come from `cpu`'s node, whoever fills
  * them. That may take them at once, so check for room first. */
-void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size);
+void nd_memory_place_file(const struct nd_plan *plan, unsigned cpu, int fd, size_t size,
+			  bool on_demand);
 
 /* Returns a memfd on `cpu`'s node. While `*huge`, it gets huge pages, which a disk takes as a few
  * segments rather than hundreds. `*huge` turns false once the kernel has trouble finding one. */
-int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t size, bool *huge,
-			    struct nd_error *err);
+int nd_memory_new_ring_file(const struct nd_plan *plan, unsigned cpu, size_t size, bool on_demand,
+			    bool *huge, struct nd_error *err);
 
 /* Gives memory to the ND_HUGE_PAGE bytes at `extent`, in the mapping of a memory file. `huge` is as
  * above. Returns 0 or a negative errno. */

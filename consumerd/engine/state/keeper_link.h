@@ -6,7 +6,7 @@
  *                                      <-    LIFELINE
  *   KEEP, for all that it holds        ->
  *   BEGIN                              ->
- *                                      <-    KEEP, FORGET, REQUEST and REPLY, in any order
+ *                                      <-    KEEP, FORGET, REQUEST, NOTICE and REPLY
  *   FINISH or HAND_OVER, or neither    ->
  *                                      <-    FINISHED or LET_GO, unless it dies
  *
@@ -31,6 +31,7 @@ enum nd_keeper_kind {
 	ND_KEEPER_REQUEST, /* the first bytes of a request for metadata, which must not pass a REPLY
 			    */
 	ND_KEEPER_REPLY,   /* the last bytes of an exchange; `key` is its conversation */
+	ND_KEEPER_NOTICE,  /* for the error socket, right after the present command's REPLY */
 	ND_KEEPER_FINISH,  /* every file, for good */
 	ND_KEEPER_FINISHED,
 	ND_KEEPER_HAND_OVER, /* the service is back */

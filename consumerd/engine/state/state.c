@@ -523,6 +523,13 @@ int nd_state_request(struct nd_state *state, const void *bytes, size_t size)
 		NULL);
 }
 
+void nd_state_notify(struct nd_state *state, const void *bytes, size_t size)
+{
+	nd_keeper_send(state->keeper,
+		       (struct nd_keeper_head){.kind = ND_KEEPER_NOTICE, .size = (uint32_t)size},
+		       bytes, NULL);
+}
+
 int nd_state_reply(struct nd_state *state, enum nd_conversation conversation, const void *bytes,
 		   size_t size)
 {

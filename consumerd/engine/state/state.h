@@ -73,6 +73,9 @@ uint64_t nd_state_command(const struct nd_state *state);
 /* Begins a request for metadata with these bytes. Returns 0 or a negative errno. */
 int nd_state_request(struct nd_state *state, const void *bytes, size_t size);
 
+/* Has these bytes follow the present command's reply, on the session daemon's error socket. */
+void nd_state_notify(struct nd_state *state, const void *bytes, size_t size);
+
 /* Ends the conversation's exchange with these bytes. Returns 0 or a negative errno. */
 int nd_state_reply(struct nd_state *state, enum nd_conversation conversation, const void *bytes,
 		   size_t size);

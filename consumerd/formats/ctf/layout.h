@@ -5,7 +5,6 @@
 
 #include "consumerd/formats/ctf/packet_facts.h"
 #include "consumerd/formats/ctf/packet_header.h"
-#include "consumerd/formats/ctf/tsdl.h"
 
 enum nd_ctf_field {
 	ND_CTF_MAGIC,
@@ -24,7 +23,8 @@ enum nd_ctf_field {
 
 enum {
 	ND_CTF_MAX_HEADER = 512,
-	ND_CTF_HEAD_SIZE = 32 * 1024, /* tracers declare all but their events within this much */
+	ND_CTF_HEAD_SIZE = 32 * 1024, /* tracers declare all but their classes within this much */
+	ND_CTF_MAX_MIXED_CLASSES = 1024,
 };
 
 enum nd_ctf_layout_kind {
@@ -37,10 +37,13 @@ enum nd_ctf_layout_kind {
 struct nd_ctf_layout {
 	enum nd_ctf_layout_kind kind;
 	bool big_endian;
-	size_t header_size; /* with the context */
+	size_t header_size; /* with the context; see nd_ctf_header_size */
 	struct {
 		uint16_t at, size; /* in bytes; the size is 0 if packets lack the field */
 	} fields[ND_CTF_FIELD_COUNT];
+
+	/* A bit for each of LTTng's stream classes whose one ring all CPUs share. */
+	uint8_t lacks_cpu[ND_CTF_MAX_MIXED_CLASSES / 8];
 };
 
 struct nd_ctf_packet {
@@ -48,7 +51,8 @@ struct nd_ctf_packet {
 	struct nd_packet_facts facts; /* 0 for what the layout lacks */
 };
 
-struct nd_ctf_layout nd_ctf_layout_of(struct nd_tsdl text);
+bool nd_ctf_is_per_channel(const struct nd_ctf_layout *layout, uint64_t stream_class);
+size_t nd_ctf_header_size(const struct nd_ctf_layout *layout, uint64_t stream_class);
 
 /* Whether the metadata says that packets begin as struct nd_packet_header does on this machine. */
 bool nd_ctf_layout_is_native(const struct nd_ctf_layout *layout);
@@ -61,3 +65,30 @@ bool nd_ctf_packet_parse(const struct nd_ctf_layout *layout, const void *header,
 /* Whether a packet can have these sizes. */
 bool nd_ctf_sizes_fit(const struct nd_ctf_layout *layout, uint64_t content_bits,
 		      uint64_t packet_bits);
+
+/* For the two syntaxes, which build a layout from a trace's header and each stream's context. */
+
+struct nd_ctf_structure {
+	uint64_t alignment; /* in bytes, as all of these are */
+	size_t count;
+	struct nd_ctf_member {
+		enum nd_ctf_field field; /* ND_CTF_FIELD_COUNT for any other */
+		uint16_t size, alignment;
+	} members[ND_CTF_MAX_HEADER];
+};
+
+/* These two return false if the packet header would be too large. */
+bool nd_ctf_structure_add(struct nd_ctf_structure *structure, enum nd_ctf_field field,
+			  uint64_t size, uint64_t alignment);
+bool nd_ctf_layout_append(struct nd_ctf_layout *layout, const struct nd_ctf_structure *structure);
+
+/* `all` begins as zeros, and is then the layout of the streams so far. */
+void nd_ctf_layout_add_stream(struct nd_ctf_layout *all, const struct nd_ctf_layout *stream,
+			      uint64_t stream_class);
+
+/* Of ND_LAYOUT_UNSTATED. */
+struct nd_ctf_layout nd_ctf_unstated_layout(void);
+
+/* Of a trace that declares no stream yet, or needs none. */
+struct nd_ctf_layout nd_ctf_layout_without_streams(const struct nd_ctf_layout *header,
+						   bool has_events);

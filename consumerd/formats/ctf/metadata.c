@@ -5,16 +5,14 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <uuid/uuid.h>
 
 #define CTF_1_START "/* CTF 1.8"
-#define CTF_2_START '\x1e'
 
-size_t nd_ctf_metadata_unpack(const char *packet, size_t room, struct nd_tsdl *text)
+size_t nd_ctf_metadata_unpack(const char *packet, size_t room, struct nd_ctf_text *text)
 {
 	struct nd_metadata_header header;
 
-	*text = (struct nd_tsdl){packet, packet};
+	*text = (struct nd_ctf_text){packet, packet};
 	if (room < sizeof(header))
 		return 0;
 	memcpy(&header, packet, sizeof(header));
@@ -58,32 +56,29 @@ static bool has_magic(const char *file, size_t size, uint32_t magic)
 	return may_begin_with(file, size, &magic, sizeof(magic));
 }
 
-/* Returns how many of the file's bytes it has accounted for. */
-static size_t read_packets(struct nd_ctf_metadata *metadata, const char *file, size_t size)
+static void read_packets(struct nd_ctf_metadata *metadata, const char *file, size_t size)
 {
-	for (size_t step = 1; step > 0; metadata->packets_size += step) {
-		struct nd_tsdl text;
+	for (size_t step = 1; step > 0; metadata->written_size += step) {
+		struct nd_ctf_text text;
 
-		step = nd_ctf_metadata_unpack(file + metadata->packets_size,
-					      size - metadata->packets_size, &text);
+		step = nd_ctf_metadata_unpack(file + metadata->written_size,
+					      size - metadata->written_size, &text);
 		memcpy(metadata->text + metadata->length, text.at, text.end - text.at);
 		metadata->length += text.end - text.at;
 	}
-	return metadata->packets_size;
 }
 
-static size_t read_plain_text(struct nd_ctf_metadata *metadata, const char *file, size_t size)
+static void read_plain_text(struct nd_ctf_metadata *metadata, const char *file, size_t size)
 {
-	metadata->length = strnlen(file, size);
+	metadata->length = metadata->written_size = strnlen(file, size);
 	memcpy(metadata->text, file, metadata->length);
-	return metadata->length;
 }
 
 int nd_ctf_metadata_parse(struct nd_ctf_metadata *metadata, const char *file, size_t size,
 			  struct nd_error *err)
 {
 	*metadata = (struct nd_ctf_metadata){.text = calloc(1, size + 1),
-					     .layout = nd_ctf_layout_of((struct nd_tsdl){0})};
+					     .layout = nd_ctf_unstated_layout()};
 	if (!metadata->text)
 		return nd_fail(err, -ENOMEM, "reading it");
 	if (size == 0 || has_magic(file, size, 0))
@@ -91,26 +86,26 @@ int nd_ctf_metadata_parse(struct nd_ctf_metadata *metadata, const char *file, si
 
 	bool packed = has_magic(file, size, ND_METADATA_MAGIC) ||
 		      has_magic(file, size, bswap_32(ND_METADATA_MAGIC));
-	size_t used = (packed ? read_packets : read_plain_text)(metadata, file, size);
+	(packed ? read_packets : read_plain_text)(metadata, file, size);
 	size_t all = metadata->length;
 
 	/* The kernel tracer's packets can say 1.8 around CTF 2. */
-	if (*metadata->text == CTF_2_START)
+	if (*metadata->text == ND_CTF_2_SEPARATOR)
 		metadata->form = ND_CTF_2;
 	else if (packed || may_begin_with(file, size, CTF_1_START, strlen(CTF_1_START)))
 		metadata->form = ND_CTF_1;
 	else
 		metadata->form = ND_CTF_NOT_CTF;
-	metadata->length = nd_tsdl_whole_length(nd_ctf_text(metadata->text, all));
-	metadata->text[metadata->length] = '\0';
-	metadata->is_whole = used == size && all > 0 && metadata->length == all;
 
-	struct nd_tsdl text = nd_ctf_text(metadata->text, metadata->length);
-	char uuid[UUID_STR_LEN + 1];
-	metadata->layout = nd_ctf_layout_of(text);
-	nd_tsdl_string(nd_tsdl_value(nd_tsdl_next_block(&text, "trace"), "uuid"), uuid,
-		       sizeof(uuid));
-	metadata->has_uuid = uuid_parse(uuid, metadata->uuid) == 0;
+	const struct nd_ctf_syntax *syntax = nd_ctf_syntax_of(nd_ctf_text(metadata->text, all));
+	metadata->length = syntax->whole_length(nd_ctf_text(metadata->text, all));
+	metadata->text[metadata->length] = '\0';
+	metadata->is_whole = metadata->written_size == size && all > 0 && metadata->length == all;
+	metadata->is_packed = packed;
+
+	const struct nd_ctf_text text = nd_ctf_text(metadata->text, metadata->length);
+	metadata->layout = syntax->layout_of(text);
+	syntax->describe(text, &metadata->description);
 	return 0;
 }
 

@@ -15,7 +15,7 @@ bool nd_packet_header_is_sound(const struct nd_packet_header *header, uint64_t c
 {
 	uint64_t content_size = header->content_bits / 8;
 
-	return header->magic == ND_PACKET_MAGIC && content_size >= sizeof(*header) &&
+	return header->magic == ND_PACKET_MAGIC && content_size >= nd_packet_header_size(false) &&
 	       content_size <= capacity && header->content_bits % 8 == 0 &&
 	       header->packet_bits == ND_ROUND_UP(content_size, page_size) * 8;
 }

@@ -24,8 +24,13 @@ struct __attribute__((packed)) nd_packet_header {
 	uint64_t content_bits, packet_bits;
 	uint64_t sequence;
 	uint64_t discarded;
-	uint32_t cpu;
+	uint32_t cpu; /* or the first event's bytes, in a ring that all CPUs share */
 };
+
+static inline size_t nd_packet_header_size(bool has_cpu)
+{
+	return has_cpu ? sizeof(struct nd_packet_header) : offsetof(struct nd_packet_header, cpu);
+}
 
 struct __attribute__((packed)) nd_metadata_header {
 	uint32_t magic;

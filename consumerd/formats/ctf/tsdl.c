@@ -5,23 +5,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-static size_t length_of(struct nd_tsdl text)
+static size_t length_of(struct nd_ctf_text text)
 {
 	return text.at ? (size_t)(text.end - text.at) : 0;
 }
 
-static struct nd_tsdl span_of(const char *text)
+static struct nd_ctf_text span_of(const char *text)
 {
-	return (struct nd_tsdl){text, strchr(text, '\0')};
+	return (struct nd_ctf_text){text, strchr(text, '\0')};
 }
 
-static bool begins_with(struct nd_tsdl text, const char *start)
+static bool begins_with(struct nd_ctf_text text, const char *start)
 {
 	return length_of(text) >= strlen(start) && memcmp(text.at, start, strlen(start)) == 0;
 }
 
 /* Stops at a comment that has no end. */
-static void skip_spacing(struct nd_tsdl *rest)
+static void skip_spacing(struct nd_ctf_text *rest)
 {
 	while (length_of(*rest) > 0) {
 		const char *end;
@@ -44,7 +44,7 @@ static bool is_of_word(char letter)
 	return isalnum((unsigned char)letter) || letter == '_' || letter == '.' || letter == '-';
 }
 
-static const char *end_of_token(struct nd_tsdl text)
+static const char *end_of_token(struct nd_ctf_text text)
 {
 	const char *at = text.at + 1;
 
@@ -62,24 +62,24 @@ static const char *end_of_token(struct nd_tsdl text)
 	return at;
 }
 
-bool nd_tsdl_next_token(struct nd_tsdl *rest, struct nd_tsdl *token)
+bool nd_tsdl_next_token(struct nd_ctf_text *rest, struct nd_ctf_text *token)
 {
 	skip_spacing(rest);
 	if (length_of(*rest) == 0)
 		return false;
-	*token = (struct nd_tsdl){rest->at, end_of_token(*rest)};
+	*token = (struct nd_ctf_text){rest->at, end_of_token(*rest)};
 	rest->at = token->end;
 	return true;
 }
 
 /* Takes off all up to the first `mark` outside braces, and gives what came before that. */
-static bool take_until(struct nd_tsdl *rest, char mark, struct nd_tsdl *taken)
+static bool take_until(struct nd_ctf_text *rest, char mark, struct nd_ctf_text *taken)
 {
-	struct nd_tsdl left = *rest, token;
+	struct nd_ctf_text left = *rest, token;
 
 	for (long depth = 0; nd_tsdl_next_token(&left, &token);) {
 		if (depth == 0 && *token.at == mark) {
-			*taken = (struct nd_tsdl){rest->at, token.at};
+			*taken = (struct nd_ctf_text){rest->at, token.at};
 			*rest = left;
 			return true;
 		}
@@ -88,14 +88,14 @@ static bool take_until(struct nd_tsdl *rest, char mark, struct nd_tsdl *taken)
 	return false;
 }
 
-bool nd_tsdl_next_statement(struct nd_tsdl *rest, struct nd_tsdl *statement)
+bool nd_tsdl_next_statement(struct nd_ctf_text *rest, struct nd_ctf_text *statement)
 {
 	return take_until(rest, ';', statement);
 }
 
-static bool skip_tokens(struct nd_tsdl *rest, struct nd_tsdl tokens)
+static bool skip_tokens(struct nd_ctf_text *rest, struct nd_ctf_text tokens)
 {
-	struct nd_tsdl left = *rest, wanted, found;
+	struct nd_ctf_text left = *rest, wanted, found;
 
 	while (nd_tsdl_next_token(&tokens, &wanted))
 		if (!nd_tsdl_next_token(&left, &found) || length_of(found) != length_of(wanted) ||
@@ -105,52 +105,52 @@ static bool skip_tokens(struct nd_tsdl *rest, struct nd_tsdl tokens)
 	return true;
 }
 
-bool nd_tsdl_skip(struct nd_tsdl *rest, const char *tokens)
+bool nd_tsdl_skip(struct nd_ctf_text *rest, const char *tokens)
 {
 	return skip_tokens(rest, span_of(tokens));
 }
 
-bool nd_tsdl_equal(struct nd_tsdl first, struct nd_tsdl second)
+bool nd_tsdl_equal(struct nd_ctf_text first, struct nd_ctf_text second)
 {
-	struct nd_tsdl more;
+	struct nd_ctf_text more;
 
 	return skip_tokens(&first, second) && !nd_tsdl_next_token(&first, &more);
 }
 
-bool nd_tsdl_is(struct nd_tsdl text, const char *tokens)
+bool nd_tsdl_is(struct nd_ctf_text text, const char *tokens)
 {
 	return nd_tsdl_equal(text, span_of(tokens));
 }
 
-struct nd_tsdl nd_tsdl_next_body(struct nd_tsdl *rest)
+struct nd_ctf_text nd_tsdl_next_body(struct nd_ctf_text *rest)
 {
-	struct nd_tsdl body = {0};
+	struct nd_ctf_text body = {0};
 
 	if (nd_tsdl_skip(rest, "{"))
 		take_until(rest, '}', &body);
 	return body;
 }
 
-struct nd_tsdl nd_tsdl_next_block(struct nd_tsdl *rest, const char *keyword)
+struct nd_ctf_text nd_tsdl_next_block(struct nd_ctf_text *rest, const char *keyword)
 {
-	for (struct nd_tsdl statement; nd_tsdl_next_statement(rest, &statement);)
+	for (struct nd_ctf_text statement; nd_tsdl_next_statement(rest, &statement);)
 		if (nd_tsdl_skip(&statement, keyword))
 			return nd_tsdl_next_body(&statement);
-	return (struct nd_tsdl){0};
+	return (struct nd_ctf_text){0};
 }
 
-struct nd_tsdl nd_tsdl_value(struct nd_tsdl body, const char *key)
+struct nd_ctf_text nd_tsdl_value(struct nd_ctf_text body, const char *key)
 {
-	for (struct nd_tsdl statement; nd_tsdl_next_statement(&body, &statement);)
+	for (struct nd_ctf_text statement; nd_tsdl_next_statement(&body, &statement);)
 		if (nd_tsdl_skip(&statement, key) &&
 		    (nd_tsdl_skip(&statement, "=") || nd_tsdl_skip(&statement, ":=")))
 			return statement;
-	return (struct nd_tsdl){0};
+	return (struct nd_ctf_text){0};
 }
 
-void nd_tsdl_string(struct nd_tsdl value, char *out, size_t size)
+void nd_tsdl_string(struct nd_ctf_text value, char *out, size_t size)
 {
-	struct nd_tsdl token = {0};
+	struct nd_ctf_text token = {0};
 	size_t length = 0;
 
 	if (nd_tsdl_next_token(&value, &token))
@@ -164,7 +164,7 @@ void nd_tsdl_string(struct nd_tsdl value, char *out, size_t size)
 	out[length] = '\0';
 }
 
-uint64_t nd_tsdl_number(struct nd_tsdl value)
+uint64_t nd_tsdl_number(struct nd_ctf_text value)
 {
 	char digits[32];
 
@@ -172,9 +172,9 @@ uint64_t nd_tsdl_number(struct nd_tsdl value)
 	return strtoull(digits, NULL, 0);
 }
 
-size_t nd_tsdl_whole_length(struct nd_tsdl text)
+size_t nd_tsdl_whole_length(struct nd_ctf_text text)
 {
-	struct nd_tsdl rest = text, statement;
+	struct nd_ctf_text rest = text, statement;
 
 	if (!nd_tsdl_next_statement(&rest, &statement))
 		return 0;

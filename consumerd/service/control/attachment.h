@@ -5,6 +5,8 @@
 #pragma once
 
 #include "consumerd/engine/placement/plan.h"
+#include "consumerd/engine/state/keeper_link.h"
+#include "consumerd/sources/lttng/wire/dialect.h"
 #include "consumerd/sources/lttng/wire/protocol.h"
 
 #include <limits.h>
@@ -21,7 +23,7 @@ struct nd_attach_env {
 };
 
 struct nd_attach_request {
-	uint32_t version; /* ND_KEEPER_VERSION; this and the reply never change their form */
+	uint32_t version; /* nd_attach_version(); this and the reply never change their form */
 	uint32_t domain;
 	int32_t daemon_pid;
 	uint32_t health_group;
@@ -41,6 +43,12 @@ struct nd_attach_reply {
 	uint32_t is_service;
 	char reason[248];
 };
+
+/* What a keeper and its engines must agree on. An upgrade of LTTng can change the dialect. */
+static inline uint32_t nd_attach_version(void)
+{
+	return nd_dialect->first_minor << 16 | ND_KEEPER_VERSION;
+}
 
 void nd_attach_env_find(struct nd_attach_env *env, const struct nd_plan *plan);
 

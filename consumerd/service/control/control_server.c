@@ -153,7 +153,7 @@ static int attach(struct client *client, struct nd_error *err)
 
 	if (nd_socket_receive(client->socket, &request.version, sizeof(request.version), err) < 0)
 		return err->code;
-	if (request.version != ND_KEEPER_VERSION)
+	if (request.version != nd_attach_version())
 		return decline_version(client, err);
 	if (nd_socket_receive(client->socket, &request.domain,
 			      sizeof(request) - sizeof(request.version), err) < 0)

@@ -41,7 +41,7 @@ static int explain_silence(const char *path, struct nd_error *err)
 
 int nd_take_over_ask(const char *path, bool insists, struct nd_error *err)
 {
-	const struct request request = {ND_KEEPER_VERSION, insists};
+	const struct request request = {nd_attach_version(), insists};
 	ND_CLEANUP(nd_closep) int socket = nd_control_connect(path, ND_CONTROL_TAKE_OVER, err);
 	struct nd_attach_reply reply;
 
@@ -74,7 +74,7 @@ static struct nd_attach_reply verdict_on(const struct nd_control_server *server,
 	if (server->only_daemon == ND_NO_DAEMON || !server->can_hand_over)
 		return (struct nd_attach_reply){ND_ATTACH_NOT_A_SERVICE, false,
 						"it is not a service"};
-	if (request->version != ND_KEEPER_VERSION)
+	if (request->version != nd_attach_version())
 		return (struct nd_attach_reply){
 			ND_ATTACH_OTHER_VERSION, server->is_service,
 			"its sessions cannot pass to this version; restart the service, and then lttng-sessiond"};

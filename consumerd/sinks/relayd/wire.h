@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The encoding of lttng-relayd's protocol, versions 2.11 to 2.13: big-endian, and with replies that
+/* The encoding of lttng-relayd's protocol, versions 2.11 to 2.15: big-endian, and with replies that
  * have neither a tag nor a length. */
 #pragma once
 
@@ -11,7 +11,7 @@
 enum {
 	ND_RELAYD_MAJOR = 2,
 	ND_RELAYD_OLDEST_MINOR = 11,
-	ND_RELAYD_NEWEST_MINOR = 13,
+	ND_RELAYD_NEWEST_MINOR = 15,
 	ND_RELAYD_NAME_SIZE = 264, /* with the NUL */
 	ND_RELAYD_PATH_SIZE = 255, /* likewise */
 	ND_RELAYD_INDEXES_PER_MESSAGE = 32,

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <lttng/ust-ctl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,7 +17,7 @@
 #include <sys/stat.h>
 
 /* Through this page, root's session daemon tells programs whether it is running. */
-#define WAIT_PAGE "/dev/shm/lttng-ust-wait-8"
+#define WAIT_PAGE "/dev/shm/" LTTNG_UST_WAIT_FILENAME
 
 static int copy_link(const struct nd_tree_entry *entry)
 {

@@ -52,6 +52,7 @@ static int enable_channel(struct lttng_handle *handle, const struct nd_record_op
 	if (!channel)
 		return -LTTNG_ERR_NOMEM;
 	snprintf(channel->name, sizeof(channel->name), CHANNEL);
+	channel->enabled = true;
 	channel->attr.overwrite = nd_flight_is_on(&options->flight);
 	channel->attr.subbuf_size = rings->subbuf_size;
 	channel->attr.num_subbuf = rings->subbuf_count;

@@ -4,11 +4,13 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "consumerd/service/drop_in.h"
+#include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <lttng/lttng.h>
+#include <lttng/ust-ctl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -17,7 +19,7 @@
 #include <unistd.h>
 
 /* Where, below its LTTNG_HOME, a program looks for a session daemon. */
-#define APPLICATION_SOCKET ND_HOME_RUN_FOLDER "/lttng-ust-sock-8"
+#define APPLICATION_SOCKET ND_HOME_RUN_FOLDER "/" LTTNG_UST_SOCK_FILENAME
 
 enum {
 	EXIT_NOT_RUN = 127,
@@ -58,9 +60,23 @@ static int isolate_user(const struct nd_home *home, struct nd_error *err)
 	return 0;
 }
 
+/* From LTTng 2.14 no namespace is needed. The command inherits the third variable. */
+static int name_run_folder(const struct nd_home *home, struct nd_error *err)
+{
+	static const char *const variables[] = {"LTTNG_RUNDIR", "LTTNG_UST_CTL_PATH",
+						"LTTNG_UST_APP_PATH"};
+
+	for (size_t i = 0; i < ND_ARRAY_SIZE(variables); i++)
+		if (setenv(variables[i], nd_home_path(home, ND_HOME_RUN_FOLDER).text, 1) < 0)
+			return nd_fail(err, -errno, "setting the environment");
+	return 0;
+}
+
 static int isolate_from_other_daemons(const struct nd_home *home, struct nd_error *err)
 {
-	if ((getuid() == 0 ? isolate_root(home, err) : isolate_user(home, err)) < 0)
+	if ((nd_dialect->has_run_folder_variables ? name_run_folder(home, err)
+	     : getuid() == 0			  ? isolate_root(home, err)
+						  : isolate_user(home, err)) < 0)
 		return err->code;
 	if (lttng_set_tracing_group(tracing_group()) < 0)
 		return nd_fail(err, -ENOMEM, "setting the tracing group");
@@ -93,6 +109,9 @@ static _Noreturn void become_sessiond(const struct nd_home *home, int log, pid_t
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
+	unsetenv("LTTNG_UST_ALLOW_BLOCKING"); /* from 2.14 it refuses to start with that */
+	if (!ND_DECODES_CTF_2)
+		setenv("LTTNG_SESSIOND_DEFAULT_TRACE_FORMAT", "ctf-1.8", 0);
 	nd_allow_open_files(MAX_DESCRIPTORS);
 	dup2(log, STDOUT_FILENO);
 	dup2(log, STDERR_FILENO);

@@ -116,7 +116,7 @@ static void draw_row(const struct chart *chart, const struct nd_timeline *row, F
 {
 	double ring = (double)nd_ring_bytes(row->channel->advice.recorded);
 
-	fprintf(out, "<div class=row><b>CPU %" PRIu32 "</b>", row->streams->cpu);
+	fprintf(out, "<div class=row><b>CPU %s</b>", nd_say_cpu(row->streams).text);
 	begin_strip("rate", out);
 	draw_steps("rate", row->rate, chart->top_rate, out);
 	end_strip(row, out);

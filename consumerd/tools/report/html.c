@@ -87,7 +87,7 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 	fputs("<table><tr><th>CPU<th>Owner<th>Cause<th>Gap start<th>Gap length<th>Events lost<th>Packets lost\n",
 	      out);
 	for (ND_EACH(item, &gaps)) {
-		fprintf(out, "<tr><td>%" PRIu32 "</td>", item->stream->cpu);
+		fprintf(out, "<tr><td>%s</td>", nd_say_cpu(item->stream).text);
 		write_element("td", item->stream->owner, out);
 		write_element("td", nd_say_cause(item->gap->cause), out);
 		write_element("td", nd_say_time(channel, item->gap->begin).text, out);

@@ -71,7 +71,7 @@ static void set_incident(bool *ok, json_object *object, const struct nd_incident
 
 static void set_stream(bool *ok, json_object *object, const struct nd_report_stream *stream)
 {
-	nd_json_put_count(ok, object, "cpu", stream->cpu);
+	nd_json_put_count_or_null(ok, object, "cpu", !stream->per_channel, stream->cpu);
 	nd_json_put_nonempty(ok, object, "owner", stream->owner);
 	set_times(ok, object, stream->begin, stream->end);
 	set_stored(ok, nd_json_put_object(ok, object, "stored"), stream->packets, stream->bytes);

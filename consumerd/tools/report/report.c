@@ -3,6 +3,7 @@
 
 #include "consumerd/tools/report/words.h"
 #include "consumerd/tools/trace/survey/endings.h"
+#include "consumerd/tools/trace/survey/packets.h"
 #include "consumerd/tools/trace/survey/survey.h"
 
 #include <string.h>
@@ -57,6 +58,7 @@ static void group_files(struct nd_report *report)
 			stream->cpu = file->cpu;
 			stream->owner = file->folder->metadata.owner;
 		}
+		stream->per_channel |= !file->is_sidecar && nd_report_file_is_per_channel(file);
 		stream->file_count++;
 	}
 }

@@ -73,7 +73,7 @@ static void write_streams(const struct nd_report_channel *channel, FILE *out)
 	fprintf(out, "\n  %4s %14s %13s %11s  %s\n", "CPU", "Events lost", "Packets lost", "Stored",
 		"Owner");
 	for (ND_EACH(item, &streams))
-		fprintf(out, "  %4" PRIu32 " %14s %13s %11s  %s\n", item->stream->cpu,
+		fprintf(out, "  %4s %14s %13s %11s  %s\n", nd_say_cpu(item->stream).text,
 			nd_say_events(item->stream->lost).text,
 			nd_say_count(item->stream->lost.packets).text,
 			nd_size_format(item->stream->bytes).text,
@@ -88,7 +88,7 @@ static void write_gaps(const struct nd_report_channel *channel, FILE *out)
 	fprintf(out, "\n  %4s %14s %13s %11s  %-28s %s\n", "CPU", "Events lost", "Packets lost",
 		"Gap length", "Gap start", "Cause");
 	for (ND_EACH(item, &gaps))
-		fprintf(out, "  %4" PRIu32 " %14s %13s %11s  %-28s %s\n", item->stream->cpu,
+		fprintf(out, "  %4s %14s %13s %11s  %-28s %s\n", nd_say_cpu(item->stream).text,
 			nd_say_events(nd_gap_total(item->gap)).text,
 			nd_say_count(item->gap->count.packets).text,
 			nd_say_length(channel, item->gap).text,
@@ -104,7 +104,7 @@ void nd_channel_write_cuts(const struct nd_report_channel *channel, FILE *out)
 	if (cut.count > 0)
 		fprintf(out, "  %4s  %-28s %s\n", "CPU", "Cut from", "Because");
 	for (ND_EACH(item, &cut))
-		fprintf(out, "  %4" PRIu32 "  %-28s %s\n", item->stream->cpu,
+		fprintf(out, "  %4s  %-28s %s\n", nd_say_cpu(item->stream).text,
 			nd_say_cut_time(channel, item->stream->cut_since).text,
 			item->stream->cut_why);
 	if (cut.left_out > 0)

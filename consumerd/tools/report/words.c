@@ -219,3 +219,13 @@ struct nd_phrase nd_say_reserve(uint64_t bytes)
 	append_size(&phrase, bytes, (const char *const[]){"", "KiB", "MiB", "GiB"});
 	return phrase;
 }
+
+struct nd_phrase nd_say_cpu(const struct nd_report_stream *stream)
+{
+	struct nd_phrase phrase = {0};
+
+	if (stream->per_channel)
+		return (struct nd_phrase){"all"};
+	nd_phrase_append(&phrase, "%" PRIu32, stream->cpu);
+	return phrase;
+}

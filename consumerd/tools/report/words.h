@@ -27,3 +27,6 @@ struct nd_phrase nd_say_cut_time(const struct nd_report_channel *channel, uint64
 /* For a shell, and for the configuration. */
 struct nd_phrase nd_say_command(const struct nd_report_channel *channel, struct nd_ring_shape ring);
 struct nd_phrase nd_say_reserve(uint64_t bytes);
+
+/* "3", or "all" for a ring that the CPUs share. */
+struct nd_phrase nd_say_cpu(const struct nd_report_stream *stream);

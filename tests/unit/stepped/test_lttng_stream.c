@@ -267,8 +267,8 @@ static int set_up(void **state)
 		.channels = {.engine = stepper_start_engine(""), .daemon_socket = -1},
 		.channel = {.channels = &world.channels, .settings.directory = "ust/uid/0"},
 		.sinks = {{.sink.ops = &sink}, {.sink.ops = &sink}},
-		.ring = {&ring, NULL, PACKET, 4, 4, 3, .repair_ops = &repair_ops,
-			 .wait_fd = eventfd(0, EFD_NONBLOCK)},
+		.ring = {&ring, NULL, PACKET, sizeof(struct nd_packet_header), 4, 4, 3,
+			 .repair_ops = &repair_ops, .wait_fd = eventfd(0, EFD_NONBLOCK)},
 		.stuck_at = NO_WRITER,
 	};
 	nd_flow_init(&world.channel.flow, stepper_home, flowed);

@@ -170,10 +170,10 @@ static void dialling_slows_to_once_in_2_or_3_seconds(void **state)
 	world.unreachable = true;
 	start_sender("0");
 	stepper_pass(6 * ND_SECOND);
-	assert_in_range(world.dials, 6, 9);
+	assert_uint_in_range(world.dials, 6, 9);
 	world.dials = 0;
 	stepper_pass(12 * ND_SECOND);
-	assert_in_range(world.dials, 4, 6);
+	assert_uint_in_range(world.dials, 4, 6);
 }
 
 static void an_outage_goes_to_the_spool_and_arrives_in_order(void **state)

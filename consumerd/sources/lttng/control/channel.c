@@ -109,6 +109,7 @@ static void free_if_done(struct nd_channel *channel)
 
 	if (!channel->closed || channel->running_count > 0)
 		return;
+	nd_monitor_send_extra_sample(channel);
 	nd_loop_cancel_timer(channel->channels->loop, &channel->monitor);
 	nd_flow_deinit(&channel->flow);
 	nd_slot_free(channel->slot); /* first, so that no engine finds half a channel */

@@ -39,6 +39,7 @@ struct nd_channels {
 struct nd_channel_slot {
 	uint64_t key, session;
 	struct nd_channel_settings settings; /* its strings follow */
+	uint64_t told_bytes;		     /* stored, as its monitor samples have said */
 	bool has_deadline, is_finishing;
 	bool is_published; /* its first streams have been shown to viewers */
 
@@ -147,6 +148,9 @@ void nd_channel_finish(struct nd_channel *channel);
  * buffer-usage and consumed-size triggers, and rotates by size. */
 
 void nd_monitor_start(struct nd_channel *channel);
+
+/* At a flush and at its end. A channel that lives between two ticks would otherwise never count. */
+void nd_monitor_send_extra_sample(struct nd_channel *channel);
 
 /* Has the streams look for stalls, in each user-space channel that has been written to since. */
 void nd_monitor_look_for_stalls(struct nd_channels *channels);

@@ -20,6 +20,7 @@ static void set_deadline(struct nd_channel *channel, bool set)
 int nd_handle_flush(struct nd_exchange *exchange, struct nd_error *err)
 {
 	nd_channel_tell_streams(exchange->channel, nd_data_stream_quiesce);
+	nd_monitor_send_extra_sample(exchange->channel);
 	if (!nd_channel_is_per_process(&exchange->channel->settings))
 		set_deadline(exchange->channel, true);
 	return 0;

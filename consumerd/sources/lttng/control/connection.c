@@ -9,6 +9,7 @@
 #include "consumerd/sources/lttng/stall/stall_workers.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 #include "consumerd/sources/lttng/ust/requester.h"
+#include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <errno.h>
 
@@ -132,7 +133,8 @@ static int prepare_for_programs(struct nd_connection *connection, struct nd_erro
 			       connection->setup.state, &connection->slot->requested_key, err) < 0)
 		return err->code;
 	channels->requester = connection->requester;
-	nd_exits_watch(&connection->exits, channels->loop, program_exited);
+	if (!nd_dialect->reports_exits)
+		nd_exits_watch(&connection->exits, channels->loop, program_exited);
 	return nd_stall_workers_start(&channels->stall_workers, channels->loop, channels->requester,
 				      err);
 }

@@ -15,9 +15,10 @@ struct command {
 	enum {
 		REPLY_STATUS,
 		REPLY_CHANNEL,
-		REPLY_PENDING,
+		REPLY_NUMBER,
 		REPLY_COUNT,
 		REPLY_CHUNK_CLOSED,
+		REPLY_SENT, /* by the handler, unless it fails */
 	} reply;
 	enum {
 		NO_CHANNEL,
@@ -34,7 +35,7 @@ static const struct command commands[ND_COMMAND_KINDS] = {
 	[ND_INIT] = {"INIT", nd_handle_init},
 	[ND_SET_CHANNEL_MONITOR_PIPE] = {"SET_CHANNEL_MONITOR_PIPE", nd_handle_monitor_pipe,
 					 .if_failed = ND_STATUS_NO_DESCRIPTOR},
-	[ND_DATA_PENDING] = {"DATA_PENDING", nd_handle_data_pending, .reply = REPLY_PENDING},
+	[ND_DATA_PENDING] = {"DATA_PENDING", nd_handle_data_pending, .reply = REPLY_NUMBER},
 	[ND_ADD_RELAYD_SOCKET] = {"ADD_RELAYD_SOCKET", nd_handle_relay_socket,
 				  .if_failed = ND_STATUS_RELAY_FAILED},
 	[ND_DESTROY_RELAYD] = {"DESTROY_RELAYD", nd_handle_destroy_relay},
@@ -65,6 +66,12 @@ static const struct command commands[ND_COMMAND_KINDS] = {
 	[ND_CLEAR_QUIESCENT_CHANNEL] = {"CLEAR_QUIESCENT_CHANNEL", nd_handle_resume, ND_LTTNG_UST,
 					.needs = DATA_CHANNEL,
 					.if_missing = ND_STATUS_UST_CHANNEL_NOT_FOUND},
+	[ND_RECLAIM_SESSION_OWNER_ID] = {"RECLAIM_SESSION_OWNER_ID", nd_handle_writer_exit,
+					 ND_LTTNG_UST, .reply = REPLY_NUMBER},
+	[ND_GET_CHANNELS_MEMORY_USAGE] = {"GET_CHANNELS_MEMORY_USAGE", nd_handle_memory_usage,
+					  .reply = REPLY_SENT},
+	[ND_RECLAIM_CHANNELS_MEMORY] = {"RECLAIM_CHANNELS_MEMORY", nd_handle_reclaim,
+					.reply = REPLY_SENT},
 
 	[ND_ADD_CHANNEL] = {"ADD_CHANNEL", nd_handle_kernel_channel, ND_LTTNG_KERNEL,
 			    .if_failed = ND_STATUS_CHANNEL_FAILED},
@@ -95,14 +102,14 @@ static const struct command *command_for(uint32_t kind)
 {
 	static const struct command unknown = {0};
 
-	return kind < ND_COMMAND_KINDS ? &commands[kind] : &unknown;
+	return kind < nd_dialect->command_kinds ? &commands[kind] : &unknown;
 }
 
 static int execute(const struct command *command, struct nd_exchange *exchange,
 		   struct nd_error *err)
 {
 	if (!command->handle)
-		return nd_reject(err, -EBADMSG, "LTTng " ND_WIRE_SERIES " has no command %u",
+		return nd_reject(err, -EBADMSG, "LTTng %s has no command %u", nd_dialect->name,
 				 exchange->command.kind);
 	if (command->only_for && command->only_for != exchange->connection->setup.domain)
 		return nd_reject(err, -EBADMSG, "it is meant for the other tracer's consumer");
@@ -136,8 +143,8 @@ static int reply(const struct command *command, const struct nd_exchange *exchan
 					   exchange->status ? 0 : exchange->command.key,
 					   (uint32_t)exchange->count);
 		break;
-	case REPLY_PENDING:
-		nd_wire_put_status(&reply, exchange->count > 0);
+	case REPLY_NUMBER:
+		nd_wire_put_number(&reply, (uint32_t)exchange->count);
 		break;
 	case REPLY_COUNT:
 		nd_wire_put_count(&reply, exchange->count);
@@ -147,6 +154,8 @@ static int reply(const struct command *command, const struct nd_exchange *exchan
 		break;
 	default:
 		nd_wire_put_status(&reply, exchange->status);
+		if (command->reply == REPLY_SENT && exchange->status == ND_STATUS_OK)
+			reply.size = 0;
 	}
 
 	int r = nd_state_reply(exchange->connection->setup.state, ND_COMMANDS, reply.bytes,
@@ -161,7 +170,7 @@ int nd_dispatch_command(struct nd_connection *connection, struct nd_error *err)
 				       .socket = connection->setup.command_socket};
 	struct nd_message message;
 
-	if (nd_socket_receive(exchange.socket, &message, sizeof(message), err) < 0)
+	if (nd_wire_receive(exchange.socket, &message, err) < 0)
 		return nd_wrap(err, "receiving a command");
 
 	int r = nd_wire_decode(&message, &exchange.command, err);

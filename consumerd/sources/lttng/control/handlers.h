@@ -46,7 +46,10 @@ nd_handler nd_handle_discarded_events, nd_handle_lost_packets;
 
 /* ust/ust_handlers.c */
 nd_handler nd_handle_ust_channel, nd_handle_get_channel;
-nd_handler nd_handle_set_up_metadata, nd_handle_push_metadata;
+nd_handler nd_handle_set_up_metadata, nd_handle_push_metadata, nd_handle_writer_exit;
+
+/* ust/memory_handlers.c */
+nd_handler nd_handle_memory_usage, nd_handle_reclaim;
 
 /* kernel/kernel_handlers.c */
 nd_handler nd_handle_kernel_channel, nd_handle_kernel_stream, nd_handle_streams_sent;

@@ -4,8 +4,8 @@
 #include "common/cleanup.h"
 #include "common/log.h"
 #include "common/socket.h"
-#include "common/text.h"
 #include "consumerd/engine/placement/sysfs.h"
+#include "consumerd/sources/lttng/ust/library.h"
 #include "consumerd/sources/lttng/wire/wire.h"
 
 #include <ctype.h>
@@ -41,6 +41,14 @@ static void ask_version(const char *executable, char version[static 64])
 	pclose(output);
 }
 
+static bool is_of_our_dialect(const char *version)
+{
+	char *end;
+	const unsigned long major = strtoul(version, &end, 10);
+
+	return *end == '.' && nd_dialect_covers(nd_dialect, major, strtoul(end + 1, NULL, 10));
+}
+
 /* The session daemon is identified by its socket, because our parent may be a wrapper script. It is
  * run as /proc/PID/exe, which is the running version even if an upgrade has replaced the file. */
 int nd_handshake_check_version(int error_socket, struct nd_error *err)
@@ -54,14 +62,15 @@ int nd_handshake_check_version(int error_socket, struct nd_error *err)
 
 	if (!*version)
 		nd_log_warning(
-			"cannot tell the session daemon's version; numadrain works only with "
-			"LTTng " ND_WIRE_SERIES);
-	else if (!nd_starts_with(version, ND_WIRE_SERIES "."))
-		return nd_reject(err, -EPROTO,
-				 "lttng-sessiond is version %s, and numadrain " ND_VERSION
-				 " works only with LTTng " ND_WIRE_SERIES,
-				 version);
-	return 0;
+			"cannot tell the session daemon's version; this numadrain works only with LTTng %s",
+			nd_dialect->name);
+	else if (!is_of_our_dialect(version))
+		return nd_reject(
+			err, -EPROTO,
+			"lttng-sessiond is version %s, and this numadrain " ND_VERSION
+			" was built for LTTng %s; build it again, or install that release's package",
+			version, nd_dialect->name);
+	return nd_ust_library_check(err);
 }
 
 static int accept_from_daemon(int listener, int error_socket, struct nd_error *err)
@@ -80,8 +89,10 @@ int nd_handshake_finish(int error_socket, const char *command_path, int *command
 			int *metadata_socket, struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep) int listener = nd_socket_listen(command_path, err);
+	struct nd_reply ready;
 
-	if (listener < 0 || nd_wire_send_status(error_socket, ND_STATUS_READY, err) < 0)
+	nd_wire_put_ready(&ready);
+	if (listener < 0 || nd_socket_send(error_socket, ready.bytes, ready.size, err) < 0)
 		return err->code;
 
 	ND_CLEANUP(nd_closep) int first = accept_from_daemon(listener, error_socket, err);

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/socket.h"
+#include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -51,7 +52,8 @@ static uint64_t stuck_threads(const struct nd_health *health)
 	uint64_t stuck = 0;
 
 	if (is_stuck(nd_loop_busy_since(health->control)))
-		stuck |= HEALTH_CHANNELS | HEALTH_COMMANDS | HEALTH_TIMERS;
+		stuck |= HEALTH_CHANNELS | HEALTH_COMMANDS |
+			 (nd_dialect->lacks_timer_health ? 0 : HEALTH_TIMERS);
 	for (size_t i = 0; i < engine->drain_count; i++)
 		if (is_stuck(nd_drain_busy_since(engine->drains[i])))
 			stuck |= HEALTH_DATA;
@@ -96,7 +98,9 @@ void nd_health_find_path(char path[PATH_MAX], enum nd_lttng_domain domain)
 	const char *home = getenv("LTTNG_HOME") ?: getenv("HOME");
 	const struct passwd *user = home ? NULL : getpwuid(getuid());
 
-	if (getuid() == 0)
+	if (nd_dialect->has_run_folder_variables && getenv("LTTNG_RUNDIR"))
+		snprintf(path, PATH_MAX, "%s/%s/health", getenv("LTTNG_RUNDIR"), consumer);
+	else if (getuid() == 0)
 		snprintf(path, PATH_MAX, "/var/run/lttng/%s/health", consumer);
 	else
 		snprintf(path, PATH_MAX, "%s/.lttng/%s/health", user ? user->pw_dir : home ?: "", consumer);

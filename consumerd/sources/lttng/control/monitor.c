@@ -45,23 +45,45 @@ static void look_for_stalls(struct nd_channel *channel, uint64_t produced)
 	channel->inspected = produced;
 }
 
+/* Returns what all its rings have produced. */
+static uint64_t send_sample(struct nd_channel *channel)
+{
+	struct survey survey = {.sample = {.key = channel->key,
+					   .session = channel->session,
+					   .lowest_usage = UINT64_MAX,
+					   .told_bytes = channel->slot->told_bytes}};
+
+	survey_streams(channel, &survey);
+	if (channel->channels->monitor_pipe >= 0 &&
+	    nd_wire_write_sample(channel->channels->monitor_pipe, &survey.sample))
+		channel->slot->told_bytes =
+			MAX(survey.sample.told_bytes, survey.sample.stored_bytes);
+	return survey.produced;
+}
+
+void nd_monitor_send_extra_sample(struct nd_channel *channel)
+{
+	if (nd_dialect->samples_differences && channel->monitor.set && channel->stream_count > 0)
+		send_sample(channel);
+}
+
 static void take_sample(struct nd_timer *timer)
 {
 	struct nd_channel *channel = ND_CONTAINER_OF(timer, struct nd_channel, monitor);
-	struct survey survey = {.sample = {.key = channel->key, .lowest_usage = UINT64_MAX}};
 
 	nd_monitor_start(channel);
 	if (channel->running_count == 0)
 		return;
-	survey_streams(channel, &survey);
-	if (channel->channels->monitor_pipe >= 0)
-		nd_wire_write_sample(channel->channels->monitor_pipe, &survey.sample);
+
+	const uint64_t produced = send_sample(channel);
+	if (!channel->settings.monitored)
+		return;
 
 	/* Events in a packet that is still open need their metadata too. */
-	if (survey.produced != channel->produced && channel->kind && channel->kind->flowed)
+	if (produced != channel->produced && channel->kind && channel->kind->flowed)
 		channel->kind->flowed(channel);
-	channel->produced = survey.produced;
-	look_for_stalls(channel, survey.produced);
+	channel->produced = produced;
+	look_for_stalls(channel, produced);
 }
 
 void nd_monitor_look_for_stalls(struct nd_channels *channels)
@@ -83,7 +105,8 @@ void nd_monitor_start(struct nd_channel *channel)
 	const struct nd_channel_settings *settings = &channel->settings;
 
 	channel->monitor.expire = take_sample;
-	if (settings->monitor_period > 0 && settings->monitored && !settings->is_metadata)
+	if (settings->monitor_period > 0 && !settings->is_metadata &&
+	    (settings->monitored || nd_dialect->samples_snapshot_channels))
 		nd_loop_set_tick(channel->channels->loop, &channel->monitor,
 				 settings->monitor_period);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The requests that lttng-modules 2.13 takes on a stream's descriptor.
+/* The requests that lttng-modules 2.13 to 2.16 take on a stream's descriptor.
  *
  * A get while a packet is held, or a put while none is, disables the whole channel for good. */
 #pragma once

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/kernel/kernel.h"
 
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/sources/lttng/kernel/abi.h"
+#include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,6 +20,18 @@ static struct kernel_metadata *metadata_of(struct nd_metadata_feed *feed)
 	return ND_CONTAINER_OF(feed, struct kernel_metadata, feed);
 }
 
+/* The module leaves out the signature by which readers know plain CTF 1.8. */
+static size_t copy_text(uint8_t *buffer, const uint8_t *packet, size_t size, bool is_first)
+{
+	struct nd_ctf_text text;
+	char *end = (char *)buffer;
+
+	nd_ctf_metadata_unpack((const char *)packet, size, &text);
+	if (is_first && nd_ctf_syntax_of(text) == &nd_ctf_1_syntax)
+		end = stpcpy(end, ND_CTF_1_SIGNATURE);
+	return (size_t)((uint8_t *)mempcpy(end, text.at, text.end - text.at) - buffer);
+}
+
 static ssize_t copy_held_packet(struct kernel_metadata *metadata, uint8_t *buffer, bool *restarts,
 				struct nd_error *err)
 {
@@ -29,8 +43,12 @@ static ssize_t copy_held_packet(struct kernel_metadata *metadata, uint8_t *buffe
 	    nd_kernel_ask(&metadata->mapping, ND_KERNEL_METADATA_VERSION, &version,
 			  "give the metadata's version", err) < 0)
 		return err->code;
-	memcpy(buffer, data, size);
 	*restarts = version != metadata->feed.position.version;
+	if (nd_dialect->has_plain_metadata)
+		size = copy_text(buffer, data, size,
+				 *restarts || metadata->feed.position.offset == 0);
+	else
+		memcpy(buffer, data, size);
 	metadata->feed.position = (struct nd_feed_position){1, version};
 	return (ssize_t)size;
 }

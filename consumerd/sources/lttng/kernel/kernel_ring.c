@@ -111,7 +111,7 @@ static enum nd_hold describe(struct kernel_ring *kernel, struct nd_packet *packe
 		packet->data = copy;
 	}
 	if (!nd_packet_header_read((const void *)packet->data, size, packet)) {
-		nd_reject(err, -EBADMSG, "its header is not one of lttng-modules 2.13");
+		nd_reject(err, -EBADMSG, "its header is not one of lttng-modules");
 		return ND_HOLD_DAMAGED;
 	}
 	kernel->next_copy = (kernel->next_copy + 1) % SPLICED_DEPTH;
@@ -239,6 +239,7 @@ int nd_kernel_ring_new(struct nd_ring **ring, int fd, struct nd_kernel_slot *slo
 	*kernel = (struct kernel_ring){
 		.ring = {.ops = &ops,
 			 .slot = slot,
+			 .header_size = sizeof(struct nd_packet_header),
 			 .consumes_early = spliced,
 			 .depth = 1,
 			 .wait_fd = fd,

@@ -4,12 +4,17 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <lttng/ust-ctl.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/inotify.h>
 
-#define WAIT_PAGE "/dev/shm/lttng-ust-wait-8"
+#define WAIT_PAGE "/dev/shm/" LTTNG_UST_WAIT_FILENAME
 #define BURST (50 * ND_MILLISECOND)
 
 static void burst_ended(struct nd_timer *timer)
@@ -30,9 +35,13 @@ static void unmapped(struct nd_watch *watch, uint32_t events)
 
 static int watch_wait_page(struct nd_exits *exits, struct nd_error *err)
 {
-	char path[64] = WAIT_PAGE;
+	char path[PATH_MAX] = WAIT_PAGE;
 
-	if (getuid() != 0)
+	if (nd_dialect->has_run_folder_variables && getenv("LTTNG_UST_CTL_PATH"))
+		snprintf(path, sizeof(path), "%.*s/" LTTNG_UST_WAIT_FILENAME,
+			 (int)strcspn(getenv("LTTNG_UST_CTL_PATH"), ":"),
+			 getenv("LTTNG_UST_CTL_PATH"));
+	else if (getuid() != 0)
 		snprintf(path, sizeof(path), WAIT_PAGE "-%u", getuid());
 	exits->inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
 	if (exits->inotify < 0 || inotify_add_watch(exits->inotify, path, IN_CLOSE) < 0)

@@ -21,8 +21,9 @@ struct nd_unfinished {
 
 struct nd_packet_copy {
 	uint8_t *bytes; /* the caller's, of the packet size; they begin with a header of ours */
-	size_t used;	/* by its writers, or the packet size if that is not known */
-	size_t whole;	/* up to the first hole, as far as the counters tell */
+	size_t header_size;
+	size_t used;		 /* by its writers, or the packet size if that is not known */
+	size_t whole;		 /* up to the first hole, as far as the counters tell */
 	bool has_begin, has_end; /* or else the header has a time that is no later */
 	bool intact;		 /* a writer died after the last commit */
 };
@@ -39,4 +40,23 @@ struct nd_repair_ops {
 	 * it for lttng-crash. False likewise. */
 	bool (*repair)(struct nd_ring *ring, const struct nd_unfinished *packet,
 		       const struct nd_packet_header *header);
+};
+
+/* For a ring in which one writer at a time owns a packet. These take the place of `repair`. */
+struct nd_owner_ops {
+	/* Any thread. */
+	bool (*is_held_by)(struct nd_ring *ring, uint32_t writer);
+
+	/* Its packets are abandoned, and the event that it was writing is counted as discarded. */
+	void (*note_exit)(struct nd_ring *ring, uint32_t writer);
+
+	/* The oldest packet whose owner has exited. It may be consumed, or not have begun. */
+	bool (*find_abandoned)(struct nd_ring *ring, uint64_t *position);
+
+	/* True for those, and for a closed packet that nobody is in and nobody has delivered. */
+	bool (*needs_fixup)(struct nd_ring *ring, uint64_t position);
+
+	/* Has the tracer deliver that packet, up to its last whole event. False if it cannot yet.
+	 */
+	bool (*fix_up)(struct nd_ring *ring, uint64_t position);
 };

@@ -14,8 +14,6 @@
 /* A session daemon that does not answer for its metadata must not hold up a stop for ever. */
 #define SALVAGE_TIMEOUT (15 * ND_SECOND)
 
-#define HEADER_SIZE sizeof(struct nd_packet_header)
-
 /* Self-contained, so that a salvage can be freed without waiting for its job. */
 struct nd_salvage_job {
 	struct nd_job job;
@@ -60,7 +58,7 @@ static void abandon_job(struct nd_salvage *salvage)
 static void keep_nothing(struct nd_salvage *salvage)
 {
 	abandon_job(salvage);
-	salvage->copy.whole = HEADER_SIZE;
+	salvage->copy.whole = salvage->copy.header_size;
 	salvage->copy.intact = false;
 }
 
@@ -114,7 +112,7 @@ static int start_job(struct nd_salvages *salvages, struct nd_salvage *salvage, s
 	};
 	header.end = now.time;
 	memcpy(job->packet, salvage->copy.bytes, salvage->copy.whole);
-	memcpy(job->packet, &header, HEADER_SIZE);
+	memcpy(job->packet, &header, salvage->copy.header_size);
 
 	salvage->job = job;
 	salvage->deadline = job->input.deadline;
@@ -150,6 +148,7 @@ static int begin(struct nd_salvages *salvages, const struct nd_unfinished *packe
 	if (!salvage)
 		return -ENOMEM;
 	salvage->original = *packet;
+	salvage->copy.header_size = ring->header_size;
 	salvage->copy.bytes = malloc(ring->packet_size);
 	cds_list_add_tail(&salvage->link, next ? &next->link : &salvages->all);
 	if (!salvage->copy.bytes || !ring->repair_ops->copy(ring, packet, &salvage->copy)) {
@@ -158,7 +157,7 @@ static int begin(struct nd_salvages *salvages, const struct nd_unfinished *packe
 		free_salvage(salvage);
 		return code;
 	}
-	if (salvage->copy.whole > HEADER_SIZE && !salvage->copy.intact &&
+	if (salvage->copy.whole > salvage->copy.header_size && !salvage->copy.intact &&
 	    start_job(salvages, salvage, &salvage->rejection) < 0)
 		keep_nothing(salvage);
 	*result = salvage;
@@ -203,13 +202,13 @@ int nd_salvage_make_packet(struct nd_salvage *salvage, uint64_t time, uint64_t d
 {
 	const struct nd_packet_copy *copy = &salvage->copy;
 
-	if (copy->whole > HEADER_SIZE && header_of(salvage)->begin < time) {
+	if (copy->whole > salvage->copy.header_size && header_of(salvage)->begin < time) {
 		nd_reject(&salvage->rejection, -EBADMSG, "it begins before the last packet ended");
 		keep_nothing(salvage);
 	}
 
 	struct nd_packet_header header = nd_salvage_header(salvage);
-	size_t copied = copy->whole > HEADER_SIZE ? copy->whole : copy->used;
+	size_t copied = copy->whole > salvage->copy.header_size ? copy->whole : copy->used;
 	size_t size = nd_packet_padded_size(copied);
 	uint8_t *bytes = aligned_alloc((size_t)getpagesize(), size);
 	if (!bytes)
@@ -221,7 +220,7 @@ int nd_salvage_make_packet(struct nd_salvage *salvage, uint64_t time, uint64_t d
 	nd_packet_header_read(&header, size, packet);
 	header.packet_bits = size * 8;
 	memcpy(bytes, copy->bytes, copied);
-	memcpy(bytes, &header, HEADER_SIZE);
+	memcpy(bytes, &header, salvage->copy.header_size);
 	memset(bytes + copied, 0, size - copied);
 	packet->data = packet->copy = bytes;
 	packet->size = size;

@@ -21,6 +21,10 @@
 /* Writers that overwrite would take the packets behind the hole before the reader could. */
 #define HEAD_START (500 * ND_MILLISECOND)
 
+/* After a fix-up that failed, which can have put the drain thread to sleep. */
+#define FIRST_RETRY ND_MILLISECOND
+#define LAST_RETRY (2 * ND_SECOND)
+
 static struct nd_loop *loop_of(const struct nd_stall_watch *watch)
 {
 	return watch->stream->base.loop;
@@ -62,6 +66,15 @@ static void announce(struct nd_stall_watch *watch, uint64_t position)
 	nd_log_warning("%s: its ring is stalled at packet %" PRIu64
 		       ": a program has stopped or died inside an event",
 		       reader->name, number_of(watch, position));
+}
+
+static void report_repair(struct nd_stall_watch *watch, uint64_t position)
+{
+	if (watch->stalled == position)
+		watch->stalled = ND_NO_POSITION;
+	record(watch, ND_INCIDENT_REPAIR, position);
+	nd_log_info("%s: its ring is repaired at packet %" PRIu64, watch->reader->name,
+		    number_of(watch, position));
 }
 
 static void report_late_commit(struct nd_stall_watch *watch, uint64_t position)
@@ -164,12 +177,8 @@ static bool repair(struct nd_stall_watch *watch, const struct nd_unfinished *pac
 		watch->vacated.bytes -= (uint64_t)packet->committed;
 	}
 	watch->has_repaired = true;
-	if (watch->stalled == packet->position)
-		watch->stalled = ND_NO_POSITION;
 	watch->late_commit_reported = ND_NO_POSITION;
-	record(watch, ND_INCIDENT_REPAIR, packet->position);
-	nd_log_info("%s: its ring is repaired at packet %" PRIu64, reader->name,
-		    number_of(watch, packet->position));
+	report_repair(watch, packet->position);
 	return true;
 }
 
@@ -228,7 +237,7 @@ static void check_writers(struct nd_stall_watch *watch)
 		nd_ring_reader_flush(reader, false);
 	nd_ring_reader_look(reader);
 	watch->check_end = nd_ring_reader_end(reader);
-	if (watch->suspect.position < watch->check_end)
+	if (watch->suspect.position < watch->check_end && !reader->ring->owner_ops)
 		enter(watch, ND_WATCH_CHECKING);
 }
 
@@ -292,6 +301,48 @@ static void check_verdict(struct nd_stall_watch *watch)
 		       watch->reader->name);
 	watch->vacated_end = 0;
 	enter(watch, ND_WATCH_CLEAR);
+}
+
+/* Rings whose writers sign their packets. The session daemon says who has exited, so no check is
+ * needed, and the tracer finishes the packet. */
+
+/* A writer can also die between two packets, and leave one that has no owner. */
+static bool find_abandoned(struct nd_stall_watch *watch, uint64_t *position)
+{
+	struct nd_ring *ring = watch->reader->ring;
+
+	if (!ring->owner_ops || watch->reader->failed)
+		return false;
+	*position = watch->suspect.position;
+	return ring->owner_ops->find_abandoned(ring, position) ||
+	       (has_suspect(watch) && now_of(watch) - watch->suspected_at >= CHECK_AFTER &&
+		ring->owner_ops->needs_fixup(ring, *position));
+}
+
+static void fix_up_abandoned(struct nd_stall_watch *watch)
+{
+	struct nd_ring_reader *reader = watch->reader;
+	uint64_t position;
+
+	if (!find_abandoned(watch, &position))
+		return;
+	announce(watch, position);
+	expect_loss(watch, position);
+	if (!watch->repairs) {
+		if (position >= nd_ring_reader_end(reader))
+			nd_ring_reader_flush(reader, false);
+		watch->vacated_end = MAX(watch->vacated_end, position + 1);
+		watch->vacated = tally_vacated(watch);
+		return;
+	}
+
+	const bool is_fixed = reader->ring->owner_ops->fix_up(reader->ring, position);
+	nd_ring_reader_look(reader);
+	if (is_fixed)
+		report_repair(watch, position);
+	watch->fixup_delay =
+		is_fixed ? 0 : MIN(MAX(2 * watch->fixup_delay, FIRST_RETRY), LAST_RETRY);
+	look_within(watch, watch->fixup_delay); /* another may be abandoned too */
 }
 
 /* Polling */
@@ -362,6 +413,7 @@ void nd_stall_watch_poll(struct nd_stall_watch *watch)
 	nd_ring_reader_look(reader);
 	nd_salvages_forget_before(&watch->salvages, nd_ring_reader_oldest_wanted(reader));
 	take_verdict(watch);
+	fix_up_abandoned(watch);
 	watch->repair_postponed = false;
 	update_stall(watch, visit_unfinished_packets(watch));
 
@@ -439,6 +491,8 @@ void nd_stall_watch_describe(const struct nd_stall_watch *watch, struct nd_stall
 	if (watch->state == ND_WATCH_CHECKING)
 		snprintf(status->reason, sizeof(status->reason), "%s",
 			 nd_writer_check_obstacle(watch->check));
+	else if (watch->reader->ring->owner_ops)
+		snprintf(status->reason, sizeof(status->reason), "its writer has not exited");
 }
 
 void nd_stall_watch_init(struct nd_stall_watch *watch, struct nd_lttng_stream *stream,

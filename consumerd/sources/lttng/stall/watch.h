@@ -46,6 +46,7 @@ struct nd_stall_watch {
 	uint64_t vacated_end, vacated_at; /* no writer is in those before this, since then */
 	struct nd_commit_tally vacated;	  /* of those then, less the ones repaired since */
 	bool repair_postponed, has_repaired;
+	uint64_t fixup_delay;
 
 	uint64_t announced_end, late_commit_reported; /* positions */
 	uint64_t stalled, stalled_since; /* the oldest announced one that is unfinished */

@@ -188,6 +188,7 @@ static void pause_stream(struct data_stream *data, bool stores_all)
 	nd_loop_cancel_watch(stream->base.loop, &stream->watch);
 	nd_loop_cancel_timer(stream->base.loop, &data->switch_timer);
 	nd_loop_cancel_timer(stream->base.loop, &data->live_timer);
+	nd_loop_cancel_timer(stream->base.loop, &data->reclaim_timer);
 }
 
 bool nd_data_stream_rest(struct nd_lttng_stream *stream, enum nd_rest_step step, bool stores_all)

@@ -74,7 +74,7 @@ static void note_in_window(struct data_stream *data, const struct nd_packet *pac
 
 static void note_packet(struct data_stream *data, struct nd_packet *packet)
 {
-	packet->empty = packet->facts.content_bits <= sizeof(struct nd_packet_header) * 8;
+	packet->empty = packet->facts.content_bits <= data->reader.ring->header_size * 8;
 	if (!data->stream.drained) {
 		note_in_window(data, packet);
 		return;
@@ -177,7 +177,7 @@ static void report_leftovers(struct data_stream *data)
 	struct nd_ring_reader *reader = &data->reader;
 	uint64_t left = reader->positions.produced - reader->cursor;
 
-	if (left <= sizeof(struct nd_packet_header))
+	if (left <= reader->ring->header_size)
 		return;
 	data->stream.base.cut = true;
 	nd_log_error("%s: lost up to %s that was still in its ring when its trace was closed",
@@ -205,6 +205,7 @@ static void end(struct data_stream *data)
 	nd_loop_cancel_timer(data->stream.base.loop, &data->look);
 	nd_loop_cancel_timer(data->stream.base.loop, &data->switch_timer);
 	nd_loop_cancel_timer(data->stream.base.loop, &data->live_timer);
+	nd_loop_cancel_timer(data->stream.base.loop, &data->reclaim_timer);
 	nd_lttng_stream_end(&data->stream);
 }
 

@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#define MIN_RECLAIM_PERIOD (250 * ND_MILLISECOND)
+
 void nd_data_stream_note(struct data_stream *data, enum data_event event)
 {
 	switch (event) {
@@ -60,7 +62,8 @@ static void switch_packet(struct nd_timer *timer)
 }
 
 /* Viewers merge streams by time, so each must show a packet or promise that it has none. The clock
- * is read first: an event that misses the flush is stamped later. */
+ * is read first: an event that misses the flush is stamped later. The first packet may be dated
+ * back, so no promise comes before it. */
 static void serve_viewers(struct nd_timer *timer)
 {
 	struct data_stream *data = ND_CONTAINER_OF(timer, struct data_stream, live_timer);
@@ -76,8 +79,23 @@ static void serve_viewers(struct nd_timer *timer)
 	if (data->stream.base.sink)
 		nd_data_stream_flush(data, false);
 	nd_ring_reader_look(reader);
-	if (reader->positions.produced == reader->cursor)
+	if (reader->positions.produced == reader->cursor && reader->cursor > 0)
 		remote->ops->promise_quiet(remote, now.time, now.stream_class);
+}
+
+static void schedule_reclaim(struct data_stream *data)
+{
+	if (data->reclaim_age > 0)
+		nd_loop_set_tick(data->stream.base.loop, &data->reclaim_timer,
+				 MAX(data->reclaim_age / 2, MIN_RECLAIM_PERIOD));
+}
+
+static void reclaim_old_packets(struct nd_timer *timer)
+{
+	struct data_stream *data = ND_CONTAINER_OF(timer, struct data_stream, reclaim_timer);
+
+	nd_data_stream_reclaim(&data->stream, data->reclaim_age, data->stream.monitored);
+	schedule_reclaim(data);
 }
 
 static int start(struct nd_lttng_stream *stream, struct nd_sink *sink, struct nd_error *err)
@@ -94,6 +112,7 @@ static int start(struct nd_lttng_stream *stream, struct nd_sink *sink, struct nd
 		nd_loop_set_tick(stream->base.loop, &data->switch_timer, data->switch_period);
 	if (stream->live && data->live_period > 0)
 		nd_loop_set_tick(stream->base.loop, &data->live_timer, data->live_period);
+	schedule_reclaim(data);
 	if (!stream->drained)
 		return 0;
 	/* The kernel reports a full ring as EPOLLPRI alone. */
@@ -230,6 +249,50 @@ void nd_data_stream_look_for_stall(struct nd_lttng_stream *stream)
 	nd_stall_watch_poll(&data_of(stream)->stalls);
 }
 
+bool nd_data_stream_is_held_by(struct nd_lttng_stream *stream, uint32_t writer)
+{
+	const struct nd_ring_reader *reader = &data_of(stream)->reader;
+
+	return reader->ring->owner_ops && !reader->failed &&
+	       reader->ring->owner_ops->is_held_by(reader->ring, writer);
+}
+
+void nd_data_stream_note_exit(struct nd_lttng_stream *stream, uint32_t writer)
+{
+	struct data_stream *data = data_of(stream);
+
+	if (has_ended(data) || !nd_data_stream_is_held_by(stream, writer))
+		return;
+	data->reader.ring->owner_ops->note_exit(data->reader.ring, writer);
+	nd_stall_watch_poll(&data->stalls);
+}
+
+/* A ring that is drained has its events kept elsewhere, so none need be dropped. */
+void nd_data_stream_reclaim(struct nd_lttng_stream *stream, uint64_t age, bool only_consumed)
+{
+	struct data_stream *data = data_of(stream);
+	struct nd_ring_reader *reader = &data->reader;
+	struct nd_ring *ring = reader->ring;
+
+	if (has_ended(data) || stream->snapshot)
+		return;
+	nd_ring_reader_look(reader);
+	if (reader->positions.produced > nd_ring_reader_end(reader) &&
+	    (age == 0 || ring->ops->has_been_idle(ring, age)))
+		nd_data_stream_flush(data, false);
+	if (!reader->failed)
+		ring->ops->reclaim(ring, age, !only_consumed && !stream->drained);
+}
+
+void nd_data_stream_count_reclaimed(struct nd_lttng_stream *stream, struct nd_memory_entry *entry)
+{
+	const struct nd_ring_reader *reader = &data_of(stream)->reader;
+
+	entry->pending = 0;
+	if (!has_ended(data_of(stream)) && !reader->failed)
+		reader->ring->ops->count_reclaimed(reader->ring, entry);
+}
+
 void nd_data_stream_add_losses(struct nd_lttng_stream *stream, struct nd_losses *total)
 {
 	struct nd_ring_reader *reader = &data_of(stream)->reader;
@@ -293,6 +356,8 @@ int nd_data_stream_new(struct nd_lttng_stream **stream, const struct nd_lttng_st
 		.look.expire = nd_data_stream_look_again,
 		.switch_timer.expire = switch_packet,
 		.switch_period = settings->switch_period,
+		.reclaim_timer.expire = reclaim_old_packets,
+		.reclaim_age = settings->reclaim_age,
 		.live.stream = &data->stream,
 		.live_timer.expire = serve_viewers,
 		.live_period = settings->live_period,

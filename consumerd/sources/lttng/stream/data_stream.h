@@ -33,6 +33,14 @@ void nd_data_stream_expect_end(struct nd_lttng_stream *stream);
 /* Its ring may have stalled, which it would not signal. */
 void nd_data_stream_look_for_stall(struct nd_lttng_stream *stream);
 
+/* Any thread may ask whether a writer is inside an event. Once it has exited, say so. */
+bool nd_data_stream_is_held_by(struct nd_lttng_stream *stream, uint32_t writer);
+void nd_data_stream_note_exit(struct nd_lttng_stream *stream, uint32_t writer);
+
+/* For user space. See `reclaim` and `count_reclaimed` in ring.h. */
+void nd_data_stream_reclaim(struct nd_lttng_stream *stream, uint64_t age, bool only_consumed);
+void nd_data_stream_count_reclaimed(struct nd_lttng_stream *stream, struct nd_memory_entry *entry);
+
 void nd_data_stream_add_losses(struct nd_lttng_stream *stream, struct nd_losses *total);
 
 /* Any thread may ask this. If it is true, any thread may also call nd_data_stream_positions. */

@@ -73,6 +73,9 @@ struct data_stream {
 	struct nd_timer switch_timer;
 	uint64_t switch_period;
 
+	struct nd_timer reclaim_timer;
+	uint64_t reclaim_age; /* 0 without one */
+
 	/* With history. Each waits for the reader to get to a position. */
 	struct nd_history_request request; /* without a sink if there is none */
 	uint64_t request_end;

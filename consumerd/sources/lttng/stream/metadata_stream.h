@@ -5,7 +5,8 @@
 
 #include "consumerd/sources/lttng/stream/live.h"
 
-/* Where the text comes from, as CTF metadata packets. For the drain thread alone. */
+/* Where the text comes from: CTF metadata packets, or from LTTng 2.14 pieces of plain text. For
+ * the drain thread alone. */
 struct nd_metadata_feed {
 	const struct nd_metadata_feed_ops *ops;
 	size_t packet_size; /* at most */

@@ -22,6 +22,7 @@ struct nd_ring {
 	const struct nd_ring_ops *ops;
 	void *slot; /* the parent of its stream's */
 	uint64_t packet_size;
+	size_t header_size;
 	uint64_t packet_count;	 /* 0 if the tracer does not say */
 	unsigned depth;		 /* packets that can be held at once */
 	unsigned high_watermark; /* closed packets in it that leave its writers short of room */
@@ -30,6 +31,7 @@ struct nd_ring {
 
 	/* For a ring that programs share. */
 	const struct nd_repair_ops *repair_ops; /* NULL if its writers always finish their events */
+	const struct nd_owner_ops *owner_ops;	/* NULL unless they sign their packets */
 	uintptr_t address;			/* of our mapping */
 	bool overwrites;
 
@@ -95,6 +97,15 @@ struct nd_ring_ops {
 
 	/* Nothing has come for a while. */
 	void (*rest)(struct nd_ring *ring);
+
+	/* Has the closed packets that ended `age` ago, or all for 0, give back their memory once
+	 * they are consumed. With `drops`, they are consumed now, unread. */
+	void (*reclaim)(struct nd_ring *ring, uint64_t age, bool drops);
+
+	/* Adds those that have done so since the last call, and says how many are still to. */
+	void (*count_reclaimed)(struct nd_ring *ring, struct nd_memory_entry *entry);
+
+	bool (*has_been_idle)(struct nd_ring *ring, uint64_t age);
 };
 
 /* For `hold`, in ring_reader.c: fills in the packet's size and facts. False if the header is not

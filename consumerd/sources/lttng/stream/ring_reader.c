@@ -147,7 +147,7 @@ static void report_damage(struct nd_ring_reader *reader, const struct nd_error *
 static void report_salvage(struct nd_ring_reader *reader, const struct nd_salvage *salvage,
 			   const struct nd_packet *packet)
 {
-	const size_t header_size = sizeof(struct nd_packet_header);
+	const size_t header_size = reader->ring->header_size;
 	size_t kept = salvage->copy.whole - header_size;
 	const struct nd_incident incident = {
 		.kind = ND_INCIDENT_SALVAGE,

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <lttng/ust-ctl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 struct data_channel {
 	struct nd_channel channel;
@@ -53,8 +54,8 @@ static int create_rings(struct data_channel *data, unsigned count, struct nd_err
 
 	if (nd_ring_files_init(&data->files, channel->channels->engine, &channel->settings, count,
 			       channel->channels->command_is_repeat, err) < 0 ||
-	    nd_ust_create_channel(&data->handle, &data->entry.shape, data->files.fds, count, err) <
-		    0)
+	    nd_ust_create_channel(&data->handle, &data->entry.shape, channel->settings.on_demand,
+				  data->files.fds, err) < 0)
 		return err->code;
 	nd_ring_files_seal(&data->files);
 	channel->slot->has_loan = data->files.loan.claim;
@@ -79,7 +80,7 @@ static int adopt_rings(struct data_channel *data, unsigned count, struct nd_erro
 
 	if (pipe.count == 0)
 		return nd_reject(err, -EBADF, "the keeper does not have its pipe");
-	if (nd_ust_stand_in_take(&data->handle, &data->entry.shape, &fds, count, err) < 0 ||
+	if (nd_ust_stand_in_take(&data->handle, &data->entry.shape, &fds, err) < 0 ||
 	    nd_ring_files_adopt(&data->files, channel->channels->engine, &channel->settings, fds,
 				count, channel->slot->has_loan, err) < 0 ||
 	    nd_ust_replace_pipe(pipe.fds[0], lttng_ust_ctl_channel_get_wait_fd(data->handle),
@@ -108,7 +109,7 @@ static int make(struct nd_channel **channel, struct nd_channels *channels,
 		.flowed = nd_ust_refresh_metadata_of,
 		.deinit = deinit,
 	};
-	unsigned cpu_count = (unsigned)lttng_ust_ctl_get_nr_stream_per_channel();
+	unsigned cpu_count = nd_ust_ring_count(slot && slot->settings.per_channel);
 	size_t size = sizeof(struct data_channel) + cpu_count * sizeof(struct nd_ring *);
 
 	*channel = NULL;
@@ -169,4 +170,17 @@ int nd_ust_data_channel_send(struct nd_channel *channel, int socket, struct nd_e
 	if (lttng_ust_ctl_send_stream_to_sessiond(socket, NULL) < 0)
 		return nd_fail(err, -EPIPE, "ending the list of rings");
 	return 0;
+}
+
+void nd_ust_data_channel_measure(struct nd_channel *channel, struct nd_memory_entry *entries)
+{
+	const struct nd_ring_files *files = &data_of(channel)->files;
+	struct stat status;
+
+	for (unsigned cpu = 0; cpu < channel->stream_count; cpu++)
+		if (fstat(files->fds[cpu], &status) == 0) {
+			entries[cpu].size = nd_packet_padded_size((size_t)status.st_size);
+			entries[cpu].resident =
+				MIN((uint64_t)status.st_blocks * S_BLKSIZE, entries[cpu].size);
+		}
 }

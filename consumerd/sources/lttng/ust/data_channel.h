@@ -23,6 +23,9 @@ bool nd_ust_data_channel_can_send(struct nd_channel *channel);
 /* Sends the channel and its rings to the session daemon. */
 int nd_ust_data_channel_send(struct nd_channel *channel, int socket, struct nd_error *err);
 
+/* Fills in the size of each ring, and how much of it has memory. */
+void nd_ust_data_channel_measure(struct nd_channel *channel, struct nd_memory_entry *entries);
+
 /* ust_ring.c: an LTTng-UST ring. In discard mode only the consumed position protects a packet, so
  * any number can be held. In overwrite mode the library swaps one packet at a time out of the
  * writers' reach. */

@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "common/socket.h"
 #include "common/units.h"
+#include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -68,7 +69,8 @@ static ssize_t next_packet(struct nd_metadata_feed *feed, uint8_t *buffer, bool 
 			   struct nd_error *err)
 {
 	struct nd_metadata_cache *cache = cache_of(feed);
-	const size_t header_size = sizeof(struct nd_metadata_header);
+	const size_t header_size =
+		nd_dialect->has_plain_metadata ? 0 : sizeof(struct nd_metadata_header);
 
 	pthread_mutex_lock(&cache->lock);
 	*restarts = cache->feed.position.version != cache->version;
@@ -83,7 +85,8 @@ static ssize_t next_packet(struct nd_metadata_feed *feed, uint8_t *buffer, bool 
 	pthread_mutex_unlock(&cache->lock);
 
 	cache->feed.position.offset += text_size;
-	return text_size > 0 ? (ssize_t)wrap_in_packet(cache, buffer, text_size) : 0;
+	return (ssize_t)(text_size > 0 && header_size > 0 ? wrap_in_packet(cache, buffer, text_size)
+							  : text_size);
 }
 
 static void rewind_feed(struct nd_metadata_feed *feed)

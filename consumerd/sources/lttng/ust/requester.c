@@ -49,7 +49,7 @@ static int exchange(struct nd_requester *requester, struct nd_metadata_cache *ca
 	int r = nd_state_request(requester->state, &request, sizeof(request));
 	if (r < 0)
 		return nd_fail(err, r, "sending");
-	if (nd_socket_receive(socket, &message, sizeof(message), err) < 0 ||
+	if (nd_wire_receive(socket, &message, err) < 0 ||
 	    nd_wire_decode(&message, &answer, err) < 0)
 		return err->code;
 	if (answer.kind != ND_PUSH_METADATA && answer.kind != ND_REGISTRY_GONE)

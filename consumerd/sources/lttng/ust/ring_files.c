@@ -4,7 +4,7 @@
 #include "common/directory.h"
 #include "consumerd/engine/placement/memory.h"
 #include "consumerd/engine/placement/resource_limits.h"
-#include "consumerd/formats/ust/layout.h"
+#include "consumerd/sources/lttng/ust/library.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,6 +28,12 @@ static struct nd_path_text path_of(const struct nd_ring_files *files, unsigned c
 
 	snprintf(path.text, sizeof(path.text), "%.4080s%u", files->prefix, cpu);
 	return path;
+}
+
+static uint64_t file_size_of(const struct nd_channel_settings *settings)
+{
+	return nd_ust_file_size(nd_ust_library_ring_version(), settings->packet_size,
+				settings->packet_count);
 }
 
 static int create_next(void *argument, struct nd_error *err)
@@ -66,7 +72,7 @@ static int create_real_files(struct nd_ring_files *files, const struct nd_plan *
 			     const struct nd_channel_settings *settings, unsigned count,
 			     struct nd_error *err)
 {
-	uint64_t size = nd_ust_file_size(settings->packet_size, settings->packet_count);
+	uint64_t size = file_size_of(settings);
 
 	if (name_real_files(files, settings, err) < 0)
 		return err->code;
@@ -74,12 +80,12 @@ static int create_real_files(struct nd_ring_files *files, const struct nd_plan *
 		if (nd_identity_run(&files->owner, create_next, files, err) < 0)
 			return err->code;
 	if (nd_limits_check_file_system(files->fds[0], size * count, err) < 0 ||
-	    (is_in_memory(files->fds[0]) &&
+	    (is_in_memory(files->fds[0]) && !settings->on_demand &&
 	     nd_limits_check_memory(size * count, ND_NO_NODE, err) < 0))
 		return nd_wrap(err, "%s", files->root);
 
 	for (unsigned cpu = 0; cpu < count; cpu++)
-		nd_memory_place_file(plan, cpu, files->fds[cpu], size);
+		nd_memory_place_file(plan, cpu, files->fds[cpu], size, settings->on_demand);
 	return 0;
 }
 
@@ -87,22 +93,29 @@ static int create_memory_files(struct nd_ring_files *files, struct nd_engine *en
 			       const struct nd_channel_settings *settings, unsigned count,
 			       struct nd_error *err)
 {
-	uint64_t size = nd_ust_file_size(settings->packet_size, settings->packet_count);
+	uint64_t size = file_size_of(settings);
 	uint64_t ring_size;
-	bool huge = true;
 
-	if (!__builtin_mul_overflow(settings->packet_size, settings->packet_count, &ring_size))
+	/* Huge pages and the pool's files would hold memory that these rings are to go without. */
+	const bool is_dense =
+		!settings->on_demand && !settings->reclaims_consumed && !settings->reclaim_age;
+	bool huge = is_dense;
+
+	if (is_dense &&
+	    !__builtin_mul_overflow(settings->packet_size, settings->packet_count, &ring_size))
 		files->loan = nd_ring_pool_lend(engine->rings, ring_size, files->fds, count);
 	if (files->loan.claim)
 		files->count = count;
-	if (nd_limits_check_memory((size - MIN(size, files->loan.file_size)) * count, ND_NO_NODE,
+	if (!settings->on_demand &&
+	    nd_limits_check_memory((size - MIN(size, files->loan.file_size)) * count, ND_NO_NODE,
 				   err) < 0)
 		return err->code;
 
 	for (unsigned cpu = 0; files->loan.claim && cpu < count; cpu++)
-		nd_memory_place_file(engine->plan, cpu, files->fds[cpu], size);
+		nd_memory_place_file(engine->plan, cpu, files->fds[cpu], size, false);
 	while (files->count < count) {
-		int fd = nd_memory_new_ring_file(engine->plan, files->count, size, &huge, err);
+		int fd = nd_memory_new_ring_file(engine->plan, files->count, size,
+						 settings->on_demand, &huge, err);
 
 		if (fd < 0)
 			return fd;

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Finds, copies and finishes the packets that writers have left unfinished. The library has no call
- * for any of it, so this does to the counters what the packet's last writer would have done. */
+/* Finds, copies and finishes the packets that writers have left unfinished. Up to 2.14 the
+ * library has no call for any of it, so this does to the counters what the packet's last writer
+ * would have done. Rings with owners are only read here: ring_owners.c has them finished. */
 #include "consumerd/sources/lttng/ust/guard.h"
 #include "consumerd/sources/lttng/ust/ring_state.h"
 
-#define HEADER_SIZE sizeof(struct nd_packet_header)
-
-/* A slot's id, in overwrite mode: a sub-buffer's number, this bit, and then the lap. */
+/* A slot's id: a sub-buffer's number, this bit, and then the lap. */
 #define ID_HAS_NO_WRITER (UINT64_C(1) << 32)
 #define ID_LAP_SHIFT 33
 
@@ -21,6 +20,8 @@ bool nd_ust_ring_is_unfinished(const struct nd_ust_ring *ust, uint64_t position,
 	found->delivery = counter_for(ust, layout->cold, position);
 	found->in_order = counter_for(ust, layout->hot + ND_UST_IN_ORDER, position);
 	found->committed = counter_for(ust, layout->hot, position);
+	if (layout->version.has_owners) /* so there is no hole */
+		found->in_order = found->committed;
 	uint64_t deliveries = *entry_for(ust, layout->deliveries, position);
 	int64_t reserved = (int64_t)(*word_at(ust, ND_UST_PRODUCED) - position);
 
@@ -38,10 +39,10 @@ bool nd_ust_ring_is_unfinished(const struct nd_ust_ring *ust, uint64_t position,
 
 static bool find_from(const struct nd_ust_ring *ust, uint64_t position, struct nd_unfinished *found)
 {
-	uint64_t size = ust->layout.packet_size, capacity = size * ust->layout.packet_count;
-	uint64_t produced = *word_at(ust, ND_UST_PRODUCED), end = ND_ROUND_UP(produced, size);
+	const uint64_t produced = *word_at(ust, ND_UST_PRODUCED);
 
-	for (position = MAX(position, end - MIN(end, capacity)); position < end; position += size)
+	for (position = MAX(position, oldest_in_ring(ust)); position < produced;
+	     position += ust->layout.packet_size)
 		if (nd_ust_ring_is_unfinished(ust, position, found))
 			return true;
 	return false;
@@ -55,27 +56,23 @@ static bool is_unchanged(const struct nd_ust_ring *ust, const struct nd_unfinish
 	       now.committed == packet->committed && now.delivery == packet->delivery;
 }
 
-static _Atomic uint64_t *used_size_of(const struct nd_ust_ring *ust, uint64_t buffer)
-{
-	return word_at(ust, ust->layout.descriptors + buffer * ND_UST_DESCRIPTOR_SIZE +
-				    ND_UST_USED_SIZE);
-}
-
 /* Whoever closes a packet notes its size and then its end. Until then both are an earlier lap's. */
 static void mend_header(const struct nd_ust_ring *ust, uint64_t position, uint64_t buffer,
 			uint64_t now, struct nd_packet_copy *copy)
 {
 	struct nd_packet_header *header = (struct nd_packet_header *)copy->bytes;
-	uint64_t end = *entry_for(ust, ust->layout.end_times, position);
-	uint64_t used = *used_size_of(ust, buffer), begin = header->begin;
+	uint64_t end = ust->layout.version.end_time_size
+			       ? *entry_for(ust, ust->layout.end_times, position)
+			       : *descriptor_word(ust, buffer, ND_UST_END_TIME);
+	uint64_t used = *descriptor_word(ust, buffer, ND_UST_USED_SIZE), begin = header->begin;
 
 	end = end <= now ? end : 0;
 	copy->has_begin = is_our_header(ust, header, position) && begin <= now;
-	copy->has_end = copy->has_begin && end >= begin && used >= HEADER_SIZE &&
+	copy->has_end = copy->has_begin && end >= begin && used >= ust->ring.header_size &&
 			used <= ust->layout.packet_size;
 	copy->used = copy->has_end ? used : ust->layout.packet_size;
 
-	*header = ust->constant;
+	memcpy(header, &ust->constant, ust->ring.header_size);
 	header->sequence = position / ust->layout.packet_size;
 	header->begin = copy->has_begin ? begin : end;
 	header->end = copy->has_end ? end : header->begin;
@@ -94,11 +91,11 @@ static bool copy_packet(const struct nd_ust_ring *ust, const struct nd_unfinishe
 		memset(copy->bytes, 0, (size_t)size);
 	mend_header(ust, packet->position, data ? buffer : 0, now, copy);
 
-	copy->whole = HEADER_SIZE;
+	copy->whole = ust->ring.header_size;
 	copy->intact = copy->has_end && packet->committed == size && !packet->late_commit;
 	if (copy->has_end && packet->committed >= size)
 		copy->whole = copy->used;
-	else if (copy->has_begin && packet->in_order > (int64_t)HEADER_SIZE &&
+	else if (copy->has_begin && packet->in_order > (int64_t)ust->ring.header_size &&
 		 packet->in_order < size)
 		copy->whole = MIN((size_t)packet->in_order, copy->used);
 
@@ -137,8 +134,8 @@ static bool deliver(struct nd_ust_ring *ust, const struct nd_unfinished *packet,
 		return false;
 	ust->slot->repaired = true;
 	if (header) {
-		memcpy(data, header, HEADER_SIZE);
-		*used_size_of(ust, buffer) = header->content_bits / 8;
+		memcpy(data, header, ust->ring.header_size);
+		*descriptor_word(ust, buffer, ND_UST_USED_SIZE) = header->content_bits / 8;
 	}
 	*entry_for(ust, layout->deliveries, position) = lap + 1;
 	if (ust->ring.overwrites)

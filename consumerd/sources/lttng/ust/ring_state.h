@@ -13,8 +13,11 @@ struct nd_ust_ring_slot {
 	_Atomic uint64_t consumed; /* in discard mode nobody else moves it */
 	uint64_t marked_until;	   /* the headers before this have had `added_discards` added */
 	bool repaired;		   /* ever, so a late commit is possible */
+	uint64_t reclaimed_until;  /* the packets before this may have lost their memory */
 	struct nd_ust_layout layout;
-	uint8_t pristine[];
+
+	/* By slot, the last owner that died there. The layout's pristine bytes follow. */
+	uint32_t dead[];
 };
 
 struct nd_ust_ring {
@@ -24,6 +27,10 @@ struct nd_ust_ring {
 	struct nd_ust_layout layout;
 	struct nd_packet_header constant; /* the fields that every packet shares */
 	struct nd_ust_ring_slot *slot;
+	bool has_swapped_out; /* a packet, so the spare sub-buffer is in use */
+
+	uint64_t reclaim_end; /* the packets before this give their memory back once consumed */
+	uint64_t reclaimed;   /* sub-buffers, since they were last counted */
 };
 
 static inline struct nd_ust_ring *ust_of(struct nd_ring *ring)
@@ -66,10 +73,15 @@ static inline int64_t counter_for(const struct nd_ust_ring *ust, size_t table, u
 			 lap_of(ust, position) * ust->layout.packet_size);
 }
 
+static inline bool uses_ids(const struct nd_ust_ring *ust)
+{
+	return ust->layout.buffer_count > ust->layout.packet_count;
+}
+
 /* The number of the sub-buffer where the writers have the packet. It may be out of range. */
 static inline uint64_t buffer_number_of(const struct nd_ust_ring *ust, uint64_t position)
 {
-	if (ust->ring.overwrites)
+	if (uses_ids(ust))
 		return *entry_for(ust, ust->layout.ids, position) & UINT32_MAX;
 	return slot_of(ust, position);
 }
@@ -81,6 +93,27 @@ static inline uint8_t *buffer_at(const struct nd_ust_ring *ust, uint64_t number)
 	return ust->mapping + ust->layout.data + number * ust->layout.packet_size;
 }
 
+/* `number` must be in range. */
+static inline _Atomic uint64_t *descriptor_word(const struct nd_ust_ring *ust, uint64_t number,
+						size_t offset)
+{
+	return word_at(ust, ust->layout.descriptors + number * ust->layout.version.descriptor_size +
+				    offset);
+}
+
+/* Where the oldest packet begins whose slot no writer has entered again. */
+static inline uint64_t oldest_in_ring(const struct nd_ust_ring *ust)
+{
+	const uint64_t end = ND_ROUND_UP(*word_at(ust, ND_UST_PRODUCED), ust->layout.packet_size);
+
+	return end - MIN(end, ust->layout.packet_size * ust->layout.packet_count);
+}
+
+static inline bool is_delivered(const struct nd_ust_ring *ust, uint64_t position)
+{
+	return counter_for(ust, ust->layout.cold, position) >= (int64_t)ust->layout.packet_size;
+}
+
 static inline bool is_our_header(const struct nd_ust_ring *ust,
 				 const struct nd_packet_header *header, uint64_t position)
 {
@@ -88,9 +121,26 @@ static inline bool is_our_header(const struct nd_ust_ring *ust,
 	       header->sequence == position / ust->layout.packet_size;
 }
 
+/* ust_ring.c */
+
+int nd_ust_ring_read_positions(struct nd_ust_ring *ust, struct nd_ring_positions *positions,
+			       struct nd_error *err);
+int nd_ust_ring_consume(struct nd_ust_ring *ust, uint64_t position); /* all before it */
+
+/* ring_reclaim.c: the ring's operations of these names, and what follows a release */
+
+void nd_ust_ring_reclaim(struct nd_ring *ring, uint64_t age, bool drops);
+void nd_ust_ring_count_reclaimed(struct nd_ring *ring, struct nd_memory_entry *entry);
+bool nd_ust_ring_has_been_idle(struct nd_ring *ring, uint64_t age);
+int nd_ust_ring_reclaim_consumed(struct nd_ust_ring *ust);
+
+/* ring_owners.c */
+
+extern const struct nd_owner_ops nd_ust_owner_ops;
+
 /* ring_repair.c */
 
-/* In overwrite mode: undoes the `get_subbuf` that an engine died in, or after. */
+/* With ids: undoes the exchange of sub-buffers that an engine died in, or after. */
 int nd_ust_ring_put_back(struct nd_ust_ring *ust);
 
 extern const struct nd_repair_ops nd_ust_mending_ops;

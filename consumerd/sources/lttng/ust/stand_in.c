@@ -6,11 +6,16 @@
 #include "common/directory.h"
 #include "common/socket.h"
 #include "consumerd/engine/placement/memory.h"
+#include "consumerd/sources/lttng/ust/library.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <lttng/ust-ctl.h>
 #include <string.h>
+
+enum {
+	TYPE_PER_CHANNEL = 2 /* which the header of 2.13 lacks */
+};
 
 struct stand_in {
 	struct cds_list_head link;
@@ -26,26 +31,28 @@ static CDS_LIST_HEAD(prepared);
 
 struct nd_ust_shape nd_ust_shape_of(const struct nd_channel_settings *settings)
 {
-	struct nd_ust_shape shape = {settings->packet_size,
-				     settings->packet_count,
-				     settings->read_period,
-				     settings->blocking_timeout_us,
-				     settings->stream_class,
-				     settings->overwrite,
-				     {0}};
+	struct nd_ust_shape shape = {settings->packet_size,  settings->packet_count,
+				     settings->read_period,  settings->blocking_timeout_us,
+				     settings->stream_class, settings->overwrite,
+				     settings->per_channel,  {0}};
 
 	memcpy(shape.trace_uuid, settings->trace_uuid, ND_UUID_SIZE);
 	return shape;
 }
 
+unsigned nd_ust_ring_count(bool per_channel)
+{
+	return per_channel ? 1 : (unsigned)lttng_ust_ctl_get_nr_stream_per_channel();
+}
+
 /* The switch timer is left to the drain threads: the library's own thread is not pinned. Its read
  * timer has to be passed on, as that is also what stops writers from signalling. */
 int nd_ust_create_channel(struct lttng_ust_ctl_consumer_channel **channel,
-			  const struct nd_ust_shape *shape, const int *fds, unsigned count,
+			  const struct nd_ust_shape *shape, bool on_demand, const int *fds,
 			  struct nd_error *err)
 {
 	struct lttng_ust_ctl_consumer_channel_attr attributes = {
-		.type = LTTNG_UST_ABI_CHAN_PER_CPU,
+		.type = shape->per_channel ? TYPE_PER_CHANNEL : LTTNG_UST_ABI_CHAN_PER_CPU,
 		.subbuf_size = shape->packet_size,
 		.num_subbuf = shape->packet_count,
 		.overwrite = (int)shape->overwrite,
@@ -56,8 +63,10 @@ int nd_ust_create_channel(struct lttng_ust_ctl_consumer_channel **channel,
 	};
 
 	memcpy(attributes.uuid, shape->trace_uuid, ND_UUID_SIZE);
+	nd_ust_library_complete(&attributes, on_demand);
 	errno = 0;
-	*channel = lttng_ust_ctl_create_channel(&attributes, fds, (int)count);
+	*channel = lttng_ust_ctl_create_channel(&attributes, fds,
+						(int)nd_ust_ring_count(shape->per_channel));
 	return *channel
 		       ? 0
 		       : nd_fail(err, -(errno ?: EINVAL), "liblttng-ust-ctl cannot make its rings");
@@ -74,8 +83,9 @@ static void free_stand_in(struct stand_in *stand_in)
 }
 
 /* The library writes from each descriptor's offset, so each is opened anew. */
-static int fill(struct stand_in *stand_in, unsigned count, struct nd_error *err)
+static int fill(struct stand_in *stand_in, struct nd_error *err)
 {
+	const unsigned count = nd_ust_ring_count(stand_in->shape.per_channel);
 	ND_CLEANUP(nd_closep) int file = nd_memory_new_file("numadrain-stand-in", 0);
 
 	stand_in->fds = calloc(count, sizeof(int));
@@ -87,14 +97,14 @@ static int fill(struct stand_in *stand_in, unsigned count, struct nd_error *err)
 		if (stand_in->fds[stand_in->count] < 0)
 			return nd_fail(err, -errno, "opening a file for the library");
 	}
-	if (nd_ust_create_channel(&stand_in->channel, &stand_in->shape, stand_in->fds, count, err) <
+	if (nd_ust_create_channel(&stand_in->channel, &stand_in->shape, true, stand_in->fds, err) <
 	    0)
 		return err->code;
 	fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, lseek(file, 0, SEEK_END));
 	return 0;
 }
 
-static struct stand_in *make(const struct nd_ust_shape *shape, unsigned count, struct nd_error *err)
+static struct stand_in *make(const struct nd_ust_shape *shape, struct nd_error *err)
 {
 	struct stand_in *stand_in = malloc(sizeof(*stand_in));
 
@@ -103,7 +113,7 @@ static struct stand_in *make(const struct nd_ust_shape *shape, unsigned count, s
 		return NULL;
 	}
 	*stand_in = (struct stand_in){.shape = *shape};
-	if (fill(stand_in, count, err) == 0)
+	if (fill(stand_in, err) == 0)
 		return stand_in;
 	free_stand_in(stand_in);
 	return NULL;
@@ -126,11 +136,10 @@ static struct stand_in *take_prepared(const struct nd_ust_shape *shape)
 }
 
 int nd_ust_stand_in_take(struct lttng_ust_ctl_consumer_channel **channel,
-			 const struct nd_ust_shape *shape, int **fds, unsigned count,
-			 struct nd_error *err)
+			 const struct nd_ust_shape *shape, int **fds, struct nd_error *err)
 {
 	ND_CLEANUP(nd_freep)
-	struct stand_in *stand_in = take_prepared(shape) ?: make(shape, count, err);
+	struct stand_in *stand_in = take_prepared(shape) ?: make(shape, err);
 
 	if (!stand_in)
 		return err->code;
@@ -196,8 +205,7 @@ int nd_ust_stand_ins_prepare(int socket, struct nd_error *err)
 		if (nd_socket_receive(socket, &shape, sizeof(shape), err) < 0)
 			return err->code;
 
-		struct stand_in *stand_in =
-			make(&shape, (unsigned)lttng_ust_ctl_get_nr_stream_per_channel(), err);
+		struct stand_in *stand_in = make(&shape, err);
 		if (!stand_in)
 			return err->code;
 		pthread_mutex_lock(&lock);

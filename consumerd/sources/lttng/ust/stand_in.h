@@ -4,8 +4,8 @@
  * liblttng-ust-ctl's only way into a ring is to create it. But a handle holds nothing of a ring
  * except its mapping and its descriptors. So the library creates a *stand-in* channel of the same
  * shape, and each real ring is then mapped over its stand-in. All CPUs' stand-ins share one file,
- * so they take the memory of one ring, but the library spends as long on them as on a new channel.
- * Before a hand-over they are therefore made in advance.
+ * so they take the memory of one ring, but up to 2.14 the library spends as long on them as on a
+ * new channel. Before a hand-over they are therefore made in advance.
  *
  * Threads: any but a drain's. */
 #pragma once
@@ -20,21 +20,23 @@ struct lttng_ust_ctl_consumer_channel;
 struct nd_ust_shape {
 	uint64_t packet_size, packet_count, read_period;
 	int64_t blocking_timeout_us;
-	uint32_t stream_class, overwrite;
+	uint32_t stream_class;
+	uint16_t overwrite, per_channel;
 	uint8_t trace_uuid[ND_UUID_SIZE];
 };
 
 struct nd_ust_shape nd_ust_shape_of(const struct nd_channel_settings *settings);
 
-/* Has the library make a channel in these empty files, one for each CPU. */
+unsigned nd_ust_ring_count(bool per_channel);
+
+/* Has the library make a channel in these empty files, one for each ring. */
 int nd_ust_create_channel(struct lttng_ust_ctl_consumer_channel **channel,
-			  const struct nd_ust_shape *shape, const int *fds, unsigned count,
+			  const struct nd_ust_shape *shape, bool on_demand, const int *fds,
 			  struct nd_error *err);
 
 /* Gives a stand-in, and its descriptors by CPU in memory from malloc. */
 int nd_ust_stand_in_take(struct lttng_ust_ctl_consumer_channel **channel,
-			 const struct nd_ust_shape *shape, int **fds, unsigned count,
-			 struct nd_error *err);
+			 const struct nd_ust_shape *shape, int **fds, struct nd_error *err);
 
 /* Puts a pipe's read end, and a new write end, in the place of the library's own. */
 int nd_ust_replace_pipe(int pipe, int read_end, int write_end, struct nd_error *err);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Commands that only the user-space consumer gets. */
 #include "consumerd/sources/lttng/control/handlers.h"
+#include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/ust/data_channel.h"
 #include "consumerd/sources/lttng/ust/metadata_channel.h"
 #include "consumerd/sources/lttng/wire/wire.h"
@@ -62,5 +63,34 @@ int nd_handle_push_metadata(struct nd_exchange *exchange, struct nd_error *err)
 	if (r < 0)
 		return r;
 	exchange->status = r;
+	return 0;
+}
+
+static void note_exit(struct nd_lttng_stream *stream, void *writer)
+{
+	nd_data_stream_note_exit(stream, *(const uint32_t *)writer);
+}
+
+static bool is_held_by(struct nd_channel *channel, uint32_t writer)
+{
+	struct nd_lttng_stream *stream;
+
+	cds_list_for_each_entry(stream, &channel->streams, link)
+		if (nd_data_stream_is_held_by(stream, writer))
+			return true;
+	return false;
+}
+
+/* It comes at every exit, and few programs die inside an event, so the drain threads are left
+ * asleep. The reply of 0 promises no acknowledgement: those only free the writer's number. */
+int nd_handle_writer_exit(struct nd_exchange *exchange, struct nd_error *err)
+{
+	struct nd_command *command = &exchange->command;
+	struct nd_channel *channel;
+
+	cds_list_for_each_entry(channel, &exchange->connection->channels.all, link)
+		if (channel->session == command->session && !channel->settings.is_metadata &&
+		    is_held_by(channel, command->writer))
+			nd_channel_for_each_stream(channel, note_exit, &command->writer);
 	return 0;
 }

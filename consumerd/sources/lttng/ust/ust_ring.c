@@ -39,8 +39,8 @@ static uint64_t read_produced(const struct nd_ust_ring *ust)
 	return *word_at(ust, ND_UST_PRODUCED);
 }
 
-static int read_positions(struct nd_ust_ring *ust, struct nd_ring_positions *positions,
-			  struct nd_error *err)
+int nd_ust_ring_read_positions(struct nd_ust_ring *ust, struct nd_ring_positions *positions,
+			       struct nd_error *err)
 {
 	uint64_t size = ust->layout.packet_size, capacity = size * ust->layout.packet_count;
 
@@ -64,6 +64,7 @@ static enum nd_hold describe(const struct nd_ust_ring *ust, uint8_t *data, struc
 
 	memcpy(&header, data, sizeof(header));
 	if (!is_our_header(ust, &header, packet->position) ||
+	    header.content_bits < ust->ring.header_size * 8 ||
 	    !nd_packet_header_read(&header, ust->layout.packet_size, packet)) {
 		nd_reject(err, -EBADMSG, "a program wrote over its header");
 		return ND_HOLD_DAMAGED;
@@ -78,6 +79,14 @@ static enum nd_hold describe(const struct nd_ust_ring *ust, uint8_t *data, struc
 	return ND_HOLD_TAKEN;
 }
 
+static enum nd_hold describe_buffer(const struct nd_ust_ring *ust, uint64_t number,
+				    struct nd_packet *packet, struct nd_error *err)
+{
+	uint8_t *data = buffer_at(ust, number);
+
+	return data ? describe(ust, data, packet, err) : hold_faulted(err);
+}
+
 static enum nd_hold swap_out(struct nd_ust_ring *ust, struct nd_packet *packet,
 			     struct nd_error *err)
 {
@@ -88,8 +97,9 @@ static enum nd_hold swap_out(struct nd_ust_ring *ust, struct nd_packet *packet,
 	if (lttng_ust_ctl_get_subbuf(ust->stream, &position) < 0)
 		return ND_HOLD_OVERWRITTEN;
 
-	uint8_t *data = buffer_at(ust, *word_at(ust, ND_UST_READER_ID) & UINT32_MAX);
-	enum nd_hold hold = data ? describe(ust, data, packet, err) : hold_faulted(err);
+	enum nd_hold hold =
+		describe_buffer(ust, *word_at(ust, ND_UST_READER_ID) & UINT32_MAX, packet, err);
+	ust->has_swapped_out = hold == ND_HOLD_TAKEN;
 	if (hold == ND_HOLD_DAMAGED)
 		lttng_ust_ctl_put_subbuf(ust->stream);
 	return hold;
@@ -110,10 +120,10 @@ static enum nd_hold hold_packet(struct nd_ust_ring *ust, struct nd_packet *packe
 								 : hold_faulted(err);
 	if (ust->ring.overwrites)
 		return swap_out(ust, packet, err);
-	return describe(ust, buffer_at(ust, slot_of(ust, packet->position)), packet, err);
+	return describe_buffer(ust, buffer_number_of(ust, packet->position), packet, err);
 }
 
-static int consume_up_to(struct nd_ust_ring *ust, uint64_t position)
+int nd_ust_ring_consume(struct nd_ust_ring *ust, uint64_t position)
 {
 	_Atomic uint64_t *consumed = word_at(ust, ND_UST_CONSUMED);
 
@@ -135,12 +145,18 @@ static int release_packet(struct nd_ust_ring *ust, const struct nd_packet *packe
 		if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping))
 			return faulted(err);
 		lttng_ust_ctl_put_subbuf(ust->stream);
+		ust->has_swapped_out = false;
 	}
-	return consume ? consume_up_to(ust, packet->position + ust->layout.packet_size) : 0;
+	if (consume)
+		nd_ust_ring_consume(ust, packet->position + ust->layout.packet_size);
+	return nd_ust_ring_reclaim_consumed(ust) < 0 ? faulted(err) : 0;
 }
 
+/* From 2.15 a ring opens its first packet late, and dates it back to its own creation. So that one
+ * counts as open from the start, as it is in earlier series. */
 static int flush_ring(struct nd_ust_ring *ust, bool even_if_empty, struct nd_error *err)
 {
+	even_if_empty |= read_produced(ust) == 0;
 	if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping) ||
 	    lttng_ust_ctl_flush_buffer(ust->stream, !even_if_empty) < 0)
 		return faulted(err);
@@ -160,7 +176,7 @@ static uint64_t sum_loss_counters(const struct nd_ust_ring *ust)
 	uint64_t sum = 0;
 
 	for (size_t i = 0; i < ND_UST_LOSS_COUNTER_COUNT; i++)
-		sum += *word_at(ust, ND_UST_LOSS_COUNTERS + i * sizeof(uint64_t));
+		sum += *word_at(ust, ust->layout.version.loss_counters + i * sizeof(uint64_t));
 	return sum;
 }
 
@@ -168,7 +184,7 @@ static uint64_t sum_loss_counters(const struct nd_ust_ring *ust)
 
 static int sample(struct nd_ring *ring, struct nd_ring_positions *positions, struct nd_error *err)
 {
-	return ND_GUARDED(read_positions(ust_of(ring), positions, err), faulted(err));
+	return ND_GUARDED(nd_ust_ring_read_positions(ust_of(ring), positions, err), faulted(err));
 }
 
 static int flush(struct nd_ring *ring, bool even_if_empty, struct nd_error *err)
@@ -189,7 +205,7 @@ static int release(struct nd_ring *ring, const struct nd_packet *packet, bool co
 
 static int skip(struct nd_ring *ring, uint64_t position, struct nd_error *err)
 {
-	return ND_GUARDED(consume_up_to(ust_of(ring), position), faulted(err));
+	return ND_GUARDED(nd_ust_ring_consume(ust_of(ring), position), faulted(err));
 }
 
 static int read_clock(struct nd_ring *ring, struct nd_ring_clock *now, struct nd_error *err)
@@ -215,6 +231,7 @@ static bool is_untouched(struct nd_ring *ring, uint64_t position)
 	uint64_t produced = ND_GUARDED(read_produced(ust_of(ring)), UINT64_MAX);
 
 	return !ring->overwrites && !ust_of(ring)->slot->repaired &&
+	       position >= ust_of(ring)->slot->reclaimed_until &&
 	       produced - position <= ring->packet_size * ring->packet_count;
 }
 
@@ -251,7 +268,7 @@ static void free_ring(struct nd_ring *ring)
 
 /* The library's mapping is not aligned for huge pages. We use one of our own, and empty the
  * library's so that the ring is not counted twice as resident. */
-static int map(struct nd_ust_ring *ust, int file, struct nd_error *err)
+static int map(struct nd_ust_ring *ust, int file, bool is_sparse, struct nd_error *err)
 {
 	madvise(ust->library_mapping + ust->layout.data, ust->layout.descriptors - ust->layout.data,
 		MADV_DONTNEED);
@@ -259,7 +276,8 @@ static int map(struct nd_ust_ring *ust, int file, struct nd_error *err)
 	if (!ust->mapping)
 		return nd_fail(err, -errno, "mapping a ring");
 	ust->ring.address = (uintptr_t)ust->mapping;
-	madvise(ust->mapping, ust->layout.file_size, MADV_POPULATE_READ);
+	if (!is_sparse)
+		madvise(ust->mapping, ust->layout.file_size, MADV_POPULATE_READ);
 
 	ust->ring.wait_fd = lttng_ust_ctl_stream_get_wait_fd(ust->stream);
 	if (fcntl(ust->ring.wait_fd, F_SETFL, O_NONBLOCK) < 0)
@@ -282,6 +300,9 @@ static struct nd_ust_ring *new_ring(const struct nd_channel_settings *settings, 
 		.is_untouched = is_untouched,
 		.acknowledge = acknowledge,
 		.expect_end = expect_end,
+		.reclaim = nd_ust_ring_reclaim,
+		.count_reclaimed = nd_ust_ring_count_reclaimed,
+		.has_been_idle = nd_ust_ring_has_been_idle,
 	};
 	struct nd_ust_ring *ust = malloc(sizeof(*ust));
 
@@ -291,6 +312,7 @@ static struct nd_ust_ring *new_ring(const struct nd_channel_settings *settings, 
 		.ring = {.ops = &ops,
 			 .repair_ops = &nd_ust_mending_ops,
 			 .overwrites = settings->overwrite,
+			 .header_size = nd_packet_header_size(!settings->per_channel),
 			 .packet_size = settings->packet_size,
 			 .depth = settings->overwrite ? 1 : MIN(settings->packet_count, MAX_DEPTH),
 			 .packet_count = settings->packet_count,
@@ -302,6 +324,7 @@ static struct nd_ust_ring *new_ring(const struct nd_channel_settings *settings, 
 			     .stream_class = settings->stream_class,
 			     .instance = cpu,
 			     .cpu = cpu},
+		.reclaim_end = settings->reclaims_consumed ? UINT64_MAX : 0,
 	};
 	memcpy(ust->constant.trace_uuid, settings->trace_uuid, ND_UUID_SIZE);
 
@@ -318,11 +341,18 @@ static int open_stream(struct nd_ust_ring *ust, struct lttng_ust_ctl_consumer_ch
 			   : nd_reject(err, -EIO, "liblttng-ust-ctl gives no ring for CPU %u", cpu);
 }
 
+static uint8_t *pristine_of(struct nd_ust_ring_slot *slot)
+{
+	return (uint8_t *)&slot->dead[slot->layout.packet_count];
+}
+
 static void use_slot(struct nd_ust_ring *ust, struct nd_ust_ring_slot *slot)
 {
 	ust->ring.slot = ust->slot = slot;
 	ust->layout = slot->layout;
-	ust->layout.pristine = slot->pristine;
+	ust->layout.pristine = pristine_of(slot);
+	if (ust->layout.version.has_owners)
+		ust->ring.owner_ops = &nd_ust_owner_ops;
 }
 
 static int keep(struct nd_ust_ring *ust, const struct nd_channel *channel, int file,
@@ -337,11 +367,12 @@ static int keep(struct nd_ust_ring *ust, const struct nd_channel *channel, int f
 
 	const size_t size = nd_ust_layout_pristine_size(&layout);
 	struct nd_ust_ring_slot *slot =
-		nd_slot_new(nd_slot_as_parent(channel->slot), sizeof(*slot) + size);
+		nd_slot_new(nd_slot_as_parent(channel->slot),
+			    sizeof(*slot) + layout.packet_count * sizeof(*slot->dead) + size);
 	if (!slot)
 		return nd_fail(err, -ENOMEM, "making a ring");
 	slot->layout = layout;
-	memcpy(slot->pristine, layout.pristine, size);
+	memcpy(pristine_of(slot), layout.pristine, size);
 	nd_slot_keep_fds(
 		slot,
 		&(struct nd_passed_fds){
@@ -364,7 +395,7 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 	if (!ust)
 		return nd_fail(err, -ENOMEM, "making a ring");
 	if (open_stream(ust, handle, err) < 0 || keep(ust, channel, file, err) < 0 ||
-	    map(ust, file, err) < 0) {
+	    map(ust, file, channel->settings.on_demand, err) < 0) {
 		free_ring(&ust->ring);
 		return err->code;
 	}
@@ -377,9 +408,9 @@ int nd_ust_ring_new(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel
 static int disguise(const struct nd_ust_ring *ust, int stand_in, struct nd_error *err)
 {
 	if (nd_file_append(stand_in, &(uint64_t){0}, ust->layout.pristine,
-			   ND_UST_CONTROL_BLOCK_USED, "stand-in", err) < 0)
+			   ust->layout.version.control_block_used, "stand-in", err) < 0)
 		return err->code;
-	return nd_file_append(stand_in, &(uint64_t){ND_UST_READERS}, &(uint64_t){0},
+	return nd_file_append(stand_in, &(uint64_t){ust->layout.version.readers}, &(uint64_t){0},
 			      sizeof(uint64_t), "stand-in", err);
 }
 
@@ -404,8 +435,9 @@ static int replace_stand_in(struct nd_ust_ring *ust, int stand_in, struct nd_err
 /* The last engine may have died between the slot and the ring. */
 static int go_on(struct nd_ust_ring *ust)
 {
-	return ust->ring.overwrites ? nd_ust_ring_put_back(ust)
-				    : consume_up_to(ust, ust->slot->consumed);
+	if (uses_ids(ust))
+		nd_ust_ring_put_back(ust);
+	return ust->ring.overwrites ? 0 : nd_ust_ring_consume(ust, ust->slot->consumed);
 }
 
 int nd_ust_ring_adopt(struct nd_ring **ring, struct lttng_ust_ctl_consumer_channel *handle,
@@ -419,7 +451,8 @@ int nd_ust_ring_adopt(struct nd_ring **ring, struct lttng_ust_ctl_consumer_chann
 	*ring = &ust->ring;
 	use_slot(ust, slot);
 	if (disguise(ust, file, err) < 0 || open_stream(ust, handle, err) < 0 ||
-	    replace_stand_in(ust, file, err) < 0 || map(ust, file, err) < 0)
+	    replace_stand_in(ust, file, err) < 0 ||
+	    map(ust, file, channel->settings.on_demand || ust->slot->reclaimed_until > 0, err) < 0)
 		return err->code;
 	ND_GUARDED(go_on(ust), 0); /* the reader will come across a fault too */
 	return 0;

@@ -40,6 +40,9 @@ enum nd_command_kind {
 	ND_TRACE_CHUNK_EXISTS = 25,
 	ND_CLEAR_CHANNEL = 26,
 	ND_OPEN_CHANNEL_PACKETS = 27,
+	ND_RECLAIM_SESSION_OWNER_ID = 28,
+	ND_GET_CHANNELS_MEMORY_USAGE = 29,
+	ND_RECLAIM_CHANNELS_MEMORY = 30,
 	ND_COMMAND_KINDS,
 
 	/* In answer to a metadata request. */
@@ -83,6 +86,10 @@ struct nd_channel_settings {
 	/* User space only. */
 	uint64_t packet_size, packet_count;
 	bool overwrite;
+	bool per_channel;	/* one ring for all CPUs */
+	bool on_demand;		/* a ring gets memory as it is written */
+	bool reclaims_consumed; /* and gives back each packet's */
+	uint64_t reclaim_age;	/* or that of packets this old */
 	uint64_t switch_period, read_period;
 	int64_t blocking_timeout_us;
 	uint32_t stream_class;
@@ -110,6 +117,13 @@ struct nd_command {
 	union {
 		struct nd_channel_settings channel;
 		unsigned cpu;
+		uint32_t writer; /* that has exited */
+		struct nd_memory_request {
+			uint64_t key_count; /* the keys follow the command */
+			uint64_t age;	    /* of the packets to reclaim; 0 for all */
+			bool only_consumed;
+			uint64_t token;
+		} memory;
 		struct nd_fragment {
 			uint64_t offset, size, version;
 		} fragment;
@@ -138,7 +152,21 @@ struct nd_metadata_source {
 };
 
 struct nd_monitor_sample {
-	uint64_t key;
+	uint64_t key, session;
 	uint64_t lowest_usage, highest_usage;
 	uint64_t stored_bytes;
+	uint64_t told_bytes; /* of those, in earlier samples */
+};
+
+/* What the reply to either memory command says of one stream. */
+struct nd_memory_entry {
+	uint64_t key;
+	union {
+		struct {
+			uint64_t size, resident; /* bytes */
+		};
+		struct {
+			uint64_t reclaimed, pending; /* sub-buffers */
+		};
+	};
 };

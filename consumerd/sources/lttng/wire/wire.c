@@ -21,6 +21,10 @@ enum {
 	CHUNK_NAME_FIELD = 255,
 	CLOSE_ACTION_ARCHIVE = 0,
 	CLOSE_ACTION_DELETE = 2,
+	TYPE_METADATA = 1,
+	TYPE_PER_CHANNEL = 2,
+	NOTICE_STATUS = 0,
+	NOTICE_RECLAIM_ENDED = 2,
 };
 
 static uint64_t u64_at(const struct nd_message *message, size_t offset)
@@ -68,47 +72,65 @@ static int check_channel_names(const struct nd_channel_settings *channel, struct
 	return 0;
 }
 
+static bool flag_at(const struct nd_message *m, struct nd_wire_flag flag)
+{
+	return m->bytes[flag.at] & flag.mask;
+}
+
+/* A byte that says whether it is there, and then microseconds. 0 only if it is absent. */
+static uint64_t age_at(const struct nd_message *m, size_t offset)
+{
+	const uint64_t microseconds = MIN(u64_at(m, offset + 1), INT64_MAX / ND_MICROSECOND);
+
+	return offset && m->bytes[offset] ? MAX(microseconds * ND_MICROSECOND, 1) : 0;
+}
+
 static int decode_ust_channel(const struct nd_message *m, struct nd_command *command,
 			      struct nd_error *err)
 {
+	const struct nd_channel_offsets *at = nd_dialect->channel;
 	struct nd_channel_settings *channel = &command->channel;
-	uint32_t type = u32_at(m, 45);
+	uint32_t type = u32_at(m, at->type);
 
-	command->session = u64_at(m, 49);
-	decode_relay(m, 4417, command);
-	command->key = u64_at(m, 4425);
-	command->chunk = u64_at(m, 4434);
+	command->session = u64_at(m, at->session);
+	decode_relay(m, at->relay, command);
+	command->key = u64_at(m, at->key);
+	command->chunk = u64_at(m, at->chunk + 1);
 	*channel = (struct nd_channel_settings){
 		.packet_size = u64_at(m, 4),
 		.packet_count = u64_at(m, 12),
-		.overwrite = u32_at(m, 20) == 1,
-		.switch_period = period_at(m, 24),
-		.read_period = period_at(m, 28),
-		.live_period = period_at(m, 32),
-		.live = m->bytes[36],
-		.monitor_period = period_at(m, 37),
-		.is_metadata = type == 1,
-		.directory = string_at(m, 57, PATH_FIELD),
-		.name = string_at(m, 4153, NAME_FIELD),
-		.shm_uid = u32_at(m, 4409),
-		.shm_gid = u32_at(m, 4413),
-		.has_chunk = m->bytes[4433],
-		.stream_class = u32_at(m, 4458),
-		.file_size_limit = u64_at(m, 4462),
-		.file_count_limit = u32_at(m, 4470),
-		.registry = u64_at(m, 4474),
-		.monitored = u32_at(m, 4482),
-		.application_uid = u32_at(m, 4486),
-		.blocking_timeout_us = (int64_t)u64_at(m, 4490),
-		.has_shm_path = m->bytes[8594],
-		.shm_root = string_at(m, 4498, PATH_FIELD),
-		.shm_prefix = string_at(m, 8594, PATH_FIELD),
+		.overwrite = flag_at(m, at->overwrite),
+		.switch_period = period_at(m, at->switch_period),
+		.read_period = period_at(m, at->read_period),
+		.live_period = period_at(m, at->live_period),
+		.live = flag_at(m, at->live),
+		.monitor_period = period_at(m, at->monitor_period),
+		.is_metadata = type == TYPE_METADATA,
+		.per_channel = type == TYPE_PER_CHANNEL,
+		.on_demand = at->preallocates && !m->bytes[at->preallocates],
+		.reclaims_consumed = flag_at(m, at->reclaims_consumed),
+		.reclaim_age = age_at(m, at->reclaim_age),
+		.directory = string_at(m, at->directory, PATH_FIELD),
+		.name = string_at(m, at->name, NAME_FIELD),
+		.shm_uid = u32_at(m, at->shm_uid),
+		.shm_gid = u32_at(m, at->shm_gid),
+		.has_chunk = m->bytes[at->chunk],
+		.stream_class = u32_at(m, at->stream_class),
+		.file_size_limit = u64_at(m, at->file_size_limit),
+		.file_count_limit = u32_at(m, at->file_count_limit),
+		.registry = u64_at(m, at->registry),
+		.monitored = u32_at(m, at->monitored),
+		.application_uid = u32_at(m, at->application_uid),
+		.blocking_timeout_us = (int64_t)u64_at(m, at->blocking_timeout),
+		.has_shm_path = m->bytes[at->shm_prefix],
+		.shm_root = string_at(m, at->shm_root, PATH_FIELD),
+		.shm_prefix = string_at(m, at->shm_prefix, PATH_FIELD),
 	};
-	memcpy(channel->trace_uuid, m->bytes + 4442, ND_UUID_SIZE);
+	memcpy(channel->trace_uuid, m->bytes + at->trace_uuid, ND_UUID_SIZE);
 
-	if (type > 1)
-		return nd_reject(err, -EBADMSG,
-				 "channel type %u is not one of LTTng " ND_WIRE_SERIES, type);
+	if (type > (nd_dialect->has_per_channel_rings ? TYPE_PER_CHANNEL : TYPE_METADATA))
+		return nd_reject(err, -EBADMSG, "channel type %u is not one of LTTng %s", type,
+				 nd_dialect->name);
 	if (!channel->shm_root || !channel->shm_prefix)
 		return nd_reject(err, -EBADMSG, "the channel's shared memory path does not end");
 	if (__builtin_popcountll(channel->packet_size) != 1 ||
@@ -205,6 +227,11 @@ static int decode_snapshot(const struct nd_message *m, struct nd_command *comman
 	return 0;
 }
 
+int nd_wire_receive(int socket, struct nd_message *message, struct nd_error *err)
+{
+	return nd_socket_receive(socket, message, nd_dialect->message_size, err);
+}
+
 int nd_wire_decode(const struct nd_message *m, struct nd_command *command, struct nd_error *err)
 {
 	/* Most commands have a channel's key first, and nothing else. */
@@ -253,15 +280,19 @@ int nd_wire_decode(const struct nd_message *m, struct nd_command *command, struc
 	case ND_TRACE_CHUNK_EXISTS:
 		decode_chunk_name(m, command);
 		break;
+	case ND_RECLAIM_SESSION_OWNER_ID:
+		command->session = u64_at(m, 4);
+		command->writer = u32_at(m, 12);
+		break;
+	case ND_GET_CHANNELS_MEMORY_USAGE:
+	case ND_RECLAIM_CHANNELS_MEMORY:
+		command->memory = (struct nd_memory_request){u64_at(m, 4), age_at(m, 12),
+							     m->bytes[21], u64_at(m, 22)};
+		break;
 	default:
 		break;
 	}
 	return 0;
-}
-
-int nd_wire_send_status(int socket, int32_t status, struct nd_error *err)
-{
-	return nd_socket_send(socket, &status, sizeof(status), err);
 }
 
 static void put(struct nd_reply *reply, const void *bytes, size_t size)
@@ -270,10 +301,29 @@ static void put(struct nd_reply *reply, const void *bytes, size_t size)
 	reply->size += size;
 }
 
-void nd_wire_put_status(struct nd_reply *reply, int32_t status)
+/* Little-endian, so a narrower code is the first of the same bytes. */
+static void put_code(struct nd_reply *reply, int32_t code)
+{
+	put(reply, &code, nd_dialect->frames_messages ? sizeof(uint8_t) : sizeof(code));
+}
+
+static void put_status_before(struct nd_reply *reply, int32_t status, uint32_t payload_size)
 {
 	reply->size = 0;
-	put(reply, &status, sizeof(status));
+	put_code(reply, status);
+	if (nd_dialect->frames_messages)
+		put(reply, &payload_size, sizeof(payload_size));
+}
+
+void nd_wire_put_status(struct nd_reply *reply, int32_t status)
+{
+	put_status_before(reply, status, 0);
+}
+
+void nd_wire_put_number(struct nd_reply *reply, uint32_t number)
+{
+	reply->size = 0;
+	put(reply, &number, sizeof(number));
 }
 
 void nd_wire_put_count(struct nd_reply *reply, uint64_t count)
@@ -285,7 +335,8 @@ void nd_wire_put_count(struct nd_reply *reply, uint64_t count)
 void nd_wire_put_channel_status(struct nd_reply *reply, int32_t status, uint64_t key,
 				uint32_t stream_count)
 {
-	nd_wire_put_status(reply, status);
+	reply->size = 0;
+	put_code(reply, status);
 	put(reply, &key, sizeof(key));
 	put(reply, &stream_count, sizeof(stream_count));
 }
@@ -294,10 +345,55 @@ void nd_wire_put_chunk_closed(struct nd_reply *reply, int32_t status, const char
 {
 	const uint32_t size = (uint32_t)strnlen(path, PATH_FIELD - 2) + 1;
 
-	nd_wire_put_status(reply, status);
+	reply->size = 0;
+	put_code(reply, status);
 	put(reply, &size, sizeof(size));
 	put(reply, path, size - 1);
 	put(reply, "", 1);
+}
+
+int nd_wire_send_status(int socket, int32_t status, struct nd_error *err)
+{
+	struct nd_reply reply;
+
+	nd_wire_put_status(&reply, status);
+	return nd_socket_send(socket, reply.bytes, reply.size, err);
+}
+
+int nd_wire_send_memory(int socket, const struct nd_memory_entry *entries, size_t count,
+			struct nd_error *err)
+{
+	const size_t size = count * sizeof(*entries);
+	struct nd_reply head;
+
+	put_status_before(&head, ND_STATUS_OK, (uint32_t)(sizeof(uint32_t) + size));
+	put(&head, &count, sizeof(uint32_t));
+	return nd_socket_send(socket, head.bytes, head.size, err)
+		       ?: nd_socket_send(socket, entries, size, err);
+}
+
+static void begin_notice(struct nd_reply *reply, uint8_t kind, uint64_t size)
+{
+	reply->size = 0;
+	if (!nd_dialect->frames_messages)
+		return;
+	put(reply, &kind, sizeof(kind));
+	put(reply, &size, sizeof(size));
+}
+
+void nd_wire_put_ready(struct nd_reply *reply)
+{
+	begin_notice(reply, NOTICE_STATUS, sizeof(uint8_t));
+	put_code(reply, ND_STATUS_READY);
+}
+
+void nd_wire_put_reclaim_ended(struct nd_reply *reply, uint64_t token)
+{
+	const uint8_t succeeded = true;
+
+	begin_notice(reply, NOTICE_RECLAIM_ENDED, sizeof(token) + sizeof(succeeded));
+	put(reply, &token, sizeof(token));
+	put(reply, &succeeded, sizeof(succeeded));
 }
 
 struct nd_metadata_request nd_wire_metadata_request(const struct nd_metadata_source *source)
@@ -308,8 +404,12 @@ struct nd_metadata_request nd_wire_metadata_request(const struct nd_metadata_sou
 
 bool nd_wire_write_sample(int pipe, const struct nd_monitor_sample *sample)
 {
-	const uint64_t fields[] = {sample->key, sample->lowest_usage, sample->highest_usage,
-				   sample->stored_bytes};
+	const uint64_t total[] = {sample->key, sample->lowest_usage, sample->highest_usage,
+				  sample->stored_bytes};
+	const uint64_t difference[] = {
+		sample->key, sample->session, sample->lowest_usage, sample->highest_usage,
+		sample->stored_bytes - MIN(sample->stored_bytes, sample->told_bytes)};
 
-	return write(pipe, fields, sizeof(fields)) > 0;
+	return (nd_dialect->samples_differences ? write(pipe, difference, sizeof(difference))
+						: write(pipe, total, sizeof(total))) > 0;
 }

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The encoding of LTTng 2.13: little-endian fields at fixed offsets, with no version, length or
+/* The encoding in `nd_dialect`: little-endian fields at fixed offsets, with no version, length or
  * request number. Calls that take a socket block. */
 #pragma once
 
 #include "common/error.h"
+#include "consumerd/sources/lttng/wire/dialect.h"
 #include "consumerd/sources/lttng/wire/protocol.h"
 
-#define ND_WIRE_SERIES "2.13"
-
 struct nd_message {
-	uint8_t bytes[12690];
+	uint8_t bytes[ND_MAX_MESSAGE_SIZE];
 };
+
+int nd_wire_receive(int socket, struct nd_message *message, struct nd_error *err);
 
 /* Sets `kind` and `key` on failure too. A kind that it does not know is no failure. */
 int nd_wire_decode(const struct nd_message *message, struct nd_command *command,
@@ -22,6 +23,7 @@ struct nd_reply {
 };
 
 void nd_wire_put_status(struct nd_reply *reply, int32_t status);
+void nd_wire_put_number(struct nd_reply *reply, uint32_t number);
 void nd_wire_put_count(struct nd_reply *reply, uint64_t count);
 void nd_wire_put_channel_status(struct nd_reply *reply, int32_t status, uint64_t key,
 				uint32_t stream_count);
@@ -29,6 +31,14 @@ void nd_wire_put_chunk_closed(struct nd_reply *reply, int32_t status, const char
 
 /* For a status that does not end its exchange. */
 int nd_wire_send_status(int socket, int32_t status, struct nd_error *err);
+
+/* The whole reply to a memory command. */
+int nd_wire_send_memory(int socket, const struct nd_memory_entry *entries, size_t count,
+			struct nd_error *err);
+
+/* For the error socket. */
+void nd_wire_put_ready(struct nd_reply *reply);
+void nd_wire_put_reclaim_ended(struct nd_reply *reply, uint64_t token);
 
 struct nd_metadata_request {
 	uint64_t session, registry;

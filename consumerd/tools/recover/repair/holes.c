@@ -12,12 +12,15 @@ static struct nd_found_packet make_filler(const struct nd_repair_ctx *ctx, uint6
 					  const struct nd_found_packet *earlier,
 					  const struct nd_found_packet *later)
 {
-	struct nd_found_packet filler = {
-		.header = (earlier ?: later)->header, .offset = offset, .header_changed = true};
+	struct nd_found_packet filler = {.header = (earlier ?: later)->header,
+					 .lacks_cpu = later->lacks_cpu,
+					 .offset = offset,
+					 .header_changed = true};
 
 	filler.header.begin = filler.header.end = later->header.begin;
 	filler.header.sequence = MAX(later->header.sequence, 1) - 1;
-	filler.header.content_bits = ctx->layout.header_size * 8;
+	filler.header.content_bits =
+		nd_ctf_header_size(&ctx->layout, filler.header.stream_class) * 8;
 	filler.header.packet_bits = (later->offset - offset) * 8;
 	return filler;
 }

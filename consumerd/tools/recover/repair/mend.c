@@ -41,9 +41,10 @@ static int write_events(const struct nd_edit *edit, struct nd_error *err)
 	const size_t header = sizeof(struct nd_packet_header);
 
 	for (ND_EACH(packet, &edit->file->packets))
-		if (packet->bytes && nd_edit_write(edit, packet->bytes + header,
-						   nd_found_packet_content(packet) - header,
-						   packet->offset + header, err) < 0)
+		if (packet->bytes && nd_found_packet_content(packet) > header &&
+		    nd_edit_write(edit, packet->bytes + header,
+				  nd_found_packet_content(packet) - header, packet->offset + header,
+				  err) < 0)
 			return err->code;
 	return edit->file->joined > 0 ? nd_edit_flush(edit, err) : 0;
 }

@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "consumerd/decode/graph.h"
 #include "consumerd/formats/sidecar/ending.h"
 #include "consumerd/sinks/file/routing/routed.h"
 #include "consumerd/tools/recover/repair/change.h"
@@ -144,6 +145,14 @@ static int repair_stream(const struct nd_repair_ctx *ctx, struct nd_repair_strea
 	return 0;
 }
 
+static bool has_crashed(const nd_repair_streams *streams)
+{
+	for (ND_EACH(stream, streams))
+		if (stream->crashed)
+			return true;
+	return false;
+}
+
 /* Not every consumer writes indexes, but numadrain always creates at least their folder. */
 static bool may_have_lost_indexes(const struct nd_repair_ctx *ctx, const nd_repair_streams *streams)
 {
@@ -152,10 +161,9 @@ static bool may_have_lost_indexes(const struct nd_repair_ctx *ctx, const nd_repa
 	struct nd_error ignored;
 
 	for (ND_EACH(stream, streams))
-		if (stream->crashed ||
-		    (!has_folder && nd_ending_read(ctx->fd, stream->name, &ending, &ignored) == 0))
+		if (!has_folder && nd_ending_read(ctx->fd, stream->name, &ending, &ignored) == 0)
 			return true;
-	return false;
+	return has_crashed(streams);
 }
 
 static void repair_streams(const struct nd_repair_ctx *ctx, const nd_repair_streams *streams)
@@ -239,6 +247,9 @@ static int repair(struct nd_repair_ctx *ctx, struct nd_error *err)
 	const struct nd_bytes *text = crashed ? longest : &own.text;
 	if (examine(ctx, text, &streams, err) < 0)
 		return err->code;
+	if (ctx->validator->state == ND_METADATA_TOO_NEW && (crashed || has_crashed(&streams)) &&
+	    nd_graph_check_ctf_2(err) < 0)
+		return nd_wrap(err, "left alone, though it needs repair");
 	if (text != longest && lacks_descriptions(&streams)) {
 		text = longest;
 		if (examine(ctx, text, &streams, err) < 0)

@@ -17,6 +17,7 @@ enum nd_verdict {
 
 struct nd_found_packet {
 	struct nd_packet_header header;
+	bool lacks_cpu;
 	uint64_t offset; /* in its file */
 	uint8_t *bytes;	 /* its content, unless the file has that; owned by its ring */
 	enum nd_verdict verdict;
@@ -51,7 +52,7 @@ static inline uint64_t nd_found_packet_min_extent(const struct nd_found_packet *
 
 static inline bool nd_found_packet_has_events(const struct nd_found_packet *packet)
 {
-	return nd_found_packet_content(packet) > sizeof(packet->header);
+	return nd_found_packet_content(packet) > nd_packet_header_size(!packet->lacks_cpu);
 }
 
 static inline struct nd_found_packet *nd_last_packet(const nd_found_packets *packets)

@@ -27,15 +27,13 @@ void nd_metadata_deinit(struct nd_metadata *metadata)
 
 static const char *why_unsupported(const struct nd_ctf_metadata *ctf)
 {
-	if (ctf->form == ND_CTF_2)
-		return "it is CTF 2, and recover knows only CTF 1.8";
 	if (ctf->form == ND_CTF_NOT_CTF)
 		return "its metadata is not CTF";
 	if (ctf->layout.kind == ND_LAYOUT_UNSTATED || nd_ctf_layout_is_native(&ctf->layout))
 		return NULL;
 	if (ctf->layout.kind == ND_LAYOUT_LTTNG)
 		return "it is not in this machine's byte order";
-	return "its packets are not laid out as those of LTTng 2.8 to 2.13";
+	return "its packets are not laid out as those of LTTng 2.8 to 2.16";
 }
 
 int nd_metadata_check_kind(const struct nd_metadata *metadata, struct nd_error *err)
@@ -64,9 +62,9 @@ static size_t keep_packets(struct nd_bytes *file, const struct nd_metadata *own,
 {
 	size_t kept = 0;
 
-	while (file->size < own->ctf.packets_size) {
+	while (file->size < own->ctf.written_size) {
 		const char *packet = own->file.data + file->size;
-		struct nd_tsdl part;
+		struct nd_ctf_text part;
 		size_t size = nd_ctf_metadata_unpack(packet, own->file.size - file->size, &part);
 		size_t length = (size_t)(part.end - part.at);
 
@@ -78,12 +76,21 @@ static size_t keep_packets(struct nd_bytes *file, const struct nd_metadata *own,
 	return kept;
 }
 
+/* A file keeps its form. One that has lost that too gets packets, unless CTF 2 forbids them. */
+static bool is_plain(const struct nd_metadata *own, const struct nd_bytes *text)
+{
+	return (own->ctf.form == ND_CTF_1 && !own->ctf.is_packed) ||
+	       nd_ctf_syntax_of(nd_ctf_text(text->data, text->size)) == &nd_ctf_2_syntax;
+}
+
 static int rewrite(const struct nd_repair_ctx *ctx, const struct nd_metadata *own,
 		   const struct nd_bytes *text, struct nd_error *err)
 {
 	const size_t header = sizeof(struct nd_metadata_header);
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes file = {0};
 
+	if (is_plain(own, text))
+		return nd_change_replace(ctx, ctx->fd, ND_METADATA_FILE, text, err);
 	for (size_t done = keep_packets(&file, own, text), step; done < text->size; done += step) {
 		char packet[ND_PACKET_ALIGNMENT];
 
@@ -98,7 +105,7 @@ static int rewrite(const struct nd_repair_ctx *ctx, const struct nd_metadata *ow
 int nd_metadata_repair(const struct nd_repair_ctx *ctx, const struct nd_metadata *own,
 		       const struct nd_bytes *text, struct nd_error *err)
 {
-	const struct nd_bytes packets = {own->file.data, own->ctf.packets_size};
+	const struct nd_bytes written = {own->file.data, own->ctf.written_size};
 	const char *done;
 	int r;
 
@@ -108,11 +115,12 @@ int nd_metadata_repair(const struct nd_repair_ctx *ctx, const struct nd_metadata
 	} else if (own->ctf.is_whole || !own->file.data) {
 		return 0;
 	} else if (nd_may_resume(&ctx->resumable)) { /* the collector adds the rest */
-		if (packets.size == own->file.size)
+		if (written.size == own->file.size)
 			return 0;
-		r = nd_change_replace(ctx, ctx->fd, ND_METADATA_FILE, &packets, err);
-		done = "trimmed it to its last whole packet";
-	} else if (own->ctf.has_uuid || own->ctf.layout.kind == ND_LAYOUT_LTTNG) {
+		r = nd_change_replace(ctx, ctx->fd, ND_METADATA_FILE, &written, err);
+		done = own->ctf.is_packed ? "trimmed it to its last whole packet"
+					  : "trimmed it to its text";
+	} else if (own->ctf.description.has_uuid || own->ctf.layout.kind == ND_LAYOUT_LTTNG) {
 		r = rewrite(ctx, own, text, err);
 		done = "trimmed it to its last whole declaration";
 	} else { /* readers refuse every trace under a path for one such file */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A folder's metadata file, in packets as a consumer writes it or in plain text as it lies beside
- * rings, and its repair. */
+/* A folder's metadata file, in packets or in plain text, and its repair. */
 #pragma once
 
 #include "consumerd/formats/ctf/metadata.h"

@@ -22,6 +22,8 @@ struct reader {
 	int fd;
 	uint64_t file_size;
 	struct nd_crash_header layout;
+	const struct nd_ust_version *version;
+	bool lacks_cpu;
 	uint64_t consumed, produced;
 };
 
@@ -44,6 +46,13 @@ bool nd_is_ring(int fd)
 	       memcmp(start, magic, sizeof(magic)) == 0;
 }
 
+static bool is_known_layout(const struct reader *reader)
+{
+	return reader->layout.produced_at == ND_UST_PRODUCED &&
+	       reader->layout.consumed_at == ND_UST_CONSUMED &&
+	       reader->layout.hot_at >= reader->version->control_block_used;
+}
+
 static int open_reader(struct reader *reader, int fd, struct nd_error *err)
 {
 	const struct nd_crash_header *layout = &reader->layout;
@@ -55,13 +64,15 @@ static int open_reader(struct reader *reader, int fd, struct nd_error *err)
 	reader->file_size = (uint64_t)status.st_size;
 	if (nd_file_read_at(fd, &reader->layout, sizeof(*layout), 0, err) < 0)
 		return err->code;
-	if (layout->byte_order != BYTE_ORDER_MARK || layout->major != 0 || layout->tracer != 0 ||
+	reader->version = nd_ust_version_of(layout);
+	if (layout->byte_order != BYTE_ORDER_MARK || !reader->version || layout->tracer != 0 ||
 	    layout->word_size != sizeof(uint64_t))
 		return nd_reject(err, -EPROTO, "it is no 64-bit LTTng-UST ring of a known version");
 	if (layout->packet_size < ND_PACKET_ALIGNMENT || !powerof2(layout->packet_size) ||
 	    layout->packet_count == 0 || !powerof2(layout->packet_count) ||
 	    layout->packet_count > reader->file_size / layout->packet_size)
 		return nd_reject(err, -EBADMSG, "it is cut short, or its sizes are damaged");
+	reader->lacks_cpu = is_known_layout(reader) && (int32_t)word_at(reader, ND_UST_CPU) == -1;
 	reader->consumed = word_at(reader, layout->consumed_at);
 	reader->produced = word_at(reader, layout->produced_at);
 	if (reader->consumed > reader->produced || reader->produced >= INT64_MAX)
@@ -69,16 +80,14 @@ static int open_reader(struct reader *reader, int fd, struct nd_error *err)
 	return 0;
 }
 
-static uint64_t buffer_count(const struct reader *reader)
+static bool uses_ids(const struct reader *reader)
 {
-	return reader->layout.packet_count + (reader->layout.mode == MODE_OVERWRITE);
+	return reader->layout.mode == MODE_OVERWRITE || reader->version->always_uses_ids;
 }
 
-static bool is_known_layout(const struct reader *reader)
+static uint64_t buffer_count(const struct reader *reader)
 {
-	return reader->layout.produced_at == ND_UST_PRODUCED &&
-	       reader->layout.consumed_at == ND_UST_CONSUMED &&
-	       reader->layout.hot_at >= ND_UST_CONTROL_BLOCK_USED;
+	return reader->layout.packet_count + uses_ids(reader);
 }
 
 static uint64_t descriptor_of(const struct reader *reader, uint64_t buffer)
@@ -115,13 +124,13 @@ int nd_crashed_ring_identify(int fd, struct nd_packet_header *header, struct nd_
 	return nd_reject(err, -EBADMSG, "it holds no packet");
 }
 
-/* In overwrite mode, the packet that was being stored lies outside its slot. */
+/* A packet that the reader has swapped out lies outside its slot. */
 static bool is_in_slot(const struct reader *reader, uint64_t buffer, uint64_t sequence)
 {
 	const struct nd_crash_header *layout = &reader->layout;
 	uint64_t slot = sequence % layout->packet_count;
 
-	if (layout->mode != MODE_OVERWRITE)
+	if (!uses_ids(reader))
 		return buffer == slot;
 	return buffer == (uint32_t)word_at(reader, layout->ids_at + slot * layout->id_stride +
 							   layout->id_within_entry);
@@ -161,11 +170,10 @@ static bool end_open_packet(const struct reader *reader, uint64_t buffer,
 
 	if (total == whole)
 		size = word_at(reader, descriptor_of(reader, buffer) + ND_UST_USED_SIZE);
-	else if (total == reserved)
+	else if (total == reserved || (total > 0 && reader->version->has_owners))
 		size = total;
-	else
-		packet->cut = size != reserved;
-	if (size < sizeof(packet->header) || size > whole)
+	packet->cut = total != whole && size != reserved;
+	if (size < nd_packet_header_size(!packet->lacks_cpu) || size > whole)
 		return false;
 	packet->open = true;
 	packet->header.end = 0;
@@ -178,7 +186,7 @@ static void add_buffer(struct nd_crashed_ring *ring, const struct reader *reader
 		       const uuid_t uuid)
 {
 	const struct nd_crash_header *layout = &reader->layout;
-	struct nd_found_packet packet = {0};
+	struct nd_found_packet packet = {.lacks_cpu = reader->lacks_cpu};
 	struct nd_error ignored;
 	uint64_t data = read_header(reader, buffer, &packet.header);
 	uint64_t sequence = packet.header.sequence;
@@ -222,7 +230,7 @@ static void count_discarded(struct nd_crashed_ring *ring, const struct reader *r
 	uint64_t total = 0;
 
 	for (size_t i = 0; i < ND_UST_LOSS_COUNTER_COUNT; i++)
-		total += word_at(reader, ND_UST_LOSS_COUNTERS + i * sizeof(uint64_t));
+		total += word_at(reader, reader->version->loss_counters + i * sizeof(uint64_t));
 	if (!last || total <= last->header.discarded)
 		return;
 	if (last->open) {
@@ -230,10 +238,10 @@ static void count_discarded(struct nd_crashed_ring *ring, const struct reader *r
 		return;
 	}
 
-	struct nd_found_packet empty = {.header = last->header};
+	struct nd_found_packet empty = {.header = last->header, .lacks_cpu = last->lacks_cpu};
 	empty.header.sequence++;
 	empty.header.begin = empty.header.end;
-	empty.header.content_bits = sizeof(empty.header) * 8;
+	empty.header.content_bits = nd_packet_header_size(!empty.lacks_cpu) * 8;
 	empty.header.packet_bits = ND_PACKET_ALIGNMENT * 8UL;
 	empty.header.discarded = total;
 	empty.bytes = nd_allocated(calloc(1, sizeof(empty.header)));

@@ -71,10 +71,11 @@ static int read_metadata(struct candidate *candidate, struct nd_error *err)
 
 	if (nd_metadata_read(&metadata, candidate->rings->fd, err) < 0)
 		return nd_wrap(err, "%s", candidate->rings->path);
-	if (!metadata.ctf.has_uuid ||
-	    (candidate->identified && uuid_compare(metadata.ctf.uuid, candidate->uuid) != 0))
+	if (!metadata.ctf.description.has_uuid ||
+	    (candidate->identified &&
+	     uuid_compare(metadata.ctf.description.uuid, candidate->uuid) != 0))
 		return 0;
-	uuid_copy(candidate->uuid, metadata.ctf.uuid);
+	uuid_copy(candidate->uuid, metadata.ctf.description.uuid);
 	candidate->identified = true;
 	nd_bytes_append(&candidate->text, metadata.text.data, metadata.text.size);
 	return 0;

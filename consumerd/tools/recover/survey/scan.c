@@ -73,7 +73,7 @@ static int size_of(int fd, uint64_t *size, struct nd_error *err)
 int nd_scan_first_header(int fd, uint64_t limit, struct nd_packet_header *header,
 			 struct nd_error *err)
 {
-	const struct nd_ctf_layout layout = nd_ctf_layout_of((struct nd_tsdl){0});
+	const struct nd_ctf_layout layout = nd_ctf_unstated_layout();
 	uint64_t size = 0;
 	int r = size_of(fd, &size, err);
 
@@ -181,6 +181,8 @@ static int find_packets(struct scan *scan, struct nd_error *err)
 		struct nd_found_packet packet = {.offset = offset};
 		int found = read_header(&scan->ctx->layout, scan->fd, offset, &packet.header, err);
 
+		packet.lacks_cpu =
+			nd_ctf_is_per_channel(&scan->ctx->layout, packet.header.stream_class);
 		if (found == 1 && is_old_padding(&packet, &previous))
 			found = 0;
 

@@ -87,8 +87,8 @@ static int survey_folder(int fd, void *context, struct nd_error *err)
 	survey->folder = folder;
 	folder->place = place;
 	folder->has_metadata = metadata.file.data;
-	if (metadata.ctf.has_uuid)
-		folder->trace = nd_trace_set_add_trace(survey->set, metadata.ctf.uuid);
+	if (metadata.ctf.description.has_uuid)
+		folder->trace = nd_trace_set_add_trace(survey->set, metadata.ctf.description.uuid);
 	if (check_idle(folder, fd, err) < 0 ||
 	    nd_tree_list(fd, survey->path, survey_entry, survey, err) < 0)
 		return err->code;

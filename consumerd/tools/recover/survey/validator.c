@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/units.h"
+#include "consumerd/decode/graph.h"
 #include "consumerd/formats/ctf/metadata.h"
 
 #include <errno.h>
@@ -13,9 +14,6 @@
 
 #define BATCH_SIZE (32 * ND_MIB)
 #define PLACEHOLDER "numadrain:undescribed"
-
-/* The kernel tracer's metadata lacks this signature. */
-#define SIGNATURE "/* CTF 1.8 */\n"
 
 /* Tracers number their events from 0, so an id far above the declared ones means corrupt data. A
  * few placeholders are tried first, because many are slow to parse. */
@@ -33,11 +31,16 @@ int nd_validator_use_metadata(struct nd_validator *validator, const struct nd_by
 			      struct nd_error *err)
 {
 	validator->text = nd_ctf_text(text->data, text->size);
+	validator->syntax = nd_ctf_syntax_of(validator->text);
 	validator->state = text->size > 0 ? ND_METADATA_UNTRIED : ND_METADATA_USELESS;
+	if (validator->syntax == &nd_ctf_2_syntax && nd_graph_check_ctf_2(err) < 0)
+		validator->state = ND_METADATA_TOO_NEW;
+
+	const char *signature = validator->syntax->signature;
 	if (resize(validator->decoder.metadata, 0, err) < 0 ||
-	    nd_write_at(validator->decoder.metadata, SIGNATURE, strlen(SIGNATURE), 0, err) < 0)
+	    nd_write_at(validator->decoder.metadata, signature, strlen(signature), 0, err) < 0)
 		return err->code;
-	return nd_write_at(validator->decoder.metadata, text->data, text->size, strlen(SIGNATURE),
+	return nd_write_at(validator->decoder.metadata, text->data, text->size, strlen(signature),
 			   err);
 }
 
@@ -112,36 +115,34 @@ static int try_metadata(struct nd_validator *validator, struct nd_error *err)
 	return verdict;
 }
 
-static bool declares_stream(struct nd_tsdl text, uint64_t stream_class)
+static bool declares_stream(const struct nd_validator *validator, uint64_t stream_class)
 {
-	for (struct nd_tsdl stream; (stream = nd_tsdl_next_block(&text, "stream")).at;)
-		if (nd_tsdl_number(nd_tsdl_value(stream, "id")) == stream_class)
+	struct nd_ctf_text rest = validator->text;
+
+	for (struct nd_ctf_class stream;
+	     validator->syntax->next_class(&rest, ND_CTF_STREAM, &stream);)
+		if (stream.id == stream_class)
 			return true;
 	return false;
 }
 
-static void declare_placeholders(struct nd_tsdl text, uint32_t stream_class, size_t count,
-				 struct nd_bytes *more)
+static void declare_placeholders(const struct nd_validator *validator, uint32_t stream_class,
+				 size_t count, struct nd_bytes *more)
 {
+	struct nd_ctf_text rest = validator->text;
 	bool declared[UINT16_MAX + 1] = {0};
 	size_t end = count;
 
-	for (struct nd_tsdl event; (event = nd_tsdl_next_block(&text, "event")).at;) {
-		uint64_t id = nd_tsdl_number(nd_tsdl_value(event, "id"));
-
-		if (id <= UINT16_MAX &&
-		    nd_tsdl_number(nd_tsdl_value(event, "stream_id")) == stream_class) {
-			declared[id] = true;
+	for (struct nd_ctf_class event; validator->syntax->next_class(&rest, ND_CTF_EVENT, &event);)
+		if (event.id <= UINT16_MAX && event.stream_class == stream_class) {
+			declared[event.id] = true;
 			end++;
 		}
-	}
 	for (size_t id = 0; id < MIN(end, ND_ARRAY_SIZE(declared)); id++) {
-		char line[128];
+		char line[160];
 
-		snprintf(line, sizeof(line),
-			 "\nevent { name = \"" PLACEHOLDER "\"; id = %zu; stream_id = %" PRIu32
-			 "; };",
-			 id, stream_class);
+		validator->syntax->declare_event(line, sizeof(line), PLACEHOLDER,
+						 (struct nd_ctf_class){id, stream_class});
 		if (!declared[id])
 			nd_bytes_append(more, line, strlen(line));
 	}
@@ -151,10 +152,11 @@ static int try_with_placeholders(struct nd_validator *validator, int file,
 				 const struct nd_found_packet *packet, size_t count,
 				 struct nd_error *err)
 {
-	uint64_t size = strlen(SIGNATURE) + (uint64_t)(validator->text.end - validator->text.at);
+	uint64_t size = strlen(validator->syntax->signature) +
+			(uint64_t)(validator->text.end - validator->text.at);
 	ND_CLEANUP(nd_bytes_deinit) struct nd_bytes more = {0};
 
-	declare_placeholders(validator->text, packet->header.stream_class, count, &more);
+	declare_placeholders(validator, packet->header.stream_class, count, &more);
 
 	int verdict = nd_write_at(validator->decoder.metadata, more.data, more.size, size, err)
 			      ?: try_packets(validator, file, packet, 1, err);
@@ -165,7 +167,7 @@ static int try_with_placeholders(struct nd_validator *validator, int file,
 static int explain_failure(struct nd_validator *validator, int file,
 			   const struct nd_found_packet *packet, struct nd_error *err)
 {
-	if (!declares_stream(validator->text, packet->header.stream_class))
+	if (!declares_stream(validator, packet->header.stream_class))
 		return ND_UNDESCRIBED;
 
 	int verdict = try_with_placeholders(validator, file, packet, FEW_MISSING_EVENTS, err);
@@ -201,9 +203,22 @@ static int judge_batch(struct nd_validator *validator, int file, struct nd_found
 	return 0;
 }
 
+/* Without a decoder, only packets that show no sign of a crash can be judged. */
+static int trust_packets(struct nd_found_packet *packets, size_t count, struct nd_error *err)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (packets[i].open || packets[i].may_be_unwritten)
+			return nd_graph_check_ctf_2(err);
+		packets[i].verdict = ND_WHOLE;
+	}
+	return 0;
+}
+
 int nd_validate_packets(struct nd_validator *validator, int file, struct nd_found_packet *packets,
 			size_t count, struct nd_error *err)
 {
+	if (validator->state == ND_METADATA_TOO_NEW)
+		return trust_packets(packets, count, err);
 	for (size_t first = 0, end; first < count; first = end) {
 		uint64_t size = nd_found_packet_min_extent(&packets[first]);
 

@@ -8,17 +8,19 @@
 #pragma once
 
 #include "consumerd/decode/decoder.h"
-#include "consumerd/formats/ctf/tsdl.h"
+#include "consumerd/formats/ctf/syntax.h"
 #include "consumerd/tools/recover/files.h"
 #include "consumerd/tools/recover/survey/found_packet.h"
 
 struct nd_validator {
 	struct nd_decoder decoder;
-	struct nd_tsdl text;
+	struct nd_ctf_text text;
+	const struct nd_ctf_syntax *syntax;
 	enum {
 		ND_METADATA_UNTRIED,
 		ND_METADATA_PARSES,
-		ND_METADATA_USELESS
+		ND_METADATA_USELESS,
+		ND_METADATA_TOO_NEW, /* for this libbabeltrace2 */
 	} state;
 	uint64_t last_time; /* of the last event that was decoded */
 };

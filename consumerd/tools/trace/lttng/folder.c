@@ -3,10 +3,12 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "consumerd/decode/graph.h"
 #include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/tools/trace/input.h"
 #include "consumerd/tools/trace/reading.h"
 #include "consumerd/tools/trace/survey/names.h"
+#include "consumerd/tools/trace/survey/packets.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -75,6 +77,11 @@ static int add_files(struct nd_lttng_folder *folder, struct nd_reading *reading,
 	return 0;
 }
 
+uint32_t nd_lttng_file_cpu(const struct nd_report_file *file)
+{
+	return nd_report_file_is_per_channel(file) ? ND_UNKNOWN_CPU : file->cpu;
+}
+
 static void measure_files(struct nd_lttng_folder *folder, struct nd_reading *reading)
 {
 	folder->whole = nd_allocated(calloc(folder->files.count, sizeof(*folder->whole)));
@@ -84,7 +91,7 @@ static void measure_files(struct nd_lttng_folder *folder, struct nd_reading *rea
 
 		nd_names_add_once(&reading->channels, file->channel);
 		whole->selected = nd_selection_has_channel(reading->selection, file->channel) &&
-				  nd_selection_has_cpu(reading->selection, file->cpu);
+				  nd_selection_has_cpu(reading->selection, nd_lttng_file_cpu(file));
 		nd_whole_part_measure(whole, file, 0, whole->selected ? reading : NULL);
 		whole->selected &= whole->runs.count > 0;
 		folder->damaged |= !whole->is_all;
@@ -102,6 +109,10 @@ static bool read_metadata(struct nd_lttng_folder *folder, struct nd_reading *rea
 	do
 		r = nd_trace_metadata_read(metadata, path, &err);
 	while (r == -EBADMSG && folder->being_written && nd_await_writer(reading));
+	if (metadata->is_ctf_2 && nd_graph_check_ctf_2(&err) < 0) {
+		nd_reading_add_fault(reading, path, &err);
+		return false;
+	}
 	folder->of_other_tracer = metadata->layout.kind == ND_LAYOUT_OTHER ||
 				  metadata->layout.kind == ND_LAYOUT_UNREADABLE;
 	if (r == -EBADMSG && folder->being_written)

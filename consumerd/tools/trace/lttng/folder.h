@@ -27,3 +27,6 @@ void nd_lttng_folder_free(struct nd_lttng_folder *folder);
 /* Gives a writer a moment to complete its metadata. False once the reading has waited long enough.
  */
 bool nd_await_writer(struct nd_reading *reading);
+
+/* That of its events; ND_UNKNOWN_CPU for a ring that all CPUs share. */
+uint32_t nd_lttng_file_cpu(const struct nd_report_file *file);

@@ -43,7 +43,20 @@ static void add_integer(struct nd_fields *fields, const char *name, const bt_fie
 		added->label = labels[0];
 }
 
-/* These are all the types that CTF 1.8 has. */
+#if ND_DECODES_CTF_2
+/* As the array of bytes that it would be in CTF 1.8. */
+static void add_blob(struct nd_fields *fields, const char *name, const bt_field *field)
+{
+	const uint8_t *bytes = bt_field_blob_get_data_const(field);
+
+	nd_fields_add(fields, name, ND_FIELD_LIST);
+	for (uint64_t i = 0; i < bt_field_blob_get_length(field); i++)
+		nd_fields_add(fields, NULL, ND_FIELD_HEX)->integer = bytes[i];
+	nd_fields_add(fields, NULL, ND_FIELD_LIST_END);
+}
+#endif
+
+/* An option that is absent is left out. */
 static void add_field(struct nd_fields *fields, const char *name, const bt_field *field)
 {
 	bt_field_class_type type = bt_field_get_class_type(field);
@@ -73,6 +86,19 @@ static void add_field(struct nd_fields *fields, const char *name, const bt_field
 		nd_fields_add(fields, NULL, ND_FIELD_LIST_END);
 	} else if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_VARIANT)) {
 		add_field(fields, name, bt_field_variant_borrow_selected_option_field_const(field));
+	} else if (type == BT_FIELD_CLASS_TYPE_BOOL) {
+		nd_fields_add(fields, name, ND_FIELD_UNSIGNED)->integer =
+			bt_field_bool_get_value(field);
+	} else if (type == BT_FIELD_CLASS_TYPE_BIT_ARRAY) {
+		nd_fields_add(fields, name, ND_FIELD_HEX)->integer =
+			bt_field_bit_array_get_value_as_integer(field);
+	} else if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_OPTION)) {
+		if (bt_field_option_borrow_field_const(field))
+			add_field(fields, name, bt_field_option_borrow_field_const(field));
+#if ND_DECODES_CTF_2
+	} else if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_BLOB)) {
+		add_blob(fields, name, field);
+#endif
 	}
 }
 

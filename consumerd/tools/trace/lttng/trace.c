@@ -26,6 +26,7 @@ struct stream_cursor {
 	struct nd_cursor cursor;
 	struct trace *trace;
 	uint64_t stream_class;
+	uint32_t instance;
 	uint64_t end;
 	int port;	       /* negative before the first step */
 	uint64_t packet_begin; /* the time of the packet that is being read */
@@ -157,7 +158,7 @@ static bool note_fault(struct stream_cursor *stream, struct nd_error *err)
 	for (ND_EACH(folder, &trace->folders))
 		for (ND_EACH(file, &(*folder)->files))
 			if (!path && file->stream_class == stream->stream_class &&
-			    file->cpu == stream->cursor.event.cpu &&
+			    file->cpu == stream->instance &&
 			    nd_whole_part_find(file, stream->packet_begin, &offset)) {
 				path = file->path;
 				last = *folder;
@@ -186,8 +187,8 @@ static bool resume(struct stream_cursor *stream)
 
 	stream->packet_begin = UINT64_MAX;
 	for (ND_EACH(folder, &stream->trace->folders)) {
-		struct nd_lttng_folder *later = nd_lttng_folder_rest(
-			*folder, stream->stream_class, stream->cursor.event.cpu, since);
+		struct nd_lttng_folder *later = nd_lttng_folder_rest(*folder, stream->stream_class,
+								     stream->instance, since);
 
 		if (!later)
 			continue;
@@ -208,12 +209,11 @@ static bool find_port(struct stream_cursor *stream)
 
 	if (!load(trace))
 		return false;
-	stream->port =
-		nd_graph_find_port(trace->graph, stream->stream_class, stream->cursor.event.cpu);
+	stream->port = nd_graph_find_port(trace->graph, stream->stream_class, stream->instance);
 	if (stream->port >= 0)
 		return true;
 	nd_reject(&err, -ENOENT, "none of the events of CPU %" PRIu32 " in %s can be read",
-		  stream->cursor.event.cpu, stream->cursor.event.channel);
+		  stream->instance, stream->cursor.event.channel);
 	if (!trace->lacks_folders)
 		nd_reading_add_fault(trace->reading, trace->folders.items[0]->base.path, &err);
 	return false;
@@ -254,8 +254,7 @@ static struct stream_cursor *stream_of(stream_cursors *streams, struct trace *tr
 				       const struct nd_report_file *file)
 {
 	for (ND_EACH(known, streams))
-		if ((*known)->cursor.event.cpu == file->cpu &&
-		    (*known)->stream_class == file->stream_class)
+		if ((*known)->instance == file->cpu && (*known)->stream_class == file->stream_class)
 			return *known;
 
 	struct stream_cursor *stream = nd_allocated(malloc(sizeof(*stream)));
@@ -267,9 +266,10 @@ static struct stream_cursor *stream_of(stream_cursors *streams, struct trace *tr
 							   file->folder->metadata.host),
 				 .channel = nd_names_add_once(&trace->reading->channels,
 							      file->channel),
-				 .cpu = file->cpu},
+				 .cpu = nd_lttng_file_cpu(file)},
 		.trace = trace,
 		.stream_class = file->stream_class,
+		.instance = file->cpu,
 		.port = -1,
 	};
 	trace->references++;

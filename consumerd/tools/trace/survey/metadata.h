@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The few facts that a report needs from a trace's CTF 1.8 metadata. */
+/* The few facts that a report needs from a trace's CTF metadata. */
 #pragma once
 
 #include "common/error.h"
@@ -13,7 +13,7 @@ struct nd_trace_metadata {
 	char uuid[40];
 	char host[1024], session[1024], created[32];
 	char owner[128]; /* "uid 1000", "nginx[812]"; empty for the kernel */
-	bool kernel, per_process;
+	bool is_ctf_2, kernel, per_process;
 	bool ftrace; /* then all else but the host is empty, and times are the trace's own */
 	bool narrow_counter; /* a 32-bit tracer's count of discarded events */
 

@@ -90,6 +90,7 @@ struct nd_report_stream {
 	size_t file_count;
 	const char *owner;
 	uint32_t cpu;
+	bool per_channel; /* all CPUs wrote to it */
 
 	uint64_t begin, end;
 	uint64_t packets, bytes;

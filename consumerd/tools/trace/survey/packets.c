@@ -47,11 +47,13 @@ int nd_packet_list_next(struct nd_packet_list *list, struct nd_report_packet *pa
 		return 0;
 	if (r <= 0)
 		return r;
+
+	const uint64_t header_size = nd_ctf_header_size(list->walk.layout, facts->stream_class);
 	*packet = (struct nd_report_packet){
 		.offset = found.offset,
 		.size = found.size,
 		.content = facts->content_bits / 8,
-		.event_bytes = facts->content_bits / 8 - list->walk.layout->header_size,
+		.event_bytes = MAX(facts->content_bits / 8, header_size) - header_size,
 		.begin = nd_trace_time(list->metadata, facts->begin),
 		.end = nd_trace_time(list->metadata, MAX(facts->begin, facts->end)),
 		.sequence = facts->sequence,
@@ -108,4 +110,9 @@ int nd_report_identify_file(struct nd_report_file *file, struct nd_error *err)
 		file->sequence = first.sequence;
 	}
 	return r;
+}
+
+bool nd_report_file_is_per_channel(const struct nd_report_file *file)
+{
+	return nd_ctf_is_per_channel(&file->folder->metadata.layout, file->stream_class);
 }

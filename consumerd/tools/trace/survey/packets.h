@@ -40,3 +40,6 @@ int nd_packet_list_next(struct nd_packet_list *list, struct nd_report_packet *pa
 /* Sets the file's CPU, stream class and sequence from its first packet. Returns 1, or 0 for an
  * empty file. Fails with -EXDEV for a file of another trace. */
 int nd_report_identify_file(struct nd_report_file *file, struct nd_error *err);
+
+/* Of a file that is identified: true if all CPUs wrote to it. Its `cpu` is then just 0. */
+bool nd_report_file_is_per_channel(const struct nd_report_file *file);
