@@ -2,11 +2,12 @@
 """Options, marks and skips for every pytest suite."""
 import itertools
 import os
+import shutil
 import signal
 
 import pytest
 
-from tests.harness import Process, Unavailable
+from tests.harness import LTTNG_MINOR, Process, Unavailable
 
 CAP_IPC_LOCK = 14
 
@@ -16,7 +17,7 @@ THREADED = {
     "drain threads and workers": "engine tracing rotation clear loss failing_disks giving_up",
     "the reserve, and its memory threads": "reserve short_memory",
     "routing, and copying metadata": "routing file_limits",
-    "control": "protocol life_cycle snapshots monitor random_sequence",
+    "control": "protocol life_cycle snapshots monitor random_sequence memory per_channel",
     "stalled rings": "killed_writers live_writers damaged_rings",
     "the service": "service status metrics restarts",
     "the flight recorder": "history firing",
@@ -25,7 +26,8 @@ THREADED = {
     "the archive": "archive",
 }
 PARSING = ("check cat cat_ftrace cat_lttng cat_values cat_incomplete report report_damage "
-           "report_dat report_endings recover recover_ftrace recover_rings gather prune record")
+           "report_dat report_endings recover recover_ftrace recover_rings gather prune record "
+           "newer_traces")
 
 
 def pytest_addoption(parser):
@@ -72,6 +74,14 @@ def pytest_runtest_setup(item):
     if (item.get_closest_marker("locks_memory")
             and not int(Process(os.getpid()).status("CapEff"), 16) >> CAP_IPC_LOCK & 1):
         pytest.skip("needs CAP_IPC_LOCK")
+    for mark in item.iter_markers("lttng"):
+        if LTTNG_MINOR < mark.kwargs.get("since", 0):
+            pytest.skip(f"needs LTTng 2.{mark.kwargs['since']} or later")
+        if LTTNG_MINOR > mark.kwargs.get("until", LTTNG_MINOR):
+            pytest.skip(f"needs LTTng 2.{mark.kwargs['until']} or earlier")
+    for mark in item.iter_markers("needs"):
+        if not shutil.which(*mark.args):
+            pytest.skip(f"needs {mark.args[0]}")
     if item.get_closest_marker("own") and item.config.getoption("stock"):
         pytest.skip("needs numadrain")
 

@@ -7,13 +7,19 @@ from collections import Counter
 
 from stalls import streams
 from support import FIRST_CPU, wait_for_message
-from tests.harness import DEADLINE, read_packets, stream_files, wait_until
+from tests.harness import DEADLINE, LTTNG_MINOR, read_packets, stream_files, wait_until
 from tests.harness.packets import HEADER_SIZE
 
 EVENT = 1000
 PACKET, PACKETS = 16 * 1024, 8
 PER_PACKET = (PACKET - HEADER_SIZE) // EVENT
 SHAPE = (f"--subbuf-size={PACKET}", f"--num-subbuf={PACKETS}")
+
+# What a dead writer leaves behind. From LTTng 2.15 it owns its packet, which the tracer finishes.
+HAS_OWNERS = LTTNG_MINOR >= 15
+REPAIRED = {"stall": 1, "repair": 1} | ({} if HAS_OWNERS else {"salvage": 1})
+COST = {"events": int(HAS_OWNERS), "packets": int(not HAS_OWNERS)}
+STOPPED = "has not exited" if HAS_OWNERS else "is stopped"
 
 _FIELDS = struct.Struct("=IIQI")
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The session daemon's end of the 2.13 consumer protocol, for messages that it would never send."""
+"""The session daemon's end of the consumer protocol, in any dialect, for messages that it would
+never send."""
 import os
 import socket
 import struct
@@ -7,10 +8,11 @@ import uuid
 from enum import IntEnum
 
 from support import PAGE
-from tests.harness import DEADLINE
+from tests.harness import DEADLINE, LTTNG_MINOR, workload
 from tests.harness.sessiond import SANITIZER_REPORT
 
-MESSAGE_SIZE = 12690
+DIALECTS = [13, 14, 15]  # the first minor version of each
+BUILT_DIALECT = min(LTTNG_MINOR, DIALECTS[-1])
 NONE = 2**64 - 1
 READY, RELAY_FAILED, CHUNK_EXISTS, CHUNK_UNKNOWN = 100, 117, 126, 128
 
@@ -38,29 +40,35 @@ class Command(IntEnum):
     TRACE_CHUNK_EXISTS = 25
     CLEAR_CHANNEL = 26
     OPEN_CHANNEL_PACKETS = 27
+    RECLAIM_SESSION_OWNER_ID = 28
+    GET_CHANNELS_MEMORY_USAGE = 29
+    RECLAIM_CHANNELS_MEMORY = 30
 
 
-# Offset, format and a valid value.
+# The offsets before 2.15 and from then on, the format, and a valid value.
 CHANNEL_FIELDS = {
-    "packet_size": (4, "Q", PAGE), "packet_count": (12, "Q", 4), "output": (41, "i", 1),
-    "kind": (45, "i", 0), "folder": (57, "4096s", b""), "name": (4153, "256s", b"chan"),
-    "uid": (4409, "I", os.geteuid()), "gid": (4413, "I", os.getegid()), "relay": (4417, "Q", NONE),
-    "key": (4425, "Q", 1), "has_chunk": (4433, "B", 1), "chunk": (4434, "Q", 0),
-    "monitored": (4482, "I", 1), "shm_prefix": (8594, "4096s", b""),
+    "packet_size": (4, 4, "Q", PAGE), "packet_count": (12, 12, "Q", 4),
+    "monitor_period": (37, 33, "I", 0), "output": (41, 46, "i", 1), "kind": (45, 50, "i", 0),
+    "session": (49, 54, "Q", 0), "folder": (57, 62, "4096s", b""),
+    "name": (4153, 4158, "256s", b"chan"), "uid": (4409, 4414, "I", os.geteuid()),
+    "gid": (4413, 4418, "I", os.getegid()), "relay": (4417, 4422, "Q", NONE),
+    "key": (4425, 4430, "Q", 1), "has_chunk": (4433, 4438, "B", 1), "chunk": (4434, 4439, "Q", 0),
+    "monitored": (4482, 4487, "I", 1), "preallocates": (None, 4503, "B", 1),
+    "shm_prefix": (8594, 8609, "4096s", b""),
 }
-
-
-def message(command, *fields):
-    data = bytearray(MESSAGE_SIZE)
-    for offset, form, value in ((0, "I", command), *fields):
-        struct.pack_into(f"<{form}", data, offset, value)
-    return data
 
 
 class MockSessiond:
     """Starts a consumer and shakes hands with it."""
 
-    def __init__(self, sandbox, consumer):
+    def __init__(self, sandbox, consumer, dialect=BUILT_DIALECT, env={}):
+        self.dialect = dialect
+        self.is_framed = dialect >= 15
+        self.message_size = 12706 if self.is_framed else 12690
+        self.code = "B" if self.is_framed else "i"
+        self.status_form = "B4x" if self.is_framed else "i"
+        if dialect != BUILT_DIALECT:
+            consumer = workload("other-dialect")
         folder = sandbox.home() / ".lttng/ustconsumerd64"
         folder.mkdir(parents=True)
         if os.geteuid() == 0:
@@ -71,11 +79,12 @@ class MockSessiond:
             self.popen = sandbox.start(
                 [consumer, "", "-u", "--consumerd-cmd-sock", folder / "command",
                  "--consumerd-err-sock", folder / "error", "--group", "tracing"],
-                env={"NUMADRAIN_CONFIG": os.devnull}, stderr=log)
+                env={"NUMADRAIN_CONFIG": os.devnull, "DIALECT": str(dialect), **env}, stderr=log)
             listener.settimeout(DEADLINE)
             self.errors = listener.accept()[0]
         self.errors.settimeout(DEADLINE)
-        assert self.errors.recv(4) == struct.pack("<i", READY)
+        assert self.errors.recv(16) == (struct.pack("<BQB", 0, 1, READY) if self.is_framed
+                                        else struct.pack("<i", READY))
         self.commands, self.metadata = (self._connect(folder / "command") for _ in range(2))
         assert self.status(Command.INIT, (4, "16s", uuid.uuid4().bytes)) == 0
 
@@ -91,11 +100,18 @@ class MockSessiond:
         assert not SANITIZER_REPORT.search(self.log), self.log
         return status
 
-    def send(self, command, *fields):
-        self.commands.sendall(message(command, *fields))
+    def message(self, command, *fields):
+        data = bytearray(self.message_size)
+        for offset, form, value in ((0, "I", command), *fields):
+            struct.pack_into(f"<{form}", data, offset, value)
+        return data
 
-    def receive(self, form="i"):
-        data = b""
+    def send(self, command, *fields):
+        self.commands.sendall(self.message(command, *fields))
+
+    def receive(self, form=None):
+        """By default, a status."""
+        form, data = form or self.status_form, b""
         while missing := struct.calcsize(f"<{form}") - len(data):
             part = self.commands.recv(missing)
             assert part, f"the consumer hung up:\n{self.log}"
@@ -106,8 +122,13 @@ class MockSessiond:
         self.send(command, *fields)
         return self.receive()
 
-    def create_chunk(self, descriptors):
-        assert self.status(Command.CREATE_TRACE_CHUNK, (284, "Q", 1), (292, "B", 1),
+    def is_pending(self, session=0):
+        self.send(Command.DATA_PENDING, (4, "Q", session))
+        return self.receive("i")
+
+    def create_chunk(self, descriptors, session=0):
+        assert self.status(Command.CREATE_TRACE_CHUNK, (268, "Q", session),
+                           (284, "Q", 1), (292, "B", 1),
                            (293, "I", os.geteuid()), (297, "I", os.getegid())) == 0
         socket.send_fds(self.commands, [b"\0"], descriptors)
         return self.receive()
@@ -119,15 +140,17 @@ class MockSessiond:
         return self.receive()
 
     def close_chunk(self):
-        code = self.status(Command.CLOSE_TRACE_CHUNK, (29, "Q", 2))
+        self.send(Command.CLOSE_TRACE_CHUNK, (29, "Q", 2))
+        code = self.receive(self.code)
         assert self.receive(f"{self.receive('I')}s") == b"\0"
         return code
 
     def ask_channel(self, **changes):
         self.send(Command.ASK_CHANNEL_CREATION,
-                  *((offset, form, changes.get(name, value))
-                    for name, (offset, form, value) in CHANNEL_FIELDS.items()))
-        return self.receive("i12x")
+                  *((offsets[self.is_framed], form, changes.get(name, value))
+                    for name, (*offsets, form, value) in CHANNEL_FIELDS.items()
+                    if offsets[self.is_framed]))
+        return self.receive(f"{self.code}12x")
 
     def offer_metadata(self, key, offset, length, version=0):
         return self.status(Command.PUSH_METADATA, (4, "Q", key), (12, "Q", offset),

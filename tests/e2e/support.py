@@ -21,6 +21,7 @@ TINY = (f"--subbuf-size={PAGE}", "--num-subbuf=4")
 # A program that keeps a few packets a second coming until it is interrupted.
 STEADY = {"seconds": 600, "size": 1000, "rate": 0.25}
 
+METADATA_MAGIC = 0x75D11D57
 RING_MAGIC = bytes.fromhex("177bf177bf177bf177bf177bf177bf17")
 
 
@@ -57,14 +58,30 @@ def stored_bytes(folder):
 
 
 def metadata_text(folder):
+    """From LTTng 2.14 the file is plain text."""
     (path,) = folder.rglob("metadata")
     data, text = path.read_bytes(), b""
+    if not data.startswith(struct.pack("=I", METADATA_MAGIC)):
+        return data.decode()
     while data:
         magic, content_bits, packet_bits = struct.unpack_from("=I20xII", data)
-        assert magic == 0x75D11D57 and packet_bits // 8 <= len(data), f"{path} is torn"
+        assert magic == METADATA_MAGIC and packet_bits // 8 <= len(data), f"{path} is torn"
         text += data[37:content_bits // 8]
         data = data[packet_bits // 8:]
     return text.decode()
+
+
+def trace_declarations(folder):
+    """How often its metadata declares the trace, in CTF 1.8 or 2."""
+    return len(re.findall(r'(?m)^trace \{|"trace-class"', metadata_text(folder)))
+
+
+def clock_of(folder):
+    """Its frequency, and its offset in cycles."""
+    frequency, seconds, cycles = (
+        int(next(iter(re.findall(rf'(?:\s{tsdl} =|"{json}":) (\d+)', metadata_text(folder))), 0))
+        for tsdl, json in [("freq", "frequency"), ("offset_s", "seconds"), ("offset", "cycles")])
+    return frequency, seconds * frequency + cycles
 
 
 def is_sanitized(process):
@@ -83,9 +100,8 @@ def open_ring(daemon):
         path = f"/proc/{daemon.process.pid}/fd/{number}"
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                head = file.read(2 * PAGE)
-            cpu = struct.pack("=Q", FIRST_CPU)
-            if head.startswith(RING_MAGIC) and head[PAGE + 24:PAGE + 32] == cpu:
+                head = file.read(PAGE)
+            if head.startswith(RING_MAGIC) and head[264:268] == struct.pack("=i", FIRST_CPU):
                 return open(path, "r+b")
     raise AssertionError("the session daemon holds no such ring")
 

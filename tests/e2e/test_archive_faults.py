@@ -286,6 +286,7 @@ def test_what_stops_it_from_starting(sandbox, store):
     assert "other users can write to the queue" in complaint(store.config())
 
 
+@pytest.mark.needs("rclone")
 def test_spellings_of_the_key(sandbox):
     file = sandbox.folder / "config.yaml"
     for config, complaint in {

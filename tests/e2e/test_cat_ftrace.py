@@ -15,7 +15,8 @@ from made_dat import PAGE, Maker
 from tests.harness import DEADLINE, Unavailable
 
 RECORDING = FIXTURES / "guest.dat"
-LINE = re.compile(r"(?:(\w+):)? *(.+)-(\d+) +\[(\d+)\] +(\d+)\.(\d{9}): (\w+): +(.*)")
+# trace-cmd 3.3 has a column of flags after the CPU.
+LINE = re.compile(r"(?:(\w+):)? *(.+)-(\d+) +\[(\d+)\](?: \S{5})? +(\d+)\.(\d{9}): (\w+): +(.*)")
 
 pytestmark = pytest.mark.own
 

@@ -9,7 +9,7 @@ import pytest
 from collecting import link_of
 from reports import causes, report
 from stalls import THREADS, burst, channel, settle
-from support import LOSSLESS, ROOMY, TINY, check_trace, files_under, metadata_text
+from support import LOSSLESS, ROOMY, TINY, check_trace, files_under, trace_declarations
 from tests.harness import (EMIT, NUMADRAIN, REPOSITORY, Lost, free_port, read_packets, read_trace,
                            status_command, stream_files, wait_until)
 from tests.harness.accounts import check_accounts, journalled
@@ -106,7 +106,7 @@ def test_file_limits_and_regenerated_metadata(network, sandbox):
     (kept,) = check_trace(folder, emitted, lost=Lost.OLDEST).of(emitted)
     assert kept.stop == emitted.events and 250 < len(kept) < 400
     assert max(len(read_packets(stream)) for stream in stream_files(folder)) == 2
-    assert metadata_text(folder).count("trace {") == 1
+    assert trace_declarations(folder) == 1
 
 
 def test_sessions_of_one_name_do_not_mix(network, sandbox):
@@ -145,6 +145,7 @@ def test_record_relays(network, sandbox):
     assert read_trace(network.site.output / SENDER / "hunt").events == 700
 
 
+@pytest.mark.needs("rclone")
 def test_the_collector_archives_closed_chunks(network, sandbox, disk):
     store = sandbox.folder / "store"
     archive = {"to": str(store), "keep_local": False, "queue": str(sandbox.folder / "queue")}
@@ -166,6 +167,7 @@ def metrics(port):
                     if not line.startswith("#"))
 
 
+@pytest.mark.needs("rclone")
 def test_both_ends_show_the_link(network, sandbox):
     ports = free_port(), free_port()
     collector = network.collector(f"metrics: 127.0.0.1:{ports[0]}\narchive: {{to: ./s, queue: q}}")

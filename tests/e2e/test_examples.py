@@ -50,6 +50,7 @@ def terminal(sandbox):
 @pytest.fixture
 def users_terminal(sandbox):
     """For what root would keep in the machine's own folders."""
+    del sandbox.env["LTTNG_UST_ALLOW_BLOCKING"]  # from 2.14, no daemon starts with it
     with Terminal(sandbox, ordinary_user()) as terminal:
         yield terminal
 
@@ -255,6 +256,7 @@ def test_a_frozen_disk_in_status_journal_and_report(terminal, start_daemon, sand
     report.check_shape(terminal.type(report.commands).replace("a ring of", "the same ring of"))
 
 
+@pytest.mark.lttng(until=14)
 def test_a_killed_writer_in_status_journal_and_report(terminal, daemon, sandbox):
     session = daemon.trace(*killing.SHAPE)
     writer, _ = killing.stop_in_event(sandbox)

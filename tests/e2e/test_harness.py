@@ -38,7 +38,7 @@ def test_a_wrong_trace_fails_the_check(daemon, sandbox):
     index.write_bytes(index.read_bytes()[:-1] + b"\7")
     check_fails("the index has", emitted)
     index.unlink()
-    os.truncate(stream, stream.stat().st_size + PAGE)
+    os.truncate(stream, stream.stat().st_size - PAGE // 2)
     check_fails("babeltrace2 failed", emitted)
 
 

@@ -94,6 +94,7 @@ def test_a_loss_is_in_every_snapshot_that_spans_it(start_daemon, sandbox):
         assert lost > 1000
 
 
+@pytest.mark.lttng(until=14)
 def test_a_salvaged_packet_is_marked_in_a_later_snapshot(start_daemon, sandbox):
     daemon = start_daemon(config=flight_config())
     session = daemon.trace(*SHAPE, create=SNAPSHOT)

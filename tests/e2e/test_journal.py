@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from killing import COST
 from stalls import (EVENT, MIB, PACKET, RING, THREADS, burst, channel, exhaust, hasty, node,
                     patient, settle, wait_until_drained)
 from support import FIRST_CPU, check_trace
@@ -146,5 +147,5 @@ def test_a_killed_writer_leaves_a_visible_gap(daemon, sandbox):
     trace = check_trace(session.output, before, killed, after, lost=Lost.OLDEST)
     assert trace.discarded_events == 1
     (loss,) = journal_of(session.output).losses
-    assert (loss["cause"], loss["events"], loss["packets"]) == ("killed_writer", 0, 1)
+    assert (loss["cause"], loss["events"], loss["packets"]) == ("killed_writer", *COST.values())
     assert loss["begin"] < dead < loss["end"]

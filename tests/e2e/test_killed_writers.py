@@ -6,9 +6,9 @@ import re
 import pytest
 
 from collecting import backlog
-from killing import (EVENT, PACKET, PACKETS, PER_PACKET, SHAPE, bytes_of, check_whole, entries,
-                     events_in, go_round, incidents, kill_in_event, let_finish, stop_in_event,
-                     stream, wait_for_repairs, wait_for_stall, write)
+from killing import (COST, EVENT, HAS_OWNERS, PACKET, PACKETS, PER_PACKET, REPAIRED, SHAPE, STOPPED,
+                     bytes_of, check_whole, entries, events_in, go_round, incidents, kill_in_event,
+                     let_finish, stop_in_event, stream, wait_for_repairs, wait_for_stall, write)
 from recording import Recorder
 from reports import only_channel, report, run_report
 from scraping import scrape, total
@@ -20,6 +20,16 @@ from tests.harness.packets import HEADER_SIZE
 pytestmark = pytest.mark.own
 
 
+def check_cost(folder, killed):
+    for unit, count in COST.items():
+        assert journalled(folder, unit).get("killed_writer", 0) == count
+    (repair,) = entries(folder, "repair")
+    content, _ = bytes_of(folder, repair["packet"])
+    assert (killed.tag, 0, killed.events - 1) in [event[:3] for event in events_in(content)]
+    for salvage in entries(folder, "salvage"):
+        assert (salvage["kept_bytes"], salvage["aside_bytes"]) == (len(content), 0)
+
+
 @pytest.mark.parametrize("mode", ["--discard", "--overwrite"])
 def test_the_ring_is_repaired_while_others_share_it(daemon, sandbox, mode):
     """Without a monitor timer, only the exit tells of it."""
@@ -29,18 +39,14 @@ def test_the_ring_is_repaired_while_others_share_it(daemon, sandbox, mode):
     killed = kill_in_event(sandbox, PER_PACKET + 3)
     wait_for_repairs(daemon)
     later = [*go_round(daemon, sandbox), sleeper.finish()]
-    assert stream(daemon)["incidents"] == {"stall": 1, "salvage": 1, "repair": 1}
+    assert stream(daemon)["incidents"] == REPAIRED
     shared = busy.interrupt()
     session.destroy()
 
     trace = check_trace(session.output, killed, shared, *later, lost=Lost.IN_TOLD_GAPS)
     check_whole(trace, killed, *later)
-    assert incidents(session.output) == {"stall": 1, "salvage": 1, "repair": 1}
-    assert journalled(session.output, "packets") == {"killed_writer": 1}
-    (salvage,) = entries(session.output, "salvage")
-    content, _ = bytes_of(session.output, salvage["packet"])
-    assert (salvage["kept_bytes"], salvage["aside_bytes"]) == (len(content), 0)
-    assert (killed.tag, 0, killed.events - 1) in [event[:3] for event in events_in(content)]
+    assert incidents(session.output) == REPAIRED
+    check_cost(session.output, killed)
 
 
 def test_the_monitor_timer_finds_a_stall_that_nothing_signals(daemon, sandbox):
@@ -55,7 +61,7 @@ def test_the_monitor_timer_finds_a_stall_that_nothing_signals(daemon, sandbox):
 def test_the_packets_around_the_hole_are_kept_and_the_rest_is_counted(daemon, sandbox, mode):
     session = daemon.trace(mode, *SHAPE)
     writer, before = stop_in_event(sandbox, PER_PACKET + 3)
-    wait_for_stall(daemon, "waiting", "is stopped")
+    wait_for_stall(daemon, "waiting", STOPPED)
     flood = write(sandbox, 2 * PACKETS * PER_PACKET)
     writer.popen.kill()
     wait_for_repairs(daemon)
@@ -65,7 +71,7 @@ def test_the_packets_around_the_hole_are_kept_and_the_rest_is_counted(daemon, sa
     fitted = (PACKETS - 1) * PER_PACKET
     trace = check_trace(session.output, before, flood, *later, lost=flood.events - fitted)
     assert trace.of(flood) == [range(fitted)]
-    assert journalled(session.output) == {"killed_writer": flood.events - fitted}
+    assert journalled(session.output) == {"killed_writer": flood.events - fitted + COST["events"]}
     assert trace.discarded_events == flood.events - fitted + 1  # with the dead writer's own
 
 
@@ -103,10 +109,8 @@ def test_a_collector_that_was_away_gets_the_same_record(network, sandbox, spool)
 
     folder = network.site.folder(session)
     check_trace(folder, killed, *later)
-    assert incidents(folder) == {"stall": 1, "salvage": 1, "repair": 1}
-    assert journalled(folder, "packets") == {"killed_writer": 1}
-    (salvage,) = entries(folder, "salvage")
-    assert salvage["kept_bytes"] == len(bytes_of(folder, salvage["packet"])[0]) > 0
+    assert incidents(folder) == REPAIRED
+    check_cost(folder, killed)
 
 
 def test_lttng_relayd_stores_a_salvaged_packet(daemon, sandbox, relay):
@@ -120,9 +124,10 @@ def test_lttng_relayd_stores_a_salvaged_packet(daemon, sandbox, relay):
     assert check_trace(session.output, *runs).discarded_events == 2
 
 
+@pytest.mark.parametrize("mode", ["--discard", "--overwrite"])
 @pytest.mark.parametrize("fate", ["dies", "finishes"])
-def test_a_packet_that_a_rotation_gave_up_on_still_frees_its_slot(daemon, sandbox, fate):
-    session = daemon.trace(*SHAPE)
+def test_a_packet_that_a_rotation_gave_up_on_still_frees_its_slot(daemon, sandbox, fate, mode):
+    session = daemon.trace(mode, *SHAPE)
     writer, before = stop_in_event(sandbox)
     check_trace(session.rotate(), before)
     if fate == "dies":
@@ -135,6 +140,7 @@ def test_a_packet_that_a_rotation_gave_up_on_still_frees_its_slot(daemon, sandbo
     check_trace(session.output, before, *later)
 
 
+@pytest.mark.lttng(until=14)
 @pytest.mark.root
 def test_a_container_waits_for_a_writer_that_it_cannot_see(start_daemon, sandbox):
     consumer = sandbox.folder / "contained"
@@ -175,15 +181,17 @@ def test_the_report_tells_of_each_incident(daemon, sandbox):
     session.destroy()
 
     channel = only_channel(report(session.output))
-    assert channel["lost_by_cause"] == {"killed_writer": {"events": 0, "packets": 1}}
+    assert channel["lost_by_cause"] == {"killed_writer": COST}
     (told,) = (each["incidents"] for each in channel["streams"] if each["cpu"] == FIRST_CPU)
+    second = 2 if HAS_OWNERS else 1  # a fix-up adds an empty packet
     assert sorted((each["packet"], each["type"]) for each in told) == [
-        (0, "repair"), (0, "salvage"), (0, "stall"), (1, "resumption"), (1, "stall")]
+        *((0, kind) for kind in sorted(REPAIRED)), (second, "resumption"), (second, "stall")]
     assert all(channel["begin_ns"] <= each["end_ns"] <= channel["end_ns"] for each in told)
     page = sandbox.folder / "report.html"
     for text in run_report(session.output, f"--html={page}").stdout, page.read_text():
-        assert "2 stalls, 1 resumption, 1 salvaged packet, 1 repair" in text
-        assert re.search(rf" {FIRST_CPU} +0 .* salvaged, with 2.9 KiB of events", text)
+        assert re.search("2 stalls, 1 resumption, (1 salvaged packet, )?1 repair", text)
+        assert HAS_OWNERS != bool(
+            re.search(rf" {FIRST_CPU} +0 .* salvaged, with 2.9 KiB of events", text))
 
 
 def test_the_key_takes_no_other_value(sandbox):
@@ -201,6 +209,7 @@ SPOILT = {
 }
 
 
+@pytest.mark.lttng(until=14)
 def test_events_that_do_not_decode_are_put_aside(daemon, sandbox):
     session = daemon.trace(*SHAPE)
     spoilt = []
@@ -227,15 +236,15 @@ def test_events_that_do_not_decode_are_put_aside(daemon, sandbox):
 
 def test_a_snapshot_session_goes_on_recording(daemon, sandbox):
     session = daemon.trace(*SHAPE, create=("--snapshot",))
-    killed = kill_in_event(sandbox)
+    killed = kill_in_event(sandbox, PER_PACKET + 3)
     wait_for_repairs(daemon)
     for _ in range(2):
         snapshot = session.snapshot()
         read_trace(snapshot).check(killed)
-        assert incidents(snapshot) == {"salvage": 1}
+        assert incidents(snapshot) == ({} if HAS_OWNERS else {"salvage": 1})
     both = only_channel(report(session.output))
-    assert sum(len(each["incidents"]) for each in both["streams"]) == 1
-    assert both["lost"] == {"events": 0, "packets": 1}
+    assert sum(len(each["incidents"]) for each in both["streams"]) == COST["packets"]
+    assert both["lost"] == COST
     flood = write(sandbox, 3 * PACKETS * PER_PACKET)
     snapshot = session.snapshot()
     (last,) = read_trace(snapshot).of(flood)
@@ -250,3 +259,23 @@ def test_lttng_crash_reads_a_repaired_ring(daemon, sandbox):
     later = write(sandbox, PER_PACKET + 1)
     sandbox.run(["lttng-crash", f"--extract={found}", shm])
     read_trace(found).check(killed, later)
+
+
+def test_a_program_of_its_own_keeps_the_events_before_its_death(daemon, sandbox):
+    session = daemon.trace("--buffers-pid", *SHAPE)
+    killed = kill_in_event(sandbox, PER_PACKET + 3)
+    session.destroy()
+    assert check_trace(session.output, killed).discarded_events == 1
+
+
+@pytest.mark.lttng(since=15)
+def test_a_ring_is_fixed_up_after_its_engine_died_in_a_flush(daemon, sandbox):
+    session = daemon.trace(*SHAPE)
+    before = write(sandbox, 3)
+    with open_ring(daemon) as file, mmap.mmap(file.fileno(), 0) as ring:
+        ring[640 + 16] = 1  # the first slot's owner is the consumer
+    daemon.kill_engine()
+    wait_for_repairs(daemon)
+    later = go_round(daemon, sandbox)
+    session.destroy()
+    assert check_trace(session.output, before, *later).discarded_events == 0

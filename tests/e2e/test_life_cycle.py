@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from support import LOSSLESS, STEADY, check_trace, wait_for_packets
-from tests.harness import (BUILD, DEADLINE, NUMADRAIN, STOCK, Lost, Sessiond, ordinary_user,
-                           wait_until)
+from tests.harness import (BUILD, DEADLINE, LTTNG_MINOR, Lost, NUMADRAIN, STOCK, Sessiond,
+                           ordinary_user, wait_until)
 
 WRITING_DATA = 1 << 2  # in the answer to a health query
 
@@ -90,7 +90,7 @@ def test_a_missing_configuration_is_refused(start_daemon):
 
 
 @pytest.mark.own
-@pytest.mark.parametrize("series, wrapped", [("2.12", False), ("2.15", True)])
+@pytest.mark.parametrize("series, wrapped", [("2.12", False), ("2.17", True)])
 def test_another_lttng_series_is_refused(start_daemon, sandbox, series, wrapped):
     """Behind a script the daemon has another name, and a consumer has another parent."""
     def program(name, content):
@@ -100,13 +100,13 @@ def test_another_lttng_series_is_refused(start_daemon, sandbox, series, wrapped)
 
     real = Path(shutil.which("lttng-sessiond")).read_bytes()
     daemon = program("tracer" if wrapped else "lttng-sessiond",
-                     real.replace(b"2.13.", f"{series}.".encode()))
+                     real.replace(f"2.{LTTNG_MINOR}.".encode(), f"{series}.".encode()))
     env = {}
     if wrapped:
         consumer = program("consumer", f'#!/bin/sh\n{NUMADRAIN} "$@"\nexit'.encode())
         env["LTTNG_CONSUMERD64_BIN"] = str(consumer)
     message = refusal(start_daemon(program=str(daemon), env=env), 1)
-    assert series in message and "2.13" in message
+    assert series in message and f"2.{LTTNG_MINOR}" in message
 
 
 @pytest.mark.parametrize("user", [None, ordinary_user()], ids=["self", "ordinary"])

@@ -16,7 +16,7 @@ from support import check_trace, wait_for_message
 from tests.harness import ordinary_user, read_trace, wait_until
 from tests.harness.linux import traced
 
-pytestmark = pytest.mark.own
+pytestmark = [pytest.mark.own, pytest.mark.lttng(until=14)]
 
 
 @contextmanager

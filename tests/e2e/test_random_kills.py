@@ -23,6 +23,7 @@ FILLER = b"x" * (EVENT - 26)
 MODES = ["--discard", "--overwrite"]
 
 
+@pytest.mark.lttng(until=14)
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64's single-stepping")
 @pytest.mark.parametrize("mode", MODES)
 def test_death_at_each_step_of_a_write(daemon, sandbox, mode):
@@ -57,6 +58,42 @@ def test_death_at_each_step_of_a_write(daemon, sandbox, mode):
     assert found["repair"] == found["stall"] >= step - 3 and not found["late_commit"]
     assert trace.discarded_events == found["salvage"]
     assert journalled(session.output, "packets") == {"killed_writer": found["salvage"]}
+
+
+@pytest.mark.lttng(since=15)
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64's single-stepping")
+@pytest.mark.parametrize("mode", MODES)
+def test_an_owners_death_at_each_step_of_a_write(daemon, sandbox, mode):
+    """The same, but the session daemon waits for its consumer to hear of each exit."""
+    packets, size = 512, 3 * PAGE // 4
+    session = daemon.trace(mode, f"--subbuf-size={PAGE}", f"--num-subbuf={packets}")
+    runs = [write(sandbox, 1, size=size, filler=0)]
+    session.stop()
+    session.start()
+    for step in range(1, packets // 4):
+        writer = sandbox.emitter(events=1, size=size, pin=True, filler=0, at_step=step,
+                                 then_signal=signal.SIGKILL.value).ready()
+        with daemon.consumer.paused():
+            runs.append(writer.result())
+            if writer.popen.wait(DEADLINE) == 0:
+                break
+    assert writer.popen.returncode == 0 and step > 20
+    later = go_round(daemon, sandbox, packets, PAGE)
+    session.destroy()
+
+    trace = read_trace(session.output)
+    check_whole(trace, *runs, *later)
+    finished = [run.tag for run in runs if trace.runs.pop((run.tag, 1), None)]
+    assert finished and finished == [run.tag for run in runs[-len(finished):]]
+    trace.check(*runs, *later)
+    check_indexes(session.output)
+    check_no_torn_event(session.output, {**{run.tag: bytes(size - 26) for run in runs},
+                                         **{run.tag: FILLER for run in later}})
+    found = incidents(session.output)
+    print(step, len(finished), found, trace.discarded_events)
+    assert found["repair"] == found["stall"] >= step - 3 and not found["salvage"]
+    assert journalled(session.output) == {"killed_writer": trace.discarded_events}
+    assert 0 < trace.discarded_events <= step - len(finished)
 
 
 class Crowd:

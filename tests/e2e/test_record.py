@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from recording import Recorder, helper
-from tests.harness import (DEADLINE, EMIT, NUMADRAIN, STOCK, Emitted, Process, Unavailable,
-                           babeltrace, ordinary_user, read_packets, read_trace, stream_files,
-                           wait_until)
+from tests.harness import (DEADLINE, EMIT, Emitted, LTTNG_MINOR, NUMADRAIN, Process, STOCK,
+                           Unavailable, babeltrace, ordinary_user, read_packets, read_trace,
+                           stream_files, wait_until)
 
 pytestmark = pytest.mark.own
 
@@ -350,11 +350,15 @@ def test_leaves_the_machines_daemon_alone(sandbox, daemon, who):
     bystander = sandbox.emit()
     recorded = emitted(finish(popen)[0])
 
-    assert sandbox.outside("/dev/shm/lttng-ust-wait-8").read_bytes()[:4] != bytes(4)
+    (wait_page,) = (page for page in sandbox.outside("/dev/shm").iterdir()
+                    if re.fullmatch(r"lttng-ust-wait-\d+", page.name))
+    assert wait_page.read_bytes()[:4] != bytes(4)
     after = sandbox.emit()
     session.destroy()
     read_trace(recorder.output).check(recorded)
-    read_trace(session.output).check(before, bystander, recorded, after)
+    # From 2.14 the command is told of one daemon alone.
+    read_trace(session.output).check(before, bystander, after,
+                                     *([recorded] if LTTNG_MINOR == 13 else []))
 
 
 @pytest.mark.root
@@ -400,7 +404,7 @@ def test_in_a_container(sandbox):
     stdout, stderr = finish(popen)
 
     read_trace(recorder.output).check(emitted(stdout))
-    assert "cannot use a mount namespace" in stderr
+    assert ("cannot use a mount namespace" in stderr) == (LTTNG_MINOR == 13)
     assert not list(sandbox.outside("/run").glob("lttng/*lttng*"))
 
 
@@ -421,6 +425,7 @@ def test_rings_must_fit_the_cgroup(sandbox, recorder, hierarchy, file):
     assert "the limit is 64 MiB" in result.stderr
 
 
+@pytest.mark.lttng(until=13)
 @pytest.mark.root
 def test_in_a_container_it_yields_to_roots_daemon(sandbox, daemon):
     result = Recorder(sandbox, wrapper=WITHOUT_MOUNTING).run("echo", "ran", status=1)

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import random
+import re
 import shutil
 import struct
 import subprocess
@@ -18,8 +19,8 @@ from recovering import (ASIDE, EVENT, NOTHING, PACKET, RENAMES, contents, crash,
                         results, run_recover, stream_in, undone, unindex, wait_until_let_go)
 from reports import causes, gaps, only_channel, report
 from support import LOSSLESS, check_trace, metadata_text
-from tests.harness import (Emitted, Sandbox, Sessiond, ordinary_user, read_packets, read_trace,
-                           status, stream_files, wait_until)
+from tests.harness import (Emitted, LTTNG_MINOR, Sandbox, Sessiond, ordinary_user, read_packets,
+                           read_trace, status, stream_files, wait_until)
 from tests.harness.accounts import journalled
 
 pytestmark = pytest.mark.own
@@ -196,12 +197,15 @@ def test_a_kill_before_any_step_changes_nothing_in_the_end(sample, tmp_path):
 def test_metadata_that_is_cut_short(sample):
     (metadata,) = sample.folder.rglob("metadata")
     text = metadata_text(sample.folder)
-    metadata.write_bytes(metadata.read_bytes() + metadata.read_bytes()[:37]
-                         + b'event {\n\tname = "semicolon;";\n\tid = 1;')
+    old = metadata.read_bytes()
+    metadata.write_bytes(old + (old[:37] if LTTNG_MINOR == 13 else b"") + (
+        b'\x1e{"name": "brace}", "id": 1' if text.startswith("\x1e")
+        else b'event {\n\tname = "semicolon;";\n\tid = 1;'))
     recover(sample.folder).check(sample.emitted)
     assert metadata_text(sample.folder) == text
 
 
+@pytest.mark.lttng(until=13)
 def test_metadata_without_a_signature_as_the_kernel_has_it(sample):
     (metadata,) = sample.folder.rglob("metadata")
     metadata.write_bytes(metadata.read_bytes().replace(b"/* CTF 1.8 */", b" " * 13))
@@ -209,11 +213,13 @@ def test_metadata_without_a_signature_as_the_kernel_has_it(sample):
     recover(sample.folder).check(sample.emitted)
 
 
-@pytest.mark.parametrize("missing_from", ["event {", "stream {", "env {", "/* CTF"])
+@pytest.mark.parametrize("missing_from", [
+    r'event \{|\x1e[^\x1e]*"event-record-class"', r'stream \{|\x1e[^\x1e]*"data-stream-class"',
+    r'env \{|\x1e[^\x1e]*"clock-class"', "^"], ids=["event", "stream", "clock", "all"])
 def test_packets_outlast_missing_metadata(sample, missing_from):
     (metadata,) = sample.folder.rglob("metadata")
     text, packets = metadata_text(sample.folder), sample.stream.read_bytes()
-    metadata.write_text(text[:text.index(missing_from)])
+    metadata.write_text(text[:re.search(missing_from, text).start()])
     unindex(sample.stream, 2)
     for _ in range(2):
         assert "does not describe" in run_recover(sample.folder, status=1).stderr

@@ -173,6 +173,7 @@ def swap(old, new):
     return lambda folder: edit_metadata(folder, lambda text: text.replace(old, new))
 
 
+CTF_2_WITHOUT_HEADER = b'\x1e{"type": "preamble", "version": 2}\x1e{"type": "data-stream-class"}'
 FOREIGN = {
     "babeltrace2's output": (rewritten_by_babeltrace, "not laid out"),
     "no packet header": (plain(b"/* CTF 1.8 */ trace { major = 1; minor = 8; byte_order = le; };"
@@ -183,8 +184,8 @@ FOREIGN = {
     "narrower sizes": (swap(b"u64 packet_size", b"u32 packet_size"), "not laid out"),
     "a second layout": (swap(b"event {", b"stream { id = 1; }; event {"), "not laid out"),
     "big-endian": (swap(b"byte_order = le", b"byte_order = be"), "byte order"),
-    "CTF 2": (plain(b'\x1e{"type": "preamble", "version": 2}'), "CTF 2"),
-    "CTF 2 in packets": (plain(in_packets(b'\x1e{"type": "preamble", "version": 2}')), "CTF 2"),
+    "CTF 2 without a header": (plain(CTF_2_WITHOUT_HEADER), "not laid out"),
+    "CTF 2 in packets": (plain(in_packets(CTF_2_WITHOUT_HEADER)), "not laid out"),
     "no CTF": (plain(b"Name: something\n"), "not CTF"),
 }
 

@@ -15,8 +15,8 @@ from recovering import (EVENT, PACKET, RENAMES, contents, crash, ending, interru
                         kill_consumer, leftovers, numbers, overwrite, recover, results, run_recover,
                         stop, stream_in, unindex, wait_until_let_go)
 from support import FIRST_CPU, wait_for_message
-from tests.harness import (Emitted, Lost, Sandbox, Sessiond, read_packets, read_trace, stream_files,
-                           wait_until)
+from tests.harness import (Emitted, LTTNG_MINOR, Lost, Sandbox, Sessiond, read_packets, read_trace,
+                           stream_files, wait_until)
 from tests.harness.accounts import journalled
 from tests.harness.packets import HEADER_SIZE
 
@@ -298,5 +298,6 @@ def test_a_writer_that_died_inside_an_event(daemon, sandbox):
 
     trace = recover(session.output)
     (rest,) = trace.of(later)
-    assert trace.of(dead) == [range(100)] and 0 < rest.start < PACKET // EVENT and rest.stop == 300
+    assert trace.of(dead) == [range(100)] and rest.start < PACKET // EVENT and rest.stop == 300
+    assert (rest.start == 0) == (LTTNG_MINOR >= 15)  # nobody writes behind an owner
     assert journalled(session.output, "packets") == {"crash": 1}

@@ -233,7 +233,7 @@ def test_a_bad_reply_ends_only_that_relay(sandbox, consumer, reply, words):
         assert len(commands.read(24 + 21)) == 45
         control.sendall(reply)
         control.shutdown(socket.SHUT_WR)
-        assert mock.receive() == 0
+        assert mock.receive(mock.code) == 0
         assert mock.receive(f"{mock.receive('I')}s") in (b"\0", b"ab\0")
         assert commands.read() == b""
     wait_until(lambda: mock.status(Command.TRACE_CHUNK_EXISTS) == CHUNK_UNKNOWN, "the chunk to end")

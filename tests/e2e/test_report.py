@@ -7,11 +7,12 @@ import subprocess
 
 import pytest
 
+from killing import COST
 from reports import (SHAPE, causes, gaps, lose, lost_by_cpu, missing_by_cpu,
                      only_channel, record_losses, report, run_report)
 from stalls import (EVENT, MIB, PACKET, RING, THREADS, burst, channel, exhaust, hasty, patient,
                     settle)
-from support import FIRST_CPU, metadata_text, stored_bytes
+from support import FIRST_CPU, clock_of, stored_bytes
 from tests.harness import NUMADRAIN, STOCK, read_trace, stream_files, wait_until
 from tests.harness.accounts import read_journals
 
@@ -68,7 +69,7 @@ def test_each_gap_has_its_journals_cause_and_time(start_daemon, sandbox, mount):
     document = report(session.output)
     assert lost_by_cpu(document) == missing_by_cpu(session.output, *emitted)
     assert [gap["cause"] for gap in gaps(document)] == ["ring_full", "reserve_full"]
-    offset = int(re.search(r"\toffset = (\d+);", metadata_text(session.output))[1])
+    _, offset = clock_of(session.output)
     journals = read_journals(session.output)
     assert [(gap["begin_ns"] - offset, gap["end_ns"] - offset) for gap in gaps(document)] \
         == sorted((loss["begin"], loss["end"]) for each in journals for loss in each.losses)
@@ -88,13 +89,13 @@ def test_overwritten_packets_are_not_taken_for_events(daemon, sandbox):
     assert "enable-channel --userspace --overwrite " in text
 
 
-def test_a_killed_writer_costs_a_packet_that_no_size_saves(daemon, sandbox):
+def test_a_killed_writer_costs_what_no_size_saves(daemon, sandbox):
     session = daemon.trace(*channel())
     patient(sandbox, 100 * EVENT, then_signal=signal.SIGKILL.value).finish(status=-signal.SIGKILL)
     patient(sandbox, 3 * PACKET).finish()
     session.destroy()
     found = only_channel(report(session.output))
-    assert found["lost_by_cause"] == {"killed_writer": {"events": 0, "packets": 1}}
+    assert found["lost_by_cause"] == {"killed_writer": COST}
     assert found["advice"] is None
     assert "No size makes up for a killed writer" in run_report(session.output).stdout
 

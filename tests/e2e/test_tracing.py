@@ -5,7 +5,7 @@ import re
 import pytest
 
 from support import (FIRST_CPU, LOSSLESS, PAGE, POSSIBLE_CPUS, ROOMY, STEADY, TINY, check_trace,
-                     files_under, indexed_packets, metadata_text, wait_for_packets)
+                     files_under, indexed_packets, trace_declarations, wait_for_packets)
 from tests.harness import Lost, babeltrace, ordinary_user, read_packets, stream_files, wait_until
 
 
@@ -114,6 +114,7 @@ def test_the_read_timer_finds_full_packets(daemon, sandbox):
     check_trace(session.output, emitted)
 
 
+@pytest.mark.lttng(until=15)
 def test_the_metadata_switch_timer(daemon, sandbox):
     session = daemon.create()
     session.lttng("enable-channel", "--userspace", "metadata", "--switch-timer=20000")
@@ -209,7 +210,7 @@ def test_regenerate_metadata(each_daemon, sandbox):
     second = sandbox.emit()
     session.destroy()
     check_trace(session.output, first, second)
-    assert len(re.findall(r"^trace \{", metadata_text(session.output), re.MULTILINE)) == 1
+    assert trace_declarations(session.output) == 1
 
 
 def test_regenerate_statedump(daemon, sandbox):

@@ -24,7 +24,7 @@ static void check_header(const uint8_t *slot)
 		return;
 	require(packet.size % (size_t)getpagesize() == 0);
 	require(packet.size <= nd_packet_padded_size(PACKET_SIZE));
-	require(packet.facts.content_bits / 8 >= sizeof(struct nd_packet_header));
+	require(packet.facts.content_bits / 8 >= nd_packet_header_size(false));
 	require(packet.facts.content_bits / 8 <= packet.size);
 }
 
@@ -38,12 +38,14 @@ static void check_layout(int fd, const uint8_t *file, size_t size, bool overwrit
 		return;
 
 	const size_t in_order[] = {
-		layout.hot,  layout.cold,	 layout.end_times, layout.descriptor_table,
-		layout.data, layout.descriptors, layout.ids,	   layout.deliveries,
+		layout.hot,	    layout.cold, layout.descriptor_table, layout.data,
+		layout.descriptors, layout.ids,	 layout.deliveries,
 	};
 	for (size_t i = 1; i < ND_ARRAY_SIZE(in_order); i++)
 		require(in_order[i - 1] < in_order[i]);
-	require(layout.deliveries + PACKET_COUNT * sizeof(uint64_t) <= size);
+	require(layout.end_times + PACKET_COUNT * layout.version.end_time_size <=
+		layout.descriptor_table);
+	require(layout.deliveries + PACKET_COUNT * layout.version.delivery_size <= size);
 	require(nd_ust_layout_intact(&layout, file));
 	for (size_t buffer = 0; buffer < layout.buffer_count; buffer++)
 		check_header(file + layout.data + buffer * PACKET_SIZE);
@@ -56,7 +58,7 @@ static void check_packets(const nd_found_packets *packets, const uuid_t uuid, si
 
 		require(packet == packets->items || nd_by_sequence(packet - 1, packet) < 0);
 		require(memcmp(packet->header.trace_uuid, uuid, ND_UUID_SIZE) == 0);
-		require(content >= sizeof(packet->header) &&
+		require(content >= nd_packet_header_size(!packet->lacks_cpu) &&
 			content <= nd_found_packet_extent(packet));
 		require(nd_found_packet_extent(packet) % ND_PACKET_ALIGNMENT == 0);
 		require(nd_found_packet_extent(packet) <= file_size);

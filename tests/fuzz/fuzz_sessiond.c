@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The input is a series of a session daemon's messages. Each is two bytes of length, then its first
- * bytes, of which the last fills the rest. Those that push metadata go on to one cache. */
+ * bytes, of which the last fills the rest. Those that push metadata go on to one cache. It is read
+ * in each dialect. */
 #include "common/cleanup.h"
 #include "consumerd/sources/lttng/stream/ring.h"
 #include "consumerd/sources/lttng/ust/metadata_cache.h"
@@ -90,8 +91,12 @@ static void check_packets(struct nd_metadata_cache *cache)
 
 	require(packet);
 	for (ssize_t size; (size = feed->ops->next(feed, packet, &restarts, &err)) != 0;) {
-		require(header->packet_bits == size * 8 && header->content_bits <= size * 8);
-		for (size_t i = sizeof(*header); i < header->content_bits / 8; i++)
+		const bool is_plain = nd_dialect->has_plain_metadata;
+
+		require(is_plain ||
+			(header->packet_bits == size * 8 && header->content_bits <= size * 8));
+		for (size_t i = is_plain ? 0 : sizeof(*header);
+		     i < (is_plain ? (size_t)size : header->content_bits / 8); i++)
 			require(packet[i] == text_at(offset++));
 	}
 	free(nd_metadata_cache_copy_text(cache, &text_size));
@@ -99,10 +104,9 @@ static void check_packets(struct nd_metadata_cache *cache)
 	feed->ops->free(feed);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+static void read_messages(struct fuzz_input input)
 {
 	const struct nd_channel_settings settings = {.packet_size = (size_t)getpagesize()};
-	struct fuzz_input input = {bytes, size};
 	struct nd_metadata_cache *cache;
 	struct nd_error err;
 
@@ -124,5 +128,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	}
 	check_packets(cache);
 	nd_metadata_cache_unref(cache);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	for (nd_dialect = nd_dialects; nd_dialect < nd_dialects + ND_DIALECT_COUNT; nd_dialect++)
+		read_messages((struct fuzz_input){bytes, size});
 	return 0;
 }

@@ -9,7 +9,8 @@
 
 A failed check raises AssertionError, and a machine that lacks something raises Unavailable.
 """
-from .build import BUILD, EMIT, NUMADRAIN, REPOSITORY, STOCK, Unavailable, workload
+from .build import (BUILD, DECODES_CTF_2, EMIT, LTTNG_MINOR, NUMADRAIN, REPOSITORY, STOCK,
+                    Unavailable, workload)
 from .emitter import Emitted, Emitter
 from .mounts import Mount
 from .packets import Packet, check_indexes, read_packets, stream_files
@@ -23,8 +24,9 @@ from .trace import Lost, Trace, babeltrace, read_trace
 from .waiting import DEADLINE, wait_until
 
 __all__ = [
-    "BUILD", "DEADLINE", "EMIT", "Emitted", "Emitter", "Lost", "Mount", "NUMADRAIN", "Packet",
-    "Process", "REPOSITORY", "STOCK", "Sandbox", "Service", "Session", "Sessiond", "Trace",
-    "Unavailable", "babeltrace", "check_indexes", "free_port", "ordinary_user", "read_packets",
-    "read_trace", "status", "status_command", "stream_files", "wait_until", "workload",
+    "BUILD", "DEADLINE", "DECODES_CTF_2", "EMIT", "Emitted", "Emitter", "LTTNG_MINOR", "Lost",
+    "Mount", "NUMADRAIN", "Packet", "Process", "REPOSITORY", "STOCK", "Sandbox", "Service",
+    "Session", "Sessiond", "Trace", "Unavailable", "babeltrace", "check_indexes", "free_port",
+    "ordinary_user", "read_packets", "read_trace", "status", "status_command", "stream_files",
+    "wait_until", "workload",
 ]

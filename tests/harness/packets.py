@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 HEADER_SIZE = 84
+PER_CHANNEL_HEADER_SIZE = 80  # without a CPU
 
 _MAGIC = 0xC1FC1FC1
 _HEADER = struct.Struct("=I16xIQQQQQQQ4x")
@@ -42,7 +43,7 @@ def read_packets(stream: Path) -> list[Packet]:
         while offset + HEADER_SIZE <= size:
             magic, stream_class, cpu, begin, end, content, padded, sequence, discarded = \
                 _HEADER.unpack(os.pread(file.fileno(), HEADER_SIZE, offset))
-            assert magic == _MAGIC and HEADER_SIZE * 8 <= content <= padded, \
+            assert magic == _MAGIC and PER_CHANNEL_HEADER_SIZE * 8 <= content <= padded, \
                 f"{stream}: no packet at byte {offset} of {size}"
             packets.append(Packet(offset, padded, content, begin, end, discarded, stream_class,
                                   cpu, sequence))

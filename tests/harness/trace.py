@@ -86,7 +86,9 @@ def read_trace(*folders: Path) -> Trace:
     """Fails unless babeltrace2 reads all of the folders."""
     trace = Trace()
     with tempfile.TemporaryFile("w+") as errors:
-        with subprocess.Popen(["babeltrace2", "--clock-cycles", "--no-delta", *folders],
+        # babeltrace2 2.1 loops for ever on some damage.
+        with subprocess.Popen(["timeout", "--signal=KILL", str(10 * DEADLINE), "babeltrace2",
+                               "--clock-cycles", "--no-delta", *folders],
                               stdout=subprocess.PIPE, stderr=errors) as reader:
             assert reader.stdout
             while lines := reader.stdout.read(1 << 20) + reader.stdout.readline():

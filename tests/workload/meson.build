@@ -23,3 +23,6 @@ foreach name, needs : {'report-exit': [], 'kill-at': [], 'poison-ring': [],
                        'still-clock': lttng_ust, 'chosen-cpu': lttng_ust}
   shared_module(name, name + '.c', name_prefix: '', dependencies: needs, override_options: plain)
 endforeach
+
+executable('other-dialect', 'other-dialect.c',
+  objects: numadrain.extract_objects('cli/main.c'), dependencies: consumerd)

@@ -126,6 +126,8 @@ static int count_lost_events(uint64_t *lost)
 	ND_CLEANUP(nd_freep) struct lttng_channel *channels = NULL;
 	int count = handle ? lttng_list_channels(handle, &channels) : -LTTNG_ERR_NOMEM;
 
+	if (count == -LTTNG_ERR_UNK) /* all that LTTng 2.16 says of it */
+		return -LTTNG_ERR_NO_USTCONSUMERD;
 	if (count <= 0)
 		return count ?: -LTTNG_ERR_UST_CHAN_NOT_FOUND;
 	return lttng_channel_get_discarded_event_count(channels, lost);

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/formats/dat/names.h"
 #include "consumerd/sinks/file/routing/layout.h"
 #include "consumerd/sinks/file/routing/metadata_copy.h"
@@ -17,15 +18,15 @@
 /* LTTng names the session near the start of its metadata. */
 static char *read_session_name(int metadata)
 {
-	static const char key[] = "trace_name = \"";
-	char text[8192] = "";
-	ssize_t size = read(metadata, text, sizeof(text) - 1);
-	const char *found = size > 0 ? memmem(text, (size_t)size, key, strlen(key)) : NULL;
-	const char *end = found ? strstr(found, "\";\n") : NULL;
+	ND_CLEANUP(nd_ctf_metadata_deinit) struct nd_ctf_metadata ctf = {0};
+	char head[ND_CTF_HEAD_SIZE];
+	const ssize_t size = read(metadata, head, sizeof(head));
+	struct nd_error ignored;
 
-	if (!end || end <= found + strlen(key))
+	if (size <= 0 || nd_ctf_metadata_parse(&ctf, head, (size_t)size, &ignored) < 0 ||
+	    !*ctf.description.trace_name)
 		return NULL;
-	return strndup(found + strlen(key), (size_t)(end - found) - strlen(key));
+	return strdup(ctf.description.trace_name);
 }
 
 /* An unfinished ftrace recording is mostly holes, and has a name for each CPU. */

@@ -47,8 +47,9 @@ struct nd_owner_ops {
 	/* Any thread. */
 	bool (*is_held_by)(struct nd_ring *ring, uint32_t writer);
 
-	/* Its packets are abandoned, and the event that it was writing is counted as discarded. */
-	void (*note_exit)(struct nd_ring *ring, uint32_t writer);
+	/* Its packets are abandoned. An event that it was writing, at that position or later, is
+	 * counted as discarded. */
+	void (*note_exit)(struct nd_ring *ring, uint32_t writer, uint64_t counts_from);
 
 	/* The oldest packet whose owner has exited. It may be consumed, or not have begun. */
 	bool (*find_abandoned)(struct nd_ring *ring, uint64_t *position);

@@ -417,8 +417,10 @@ void nd_stall_watch_poll(struct nd_stall_watch *watch)
 	watch->repair_postponed = false;
 	update_stall(watch, visit_unfinished_packets(watch));
 
-	/* A writer can also die between delivering a packet and signalling it. */
-	if (reader->cursor < nd_ring_reader_end(reader) &&
+	/* A writer can also die between delivering a packet and signalling it, and a packet that
+	 * was given up may be waiting to be consumed. */
+	if ((reader->cursor < nd_ring_reader_end(reader) ||
+	     (reader->ring->owner_ops && reader->positions.consumed < reader->cursor)) &&
 	    nd_stream_has_destination(&watch->stream->base))
 		nd_stream_wake(&watch->stream->base);
 
@@ -429,6 +431,19 @@ void nd_stall_watch_poll(struct nd_stall_watch *watch)
 	watch->produced = reader->positions.produced;
 	if (!watch->timer.set)
 		wait_for_signal(watch);
+}
+
+/* A packet that is salvaged instead, or has been, counts as lost by itself. */
+void nd_stall_watch_note_exit(struct nd_stall_watch *watch, uint32_t writer)
+{
+	struct nd_ring_reader *reader = watch->reader;
+
+	if (watch->state == ND_WATCH_OFF)
+		return;
+	reader->ring->owner_ops->note_exit(reader->ring, writer,
+					   watch->repairs ? nd_ring_reader_oldest_wanted(reader)
+							  : UINT64_MAX);
+	nd_stall_watch_poll(watch);
 }
 
 static void timer_expired(struct nd_timer *timer)

@@ -61,6 +61,9 @@ void nd_stall_watch_end(struct nd_stall_watch *watch);
 /* Checks the ring now. */
 void nd_stall_watch_poll(struct nd_stall_watch *watch);
 
+/* For a ring with `owner_ops`. */
+void nd_stall_watch_note_exit(struct nd_stall_watch *watch, uint32_t writer);
+
 /* Schedules a check. */
 void nd_stall_watch_note_activity(struct nd_stall_watch *watch);
 

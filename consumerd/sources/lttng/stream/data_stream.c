@@ -259,12 +259,8 @@ bool nd_data_stream_is_held_by(struct nd_lttng_stream *stream, uint32_t writer)
 
 void nd_data_stream_note_exit(struct nd_lttng_stream *stream, uint32_t writer)
 {
-	struct data_stream *data = data_of(stream);
-
-	if (has_ended(data) || !nd_data_stream_is_held_by(stream, writer))
-		return;
-	data->reader.ring->owner_ops->note_exit(data->reader.ring, writer);
-	nd_stall_watch_poll(&data->stalls);
+	if (nd_data_stream_is_held_by(stream, writer))
+		nd_stall_watch_note_exit(&data_of(stream)->stalls, writer);
 }
 
 /* A ring that is drained has its events kept elsewhere, so none need be dropped. */

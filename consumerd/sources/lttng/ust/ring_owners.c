@@ -49,18 +49,16 @@ static bool is_held_by(const struct nd_ust_ring *ust, uint32_t writer)
 	return false;
 }
 
-/* A packet that was given up has been counted as lost already. */
 static bool has_torn_event(const struct nd_ust_ring *ust, uint64_t position)
 {
 	struct nd_unfinished packet;
 
-	return position >= ust->slot->consumed &&
-	       nd_ust_ring_is_unfinished(ust, position, &packet) &&
+	return nd_ust_ring_is_unfinished(ust, position, &packet) &&
 	       packet.committed < (int64_t)ust->layout.packet_size;
 }
 
 /* The tracer counts a torn event nowhere. In its own counter, it reaches every reader. */
-static int note_exit(struct nd_ust_ring *ust, uint32_t writer)
+static int note_exit(struct nd_ust_ring *ust, uint32_t writer, uint64_t counts_from)
 {
 	const uint64_t oldest = oldest_in_ring(ust);
 	bool is_torn = false;
@@ -69,7 +67,7 @@ static int note_exit(struct nd_ust_ring *ust, uint32_t writer)
 		if (owner_of(ust, at) != writer || has_dead_owner(ust, at))
 			continue;
 		ust->slot->dead[slot_of(ust, at)] = writer;
-		is_torn |= has_torn_event(ust, at);
+		is_torn |= at >= counts_from && has_torn_event(ust, at);
 	}
 	*word_at(ust, ust->layout.version.loss_counters) += is_torn;
 	return 0;
@@ -138,9 +136,9 @@ static bool guarded_is_held_by(struct nd_ring *ring, uint32_t writer)
 	return ND_GUARDED(is_held_by(ust_of(ring), writer), false);
 }
 
-static void guarded_note_exit(struct nd_ring *ring, uint32_t writer)
+static void guarded_note_exit(struct nd_ring *ring, uint32_t writer, uint64_t counts_from)
 {
-	ND_GUARDED(note_exit(ust_of(ring), writer), 0);
+	ND_GUARDED(note_exit(ust_of(ring), writer, counts_from), 0);
 }
 
 static bool guarded_find_abandoned(struct nd_ring *ring, uint64_t *position)

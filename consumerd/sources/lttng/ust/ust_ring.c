@@ -123,10 +123,24 @@ static enum nd_hold hold_packet(struct nd_ust_ring *ust, struct nd_packet *packe
 	return describe_buffer(ust, buffer_number_of(ust, packet->position), packet, err);
 }
 
+/* An owner who finishes a packet that has been consumed aborts its program. So one that the reader
+ * has given up on stays in the ring until then, with those behind it. */
+static uint64_t end_of_delivered(const struct nd_ust_ring *ust, uint64_t limit)
+{
+	uint64_t end = ust->ring.overwrites ? *word_at(ust, ND_UST_CONSUMED) : ust->slot->consumed;
+
+	end = MAX(end, oldest_in_ring(ust));
+	while (end < limit && is_delivered(ust, end))
+		end += ust->layout.packet_size;
+	return MIN(end, limit);
+}
+
 int nd_ust_ring_consume(struct nd_ust_ring *ust, uint64_t position)
 {
 	_Atomic uint64_t *consumed = word_at(ust, ND_UST_CONSUMED);
 
+	if (ust->layout.version.has_owners)
+		position = end_of_delivered(ust, position);
 	if (!ust->ring.overwrites) {
 		ust->slot->consumed = position;
 		*consumed = position;
