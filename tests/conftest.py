@@ -29,6 +29,11 @@ PARSING = ("check cat cat_ftrace cat_lttng cat_values cat_incomplete report repo
            "report_dat report_endings recover recover_ftrace recover_rings gather prune record "
            "newer_traces")
 
+# Those that it repeats on newer Debian releases, as they depend on LTTng's or a reader's version.
+DISTRO = (f"{PARSING} differential protocol life_cycle tracing rotation clear snapshots loss "
+          "monitor memory per_channel killed_writers random_kills damaged_rings shm_path relayd "
+          "collect history restarts routing reserve plugins harness")
+
 
 def pytest_addoption(parser):
     parser.addoption("--stock", action="store_true",
@@ -53,7 +58,8 @@ def take_half(items, half):
 
 
 def pytest_itemcollected(item):
-    for mark, names in ("threaded", " ".join(THREADED.values())), ("parsing", PARSING):
+    for mark, names in [("threaded", " ".join(THREADED.values())), ("parsing", PARSING),
+                        ("distro", DISTRO)]:
         if item.path.parent.name == "e2e" and item.path.stem[len("test_"):] in names.split():
             item.add_marker(mark)
 

@@ -53,6 +53,7 @@ sources += files(
   'lttng/stall/watch.c',
   'lttng/stall/writer_check.c',
   'lttng/stream/batching.c',
+  'lttng/stream/closing_packet.c',
   'lttng/stream/data_history.c',
   'lttng/stream/data_restart.c',
   'lttng/stream/data_source.c',

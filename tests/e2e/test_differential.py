@@ -2,7 +2,9 @@
 """One scenario, run under lttng-consumerd and under numadrain, leaves the same things behind."""
 import re
 import stat
+import tempfile
 from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,7 @@ INCIDENTAL = [
     (r"\d{8}T\d{6}[+-]\d{4}|\d{8}-\d{6}", "TIME"),
     (r"emit-\d+|emit:\(\d+\)", "emit-PID"),
     (r"(?m)^\s*(offset|uuid|vpid|tracer_buffering_id|\w+_datetime) = .*$", ""),
+    (r'"uuid": \[[^]]*]|"(uid|seconds|cycles|vpid|tracer_buffering_id|\w+_datetime)": .*', ""),
 ]
 
 
@@ -26,6 +29,14 @@ def general(text):
     for pattern, replacement in INCIDENTAL:
         text = re.sub(pattern, replacement, str(text))
     return text
+
+
+def events_in(stream):
+    """babeltrace2 2.1 cannot order two files of the same time, so it gets one."""
+    with tempfile.TemporaryDirectory() as folder:
+        for file in (stream, stream.with_name("metadata")):
+            Path(folder, file.name).symlink_to(file)
+        return babeltrace("--clock-cycles", "--no-delta", folder)
 
 
 class Run:
@@ -55,11 +66,9 @@ class Run:
                             for path in output.rglob("[!.]*"))
         for metadata in sorted(output.rglob("metadata"), key=general):
             self.seen += general(metadata_text(metadata.parent)).splitlines()
-            # With equal times, the order of a stream's files is that of their folder's listing.
-            events = babeltrace("--clock-cycles", "--no-delta", metadata.parent)
-            self.seen += sorted(general(events).splitlines())
         for stream in sorted(stream_files(output), key=general):
             self.seen.append((general(stream), read_packets(stream)))
+            self.seen += general(events_in(stream)).splitlines()
             if index_of(stream).exists():
                 self.seen.append(read_index(stream))
 

@@ -31,7 +31,7 @@ def test_lttng_list_shows_what_has_been_touched(daemon, sandbox):
     assert resident(daemon) < POSSIBLE_CPUS * PACKET
     emitted.append(write(sandbox))
     daemon.kill_engine()
-    shown = sum(int(each.text) for each in session.mi("list").iter("physical_size_bytes"))
+    shown = sum(int(each.text) for each in session.mi("list").iter("memory_usage_bytes"))
     assert RING // 2 <= shown == resident(daemon) < RING // 2 + (POSSIBLE_CPUS + 1) * PACKET
     session.destroy()
     check_trace(session.output, *emitted)

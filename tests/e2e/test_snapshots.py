@@ -4,8 +4,12 @@ import shutil
 
 import pytest
 
+from catting import cat, gaps, numbers
+from recovering import NOTHING, run_recover, stream_in
+from reports import only_channel, report
 from support import PAGE, POSSIBLE_CPUS, ROOMY, TINY, files_under, stored_bytes
-from tests.harness import Lost, read_packets, read_trace, stream_files, wait_until
+from tests.harness import (NUMADRAIN, STOCK, Lost, Sessiond, read_packets, read_trace, stream_files,
+                           wait_until)
 
 SNAPSHOT = ("--snapshot",)
 
@@ -108,3 +112,23 @@ def test_a_full_disk_fails_that_snapshot_alone(daemon, sandbox, mount):
     assert session.lttng("snapshot record", small.path, check=False).returncode != 0
     assert any("No space left" in line for line in daemon.messages("error"))
     read_trace(session.snapshot()).check(emitted)
+
+
+@pytest.mark.lttng(since=14)
+@pytest.mark.own
+@pytest.mark.parametrize("writer", [NUMADRAIN, STOCK], ids=["ours", "stock's"])
+def test_snapshots_of_an_idle_ring_evict_nothing(sandbox, writer):
+    """Stock numbers its closing packet wrongly once the ring has wrapped. Our readers bear that."""
+    with Sessiond(sandbox, writer) as daemon:
+        session = daemon.trace(*TINY, create=("--snapshot",))
+        emitted = sandbox.emit(events=30, size=1000, pin=True)
+        snapshots = [session.snapshot() for _ in range(6)]
+    (kept,) = read_trace(snapshots[0]).of(emitted)
+    assert kept.stop == emitted.events and len(kept) > 6
+    for snapshot in snapshots:
+        assert numbers(cat(snapshot)) == list(kept) and not gaps(cat(snapshot))
+        assert only_channel(report(snapshot))["lost"] == {"events": 0, "packets": 0}
+    assert only_channel(report(session.output))["lost"] == {"events": 0, "packets": 0}
+    assert NOTHING in run_recover(session.output).stdout
+    ends = [read_packets(stream_in(snapshot))[-1].end for snapshot in snapshots]
+    assert ends == sorted(set(ends))

@@ -13,7 +13,6 @@
 
 enum {
 	PACKET_SIZE = 4096,
-	PACKET_COUNT = 2,
 };
 
 static void check_header(const uint8_t *slot)
@@ -29,12 +28,13 @@ static void check_header(const uint8_t *slot)
 }
 
 /* The daemon reads the mapping at these offsets, with no further check. */
-static void check_layout(int fd, const uint8_t *file, size_t size, bool overwrite)
+static void check_layout(int fd, const uint8_t *file, size_t size, uint64_t packet_count,
+			 bool overwrite)
 {
 	ND_CLEANUP(nd_ust_layout_deinit) struct nd_ust_layout layout = {0};
 	struct nd_error err;
 
-	if (nd_ust_layout_init(&layout, fd, PACKET_SIZE, PACKET_COUNT, overwrite, &err) < 0)
+	if (nd_ust_layout_init(&layout, fd, PACKET_SIZE, packet_count, overwrite, &err) < 0)
 		return;
 
 	const size_t in_order[] = {
@@ -43,9 +43,9 @@ static void check_layout(int fd, const uint8_t *file, size_t size, bool overwrit
 	};
 	for (size_t i = 1; i < ND_ARRAY_SIZE(in_order); i++)
 		require(in_order[i - 1] < in_order[i]);
-	require(layout.end_times + PACKET_COUNT * layout.version.end_time_size <=
+	require(layout.end_times + packet_count * layout.version.end_time_size <=
 		layout.descriptor_table);
-	require(layout.deliveries + PACKET_COUNT * layout.version.delivery_size <= size);
+	require(layout.deliveries + packet_count * layout.version.delivery_size <= size);
 	require(nd_ust_layout_intact(&layout, file));
 	for (size_t buffer = 0; buffer < layout.buffer_count; buffer++)
 		check_header(file + layout.data + buffer * PACKET_SIZE);
@@ -101,8 +101,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	scratch_reset();
 
 	ND_CLEANUP(nd_closep) int fd = scratch_create("ring", file, file_size);
-	check_layout(fd, file, file_size, false);
-	check_layout(fd, file, file_size, true);
+	for (uint64_t packet_count = 2; packet_count <= 4; packet_count *= 2) {
+		check_layout(fd, file, file_size, packet_count, false);
+		check_layout(fd, file, file_size, packet_count, true);
+	}
 	check_recovery(fd, file_size);
 	return 0;
 }

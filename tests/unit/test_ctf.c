@@ -28,6 +28,34 @@
 #define HEAD TYPES("64", "8") TRACE("le")
 #define LTTNG HEAD CONTEXT NAMED EVENT
 
+/* CTF 2, with aliases. Stream class 1 has no CPU. */
+/* clang-format off */
+#define NUMBER(bits, order) \
+	"\"type\": \"fixed-length-unsigned-integer\", \"length\": " #bits ", \"alignment\": 8, \"byte-order\": \"" order "-endian\""
+#define ROLE(bits, role) "{\"name\": \"x\", \"field-class\": {" NUMBER(bits, "little") ", \"roles\": [\"" role "\"]}}"
+#define STRUCTURE(members) "{\"type\": \"structure\", \"member-classes\": [" members "]}"
+#define RECORD(type, rest) "\x1e{\"type\": \"" type "\", " rest "}\n"
+#define JSON_HEADER \
+	ROLE(32, "packet-magic-number") "," \
+	"{\"field-class\": {\"type\": \"static-length-blob\", \"length\": 16, \"roles\": [\"metadata-stream-uuid\"]}}," \
+	ROLE(32, "data-stream-class-id") "," ROLE(64, "data-stream-id")
+#define JSON_CONTEXT \
+	ROLE(64, "default-clock-timestamp") "," ROLE(64, "packet-end-default-clock-timestamp") "," \
+	ROLE(64, "packet-content-length") "," ROLE(64, "packet-total-length") "," \
+	ROLE(64, "packet-sequence-number") "," ROLE(64, "discarded-event-record-counter-snapshot")
+#define JSON_STREAM(id, class) RECORD("data-stream-class", "\"id\": " #id ", \"packet-context-field-class\": " class)
+#define JSON_EVENT RECORD("event-record-class", "\"id\": 3, \"data-stream-class-id\": 1, \"name\": \"data-stream-class\"")
+#define JSON_HEAD \
+	RECORD("preamble", "\"version\": 2") \
+	RECORD("field-class-alias", "\"name\": \"u32\", \"field-class\": {" NUMBER(32, "little") "}") \
+	RECORD("field-class-alias", "\"name\": \"context\", \"field-class\": " \
+	       STRUCTURE(JSON_CONTEXT ", {\"name\": \"cpu_id\", \"field-class\": \"u32\"}")) \
+	RECORD("trace-class", "\"environment\": {\"hostname\": \"h\\u00e9\", \"vpid\": 7}, " \
+	       "\"packet-header-field-class\": " STRUCTURE(JSON_HEADER)) \
+	RECORD("clock-class", "\"id\": \"monotonic\", \"frequency\": 1000, \"offset-from-origin\": {\"seconds\": -2, \"cycles\": 5}")
+#define JSON JSON_HEAD JSON_STREAM(0, "\"context\"") JSON_STREAM(1, STRUCTURE(JSON_CONTEXT)) JSON_EVENT
+/* clang-format on */
+
 static struct nd_ctf_layout layout_of(const char *text)
 {
 	return nd_ctf_layout_of(nd_ctf_text(text, strlen(text)));
@@ -90,16 +118,63 @@ static void finds_the_last_whole_declaration_wherever_a_file_is_cut(void **state
 	}
 }
 
+static void reads_ctf_2(void **state)
+{
+	ND_CLEANUP(nd_ctf_metadata_deinit) struct nd_ctf_metadata metadata;
+	const struct nd_ctf_description *said = &metadata.description;
+	const struct nd_ctf_layout tsdl = layout_of(LTTNG);
+	struct nd_ctf_text rest = nd_ctf_text(JSON, strlen(JSON));
+	struct nd_ctf_class class;
+	struct nd_error err;
+
+	assert_int_equal(nd_ctf_metadata_parse(&metadata, JSON, strlen(JSON), &err), 0);
+	assert_true(metadata.form == ND_CTF_2 && metadata.is_whole);
+	assert_int_equal(metadata.layout.kind, ND_LAYOUT_LTTNG);
+	assert_memory_equal(metadata.layout.fields, tsdl.fields, sizeof(tsdl.fields));
+	assert_int_equal(nd_ctf_header_size(&metadata.layout, 0), 84);
+	assert_int_equal(nd_ctf_header_size(&metadata.layout, 1), 80);
+	assert_string_equal(said->hostname, "h\xc3\xa9");
+	assert_string_equal(said->clock_name, "monotonic");
+	assert_true(said->vpid == 7 && said->frequency == 1000 && said->offset_seconds == -2 &&
+		    said->offset_cycles == 5);
+	assert_true(nd_ctf_2_syntax.next_class(&rest, ND_CTF_EVENT, &class));
+	assert_true(class.id == 3 && class.stream_class == 1);
+	assert_false(nd_ctf_2_syntax.next_class(&rest, ND_CTF_EVENT, &class));
+
+	assert_int_equal(layout_of(JSON_HEAD).kind, ND_LAYOUT_UNSTATED);
+	assert_int_equal(layout_of(JSON_HEAD JSON_STREAM(0, STRUCTURE(""))).kind, ND_LAYOUT_OTHER);
+	assert_int_equal(layout_of(JSON JSON_STREAM(2, STRUCTURE(""))).kind, ND_LAYOUT_UNREADABLE);
+	assert_int_equal(layout_of(JSON_HEAD JSON_STREAM(0, "\"undeclared\"")).kind,
+			 ND_LAYOUT_UNREADABLE);
+}
+
+static void finds_the_last_whole_record_wherever_ctf_2_is_cut(void **state)
+{
+	const char *text = JSON;
+	struct nd_error err;
+
+	for (size_t size = 1; size <= strlen(text); size++) {
+		ND_CLEANUP(nd_ctf_metadata_deinit) struct nd_ctf_metadata metadata;
+		const char *last = memrchr(text, ND_CTF_2_SEPARATOR, size);
+		const bool is_whole = text + size >= strchr(last, '\n');
+
+		assert_int_equal(nd_ctf_metadata_parse(&metadata, text, size, &err), 0);
+		assert_int_equal(metadata.is_whole, is_whole);
+		assert_int_equal(metadata.length, is_whole ? size : (size_t)(last - text));
+	}
+}
+
 /* Each copy has exactly its size, so that a sanitizer sees a read past it. */
 static void keeps_within_mangled_text(void **state)
 {
-	static const char marks[] = "{}[]();\"\\/*:=0 \n";
+	static const char marks[] = "{}[]();\"\\/*:=0 \n\x1e";
 	unsigned seed = 1;
 	struct nd_error err;
 
-	for (int round = 0; round < 1000; round++) {
-		size_t size = strlen(LTTNG) - rand_r(&seed) % 40;
-		ND_CLEANUP(nd_freep) char *file = memcpy(malloc(size), LTTNG, size);
+	for (int round = 0; round < 2000; round++) {
+		const char *text = round % 2 ? JSON : LTTNG;
+		size_t size = strlen(text) - rand_r(&seed) % 40;
+		ND_CLEANUP(nd_freep) char *file = memcpy(malloc(size), text, size);
 		ND_CLEANUP(nd_ctf_metadata_deinit) struct nd_ctf_metadata metadata;
 		const struct nd_ctf_layout *layout = &metadata.layout;
 
@@ -141,6 +216,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(tells_layouts_apart),
 		cmocka_unit_test(finds_the_last_whole_declaration_wherever_a_file_is_cut),
+		cmocka_unit_test(reads_ctf_2),
+		cmocka_unit_test(finds_the_last_whole_record_wherever_ctf_2_is_cut),
 		cmocka_unit_test(keeps_within_mangled_text),
 		cmocka_unit_test(walks_packets_of_another_layout_and_byte_order),
 	};

@@ -77,6 +77,7 @@ static void note_packet(struct data_stream *data, struct nd_packet *packet)
 	packet->empty = packet->facts.content_bits <= data->reader.ring->header_size * 8;
 	if (!data->stream.drained) {
 		note_in_window(data, packet);
+		nd_closing_packet_note(&data->closing, packet);
 		return;
 	}
 	if (data->stream.monitored)
@@ -290,6 +291,11 @@ static bool take_next(struct data_stream *data, struct nd_packet *packet)
 	nd_data_stream_pass_rotations(data);
 	nd_data_stream_serve_history(data);
 	if (!nd_data_stream_has_packet(data)) {
+		if (data->stream.snapshot &&
+		    nd_closing_packet_take(&data->closing, &data->reader, packet)) {
+			data->stream.window.end = packet->facts.end;
+			return true;
+		}
 		if (data->rest != REST_PAUSED)
 			ran_dry(data);
 		return false;
@@ -331,7 +337,10 @@ static void release(struct nd_stream *base, struct nd_packet *packet)
 {
 	struct data_stream *data = data_of_base(base);
 
-	nd_ring_reader_release(&data->reader, packet);
+	if (packet->copy && packet->copy == data->closing.bytes)
+		data->closing.bytes = NULL;
+	else
+		nd_ring_reader_release(&data->reader, packet);
 
 	/* The ring was full at the rotation, and has room now. */
 	if (!data->chunk_dated && data->stream.monitored && !has_ended(data)) {

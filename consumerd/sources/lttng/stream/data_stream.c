@@ -163,7 +163,7 @@ static void take_snapshot(struct nd_lttng_stream *stream, struct nd_sink *sink)
 		nd_data_stream_write_history(data, sink);
 		return;
 	}
-	if (data->tracing != TRACING_STOPPED)
+	if (data->tracing != TRACING_STOPPED && !nd_closing_packet_plan(&data->closing, reader))
 		nd_data_stream_flush(data, true);
 	nd_ring_reader_look(reader);
 	data->next_sequence = 0;

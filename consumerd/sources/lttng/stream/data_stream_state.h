@@ -4,6 +4,7 @@
 
 #include "consumerd/sources/lttng/stall/watch.h"
 #include "consumerd/sources/lttng/stream/batching.h"
+#include "consumerd/sources/lttng/stream/closing_packet.h"
 #include "consumerd/sources/lttng/stream/data_stream.h"
 #include "consumerd/sources/lttng/stream/given_up.h"
 #include "consumerd/sources/lttng/stream/live.h"
@@ -62,6 +63,7 @@ struct data_stream {
 	uint64_t last_end; /* of a snapshot, or of the stream once it is finishing */
 
 	uint64_t next_sequence;		    /* in a snapshot straight from the ring */
+	struct nd_closing_packet closing;   /* likewise */
 	uint64_t blocked_at, blocked_since; /* a position, and a time */
 
 	struct nd_timer look;
