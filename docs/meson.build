@@ -6,7 +6,7 @@ foreach section, topics : {
   '1': ['cat', 'recover', 'report'],
   '5': ['configuration', 'ftrace-files', 'journal', 'protocol'],
   '7': ['archive', 'collector', 'flight-recorder', 'ftrace', 'jitter', 'killed-writers',
-        'monitoring', 'relayd', 'reserve', 'restarts', 'service', 'switching'],
+        'lttng-versions', 'monitoring', 'relayd', 'reserve', 'restarts', 'service', 'switching'],
 }
   foreach topic : topics
     manual += {topic + '.md': 'numadrain-@0@.@1@'.format(topic, section)}

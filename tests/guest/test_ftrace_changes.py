@@ -30,6 +30,7 @@ CHANGES = (
     "echo 1 > tracing_cpumask",
     "echo nomarkers > trace_options",
     "echo 64 > per_cpu/cpu1/buffer_size_kb",
+    "echo 16 > buffer_subbuf_size_kb",
     "echo > trace",
     "echo x86-tsc > trace_clock",
     "echo > free_buffer",
@@ -60,6 +61,8 @@ def test_each_change_is_marked_and_undone(start_service, sandbox):
     before, runs = settings(), [Marks("first", ALL, 5).write(sandbox)]
     wait_for_empty_rings(service)
     for change in CHANGES:
+        if "subbuf" in change and not (instance / "buffer_subbuf_size_kb").exists():
+            continue  # before Linux 6.8
         with service.process.paused():
             begin = time.monotonic_ns()
             sandbox.run(["sh", "-ec", f"cd {instance}; {change}"])

@@ -128,6 +128,17 @@ static void note_empty_ring(struct nd_ftrace_stream *stream, int code)
 	catch_up_to(stream, UINT64_MAX);
 }
 
+/* Returns 0 if a writer is in the way. From Linux 6.8 an empty ring reads as 0 too, once any copy
+ * of the descriptor has been closed, as by a child process. */
+static ssize_t read_ring(struct nd_ftrace_stream *stream, const struct iovec *pages, size_t count)
+{
+	const ssize_t size = readv(stream->pipe, pages, (int)count);
+
+	if (size < 0)
+		return -errno;
+	return size > 0 || nd_ftrace_loss_tracker_finds_events(&stream->losses) ? size : -EAGAIN;
+}
+
 static void read_pages(struct nd_ftrace_stream *stream)
 {
 	struct nd_batch *batch = &stream->batch;
@@ -140,13 +151,13 @@ static void read_pages(struct nd_ftrace_stream *stream)
 
 	stream->slot->is_reading = true;
 
-	ssize_t size = readv(stream->pipe, pages, (int)count);
+	ssize_t size = read_ring(stream, pages, count);
 	if (size == 0 || (size < 0 && stream->ready_pages > 0))
 		nd_loop_set_timer(stream->base.loop, &stream->retry, PAUSE);
 	stream->ready_pages = 0;
 	stream->obstructed = false;
 	if (size < 0) {
-		note_empty_ring(stream, errno);
+		note_empty_ring(stream, (int)-size);
 	} else if (size > 0) {
 		count = (size_t)size / batch->page_size;
 

@@ -12,7 +12,7 @@
 struct stats {
 	uint64_t overwritten;
 	uint64_t refused; /* as when interrupts fill the whole ring inside one event */
-	uint64_t bytes, time;
+	uint64_t events, bytes, time;
 };
 
 /* A clock of nanoseconds is shown in seconds, with six decimals. */
@@ -38,6 +38,7 @@ static struct stats read_stats(struct nd_ftrace_loss_tracker *losses)
 		.overwritten = nd_number_after(text, "\noverrun:"),
 		.refused = nd_number_after(text, "\ncommit overrun:") +
 			   nd_number_after(text, "\ndropped events:"),
+		.events = nd_number_after(text, "entries:"),
 		.bytes = nd_number_after(text, "\nbytes:"),
 		.time = time_after(text, "\nnow ts:"),
 	};
@@ -55,6 +56,11 @@ static struct stats read_stats(struct nd_ftrace_loss_tracker *losses)
 uint64_t nd_ftrace_loss_tracker_update(struct nd_ftrace_loss_tracker *losses)
 {
 	return read_stats(losses).bytes;
+}
+
+bool nd_ftrace_loss_tracker_finds_events(struct nd_ftrace_loss_tracker *losses)
+{
+	return read_stats(losses).events > 0;
 }
 
 uint64_t nd_ftrace_loss_tracker_now(struct nd_ftrace_loss_tracker *losses)

@@ -21,6 +21,9 @@ struct nd_ftrace_loss_tracker {
 /* Brings the tally up to date, and returns about how many bytes the ring holds. */
 uint64_t nd_ftrace_loss_tracker_update(struct nd_ftrace_loss_tracker *losses);
 
+/* The same, but says whether it holds any event. */
+bool nd_ftrace_loss_tracker_finds_events(struct nd_ftrace_loss_tracker *losses);
+
 /* The same, but returns the time on the ring's clock, even one that programs cannot read. */
 uint64_t nd_ftrace_loss_tracker_now(struct nd_ftrace_loss_tracker *losses);
 

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/ftrace/trigger/probe.h"
 
+#include "common/text.h"
 #include "consumerd/formats/dat/page.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-/* A read that races with a writer gives 0, although there is more. */
+/* A read that races with a writer gives 0, although there is more. From Linux 6.8, so can one of
+ * an empty ring. */
 #define MAX_EMPTY_READS 1000
 
 static int make_instance(struct nd_probe *probe, const struct nd_plan *plan, const char *name,
@@ -120,6 +122,17 @@ static uint64_t walk_page(struct nd_probe *probe, unsigned cpu, nd_probe_visitor
 	return records.time;
 }
 
+static bool has_events(const struct nd_probe *probe, unsigned cpu)
+{
+	char file[64];
+
+	snprintf(file, sizeof(file), "per_cpu/cpu%u/stats", cpu);
+
+	ND_CLEANUP(nd_freep)
+	char *stats = tracefs_instance_file_read(probe->instance.handle, file, NULL);
+	return !stats || nd_number_after(stats, "entries:") > 0;
+}
+
 void nd_probe_read(struct nd_probe *probe, uint64_t time, nd_probe_visitor *visit, void *context)
 {
 	for (unsigned cpu = 0; cpu < probe->instance.rings.cpu_count; cpu++) {
@@ -130,7 +143,8 @@ void nd_probe_read(struct nd_probe *probe, uint64_t time, nd_probe_visitor *visi
 			size = read(probe->pipes[cpu], probe->page,
 				    probe->instance.rings.page_size);
 		while (size > 0 ? walk_page(probe, cpu, visit, context) <= time
-				: size == 0 && ++empty_reads < MAX_EMPTY_READS);
+				: size == 0 && (empty_reads > 0 || has_events(probe, cpu)) &&
+					  ++empty_reads < MAX_EMPTY_READS);
 		probe->polled[cpu].fd = size < 0 && errno != EAGAIN ? -1 : probe->pipes[cpu];
 	}
 }
