@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Ordinary sessions: every event reaches the trace, once and in order."""
-import re
-
 import pytest
 
 from support import (FIRST_CPU, LOSSLESS, PAGE, POSSIBLE_CPUS, ROOMY, STEADY, TINY, check_trace,

@@ -259,6 +259,7 @@ def test_file_size_and_count_are_bounded(daemon):
     assert 0 < run.start and run.stop == emitted.events
 
 
+@pytest.mark.lttng(until=15)  # lttng-sessiond 2.16.0 aborts when a CPU comes online
 @each_output
 def test_cpus_come_and_go(hotplug, daemon, output):
     hotplug.offline(3)

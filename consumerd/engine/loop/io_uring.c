@@ -13,6 +13,12 @@
 
 #define MAX_LAZY_REAP_DELAY (10 * ND_MILLISECOND)
 
+/* A worker can let go of a write after its completion, and the kernel then keeps the file open
+ * until this thread next enters the ring. An idle thread does so twice: soon, and for a slow
+ * worker. */
+#define FIRST_SWEEP (40 * ND_MILLISECOND)
+#define LAST_SWEEP (2 * ND_SECOND)
+
 enum {
 	QUEUE_ENTRIES = 256,
 	/* Enough that a few frozen disks cannot take every io-wq worker. */
@@ -24,8 +30,9 @@ struct uring_io {
 	struct io_uring ring;
 	bool hashes_all_writes;
 	bool polling, readable;
-	struct cds_list_head unqueued; /* writes that wait for a submission entry */
-	struct cds_list_head queued;   /* the others, until they end */
+	uint64_t reaped_at, sweep_delay; /* the second is 0 if no sweep is due */
+	struct cds_list_head unqueued;	 /* writes that wait for a submission entry */
+	struct cds_list_head queued;	 /* the others, until they end */
 
 	/* The kernel's workers take some writes one at a time from 64 queues, chosen by a hash of
 	 * the inode. A frozen disk would hold up other disks' files there, so only one disk queue
@@ -105,6 +112,14 @@ static void wait_in_ring(struct uring_io *uring, int fd, uint64_t deadline)
 					 NULL);
 }
 
+static void sweep_if_due(struct uring_io *uring)
+{
+	if (uring->sweep_delay == 0 || nd_now() < uring->reaped_at + uring->sweep_delay)
+		return;
+	io_uring_get_events(&uring->ring);
+	uring->sweep_delay = uring->sweep_delay == FIRST_SWEEP ? LAST_SWEEP : 0;
+}
+
 /* Completions do not wake a thread that sleeps outside the ring, so a steady stream costs one
  * wake-up per packet instead of two. */
 static void wait_beside_ring(struct uring_io *uring, int fd, uint64_t deadline)
@@ -117,12 +132,16 @@ static void wait_beside_ring(struct uring_io *uring, int fd, uint64_t deadline)
 		deadline = io_uring_cq_ready(&uring->ring) > 0
 				   ? 0
 				   : MIN(deadline, nd_now() + MAX_LAZY_REAP_DELAY);
+	} else if (uring->sweep_delay > 0) {
+		deadline = MIN(deadline, uring->reaped_at + uring->sweep_delay);
 	}
 
 	struct timespec timeout = nd_time_until(deadline);
 	uring->readable = ppoll(&watched, 1, deadline == ND_NEVER ? NULL : &timeout, NULL) > 0;
 	if (is_writing)
 		io_uring_get_events(&uring->ring);
+	else
+		sweep_if_due(uring);
 }
 
 static bool has_only_lazy_writes(struct uring_io *uring)
@@ -171,6 +190,8 @@ static bool uring_reap(struct nd_io *io)
 		if (write) {
 			cds_list_del(&write->job.link);
 			uring->hashed_writes -= is_hashed(uring, write);
+			uring->reaped_at = nd_now();
+			uring->sweep_delay = FIRST_SWEEP;
 			end_write(write, completion->res);
 		} else {
 			uring->polling = false;

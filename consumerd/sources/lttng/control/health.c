@@ -95,11 +95,12 @@ static void *serve(void *argument)
 void nd_health_find_path(char path[PATH_MAX], enum nd_lttng_domain domain)
 {
 	const char *consumer = domain == ND_LTTNG_UST ? "ustconsumerd64" : "kconsumerd";
+	const char *run_folder = getenv("LTTNG_RUNDIR");
 	const char *home = getenv("LTTNG_HOME") ?: getenv("HOME");
 	const struct passwd *user = home ? NULL : getpwuid(getuid());
 
-	if (nd_dialect->has_run_folder_variables && getenv("LTTNG_RUNDIR"))
-		snprintf(path, PATH_MAX, "%s/%s/health", getenv("LTTNG_RUNDIR"), consumer);
+	if (nd_dialect->has_run_folder_variables && run_folder)
+		snprintf(path, PATH_MAX, "%s/%s/health", run_folder, consumer);
 	else if (getuid() == 0)
 		snprintf(path, PATH_MAX, "/var/run/lttng/%s/health", consumer);
 	else

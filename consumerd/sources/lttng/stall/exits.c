@@ -35,12 +35,12 @@ static void unmapped(struct nd_watch *watch, uint32_t events)
 
 static int watch_wait_page(struct nd_exits *exits, struct nd_error *err)
 {
+	const char *folders = getenv("LTTNG_UST_CTL_PATH");
 	char path[PATH_MAX] = WAIT_PAGE;
 
-	if (nd_dialect->has_run_folder_variables && getenv("LTTNG_UST_CTL_PATH"))
+	if (nd_dialect->has_run_folder_variables && folders)
 		snprintf(path, sizeof(path), "%.*s/" LTTNG_UST_WAIT_FILENAME,
-			 (int)strcspn(getenv("LTTNG_UST_CTL_PATH"), ":"),
-			 getenv("LTTNG_UST_CTL_PATH"));
+			 (int)strcspn(folders, ":"), folders);
 	else if (getuid() != 0)
 		snprintf(path, sizeof(path), WAIT_PAGE "-%u", getuid());
 	exits->inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
