@@ -7,7 +7,8 @@ project('numadrain', 'c',
 # A build speaks the dialect of one LTTng series: see docs/lttng-versions.md.
 lttng_ust_ctl = dependency('lttng-ust-ctl', version: ['>= 2.13', '< 2.17'])
 lttng_minor = lttng_ust_ctl.version().split('.')[1].to_int()
-babeltrace = dependency('babeltrace2', version: '>= 2.0')
+# From 2.15 sessions are in CTF 2, which must be decoded to salvage a packet.
+babeltrace = dependency('babeltrace2', version: lttng_minor >= 15 ? '>= 2.1' : '>= 2.0')
 
 add_project_arguments(
   '-D_GNU_SOURCE',

@@ -11,6 +11,7 @@
 #include "consumerd/service/process.h"
 #include "consumerd/sources/lttng/control/handshake.h"
 #include "consumerd/sources/lttng/control/health.h"
+#include "consumerd/sources/lttng/stall/exits.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -80,6 +81,7 @@ static void fill_request(struct drop_in *drop_in)
 	request->daemon_pid = getppid();
 	request->health_group = group ? group->gr_gid : 0;
 	nd_health_find_path(request->health_path, drop_in->options->domain);
+	nd_exits_find_wait_page(request->wait_page);
 	nd_attach_env_find(&request->env, drop_in->plan);
 }
 

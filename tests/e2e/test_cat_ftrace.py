@@ -16,7 +16,8 @@ from tests.harness import DEADLINE, Unavailable
 
 RECORDING = FIXTURES / "guest.dat"
 # trace-cmd 3.3 has a column of flags after the CPU.
-LINE = re.compile(r"(?:(\w+):)? *(.+)-(\d+) +\[(\d+)\](?: \S{5})? +(\d+)\.(\d{9}): (\w+): +(.*)")
+LINE = re.compile(r"(?:(\w+):)? *(.+)-(\d+) +\[(\d+)\](?:-0x\w+| \S{5})? +"
+                  r"(\d+)\.(\d{9}): (\w+): +(.*)")
 
 pytestmark = pytest.mark.own
 

@@ -279,3 +279,29 @@ def test_a_ring_is_fixed_up_after_its_engine_died_in_a_flush(daemon, sandbox):
     later = go_round(daemon, sandbox)
     session.destroy()
     assert check_trace(session.output, before, *later).discarded_events == 0
+
+
+@pytest.mark.lttng(since=15)
+def test_a_clear_forgets_the_packet_that_a_writer_is_stopped_in(daemon, sandbox):
+    session = daemon.trace(*SHAPE, create=("--snapshot",))
+    writer, before = stop_in_event(sandbox)
+    daemon.lttng("clear", session.name)
+    let_finish(writer)
+    after = write(sandbox, 3)
+    trace = read_trace(session.snapshot())
+    assert trace.of(after) and not trace.of(before)
+
+
+@pytest.mark.lttng(since=15)
+def test_a_restart_repeats_nothing_behind_a_packet_that_was_given_up(daemon, sandbox):
+    session = daemon.trace(*SHAPE)
+    writer, before = stop_in_event(sandbox)
+    session.stop()
+    session.rotate()
+    daemon.kill_engine()
+    session.start()
+    let_finish(writer)
+    later = go_round(daemon, sandbox)
+    session.destroy()
+    check_trace(session.output, before, *later)
+    assert len(entries(session.output, "salvage")) == 1

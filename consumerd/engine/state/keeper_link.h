@@ -20,7 +20,7 @@
 
 enum {
 	/* Raise it with any change to these messages, to a slot or to a reserve's records. */
-	ND_KEEPER_VERSION = 1
+	ND_KEEPER_VERSION = 2
 };
 
 enum nd_keeper_kind {

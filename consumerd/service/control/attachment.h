@@ -27,7 +27,7 @@ struct nd_attach_request {
 	uint32_t domain;
 	int32_t daemon_pid;
 	uint32_t health_group;
-	char health_path[PATH_MAX];
+	char health_path[PATH_MAX], wait_page[PATH_MAX];
 	struct nd_attach_env env;
 };
 

@@ -145,6 +145,7 @@ int nd_consumer_role_run(struct nd_control_server *server, int socket,
 		.domain = request->domain,
 		.output = server->output,
 		.open_relay = nd_relayd_open,
+		.wait_page = request->wait_page,
 	};
 	struct nd_io *io;
 

@@ -130,6 +130,7 @@ static bool is_well_formed(const struct nd_attach_request *request)
 {
 	return (request->domain == ND_LTTNG_UST || request->domain == ND_LTTNG_KERNEL) &&
 	       memchr(request->health_path, '\0', PATH_MAX) &&
+	       memchr(request->wait_page, '\0', PATH_MAX) &&
 	       memchr(request->env.config_path, '\0', PATH_MAX) &&
 	       memchr(request->env.clock_plugin, '\0', PATH_MAX);
 }

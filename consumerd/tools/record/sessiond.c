@@ -110,8 +110,6 @@ static _Noreturn void become_sessiond(const struct nd_home *home, int log, pid_t
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
 	unsetenv("LTTNG_UST_ALLOW_BLOCKING"); /* from 2.14 it refuses to start with that */
-	if (!ND_DECODES_CTF_2)
-		setenv("LTTNG_SESSIOND_DEFAULT_TRACE_FORMAT", "ctf-1.8", 0);
 	nd_allow_open_files(MAX_DESCRIPTORS);
 	dup2(log, STDOUT_FILENO);
 	dup2(log, STDERR_FILENO);

@@ -134,7 +134,8 @@ static int prepare_for_programs(struct nd_connection *connection, struct nd_erro
 		return err->code;
 	channels->requester = connection->requester;
 	if (!nd_dialect->reports_exits)
-		nd_exits_watch(&connection->exits, channels->loop, program_exited);
+		nd_exits_watch(&connection->exits, channels->loop, connection->setup.wait_page,
+			       program_exited);
 	return nd_stall_workers_start(&channels->stall_workers, channels->loop, channels->requester,
 				      err);
 }

@@ -20,6 +20,7 @@ struct nd_connection_setup {
 	int daemon_socket;		     /* the session daemon's own, to see it hang up */
 	struct nd_output *output;	     /* for local outputs */
 	nd_remote_opener *open_relay;
+	const char *wait_page;
 };
 
 /* Each `_by` is the number of a command, so that the same command can be carried out again. */

@@ -18,7 +18,7 @@ struct command {
 		REPLY_NUMBER,
 		REPLY_COUNT,
 		REPLY_CHUNK_CLOSED,
-		REPLY_SENT, /* by the handler, unless it fails */
+		REPLY_SENT, /* by the handler, up to its last word, unless it fails */
 	} reply;
 	enum {
 		NO_CHANNEL,
@@ -155,7 +155,7 @@ static int reply(const struct command *command, const struct nd_exchange *exchan
 	default:
 		nd_wire_put_status(&reply, exchange->status);
 		if (command->reply == REPLY_SENT && exchange->status == ND_STATUS_OK)
-			reply.size = 0;
+			nd_wire_put_number(&reply, (uint32_t)exchange->count);
 	}
 
 	int r = nd_state_reply(exchange->connection->setup.state, ND_COMMANDS, reply.bytes,

@@ -7,7 +7,6 @@
 #include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <lttng/ust-ctl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,30 +32,35 @@ static void unmapped(struct nd_watch *watch, uint32_t events)
 		nd_loop_set_timer(exits->loop, &exits->burst, BURST);
 }
 
-static int watch_wait_page(struct nd_exits *exits, struct nd_error *err)
+void nd_exits_find_wait_page(char path[PATH_MAX])
 {
 	const char *folders = getenv("LTTNG_UST_CTL_PATH");
-	char path[PATH_MAX] = WAIT_PAGE;
 
 	if (nd_dialect->has_run_folder_variables && folders)
-		snprintf(path, sizeof(path), "%.*s/" LTTNG_UST_WAIT_FILENAME,
+		snprintf(path, PATH_MAX, "%.*s/" LTTNG_UST_WAIT_FILENAME,
 			 (int)strcspn(folders, ":"), folders);
 	else if (getuid() != 0)
-		snprintf(path, sizeof(path), WAIT_PAGE "-%u", getuid());
+		snprintf(path, PATH_MAX, WAIT_PAGE "-%u", getuid());
+	else
+		snprintf(path, PATH_MAX, WAIT_PAGE);
+}
+
+static int watch_wait_page(struct nd_exits *exits, const char *path, struct nd_error *err)
+{
 	exits->inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
 	if (exits->inotify < 0 || inotify_add_watch(exits->inotify, path, IN_CLOSE) < 0)
 		return nd_fail(err, -errno, "watching %s", path);
 	return nd_loop_watch(exits->loop, &exits->watch, exits->inotify, EPOLLIN, err);
 }
 
-void nd_exits_watch(struct nd_exits *exits, struct nd_loop *loop,
+void nd_exits_watch(struct nd_exits *exits, struct nd_loop *loop, const char *wait_page,
 		    void (*seen)(struct nd_exits *exits))
 {
 	struct nd_error err;
 
 	*exits = (struct nd_exits){
 		.seen = seen, .loop = loop, .watch.ready = unmapped, .burst.expire = burst_ended};
-	if (watch_wait_page(exits, &err) < 0 && err.code != -ENOENT)
+	if (watch_wait_page(exits, wait_page, &err) < 0 && err.code != -ENOENT)
 		nd_log_warning_once("a killed writer may be noticed late: %s", err.text);
 }
 

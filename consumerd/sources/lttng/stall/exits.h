@@ -8,6 +8,8 @@
 
 #include "consumerd/engine/loop/loop.h"
 
+#include <limits.h>
+
 struct nd_exits {
 	void (*seen)(struct nd_exits *exits); /* once for a burst */
 	struct nd_loop *loop;
@@ -16,8 +18,11 @@ struct nd_exits {
 	struct nd_timer burst;
 };
 
+/* Needs the session daemon's environment, which only a drop-in has. */
+void nd_exits_find_wait_page(char path[PATH_MAX]);
+
 /* Warns if it cannot. */
-void nd_exits_watch(struct nd_exits *exits, struct nd_loop *loop,
+void nd_exits_watch(struct nd_exits *exits, struct nd_loop *loop, const char *wait_page,
 		    void (*seen)(struct nd_exits *exits));
 
 /* Safe to repeat, and on zeros. */

@@ -60,7 +60,7 @@ static void restore(struct data_stream *data, const struct data_slot *slot)
 	reader->failed = slot->failed;
 	data->lost_earlier = slot->lost_packets;
 	data->stream.base.stored_bytes = slot->stored_bytes;
-	data->clear_end = data->stream.drained ? slot->clear_end : 0;
+	data->clear_end = slot->clear_end;
 	data->stored_time = slot->stored_time;
 	data->tracing = slot->tracing;
 	data->chunk_dated = slot->chunk_dated;
@@ -144,6 +144,7 @@ void nd_data_stream_go_on(struct nd_lttng_stream *stream)
 		data->reader.losses.last_time = MIN(slot.losses.last_time, slot.stored_time);
 	nd_ring_reader_resume(&data->reader, slot.drained && stream->drained ? wanted : UINT64_MAX);
 	set_aside_if_it_crashes(data);
+	nd_stall_watch_note_activity(&data->stalls); /* the last engine may have left a stall */
 	nd_data_stream_update_urgency(data);
 	nd_data_stream_save(data, NULL);
 }

@@ -249,8 +249,15 @@ static void ran_dry(struct data_stream *data)
 		if (nd_data_stream_reveal_loss(data))
 			return;
 	}
-	if (data->phase == PHASE_FINISHING)
-		end(data);
+	if (data->phase != PHASE_FINISHING)
+		return;
+	/* The fix-up of a dead writer's packet can add one. */
+	if (data->writers_gone && data->last_end < nd_ring_reader_end(&data->reader)) {
+		data->last_end = nd_ring_reader_end(&data->reader);
+		nd_stream_wake(&data->stream.base);
+		return;
+	}
+	end(data);
 }
 
 bool nd_data_stream_has_packet(struct data_stream *data)

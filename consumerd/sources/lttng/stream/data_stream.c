@@ -167,7 +167,8 @@ static void take_snapshot(struct nd_lttng_stream *stream, struct nd_sink *sink)
 		nd_data_stream_flush(data, true);
 	nd_ring_reader_look(reader);
 	data->next_sequence = 0;
-	reader->cursor = reader->positions.consumed;
+	/* A packet that a writer is still in stays in the ring through a clear. */
+	reader->cursor = MAX(reader->positions.consumed, data->clear_end);
 	reader->losses.last_time = reader->last_discarded = 0;
 	data->last_end = nd_ring_reader_end(reader);
 	if (limit > 0 && (data->last_end - reader->cursor) / size > limit)
@@ -225,10 +226,9 @@ void nd_data_stream_clear(struct nd_lttng_stream *stream)
 	nd_data_stream_flush(data, false);
 	if (stream->monitored)
 		return;
-	if (stream->drained) {
-		data->clear_end = nd_ring_reader_end(&data->reader);
-	} else {
-		data->reader.cursor = nd_ring_reader_end(&data->reader);
+	data->clear_end = nd_ring_reader_end(&data->reader);
+	if (!stream->drained) {
+		data->reader.cursor = data->clear_end;
 		nd_ring_reader_catch_up(&data->reader);
 	}
 	nd_data_stream_note(data, DATA_CLEARED);

@@ -80,8 +80,9 @@ void nd_ring_reader_resume(struct nd_ring_reader *reader, uint64_t wanted)
 	}
 
 	const uint64_t consumed = reader->positions.consumed;
+	const bool holds_stored_packets = reader->leaves_packets || ring->owner_ops;
 	reader->cursor =
-		reader->leaves_packets && wanted < UINT64_MAX ? wanted : MIN(wanted, consumed);
+		holds_stored_packets && wanted < UINT64_MAX ? wanted : MIN(wanted, consumed);
 
 	/* A ring that filled meanwhile tells of its loss in the first packet that it has room for.
 	 */

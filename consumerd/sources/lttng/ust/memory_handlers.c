@@ -63,9 +63,11 @@ static int receive_keys(struct nd_exchange *exchange, struct answer *answer, str
 static int send_answer(struct nd_exchange *exchange, const struct answer *answer,
 		       struct nd_error *err)
 {
+	uint32_t last_word;
 	int r = nd_wire_send_memory(exchange->socket, answer->entries.items, answer->entries.count,
-				    err);
+				    &last_word, err);
 
+	exchange->count = last_word;
 	exchange->broken = r < 0;
 	return r;
 }

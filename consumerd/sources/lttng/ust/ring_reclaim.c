@@ -17,13 +17,13 @@ int nd_ust_ring_reclaim_consumed(struct nd_ust_ring *ust)
 	struct nd_ring_positions positions;
 	struct nd_error ignored;
 
-	if (ust->reclaim_end <= ust->slot->reclaimed_until || ust->has_swapped_out)
+	if (ust->slot->reclaim_end <= ust->slot->reclaimed_until || ust->has_swapped_out)
 		return 0;
 	if (!nd_ust_layout_intact(&ust->layout, ust->library_mapping) ||
 	    nd_ust_ring_read_positions(ust, &positions, &ignored) < 0)
 		return -EFAULT;
 
-	const uint64_t end = MIN(ust->reclaim_end, positions.consumed);
+	const uint64_t end = MIN(ust->slot->reclaim_end, positions.consumed);
 	for (uint64_t at = first_with_memory(ust); at < end; at += ust->layout.packet_size) {
 		ust->slot->reclaimed_until = at + ust->layout.packet_size;
 		ust->reclaimed += is_delivered(ust, at) && nd_ust_library_reclaim(ust->stream, at);
@@ -52,7 +52,7 @@ static int reclaim(struct nd_ust_ring *ust, uint64_t age, bool drops)
 	const uint64_t time = age ? nd_ust_library_time_ago(ust->stream, age) : UINT64_MAX;
 	while (end + ust->layout.packet_size <= produced && ended_by(ust, end, time))
 		end += ust->layout.packet_size;
-	ust->reclaim_end = MAX(ust->reclaim_end, end);
+	ust->slot->reclaim_end = MAX(ust->slot->reclaim_end, end);
 	if (drops && end > ust->slot->consumed)
 		nd_ust_ring_consume(ust, end);
 	return nd_ust_ring_reclaim_consumed(ust);
@@ -60,7 +60,7 @@ static int reclaim(struct nd_ust_ring *ust, uint64_t age, bool drops)
 
 static uint64_t count_pending(const struct nd_ust_ring *ust)
 {
-	const uint64_t end = MIN(ust->reclaim_end, *word_at(ust, ND_UST_PRODUCED));
+	const uint64_t end = MIN(ust->slot->reclaim_end, *word_at(ust, ND_UST_PRODUCED));
 
 	return (end - MIN(end, first_with_memory(ust))) / ust->layout.packet_size;
 }

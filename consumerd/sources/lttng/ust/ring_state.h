@@ -14,6 +14,7 @@ struct nd_ust_ring_slot {
 	uint64_t marked_until;	   /* the headers before this have had `added_discards` added */
 	bool repaired;		   /* ever, so a late commit is possible */
 	uint64_t reclaimed_until;  /* the packets before this may have lost their memory */
+	uint64_t reclaim_end;	   /* those before this give their memory back once consumed */
 	struct nd_ust_layout layout;
 
 	/* By slot, the last owner that died there. The layout's pristine bytes follow. */
@@ -29,8 +30,7 @@ struct nd_ust_ring {
 	struct nd_ust_ring_slot *slot;
 	bool has_swapped_out; /* a packet, so the spare sub-buffer is in use */
 
-	uint64_t reclaim_end; /* the packets before this give their memory back once consumed */
-	uint64_t reclaimed;   /* sub-buffers, since they were last counted */
+	uint64_t reclaimed; /* sub-buffers, since they were last counted */
 };
 
 static inline struct nd_ust_ring *ust_of(struct nd_ring *ring)

@@ -81,8 +81,7 @@ static bool is_held_by(struct nd_channel *channel, uint32_t writer)
 	return false;
 }
 
-/* It comes at every exit, and few programs die inside an event, so the drain threads are left
- * asleep. The reply of 0 promises no acknowledgement: those only free the writer's number. */
+/* The reply of 0 promises no acknowledgement: those only free the writer's number. */
 int nd_handle_writer_exit(struct nd_exchange *exchange, struct nd_error *err)
 {
 	struct nd_command *command = &exchange->command;
@@ -92,5 +91,7 @@ int nd_handle_writer_exit(struct nd_exchange *exchange, struct nd_error *err)
 		if (channel->session == command->session && !channel->settings.is_metadata &&
 		    is_held_by(channel, command->writer))
 			nd_channel_for_each_stream(channel, note_exit, &command->writer);
+	/* It may have died between two packets, where it owned neither. */
+	nd_monitor_look_for_stalls(&exchange->connection->channels);
 	return 0;
 }

@@ -338,7 +338,6 @@ static struct nd_ust_ring *new_ring(const struct nd_channel_settings *settings, 
 			     .stream_class = settings->stream_class,
 			     .instance = cpu,
 			     .cpu = cpu},
-		.reclaim_end = settings->reclaims_consumed ? UINT64_MAX : 0,
 	};
 	memcpy(ust->constant.trace_uuid, settings->trace_uuid, ND_UUID_SIZE);
 
@@ -386,6 +385,7 @@ static int keep(struct nd_ust_ring *ust, const struct nd_channel *channel, int f
 	if (!slot)
 		return nd_fail(err, -ENOMEM, "making a ring");
 	slot->layout = layout;
+	slot->reclaim_end = settings->reclaims_consumed ? UINT64_MAX : 0;
 	memcpy(pristine_of(slot), layout.pristine, size);
 	nd_slot_keep_fds(
 		slot,

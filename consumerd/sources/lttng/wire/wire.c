@@ -361,15 +361,19 @@ int nd_wire_send_status(int socket, int32_t status, struct nd_error *err)
 }
 
 int nd_wire_send_memory(int socket, const struct nd_memory_entry *entries, size_t count,
-			struct nd_error *err)
+			uint32_t *last_word, struct nd_error *err)
 {
-	const size_t size = count * sizeof(*entries);
+	const size_t size = count * sizeof(*entries), before_last = size - sizeof(*last_word);
 	struct nd_reply head;
 
 	put_status_before(&head, ND_STATUS_OK, (uint32_t)(sizeof(uint32_t) + size));
+	*last_word = (uint32_t)count;
+	if (count == 0)
+		return nd_socket_send(socket, head.bytes, head.size, err);
 	put(&head, &count, sizeof(uint32_t));
+	memcpy(last_word, (const char *)entries + before_last, sizeof(*last_word));
 	return nd_socket_send(socket, head.bytes, head.size, err)
-		       ?: nd_socket_send(socket, entries, size, err);
+		       ?: nd_socket_send(socket, entries, before_last, err);
 }
 
 static void begin_notice(struct nd_reply *reply, uint8_t kind, uint64_t size)

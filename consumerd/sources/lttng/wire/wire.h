@@ -33,8 +33,9 @@ void nd_wire_put_chunk_closed(struct nd_reply *reply, int32_t status, const char
 int nd_wire_send_status(int socket, int32_t status, struct nd_error *err);
 
 /* The whole reply to a memory command. */
+/* All but the last word, since only the keeper may end an exchange. */
 int nd_wire_send_memory(int socket, const struct nd_memory_entry *entries, size_t count,
-			struct nd_error *err);
+			uint32_t *last_word, struct nd_error *err);
 
 /* For the error socket. */
 void nd_wire_put_ready(struct nd_reply *reply);

@@ -120,7 +120,8 @@ int nd_metadata_repair(const struct nd_repair_ctx *ctx, const struct nd_metadata
 		r = nd_change_replace(ctx, ctx->fd, ND_METADATA_FILE, &written, err);
 		done = own->ctf.is_packed ? "trimmed it to its last whole packet"
 					  : "trimmed it to its text";
-	} else if (own->ctf.description.has_uuid || own->ctf.layout.kind == ND_LAYOUT_LTTNG) {
+	} else if ((own->ctf.form == ND_CTF_1 && own->ctf.description.has_uuid) ||
+		   own->ctf.layout.kind == ND_LAYOUT_LTTNG) {
 		r = rewrite(ctx, own, text, err);
 		done = "trimmed it to its last whole declaration";
 	} else { /* readers refuse every trace under a path for one such file */

@@ -121,7 +121,7 @@ int nd_crashed_ring_identify(int fd, struct nd_packet_header *header, struct nd_
 	for (uint64_t buffer = 0; buffer < buffer_count(&reader); buffer++)
 		if (read_header(&reader, buffer, header))
 			return 0;
-	return nd_reject(err, -EBADMSG, "it holds no packet");
+	return nd_reject(err, reader.produced == 0 ? -ENODATA : -EBADMSG, "it holds no packet");
 }
 
 /* A packet that the reader has swapped out lies outside its slot. */

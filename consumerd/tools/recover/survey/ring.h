@@ -16,7 +16,8 @@ struct nd_crashed_ring {
 /* Whether the file begins as a ring does. */
 bool nd_is_ring(int fd);
 
-/* The header of one of its packets, for the fields that they all share. */
+/* The header of one of its packets, for the fields that they all share. Fails with -ENODATA if it
+ * was never written to. */
 int nd_crashed_ring_identify(int fd, struct nd_packet_header *header, struct nd_error *err);
 
 /* Copies its packets of that trace. If events were discarded after the last one, an empty packet

@@ -18,7 +18,7 @@
 /* A folder of rings that has not been attached to its trace yet. */
 struct candidate {
 	struct nd_ring_folder *rings;
-	bool identified;
+	bool was_written, identified;
 	uuid_t uuid;
 	struct nd_bytes text;
 	char *session;	   /* the path of the folder above its "ust" */
@@ -57,7 +57,12 @@ static int add_ring(const struct nd_tree_entry *entry, void *context, struct nd_
 	if (!nd_is_ring(fd))
 		return 0;
 	nd_names_add(&candidate->rings->rings, entry->name);
-	if (!candidate->identified && nd_crashed_ring_identify(fd, &header, err) == 0) {
+	if (candidate->identified)
+		return 0;
+
+	const int r = nd_crashed_ring_identify(fd, &header, err);
+	candidate->was_written |= r != -ENODATA;
+	if (r == 0) {
 		uuid_copy(candidate->uuid, header.trace_uuid);
 		candidate->identified = true;
 	}
@@ -92,6 +97,8 @@ static int examine(struct candidate *candidate, struct nd_error *err)
 		return 0;
 	if (read_metadata(candidate, err) < 0)
 		return err->code;
+	if (!candidate->identified && !candidate->was_written)
+		return 0;
 	if (!candidate->identified)
 		return nd_reject(err, -EBADMSG, "%s: its rings are damaged", rings->path);
 
