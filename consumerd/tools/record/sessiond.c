@@ -60,11 +60,10 @@ static int isolate_user(const struct nd_home *home, struct nd_error *err)
 	return 0;
 }
 
-/* From LTTng 2.14 no namespace is needed. The command inherits the third variable. */
+/* From LTTng 2.14 no namespace is needed. */
 static int name_run_folder(const struct nd_home *home, struct nd_error *err)
 {
-	static const char *const variables[] = {"LTTNG_RUNDIR", "LTTNG_UST_CTL_PATH",
-						"LTTNG_UST_APP_PATH"};
+	static const char *const variables[] = {"LTTNG_RUNDIR", "LTTNG_UST_CTL_PATH"};
 
 	for (size_t i = 0; i < ND_ARRAY_SIZE(variables); i++)
 		if (setenv(variables[i], nd_home_path(home, ND_HOME_RUN_FOLDER).text, 1) < 0)

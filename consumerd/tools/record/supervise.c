@@ -182,7 +182,7 @@ int nd_supervise(const struct nd_record_options *options, const char *folder, un
 	if (nd_owner_start(&self.owner, options, folder, err) < 0)
 		return err->code;
 	self.log.fd = self.owner.log;
-	self.command.lttng_home = options->patterns.count > 0 ? self.owner.home.path : NULL;
+	self.command.home = options->patterns.count > 0 ? &self.owner.home : NULL;
 
 	if (await_session(&self, outcome))
 		run_command(&self, outcome);

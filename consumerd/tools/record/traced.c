@@ -2,6 +2,7 @@
 #include "consumerd/tools/record/traced.h"
 
 #include "common/cleanup.h"
+#include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,7 +31,11 @@ static void raise_descriptor_limit(unsigned cpus)
 static bool set_up_tracing(const struct nd_traced *command)
 {
 	raise_descriptor_limit(command->cpus);
-	return setenv("LTTNG_HOME", command->lttng_home, 1) == 0 &&
+	/* From LTTng 2.14 the second keeps other daemons from seeing the command. */
+	return setenv("LTTNG_HOME", command->home->path, 1) == 0 &&
+	       (!nd_dialect->has_run_folder_variables ||
+		setenv("LTTNG_UST_APP_PATH", nd_home_path(command->home, ND_HOME_RUN_FOLDER).text,
+		       1) == 0) &&
 	       setenv("LTTNG_UST_REGISTER_TIMEOUT", REGISTER_TIMEOUT_MS, 1) == 0;
 }
 
@@ -41,7 +46,7 @@ static _Noreturn void become_command(const struct nd_traced *command, pid_t pare
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
 	sigprocmask(SIG_SETMASK, &command->signal_mask, NULL);
-	if (!command->lttng_home || set_up_tracing(command))
+	if (!command->home || set_up_tracing(command))
 		execvp(command->argv[0], command->argv);
 
 	int code = errno;

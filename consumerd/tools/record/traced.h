@@ -3,13 +3,14 @@
 #pragma once
 
 #include "common/error.h"
+#include "consumerd/tools/record/home.h"
 
 #include <signal.h>
 #include <sys/signalfd.h>
 
 struct nd_traced {
 	char **argv;
-	const char *lttng_home; /* NULL to leave its LTTng-UST alone */
+	const struct nd_home *home; /* NULL to leave its LTTng-UST alone */
 	unsigned cpus;
 	sigset_t signal_mask;
 	pid_t pid;

@@ -59,7 +59,7 @@ void nd_data_stream_serve_history(struct data_stream *data)
 {
 	struct nd_stream *base = &data->stream.base;
 
-	if (data->clear_end > 0 && has_reached(data, data->clear_end)) {
+	if (data->stream.drained && data->clear_end > 0 && has_reached(data, data->clear_end)) {
 		data->clear_end = 0;
 		nd_ring_reader_close_losses(&data->reader);
 		nd_history_clear(&base->history);
