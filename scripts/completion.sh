@@ -40,7 +40,7 @@ _numadrain() {
 			return
 		fi
 		case ${words[1]} in
-		cat) _filedir dat ;;
+		cat | stats) _filedir dat ;;
 		gather | recover | report) _filedir -d ;;
 		record) _numadrain_offer -- ;;
 		esac

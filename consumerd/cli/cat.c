@@ -24,25 +24,6 @@
 
 #define DEFAULT_LATENCY (100 * ND_MILLISECOND)
 
-static volatile sig_atomic_t stop_signal;
-
-static void note_signal(int number)
-{
-	stop_signal = number;
-}
-
-/* The first signal lets us finish the output and remove temporary files. A second one kills. */
-static void catch_signals(void)
-{
-	static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
-	struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND}, old;
-
-	signal(SIGPIPE, SIG_IGN);
-	for (size_t i = 0; i < ND_ARRAY_SIZE(numbers); i++)
-		if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-			sigaction(numbers[i], &action, NULL);
-}
-
 /* Also notices a reader that leaves while there is nothing to write. */
 static void wait_for_events(const struct nd_reading *reading, struct nd_cat_output *out)
 {
@@ -56,13 +37,16 @@ static void wait_for_events(const struct nd_reading *reading, struct nd_cat_outp
 static void print_events(struct nd_reading *reading, const struct nd_format *format,
 			 struct nd_printer *printer)
 {
+	const struct nd_where *where = reading->selection->where;
 	const struct nd_event *event;
 
-	while (!stop_signal && !printer->out.error) {
-		enum nd_step step = nd_merge_step(&reading->merge, reading->selection->end, &event);
+	while (!nd_stop_signal && !printer->out.error) {
+		enum nd_step step = nd_reading_step(reading, &event);
 
 		if (step == ND_STEP_EVENT) {
-			format->print(printer, event);
+			if (!where || event->kind != ND_EVENT_RECORDED ||
+			    nd_where_holds(where, event))
+				format->print(printer, event);
 		} else if (step == ND_STEP_IDLE) {
 			nd_cat_output_flush(&printer->out);
 			nd_reading_log_faults(reading);
@@ -73,7 +57,6 @@ static void print_events(struct nd_reading *reading, const struct nd_format *for
 	}
 	if (format->finish)
 		format->finish(printer);
-	nd_cat_output_flush(&printer->out);
 }
 
 static int follow_service(struct nd_reading *reading, const struct nd_cat_options *options)
@@ -96,73 +79,35 @@ static int follow_service(struct nd_reading *reading, const struct nd_cat_option
 	return ND_EXIT_FAILED;
 }
 
-static void log_warnings(const struct nd_reading *reading)
-{
-	for (ND_EACH(channel, &reading->selection->channels))
-		if (!nd_names_find(&reading->channels, *channel))
-			nd_log_warning("no trace has a channel named '%s'", *channel);
-	if (reading->late_events > 0)
-		nd_log_warning("%" PRIu64 " event%s came late, and out of order; raise --latency",
-			       reading->late_events, reading->late_events == 1 ? "" : "s");
-	if (reading->missed_events > 0)
-		nd_log_warning("missed %" PRIu64
-			       " event%s by reading too slowly; the gaps say where",
-			       reading->missed_events, reading->missed_events == 1 ? "" : "s");
-}
-
-/* Returns false if the options make no sense for ticks. */
-static bool adapt_to_ticks(struct nd_cat_options *options, const struct nd_reading *reading)
-{
-	if (reading->has_nanoseconds && (options->begin.given || options->end.given)) {
-		nd_log_error(
-			"--begin and --end cannot be both ticks and seconds; read those inputs apart");
-		return false;
-	}
-	if (options->format == &nd_format_chrome)
-		nd_log_warning(
-			"the times are ticks of a clock whose rate is not recorded; a viewer will call each tick a nanosecond");
-	nd_cat_options_use_ticks(options);
-	return true;
-}
-
 static int run(struct nd_cat_options *options)
 {
 	ND_CLEANUP(nd_reading_deinit)
-	struct nd_reading reading = {.selection = &options->selection, .news = -1};
-	struct nd_printer printer = {.out = {.fd = STDOUT_FILENO, .interrupted = &stop_signal}};
-	int status =
-		nd_cat_follows_service(options) ? follow_service(&reading, options) : ND_EXIT_DONE;
+	struct nd_reading reading = {.selection = &options->reader.selection, .news = -1};
+	struct nd_printer printer = {.out = {.fd = STDOUT_FILENO, .interrupted = &nd_stop_signal}};
+	int status = nd_reader_begin(&options->reader, &reading);
 
-	if (status != ND_EXIT_DONE)
+	if (status != ND_GO_ON)
 		return status;
-	nd_allow_open_files(RLIM_INFINITY); /* every stream may be open at once */
-	nd_inputs_open(&reading, options->inputs, options->input_count);
-	if (reading.has_ticks && !adapt_to_ticks(options, &reading))
-		return ND_EXIT_USAGE;
-	catch_signals();
-	printer.shows_hosts = reading.hosts.count + options->url_count > 1;
+	if (nd_cat_follows_service(options) &&
+	    (status = follow_service(&reading, options)) != ND_EXIT_DONE)
+		return status;
+	if (reading.has_ticks && options->format == &nd_format_chrome)
+		nd_log_warning(
+			"the times are ticks of a clock whose rate is not recorded; a viewer will call each tick a nanosecond");
+	printer.shows_hosts = reading.hosts.count + options->reader.url_count > 1;
 	print_events(&reading, options->format, &printer);
-
-	if (printer.out.error == EPIPE)
-		return ND_EXIT_DONE;
-	log_warnings(&reading);
-	nd_reading_log_faults(&reading);
-	if (printer.out.error && !stop_signal) {
-		errno = printer.out.error;
-		nd_log_error("writing to standard output: %m");
-		return ND_EXIT_FAILED;
-	}
-	return reading.incomplete ? ND_EXIT_FAILED : ND_EXIT_DONE;
+	return nd_reader_end(&reading, &printer.out);
 }
 
 int nd_command_cat(int argc, char **argv)
 {
-	ND_CLEANUP(nd_cat_options_deinit) struct nd_cat_options options;
+	struct nd_cat_options options;
 	int status = nd_cat_options_parse(&options, argc, argv);
 
 	if (status == ND_GO_ON)
 		status = run(&options);
-	if (stop_signal)
-		raise(stop_signal);
+	nd_selection_deinit(&options.reader.selection);
+	if (nd_stop_signal)
+		raise(nd_stop_signal);
 	return status;
 }

@@ -24,6 +24,7 @@ int nd_command_record(int argc, char **argv);
 int nd_command_snapshot(int argc, char **argv);
 int nd_command_report(int argc, char **argv);
 int nd_command_cat(int argc, char **argv);
+int nd_command_stats(int argc, char **argv);
 int nd_command_recover(int argc, char **argv);
 int nd_command_gather(int argc, char **argv);
 int nd_command_prune(int argc, char **argv);

@@ -21,6 +21,7 @@ static const struct command {
 	{"snapshot", nd_command_snapshot, "fire the flight recorder"},
 	{"report", nd_command_report, "tell what a trace lost, and the sizes that would do"},
 	{"cat", nd_command_cat, "print the events of traces, in time order"},
+	{"stats", nd_command_stats, "count events, or time pairs of them"},
 	{"recover", nd_command_recover, "make what a crash left readable"},
 	{"gather", nd_command_gather, "move a trace's routed files into its folder"},
 	{"prune", nd_command_prune, "list or delete routed files whose trace is gone"},

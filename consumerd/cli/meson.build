@@ -5,6 +5,7 @@ sources += files(
   'consumer.c',
   'gather.c',
   'prune.c',
+  'reader.c',
   'record.c',
   'record_options.c',
   'recover.c',
@@ -12,6 +13,7 @@ sources += files(
   'restart.c',
   'run.c',
   'snapshot.c',
+  'stats.c',
   'status.c',
   'usage.c',
 )

@@ -19,6 +19,7 @@ struct port {
 struct nd_graph {
 	bt_graph *graph;
 	const bt_component_source *source;
+	const bt_component_filter *filter; /* the last, if any lie before the sink */
 	struct port *ports;
 	size_t port_count;
 
@@ -87,13 +88,26 @@ static bt_component_class_sink_consume_method_status consume(bt_self_component_s
 	return BT_COMPONENT_CLASS_SINK_CONSUME_METHOD_STATUS_OK;
 }
 
+static size_t output_count(const struct nd_graph *graph)
+{
+	return graph->filter ? 1 : bt_component_source_get_output_port_count(graph->source);
+}
+
+static const bt_port_output *output(const struct nd_graph *graph, size_t index)
+{
+	return graph->filter
+		       ? bt_component_filter_borrow_output_port_by_index_const(graph->filter, index)
+		       : bt_component_source_borrow_output_port_by_index_const(graph->source,
+									       index);
+}
+
 static int add_sink(struct nd_graph *graph, struct nd_error *err)
 {
 	bt_component_class_sink *class =
 		nd_allocated(bt_component_class_sink_create("numadrain", consume));
 	const bt_component_sink *sink;
 
-	graph->port_count = bt_component_source_get_output_port_count(graph->source);
+	graph->port_count = output_count(graph);
 	graph->ports = nd_allocated(calloc(graph->port_count + 1, sizeof(*graph->ports)));
 	bt_component_class_sink_set_initialize_method(class, add_ports);
 
@@ -101,8 +115,7 @@ static int add_sink(struct nd_graph *graph, struct nd_error *err)
 		graph->graph, class, "sink", NULL, graph, BT_LOGGING_LEVEL_NONE, &sink);
 	for (size_t i = 0; i < graph->port_count && !failed; i++)
 		failed = bt_graph_connect_ports(
-			graph->graph,
-			bt_component_source_borrow_output_port_by_index_const(graph->source, i),
+			graph->graph, output(graph, i),
 			bt_component_sink_borrow_input_port_by_index_const(sink, i), NULL);
 	if (failed)
 		take_error(err);
@@ -110,21 +123,61 @@ static int add_sink(struct nd_graph *graph, struct nd_error *err)
 	return failed ? err->code : 0;
 }
 
-/* Loaded once, and kept: finding it means opening every installed plug-in. */
+/* Each is loaded once, and kept: finding it means opening every installed plug-in. */
+static const bt_plugin *find_plugin(const bt_plugin **kept, const char *name, struct nd_error *err)
+{
+	bt_logging_set_global_level(BT_LOGGING_LEVEL_NONE);
+	if (!*kept)
+		bt_plugin_find(name, BT_TRUE, BT_FALSE, BT_TRUE, BT_TRUE, BT_FALSE, kept);
+	bt_current_thread_clear_error();
+	if (!*kept)
+		nd_reject(err, -ENOENT, "libbabeltrace2's %s plug-in is not installed", name);
+	return *kept;
+}
+
 static const bt_component_class_source *find_source_class(const char *name, struct nd_error *err)
 {
-	static const bt_plugin *plugin;
-	const bt_component_class_source *class = NULL;
+	static const bt_plugin *ctf;
 
-	bt_logging_set_global_level(BT_LOGGING_LEVEL_NONE);
-	if (!plugin)
-		bt_plugin_find("ctf", BT_TRUE, BT_FALSE, BT_TRUE, BT_TRUE, BT_FALSE, &plugin);
-	bt_current_thread_clear_error();
-	if (plugin)
-		class = bt_plugin_borrow_source_component_class_by_name_const(plugin, name);
+	if (!find_plugin(&ctf, "ctf", err))
+		return NULL;
+
+	const bt_component_class_source *class =
+		bt_plugin_borrow_source_component_class_by_name_const(ctf, name);
 	if (!class)
-		nd_reject(err, -ENOENT, "libbabeltrace2's ctf plug-in is not installed");
+		nd_reject(err, -ENOENT, "libbabeltrace2 has no %s", name);
 	return class;
+}
+
+static int add_filter(struct nd_graph *graph, const bt_plugin *plugin, const char *name,
+		      struct nd_error *err)
+{
+	const bt_component_class_filter *class =
+		plugin ? bt_plugin_borrow_filter_component_class_by_name_const(plugin, name) : NULL;
+	const bt_component_filter *filter;
+
+	if (!class)
+		return plugin ? nd_reject(err, -ENOENT, "libbabeltrace2 has no %s", name)
+			      : err->code;
+	if (bt_graph_add_filter_component(graph->graph, class, name, NULL, BT_LOGGING_LEVEL_NONE,
+					  &filter))
+		return take_error(err);
+	for (size_t i = 0; i < output_count(graph); i++)
+		if (bt_graph_connect_ports(
+			    graph->graph, output(graph, i),
+			    bt_component_filter_borrow_input_port_by_index_const(filter, i), NULL))
+			return take_error(err);
+	graph->filter = filter;
+	return 0;
+}
+
+static int add_debug_info(struct nd_graph *graph, struct nd_error *err)
+{
+	static const bt_plugin *utils, *lttng_utils;
+
+	return add_filter(graph, find_plugin(&utils, "utils", err), "muxer", err)
+		       ?: add_filter(graph, find_plugin(&lttng_utils, "lttng-utils", err),
+				     "debug-info", err);
 }
 
 static bt_value *new_parameters(char *const *inputs, size_t count)
@@ -150,7 +203,7 @@ int nd_graph_check_ctf_2(struct nd_error *err)
 }
 
 /* Takes the parameters. CTF 2 needs version 1 of the library's message protocol. */
-static struct nd_graph *open_graph(const char *class_name, bt_value *parameters,
+static struct nd_graph *open_graph(const char *class_name, bt_value *parameters, bool names_code,
 				   struct nd_error *err)
 {
 	const bt_component_class_source *class = find_source_class(class_name, err);
@@ -164,7 +217,7 @@ static struct nd_graph *open_graph(const char *class_name, bt_value *parameters,
 					       BT_LOGGING_LEVEL_NONE, &graph->source))
 		r = take_error(err);
 	else
-		r = add_sink(graph, err);
+		r = (names_code ? add_debug_info(graph, err) : 0) ?: add_sink(graph, err);
 	bt_value_put_ref(parameters);
 	if (r == 0)
 		return graph;
@@ -174,7 +227,13 @@ static struct nd_graph *open_graph(const char *class_name, bt_value *parameters,
 
 struct nd_graph *nd_graph_open_folders(char *const *folders, size_t count, struct nd_error *err)
 {
-	return open_graph("fs", new_parameters(folders, count), err);
+	return open_graph("fs", new_parameters(folders, count), false, err);
+}
+
+struct nd_graph *nd_graph_open_with_functions(char *const *folders, size_t count,
+					      struct nd_error *err)
+{
+	return open_graph("fs", new_parameters(folders, count), true, err);
 }
 
 struct nd_graph *nd_graph_open_live(const char *url, struct nd_error *err)
@@ -184,7 +243,7 @@ struct nd_graph *nd_graph_open_live(const char *url, struct nd_error *err)
 	/* By default it waits for such a session for ever, even after ours has ended. */
 	if (bt_value_map_insert_string_entry(parameters, "session-not-found-action", "fail"))
 		nd_allocated(NULL);
-	return open_graph("lttng-live", parameters, err);
+	return open_graph("lttng-live", parameters, false, err);
 }
 
 static void close_port(struct port *port)
@@ -218,8 +277,7 @@ int nd_graph_find_port(const struct nd_graph *graph, uint64_t stream_class, uint
 				 instance);
 
 	for (size_t i = 0; i < graph->port_count; i++) {
-		const char *name = bt_port_get_name(bt_port_output_as_port_const(
-			bt_component_source_borrow_output_port_by_index_const(graph->source, i)));
+		const char *name = bt_port_get_name(bt_port_output_as_port_const(output(graph, i)));
 
 		if (strlen(name) >= length && strcmp(name + strlen(name) - length, suffix) == 0)
 			return (int)i;

@@ -15,6 +15,10 @@ int nd_graph_check_ctf_2(struct nd_error *err);
 /* Its source is src.ctf.fs on the folders of one trace. */
 struct nd_graph *nd_graph_open_folders(char *const *folders, size_t count, struct nd_error *err);
 
+/* The same through flt.lttng-utils.debug-info, which needs all streams in order, on one port. */
+struct nd_graph *nd_graph_open_with_functions(char *const *folders, size_t count,
+					      struct nd_error *err);
+
 /* Its source is src.ctf.lttng-live, which has one port. */
 struct nd_graph *nd_graph_open_live(const char *url, struct nd_error *err);
 

@@ -41,15 +41,15 @@ static void put_labelled(struct nd_cat_output *out, const struct nd_field *field
 	nd_put(out, "}");
 }
 
-static void put_object(struct nd_cat_output *out, const struct nd_fields *fields)
+static void put_fields(struct nd_cat_output *out, const struct nd_fields *fields,
+		       size_t first_named)
 {
-	nd_put(out, "{");
 	for (size_t i = 0; i < fields->count; i++) {
 		const struct nd_field *field = &fields->items[i];
 
 		if (nd_fields_follows_sibling(fields, i))
 			nd_put(out, ",");
-		if (field->name) {
+		if (field->name && i >= first_named) {
 			nd_put_json_string(out, field->name);
 			nd_put(out, ":");
 		}
@@ -58,6 +58,20 @@ static void put_object(struct nd_cat_output *out, const struct nd_fields *fields
 		else
 			put_value(out, field);
 	}
+}
+
+void nd_put_json_field(struct nd_cat_output *out, const struct nd_field *field)
+{
+	put_fields(out,
+		   &(struct nd_fields){.items = (struct nd_field *)field,
+				       .count = nd_field_next(field) - field},
+		   1);
+}
+
+static void put_object(struct nd_cat_output *out, const struct nd_fields *fields)
+{
+	nd_put(out, "{");
+	put_fields(out, fields, 0);
 	nd_put(out, "}");
 }
 

@@ -38,6 +38,25 @@ void nd_cat_output_flush(struct nd_cat_output *out)
 	out->used = 0;
 }
 
+const char *nd_cat_output_take(struct nd_cat_output *scratch)
+{
+	*nd_cat_output_space(scratch, 1) = '\0';
+
+	const bool fits = !scratch->error;
+	scratch->used = 0;
+	scratch->error = 0;
+	return fits ? scratch->bytes : NULL;
+}
+
+void nd_put_long(struct nd_cat_output *out, const char *bytes, size_t length)
+{
+	for (size_t step; length > 0; bytes += step, length -= step) {
+		step = MIN(length, STEP_SIZE);
+		memcpy(nd_cat_output_space(out, step), bytes, step);
+		out->used += step;
+	}
+}
+
 void nd_put_padded(struct nd_cat_output *out, uint64_t value, unsigned width)
 {
 	unsigned count = 1;
@@ -103,7 +122,7 @@ static size_t put_special(struct nd_cat_output *out, const uint8_t *bytes, size_
 	ucs4_t character;
 	int size = u8_mbtoucr(&character, bytes, length);
 
-	if (name) {
+	if (name && (*bytes != '"' || escapes != ND_ESCAPES_PLAIN)) {
 		out->used += sprintf(space, "\\%c", letters[name - named]);
 	} else if (size > 0 && !uc_is_cntrl(character)) {
 		memcpy(space, bytes, size);

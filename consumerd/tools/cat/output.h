@@ -10,7 +10,7 @@
 #define ND_CAT_OUTPUT_SIZE (64 * 1024)
 
 struct nd_cat_output {
-	int fd;
+	int fd; /* or -1 */
 	const volatile sig_atomic_t *interrupted;
 	int error; /* an errno; from then on, output is dropped */
 	size_t used;
@@ -27,6 +27,13 @@ static inline char *nd_cat_output_space(struct nd_cat_output *out, size_t size)
 		nd_cat_output_flush(out);
 	return out->bytes + out->used;
 }
+
+/* An output without a file builds a text. This ends the text and begins the next. NULL if it did
+ * not fit. */
+const char *nd_cat_output_take(struct nd_cat_output *scratch);
+
+/* A text of any length, as it is. */
+void nd_put_long(struct nd_cat_output *out, const char *bytes, size_t length);
 
 /* For short strings that need no escaping. */
 static inline void nd_put(struct nd_cat_output *out, const char *text)
@@ -53,6 +60,7 @@ void nd_put_real(struct nd_cat_output *out, double value);
 
 enum nd_escapes {
 	ND_ESCAPES_C,
+	ND_ESCAPES_PLAIN, /* the same, but for quotes, as none are around it */
 	ND_ESCAPES_JSON,
 };
 

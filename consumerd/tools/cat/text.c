@@ -3,14 +3,14 @@
 #include "common/clock.h"
 #include "consumerd/tools/cat/format.h"
 
-static void put_name(struct nd_cat_output *out, const char *name)
+void nd_put_name(struct nd_cat_output *out, const char *name)
 {
 	nd_put_escaped(out, name, strlen(name), ND_ESCAPES_C);
 }
 
-static void put_time(struct nd_cat_output *out, const struct nd_event *event, uint64_t time)
+void nd_put_seconds(struct nd_cat_output *out, uint64_t time, bool in_ticks)
 {
-	if (event->in_ticks) {
+	if (in_ticks) {
 		nd_put_unsigned(out, time);
 		return;
 	}
@@ -54,27 +54,36 @@ void nd_put_value(struct nd_cat_output *out, const struct nd_field *field)
 	}
 }
 
-static void put_fields(struct nd_cat_output *out, const struct nd_fields *fields)
+static void put_fields(struct nd_cat_output *out, const struct nd_fields *fields,
+		       size_t first_named)
 {
 	for (size_t i = 0; i < fields->count; i++) {
 		const struct nd_field *field = &fields->items[i];
 
 		if (nd_fields_follows_sibling(fields, i))
 			nd_put(out, " ");
-		if (field->name) {
-			put_name(out, field->name);
+		if (field->name && i >= first_named) {
+			nd_put_name(out, field->name);
 			nd_put(out, "=");
 		}
 		nd_put_value(out, field);
 		if (field->label) {
 			nd_put(out, "<");
-			put_name(out, field->label);
+			nd_put_name(out, field->label);
 			nd_put(out, ">");
 		}
 	}
 }
 
-static void put_gap(struct nd_cat_output *out, const struct nd_event *gap)
+void nd_put_field(struct nd_cat_output *out, const struct nd_field *field)
+{
+	put_fields(out,
+		   &(struct nd_fields){.items = (struct nd_field *)field,
+				       .count = nd_field_next(field) - field},
+		   1);
+}
+
+void nd_put_loss(struct nd_cat_output *out, const struct nd_event *gap)
 {
 	nd_put(out, "GAP: ");
 	if (gap->lost == ND_UNKNOWN_COUNT)
@@ -83,39 +92,50 @@ static void put_gap(struct nd_cat_output *out, const struct nd_event *gap)
 		nd_put_unsigned(out, gap->lost);
 	nd_put(out, gap->kind == ND_EVENT_LOST_EVENTS ? " event" : " packet");
 	nd_put(out, gap->lost == 1 ? " lost by " : "s lost by ");
-	put_time(out, gap, gap->end);
+}
+
+void nd_put_origin(struct nd_printer *printer, const struct nd_event *event)
+{
+	struct nd_cat_output *out = &printer->out;
+
+	if (printer->shows_hosts) {
+		nd_put(out, " ");
+		nd_put_name(out, *event->host ? event->host : "-");
+	}
+	nd_put(out, " ");
+	nd_put_name(out, *event->channel ? event->channel : "-");
+}
+
+void nd_put_cpu(struct nd_cat_output *out, uint32_t cpu)
+{
+	nd_put(out, " [");
+	if (cpu == ND_UNKNOWN_CPU)
+		nd_put(out, "---");
+	else
+		nd_put_padded(out, cpu, 3);
+	nd_put(out, "] ");
 }
 
 static void print(struct nd_printer *printer, const struct nd_event *event)
 {
 	struct nd_cat_output *out = &printer->out;
 
-	put_time(out, event, event->time);
-	if (printer->shows_hosts) {
-		nd_put(out, " ");
-		put_name(out, *event->host ? event->host : "-");
-	}
-	nd_put(out, " ");
-	put_name(out, *event->channel ? event->channel : "-");
-	nd_put(out, " [");
-	if (event->cpu == ND_UNKNOWN_CPU)
-		nd_put(out, "---");
-	else
-		nd_put_padded(out, event->cpu, 3);
-	nd_put(out, "] ");
-
+	nd_put_seconds(out, event->time, event->in_ticks);
+	nd_put_origin(printer, event);
+	nd_put_cpu(out, event->cpu);
 	if (event->kind != ND_EVENT_RECORDED) {
-		put_gap(out, event);
+		nd_put_loss(out, event);
+		nd_put_seconds(out, event->end, event->in_ticks);
 	} else {
-		put_name(out, event->name);
+		nd_put_name(out, event->name);
 		if (event->context.count > 0) {
 			nd_put(out, " (");
-			put_fields(out, &event->context);
+			put_fields(out, &event->context, 0);
 			nd_put(out, ")");
 		}
 		if (event->payload.count > 0)
 			nd_put(out, " ");
-		put_fields(out, &event->payload);
+		put_fields(out, &event->payload, 0);
 		if (event->late)
 			nd_put(out, " LATE");
 	}

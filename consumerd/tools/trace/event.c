@@ -15,4 +15,5 @@ void nd_event_deinit(struct nd_event *event)
 {
 	free(event->context.items);
 	free(event->payload.items);
+	free(event->printed);
 }

@@ -60,6 +60,7 @@ struct nd_event {
 	const char *name;
 	bool late; /* arrived after later events had been printed */
 	struct nd_fields context, payload;
+	char *printed; /* the payload in the kernel's own format, if that was asked for */
 
 	/* Of a gap. */
 	uint64_t end, lost;
@@ -98,3 +99,26 @@ static inline bool nd_fields_follows_sibling(const struct nd_fields *fields, siz
 }
 
 void nd_event_deinit(struct nd_event *event);
+
+/* fields.c: what users name in an event. */
+
+/* Where a joined stack is, in the context. LTTng's kernel tracer has it under the same name. */
+#define ND_STACK_FIELD "callstack_kernel"
+
+/* `path` is NAME, NAME.MEMBER or NAME[INDEX], sought in the payload and then in the context, unless
+ * it begins with "fields." or "context.". NULL if there is none. */
+const struct nd_field *nd_event_find(const struct nd_event *event, const char *path);
+
+/* What follows the field and its members. */
+const struct nd_field *nd_field_next(const struct nd_field *field);
+
+/* False if it is NULL, or no number. A long double holds every 64-bit integer. */
+bool nd_field_number(const struct nd_field *field, long double *number);
+
+struct nd_event_thread {
+	uint32_t tid, pid;	     /* `pid` is 0 if unknown */
+	const struct nd_field *name; /* a string, or NULL */
+};
+
+/* False if the context names none. */
+bool nd_event_thread(const struct nd_event *event, struct nd_event_thread *thread);

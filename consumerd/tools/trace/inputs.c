@@ -154,3 +154,24 @@ void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t coun
 			"some times are ticks and others are seconds, so the order between the two means nothing");
 	nd_clocks_deinit(&clocks);
 }
+
+uint64_t nd_inputs_first_time(char *const *inputs, size_t count)
+{
+	const struct nd_selection all = {.end = UINT64_MAX, .skips_fields = true};
+	ND_CLEANUP(nd_reading_deinit) struct nd_reading reading = {.selection = &all};
+	ND_CLEANUP(nd_freep) char **paths = nd_allocated(calloc(count + 1, sizeof(*paths)));
+	const struct nd_event *event;
+	size_t path_count = 0;
+	enum nd_step step;
+
+	for (size_t i = 0; i < count; i++)
+		if (!nd_input_is_url(inputs[i]))
+			paths[path_count++] = inputs[i];
+	nd_log_set_level(LOG_CRIT); /* the reading that follows says the same */
+	nd_inputs_open(&reading, paths, path_count);
+	do
+		step = nd_reading_step(&reading, &event);
+	while (step == ND_STEP_PASSED);
+	nd_log_set_level(LOG_INFO);
+	return step == ND_STEP_EVENT ? event->time : 0;
+}

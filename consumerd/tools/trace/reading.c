@@ -12,6 +12,65 @@
 #include <string.h>
 #include <sys/stat.h>
 
+static bool has_name(const char *pattern, const struct nd_event *event)
+{
+	return nd_event_name_matches(pattern, event->name);
+}
+
+static bool has_field(const char *path, const struct nd_event *event)
+{
+	return nd_event_find(event, path);
+}
+
+/* Returns whether all have been met. */
+static bool meet(nd_names *met, const nd_words *sought, const struct nd_event *event,
+		 bool (*has)(const char *, const struct nd_event *))
+{
+	bool all = true;
+
+	for (ND_EACH(word, sought)) {
+		if (nd_names_find(met, *word))
+			continue;
+		if (has(*word, event))
+			nd_names_add(met, *word);
+		else
+			all = false;
+	}
+	return all;
+}
+
+enum nd_step nd_reading_step(struct nd_reading *reading, const struct nd_event **event)
+{
+	const struct nd_selection *selection = reading->selection;
+	const enum nd_step step = nd_merge_step(&reading->merge, selection->end, event);
+
+	if (reading->has_met_all || step != ND_STEP_EVENT || (*event)->kind != ND_EVENT_RECORDED)
+		return step;
+	reading->has_met_all = meet(&reading->met_patterns, &selection->patterns, *event, has_name);
+	reading->has_met_all &= meet(&reading->met_fields, &selection->fields, *event, has_field);
+	return step;
+}
+
+static void log_misses(const nd_words *sought, const nd_names *met, const char *message)
+{
+	nd_names told = {0};
+
+	for (ND_EACH(word, sought))
+		if (!nd_names_find(met, *word) && !nd_names_find(&told, *word))
+			nd_log_warning("%s '%s'", message, nd_names_add(&told, *word));
+	nd_names_deinit(&told);
+}
+
+void nd_reading_log_misses(const struct nd_reading *reading)
+{
+	const struct nd_selection *selection = reading->selection;
+
+	log_misses(&selection->channels, &reading->channels, "no trace has a channel named");
+	log_misses(&selection->patterns, &reading->met_patterns, "no event that was read matches");
+	log_misses(&selection->fields, &reading->met_fields,
+		   "no event that was read has the field");
+}
+
 /* A trace that was routed to `disks` is made of links, which tar and chown -R do not follow. */
 static void examine_link(struct nd_reading *reading, const char *path)
 {
@@ -76,6 +135,8 @@ void nd_reading_deinit(struct nd_reading *reading)
 	free(reading->repeats.pages.items);
 	nd_names_deinit(&reading->notes);
 	nd_names_deinit(&reading->chunks);
+	nd_names_deinit(&reading->met_patterns);
+	nd_names_deinit(&reading->met_fields);
 	nd_names_deinit(&reading->hosts);
 	nd_names_deinit(&reading->channels);
 	nd_names_deinit(&reading->faults);

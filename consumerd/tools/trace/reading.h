@@ -18,12 +18,21 @@ struct nd_reading {
 	nd_names chunks;   /* ftrace's folders whose ending has been noted */
 	size_t recordings; /* of ftrace */
 	struct nd_repeats repeats;
-	bool has_nanoseconds, has_ticks; /* among the selected streams */
-	unsigned waits;			 /* for writers, so far */
+	bool has_nanoseconds, has_ticks;   /* among the selected streams */
+	nd_names met_patterns, met_fields; /* of the selection's: those that an event has had */
+	bool has_met_all;
+	uint64_t copied; /* bytes, in order to seek */
+	unsigned waits;	 /* for writers, so far */
 	bool incomplete;
 	uint64_t late_events, missed_events; /* of a followed service */
 	int news; /* becomes readable when a live input may have more; -1 if none does */
 };
+
+/* A step of the merge, within the selection's time. The caller applies its `where`. */
+enum nd_step nd_reading_step(struct nd_reading *reading, const struct nd_event **event);
+
+/* Warns of each channel, pattern and field in the selection that matched nothing. */
+void nd_reading_log_misses(const struct nd_reading *reading);
 
 void nd_reading_add_fault(struct nd_reading *reading, const char *path, const struct nd_error *err);
 void nd_reading_add_note(struct nd_reading *reading, const char *format, ...) ND_PRINTF(2, 3);
@@ -39,6 +48,10 @@ bool nd_input_is_url(const char *input);
 
 /* Adds the selected streams of all the traces in or under `inputs` to the reading's merge. */
 void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t count);
+
+/* The time of their first event or gap, whatever is selected; 0 if there is none. It leaves out
+ * URLs, and logs nothing. */
+uint64_t nd_inputs_first_time(char *const *inputs, size_t count);
 
 /* endings.c: warns of missing events that no gap in the trace shows: those after a crash, those
  * still being written, and those from times when another program had switched ftrace off. */

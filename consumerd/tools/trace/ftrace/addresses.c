@@ -45,7 +45,7 @@ static void parse(struct nd_addresses *addresses)
 	addresses->parsed = true;
 }
 
-const char *nd_addresses_find(struct nd_addresses *addresses, uint64_t value)
+const struct nd_address *nd_addresses_find_entry(struct nd_addresses *addresses, uint64_t value)
 {
 	if (!addresses->parsed)
 		parse(addresses);
@@ -63,7 +63,14 @@ const char *nd_addresses_find(struct nd_addresses *addresses, uint64_t value)
 		return NULL;
 
 	const struct nd_address *below = &addresses->sorted.items[above - 1];
-	return below->value == value || (addresses->of_code && above < count) ? below->name : NULL;
+	return below->value == value || (addresses->of_code && above < count) ? below : NULL;
+}
+
+const char *nd_addresses_find(struct nd_addresses *addresses, uint64_t value)
+{
+	const struct nd_address *entry = nd_addresses_find_entry(addresses, value);
+
+	return entry ? entry->name : NULL;
 }
 
 void nd_addresses_deinit(struct nd_addresses *addresses)

@@ -23,4 +23,6 @@ struct nd_addresses {
 /* NULL if it has no name. */
 const char *nd_addresses_find(struct nd_addresses *addresses, uint64_t value);
 
+const struct nd_address *nd_addresses_find_entry(struct nd_addresses *addresses, uint64_t value);
+
 void nd_addresses_deinit(struct nd_addresses *addresses);

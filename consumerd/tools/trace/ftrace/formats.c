@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/trace/ftrace/formats.h"
 
+#include "common/cleanup.h"
 #include "common/text.h"
 #include "consumerd/formats/tracefs/event_format.h"
 #include "consumerd/tools/trace/ftrace/addresses.h"
 #include "consumerd/tools/trace/ftrace/file.h"
+#include "consumerd/tools/trace/ftrace/printing.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,6 +17,7 @@
 #define PID_SIZE 4
 
 /* kernel_stack's first field is the number of its callers. */
+#define STACK_EVENT "ftrace:kernel_stack"
 #define STACK_DEPTH_OFFSET 8
 #define STACK_DEPTH_SIZE 4
 
@@ -40,6 +43,8 @@ struct field {
 struct format {
 	char *name; /* NULL for a type that has no format */
 	bool selected;
+	char *unparsed; /* its text, until the printer needs it */
+	bool is_printable;
 	ND_LIST(struct field) fields;
 };
 
@@ -49,6 +54,7 @@ struct nd_ftrace_formats {
 	ND_LIST(struct format) by_type;
 	struct nd_addresses symbols, strings;
 	struct nd_tasks tasks;
+	struct nd_ftrace_printer *printer; /* if the selection prints */
 };
 
 /* A page's count of bytes is a long. */
@@ -82,6 +88,7 @@ static void clear_format(struct format *format)
 		free(field->name);
 	free(format->fields.items);
 	free(format->name);
+	free(format->unparsed);
 	*format = (struct format){0};
 }
 
@@ -92,6 +99,7 @@ void nd_ftrace_formats_free(struct nd_ftrace_formats *formats)
 	for (ND_EACH(format, &formats->by_type))
 		clear_format(format);
 	free(formats->by_type.items);
+	nd_ftrace_printer_free(formats->printer);
 	nd_addresses_deinit(&formats->symbols);
 	nd_addresses_deinit(&formats->strings);
 	nd_tasks_deinit(&formats->tasks);
@@ -121,7 +129,7 @@ static enum shape choose_shape(const char *event, const char *text,
 
 	if (!field->is_array)
 		return SHAPE_NUMBER;
-	if (strcmp(event, "ftrace:kernel_stack") == 0)
+	if (strcmp(event, STACK_EVENT) == 0)
 		return SHAPE_STACK;
 	if (!is_char || strcmp(event, "ftrace:raw_data") == 0 ||
 	    nd_print_format_shows_bytes(text, field->name))
@@ -180,6 +188,8 @@ void nd_ftrace_formats_add_event(struct nd_ftrace_formats *formats, const char *
 	if (asprintf(&format->name, "%s:%s", system, name) < 0)
 		nd_allocated(NULL);
 	format->selected = nd_selection_has_name(formats->selection, format->name);
+	if (formats->selection->prints && format->selected)
+		format->unparsed = nd_allocated(strdup(text));
 
 	/* A blank line ends the fields that all events have. */
 	const char *rest = strstr(text, "\n\n");
@@ -299,6 +309,48 @@ static bool add_field(struct nd_fields *fields, const struct field *plan,
 	return true;
 }
 
+static struct format *format_of(const struct nd_ftrace_formats *formats,
+				struct nd_ftrace_record record)
+{
+	const size_t type = nd_dat_number(record.bytes, TYPE_SIZE, formats->machine.big_endian);
+
+	return type < formats->by_type.count && formats->by_type.items[type].name
+		       ? &formats->by_type.items[type]
+		       : NULL;
+}
+
+static void print(struct nd_ftrace_formats *formats, struct format *format,
+		  struct nd_ftrace_record record, struct nd_event *event)
+{
+	ND_CLEANUP(nd_freep) char *text = ND_TAKE(format->unparsed);
+
+	if (text)
+		format->is_printable =
+			nd_ftrace_printer_parse(formats->printer, format->name, text);
+	free(event->printed);
+	event->printed = format->is_printable ? nd_ftrace_print(formats->printer, record) : NULL;
+}
+
+bool nd_ftrace_join_stack(struct nd_ftrace_formats *formats, struct nd_ftrace_record record,
+			  struct nd_event *event)
+{
+	const struct format *format =
+		record.size < PID_OFFSET + PID_SIZE ? NULL : format_of(formats, record);
+
+	if (!format || strcmp(format->name, STACK_EVENT) != 0 || event->name == format->name ||
+	    task_of(formats, record) != (int32_t)event->context.items[0].integer)
+		return false;
+	for (ND_EACH(field, &format->fields)) {
+		struct field renamed = *field;
+
+		renamed.name = ND_STACK_FIELD;
+		if (field->shape == SHAPE_STACK)
+			return add_field(&event->context, &renamed, record,
+					 formats->machine.big_endian);
+	}
+	return false;
+}
+
 int nd_ftrace_decode(struct nd_ftrace_formats *formats, struct nd_ftrace_record record,
 		     struct nd_event *event)
 {
@@ -307,15 +359,19 @@ int nd_ftrace_decode(struct nd_ftrace_formats *formats, struct nd_ftrace_record 
 	if (record.size < PID_OFFSET + PID_SIZE)
 		return -EBADMSG;
 
-	size_t type = nd_dat_number(record.bytes, TYPE_SIZE, big_endian);
-	if (type >= formats->by_type.count || !formats->by_type.items[type].name)
+	struct format *format = format_of(formats, record);
+	if (!format)
 		return -ENOENT;
-
-	const struct format *format = &formats->by_type.items[type];
 	if (!format->selected)
 		return 0;
 	event->name = format->name;
 	event->context.count = event->payload.count = 0;
+	if (formats->selection->skips_fields)
+		return 1;
+	/* Before any look-up of a string, as that cuts up their text. */
+	if (formats->selection->prints && !formats->printer)
+		formats->printer = nd_ftrace_printer_new(formats->machine, &formats->symbols,
+							 formats->strings.text);
 
 	int32_t pid = task_of(formats, record);
 	const char *comm = nd_tasks_find(&formats->tasks, pid) ?: "<...>";
@@ -324,5 +380,7 @@ int nd_ftrace_decode(struct nd_ftrace_formats *formats, struct nd_ftrace_record 
 	for (ND_EACH(field, &format->fields))
 		if (!add_field(&event->payload, field, record, big_endian))
 			return -EBADMSG;
+	if (formats->printer)
+		print(formats, format, record, event);
 	return 1;
 }

@@ -37,6 +37,10 @@ void nd_ftrace_formats_take_strings(struct nd_ftrace_formats *formats, char *pri
 int nd_ftrace_decode(struct nd_ftrace_formats *formats, struct nd_ftrace_record record,
 		     struct nd_event *event);
 
+/* If the record is the stack of that event, which has fields, adds it to the event's context. */
+bool nd_ftrace_join_stack(struct nd_ftrace_formats *formats, struct nd_ftrace_record record,
+			  struct nd_event *event);
+
 /* tasks.c: the names of tasks, by pid. */
 
 /* Starts as zeros. */

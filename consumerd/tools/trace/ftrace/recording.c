@@ -35,7 +35,8 @@ struct cpu_cursor {
 	struct nd_dat_page page;
 	struct nd_ftrace_records records;
 
-	struct nd_ftrace_record held; /* waits behind a gap, if it has bytes */
+	struct nd_ftrace_record held; /* the next, if it has bytes */
+	uint8_t *copy;		      /* of the event's record, while we look for its stack */
 	uint64_t lost;		      /* since the last record */
 	bool has_begun;
 	bool repeats; /* an overlapping recording already returns this page */
@@ -141,6 +142,27 @@ static enum nd_step emit_gap(struct cpu_cursor *cpu, uint64_t end)
 								     : ND_STEP_PASSED;
 }
 
+/* False at the end of the page, which damage also is. */
+static bool next_record(struct cpu_cursor *cpu, struct nd_ftrace_record *record)
+{
+	const int r = nd_ftrace_records_next(&cpu->records, record);
+
+	if (r < 0)
+		note_bad_page(cpu, "has a record of an impossible length");
+	return r > 0;
+}
+
+static void join_stack(struct cpu_cursor *cpu)
+{
+	struct nd_ftrace_record next;
+
+	while (!next_record(cpu, &next))
+		if (next_page(cpu) == ND_STEP_END)
+			return;
+	if (cpu->lost || !nd_ftrace_join_stack(cpu->recording->formats, next, &cpu->cursor.event))
+		cpu->held = next;
+}
+
 static enum nd_step emit_record(struct cpu_cursor *cpu, struct nd_ftrace_record record)
 {
 	struct nd_event *event = &cpu->cursor.event;
@@ -151,11 +173,19 @@ static enum nd_step emit_record(struct cpu_cursor *cpu, struct nd_ftrace_record 
 	if (cpu->repeats || event->time < cpu->recording->reading->selection->begin)
 		return ND_STEP_PASSED;
 
+	const bool joins_stacks = cpu->recording->reading->selection->joins_stacks;
+	if (joins_stacks) {
+		cpu->copy = nd_allocated(realloc(cpu->copy, record.size + 1));
+		record.bytes = memcpy(cpu->copy, record.bytes, record.size);
+	}
+
 	int r = nd_ftrace_decode(cpu->recording->formats, record, event);
 	if (r < 0)
 		return note_bad_page(cpu, r == -ENOENT
 						  ? "has an event of a type that is not described"
 						  : "has an event that does not fit its format");
+	if (r > 0 && joins_stacks)
+		join_stack(cpu);
 	return r ? ND_STEP_EVENT : ND_STEP_PASSED;
 }
 
@@ -168,10 +198,7 @@ static enum nd_step step(struct nd_cursor *cursor)
 		return ND_STEP_END;
 	cpu->held.bytes = NULL;
 
-	int r = record.bytes ? 1 : nd_ftrace_records_next(&cpu->records, &record);
-	if (r < 0)
-		return note_bad_page(cpu, "has a record of an impossible length");
-	if (r == 0) {
+	if (!record.bytes && !next_record(cpu, &record)) {
 		enum nd_step turned = next_page(cpu);
 
 		return turned == ND_STEP_END && cpu->lost ? emit_gap(cpu, cursor->event.time)
@@ -188,6 +215,7 @@ static void free_cursor(struct nd_cursor *cursor)
 	struct cpu_cursor *cpu = ND_CONTAINER_OF(cursor, struct cpu_cursor, cursor);
 
 	nd_dat_pages_deinit(&cpu->pages);
+	free(cpu->copy);
 	nd_event_deinit(&cursor->event);
 	release(cpu->recording);
 	free(cpu);
@@ -207,6 +235,28 @@ static uint64_t ticks_at(const struct nd_dat_file *file, const struct nd_dat_cpu
 	if (nd_dat_pages_next(&pages, &page, &ignored) <= 0 || page.size < sizeof(uint64_t))
 		return 0;
 	return nd_dat_number(page.bytes, sizeof(uint64_t), file->big_endian);
+}
+
+/* To the last page that begins before the selection does. */
+static void seek(struct cpu_cursor *cpu)
+{
+	const struct nd_dat_cpu *source = cpu->pages.cpu;
+	const uint64_t begin = cpu->recording->reading->selection->begin;
+	uint64_t before = 0;
+
+	if (source->data.compressed || cpu->recording->is_unfinished ||
+	    cpu->cursor.event.time >= begin)
+		return;
+	for (uint64_t after = source->data.size / source->page_size;
+	     after - before > 1 && after > 0;) {
+		const uint64_t middle = before + (after - before) / 2;
+		const uint64_t ticks =
+			ticks_at(&cpu->recording->file, source, middle * source->page_size);
+
+		*(ticks > 0 && nd_timescale_apply(&cpu->scale, ticks) < begin ? &before : &after) =
+			middle;
+	}
+	cpu->pages.next += before * source->page_size;
 }
 
 static struct nd_timescale scale_of(const struct recording *recording,
@@ -295,6 +345,8 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 		cpu->cursor.event.time =
 			nd_timescale_apply(&cpu->scale, ticks_at(&recording->file, source, 0));
 		nd_dat_pages_init(&cpu->pages, &recording->file, source);
+		if (scale.multiplier)
+			seek(cpu);
 		recording->references++;
 		nd_merge_add(&reading->merge, &cpu->cursor);
 	}

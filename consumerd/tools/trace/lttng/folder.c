@@ -3,9 +3,11 @@
 
 #include "common/cleanup.h"
 #include "common/clock.h"
+#include "common/units.h"
 #include "consumerd/decode/graph.h"
 #include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/tools/trace/input.h"
+#include "consumerd/tools/trace/lttng/stand_in.h"
 #include "consumerd/tools/trace/reading.h"
 #include "consumerd/tools/trace/survey/names.h"
 #include "consumerd/tools/trace/survey/packets.h"
@@ -14,10 +16,14 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 /* numadrain fetches metadata about once a second. */
 #define WAIT (250 * ND_MILLISECOND)
 #define MAX_WAITS 12
+
+#define MAX_SEEK_COPIES (2 * ND_GIB)
+#define COPIES_PER_DECODING 8 /* of a packet, in the same time */
 
 bool nd_await_writer(struct nd_reading *reading)
 {
@@ -98,6 +104,19 @@ static void measure_files(struct nd_lttng_folder *folder, struct nd_reading *rea
 	}
 }
 
+/* The `ip` context, as CTF 1.8 or CTF 2 declares it. */
+static bool declares_addresses(const char *path)
+{
+	struct nd_error ignored; /* it has just been read */
+	ND_CLEANUP(nd_input_closep) FILE *file = nd_input_open(path, NULL, &ignored);
+	ND_CLEANUP(nd_freep) char *part = NULL;
+
+	for (size_t room = 0; file && getdelim(&part, &room, '\0', file) > 0;)
+		if (strstr(part, " _ip;") || strstr(part, "\"ip\""))
+			return true;
+	return false;
+}
+
 /* Returns false if it cannot be used. */
 static bool read_metadata(struct nd_lttng_folder *folder, struct nd_reading *reading)
 {
@@ -113,6 +132,8 @@ static bool read_metadata(struct nd_lttng_folder *folder, struct nd_reading *rea
 		nd_reading_add_fault(reading, path, &err);
 		return false;
 	}
+	folder->has_addresses =
+		reading->selection->names_code && !metadata->kernel && declares_addresses(path);
 	folder->of_other_tracer = metadata->layout.kind == ND_LAYOUT_OTHER ||
 				  metadata->layout.kind == ND_LAYOUT_UNREADABLE;
 	if (r == -EBADMSG && folder->being_written)
@@ -178,6 +199,38 @@ struct nd_lttng_folder *nd_lttng_folder_rest(const struct nd_lttng_folder *folde
 		return rest;
 	nd_lttng_folder_free(rest);
 	return NULL;
+}
+
+static uint64_t room_for_copies(const struct nd_reading *reading)
+{
+	struct statvfs disk;
+
+	if (statvfs(nd_stand_in_place(), &disk) < 0 || access(nd_stand_in_place(), W_OK) < 0)
+		return 0;
+	return MIN(MAX_SEEK_COPIES - reading->copied, disk.f_bavail * disk.f_frsize / 4);
+}
+
+void nd_lttng_folder_seek(struct nd_lttng_folder *folder, struct nd_reading *reading)
+{
+	uint64_t room = reading->selection->begin > 0 ? room_for_copies(reading) : 0;
+
+	for (size_t i = 0; room > 0 && i < folder->files.count; i++) {
+		struct nd_whole_part *whole = &folder->whole[i], part;
+
+		if (!whole->selected || whole->begin >= reading->selection->begin)
+			continue;
+		nd_whole_part_narrow(&part, &folder->files.items[i], reading->selection);
+		if (part.size == 0 || part.size > room ||
+		    part.runs.items[0].offset < part.size / COPIES_PER_DECODING) {
+			free(part.runs.items);
+			continue;
+		}
+		free(whole->runs.items);
+		*whole = part;
+		folder->damaged |= !part.is_all;
+		reading->copied += part.size;
+		room -= part.size;
+	}
 }
 
 void nd_lttng_folder_free(struct nd_lttng_folder *folder)

@@ -9,8 +9,9 @@ struct nd_lttng_folder {
 	struct nd_report_folder base;
 	ND_LIST(struct nd_report_file) files; /* those that have a whole packet */
 	struct nd_whole_part *whole;	      /* of each */
-	bool damaged;			      /* so libbabeltrace2 would refuse all of it */
+	bool damaged;			      /* or narrowed, so libbabeltrace2 needs a stand-in */
 	bool being_written;
+	bool has_addresses;   /* that the selection wants names for */
 	bool of_other_tracer; /* then it lists no files */
 };
 
@@ -21,6 +22,10 @@ struct nd_lttng_folder *nd_lttng_folder_survey(struct nd_reading *reading, const
  */
 struct nd_lttng_folder *nd_lttng_folder_rest(const struct nd_lttng_folder *folder,
 					     uint64_t stream_class, uint32_t cpu, uint64_t since);
+
+/* Leaves out the packets before the selection's time, where that pays. The library cannot seek, so
+ * it then gets copies of the rest. */
+void nd_lttng_folder_seek(struct nd_lttng_folder *folder, struct nd_reading *reading);
 
 void nd_lttng_folder_free(struct nd_lttng_folder *folder);
 

@@ -127,6 +127,8 @@ static enum nd_step decode_event(const bt_message *message, const struct nd_sele
 		return ND_STEP_PASSED;
 
 	event->context.count = event->payload.count = 0;
+	if (selection->skips_fields)
+		return ND_STEP_EVENT;
 	add_members(&event->context, bt_event_borrow_common_context_field_const(source));
 	add_members(&event->context, bt_event_borrow_specific_context_field_const(source));
 	add_members(&event->payload, bt_event_borrow_payload_field_const(source));

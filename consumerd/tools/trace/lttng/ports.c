@@ -26,7 +26,8 @@ struct port_cursor {
 	struct source *source;
 	int port;
 	ND_LIST(struct stream_cpu) streams;
-	char channel[256]; /* the library does not pass on those of a live session */
+	const bt_stream *named; /* whose channel this is */
+	char channel[256];	/* the library does not pass on those of a live session */
 };
 
 static uint32_t cpu_of_packet(const bt_packet *packet)
@@ -124,8 +125,9 @@ static enum nd_step step(struct nd_cursor *cursor)
 		return nd_message_decode(message, selection, event);
 	event->host = host_of(stream);
 	event->cpu = find_stream(port, stream)->cpu;
-	if (!source->is_live && !*port->channel)
+	if (!source->is_live && stream != port->named)
 		name_channel(port, stream, event->cpu);
+	port->named = stream;
 
 	/* A live stream's first gap can come before any packet has told its CPU. */
 	bool has_cpu = (source->is_live && event->cpu == ND_UNKNOWN_CPU) ||
@@ -154,20 +156,16 @@ static void free_cursor(struct nd_cursor *cursor)
 	free(port);
 }
 
-static void open_source(struct nd_reading *reading, const char *name, bool is_live)
+static void add_source(struct nd_reading *reading, const char *name, struct nd_graph *graph)
 {
 	struct source *source = nd_allocated(malloc(sizeof(*source)));
-	struct nd_error err;
 
 	*source = (struct source){.reading = reading,
 				  .name = nd_allocated(strdup(name)),
-				  .is_live = is_live,
+				  .is_live = nd_input_is_url(name),
+				  .graph = graph,
 				  .references = 1};
-	source->graph = is_live ? nd_graph_open_live(name, &err)
-				: nd_graph_open_folders(&source->name, 1, &err);
-	if (!source->graph)
-		nd_reading_add_fault(reading, name, &err);
-	for (size_t i = 0; source->graph && i < nd_graph_port_count(source->graph); i++) {
+	for (size_t i = 0; i < nd_graph_port_count(source->graph); i++) {
 		struct port_cursor *port = nd_allocated(malloc(sizeof(*port)));
 
 		*port = (struct port_cursor){
@@ -186,10 +184,35 @@ static void open_source(struct nd_reading *reading, const char *name, bool is_li
 
 void nd_live_open(struct nd_reading *reading, const char *url)
 {
-	open_source(reading, url, true);
+	struct nd_error err;
+	struct nd_graph *graph = nd_graph_open_live(url, &err);
+
+	if (graph)
+		add_source(reading, url, graph);
+	else
+		nd_reading_add_fault(reading, url, &err);
 }
 
 void nd_other_trace_open(struct nd_reading *reading, const char *folder)
 {
-	open_source(reading, folder, false);
+	struct nd_error err;
+	struct nd_graph *graph = nd_graph_open_folders((char *const *)&folder, 1, &err);
+
+	if (graph)
+		add_source(reading, folder, graph);
+	else
+		nd_reading_add_fault(reading, folder, &err);
+}
+
+bool nd_trace_open_with_functions(struct nd_reading *reading, char *const *folders, size_t count)
+{
+	struct nd_error err;
+	struct nd_graph *graph = nd_graph_open_with_functions(folders, count, &err);
+
+	if (graph)
+		add_source(reading, *folders, graph);
+	else
+		nd_reading_add_note(reading, "%s: its functions have no names: %s", *folders,
+				    err.text);
+	return graph;
 }

@@ -79,10 +79,15 @@ static int link_copy(struct nd_stand_in *stand_in, const char *path,
 	return add_open_file(stand_in, basename(path), nd_take_fd(&copy), err);
 }
 
+/* /tmp is often memory, and stream files are large. */
+const char *nd_stand_in_place(void)
+{
+	return nd_temporary_place("/var/tmp");
+}
+
 static int make_folder(struct nd_stand_in *stand_in, struct nd_error *err)
 {
-	/* /tmp is often memory, and stream files are large. */
-	const char *place = nd_temporary_place("/var/tmp");
+	const char *place = nd_stand_in_place();
 	char name[16];
 
 	if (shared.users == 0 && nd_temporary_make(&shared.folder, place, err) < 0)

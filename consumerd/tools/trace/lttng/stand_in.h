@@ -12,6 +12,9 @@ struct nd_stand_in {
 	ND_LIST(int) copies;
 };
 
+/* Where the copies go. */
+const char *nd_stand_in_place(void);
+
 /* A file that cannot be copied is left out, with a fault. Remove the stand-in in any case. */
 int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder *folder,
 		     struct nd_reading *reading, struct nd_error *err);

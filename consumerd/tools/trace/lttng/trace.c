@@ -132,6 +132,7 @@ static bool load(struct trace *trace)
 
 	ND_CLEANUP(nd_freep) char **paths = nd_allocated(calloc(count, sizeof(*paths)));
 	for (size_t i = 0; i < count; i++) {
+		nd_lttng_folder_seek(trace->folders.items[i], trace->reading);
 		paths[i] = readable_path(trace, trace->folders.items[i]);
 		all = all && paths[i];
 	}
@@ -303,6 +304,20 @@ static void add_cursors(struct trace *trace)
 	free(streams.items);
 }
 
+static bool open_with_functions(const struct trace *trace)
+{
+	ND_CLEANUP(nd_freep)
+	char **paths = nd_allocated(calloc(trace->folders.count + 1, sizeof(*paths)));
+	size_t count = 0;
+
+	for (ND_EACH(folder, &trace->folders)) {
+		if ((*folder)->damaged || !(*folder)->has_addresses)
+			return false;
+		paths[count++] = (*folder)->base.path;
+	}
+	return nd_trace_open_with_functions(trace->reading, paths, count);
+}
+
 static bool belongs_to(const struct trace *trace, const struct nd_lttng_folder *folder)
 {
 	const char *uuid = folder->base.metadata.uuid;
@@ -346,7 +361,8 @@ void nd_lttng_traces_open(struct nd_reading *reading, char *const *folders, size
 		*nd_list_add(&trace->folders) = folder;
 	}
 	for (ND_EACH(trace, &traces)) {
-		add_cursors(*trace);
+		if (!open_with_functions(*trace))
+			add_cursors(*trace);
 		release(*trace);
 	}
 	free(traces.items);

@@ -25,6 +25,10 @@ void nd_live_open(struct nd_reading *reading, const char *url);
 /* A CTF trace whose packets are not laid out as those of LTTng 2.8 and later. */
 void nd_other_trace_open(struct nd_reading *reading, const char *folder);
 
+/* The folders of one whole trace, with `debug_info` in its contexts. False if that cannot be had.
+ */
+bool nd_trace_open_with_functions(struct nd_reading *reading, char *const *folders, size_t count);
+
 /* messages.c: turns libbabeltrace2's messages into events and gaps. */
 
 /* Moves the event's time on, and fills in all but its host, channel and CPU if the message is an

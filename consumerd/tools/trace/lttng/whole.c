@@ -93,28 +93,52 @@ static bool next_packet(struct pass *pass, struct nd_report_packet *packet)
 	return is_damage(r) && find_next(&pass->list, pass->file, packet);
 }
 
+static void add_packet(struct nd_whole_part *whole, const struct nd_report_packet *packet)
+{
+	struct nd_packet_run *run =
+		whole->runs.count ? &whole->runs.items[whole->runs.count - 1] : NULL;
+
+	if (!run)
+		whole->begin = packet->begin;
+	if (!run || run->offset + run->size != packet->offset) {
+		run = nd_list_add(&whole->runs);
+		*run = (struct nd_packet_run){.offset = packet->offset};
+	}
+	run->size += packet->size;
+	whole->end = packet->end;
+	whole->size += packet->size;
+}
+
 void nd_whole_part_measure(struct nd_whole_part *whole, const struct nd_report_file *file,
 			   uint64_t since, struct nd_reading *reading)
 {
 	ND_CLEANUP(end_pass) struct pass pass = {.file = file, .reading = reading};
-	struct nd_packet_run *run = NULL;
 	struct nd_report_packet packet;
 
 	if (!begin_pass(&pass))
 		return;
-	while (next_packet(&pass, &packet)) {
-		if (packet.begin < since)
-			continue;
-		if (!run)
-			whole->begin = packet.begin;
-		if (!run || run->offset + run->size != packet.offset) {
-			run = nd_list_add(&whole->runs);
-			run->offset = packet.offset;
-		}
-		run->size += packet.size;
-		whole->end = packet.end;
+	while (next_packet(&pass, &packet))
+		if (packet.begin >= since)
+			add_packet(whole, &packet);
+	whole->is_all = whole->size > 0 && whole->size == pass.list.walk.size;
+}
+
+/* A gap shows between two packets, so one stays on each side. */
+void nd_whole_part_narrow(struct nd_whole_part *part, const struct nd_report_file *file,
+			  const struct nd_selection *selection)
+{
+	ND_CLEANUP(end_pass) struct pass pass = {.file = file};
+	struct nd_report_packet packet;
+
+	*part = (struct nd_whole_part){.selected = true};
+	for (bool open = begin_pass(&pass); open && next_packet(&pass, &packet);) {
+		if (packet.end < selection->begin)
+			part->runs.count = part->size = 0;
+		add_packet(part, &packet);
+		if (packet.begin > selection->end)
+			break;
 	}
-	whole->is_all = run && run->size == pass.list.walk.size;
+	part->is_all = part->size > 0 && part->size == pass.list.walk.size;
 }
 
 bool nd_whole_part_find(const struct nd_report_file *file, uint64_t begin, uint64_t *offset)

@@ -13,6 +13,7 @@ struct nd_packet_run {
 /* Starts as zeros. */
 struct nd_whole_part {
 	ND_LIST(struct nd_packet_run) runs;
+	uint64_t size;
 	bool is_all;
 	uint64_t begin, end; /* times */
 	bool selected;
@@ -25,6 +26,10 @@ int nd_whole_part_identify(struct nd_report_file *file, struct nd_error *err);
  * NULL. */
 void nd_whole_part_measure(struct nd_whole_part *whole, const struct nd_report_file *file,
 			   uint64_t since, struct nd_reading *reading);
+
+/* Only the packets that the selection's times need. */
+void nd_whole_part_narrow(struct nd_whole_part *part, const struct nd_report_file *file,
+			  const struct nd_selection *selection);
 
 /* Whether the file has a packet that begins at that time, and where. */
 bool nd_whole_part_find(const struct nd_report_file *file, uint64_t begin, uint64_t *offset);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The kernel events from which Perfetto makes its CPU, thread state and counter tracks. It takes
+ * them only as lines of ftrace's text, within a JSON string. */
+#pragma once
+
+#include "consumerd/tools/cat/output.h"
+#include "consumerd/tools/trace/event.h"
+
+/* Returns false, having written nothing, for any other event. */
+bool nd_put_systrace_line(struct nd_cat_output *out, const struct nd_event *event,
+			  const struct nd_event_thread *thread, uint64_t time);
+
+/* What was written to trace_marker; NULL for any other event. */
+const struct nd_field *nd_marker_text(const struct nd_event *event);
