@@ -13,6 +13,7 @@ babeltrace = dependency('babeltrace2', version: lttng_minor >= 15 ? '>= 2.1' : '
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DND_VERSION="@0@"'.format(meson.project_version()),
+  '-DND_LIBEXEC="@0@"'.format(get_option('prefix') / get_option('libexecdir') / 'numadrain'),
   '-DND_LTTNG_MINOR=@0@'.format(lttng_minor),
   '-DND_BABELTRACE_VERSION="@0@"'.format(babeltrace.version()),
   '-DND_DECODES_CTF_2=@0@'.format(babeltrace.version().version_compare('>= 2.1').to_int()),
@@ -28,4 +29,4 @@ subdir('consumerd')
 subdir('docs')
 subdir('tests')
 
-alias_target('installed', numadrain, man_pages)
+alias_target('installed', numadrain, fork_helper, man_pages)

@@ -44,6 +44,26 @@ int nd_ftrace_add_events(struct nd_ftrace_settings *settings, const char *patter
 	return append_patterns(settings->events, sizeof(settings->events), patterns, err);
 }
 
+int nd_ftrace_add_stacks(struct nd_ftrace_settings *settings, const char *patterns,
+			 struct nd_error *err)
+{
+	return append_patterns(settings->stacks, sizeof(settings->stacks), patterns, err)
+		       ?: nd_ftrace_add_events(settings, patterns, err);
+}
+
+int nd_ftrace_add_functions(struct nd_ftrace_settings *settings, const char *tracer,
+			    const char *patterns, struct nd_error *err)
+{
+	if (*settings->tracer && strcmp(settings->tracer, tracer) != 0)
+		return nd_reject(err, -EINVAL, "give either --function or --function-graph");
+	/* After a colon the kernel takes commands, which can stop tracing or dump it. */
+	if (strpbrk(patterns, ":/!"))
+		return nd_reject(err, -EINVAL,
+				 "'%.60s' is no pattern of functions, such as 'vfs_*'", patterns);
+	stpcpy(settings->tracer, tracer);
+	return append_patterns(settings->functions, sizeof(settings->functions), patterns, err);
+}
+
 int nd_ftrace_add_filter(struct nd_ftrace_settings *settings, const char *patterns,
 			 const char *text, struct nd_error *err)
 {

@@ -7,12 +7,14 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <sys/types.h>
 
 #define ND_FTRACE_DEFAULT_BUFFER (4 * ND_MIB)
 #define ND_FTRACE_DEFAULT_CLOCK "mono"
 
 enum {
-	ND_MAX_FTRACE_FILTERS = 32
+	ND_MAX_FTRACE_FILTERS = 32,
+	ND_MAX_FTRACE_PIDS = 255
 };
 
 struct nd_ftrace_filter {
@@ -32,6 +34,16 @@ struct nd_ftrace_settings {
 		uint64_t size, time; /* 0 for no limit */
 	} rotate;
 	uint64_t quota;
+
+	/* Only `record` sets these. */
+	char stacks[1024], functions[1024]; /* patterns */
+	char tracer[16];		    /* of those functions; "" for none */
+	enum nd_ftrace_tasks {
+		ND_FTRACE_ALL_TASKS,
+		ND_FTRACE_ONLY_PIDS, /* and the tasks that they start */
+		ND_FTRACE_HIDE_PIDS, /* the same, where that loses no one else's events */
+	} tasks;
+	pid_t pids[ND_MAX_FTRACE_PIDS]; /* of processes, up to a 0 */
 };
 
 /* Sets the defaults. */
@@ -40,6 +52,10 @@ void nd_ftrace_settings_init(struct nd_ftrace_settings *settings);
 /* `patterns` is one, or several between commas or blanks. */
 int nd_ftrace_add_events(struct nd_ftrace_settings *settings, const char *patterns,
 			 struct nd_error *err);
+int nd_ftrace_add_stacks(struct nd_ftrace_settings *settings, const char *patterns,
+			 struct nd_error *err);
+int nd_ftrace_add_functions(struct nd_ftrace_settings *settings, const char *tracer,
+			    const char *patterns, struct nd_error *err);
 int nd_ftrace_add_filter(struct nd_ftrace_settings *settings, const char *patterns,
 			 const char *text, struct nd_error *err);
 int nd_ftrace_set_buffer(struct nd_ftrace_settings *settings, const char *size,

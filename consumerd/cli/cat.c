@@ -15,6 +15,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 /* libbabeltrace2 has no descriptor to wait on. */
 #define IDLE_MILLISECONDS 20
@@ -22,13 +23,14 @@
 /* For a signal that comes just before a wait. */
 #define SIGNAL_MILLISECONDS 500
 
+#define ROUND_MILLISECONDS 500
 #define DEFAULT_LATENCY (100 * ND_MILLISECOND)
 
 /* Also notices a reader that leaves while there is nothing to write. */
-static void wait_for_events(const struct nd_reading *reading, struct nd_cat_output *out)
+static void wait_for_events(const struct nd_reading *reading, struct nd_cat_output *out,
+			    int timeout)
 {
 	struct pollfd watched[] = {{.fd = out->fd}, {.fd = reading->news, .events = POLLIN}};
-	int timeout = reading->news < 0 ? IDLE_MILLISECONDS : SIGNAL_MILLISECONDS;
 
 	if (poll(watched, ND_ARRAY_SIZE(watched), timeout) > 0 && watched[0].revents)
 		out->error = watched[0].revents & POLLNVAL ? EBADF : EPIPE;
@@ -50,13 +52,43 @@ static void print_events(struct nd_reading *reading, const struct nd_format *for
 		} else if (step == ND_STEP_IDLE) {
 			nd_cat_output_flush(&printer->out);
 			nd_reading_log_faults(reading);
-			wait_for_events(reading, &printer->out);
+			wait_for_events(reading, &printer->out,
+					reading->news < 0 ? IDLE_MILLISECONDS
+							  : SIGNAL_MILLISECONDS);
 		} else if (step == ND_STEP_END) {
 			break;
 		}
 	}
-	if (format->finish)
-		format->finish(printer);
+}
+
+static bool are_folders(const struct nd_reader_options *options)
+{
+	struct stat status;
+
+	for (size_t i = 0; i < options->input_count; i++)
+		if (stat(options->inputs[i], &status) < 0 || !S_ISDIR(status.st_mode))
+			return false;
+	return true;
+}
+
+/* libbabeltrace2 cannot go on where a file has grown, so each round opens the traces anew. The last
+ * round meets any fault again. */
+static void follow_folders(struct nd_reading *reading, const struct nd_cat_options *options,
+			   struct nd_printer *printer)
+{
+	const struct nd_reader_options *reader = &options->reader;
+
+	if (!reading->has_traces && are_folders(reader))
+		nd_log_info("waiting for a trace");
+	while (reading->has_writer || (!reading->has_traces && are_folders(reader))) {
+		nd_cat_output_flush(&printer->out);
+		wait_for_events(reading, &printer->out, ROUND_MILLISECONDS);
+		if (nd_stop_signal || printer->out.error)
+			return;
+		nd_reading_reset(reading);
+		nd_inputs_open(reading, reader->inputs, reader->input_count);
+		print_events(reading, options->format, printer);
+	}
 }
 
 static int follow_service(struct nd_reading *reading, const struct nd_cat_options *options)
@@ -81,8 +113,13 @@ static int follow_service(struct nd_reading *reading, const struct nd_cat_option
 
 static int run(struct nd_cat_options *options)
 {
+	const bool follows_folders = options->follow && options->reader.input_count > 0 &&
+				     options->reader.url_count == 0;
+	ND_CLEANUP(nd_bookmarks_deinit) nd_bookmarks bookmarks = {0};
 	ND_CLEANUP(nd_reading_deinit)
-	struct nd_reading reading = {.selection = &options->reader.selection, .news = -1};
+	struct nd_reading reading = {.selection = &options->reader.selection,
+				     .bookmarks = follows_folders ? &bookmarks : NULL,
+				     .news = -1};
 	struct nd_printer printer = {.out = {.fd = STDOUT_FILENO, .interrupted = &nd_stop_signal}};
 	int status = nd_reader_begin(&options->reader, &reading);
 
@@ -96,6 +133,10 @@ static int run(struct nd_cat_options *options)
 			"the times are ticks of a clock whose rate is not recorded; a viewer will call each tick a nanosecond");
 	printer.shows_hosts = reading.hosts.count + options->reader.url_count > 1;
 	print_events(&reading, options->format, &printer);
+	if (follows_folders)
+		follow_folders(&reading, options, &printer);
+	if (options->format->finish)
+		options->format->finish(&printer);
 	return nd_reader_end(&reading, &printer.out);
 }
 

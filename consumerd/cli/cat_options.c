@@ -15,8 +15,8 @@ static const char help[] =
 	"       numadrain cat --follow [-c FILE] [--latency TIME] [OPTION]...\n\n"
 	"Prints the events and gaps of LTTng traces and ftrace recordings, in time order. A PATH is a\n"
 	"trace.dat file, or a folder to search. A URL is net://RELAY[:PORT]/host/HOST/SESSION.\n\n"
-	"  -f, --follow         print events as they happen: those of the live session at a URL, or\n"
-	"                       else the running service's ftrace events\n"
+	"  -f, --follow         print events as they happen: those of a folder that is being recorded,\n"
+	"                       of the live session at a URL, or else the service's ftrace events\n"
 	"  -c, --config FILE    the configuration of that service\n"
 	"      --latency TIME   how soon its events are printed; default 100ms\n"
 	"      --format FORMAT  text (the default), jsonl, or chrome for Perfetto\n"
@@ -50,12 +50,9 @@ static int parse_latency(void *context, const char *text, struct nd_error *err)
 
 static int check(const struct nd_cat_options *options, struct nd_error *err)
 {
-	if (options->follow && options->reader.url_count == 0 && options->reader.input_count > 0)
-		return nd_reject(
-			err, -EINVAL,
-			"--follow needs the net:// URL of a live session, or no input at all for the running service");
 	if (!nd_cat_follows_service(options) && (options->config || options->latency))
-		return nd_reject(err, -EINVAL, "-c and --latency are for --follow without a URL");
+		return nd_reject(err, -EINVAL,
+				 "-c and --latency are for --follow without an input");
 	if (options->reader.selection.prints && options->format != &nd_format_text)
 		return nd_reject(err, -EINVAL, "--pretty is a form of text, not of %s",
 				 options->format->name);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* numadrain record: traces one command, with daemons of its own. tools/record/supervise.h
+/* numadrain record: traces a command, or programs that run already. tools/record/supervise.h
  * runs the recording. */
 #include "common/cleanup.h"
 #include "common/log.h"
@@ -8,6 +8,7 @@
 #include "consumerd/net/sender/sender.h"
 #include "consumerd/sources/ftrace/instance/machine.h"
 #include "consumerd/tools/record/supervise.h"
+#include "consumerd/tools/record/targets.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -31,61 +32,79 @@ static int check_configuration(const struct nd_record_options *options,
 	int r = *relay->to.host ? nd_sender_check(relay, (char[ND_HOST_NAME_SIZE]){""}, err) : 0;
 	if (r == 0 && *options->ftrace.events)
 		r = nd_ftrace_check(plan, &options->ftrace, &options->flight, err);
+	if (r == 0 && *relay->to.host && options->max_size)
+		r = nd_reject(err, -EINVAL,
+			      "--max-size cannot measure a trace that goes to a collector");
 	if (*relay->to.host)
 		*collector = nd_peer_name_format(&relay->to);
 	nd_plan_free(plan);
 	return r;
 }
 
-static int run(const struct nd_record_options *options, const struct nd_record_output *output,
-	       const char *collector, unsigned cpus, struct nd_outcome *outcome,
-	       struct nd_error *err)
+struct recording {
+	const struct nd_record_options *options;
+	struct nd_record_output output;
+	struct nd_peer_text collector;
+	bool failed;
+};
+
+static int summarize(const struct recording *recording, const struct nd_outcome *outcome,
+		     const struct nd_error *failure, struct nd_error *err)
 {
+	const struct nd_record_options *options = recording->options;
 	struct nd_error damage;
-	int r = nd_supervise(options, output->path, cpus, outcome, err);
 
 	/* An abandoned trace may be on a disk that does not answer. */
-	if (outcome->command_ran && r != -EINTR && (r == 0 || !nd_flight_is_on(&options->flight)) &&
-	    nd_record_summarize(options, output, collector, outcome, &damage) < 0) {
-		const struct nd_error cause = *err;
-
-		return r < 0 ? nd_reject(err, r, "%s, and %s", cause.text, damage.text)
-			     : nd_reject(err, damage.code, "%s", damage.text);
-	}
-	return r == 0 && outcome->failed ? nd_reject(err, -EIO, "the consumer reported errors") : r;
+	if (outcome->began &&
+	    (!failure || (failure->code != -EINTR && !nd_flight_is_on(&options->flight))) &&
+	    nd_record_summarize(options, &recording->output, recording->collector.text, outcome,
+				&damage) < 0)
+		return failure ? nd_reject(err, failure->code, "%s, and %s", failure->text,
+					   damage.text)
+			       : nd_reject(err, damage.code, "%s", damage.text);
+	if (failure)
+		return (*err = *failure).code;
+	if (outcome->failed)
+		return nd_reject(err, -EIO, "the consumer reported errors");
+	return outcome->limit == ND_LIMIT_DISK
+		       ? nd_reject(err, -ENOSPC, "it was ended early, as its disk is nearly full")
+		       : 0;
 }
 
-static int record(const struct nd_record_options *options, const struct nd_record_output *output,
-		  const char *collector, unsigned cpus)
+static void conclude(const struct nd_outcome *outcome, const struct nd_error *failure,
+		     void *context)
 {
-	struct nd_outcome outcome;
-	struct nd_error err = {0};
-	bool failed = run(options, output, collector, cpus, &outcome, &err) < 0;
+	struct recording *recording = context;
+	const struct nd_record_output *output = &recording->output;
+	struct nd_error err;
 
-	if (failed && outcome.command_ran)
+	if (outcome->limit == ND_LIMIT_SIZE)
+		nd_log_info("the recording has reached its --max-size");
+	recording->failed = summarize(recording, outcome, failure, &err) < 0;
+	if (recording->failed && outcome->began)
 		nd_log_error("the trace in %s is incomplete: %s", output->path, err.text);
-	else if (failed)
+	else if (recording->failed)
 		nd_log_error("%s", err.text);
-	if (*collector)
+	if (*recording->collector.text)
 		nd_record_output_remove_empty_folders(output);
 	nd_record_output_release_if_unused(output);
-	return failed && outcome.status == 0 ? ND_EXIT_FAILED : outcome.status;
 }
 
 int nd_command_record(int argc, char **argv)
 {
 	ND_CLEANUP(nd_record_options_deinit) struct nd_record_options options;
 	struct nd_ring_room room = nd_ring_room_measure();
-	struct nd_record_output output = {0};
-	struct nd_peer_text collector = {""};
+	struct recording recording = {.options = &options};
 	struct nd_error err;
 	int status = nd_record_options_parse(&options, argc, argv);
 
 	if (status != ND_GO_ON)
 		return status;
-	if (check_configuration(&options, &collector, &err) < 0 ||
-	    (options.patterns.count > 0 && nd_rings_choose(&options.rings, &room, &err) < 0) ||
-	    nd_record_output_claim(&output, options.output, &err) < 0)
+	if (check_configuration(&options, &recording.collector, &err) < 0 ||
+	    nd_targets_check(&options, &err) < 0 ||
+	    (options.has_user_space && nd_rings_choose(&options.rings, &room, &err) < 0) ||
+	    nd_record_output_claim(&recording.output, options.output, &err) < 0)
 		return nd_exit_with(ND_EXIT_USAGE, &err);
-	return record(&options, &output, collector.text, room.cpus);
+	status = nd_supervise(&options, recording.output.path, room.cpus, conclude, &recording);
+	return recording.failed && status == 0 ? ND_EXIT_FAILED : status;
 }

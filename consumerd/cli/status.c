@@ -3,15 +3,23 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/socket.h"
+#include "common/temporary.h"
+#include "common/text.h"
 #include "consumerd/cli/commands.h"
+#include "consumerd/engine/placement/sysfs.h"
+#include "consumerd/service/drop_in.h"
 #include "consumerd/service/run_mark.h"
 #include "consumerd/tools/status/print.h"
 #include "consumerd/tools/status/sample.h"
+#include "consumerd/tools/status/screen.h"
+#include "consumerd/tools/trace/input.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
+#include <sys/stat.h>
 
 enum {
 	DEFAULT_STREAM_ROWS = 20
@@ -20,12 +28,12 @@ enum {
 static const char help[] =
 	"Usage: numadrain status [-c FILE] [--json] [--watch] [--all] [--interval TIME]\n"
 	"                        [--collector]\n\n"
-	"Shows the rates, fill levels and losses of the running service, drop-in or collector, per\n"
-	"node, sink, link and stream.\n\n"
+	"Shows the rates, fill levels and losses of the running service, drop-in, collector or\n"
+	"`record`, per node, sink, link and stream.\n\n"
 	"  -c, --config FILE    names the control socket; default: $NUMADRAIN_CONFIG, else\n"
 	"                       numadrain/config.yaml under $XDG_CONFIG_HOME (/etc for root)\n"
 	"      --json           print everything as one line of JSON\n"
-	"  -w, --watch          repeat until interrupted\n"
+	"  -w, --watch          repeat until `q` or Ctrl-C\n"
 	"  -a, --all            list every stream, not only the 20 that matter most\n"
 	"  -n, --interval TIME  what rates are measured over; default: 1s\n"
 	"      --collector      ask the collector; the default if the configuration has `collect`\n"
@@ -37,33 +45,8 @@ struct options {
 	const char *config;
 	uint64_t interval;
 	bool json, watch, all, collector;
+	bool draws;
 };
-
-/* Draws over the last frame, and cuts off what would make the screen scroll. Every mode that it
- * sets is undone within the frame, so an interrupt leaves nothing to restore. */
-static void redraw(const char *text)
-{
-	static const char no_wrap[] = "\033[?7l", wrap[] = "\033[?7h", home[] = "\033[H";
-	static const char clear_line[] = "\033[2K", clear_below[] = "\033[J";
-	struct winsize screen = {0};
-
-	ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen);
-	printf("%s%s", no_wrap, home);
-	for (unsigned row = 1; *text && row != screen.ws_row; row++) {
-		int length = (int)strcspn(text, "\n") + 1;
-
-		printf("%s%.*s", clear_line, length, text);
-		text += length;
-	}
-	printf("%s%s", clear_below, wrap);
-}
-
-static bool is_addressable_terminal(void)
-{
-	const char *name = getenv("TERM");
-
-	return isatty(STDOUT_FILENO) && name && strcmp(name, "dumb") != 0;
-}
 
 static int show_tables(json_object *sample, const struct options *options, struct nd_error *err)
 {
@@ -72,8 +55,8 @@ static int show_tables(json_object *sample, const struct options *options, struc
 
 	if (!text)
 		return nd_fail(err, -ENOMEM, "laying out the tables");
-	if (options->watch && is_addressable_terminal())
-		redraw(text);
+	if (options->draws)
+		nd_screen_draw(text);
 	else
 		printf("%s%s", text, options->watch ? "\n" : "");
 	return 0;
@@ -89,24 +72,72 @@ static int show_json(json_object *sample, struct nd_error *err)
 	return 0;
 }
 
-static int report(const char *path, const struct options *options, struct nd_error *err)
+/* The engine may be restarting. */
+static void show_absence(const struct options *options, const struct nd_error *err, bool is_news)
+{
+	ND_CLEANUP(nd_freep) char *reason = nd_allocated(nd_printable(err->text));
+	char text[4 * sizeof(err->text) + 32];
+
+	snprintf(text, sizeof(text), "Waiting for an engine: %s\n", reason);
+	if (options->draws)
+		nd_screen_draw(text);
+	else if (is_news)
+		nd_log_warning("waiting for an engine: %s", err->text);
+}
+
+static int report(const char *path, struct options *options, struct nd_error *err)
 {
 	ND_CLEANUP(nd_json_putp) json_object *latest = NULL;
-	const struct timespec interval = nd_timespec(options->interval);
 
 	if (nd_sample_take(&latest, path, err) < 0)
 		return err->code;
-	do {
+	options->draws = options->watch && !options->json && nd_screen_open();
+	while (nd_screen_wait(options->interval)) {
 		ND_CLEANUP(nd_json_putp) json_object *earlier = ND_TAKE(latest);
 
-		nanosleep(&interval, NULL);
-		if (nd_sample_take(&latest, path, err) < 0 ||
-		    nd_sample_add_rates(latest, earlier, err) < 0 ||
-		    (options->json ? show_json(latest, err) : show_tables(latest, options, err)) <
-			    0)
+		if (nd_sample_take(&latest, path, err) < 0) {
+			if (!options->watch)
+				return err->code;
+			json_object_put(ND_TAKE(latest));
+			show_absence(options, err, earlier);
+		} else if (earlier && (nd_sample_add_rates(latest, earlier, err) < 0 ||
+				       (options->json ? show_json(latest, err)
+						      : show_tables(latest, options, err)) < 0)) {
 			return err->code;
-	} while (options->watch && fflush(stdout) == 0);
+		}
+		if (!options->watch || fflush(stdout) != 0)
+			break;
+	}
 	return 0;
+}
+
+static bool answers(const char *path)
+{
+	struct nd_error err;
+	ND_CLEANUP(nd_closep) int socket = nd_socket_connect(path, &err);
+
+	return socket != -ENOENT && socket != -ECONNREFUSED;
+}
+
+/* A recording's engine listens in its temporary folder. Only this user's own count. */
+static void prefer_recording(struct nd_control_path *path)
+{
+	glob_t found =
+		nd_sysfs_find("%s/numadrain-*/" ND_PRIVATE_CONTROL, nd_temporary_place(P_tmpdir));
+	time_t newest = 0;
+	struct stat status;
+
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		ND_CLEANUP(nd_freep)
+		char *mark = nd_path_join(dirname(strdupa(found.gl_pathv[i])), ND_TEMPORARY_MARK);
+
+		if (lstat(mark, &status) == 0 && status.st_uid == geteuid() &&
+		    status.st_mtime > newest && answers(found.gl_pathv[i])) {
+			newest = status.st_mtime;
+			snprintf(path->text, sizeof(path->text), "%s", found.gl_pathv[i]);
+		}
+	}
+	globfree(&found);
 }
 
 static void warn_if_last_run_cut(const char *control_path)
@@ -142,8 +173,10 @@ int nd_command_status(int argc, char **argv)
 		return nd_exit_with(ND_EXIT_USAGE, &err);
 
 	const struct nd_service_settings *settings = &config.service;
-	const struct nd_control_path path = options.collector ? nd_collector_control_path(settings)
-							      : nd_usual_control_path(settings);
+	struct nd_control_path path = options.collector ? nd_collector_control_path(settings)
+							: nd_usual_control_path(settings);
+	if (!options.collector && !*settings->control && !answers(path.text))
+		prefer_recording(&path);
 	setvbuf(stdout, NULL, _IOFBF, 0);
 	if (report(path.text, &options, &err) < 0) {
 		nd_log_error("%s", err.text);

@@ -152,6 +152,9 @@ static int run_engine(const struct drop_in *drop_in, struct nd_plan *plan, struc
 
 	if (signal_fd < 0)
 		return signal_fd;
+	if (drop_in->is_private && !*plan->service.control && getenv("LTTNG_HOME"))
+		snprintf(plan->service.control, sizeof(plan->service.control),
+			 "%s/" ND_PRIVATE_CONTROL, getenv("LTTNG_HOME"));
 
 	ND_CLEANUP(nd_host_stop) struct nd_host host;
 	if (nd_host_start(&host, &setup, err) < 0)

@@ -11,6 +11,9 @@
  * absolute path of the one control socket that they are to attach to. */
 #define ND_PRIVATE_VARIABLE "NUMADRAIN_PRIVATE"
 
+/* The control socket of such an engine, in its LTTNG_HOME. */
+#define ND_PRIVATE_CONTROL "control"
+
 struct nd_drop_in_options {
 	enum nd_lttng_domain domain;
 	const char *command_path;

@@ -10,6 +10,7 @@ sources += files(
   'ftrace/instance/namer.c',
   'ftrace/instance/recent_tasks.c',
   'ftrace/instance/reclaim.c',
+  'ftrace/instance/scope.c',
   'ftrace/record/adoption.c',
   'ftrace/record/auditor.c',
   'ftrace/record/batch.c',

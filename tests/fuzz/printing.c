@@ -36,7 +36,7 @@ void check_event(const struct nd_event *event)
 bool print_reading(struct nd_reading *reading, uint8_t choice, unsigned most_steps)
 {
 	static const struct nd_format *const formats[] = {&nd_format_text, &nd_format_jsonl,
-							  &nd_format_chrome};
+							  &nd_format_chrome, &nd_format_pretty};
 	static const sig_atomic_t never;
 	static struct nd_printer printer;
 	const struct nd_format *format = formats[choice % ND_ARRAY_SIZE(formats)];

@@ -75,6 +75,8 @@ class Sandbox:
         if not copy.exists():
             shutil.copy(program, copy)
             copy.chmod(0o755)
+            for helper in program.parent.glob(f"{program.name}-*.so"):
+                shutil.copy(helper, self.folder)
         return copy
 
     def start(self, command: Command, user: Optional[User] = None, env: Mapping[str, str] = {},

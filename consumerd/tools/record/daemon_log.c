@@ -8,12 +8,10 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Root's daemon asks for 65535 descriptors, and complains wherever the hard limit is lower. The
- * eleventh daemon on a machine finds no port for Java and Python agents, which we do not record. */
+/* Root's daemon asks for 65535 descriptors, and complains wherever the hard limit is lower. */
 static bool is_noise(const char *line)
 {
-	return !*line || strstr(line, "failed to set open files limit") ||
-	       strstr(line, "Agent support will be deactivated");
+	return !*line || strstr(line, "failed to set open files limit");
 }
 
 static void end_line(struct nd_daemon_log *log)

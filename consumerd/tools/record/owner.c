@@ -3,11 +3,14 @@
 
 #include "common/cleanup.h"
 #include "consumerd/tools/record/recorder.h"
+#include "consumerd/tools/record/session.h"
 #include "consumerd/tools/record/sessiond.h"
+#include "consumerd/tools/record/targets.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -38,12 +41,13 @@ static void on_alarm(int signal)
 }
 
 /* The daemon waits for ever for a consumer that dies before it has connected. */
-static int start_session(const struct context *context, pid_t sessiond, struct nd_error *err)
+static int start_session(const struct context *context, struct nd_session *session, pid_t sessiond,
+			 struct nd_error *err)
 {
 	start_timeout.sessiond = sessiond;
 	signal(SIGALRM, on_alarm);
-	alarm(START_SECONDS);
-	int r = nd_session_start(context->options, context->folder, err);
+	alarm(sessiond > 0 ? START_SECONDS : 0);
+	int r = nd_session_start(session, context->options, context->folder, err);
 	alarm(0);
 
 	if (start_timeout.killed)
@@ -66,18 +70,27 @@ static void await_stop_request(const struct context *context, const struct nd_re
 static int run_session(const struct context *context, const struct nd_recorder *recorder,
 		       uint64_t *lost_events, struct nd_error *err)
 {
-	pid_t sessiond =
-		nd_sessiond_start(context->home, recorder->control.text, context->log, err);
+	const struct nd_record_options *options = context->options;
+	const pid_t sessiond =
+		options->command
+			? nd_sessiond_start(context->home, recorder->control.text, context->log,
+					    err)
+			: nd_sessiond_join_usual(context->home, options->config, context->log, err);
+	struct nd_session session = {0};
 
 	if (sessiond < 0)
 		return err->code;
 
-	int r = start_session(context, sessiond, err);
+	int r = start_session(context, &session, sessiond, err);
 	if (r == 0) {
+		nd_targets_await(options);
 		await_stop_request(context, recorder);
-		r = nd_session_finish(lost_events, err);
+		r = nd_session_finish(&session, lost_events, err);
 	}
-	nd_sessiond_stop(sessiond);
+	if (!options->command)
+		nd_session_discard(&session);
+	if (sessiond > 0)
+		(options->command ? nd_sessiond_stop : nd_sessiond_leave_usual)(sessiond);
 	return r;
 }
 
@@ -89,7 +102,7 @@ static int record(const struct context *context, struct nd_owner_report *report)
 	struct nd_recorder recorder = {0};
 	int r = 0;
 
-	if (options->patterns.count > 0 &&
+	if (options->has_user_space && options->command &&
 	    nd_sessiond_prepare(context->home, options->config, err) < 0)
 		return err->code;
 	if (!*options->ftrace.events && !nd_flight_is_on(&options->flight))
@@ -98,7 +111,7 @@ static int record(const struct context *context, struct nd_owner_report *report)
 	if (nd_recorder_start(&recorder, options, context->folder, context->home, context->log,
 			      err) < 0)
 		return err->code;
-	if (options->patterns.count > 0)
+	if (options->has_user_space)
 		r = run_session(context, &recorder, &report->lost_events, err);
 	else
 		await_stop_request(context, &recorder);
@@ -112,6 +125,7 @@ static _Noreturn void run_owner(const struct context *context)
 	struct nd_owner_report report = {0};
 
 	setsid();
+	prctl(PR_SET_NAME, "nd-owner");
 	report.error.code = record(context, &report);
 	nd_home_remove(context->home);
 	send_report(context, &report);

@@ -8,6 +8,7 @@
 #include "consumerd/service/host.h"
 #include "consumerd/service/process.h"
 #include "consumerd/sources/ftrace/instance/machine.h"
+#include "consumerd/tools/record/session.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +21,7 @@
 struct report {
 	struct nd_error error;
 	struct nd_control_path control;
+	char marker[ND_MARKER_PATH_SIZE];
 	struct nd_recorder_totals totals;
 };
 
@@ -43,7 +45,7 @@ static int make_flight_recorder(const struct context *context, struct nd_plan *p
 	snprintf(flight->output, PATH_MAX, "%s", context->folder);
 	snprintf(flight->socket, sizeof(flight->socket), "%s/" ND_RECORDER_FIRE_SOCKET,
 		 context->home->path);
-	if (context->options->patterns.count > 0)
+	if (context->options->has_user_space)
 		stpcpy(flight->sessions[flight->session_count++], ND_RECORD_SESSION);
 	for (struct nd_plan_drain *drain = plan->drains; drain < plan->drains + plan->drain_count;
 	     drain++) {
@@ -61,9 +63,13 @@ static int adapt_plan(const struct context *context, struct nd_plan *plan, struc
 	struct nd_service_settings *settings = &plan->service;
 
 	settings->ftrace = context->options->ftrace;
+	if (settings->ftrace.tasks == ND_FTRACE_HIDE_PIDS) { /* the first is `record` itself */
+		settings->ftrace.pids[1] = getppid();
+		settings->ftrace.pids[2] = getpid();
+	}
 	settings->flight = context->options->flight;
 	if (!*settings->control)
-		snprintf(settings->control, sizeof(settings->control), "%s/control",
+		snprintf(settings->control, sizeof(settings->control), "%s/" ND_PRIVATE_CONTROL,
 			 context->home->path);
 	if (nd_flight_is_on(&settings->flight))
 		return make_flight_recorder(context, plan, err);
@@ -92,7 +98,10 @@ static int serve(const struct context *context, struct report *report)
 	ND_CLEANUP(nd_host_stop) struct nd_host host;
 	if (nd_host_start(&host, &setup, err) < 0)
 		return err->code;
-	send_report(context, &(struct report){.control = host.control.path});
+	report->control = host.control.path;
+	if (host.server.ftrace)
+		nd_ftrace_find_marker(host.server.ftrace, report->marker);
+	send_report(context, report);
 	if (nd_host_run(&host, err) < 0)
 		return err->code;
 
@@ -110,6 +119,7 @@ static _Noreturn void become_recorder(struct context context, int log, pid_t par
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
+	prctl(PR_SET_NAME, "nd-recorder");
 	dup2(log, STDOUT_FILENO);
 	dup2(log, STDERR_FILENO);
 	context.reports = dup2(context.reports, STDERR_FILENO + 1);
@@ -165,6 +175,7 @@ int nd_recorder_start(struct nd_recorder *recorder, const struct nd_record_optio
 		return err->code;
 	}
 	recorder->control = report.control;
+	stpcpy(recorder->marker, report.marker);
 	return 0;
 }
 

@@ -6,6 +6,7 @@
 
 #include "consumerd/engine/status.h"
 #include "consumerd/service/control/control_client.h"
+#include "consumerd/sources/ftrace/record/source.h"
 #include "consumerd/tools/record/home.h"
 #include "consumerd/tools/record/options.h"
 
@@ -14,6 +15,7 @@ struct nd_recorder {
 	int reports;
 	bool uses_ftrace;
 	struct nd_control_path control;
+	char marker[ND_MARKER_PATH_SIZE]; /* as nd_ftrace_find_marker gives it */
 };
 
 struct nd_recorder_totals {
@@ -34,15 +36,3 @@ void nd_recorder_await_snapshots(const struct nd_recorder *recorder);
 /* Returns once the files are finished, and the instance is gone. */
 int nd_recorder_finish(struct nd_recorder *recorder, struct nd_recorder_totals *totals,
 		       struct nd_error *err);
-
-/* session.c: the one LTTng session of a recording. These calls block, and talk to the daemon that
- * nd_sessiond_start has started. */
-
-#define ND_RECORD_SESSION "numadrain"
-
-/* Once this returns, a program that starts is traced from before its main function. */
-int nd_session_start(const struct nd_record_options *options, const char *folder,
-		     struct nd_error *err);
-
-/* Returns once the trace is complete. */
-int nd_session_finish(uint64_t *lost_events, struct nd_error *err);

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/record/sessiond.h"
 
+#include "common/cleanup.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "consumerd/engine/placement/sysfs.h"
 #include "consumerd/service/drop_in.h"
 #include "consumerd/sources/lttng/wire/dialect.h"
 
@@ -11,10 +13,13 @@
 #include <limits.h>
 #include <lttng/lttng.h>
 #include <lttng/ust-ctl.h>
+#include <netinet/in.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -82,7 +87,7 @@ static int isolate_from_other_daemons(const struct nd_home *home, struct nd_erro
 	return 0;
 }
 
-static int set_environment(const struct nd_home *home, const char *config, struct nd_error *err)
+static int choose_consumer(const char *config, struct nd_error *err)
 {
 	char self[PATH_MAX], absolute[PATH_MAX];
 
@@ -92,20 +97,41 @@ static int set_environment(const struct nd_home *home, const char *config, struc
 	if (config && !realpath(config, absolute))
 		return nd_fail(err, -errno, "finding %s", config);
 	if (setenv("LTTNG_CONSUMERD64_BIN", self, 1) < 0 ||
-	    setenv("LTTNG_HOME", home->path, 1) < 0 ||
 	    (config && setenv("NUMADRAIN_CONFIG", absolute, 1) < 0))
 		return nd_fail(err, -errno, "setting the environment");
 	return 0;
 }
 
-static _Noreturn void become_sessiond(const struct nd_home *home, int log, pid_t parent)
+/* LTTng has ten ports for agents, which the machine's own daemons need. */
+static int find_free_port(char *text, size_t size, struct nd_error *err)
 {
+	struct sockaddr_in address = {.sin_family = AF_INET,
+				      .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+	ND_CLEANUP(nd_closep) int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (bind(probe, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    getsockname(probe, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0)
+		return nd_fail(err, -errno, "finding a port for agents");
+	snprintf(text, size, "--agent-tcp-port=%u", ntohs(address.sin_port));
+	return 0;
+}
+
+static _Noreturn void become_sessiond(const struct nd_home *home, bool is_private, int log,
+				      pid_t parent)
+{
+	const struct nd_home_path empty = nd_home_path(home, ND_HOME_EMPTY_FOLDER);
+	const struct nd_home_path socket = nd_home_path(home, APPLICATION_SOCKET);
+	struct nd_error ignored; /* it then looks among the usual ports */
+	char port[32];
 	sigset_t none;
 
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	signal(SIGTERM, SIG_DFL);
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (is_private)
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+	else
+		setsid(); /* it may have to outlive us */
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
 	unsetenv("LTTNG_UST_ALLOW_BLOCKING"); /* from 2.14 it refuses to start with that */
@@ -115,9 +141,10 @@ static _Noreturn void become_sessiond(const struct nd_home *home, int log, pid_t
 	dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
 	closefrom(STDERR_FILENO + 1);
 
-	execlp("lttng-sessiond", "lttng-sessiond", "--sig-parent", "--no-kernel", "--group",
-	       tracing_group(), "--load", nd_home_path(home, ND_HOME_EMPTY_FOLDER).text,
-	       "--apps-sock", nd_home_path(home, APPLICATION_SOCKET).text, NULL);
+	/* The usual daemon's arguments end at the first NULL. */
+	execlp("lttng-sessiond", "lttng-sessiond", "--sig-parent", "--no-kernel", "--load",
+	       empty.text, is_private ? "--group" : NULL, tracing_group(), "--apps-sock",
+	       socket.text, find_free_port(port, sizeof(port), &ignored) == 0 ? port : NULL, NULL);
 	_exit(EXIT_NOT_RUN);
 }
 
@@ -138,17 +165,15 @@ static int await_readiness(pid_t sessiond, const sigset_t *signals, struct nd_er
 
 int nd_sessiond_prepare(const struct nd_home *home, const char *config, struct nd_error *err)
 {
-	return set_environment(home, config, err) ?: isolate_from_other_daemons(home, err);
+	if (setenv("LTTNG_HOME", home->path, 1) < 0)
+		return nd_fail(err, -errno, "setting the environment");
+	return choose_consumer(config, err) ?: isolate_from_other_daemons(home, err);
 }
 
-pid_t nd_sessiond_start(const struct nd_home *home, const char *engine, int log,
-			struct nd_error *err)
+static pid_t start(const struct nd_home *home, bool is_private, int log, struct nd_error *err)
 {
 	pid_t self = getpid();
 	sigset_t signals;
-
-	if (setenv(ND_PRIVATE_VARIABLE, *engine ? engine : "1", 1) < 0)
-		return nd_fail(err, -errno, "setting the environment");
 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGUSR1);
@@ -159,8 +184,54 @@ pid_t nd_sessiond_start(const struct nd_home *home, const char *engine, int log,
 	if (sessiond < 0)
 		return nd_fail(err, -errno, "starting lttng-sessiond");
 	if (sessiond == 0)
-		become_sessiond(home, log, self);
+		become_sessiond(home, is_private, log, self);
 	return await_readiness(sessiond, &signals, err) < 0 ? err->code : sessiond;
+}
+
+/* Root's daemon tells its port in a /run that the command does not see. */
+static void publish_agent_port(const struct nd_home *home)
+{
+	ND_CLEANUP(nd_freep) char *port = nd_sysfs_read("/var/run/lttng/agent.port");
+	FILE *copy = port ? fopen(nd_home_path(home, ND_HOME_RUN_FOLDER "/agent.port").text, "wxe")
+			  : NULL;
+
+	if (!copy)
+		return;
+	fchmod(fileno(copy), 0644);
+	fprintf(copy, "%s\n", port);
+	fclose(copy);
+}
+
+pid_t nd_sessiond_start(const struct nd_home *home, const char *engine, int log,
+			struct nd_error *err)
+{
+	if (setenv(ND_PRIVATE_VARIABLE, *engine ? engine : "1", 1) < 0)
+		return nd_fail(err, -errno, "setting the environment");
+
+	const pid_t sessiond = start(home, true, log, err);
+	if (sessiond > 0 && getuid() == 0)
+		publish_agent_port(home);
+	return sessiond;
+}
+
+pid_t nd_sessiond_join_usual(const struct nd_home *home, const char *config, int log,
+			     struct nd_error *err)
+{
+	if (lttng_session_daemon_alive() == 1)
+		return 0;
+	return choose_consumer(config, err) ?: start(home, false, log, err);
+}
+
+void nd_sessiond_leave_usual(pid_t sessiond)
+{
+	ND_CLEANUP(nd_freep) struct lttng_session *sessions = NULL;
+
+	if (lttng_list_sessions(&sessions) > 0)
+		nd_log_info(
+			"lttng-sessiond %d, which was started for this recording, now has other sessions and stays",
+			sessiond);
+	else
+		nd_sessiond_stop(sessiond);
 }
 
 void nd_sessiond_stop(pid_t sessiond)

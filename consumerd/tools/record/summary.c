@@ -90,13 +90,17 @@ static void print_advice(const struct nd_record_options *options, const struct c
 
 	if (*options->ftrace.events)
 		print_ftrace_advice(options, &outcome->recorder.ftrace);
-	if (options->patterns.count == 0)
+	if (!options->has_user_space)
 		return;
 	if (contents->overflowed)
 		nd_log_warning("events did not fit each CPU's %" PRIu64
 			       " sub-buffers of %s; raise --subbuf-size or --num-subbuf",
 			       options->rings.subbuf_count,
 			       nd_size_format(options->rings.subbuf_size).text);
+	else if (!contents->has_streams && !options->command)
+		nd_log_warning(
+			"no %s was recorded: no program that uses LTTng-UST was found; -k records the kernel's",
+			kind);
 	else if (!contents->has_streams)
 		nd_log_warning("no %s was recorded: '%s' ran no program that uses LTTng-UST", kind,
 			       options->command[0]);
@@ -157,6 +161,9 @@ static int print_totals(const struct nd_record_options *options,
 
 	if (!failed)
 		print_advice(options, &contents, outcome);
+	if (!options->command && contents.bytes > 0 && report.ended == ND_ENDED_UNKNOWN)
+		nd_log_warning(
+			"the session daemon's consumer is LTTng's own, so there was no reserve for a slow disk, no NUMA placement, and no record of why events were lost or how the trace ended; see numadrain's switching.md");
 	print_location(output, &report);
 	nd_log_info("recorded %s in %.2f s (%s/s), %s", nd_size_format(bytes).text, seconds,
 		    nd_size_format((uint64_t)((double)bytes / seconds)).text,

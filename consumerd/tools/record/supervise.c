@@ -4,13 +4,19 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "consumerd/engine/placement/sysfs.h"
+#include "consumerd/service/drop_in.h"
 #include "consumerd/service/process.h"
 #include "consumerd/tools/record/owner.h"
 #include "consumerd/tools/record/sessiond.h"
+#include "consumerd/tools/record/targets.h"
 #include "consumerd/tools/record/traced.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 
 /* For this long the owner is left to finish, so that Ctrl-C pressed twice costs no trace. */
 #define GRACE_PERIOD (5 * ND_SECOND)
@@ -28,6 +34,8 @@ enum event {
 };
 
 struct supervisor {
+	struct nd_record_options *options;
+	int status; /* to exit with */
 	struct nd_owner owner;
 	struct nd_traced command;
 	struct nd_daemon_log log;
@@ -35,7 +43,6 @@ struct supervisor {
 	struct signalfd_siginfo signal; /* of the last EVENT_SIGNAL */
 	unsigned reports_due;
 	struct nd_owner_report report; /* the last one */
-	bool is_flight_recorder;
 };
 
 static int take_over_signals(struct supervisor *self, struct nd_error *err)
@@ -102,52 +109,115 @@ static bool is_interruption(const struct supervisor *self, enum event event)
 }
 
 /* Returns whether the command should run. */
-static bool await_session(struct supervisor *self, struct nd_outcome *outcome)
+static bool await_session(struct supervisor *self)
 {
 	for (enum event event; (event = next_event(self, ND_NEVER)) != EVENT_REPORT;) {
 		if (is_interruption(self, event)) {
-			outcome->status = EXIT_SIGNALLED + (int)self->signal.ssi_signo;
+			self->status = EXIT_SIGNALLED + (int)self->signal.ssi_signo;
 			return false;
 		}
 	}
 	return !recording_failed(self);
 }
 
-static void pass_signal(struct supervisor *self)
+/* Returns false if the signal is a request to end. */
+static bool pass_signal(struct supervisor *self)
 {
-	if (self->is_flight_recorder && self->signal.ssi_signo == SIGUSR1)
+	if (nd_flight_is_on(&self->options->flight) && self->signal.ssi_signo == SIGUSR1 &&
+	    self->reports_due)
 		nd_process_pass_signal(self->report.started.pid,
 				       (struct nd_signal){SIGUSR1, (pid_t)self->signal.ssi_pid});
-	else
+	else if (self->command.pid)
 		nd_traced_pass_signal(&self->command, &self->signal);
+	else
+		return false;
+	return true;
 }
 
-static int start_command(struct supervisor *self, struct nd_error *err)
+/* The command's orphans come to us. Returns one that still runs, or 0. */
+static pid_t reap(struct supervisor *self)
 {
-	if (self->is_flight_recorder &&
-	    (setenv(ND_CONTROL_VARIABLE, self->report.started.control.text, 1) < 0 ||
-	     setenv(ND_FIRE_VARIABLE, nd_home_path(&self->owner.home, ND_RECORDER_FIRE_SOCKET).text,
-		    1) < 0))
-		return nd_fail(err, -errno, "setting the environment");
-	return nd_traced_start(&self->command, err);
+	const int status = self->command.pid ? nd_traced_reap(&self->command) : -1;
+	ND_CLEANUP(nd_freep)
+	char *children = nd_sysfs_read("/proc/self/task/%d/children", getpid());
+	pid_t orphan = 0;
+
+	if (status >= 0)
+		self->status = status;
+	for (char *rest = children, *word; (word = strsep(&rest, " ")) && *word;) {
+		const pid_t pid = (pid_t)strtol(word, NULL, 10);
+
+		if (pid != self->command.pid && pid != self->owner.pid &&
+		    pid != self->owner.home.folder.cleaner && waitpid(pid, NULL, WNOHANG) == 0 &&
+		    getsid(pid) != self->owner.pid)
+			orphan = pid;
+	}
+	return orphan;
 }
 
-/* The command is the user's work: it runs to its end even if the recording fails. */
-static void run_command(struct supervisor *self, struct nd_outcome *outcome)
+static bool subject_has_ended(struct supervisor *self)
 {
-	uint64_t start = nd_now();
+	if (!self->options->command)
+		return recording_failed(self) || nd_targets_have_exited(self->options);
+
+	const pid_t orphan = reap(self);
+	if (self->command.pid)
+		return false;
+	if (orphan && self->options->duration && !recording_failed(self))
+		return false;
+	if (orphan)
+		nd_log_warning(
+			"the command left process %d running, whose later events are not recorded; --duration TIME would follow it",
+			orphan);
+	return true;
+}
+
+static bool start_command(struct supervisor *self)
+{
 	struct nd_error err;
 
-	if (start_command(self, &err) < 0) {
-		nd_log_error("%s", err.text);
-		outcome->status = err.code == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+	if (nd_traced_start(&self->command, &self->owner.home, &self->report.started, &err) == 0)
+		return true;
+	nd_log_error("%s", err.text);
+	self->status = err.code == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+	return false;
+}
+
+static void record(struct supervisor *self, const char *folder, struct nd_outcome *outcome)
+{
+	const struct nd_record_options *options = self->options;
+	const struct nd_recorder recorder = self->report.started;
+	const struct nd_home_path private = nd_home_path(&self->owner.home, ND_PRIVATE_CONTROL);
+	struct nd_gauge gauge = {.options = options, .folder = folder, .started_at = nd_now()};
+
+	if (options->command || !options->has_user_space)
+		gauge.control = recorder.pid ? recorder.control.text : private.text;
+	if (options->command && !start_command(self))
 		return;
+	if (!options->command)
+		nd_log_info("recording; Ctrl-C ends it");
+	while (!outcome->limit && !subject_has_ended(self)) {
+		const enum event event = next_event(self, gauge.next_look);
+
+		if (is_interruption(self, event) && !pass_signal(self))
+			break;
+		if (event == EVENT_DEADLINE)
+			outcome->limit = nd_gauge_look(&gauge, nd_now());
 	}
-	while ((outcome->status = nd_traced_reap(&self->command)) < 0)
+	nd_gauge_hide(&gauge);
+	outcome->began = true;
+	outcome->nanoseconds = nd_now() - gauge.started_at;
+}
+
+/* The command is the user's work: it runs to its end, whatever becomes of the recording. */
+static void await_command(struct supervisor *self)
+{
+	reap(self);
+	if (self->command.pid)
+		nd_log_info("the command goes on unrecorded");
+	for (; self->command.pid; reap(self))
 		if (is_interruption(self, next_event(self, ND_NEVER)))
-			pass_signal(self);
-	outcome->command_ran = true;
-	outcome->nanoseconds = nd_now() - start;
+			nd_traced_pass_signal(&self->command, &self->signal);
 }
 
 static void await_trace(struct supervisor *self)
@@ -158,9 +228,12 @@ static void await_trace(struct supervisor *self)
 	while (self->reports_due) {
 		enum event event = next_event(self, deadline);
 
+		reap(self);
 		if (event == EVENT_DEADLINE) {
 			nd_log_info("still writing the trace; Ctrl-C abandons it");
 			deadline = ND_NEVER;
+		} else if (is_interruption(self, event) && self->command.pid) {
+			nd_traced_pass_signal(&self->command, &self->signal);
 		} else if (is_interruption(self, event) && deadline == ND_NEVER) {
 			nd_reject(&self->report.error, -EINTR, "interrupted");
 			return;
@@ -168,32 +241,64 @@ static void await_trace(struct supervisor *self)
 	}
 }
 
-int nd_supervise(const struct nd_record_options *options, const char *folder, unsigned cpus,
-		 struct nd_outcome *outcome, struct nd_error *err)
+static int choose_tasks(const struct supervisor *self, struct nd_error *err)
 {
-	struct supervisor self = {.command = {.argv = options->command, .cpus = cpus},
-				  .reports_due = 2,
-				  .is_flight_recorder = nd_flight_is_on(&options->flight)};
+	const struct nd_record_options *options = self->options;
+	struct nd_ftrace_settings *ftrace = &self->options->ftrace;
 
-	*outcome = (struct nd_outcome){0};
-	if (take_over_signals(&self, err) < 0)
+	ftrace->tasks = options->only_command ? ND_FTRACE_ONLY_PIDS : ND_FTRACE_HIDE_PIDS;
+	ftrace->pids[0] = options->only_command ? self->command.pid : getpid();
+	if (!options->only_command || options->command)
+		return 0;
+	if (options->pids.count > ND_MAX_FTRACE_PIDS)
+		return nd_reject(err, -E2BIG, "--only-command takes up to %d processes",
+				 ND_MAX_FTRACE_PIDS);
+	memcpy(ftrace->pids, options->pids.items, options->pids.count * sizeof(pid_t));
+	return 0;
+}
+
+static int begin(struct supervisor *self, const char *folder, struct nd_error *err)
+{
+	if (take_over_signals(self, err) < 0 ||
+	    (self->options->command && nd_traced_prepare(&self->command, err) < 0) ||
+	    choose_tasks(self, err) < 0 ||
+	    nd_owner_start(&self->owner, self->options, folder, err) < 0)
 		return err->code;
-	ND_CLEANUP(nd_closep) int signals = self.signals;
-	if (nd_owner_start(&self.owner, options, folder, err) < 0)
-		return err->code;
-	self.log.fd = self.owner.log;
-	self.command.home = options->patterns.count > 0 ? &self.owner.home : NULL;
+	prctl(PR_SET_CHILD_SUBREAPER, self->options->command != NULL);
+	self->log.fd = self->owner.log;
+	return 0;
+}
 
-	if (await_session(&self, outcome))
-		run_command(&self, outcome);
-	await_trace(&self);
-	nd_owner_end(&self.owner);
-	nd_daemon_log_relay(&self.log);
-	nd_closep(&self.log.fd);
+int nd_supervise(struct nd_record_options *options, const char *folder, unsigned cpus,
+		 nd_outcome_listener *listener, void *context)
+{
+	struct supervisor self = {.options = options,
+				  .command = {.options = options, .cpus = cpus},
+				  .signals = -1,
+				  .reports_due = 2};
+	struct nd_outcome outcome = {0};
 
-	outcome->lost_events = self.report.lost_events;
-	outcome->recorder = self.report.recorder;
-	outcome->failed = self.log.consumer_failed || recording_failed(&self);
-	*err = self.report.error;
-	return err->code;
+	if (begin(&self, folder, &self.report.error) == 0) {
+		if (await_session(&self))
+			record(&self, folder, &outcome);
+		if (!outcome.began)
+			nd_traced_cancel(&self.command);
+		await_trace(&self);
+		/* An owner that is abandoned has yet to take its session out of the usual daemon.
+		 */
+		if (options->command || !self.reports_due)
+			nd_owner_end(&self.owner);
+		nd_daemon_log_relay(&self.log);
+		nd_closep(&self.log.fd);
+	} else {
+		nd_traced_cancel(&self.command);
+	}
+	self.reports_due = 0;
+	outcome.lost_events = self.report.lost_events;
+	outcome.recorder = self.report.recorder;
+	outcome.failed = self.log.consumer_failed || recording_failed(&self);
+	listener(&outcome, recording_failed(&self) ? &self.report.error : NULL, context);
+	await_command(&self);
+	nd_closep(&self.signals);
+	return self.status;
 }

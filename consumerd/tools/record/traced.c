@@ -2,80 +2,72 @@
 #include "consumerd/tools/record/traced.h"
 
 #include "common/cleanup.h"
-#include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdbool.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
-/* A program waits this long for its rings, then runs untraced. The tracer's own 3 s is too short to
- * allocate them on a large or busy machine. */
-#define REGISTER_TIMEOUT_MS "60000"
-
-/* The tracer holds two descriptors for each CPU: at 512 CPUs, all of the usual limit. */
-static void raise_descriptor_limit(unsigned cpus)
+static _Noreturn void become_command(const struct nd_traced *command, pid_t parent, int socket)
 {
-	rlim_t needed = 2 * (rlim_t)cpus;
-	struct rlimit limit;
+	char **argv = command->options->command;
+	struct nd_surroundings surroundings;
 
-	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || needed < limit.rlim_cur / 8)
-		return;
-	limit.rlim_cur = MIN(limit.rlim_cur + needed, limit.rlim_max);
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-static bool set_up_tracing(const struct nd_traced *command)
-{
-	raise_descriptor_limit(command->cpus);
-	/* From LTTng 2.14 the second keeps other daemons from seeing the command. */
-	return setenv("LTTNG_HOME", command->home->path, 1) == 0 &&
-	       (!nd_dialect->has_run_folder_variables ||
-		setenv("LTTNG_UST_APP_PATH", nd_home_path(command->home, ND_HOME_RUN_FOLDER).text,
-		       1) == 0) &&
-	       setenv("LTTNG_UST_REGISTER_TIMEOUT", REGISTER_TIMEOUT_MS, 1) == 0;
-}
-
-static _Noreturn void become_command(const struct nd_traced *command, pid_t parent, int failure)
-{
 	/* `record` cannot forward a SIGKILL, so the kernel does. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (getppid() != parent)
+	if (getppid() != parent ||
+	    recv(socket, &surroundings, sizeof(surroundings), 0) != sizeof(surroundings))
 		_exit(EXIT_FAILURE);
 	sigprocmask(SIG_SETMASK, &command->signal_mask, NULL);
-	if (!command->home || set_up_tracing(command))
-		execvp(command->argv[0], command->argv);
-
-	int code = errno;
-	TEMP_FAILURE_RETRY(write(failure, &code, sizeof(code)));
+	if (nd_surroundings_enter(&surroundings, command))
+		execvp(argv[0], argv);
+	send(socket, &(int){errno}, sizeof(int), MSG_NOSIGNAL);
 	_exit(EXIT_FAILURE);
 }
 
-int nd_traced_start(struct nd_traced *command, struct nd_error *err)
+int nd_traced_prepare(struct nd_traced *command, struct nd_error *err)
 {
-	pid_t self = getpid();
-	int ends[2], code;
+	const pid_t self = getpid();
+	int ends[2];
 
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return nd_fail(err, -errno, "running '%s'", command->argv[0]);
-	ND_CLEANUP(nd_closep) int failure = ends[0], its_end = ends[1];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return nd_fail(err, -errno, "starting a process");
+	ND_CLEANUP(nd_closep) int ours = ends[0], its = ends[1];
 
-	pid_t pid = fork();
+	const pid_t pid = fork();
 	if (pid < 0)
-		return nd_fail(err, -errno, "running '%s'", command->argv[0]);
+		return nd_fail(err, -errno, "starting a process");
 	if (pid == 0)
-		become_command(command, self, its_end);
-
-	nd_closep(&its_end);
-	if (TEMP_FAILURE_RETRY(read(failure, &code, sizeof(code))) == sizeof(code)) {
-		waitpid(pid, NULL, 0);
-		return nd_fail(err, -code, "running '%s'", command->argv[0]);
-	}
+		become_command(command, self, its);
 	command->pid = pid;
+	command->socket = nd_take_fd(&ours);
 	return 0;
+}
+
+int nd_traced_start(struct nd_traced *command, const struct nd_home *home,
+		    const struct nd_recorder *recorder, struct nd_error *err)
+{
+	const struct nd_surroundings surroundings = {*home, *recorder};
+	int code;
+
+	send(command->socket, &surroundings, sizeof(surroundings), MSG_NOSIGNAL);
+	if (TEMP_FAILURE_RETRY(recv(command->socket, &code, sizeof(code), 0)) == sizeof(code)) {
+		nd_traced_cancel(command);
+		return nd_fail(err, -code, "running '%s'", command->options->command[0]);
+	}
+	nd_closep(&command->socket);
+	return 0;
+}
+
+void nd_traced_cancel(struct nd_traced *command)
+{
+	if (command->pid == 0)
+		return;
+	kill(command->pid, SIGKILL);
+	waitpid(command->pid, NULL, 0);
+	nd_closep(&command->socket);
+	command->pid = 0;
 }
 
 void nd_traced_pass_signal(const struct nd_traced *command, const struct signalfd_siginfo *info)
@@ -94,5 +86,6 @@ int nd_traced_reap(struct nd_traced *command)
 
 	if (waitpid(command->pid, &status, WNOHANG) != command->pid)
 		return -1;
+	command->pid = 0;
 	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }

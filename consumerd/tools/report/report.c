@@ -135,12 +135,33 @@ void nd_report_count(struct nd_report *report, const char *path)
 	count(report, path, &ignored);
 }
 
+/* An ftrace recording belongs to no session, and may be of the same run as one. */
+static void note_rivals(struct nd_report *report)
+{
+	const struct nd_trace_metadata *first = NULL;
+	bool has_several = false;
+
+	for (ND_EACH(channel, &report->channels)) {
+		const struct nd_trace_metadata *own = channel->metadata;
+
+		if (own->ftrace)
+			continue;
+		first = first ?: own;
+		has_several |= strcmp(own->session, first->session) != 0 ||
+			       strcmp(own->created, first->created) != 0 ||
+			       strcmp(own->host, first->host) != 0;
+	}
+	for (ND_EACH(channel, &report->channels))
+		channel->has_rival = has_several;
+}
+
 int nd_report_init(struct nd_report *report, const char *path, uint64_t subbuf_count,
 		   struct nd_error *err)
 {
 	*report = (struct nd_report){.path = nd_readable(path)};
 	if (count(report, path, err) < 0)
 		return err->code;
+	note_rivals(report);
 	nd_report_measure_events(report);
 	nd_report_advise(report, subbuf_count);
 	return 0;

@@ -74,7 +74,7 @@ struct nd_phrase nd_say_channel(const struct nd_report_channel *channel)
 		nd_phrase_append(&phrase, " of session %s", metadata->session);
 	if (*metadata->host)
 		nd_phrase_append(&phrase, " on %s", metadata->host);
-	if (channel->folder->foreign) {
+	if (channel->folder->foreign || channel->has_rival) {
 		ND_CLEANUP(nd_freep) char *path = nd_readable(channel->folder->path);
 
 		nd_phrase_append(&phrase, ", in %s", path);

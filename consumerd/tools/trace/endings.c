@@ -101,5 +101,6 @@ bool nd_note_ending(struct nd_reading *reading, const char *folder,
 			reading,
 			"%s: it is still being written, so its latest events are not here yet",
 			folder);
+	reading->has_writer |= ended == ND_ENDED_NOT_YET;
 	return ended == ND_ENDED_NOT_YET;
 }

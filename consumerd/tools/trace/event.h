@@ -56,6 +56,7 @@ struct nd_event {
 	bool in_ticks;		    /* `time` is in ticks, as the clock's rate is unknown */
 	const char *host, *channel; /* empty if unknown */
 	uint32_t cpu;
+	struct nd_bookmark *bookmark; /* of its stream, in a folder that is followed */
 
 	const char *name;
 	bool late; /* arrived after later events had been printed */

@@ -145,6 +145,7 @@ void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t coun
 			add_input(&search, inputs[i]);
 		}
 	}
+	reading->has_traces = search.folders.count + search.recordings.count > 0;
 	/* LTTng traces first: their clock offsets date the ftrace recordings. */
 	nd_lttng_traces_open(reading, search.folders.items, search.folders.count, &clocks);
 	for (ND_EACH(path, &search.recordings))

@@ -44,11 +44,31 @@ enum nd_step nd_reading_step(struct nd_reading *reading, const struct nd_event *
 	const struct nd_selection *selection = reading->selection;
 	const enum nd_step step = nd_merge_step(&reading->merge, selection->end, event);
 
+	if (step == ND_STEP_EVENT && reading->bookmarks && !nd_event_is_new(*event))
+		return ND_STEP_PASSED;
 	if (reading->has_met_all || step != ND_STEP_EVENT || (*event)->kind != ND_EVENT_RECORDED)
 		return step;
 	reading->has_met_all = meet(&reading->met_patterns, &selection->patterns, *event, has_name);
 	reading->has_met_all &= meet(&reading->met_fields, &selection->fields, *event, has_field);
 	return step;
+}
+
+uint64_t nd_reading_begin_of(const struct nd_reading *reading, const struct nd_bookmark *bookmark)
+{
+	return MAX(reading->selection->begin, bookmark ? bookmark->time : 0);
+}
+
+void nd_reading_reset(struct nd_reading *reading)
+{
+	const struct nd_reading next = {.selection = reading->selection,
+					.met_patterns = reading->met_patterns,
+					.met_fields = reading->met_fields,
+					.bookmarks = reading->bookmarks,
+					.news = -1};
+
+	reading->met_patterns = reading->met_fields = (nd_names){0};
+	nd_reading_deinit(reading);
+	*reading = next;
 }
 
 static void log_misses(const nd_words *sought, const nd_names *met, const char *message)

@@ -3,6 +3,7 @@
  * is recorded here, and logged after the events. */
 #pragma once
 
+#include "consumerd/tools/trace/bookmarks.h"
 #include "consumerd/tools/trace/clocks.h"
 #include "consumerd/tools/trace/ftrace/repeats.h"
 #include "consumerd/tools/trace/merge.h"
@@ -21,6 +22,8 @@ struct nd_reading {
 	bool has_nanoseconds, has_ticks;   /* among the selected streams */
 	nd_names met_patterns, met_fields; /* of the selection's: those that an event has had */
 	bool has_met_all;
+	nd_bookmarks *bookmarks; /* NULL unless folders are followed */
+	bool has_traces, has_writer;
 	uint64_t copied; /* bytes, in order to seek */
 	unsigned waits;	 /* for writers, so far */
 	bool incomplete;
@@ -30,6 +33,12 @@ struct nd_reading {
 
 /* A step of the merge, within the selection's time. The caller applies its `where`. */
 enum nd_step nd_reading_step(struct nd_reading *reading, const struct nd_event **event);
+
+/* Where a stream's events are wanted from. */
+uint64_t nd_reading_begin_of(const struct nd_reading *reading, const struct nd_bookmark *bookmark);
+
+/* Makes it a new reading of the same selection, without a word of this one's faults. */
+void nd_reading_reset(struct nd_reading *reading);
 
 /* Warns of each channel, pattern and field in the selection that matched nothing. */
 void nd_reading_log_misses(const struct nd_reading *reading);

@@ -2,6 +2,7 @@
 #include "consumerd/sources/ftrace/instance/audit.h"
 
 #include "common/log.h"
+#include "common/text.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -74,6 +75,10 @@ int nd_ftrace_audit_prepare(struct nd_ftrace_instance *instance, struct nd_error
 		instance->settings[i] = read_setting(instance, settings[i].file, err);
 		if (!instance->settings[i] && err->code != -ENOENT)
 			return err->code;
+		/* A list of tasks that is ours changes as they come and go. */
+		if (strstr(settings[i].file, "_pid") && instance->settings[i] &&
+		    *instance->settings[i])
+			free(ND_TAKE(instance->settings[i]));
 	}
 	return 0;
 }
@@ -94,7 +99,7 @@ static bool check(const struct audit *audit, const char *file, const char *expec
 }
 
 /* Truncating removes histograms. Any other trigger goes by its own line after a "!". */
-static void check_triggers(const struct audit *audit, const char *file)
+static void check_triggers(const struct audit *audit, const char *file, bool has_stack)
 {
 	struct tracefs_instance *handle = audit->instance->handle;
 	struct nd_error ignored; /* the kernel may have no triggers */
@@ -102,7 +107,8 @@ static void check_triggers(const struct audit *audit, const char *file)
 	char removal[1024];
 
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-		if (*line == '#' || !strchr(line, ':'))
+		if (*line == '#' || !strchr(line, ':') ||
+		    (has_stack && nd_starts_with(line, ND_STACK_TRIGGER)))
 			continue;
 		nd_ftrace_findings_add(audit->findings, ND_HARM_STOPS, file);
 		snprintf(removal, sizeof(removal), "!%s", line);
@@ -134,7 +140,7 @@ static void check_event(const struct audit *audit, struct nd_ftrace_event *event
 		nd_ftrace_findings_add(audit->findings, ND_HARM_EMPTIES, enable.text);
 	if (event->is_gone)
 		return;
-	check_triggers(audit, file_of(event, "trigger").text);
+	check_triggers(audit, file_of(event, "trigger").text, event->has_stack);
 	check_filter(audit, event);
 	event->is_new |= !check(audit, enable.text, "1\n", "1", ND_HARM_STOPS);
 }
@@ -143,7 +149,7 @@ static void check_event(const struct audit *audit, struct nd_ftrace_event *event
  * ours. */
 static void check_foreign_event(const struct audit *audit, const struct nd_ftrace_event *event)
 {
-	check_triggers(audit, file_of(event, "trigger").text);
+	check_triggers(audit, file_of(event, "trigger").text, false);
 	check(audit, file_of(event, "enable").text, "0\n", "0", ND_HARM_DIFFERS);
 }
 
@@ -190,7 +196,7 @@ static void check_all(const struct audit *audit, bool on)
 		if (instance->settings[i])
 			check(audit, settings[i].file, instance->settings[i], instance->settings[i],
 			      settings[i].harm);
-	check_triggers(audit, "set_ftrace_filter");
+	check_triggers(audit, "set_ftrace_filter", false);
 	list_enabled(instance, audit);
 	for (size_t i = 0; i < instance->events.count; i++)
 		check_event(audit, &instance->events.items[i]);

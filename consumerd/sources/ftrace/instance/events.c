@@ -166,6 +166,8 @@ int nd_ftrace_events_find(struct nd_ftrace_events *events,
 	for (size_t i = 0; i < settings->filter_count; i++)
 		if (attach_filter(events, &settings->filters[i], err) < 0)
 			return err->code;
+	for (size_t i = 0; *settings->stacks && i < events->count; i++)
+		events->items[i].has_stack = matches_any(settings->stacks, &events->items[i]);
 	return 0;
 }
 
@@ -237,12 +239,28 @@ int nd_ftrace_event_set_filter(struct nd_ftrace_event *event, struct tracefs_ins
 		reason, tracefs_tracing_dir(), event->system, event->name);
 }
 
+/* A trigger does not heed its event's filter. */
+static int add_stack(const struct nd_ftrace_event *event, struct tracefs_instance *instance,
+		     struct nd_error *err)
+{
+	char trigger[sizeof(struct nd_ftrace_filter)];
+
+	snprintf(trigger, sizeof(trigger), ND_STACK_TRIGGER "%s%s", event->filter ? " if " : "",
+		 event->filter ?: "");
+	if (tracefs_event_file_append(instance, event->system, event->name, "trigger", trigger) < 0)
+		return nd_fail(err, -errno, "asking for the stacks of %s:%s", event->system,
+			       event->name);
+	return 0;
+}
+
 int nd_ftrace_events_enable(struct nd_ftrace_events *events, struct tracefs_instance *instance,
 			    struct nd_error *err)
 {
 	for (struct nd_ftrace_event *event = events->items; event < events->items + events->count;
 	     event++) {
 		if (event->filter && nd_ftrace_event_set_filter(event, instance, err) < 0)
+			return err->code;
+		if (event->has_stack && add_stack(event, instance, err) < 0)
 			return err->code;
 		if (tracefs_event_file_write(instance, event->system, event->name, "enable", "1") <
 		    0)

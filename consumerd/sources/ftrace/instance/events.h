@@ -5,10 +5,13 @@
 #include "config/ftrace.h"
 #include "consumerd/sources/ftrace/instance/access.h"
 
+#define ND_STACK_TRIGGER "stacktrace"
+
 struct nd_ftrace_event {
 	const char *system, *name;
 	const char *filter; /* may be NULL */
 	char *shown_filter; /* as the kernel shows that */
+	bool has_stack;
 	bool is_new;  /* it was enabled after the start, and its format has not been read since */
 	bool is_gone; /* with its module */
 };

@@ -6,6 +6,7 @@
 #include "consumerd/engine/placement/resource_limits.h"
 #include "consumerd/sources/ftrace/instance/audit.h"
 #include "consumerd/sources/ftrace/instance/machine.h"
+#include "consumerd/sources/ftrace/instance/scope.h"
 #include "consumerd/sources/ftrace/trigger/trigger.h"
 
 #include <errno.h>
@@ -195,6 +196,7 @@ int nd_ftrace_instance_init(struct nd_ftrace_instance *instance, const struct nd
 	if (instance->free_buffer_fd < 0 ||
 	    nd_tracefs_write(instance->handle, "trace_clock", settings->clock, err) < 0 ||
 	    configure_rings(instance, settings, err) < 0 ||
+	    nd_ftrace_scope_set(instance->handle, &instance->events, settings, err) < 0 ||
 	    nd_ftrace_audit_prepare(instance, err) < 0)
 		return err->code;
 	return nd_ftrace_events_enable(&instance->events, instance->handle, err);

@@ -6,12 +6,12 @@
 #include "common/units.h"
 #include "consumerd/engine/placement/sysfs.h"
 #include "consumerd/sources/ftrace/instance/audit.h"
+#include "consumerd/sources/ftrace/instance/scope.h"
 
 #include <errno.h>
 #include <string.h>
 
 #define RING_SIZE (512 * ND_KIB) /* about 3,000 tasks of each CPU */
-#define MACHINE_PID_NAMESPACE 0xeffffffc
 
 enum {
 	PID_COLUMN = 17,   /* of the task that emitted the event */
@@ -121,9 +121,7 @@ static void print_task_events(const struct nd_namer *namer, FILE *out)
 /* Skipped in a container, where /proc has other PIDs than the trace. */
 static void print_living_tasks(FILE *out)
 {
-	struct stat namespace;
-
-	if (stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != MACHINE_PID_NAMESPACE)
+	if (!nd_is_in_machine_pid_namespace())
 		return;
 
 	glob_t found = nd_sysfs_find("/proc/[0-9]*/task/[0-9]*/comm");

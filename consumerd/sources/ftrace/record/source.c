@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/formats/dat/head.h"
+#include "consumerd/sources/ftrace/instance/scope.h"
 #include "consumerd/sources/ftrace/record/state.h"
 
 #include <errno.h>
@@ -425,6 +426,16 @@ void nd_ftrace_stop(struct nd_ftrace *source, bool stays)
 {
 	source->stays = stays && source->instance.is_held;
 	nd_loop_post(source->loop, &source->stop);
+}
+
+void nd_ftrace_find_marker(const struct nd_ftrace *source, char path[ND_MARKER_PATH_SIZE])
+{
+	struct tracefs_instance *instance = source->instance.handle;
+
+	*path = '\0';
+	if (!tracefs_file_exists(instance, ND_COPY_MARKERS_OPTION))
+		snprintf(path, ND_MARKER_PATH_SIZE, "%s/instances/%s/trace_marker",
+			 tracefs_tracing_dir(), tracefs_instance_get_name(instance));
 }
 
 struct nd_tally nd_ftrace_tally(const struct nd_ftrace *source)

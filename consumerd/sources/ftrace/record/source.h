@@ -34,6 +34,13 @@ void nd_ftrace_stop(struct nd_ftrace *source, bool stays);
 /* Any thread but a drain's. About how much a file takes beside its events. */
 uint64_t nd_ftrace_head_size(struct nd_ftrace *source);
 
+enum {
+	ND_MARKER_PATH_SIZE = 256
+};
+
+/* Where to write markers; "" if those of the usual file are recorded anyway. */
+void nd_ftrace_find_marker(const struct nd_ftrace *source, char path[ND_MARKER_PATH_SIZE]);
+
 /* After `ended`: what all its streams stored and lost. */
 struct nd_tally nd_ftrace_tally(const struct nd_ftrace *source);
 

@@ -1,17 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/stream/closing_packet.h"
 
-#include "consumerd/sources/lttng/wire/dialect.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 /* The clock is read first: an event that misses the flush is stamped later. */
 bool nd_closing_packet_plan(struct nd_closing_packet *closing, struct nd_ring_reader *reader)
 {
-	if (!nd_dialect->has_closing_packets)
-		return false;
-
 	const uint64_t time = nd_ring_reader_time(reader);
 	if (nd_ring_reader_flush(reader, false))
 		return true;

@@ -367,8 +367,9 @@ int nd_data_stream_new(struct nd_lttng_stream **stream, const struct nd_lttng_st
 		data->stream.drained = true;
 		data->reader.leaves_packets = ring->survives_crash && ring->overwrites;
 	}
-	/* With a timer, somebody wants the events soon, or nothing signals each packet. */
-	if (!ring->woken_by_timer && !settings->switch_period && !place->live)
+	/* With a quick timer, somebody wants the events soon, or nothing signals each packet. */
+	if (!ring->woken_by_timer && !place->live &&
+	    (!settings->switch_period || settings->switch_period >= ND_SECOND))
 		nd_batching_init(&data->batching, ring->packet_size, ring->depth);
 	data->reader.consuming = data->stream.drained;
 	data->reader.name = data->stream.label;

@@ -82,7 +82,6 @@ const struct nd_dialect nd_dialects[ND_DIALECT_COUNT] = {
 		.has_plain_metadata = true,
 		.samples_differences = true,
 		.has_run_folder_variables = true,
-		.has_closing_packets = true,
 	},
 	{
 		.name = "2.15 and 2.16",
@@ -95,7 +94,6 @@ const struct nd_dialect nd_dialects[ND_DIALECT_COUNT] = {
 		.has_plain_metadata = true,
 		.samples_differences = true,
 		.has_run_folder_variables = true,
-		.has_closing_packets = true,
 		.frames_messages = true,
 		.samples_snapshot_channels = true,
 		.reports_exits = true,

@@ -35,7 +35,6 @@ struct nd_dialect {
 	bool has_per_channel_rings, has_plain_metadata;
 	bool samples_differences; /* of the bytes that were stored, and not their total */
 	bool has_run_folder_variables;
-	bool has_closing_packets; /* which end an idle ring's snapshot, and evict nothing */
 
 	/* From 2.15. */
 	bool frames_messages; /* statuses and the error socket's messages have a size */

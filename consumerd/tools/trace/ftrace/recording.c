@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <xxhash.h>
 
 #define MAX_FAULTS_PER_CPU 5
 
@@ -241,11 +242,11 @@ static uint64_t ticks_at(const struct nd_dat_file *file, const struct nd_dat_cpu
 static void seek(struct cpu_cursor *cpu)
 {
 	const struct nd_dat_cpu *source = cpu->pages.cpu;
-	const uint64_t begin = cpu->recording->reading->selection->begin;
+	const uint64_t begin =
+		nd_reading_begin_of(cpu->recording->reading, cpu->cursor.event.bookmark);
 	uint64_t before = 0;
 
-	if (source->data.compressed || cpu->recording->is_unfinished ||
-	    cpu->cursor.event.time >= begin)
+	if (source->data.compressed || cpu->cursor.event.time >= begin)
 		return;
 	for (uint64_t after = source->data.size / source->page_size;
 	     after - before > 1 && after > 0;) {
@@ -338,6 +339,10 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 			.cursor.event = {.in_ticks = !scale.multiplier,
 					 .host = host,
 					 .channel = channel,
+					 .bookmark = nd_bookmark_open(
+						 reading->bookmarks, host,
+						 XXH3_64bits(channel, strlen(channel)),
+						 source->number),
 					 .cpu = source->number},
 			.recording = recording,
 			.scale = scale,

@@ -100,6 +100,8 @@ static void measure_files(struct nd_lttng_folder *folder, struct nd_reading *rea
 				  nd_selection_has_cpu(reading->selection, nd_lttng_file_cpu(file));
 		nd_whole_part_measure(whole, file, 0, whole->selected ? reading : NULL);
 		whole->selected &= whole->runs.count > 0;
+		whole->bookmark = nd_bookmark_open(reading->bookmarks, folder->base.metadata.uuid,
+						   file->stream_class, file->cpu);
 		folder->damaged |= !whole->is_all;
 	}
 }
@@ -132,8 +134,8 @@ static bool read_metadata(struct nd_lttng_folder *folder, struct nd_reading *rea
 		nd_reading_add_fault(reading, path, &err);
 		return false;
 	}
-	folder->has_addresses =
-		reading->selection->names_code && !metadata->kernel && declares_addresses(path);
+	folder->has_addresses = reading->selection->names_code && !reading->bookmarks &&
+				!metadata->kernel && declares_addresses(path);
 	folder->of_other_tracer = metadata->layout.kind == ND_LAYOUT_OTHER ||
 				  metadata->layout.kind == ND_LAYOUT_UNREADABLE;
 	if (r == -EBADMSG && folder->being_written)
@@ -212,14 +214,17 @@ static uint64_t room_for_copies(const struct nd_reading *reading)
 
 void nd_lttng_folder_seek(struct nd_lttng_folder *folder, struct nd_reading *reading)
 {
-	uint64_t room = reading->selection->begin > 0 ? room_for_copies(reading) : 0;
+	uint64_t room =
+		reading->selection->begin > 0 || reading->bookmarks ? room_for_copies(reading) : 0;
 
 	for (size_t i = 0; room > 0 && i < folder->files.count; i++) {
 		struct nd_whole_part *whole = &folder->whole[i], part;
+		const uint64_t begin = nd_reading_begin_of(reading, whole->bookmark);
 
-		if (!whole->selected || whole->begin >= reading->selection->begin)
+		if (!whole->selected || whole->begin >= begin)
 			continue;
-		nd_whole_part_narrow(&part, &folder->files.items[i], reading->selection);
+		nd_whole_part_narrow(&part, &folder->files.items[i], begin,
+				     reading->selection->end);
 		if (part.size == 0 || part.size > room ||
 		    part.runs.items[0].offset < part.size / COPIES_PER_DECODING) {
 			free(part.runs.items);

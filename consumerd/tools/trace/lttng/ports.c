@@ -175,6 +175,8 @@ static void add_source(struct nd_reading *reading, const char *name, struct nd_g
 			.source = source,
 			.port = (int)i,
 		};
+		port->cursor.event.bookmark =
+			nd_bookmark_open(source->is_live ? NULL : reading->bookmarks, name, i, 0);
 		source->references++;
 		reading->has_nanoseconds = true;
 		nd_merge_add(&reading->merge, &port->cursor);

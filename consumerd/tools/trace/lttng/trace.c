@@ -292,11 +292,13 @@ static void add_cursors(struct trace *trace)
 
 			struct stream_cursor *stream = stream_of(&streams, trace, file);
 			stream->cursor.event.time = MIN(stream->cursor.event.time, whole->begin);
+			stream->cursor.event.bookmark = whole->bookmark;
 			stream->packet_begin = stream->cursor.event.time;
 			stream->end = MAX(stream->end, whole->end);
 		}
 	for (ND_EACH(stream, &streams)) {
-		if ((*stream)->end >= trace->reading->selection->begin)
+		if ((*stream)->end >=
+		    nd_reading_begin_of(trace->reading, (*stream)->cursor.event.bookmark))
 			nd_merge_add(&trace->reading->merge, &(*stream)->cursor);
 		else
 			free_cursor(&(*stream)->cursor);

@@ -125,17 +125,17 @@ void nd_whole_part_measure(struct nd_whole_part *whole, const struct nd_report_f
 
 /* A gap shows between two packets, so one stays on each side. */
 void nd_whole_part_narrow(struct nd_whole_part *part, const struct nd_report_file *file,
-			  const struct nd_selection *selection)
+			  uint64_t begin, uint64_t end)
 {
 	ND_CLEANUP(end_pass) struct pass pass = {.file = file};
 	struct nd_report_packet packet;
 
 	*part = (struct nd_whole_part){.selected = true};
 	for (bool open = begin_pass(&pass); open && next_packet(&pass, &packet);) {
-		if (packet.end < selection->begin)
+		if (packet.end < begin)
 			part->runs.count = part->size = 0;
 		add_packet(part, &packet);
-		if (packet.begin > selection->end)
+		if (packet.begin > end)
 			break;
 	}
 	part->is_all = part->size > 0 && part->size == pass.list.walk.size;

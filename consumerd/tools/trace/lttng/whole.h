@@ -17,6 +17,7 @@ struct nd_whole_part {
 	bool is_all;
 	uint64_t begin, end; /* times */
 	bool selected;
+	struct nd_bookmark *bookmark;
 };
 
 /* As nd_report_identify_file, but by a later packet if the first is damaged. */
@@ -27,9 +28,9 @@ int nd_whole_part_identify(struct nd_report_file *file, struct nd_error *err);
 void nd_whole_part_measure(struct nd_whole_part *whole, const struct nd_report_file *file,
 			   uint64_t since, struct nd_reading *reading);
 
-/* Only the packets that the selection's times need. */
+/* Only the packets that these times need. */
 void nd_whole_part_narrow(struct nd_whole_part *part, const struct nd_report_file *file,
-			  const struct nd_selection *selection);
+			  uint64_t begin, uint64_t end);
 
 /* Whether the file has a packet that begins at that time, and where. */
 bool nd_whole_part_find(const struct nd_report_file *file, uint64_t begin, uint64_t *offset);

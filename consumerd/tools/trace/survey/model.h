@@ -141,6 +141,7 @@ struct nd_channel_advice {
 struct nd_report_channel {
 	const char *name;		       /* any bytes */
 	const struct nd_report_folder *folder; /* its first */
+	bool has_rival; /* of another trace, so its title needs that folder */
 	const struct nd_trace_metadata *metadata;
 	ND_LIST(struct nd_report_stream) streams; /* by CPU */
 

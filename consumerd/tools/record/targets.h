@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The running programs that `record -p` is about. */
+#pragma once
+
+#include "consumerd/tools/record/options.h"
+
+/* Fails for one that does not exist, or if user events are wanted and none can have any. */
+int nd_targets_check(const struct nd_record_options *options, struct nd_error *err);
+
+/* Gives those that use LTTng-UST a moment to find the session daemon, and warns of any that do not.
+ */
+void nd_targets_await(const struct nd_record_options *options);
+
+bool nd_targets_have_exited(const struct nd_record_options *options);
