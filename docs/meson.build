@@ -3,10 +3,11 @@ install_subdir('.', install_dir: docdir, strip_directory: true, exclude_files: '
 # The pages for those who work on numadrain stay Markdown.
 manual = {'commands.md': 'numadrain.1'}
 foreach section, topics : {
-  '1': ['cat', 'recover', 'report'],
+  '1': ['cat', 'recover', 'report', 'stats'],
   '5': ['configuration', 'ftrace-files', 'journal', 'protocol'],
   '7': ['archive', 'collector', 'flight-recorder', 'ftrace', 'jitter', 'killed-writers',
-        'lttng-versions', 'monitoring', 'relayd', 'reserve', 'restarts', 'service', 'switching'],
+        'lttng-versions', 'monitoring', 'relayd', 'reserve', 'restarts', 'service',
+        'slow-program', 'switching'],
 }
   foreach topic : topics
     manual += {topic + '.md': 'numadrain-@0@.@1@'.format(topic, section)}

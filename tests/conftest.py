@@ -27,7 +27,7 @@ THREADED = {
 }
 PARSING = ("check cat cat_ftrace cat_lttng cat_values cat_incomplete report report_damage "
            "report_dat report_endings recover recover_ftrace recover_rings gather prune record "
-           "newer_traces")
+           "newer_traces cat_filters cat_chrome stats record_subjects")
 
 # Those that it repeats on newer Debian releases, as they depend on LTTng's or a reader's version.
 DISTRO = (f"{PARSING} differential protocol life_cycle tracing rotation clear snapshots loss "

@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""`numadrain cat` against babeltrace2."""
+"""`numadrain cat` and `stats` against babeltrace2."""
 from pathlib import Path
 from typing import Iterator
 
 from tests.harness import Sandbox, Sessiond
 
 from .figures import OURS, Readings
-from .readers import compare_readers
+from .readers import compare_counters, compare_readers
 
 NAME = "cat-lttng"
 ROUNDS = 3
-TITLE = "Printing an LTTng trace, against babeltrace2"
+TITLE = "Printing and counting an LTTng trace, against babeltrace2"
 
 # Each of two streams is then longer than the 8 MiB of it that libbabeltrace2 maps at a time.
 _EVENTS = 600_000
@@ -28,3 +28,4 @@ def samples(consumers: dict[str, Path], rounds: int) -> Iterator[tuple[str, Read
         short, long = record(_EVENTS), record(10 * _EVENTS)
         yield from compare_readers(consumers[OURS], ["babeltrace2"], short, _EVENTS, 1,
                                    (short, long), rounds)
+        yield from compare_counters(consumers[OURS], long, 10 * _EVENTS, rounds)

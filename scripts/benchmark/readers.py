@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Timing `numadrain cat` and another reader, from the page cache to /dev/null."""
+import os
 import subprocess
 from pathlib import Path
 from typing import Iterator, NamedTuple
@@ -20,6 +21,19 @@ def _cost_of(*command: object) -> Cost:
                             stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     seconds, kib = map(float, result.stderr.splitlines()[-1].split())
     return Cost(seconds, kib / 1024)
+
+
+def compare_counters(numadrain: Path, trace: Path, events: int,
+                     rounds: int) -> Iterator[tuple[str, Readings]]:
+    """babeltrace2 has one thread, wherever it may run."""
+    theirs = ["babeltrace2", str(trace), "-c", "sink.utils.counter"]
+    confined = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    figures = {Figure("Counting, on one CPU", "million events/s", Target("at least", 1)): confined,
+               Figure("Counting, on all CPUs", "million events/s"): []}
+    for who in turns(rounds):
+        command = theirs if who == STOCK else [str(numadrain), "stats", str(trace)]
+        yield who, {figure: events / 1e6 / _cost_of(*where, *command).seconds
+                    for figure, where in figures.items()}
 
 
 def compare_readers(numadrain: Path, theirs: Command, trace: Path, events: int, lead: float,

@@ -15,10 +15,10 @@ LEAKY_PARSERS = {**os.environ,
                  "LSAN_OPTIONS": f"suppressions={FIXTURES}/parsers.supp:print_suppressions=0"}
 
 
-def run_cat(*arguments, status=0, **options):
+def run_cat(*arguments, status=0, command="cat", **options):
     """Whatever the trace holds, both outputs must be UTF-8."""
-    result = subprocess.run([NUMADRAIN, "cat", *arguments], capture_output=True, encoding="utf-8",
-                            timeout=DEADLINE, **options)
+    result = subprocess.run([NUMADRAIN, command, *arguments], capture_output=True,
+                            encoding="utf-8", timeout=DEADLINE, **options)
     assert not SANITIZER_REPORT.search(result.stderr), result.stderr
     assert result.returncode == status, result.stderr
     return result
@@ -43,6 +43,10 @@ def cat(*arguments):
     return items
 
 
+def stats(*arguments, **options):
+    return strict_json(run_cat("--json", *arguments, command="stats", **options).stdout)
+
+
 def events(items):
     return [item for item in items if item["type"] == "event"]
 
@@ -63,4 +67,4 @@ def peak_kibibytes(*arguments):
     """A child of ours would start with our own peak, so a small program stands between."""
     result = subprocess.run(["time", "--format=%M", NUMADRAIN, "cat", *arguments], check=True,
                             stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, timeout=DEADLINE)
-    return int(result.stderr)
+    return int(result.stderr.splitlines()[-1])

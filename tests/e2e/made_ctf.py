@@ -77,3 +77,19 @@ class MadeTrace:
         with open(self.folder / f"chan_{cpu}", "ab") as file:
             file.write((header + data).ljust(PACKET, b"\0"))
         return self.folder / f"chan_{cpu}"
+
+
+def write_calls(folder, *calls, lost_packet_at=None):
+    """Each call is (time, cpu, "app:" event, thread, lock), and has a packet to itself."""
+    names = sorted({call[2] for call in calls})
+    trace, sequences = MadeTrace(folder), {}
+    with open(folder / "metadata", "a") as metadata:
+        for place, name in enumerate(names, 2):
+            metadata.write(f"""event {{ name = "app:{name}"; id = {place}; stream_id = 0;
+                context := struct {{ u32 _vpid; u32 _vtid; string _procname; }};
+                fields := struct {{ u64 _lock; }}; }};\n""")
+    for time, cpu, name, thread, lock in calls:
+        sequences[cpu] = sequences.get(cpu, -1) + 1 + (time == lost_packet_at)
+        record = struct.pack("<BQII4sQ", names.index(name) + 2, time, 100, thread, b"app", lock)
+        trace.add_packet(cpu, sequences[cpu], (time, record))
+    return folder

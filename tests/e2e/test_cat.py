@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from catting import cat, numbers, peak_kibibytes, read, run_cat, seconds, strict_json
+from catting import cat, numbers, peak_kibibytes, read, run_cat, seconds
 from made_ctf import EPOCH, MadeTrace, numbered
 from made_dat import Maker
 from tests.harness import DEADLINE, NUMADRAIN
@@ -88,19 +88,6 @@ def test_text(lossy):
         "1.000000001 ftrace [000] GAP: 3 events lost by 1.000002501"]
 
 
-def test_chrome(lossy):
-    document = strict_json(run_cat("--format=chrome", lossy).stdout)
-    entries = document["traceEvents"]
-    names = {entry["tid"]: entry["args"]["name"] for entry in entries if entry["ph"] == "M"}
-    assert [(entry["ph"], entry["ts"], entry.get("dur"), names[entry["pid"]], names[entry["tid"]])
-            for entry in entries if entry["ph"] != "M"] == [
-        ("i", 0, None, "here ftrace", "CPU 0"), ("X", 0, 2.5, "here ftrace", "CPU 0"),
-        ("i", 1, None, "here ftrace", "CPU 12"), ("i", 2.5, None, "here ftrace", "CPU 0")]
-    assert entries[-1]["args"]["fields"]["number"] == 1
-    assert document["otherData"] == {"origin_ns": "1000000001"}
-    assert strict_json(run_cat("--format=chrome", "--cpu=5", lossy).stdout)["traceEvents"] == []
-
-
 def test_a_reader_that_leaves_ends_it_quietly(tmp_path):
     result = subprocess.run(["bash", "-o", "pipefail", "-c", '"$0" cat "$1" | head -1', NUMADRAIN,
                              make_long(tmp_path / "t.dat", 100)],
@@ -136,7 +123,7 @@ def test_bad_inputs_do_not_stop_the_good(tmp_path, lossy):
 @pytest.mark.parametrize("arguments, complaint", [
     ([], "needs a trace"), (["--format=xml", "x"], "not 'xml'"), (["--cpu=a", "x"], "--cpu: "),
     (["--begin=1.0000000001", "x"], "nine decimals"), (["--end=-1", "x"], "not '-1'"),
-    (["--begin=2", "--end=1.5", "x"], "later than"), (["--follow", "x"], "needs the net:// URL"),
+    (["--begin=2", "--end=1.5", "x"], "later than"), (["--pretty", "--format=jsonl", "x"], "form of"),
     (["net://127.0.0.1:1/host/a/b"], "needs --follow"),
     (["-f", "--channel=c", "net://127.0.0.1:1/host/a/b"], "cannot select from a live")])
 def test_wrong_usage(arguments, complaint):

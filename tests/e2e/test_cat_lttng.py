@@ -59,7 +59,8 @@ def test_routed_chunks_with_two_channels(start_daemon, sandbox, disk):
     assert cat("--begin", seconds(items[100]["time"]), "--end", seconds(items[4000]["time"]),
                "--event=emit:num*", session.output) == \
         [item for item in items if items[100]["time"] <= item["time"] <= items[4000]["time"]]
-    assert cat("--event=other", session.output) == []
+    assert read("--event=other", session.output) == (
+        [], "numadrain: warning: no event that was read matches 'other'\n")
 
     link = max(stream_files(session.output), key=lambda path: path.stat().st_size)
     link.resolve().unlink()
@@ -260,7 +261,7 @@ def test_an_interrupted_follower_finishes_its_file(live):
     popen = live.follow("--format=chrome")
     popen.send_signal(signal.SIGINT)
     document = strict_json(popen.communicate(timeout=DEADLINE)[0])
-    assert document["traceEvents"][-1]["name"] == "emit:numbered"
+    assert "emit:numbered" in {entry["name"] for entry in document["traceEvents"]}
     assert popen.returncode == -signal.SIGINT
 
 

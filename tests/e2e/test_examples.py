@@ -169,6 +169,14 @@ def test_cat(terminal, daemon, sandbox):
         forms(terminal.type("numadrain cat --format jsonl run1/guest.dat"))
 
 
+def test_stats(terminal):
+    helpers = "liblttng-ust-libc-wrapper.so:liblttng-ust-pthread-wrapper.so"
+    terminal.type(f"numadrain record -o run1 -- env LD_PRELOAD={helpers} xz -T2 -c docs/cat.md >xz")
+    names, threads, locks = map(terminal.run, example("stats.md", "stats run1").steps())
+    assert "lttng_ust_libc:malloc" in names and re.search(r'\d+ +\d+ "xz', threads)
+    assert re.search(r"(?m)^ +\d+ .*s  0x\w+$", locks) and "warning" not in threads + locks
+
+
 def test_the_switches_in_the_guide_to_jitter(terminal):
     example("jitter.md", "next_prio=").check_shape(
         terminal.type(f"numadrain cat --event sched_switch {FIXTURES}/guest.dat"))

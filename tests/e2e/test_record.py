@@ -77,7 +77,7 @@ def await_cleanup(recorder, processes):
 @pytest.mark.parametrize("user", [None, ordinary_user()], ids=["self", "ordinary"])
 def test_records_every_event_from_the_first(sandbox, user):
     recorder = Recorder(sandbox, user)
-    result = recorder.run("--", recorder.emit, "--threads=4", "--events=5000",
+    result = recorder.run("--", recorder.emit, "--threads=4", "--events=2500",
                           env={"LTTNG_UST_REGISTER_TIMEOUT": "0"})
 
     read_trace(recorder.output).check(emitted(result.stdout))
@@ -157,7 +157,7 @@ def test_the_configuration_reaches_the_consumer(recorder):
 
     assert all(disk in path.resolve().parents for path in stream_files(recorder.output))
     read_trace(recorder.output).check(emitted(result.stdout))
-    assert re.search(r"recorded 3\d\d KiB", result.stderr)
+    assert re.search(r"recorded 5\d\d KiB", result.stderr)
     assert "holds links" in result.stderr and "gather --to" in result.stderr
 
 

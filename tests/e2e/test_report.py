@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from killing import COST
+from made_ctf import MadeTrace, numbered
 from reports import (SHAPE, causes, gaps, lose, lost_by_cpu, missing_by_cpu,
                      only_channel, record_losses, report, run_report)
 from stalls import (EVENT, MIB, PACKET, RING, THREADS, burst, channel, exhaust, hasty, patient,
@@ -200,3 +201,11 @@ def test_a_dangling_link_is_named_and_not_taken_for_a_loss(start_daemon, sandbox
     document = report(session.output, status=1)
     assert (document["complete"], document["warnings"]) == (False, [warning])
     assert document["lost"] == {"events": missing[FIRST_CPU], "packets": 0}
+
+
+def test_each_of_several_traces_is_named_by_its_folder(tmp_path):
+    for name in ("one", "two"):
+        MadeTrace(tmp_path / name, host=name).add_packet(0, 0, numbered(1, 1))
+    assert re.findall(r"(?m)^Channel .*, in (.*)", run_report(tmp_path).stdout) == \
+        [str(tmp_path / "one"), str(tmp_path / "two")]
+    assert ", in " not in run_report(tmp_path / "one").stdout.splitlines()[0]

@@ -8,8 +8,8 @@ from catting import cat, gaps, numbers
 from recovering import NOTHING, run_recover, stream_in
 from reports import only_channel, report
 from support import PAGE, POSSIBLE_CPUS, ROOMY, TINY, files_under, stored_bytes
-from tests.harness import (NUMADRAIN, STOCK, Lost, Sessiond, read_packets, read_trace, stream_files,
-                           wait_until)
+from tests.harness import (LTTNG_MINOR, NUMADRAIN, STOCK, Lost, Sessiond, read_packets, read_trace,
+                           stream_files, wait_until)
 
 SNAPSHOT = ("--snapshot",)
 
@@ -114,11 +114,12 @@ def test_a_full_disk_fails_that_snapshot_alone(daemon, sandbox, mount):
     read_trace(session.snapshot()).check(emitted)
 
 
-@pytest.mark.lttng(since=14)
 @pytest.mark.own
 @pytest.mark.parametrize("writer", [NUMADRAIN, STOCK], ids=["ours", "stock's"])
 def test_snapshots_of_an_idle_ring_evict_nothing(sandbox, writer):
     """Stock numbers its closing packet wrongly once the ring has wrapped. Our readers bear that."""
+    if writer == STOCK and LTTNG_MINOR == 13:
+        pytest.skip("needs LTTng 2.14 or later")
     with Sessiond(sandbox, writer) as daemon:
         session = daemon.trace(*TINY, create=("--snapshot",))
         emitted = sandbox.emit(events=30, size=1000, pin=True)

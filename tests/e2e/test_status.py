@@ -15,7 +15,8 @@ import threading
 import pytest
 
 from support import FIRST_CPU, PAGE, POSSIBLE_CPUS, ROOMY, STEADY, TINY, stored_bytes
-from tests.harness import NUMADRAIN, REPOSITORY, ordinary_user, status, status_command, wait_until
+from tests.harness import (DEADLINE, NUMADRAIN, REPOSITORY, ordinary_user, status, status_command,
+                           wait_until)
 
 pytestmark = pytest.mark.own
 
@@ -196,28 +197,31 @@ def test_of_thousands_of_streams_the_lossy_and_the_fastest_are_shown(sandbox, co
     assert sandbox.run([*command, "--all"]).stdout.count("chan_") == 5000
 
 
-def test_watching_through_a_pipe_appends_until_the_engine_goes(sandbox, command, mock):
+def test_watching_through_a_pipe_appends_and_outlasts_a_restart(sandbox, command, mock):
     mock(lambda n: many_streams(1)(n) if n % 5 else "")
-    result = sandbox.run([*command, "--watch"], env={"TERM": "xterm"}, check=False)
-    assert result.returncode == 1
-    assert result.stdout.count("chan_0") == 3 and "\033" not in result.stdout
-    lines = sandbox.run([*command, "--watch", "--json"], check=False).stdout.splitlines()
-    assert [json.loads(line)["monotonic_ns"] // 10**9 for line in lines] == [14, 16, 18]
+    popen = sandbox.start([*command, "--watch", "--json"], env={"TERM": "xterm"},
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert [json.loads(popen.stdout.readline())["monotonic_ns"] // 10**9 for _ in range(5)] == \
+        [4, 6, 8, 14, 16]
+    assert "waiting for an engine" in popen.stderr.readline()
 
 
-def test_watching_on_a_terminal_redraws_within_the_screen(sandbox, command, mock):
-    mock(lambda n: many_streams(30)(n) if n < 4 else "")
+def test_watching_on_a_terminal_fits_the_screen_and_quits_on_q(sandbox, command, mock):
+    mock(many_streams(30))
     ours, theirs = pty.openpty()
-    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb", buffering=0) as terminal:
-        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 12, 80, 0, 0))
-        popen = sandbox.start([*command, "--watch"], env={"TERM": "xterm"}, stdout=terminal,
-                              stderr=subprocess.DEVNULL)
-        wait_until(lambda: popen.poll() is not None, "status to exit")
-        terminal.write(b"END")
+    with open(ours, "r+b", buffering=0) as screen, open(theirs, "r+b", buffering=0) as terminal:
+        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 20, 80, 0, 0))
+        modes = termios.tcgetattr(terminal)
+        popen = sandbox.start(["setsid", "--ctty", *command, "--watch", "--interval=100ms"],
+                              env={"TERM": "xterm"}, stdin=terminal, stdout=terminal)
         drawn = b""
-        while not drawn.endswith(b"END"):
+        while drawn.count(b"\033[H") < 3:
             drawn += screen.read(4096)
-    assert [frame.count(b"\n") for frame in drawn.split(b"\033[H")] == [0, 11, 11]
+        screen.write(b"q")
+        assert popen.wait(DEADLINE) == 0 and termios.tcgetattr(terminal) == modes
+    lines = re.sub(r"\033\[2?[JK]", "", drawn.decode().split("\033[H")[1]).splitlines()
+    assert len(lines) == 19 and max(map(len, lines)) <= 80
+    assert any(line.endswith("chan_29") for line in lines)
 
 
 @pytest.mark.parametrize("answer, cause", [

@@ -102,3 +102,17 @@ def test_a_kernel_channel_of_small_rings(terminal, start_daemon):
     emitted = log(events=5)
     session.destroy()
     read_trace(session.output).check(emitted)
+
+
+@on(TWO_NODES)
+@pytest.mark.symbols
+def test_why_a_program_is_slow(ftrace, terminal):
+    terminal.run(example("slow-program.md", "> load.sql"))
+    calls = terminal.run(example("slow-program.md", "sys_enter_*").replacing(
+        {"--by event": "--by event --top 99"}))
+    assert re.search(r"(?m)^ +404 .*sys_enter_fdatasync$", calls)
+    terminal.run(example("slow-program.md", "--by stack"))
+    terminal.run(example("slow-program.md", "slow.json"))
+    timeline = (terminal.home / "slow.json").read_text()
+    assert timeline.count('"X","name":"syscalls:sys_fdatasync') == 404
+    assert "\n4 events in" in terminal.run(example("slow-program.md", "-o fast"))

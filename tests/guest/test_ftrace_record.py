@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`numadrain record -k`."""
 import json
+import os
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
-from tests.harness import EMIT, NUMADRAIN, ordinary_user
+from tests.harness import EMIT, NUMADRAIN, Process, ordinary_user, wait_until
 from tests.harness.ftrace import (QUIET_EVENT, TRACEFS, Marks, read_with_cat, read_with_trace_cmd,
                                   trace_cmd_report)
 
@@ -15,6 +16,8 @@ from .machines import NUMA_OFF, TWO_NODES, on
 from .placement import new_folder
 
 pytestmark = [pytest.mark.own, pytest.mark.usefixtures("ftrace")]
+
+FORKS_NOW_AND_THEN = ["timeout", "60", "sh", "-c", "while sleep 0.1; do :; done"]
 
 
 def record(sandbox, *options, command=("true",), wrapper=(), output=None):
@@ -154,3 +157,58 @@ def test_one_node_records_until_the_kernel_is_locked_down(sandbox):
     sandbox.run(["mount", "-t", "securityfs", "none", "/sys/kernel/security"])
     sandbox.outside(Path("/sys/kernel/security/lockdown")).write_text("confidentiality")
     assert "the kernel is locked down" in refusal(sandbox, "-k", QUIET_EVENT)
+
+
+def recorded(sandbox, output):
+    return [json.loads(line) for line in
+            sandbox.run([NUMADRAIN, "cat", "--format=jsonl", output]).stdout.splitlines()]
+
+
+@on(TWO_NODES)
+@pytest.mark.parametrize("more", [[], ["-k", "sched_switch"]], ids=["alone", "with switches"])
+def test_its_own_system_calls_are_left_out_but_not_its_switches(sandbox, more):
+    output = record(sandbox, "-k", "raw_syscalls", *more, command=["sleep", "1.2"])
+    events = recorded(sandbox, output)
+    callers = {event["context"]["comm"] for event in events if "syscalls" in event["name"]}
+    assert "sleep" in callers and not [name for name in callers if re.match("nd-|numadrain", name)]
+    assert bool(more) == any(event["context"]["comm"].startswith("nd-") for event in events)
+
+
+@on(TWO_NODES)
+def test_only_the_command_with_its_markers_and_filtered_stacks(sandbox):
+    other = sandbox.start(FORKS_NOW_AND_THEN)
+    script = f"env true; env sleep 0.5; echo hello >{TRACEFS}/trace_marker"
+    events = recorded(sandbox, record(
+        sandbox, "--only-command", "-k", "sched_process_exec", "--stacks", "sched_process_exit",
+        "--filter", 'comm == "true"', command=["sh", "-c", script]))
+    other.terminate()
+    assert [Path(event["fields"].get("filename", event["name"])).name for event in events] == [
+        "sh", "env", "true", "sched:sched_process_exit", "ftrace:kernel_stack", "env", "sleep",
+        "ftrace:print"]
+    assert events[-1]["fields"]["buf"] == "hello"
+
+
+@on(TWO_NODES)
+def test_a_running_program_for_a_while(sandbox):
+    target, output = sandbox.start(FORKS_NOW_AND_THEN), new_folder()
+    (shell,) = wait_until(lambda: Process(target.pid).children(), "the shell to start")
+    sandbox.run([NUMADRAIN, "record", "-o", output, "-k", "sched_process_fork", "--only-command",
+                 "-p", str(shell.pid), "--duration=2s"])
+    target.terminate()
+    assert {event["context"]["pid"] for event in recorded(sandbox, output)} == {shell.pid}
+
+
+@on(TWO_NODES)
+@pytest.mark.symbols
+def test_functions(sandbox):
+    write = ["sh", "-c", "echo a; echo b"]
+    output = record(sandbox, "--function", "ksys_write", "--only-command", command=write)
+    assert [event["fields"]["ip"]["label"] for event in recorded(sandbox, output)
+            if event["name"] == "ftrace:function"] == ["ksys_write"] * 2
+    assert "no kernel function matches 'nonesuch'" in refusal(sandbox, "--function", "nonesuch")
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 11):
+        assert "Linux 6.11" in refusal(sandbox, "--function-graph", "ksys_write")
+        return
+    output = record(sandbox, "--function-graph", "ksys_write", "--only-command", command=write)
+    timeline = sandbox.run([NUMADRAIN, "cat", "--format=chrome", output]).stdout
+    assert timeline.count('"X","name":"ksys_write"') == 2

@@ -32,7 +32,7 @@ static uint64_t room_on(const char *path, uint64_t rate)
 		return UINT64_MAX;
 
 	const uint64_t size = disk.f_blocks * disk.f_frsize, free = disk.f_bavail * disk.f_frsize;
-	const uint64_t margin = MIN(MAX(64 * ND_MIB, rate / 2), size / 8);
+	const uint64_t margin = MIN(MAX(64 * ND_MIB, rate), size / 8);
 	return free - MIN(free, margin);
 }
 
@@ -103,6 +103,21 @@ static void show(struct nd_gauge *gauge, uint64_t now)
 	draw(gauge, text);
 }
 
+/* Over a second, as packets come in lumps. */
+static void note_size(struct nd_gauge *gauge, uint64_t bytes, uint64_t now)
+{
+	const uint64_t growth = bytes - MIN(bytes, gauge->period_bytes);
+	const uint64_t elapsed = now - MAX(gauge->period_start, gauge->started_at);
+
+	gauge->bytes = bytes;
+	gauge->rate = MAX(gauge->rate, growth);
+	if (elapsed < ND_SECOND)
+		return;
+	gauge->rate = (uint64_t)((double)growth * ND_SECOND / (double)elapsed);
+	gauge->period_start = now;
+	gauge->period_bytes = bytes;
+}
+
 enum nd_limit nd_gauge_look(struct nd_gauge *gauge, uint64_t now)
 {
 	const struct nd_record_options *options = gauge->options;
@@ -116,11 +131,7 @@ enum nd_limit nd_gauge_look(struct nd_gauge *gauge, uint64_t now)
 		return ND_NO_LIMIT;
 
 	const struct usage usage = measure(gauge);
-	if (gauge->looked_at > 0)
-		gauge->rate = (uint64_t)((double)(usage.bytes - MIN(usage.bytes, gauge->bytes)) *
-					 ND_SECOND / (double)MAX(now - gauge->looked_at, 1));
-	gauge->looked_at = now;
-	gauge->bytes = usage.bytes;
+	note_size(gauge, usage.bytes, now);
 	if (usage.bytes >= most || usage.room == 0)
 		return usage.bytes >= most ? ND_LIMIT_SIZE : ND_LIMIT_DISK;
 

@@ -17,7 +17,8 @@ struct nd_gauge {
 	const char *control; /* of the engine that counts its losses; NULL if none is ours */
 	uint64_t started_at, next_look;
 
-	uint64_t looked_at, bytes, rate;
+	uint64_t bytes, rate;
+	uint64_t period_start, period_bytes; /* of the rate that is being measured */
 	uint64_t shown_at;
 	int shown_width;
 };

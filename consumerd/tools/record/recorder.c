@@ -98,10 +98,11 @@ static int serve(const struct context *context, struct report *report)
 	ND_CLEANUP(nd_host_stop) struct nd_host host;
 	if (nd_host_start(&host, &setup, err) < 0)
 		return err->code;
-	report->control = host.control.path;
+
+	struct report started = {.control = host.control.path};
 	if (host.server.ftrace)
-		nd_ftrace_find_marker(host.server.ftrace, report->marker);
-	send_report(context, report);
+		nd_ftrace_find_marker(host.server.ftrace, started.marker);
+	send_report(context, &started);
 	if (nd_host_run(&host, err) < 0)
 		return err->code;
 

@@ -142,7 +142,9 @@ static void check_event(const struct audit *audit, struct nd_ftrace_event *event
 		return;
 	check_triggers(audit, file_of(event, "trigger").text, event->has_stack);
 	check_filter(audit, event);
-	event->is_new |= !check(audit, enable.text, "1\n", "1", ND_HARM_STOPS);
+	/* The star stands for a trigger. */
+	event->is_new |=
+		!check(audit, enable.text, event->has_stack ? "1*\n" : "1\n", "1", ND_HARM_STOPS);
 }
 
 /* An event that somebody else enabled: trace.dat lacks its format, and a trigger on it can stop

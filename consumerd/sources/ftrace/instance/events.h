@@ -21,6 +21,7 @@ struct nd_ftrace_events {
 	size_t count;
 	char **texts; /* copies of available_events, into which the names point */
 	size_t text_count;
+	char own_filter[64]; /* that leaves out numadrain's threads */
 };
 
 /* Fails for a pattern that matches nothing. It borrows the filters. Deinit after a failure too. */

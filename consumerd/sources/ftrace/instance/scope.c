@@ -4,11 +4,11 @@
 #include "consumerd/engine/placement/sysfs.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #define MACHINE_PID_NAMESPACE 0xeffffffc
-#define NOT_OUR_THREADS "!(COMM ~ \"nd-*\")"
 
 bool nd_is_in_machine_pid_namespace(void)
 {
@@ -58,9 +58,13 @@ static int hide_system_calls(struct tracefs_instance *instance, struct nd_ftrace
 		has_others |= !is_system_call(&events->items[i]);
 	if (!has_others)
 		return list_tasks(instance, "set_event_notrace_pid", "event-fork", settings, err);
+	/* Only the first process keeps the program's name. */
+	snprintf(events->own_filter, sizeof(events->own_filter),
+		 "!(COMM ~ \"nd-*\") && common_pid != %d",
+		 nd_is_in_machine_pid_namespace() ? settings->pids[0] : 0);
 	for (size_t i = 0; i < events->count; i++)
 		if (is_system_call(&events->items[i]) && !events->items[i].filter)
-			events->items[i].filter = NOT_OUR_THREADS;
+			events->items[i].filter = events->own_filter;
 	return 0;
 }
 

@@ -220,9 +220,11 @@ static void put_event(struct chrome *chrome, size_t host, const struct nd_event 
 
 static void open_spool(struct nd_cat_output *spool, const struct nd_cat_output *out)
 {
+	ND_CLEANUP(nd_freep) char *name = nd_path_join(nd_stand_in_place(), ".numadrain-XXXXXX");
+
 	spool->interrupted = out->interrupted;
-	spool->fd = open(nd_stand_in_place(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	spool->error = spool->fd < 0 ? errno : 0;
+	spool->fd = mkostemp(name, O_CLOEXEC);
+	spool->error = spool->fd < 0 || unlink(name) < 0 ? errno : 0;
 }
 
 static void print(struct nd_printer *printer, const struct nd_event *event)
@@ -305,7 +307,8 @@ static void finish(struct nd_printer *printer)
 	put_waiting(chrome);
 	nd_put_track_names(out, &chrome->tracks);
 	/* The last entry has no comma. */
-	nd_put(out, "{\"ph\":\"M\",\"name\":\"producer\",\"args\":{\"name\":\"numadrain\"}}\n]");
+	nd_put_track(out, &(struct nd_track){.tid = INT32_MAX});
+	nd_put(out, ",\"ph\":\"M\",\"name\":\"producer\",\"args\":{\"name\":\"numadrain\"}}\n]");
 	put_lines(chrome);
 	nd_put(out, ",\"otherData\":{\"origin_ns\":\"");
 	nd_put_unsigned(out, chrome->origin);

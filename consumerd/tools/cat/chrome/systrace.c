@@ -114,7 +114,11 @@ static bool put_kind(struct nd_cat_output *out, const struct kind *kind,
 		nd_put(out, " ");
 		nd_put(out, name);
 		nd_put(out, "=");
-		if (fields[i]->type == ND_FIELD_STRING)
+		/* The viewer shows all CPUs' idle tasks under one name. A number follows each name.
+		 */
+		if (strstr(name, "comm") && i + 1 < count && fields[i + 1]->integer == 0)
+			nd_put(out, "idle");
+		else if (fields[i]->type == ND_FIELD_STRING)
 			put_word(out, fields[i]);
 		else if (strcmp(name, "prev_state") == 0)
 			put_state(out, fields[i]->integer);

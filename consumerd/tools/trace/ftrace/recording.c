@@ -238,7 +238,7 @@ static uint64_t ticks_at(const struct nd_dat_file *file, const struct nd_dat_cpu
 	return nd_dat_number(page.bytes, sizeof(uint64_t), file->big_endian);
 }
 
-/* To the last page that begins before the selection does. */
+/* To the last page that begins before the selection does, and one back for where a gap begins. */
 static void seek(struct cpu_cursor *cpu)
 {
 	const struct nd_dat_cpu *source = cpu->pages.cpu;
@@ -257,7 +257,7 @@ static void seek(struct cpu_cursor *cpu)
 		*(ticks > 0 && nd_timescale_apply(&cpu->scale, ticks) < begin ? &before : &after) =
 			middle;
 	}
-	cpu->pages.next += before * source->page_size;
+	cpu->pages.next += (before - (before > 0)) * source->page_size;
 }
 
 static struct nd_timescale scale_of(const struct recording *recording,

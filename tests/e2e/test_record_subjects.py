@@ -1,0 +1,205 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""numadrain record: running programs, agents, forks, daemons, and the limits that end it."""
+import json
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+from itertools import takewhile
+from pathlib import Path
+
+import pytest
+
+from catting import cat, events, stats
+from recording import Recorder
+from tests.harness import (DEADLINE, NUMADRAIN, Process, STOCK, Sessiond, Unavailable, read_trace,
+                           stream_files, wait_until)
+
+pytestmark = pytest.mark.own
+
+PYTHON = "/usr/bin/python3"
+LOGS_IN_PYTHON = """
+import logging, os, lttngust
+child = os.fork()
+for name in ("shop.cart", "other"):
+    logging.getLogger(name).warning("%d", os.getpid())
+if child:
+    os.wait()
+"""
+LOGS_IN_JAVA = """
+class Logs {
+    public static void main(String[] arguments) throws Exception {
+        var jul = java.util.logging.Logger.getLogger("of.jul");
+        jul.addHandler(new org.lttng.ust.agent.jul.LttngLogHandler());
+        jul.warning("a");
+        var log4j = org.apache.log4j.Logger.getLogger("of.log4j");
+        log4j.addAppender(new org.lttng.ust.agent.log4j.LttngLogAppender());
+        log4j.warn("b");
+        System.exit(0);
+    }
+}
+"""
+
+
+@pytest.fixture
+def recorder(sandbox):
+    return Recorder(sandbox)
+
+
+def attach(recorder, *options):
+    popen = recorder.sandbox.start(recorder.command(*options), stderr=subprocess.PIPE)
+    assert any("Ctrl-C ends it" in line for line in iter(popen.stderr.readline, ""))
+    return popen
+
+
+def end(popen, number=None):
+    if number:
+        popen.send_signal(number)
+    said = popen.communicate(timeout=DEADLINE)[1]
+    assert popen.returncode == 0, said
+    return said
+
+
+def lttng(sandbox, *arguments):
+    return sandbox.run(["lttng", "--no-sessiond", *arguments], check=False)
+
+
+def test_running_programs_with_no_daemon_yet(recorder, sandbox):
+    target, bystander = sandbox.emitter().ready(), sandbox.emitter().ready()
+    popen = attach(recorder, "-p", str(target.popen.pid))
+    bystander.finish()
+    emitted = target.finish()
+    assert "0 events lost" in end(popen)
+    read_trace(recorder.output).check(emitted)
+    assert lttng(sandbox, "list").returncode != 0 and not list(recorder.temporary.iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_the_whole_machine_beside_anothers_session(recorder, sandbox, number):
+    with Sessiond(sandbox, STOCK) as daemon:
+        session, popen = daemon.trace(), attach(recorder)
+        emitted = sandbox.emit()
+        popen.send_signal(number)
+        said = popen.communicate(timeout=DEADLINE)[1]  # its helper has that pipe too
+        assert re.findall(r"<session><name>(.*?)<", daemon.lttng("--mi=xml", "list").stdout) == \
+            [session.name]
+        assert number == signal.SIGKILL or "consumer is LTTng's own" in said
+        later = sandbox.emit()
+        session.destroy()
+    read_trace(recorder.output).check(emitted)
+    read_trace(session.output).check(emitted, later)
+
+
+def test_a_daemon_that_has_gained_a_session_stays(recorder, sandbox):
+    popen = attach(recorder)
+    assert lttng(sandbox, "create", "theirs", "--no-output").returncode == 0
+    popen.send_signal(signal.SIGINT)
+    assert popen.wait(DEADLINE) == 0
+    daemon = Process(int(re.search(r"lttng-sessiond (\d+), which", popen.stderr.readline())[1]))
+    try:
+        listed = lttng(sandbox, "--mi=xml", "list").stdout
+        assert re.findall(r"<session><name>(.*?)<", listed) == ["theirs"]
+    finally:
+        family = [daemon, *daemon.children()]
+        os.kill(daemon.pid, signal.SIGTERM)
+        wait_until(lambda: not any(process.alive for process in family), "the daemon to end")
+
+
+@pytest.mark.parametrize("arguments, complaint", [
+    (["-p", str(os.getpid())], "no LTTng-UST tracepoints.*-k"), (["-p", "4194304"], "no process"),
+    (["-p", "1x"], "process IDs"), (["-p", "1", "true"], "either a command"), (["--"], "no command"),
+    (["--max-size=10", "true"], "unit missing"), (["--only-command", "true"], "needs -k"),
+    (["--python", 'a"', "true"], "no quote"), (["--function", "a:traceoff"], "no pattern of")],
+    ids=range(9))
+def test_what_cannot_be_recorded(recorder, arguments, complaint):
+    assert re.search(complaint, recorder.run(*arguments, status=2).stderr)
+    assert not recorder.output.exists()
+
+
+@pytest.mark.parametrize("options, loggers", [([], {"shop.cart", "other"}),
+                                              (["--python", "shop*"], {"shop.cart"})])
+def test_python_and_its_forked_child(recorder, sandbox, options, loggers):
+    if sandbox.run([PYTHON, "-c", "import lttngust"], check=False).returncode:
+        raise Unavailable("needs python3-lttngust")
+    recorder.run(*options, "--", PYTHON, "-c", LOGS_IN_PYTHON)
+    records = events(cat("-e", "lttng_python:*", recorder.output))
+    assert sorted(record["fields"]["logger_name"] for record in records) == sorted([*loggers] * 2)
+    for record in records:
+        pid = int(record["fields"]["msg"])
+        assert record["context"] == {"vpid": pid, "vtid": pid, "procname": "python3"}
+
+
+def test_java(recorder):
+    jars = [Path(f"/usr/share/java/{name}.jar") for name in (
+        "lttng-ust-agent-common", "lttng-ust-agent-jul", "lttng-ust-agent-log4j", "log4j-1.2")]
+    if not shutil.which("javac") or not all(jar.exists() for jar in jars):
+        raise Unavailable("needs a JDK and LTTng's Java agent: run scripts/install-packages ci")
+    (recorder.home / "Logs.java").write_text(LOGS_IN_JAVA)
+    recorder.run("java", "-cp", ":".join(map(str, jars)), "Logs.java")
+    groups = stats("--by=logger_name", recorder.output)["groups"]
+    assert [(group["by"]["logger_name"], group["count"]) for group in groups] == \
+        [("of.jul", 1), ("of.log4j", 1)]
+
+
+def test_no_contexts_and_nothing_preloaded(recorder):
+    script = 'echo "[$LD_PRELOAD]"; "$0" --events=1 >/dev/null'
+    assert recorder.run("-t", "none", "sh", "-c", script, recorder.emit).stdout == "[]\n"
+    assert cat("-e", "emit:*", recorder.output)[0]["context"] == {}
+
+
+def test_a_command_that_leaves_a_daemon_is_warned_of(recorder):
+    script = 'exec 3<&0; cat <&3 >/dev/null 2>&1 &'
+    popen = recorder.sandbox.start(recorder.command("sh", "-c", script), stdin=subprocess.PIPE,
+                                   stderr=subprocess.PIPE)
+    assert popen.wait(DEADLINE) == 0 and re.search(r"left process \d+ running", end(popen))
+
+
+def test_with_a_duration_that_daemon_is_followed(recorder):
+    script = '(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; sleep 0.2; "$0") &'
+    result = recorder.run("--duration=1h", "sh", "-c", script, recorder.emit)
+    assert read_trace(recorder.output).runs == {(0, 0): [range(1000)]}
+    assert "left process" not in result.stderr
+
+
+def test_the_command_outlasts_the_duration_and_keeps_its_status(recorder):
+    popen = recorder.sandbox.start(recorder.command("--duration=10ms", "sh", "-c", "cat; exit 3"),
+                                   stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert any("goes on unrecorded" in line for line in iter(popen.stderr.readline, ""))
+    popen.communicate(timeout=DEADLINE)
+    assert popen.returncode == 3
+
+
+@pytest.mark.parametrize("limit", ["size", pytest.param("disk", marks=pytest.mark.root)])
+def test_a_limit_ends_the_recording_in_order(recorder, request, limit):
+    if limit == "disk":
+        recorder.output = request.getfixturevalue("mount")("tmpfs", 24).path / "trace"
+        (recorder.output.parent / "other").write_bytes(bytes(19 << 20))
+    popen = recorder.start("--subbuf-size=64K", "--num-subbuf=128",
+                           *["--max-size=2M"] * (limit == "size"),
+                           emit=["--seconds=60", "--rate=4", "--size=1000"])
+    print(file=popen.stdin, flush=True)
+    said = "".join(takewhile(lambda line: "goes on unrecorded" not in line, popen.stderr))
+    popen.terminate()
+    popen.wait(DEADLINE)
+    assert ", 0 events lost" in said and ("--max-size" if limit == "size" else "nearly full") in said
+    assert sum(path.stat().st_size for path in stream_files(recorder.output)) >= 1.9 * 2**20
+    (run,) = read_trace(recorder.output).runs[0, 0]
+    assert run.start == 0
+
+
+def test_status_finds_it_and_a_terminal_shows_its_progress(recorder, sandbox):
+    ours, theirs = pty.openpty()
+    with open(ours, "r+b", buffering=0) as screen, open(theirs, "r+b", buffering=0) as terminal:
+        popen = sandbox.start(["setsid", "--ctty", *recorder.command(recorder.emit, "--wait")],
+                              env={"TERM": "xterm"}, stdin=terminal, stdout=terminal,
+                              stderr=terminal)
+        drawn = b""
+        while not re.search(rb"(?s)ready.*\[\d+ s, [\d.]+ \w+, [\d.]+ \w+/s, 0 lost\]", drawn):
+            drawn += screen.read(4096)
+        status = sandbox.run([NUMADRAIN, "status", "--json", "--interval=1ms"],
+                             env={"TMPDIR": str(recorder.temporary)})
+        assert "channel0_0" in str(json.loads(status.stdout)["streams"])
+        screen.write(b"\n")
+        assert popen.wait(DEADLINE) == 0
