@@ -397,7 +397,7 @@ int nd_record_options_parse(struct nd_record_options *options, int argc, char **
 		*flight = (struct nd_flight_settings){0};
 	options->command = optind < argc ? argv + optind : NULL;
 	/* As in `record -- $EMPTY`, which must not record the whole machine for ever. */
-	if (!options->command && strcmp(argv[argc - 1], "--") == 0) {
+	if (optind == argc && strcmp(argv[argc - 1], "--") == 0) {
 		nd_reject(&err, -EINVAL, "no command to record");
 		return nd_usage_fail("record", &err);
 	}

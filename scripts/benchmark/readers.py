@@ -27,7 +27,7 @@ def compare_counters(numadrain: Path, trace: Path, events: int,
                      rounds: int) -> Iterator[tuple[str, Readings]]:
     """babeltrace2 has one thread, wherever it may run."""
     theirs = ["babeltrace2", str(trace), "-c", "sink.utils.counter"]
-    confined = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    confined = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
     figures = {Figure("Counting, on one CPU", "million events/s", Target("at least", 1)): confined,
                Figure("Counting, on all CPUs", "million events/s"): []}
     for who in turns(rounds):

@@ -123,7 +123,8 @@ def test_bad_inputs_do_not_stop_the_good(tmp_path, lossy):
 @pytest.mark.parametrize("arguments, complaint", [
     ([], "needs a trace"), (["--format=xml", "x"], "not 'xml'"), (["--cpu=a", "x"], "--cpu: "),
     (["--begin=1.0000000001", "x"], "nine decimals"), (["--end=-1", "x"], "not '-1'"),
-    (["--begin=2", "--end=1.5", "x"], "later than"), (["--pretty", "--format=jsonl", "x"], "form of"),
+    (["--begin=2", "--end=1.5", "x"], "later than"),
+    (["--pretty", "--format=jsonl", "x"], "form of"),
     (["net://127.0.0.1:1/host/a/b"], "needs --follow"),
     (["-f", "--channel=c", "net://127.0.0.1:1/host/a/b"], "cannot select from a live")])
 def test_wrong_usage(arguments, complaint):

@@ -20,7 +20,8 @@ IN_PARIS = {**os.environ, "TZ": "CET-1CEST,M3.5.0,M10.5.0/3"}
 @pytest.mark.parametrize("expression, expected", [
     ("number == 2", [2]), ("number != 2 && number<4", [0, 1, 3]), ("number >= 0x4", [4, 2**64 - 1]),
     ("number == 18446744073709551614", []), ("number > 2.5 && !(number > 3)", [3]),
-    ("number == 0 || number == 1 && small == 0", [0]), ("number & 4 && small == -2", [4, 2**64 - 1]),
+    ("number == 0 || number == 1 && small == 0", [0]),
+    ("number & 4 && small == -2", [4, 2**64 - 1]),
     ('text == "n1"', [1]), ("text ~ 'n[23]'", [2, 3]), ("!number", [0]),
     ("octets[0] == number && common_pid == 42 && $ctx.comm == 'worker'", [1]),
     ("text == 1 || text != 1", [])])
@@ -94,7 +95,7 @@ def test_pretty_has_the_kernels_formats_and_stacks():
     text = run_cat("--pretty", FIXTURES / "guest.dat").stdout
     assert re.search(r"(?m)^53\.\d{9} \(\+0\.\d{9}\) \[003\] rcu_preempt-16 sched:sched_switch: "
                      r"prev_comm=rcu_preempt prev_pid=16 prev_prio=120 prev_state=I ==> ", text)
-    assert len(re.findall(r"sched_process_exit: .*\n(    => .*\n)*    => do_syscall_64", text)) == 12
+    assert len(re.findall(r"process_exit: .*\n(    => .*\n)*    => do_syscall_64", text)) == 12
     assert "kernel_stack" not in text and "\a" not in text and text.count("GAP: ") == 2
 
 

@@ -109,7 +109,8 @@ def test_a_daemon_that_has_gained_a_session_stays(recorder, sandbox):
 
 @pytest.mark.parametrize("arguments, complaint", [
     (["-p", str(os.getpid())], "no LTTng-UST tracepoints.*-k"), (["-p", "4194304"], "no process"),
-    (["-p", "1x"], "process IDs"), (["-p", "1", "true"], "either a command"), (["--"], "no command"),
+    (["-p", "1x"], "process IDs"), (["-p", "1", "true"], "either a command"),
+    (["--"], "no command"),
     (["--max-size=10", "true"], "unit missing"), (["--only-command", "true"], "needs -k"),
     (["--python", 'a"', "true"], "no quote"), (["--function", "a:traceoff"], "no pattern of")],
     ids=range(9))
@@ -183,7 +184,8 @@ def test_a_limit_ends_the_recording_in_order(recorder, request, limit):
     said = "".join(takewhile(lambda line: "goes on unrecorded" not in line, popen.stderr))
     popen.terminate()
     popen.wait(DEADLINE)
-    assert ", 0 events lost" in said and ("--max-size" if limit == "size" else "nearly full") in said
+    assert ", 0 events lost" in said
+    assert ("--max-size" if limit == "size" else "nearly full") in said
     assert sum(path.stat().st_size for path in stream_files(recorder.output)) >= 1.9 * 2**20
     (run,) = read_trace(recorder.output).runs[0, 0]
     assert run.start == 0

@@ -96,7 +96,8 @@ def test_a_pair_across_a_gap_is_left_out_and_strays_are_counted(tmp_path):
 
 
 @pytest.mark.parametrize("arguments, complaint", [
-    ([], "needs a trace"), (["--between=a", "x"], "expected EVENT"), (["--top=-1", "x"], "no count"),
+    ([], "needs a trace"), (["--between=a", "x"], "expected EVENT"),
+    (["--top=-1", "x"], "no count"),
     (["--by=a,b", "x"], "once for each"), (["--between=a,b", "-e", "c", "x"], "takes no -e"),
     (["net://127.0.0.1:1/host/a/b"], "not live")])
 def test_wrong_usage(arguments, complaint):

@@ -222,8 +222,11 @@ static bool compare(enum operation operation, const struct nd_field *a, const st
 	ND_CLEANUP(nd_freep) char *first = text_of(a), *second = text_of(b);
 	if (!first || !second)
 		return false;
-	return operation == OP_MATCHES ? fnmatch(second, first, 0) == 0
-				       : is_in_order(operation, strcmp(first, second), 0);
+	if (operation == OP_MATCHES)
+		return fnmatch(second, first, 0) == 0;
+
+	const int order = strcmp(first, second);
+	return is_in_order(operation, order, 0);
 }
 
 static bool is_set(const struct nd_field *field)
