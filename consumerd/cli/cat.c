@@ -71,8 +71,8 @@ static bool are_folders(const struct nd_reader_options *options)
 	return true;
 }
 
-/* libbabeltrace2 cannot go on where a file has grown, so each round opens the traces anew. The last
- * round meets any fault again. */
+/* libbabeltrace2 cannot go on where a file has grown, so each round opens the traces anew. A
+ * round can miss the writer at a rotation, so one more follows. */
 static void follow_folders(struct nd_reading *reading, const struct nd_cat_options *options,
 			   struct nd_printer *printer)
 {
@@ -80,13 +80,17 @@ static void follow_folders(struct nd_reading *reading, const struct nd_cat_optio
 
 	if (!reading->has_traces && are_folders(reader))
 		nd_log_info("waiting for a trace");
-	while (reading->has_writer || (!reading->has_traces && are_folders(reader))) {
+	for (bool had_writer = false;
+	     had_writer || reading->has_writer || (!reading->has_traces && are_folders(reader));) {
+		had_writer = reading->has_writer;
 		nd_cat_output_flush(&printer->out);
 		wait_for_events(reading, &printer->out, ROUND_MILLISECONDS);
 		if (nd_stop_signal || printer->out.error)
 			return;
 		nd_reading_reset(reading);
+		nd_log_set_level(LOG_ERR); /* or each round would warn again */
 		nd_inputs_open(reading, reader->inputs, reader->input_count);
+		nd_log_set_level(LOG_INFO);
 		print_events(reading, options->format, printer);
 	}
 }

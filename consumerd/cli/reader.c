@@ -84,7 +84,7 @@ static bool needs_first_event(const struct nd_reader_options *options)
 	return options->begin.form > ND_MOMENT_NUMBER || options->end.form > ND_MOMENT_NUMBER;
 }
 
-static int set_times(struct nd_reader_options *options, struct nd_error *err)
+static int set_times(struct nd_reader_options *options, bool follows, struct nd_error *err)
 {
 	struct nd_selection *selection = &options->selection;
 	uint64_t first = 0;
@@ -94,6 +94,10 @@ static int set_times(struct nd_reader_options *options, struct nd_error *err)
 			return nd_reject(err, -EINVAL,
 					 "for live events, --begin and --end take seconds");
 		first = nd_inputs_first_time(options->inputs, options->input_count);
+		if (first == 0 && follows)
+			return nd_reject(
+				err, -EINVAL,
+				"there is no event yet to count from; give --begin and --end in seconds");
 	}
 	selection->end = UINT64_MAX;
 	if (nd_moment_nanoseconds(&options->begin, first, &selection->begin, err) < 0 ||
@@ -127,7 +131,7 @@ int nd_reader_begin(struct nd_reader_options *options, struct nd_reading *readin
 	struct nd_error err;
 
 	nd_allow_open_files(RLIM_INFINITY); /* every stream may be open at once */
-	if (set_times(options, &err) < 0)
+	if (set_times(options, reading->bookmarks, &err) < 0)
 		return nd_exit_with(ND_EXIT_USAGE, &err);
 	nd_inputs_open(reading, options->inputs, options->input_count);
 	if (reading->has_ticks && use_ticks(options, reading, &err) < 0)

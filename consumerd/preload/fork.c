@@ -4,21 +4,18 @@
  * too, but makes every program load the tracer. This one acts only where it is loaded already. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <string.h>
 #include <unistd.h>
 
 #define TRACER "liblttng-ust.so.1"
-#define ITS_HELPER "liblttng-ust-fork.so"
+#define ITS_HELPER "liblttng-ust-fork.so.1"
 
 typedef void hook(sigset_t *mask);
 
 static pid_t (*next_fork)(void);
 static int (*next_daemon)(int, int);
 
-/* Early, as a fork may come from a signal handler. Another constructor may fork earlier still. */
+/* Another library's constructor may fork before this one has run. */
 static __attribute__((constructor)) void find_next(void)
 {
 	next_fork = dlsym(RTLD_NEXT, "fork");
@@ -26,31 +23,24 @@ static __attribute__((constructor)) void find_next(void)
 }
 
 struct tracer {
-	bool is_loaded, has_helper;
 	hook *in_parent, *in_child;
 	sigset_t mask;
 };
 
-static int note_object(struct dl_phdr_info *object, size_t size, void *context)
+static void *find_loaded(const char *name)
 {
-	struct tracer *tracer = context;
-
-	tracer->is_loaded |= strstr(object->dlpi_name, TRACER) != NULL;
-	tracer->has_helper |= strstr(object->dlpi_name, ITS_HELPER) != NULL;
-	return 0;
+	return dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
 }
 
-/* By its handle, as Python and Java load it privately. */
+/* By its handle, as Python and Java load it privately. Of the loader's locks, dlopen takes only one
+ * that a fork resets. */
 static void before_fork(struct tracer *tracer)
 {
+	void *library = find_loaded(TRACER);
+
 	if (!next_fork)
 		find_next();
-	dl_iterate_phdr(note_object, tracer);
-
-	void *library = tracer->is_loaded && !tracer->has_helper
-				? dlopen(TRACER, RTLD_LAZY | RTLD_NOLOAD)
-				: NULL;
-	if (!library)
+	if (!library || find_loaded(ITS_HELPER))
 		return;
 	tracer->in_parent = dlsym(library, "lttng_ust_after_fork_parent");
 	tracer->in_child = dlsym(library, "lttng_ust_after_fork_child");

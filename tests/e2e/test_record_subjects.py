@@ -205,3 +205,18 @@ def test_status_finds_it_and_a_terminal_shows_its_progress(recorder, sandbox):
         assert "channel0_0" in str(json.loads(status.stdout)["streams"])
         screen.write(b"\n")
         assert popen.wait(DEADLINE) == 0
+
+
+def test_a_flight_recorder_that_has_ended_keeps_sigusr1_from_its_command(recorder):
+    popen = recorder.sandbox.start(recorder.command("--flight", "--duration=10ms", "cat"),
+                                   stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert any("goes on unrecorded" in line for line in iter(popen.stderr.readline, ""))
+    popen.send_signal(signal.SIGUSR1)
+    end(popen)
+
+
+def test_a_child_that_it_inherits_is_not_the_commands(recorder):
+    recorder.wrapper = ["sh", "-c", 'exec 3<&0; cat <&3 >/dev/null 2>&1 & exec "$@"', "sh"]
+    popen = recorder.sandbox.start(recorder.command("--duration=1h", "true"), stdin=subprocess.PIPE)
+    assert popen.wait(DEADLINE) == 0
+    popen.stdin.close()

@@ -92,6 +92,8 @@ def test_a_pair_across_a_gap_is_left_out_and_strays_are_counted(tmp_path):
     assert [answer[key] for key in ("count", "pairs_in_gaps", "unpaired_from", "unpaired_to",
                                     "lower_bound")] == [1, 1, 1, 1, True]
     assert answer["durations"]["max"] == 4
+    from_both_ends = stats("--between=sys_enter,sys_exit", "--by=args[0]", "--by=ret", RECORDING)
+    assert from_both_ends["count"] > 700 and from_both_ends["left_out"] == 0
     assert stats("--between=ask,got", trace)["durations"]["worst"][0]["key"] == 5
 
 

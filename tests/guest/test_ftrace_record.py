@@ -4,11 +4,13 @@ import json
 import os
 import re
 import shlex
+import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from tests.harness import EMIT, NUMADRAIN, Process, ordinary_user, wait_until
+from tests.harness import DEADLINE, EMIT, NUMADRAIN, Process, ordinary_user, wait_until
 from tests.harness.ftrace import (QUIET_EVENT, TRACEFS, Marks, read_with_cat, read_with_trace_cmd,
                                   trace_cmd_report)
 
@@ -212,3 +214,21 @@ def test_functions(sandbox):
     output = record(sandbox, "--function-graph", "ksys_write", "--only-command", command=write)
     timeline = sandbox.run([NUMADRAIN, "cat", "--format=chrome", output]).stdout
     assert timeline.count('"X","name":"ksys_write"') == 2
+
+
+@on(TWO_NODES)
+def test_following_both_tracers_from_before_the_first_user_event(sandbox):
+    output, script = new_folder(), f'read line; {EMIT} --events=5 >/dev/null; read line; env true'
+    recording = sandbox.start([NUMADRAIN, "record", "-o", output, "-k", "sched_process_exec", "-u",
+                               "emit:*", "--", "sh", "-c", script], stdin=subprocess.PIPE)
+    follower = sandbox.start([NUMADRAIN, "cat", "-f", output], stdout=subprocess.PIPE)
+    lines = []
+    for awaited in ("/sh", "number=4"):
+        while not any(awaited in line for line in lines):
+            lines.append(follower.stdout.readline())
+            assert lines[-1], lines
+        print(file=recording.stdin, flush=True)
+    lines += follower.stdout.readlines()
+    assert recording.wait(DEADLINE) == 0 and follower.wait(DEADLINE) == 0
+    stored = sandbox.run([NUMADRAIN, "cat", output]).stdout.splitlines(True)
+    assert Counter(line.split()[3] for line in lines) == Counter(line.split()[3] for line in stored)

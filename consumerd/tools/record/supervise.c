@@ -33,11 +33,14 @@ enum event {
 	EVENT_DEADLINE
 };
 
+typedef ND_LIST(pid_t) pid_list;
+
 struct supervisor {
 	struct nd_record_options *options;
 	int status; /* to exit with */
 	struct nd_owner owner;
 	struct nd_traced command;
+	pid_list children; /* that it had before the command ran */
 	struct nd_daemon_log log;
 	int signals;
 	struct signalfd_siginfo signal; /* of the last EVENT_SIGNAL */
@@ -123,14 +126,33 @@ static bool await_session(struct supervisor *self)
 /* Returns false if the signal is a request to end. */
 static bool pass_signal(struct supervisor *self)
 {
-	if (nd_flight_is_on(&self->options->flight) && self->signal.ssi_signo == SIGUSR1 &&
-	    self->reports_due)
-		nd_process_pass_signal(self->report.started.pid,
-				       (struct nd_signal){SIGUSR1, (pid_t)self->signal.ssi_pid});
-	else if (self->command.pid)
+	if (nd_flight_is_on(&self->options->flight) && self->signal.ssi_signo == SIGUSR1) {
+		if (self->reports_due)
+			nd_process_pass_signal(
+				self->report.started.pid,
+				(struct nd_signal){SIGUSR1, (pid_t)self->signal.ssi_pid});
+		return true;
+	}
+	if (self->command.pid)
 		nd_traced_pass_signal(&self->command, &self->signal);
-	else
-		return false;
+	return self->command.pid;
+}
+
+static pid_list list_children(void)
+{
+	ND_CLEANUP(nd_freep) char *text = nd_sysfs_read("/proc/self/task/%d/children", getpid());
+	pid_list children = {0};
+
+	for (char *rest = text, *word; (word = strsep(&rest, " ")) && *word;)
+		*nd_list_add(&children) = (pid_t)strtol(word, NULL, 10);
+	return children;
+}
+
+static bool is_orphan(const struct supervisor *self, pid_t pid)
+{
+	for (ND_EACH(own, &self->children))
+		if (*own == pid)
+			return false;
 	return true;
 }
 
@@ -138,19 +160,24 @@ static bool pass_signal(struct supervisor *self)
 static pid_t reap(struct supervisor *self)
 {
 	const int status = self->command.pid ? nd_traced_reap(&self->command) : -1;
-	ND_CLEANUP(nd_freep)
-	char *children = nd_sysfs_read("/proc/self/task/%d/children", getpid());
 	pid_t orphan = 0;
 
 	if (status >= 0)
 		self->status = status;
-	for (char *rest = children, *word; (word = strsep(&rest, " ")) && *word;) {
-		const pid_t pid = (pid_t)strtol(word, NULL, 10);
+	/* One that has just exited may have left others. */
+	for (bool has_reaped = true; has_reaped && !orphan;) {
+		const pid_list children = list_children();
 
-		if (pid != self->command.pid && pid != self->owner.pid &&
-		    pid != self->owner.home.folder.cleaner && waitpid(pid, NULL, WNOHANG) == 0 &&
-		    getsid(pid) != self->owner.pid)
-			orphan = pid;
+		has_reaped = false;
+		for (ND_EACH(pid, &children)) {
+			const pid_t reaped =
+				is_orphan(self, *pid) ? waitpid(*pid, NULL, WNOHANG) : -1;
+
+			has_reaped |= reaped > 0;
+			if (reaped == 0 && getsid(*pid) != self->owner.pid)
+				orphan = *pid;
+		}
+		free(children.items);
 	}
 	return orphan;
 }
@@ -217,7 +244,7 @@ static void await_command(struct supervisor *self)
 		nd_log_info("the command goes on unrecorded");
 	for (; self->command.pid; reap(self))
 		if (is_interruption(self, next_event(self, ND_NEVER)))
-			nd_traced_pass_signal(&self->command, &self->signal);
+			pass_signal(self);
 }
 
 static void await_trace(struct supervisor *self)
@@ -233,7 +260,7 @@ static void await_trace(struct supervisor *self)
 			nd_log_info("still writing the trace; Ctrl-C abandons it");
 			deadline = ND_NEVER;
 		} else if (is_interruption(self, event) && self->command.pid) {
-			nd_traced_pass_signal(&self->command, &self->signal);
+			pass_signal(self);
 		} else if (is_interruption(self, event) && deadline == ND_NEVER) {
 			nd_reject(&self->report.error, -EINTR, "interrupted");
 			return;
@@ -264,6 +291,7 @@ static int begin(struct supervisor *self, const char *folder, struct nd_error *e
 	    choose_tasks(self, err) < 0 ||
 	    nd_owner_start(&self->owner, self->options, folder, err) < 0)
 		return err->code;
+	self->children = list_children();
 	prctl(PR_SET_CHILD_SUBREAPER, self->options->command != NULL);
 	self->log.fd = self->owner.log;
 	return 0;
@@ -300,5 +328,6 @@ int nd_supervise(struct nd_record_options *options, const char *folder, unsigned
 	listener(&outcome, recording_failed(&self) ? &self.report.error : NULL, context);
 	await_command(&self);
 	nd_closep(&self.signals);
+	free(self.children.items);
 	return self.status;
 }

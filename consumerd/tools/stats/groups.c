@@ -33,7 +33,8 @@ static bool put_host(const struct nd_stats *stats, struct nd_cat_output *out,
 static bool put_cpu(const struct nd_stats *stats, struct nd_cat_output *out,
 		    const struct nd_event *event)
 {
-	nd_put_unsigned(out, event->cpu);
+	if (event->cpu != ND_UNKNOWN_CPU)
+		nd_put_unsigned(out, event->cpu);
 	return event->cpu != ND_UNKNOWN_CPU;
 }
 
@@ -119,21 +120,24 @@ bool nd_stats_needs_fields(const struct nd_question *question)
 	return question->sum || question->from.event;
 }
 
-const char *nd_stats_key(struct nd_stats *stats, const struct nd_event *event)
+const char *nd_stats_key(struct nd_stats *stats, const struct nd_event *event, const char *known,
+			 bool *has_all)
 {
 	struct nd_cat_output *out = &stats->scratch;
-	bool has_all = true;
 
+	*has_all = true;
 	for (ND_EACH(by, &stats->question->by)) {
 		const struct aspect *aspect = aspect_of(*by);
+		const size_t length = known ? strcspn(known, "\t") : 0;
 
-		has_all &= aspect ? aspect->put(stats, out, event)
-				  : put_field(stats, out, nd_event_find(event, *by));
+		nd_put_long(out, known, length);
+		known = known ? known + length + 1 : NULL;
+		if (length == 0)
+			*has_all &= aspect ? aspect->put(stats, out, event)
+					   : put_field(stats, out, nd_event_find(event, *by));
 		nd_put(out, "\t");
 	}
-
-	const char *key = nd_cat_output_take(out);
-	return has_all ? key : NULL;
+	return nd_cat_output_take(out);
 }
 
 struct nd_group *nd_stats_group(struct nd_stats *stats, const char *key)
@@ -201,10 +205,11 @@ static void note_gap(struct nd_stats *stats, const struct nd_event *gap)
 
 static void count_event(struct nd_stats *stats, const struct nd_event *event)
 {
-	const char *key = nd_stats_key(stats, event), *sum = stats->question->sum;
+	bool has_all;
+	const char *key = nd_stats_key(stats, event, NULL, &has_all), *sum = stats->question->sum;
 	long double number = 0;
 
-	if (!key || (sum && !nd_field_number(nd_event_find(event, sum), &number))) {
+	if (!key || !has_all || (sum && !nd_field_number(nd_event_find(event, sum), &number))) {
 		stats->totals.left_out++;
 		return;
 	}

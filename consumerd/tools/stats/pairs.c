@@ -10,7 +10,7 @@
 /* The texts follow it. */
 struct begun {
 	const char *host, *key;
-	const char *group; /* NULL if the TO event has to tell */
+	const char *group; /* as far as the FROM event tells; may be NULL */
 	uint64_t time;
 };
 
@@ -56,10 +56,11 @@ static struct begun *take(struct nd_stats *stats, const char *host, const char *
 static void count_pair(struct nd_stats *stats, const struct begun *begun,
 		       const struct nd_event *end)
 {
-	const char *key = begun->group ?: nd_stats_key(stats, end);
+	bool has_all;
+	const char *key = nd_stats_key(stats, end, begun->group, &has_all);
 	const uint64_t duration = end->time - MIN(end->time, begun->time);
 
-	if (!key) {
+	if (!key || !has_all) {
 		stats->totals.left_out++;
 		return;
 	}
@@ -100,7 +101,7 @@ static void begin_pair(struct nd_stats *stats, const struct nd_event *event, boo
 		return;
 
 	ND_CLEANUP(nd_freep) char *key = nd_allocated(strdup(found));
-	const char *group = nd_stats_key(stats, event);
+	const char *group = nd_stats_key(stats, event, NULL, &(bool){0});
 	struct begun *begun = nd_allocated(malloc(sizeof(*begun) + strlen(event->host) +
 						  strlen(key) + strlen(group ?: "") + 3));
 	char *text = (char *)(begun + 1);

@@ -58,8 +58,10 @@ void nd_stats_deinit(struct nd_stats *stats);
 void nd_stats_read(struct nd_stats *stats, struct nd_reading *reading,
 		   const volatile sig_atomic_t *stop);
 
-/* It lasts until the next use of the scratch. NULL if the event lacks a field. */
-const char *nd_stats_key(struct nd_stats *stats, const struct nd_event *event);
+/* Values that the key `known` has stay; it may be NULL. Those that the event lacks are empty. The
+ * key lasts until the next use of the scratch, and is NULL if it does not fit that. */
+const char *nd_stats_key(struct nd_stats *stats, const struct nd_event *event, const char *known,
+			 bool *has_all);
 
 struct nd_group *nd_stats_group(struct nd_stats *stats, const char *key);
 void nd_stats_add_totals(struct nd_stats *stats, const struct nd_stats_totals *more);

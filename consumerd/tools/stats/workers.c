@@ -177,8 +177,10 @@ void nd_stats_read_in_parallel(struct nd_stats *stats, struct nd_reading *readin
 	size_t cpus = 0, count = 0;
 	cpu_set_t ours;
 
-	/* A pair can begin on one CPU and end on another. */
-	if (stats->question->from.event || sched_getaffinity(0, sizeof(ours), &ours) < 0) {
+	/* A pair can begin on one CPU and end on another, and each worker would make its own
+	 * copies. */
+	if (stats->question->from.event || reading->may_copy ||
+	    sched_getaffinity(0, sizeof(ours), &ours) < 0) {
 		nd_stats_read(stats, reading, stop);
 		return;
 	}

@@ -28,6 +28,26 @@ struct nd_bookmark *nd_bookmark_open(nd_bookmarks *bookmarks, const char *trace,
 	return *nd_list_add(bookmarks) = bookmark;
 }
 
+void nd_bookmark_set_offset(struct nd_bookmark *bookmark, int64_t clock_offset)
+{
+	if (!bookmark)
+		return;
+
+	const uint64_t shift = (uint64_t)clock_offset - (uint64_t)bookmark->clock_offset;
+	bookmark->time += bookmark->time ? shift : 0;
+	for (size_t i = 0; i < 2; i++)
+		bookmark->gap_ends[i] += bookmark->gap_ends[i] ? shift : 0;
+	bookmark->clock_offset = clock_offset;
+}
+
+void nd_bookmark_advance(struct nd_bookmark *bookmark, uint64_t time)
+{
+	if (!bookmark || time <= bookmark->time)
+		return;
+	bookmark->time = time;
+	bookmark->printed = bookmark->passed = 0;
+}
+
 bool nd_event_is_new(const struct nd_event *event)
 {
 	struct nd_bookmark *bookmark = event->bookmark;
@@ -41,10 +61,7 @@ bool nd_event_is_new(const struct nd_event *event)
 		*last = is_new ? event->end : *last;
 		return is_new;
 	}
-	if (event->time > bookmark->time) {
-		bookmark->time = event->time;
-		bookmark->printed = bookmark->passed = 0;
-	}
+	nd_bookmark_advance(bookmark, event->time);
 	if (event->time < bookmark->time || bookmark->passed++ < bookmark->printed)
 		return false;
 	bookmark->printed++;

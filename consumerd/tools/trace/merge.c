@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/trace/merge.h"
+#include "consumerd/tools/trace/bookmarks.h"
 
 static bool precedes(const struct nd_merge_entry *a, const struct nd_merge_entry *b)
 {
@@ -39,6 +40,7 @@ static enum nd_step step_first(struct nd_merge *merge)
 	enum nd_step step = entry.cursor->step(entry.cursor);
 
 	if (step == ND_STEP_END) {
+		nd_bookmark_advance(entry.cursor->event.bookmark, entry.cursor->event.time);
 		entry.cursor->free(entry.cursor);
 		entry = merge->heap.items[--merge->heap.count];
 	} else {

@@ -60,13 +60,17 @@ uint64_t nd_reading_begin_of(const struct nd_reading *reading, const struct nd_b
 
 void nd_reading_reset(struct nd_reading *reading)
 {
-	const struct nd_reading next = {.selection = reading->selection,
-					.met_patterns = reading->met_patterns,
-					.met_fields = reading->met_fields,
-					.bookmarks = reading->bookmarks,
-					.news = -1};
+	struct nd_reading next = {.selection = reading->selection,
+				  .met_patterns = reading->met_patterns,
+				  .met_fields = reading->met_fields,
+				  .bookmarks = reading->bookmarks,
+				  .news = -1};
 
 	reading->met_patterns = reading->met_fields = (nd_names){0};
+	for (ND_EACH(fault, &reading->faults))
+		if (reading->has_traces)
+			nd_names_add(&next.faults, *fault);
+	next.incomplete = next.faults.count > 0;
 	nd_reading_deinit(reading);
 	*reading = next;
 }
@@ -105,10 +109,11 @@ static void examine_link(struct nd_reading *reading, const char *path)
 
 void nd_reading_add_fault(struct nd_reading *reading, const char *path, const struct nd_error *err)
 {
-	char *text;
+	ND_CLEANUP(nd_freep) char *text = NULL;
 
-	*nd_list_add(&reading->faults) =
-		nd_allocated(asprintf(&text, "%s: %s", path, err->text) < 0 ? NULL : text);
+	(reading->bookmarks ? nd_names_add_once : nd_names_add)(
+		&reading->faults,
+		nd_allocated(asprintf(&text, "%s: %s", path, err->text) < 0 ? NULL : text));
 	reading->incomplete = true;
 	examine_link(reading, path);
 }

@@ -24,6 +24,7 @@ struct nd_reading {
 	bool has_met_all;
 	nd_bookmarks *bookmarks; /* NULL unless folders are followed */
 	bool has_traces, has_writer;
+	bool may_copy;	 /* parts of an LTTng trace */
 	uint64_t copied; /* bytes, in order to seek */
 	unsigned waits;	 /* for writers, so far */
 	bool incomplete;
@@ -37,7 +38,7 @@ enum nd_step nd_reading_step(struct nd_reading *reading, const struct nd_event *
 /* Where a stream's events are wanted from. */
 uint64_t nd_reading_begin_of(const struct nd_reading *reading, const struct nd_bookmark *bookmark);
 
-/* Makes it a new reading of the same selection, without a word of this one's faults. */
+/* Makes it a new reading of the same selection. Its faults stay, if it had found a trace. */
 void nd_reading_reset(struct nd_reading *reading);
 
 /* Warns of each channel, pattern and field in the selection that matched nothing. */

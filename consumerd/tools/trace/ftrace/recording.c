@@ -10,6 +10,7 @@
 #include "consumerd/tools/trace/reading.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <xxhash.h>
@@ -306,6 +307,22 @@ static void note_ending(const struct recording *recording, const struct nd_dat_i
 		       stored_until * (scale->multiplier ?: 1));
 }
 
+/* One of ours is known by its output, as its chunks change their names when they are finished. */
+static struct nd_bookmark *open_bookmark(const struct recording *recording, const char *channel,
+					 uint32_t cpu)
+{
+	ND_CLEANUP(nd_freep) char *path = nd_allocated(strdup(recording->path));
+	char *output =
+		recording->is_unfinished || nd_dat_is_file(basename(path)) ? dirname(path) : path;
+
+	if (fnmatch("[0-9]*T[0-9]*", basename(output), 0) == 0)
+		output = dirname(output);
+	if (strcmp(basename(output), "archives") == 0)
+		output = dirname(output);
+	return nd_bookmark_open(recording->reading->bookmarks, output,
+				XXH3_64bits(channel, strlen(channel)), cpu);
+}
+
 static void add_instance(struct recording *recording, const struct nd_dat_instance *instance,
 			 const struct nd_clocks *clocks)
 {
@@ -314,8 +331,11 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 	const char *channel = *instance->name.text ? instance->name.text : ND_FTRACE_DOMAIN;
 
 	nd_names_add_once(&reading->channels, channel);
-	if (!nd_selection_has_channel(reading->selection, channel))
+	if (!nd_selection_has_channel(reading->selection, channel)) {
+		if (reading->bookmarks) /* it may be all that shows a writer so far */
+			note_ending(recording, instance, &(struct nd_timescale){.multiplier = 1});
 		return;
+	}
 
 	/* Without events, a clock that cannot be dated is worth no warning. */
 	const struct nd_timescale scale = scale_of(
@@ -339,10 +359,8 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 			.cursor.event = {.in_ticks = !scale.multiplier,
 					 .host = host,
 					 .channel = channel,
-					 .bookmark = nd_bookmark_open(
-						 reading->bookmarks, host,
-						 XXH3_64bits(channel, strlen(channel)),
-						 source->number),
+					 .bookmark =
+						 open_bookmark(recording, channel, source->number),
 					 .cpu = source->number},
 			.recording = recording,
 			.scale = scale,
@@ -350,6 +368,7 @@ static void add_instance(struct recording *recording, const struct nd_dat_instan
 		cpu->cursor.event.time =
 			nd_timescale_apply(&cpu->scale, ticks_at(&recording->file, source, 0));
 		nd_dat_pages_init(&cpu->pages, &recording->file, source);
+		nd_bookmark_set_offset(cpu->cursor.event.bookmark, scale.offset);
 		if (scale.multiplier)
 			seek(cpu);
 		recording->references++;

@@ -104,6 +104,7 @@ static void measure_files(struct nd_lttng_folder *folder, struct nd_reading *rea
 						   file->stream_class, file->cpu);
 		folder->damaged |= !whole->is_all;
 	}
+	reading->may_copy |= folder->damaged || reading->selection->begin > 0;
 }
 
 /* The `ip` context, as CTF 1.8 or CTF 2 declares it. */
