@@ -307,7 +307,7 @@ static void note_ending(const struct recording *recording, const struct nd_dat_i
 		       stored_until * (scale->multiplier ?: 1));
 }
 
-/* One of ours is known by its output, as its chunks change their names when they are finished. */
+/* One of ours is known by its output, so that a stream goes on from chunk to chunk. */
 static struct nd_bookmark *open_bookmark(const struct recording *recording, const char *channel,
 					 uint32_t cpu)
 {
@@ -315,9 +315,9 @@ static struct nd_bookmark *open_bookmark(const struct recording *recording, cons
 	char *output =
 		recording->is_unfinished || nd_dat_is_file(basename(path)) ? dirname(path) : path;
 
-	if (fnmatch("[0-9]*T[0-9]*", basename(output), 0) == 0)
+	if (strcmp(basename(output), ND_FTRACE_DOMAIN) == 0)
 		output = dirname(output);
-	if (strcmp(basename(output), "archives") == 0)
+	if (fnmatch("[0-9]*T[0-9]*", basename(output), 0) == 0)
 		output = dirname(output);
 	return nd_bookmark_open(recording->reading->bookmarks, output,
 				XXH3_64bits(channel, strlen(channel)), cpu);
