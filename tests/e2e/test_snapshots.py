@@ -98,7 +98,9 @@ def test_removing_the_folder_fails_that_snapshot_alone(each_daemon, sandbox):
     with each_daemon.consumer.paused():
         recording = sandbox.start(["lttng", "--no-sessiond", "snapshot", "record"])
         wait_until(lambda: list(session.output.glob("*/ust")), "the snapshot's folder")
-        shutil.rmtree(session.output)
+        # The session daemon may still be making its subfolders.
+        wait_until(lambda: shutil.rmtree(session.output, ignore_errors=True)
+                   or not session.output.exists(), "the folder to go")
     wait_until(lambda: recording.poll() is not None, "the snapshot to end")
     assert recording.returncode != 0
     read_trace(session.snapshot()).check(emitted)
