@@ -70,8 +70,9 @@ struct nd_stream_status {
 	uint64_t id; /* no other stream of this process ever has it */
 	int node;
 	unsigned cpu;
-	char *name;	 /* "session 0, uid/1000/64-bit/chan_3"; holds users' text */
-	char *sink_path; /* that of one of its node's sinks; NULL while it writes nowhere */
+	char *name;	  /* "session 0, uid/1000/64-bit/chan_3"; holds users' text */
+	char session[64]; /* its name; "" if unknown */
+	char *sink_path;  /* that of one of its node's sinks; NULL while it writes nowhere */
 	struct nd_tally tally;
 	uint64_t ring_size; /* 0 if the tracer does not say */
 	uint64_t ring_used, reserve_used, history_bytes;

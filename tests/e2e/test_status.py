@@ -52,7 +52,9 @@ def test_a_drop_in_counts_what_it_stored_and_keeps_the_count(start_daemon, sandb
     busiest = max(answer["streams"], key=lambda stream: stream["stored_bytes"])
     assert (busiest["cpu"], busiest["sink"], busiest["ring_bytes"]) == \
         (FIRST_CPU, str(disk), 2 * MIB)
-    assert f"chan_{FIRST_CPU}" in busiest["name"] and busiest["name"] in tables(daemon)
+    assert f"chan_{FIRST_CPU}" in busiest["name"]
+    assert f"  {session.name},{busiest['name'].partition(',')[2]}" in tables(daemon)
+    assert busiest["session"] == session.name
 
     assert set(answer) == documented("Field")
     assert set(answer["nodes"][0]) == documented("Of a node and of a stream", "Of a node")

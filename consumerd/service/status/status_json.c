@@ -116,6 +116,7 @@ static void fill_stream(bool *ok, json_object *object, const struct nd_stream_st
 {
 	nd_json_put_count(ok, object, "id", stream->id);
 	nd_json_put_text(ok, object, "name", stream->name);
+	nd_json_put_text(ok, object, "session", *stream->session ? stream->session : NULL);
 	nd_json_put_int(ok, object, "node", stream->node);
 	nd_json_put_count(ok, object, "cpu", stream->cpu);
 	nd_json_put_text(ok, object, "sink", stream->sink_path);

@@ -169,6 +169,9 @@ static void free_group(struct lh_entry *entry)
 void nd_stats_init(struct nd_stats *stats, const struct nd_question *question)
 {
 	*stats = (struct nd_stats){.question = question,
+				   .only_counts_names = question->by.count == 1 &&
+							strcmp(*question->by.items, "event") == 0 &&
+							!question->sum,
 				   .totals.first = UINT64_MAX,
 				   .groups = nd_allocated(lh_kchar_table_new(64, free_group)),
 				   .scratch.fd = -1};
@@ -177,6 +180,8 @@ void nd_stats_init(struct nd_stats *stats, const struct nd_question *question)
 void nd_stats_deinit(struct nd_stats *stats)
 {
 	lh_table_free(stats->groups);
+	for (size_t i = 0; i < ND_ARRAY_SIZE(stats->known_names); i++)
+		free(stats->known_names[i].name);
 	tdestroy(stats->begun, free);
 	nd_distribution_deinit(&stats->durations);
 }
@@ -203,18 +208,36 @@ static void note_gap(struct nd_stats *stats, const struct nd_event *gap)
 						    : &stats->totals.lost_packets) += gap->lost;
 }
 
+static struct nd_group *find_group(struct nd_stats *stats, const struct nd_event *event)
+{
+	struct nd_known_name *known =
+		&stats->known_names[(uintptr_t)event->name % ND_ARRAY_SIZE(stats->known_names)];
+	bool has_all;
+
+	if (known->name && strcmp(known->name, event->name) == 0)
+		return known->group;
+
+	const char *key = nd_stats_key(stats, event, NULL, &has_all);
+	struct nd_group *group = key && has_all ? nd_stats_group(stats, key) : NULL;
+	if (stats->only_counts_names) {
+		free(known->name);
+		*known = (struct nd_known_name){nd_allocated(strdup(event->name)), group};
+	}
+	return group;
+}
+
 static void count_event(struct nd_stats *stats, const struct nd_event *event)
 {
-	bool has_all;
-	const char *key = nd_stats_key(stats, event, NULL, &has_all), *sum = stats->question->sum;
+	const char *sum = stats->question->sum;
 	long double number = 0;
+	struct nd_group *group = !sum || nd_field_number(nd_event_find(event, sum), &number)
+					 ? find_group(stats, event)
+					 : NULL;
 
-	if (!key || !has_all || (sum && !nd_field_number(nd_event_find(event, sum), &number))) {
+	if (!group) {
 		stats->totals.left_out++;
 		return;
 	}
-
-	struct nd_group *group = nd_stats_group(stats, key);
 	group->count++;
 	group->sum += number;
 	stats->totals.events++;

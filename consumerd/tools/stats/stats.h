@@ -37,6 +37,11 @@ struct nd_stats {
 	const struct nd_question *question;
 	struct nd_stats_totals totals;
 	struct lh_table *groups;
+	bool only_counts_names;
+	struct nd_known_name {
+		char *name;
+		struct nd_group *group;
+	} known_names[251]; /* by the address of an event's name, to spare building its key */
 
 	void *begun; /* pairs, for tsearch */
 	uint64_t gap_end, unpaired_ends, unpaired_beginnings, pairs_with_gaps;

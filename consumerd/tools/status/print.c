@@ -8,6 +8,7 @@
 #include "consumerd/tools/status/sample.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static void number_cell(FILE *out, json_object *item, const char *key)
 {
@@ -190,6 +191,16 @@ static void print_causes(FILE *out, json_object *losses)
 	fputc(')', out);
 }
 
+/* The session's name takes the place of its number. */
+static void print_name(FILE *out, json_object *stream)
+{
+	const char *name = nd_sample_text(stream, "name"),
+		   *session = nd_sample_text(stream, "session");
+
+	nd_sample_print(out, session);
+	nd_sample_print(out, *session ? strchrnul(name, ',') : name);
+}
+
 static void print_stream(FILE *out, json_object *stream)
 {
 	number_cell(out, stream, "node");
@@ -198,7 +209,7 @@ static void print_stream(FILE *out, json_object *stream)
 	size_cell(out, stream, "reserve_used_bytes");
 	number_cell(out, stream, "lost_events");
 	number_cell(out, stream, "lost_packets");
-	nd_sample_print(out, nd_sample_text(stream, "name"));
+	print_name(out, stream);
 	if (losses_of(stream))
 		print_causes(out, losses_of(stream));
 	fputc('\n', out);

@@ -400,6 +400,18 @@ void nd_channel_close(struct nd_channel *channel)
 	free_if_done(channel);
 }
 
+void nd_channel_name_session(const struct nd_channel *metadata, const char *name)
+{
+	struct nd_channel *data;
+
+	cds_list_for_each_entry(data, &metadata->channels->all, link) {
+		if (data->session != metadata->session || data->slot->is_named)
+			continue;
+		snprintf(data->slot->session_name, sizeof(data->slot->session_name), "%s", name);
+		data->slot->is_named = true;
+	}
+}
+
 static void finish_stream(struct nd_lttng_stream *stream)
 {
 	stream->ops->finish(stream);

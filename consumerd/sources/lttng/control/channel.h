@@ -41,6 +41,8 @@ struct nd_channel_slot {
 	struct nd_channel_settings settings; /* its strings follow */
 	uint64_t told_bytes;		     /* stored, as its monitor samples have said */
 	bool has_deadline, is_finishing;
+	char session_name[64]; /* once `is_named`; the protocol has none, but the metadata has */
+	atomic_bool is_named;
 	bool is_published; /* its first streams have been shown to viewers */
 
 	/* Of a user-space data channel, with whose slot the keeper holds the channel's pipe. */
@@ -102,6 +104,9 @@ struct nd_channel *nd_channels_find(struct nd_channels *channels, uint64_t key);
 
 /* True if `channel` has the metadata of `data`'s trace. */
 bool nd_channel_describes(const struct nd_channel *channel, const struct nd_channel *data);
+
+/* Tells all channels of its session. */
+void nd_channel_name_session(const struct nd_channel *metadata, const char *name);
 
 /* The next of those after `previous`, newest first. NULL starts the list, and ends it. */
 struct nd_channel *nd_channel_next_metadata(const struct nd_channel *data,

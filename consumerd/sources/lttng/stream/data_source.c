@@ -433,6 +433,8 @@ static const char *describe(struct nd_stream *base, struct nd_stream_status *sta
 	nd_stall_watch_describe(&data->stalls, &status->stall);
 	if (!nd_stall_watch_is_undecided(&data->stalls))
 		nd_ring_reader_update_losses(reader);
+	if (data->stream.channel->slot->is_named)
+		stpcpy(status->session, data->stream.channel->slot->session_name);
 	status->cpu = data->stream.cpu;
 	status->ring_size = reader->ring->packet_count * reader->ring->packet_size;
 	status->ring_used = reader->positions.produced - reader->positions.consumed;

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/sources/lttng/stream/metadata_stream.h"
 
+#include "common/cleanup.h"
 #include "common/log.h"
 #include "common/units.h"
+#include "consumerd/formats/ctf/metadata.h"
 #include "consumerd/sources/lttng/control/channel.h"
 
 #include <errno.h>
@@ -39,6 +41,8 @@ struct metadata_stream {
 	bool starts_over; /* nobody knows what its sink has */
 	bool paused;
 	struct cds_list_head waiters;
+	struct nd_task name_found; /* posted to control, once, so before the stream is freed */
+	char session_name[NAME_MAX + 1];
 };
 
 static struct metadata_stream *metadata_of(struct nd_lttng_stream *stream)
@@ -111,6 +115,28 @@ static int fill_batch(struct nd_metadata_feed *feed, struct batch *batch, size_t
 	return 0;
 }
 
+static void pass_name_on(struct nd_task *task)
+{
+	const struct metadata_stream *metadata =
+		ND_CONTAINER_OF(task, struct metadata_stream, name_found);
+
+	nd_channel_name_session(metadata->stream.channel, metadata->session_name);
+}
+
+static void look_for_name(struct metadata_stream *metadata)
+{
+	ND_CLEANUP(nd_ctf_metadata_deinit) struct nd_ctf_metadata start = {0};
+	struct nd_error ignored; /* `status` then shows the session's number */
+
+	if (nd_ctf_metadata_parse(&start, (const char *)metadata->batch.bytes,
+				  MIN(metadata->batch.size, ND_CTF_HEAD_SIZE), &ignored) < 0 ||
+	    !*start.description.trace_name)
+		return;
+	stpcpy(metadata->session_name, start.description.trace_name);
+	metadata->name_found.run = pass_name_on;
+	nd_loop_post(metadata->stream.control, &metadata->name_found);
+}
+
 /* A viewer may read after any batch, so a live batch takes all the text and must end at a point
  * that parses. */
 static bool has_batch(struct metadata_stream *metadata)
@@ -135,6 +161,8 @@ static bool has_batch(struct metadata_stream *metadata)
 	}
 	metadata->batch.restarts |= metadata->starts_over;
 	metadata->starts_over = false;
+	if (!metadata->has_text)
+		look_for_name(metadata);
 	metadata->has_text = true;
 	metadata->batch.complete = !live || !metadata->feed->torn;
 	return metadata->batch.complete;
