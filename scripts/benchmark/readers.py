@@ -28,8 +28,9 @@ def compare_counters(numadrain: Path, trace: Path, events: int,
     """babeltrace2 has one thread, wherever it may run."""
     theirs = ["babeltrace2", str(trace), "-c", "sink.utils.counter"]
     confined = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
-    figures = {Figure("Counting, on one CPU", "million events/s", Target("at least", 1)): confined,
-               Figure("Counting, on all CPUs", "million events/s"): []}
+    figures: dict[Figure, list[str]] = {
+        Figure("Counting, on one CPU", "million events/s", Target("at least", 1)): confined,
+        Figure("Counting, on all CPUs", "million events/s"): []}
     for who in turns(rounds):
         command = theirs if who == STOCK else [str(numadrain), "stats", str(trace)]
         yield who, {figure: events / 1e6 / _cost_of(*where, *command).seconds

@@ -6,7 +6,7 @@ import pytest
 
 from catting import FIXTURES, cat, events, run_cat, strict_json
 from made_ctf import EPOCH, write_calls
-from made_dat import Maker
+from made_dat import Maker, event_format
 
 pytestmark = pytest.mark.own
 
@@ -70,3 +70,29 @@ def test_a_real_recording_has_every_switch_as_a_line_and_system_calls_as_spans()
     assert ("dd 337", "system call 1") in {row[:2] for row in rows(document) if row[3]}
     assert "hello from 3" in {row[1] for row in rows(document)}
     assert chrome("--cpu=50", FIXTURES / "guest.dat")["traceEvents"] == []
+
+
+def write_counters_and_markers(folder):
+    for name in ("cpu_frequency", "cpu_idle"):
+        maker = Maker(system=b"power", format=event_format(name, (
+            "\tfield:u32 state;\toffset:8;\tsize:4;\tsigned:0;\n"
+            "\tfield:u32 cpu_id;\toffset:12;\tsize:4;\tsigned:0;\n")))
+        maker.write(folder / f"{name}.dat", {1: [maker.page(
+            1000, maker.record(maker.pack("II", len(name), 1), delta=0))]})
+    maker = Maker(system=b"ftrace", format=event_format(
+        "print", "\tfield:char buf[];\toffset:8;\tsize:0;\tsigned:1;\n"))
+    maker.write(folder / "markers.dat", {0: [maker.page(1000, *(
+        maker.record(text + b"\n\0", delta=500)
+        for text in (b'B|40|a "b"', b"C|40|depth|3", b"E|40", b"Begun")))]})
+
+
+def test_counters_and_markers(tmp_path):
+    write_counters_and_markers(tmp_path)
+    document = chrome(tmp_path)
+    assert sorted(document["systemTraceEvents"].splitlines()[1:]) == [
+        'worker-42 [000] .... 0.000000500: tracing_mark_write: B|40|a "b"',
+        "worker-42 [000] .... 0.000001000: tracing_mark_write: C|40|depth|3",
+        "worker-42 [000] .... 0.000001500: tracing_mark_write: E|40",
+        "worker-42 [001] .... 0.000000000: cpu_frequency: state=13 cpu_id=1",
+        "worker-42 [001] .... 0.000000000: cpu_idle: state=8 cpu_id=1"]
+    assert rows(document) == [("worker 42", "Begun", 2000, None)]
