@@ -91,6 +91,15 @@ def test_what_lies_before_the_beginning_is_not_decoded(tmp_path):
     assert numbers(cat("--begin", seconds(EPOCH + 8), tmp_path)) == [8, 8]
 
 
+def test_a_seek_goes_on_past_damage_just_before_the_beginning(tmp_path):
+    trace = MadeTrace(tmp_path / "ust")
+    for packet in range(9):
+        time = 10 * packet
+        trace.add_packet(0, packet, (time, b"\x63" * 17) if packet == 6 else numbered(time, packet),
+                         numbered(time + 5, packet))
+    assert numbers(read("--begin", seconds(EPOCH + 72), tmp_path, status=1)[0]) == [7, 8, 8]
+
+
 def test_pretty_has_the_kernels_formats_and_stacks():
     text = run_cat("--pretty", FIXTURES / "guest.dat").stdout
     assert re.search(r"(?m)^53\.\d{9} \(\+0\.\d{9}\) \[003\] rcu_preempt-16 sched:sched_switch: "

@@ -17,6 +17,7 @@ struct trace {
 	unsigned references;
 	ND_LIST(struct nd_lttng_folder *) folders;
 	bool loaded;
+	bool is_rest;	    /* of a stream after damage, to which a seek could go back */
 	bool lacks_folders; /* libbabeltrace2 refused some, and that has been reported */
 	ND_LIST(struct nd_stand_in) stand_ins;
 	struct nd_graph *graph; /* NULL if loading failed */
@@ -132,7 +133,8 @@ static bool load(struct trace *trace)
 
 	ND_CLEANUP(nd_freep) char **paths = nd_allocated(calloc(count, sizeof(*paths)));
 	for (size_t i = 0; i < count; i++) {
-		nd_lttng_folder_seek(trace->folders.items[i], trace->reading);
+		if (!trace->is_rest)
+			nd_lttng_folder_seek(trace->folders.items[i], trace->reading);
 		paths[i] = readable_path(trace, trace->folders.items[i]);
 		all = all && paths[i];
 	}
@@ -186,6 +188,7 @@ static bool resume(struct stream_cursor *stream)
 	struct trace *rest = new_trace(stream->trace->reading);
 	uint64_t since = stream->packet_begin + 1;
 
+	rest->is_rest = true;
 	stream->packet_begin = UINT64_MAX;
 	for (ND_EACH(folder, &stream->trace->folders)) {
 		struct nd_lttng_folder *later = nd_lttng_folder_rest(*folder, stream->stream_class,
