@@ -14,7 +14,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 /* libbabeltrace2 has no descriptor to wait on. */
@@ -61,10 +60,12 @@ static void print_events(struct nd_reading *reading, const struct nd_format *for
 	}
 }
 
-static bool are_folders(const struct nd_reader_options *options)
+static bool awaits_trace(const struct nd_reading *reading, const struct nd_reader_options *options)
 {
 	struct stat status;
 
+	if (reading->has_traces)
+		return false;
 	for (size_t i = 0; i < options->input_count; i++)
 		if (stat(options->inputs[i], &status) < 0 || !S_ISDIR(status.st_mode))
 			return false;
@@ -78,10 +79,10 @@ static void follow_folders(struct nd_reading *reading, const struct nd_cat_optio
 {
 	const struct nd_reader_options *reader = &options->reader;
 
-	if (!reading->has_traces && are_folders(reader))
+	if (awaits_trace(reading, reader))
 		nd_log_info("waiting for a trace");
 	for (bool had_writer = false;
-	     had_writer || reading->has_writer || (!reading->has_traces && are_folders(reader));) {
+	     had_writer || reading->has_writer || awaits_trace(reading, reader);) {
 		had_writer = reading->has_writer;
 		nd_cat_output_flush(&printer->out);
 		wait_for_events(reading, &printer->out, ROUND_MILLISECONDS);

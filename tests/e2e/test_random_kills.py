@@ -23,6 +23,21 @@ FILLER = b"x" * (EVENT - 26)
 MODES = ["--discard", "--overwrite"]
 
 
+def finish_after_steps(daemon, sandbox, session, runs, packets, size):
+    """Returns the checked trace, and the tags of the runs whose last event was committed."""
+    later = go_round(daemon, sandbox, packets, PAGE)
+    session.destroy()
+
+    trace = read_trace(session.output)
+    check_whole(trace, *runs, *later)
+    finished = [run.tag for run in runs if trace.runs.pop((run.tag, 1), None)]
+    trace.check(*runs, *later)
+    check_indexes(session.output)
+    check_no_torn_event(session.output, {**{run.tag: bytes(size - 26) for run in runs},
+                                         **{run.tag: FILLER for run in later}})
+    return trace, finished
+
+
 @pytest.mark.lttng(until=14)
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64's single-stepping")
 @pytest.mark.parametrize("mode", MODES)
@@ -43,17 +58,8 @@ def test_death_at_each_step_of_a_write(daemon, sandbox, mode):
             if writer.popen.wait(DEADLINE) == 0:
                 break
     assert writer.popen.returncode == 0 and step > 20
-    later = go_round(daemon, sandbox, packets, PAGE)
-    session.destroy()
-
-    trace = read_trace(session.output)
-    check_whole(trace, *runs, *later)
-    finished = [run.tag for run in runs if trace.runs.pop((run.tag, 1), None)]
+    trace, finished = finish_after_steps(daemon, sandbox, session, runs, packets, size)
     assert finished == [run.tag for run in runs[-3:]]  # two stores commit an event
-    trace.check(*runs, *later)
-    check_indexes(session.output)
-    check_no_torn_event(session.output, {**{run.tag: bytes(size - 26) for run in runs},
-                                         **{run.tag: FILLER for run in later}})
     found = incidents(session.output)
     assert found["repair"] == found["stall"] >= step - 3 and not found["late_commit"]
     assert trace.discarded_events == found["salvage"]
@@ -78,17 +84,8 @@ def test_an_owners_death_at_each_step_of_a_write(daemon, sandbox, mode):
             if writer.popen.wait(DEADLINE) == 0:
                 break
     assert writer.popen.returncode == 0 and step > 20
-    later = go_round(daemon, sandbox, packets, PAGE)
-    session.destroy()
-
-    trace = read_trace(session.output)
-    check_whole(trace, *runs, *later)
-    finished = [run.tag for run in runs if trace.runs.pop((run.tag, 1), None)]
+    trace, finished = finish_after_steps(daemon, sandbox, session, runs, packets, size)
     assert finished and finished == [run.tag for run in runs[-len(finished):]]
-    trace.check(*runs, *later)
-    check_indexes(session.output)
-    check_no_torn_event(session.output, {**{run.tag: bytes(size - 26) for run in runs},
-                                         **{run.tag: FILLER for run in later}})
     found = incidents(session.output)
     print(step, len(finished), found, trace.discarded_events)
     assert found["repair"] == found["stall"] >= step - 3 and not found["salvage"]

@@ -102,8 +102,9 @@ static int choose_consumer(const char *config, struct nd_error *err)
 	return 0;
 }
 
-/* LTTng has ten ports for agents, which the machine's own daemons need. */
-static int find_free_port(char *text, size_t size, struct nd_error *err)
+/* LTTng has ten ports for agents, which the machine's own daemons need. Without a free one, it
+ * looks among those. */
+static bool find_free_port(char *text, size_t size)
 {
 	struct sockaddr_in address = {.sin_family = AF_INET,
 				      .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
@@ -111,9 +112,9 @@ static int find_free_port(char *text, size_t size, struct nd_error *err)
 
 	if (bind(probe, (struct sockaddr *)&address, sizeof(address)) < 0 ||
 	    getsockname(probe, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0)
-		return nd_fail(err, -errno, "finding a port for agents");
+		return false;
 	snprintf(text, size, "--agent-tcp-port=%u", ntohs(address.sin_port));
-	return 0;
+	return true;
 }
 
 static _Noreturn void become_sessiond(const struct nd_home *home, bool is_private, int log,
@@ -121,7 +122,6 @@ static _Noreturn void become_sessiond(const struct nd_home *home, bool is_privat
 {
 	const struct nd_home_path empty = nd_home_path(home, ND_HOME_EMPTY_FOLDER);
 	const struct nd_home_path socket = nd_home_path(home, APPLICATION_SOCKET);
-	struct nd_error ignored; /* it then looks among the usual ports */
 	char port[32];
 	sigset_t none;
 
@@ -144,7 +144,7 @@ static _Noreturn void become_sessiond(const struct nd_home *home, bool is_privat
 	/* The usual daemon's arguments end at the first NULL. */
 	execlp("lttng-sessiond", "lttng-sessiond", "--sig-parent", "--no-kernel", "--load",
 	       empty.text, is_private ? "--group" : NULL, tracing_group(), "--apps-sock",
-	       socket.text, find_free_port(port, sizeof(port), &ignored) == 0 ? port : NULL, NULL);
+	       socket.text, find_free_port(port, sizeof(port)) ? port : NULL, NULL);
 	_exit(EXIT_NOT_RUN);
 }
 

@@ -249,8 +249,7 @@ static void seek(struct cpu_cursor *cpu)
 
 	if (source->data.compressed || cpu->cursor.event.time >= begin)
 		return;
-	for (uint64_t after = source->data.size / source->page_size;
-	     after - before > 1 && after > 0;) {
+	for (uint64_t after = source->data.size / source->page_size; after - before > 1;) {
 		const uint64_t middle = before + (after - before) / 2;
 		const uint64_t ticks =
 			ticks_at(&cpu->recording->file, source, middle * source->page_size);

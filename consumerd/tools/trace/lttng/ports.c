@@ -184,26 +184,17 @@ static void add_source(struct nd_reading *reading, const char *name, struct nd_g
 	release(source);
 }
 
-void nd_live_open(struct nd_reading *reading, const char *url)
+void nd_ports_open(struct nd_reading *reading, const char *name)
 {
 	struct nd_error err;
-	struct nd_graph *graph = nd_graph_open_live(url, &err);
+	struct nd_graph *graph = nd_input_is_url(name)
+					 ? nd_graph_open_live(name, &err)
+					 : nd_graph_open_folders((char *const *)&name, 1, &err);
 
 	if (graph)
-		add_source(reading, url, graph);
+		add_source(reading, name, graph);
 	else
-		nd_reading_add_fault(reading, url, &err);
-}
-
-void nd_other_trace_open(struct nd_reading *reading, const char *folder)
-{
-	struct nd_error err;
-	struct nd_graph *graph = nd_graph_open_folders((char *const *)&folder, 1, &err);
-
-	if (graph)
-		add_source(reading, folder, graph);
-	else
-		nd_reading_add_fault(reading, folder, &err);
+		nd_reading_add_fault(reading, name, &err);
 }
 
 bool nd_trace_open_with_functions(struct nd_reading *reading, char *const *folders, size_t count)

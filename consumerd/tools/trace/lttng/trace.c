@@ -352,7 +352,7 @@ void nd_lttng_traces_open(struct nd_reading *reading, char *const *folders, size
 		if (!folder)
 			continue;
 		if (folder->of_other_tracer) {
-			nd_other_trace_open(reading, folders[i]);
+			nd_ports_open(reading, folders[i]);
 			clocks->has_dates = true;
 			nd_lttng_folder_free(folder);
 			continue;

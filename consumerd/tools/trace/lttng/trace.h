@@ -19,11 +19,9 @@ void nd_lttng_traces_open(struct nd_reading *reading, char *const *folders, size
 /* ports.c: inputs of which we know only what libbabeltrace2 says: a cursor for each port of its
  * source. */
 
-/* A live session at lttng-relayd. */
-void nd_live_open(struct nd_reading *reading, const char *url);
-
-/* A CTF trace whose packets are not laid out as those of LTTng 2.8 and later. */
-void nd_other_trace_open(struct nd_reading *reading, const char *folder);
+/* The URL of a live session at lttng-relayd, or the folder of a CTF trace whose packets are not
+ * laid out as those of LTTng 2.8 and later. */
+void nd_ports_open(struct nd_reading *reading, const char *name);
 
 /* The folders of one whole trace, with `debug_info` in its contexts. False if that cannot be had.
  */
