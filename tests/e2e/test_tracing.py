@@ -119,7 +119,7 @@ def test_the_metadata_switch_timer(daemon, sandbox):
     session.add_channel()
     session.start()
     sandbox.emitter().ready()
-    (metadata,) = session.output.rglob("metadata")
+    (metadata,) = wait_until(lambda: list(session.output.rglob("metadata")), "the metadata")
     wait_until(lambda: b"emit:numbered" in metadata.read_bytes(), "the event's declaration")
 
 
@@ -127,7 +127,7 @@ def test_the_metadata_switch_timer(daemon, sandbox):
 def test_metadata_is_current_while_data_flows(daemon, sandbox):
     session = daemon.trace(*LOSSLESS)
     sandbox.emitter(**STEADY).go()
-    (metadata,) = session.output.rglob("metadata")
+    (metadata,) = wait_until(lambda: list(session.output.rglob("metadata")), "the metadata")
     wait_until(lambda: b"emit:numbered" in metadata.read_bytes(), "the event's declaration")
 
 

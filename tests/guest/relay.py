@@ -36,6 +36,10 @@ def _turn(item: pytest.Item) -> tuple[int, str]:
     return {TWO_NODES: 0, KERNEL_TRACER: 1}.get(machine, 2), machine.name
 
 
+def _end_of(file: Path) -> str:
+    return file.read_text(errors="replace")[-4000:] if file.exists() else ""
+
+
 class GuestFailure(Exception):
     pass
 
@@ -88,6 +92,8 @@ class Guest:
             if data["nodeid"] == item.nodeid:
                 found.append(self._config.hook.pytest_report_from_serializable(
                     config=self._config, data=data))
+                if found[-1].failed:
+                    found[-1].sections.append(("the guest's console", _end_of(self._console)))
         return found
 
     def close(self) -> None:
@@ -109,9 +115,7 @@ class Guest:
             problem = "the guest stopped"
         except queue.Empty:
             problem = f"the guest was silent for {seconds} s"
-        ends = [file.read_text(errors="replace")[-4000:]
-                for file in (self._log, self._console) if file.exists()]
-        raise GuestFailure("\n".join([problem, *ends]))
+        raise GuestFailure("\n".join([problem, _end_of(self._log), _end_of(self._console)]))
 
 
 class Receiver:
@@ -135,10 +139,12 @@ class Receiver:
             self._shut_down()
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        for report in self._run(machine, item):
+        reports = self._run(machine, item)
+        for report in reports:
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-        if not nextitem or machine_of(nextitem) != machine:
+        # A failure may have left a disk full or an instance behind, which would fail all the rest.
+        if not nextitem or machine_of(nextitem) != machine or any(r.failed for r in reports):
             self._shut_down()
         return True
 
