@@ -16,7 +16,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-/* libbabeltrace2 has no descriptor to wait on. */
+/* lttng-relayd tells a viewer nothing unless it is asked. */
 #define IDLE_MILLISECONDS 20
 
 /* For a signal that comes just before a wait. */

@@ -60,10 +60,6 @@ static int check(const struct nd_cat_options *options, struct nd_error *err)
 		return nd_reject(err, -EINVAL, "cat needs a trace to read");
 	if (options->reader.url_count > 0 && !options->follow)
 		return nd_reject(err, -EINVAL, "a live session's URL needs --follow");
-	if (options->reader.url_count > 0 && options->reader.selection.channels.count > 0)
-		return nd_reject(
-			err, -EINVAL,
-			"--channel cannot select from a live session, whose channels have no names here");
 	return 0;
 }
 

@@ -71,8 +71,6 @@ static int fetch_batch(bt_self_component_sink *sink, struct port *port, struct n
 		return 1;
 	case BT_MESSAGE_ITERATOR_NEXT_STATUS_END:
 		return 0;
-	case BT_MESSAGE_ITERATOR_NEXT_STATUS_AGAIN:
-		return -EAGAIN;
 	default:
 		return take_error(err);
 	}
@@ -202,11 +200,12 @@ int nd_graph_check_ctf_2(struct nd_error *err)
 		" cannot decode; that takes numadrain built with libbabeltrace2 2.1 or later");
 }
 
-/* Takes the parameters. CTF 2 needs version 1 of the library's message protocol. */
-static struct nd_graph *open_graph(const char *class_name, bt_value *parameters, bool names_code,
+/* CTF 2 needs version 1 of the library's message protocol. */
+static struct nd_graph *open_graph(char *const *folders, size_t count, bool names_code,
 				   struct nd_error *err)
 {
-	const bt_component_class_source *class = find_source_class(class_name, err);
+	const bt_component_class_source *class = find_source_class("fs", err);
+	bt_value *parameters = new_parameters(folders, count);
 	struct nd_graph *graph = nd_allocated(calloc(1, sizeof(*graph)));
 	int r;
 
@@ -227,23 +226,13 @@ static struct nd_graph *open_graph(const char *class_name, bt_value *parameters,
 
 struct nd_graph *nd_graph_open_folders(char *const *folders, size_t count, struct nd_error *err)
 {
-	return open_graph("fs", new_parameters(folders, count), false, err);
+	return open_graph(folders, count, false, err);
 }
 
 struct nd_graph *nd_graph_open_with_functions(char *const *folders, size_t count,
 					      struct nd_error *err)
 {
-	return open_graph("fs", new_parameters(folders, count), true, err);
-}
-
-struct nd_graph *nd_graph_open_live(const char *url, struct nd_error *err)
-{
-	bt_value *parameters = new_parameters((char *const *)&url, 1);
-
-	/* By default it waits for such a session for ever, even after ours has ended. */
-	if (bt_value_map_insert_string_entry(parameters, "session-not-found-action", "fail"))
-		nd_allocated(NULL);
-	return open_graph("lttng-live", parameters, false, err);
+	return open_graph(folders, count, true, err);
 }
 
 static void close_port(struct port *port)
@@ -300,8 +289,7 @@ int nd_graph_next(struct nd_graph *graph, int number, const bt_message **message
 			return take_error(err);
 		if (graph->result != 1) {
 			port->count = 0;
-			if (graph->result != -EAGAIN)
-				close_port(port);
+			close_port(port);
 			return graph->result;
 		}
 	}

@@ -19,9 +19,6 @@ struct nd_graph *nd_graph_open_folders(char *const *folders, size_t count, struc
 struct nd_graph *nd_graph_open_with_functions(char *const *folders, size_t count,
 					      struct nd_error *err);
 
-/* Its source is src.ctf.lttng-live, which has one port. */
-struct nd_graph *nd_graph_open_live(const char *url, struct nd_error *err);
-
 void nd_graph_free(struct nd_graph *graph);
 
 size_t nd_graph_port_count(const struct nd_graph *graph);
@@ -29,7 +26,7 @@ size_t nd_graph_port_count(const struct nd_graph *graph);
 /* The port of a trace's stream, or -ENOENT. */
 int nd_graph_find_port(const struct nd_graph *graph, uint64_t stream_class, uint64_t instance);
 
-/* Returns 1, or 0 at the port's end, or -EAGAIN, which leaves `err` alone. The message lasts until
+/* Returns 1, or 0 at the port's end. The message lasts until
  * the next call for that port. A port that is never read is never decoded. */
 int nd_graph_next(struct nd_graph *graph, int port, const bt_message **message,
 		  struct nd_error *err);

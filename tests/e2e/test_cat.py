@@ -125,7 +125,6 @@ def test_bad_inputs_do_not_stop_the_good(tmp_path, lossy):
     (["--begin=1.0000000001", "x"], "nine decimals"), (["--end=-1", "x"], "not '-1'"),
     (["--begin=2", "--end=1.5", "x"], "later than"),
     (["--pretty", "--format=jsonl", "x"], "form of"),
-    (["net://127.0.0.1:1/host/a/b"], "needs --follow"),
-    (["-f", "--channel=c", "net://127.0.0.1:1/host/a/b"], "cannot select from a live")])
+    (["net://127.0.0.1:1/host/a/b"], "needs --follow")])
 def test_wrong_usage(arguments, complaint):
     assert complaint in run_cat(*arguments, status=2).stderr

@@ -208,13 +208,11 @@ def test_every_type_of_field(tmp_path):
 
 
 class Live:
-    """A live session of stock LTTng."""
-
-    def __init__(self, sandbox, daemon, relayd):
+    def __init__(self, sandbox, daemon, relayd, *options, period=20000, channel=LOSSLESS):
         self.sandbox = sandbox
         self.relayd = relayd
-        self.session = daemon.trace(*LOSSLESS,
-                                    create=("--live=20000", f"--set-url={relayd.url('live')}"))
+        self.session = daemon.trace(
+            *channel, *options, create=(f"--live={period}", f"--set-url={relayd.url('live')}"))
 
     def follow(self, *options):
         """A viewer sees only what comes after it attaches, so this emits until it has."""
@@ -255,6 +253,53 @@ def test_following_a_live_session_to_its_end(live, sandbox):
     assert f"error: {absent}: " in run_cat("--follow", absent, status=1).stderr
     live.session.destroy()
     assert popen.communicate(timeout=DEADLINE) == ("", "") and popen.returncode == 0
+
+
+@pytest.mark.own
+@pytest.mark.parametrize("period", [20000, 1000000])
+def test_a_follower_gets_the_last_events_of_programs_and_of_the_session(sandbox, daemon, buffers,
+                                                                        period):
+    with Relayd(sandbox) as relayd:
+        live = Live(sandbox, daemon, relayd, buffers, period=period)
+        popen = live.follow("--format=jsonl")
+        resident = sandbox.emitter(events=10).ready()
+        tags = [sandbox.emit(events=10).tag for _ in range(8)] + [resident.finish().tag]
+        live.session.lttng("destroy", "--no-wait")
+        items = list(map(strict_json, popen.stdout))
+        assert (popen.wait(DEADLINE), popen.stderr.read()) == (0, "")
+    assert {tag: numbers(item for item in items if item.get("fields", {}).get("tag") == tag)
+            for tag in tags} == {tag: list(range(10)) for tag in tags}
+
+
+def test_a_program_whose_end_a_follower_may_have_missed_is_a_gap(sandbox):
+    with Relayd(sandbox) as relayd, Sessiond(sandbox, STOCK) as daemon:
+        live = Live(sandbox, daemon, relayd, "--buffers-pid")
+        popen = live.follow("--format=jsonl")
+        program = sandbox.emitter(events=10).ready()
+        last = program.result()
+        items = map(strict_json, popen.stdout)
+        next(item for item in items if item.get("fields", {}).get("tag") == last.tag)
+        program.popen.communicate(timeout=DEADLINE)
+        live.session.destroy()
+        assert ("gap", None) in [(item["type"], item.get("count")) for item in items]
+
+
+@pytest.mark.own
+def test_a_follower_counts_what_is_discarded_between_its_batches(sandbox, daemon):
+    with Relayd(sandbox) as relayd:
+        live = Live(sandbox, daemon, relayd, channel=("--subbuf-size=4096", "--num-subbuf=2"))
+        popen = live.follow("--format=jsonl", "--channel=chan")
+        runs = [sandbox.emit(events=3000, pin=True) for _ in range(4)]
+        live.session.stop()
+        items = []
+        while sum(item.get("count", 1) for item in items) < sum(run.events for run in runs):
+            item = strict_json(popen.stdout.readline())
+            items += [item] if item.get("fields", {}).get("tag") != 99 else []
+        lost = live.session.discarded_events()
+        live.session.destroy()
+        assert popen.communicate(timeout=DEADLINE) == ("", "")
+    assert sum(item.get("count", 0) for item in items) == lost > 0
+    assert {item["channel"] for item in items} == {"chan"}
 
 
 def test_an_interrupted_follower_finishes_its_file(live):

@@ -11,6 +11,8 @@
 #define REPORT_PERIOD (50 * ND_MILLISECOND)
 #define FIRST_RETRY (250 * ND_MICROSECOND)
 
+#define LINGER ND_SECOND
+
 static struct nd_relayd_stream *stream_of(struct nd_remote_stream *remote)
 {
 	return ND_CONTAINER_OF(remote, struct nd_relayd_stream, remote);
@@ -31,12 +33,47 @@ bool nd_relayd_stream_has_stored(struct nd_relayd_stream *stream, struct nd_rela
 	return is_drained(stream, sink) && stream->unlogged_packets == 0;
 }
 
+/* No live timer gives a beacon of the very time at which a packet ended. So `cat` takes one to mean
+ * that it has had the stream's last packet, and other viewers learn nothing new. */
+static void mark_end(struct nd_relayd_stream *stream)
+{
+	if (stream->content == ND_CONTENT_METADATA || stream->sent == stream->sent_earlier)
+		return;
+
+	const struct nd_packet_facts *last =
+		&stream->indexes[(stream->sent - 1) % ND_RELAYD_WAITING_INDEXES].facts;
+	if (stream->beacon.facts.end > last->end)
+		return;
+	stream->beacon = (struct nd_relayd_index){
+		.facts = {.end = last->end, .stream_class = last->stream_class}};
+	stream->has_beacon = true;
+}
+
+/* lttng-relayd shows viewers nothing more of a stream once that is closed, and does not tell them.
+ * So a live stream stays open until they have had time to read its end. */
+static bool lingers(struct nd_relayd_stream *stream, const struct nd_relayd_sink *sink)
+{
+	const uint64_t now = nd_loop_now(stream->data->loop);
+
+	if (!stream->live || !stream->ending || sink->link.next != &stream->sinks ||
+	    stream->session->failure)
+		return false;
+	if (!stream->closes_at) {
+		stream->closes_at = now + LINGER;
+		mark_end(stream);
+	}
+	if (now >= stream->closes_at)
+		return false;
+	nd_loop_set_timer(stream->data->loop, &stream->timer, stream->closes_at - now);
+	return true;
+}
+
 static void finish_sinks(struct nd_relayd_stream *stream)
 {
 	struct nd_relayd_sink *sink;
 
 	while ((sink = nd_relayd_stream_sink(stream)) && sink->closing &&
-	       is_drained(stream, sink)) {
+	       is_drained(stream, sink) && !lingers(stream, sink)) {
 		nd_relayd_stream_log_losses(stream);
 		nd_relayd_sink_finish(sink, !stream->session->failure);
 	}

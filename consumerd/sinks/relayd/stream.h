@@ -38,6 +38,7 @@ struct nd_relayd_stream {
 	struct nd_relayd_stream_facts facts;
 	enum nd_content content;
 	bool live;
+	uint64_t closes_at; /* 0 until a live stream begins to linger */
 
 	struct nd_relayd_sender sender;
 	struct cds_list_head sinks; /* oldest first */

@@ -57,15 +57,22 @@ void nd_put_long(struct nd_cat_output *out, const char *bytes, size_t length)
 	}
 }
 
+/* A bit is 1233/4096 of a digit. */
+static unsigned count_digits(uint64_t value)
+{
+	static const uint64_t powers[MAX_DIGITS] = {1,	  1e1,	1e2,  1e3,  1e4,  1e5,	1e6,
+						    1e7,  1e8,	1e9,  1e10, 1e11, 1e12, 1e13,
+						    1e14, 1e15, 1e16, 1e17, 1e18, 1e19};
+	const unsigned about = (64 - __builtin_clzll(value | 1)) * 1233 >> 12;
+
+	return about + (value >= powers[about]);
+}
+
 void nd_put_padded(struct nd_cat_output *out, uint64_t value, unsigned width)
 {
-	unsigned count = 1;
-
-	for (uint64_t limit = 10; count < MAX_DIGITS && value >= limit; limit *= 10)
-		count++;
-	count = MAX(count, width);
-
+	unsigned count = MAX(count_digits(value), width);
 	char *digits = nd_cat_output_space(out, count);
+
 	out->used += count;
 	for (; count >= 2; value /= 100) {
 		uint8_t pair = value % 100;

@@ -139,7 +139,7 @@ void nd_inputs_open(struct nd_reading *reading, char *const *inputs, size_t coun
 
 	for (size_t i = 0; i < count; i++) {
 		if (nd_input_is_url(inputs[i])) {
-			nd_ports_open(reading, inputs[i]);
+			nd_live_session_open(reading, inputs[i]);
 			clocks.has_dates = true;
 		} else {
 			add_input(&search, inputs[i]);

@@ -60,7 +60,10 @@ enum nd_step nd_merge_step(struct nd_merge *merge, uint64_t until, const struct 
 	if (!first->has_event) {
 		uint32_t stepped = first->rank;
 
-		if (step_first(merge) == ND_STEP_IDLE && first->rank == stepped)
+		const enum nd_step step = step_first(merge);
+
+		first = merge->heap.items;
+		if (step == ND_STEP_IDLE && first->rank == stepped)
 			return ND_STEP_IDLE;
 		if (merge->heap.count == 0 || !first->has_event || first->time > until)
 			return ND_STEP_PASSED;

@@ -18,7 +18,8 @@ struct nd_merge {
 	uint32_t added;
 };
 
-/* Takes the cursor, and frees it when it ends. Cursors may join between steps. */
+/* Takes the cursor, and frees it when it ends. Cursors may join between steps. One that is being
+ * stepped may add some too, with times no earlier than its own was before. */
 void nd_merge_add(struct nd_merge *merge, struct nd_cursor *cursor);
 
 /* Steps one cursor at most, and ends once all are past `until`. An event lasts until the next call.

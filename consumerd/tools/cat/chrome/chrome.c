@@ -20,12 +20,20 @@
 /* Where the ends were not recorded, the beginnings would pile up. */
 #define MAX_OPEN_SPANS 256
 
+/* All that follows from an event's name. */
+struct name {
+	char *text;
+	struct nd_span_edge edge;
+	struct nd_systrace_role role;
+};
+
 struct chrome {
 	struct nd_cat_output *out;
 	/* Viewers read times as doubles, which cannot hold a date to the nanosecond. */
 	uint64_t origin;
 	struct nd_tracks tracks;
 	uint64_t gaps, gap_end; /* so far, and the latest */
+	struct name names[251]; /* a cache, by the address of the text */
 	struct nd_cat_output waiting, lines, scratch;
 };
 
@@ -65,10 +73,9 @@ static struct nd_cat_output *begin_entry(struct chrome *chrome, const struct nd_
 }
 
 static void put_instant(struct chrome *chrome, const struct nd_track *track,
-			const struct nd_event *event)
+			const struct nd_event *event, const struct nd_field *marker)
 {
 	struct nd_cat_output *out = begin_entry(chrome, track, event->time, NULL);
-	const struct nd_field *marker = nd_marker_text(event);
 
 	if (marker)
 		nd_put_json_field(out, marker);
@@ -184,9 +191,8 @@ static bool find_thread(struct chrome *chrome, size_t host, const struct nd_even
 	return thread->tid > 0;
 }
 
-static void learn_process(const struct nd_event *event, struct nd_event_thread *thread)
+static void learn_process(const struct nd_field *marker, struct nd_event_thread *thread)
 {
-	const struct nd_field *marker = nd_marker_text(event);
 	char start[16] = "";
 
 	if (marker)
@@ -195,36 +201,51 @@ static void learn_process(const struct nd_event *event, struct nd_event_thread *
 		thread->pid = strtoul(start + 2, NULL, 10);
 }
 
+static const struct name *look_up(struct chrome *chrome, const char *text)
+{
+	struct name *name = &chrome->names[(uintptr_t)text % ND_ARRAY_SIZE(chrome->names)];
+
+	if (name->text && strcmp(name->text, text) == 0)
+		return name;
+	free(name->text);
+	name->text = nd_allocated(strdup(text));
+	name->role = nd_systrace_role_of(text);
+	nd_span_edge_of(text, &name->edge);
+	return name;
+}
+
 static void put_event(struct chrome *chrome, size_t host, const struct nd_event *event)
 {
 	struct nd_event_thread thread = {0};
 	const bool has_thread = find_thread(chrome, host, event, &thread);
-	struct nd_span_edge edge;
+	const struct name *name = look_up(chrome, event->name);
+	const struct nd_span_edge *edge = &name->edge;
+	const struct nd_field *marker = nd_marker_text(name->role, event);
 
-	learn_process(event, &thread);
-	nd_span_edge_of(event->name, &edge);
+	learn_process(marker, &thread);
 
-	struct nd_track *track = thread.tid > 0 && !edge.is_interrupt
+	struct nd_track *track = thread.tid > 0 && !edge->is_interrupt
 					 ? nd_tracks_thread(&chrome->tracks, host, &thread)
 					 : nd_tracks_cpu(&chrome->tracks, host, event);
 	/* A viewer has the CPUs of one host only. */
-	if (host == 0 &&
-	    nd_put_systrace_line(&chrome->lines, event, &thread, since_origin(chrome, event->time)))
+	if (host == 0 && nd_put_systrace_line(&chrome->lines, name->role, event, &thread,
+					      since_origin(chrome, event->time)))
 		return;
-	if (!has_thread && !edge.is_interrupt) /* several threads' would be mixed up */
-		edge.kind = ND_NO_EDGE;
-	if (edge.kind == ND_NO_EDGE || !(edge.kind == ND_SPAN_BEGINS ? open_span : close_span)(
-					       chrome, track, event, edge.stem))
-		put_instant(chrome, track, event);
+
+	/* Without a thread, several threads' spans would be mixed up. */
+	const bool is_edge = edge->kind != ND_NO_EDGE && (has_thread || edge->is_interrupt);
+	if (!is_edge || !(edge->kind == ND_SPAN_BEGINS ? open_span : close_span)(chrome, track,
+										 event, edge->stem))
+		put_instant(chrome, track, event, marker);
 }
 
 static void open_spool(struct nd_cat_output *spool, const struct nd_cat_output *out)
 {
-	ND_CLEANUP(nd_freep) char *name = nd_path_join(nd_stand_in_place(), ".numadrain-XXXXXX");
+	struct nd_error err;
 
 	spool->interrupted = out->interrupted;
-	spool->fd = mkostemp(name, O_CLOEXEC);
-	spool->error = spool->fd < 0 || unlink(name) < 0 ? errno : 0;
+	spool->fd = nd_stand_in_new_file(&err);
+	spool->error = MAX(-spool->fd, 0);
 }
 
 static void print(struct nd_printer *printer, const struct nd_event *event)
@@ -314,6 +335,8 @@ static void finish(struct nd_printer *printer)
 	nd_put_unsigned(out, chrome->origin);
 	nd_put(out, "\"}}\n");
 	nd_tracks_deinit(&chrome->tracks);
+	for (size_t i = 0; i < ND_ARRAY_SIZE(chrome->names); i++)
+		free(chrome->names[i].text);
 }
 
 const struct nd_format nd_format_chrome = {.name = "chrome", .print = print, .finish = finish};

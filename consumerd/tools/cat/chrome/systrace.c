@@ -8,7 +8,7 @@ enum {
 	MAX_FIELDS = 7
 };
 
-static const struct kind {
+static const struct nd_systrace_kind {
 	const char *name, *in_ftrace, *in_lttng;
 	struct column {
 		const char *name, *in_lttng; /* NULL if it is the same */
@@ -39,10 +39,9 @@ static const struct kind {
 	{"cpu_idle", "power:cpu_idle", "power_cpu_idle", {{"state", NULL}, {"cpu_id", NULL}}},
 };
 
-const struct nd_field *nd_marker_text(const struct nd_event *event)
+const struct nd_field *nd_marker_text(struct nd_systrace_role role, const struct nd_event *event)
 {
-	const struct nd_field *text =
-		strcmp(event->name, "ftrace:print") == 0 ? nd_event_find(event, "buf") : NULL;
+	const struct nd_field *text = role.is_marker ? nd_event_find(event, "buf") : NULL;
 
 	return text && text->type == ND_FIELD_STRING ? text : NULL;
 }
@@ -53,7 +52,7 @@ static void put_word(struct nd_cat_output *out, const struct nd_field *name)
 	const char *text = name->string.bytes, *end = text + name->string.length;
 
 	for (const char *at = text; at <= end; at++) {
-		if (at < end && !strchr(" =[(#\n", *at))
+		if (at < end && (*at > '[' || !strchr(" =[(#\n", *at)))
 			continue;
 		nd_put_escaped(out, text, at - text, ND_ESCAPES_JSON);
 		nd_put(out, at < end ? "_" : "");
@@ -91,16 +90,14 @@ static void put_head(struct nd_cat_output *out, const struct nd_event *event,
 	nd_put(out, ":");
 }
 
-static bool put_kind(struct nd_cat_output *out, const struct kind *kind,
+static bool put_kind(struct nd_cat_output *out, const struct nd_systrace_kind *kind,
 		     const struct nd_event *event, const struct nd_event_thread *thread,
 		     uint64_t time)
 {
-	const bool is_lttng = strcmp(event->name, kind->in_lttng) == 0;
+	const bool is_lttng = !strchr(event->name, ':');
 	const struct nd_field *fields[MAX_FIELDS];
 	size_t count = 0;
 
-	if (!is_lttng && strcmp(event->name, kind->in_ftrace) != 0)
-		return false;
 	for (const struct column *column = kind->columns; column->name; column++, count++) {
 		fields[count] =
 			nd_event_find(event, (is_lttng ? column->in_lttng : NULL) ?: column->name);
@@ -140,10 +137,20 @@ static bool is_atrace(const struct nd_field *text)
 	       (length == 1 ? *bytes == 'E' : bytes[1] == '|' && strchr("BECSF", *bytes));
 }
 
-bool nd_put_systrace_line(struct nd_cat_output *out, const struct nd_event *event,
-			  const struct nd_event_thread *thread, uint64_t time)
+struct nd_systrace_role nd_systrace_role_of(const char *event_name)
 {
-	const struct nd_field *marker = nd_marker_text(event);
+	for (size_t i = 0; i < ND_ARRAY_SIZE(kinds); i++)
+		if (strcmp(event_name, kinds[i].in_ftrace) == 0 ||
+		    strcmp(event_name, kinds[i].in_lttng) == 0)
+			return (struct nd_systrace_role){.kind = &kinds[i]};
+	return (struct nd_systrace_role){.is_marker = strcmp(event_name, "ftrace:print") == 0};
+}
+
+bool nd_put_systrace_line(struct nd_cat_output *out, struct nd_systrace_role role,
+			  const struct nd_event *event, const struct nd_event_thread *thread,
+			  uint64_t time)
+{
+	const struct nd_field *marker = nd_marker_text(role, event);
 
 	if (event->cpu == ND_UNKNOWN_CPU)
 		return false;
@@ -154,8 +161,5 @@ bool nd_put_systrace_line(struct nd_cat_output *out, const struct nd_event *even
 		nd_put(out, "\\n");
 		return true;
 	}
-	for (size_t i = 0; i < ND_ARRAY_SIZE(kinds); i++)
-		if (put_kind(out, &kinds[i], event, thread, time))
-			return true;
-	return false;
+	return role.kind && put_kind(out, role.kind, event, thread, time);
 }

@@ -6,9 +6,18 @@
 #include "consumerd/tools/cat/output.h"
 #include "consumerd/tools/trace/event.h"
 
+/* What an event's name makes it. Zeros for most. */
+struct nd_systrace_role {
+	const struct nd_systrace_kind *kind;
+	bool is_marker;
+};
+
+struct nd_systrace_role nd_systrace_role_of(const char *event_name);
+
 /* Returns false, having written nothing, for any other event. */
-bool nd_put_systrace_line(struct nd_cat_output *out, const struct nd_event *event,
-			  const struct nd_event_thread *thread, uint64_t time);
+bool nd_put_systrace_line(struct nd_cat_output *out, struct nd_systrace_role role,
+			  const struct nd_event *event, const struct nd_event_thread *thread,
+			  uint64_t time);
 
 /* What was written to trace_marker; NULL for any other event. */
-const struct nd_field *nd_marker_text(const struct nd_event *event);
+const struct nd_field *nd_marker_text(struct nd_systrace_role role, const struct nd_event *event);

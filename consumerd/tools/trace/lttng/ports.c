@@ -15,8 +15,8 @@ struct stream_cpu {
 
 struct source {
 	struct nd_reading *reading;
-	char *name; /* its URL or folder */
-	bool is_live;
+	char *name;		  /* its URL or folder */
+	struct nd_stand_in batch; /* its files, if it is part of a live session */
 	struct nd_graph *graph;
 	unsigned references;
 };
@@ -27,7 +27,8 @@ struct port_cursor {
 	int port;
 	ND_LIST(struct stream_cpu) streams;
 	const bt_stream *named; /* whose channel this is */
-	char channel[256];	/* the library does not pass on those of a live session */
+	char channel[256];
+	bool has_had_packet;
 };
 
 static uint32_t cpu_of_packet(const bt_packet *packet)
@@ -68,6 +69,7 @@ static const bt_stream *follow_streams(struct port_cursor *port, const bt_messag
 		return bt_message_discarded_packets_borrow_stream_const(message);
 	case BT_MESSAGE_TYPE_PACKET_BEGINNING:
 		packet = bt_message_packet_beginning_borrow_packet_const(message);
+		port->has_had_packet = true;
 		find_stream(port, bt_packet_borrow_stream_const(packet))->cpu =
 			cpu_of_packet(packet);
 		return NULL;
@@ -113,8 +115,6 @@ static enum nd_step step(struct nd_cursor *cursor)
 	struct nd_error err;
 	int r = nd_graph_next(source->graph, port->port, &message, &err);
 
-	if (r == -EAGAIN)
-		return ND_STEP_IDLE;
 	if (r < 0)
 		nd_reading_add_fault(source->reading, source->name, &err);
 	if (r <= 0)
@@ -123,15 +123,15 @@ static enum nd_step step(struct nd_cursor *cursor)
 	const bt_stream *stream = follow_streams(port, message);
 	if (!stream) /* it may still move the time */
 		return nd_message_decode(message, selection, event);
+	if (source->batch.path && !port->has_had_packet) /* live.c knows what came before */
+		return ND_STEP_PASSED;
 	event->host = host_of(stream);
 	event->cpu = find_stream(port, stream)->cpu;
-	if (!source->is_live && stream != port->named)
+	if (stream != port->named)
 		name_channel(port, stream, event->cpu);
 	port->named = stream;
 
-	/* A live stream's first gap can come before any packet has told its CPU. */
-	bool has_cpu = (source->is_live && event->cpu == ND_UNKNOWN_CPU) ||
-		       nd_selection_has_cpu(selection, event->cpu);
+	bool has_cpu = nd_selection_has_cpu(selection, event->cpu);
 	enum nd_step decoded = nd_message_decode(message, selection, event);
 	return has_cpu && nd_selection_has_channel(selection, port->channel) ? decoded
 									     : ND_STEP_PASSED;
@@ -142,6 +142,7 @@ static void release(struct source *source)
 	if (--source->references > 0)
 		return;
 	nd_graph_free(source->graph);
+	nd_stand_in_remove(&source->batch);
 	free(source->name);
 	free(source);
 }
@@ -156,13 +157,14 @@ static void free_cursor(struct nd_cursor *cursor)
 	free(port);
 }
 
-static void add_source(struct nd_reading *reading, const char *name, struct nd_graph *graph)
+static void add_source(struct nd_reading *reading, const char *name, struct nd_graph *graph,
+		       struct nd_stand_in batch, uint64_t begin)
 {
 	struct source *source = nd_allocated(malloc(sizeof(*source)));
 
 	*source = (struct source){.reading = reading,
 				  .name = nd_allocated(strdup(name)),
-				  .is_live = nd_input_is_url(name),
+				  .batch = batch,
 				  .graph = graph,
 				  .references = 1};
 	for (size_t i = 0; i < nd_graph_port_count(source->graph); i++) {
@@ -171,12 +173,12 @@ static void add_source(struct nd_reading *reading, const char *name, struct nd_g
 		*port = (struct port_cursor){
 			.cursor = {.step = step,
 				   .free = free_cursor,
-				   .event.channel = port->channel},
+				   .event = {.time = begin, .channel = port->channel}},
 			.source = source,
 			.port = (int)i,
 		};
 		port->cursor.event.bookmark =
-			nd_bookmark_open(source->is_live ? NULL : reading->bookmarks, name, i, 0);
+			nd_bookmark_open(batch.path ? NULL : reading->bookmarks, name, i, 0);
 		source->references++;
 		reading->has_nanoseconds = true;
 		nd_merge_add(&reading->merge, &port->cursor);
@@ -187,14 +189,24 @@ static void add_source(struct nd_reading *reading, const char *name, struct nd_g
 void nd_ports_open(struct nd_reading *reading, const char *name)
 {
 	struct nd_error err;
-	struct nd_graph *graph = nd_input_is_url(name)
-					 ? nd_graph_open_live(name, &err)
-					 : nd_graph_open_folders((char *const *)&name, 1, &err);
+	struct nd_graph *graph = nd_graph_open_folders((char *const *)&name, 1, &err);
 
 	if (graph)
-		add_source(reading, name, graph);
+		add_source(reading, name, graph, (struct nd_stand_in){0}, 0);
 	else
 		nd_reading_add_fault(reading, name, &err);
+}
+
+int nd_ports_open_batch(struct nd_reading *reading, const char *url, struct nd_stand_in *batch,
+			uint64_t begin, struct nd_error *err)
+{
+	struct nd_graph *graph = nd_graph_open_folders(&batch->path, 1, err);
+
+	if (!graph)
+		return err->code;
+	add_source(reading, url, graph, *batch, begin);
+	*batch = (struct nd_stand_in){0};
+	return 0;
 }
 
 bool nd_trace_open_with_functions(struct nd_reading *reading, char *const *folders, size_t count)
@@ -203,7 +215,7 @@ bool nd_trace_open_with_functions(struct nd_reading *reading, char *const *folde
 	struct nd_graph *graph = nd_graph_open_with_functions(folders, count, &err);
 
 	if (graph)
-		add_source(reading, *folders, graph);
+		add_source(reading, *folders, graph, (struct nd_stand_in){0}, 0);
 	else
 		nd_reading_add_note(reading, "%s: its functions have no names: %s", *folders,
 				    err.text);

@@ -27,12 +27,23 @@ static int add_link(const struct nd_stand_in *stand_in, const char *name, const 
 	return symlink(target, link) < 0 ? nd_fail(err, -errno, "creating %s", link) : 0;
 }
 
-/* Takes `fd`, on failure too. */
-static int add_open_file(struct nd_stand_in *stand_in, const char *name, int fd,
-			 struct nd_error *err)
+int nd_stand_in_add(struct nd_stand_in *stand_in, const char *name, int fd, struct nd_error *err)
 {
 	*nd_list_add(&stand_in->copies) = fd;
+	if (!stand_in->path && nd_stand_in_begin(stand_in, err) < 0)
+		return err->code;
 	return add_link(stand_in, name, nd_fd_path(fd, "").text, err);
+}
+
+int nd_stand_in_new_file(struct nd_error *err)
+{
+	ND_CLEANUP(nd_freep) char *name = nd_path_join(nd_stand_in_place(), ".numadrain-XXXXXX");
+	ND_CLEANUP(nd_closep) int fd = mkostemp(name, O_CLOEXEC);
+
+	if (fd < 0 || unlink(name) < 0)
+		return nd_fail(err, -errno, "making a file in %s (TMPDIR chooses the place)",
+			       nd_stand_in_place());
+	return nd_take_fd(&fd);
 }
 
 static int link_original(const struct nd_stand_in *stand_in, const char *path, struct nd_error *err)
@@ -64,19 +75,18 @@ static int link_copy(struct nd_stand_in *stand_in, const char *path,
 		     const struct nd_whole_part *whole, struct nd_error *err)
 {
 	ND_CLEANUP(nd_input_closep) FILE *original = nd_input_open(path, NULL, err);
-	ND_CLEANUP(nd_freep) char *name = nd_path_join(stand_in->path, ".XXXXXX");
 
 	if (!original)
 		return err->code;
 
-	ND_CLEANUP(nd_closep) int copy = mkostemp(name, O_CLOEXEC);
-	int r = copy < 0 || unlink(name) < 0 ? -errno : 0;
+	ND_CLEANUP(nd_closep) int copy = nd_stand_in_new_file(err);
+	int r = MIN(copy, 0);
 	for (ND_EACH(run, &whole->runs))
 		r = r ?: append_run(fileno(original), copy, run);
 	if (r < 0)
 		return nd_fail(err, r, "copying its whole packets to %s (TMPDIR chooses the place)",
 			       stand_in->path);
-	return add_open_file(stand_in, basename(path), nd_take_fd(&copy), err);
+	return nd_stand_in_add(stand_in, basename(path), nd_take_fd(&copy), err);
 }
 
 /* /tmp is often memory, and stream files are large. */
@@ -85,7 +95,7 @@ const char *nd_stand_in_place(void)
 	return nd_temporary_place("/var/tmp");
 }
 
-static int make_folder(struct nd_stand_in *stand_in, struct nd_error *err)
+int nd_stand_in_begin(struct nd_stand_in *stand_in, struct nd_error *err)
 {
 	const char *place = nd_stand_in_place();
 	char name[16];
@@ -104,7 +114,7 @@ static int make_folder(struct nd_stand_in *stand_in, struct nd_error *err)
 int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder *folder,
 		     struct nd_reading *reading, struct nd_error *err)
 {
-	if (make_folder(stand_in, err) < 0)
+	if (nd_stand_in_begin(stand_in, err) < 0)
 		return err->code;
 	for (size_t i = 0; i < folder->files.count; i++) {
 		const struct nd_whole_part *whole = &folder->whole[i];

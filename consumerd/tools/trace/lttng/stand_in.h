@@ -15,6 +15,15 @@ struct nd_stand_in {
 /* Where the copies go. */
 const char *nd_stand_in_place(void);
 
+/* Returns an empty file there, which has no name. */
+int nd_stand_in_new_file(struct nd_error *err);
+
+/* Makes its folder. Remove it after a failure too. */
+int nd_stand_in_begin(struct nd_stand_in *stand_in, struct nd_error *err);
+
+/* Begins it if need be. Takes `fd`, on failure too. */
+int nd_stand_in_add(struct nd_stand_in *stand_in, const char *name, int fd, struct nd_error *err);
+
 /* A file that cannot be copied is left out, with a fault. Remove the stand-in in any case. */
 int nd_stand_in_make(struct nd_stand_in *stand_in, const struct nd_lttng_folder *folder,
 		     struct nd_reading *reading, struct nd_error *err);

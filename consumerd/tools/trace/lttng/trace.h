@@ -7,6 +7,7 @@
 
 #include "consumerd/tools/trace/clocks.h"
 #include "consumerd/tools/trace/cursor.h"
+#include "consumerd/tools/trace/lttng/stand_in.h"
 #include "consumerd/tools/trace/reading.h"
 #include "consumerd/tools/trace/selection.h"
 
@@ -16,12 +17,19 @@
 void nd_lttng_traces_open(struct nd_reading *reading, char *const *folders, size_t count,
 			  struct nd_clocks *clocks);
 
+/* live.c. `url` must outlive the reading. */
+void nd_live_session_open(struct nd_reading *reading, const char *url);
+
 /* ports.c: inputs of which we know only what libbabeltrace2 says: a cursor for each port of its
  * source. */
 
-/* The URL of a live session at lttng-relayd, or the folder of a CTF trace whose packets are not
- * laid out as those of LTTng 2.8 and later. */
+/* The folder of a CTF trace whose packets are not laid out as those of LTTng 2.8 and later. */
 void nd_ports_open(struct nd_reading *reading, const char *name);
+
+/* Some packets of a live session's trace, whose cursors start at the time `begin`. After success,
+ * they own `batch`. */
+int nd_ports_open_batch(struct nd_reading *reading, const char *url, struct nd_stand_in *batch,
+			uint64_t begin, struct nd_error *err);
 
 /* The folders of one whole trace, with `debug_info` in its contexts. False if that cannot be had.
  */
