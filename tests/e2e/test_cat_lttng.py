@@ -212,7 +212,8 @@ class Live:
         self.sandbox = sandbox
         self.relayd = relayd
         self.session = daemon.trace(
-            *channel, *options, create=(f"--live={period}", f"--set-url={relayd.url('live')}"))
+            *channel, *options, name="a-session-to-follow",
+            create=(f"--live={period}", f"--set-url={relayd.url('live')}"))
 
     def follow(self, *options):
         """A viewer sees only what comes after it attaches, so this emits until it has."""

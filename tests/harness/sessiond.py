@@ -103,11 +103,11 @@ class Sessiond:
         session.lttng("create", *options, *([] if elsewhere else [f"--output={output}"]))
         return session
 
-    def trace(self, *channel_options: str, create: tuple[str, ...] = (),
+    def trace(self, *channel_options: str, create: tuple[str, ...] = (), name: str = "",
               output: Optional[Path] = None, user: Optional[User] = None,
               relay: Optional[Relayd] = None) -> Session:
         """A started session with one channel, "chan", that records emit's events."""
-        session = self.create(*create, output=output, user=user, relay=relay)
+        session = self.create(*create, output=output, name=name, user=user, relay=relay)
         session.add_channel(*channel_options)
         session.start()
         return session

@@ -181,26 +181,46 @@ static int greet(struct nd_viewer *viewer, struct nd_error *err)
 				     : nd_reject(err, -EPERM, "lttng-relayd refuses viewers");
 }
 
-static int find_sessions(struct nd_viewer *viewer, const struct address *address, int minor,
-			 struct nd_error *err)
+/* Returns whether it is the one at `address`. From minor 15, names have lengths of their own. */
+static int receive_session(struct nd_viewer *viewer, const struct address *address, int minor,
+			   uint64_t *id, struct nd_error *err)
 {
 	struct WIRE {
 		uint64_t id;
 		uint32_t live_period, viewers, streams;
-		char host[64], name[255];
-		uint32_t trace_format; /* from minor 15 */
 	} session;
-	const size_t size = sizeof(session) - (minor < MINOR ? sizeof(session.trace_format) : 0);
+	struct WIRE {
+		uint32_t host_size, name_size, trace_format;
+	} sizes = {htobe32(64), htobe32(255), 0};
+	char host[PATH_MAX] = "", name[PATH_MAX] = "";
+
+	if (receive(viewer, &session, sizeof(session), err) < 0 ||
+	    (minor == MINOR && receive(viewer, &sizes, sizeof(sizes), err) < 0))
+		return err->code;
+	if (MAX(be32toh(sizes.host_size), be32toh(sizes.name_size)) >= PATH_MAX)
+		return nd_reject(err, -EPROTO, "lttng-relayd sends an endless name");
+	if (receive(viewer, host, be32toh(sizes.host_size), err) < 0 ||
+	    receive(viewer, name, be32toh(sizes.name_size), err) < 0)
+		return err->code;
+	*id = session.id;
+	return strcmp(host, address->host) == 0 && strcmp(name, address->session) == 0;
+}
+
+static int find_sessions(struct nd_viewer *viewer, const struct address *address, int minor,
+			 struct nd_error *err)
+{
 	uint32_t count;
 
 	if (ask(viewer, LIST_SESSIONS, "", 0, &count, sizeof(count), err) < 0)
 		return err->code;
 	for (uint32_t i = 0; i < be32toh(count); i++) {
-		if (receive(viewer, &session, size, err) < 0)
-			return err->code;
-		if (strncmp(session.host, address->host, sizeof(session.host)) == 0 &&
-		    strncmp(session.name, address->session, sizeof(session.name)) == 0)
-			*nd_list_add(&viewer->sessions) = session.id;
+		uint64_t id = 0;
+		int r = receive_session(viewer, address, minor, &id, err);
+
+		if (r < 0)
+			return r;
+		if (r > 0)
+			*nd_list_add(&viewer->sessions) = id;
 	}
 	if (viewer->sessions.count > 0)
 		return 0;
