@@ -7,6 +7,7 @@
 #define ND_MICROSECOND UINT64_C(1000)
 #define ND_MILLISECOND UINT64_C(1000000)
 #define ND_SECOND UINT64_C(1000000000)
+#define ND_DAY_SECONDS INT64_C(86400)
 #define ND_NEVER UINT64_MAX
 
 static inline uint64_t nd_clock_time(clockid_t clock)

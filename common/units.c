@@ -98,13 +98,15 @@ int nd_size_parse(const char *text, uint64_t *bytes, struct nd_error *err)
 	return 0;
 }
 
-static bool parse_duration(const char *text, uint64_t *nanoseconds)
+static bool parse_duration(const char *text, double most_seconds, uint64_t *nanoseconds)
 {
 	static const struct {
 		const char *name;
 		double nanoseconds;
-	} units[] = {{"ns", 1},	 {"us", 1e3},  {"\u00b5s", 1e3}, {"\u03bcs", 1e3}, {"ms", 1e6},
-		     {"s", 1e9}, {"sec", 1e9}, {"m", 60e9},	 {"min", 60e9},	   {"h", 3600e9}};
+	} units[] = {{"ns", 1},	       {"us", 1e3},   {"\u00b5s", 1e3}, {"\u03bcs", 1e3},
+		     {"ms", 1e6},      {"s", 1e9},    {"sec", 1e9},	{"m", 60e9},
+		     {"min", 60e9},    {"h", 3600e9}, {"d", 86400e9},	{"day", 86400e9},
+		     {"days", 86400e9}};
 	char *unit;
 	double count = strtod(text, &unit);
 
@@ -115,7 +117,7 @@ static bool parse_duration(const char *text, uint64_t *nanoseconds)
 		double total = count * units[i].nanoseconds;
 
 		if ((strcmp(unit, units[i].name) == 0 || (!*unit && count == 0)) && total >= 0 &&
-		    total <= MAX_DURATION_SECONDS * 1e9) {
+		    total <= most_seconds * 1e9) {
 			*nanoseconds = (uint64_t)(total + 0.5);
 			return true;
 		}
@@ -125,15 +127,37 @@ static bool parse_duration(const char *text, uint64_t *nanoseconds)
 
 int nd_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err)
 {
-	if (parse_duration(text, nanoseconds) && *nanoseconds >= ND_MILLISECOND)
+	if (parse_duration(text, MAX_DURATION_SECONDS, nanoseconds) &&
+	    *nanoseconds >= ND_MILLISECOND)
 		return 0;
 	return nd_reject(err, -EINVAL, "'%.60s' is not a time from 1ms to 24h, such as 30s", text);
 }
 
 int nd_fine_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err)
 {
-	if (parse_duration(text, nanoseconds))
+	if (parse_duration(text, MAX_DURATION_SECONDS, nanoseconds))
 		return 0;
 	return nd_reject(err, -EINVAL, "'%.60s' is not a time from 0 to 24h, such as 200us or 5s",
 			 text);
+}
+
+int nd_long_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err)
+{
+	if (strcmp(text + strcspn(text, "m"), "m") == 0)
+		return nd_reject(err, -EINVAL, "'%.60s' could be minutes or months; write min or d",
+				 text);
+	if (parse_duration(text, 3650.0 * MAX_DURATION_SECONDS, nanoseconds) &&
+	    *nanoseconds >= ND_SECOND)
+		return 0;
+	return nd_reject(err, -EINVAL, "'%.60s' is not a time from 1s to 3650d, such as 30d", text);
+}
+
+struct nd_date_text nd_date_format(time_t seconds)
+{
+	struct nd_date_text date = {"?"};
+	struct tm local;
+
+	if (localtime_r(&seconds, &local))
+		strftime(date.text, sizeof(date.text), "%F %T", &local);
+	return date;
 }

@@ -5,6 +5,7 @@
 #include "common/error.h"
 
 #include <stdint.h>
+#include <time.h>
 
 #define ND_KIB UINT64_C(1024)
 #define ND_MIB (1024 * ND_KIB)
@@ -27,3 +28,13 @@ int nd_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *
 
 /* The same from 0, with "us" and "ns". */
 int nd_fine_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err);
+
+/* The same from a second to ten years, as in "30d". */
+int nd_long_duration_parse(const char *text, uint64_t *nanoseconds, struct nd_error *err);
+
+struct nd_date_text {
+	char text[32];
+};
+
+/* "2026-03-14 09:15:00", in local time. */
+struct nd_date_text nd_date_format(time_t seconds);

@@ -77,7 +77,8 @@ int nd_check_archive(const struct nd_config *config, struct nd_error *err)
 {
 	const struct nd_service_settings *service = &config->service;
 
-	if (!*service->archive.to || !*service->relay.to.host || *service->collect.output)
+	if (!*service->archive.to || service->relay.collector_count == 0 ||
+	    *service->collect.output)
 		return 0;
 	nd_reject(err, -EINVAL,
 		  "with 'relay' no trace is written here; set 'archive' on the collector");

@@ -79,7 +79,10 @@ relay:
 collect:
 #  listen: 0.0.0.0:5350
 #  output: /srv/traces
-#  tls: {ca: ca.pem, cert: collector.pem, key: collector.key}
+#  quota: 10TiB
+#  host_quota: 500GiB
+#  retention: 30d
+#  tls: {ca: ca.pem, cert: collector.pem, key: collector.key, crl: crl.pem}
 
 # Uploads finished chunks to an rclone remote. With `keep_local: false`, verified ones are deleted.
 #archive: {to: "store:traces", keep_local: true}

@@ -21,7 +21,8 @@ config = declare_dependency(
 docdir = get_option('prefix') / get_option('datadir') / 'doc' / 'numadrain'
 datadir = get_option('prefix') / get_option('datadir') / 'numadrain'
 install_data('example.yaml', install_dir: docdir)
-install_data('../scripts/make-certificates', install_dir: datadir)
+install_data('../scripts/make-certificates', 'prometheus-rules.yaml', 'grafana-dashboard.json',
+  install_dir: datadir)
 install_data('../scripts/completion.sh', rename: 'numadrain',
   install_dir: get_option('datadir') / 'bash-completion' / 'completions')
 

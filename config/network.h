@@ -10,7 +10,8 @@
 #define ND_COLLECTOR_PORT "5350"
 
 enum {
-	ND_HOST_NAME_SIZE = 256
+	ND_HOST_NAME_SIZE = 256,
+	ND_MAX_COLLECTORS = 16,
 };
 
 union nd_listen_address {
@@ -26,6 +27,7 @@ struct nd_tls_settings {
 		ND_TLS_ON,
 	} mode;
 	char ca[PATH_MAX], cert[PATH_MAX], key[PATH_MAX];
+	char crl[PATH_MAX]; /* optional */
 };
 
 /* The collector protocol has these numbers. */
@@ -38,9 +40,10 @@ enum nd_compression {
 
 struct nd_relay_settings {
 	struct nd_peer_name {
-		char host[ND_HOST_NAME_SIZE]; /* "" if there is no relay */
+		char host[ND_HOST_NAME_SIZE];
 		char port[sizeof("65535")];
-	} to;
+	} collectors[ND_MAX_COLLECTORS];
+	size_t collector_count;	      /* 0 if there is no relay */
 	char name[ND_HOST_NAME_SIZE]; /* "" for the certificate's, or else the machine's */
 	enum nd_compression compression;
 	struct nd_spool_settings {
@@ -50,10 +53,17 @@ struct nd_relay_settings {
 	struct nd_tls_settings tls;
 };
 
+/* 0 is no limit. */
+struct nd_space_limits {
+	uint64_t quota, host_quota;
+	uint64_t retention; /* nanoseconds */
+};
+
 struct nd_collect_settings {
 	union nd_listen_address listen;
 	char output[PATH_MAX]; /* "" if there is no such key */
 	unsigned max_connections;
+	struct nd_space_limits limits;
 	struct nd_tls_settings tls;
 };
 

@@ -8,6 +8,7 @@
 
 #define DEFAULT_SPOOL_LIMIT ND_GIB
 #define MIN_SPOOL_LIMIT ND_MIB
+#define MIN_QUOTA ND_MIB
 
 enum {
 	DEFAULT_MAX_CONNECTIONS = 1024,
@@ -84,6 +85,7 @@ static int read_tls(const struct nd_value *value, void *field, struct nd_error *
 		{"ca", nd_value_read_path, offsetof(struct nd_tls_settings, ca)},
 		{"cert", nd_value_read_path, offsetof(struct nd_tls_settings, cert)},
 		{"key", nd_value_read_path, offsetof(struct nd_tls_settings, key)},
+		{"crl", nd_value_read_path, offsetof(struct nd_tls_settings, crl)},
 		{0},
 	};
 	struct nd_tls_settings *tls = field;
@@ -126,14 +128,20 @@ static int check_plain_text(const struct nd_value *value, const struct nd_tls_se
 		host);
 }
 
-static int read_peer(const struct nd_value *value, void *field, struct nd_error *err)
+static int add_collector(const struct nd_value *value, void *field, struct nd_error *err)
 {
 	const char *text = nd_value_text(value, err), *port = ND_COLLECTOR_PORT;
-	struct nd_peer_name *peer = field;
+	struct nd_relay_settings *relay = field;
+	struct nd_peer_name *peer = &relay->collectors[relay->collector_count];
 	unsigned number;
 
 	if (!text)
 		return err->code;
+	if (strpbrk(text, ", "))
+		return nd_value_reject(value, err, "'%.60s': write several collectors as [A, B]",
+				       text);
+	if (relay->collector_count == ND_MAX_COLLECTORS)
+		return nd_value_reject(value, err, "more than %d collectors", ND_MAX_COLLECTORS);
 
 	const char *host = strchr(text, ':') ? nd_split_address(strndupa(text, 512), &port) : text;
 	if (!host || !nd_parse_number(port, UINT16_MAX, &number) || number == 0 ||
@@ -142,7 +150,17 @@ static int read_peer(const struct nd_value *value, void *field, struct nd_error 
 			value, err, "'%.60s' is not HOST, HOST:PORT or [IPV6-ADDRESS]:PORT", text);
 	stpcpy(peer->host, host);
 	snprintf(peer->port, sizeof(peer->port), "%hu", (uint16_t)number);
+	for (const struct nd_peer_name *other = relay->collectors; other < peer; other++)
+		if (strcasecmp(other->host, peer->host) == 0 &&
+		    strcmp(other->port, peer->port) == 0)
+			return nd_value_reject(value, err, "%s is listed twice", text);
+	relay->collector_count++;
 	return 0;
+}
+
+static int read_collectors(const struct nd_value *value, void *relay, struct nd_error *err)
+{
+	return nd_value_each_item(value, add_collector, relay, err);
 }
 
 static int read_name(const struct nd_value *value, void *field, struct nd_error *err)
@@ -194,7 +212,7 @@ static int read_spool(const struct nd_value *value, void *field, struct nd_error
 int nd_read_relay(const struct nd_value *value, void *field, struct nd_error *err)
 {
 	static const struct nd_key keys[] = {
-		{"to", read_peer, offsetof(struct nd_relay_settings, to)},
+		{"to", read_collectors, 0},
 		{"name", read_name, offsetof(struct nd_relay_settings, name)},
 		{"compression", read_compression, offsetof(struct nd_relay_settings, compression)},
 		{"spool", read_spool, offsetof(struct nd_relay_settings, spool)},
@@ -206,12 +224,15 @@ int nd_read_relay(const struct nd_value *value, void *field, struct nd_error *er
 	relay->spool.limit = DEFAULT_SPOOL_LIMIT;
 	if (nd_value_read_keys(value, keys, relay, err) < 0)
 		return err->code;
-	if (!*relay->to.host)
+	if (relay->collector_count == 0)
 		return nd_value_reject(value, err, "'to' is missing: it names the collector");
 	if (relay->spool.limit > 0 && !*relay->spool.path &&
 	    !nd_default_state_path(relay->spool.path, "/var/spool/numadrain", "spool"))
 		return nd_value_reject(value, err, "HOME is not set, so spool.path must be");
-	return check_plain_text(value, &relay->tls, relay->to.host, err);
+	for (size_t i = 0; i < relay->collector_count; i++)
+		if (check_plain_text(value, &relay->tls, relay->collectors[i].host, err) < 0)
+			return err->code;
+	return 0;
 }
 
 static int read_max_connections(const struct nd_value *value, void *field, struct nd_error *err)
@@ -226,6 +247,33 @@ static int read_max_connections(const struct nd_value *value, void *field, struc
 	return 0;
 }
 
+static int read_retention(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	const char *text = nd_value_text(value, err);
+
+	if (!text)
+		return err->code;
+	return says_off(value) || nd_long_duration_parse(text, field, err) == 0
+		       ? 0
+		       : nd_value_blame(value, err);
+}
+
+/* A collector's disks can hold more than other sizes may be. */
+static int read_quota(const struct nd_value *value, void *field, struct nd_error *err)
+{
+	const char *text = nd_value_text(value, err);
+	uint64_t *bytes = field;
+
+	if (!text)
+		return err->code;
+	if (!says_off(value) && nd_size_parse(text, bytes, err) < 0)
+		return nd_value_blame(value, err);
+	if (*bytes > 0 && *bytes < MIN_QUOTA)
+		return nd_value_reject(value, err, "'%.60s' is under %s; is its unit missing?",
+				       text, nd_size_format(MIN_QUOTA).text);
+	return 0;
+}
+
 int nd_read_collect(const struct nd_value *value, void *field, struct nd_error *err)
 {
 	static const struct nd_key keys[] = {
@@ -233,6 +281,10 @@ int nd_read_collect(const struct nd_value *value, void *field, struct nd_error *
 		{"output", nd_value_read_path, offsetof(struct nd_collect_settings, output)},
 		{"max_connections", read_max_connections,
 		 offsetof(struct nd_collect_settings, max_connections)},
+		{"quota", read_quota, offsetof(struct nd_collect_settings, limits.quota)},
+		{"host_quota", read_quota, offsetof(struct nd_collect_settings, limits.host_quota)},
+		{"retention", read_retention,
+		 offsetof(struct nd_collect_settings, limits.retention)},
 		{"tls", read_tls, offsetof(struct nd_collect_settings, tls)},
 		{0},
 	};

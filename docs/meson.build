@@ -5,7 +5,7 @@ manual = {'commands.md': 'numadrain.1'}
 foreach section, topics : {
   '1': ['cat', 'recover', 'report', 'stats'],
   '5': ['configuration', 'ftrace-files', 'journal', 'protocol'],
-  '7': ['archive', 'collector', 'flight-recorder', 'ftrace', 'jitter', 'killed-writers',
+  '7': ['archive', 'collector', 'fleet', 'flight-recorder', 'ftrace', 'jitter', 'killed-writers',
         'lttng-versions', 'monitoring', 'relayd', 'reserve', 'restarts', 'service',
         'slow-program', 'switching'],
 }

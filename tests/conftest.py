@@ -22,7 +22,8 @@ THREADED = {
     "the service": "service status metrics restarts",
     "the flight recorder": "history firing",
     "lttng-relayd": "relayd relayd_faults",
-    "links and the collector": "collect collect_outages collect_guards collect_removals",
+    "links and the collector": "collect collect_outages collect_guards collect_removals "
+                               "collect_space collect_fleet collect_tls",
     "the archive": "archive",
 }
 PARSING = ("check cat cat_ftrace cat_lttng cat_values cat_incomplete report report_damage "

@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <linux/ioprio.h>
+#include <search.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -350,6 +351,26 @@ void nd_archive_note_reuse(struct nd_archive *archive, const char *folder)
 		if (!job->entry.rotated && strcmp(job->entry.folder, folder) == 0)
 			job->reused = true;
 	pthread_mutex_unlock(&archive->lock);
+}
+
+int nd_archive_list_waiting(struct nd_archive *archive, void **folders, struct nd_error *err)
+{
+	const struct nd_archive_job *job;
+	int r = 0;
+
+	*folders = NULL;
+	pthread_mutex_lock(&archive->lock);
+	cds_list_for_each_entry(job, &archive->backlog.jobs, link) {
+		char *folder = strdup(job->entry.folder);
+		char **found = folder ? tsearch(folder, folders, (comparison_fn_t)strcmp) : NULL;
+
+		if (!found)
+			r = nd_fail(err, -ENOMEM, "listing what the archive has yet to upload");
+		if (!found || *found != folder)
+			free(folder);
+	}
+	pthread_mutex_unlock(&archive->lock);
+	return r;
 }
 
 struct nd_archive_counters nd_archive_count(struct nd_archive *archive)

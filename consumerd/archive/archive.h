@@ -46,6 +46,10 @@ int nd_archive_add_entry(struct nd_archive *archive, struct nd_archive_entry *en
  * Never waits for a disk. */
 void nd_archive_note_reuse(struct nd_archive *archive, const char *folder);
 
+/* Gives the folders that are yet to be uploaded, as a tsearch tree in the order of strcmp. Destroy
+ * it with `free`, after a failure too. */
+int nd_archive_list_waiting(struct nd_archive *archive, void **folders, struct nd_error *err);
+
 /* Never waits for a disk or the store. */
 struct nd_archive_counters nd_archive_count(struct nd_archive *archive);
 

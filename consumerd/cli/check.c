@@ -24,14 +24,22 @@ static const char help[] =
 int nd_check_service(const struct nd_plan *plan, struct nd_error *err)
 {
 	const struct nd_service_settings *settings = &plan->service;
-	char name[ND_HOST_NAME_SIZE];
 
-	if ((*settings->relay.to.host && nd_sender_check(&settings->relay, name, err) < 0) ||
+	if ((settings->relay.collector_count > 0 && nd_sender_check(&settings->relay, err) < 0) ||
 	    nd_flight_check(&settings->flight, err) < 0)
 		return err->code;
 	return *settings->ftrace.events
 		       ? nd_ftrace_check(plan, &settings->ftrace, &settings->flight, err)
 		       : 0;
+}
+
+/* A start only logs these faults, as a sender can spool meanwhile. */
+static int check_certificate(const char *key, const struct nd_tls_settings *tls,
+			     struct nd_error *err)
+{
+	ND_CLEANUP(nd_credentials_unrefp) struct nd_credentials *credentials = NULL;
+
+	return nd_credentials_load_valid(&credentials, tls, err) < 0 ? nd_wrap(err, "%s", key) : 0;
 }
 
 static int check_all(const struct nd_plan *plan, struct nd_error *err)
@@ -43,7 +51,7 @@ static int check_all(const struct nd_plan *plan, struct nd_error *err)
 		return nd_wrap(err, "archive");
 	if (*settings->collect.output && nd_collector_check(&settings->collect, err) < 0)
 		return err->code;
-	return nd_check_service(plan, err);
+	return check_certificate("collect", &settings->collect.tls, err) ?: check_certificate("relay", &settings->relay.tls, err) ?: nd_check_service(plan, err);
 }
 
 static int print_json(const struct nd_plan *plan)

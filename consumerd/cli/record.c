@@ -28,15 +28,15 @@ static int check_configuration(const struct nd_record_options *options,
 	if (nd_plan_load(&plan, path, err) < 0)
 		return err->code;
 
-	const struct nd_relay_settings *relay = &plan->service.relay;
-	int r = *relay->to.host ? nd_sender_check(relay, (char[ND_HOST_NAME_SIZE]){""}, err) : 0;
-	if (r == 0 && *options->ftrace.events)
-		r = nd_ftrace_check(plan, &options->ftrace, &options->flight, err);
-	if (r == 0 && *relay->to.host && options->max_size)
+	const bool relays = plan->service.relay.collector_count > 0;
+	int r = *options->ftrace.events
+			? nd_ftrace_check(plan, &options->ftrace, &options->flight, err)
+			: 0;
+	if (r == 0 && relays && options->max_size)
 		r = nd_reject(err, -EINVAL,
 			      "--max-size cannot measure a trace that goes to a collector");
-	if (*relay->to.host)
-		*collector = nd_peer_name_format(&relay->to);
+	if (r == 0 && relays)
+		r = nd_sender_probe(plan, collector, err);
 	nd_plan_free(plan);
 	return r;
 }

@@ -143,7 +143,8 @@ static void survey_link(struct survey *survey, struct nd_link_entry *entry)
 	}
 	status->links = links;
 	entry->describe(entry, &links[status->link_count]);
-	links[status->link_count++].node = nd_drain_node(survey->drain);
+	links[status->link_count].node = nd_drain_node(survey->drain);
+	status->link_count += !links[status->link_count].stands_by;
 }
 
 /* On the drain's own thread, which owns all that this reads. */
@@ -216,6 +217,8 @@ void nd_status_deinit(struct nd_status *status)
 	free(status->nodes);
 	free(status->sinks);
 	free(status->links);
+	free(status->hosts);
+	free(status->disks);
 	free(status->streams);
 	*status = (struct nd_status){0};
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "config/network.h"
 #include "consumerd/formats/sidecar/loss.h"
 
 #include <net/if.h>
@@ -85,6 +86,7 @@ struct nd_link_status {
 	uint64_t id; /* a sender's links count from 0; a collector never repeats one */
 	int node;
 	bool incoming, connected;
+	bool stands_by; /* for a collector that is not in use; such a link is left out */
 	char peer[336]; /* holds a sender's text */
 	char interface[IF_NAMESIZE];
 	char error[256];		   /* why it is down, or the spool unusable; else "" */
@@ -92,6 +94,32 @@ struct nd_link_status {
 	uint64_t delivered_bytes;	   /* of packets that are durable at the collector */
 	uint64_t memory_bytes;		   /* of those that are not yet */
 	uint64_t spool_bytes, spool_limit; /* all links share the limit */
+};
+
+/* One of a sender's collectors. While it is neither up nor down, no link has tried it lately. */
+struct nd_collector_status {
+	struct nd_peer_text name;
+	bool is_up, is_down;
+	unsigned open_chunks;
+};
+
+/* A machine that sends to this collector, or has done so. Times are 0 if unknown. */
+struct nd_host_status {
+	char name[ND_HOST_NAME_SIZE];
+	bool connected;
+	time_t last_seen, certificate_expires;
+	uint64_t delivered_bytes; /* to this process */
+	uint64_t stored_bytes;	  /* on the disks now */
+	struct nd_loss_count lost;
+	bool has_told_spool;
+	uint64_t spool_bytes, spool_limit;
+	const char *must_wait; /* a constant, or NULL */
+};
+
+struct nd_disk_status {
+	char path[PATH_MAX];
+	dev_t device;
+	uint64_t size, free;
 };
 
 /* Puts a link in the status, from its drain thread's list. */
@@ -127,6 +155,14 @@ struct nd_status {
 	bool earlier_run_cut; /* the service sets these, from its run mark */
 	pid_t orphaned_daemon;
 	uint64_t restarts, away; /* and these from its keepers; the latter in nanoseconds */
+
+	/* A sender or a collector adds these. */
+	time_t certificate_expires;				  /* 0 in plain text */
+	struct nd_collector_status collectors[ND_MAX_COLLECTORS]; /* as this host ranks them */
+	struct nd_host_status *hosts;
+	struct nd_disk_status *disks;
+	size_t collector_count, host_count, disk_count;
+	bool is_collector;
 
 	struct nd_archive_status {
 		bool configured; /* the engine leaves all of this zero */

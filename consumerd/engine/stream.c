@@ -207,7 +207,7 @@ void nd_stream_switch_sink(struct nd_stream *stream, struct nd_sink *sink)
 		cds_list_add_tail(&old->link, &stream->closing);
 		old->flush_requested = true;
 		old->cut = stream->cut;
-		stream->tally.cuts += stream->cut;
+		stream->tally.cuts += stream->cut && !stream->resumes;
 		old->ops->close(old);
 	}
 	if (sink)

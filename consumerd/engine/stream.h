@@ -84,7 +84,8 @@ struct nd_stream {
 	struct cds_list_head closing; /* its earlier sinks, until they have closed */
 	struct nd_turn turn;
 	bool ending;
-	bool cut; /* the source sets this before a switch or the end; see nd_sink */
+	bool cut;     /* the source sets this before a switch or the end; see nd_sink */
+	bool resumes; /* so that cut is only a pause, and is not counted */
 
 	struct {
 		enum nd_deadline_state {

@@ -15,7 +15,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "these structures are 
 #define ND_RELAY_MAX_BLOCK (256 * ND_KIB)
 
 enum {
-	ND_RELAY_VERSION = 2,
+	ND_RELAY_VERSION = 3,
 	ND_RELAY_MAX_HEAD = 2048,
 	ND_RELAY_MAX_NAME = 200,
 	ND_RELAY_MAX_PATH = 512,
@@ -45,6 +45,11 @@ enum nd_relay_reply_kind {
 	ND_REPLY_REFUSAL = 3, /* the text says why, and the connection ends */
 };
 
+/* The value of a refusal. */
+enum {
+	ND_REFUSAL_WAIT = 1 /* the collector has no room for this sender's packets at present */
+};
+
 enum nd_record_kind {
 	ND_RECORD_HEARTBEAT = 1, /* only its start is sent, and it is not counted */
 	ND_RECORD_PACKET = 2,
@@ -52,6 +57,7 @@ enum nd_record_kind {
 	ND_RECORD_STREAM_END = 4,
 	ND_RECORD_CHUNK_END = 5,
 	ND_RECORD_INCIDENT = 6,
+	ND_RECORD_BACKLOG = 7, /* a struct nd_record_backlog; it is neither counted nor spooled */
 };
 
 enum nd_record_flag {
@@ -63,6 +69,9 @@ enum nd_record_flag {
 	ND_RECORD_CUT = 1 << 3,
 
 	ND_RECORD_IN_PAGES = 1 << 4, /* the body's size counts ND_RELAY_PAGEs */
+
+	/* Of a chunk's end: other collectors may have sessions of this host and name. */
+	ND_RECORD_ONE_OF_SEVERAL = 1 << 5,
 };
 
 struct nd_record_start {
@@ -76,6 +85,11 @@ static inline uint64_t nd_record_body_size(const struct nd_record_start *start)
 	return (uint64_t)start->body_length *
 	       (start->flags & ND_RECORD_IN_PAGES ? ND_RELAY_PAGE : 1);
 }
+
+struct nd_record_backlog {
+	struct nd_record_start start;
+	uint64_t spool_bytes, spool_limit;
+};
 
 struct nd_record_incident {
 	uint64_t kind; /* an nd_incident_kind */
@@ -158,7 +172,7 @@ int nd_record_check(const struct nd_record *record, struct nd_error *err);
 size_t nd_record_head_size(const struct nd_record *record);
 void nd_record_encode(const struct nd_record *record, uint8_t *head);
 
-/* Before the rest of a head is read. */
+/* Before the rest of a head is read. Refuses ND_RECORD_BACKLOG. */
 int nd_record_check_start(const struct nd_record_start *start, struct nd_error *err);
 
 /* `head` is as long as its start says. The record's names point into it. */

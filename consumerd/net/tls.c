@@ -1,92 +1,58 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/net/tls.h"
 
+#include "common/cleanup.h"
+#include "common/log.h"
+
 #include <errno.h>
-#include <gnutls/x509.h>
-#include <unistd.h>
+#include <linux/tls.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/socket.h>
 
 /* AES-128 comes first, as it is the cheapest on a server's CPU. */
 #define PRIORITIES \
 	"NORMAL:-VERS-ALL:+VERS-TLS1.3:-CIPHER-ALL:+AES-128-GCM:+AES-256-GCM:+CHACHA20-POLY1305"
 
-static gnutls_x509_crt_t parse_certificate(const gnutls_datum_t *der)
-{
-	gnutls_x509_crt_t certificate;
+enum {
+	MAX_CHAIN = 16
+};
 
-	if (!der || gnutls_x509_crt_init(&certificate) < 0)
-		return NULL;
-	if (gnutls_x509_crt_import(certificate, der, GNUTLS_X509_FMT_DER) == 0)
-		return certificate;
-	gnutls_x509_crt_deinit(certificate);
-	return NULL;
+struct nd_credentials *nd_tls_credentials(struct nd_tls *tls)
+{
+	pthread_mutex_lock(&tls->lock);
+	struct nd_credentials *credentials = tls->current;
+	if (credentials)
+		credentials->references++;
+	pthread_mutex_unlock(&tls->lock);
+	return credentials;
 }
 
-/* GnuTLS ignores the common name of a certificate that is only for clients. */
-static bool is_for(gnutls_x509_crt_t certificate, const char *name)
+void nd_tls_replace(struct nd_tls *tls, struct nd_credentials *credentials)
 {
-	return nd_is_host_name(name) &&
-	       gnutls_x509_crt_check_hostname2(certificate, name,
-					       GNUTLS_VERIFY_DO_NOT_ALLOW_WILDCARDS);
-}
-
-static bool find_first_name(gnutls_x509_crt_t certificate, char name[ND_HOST_NAME_SIZE])
-{
-	int kind = 0;
-
-	for (unsigned i = 0; kind >= 0 || kind == GNUTLS_E_SHORT_MEMORY_BUFFER; i++) {
-		kind = gnutls_x509_crt_get_subject_alt_name(certificate, i, name,
-							    &(size_t){ND_HOST_NAME_SIZE}, NULL);
-		if (kind == GNUTLS_SAN_DNSNAME && is_for(certificate, name))
-			return true;
-	}
-	return gnutls_x509_crt_get_dn_by_oid(certificate, GNUTLS_OID_X520_COMMON_NAME, 0, 0, name,
-					     &(size_t){ND_HOST_NAME_SIZE}) == 0 &&
-	       is_for(certificate, name);
-}
-
-static void learn_own_name(struct nd_tls *tls)
-{
-	gnutls_datum_t der;
-	gnutls_x509_crt_t certificate = parse_certificate(
-		gnutls_certificate_get_crt_raw(tls->credentials, 0, 0, &der) == 0 ? &der : NULL);
-
-	if (!certificate || !find_first_name(certificate, tls->name))
-		*tls->name = '\0';
-	gnutls_x509_crt_deinit(certificate);
+	pthread_mutex_lock(&tls->lock);
+	ND_CLEANUP(nd_credentials_unrefp) struct nd_credentials *old = tls->current;
+	tls->current = credentials;
+	tls->expires = credentials ? MIN(credentials->expires, credentials->authority_expires) : 0;
+	pthread_mutex_unlock(&tls->lock);
 }
 
 int nd_tls_init(struct nd_tls *tls, const struct nd_tls_settings *settings, struct nd_error *err)
 {
-	const char *const files[] = {settings->ca, settings->cert, settings->key};
+	struct nd_credentials *credentials;
 
-	*tls = (struct nd_tls){0};
-	if (settings->mode != ND_TLS_ON)
-		return 0;
-	for (size_t i = 0; i < ND_ARRAY_SIZE(files); i++)
-		if (eaccess(files[i], R_OK) < 0) /* GnuTLS would not say which, or why */
-			return nd_fail(err, -errno, "tls: %s", files[i]);
-	if (gnutls_certificate_allocate_credentials(&tls->credentials) < 0)
-		return nd_fail(err, -ENOMEM, "tls");
-
-	int r = gnutls_certificate_set_x509_trust_file(tls->credentials, settings->ca,
-						       GNUTLS_X509_FMT_PEM);
-	if (r <= 0)
-		return nd_reject(err, -EINVAL, "tls: %s holds no certificate in PEM form",
-				 settings->ca);
-	r = gnutls_certificate_set_x509_key_file(tls->credentials, settings->cert, settings->key,
-						 GNUTLS_X509_FMT_PEM);
-	if (r < 0)
-		return nd_reject(err, -EINVAL, "tls: %s with %s: %s", settings->cert, settings->key,
-				 gnutls_strerror(r));
-	learn_own_name(tls);
+	*tls = (struct nd_tls){.lock = PTHREAD_MUTEX_INITIALIZER};
+	if (nd_credentials_load(&credentials, settings, err) < 0)
+		return err->code;
+	if (nd_credentials_check(credentials, settings, err) < 0)
+		nd_log_error("%s; replace it, and reload", err->text);
+	nd_tls_replace(tls, credentials);
 	return 0;
 }
 
 void nd_tls_deinit(struct nd_tls *tls)
 {
-	if (tls->credentials)
-		gnutls_certificate_free_credentials(tls->credentials);
-	tls->credentials = NULL;
+	nd_credentials_unrefp(&tls->current);
 }
 
 /* Checks the key's purpose too, so that a sender's certificate cannot stand in for the
@@ -108,8 +74,8 @@ static int verify_peer(gnutls_session_t session)
 	return r == 0 && faults ? GNUTLS_E_CERTIFICATE_VERIFICATION_ERROR : r;
 }
 
-int nd_tls_new_session(const struct nd_tls *tls, const char *server_name, gnutls_session_t *session,
-		       struct nd_error *err)
+int nd_tls_new_session(const struct nd_credentials *credentials, const char *server_name,
+		       gnutls_session_t *session, struct nd_error *err)
 {
 	/* Without GNUTLS_FORCE_CLIENT_CERT, a client shows no certificate to a server that has
 	 * another authority. */
@@ -128,7 +94,7 @@ int nd_tls_new_session(const struct nd_tls *tls, const char *server_name, gnutls
 
 	int r = gnutls_priority_set_direct(*session, PRIORITIES, NULL)
 			?: gnutls_credentials_set(*session, GNUTLS_CRD_CERTIFICATE,
-						  tls->credentials);
+						  credentials->gnutls);
 	return r < 0 ? nd_tls_fail(*session, r, err) : 0;
 }
 
@@ -151,12 +117,80 @@ int nd_tls_fail(gnutls_session_t session, int code, struct nd_error *err)
 	return err->code;
 }
 
+static gnutls_x509_crt_t peer_of(gnutls_session_t session)
+{
+	return nd_certificate_parse(gnutls_certificate_get_peers(session, &(unsigned){0}));
+}
+
 bool nd_tls_peer_is(gnutls_session_t session, const char *name)
 {
-	gnutls_x509_crt_t certificate =
-		parse_certificate(gnutls_certificate_get_peers(session, &(unsigned){0}));
-	bool matches = certificate && is_for(certificate, name);
+	gnutls_x509_crt_t certificate = peer_of(session);
+	bool matches = certificate && nd_certificate_is_for(certificate, name);
 
 	gnutls_x509_crt_deinit(certificate);
 	return matches;
+}
+
+time_t nd_tls_peer_expiry(gnutls_session_t session)
+{
+	gnutls_x509_crt_t certificate = peer_of(session);
+	time_t expires = certificate ? gnutls_x509_crt_get_expiration_time(certificate) : 0;
+
+	gnutls_x509_crt_deinit(certificate);
+	return MAX(expires, 0);
+}
+
+int nd_tls_verify_again(gnutls_session_t session, const struct nd_credentials *credentials,
+			struct nd_error *err)
+{
+	gnutls_x509_crt_t chain[MAX_CHAIN];
+	gnutls_x509_trust_list_t trusted;
+	unsigned count = 0, parsed = 0, faults = 0;
+	const gnutls_datum_t *peers = gnutls_certificate_get_peers(session, &count);
+
+	while (parsed < MIN(count, MAX_CHAIN) &&
+	       (chain[parsed] = nd_certificate_parse(&peers[parsed])))
+		parsed++;
+	gnutls_certificate_get_trust_list(credentials->gnutls, &trusted);
+
+	int r = gnutls_x509_trust_list_verify_crt(trusted, chain, parsed,
+						  GNUTLS_VERIFY_DISABLE_TIME_CHECKS, &faults, NULL);
+	while (parsed > 0)
+		gnutls_x509_crt_deinit(chain[--parsed]);
+	if (r == 0 && faults == 0)
+		return 0;
+	gnutls_db_set_ptr(session, (void *)(uintptr_t)faults);
+	return nd_tls_fail(session, r ?: GNUTLS_E_CERTIFICATE_VERIFICATION_ERROR, err);
+}
+
+/* The kernel's structure for each cipher has the same start, and then these parts in this order. */
+bool nd_tls_hand_to_kernel(gnutls_session_t session, int socket, bool receiving)
+{
+	const gnutls_cipher_algorithm_t cipher = gnutls_cipher_get(session);
+	const size_t salt =
+		cipher == GNUTLS_CIPHER_CHACHA20_POLY1305 ? 0 : TLS_CIPHER_AES_GCM_128_SALT_SIZE;
+	struct {
+		struct tls_crypto_info info;
+		uint8_t parts[64];
+	} keys = {.info = {TLS_1_3_VERSION,
+			   cipher == GNUTLS_CIPHER_AES_128_GCM	 ? TLS_CIPHER_AES_GCM_128
+			   : cipher == GNUTLS_CIPHER_AES_256_GCM ? TLS_CIPHER_AES_GCM_256
+								 : TLS_CIPHER_CHACHA20_POLY1305}};
+	gnutls_datum_t iv, key;
+	uint8_t sequence[8];
+
+	if (setsockopt(socket, IPPROTO_TCP, TCP_ULP, "tls", sizeof("tls")) < 0 ||
+	    gnutls_record_get_state(session, receiving, NULL, &iv, &key, sequence) < 0)
+		return false;
+
+	uint8_t *end = mempcpy(keys.parts, iv.data + salt, iv.size - salt);
+	end = mempcpy(mempcpy(end, key.data, key.size), iv.data, salt);
+	end = mempcpy(end, sequence, sizeof(sequence));
+
+	int r = setsockopt(socket, SOL_TLS, receiving ? TLS_RX : TLS_TX, &keys,
+			   (socklen_t)(end - (uint8_t *)&keys));
+	explicit_bzero(&keys, sizeof(keys));
+	if (r == 0 && receiving) /* lets it decrypt straight into our buffers */
+		setsockopt(socket, SOL_TLS, TLS_RX_EXPECT_NO_PAD, &(int){1}, sizeof(int));
+	return r == 0;
 }

@@ -18,19 +18,35 @@ struct nd_transport_buffer {
 
 struct nd_transport {
 	int socket;
-	gnutls_session_t tls; /* NULL in plain text */
-	uint64_t sent_bytes, received_bytes;
+	gnutls_session_t tls;		    /* NULL in plain text */
+	struct nd_credentials *credentials; /* of that session */
+	struct nd_credentials *verified_by; /* the latest that the peer has been checked against */
+	bool kernel_encrypts, kernel_decrypts;
+	uint64_t kernel_records; /* at most this many have been encrypted with one key */
+	uint64_t sent_bytes;
+	_Atomic uint64_t received_bytes; /* any thread may read this */
+	int low_water;
 	int socket_error;
 	struct nd_transport_buffer in, out;
 };
 
 /* Borrows `socket`. `server_name` is as for nd_tls_new_session. */
-int nd_transport_new(struct nd_transport **transport, int socket, const struct nd_tls *tls,
+int nd_transport_new(struct nd_transport **transport, int socket, struct nd_tls *tls,
 		     const char *server_name, struct nd_error *err);
 void nd_transport_free(struct nd_transport *transport); /* accepts NULL */
 
 /* Returns 1 once it is done. */
 int nd_transport_handshake(struct nd_transport *transport, struct nd_error *err);
+
+/* Leaves one direction's TLS to the kernel, if that has it and nothing is buffered here. */
+void nd_transport_offload(struct nd_transport *transport, bool receiving);
+
+/* The kernel cannot change keys, so such a connection must be replaced in time. */
+bool nd_transport_is_worn(const struct nd_transport *transport);
+
+/* Fails if a reload has brought credentials that refuse the peer. */
+int nd_transport_verify_again(struct nd_transport *transport, struct nd_tls *tls,
+			      struct nd_error *err);
 
 /* Returns how many bytes it took. Some may wait in the buffer for a flush. */
 ssize_t nd_transport_send(struct nd_transport *transport, const void *bytes, size_t size,

@@ -22,7 +22,7 @@
 
 static bool is_relayed(const struct nd_ftrace_output *output)
 {
-	return *output->plan->service.relay.to.host;
+	return output->plan->service.relay.collector_count > 0;
 }
 
 /* If not, there is most likely only one chunk, which goes directly in the output folder. */

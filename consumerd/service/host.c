@@ -128,8 +128,8 @@ static void finish_remaining_streams(struct nd_timer *timer)
 static void stop_sources(struct nd_host *host)
 {
 	nd_control_server_stop_clients(&host->server);
-	if (host->collector)
-		nd_collector_close(host->collector);
+	if (host->server.collector)
+		nd_collector_close(host->server.collector);
 	if (host->ftrace_is_running)
 		nd_ftrace_stop(host->server.ftrace, host->holder.stays);
 }
@@ -299,10 +299,14 @@ static int open_outputs(struct nd_host *host, struct nd_error *err)
 		return err->code;
 	server->output = host->outputs.chosen;
 	server->archive = host->outputs.archive;
+	server->sender = host->reload.sender = host->outputs.sender;
 	if (!collects)
 		return 0;
-	return nd_collector_start(&host->collector, server->engine, server->loop,
-				  host->outputs.archive, err);
+	if (nd_collector_start(&server->collector, server->engine, server->loop,
+			       host->outputs.archive, err) < 0)
+		return err->code;
+	host->reload.collector = server->collector;
+	return 0;
 }
 
 static int start_flight(struct nd_host *host, struct nd_error *err)
@@ -535,7 +539,7 @@ static void announce(struct nd_host *host)
 	size_t count = host->server.engine->drain_count;
 
 	nd_watchdog_start(&host->watchdog, host->server.engine, host->server.loop);
-	if (host->collector)
+	if (host->server.collector)
 		nd_log_info("collecting from %s into %s, %s",
 			    nd_listen_address_format(&host->settings.collect.listen).text,
 			    host->settings.collect.output,
@@ -559,7 +563,7 @@ static bool has_work(const struct nd_host *host)
 	return host->server.client_count > host->server.resting_count ||
 	       (host->claim_timer.set && !host->stopping) || host->reload.running ||
 	       host->ftrace_is_running ||
-	       (host->collector && nd_collector_is_busy(host->collector)) ||
+	       (host->server.collector && nd_collector_is_busy(host->server.collector)) ||
 	       (runs_until_stopped(host) && !host->stopping);
 }
 
@@ -597,7 +601,7 @@ void nd_host_stop(struct nd_host *host)
 	nd_holder_leave(&host->holder);
 	nd_ust_stand_ins_drop();
 	nd_closep(&host->predecessor);
-	nd_collector_free(host->collector);
+	nd_collector_free(host->server.collector);
 	nd_outputs_stop(&host->outputs);
 	nd_engine_stop(host->server.engine);
 	nd_loop_free(host->server.loop);

@@ -41,7 +41,6 @@ struct nd_host {
 	struct nd_service_settings settings; /* as last loaded */
 	struct nd_control_server server;     /* with the engine and the loop */
 	struct nd_outputs outputs;
-	struct nd_collector *collector;
 	struct nd_ftrace_output ftrace_output;
 	struct nd_task ftrace_ended, flight_closed;
 	bool ftrace_is_running, flight_is_open;

@@ -39,7 +39,7 @@ int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, bool 
 		.files.make = make_file_chunk,
 		.engine = engine,
 	};
-	if (may_relay && *plan->service.relay.to.host) {
+	if (may_relay && plan->service.relay.collector_count > 0) {
 		if (nd_sender_new(&outputs->sender, engine, err) < 0)
 			return err->code;
 		outputs->chosen = nd_sender_output(outputs->sender);

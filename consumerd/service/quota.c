@@ -2,53 +2,23 @@
 #include "consumerd/service/dated_folder.h"
 
 #include "common/log.h"
-#include "common/text.h"
 #include "common/units.h"
-#include "consumerd/formats/dat/names.h"
 #include "consumerd/sinks/file/routing/routed.h"
+#include "consumerd/sinks/file/usage.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-
-struct usage {
-	uint64_t bytes;
-	bool unfinished;
-};
 
 struct quota {
 	uint64_t used, limit;
 	const char *open;
 };
 
-/* In an unfinished chunk, a disk's file has a name for each of its CPUs, and one of its own. */
-static int add_up(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
+static struct nd_usage measure(const struct nd_tree_entry *entry)
 {
-	struct usage *usage = context;
-	struct stat status;
-
-	usage->unfinished |= strcmp(entry->name, ND_DAT_WORK_FOLDER) == 0;
-	if (entry->type == DT_DIR)
-		nd_tree_descend(entry, add_up, usage, err); /* an archive may be deleting it */
-	if (fstatat(entry->folder, entry->name, &status, 0) < 0)
-		return 0;
-
-	bool is_shared = nd_starts_with(entry->name, ND_DAT_STREAM_PREFIX);
-	if (!nd_starts_with(entry->name, ND_DAT_SHARED_FILE))
-		usage->bytes += (uint64_t)status.st_blocks * 512 /
-				(is_shared ? MAX(status.st_nlink, 2) - 1 : 1);
-	return 0;
-}
-
-static struct usage measure(const struct nd_tree_entry *entry)
-{
-	struct usage usage = {0};
-	struct nd_error ignored;
-
-	if (entry->type == DT_DIR && nd_is_chunk_name(entry->name))
-		add_up(entry, &usage, &ignored);
-	return usage;
+	return entry->type == DT_DIR && nd_is_chunk_name(entry->name) ? nd_usage_measure(entry)
+								      : (struct nd_usage){0};
 }
 
 static int count_chunk(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
@@ -65,7 +35,7 @@ static int delete_if_over(const struct nd_tree_entry *entry, void *context, stru
 	    !nd_is_chunk_name(entry->name) || strcmp(entry->name, quota->open) == 0)
 		return 0;
 
-	const struct usage usage = measure(entry);
+	const struct nd_usage usage = measure(entry);
 	if (usage.unfinished)
 		return 0;
 	if (nd_routed_remove(entry, NULL, err) < 0) {

@@ -3,6 +3,8 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "consumerd/net/collector/collector.h"
+#include "consumerd/net/sender/sender.h"
 
 #include <errno.h>
 #include <string.h>
@@ -60,13 +62,12 @@ static bool same_interfaces(const struct nd_plan *old, const struct nd_plan *nex
 
 static bool same_tls(const struct nd_tls_settings *old, const struct nd_tls_settings *next)
 {
-	return old->mode == next->mode && same_text(old->ca, next->ca) &&
-	       same_text(old->cert, next->cert) && same_text(old->key, next->key);
+	return (old->mode == ND_TLS_ON) == (next->mode == ND_TLS_ON);
 }
 
 static bool same_relay(const struct nd_relay_settings *old, const struct nd_relay_settings *next)
 {
-	return same_text(nd_peer_name_format(&old->to).text, nd_peer_name_format(&next->to).text) &&
+	return memcmp(old->collectors, next->collectors, sizeof(old->collectors)) == 0 &&
 	       same_text(old->name, next->name) && old->compression == next->compression &&
 	       same_text(old->spool.path, next->spool.path) &&
 	       old->spool.limit == next->spool.limit && same_tls(&old->tls, &next->tls);
@@ -117,6 +118,19 @@ static void warn_of_restart_keys(const struct nd_plan *old, const struct nd_plan
 				keys[i].key);
 }
 
+static int load_credentials(struct nd_reload *reload, const struct nd_service_settings *next)
+{
+	const struct nd_service_settings *old = &reload->engine->plan->service;
+
+	if (reload->sender && old->relay.tls.mode == ND_TLS_ON)
+		return nd_sender_load_credentials(reload->sender, &next->relay.tls,
+						  &reload->credentials, &reload->error);
+	if (reload->collector && old->collect.tls.mode == ND_TLS_ON &&
+	    nd_credentials_load_valid(&reload->credentials, &next->collect.tls, &reload->error) < 0)
+		return nd_wrap(&reload->error, "collect");
+	return 0;
+}
+
 static void *load(void *argument)
 {
 	struct nd_reload *reload = argument;
@@ -126,7 +140,7 @@ static void *load(void *argument)
 
 	if (r == 0 && before && !plan->config_path)
 		r = nd_reject(&reload->error, -ENOENT, "%s is gone", before);
-	if (r == 0)
+	if (r == 0 && load_credentials(reload, &plan->service) == 0)
 		reload->plan = ND_TAKE(plan);
 	nd_loop_post(reload->loop, &reload->loaded);
 	return NULL;
@@ -135,6 +149,8 @@ static void *load(void *argument)
 static void apply(struct nd_reload *reload)
 {
 	struct nd_plan *plan = ND_TAKE(reload->plan);
+	ND_CLEANUP(nd_credentials_unrefp)
+	struct nd_credentials *credentials = ND_TAKE(reload->credentials);
 
 	if (!plan) {
 		nd_log_error("not reloading: %s", reload->error.text);
@@ -142,6 +158,11 @@ static void apply(struct nd_reload *reload)
 		return;
 	}
 	warn_of_restart_keys(reload->engine->plan, plan);
+	if (reload->sender && credentials)
+		nd_sender_replace_credentials(reload->sender, ND_TAKE(credentials));
+	if (reload->collector && *plan->service.collect.output)
+		nd_collector_reload(reload->collector, &plan->service.collect.limits,
+				    ND_TAKE(credentials));
 	nd_routes_replace(&reload->engine->routes, plan);
 	reload->ended(reload, &plan->service);
 }

@@ -11,6 +11,8 @@ struct nd_reload {
 	/* The engine has the new routes. After a failure, which is logged, nothing has changed and
 	 * `settings` is NULL. */
 	void (*ended)(struct nd_reload *reload, const struct nd_service_settings *settings);
+	struct nd_sender *sender; /* these two may be NULL */
+	struct nd_collector *collector;
 	bool running;
 
 	struct nd_engine *engine;
@@ -19,7 +21,8 @@ struct nd_reload {
 	bool asked_again;
 	pthread_t thread;
 	struct nd_task loaded;
-	struct nd_plan *plan; /* NULL after a failure */
+	struct nd_plan *plan;		    /* NULL after a failure */
+	struct nd_credentials *credentials; /* of either; NULL to keep the old ones */
 	struct nd_error error;
 };
 

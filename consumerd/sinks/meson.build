@@ -15,6 +15,7 @@ sources += files(
   'file/routing/route.c',
   'file/routing/routed.c',
   'file/series.c',
+  'file/usage.c',
   'file/writes.c',
   'relayd/chunk.c',
   'relayd/control.c',

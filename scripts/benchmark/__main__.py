@@ -107,6 +107,9 @@ class Run:
         if measure.freezes and os.geteuid() != 0:
             self._results.note(f"`{measure.name}` is left out: freezing a file system needs root")
             return
+        if measure.route and measure.route.over_veth and os.geteuid() != 0:
+            self._results.note(f"`{measure.name}` is left out: network namespaces need root")
+            return
         if measure.freezes:
             folders = folders[:1]
         for who in turns(self._options.rounds[measure.name]):

@@ -14,23 +14,28 @@ from .rig import Load, Rig, start_rig
 from .trials import search_loss_free_rate
 
 STEADY = Load(rate=200)  # which stock carries
+IN_DEFAULT_RINGS = Load(rate=200, rings=(), packet_size=MIB // 2)
 SHAPED_RATE = 40  # MiB/s
+
+
+def cost(load: Load, sender: Optional[Target], total: Optional[Target], rig: Rig) -> Readings:
+    recording = rig.record(load, rig.seconds)
+    gibibytes = recording.stored_bytes / GIB
+    return {
+        Figure(f"Sender CPU at {load.rate:g} MiB/s", "s/GiB", sender):
+            recording.consumer_cpu / gibibytes,
+        Figure("Sender and receiver CPU", "s/GiB", total):
+            (recording.consumer_cpu + recording.server_cpu) / gibibytes,
+    }
 
 
 def cost_and_rate(sender: Optional[Target], total: Optional[Target], rate: Optional[Target],
                   rig: Rig) -> Readings:
     """A rate counts the time until all is delivered, or the reserve would pass for the link."""
-    recording = rig.record(STEADY, rig.seconds)
-    gibibytes = recording.stored_bytes / GIB
+    readings = cost(STEADY, sender, total, rig)
     best, _ = search_loss_free_rate(
         rig, Load(), rig.seconds, lambda each: each.emitted.bytes / MIB / each.stopped_after)
-    return {
-        Figure(f"Sender CPU at {STEADY.rate:g} MiB/s", "s/GiB", sender):
-            recording.consumer_cpu / gibibytes,
-        Figure("Sender and receiver CPU", "s/GiB", total):
-            (recording.consumer_cpu + recording.server_cpu) / gibibytes,
-        Figure("Highest loss-free rate", "MiB/s", rate): best,
-    }
+    return {**readings, Figure("Highest loss-free rate", "MiB/s", rate): best}
 
 
 def delivered_rate(rig: Rig, offered: float) -> float:

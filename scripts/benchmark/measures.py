@@ -25,6 +25,7 @@ class Measure:
 
 
 _A_THIRD = Target("at most", 1 / 3)
+_CHEAPER = Target("at most", 0.8)
 
 MEASURES = [
     Measure("busy", "200 MiB/s beside CPU hogs and a disk flood",
@@ -77,13 +78,18 @@ MEASURES = [
     Measure("report", "10 GiB of indexed trace", trials.report_time, 2, 0,
             extra_space=trials.REPORTED_BYTES),
     Measure("relayd", "To lttng-relayd",
-            partial(links.cost_and_rate, Target("under", 1), None, Target("at least", 1)), 3, 0,
+            partial(links.cost_and_rate, _CHEAPER, None, Target("at least", 1)), 3, 0,
             route=Route(to_collector=False)),
     Measure("collect", "To a collector, against stock and lttng-relayd",
-            partial(links.cost_and_rate, None, Target("at most", 0.5), Target("at least", 2)), 3, 0,
+            partial(links.cost_and_rate, _CHEAPER, _A_THIRD, Target("at least", 2)), 3, 0,
             route=Route()),
+    Measure("collect-default", "To a collector, in LTTng's default rings",
+            partial(links.cost, links.IN_DEFAULT_RINGS, _CHEAPER, _A_THIRD), 3, 0, route=Route()),
+    Measure("collect-veth", "To a collector over veth",
+            partial(links.cost_and_rate, _CHEAPER, _A_THIRD, Target("at least", 2)), 3, 0,
+            route=Route(over_veth=True)),
     Measure("tls", "To a collector with TLS, against the same in plain text",
-            partial(links.cost_and_rate, None, None, Target("at least", 1)), 3, 0,
+            partial(links.cost_and_rate, None, Target("at most", 1), Target("at least", 1)), 3, 0,
             route=Route(tls=True)),
     *(Measure(name, f"To a collector with {name}, against the same uncompressed",
               partial(links.cost_and_rate, None, None, None), 1, 0, route=Route(compression=name))

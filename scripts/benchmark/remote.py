@@ -22,6 +22,7 @@ class Route:
     to_collector: bool = True
     tls: bool = False
     compression: str = "none"
+    over_veth: bool = False  # between two network namespaces, which start_rig makes
     host: str = "127.0.0.1"
     near: Command = ()  # commands that exec the session daemon, and the server
     far: Command = ()

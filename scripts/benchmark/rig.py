@@ -11,6 +11,7 @@ from typing import Iterator, Mapping, Optional
 
 from tests.harness import (DEADLINE, STOCK, Emitted, Emitter, Sandbox, Session, Sessiond,
                            stream_files)
+from tests.harness.network import FAR_ADDRESS, Cables
 from tests.harness.sandbox import User
 
 from . import GIB, MIB, counters, scratch
@@ -143,6 +144,9 @@ def start_rig(who: str, consumer: Path, folders: list[Path], seconds: float,
         keys["disks"] = list(map(str, folders))
     with Sandbox() as sandbox, ExitStack() as stack:
         remote = None
+        if route and route.over_veth:
+            cables = Cables(sandbox, 1)
+            route = replace(route, host=FAR_ADDRESS, near=cables.near, far=cables.far)
         if route:
             remote = stack.enter_context(
                 start_remote(sandbox, route, consumer.name != STOCK.name, folders[0]))

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tests.harness import DEADLINE
 
-HEARTBEAT, PACKET, FLUSH, STREAM_END, CHUNK_END, INCIDENT = range(1, 7)
+HEARTBEAT, PACKET, FLUSH, STREAM_END, CHUNK_END, INCIDENT, BACKLOG = range(1, 8)
 WELCOME, DURABLE, REFUSAL = range(1, 4)
 RESTARTS, ERASES, IN_ORDER, CUT, IN_PAGES = (1 << bit for bit in range(5))
 METADATA, PACKETS, INDEXED = range(3)
@@ -20,18 +20,23 @@ def hello(name=b"mock", version=1, link=0, compression=0, run=b"run"):
 def record(kind=PACKET, number=0, body=None, body_size=None, head_size=None, packets=None, flags=0,
            stream=0, chunk_id=0, domain=0, content=PACKETS, losses=(), session=b"s", chunk=b"",
            directory=b"d", name=b"chan_0", names_end=b"\0", file_limits=(0, 0), facts=(0,) * 7,
-           later_losses=()):
+           later_losses=(), session_id=0):
     if body is None:
         body = bytes([number % 256]) * PAGE if kind == PACKET else b""
     if packets is None:
         packets = 0 if kind == CHUNK_END else number
-    rest = (struct.pack("<16sQQIIQQBBHI5Q7Q", b"origin", 0, chunk_id, domain, stream, number,
-                        packets, content, len(losses), 0, 0, PAGE, 4, 0, *file_limits, *facts)
+    rest = (struct.pack("<16sQQIIQQBBHI5Q7Q", b"origin", session_id, chunk_id, domain, stream,
+                        number, packets, content, len(losses), 0, 0, PAGE, 4, 0, *file_limits,
+                        *facts)
             + b"".join(struct.pack("<5Q", *loss) for loss in losses)
             + b"\0".join([session, chunk, directory, name]) + names_end
             + b"".join(struct.pack("<5Q", *loss) for loss in later_losses))
     return struct.pack("<HBBI", 8 + len(rest) if head_size is None else head_size, kind, flags,
                        len(body) if body_size is None else body_size) + rest + body
+
+
+def backlog(spooled, limit, head_size=24):
+    return struct.pack("<HBBIQQ", head_size, BACKLOG, 0, 0, spooled, limit)
 
 
 def block(size, packed):

@@ -170,6 +170,7 @@ def metrics(port):
 @pytest.mark.needs("rclone")
 def test_both_ends_show_the_link(network, sandbox):
     ports = free_port(), free_port()
+    network.site = Site(sandbox, certificates=Certificates(sandbox.folder / "tls"))
     collector = network.collector(f"metrics: 127.0.0.1:{ports[0]}\narchive: {{to: ./s, queue: q}}")
     daemon = network.sender(f"metrics: 127.0.0.1:{ports[1]}\n"
                             "flight_recorder: {output: snapshots, sessions: none}")

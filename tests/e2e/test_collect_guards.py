@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from mock_sender import (CHUNK_END, ERASES, FLUSH, INCIDENT, INDEXED, PACKET, PAGE, STREAM_END,
-                         WELCOME, MockSender, block, hello, record)
+                         WELCOME, MockSender, backlog, block, hello, record)
 from support import files_under, is_sanitized, kibibytes
 from tests.harness import wait_until
 from tests.harness.accounts import journalled
@@ -24,6 +24,8 @@ OFFENCES = [
     (b"\x16\x03\x01\x02\x00", "it speaks TLS"),
     (hello(version=0), "version 0"),
     (hello(compression=9), "compression 9"),
+    (hello(version=2) + backlog(0, 0), "kind 7"),
+    (hello(version=3) + backlog(0, 0, head_size=2000), "its backlog has the wrong size"),
     *((hello(name), "not a host name") for name in (b"", b"..", b"a/b", b".state", b"x" * 256)),
     *((hello() + record(**fields), cause) for fields, cause in [
         ({"kind": 9}, "kind 9"),
@@ -105,7 +107,7 @@ def test_repeats_are_dropped_and_gaps_counted(network):
     lost = [(1, 5, 9, 3, 0)]
     for numbers in ([0, 1], [0, 1, 2], [1, 2, 5]):
         with MockSender(network.site.address, version=7) as sender:
-            assert sender.reply() == (WELCOME, 2, "")
+            assert sender.reply() == (WELCOME, 3, "")
             sender.send(*(record(number=number, losses=lost) for number in numbers))
             sender.wait_for(len(numbers))
     folder = network.site.output / "mock/s"

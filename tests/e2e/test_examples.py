@@ -339,6 +339,7 @@ def test_a_collector_and_its_sender(terminal, start_daemon, sandbox):
     address = f"127.0.0.1:{free_port()}"
     terminal.run(example("collector.md", "make-certificates").replacing(
         {"traces.example.org": "127.0.0.1"}))
+    terminal.run(example("fleet.md", "revoke web2"))
     terminal.type("cp certs/*.pem certs/collector.key certs/web1.key .")
     collecting = example("collector.md", "collect:").replacing({"0.0.0.0:5350": address})
     sending = example("collector.md", "relay:").replacing(
@@ -353,6 +354,15 @@ def test_a_collector_and_its_sender(terminal, start_daemon, sandbox):
                    "the spool to be delivered")
         daemon.close()
     check_trace(terminal.place("/srv/traces") / "web1/nightly", emitted)
+
+
+def test_a_fleets_keys(terminal):
+    terminal.place("/srv/traces").mkdir(parents=True, exist_ok=True)
+    assert "500 GiB for each host" in terminal.check(example("fleet.md", "retention:"))
+    terminal.type("scripts/make-certificates . sender web1")
+    assert "127.0.0.1:5350 or 127.0.0.2:5350" in terminal.check(
+        example("fleet.md", "to: [").replacing({f"traces{n}.example.org": f"127.0.0.{n}"
+                                                for n in (1, 2)}))
 
 
 @pytest.mark.slow

@@ -14,7 +14,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define CONFIG "{io: sync, reserve: 2MiB, collect: {listen: '127.0.0.1:1', output: output}}"
+#define CONFIG \
+	"{io: sync, reserve: 2MiB, collect: {listen: '127.0.0.1:1', output: output, host_quota: 1MiB, retention: 1s}}"
 
 /* So that it fits a socket's buffer. */
 #define LONGEST_CALL (64 * ND_KIB)
@@ -74,7 +75,7 @@ static void check_all_given_back(void *index)
 	struct nd_collector_node *node = &collector->nodes[*(size_t *)index];
 	const struct nd_stream_home *home = nd_drain_home(host.engine->drains[*(size_t *)index]);
 
-	require(cds_list_empty(&node->quotas));
+	require(cds_list_empty(&node->shares));
 	require(home->reserve.used == 0);
 }
 
@@ -94,6 +95,20 @@ static void call(const uint8_t *bytes, size_t size)
 	require(collector->open_streams == 0);
 	for (size_t i = 0; i < host.engine->drain_count; i++)
 		nd_loop_call(nd_drain_loop(host.engine->drains[i]), check_all_given_back, &i);
+}
+
+/* Takes stock of whatever the sender has made, and checks that nothing of it is still charged. */
+static void review(void)
+{
+	struct nd_fleet *fleet = &collector->fleet;
+
+	for (size_t i = 0; i < fleet->host_count; i++) {
+		require(fleet->hosts[i]->connections == 0 && fleet->hosts[i]->undurable_bytes == 0);
+		fleet->hosts[i]->measured_at = 0;
+	}
+	nd_fleet_set_limits(fleet, &fleet->limits);
+	while (nd_collector_is_busy(collector))
+		nd_loop_step(host.loop);
 }
 
 /* A sender gets one folder, named after it, in the output, and one among the copies of metadata. */
@@ -117,6 +132,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		start_collector();
 	call(bytes, MIN(size, LONGEST_CALL));
 	call(bytes, MIN(size, LONGEST_CALL));
+	review();
 
 	ND_CLEANUP(nd_closep) int scratch = open(".", O_RDONLY | O_DIRECTORY);
 	require(nd_tree_list(scratch, ".", check_place, &(unsigned){0}, &err) == 0);

@@ -46,7 +46,10 @@ static void check_network(const struct nd_service_settings *service)
 {
 	const struct nd_relay_settings *relay = &service->relay;
 
-	require(ends(relay->to.host) && ends(relay->to.port) && ends(relay->name));
+	require(ends(relay->name) && relay->collector_count <= ND_MAX_COLLECTORS);
+	for (size_t i = 0; i < relay->collector_count; i++)
+		require(*relay->collectors[i].host && ends(relay->collectors[i].host) &&
+			ends(relay->collectors[i].port));
 	require(!*relay->name || nd_is_host_name(relay->name));
 	require(is_absolute_or_empty(relay->spool.path));
 	require(is_absolute_or_empty(service->collect.output));

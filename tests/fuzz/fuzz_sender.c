@@ -120,15 +120,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		host_start(CONFIG);
 	}
 
-	struct nd_sender sender = {.engine = host.engine};
+	static struct nd_sender sender;
 	struct fuzz_input input = {bytes, size};
 	struct accounts accounts = {0};
 	struct nd_error err;
 	struct nd_link *link;
 
-	require(nd_link_new(&link, &sender, host.engine->drains[0], -1, &err) == 0);
+	sender.engine = host.engine;
+	require(nd_link_new(&link, &sender, sender.destinations.ranked, host.engine->drains[0], -1,
+			    &err) == 0);
 	link->turn.run = exchange; /* so that it never dials */
 	link->dial.interface = -1;
+	link->dial.version = ND_RELAY_VERSION;
 	for (unsigned i = 0; i < MAX_CONNECTIONS && input.size > 0; i++) {
 		for (uint64_t left = fuzz_take_number(&input, 1) % MAX_NEW_RECORDS; left > 0;
 		     left--)

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Two nodes send to a collector at the far end of their cables, which has a disk on each node."""
 import os
+from pathlib import Path
 
 import pytest
 
 from tests.harness import check_indexes, read_trace, status, stream_files, wait_until
-from tests.harness.collector import Collector, Site
+from tests.harness.collector import Certificates, Collector, Site
 
 from .machines import TWO_NODES, on
 from .network import AT_PEER, CPUS_OF_NODE, bytes_sent
@@ -53,3 +54,20 @@ def test_each_node_has_its_link_and_outlives_it(storage, start_daemon, sandbox):
         wait_until(lambda: not site.spooled_bytes(), "the spool to be delivered")
         read_trace(site.folder(session)).check(*runs)
         check_indexes(site.folder(session))
+
+
+def test_the_kernel_encrypts_and_decrypts(start_daemon, sandbox):
+    def counters():
+        return dict(map(str.split, Path("/proc/net/tls_stat").read_text().splitlines()))
+
+    run("modprobe", "tls")
+    site = Site(sandbox, new_folder(), certificates=Certificates(sandbox.folder / "tls"))
+    with Collector(sandbox, site.collector_config()), \
+            start_daemon(config=site.sender_config()) as daemon:
+        session = daemon.trace(*RINGS)
+        emitted = emitter_on(sandbox, [0, 1, 2, 3]).finish()
+        session.destroy()
+        wait_until(lambda: not site.spooled_bytes(), "the spool to be delivered")
+        assert [counters()[f"Tls{name}"] for name in ("CurrTxSw", "CurrRxSw", "DecryptError")] \
+            == ["2", "2", "0"]
+    read_trace(site.folder(session)).check(emitted)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import time
 from pathlib import Path
 from typing import Any, Optional
 
@@ -22,6 +23,7 @@ class Certificates:
         if not shutil.which("certtool"):
             raise Unavailable("needs certtool: run scripts/install-packages test")
         self.folder = folder
+        self.command = f"{REPOSITORY}/scripts/make-certificates {folder}"
         self.make("collector", *collector_names or ["127.0.0.1"])
         self.make("sender", SENDER)
 
@@ -29,10 +31,22 @@ class Certificates:
         subprocess.run([REPOSITORY / "scripts/make-certificates", self.folder, role, *names],
                        check=True, capture_output=True)
 
+    def renew(self, name: str, days: int, role: str = "client") -> None:
+        """With the same key. It ends that many days from now, which may be in the past."""
+        begin, end = (time.strftime("%F %T UTC", time.gmtime(time.time() + 86400 * offset))
+                      for offset in (-100, days))
+        subject = f"dns_name = {name}" if role == "client" else "ip_address = 127.0.0.1"
+        subprocess.run(
+            ["certtool", "--generate-certificate", f"--load-privkey={name}.key",
+             "--load-ca-certificate=ca.pem", "--load-ca-privkey=ca.key", "--template=/dev/stdin",
+             f"--outfile={name}.pem"], cwd=self.folder, check=True, capture_output=True, text=True,
+            input=f'cn = {name}\n{subject}\nsigning_key\ntls_www_{role}\n'
+                  f'activation_date = "{begin}"\nexpiration_date = "{end}"\n')
+
     def of(self, name: str) -> dict[str, str]:
         """The `tls` key."""
         return {"ca": f"{self.folder}/ca.pem", "cert": f"{self.folder}/{name}.pem",
-                "key": f"{self.folder}/{name}.key"}
+                "key": f"{self.folder}/{name}.key", "crl": f"{self.folder}/crl.pem"}
 
 
 class Site:

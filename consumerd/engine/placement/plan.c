@@ -133,7 +133,7 @@ static void plan_reserve(const struct nd_planner *planner, const struct nd_plan_
 
 	drain->reserve.bytes += size.bytes;
 	drain->reserve.given |= size.given;
-	drain->reserve_takes_all = *service->relay.to.host || *service->collect.output;
+	drain->reserve_takes_all = service->relay.collector_count > 0 || *service->collect.output;
 	if (drain->node == node->id)
 		drain->memory_node = node->memory_node;
 }

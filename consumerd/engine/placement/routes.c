@@ -107,3 +107,16 @@ bool nd_routes_allow(struct nd_routes *routes, unsigned cpu, const char *path, d
 	pthread_mutex_unlock(&routes->lock);
 	return allowed;
 }
+
+bool nd_routes_list_disk(struct nd_routes *routes, size_t index, struct nd_disk_choice *disk)
+{
+	pthread_mutex_lock(&routes->lock);
+
+	const bool exists = index < routes->plan->disk_count;
+	if (exists) {
+		snprintf(disk->path, sizeof(disk->path), "%s", routes->plan->disks[index].path);
+		disk->device = routes->plan->disks[index].device;
+	}
+	pthread_mutex_unlock(&routes->lock);
+	return exists;
+}

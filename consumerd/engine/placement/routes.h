@@ -35,6 +35,9 @@ void nd_routes_replace(struct nd_routes *routes, struct nd_plan *plan);
 
 bool nd_routes_have_disks(struct nd_routes *routes);
 
+/* Each configured disk in turn. False past the last. */
+bool nd_routes_list_disk(struct nd_routes *routes, size_t index, struct nd_disk_choice *disk);
+
 /* True the first time. */
 bool nd_routes_note_failure(struct nd_routes *routes, dev_t device);
 bool nd_routes_has_failed(struct nd_routes *routes, dev_t device);

@@ -6,3 +6,5 @@
 #define ND_STORE_NAME_FILE "folder"
 #define ND_STORE_NAME_HEADER "numadrain-session 1\n"
 #define ND_STORE_ENDED ".ended"
+#define ND_STORE_PLACE ".place"
+#define ND_STORE_PLACE_HEADER "numadrain-place 1\n"

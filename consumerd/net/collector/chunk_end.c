@@ -5,6 +5,7 @@
 #include "common/directory.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "common/tree.h"
 #include "consumerd/net/collector/metadata_copy.h"
 #include "consumerd/sinks/file/dat_folder.h"
@@ -18,6 +19,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <uuid/uuid.h>
 
 struct ending {
 	const struct nd_store *store;
@@ -132,16 +134,45 @@ static int move(const struct ending *ending, int chunk, struct nd_error *err)
 	return 1;
 }
 
+/* Collectors that share a remote do not know which names the others have given to sessions. */
+static struct nd_path_text name_on_remote(const struct ending *ending, const char *rest)
+{
+	const struct nd_record_fields *fields = &ending->record->fields;
+	struct nd_path_text name;
+	char origin[UUID_STR_LEN];
+
+	uuid_unparse_lower(fields->key.origin, origin);
+	if (fields->start.flags & ND_RECORD_ONE_OF_SEVERAL)
+		snprintf(name.text, sizeof(name.text), "%s/%s-%.8s%.4s-%" PRIu64 "/%.1024s",
+			 ending->host, ending->record->names.session, origin, origin + 9,
+			 fields->key.session, rest);
+	else
+		snprintf(name.text, sizeof(name.text), "%s/%s/%.1024s", ending->host,
+			 ending->session->name, rest);
+	return name;
+}
+
 static int hand_to_archive(const struct ending *ending, const char *place, struct nd_error *err)
 {
-	char name[PATH_MAX], path[2 * PATH_MAX];
+	char rest[PATH_MAX], path[3 * PATH_MAX];
 
-	snprintf(name, sizeof(name), "%s/%s/%s%s%s", ending->host, ending->session->name, place,
-		 *place ? "/" : "", ending->domain);
-	if (!ending->store->archive || is_absent(ending->store->output, name))
+	snprintf(rest, sizeof(rest), "%s%s%s", place, *place ? "/" : "", ending->domain);
+	if (!ending->store->archive || is_absent(ending->session->folder, rest))
 		return 0;
-	snprintf(path, sizeof(path), "%s/%s", nd_directory_path(ending->store->output).text, name);
-	return nd_archive_add(ending->store->archive, path, name, err);
+	snprintf(path, sizeof(path), "%s/%s", nd_directory_path(ending->session->folder).text,
+		 rest);
+	return nd_archive_add(ending->store->archive, path, name_on_remote(ending, rest).text, err);
+}
+
+/* So that a quota can tell a finished chunk from an open one, and from somebody's copy. */
+static int note_place(const struct ending *ending, const char *place, struct nd_error *err)
+{
+	char name[NAME_MAX + 1];
+
+	if (!*place || nd_starts_with(place, "archives/"))
+		return 0;
+	snprintf(name, sizeof(name), "%s" ND_STORE_PLACE, ending->session->chunk);
+	return nd_store_write_text(ending->session->state, name, ND_STORE_PLACE_HEADER, place, err);
 }
 
 static int finish_recording(const struct ending *ending, int chunk, struct nd_error *err)
@@ -176,7 +207,9 @@ static int carry_out(const struct ending *ending, struct nd_error *err)
 		unlinkat(ending->session->folder, names->chunk, AT_REMOVEDIR);
 	if (fsync(ending->session->folder) < 0)
 		return nd_fail(err, -errno, "making that durable");
-	return erases ? 0 : hand_to_archive(ending, r ? names->chunk : names->directory, err);
+
+	const char *place = r ? names->chunk : names->directory;
+	return erases ? 0 : hand_to_archive(ending, place, err) ?: note_place(ending, place, err);
 }
 
 static int end_chunk(const struct ending *ending, struct nd_error *err)

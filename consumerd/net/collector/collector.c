@@ -6,6 +6,7 @@
 #include "consumerd/net/collector/connection.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -132,17 +133,37 @@ static unsigned streams_that_fit(const struct nd_collect_settings *settings)
 	return (unsigned)MIN((limit.rlim_cur - others) / DESCRIPTORS_PER_STREAM, MAX_OPEN_STREAMS);
 }
 
+static int add_receivers(struct nd_collector_node *node, struct nd_drain *drain,
+			 struct nd_error *err)
+{
+	const size_t cpus = nd_cpuset_count(nd_drain_cpus(drain));
+	const size_t count = cpus < 2 ? 0 : (cpus - 1) / ND_DISK_QUEUE_MAX_WORKERS + 1;
+
+	node->receiver_place.cpus = nd_drain_cpus(drain);
+	snprintf(node->receiver_place.name, sizeof(node->receiver_place.name), "nd-receive-%d",
+		 nd_drain_node(drain));
+	node->receivers = calloc(count + 1, sizeof(struct nd_disk_queue *));
+	if (!node->receivers)
+		return nd_fail(err, -ENOMEM, "starting its workers");
+	for (; node->receiver_count < count; node->receiver_count++)
+		if (nd_disk_queue_new(&node->receivers[node->receiver_count], nd_drain_loop(drain),
+				      &node->receiver_place, "", err) < 0)
+			return err->code;
+	return 0;
+}
+
 static int prepare_nodes(struct nd_collector *collector, struct nd_error *err)
 {
 	const struct nd_engine *engine = collector->engine;
 
 	for (size_t i = 0; i < engine->drain_count; i++) {
-		CDS_INIT_LIST_HEAD(&collector->nodes[i].quotas);
+		CDS_INIT_LIST_HEAD(&collector->nodes[i].shares);
 		if (nd_drain_home(engine->drains[i])->reserve.size < ND_MIB)
 			return nd_reject(err, -EINVAL,
 					 "it receives into the reserve, which is under 1 MiB");
 		if (nd_store_disk_queue(&collector->store, engine->drains[i],
-					&collector->nodes[i].disk_queue, err) < 0)
+					&collector->nodes[i].disk_queue, err) < 0 ||
+		    add_receivers(&collector->nodes[i], engine->drains[i], err) < 0)
 			return err->code;
 	}
 	for (unsigned cpu = (unsigned)engine->plan->route_count; cpu-- > 0;)
@@ -156,7 +177,9 @@ static int set_up(struct nd_collector *collector, struct nd_archive *archive, st
 
 	if (nd_store_open(&collector->store, settings->output, archive, err) < 0 ||
 	    nd_tls_init(&collector->tls, &settings->tls, err) < 0 ||
-	    prepare_nodes(collector, err) < 0)
+	    prepare_nodes(collector, err) < 0 ||
+	    nd_fleet_init(&collector->fleet, collector->engine, collector->loop, &collector->store,
+			  err) < 0)
 		return err->code;
 	collector->max_open_streams = streams_that_fit(settings);
 
@@ -190,12 +213,28 @@ int nd_collector_start(struct nd_collector **result, struct nd_engine *engine, s
 int nd_collector_check(const struct nd_collect_settings *settings, struct nd_error *err)
 {
 	ND_CLEANUP(nd_store_close) struct nd_store store;
-	ND_CLEANUP(nd_tls_deinit) struct nd_tls tls = {0};
+	ND_CLEANUP(nd_credentials_unrefp) struct nd_credentials *credentials = NULL;
 
 	if (nd_store_open(&store, settings->output, NULL, err) < 0 ||
-	    nd_tls_init(&tls, &settings->tls, err) < 0)
+	    nd_credentials_load(&credentials, &settings->tls, err) < 0)
 		return nd_wrap(err, "collect");
 	return 0;
+}
+
+void nd_collector_reload(struct nd_collector *collector, const struct nd_space_limits *limits,
+			 struct nd_credentials *credentials)
+{
+	nd_fleet_set_limits(&collector->fleet, limits);
+	if (credentials)
+		nd_tls_replace(&collector->tls, credentials);
+}
+
+int nd_collector_describe(struct nd_collector *collector, struct nd_status *status,
+			  struct nd_error *err)
+{
+	status->is_collector = true;
+	status->certificate_expires = collector->tls.expires;
+	return nd_fleet_describe(&collector->fleet, status, err);
 }
 
 void nd_collector_close(struct nd_collector *collector)
@@ -203,13 +242,14 @@ void nd_collector_close(struct nd_collector *collector)
 	struct nd_rx_connection *connection;
 
 	nd_acceptor_stop(&collector->acceptor);
+	nd_fleet_close(&collector->fleet);
 	cds_list_for_each_entry(connection, &collector->connections, link)
 		request_close(connection, "");
 }
 
 bool nd_collector_is_busy(const struct nd_collector *collector)
 {
-	return collector->connection_count > 0;
+	return collector->connection_count > 0 || collector->fleet.is_reviewing;
 }
 
 void nd_collector_free(struct nd_collector *collector)
@@ -217,6 +257,15 @@ void nd_collector_free(struct nd_collector *collector)
 	if (!collector)
 		return;
 	nd_acceptor_stop(&collector->acceptor);
+	nd_fleet_close(&collector->fleet);
+	nd_fleet_deinit(&collector->fleet);
+	for (size_t i = 0; i < collector->engine->drain_count; i++) {
+		while (collector->nodes[i].receiver_count > 0)
+			nd_disk_queue_free(
+				collector->nodes[i]
+					.receivers[--collector->nodes[i].receiver_count]);
+		free(collector->nodes[i].receivers);
+	}
 	nd_tls_deinit(&collector->tls);
 	nd_store_close(&collector->store);
 	free(collector);

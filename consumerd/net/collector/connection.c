@@ -58,17 +58,25 @@ static void close_connection(struct nd_rx_connection *connection)
 	nd_rx_connection_wake(connection);
 }
 
+/* A sender that must wait asks again every 2 s, and the fleet has logged it once. */
 void nd_rx_connection_refuse(struct nd_rx_connection *connection, const struct nd_error *why)
 {
 	struct nd_error refusal = *why;
 
 	if (connection->closing)
 		return;
-	nd_wrap(&refusal, "refusing %s", peer_of(connection).text);
-	nd_log_warning("%s", refusal.text);
-	nd_engine_note_refusal(connection->collector->engine, &refusal);
+	if (connection->parser.is_lent) {
+		connection->refusal = connection->refusal.code ? connection->refusal : *why;
+		return;
+	}
+	if (!connection->sender_resumes) {
+		nd_wrap(&refusal, "refusing %s", peer_of(connection).text);
+		nd_log_warning("%s", refusal.text);
+		nd_engine_note_refusal(connection->collector->engine, &refusal);
+	}
 	if (connection->phase != ND_RX_HANDSHAKE)
-		nd_rx_connection_reply(connection, ND_REPLY_REFUSAL, 0, why->text);
+		nd_rx_connection_reply(connection, ND_REPLY_REFUSAL,
+				       connection->sender_resumes ? ND_REFUSAL_WAIT : 0, why->text);
 	close_connection(connection);
 }
 
@@ -82,7 +90,9 @@ static void forget(struct nd_rx_connection *connection, struct nd_rx_record *rx)
 	cds_list_del(&rx->order);
 	connection->record_count--;
 	connection->undurable_bytes -= rx->size;
-	nd_host_quota_release_body(connection, rx);
+	connection->host->delivered_bytes += rx->durable ? rx->size : 0;
+	connection->host->undurable_bytes -= rx->size;
+	nd_host_share_release_body(connection, rx);
 	free(rx->head);
 	free(rx);
 }
@@ -107,6 +117,7 @@ static void chunk_ended(struct nd_task *task)
 
 	free(ND_TAKE(rx->head));
 	rx->durable = connection->chunk_error.code == 0;
+	connection->host->has_new_chunk = true;
 	if (!rx->durable)
 		nd_rx_connection_refuse(connection, &connection->chunk_error);
 	nd_rx_connection_wake(connection);
@@ -142,7 +153,9 @@ static void finish(struct nd_rx_connection *connection)
 	while ((rx = oldest_record(connection)))
 		forget(connection, rx);
 	nd_rx_parser_deinit(connection);
-	nd_host_quota_leave(connection);
+	nd_host_share_leave(connection);
+	if (connection->host)
+		nd_fleet_leave(&connection->collector->fleet, connection->host);
 	nd_transport_free(connection->transport);
 	nd_loop_cancel_turn(&connection->turn);
 	cds_list_del(&connection->entry.link);
@@ -154,25 +167,38 @@ static void note_disconnect(struct nd_rx_connection *connection)
 	if (connection->stream_count > 0 || connection->parser.rx)
 		nd_log_warning("%s left with streams unfinished; they go on if it comes back",
 			       peer_of(connection).text);
-	else
-		nd_log_debug("%s left", peer_of(connection).text);
 }
 
-static void exchange(struct nd_rx_connection *connection)
+static int send_replies(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	const char *close_reason = connection->close_reason;
-	struct nd_error err;
-	int r = close_reason ? nd_reject(&err, -ECANCELED, "%s", close_reason)
-			     : nd_rx_parser_read(connection, &err);
+	if (connection->phase != ND_RX_WELCOMED)
+		return 0;
+	if (connection->check_due &&
+	    nd_transport_verify_again(connection->transport, &connection->collector->tls, err) < 0)
+		return err->code;
+	connection->check_due = false;
 
-	if (r >= 0 && connection->phase == ND_RX_WELCOMED &&
-	    (r = nd_transport_flush(connection->transport, &err)) > 0 && connection->reply_due) {
+	int r = nd_transport_flush(connection->transport, err);
+	if (r > 0 && connection->reply_due) {
 		connection->reply_due = false;
 		nd_rx_connection_reply(connection, ND_REPLY_DURABLE, connection->durable_count, "");
 	}
+	return MIN(r, 0);
+}
+
+/* Replies come first, as reading may lend the transport to a worker. */
+static void exchange(struct nd_rx_connection *connection)
+{
+	const char *close_reason = connection->close_reason;
+	struct nd_error err = connection->refusal;
+	int r = err.code ?: close_reason ? nd_reject(&err, -ECANCELED, "%s", close_reason)
+			     : send_replies(connection, &err) ?: nd_rx_parser_read(connection, &err);
+
 	if (r >= 0)
 		return;
-	if ((r == -EPIPE || r == -ECONNRESET) && !connection->close_reason)
+	close_reason = connection->close_reason;
+	connection->sender_resumes |= close_reason && !*close_reason;
+	if ((r == -EPIPE || r == -ECONNRESET) && !close_reason)
 		note_disconnect(connection);
 	else if (r != -EPIPE && *err.text)
 		nd_rx_connection_refuse(connection, &err);
@@ -184,6 +210,8 @@ static void take_turn(struct nd_turn *turn)
 	struct nd_rx_connection *connection = ND_CONTAINER_OF(turn, struct nd_rx_connection, turn);
 
 	count_durable(connection);
+	if (connection->parser.is_lent)
+		return;
 	if (!connection->closing)
 		exchange(connection);
 	else if (connection->stream_count == 0 && !connection->chunk_end)
@@ -192,7 +220,11 @@ static void take_turn(struct nd_turn *turn)
 
 static void socket_signalled(struct nd_watch *watch, uint32_t events)
 {
-	nd_rx_connection_wake(ND_CONTAINER_OF(watch, struct nd_rx_connection, watch));
+	struct nd_rx_connection *connection =
+		ND_CONTAINER_OF(watch, struct nd_rx_connection, watch);
+
+	connection->parser.is_readable = true;
+	nd_rx_connection_wake(connection);
 }
 
 static void retry(struct nd_timer *timer)
@@ -213,7 +245,8 @@ static void tick(struct nd_timer *timer)
 		return;
 	}
 	nd_rx_streams_review(connection, now - MIN(now, MAX_STREAM_IDLENESS));
-	connection->reply_due = true;
+	connection->reply_due = connection->check_due = true;
+	connection->parser.is_readable = true; /* less than its low-water mark gives no signal */
 	nd_loop_set_tick(connection->loop, timer, HEARTBEAT_PERIOD);
 	nd_rx_connection_wake(connection);
 }

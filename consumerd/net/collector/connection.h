@@ -12,6 +12,7 @@
 #include "consumerd/engine/loop/acceptor.h"
 #include "consumerd/net/codec.h"
 #include "consumerd/net/collector/collector.h"
+#include "consumerd/net/collector/fleet.h"
 #include "consumerd/net/collector/store.h"
 #include "consumerd/net/transport.h"
 
@@ -19,6 +20,7 @@ struct nd_collector {
 	struct nd_engine *engine;
 	struct nd_loop *loop;
 	struct nd_store store;
+	struct nd_fleet fleet;
 	struct nd_tls tls;
 	struct nd_acceptor acceptor;
 	struct cds_list_head connections;
@@ -33,14 +35,20 @@ struct nd_collector {
 		unsigned cpu;			  /* stands for the node when disks are chosen */
 		unsigned connection_count;
 
+		/* Workers that decrypt and decompress, about one for each CPU. None on one CPU. */
+		struct nd_worker_place receiver_place;
+		struct nd_disk_queue **receivers;
+		size_t receiver_count;
+
 		/* Its drain thread's. */
 		unsigned next_disk;
-		struct cds_list_head quotas;
+		unsigned costly_connections; /* with TLS or compression */
+		struct cds_list_head shares;
 	} nodes[];
 };
 
 /* What one host uses of one node, over all its connections there. */
-struct nd_host_quota {
+struct nd_host_share {
 	struct cds_list_head link;
 	unsigned connections, streams;
 	uint64_t reserve_used;
@@ -74,6 +82,7 @@ struct nd_rx_parser {
 	size_t have;
 	union {
 		struct nd_record_start start;
+		struct nd_record_backlog backlog;
 		uint8_t head[ND_RELAY_MAX_HEAD];
 	};
 	struct nd_record record;
@@ -85,6 +94,12 @@ struct nd_rx_parser {
 	uint64_t unpacked;
 	struct nd_codec codec;
 	uint64_t heard_at, heard_bytes;
+
+	/* While a worker reads a body, it has the transport and all of the above but `heard_*`. */
+	struct nd_job job;
+	bool is_lent;
+	bool is_readable; /* the socket may have bytes that no worker has looked for */
+	struct nd_error outcome;
 };
 
 struct nd_rx_connection {
@@ -114,12 +129,15 @@ struct nd_rx_connection {
 		ND_RX_GREETING,
 		ND_RX_WELCOMED,
 	} phase;
-	bool reply_due, closing;
+	bool reply_due, check_due, closing;
+	bool sender_resumes;	 /* it closes, but its sender is known to go on with its streams */
+	struct nd_error refusal; /* that waits for a worker to give the transport back */
 
 	struct cds_list_head records; /* oldest first */
 	unsigned record_count;
 	uint64_t durable_count, durable_bytes, undurable_bytes;
-	struct nd_host_quota *quota; /* NULL until it is welcomed */
+	struct nd_host_share *share; /* these two are NULL until it is welcomed */
+	struct nd_fleet_host *host;
 
 	void *streams_by_key;	      /* for tsearch */
 	struct cds_list_head streams; /* the one used longest ago first */
@@ -143,18 +161,18 @@ void nd_rx_connection_reply(struct nd_rx_connection *connection, enum nd_relay_r
 /* Logs why, tells the sender, and closes. */
 void nd_rx_connection_refuse(struct nd_rx_connection *connection, const struct nd_error *why);
 
-/* host_quota.c */
-int nd_host_quota_join(struct nd_rx_connection *connection, struct nd_error *err);
-void nd_host_quota_leave(struct nd_rx_connection *connection);
+/* host_share.c */
+int nd_host_share_join(struct nd_rx_connection *connection, struct nd_error *err);
+void nd_host_share_leave(struct nd_rx_connection *connection);
 
 /* The size of the parts in which a body is received. */
-uint64_t nd_host_quota_part_size(const struct nd_rx_connection *connection, uint64_t body_size);
+uint64_t nd_host_share_part_size(const struct nd_rx_connection *connection, uint64_t body_size);
 
 /* False if there is no room for it now. */
-bool nd_host_quota_take_body(struct nd_rx_connection *connection, struct nd_rx_record *rx);
-void nd_host_quota_release_body(struct nd_rx_connection *connection, struct nd_rx_record *rx);
+bool nd_host_share_take_body(struct nd_rx_connection *connection, struct nd_rx_record *rx);
+void nd_host_share_release_body(struct nd_rx_connection *connection, struct nd_rx_record *rx);
 
-bool nd_host_quota_allows_stream(const struct nd_rx_connection *connection);
+bool nd_host_share_allows_stream(const struct nd_rx_connection *connection);
 
 /* rx_parser.c */
 void nd_rx_parser_init(struct nd_rx_connection *connection);

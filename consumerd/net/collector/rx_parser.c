@@ -23,6 +23,7 @@ enum {
 	MAX_UNACKNOWLEDGED = 2048,
 	STEPS_PER_TURN = 1024,
 	TLS_HANDSHAKE = 22,
+	WORTH_A_WORKER = 64 * 1024,
 };
 
 typedef int step(struct nd_rx_connection *connection, struct nd_error *err);
@@ -41,6 +42,8 @@ static void note_activity(struct nd_rx_connection *connection)
 	connection->parser.heard_at = nd_loop_now(connection->loop);
 	connection->parser.heard_bytes =
 		connection->transport ? connection->transport->received_bytes : 0;
+	if (connection->host)
+		connection->host->last_seen = time(NULL);
 }
 
 /* Back-pressure: retries shortly, and does not count the wait as the sender's silence. */
@@ -63,7 +66,7 @@ static int begin_record(struct nd_rx_connection *connection, uint64_t before, st
 	struct nd_rx_parser *parser = &connection->parser;
 	const struct nd_record_fields *fields = &parser->record.fields;
 	uint64_t body_size = nd_record_body_size(&fields->start);
-	uint64_t size = MIN(nd_host_quota_part_size(connection, body_size), body_size - before);
+	uint64_t size = MIN(nd_host_share_part_size(connection, body_size), body_size - before);
 	size_t losses_size = fields->loss_count * sizeof(struct nd_record_loss);
 
 	parser->rx = malloc(sizeof(*parser->rx) + losses_size);
@@ -105,6 +108,7 @@ static int deliver(struct nd_rx_connection *connection, struct nd_error *err)
 	cds_list_add_tail(&ND_TAKE(parser->rx)->order, &connection->records);
 	connection->record_count++;
 	connection->undurable_bytes += rx->size;
+	nd_fleet_charge(&connection->collector->fleet, connection->host, rx->size);
 	note_activity(connection);
 	if (rx->after == 0)
 		return go_on_to(connection, read_start);
@@ -166,8 +170,20 @@ static int read_block_header(struct nd_rx_connection *connection, struct nd_erro
 
 static int find_room(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	if (!nd_host_quota_take_body(connection, connection->parser.rx))
+	int r = nd_fleet_admit(&connection->collector->fleet, connection->host, err);
+
+	/* What has arrived is acknowledged first, or the sender would repeat it at each try. The
+	 * parts of a packet are only acknowledged together, so nothing is gained by waiting between
+	 * them. */
+	const bool is_mid_packet = connection->parser.rx->before > 0;
+	if (r < 0 && (connection->record_count == 0 || is_mid_packet)) {
+		connection->sender_resumes = true;
+		return r;
+	}
+	if ((r <= 0 && !is_mid_packet) ||
+	    !nd_host_share_take_body(connection, connection->parser.rx))
 		return hold_back(connection);
+	connection->parser.is_readable = true;
 	connection->parser.part_done = 0;
 	if (connection->parser.block_waits)
 		return go_on_to(connection, read_block);
@@ -188,6 +204,23 @@ static int read_head(struct nd_rx_connection *connection, struct nd_error *err)
 	return go_on_to(connection, parser->rx->size > 0 ? find_room : deliver);
 }
 
+static int read_backlog(struct nd_rx_connection *connection, struct nd_error *err)
+{
+	struct nd_record_backlog *backlog = &connection->parser.backlog;
+
+	if (backlog->start.head_size != sizeof(*backlog) || backlog->start.body_length > 0)
+		return nd_reject(err, -EBADMSG, "a record of its backlog has the wrong size");
+
+	int r = fill(connection, backlog, sizeof(*backlog), err);
+	if (r <= 0)
+		return r;
+	connection->host->spool_bytes = MIN(backlog->spool_bytes, INT64_MAX);
+	connection->host->spool_limit = MIN(backlog->spool_limit, INT64_MAX);
+	connection->host->has_told_spool = true;
+	note_activity(connection);
+	return go_on_to(connection, read_start);
+}
+
 static int read_start(struct nd_rx_connection *connection, struct nd_error *err)
 {
 	struct nd_rx_parser *parser = &connection->parser;
@@ -198,6 +231,10 @@ static int read_start(struct nd_rx_connection *connection, struct nd_error *err)
 	int r = fill(connection, &parser->start, sizeof(parser->start), err);
 	if (r <= 0)
 		return r;
+	if (parser->start.kind == ND_RECORD_BACKLOG && connection->hello.version >= 3) {
+		parser->step = read_backlog;
+		return 1;
+	}
 	if (nd_record_check_start(&parser->start, err) < 0)
 		return err->code;
 	if (connection->hello.version == 1 &&
@@ -234,10 +271,16 @@ static int check_hello(struct nd_rx_connection *connection, struct nd_error *err
 	return 0;
 }
 
+static bool is_costly(const struct nd_rx_connection *connection)
+{
+	return connection->transport->tls || connection->parser.packed;
+}
+
 static int read_hello(struct nd_rx_connection *connection, struct nd_error *err)
 {
 	struct nd_rx_parser *parser = &connection->parser;
 	const char *magic = connection->hello.magic;
+	gnutls_session_t tls = connection->transport->tls;
 	int r = fill(connection, &connection->hello, sizeof(connection->hello), err);
 
 	if (memcmp(magic, ND_RELAY_MAGIC, MIN(parser->have, sizeof(connection->hello.magic))) != 0)
@@ -247,13 +290,19 @@ static int read_hello(struct nd_rx_connection *connection, struct nd_error *err)
 					 : "it is not a numadrain sender");
 	if (r <= 0)
 		return r;
-	if (check_hello(connection, err) < 0 || nd_host_quota_join(connection, err) < 0)
+	if (check_hello(connection, err) < 0 || nd_host_share_join(connection, err) < 0)
 		return err->code;
 	parser->codec.compression = connection->hello.compression;
 	if (parser->codec.compression && !(parser->packed = malloc(ND_RELAY_MAX_BLOCK)))
 		return nd_fail(err, -ENOMEM, "welcoming it");
 
-	nd_log_debug("%s is at %s", connection->hello.name, connection->address.text);
+	connection->host =
+		nd_fleet_join(&connection->collector->fleet, connection->hello.name,
+			      connection->address.text, tls ? nd_tls_peer_expiry(tls) : 0, err);
+	if (!connection->host)
+		return err->code;
+	connection->node->costly_connections += is_costly(connection);
+	nd_transport_offload(connection->transport, true);
 	connection->phase = ND_RX_WELCOMED;
 	nd_loop_post(connection->collector->loop, &connection->greeted);
 	nd_rx_connection_reply(connection, ND_REPLY_WELCOME,
@@ -283,19 +332,78 @@ static uint64_t work_done(const struct nd_rx_connection *connection)
 	return connection->transport->received_bytes + connection->parser.unpacked;
 }
 
+/* These steps touch only the parser, the transport and the body. */
+static bool is_in_body(const struct nd_rx_parser *parser)
+{
+	return parser->step == read_plain_body || parser->step == read_block_header ||
+	       parser->step == read_block;
+}
+
+static void read_body(struct nd_job *job)
+{
+	struct nd_rx_connection *connection =
+		ND_CONTAINER_OF(job, struct nd_rx_connection, parser.job);
+	struct nd_rx_parser *parser = &connection->parser;
+	const uint64_t enough = work_done(connection) + BYTES_PER_TURN;
+	int r;
+
+	do
+		r = parser->step(connection, &parser->outcome);
+	while (r > 0 && is_in_body(parser) && work_done(connection) < enough);
+	parser->outcome.code = r;
+}
+
+static void body_read(struct nd_task *task)
+{
+	struct nd_rx_connection *connection =
+		ND_CONTAINER_OF(task, struct nd_rx_connection, parser.job.done);
+
+	connection->parser.is_lent = false;
+	connection->parser.is_readable |= connection->parser.outcome.code > 0;
+	nd_rx_connection_wake(connection);
+}
+
+/* A lone connection has the drain thread to itself, and would only pay for the hand-over. */
+static bool needs_worker(const struct nd_rx_connection *connection)
+{
+	const struct nd_collector_node *node = connection->node;
+
+	return is_in_body(&connection->parser) && connection->parser.rx->size >= WORTH_A_WORKER &&
+	       is_costly(connection) && node->costly_connections > 1 && node->receiver_count > 0;
+}
+
+static int lend_to_worker(struct nd_rx_connection *connection)
+{
+	struct nd_rx_parser *parser = &connection->parser;
+	const struct nd_collector_node *node = connection->node;
+
+	if (!parser->is_readable)
+		return 0;
+	parser->is_readable = false;
+	parser->is_lent = true;
+	parser->job = (struct nd_job){.work = read_body, .done.run = body_read};
+	nd_disk_queue_run(node->receivers[connection->id % node->receiver_count], &parser->job,
+			  connection->loop);
+	return 0;
+}
+
 int nd_rx_parser_read(struct nd_rx_connection *connection, struct nd_error *err)
 {
+	struct nd_rx_parser *parser = &connection->parser;
 	uint64_t enough = work_done(connection) + BYTES_PER_TURN;
 	int r = 1;
 
+	if (parser->outcome.code < 0)
+		return (*err = parser->outcome).code;
 	nd_loop_cancel_timer(connection->loop, &connection->retry);
 	for (unsigned i = 0; r > 0 && i < STEPS_PER_TURN; i++) {
-		if (work_done(connection) >= enough && connection->parser.step != deliver)
+		if (work_done(connection) >= enough && parser->step != deliver)
 			break;
-		r = connection->parser.step(connection, err);
+		r = needs_worker(connection) ? lend_to_worker(connection)
+					     : parser->step(connection, err);
 	}
 	if (connection->phase == ND_RX_WELCOMED &&
-	    connection->transport->received_bytes >= connection->parser.heard_bytes + PROGRESS)
+	    connection->transport->received_bytes >= parser->heard_bytes + PROGRESS)
 		note_activity(connection);
 	if (r > 0)
 		nd_rx_connection_wake(connection);
@@ -306,8 +414,10 @@ void nd_rx_parser_deinit(struct nd_rx_connection *connection)
 {
 	struct nd_rx_parser *parser = &connection->parser;
 
+	if (connection->host)
+		connection->node->costly_connections -= is_costly(connection);
 	if (parser->rx)
-		nd_host_quota_release_body(connection, parser->rx);
+		nd_host_share_release_body(connection, parser->rx);
 	free(parser->rx);
 	free(parser->packed);
 	nd_codec_deinit(&parser->codec);

@@ -47,6 +47,10 @@ static void journal_loss(struct nd_rx_stream *stream, struct nd_loss loss)
 
 static void add_loss(struct nd_rx_stream *stream, const struct nd_loss *loss)
 {
+	struct nd_fleet_host *host = stream->connection->host;
+
+	host->lost_events += loss->count.events;
+	host->lost_packets += loss->count.packets;
 	nd_stream_count_loss(&stream->base, loss->cause, counted_part(loss));
 	journal_loss(stream, *loss);
 }
@@ -174,14 +178,14 @@ static struct nd_rx_record *next_packet(struct nd_rx_stream *stream)
 		if (kind == ND_RECORD_STREAM_END)
 			note_end(stream, rx);
 		if (!is_new) {
-			nd_host_quota_release_body(stream->connection, rx);
+			nd_host_share_release_body(stream->connection, rx);
 			continue;
 		}
 		stream->next_number = rx->number + (rx->after == 0);
 		nd_stream_cancel_flush(base);
 		if (kind == ND_RECORD_PACKET && !is_useless(stream, rx))
 			return rx;
-		nd_host_quota_release_body(stream->connection, rx);
+		nd_host_share_release_body(stream->connection, rx);
 		if (rx->after == 0)
 			receive(stream, rx);
 		if (kind != ND_RECORD_STREAM_END || first_record(&stream->waiting))
@@ -217,6 +221,7 @@ static bool take(struct nd_stream *base, struct nd_packet *packet)
 		nd_rx_stream_refuse(stream, &durability->error);
 	if (durability->broken || may_leave(stream)) {
 		base->cut = stream->ending == ND_RX_STREAM_CUT;
+		base->resumes = stream->connection->sender_resumes;
 		durability->omits_ending = stream->ending == ND_RX_STREAM_UNTOLD;
 		nd_stream_end(base);
 	}
@@ -231,7 +236,7 @@ static void stored(struct nd_stream *base, const struct nd_packet *packet)
 
 static void release(struct nd_stream *base, struct nd_packet *packet)
 {
-	nd_host_quota_release_body(stream_of(base)->connection, packet->origin);
+	nd_host_share_release_body(stream_of(base)->connection, packet->origin);
 }
 
 static void sink_closed(struct nd_stream *base, bool whole)

@@ -36,7 +36,7 @@ static void free_stream(struct nd_rx_stream *stream)
 	tdelete(stream, &connection->streams_by_key, compare_keys);
 	cds_list_del(&stream->link);
 	connection->stream_count--;
-	connection->quota->streams--;
+	connection->share->streams--;
 	connection->collector->open_streams--;
 	nd_rx_connection_wake(connection);
 	free(stream->label);
@@ -263,7 +263,7 @@ static struct nd_rx_stream *new_stream(struct nd_rx_connection *connection,
 	stream->label = ND_TAKE(label);
 	cds_list_add_tail(&stream->link, &connection->streams);
 	connection->stream_count++;
-	connection->quota->streams++;
+	connection->share->streams++;
 	connection->collector->open_streams++;
 	begin_opening(stream);
 	return ND_TAKE(stream);
@@ -280,7 +280,7 @@ static void request_close(struct nd_rx_stream *stream)
 
 static bool make_room(struct nd_rx_connection *connection)
 {
-	if (connection->stream_count == 0 || nd_host_quota_allows_stream(connection))
+	if (connection->stream_count == 0 || nd_host_share_allows_stream(connection))
 		return true;
 	request_close(cds_list_first_entry(&connection->streams, struct nd_rx_stream, link));
 	return false;

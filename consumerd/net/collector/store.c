@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "consumerd/formats/ctf/index.h"
 #include "consumerd/sinks/file/home.h"
@@ -63,7 +64,7 @@ int nd_store_enter(struct nd_store_session *session, const struct nd_store *stor
 {
 	char origin[UUID_STR_LEN], state[128];
 
-	*session = (struct nd_store_session){.state = -1, .folder = -1};
+	*session = (struct nd_store_session){.host_name = host, .state = -1, .folder = -1};
 	snprintf(session->chunk, sizeof(session->chunk), "%" PRIu64 "-%.8s", key->chunk,
 		 nd_domain_names[key->domain]);
 	snprintf(session->tombstone, sizeof(session->tombstone), "%s" ND_STORE_ENDED,
@@ -91,18 +92,37 @@ void nd_store_leave(struct nd_store_session *session)
 	nd_closep(&session->host);
 }
 
-static int read_saved_name(struct nd_store_session *session, struct nd_error *err)
+int nd_store_read_text(int folder, const char *name, const char *format, char *text, size_t size,
+		       struct nd_error *err)
 {
 	ND_CLEANUP(nd_closep)
-	int fd = openat(session->state, ND_STORE_NAME_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-	char text[sizeof(ND_STORE_NAME_HEADER) + NAME_MAX] = "";
+	int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	char file[2 * ND_RELAY_MAX_PATH] = "";
 
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
-		return nd_fail(err, -errno, "reading its session's state");
-	if (!nd_starts_with(text, ND_STORE_NAME_HEADER) || !text[strlen(ND_STORE_NAME_HEADER)])
-		return nd_reject(err, -EBADMSG,
-				 "its session's state is damaged, or of a later version");
-	stpcpy(session->name, text + strlen(ND_STORE_NAME_HEADER));
+	if (fd < 0 || read(fd, file, sizeof(file) - 1) < 0)
+		return nd_fail(err, -errno, "reading its state");
+
+	const char *rest = file + strlen(format);
+	if (!nd_starts_with(file, format) || !*rest || strlen(rest) >= size)
+		return nd_reject(err, -EBADMSG, "its state is damaged, or of a later version");
+	stpcpy(text, rest);
+	return 0;
+}
+
+int nd_store_write_text(int folder, const char *name, const char *format, const char *text,
+			struct nd_error *err)
+{
+	char draft[NAME_MAX + 1];
+
+	snprintf(draft, sizeof(draft), "%s.new", name);
+
+	ND_CLEANUP(nd_closep)
+	int fd = nd_directory_replace_file(folder, draft, ND_TRACE_FILE_MODE, err);
+	if (fd < 0)
+		return fd;
+	if (dprintf(fd, "%s%s", format, text) < 0 || fsync(fd) < 0 ||
+	    renameat(folder, draft, folder, name) < 0 || fsync(folder) < 0)
+		return nd_fail(err, -errno, "writing its state");
 	return 0;
 }
 
@@ -118,24 +138,20 @@ static int give_name(struct nd_store_session *session, const char *wanted, struc
 	}
 	fchmodat(session->host, session->name, ND_TRACE_FOLDER_MODE, 0); /* whatever the umask */
 
-	ND_CLEANUP(nd_closep)
-	int fd = nd_directory_replace_file(session->state, ND_STORE_NAME_FILE ".new",
-					   ND_TRACE_FILE_MODE, err);
-	if (fd >= 0 && dprintf(fd, ND_STORE_NAME_HEADER "%s", session->name) > 0 &&
-	    fsync(fd) == 0 &&
-	    renameat(session->state, ND_STORE_NAME_FILE ".new", session->state,
-		     ND_STORE_NAME_FILE) == 0 &&
-	    fsync(session->state) == 0)
-		return 0;
-	if (fd >= 0)
-		nd_fail(err, -errno, "writing its session's state");
-	unlinkat(session->host, session->name, AT_REMOVEDIR);
-	return err->code;
+	if (nd_store_write_text(session->state, ND_STORE_NAME_FILE, ND_STORE_NAME_HEADER,
+				session->name, err) < 0) {
+		unlinkat(session->host, session->name, AT_REMOVEDIR);
+		return err->code;
+	}
+	nd_log_info("%s begins the session %s/%s", session->host_name, session->host_name,
+		    session->name);
+	return 0;
 }
 
 int nd_store_open_folder(struct nd_store_session *session, const char *wanted, struct nd_error *err)
 {
-	int r = read_saved_name(session, err);
+	int r = nd_store_read_text(session->state, ND_STORE_NAME_FILE, ND_STORE_NAME_HEADER,
+				   session->name, sizeof(session->name), err);
 
 	if ((r == -ENOENT ? give_name(session, wanted, err) : r) < 0)
 		return err->code;

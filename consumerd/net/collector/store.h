@@ -5,6 +5,9 @@
  *   HOST/.state/UUID-ID/folder             the name that SESSION was given
  *   HOST/.state/UUID-ID/ID-DOMAIN/         an open chunk's checkpoints, and the parts of its end
  *   HOST/.state/UUID-ID/ID-DOMAIN.ended    so that its records are known for repeats
+ *   HOST/.state/UUID-ID/ID-DOMAIN.place    where it is, unless at the top or in archives/
+ *   HOST/.state/seen                       see fleet.c
+ *   HOST/.trash/                           chunks that are being deleted
  *   .metadata/HOST/UUID-ID-ID-DOMAIN/      see metadata_copy.h
  *
  * Threads: any. The calls block. A chunk's end has its session to itself. */
@@ -57,10 +60,11 @@ struct nd_route_text {
 /* A chunk's folder on a configured disk, laid out as a local one's. No other host can name it. */
 struct nd_route_text nd_store_route(const char *host, const struct nd_stream_key *key);
 
-/* For store.c and chunk_end.c. */
+/* For store.c, chunk_end.c and inventory.c. */
 
 /* One session, locked. */
 struct nd_store_session {
+	const char *host_name;
 	int host, state, folder;
 	char name[NAME_MAX + 1];       /* of `folder` */
 	char chunk[48], tombstone[56]; /* in `state` */
@@ -72,3 +76,10 @@ int nd_store_enter(struct nd_store_session *session, const struct nd_store *stor
 int nd_store_open_folder(struct nd_store_session *session, const char *wanted,
 			 struct nd_error *err);
 void nd_store_leave(struct nd_store_session *session);
+
+/* The small files of the state, each a line that gives its format and then a text. Reading gives
+ * the text, and fails with -ENOENT if there is no such file. Writing is atomic and durable. */
+int nd_store_read_text(int folder, const char *name, const char *format, char *text, size_t size,
+		       struct nd_error *err);
+int nd_store_write_text(int folder, const char *name, const char *format, const char *text,
+			struct nd_error *err);

@@ -19,11 +19,14 @@
 /* How often a link that has moved looks whether its own interface works again. */
 #define FAILBACK_INTERVAL (5 * ND_SECOND)
 
+#define RENEWAL_INTERVAL (60 * ND_SECOND)
+
 static void note_failure(struct nd_link *link, const struct nd_error *why)
 {
 	uint64_t now = nd_loop_now(link->loop);
 
 	link->failed_at = why->code == -ETIME ? 0 : now;
+	link->is_refused = nd_is_refusal(why);
 	link->dial_at = now + link->dial_pause;
 	link->dial_pause = MIN(MAX(2 * link->dial_pause, FIRST_PAUSE), MAX_PAUSE);
 	if (strncmp(link->trouble, why->text, sizeof(link->trouble) - 1) == 0)
@@ -31,7 +34,7 @@ static void note_failure(struct nd_link *link, const struct nd_error *why)
 	snprintf(link->trouble, sizeof(link->trouble), "%.*s", (int)sizeof(link->trouble) - 1,
 		 why->text);
 	nd_log_warning("node %d cannot deliver to %s: %s", nd_drain_node(link->drain),
-		       link->sender->collector.text, why->text);
+		       link->destination->name.text, why->text);
 }
 
 /* Call only on real progress. A welcome or an acknowledgement of repeated records is not that: a
@@ -40,8 +43,9 @@ static void note_success(struct nd_link *link)
 {
 	if (*link->trouble)
 		nd_log_info("node %d delivers to %s again", nd_drain_node(link->drain),
-			    link->sender->collector.text);
+			    link->destination->name.text);
 	*link->trouble = '\0';
+	link->is_refused = false;
 	link->dial_pause = link->failed_at = 0;
 	link->progress_at = nd_loop_now(link->loop);
 }
@@ -61,7 +65,8 @@ void nd_link_drop_connection(struct nd_link *link, const struct nd_error *why)
 
 	if (!link->connection)
 		return;
-	if (why)
+	/* The collector closes a connection as soon as it has greeted its replacement. */
+	if (why && !(link->dialling && link->replaces))
 		note_failure(link, why);
 	link->wire_bytes += nd_tx_connection_progress(link->connection).wire_bytes;
 	nd_tx_connection_free(ND_TAKE(link->connection));
@@ -86,7 +91,7 @@ static struct nd_tx_record *peek(struct nd_link *link)
 static void leave_out(struct nd_link *link, struct nd_tx_record *record)
 {
 	nd_log_error("lost a packet of %s: %s takes none over %s until it is upgraded",
-		     nd_size_format(record->body_size).text, link->sender->collector.text,
+		     nd_size_format(record->body_size).text, link->destination->name.text,
 		     nd_size_format(ND_RELAY_MAX_V1_PACKET).text);
 	record->outcome = ND_TX_GIVEN_UP;
 	if (record->segment)
@@ -128,16 +133,17 @@ void nd_link_adopt_connection(struct nd_link *link, struct nd_transport *transpo
 	if (link->dial.interface != link->own_interface)
 		nd_log_warning("node %d sends through %s, as %s does not reach %s",
 			       nd_drain_node(link->drain), interfaces[link->dial.interface].name,
-			       interfaces[link->own_interface].name, link->sender->collector.text);
+			       interfaces[link->own_interface].name, link->destination->name.text);
 	else if (link->dial.only_own)
 		nd_log_info("node %d sends through %s again", nd_drain_node(link->drain),
 			    interfaces[link->own_interface].name);
 	nd_link_drop_connection(link, NULL);
-	link->supplier = (struct nd_tx_supplier){link->loop, &link->turn, next_record};
-	link->interface = link->dial.interface;
 	link->version = link->dial.version;
+	link->supplier = (struct nd_tx_supplier){link->loop, &link->turn, next_record,
+						 link->version >= 3 ? &link->sender->spool : NULL};
+	link->interface = link->dial.interface;
 	link->down_since = ND_NEVER;
-	link->dial_at = now + FAILBACK_INTERVAL;
+	link->dial_at = link->interface == link->own_interface ? now : now + FAILBACK_INTERVAL;
 	if (nd_tx_connection_new(&link->connection, &link->supplier, transport,
 				 link->sender->hello.compression, &err) < 0)
 		note_failure(link, &err);
@@ -159,13 +165,28 @@ static void dial_ended(struct nd_task *task)
 		nd_disconnect(transport);
 	} else if (transport) {
 		nd_link_adopt_connection(link, transport);
-	} else if (link->dial.only_own) {
-		link->dial_at = link->connection ? now + FAILBACK_INTERVAL : now;
+	} else if (link->replaces) {
+		if (!link->dial.only_own)
+			nd_log_warning("node %d cannot renew its connection to %s: %s",
+				       nd_drain_node(link->drain), link->destination->name.text,
+				       link->dial.error.text);
+		link->dial_at = !link->connection ? now
+						  : now + (link->dial.only_own ? FAILBACK_INTERVAL
+									       : RENEWAL_INTERVAL);
 	} else {
 		link->down_since = MIN(link->down_since, now);
 		note_failure(link, &link->dial.error);
 	}
 	nd_link_wake(link);
+}
+
+/* The collector learns of a new certificate only from a new handshake. */
+static bool needs_renewal(const struct nd_transport *transport)
+{
+	return nd_transport_is_worn(transport) ||
+	       (transport->verified_by &&
+		!gnutls_x509_crt_equals(transport->verified_by->certificate,
+					transport->credentials->certificate));
 }
 
 void nd_link_keep_connected(struct nd_link *link)
@@ -179,11 +200,19 @@ void nd_link_keep_connected(struct nd_link *link)
 			  MAX_SILENCE / ND_SECOND);
 		nd_link_drop_connection(link, &err);
 	}
+	if (link->connection &&
+	    nd_transport_verify_again(nd_tx_connection_transport(link->connection),
+				      &link->sender->tls, &err) < 0)
+		nd_link_drop_connection(link, &err);
+
+	const bool is_good =
+		link->connection && !needs_renewal(nd_tx_connection_transport(link->connection));
 	if (link->dialling || now < link->dial_at ||
-	    (link->connection && link->interface == link->own_interface))
+	    (is_good && link->interface == link->own_interface))
 		return;
 	link->dialling = true;
-	link->dial.only_own = link->connection;
+	link->replaces = link->connection;
+	link->dial.only_own = is_good;
 	link->dial_job = (struct nd_job){.work = dial, .done.run = dial_ended};
 	nd_disk_queue_run(link->disk_queue, &link->dial_job, link->loop);
 }

@@ -23,6 +23,12 @@ void nd_disconnect(struct nd_transport *transport)
 	nd_transport_free(transport);
 }
 
+bool nd_is_refusal(const struct nd_error *failure)
+{
+	return failure->code == -ECONNABORTED || failure->code == -EPROTO ||
+	       failure->code == -EKEYREJECTED;
+}
+
 int nd_read_reply(struct nd_transport *transport, struct nd_reply_reader *reader,
 		  struct nd_error *err)
 {
@@ -42,8 +48,8 @@ int nd_read_reply(struct nd_transport *transport, struct nd_reply_reader *reader
 		return r;
 	reader->have = reader->have_text = 0;
 	if (reply->kind == ND_REPLY_REFUSAL)
-		return nd_reject(err, -EPERM, "it refuses: %.*s", (int)reply->text_size,
-				 reader->text);
+		return nd_reject(err, reply->value == ND_REFUSAL_WAIT ? -EDQUOT : -ECONNABORTED,
+				 "it refuses: %.*s", (int)reply->text_size, reader->text);
 	return 1;
 }
 
@@ -89,6 +95,7 @@ static int greet(struct nd_dial *dial, struct nd_transport *transport, struct nd
 	    reader.reply.value > ND_RELAY_VERSION)
 		return nd_reject(err, -EPROTO, "it speaks no version up to %d", ND_RELAY_VERSION);
 	dial->version = (unsigned)reader.reply.value;
+	nd_transport_offload(transport, false);
 	return 0;
 }
 
@@ -102,8 +109,7 @@ static int try_address(struct nd_dial *dial, const struct addrinfo *address, int
 
 	if (socket < 0 || await(dial, socket, POLLOUT, nd_now() + CONNECT_TIMEOUT, err) < 0 ||
 	    nd_tcp_result(socket, err) < 0 ||
-	    nd_transport_new(&transport, socket, dial->tls, dial->plan->service.relay.to.host,
-			     err) < 0 ||
+	    nd_transport_new(&transport, socket, dial->tls, dial->to->host, err) < 0 ||
 	    greet(dial, transport, err) < 0) {
 		nd_transport_free(transport);
 		return name ? nd_wrap(err, "through %s", name) : err->code;
@@ -128,7 +134,7 @@ static void try_interface(struct nd_dial *dial, const struct addrinfo *addresses
 
 void nd_dial(struct nd_dial *dial)
 {
-	const struct nd_peer_name *to = &dial->plan->service.relay.to;
+	const struct nd_peer_name *to = dial->to;
 	const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
 	int count =
 		dial->only_own || dial->own_interface < 0 ? 0 : (int)dial->plan->interface_count;

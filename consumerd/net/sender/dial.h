@@ -8,7 +8,8 @@
 
 struct nd_dial {
 	const struct nd_plan *plan;
-	const struct nd_tls *tls;
+	const struct nd_peer_name *to;
+	struct nd_tls *tls;
 	struct nd_relay_hello hello;
 	int cancel; /* readable once nobody wants the result */
 
@@ -23,6 +24,9 @@ struct nd_dial {
 };
 
 void nd_dial(struct nd_dial *dial);
+
+/* Whether the failure is an answer that trying again will not change. */
+bool nd_is_refusal(const struct nd_error *failure);
 
 /* Closes the socket too. Accepts NULL. */
 void nd_disconnect(struct nd_transport *transport);

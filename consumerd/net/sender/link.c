@@ -18,13 +18,35 @@
 /* How long a process that is ending goes on delivering its backlog. */
 #define LINGER (5 * ND_SECOND)
 
+/* How long a link to any collector but the first stays connected with nothing to do. */
+#define STANDBY_DELAY (10 * ND_SECOND)
+
+static bool stands_by(const struct nd_link *link)
+{
+	return link->destination != link->sender->destinations.ranked &&
+	       nd_loop_now(link->loop) >= link->wanted_until;
+}
+
+/* Its collector may be another matter by the time that it is needed again. */
+static void stand_by(struct nd_link *link)
+{
+	nd_link_drop_connection(link, NULL);
+	*link->trouble = '\0';
+	link->down_since = ND_NEVER;
+	link->dial_at = link->dial_pause = link->failed_at = 0;
+}
+
 static void publish_status(struct nd_link *link)
 {
 	int interface = link->connection ? link->interface : link->own_interface;
 	struct nd_link_status *status = &link->status;
 
+	link->health = *link->trouble	  ? ND_HEALTH_DOWN
+		       : link->connection ? ND_HEALTH_UP
+					  : ND_HEALTH_UNKNOWN;
 	pthread_mutex_lock(&link->status_lock);
 	status->connected = link->connection;
+	status->stands_by = stands_by(link);
 	stpcpy(status->interface,
 	       interface < 0 ? "" : link->sender->engine->plan->interfaces[interface].name);
 	stpcpy(status->error, *link->trouble ? link->trouble : link->spool.trouble);
@@ -63,7 +85,11 @@ static void take_turn(struct nd_turn *turn)
 	nd_link_exchange(link);
 	if (link->stop_by && !link->stopped)
 		wind_down(link);
-	if (!link->stopped)
+	if (link->destination->users > 0 || nd_link_has_backlog(link))
+		link->wanted_until = nd_loop_now(link->loop) + STANDBY_DELAY;
+	if (stands_by(link))
+		stand_by(link);
+	else if (!link->stopped)
 		nd_link_keep_connected(link);
 	nd_spool_queue_advance(&link->spool, link->connection,
 			       nd_tx_connection_progress(link->connection).acknowledged);
@@ -71,8 +97,8 @@ static void take_turn(struct nd_turn *turn)
 	nd_link_give_up_if_stuck(link);
 	publish_status(link);
 
-	bool busy =
-		nd_link_has_backlog(link) || (!link->connection && link->dial_pause < IDLE_TICK);
+	bool busy = nd_link_has_backlog(link) ||
+		    (!link->connection && link->dial_pause < IDLE_TICK && !stands_by(link));
 	if (!link->tick.set || (busy && link->tick.due > nd_loop_now(link->loop) + BUSY_TICK))
 		nd_loop_set_tick(link->loop, &link->tick, busy ? BUSY_TICK : IDLE_TICK);
 }
@@ -80,6 +106,20 @@ static void take_turn(struct nd_turn *turn)
 static void tick(struct nd_timer *timer)
 {
 	nd_link_wake(ND_CONTAINER_OF(timer, struct nd_link, tick));
+}
+
+static void nudged(struct nd_task *task)
+{
+	struct nd_link *link = ND_CONTAINER_OF(task, struct nd_link, nudge);
+
+	link->is_nudged = false;
+	nd_link_wake(link);
+}
+
+void nd_link_nudge(struct nd_link *link)
+{
+	if (!atomic_exchange(&link->is_nudged, true))
+		nd_loop_post(link->loop, &link->nudge);
 }
 
 static bool is_finished(const struct nd_link *link)
@@ -122,8 +162,9 @@ static int make_parts(struct nd_link *link, struct nd_error *err)
 	return 0;
 }
 
-int nd_link_new(struct nd_link **result, struct nd_sender *sender, struct nd_drain *drain,
-		int interface, struct nd_error *err)
+int nd_link_new(struct nd_link **result, struct nd_sender *sender,
+		struct nd_destination *destination, struct nd_drain *drain, int interface,
+		struct nd_error *err)
 {
 	struct nd_link *link = malloc(sizeof(*link));
 
@@ -131,7 +172,8 @@ int nd_link_new(struct nd_link **result, struct nd_sender *sender, struct nd_dra
 		return nd_fail(err, -ENOMEM, "making a link");
 	*link = (struct nd_link){
 		.sender = sender,
-		.number = (unsigned)sender->link_count,
+		.destination = destination,
+		.number = (unsigned)destination->link_count,
 		.drain = drain,
 		.own_interface = interface,
 		.sharers = 1,
@@ -139,24 +181,26 @@ int nd_link_new(struct nd_link **result, struct nd_sender *sender, struct nd_dra
 		.turn.run = take_turn,
 		.tick.expire = tick,
 		.stop.run = begin_stopping,
+		.nudge.run = nudged,
+		.health = ND_HEALTH_UNKNOWN,
 		.sent = CDS_LIST_HEAD_INIT(link->sent),
 		.unsent = CDS_LIST_HEAD_INIT(link->unsent),
 		.urgent = CDS_LIST_HEAD_INIT(link->urgent),
 		.progress_at = nd_now(),
 		.dial = {.plan = sender->engine->plan,
+			 .to = destination->peer,
 			 .tls = &sender->tls,
 			 .hello = sender->hello,
 			 .own_interface = interface},
 		.down_since = ND_NEVER,
-		.spool = {&nd_link_spool_ops, &sender->spool, (unsigned)sender->link_count,
-			  .turn = &link->turn},
+		.spool = {&nd_link_spool_ops, &sender->spool, (unsigned)destination->link_count,
+			  destination->tag, .turn = &link->turn},
 		.entry.describe = describe,
 		.status_lock = PTHREAD_MUTEX_INITIALIZER,
-		.status.id = sender->link_count,
 	};
 	nd_spool_queue_init(&link->spool);
 	link->dial.hello.link = (uint16_t)link->number;
-	stpcpy(link->status.peer, sender->collector.text);
+	stpcpy(link->status.peer, destination->name.text);
 	snprintf(link->workers.name, sizeof(link->workers.name), "nd-spool-%d",
 		 nd_drain_node(drain));
 	if (make_parts(link, err) < 0) {
@@ -183,6 +227,9 @@ int nd_link_start(struct nd_link *link, struct nd_error *err)
 {
 	char name[ND_THREAD_NAME_SIZE];
 
+	link->status.id = (size_t)(link->destination - link->sender->destinations.ranked) *
+				  link->destination->link_count +
+			  link->number;
 	link->status.spool_limit = link->sender->spool.limit;
 	publish_status(link);
 	snprintf(name, sizeof(name), "nd-link-%d", nd_drain_node(link->drain));
@@ -203,11 +250,14 @@ static void free_leftovers(struct nd_link *link)
 {
 	struct nd_tx_record *record;
 
+	if (link->is_refused && nd_link_has_backlog(link))
+		nd_log_error("%s has not taken the trace: %s", link->destination->name.text,
+			     link->trouble);
 	if (link->postponed_count > 0)
 		nd_log_error(
 			"%s never got %" PRIu64
 			" records of metadata, losses or the ends of files, as they could not be spooled",
-			link->sender->collector.text, link->postponed_count);
+			link->destination->name.text, link->postponed_count);
 	while ((record = nd_link_oldest(link))) {
 		nd_link_unqueue(link, record);
 		nd_tx_record_free(record);

@@ -9,6 +9,7 @@
  *          whatever the state then allows. */
 #pragma once
 
+#include "consumerd/net/sender/destination.h"
 #include "consumerd/net/sender/sender.h"
 #include "consumerd/net/sender/spool_queue.h"
 #include "consumerd/net/sender/tx_connection.h"
@@ -16,17 +17,16 @@
 struct nd_sender {
 	struct nd_output output;
 	struct nd_engine *engine;
-	struct nd_peer_text collector;
 	struct nd_relay_hello hello;
 	struct nd_tls tls;
 	struct nd_spool spool;
-	size_t link_count;
-	struct nd_link *links[ND_RELAY_MAX_LINKS];
+	struct nd_destinations destinations;
 };
 
 struct nd_link {
 	struct nd_sender *sender;
-	unsigned number;
+	struct nd_destination *destination;
+	unsigned number; /* among those of its destination */
 	struct nd_drain *drain;
 	int own_interface;
 	unsigned sharers; /* links that use its node's reserve */
@@ -40,6 +40,10 @@ struct nd_link {
 	struct nd_task stop;
 	uint64_t stop_by; /* 0 until it is told to */
 	bool started, stopped;
+	uint64_t wanted_until; /* after that it stands by, with no connection */
+	struct nd_task nudge;
+	atomic_bool is_nudged;
+	_Atomic enum nd_health health;
 
 	struct cds_list_head sent, unsent;
 	struct cds_list_head urgent; /* those among them that somebody or some ring waits for */
@@ -60,6 +64,7 @@ struct nd_link {
 	struct nd_dial dial;
 	struct nd_job dial_job;
 	bool dialling;
+	bool replaces; /* that dial began while it had a connection */
 	uint64_t dial_at, dial_pause;
 	uint64_t down_since; /* ND_NEVER unless it has failed */
 
@@ -70,6 +75,7 @@ struct nd_link {
 	struct nd_spool_queue spool;
 
 	char trouble[256]; /* as last logged */
+	bool is_refused;   /* that trouble will not pass by itself */
 	uint64_t wire_bytes, delivered_bytes;
 
 	/* For drain threads. */
@@ -94,14 +100,17 @@ static inline void nd_link_wake(struct nd_link *link)
 }
 
 /* sender.c. Any thread. */
-struct nd_link *nd_sender_link_for(struct nd_sender *sender, const struct nd_sink_request *request);
+struct nd_link *nd_sender_link_for(struct nd_sender *sender,
+				   const struct nd_destination *destination,
+				   const struct nd_sink_request *request);
 
 /* link.c. The host's thread. */
-int nd_link_new(struct nd_link **link, struct nd_sender *sender, struct nd_drain *drain,
-		int interface, struct nd_error *err);
+int nd_link_new(struct nd_link **link, struct nd_sender *sender, struct nd_destination *destination,
+		struct nd_drain *drain, int interface, struct nd_error *err);
 int nd_link_start(struct nd_link *link, struct nd_error *err);
 void nd_link_ask_to_stop(struct nd_link *link);
-void nd_link_free(struct nd_link *link); /* waits for one that was started */
+void nd_link_free(struct nd_link *link);  /* waits for one that was started */
+void nd_link_nudge(struct nd_link *link); /* any thread: has it take a turn */
 
 /* queue.c */
 void nd_link_submit(struct nd_link *link, struct nd_tx_record *record); /* any thread */

@@ -8,6 +8,7 @@
 
 #include "consumerd/engine/engine.h"
 #include "consumerd/engine/trace_chunk.h"
+#include "consumerd/net/credentials.h"
 
 struct nd_sender;
 
@@ -24,7 +25,20 @@ void nd_sender_stop(struct nd_sender *sender);
 
 struct nd_output *nd_sender_output(struct nd_sender *sender);
 
-/* What a start would find wrong with the settings' files, without taking the spool. Sets the name
- * that the collector will know this machine by. */
-int nd_sender_check(const struct nd_relay_settings *settings, char name[ND_HOST_NAME_SIZE],
+/* Any thread. Adds the collectors. */
+void nd_sender_describe(struct nd_sender *sender, struct nd_status *status);
+
+/* For a reload. The first is for any thread, can block, and may give credentials after a failure
+ * too. The second takes them; links then connect again if they must. */
+int nd_sender_load_credentials(const struct nd_sender *sender,
+			       const struct nd_tls_settings *settings,
+			       struct nd_credentials **credentials, struct nd_error *err);
+void nd_sender_replace_credentials(struct nd_sender *sender, struct nd_credentials *credentials);
+
+/* What a start would find wrong with the settings' files, without taking the spool. */
+int nd_sender_check(const struct nd_relay_settings *settings, struct nd_error *err);
+
+/* Greets the collectors in turn, and names the one that a session would go to. Fails if one refuses
+ * and none accepts. One that cannot be reached is no failure, as there is the spool. */
+int nd_sender_probe(const struct nd_plan *plan, struct nd_peer_text *collector,
 		    struct nd_error *err);

@@ -6,10 +6,14 @@
 #include "common/log.h"
 #include "consumerd/net/sender/link.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+#define NOTE "sent-to-collector.txt"
 
 struct time_text {
 	char text[32];
@@ -17,12 +21,17 @@ struct time_text {
 
 struct slot {
 	char session[ND_RELAY_MAX_NAME + 1]; /* the session daemon may rename the folder since */
+	uint32_t collector;		     /* its destination's tag */
 	bool link_is_used[ND_RELAY_MAX_LINKS];
 };
 
 struct sender_chunk {
 	struct nd_trace_chunk base;
 	struct nd_sender *sender;
+	struct nd_destination *destination;
+	int directory; /* here, where nothing is stored */
+	uid_t uid;
+	gid_t gid;
 	struct nd_stream_key key; /* with the next stream's number */
 	uint64_t created;
 	bool is_snapshot;
@@ -50,6 +59,7 @@ static void finish_part(struct sender_chunk *chunk)
 {
 	if (--chunk->parts_out > 0)
 		return;
+	nd_destinations_leave(&chunk->sender->destinations, &chunk->key);
 	nd_slot_free(chunk->slot);
 	nd_loop_post(chunk->closer, chunk->finished);
 	free(chunk);
@@ -65,7 +75,7 @@ static void part_returned(struct nd_task *task)
 }
 
 /* A session that was cleared and never rotated ends with its trace at the top again. */
-static void name_destination(const struct sender_chunk *chunk, char path[NAME_MAX + 1])
+static void name_place(const struct sender_chunk *chunk, char path[NAME_MAX + 1])
 {
 	if (chunk->end.action == ND_CHUNK_ROTATED)
 		snprintf(path, NAME_MAX + 1, "archives/%s-%s-%" PRIu64,
@@ -79,23 +89,25 @@ static void name_destination(const struct sender_chunk *chunk, char path[NAME_MA
 static void send_end(struct nd_task *task)
 {
 	struct sender_chunk *chunk = ND_CONTAINER_OF(task, struct sender_chunk, sinks_gone);
-	char destination[NAME_MAX + 1];
+	char place[NAME_MAX + 1];
 	struct nd_record record = {
 		.fields = {.start = {.kind = ND_RECORD_CHUNK_END,
 				     .flags = chunk->end.action == ND_CHUNK_ERASED
 						      ? ND_RECORD_ERASES
 						      : 0},
 			   .key = chunk->key},
-		.names = {chunk->slot->session, chunk->chunk, destination, ""},
+		.names = {chunk->slot->session, chunk->chunk, place, ""},
 	};
 
-	name_destination(chunk, destination);
+	if (chunk->sender->destinations.count > 1)
+		record.fields.start.flags |= ND_RECORD_ONE_OF_SEVERAL;
+	name_place(chunk, place);
 	record.fields.key.stream = 0;
-	for (size_t i = 0; i < chunk->sender->link_count; i++)
+	for (size_t i = 0; i < chunk->destination->link_count; i++)
 		record.fields.number += chunk->slot->link_is_used[i];
 
 	chunk->parts_out = 1;
-	for (size_t i = 0; i < chunk->sender->link_count; i++) {
+	for (size_t i = 0; i < chunk->destination->link_count; i++) {
 		if (!chunk->slot->link_is_used[i])
 			continue;
 
@@ -111,7 +123,7 @@ static void send_end(struct nd_task *task)
 		tx->owner = chunk;
 		record.fields.key.stream++;
 		chunk->parts_out++;
-		nd_link_submit(chunk->sender->links[i], tx);
+		nd_link_submit(chunk->destination->links[i], tx);
 	}
 	finish_part(chunk);
 }
@@ -128,7 +140,7 @@ static int make_sink(struct nd_trace_chunk *base, const struct nd_sink_request *
 		     struct nd_sink **sink, struct nd_error *err)
 {
 	struct sender_chunk *chunk = ND_CONTAINER_OF(base, struct sender_chunk, base);
-	struct nd_link *link = nd_sender_link_for(chunk->sender, request);
+	struct nd_link *link = nd_sender_link_for(chunk->sender, chunk->destination, request);
 	struct nd_record record = {
 		.fields = {.key = chunk->key,
 			   .content = request->content,
@@ -155,6 +167,26 @@ static int make_sink(struct nd_trace_chunk *base, const struct nd_sink_request *
 	return 0;
 }
 
+/* `lttng rotate` names this folder, so that is where people look. A failure costs only the note. */
+static void leave_note(const struct sender_chunk *chunk)
+{
+	ND_CLEANUP(nd_closep)
+	int fd = openat(chunk->directory, NOTE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0660);
+	char place[NAME_MAX + 1], *host = strdupa(chunk->sender->hello.name);
+
+	if (fd < 0 || (geteuid() == 0 && fchown(fd, chunk->uid, chunk->gid) < 0))
+		return;
+	for (char *c = host; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	name_place(chunk, place);
+	dprintf(fd,
+		"numadrain has sent this chunk to the collector at %s, or has it in the spool.\n"
+		"Below that collector's output folder, it is\n\n%s/%s/%s/%s\n\n"
+		"If an earlier session had the same name, the collector has added .2 or a later number.\n",
+		chunk->destination->name.text, host, chunk->slot->session, place,
+		nd_domain_names[chunk->key.domain]);
+}
+
 static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, struct nd_loop *home,
 			struct nd_task *finished)
 {
@@ -163,6 +195,9 @@ static void close_chunk(struct nd_trace_chunk *base, struct nd_chunk_end end, st
 	chunk->end = end;
 	chunk->closer = home;
 	chunk->finished = finished;
+	if (end.action == ND_CHUNK_ROTATED && chunk->key.domain <= ND_DOMAIN_KERNEL)
+		leave_note(chunk);
+	nd_closep(&chunk->directory);
 	unref_chunk(chunk);
 }
 
@@ -216,6 +251,8 @@ int nd_sender_chunk_new(struct nd_output *base, const struct nd_chunk_request *r
 		.created = facts->created,
 		.is_snapshot = *facts->name,
 		.slot = slot,
+		.uid = request->uid,
+		.gid = request->gid,
 		.users = 1,
 		.sinks_gone.run = send_end,
 	};
@@ -223,6 +260,14 @@ int nd_sender_chunk_new(struct nd_output *base, const struct nd_chunk_request *r
 		if (strcmp(facts->domain, nd_domain_names[domain]) == 0)
 			chunk->key.domain = domain;
 	memcpy(chunk->key.origin, facts->origin, sizeof(chunk->key.origin));
+	chunk->destination =
+		nd_destinations_enter(&chunk->sender->destinations, &chunk->key, slot->collector);
+	if (!chunk->destination) {
+		nd_slot_free(slot);
+		free(chunk);
+		return nd_fail(err, -ENOMEM, "choosing a collector");
+	}
+	slot->collector = chunk->destination->tag;
 	if (chunk->is_snapshot)
 		snprintf(chunk->chunk, sizeof(chunk->chunk), "%s", facts->name);
 	else if (facts->id > 0)
@@ -230,8 +275,9 @@ int nd_sender_chunk_new(struct nd_output *base, const struct nd_chunk_request *r
 			 format_time(facts->created).text, facts->id);
 	if (!*slot->session)
 		name_session(chunk, request);
-	for (size_t i = chunk->sender->link_count; i < ND_RELAY_MAX_LINKS; i++)
-		slot->link_is_used[i % chunk->sender->link_count] |= slot->link_is_used[i];
+	for (size_t i = chunk->destination->link_count; i < ND_RELAY_MAX_LINKS; i++)
+		slot->link_is_used[i % chunk->destination->link_count] |= slot->link_is_used[i];
+	chunk->directory = nd_take_fd(&directory);
 	*result = &chunk->base;
 	return 0;
 }

@@ -9,7 +9,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 #define RETRY_WITHOUT_MEMORY (100 * ND_MILLISECOND)
 
@@ -24,7 +23,7 @@ struct delivered {
 };
 
 struct slot {
-	uint64_t collector; /* a hash of its name */
+	uint32_t collector; /* its destination's tag */
 	unsigned link;
 	uint64_t unused_number; /* no record has had this or a later one */
 	ND_DOUBLE_BUFFERED(struct delivered) delivered;
@@ -287,21 +286,19 @@ static void close_sink(struct nd_sink *base)
 /* A stream stays on its link, behind what that has spooled. Another collector has nothing of it. */
 static void take_up(struct sender_sink *sink)
 {
-	struct nd_sender *sender = sink->link->sender;
+	const struct nd_destination *destination = sink->link->destination;
 	struct nd_record_fields *fields = &sink->record.fields;
 	struct slot *slot = sink->slot;
-	const uint64_t collector =
-		XXH3_64bits(sender->collector.text, strlen(sender->collector.text));
 	struct delivered delivered = nd_buffered_value(&slot->delivered);
 
-	if (slot->collector != collector) {
+	if (slot->collector != destination->tag) {
 		delivered.packets = 0;
 		nd_buffered_set(&slot->delivered, delivered);
 		slot->loss_count = 0;
 		slot->link = slot->collector ? slot->link : sink->link->number;
-		slot->collector = collector;
+		slot->collector = destination->tag;
 	}
-	sink->link = sender->links[slot->link % sender->link_count];
+	sink->link = destination->links[slot->link % destination->link_count];
 	sink->sink.next_position = delivered.next_position;
 	sink->last_time = delivered.last_time;
 	fields->number = delivered.number;
@@ -334,7 +331,9 @@ struct nd_sink *nd_sender_sink_new(struct nd_link **link, const struct nd_record
 		return NULL;
 	}
 	*sink = (struct sender_sink){
-		.sink = {.ops = &ops, .path = (*link)->sender->collector.text},
+		.sink = {.ops = &ops,
+			 .path = (*link)->destination->name.text,
+			 .joins_packets = true},
 		.link = *link,
 		.slot = slot,
 		.numbers_by_position =

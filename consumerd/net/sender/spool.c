@@ -23,9 +23,12 @@ enum {
 struct nd_segment_name nd_segment_name(const struct nd_segment *segment)
 {
 	struct nd_segment_name name;
+	char tag[16] = "";
 
-	snprintf(name.text, sizeof(name.text), "%016" PRIx64 "-%u.spool", segment->number,
-		 segment->link_number);
+	if (segment->collector)
+		snprintf(tag, sizeof(tag), "-%08" PRIx32, segment->collector);
+	snprintf(name.text, sizeof(name.text), "%016" PRIx64 "-%u%.9s.spool", segment->number,
+		 segment->link_number, tag);
 	return name;
 }
 
@@ -34,7 +37,8 @@ static bool parse_name(const char *name, struct nd_segment *segment)
 	char *dash;
 
 	segment->number = strtoull(name, &dash, 16);
-	segment->link_number = *dash == '-' ? (unsigned)strtoul(dash + 1, NULL, 10) : 0;
+	segment->link_number = *dash == '-' ? (unsigned)strtoul(dash + 1, &dash, 10) : 0;
+	segment->collector = *dash == '-' ? (uint32_t)strtoul(dash + 1, NULL, 16) : 0;
 	return strcmp(nd_segment_name(segment).text, name) == 0;
 }
 

@@ -11,6 +11,7 @@ struct nd_segment {
 	struct cds_list_head link;
 	uint64_t number; /* later ones have higher numbers */
 	unsigned link_number;
+	uint32_t collector;  /* a destination's tag; 0 if its name has none */
 	uint64_t size;	     /* of what is durable */
 	uint64_t body_bytes; /* of its packets that were not acknowledged from memory */
 	bool inherited;	     /* from an earlier process */

@@ -170,6 +170,7 @@ void nd_spool_queue_spill(struct nd_spool_queue *queue)
 	if (fresh) {
 		fresh->number = spool->next_number++;
 		fresh->link_number = queue->link_number;
+		fresh->collector = queue->collector;
 		cds_list_add_tail(&fresh->link, &queue->segments);
 	}
 	spill->segment = segment ?: ND_TAKE(fresh);

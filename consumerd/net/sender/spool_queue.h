@@ -34,6 +34,7 @@ struct nd_spool_queue {
 	const struct nd_spool_queue_ops *ops;
 	struct nd_spool *spool;
 	unsigned link_number;
+	uint32_t collector;
 	struct nd_disk_queue *disk_queue;
 	struct nd_turn *turn; /* is asked for when a job ends */
 

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define HEARTBEAT_PERIOD (2 * ND_SECOND)
+#define BACKLOG_PERIOD ND_SECOND
 
 /* After this much, the owner looks at its acknowledgements and its spool. */
 #define BYTES_PER_TURN (2 * ND_MIB)
@@ -31,6 +32,8 @@ struct nd_tx_connection {
 	struct sending sending;
 	uint64_t finished, acknowledged; /* counts of records */
 	uint64_t heard_at, sent_at;
+	struct nd_record_backlog backlog; /* as last sent */
+	uint64_t backlog_due;
 	struct nd_codec codec;
 	uint8_t block[]; /* a header and its packed bytes */
 };
@@ -92,12 +95,38 @@ void nd_tx_connection_free(struct nd_tx_connection *connection)
 	free(connection);
 }
 
+struct nd_transport *nd_tx_connection_transport(const struct nd_tx_connection *connection)
+{
+	return connection->transport;
+}
+
 struct nd_tx_progress nd_tx_connection_progress(const struct nd_tx_connection *connection)
 {
 	if (!connection)
 		return (struct nd_tx_progress){0};
 	return (struct nd_tx_progress){connection->acknowledged, connection->transport->sent_bytes,
 				       connection->heard_at};
+}
+
+/* It comes first on a connection, so that even a collector that has no room for packets hears it.
+ */
+static bool begin_backlog(struct nd_tx_connection *connection)
+{
+	const struct nd_spool *spool = connection->supplier->spool;
+	const uint64_t now = nd_loop_now(connection->supplier->loop);
+	struct nd_record_backlog *backlog = &connection->backlog;
+
+	if (!spool || now < connection->backlog_due ||
+	    (connection->backlog_due && backlog->spool_bytes == spool->used))
+		return false;
+	*backlog = (struct nd_record_backlog){
+		{.head_size = sizeof(*backlog), .kind = ND_RECORD_BACKLOG},
+		spool->used,
+		spool->limit};
+	connection->backlog_due = now + BACKLOG_PERIOD;
+	connection->sending.part = (const uint8_t *)backlog;
+	connection->sending.part_size = sizeof(*backlog);
+	return true;
 }
 
 static bool begin_record(struct nd_tx_connection *connection)
@@ -169,7 +198,7 @@ static int send_some(struct nd_tx_connection *connection, struct nd_error *err)
 			return 1;
 		} else if (sending->record) {
 			work += make_part(connection);
-		} else if (!begin_record(connection)) {
+		} else if (!begin_backlog(connection) && !begin_record(connection)) {
 			if (nd_loop_now(loop) < connection->sent_at + HEARTBEAT_PERIOD)
 				return nd_transport_flush(connection->transport, err);
 			sending->part = (const uint8_t *)&heartbeat;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "consumerd/net/sender/dial.h"
+#include "consumerd/net/sender/spool.h"
 #include "consumerd/net/sender/tx_record.h"
 
 /* One connection to a collector, from its welcome on. It sends the records that its owner gives it,
@@ -17,6 +18,8 @@ struct nd_tx_supplier {
 	/* The record to send as `number`, or NULL. A record from the spool then belongs to the
 	 * connection. Any other stays the owner's. */
 	struct nd_tx_record *(*next)(struct nd_tx_supplier *supplier, uint64_t number);
+
+	const struct nd_spool *spool; /* whose size the collector is told; NULL for none */
 };
 
 struct nd_tx_progress {
@@ -30,6 +33,8 @@ int nd_tx_connection_new(struct nd_tx_connection **connection, struct nd_tx_supp
 			 struct nd_transport *transport, enum nd_compression compression,
 			 struct nd_error *err);
 void nd_tx_connection_free(struct nd_tx_connection *connection);
+
+struct nd_transport *nd_tx_connection_transport(const struct nd_tx_connection *connection);
 
 /* All zero for NULL. */
 struct nd_tx_progress nd_tx_connection_progress(const struct nd_tx_connection *connection);

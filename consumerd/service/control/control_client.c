@@ -42,7 +42,7 @@ struct nd_control_path nd_collector_control_path(const struct nd_service_setting
 
 struct nd_control_path nd_usual_control_path(const struct nd_service_settings *settings)
 {
-	bool only_collects = *settings->collect.output && !*settings->relay.to.host;
+	bool only_collects = *settings->collect.output && settings->relay.collector_count == 0;
 
 	return only_collects ? nd_collector_control_path(settings) : nd_control_path(settings);
 }

@@ -6,6 +6,8 @@
 #include "common/log.h"
 #include "common/socket.h"
 #include "consumerd/engine/state/keeper_link.h"
+#include "consumerd/net/collector/collector.h"
+#include "consumerd/net/sender/sender.h"
 #include "consumerd/service/control/control_client.h"
 #include "consumerd/service/status/formats.h"
 
@@ -39,6 +41,10 @@ int nd_control_server_take_status(const struct nd_control_server *server, struct
 	status->away = server->away;
 	if (server->flight)
 		status->flight = nd_flight_count(server->flight);
+	if (server->sender)
+		nd_sender_describe(server->sender, status);
+	if (r == 0 && server->collector)
+		r = nd_collector_describe(server->collector, status, err);
 	if (!server->archive)
 		return r;
 
@@ -95,9 +101,11 @@ static int send_snapshot(const struct client *client, struct nd_error *err)
 			&reply.error, -ENOENT,
 			"it has no flight recorder; give it the `flight_recorder` key, and restart it");
 
-	if (*settings->relay.to.host) {
+	if (settings->relay.collector_count > 0) {
 		snprintf(reply.collector, sizeof(reply.collector), "%s",
-			 nd_peer_name_format(&settings->relay.to).text);
+			 settings->relay.collector_count > 1
+				 ? "one of relay.to"
+				 : nd_peer_name_format(settings->relay.collectors).text);
 		stpcpy(reply.folder, name);
 	} else if (*name) {
 		snprintf(reply.folder, sizeof(reply.folder), "%.4000s/%s", settings->flight.output,

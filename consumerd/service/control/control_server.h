@@ -30,8 +30,10 @@ struct nd_control_server {
 	struct nd_engine *engine;
 	struct nd_output *output;
 	struct nd_archive *archive; /* may be NULL */
-	struct nd_ftrace *ftrace;   /* likewise */
-	struct nd_flight *flight;   /* likewise */
+	struct nd_sender *sender;
+	struct nd_collector *collector;
+	struct nd_ftrace *ftrace; /* likewise */
+	struct nd_flight *flight; /* likewise */
 	struct nd_loop *loop;
 	struct nd_attach_env env;
 	struct nd_run_mark run_mark;

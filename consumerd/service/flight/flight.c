@@ -248,9 +248,9 @@ static void open_histories(void *argument)
 	const struct nd_service_settings *service = &call->flight->setup.engine->plan->service;
 	struct nd_histories *histories = &call->home->histories;
 
-	call->result =
-		nd_histories_init(histories, &call->home->reserve, *service->relay.to.host ? 2 : 1,
-				  service->flight.before, service->flight.after, call->err);
+	call->result = nd_histories_init(histories, &call->home->reserve,
+					 service->relay.collector_count > 0 ? 2 : 1,
+					 service->flight.before, service->flight.after, call->err);
 	call->flight->output.quota +=
 		DEFAULT_QUOTA_IN_RESERVES * histories->room * histories->sharers;
 }

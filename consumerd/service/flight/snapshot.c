@@ -30,7 +30,7 @@ struct writer {
 
 static bool is_relayed(const struct nd_flight_output *output)
 {
-	return *output->engine->plan->service.relay.to.host;
+	return output->engine->plan->service.relay.collector_count > 0;
 }
 
 struct history_size {

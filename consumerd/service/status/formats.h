@@ -17,7 +17,8 @@ json_object *nd_status_to_json(const struct nd_status *status);
 
 enum {
 	/* A node's further sinks are added up as sink="other". */
-	ND_MAX_SINK_LABELS = 32
+	ND_MAX_SINK_LABELS = 32,
+	ND_MAX_HOST_LABELS = 2000,
 };
 
 /* The caller frees `*text`, after a failure too. */

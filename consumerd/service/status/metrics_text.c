@@ -89,15 +89,21 @@ static void print_single(FILE *out, const char *name, uint64_t value, const char
 	fprintf(out, "numadrain_%s %" PRIu64 "\n", name, value);
 }
 
-static void begin_sink_series(FILE *out, const char *name, const struct nd_sink_status *sink)
+/* `label` is printable. */
+static void end_labels(FILE *out, const char *label)
 {
-	fprintf(out, "numadrain_%s{node=\"%d\",sink=\"", name, sink->node);
-	for (const char *next = sink->path; *next; next++) {
+	for (const char *next = label; *next; next++) {
 		if (*next == '"' || *next == '\\')
 			fputc('\\', out);
 		fputc(*next, out);
 	}
 	fputs("\"} ", out);
+}
+
+static void begin_sink_series(FILE *out, const char *name, const struct nd_sink_status *sink)
+{
+	fprintf(out, "numadrain_%s{node=\"%d\",sink=\"", name, sink->node);
+	end_labels(out, sink->path);
 }
 
 /* Each prints a family. `value` is an expression in `node` or `sink`. */
@@ -131,6 +137,18 @@ static void begin_sink_series(FILE *out, const char *name, const struct nd_sink_
 				"numadrain_" name "{node=\"%d\",link=\"%" PRIu64 "\"} %" PRIu64 \
 				"\n",                                                           \
 				link->node, link->id, (uint64_t)(value));                       \
+		}                                                                               \
+	} while (0)
+
+/* A host has a series only while its value is `known`. Host names need no escaping. */
+#define PER_HOST(metric, known, value, help)                                                    \
+	do {                                                                                    \
+		begin_family(out, metric, help);                                                \
+		for (size_t i = 0; i < MIN(status->host_count, ND_MAX_HOST_LABELS); i++) {      \
+			const struct nd_host_status *host = &status->hosts[i];                  \
+			if (known)                                                              \
+				fprintf(out, "numadrain_" metric "{host=\"%s\"} %" PRIu64 "\n", \
+					host->name, (uint64_t)(value));                         \
 		}                                                                               \
 	} while (0)
 
@@ -226,7 +244,7 @@ static void print_sinks(FILE *out, const struct sink_list *sinks)
 	PER_SINK("sink_failing", "%d", sink->error != 0, "1 if the last write or creation failed.");
 }
 
-/* A collector's senders are only counted: any number of them can come and go. */
+/* A collector's connections are only counted: any number of them can come and go. */
 static void print_links(FILE *out, const struct nd_status *status)
 {
 	if (status->link_count == 0 || status->links[0].incoming) {
@@ -241,6 +259,73 @@ static void print_links(FILE *out, const struct nd_status *status)
 	PER_LINK("link_spool_bytes", link->spool_bytes, "The backlog in the spool.");
 	print_single(out, "spool_limit_bytes", status->links[0].spool_limit,
 		     "The most that the spool can hold.");
+}
+
+static void print_hosts(FILE *out, const struct nd_status *status)
+{
+	uint64_t connected = 0;
+
+	for (size_t i = 0; i < status->host_count; i++)
+		connected += status->hosts[i].connected;
+	print_single(out, "hosts", status->host_count, "Hosts that this collector knows.");
+	print_single(out, "hosts_connected", connected, "Those of them that are connected.");
+	print_single(out, "hosts_unlabelled",
+		     status->host_count - MIN(status->host_count, ND_MAX_HOST_LABELS),
+		     "Those of them that have no series of their own.");
+	PER_HOST("host_connected", true, host->connected, "1 while the host is connected.");
+	PER_HOST("host_last_seen_timestamp_seconds", host->last_seen, host->last_seen,
+		 "When it last sent anything.");
+	PER_HOST("host_delivered_bytes_total", true, host->delivered_bytes,
+		 "Bytes of its packets that were acknowledged.");
+	PER_HOST("host_disk_bytes", true, host->stored_bytes, "What it has on the disks.");
+	PER_HOST("host_lost_events_total", true, host->lost.events,
+		 "Events that its tracers discarded.");
+	PER_HOST("host_lost_packets_total", true, host->lost.packets,
+		 "Its packets that are missing, and gaps without a count.");
+	PER_HOST("host_spool_bytes", host->has_told_spool, host->spool_bytes,
+		 "The backlog in its spool, as it last said.");
+	PER_HOST("host_spool_limit_bytes", host->has_told_spool, host->spool_limit,
+		 "The most that its spool can hold.");
+	PER_HOST("host_waiting", true, host->must_wait != NULL,
+		 "1 while there is no room for its packets.");
+	PER_HOST("host_certificate_expiry_timestamp_seconds", host->certificate_expires,
+		 host->certificate_expires, "When its certificate expires.");
+}
+
+/* The output may be one of `disks` too. */
+static void print_disks(FILE *out, const struct nd_status *status, bool free)
+{
+	const char *name = free ? "disk_free_bytes" : "disk_size_bytes";
+
+	begin_family(out, name, free ? "Free space on a collector's disk." : "Its size.");
+	for (size_t i = 0; i < status->disk_count; i++) {
+		const struct nd_disk_status *disk = &status->disks[i];
+		ND_CLEANUP(nd_freep) char *label = nd_printable(disk->path);
+
+		if (!label || (i > 0 && strcmp(disk->path, status->disks->path) == 0))
+			continue;
+		fprintf(out, "numadrain_%s{disk=\"", name);
+		end_labels(out, label);
+		fprintf(out, "%" PRIu64 "\n", free ? disk->free : disk->size);
+	}
+}
+
+static void print_network(FILE *out, const struct nd_status *status)
+{
+	if (status->certificate_expires)
+		print_single(out, "certificate_expiry_timestamp_seconds",
+			     (uint64_t)status->certificate_expires,
+			     "When our certificate expires, or before it the authority.");
+	if (status->collector_count > 0)
+		begin_family(out, "collector_down", "1 if no link can deliver to that collector.");
+	for (size_t i = 0; i < status->collector_count; i++)
+		fprintf(out, "numadrain_collector_down{collector=\"%s\"} %d\n",
+			status->collectors[i].name.text, status->collectors[i].is_down);
+	if (!status->is_collector)
+		return;
+	print_hosts(out, status);
+	print_disks(out, status, false);
+	print_disks(out, status, true);
 }
 
 static void print_archive(FILE *out, const struct nd_archive_status *archive)
@@ -298,6 +383,7 @@ int nd_metrics_text(const struct nd_status *status, char **text, struct nd_error
 	print_stalls(out, status);
 	print_sinks(out, &sinks);
 	print_links(out, status);
+	print_network(out, status);
 	print_archive(out, &status->archive);
 	print_flight(out, &status->flight);
 	print_service(out, status);

@@ -147,6 +147,69 @@ static void fill_link(bool *ok, json_object *object, const struct nd_link_status
 	nd_json_put_count(ok, object, "backlog_bytes", link->memory_bytes + link->spool_bytes);
 }
 
+static void put_time(bool *ok, json_object *object, const char *key, time_t time)
+{
+	nd_json_put_count_or_null(ok, object, key, time > 0, (uint64_t)time);
+}
+
+static void fill_host(bool *ok, json_object *object, const struct nd_host_status *host)
+{
+	nd_json_put_text(ok, object, "name", host->name);
+	nd_json_put_flag(ok, object, "connected", host->connected);
+	put_time(ok, object, "last_seen", host->last_seen);
+	nd_json_put_count(ok, object, "delivered_bytes", host->delivered_bytes);
+	nd_json_put_count(ok, object, "disk_bytes", host->stored_bytes);
+	nd_json_put_count(ok, object, "lost_events", host->lost.events);
+	nd_json_put_count(ok, object, "lost_packets", host->lost.packets);
+	nd_json_put_count_or_null(ok, object, "spool_bytes", host->has_told_spool,
+				  host->spool_bytes);
+	nd_json_put_count_or_null(ok, object, "spool_limit_bytes", host->has_told_spool,
+				  host->spool_limit);
+	put_time(ok, object, "certificate_expires", host->certificate_expires);
+	nd_json_put_text(ok, object, "waits", host->must_wait);
+}
+
+static void fill_disk(bool *ok, json_object *object, const struct nd_disk_status *disk)
+{
+	nd_json_put_text(ok, object, "path", disk->path);
+	nd_json_put_count(ok, object, "size_bytes", disk->size);
+	nd_json_put_count(ok, object, "free_bytes", disk->free);
+}
+
+static void fill_collector(bool *ok, json_object *object,
+			   const struct nd_collector_status *collector)
+{
+	nd_json_put_text(ok, object, "name", collector->name.text);
+	nd_json_put_text(ok, object, "state",
+			 collector->is_up     ? "up"
+			 : collector->is_down ? "down"
+					      : "unknown");
+	nd_json_put_count(ok, object, "open_chunks", collector->open_chunks);
+}
+
+static void put_network(bool *ok, json_object *object, const struct nd_status *status)
+{
+	json_object *hosts = nd_json_put_array(ok, object, "hosts");
+	for (size_t i = 0; i < status->host_count; i++)
+		fill_host(ok, nd_json_put_object(ok, hosts, NULL), &status->hosts[i]);
+
+	json_object *disks = nd_json_put_array(ok, object, "disks");
+	for (size_t i = 0; i < status->disk_count; i++)
+		fill_disk(ok, nd_json_put_object(ok, disks, NULL), &status->disks[i]);
+
+	put_time(ok, object, "certificate_expires", status->certificate_expires);
+	if (status->collector_count == 0) {
+		nd_json_put_null(ok, object, "relay");
+		return;
+	}
+
+	json_object *collectors =
+		nd_json_put_array(ok, nd_json_put_object(ok, object, "relay"), "collectors");
+	for (size_t i = 0; i < status->collector_count; i++)
+		fill_collector(ok, nd_json_put_object(ok, collectors, NULL),
+			       &status->collectors[i]);
+}
+
 static void fill_archive(bool *ok, json_object *object, const struct nd_archive_status *archive)
 {
 	nd_json_put_count(ok, object, "waiting", archive->waiting);
@@ -199,6 +262,7 @@ static void fill_status(bool *ok, json_object *object, const struct nd_status *s
 			  nd_json_put_object(ok, status->links[i].incoming ? senders : links, NULL),
 			  &status->links[i]);
 
+	put_network(ok, object, status);
 	if (status->archive.configured)
 		fill_archive(ok, nd_json_put_object(ok, object, "archive"), &status->archive);
 	else

@@ -64,11 +64,16 @@ static void describe_disk(bool *ok, json_object *object, const struct nd_plan_di
 
 static void put_relay(bool *ok, json_object *parent, const struct nd_relay_settings *relay)
 {
-	json_object *object = put_section(ok, parent, "relay", *relay->to.host);
+	json_object *object = put_section(ok, parent, "relay", relay->collector_count > 0);
 
 	if (!object)
 		return;
-	nd_json_put_nonempty(ok, object, "to", nd_peer_name_format(&relay->to).text);
+	nd_json_put_nonempty(ok, object, "to", nd_peer_name_format(relay->collectors).text);
+
+	json_object *collectors = nd_json_put_array(ok, object, "collectors");
+	for (size_t i = 0; i < relay->collector_count; i++)
+		nd_json_put_text(ok, collectors, NULL,
+				 nd_peer_name_format(&relay->collectors[i]).text);
 	nd_json_put_flag(ok, object, "tls", relay->tls.mode == ND_TLS_ON);
 	nd_json_put_nonempty(ok, object, "compression", nd_compression_name(relay->compression));
 	nd_json_put_nonempty(ok, object, "spool",
@@ -85,6 +90,9 @@ static void put_collect(bool *ok, json_object *parent, const struct nd_collect_s
 	nd_json_put_nonempty(ok, object, "listen", nd_listen_address_format(&collect->listen).text);
 	nd_json_put_flag(ok, object, "tls", collect->tls.mode == ND_TLS_ON);
 	nd_json_put_nonempty(ok, object, "output", collect->output);
+	nd_json_put_count(ok, object, "quota_bytes", collect->limits.quota);
+	nd_json_put_count(ok, object, "host_quota_bytes", collect->limits.host_quota);
+	nd_json_put_count(ok, object, "retention_ns", collect->limits.retention);
 }
 
 static void put_ftrace(bool *ok, json_object *parent, const struct nd_ftrace_settings *ftrace)

@@ -143,9 +143,11 @@ static void print_destinations(const struct nd_service_settings *settings, FILE 
 	const struct nd_relay_settings *relay = &settings->relay;
 	const struct nd_collect_settings *collect = &settings->collect;
 
-	if (*relay->to.host) {
-		fprintf(out, "Relay    to %s, %s; compression: %s\n",
-			nd_peer_name_format(&relay->to).text, describe_tls(&relay->tls),
+	if (relay->collector_count > 0) {
+		for (size_t i = 0; i < relay->collector_count; i++)
+			fprintf(out, "%s %s", i ? " or" : "Relay    to",
+				nd_peer_name_format(&relay->collectors[i]).text);
+		fprintf(out, ", %s; compression: %s\n", describe_tls(&relay->tls),
 			nd_compression_name(relay->compression));
 		if (relay->spool.limit > 0)
 			fprintf(out, "Spool    %s, up to %s\n", relay->spool.path,
@@ -157,6 +159,14 @@ static void print_destinations(const struct nd_service_settings *settings, FILE 
 		fprintf(out, "Collect  from %s, %s, into %s\n",
 			nd_listen_address_format(&collect->listen).text,
 			describe_tls(&collect->tls), collect->output);
+	if (collect->limits.quota)
+		fprintf(out, "Quota    %s in all\n", nd_size_format(collect->limits.quota).text);
+	if (collect->limits.host_quota)
+		fprintf(out, "Quota    %s for each host\n",
+			nd_size_format(collect->limits.host_quota).text);
+	if (collect->limits.retention)
+		fprintf(out, "Delete   finished chunks after %g days\n",
+			(double)collect->limits.retention / ND_SECOND / ND_DAY_SECONDS);
 	if (*settings->archive.to)
 		fprintf(out, "Archive  to %s, %s local files\n", settings->archive.to,
 			settings->archive.keep_local ? "keeping" : "then deleting");

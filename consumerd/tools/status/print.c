@@ -147,6 +147,70 @@ static void print_senders(FILE *out, json_object *sample, size_t rows)
 		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
 }
 
+static bool has_trouble(json_object *host)
+{
+	return !nd_sample_number(host, "connected") || *nd_sample_text(host, "waits") ||
+	       nd_sample_number(host, "lost_events") || nd_sample_number(host, "lost_packets") ||
+	       nd_sample_number(host, "spool_bytes") || nd_sample_expires_soon(host);
+}
+
+/* Those in trouble come first, and then those that have most. */
+static int by_trouble(const void *left, const void *right)
+{
+	json_object *a = *(json_object *const *)left, *b = *(json_object *const *)right;
+
+	return ND_COMPARE(has_trouble(b), has_trouble(a))
+		       ?: ND_COMPARE(nd_sample_number(b, "disk_bytes"),
+				     nd_sample_number(a, "disk_bytes"));
+}
+
+static void print_host(FILE *out, json_object *host)
+{
+	const time_t last_seen = (time_t)nd_sample_number(host, "last_seen");
+	const time_t expires = (time_t)nd_sample_number(host, "certificate_expires");
+
+	fprintf(out, "%s/s\t",
+		nd_size_format(nd_sample_number(host, "delivered_bytes_per_second")).text);
+	size_cell(out, host, "disk_bytes");
+	number_cell(out, host, "lost_events");
+	number_cell(out, host, "lost_packets");
+	fprintf(out, "%s\t%.10s\t",
+		json_object_object_get(host, "spool_bytes")
+			? nd_size_format(nd_sample_number(host, "spool_bytes")).text
+			: "-",
+		expires ? nd_date_format(expires).text : "-");
+	nd_sample_print(out, nd_sample_text(host, "name"));
+	if (!nd_sample_number(host, "connected"))
+		fprintf(out, " (gone%s%s)", last_seen ? " since " : "",
+			last_seen ? nd_date_format(last_seen).text : "");
+	else if (*nd_sample_text(host, "waits"))
+		fputs(" (must wait)", out);
+	fputc('\n', out);
+}
+
+static void print_fleet(FILE *out, json_object *sample, size_t rows)
+{
+	const size_t count = nd_sample_count(sample, "hosts");
+	json_object *disk;
+
+	if (nd_sample_count(sample, "disks") > 0)
+		fputs("\nSIZE\tFREE\tDISK\n", out);
+	nd_sample_for_each(disk, sample, "disks") {
+		size_cell(out, disk, "size_bytes");
+		size_cell(out, disk, "free_bytes");
+		nd_sample_print(out, nd_sample_text(disk, "path"));
+		fputc('\n', out);
+	}
+	if (count == 0)
+		return;
+	json_object_array_sort(json_object_object_get(sample, "hosts"), by_trouble);
+	fputs("\nRATE\tON DISK\tLOST EVENTS\tLOST PACKETS\tIN SPOOL\tCERTIFICATE\tHOST\n", out);
+	for (size_t i = 0; i < MIN(count, rows); i++)
+		print_host(out, nd_sample_item(sample, "hosts", i));
+	if (count > rows)
+		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
+}
+
 /* Streams that are losing or parking data come first, then those with past losses, then the
  * busiest. */
 static int by_concern(const void *left, const void *right)
@@ -242,6 +306,7 @@ static char *tabbed_text(json_object *sample, size_t stream_rows)
 	print_losses(out, sample);
 	print_sinks(out, sample);
 	print_links(out, sample);
+	print_fleet(out, sample, stream_rows);
 	print_senders(out, sample, stream_rows);
 	print_streams(out, sample, stream_rows);
 	return nd_file_close_text(out, &text) ? ND_TAKE(text) : NULL;

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/socket.h"
 #include "common/text.h"
+#include "consumerd/net/credentials.h"
 #include "consumerd/service/control/control_client.h"
 
 #include <errno.h>
@@ -110,9 +111,10 @@ static json_object *index_list(json_object *sample, const char *list)
 		unsigned duplicates = 0; /* two file systems may have had one mount point */
 
 		do
-			snprintf(key, sizeof(key), "%u %" PRIu64 " %" PRIu64 " %s", duplicates++,
-				 nd_sample_number(item, "id"), nd_sample_number(item, "node"),
-				 nd_sample_text(item, "path"));
+			snprintf(
+				key, sizeof(key), "%u %" PRIu64 " %" PRIu64 " %s", duplicates++,
+				nd_sample_number(item, "id"), nd_sample_number(item, "node"),
+				nd_sample_text(item, strcmp(list, "hosts") == 0 ? "name" : "path"));
 		while (json_object_object_get(index, key));
 		if (json_object_object_add(index, key, item) < 0)
 			return NULL;
@@ -163,7 +165,8 @@ static int add_list_rates(json_object *sample, json_object *earlier, const char 
 
 int nd_sample_add_rates(json_object *sample, json_object *earlier, struct nd_error *err)
 {
-	static const char *const lists[] = {"nodes", "sinks", "streams", "links", "senders"};
+	static const char *const lists[] = {"nodes", "sinks",	"streams",
+					    "links", "senders", "hosts"};
 	uint64_t interval = MAX(1, nd_sample_number(sample, "monotonic_ns") -
 					   nd_sample_number(earlier, "monotonic_ns"));
 
@@ -180,4 +183,12 @@ void nd_sample_print(FILE *out, const char *text)
 	ND_CLEANUP(nd_freep) char *printable = nd_printable(text);
 
 	fputs(printable ?: "?", out);
+}
+
+bool nd_sample_expires_soon(json_object *object)
+{
+	const uint64_t expires = nd_sample_number(object, "certificate_expires");
+
+	return expires > 0 &&
+	       expires < (uint64_t)time(NULL) + ND_EXPIRY_WARNING_DAYS * ND_DAY_SECONDS;
 }

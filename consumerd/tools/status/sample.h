@@ -28,3 +28,6 @@ json_object *nd_sample_item(json_object *object, const char *list, size_t index)
 
 /* Writes a text from a sample so that it is safe on a terminal. */
 void nd_sample_print(FILE *out, const char *text);
+
+/* Whether the certificate of a sample, or of one of its hosts, has expired or is about to. */
+bool nd_sample_expires_soon(json_object *object);

@@ -61,12 +61,8 @@ static void print_refusals(FILE *out, json_object *sample)
 	for (size_t i = count - shown; i < count; i++) {
 		json_object *refusal = nd_sample_item(sample, "refusals", i);
 		time_t time = (time_t)nd_sample_number(refusal, "time");
-		char date[32] = "?";
-		struct tm local;
 
-		if (localtime_r(&time, &local))
-			strftime(date, sizeof(date), "%F %T", &local);
-		fprintf(out, "Refused at %s: ", date);
+		fprintf(out, "Refused at %s: ", nd_date_format(time).text);
 		nd_sample_print(out, nd_sample_text(refusal, "text"));
 		fputc('\n', out);
 	}
@@ -99,6 +95,26 @@ static void print_backlog(FILE *out, json_object *sample)
 			nd_size_format(limit).text);
 	else
 		fputs("and no spool.\n", out);
+}
+
+static void print_fleet_trouble(FILE *out, json_object *sample)
+{
+	size_t gone = 0, waiting = 0, expiring = 0;
+	json_object *host;
+
+	if (nd_sample_expires_soon(sample))
+		fprintf(out, "Our certificate is valid only until %s.\n",
+			nd_date_format((time_t)nd_sample_number(sample, "certificate_expires"))
+				.text);
+	nd_sample_for_each(host, sample, "hosts") {
+		gone += !nd_sample_number(host, "connected");
+		waiting += *nd_sample_text(host, "waits") != '\0';
+		expiring += nd_sample_expires_soon(host);
+	}
+	if (gone + waiting + expiring > 0)
+		fprintf(out,
+			"Hosts: %zu; gone: %zu; with no room: %zu; with a certificate near its end: %zu.\n",
+			nd_sample_count(sample, "hosts"), gone, waiting, expiring);
 }
 
 static void print_archive(FILE *out, json_object *archive)
@@ -232,6 +248,7 @@ void nd_status_print_summary(FILE *out, json_object *sample)
 				nd_sample_number(item, "node"),
 				nd_sample_number(item, "lost_events_per_second"));
 	print_backlog(out, sample);
+	print_fleet_trouble(out, sample);
 	print_archive(out, json_object_object_get(sample, "archive"));
 	print_flight(out, sample);
 	print_refusals(out, sample);

@@ -62,7 +62,7 @@ static void start_sender(const char *spool_limit)
 	assert_int_equal(nd_sender_chunk_new(&world.sender->output, &chunk, &world.chunk, &err), 0);
 	assert_int_equal(world.chunk->ops->make_sink(world.chunk, &request, &sink, &err), 0);
 	assert_int_equal(source_init(&world.source, nd_drain_home(request.drain), &err), 0);
-	world.link = nd_sender_link_for(world.sender, &request);
+	world.link = nd_sender_link_for(world.sender, world.sender->destinations.ranked, &request);
 	nd_stream_start(&world.source.stream, sink);
 	stepper_settle();
 }

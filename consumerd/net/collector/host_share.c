@@ -14,38 +14,38 @@ enum {
 	MAX_STREAMS = 2048
 };
 
-static struct nd_host_quota *find_or_add(struct cds_list_head *quotas, const char *host)
+static struct nd_host_share *find_or_add(struct cds_list_head *shares, const char *host)
 {
-	struct nd_host_quota *quota;
+	struct nd_host_share *share;
 
-	cds_list_for_each_entry(quota, quotas, link)
-		if (strcmp(quota->host, host) == 0)
-			return quota;
-	quota = calloc(1, sizeof(*quota) + strlen(host) + 1);
-	if (quota) {
-		stpcpy(quota->host, host);
-		cds_list_add(&quota->link, quotas);
+	cds_list_for_each_entry(share, shares, link)
+		if (strcmp(share->host, host) == 0)
+			return share;
+	share = calloc(1, sizeof(*share) + strlen(host) + 1);
+	if (share) {
+		stpcpy(share->host, host);
+		cds_list_add(&share->link, shares);
 	}
-	return quota;
+	return share;
 }
 
-int nd_host_quota_join(struct nd_rx_connection *connection, struct nd_error *err)
+int nd_host_share_join(struct nd_rx_connection *connection, struct nd_error *err)
 {
-	connection->quota = find_or_add(&connection->node->quotas, connection->hello.name);
-	if (!connection->quota)
+	connection->share = find_or_add(&connection->node->shares, connection->hello.name);
+	if (!connection->share)
 		return nd_fail(err, -ENOMEM, "welcoming it");
-	connection->quota->connections++;
+	connection->share->connections++;
 	return 0;
 }
 
-void nd_host_quota_leave(struct nd_rx_connection *connection)
+void nd_host_share_leave(struct nd_rx_connection *connection)
 {
-	struct nd_host_quota *quota = ND_TAKE(connection->quota);
+	struct nd_host_share *share = ND_TAKE(connection->share);
 
-	if (!quota || --quota->connections > 0)
+	if (!share || --share->connections > 0)
 		return;
-	cds_list_del(&quota->link);
-	free(quota);
+	cds_list_del(&share->link);
+	free(share);
 }
 
 static uint64_t most_buffered(const struct nd_reserve *reserve)
@@ -54,7 +54,7 @@ static uint64_t most_buffered(const struct nd_reserve *reserve)
 }
 
 /* Two parts fit, so that one is received while the other is written. */
-uint64_t nd_host_quota_part_size(const struct nd_rx_connection *connection, uint64_t body_size)
+uint64_t nd_host_share_part_size(const struct nd_rx_connection *connection, uint64_t body_size)
 {
 	uint64_t most = most_buffered(&nd_drain_home(connection->drain)->reserve);
 
@@ -63,10 +63,10 @@ uint64_t nd_host_quota_part_size(const struct nd_rx_connection *connection, uint
 	return MAX(MIN(most / 2, MAX_PART) / ND_RELAY_MAX_BLOCK, 1) * ND_RELAY_MAX_BLOCK;
 }
 
-bool nd_host_quota_take_body(struct nd_rx_connection *connection, struct nd_rx_record *rx)
+bool nd_host_share_take_body(struct nd_rx_connection *connection, struct nd_rx_record *rx)
 {
 	struct nd_reserve *reserve = &nd_drain_home(connection->drain)->reserve;
-	uint64_t *used = &connection->quota->reserve_used;
+	uint64_t *used = &connection->share->reserve_used;
 	size_t size = rx->size;
 
 	if (*used > 0 && *used + size > most_buffered(reserve))
@@ -77,18 +77,18 @@ bool nd_host_quota_take_body(struct nd_rx_connection *connection, struct nd_rx_r
 	return rx->bytes;
 }
 
-void nd_host_quota_release_body(struct nd_rx_connection *connection, struct nd_rx_record *rx)
+void nd_host_share_release_body(struct nd_rx_connection *connection, struct nd_rx_record *rx)
 {
 	if (!ND_TAKE(rx->bytes))
 		return;
 	nd_reserve_give_back(&nd_drain_home(connection->drain)->reserve, rx->chain,
-			     &connection->quota->reserve_used);
+			     &connection->share->reserve_used);
 	if (connection->retry.set)
 		nd_rx_connection_wake(connection);
 }
 
-bool nd_host_quota_allows_stream(const struct nd_rx_connection *connection)
+bool nd_host_share_allows_stream(const struct nd_rx_connection *connection)
 {
-	return connection->quota->streams < MAX_STREAMS &&
+	return connection->share->streams < MAX_STREAMS &&
 	       connection->collector->open_streams < connection->collector->max_open_streams;
 }
