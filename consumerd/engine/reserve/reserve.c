@@ -7,6 +7,10 @@
 
 #include <unistd.h>
 
+/* While the reserve holds no more than this, the pages that were just given back are used again
+ * first, as a large CPU's cache still has them. A sender's reserve is never quite empty. */
+#define CACHED_BYTES (32 * ND_MIB)
+
 enum {
 	DEFAULT_ONE_IN = 16, /* of the memory limit, at most, for all nodes together */
 };
@@ -129,7 +133,7 @@ void nd_reserve_give_back(struct nd_reserve *reserve, nd_chain chain, uint64_t *
 
 	*account -= size;
 	reserve->used -= size;
-	if (reserve->used == 0)
+	if (reserve->used <= CACHED_BYTES)
 		nd_chains_rewind(&file->chains);
 	nd_reserve_file_note_use(file, reserve->used);
 }

@@ -113,13 +113,13 @@ static void save_host(struct nd_fleet *fleet, struct nd_fleet_host *host)
 	snprintf(text, sizeof(text), "%lld %lld\n", (long long)last_seen,
 		 (long long)host->certificate_expires);
 	pthread_mutex_unlock(&fleet->lock);
-	if (!is_due)
+	if (!is_due || (!host->had_folder && host->delivered_bytes == 0))
 		return;
 
 	ND_CLEANUP(nd_closep) int state = open_state(fleet, host->name, &ignored);
-	host->saved_last_seen = last_seen;
 	if (state < 0)
 		return;
+	host->saved_last_seen = last_seen;
 	host->had_folder = host->inventory.has_folder = true;
 	nd_store_write_text(state, SEEN_FILE, SEEN_FORMAT, text, &ignored);
 }
