@@ -165,7 +165,7 @@ int nd_transport_verify_again(struct nd_transport *transport, struct nd_tls *tls
 		return 0;
 	nd_credentials_unrefp(&transport->verified_by);
 	transport->verified_by = ND_TAKE(current);
-	return nd_tls_verify_again(transport->tls, transport->verified_by, err);
+	return nd_tls_verify_again(transport->tls, transport->verified_by, err) ?: 1;
 }
 
 int nd_transport_flush(struct nd_transport *transport, struct nd_error *err)

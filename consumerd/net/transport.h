@@ -44,7 +44,7 @@ void nd_transport_offload(struct nd_transport *transport, bool receiving);
 /* The kernel cannot change keys, so such a connection must be replaced in time. */
 bool nd_transport_is_worn(const struct nd_transport *transport);
 
-/* Fails if a reload has brought credentials that refuse the peer. */
+/* Returns 1 if a reload has brought new credentials, and fails if those refuse the peer. */
 int nd_transport_verify_again(struct nd_transport *transport, struct nd_tls *tls,
 			      struct nd_error *err);
 

@@ -295,7 +295,8 @@ static int open_outputs(struct nd_host *host, struct nd_error *err)
 	struct nd_control_server *server = &host->server;
 	bool collects = host->setup.kind == ND_HOST_COLLECTOR;
 
-	if (nd_outputs_start(&host->outputs, server->engine, !collects, err) < 0)
+	if (nd_outputs_start(&host->outputs, server->engine, !collects, host->control.path.text,
+			     err) < 0)
 		return err->code;
 	server->output = host->outputs.chosen;
 	server->archive = host->outputs.archive;

@@ -24,7 +24,7 @@ static int make_archived_chunk(struct nd_output *output, const struct nd_chunk_r
 }
 
 int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, bool may_relay,
-		     struct nd_error *err)
+		     const char *control_path, struct nd_error *err)
 {
 	const struct nd_plan *plan = engine->plan;
 	const struct nd_archive_setup setup = {
@@ -40,7 +40,7 @@ int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, bool 
 		.engine = engine,
 	};
 	if (may_relay && plan->service.relay.collector_count > 0) {
-		if (nd_sender_new(&outputs->sender, engine, err) < 0)
+		if (nd_sender_new(&outputs->sender, engine, control_path, err) < 0)
 			return err->code;
 		outputs->chosen = nd_sender_output(outputs->sender);
 		return 0;

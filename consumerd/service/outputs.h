@@ -16,9 +16,10 @@ struct nd_outputs {
 	struct nd_sender *sender;
 };
 
-/* A collector stores what it gets, so it passes false for `may_relay`. */
+/* A collector stores what it gets, so it passes false for `may_relay`. A sender leaves notes
+ * for the next engine beside `control_path`, which may be "" and must outlive it. */
 int nd_outputs_start(struct nd_outputs *outputs, struct nd_engine *engine, bool may_relay,
-		     struct nd_error *err);
+		     const char *control_path, struct nd_error *err);
 
 /* Every trace chunk must have finished. Accepts all zero, and a failed start. */
 void nd_outputs_stop(struct nd_outputs *outputs);

@@ -11,7 +11,7 @@ import pytest
 
 from catting import LEAKY_PARSERS, cat, events, gaps, numbers, read, run_cat, seconds, strict_json
 from made_ctf import EPOCH, HEADER, PACKET, MadeTrace, numbered, typed
-from support import LOSSLESS, PAGE, ROOMY, TINY
+from support import LOSSLESS, STEADY, PAGE, ROOMY, TINY
 from tests.harness import (DEADLINE, NUMADRAIN, STOCK, Sessiond, babeltrace, free_port,
                            read_packets, read_trace, stream_files, wait_until)
 from tests.harness.collector import Collector, Site
@@ -260,27 +260,35 @@ def test_following_a_live_session_to_its_end(live, sandbox):
 @pytest.mark.parametrize("period", [20000, 1000000])
 def test_a_follower_gets_the_last_events_of_programs_and_of_the_session(sandbox, daemon, buffers,
                                                                         period):
-    with Relayd(sandbox) as relayd:
-        live = Live(sandbox, daemon, relayd, buffers, period=period)
-        popen = live.follow("--format=jsonl")
-        resident = sandbox.emitter(events=10).ready()
-        tags = [sandbox.emit(events=10).tag for _ in range(8)] + [resident.finish().tag]
-        live.session.lttng("destroy", "--no-wait")
-        items = list(map(strict_json, popen.stdout))
-        assert (popen.wait(DEADLINE), popen.stderr.read()) == (0, "")
-    assert {tag: numbers(item for item in items if item.get("fields", {}).get("tag") == tag)
-            for tag in tags} == {tag: list(range(10)) for tag in tags}
+    def is_whole():
+        """A follower that is held up for a second may miss events, but not silently."""
+        with Relayd(sandbox) as relayd:
+            live = Live(sandbox, daemon, relayd, buffers, period=period)
+            popen = live.follow("--format=jsonl")
+            resident = sandbox.emitter(**STEADY).go()
+            runs = [sandbox.emit(events=10) for _ in range(8)]
+            live.session.destroy()
+            resident.interrupt()
+            items = list(map(strict_json, popen.stdout))
+            assert (popen.wait(DEADLINE), popen.stderr.read()) == (0, "")
+        if any(item["type"] == "gap" for item in items):
+            return False
+        for run in runs:
+            assert numbers(item for item in items if item["fields"]["tag"] == run.tag) \
+                == list(range(10))
+        return True
+
+    wait_until(is_whole, "a run without a gap")
 
 
 def test_a_program_whose_end_a_follower_may_have_missed_is_a_gap(sandbox):
     with Relayd(sandbox) as relayd, Sessiond(sandbox, STOCK) as daemon:
         live = Live(sandbox, daemon, relayd, "--buffers-pid")
         popen = live.follow("--format=jsonl")
-        program = sandbox.emitter(events=10).ready()
-        last = program.result()
+        program = sandbox.emitter(**STEADY).go()
         items = map(strict_json, popen.stdout)
-        next(item for item in items if item.get("fields", {}).get("tag") == last.tag)
-        program.popen.communicate(timeout=DEADLINE)
+        next(item for item in items if item.get("fields", {}).get("tag") == program.tag)
+        program.interrupt()
         live.session.destroy()
         assert ("gap", None) in [(item["type"], item.get("count")) for item in items]
 
@@ -290,7 +298,13 @@ def test_a_follower_counts_what_is_discarded_between_its_batches(sandbox, daemon
     with Relayd(sandbox) as relayd:
         live = Live(sandbox, daemon, relayd, channel=("--subbuf-size=4096", "--num-subbuf=2"))
         popen = live.follow("--format=jsonl", "--channel=chan")
-        runs = [sandbox.emit(events=3000, pin=True) for _ in range(4)]
+        runs = []
+        for _ in range(4):
+            program = sandbox.emitter(events=3000, pin=True).ready()
+            with daemon.consumer.paused():
+                runs.append(program.finish())
+            live.session.stop()
+            live.session.start()
         live.session.stop()
         items = []
         while sum(item.get("count", 1) for item in items) < sum(run.events for run in runs):

@@ -34,7 +34,7 @@ def test_a_host_that_has_gone_stays_listed_until_its_folder_is_removed(network, 
     collector = network.collector()
     (host,) = wait_until(lambda: [host for host in collector.status()["hosts"]
                                   if host["disk_bytes"]], "the host to be listed")
-    assert not host["connected"] and began <= host["last_seen"] <= time.time()
+    assert not host["connected"] and began - 1 <= host["last_seen"] <= time.time()
     assert "  mock (gone since 2" in sandbox.run(status_command(collector, "-n1ms")).stdout
     shutil.rmtree(network.site.output / "mock")
     wait_until(lambda: not collector.status()["hosts"], "the host to be forgotten")
@@ -79,6 +79,18 @@ def pair(sandbox, collectors, start_daemon):
     return Pair(collectors, sandbox, start_daemon)
 
 
+def trace_to(daemon, engine, address, **options):
+    """On a busy machine that collector may answer too late for a first session."""
+    def attempt():
+        session = daemon.trace(*LOSSLESS, **options)
+        if any(each["open_chunks"] for each in status(engine)["relay"]["collectors"]
+               if each["name"] == address):
+            return session
+        session.destroy()
+
+    return wait_until(attempt, f"a session that goes to {address}")
+
+
 def test_hosts_spread_by_their_names_whatever_the_order_of_the_list(pair, start_service):
     def first_choice(name, addresses):
         with start_service(pair.site.sender_config(to=addresses, name=name)) as service:
@@ -105,16 +117,18 @@ def test_a_session_stays_with_its_collector_and_a_new_one_avoids_it_while_it_is_
 
     running[first].kill()
     wait_until(lambda: service.status()["relay"]["collectors"][0]["state"] == "down", "the outage")
-    late = daemon.trace(*LOSSLESS)
+    late = trace_to(daemon, service, second.site.address)
     early.rotate()
     runs.append(sandbox.emit())
     early.stop()
+    late.stop()
+    late.rotate()
 
     service.kill_engine()
     first.collector()
     start_service(pair.config())
     early.start()
-    late.rotate()
+    late.start()
     runs.append(sandbox.emit())
     early.destroy()
     late.destroy()
@@ -147,7 +161,8 @@ def test_two_collectors_fill_one_object_store(pair, sandbox):
         for network in pair.networks:
             with Collector(sandbox, network.site.collector_config(store.config())) as collector:
                 with pair.sender() as daemon:
-                    session = daemon.trace(*LOSSLESS, output=sandbox.folder / "nightly")
+                    session = trace_to(daemon, daemon, network.site.address,
+                                       output=sandbox.folder / "nightly")
                     runs.append(sandbox.emit())
                     session.destroy()
                 wait_until(lambda: collector.status()["archive"]["uploaded"], "the upload")

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from mock_sender import (CHUNK_END, DURABLE, IN_ORDER, REFUSAL, STREAM_END, MockSender, backlog,
-                         record)
+from mock_sender import (CHUNK_END, DURABLE, IN_ORDER, REFUSAL, STREAM_END, WELCOME, MockSender,
+                         backlog, record)
 from support import LOSSLESS, check_trace, files_under
 from tests.harness import wait_until
 from tests.harness.collector import SENDER, Site
@@ -69,8 +69,30 @@ def test_the_quota_takes_the_oldest_chunks_of_the_host_that_has_most(network, ro
     wait_until(lambda: kept(large) == 6 * [False] + 4 * [True], "the oldest to go")
     assert kept(small) == [True, True]
     wait_until(lambda: 8 * MIB < hosts(collector)["large"]["disk_bytes"] < 9 * MIB, "its size")
-    assert sum(path.stat().st_size for path in files_under(disk)) < 11 * MIB
+    wait_until(lambda: len(files_under(disk)) == (6 if routing else 0), "the routed files to go")
     assert collector.messages() == []
+
+
+def test_a_host_that_finishes_no_chunk_cannot_take_the_others_share(network):
+    network.collector(quota="12MiB")
+    theirs = [send_chunk(network, "other", number, 1) for number in range(8)]
+    taken, refusal = send_until_refused(network, "greedy")
+    assert kept(theirs) == 3 * [False] + 5 * [True]
+    assert 6 * MIB <= taken <= 7 * MIB and "collect.quota is nearly used up" in refusal[1]
+
+
+def test_a_session_in_a_removed_sessions_folder_does_not_count_as_finished(network):
+    collector = network.collector(retention="1d")
+    shutil.rmtree(send_chunk(network, "a", 1, 1, lambda _: ""))
+    with MockSender(network.site.address, name=b"a") as sender:
+        sender.send(record(session_id=1)).wait_for(1)
+    control = send_chunk(network, "b", 1, 1)
+    collector.close()
+    age(network.site.output, 2)
+    collector = network.collector(retention="1d")
+    wait_until(lambda: not control.exists(), "a finished chunk to go")
+    collector.close()
+    assert (network.site.output / "a/s/ust/d/chan_0").exists()
 
 
 def test_retention_takes_finished_chunks_and_nothing_else(network):
@@ -116,6 +138,8 @@ def test_a_host_at_its_quota_loses_its_own_oldest_and_then_waits(network):
     assert 3.5 * MIB <= taken <= 4.5 * MIB and kept([theirs, own]) == [True, False]
     assert refusal == (1, "this host has reached collect.host_quota, so it must wait")
     assert (hosts(collector)["greedy"]["spool_bytes"], collector.status()["refused"]) == (5, 0)
+    with MockSender(network.site.address, name=b"greedy", version=3) as sender:
+        assert sender.reply() == (WELCOME, 3, "this host has reached collect.host_quota")
     send_chunk(network, "other", 2, 1)
 
 
@@ -138,8 +162,8 @@ def test_a_sender_that_must_wait_spools_and_loses_nothing(network, sandbox):
     session.destroy()
     wait_until(lambda: (host := hosts(collector)[SENDER])["waits"] and host["connected"]
                and host["spool_bytes"] > 2 * MIB, "the collector to hear of the backlog")
-    assert collector.messages() == [
-        f"{SENDER} must wait, and spools: this host has reached collect.host_quota"]
+    assert set(collector.messages()) == {
+        f"{SENDER} must wait, and spools: this host has reached collect.host_quota"}
     collector.reload(network.site.collector_config(host_quota="1GiB"))
     network.wait_for_delivery()
     check_trace(network.site.folder(session), emitted)

@@ -181,7 +181,8 @@ static int send_replies(struct nd_rx_connection *connection, struct nd_error *er
 	int r = nd_transport_flush(connection->transport, err);
 	if (r > 0 && connection->reply_due) {
 		connection->reply_due = false;
-		nd_rx_connection_reply(connection, ND_REPLY_DURABLE, connection->durable_count, "");
+		nd_rx_connection_reply(connection, ND_REPLY_DURABLE, connection->durable_count,
+				       nd_rx_connection_lack(connection));
 	}
 	return MIN(r, 0);
 }

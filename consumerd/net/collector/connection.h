@@ -153,6 +153,13 @@ static inline void nd_rx_connection_wake(struct nd_rx_connection *connection)
 	nd_loop_ask_turn(connection->loop, &connection->turn);
 }
 
+/* The text of a welcome or an acknowledgement: why there is no room, so that the sender gives new
+ * sessions to another collector. */
+static inline const char *nd_rx_connection_lack(const struct nd_rx_connection *connection)
+{
+	return (connection->hello.version >= 3 ? connection->host->must_wait : NULL) ?: "";
+}
+
 /* connection.c */
 void nd_rx_connection_begin(struct nd_task *begin);
 void nd_rx_connection_reply(struct nd_rx_connection *connection, enum nd_relay_reply_kind kind,

@@ -23,7 +23,8 @@ struct nd_fleet_host {
 	_Atomic uint64_t lost_events, lost_packets;
 	_Atomic uint64_t spool_bytes, spool_limit;
 	atomic_bool has_told_spool, has_new_chunk;
-	atomic_bool is_waiting; /* it has been told so; a review clears this */
+	atomic_bool is_waiting;	      /* it has been told so; a review clears this */
+	atomic_uint bodiless_records; /* since it has had to wait; likewise */
 
 	/* A review sets these. */
 	_Atomic int64_t room;
@@ -34,6 +35,7 @@ struct nd_fleet_host {
 	struct nd_inventory inventory;
 	uint64_t measured_at, delivered_then; /* 0 until it has been measured */
 	size_t next_chunk;		      /* the oldest that this review may yet delete */
+	uint64_t full_since;		      /* 0 while it has room */
 	time_t saved_last_seen;
 	bool had_folder;
 

@@ -197,11 +197,21 @@ static int measure(const struct nd_tree_entry *entry, void *context, struct nd_e
 	return 0;
 }
 
+static int remove_or_leave(const struct nd_tree_entry *entry, void *failure, struct nd_error *err)
+{
+	nd_routed_remove(entry, NULL, failure);
+	return 0;
+}
+
+/* What cannot be removed, as on a failed disk, is tried again next time. */
 static int empty_trash(int host, struct nd_error *err)
 {
 	const struct nd_tree_entry trash = {host, TRASH, TRASH, DT_DIR, 0};
+	struct nd_error ignored;
 
-	return nd_file_exists(host, TRASH) ? nd_routed_remove(&trash, NULL, err) : 0;
+	nd_fail(err, -ENOTEMPTY, "emptying " TRASH);
+	nd_tree_descend(&trash, remove_or_leave, err, &ignored);
+	return unlinkat(host, TRASH, AT_REMOVEDIR) == 0 || errno == ENOENT ? 0 : err->code;
 }
 
 int nd_inventory_take(struct nd_inventory *inventory, const struct nd_store *store,
@@ -258,11 +268,20 @@ static int move_to_trash(const struct nd_finished_chunk *chunk, int host, struct
 	int parent = state < 0 ? state : nd_directory_open(host, parent_path, err);
 	if (parent < 0)
 		return parent;
+	if (fstatat(parent, domain, &status, 0) < 0)
+		return nd_fail(err, -errno, "examining it");
+	/* A state that has lost its folder's name has lost it to a later session. */
 	if (flock(state, LOCK_EX | LOCK_NB) < 0 || is_open(state, name) ||
-	    (fstatat(parent, domain, &status, 0) == 0 &&
-	     memcmp(&chunk->changed, &status.st_ctim, sizeof(chunk->changed)) != 0))
+	    !nd_file_exists(state, ND_STORE_NAME_FILE) ||
+	    memcmp(&chunk->changed, &status.st_ctim, sizeof(chunk->changed)) != 0)
 		return nd_reject(err, -EWOULDBLOCK, "it is in use");
-	if (renameat(parent, domain, host, TRASH) < 0)
+
+	ND_CLEANUP(nd_closep) int trash = nd_directory_make(host, TRASH, 0700, err);
+	if (trash < 0) /* as on a full disk */
+		return nd_routed_remove(
+			&(struct nd_tree_entry){parent, domain, chunk->path, DT_DIR, 0}, NULL, err);
+	snprintf(place, sizeof(place), "%llu", (unsigned long long)status.st_ino);
+	if (renameat(parent, domain, trash, place) < 0)
 		return nd_fail(err, -errno, "moving it to " TRASH);
 	snprintf(place, sizeof(place), "%s" ND_STORE_PLACE, name);
 	unlinkat(state, place, 0);

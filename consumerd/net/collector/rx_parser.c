@@ -23,6 +23,7 @@ enum {
 	MAX_UNACKNOWLEDGED = 2048,
 	STEPS_PER_TURN = 1024,
 	TLS_HANDSHAKE = 22,
+	MAX_BODILESS_WITHOUT_ROOM = 4096,
 	WORTH_A_WORKER = 64 * 1024,
 };
 
@@ -201,6 +202,13 @@ static int read_head(struct nd_rx_connection *connection, struct nd_error *err)
 	if (nd_record_decode(parser->head, &parser->record, err) < 0 ||
 	    begin_record(connection, 0, err) < 0)
 		return err->code;
+	/* These end chunks, which may make room. But each can also create files. */
+	if (parser->rx->size == 0 && connection->host->must_wait &&
+	    ++connection->host->bodiless_records > MAX_BODILESS_WITHOUT_ROOM &&
+	    nd_fleet_admit(&connection->collector->fleet, connection->host, err) < 0) {
+		connection->sender_resumes = true;
+		return err->code;
+	}
 	return go_on_to(connection, parser->rx->size > 0 ? find_room : deliver);
 }
 
@@ -306,7 +314,8 @@ static int read_hello(struct nd_rx_connection *connection, struct nd_error *err)
 	connection->phase = ND_RX_WELCOMED;
 	nd_loop_post(connection->collector->loop, &connection->greeted);
 	nd_rx_connection_reply(connection, ND_REPLY_WELCOME,
-			       MIN(connection->hello.version, ND_RELAY_VERSION), "");
+			       MIN(connection->hello.version, ND_RELAY_VERSION),
+			       nd_rx_connection_lack(connection));
 	note_activity(connection);
 	return go_on_to(connection, read_start);
 }

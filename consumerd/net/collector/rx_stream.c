@@ -226,7 +226,9 @@ void nd_rx_stream_part_closed(struct nd_rx_stream *stream)
 		return;
 	nd_closep(&stream->durability.fd);
 	stream->leaving = false;
-	if (stream->connection->closing || cds_list_empty(&stream->waiting))
+	/* After a failure, its next records would follow a gap that the sender can still fill. */
+	if (stream->connection->closing || stream->connection->refusal.code ||
+	    cds_list_empty(&stream->waiting))
 		free_stream(stream);
 	else
 		nd_rx_stream_enter(stream, ND_RX_OPENING);

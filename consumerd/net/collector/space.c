@@ -22,6 +22,13 @@
 /* So that rooms are given out meanwhile, even at the first look at a large store. */
 #define MAX_MEASURING ND_SECOND
 
+/* Deleting may be held up for a moment, so a host is held back this long before it must wait. */
+#define GRACE (500 * ND_MILLISECOND)
+
+/* A host has no more than this in memory. The rest of an unfinished packet is on the disk already.
+ */
+#define MAX_UNWRITTEN (64 * ND_MIB)
+
 #define UNLIMITED (INT64_MAX / 64)
 
 enum {
@@ -122,10 +129,11 @@ static struct nd_finished_chunk *oldest_chunk(const struct deletion *deletion,
 	return NULL;
 }
 
-static void delete_oldest(const struct deletion *deletion, struct nd_fleet_host *host,
+/* False if it is in use just now. No other may then go in its place. */
+static bool delete_oldest(const struct deletion *deletion, struct nd_fleet_host *host,
 			  const char *key)
 {
-	struct nd_finished_chunk *chunk = &host->inventory.chunks[host->next_chunk++];
+	struct nd_finished_chunk *chunk = &host->inventory.chunks[host->next_chunk];
 	struct nd_error err;
 	int r = nd_inventory_delete(&host->inventory, chunk, deletion->fleet->store, host->name,
 				    &err);
@@ -133,11 +141,12 @@ static void delete_oldest(const struct deletion *deletion, struct nd_fleet_host 
 	if (r == 0)
 		nd_log_info("deleted %s%s (%s) for %s", host->name, chunk->path + 1,
 			    nd_size_format(chunk->bytes).text, key);
-	else if (r == -EWOULDBLOCK) /* no newer one may go in its place */
-		host->next_chunk = host->inventory.count;
-	else if (r != -ENOENT)
+	else if (r != -ENOENT && r != -EWOULDBLOCK)
 		nd_log_warning("cannot delete %s%s for %s: %s", host->name, chunk->path + 1, key,
 			       err.text);
+	if (r == -EWOULDBLOCK)
+		host->measured_at = host->full_since = 0;
+	return r != -EWOULDBLOCK;
 }
 
 static void deletion_deinit(struct deletion *deletion)
@@ -176,28 +185,49 @@ static void keep_host_within_limits(const struct deletion *deletion, struct nd_f
 	const struct nd_space_limits *limits = &deletion->fleet->review.limits;
 
 	while (has_expired(oldest_chunk(deletion, host), limits->retention))
-		delete_oldest(deletion, host, "collect.retention");
+		if (!delete_oldest(deletion, host, "collect.retention"))
+			return;
 	if (!is_over(host->inventory.bytes, limits->host_quota, DELETE_FROM_PERCENT))
 		return;
 	while (is_over(host->inventory.bytes, limits->host_quota, DELETE_TO_PERCENT) &&
 	       oldest_chunk(deletion, host))
-		delete_oldest(deletion, host, "collect.host_quota");
+		if (!delete_oldest(deletion, host, "collect.host_quota"))
+			return;
+}
+
+static uint64_t measured_in_all(const struct nd_review *review)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < review->host_count; i++)
+		total += review->hosts[i]->inventory.bytes;
+	return total;
+}
+
+/* Up to that, a host keeps its chunks. One that never finishes any could otherwise take them all.
+ */
+static bool has_over_equal_share(const struct nd_review *review, uint64_t bytes)
+{
+	return is_over(bytes, review->limits.quota / review->host_count, DELETE_TO_PERCENT);
 }
 
 static void keep_within_quota(const struct deletion *deletion)
 {
 	const struct nd_review *review = &deletion->fleet->review;
 
-	while (is_over(estimate_all(review), review->limits.quota, DELETE_TO_PERCENT)) {
+	while (is_over(measured_in_all(review), review->limits.quota, DELETE_TO_PERCENT)) {
 		struct nd_fleet_host *largest = NULL;
 
-		for (size_t i = 0; i < review->host_count; i++)
-			if ((!largest || estimate(review->hosts[i]) > estimate(largest)) &&
-			    oldest_chunk(deletion, review->hosts[i]))
-				largest = review->hosts[i];
-		if (!largest)
+		for (size_t i = 0; i < review->host_count; i++) {
+			struct nd_fleet_host *host = review->hosts[i];
+
+			if ((!largest || host->inventory.bytes > largest->inventory.bytes) &&
+			    has_over_equal_share(review, host->inventory.bytes) &&
+			    oldest_chunk(deletion, host))
+				largest = host;
+		}
+		if (!largest || !delete_oldest(deletion, largest, "collect.quota"))
 			return;
-		delete_oldest(deletion, largest, "collect.quota");
 	}
 }
 
@@ -219,7 +249,8 @@ static void delete_what_must_go(struct nd_fleet *fleet)
 		return;
 	if (is_over(estimate_all(review), limits->quota, DELETE_FROM_PERCENT))
 		for (size_t i = 0; i < review->host_count && !is_full; i++)
-			is_full = has_spare_chunk(&deletion, review->hosts[i]);
+			is_full = has_over_equal_share(review, estimate(review->hosts[i])) &&
+				  has_spare_chunk(&deletion, review->hosts[i]);
 	for (size_t i = 0; i < review->host_count; i++) {
 		struct nd_fleet_host *host = review->hosts[i];
 
@@ -231,7 +262,7 @@ static void delete_what_must_go(struct nd_fleet *fleet)
 		return;
 	for (size_t i = 0; i < review->host_count; i++)
 		keep_host_within_limits(&deletion, review->hosts[i]);
-	if (is_full && is_over(estimate_all(review), limits->quota, DELETE_FROM_PERCENT))
+	if (is_full && is_over(measured_in_all(review), limits->quota, DELETE_FROM_PERCENT))
 		keep_within_quota(&deletion);
 }
 
@@ -252,9 +283,8 @@ static int64_t measure_disks(struct nd_fleet *fleet)
 		if (!more)
 			break;
 		disks = more;
-		if ((count == 0 ? fstatvfs(fleet->store->output, &space)
-				: statvfs(disk.path, &space)) < 0)
-			space = (struct statvfs){0};
+		const bool has_failed = (count == 0 ? fstatvfs(fleet->store->output, &space)
+						    : statvfs(disk.path, &space)) < 0;
 		disks[count] = (struct nd_disk_status){.device = count ? disk.device : 0,
 						       .size = space.f_blocks * space.f_frsize,
 						       .free = space.f_bavail * space.f_frsize};
@@ -263,9 +293,9 @@ static int64_t measure_disks(struct nd_fleet *fleet)
 			is_counted |= disks[i].device == disk.device;
 
 		/* Some FUSE file systems have no size. */
-		const uint64_t room = is_counted       ? 0
-				      : space.f_blocks ? disks[count].free
-						       : UNLIMITED;
+		const uint64_t room = is_counted || has_failed ? 0
+				      : space.f_blocks	       ? disks[count].free
+							       : UNLIMITED;
 		for_packets = MIN((count == 1 ? 0 : for_packets) + room, UNLIMITED);
 	} while (nd_routes_list_disk(&fleet->engine->routes, count++, &disk));
 
@@ -305,6 +335,11 @@ static const char *find_room(const struct nd_review *review, const struct space 
 	return disk <= 0 ? "the disk is nearly full, and this host has its share" : NULL;
 }
 
+static int64_t unwritten(const struct nd_fleet_host *host)
+{
+	return (int64_t)MIN(host->undurable_bytes, MAX_UNWRITTEN);
+}
+
 static void give_room(struct nd_fleet *fleet, const struct space *left, struct nd_fleet_host *host)
 {
 	int64_t room;
@@ -314,8 +349,13 @@ static void give_room(struct nd_fleet *fleet, const struct space *left, struct n
 
 	const char *must_wait = find_room(&fleet->review, left, host, &room);
 	host->stored_bytes = estimate(host);
-	host->room = room - (int64_t)host->undurable_bytes;
+	host->room = room - unwritten(host);
+	host->full_since = must_wait ? host->full_since ?: nd_now() : 0;
+	if (!host->must_wait && nd_now() < host->full_since + GRACE)
+		must_wait = NULL;
 	host->must_wait = must_wait;
+	if (!must_wait)
+		host->bodiless_records = 0;
 	if (!must_wait && atomic_exchange(&host->is_waiting, false))
 		nd_log_info("%s may send again", host->name);
 }
@@ -335,7 +375,7 @@ void nd_space_review(struct nd_fleet *fleet)
 					   (int64_t)estimate_all(review)};
 	for (size_t i = 0; i < review->host_count; i++) {
 		give_room(fleet, &left, review->hosts[i]);
-		undurable += (int64_t)review->hosts[i]->undurable_bytes;
+		undurable += unwritten(review->hosts[i]);
 	}
 	fleet->room = MIN(left.disk, left.quota) - undurable;
 }

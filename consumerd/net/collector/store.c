@@ -5,9 +5,11 @@
 #include "common/directory.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "common/tree.h"
 #include "consumerd/formats/ctf/index.h"
 #include "consumerd/sinks/file/home.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -126,6 +128,32 @@ int nd_store_write_text(int folder, const char *name, const char *format, const 
 	return 0;
 }
 
+static int drop_claim(const struct nd_tree_entry *entry, void *name, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep)
+	int state = entry->type == DT_DIR ? nd_directory_open(entry->folder, entry->name, err) : -1;
+	char claimed[NAME_MAX + 1];
+
+	if (state < 0 ||
+	    nd_store_read_text(state, ND_STORE_NAME_FILE, ND_STORE_NAME_HEADER, claimed,
+			       sizeof(claimed), err) < 0 ||
+	    strcmp(claimed, name) != 0)
+		return 0;
+	return unlinkat(state, ND_STORE_NAME_FILE, 0) < 0 || fsync(state) < 0
+		       ? nd_fail(err, -errno, "writing its state")
+		       : 0;
+}
+
+/* The name may be free because an earlier session's folder was removed. That session must not go on
+ * in it, nor have the new one's chunks count as its own finished ones. */
+static int drop_earlier_claims(struct nd_store_session *session, struct nd_error *err)
+{
+	ND_CLEANUP(nd_closep) int states = nd_directory_open(session->host, ND_STORE_STATE, err);
+
+	return states < 0 ? states
+			  : nd_tree_list(states, ND_STORE_STATE, drop_claim, session->name, err);
+}
+
 /* Two sessions of one name never share a folder. */
 static int give_name(struct nd_store_session *session, const char *wanted, struct nd_error *err)
 {
@@ -138,7 +166,8 @@ static int give_name(struct nd_store_session *session, const char *wanted, struc
 	}
 	fchmodat(session->host, session->name, ND_TRACE_FOLDER_MODE, 0); /* whatever the umask */
 
-	if (nd_store_write_text(session->state, ND_STORE_NAME_FILE, ND_STORE_NAME_HEADER,
+	if (drop_earlier_claims(session, err) < 0 ||
+	    nd_store_write_text(session->state, ND_STORE_NAME_FILE, ND_STORE_NAME_HEADER,
 				session->name, err) < 0) {
 		unlinkat(session->host, session->name, AT_REMOVEDIR);
 		return err->code;

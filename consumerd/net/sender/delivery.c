@@ -139,6 +139,7 @@ void nd_link_adopt_connection(struct nd_link *link, struct nd_transport *transpo
 			    interfaces[link->own_interface].name);
 	nd_link_drop_connection(link, NULL);
 	link->version = link->dial.version;
+	link->lacks_room = link->dial.lacks_room;
 	link->supplier = (struct nd_tx_supplier){link->loop, &link->turn, next_record,
 						 link->version >= 3 ? &link->sender->spool : NULL};
 	link->interface = link->dial.interface;
@@ -200,10 +201,16 @@ void nd_link_keep_connected(struct nd_link *link)
 			  MAX_SILENCE / ND_SECOND);
 		nd_link_drop_connection(link, &err);
 	}
-	if (link->connection &&
-	    nd_transport_verify_again(nd_tx_connection_transport(link->connection),
-				      &link->sender->tls, &err) < 0)
+
+	const int is_reloaded =
+		link->connection
+			? nd_transport_verify_again(nd_tx_connection_transport(link->connection),
+						    &link->sender->tls, &err)
+			: 0;
+	if (is_reloaded < 0)
 		nd_link_drop_connection(link, &err);
+	else if (is_reloaded)
+		link->dial_at = now;
 
 	const bool is_good =
 		link->connection && !needs_renewal(nd_tx_connection_transport(link->connection));
@@ -223,6 +230,7 @@ static void take_acknowledgement(struct nd_link *link)
 	uint64_t reach = acknowledged - link->acknowledged_at_progress;
 	struct nd_tx_record *record;
 
+	link->lacks_room = nd_tx_connection_progress(link->connection).lacks_room;
 	if (reach > link->furthest || !nd_link_has_backlog(link))
 		note_success(link);
 	link->furthest = MAX(link->furthest, reach);

@@ -2,10 +2,14 @@
 #include "consumerd/net/sender/destination.h"
 
 #include "common/cleanup.h"
+#include "common/directory.h"
 #include "consumerd/net/sender/link.h"
 
 #include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+#include <uuid/uuid.h>
 #include <xxhash.h>
 
 #define POLL_PERIOD (5 * ND_MILLISECOND)
@@ -40,9 +44,11 @@ static int by_score(const void *first, const void *second)
 }
 
 void nd_destinations_init(struct nd_destinations *destinations,
-			  const struct nd_relay_settings *settings, const char *host)
+			  const struct nd_relay_settings *settings, const char *host,
+			  const char *notes)
 {
 	destinations->count = settings->collector_count;
+	destinations->notes = notes;
 	pthread_mutex_init(&destinations->lock, NULL);
 	CDS_INIT_LIST_HEAD(&destinations->sessions);
 	for (size_t i = 0; i < destinations->count; i++) {
@@ -96,26 +102,76 @@ static void add_user(struct nd_destination *destination)
 			nd_link_nudge(destination->links[i]);
 }
 
-static bool is_up(struct nd_destination *destination)
+/* Takes from `patience` the time that it waits. */
+static enum nd_health await_health(const struct nd_destination *destination, uint64_t *patience)
 {
 	const struct timespec pause = nd_timespec(POLL_PERIOD);
 
-	add_user(destination);
-	for (uint64_t waited = 0;
-	     waited < DIAL_TIMEOUT && nd_destination_health(destination) == ND_HEALTH_UNKNOWN;
-	     waited += POLL_PERIOD)
+	for (; *patience > 0 && nd_destination_health(destination) == ND_HEALTH_UNKNOWN;
+	     *patience -= POLL_PERIOD)
 		nanosleep(&pause, NULL);
-	destination->users--;
-	return nd_destination_health(destination) == ND_HEALTH_UP;
+	return nd_destination_health(destination);
 }
 
+/* Collectors are dialled in turn, and all the rest at once after one that does not answer. */
 static struct nd_destination *choose(struct nd_destinations *destinations)
 {
-	if (destinations->count > 1 && destinations->are_dialled)
-		for (size_t i = 0; i < destinations->count; i++)
-			if (is_up(&destinations->ranked[i]))
-				return &destinations->ranked[i];
-	return destinations->ranked;
+	struct nd_destination *const first = destinations->ranked, *const end = first +
+										destinations->count;
+	struct nd_destination *each = first, *dialled = first;
+	uint64_t patience = DIAL_TIMEOUT;
+
+	for (; each < end; each++) {
+		if (dialled == each)
+			add_user(dialled++);
+		if (await_health(each, &patience) == ND_HEALTH_UP)
+			break;
+		if (patience == 0 && dialled < end) {
+			patience = DIAL_TIMEOUT;
+			while (dialled < end)
+				add_user(dialled++);
+		}
+	}
+	while (dialled > first)
+		(--dialled)->users--;
+	return each < end ? each : first;
+}
+
+/* A symbolic link of this name holds a session's tag, for a later engine. */
+static struct nd_path_text note_of(const struct nd_destinations *destinations,
+				   const struct nd_stream_key *key)
+{
+	char origin[UUID_STR_LEN];
+	struct nd_path_text path;
+
+	uuid_unparse_lower(key->origin, origin);
+	snprintf(path.text, sizeof(path.text), "%.1024s.session-%s-%" PRIu64, destinations->notes,
+		 origin, key->session);
+	return path;
+}
+
+static struct nd_destination *recall_or_choose(struct nd_destinations *destinations,
+					       const struct nd_stream_key *key, uint32_t tag)
+{
+	const struct nd_path_text note = note_of(destinations, key);
+	char text[16] = "";
+
+	if (destinations->count == 1)
+		return destinations->ranked;
+	if (!tag && *destinations->notes && readlink(note.text, text, sizeof(text) - 1) > 0)
+		tag = (uint32_t)strtoul(text, NULL, 16);
+	return tag ? nd_destinations_find(destinations, tag) : choose(destinations);
+}
+
+/* Without it, only a session that has an open chunk is sure to keep its collector. */
+static void leave_note(const struct nd_destinations *destinations, const struct nd_stream_key *key,
+		       uint32_t tag)
+{
+	char text[16];
+
+	snprintf(text, sizeof(text), "%08" PRIx32, tag);
+	if (destinations->count > 1 && *destinations->notes)
+		(void)!symlink(text, note_of(destinations, key).text);
 }
 
 static struct session *find_session(struct nd_destinations *destinations,
@@ -176,11 +232,12 @@ struct nd_destination *nd_destinations_enter(struct nd_destinations *destination
 		return destination;
 	*fresh = (struct session){
 		.key = *chunk,
-		.destination = tag ? nd_destinations_find(destinations, tag) : choose(destinations),
+		.destination = recall_or_choose(destinations, chunk, tag),
 	};
 	/* The session's other domain may have come meanwhile, and then its choice holds. */
 	destination = open_chunk(destinations, chunk, &fresh);
 	free(fresh);
+	leave_note(destinations, chunk, destination->tag);
 	return destination;
 }
 

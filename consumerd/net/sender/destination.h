@@ -36,23 +36,25 @@ struct nd_destinations {
 	size_t count;
 	struct nd_destination ranked[ND_MAX_COLLECTORS];
 	struct nd_destination *first_listed;
-	atomic_bool are_dialled; /* their links have started */
+	const char *notes;
 
 	pthread_mutex_t lock;	       /* a leaf */
 	struct cds_list_head sessions; /* the one used longest ago first */
 	size_t session_count;
 };
 
-/* `settings` must outlive it. */
+/* Each session's collector is noted under a path that begins with `notes`, unless that is "". Both
+ * it and `settings` must outlive the destinations. */
 void nd_destinations_init(struct nd_destinations *destinations,
-			  const struct nd_relay_settings *settings, const char *host);
+			  const struct nd_relay_settings *settings, const char *host,
+			  const char *notes);
 void nd_destinations_deinit(struct nd_destinations *destinations);
 
 /* The first in `relay.to` stands in for one that is no longer there. */
 struct nd_destination *nd_destinations_find(struct nd_destinations *destinations, uint32_t tag);
 
 /* For a chunk that opens. `tag` is where an earlier engine sent it, or 0. For a new session, this
- * waits up to 2 s for each collector whose health is unknown. NULL without memory. */
+ * waits up to 4 s for collectors whose health is unknown. NULL without memory. */
 struct nd_destination *nd_destinations_enter(struct nd_destinations *destinations,
 					     const struct nd_stream_key *chunk, uint32_t tag);
 void nd_destinations_leave(struct nd_destinations *destinations, const struct nd_stream_key *chunk);

@@ -95,6 +95,7 @@ static int greet(struct nd_dial *dial, struct nd_transport *transport, struct nd
 	    reader.reply.value > ND_RELAY_VERSION)
 		return nd_reject(err, -EPROTO, "it speaks no version up to %d", ND_RELAY_VERSION);
 	dial->version = (unsigned)reader.reply.value;
+	dial->lacks_room = reader.reply.text_size > 0;
 	nd_transport_offload(transport, false);
 	return 0;
 }

@@ -20,6 +20,7 @@ struct nd_dial {
 	struct nd_transport *transport; /* NULL after a failure */
 	int interface;
 	unsigned version;
+	bool lacks_room;
 	struct nd_error error; /* -ETIME if its host took the connection, and it stayed silent */
 };
 

@@ -141,7 +141,7 @@ static int open_spool(struct nd_sender *sender, bool awaits, struct nd_error *er
 
 /* All but the links. */
 static int set_up(struct nd_sender *sender, const struct nd_relay_settings *settings,
-		  struct nd_error *err)
+		  const char *notes, struct nd_error *err)
 {
 	sender->hello.version = ND_RELAY_VERSION;
 	sender->hello.compression = settings->compression;
@@ -149,7 +149,7 @@ static int set_up(struct nd_sender *sender, const struct nd_relay_settings *sett
 	uuid_generate_random(sender->hello.run);
 	if (choose_name(settings, sender->tls.current, sender->hello.name, err) < 0)
 		return err->code;
-	nd_destinations_init(&sender->destinations, settings, sender->hello.name);
+	nd_destinations_init(&sender->destinations, settings, sender->hello.name, notes);
 	return 0;
 }
 
@@ -190,7 +190,7 @@ int nd_sender_probe(const struct nd_plan *plan, struct nd_peer_text *collector,
 	if (!sender)
 		return nd_fail(err, -ENOMEM, "relay");
 
-	int r = nd_credentials_load_valid(&sender->tls.current, &settings->tls, err) ?: set_up(sender, settings, err) ?: probe(sender, plan, collector, err);
+	int r = nd_credentials_load_valid(&sender->tls.current, &settings->tls, err) ?: set_up(sender, settings, "", err) ?: probe(sender, plan, collector, err);
 	nd_tls_deinit(&sender->tls);
 	return r < 0 ? nd_wrap(err, "relay") : 0;
 }
@@ -204,11 +204,11 @@ int nd_sender_start(struct nd_sender *sender, bool awaits_spool, struct nd_error
 		if (nd_link_start(*link, err) < 0)
 			return nd_wrap(err, "relay");
 	}
-	sender->destinations.are_dialled = true;
 	return 0;
 }
 
-int nd_sender_new(struct nd_sender **result, struct nd_engine *engine, struct nd_error *err)
+int nd_sender_new(struct nd_sender **result, struct nd_engine *engine, const char *notes,
+		  struct nd_error *err)
 {
 	const struct nd_relay_settings *settings = &engine->plan->service.relay;
 	struct nd_sender *sender = calloc(1, sizeof(*sender));
@@ -219,7 +219,8 @@ int nd_sender_new(struct nd_sender **result, struct nd_engine *engine, struct nd
 	sender->engine = engine;
 	sender->spool.folder = -1;
 
-	int r = nd_tls_init(&sender->tls, &settings->tls, err) ?: set_up(sender, settings, err);
+	int r = nd_tls_init(&sender->tls, &settings->tls, err)
+			?: set_up(sender, settings, notes, err);
 	for (size_t i = 0; r == 0 && i < sender->destinations.count; i++)
 		r = add_links(sender, &sender->destinations.ranked[i], err);
 	if (r < 0) {

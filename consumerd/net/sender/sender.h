@@ -12,8 +12,10 @@
 
 struct nd_sender;
 
-/* Its sinks take packets from here on, which wait for the start. */
-int nd_sender_new(struct nd_sender **sender, struct nd_engine *engine, struct nd_error *err);
+/* Its sinks take packets from here on, which wait for the start. `notes` is as for
+ * nd_destinations_init. */
+int nd_sender_new(struct nd_sender **sender, struct nd_engine *engine, const char *notes,
+		  struct nd_error *err);
 
 /* Begins to deliver, first what an earlier process left in the spool. With `awaits_spool`, fails
  * with -EBUSY while another process has that, and may then be repeated. */

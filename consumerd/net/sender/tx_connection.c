@@ -27,7 +27,7 @@ struct nd_tx_connection {
 	struct nd_tx_supplier *supplier;
 	struct nd_transport *transport;
 	struct nd_watch watch;
-	bool readable, writable;
+	bool readable, writable, lacks_room;
 	struct nd_reply_reader replies;
 	struct sending sending;
 	uint64_t finished, acknowledged; /* counts of records */
@@ -105,7 +105,7 @@ struct nd_tx_progress nd_tx_connection_progress(const struct nd_tx_connection *c
 	if (!connection)
 		return (struct nd_tx_progress){0};
 	return (struct nd_tx_progress){connection->acknowledged, connection->transport->sent_bytes,
-				       connection->heard_at};
+				       connection->heard_at, connection->lacks_room};
 }
 
 /* It comes first on a connection, so that even a collector that has no room for packets hears it.
@@ -231,6 +231,7 @@ int nd_tx_connection_read(struct nd_tx_connection *connection, struct nd_error *
 		return nd_reject(err, -EPROTO, "it acknowledges what was never sent");
 	connection->heard_at = nd_loop_now(connection->supplier->loop);
 	connection->acknowledged = reply->value;
+	connection->lacks_room = reply->text_size > 0;
 	return 1;
 }
 

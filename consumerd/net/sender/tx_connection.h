@@ -26,6 +26,7 @@ struct nd_tx_progress {
 	uint64_t acknowledged; /* records */
 	uint64_t wire_bytes;
 	uint64_t heard_at;
+	bool lacks_room; /* says its last acknowledgement */
 };
 
 /* Takes `transport`, on failure too. */

@@ -155,7 +155,8 @@ static bool may_send_beacon(struct nd_relayd_stream *stream)
 	struct nd_relayd_sink *sink = nd_relayd_stream_sink(stream);
 
 	return stream->has_beacon && stream->has_handle && stream->indexed == stream->sent &&
-	       (!sink || (!nd_relayd_next_packet(sink) && (!sink->closing || stream->closes_at)));
+	       (!sink ||
+		(!nd_relayd_next_packet(sink) && (!sink->closing || stream->lingers_since)));
 }
 
 /* A busy stream's newest packet is always still on its way, so a query is repeated as it was. */

@@ -11,6 +11,7 @@
 #define REPORT_PERIOD (50 * ND_MILLISECOND)
 #define FIRST_RETRY (250 * ND_MICROSECOND)
 
+#define MARK_DELAY (250 * ND_MILLISECOND)
 #define LINGER ND_SECOND
 
 static struct nd_relayd_stream *stream_of(struct nd_remote_stream *remote)
@@ -33,39 +34,42 @@ bool nd_relayd_stream_has_stored(struct nd_relayd_stream *stream, struct nd_rela
 	return is_drained(stream, sink) && stream->unlogged_packets == 0;
 }
 
-/* No live timer gives a beacon of the very time at which a packet ended. So `cat` takes one to mean
- * that it has had the stream's last packet, and other viewers learn nothing new. */
+/* No live timer gives a beacon just one cycle after the stream's last time. So `cat` takes one to
+ * mean that it has had the last packet, and other viewers learn nothing new. */
 static void mark_end(struct nd_relayd_stream *stream)
 {
-	if (stream->content == ND_CONTENT_METADATA || stream->sent == stream->sent_earlier)
-		return;
-
-	const struct nd_packet_facts *last =
+	const struct nd_packet_facts *packet =
 		&stream->indexes[(stream->sent - 1) % ND_RELAYD_WAITING_INDEXES].facts;
-	if (stream->beacon.facts.end > last->end)
+	const struct nd_packet_facts last =
+		packet->end > stream->beacon.facts.end ? *packet : stream->beacon.facts;
+
+	stream->has_marked_end = true;
+	if (stream->content == ND_CONTENT_METADATA || last.end == 0)
 		return;
 	stream->beacon = (struct nd_relayd_index){
-		.facts = {.end = last->end, .stream_class = last->stream_class}};
+		.facts = {.end = last.end + 1, .stream_class = last.stream_class}};
 	stream->has_beacon = true;
 }
 
-/* lttng-relayd shows viewers nothing more of a stream once that is closed, and does not tell them.
- * So a live stream stays open until they have had time to read its end. */
+/* lttng-relayd shows viewers nothing more of a stream once that has no chunk, and does not tell
+ * them. So a live stream stays until they have had time to read its last time, and then the mark.
+ */
 static bool lingers(struct nd_relayd_stream *stream, const struct nd_relayd_sink *sink)
 {
 	const uint64_t now = nd_loop_now(stream->data->loop);
 
-	if (!stream->live || !stream->ending || sink->link.next != &stream->sinks ||
-	    stream->session->failure)
-		return false;
-	if (!stream->closes_at) {
-		stream->closes_at = now + LINGER;
-		mark_end(stream);
+	if (stream->live && sink->link.next == &stream->sinks && !stream->session->failure) {
+		stream->lingers_since = stream->lingers_since ?: now;
+		if (now >= stream->lingers_since + MARK_DELAY && !stream->has_marked_end)
+			mark_end(stream);
+		if (now < stream->lingers_since + LINGER) {
+			nd_loop_set_tick(stream->data->loop, &stream->timer, REPORT_PERIOD);
+			return true;
+		}
 	}
-	if (now >= stream->closes_at)
-		return false;
-	nd_loop_set_timer(stream->data->loop, &stream->timer, stream->closes_at - now);
-	return true;
+	stream->lingers_since = 0;
+	stream->has_marked_end = false;
+	return false;
 }
 
 static void finish_sinks(struct nd_relayd_stream *stream)
@@ -202,6 +206,8 @@ static void promise_quiet(struct nd_remote_stream *remote, uint64_t time, uint64
 {
 	struct nd_relayd_stream *stream = stream_of(remote);
 
+	if (stream->lingers_since)
+		return;
 	stream->beacon =
 		(struct nd_relayd_index){.facts = {.end = time, .stream_class = stream_class}};
 	stream->has_beacon = true;

@@ -38,7 +38,8 @@ struct nd_relayd_stream {
 	struct nd_relayd_stream_facts facts;
 	enum nd_content content;
 	bool live;
-	uint64_t closes_at; /* 0 until a live stream begins to linger */
+	uint64_t lingers_since; /* 0 unless a live stream waits to leave its last chunk */
+	bool has_marked_end;
 
 	struct nd_relayd_sender sender;
 	struct cds_list_head sinks; /* oldest first */

@@ -78,6 +78,8 @@ static int try_session(const struct nd_tree_entry *entry, void *context, struct 
 		return 0;
 
 	ND_CLEANUP(nd_closep) int state = nd_directory_open(entry->folder, entry->name, err);
+	if (state >= 0 && !nd_file_exists(state, ND_STORE_NAME_FILE))
+		return 0;
 	if (state < 0 || nd_read_whole_file(state, ND_STORE_NAME_FILE, &name, err) < 0)
 		return nd_wrap(err, "reading the collector's state");
 	if (!nd_bytes_start_with(&name, ND_STORE_NAME_HEADER, header) ||

@@ -57,7 +57,7 @@ static void start_sender(const char *spool_limit)
 	struct nd_sink *sink;
 	struct nd_error err;
 
-	assert_int_equal(nd_sender_new(&world.sender, engine, &err), 0);
+	assert_int_equal(nd_sender_new(&world.sender, engine, "", &err), 0);
 	assert_int_equal(nd_sender_start(world.sender, false, &err), 0);
 	assert_int_equal(nd_sender_chunk_new(&world.sender->output, &chunk, &world.chunk, &err), 0);
 	assert_int_equal(world.chunk->ops->make_sink(world.chunk, &request, &sink, &err), 0);

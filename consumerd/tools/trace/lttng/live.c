@@ -36,6 +36,7 @@ struct stream {
 		CUT,	/* closed without saying so */
 	} state;
 	bool has_past; /* `last` is the packet before the next, or zeros at the stream's start */
+	bool lacks_packet; /* after `last` */
 	struct nd_ctf_packet last;
 	uint64_t known_until; /* cycles */
 	uint64_t found_at;    /* it has no event before this time */
@@ -183,7 +184,9 @@ static int fetch_packet(struct session *session, struct trace *trace, struct str
 	if (r < 0)
 		return r;
 	/* The next packet's number, or the stream's end, shows the gap. */
-	if (r == 0 || !trace->is_described) {
+	stream->state = OPEN;
+	stream->lacks_packet = r == 0 || !trace->is_described;
+	if (stream->lacks_packet) {
 		stream->batch_size = start;
 		return 0;
 	}
@@ -219,11 +222,14 @@ static int poll_stream(struct session *session, struct trace *trace, struct stre
 				return err->code;
 		} else if (index.kind == ND_VIEWER_CLOSED) {
 			stream->state = stream->state == ENDED ? CLOSED : CUT;
-		} else if (stream->last.size && index.end == stream->last.facts.end) {
-			stream->state = ENDED; /* see mark_end in sinks/relayd/stream.c */
-			trace->has_marked_end = true;
-		} else {
-			stream->known_until = MAX(stream->known_until, index.end);
+		} else if (index.kind == ND_VIEWER_FAILED) {
+			stream->state = CUT;
+			stream->lacks_packet = true;
+		} else if (index.end >
+			   stream->known_until) { /* see mark_end in sinks/relayd/stream.c */
+			stream->state = index.end == stream->known_until + 1 ? ENDED : OPEN;
+			stream->known_until = index.end;
+			trace->has_marked_end |= stream->state == ENDED;
 		}
 	}
 	session->latest = MAX(session->latest, time_of(trace, stream->known_until));
@@ -242,7 +248,7 @@ static struct trace *trace_of(struct session *session, uint64_t id)
 }
 
 static int add_streams(struct session *session, const nd_viewer_streams *found, bool from_start,
-		       struct nd_error *err)
+		       uint64_t since, struct nd_error *err)
 {
 	for (ND_EACH(at_relay, found)) {
 		struct trace *trace = trace_of(session, at_relay->trace);
@@ -250,9 +256,8 @@ static int add_streams(struct session *session, const nd_viewer_streams *found, 
 		trace->is_of_process = at_relay->is_of_process;
 		session->has_processes |= at_relay->is_of_process;
 		if (!at_relay->is_metadata) {
-			*nd_list_add(&trace->streams) =
-				(struct stream){*at_relay, .has_past = from_start,
-						.found_at = session->latest, .batch = -1};
+			*nd_list_add(&trace->streams) = (struct stream){
+				*at_relay, .has_past = from_start, .found_at = since, .batch = -1};
 			continue;
 		}
 		nd_closep(&trace->metadata);
@@ -273,6 +278,7 @@ static void streams_deinit(nd_viewer_streams *streams)
 /* New streams come last: one that appears after that has no event before the times read here. */
 static int poll_session(struct session *session, struct nd_error *err)
 {
+	const uint64_t since = session->latest;
 	ND_CLEANUP(streams_deinit) nd_viewer_streams found = {0};
 
 	for (ND_EACH(trace, &session->traces))
@@ -280,7 +286,7 @@ static int poll_session(struct session *session, struct nd_error *err)
 			if (poll_stream(session, trace, stream, err) < 0)
 				return err->code;
 	return nd_viewer_get_new_streams(&session->viewer, &found, err)
-		       ?: add_streams(session, &found, true, err);
+		       ?: add_streams(session, &found, true, since, err);
 }
 
 /* Up to when all packets have been fetched. */
@@ -336,15 +342,16 @@ static bool is_finished(const struct trace *trace)
 	return true;
 }
 
-/* A stream that never had a packet has no end to mark. */
+/* A stream that never had a packet or a beacon has no end to mark. */
 static void note_cuts(struct session *session, const struct trace *trace)
 {
 	uint64_t first = UINT64_MAX;
 
 	for (ND_EACH(stream, &trace->streams))
-		if (stream->state == CUT && (stream->last.size || !trace->has_marked_end))
+		if (stream->lacks_packet || (trace->is_of_process && stream->state == CUT &&
+					     (stream->known_until || !trace->has_marked_end)))
 			first = MIN(first, complete_until(trace, stream));
-	if (first != UINT64_MAX && trace->is_of_process)
+	if (first != UINT64_MAX)
 		add_uncounted_gap(session, first);
 }
 
@@ -377,12 +384,13 @@ static int drop_finished_traces(struct session *session, struct nd_error *err)
 /* Returns 0 once the session has ended. */
 static int advance(struct session *session, struct nd_error *err)
 {
-	const uint64_t before = session->latest, pause = nd_now() - session->polled_at;
+	const uint64_t before = session->latest, last_start = session->polled_at;
 
+	session->polled_at = nd_now();
 	if (poll_session(session, err) < 0)
 		return err->code;
-	session->polled_at = nd_now();
-	if (pause > MAX_PAUSE && session->has_processes) /* a program may have come and gone */
+	if (nd_now() - last_start > MAX_PAUSE &&
+	    session->has_processes) /* a program may have come and gone */
 		add_uncounted_gap(session, before);
 
 	const uint64_t watermark = find_watermark(session);
@@ -438,7 +446,7 @@ void nd_live_session_open(struct nd_reading *reading, const char *url)
 	};
 	if (nd_viewer_attach(&session->viewer, url, &found, &err) < 0 ||
 	    nd_stand_in_begin(&session->keeper, &err) < 0 ||
-	    add_streams(session, &found, false, &err) < 0) {
+	    add_streams(session, &found, false, 0, &err) < 0) {
 		nd_reading_add_fault(reading, url, &err);
 		free_session(&session->cursor);
 		return;

@@ -43,6 +43,7 @@ enum status {
 	NOTHING_NEW = 2,
 	ATTACH_ALREADY = 2,
 	ATTACH_NOT_LIVE = 4,
+	INDEX_ERROR = 4,
 	INDEX_INACTIVE = 5,
 };
 
@@ -314,6 +315,7 @@ int nd_viewer_get_index(struct nd_viewer *viewer, uint64_t stream, struct nd_vie
 		.kind = status == OK		   ? ND_VIEWER_PACKET
 			: status == NOTHING_NEW	   ? ND_VIEWER_NOT_YET
 			: status == INDEX_INACTIVE ? ND_VIEWER_BEACON
+			: status == INDEX_ERROR	   ? ND_VIEWER_FAILED
 						   : ND_VIEWER_CLOSED,
 		.offset = be64toh(reply.offset),
 		.size = be64toh(reply.packet_bits) / 8,

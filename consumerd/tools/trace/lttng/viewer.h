@@ -30,6 +30,7 @@ struct nd_viewer_index {
 		ND_VIEWER_NOT_YET,
 		ND_VIEWER_BEACON, /* no later packet has an event before `end` */
 		ND_VIEWER_CLOSED,
+		ND_VIEWER_FAILED,
 	} kind;
 	uint64_t offset, size;
 	uint64_t end; /* in cycles */
