@@ -6,6 +6,7 @@ import select
 import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -262,14 +263,15 @@ def test_a_follower_gets_the_last_events_of_programs_and_of_the_session(sandbox,
                                                                         period):
     def is_whole():
         """A follower that is held up for a second may miss events, but not silently."""
-        with Relayd(sandbox) as relayd:
+        with ThreadPoolExecutor() as reader, Relayd(sandbox) as relayd:
             live = Live(sandbox, daemon, relayd, buffers, period=period)
             popen = live.follow("--format=jsonl")
+            lines = reader.submit(popen.stdout.readlines)
             resident = sandbox.emitter(**STEADY).go()
             runs = [sandbox.emit(events=10) for _ in range(8)]
             live.session.destroy()
             resident.interrupt()
-            items = list(map(strict_json, popen.stdout))
+            items = list(map(strict_json, lines.result(DEADLINE)))
             assert (popen.wait(DEADLINE), popen.stderr.read()) == (0, "")
         if any(item["type"] == "gap" for item in items):
             return False

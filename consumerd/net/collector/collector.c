@@ -23,15 +23,14 @@ static void request_close(struct nd_rx_connection *connection, const char *why)
 }
 
 /* A sender that has moved to another interface leaves a half-open connection behind, which holds
- * its streams. */
-static void connection_greeted(struct nd_task *task)
+ * its streams. One that renews its connection hangs up the old one, which is no cut. */
+void nd_collector_note_greeting(struct nd_rx_connection *connection)
 {
-	struct nd_rx_connection *connection =
-		ND_CONTAINER_OF(task, struct nd_rx_connection, greeted);
 	struct nd_rx_connection *other;
 	const struct nd_relay_hello *hello = &connection->hello;
 	unsigned from_same_host = 0;
 
+	pthread_mutex_lock(&connection->collector->lock);
 	cds_list_for_each_entry(other, &connection->collector->connections, link) {
 		if (!other->known || other->close_reason ||
 		    strcmp(other->hello.name, hello->name) != 0)
@@ -43,6 +42,7 @@ static void connection_greeted(struct nd_task *task)
 			from_same_host++;
 	}
 	connection->known = true;
+	pthread_mutex_unlock(&connection->collector->lock);
 	if (from_same_host >= ND_RELAY_MAX_LINKS)
 		request_close(connection, "its host has as many connections as one may");
 }
@@ -51,8 +51,10 @@ static void connection_ended(struct nd_task *task)
 {
 	struct nd_rx_connection *connection = ND_CONTAINER_OF(task, struct nd_rx_connection, ended);
 
-	close(connection->socket);
+	pthread_mutex_lock(&connection->collector->lock);
 	cds_list_del(&connection->link);
+	pthread_mutex_unlock(&connection->collector->lock);
+	close(connection->socket);
 	connection->node->connection_count--;
 	connection->collector->connection_count--;
 	free(connection);
@@ -94,10 +96,11 @@ static int admit(struct nd_collector *collector, int socket, const struct nd_add
 		.id = ++collector->last_id,
 		.address = *address,
 		.begin.run = nd_rx_connection_begin,
-		.greeted.run = connection_greeted,
 		.ended.run = connection_ended,
 	};
+	pthread_mutex_lock(&collector->lock);
 	cds_list_add(&connection->link, &collector->connections);
+	pthread_mutex_unlock(&collector->lock);
 	connection->node->connection_count++;
 	collector->connection_count++;
 	nd_loop_post(connection->loop, &connection->begin);
@@ -201,6 +204,7 @@ int nd_collector_start(struct nd_collector **result, struct nd_engine *engine, s
 	collector->engine = engine;
 	collector->loop = loop;
 	collector->acceptor.connected = connected;
+	pthread_mutex_init(&collector->lock, NULL);
 	CDS_INIT_LIST_HEAD(&collector->connections);
 	if (set_up(collector, archive, err) < 0) {
 		nd_collector_free(collector);

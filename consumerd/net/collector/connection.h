@@ -23,6 +23,7 @@ struct nd_collector {
 	struct nd_fleet fleet;
 	struct nd_tls tls;
 	struct nd_acceptor acceptor;
+	pthread_mutex_t lock; /* a leaf, for changing the list, and for other threads to read it */
 	struct cds_list_head connections;
 	unsigned connection_count;
 	uint64_t last_id;
@@ -110,12 +111,12 @@ struct nd_rx_connection {
 	int socket;
 	uint64_t id;
 	struct nd_address_text address;
-	struct nd_relay_hello hello; /* fixed once `greeted` is posted */
+	struct nd_relay_hello hello; /* fixed once it is `known` */
 
 	/* Owned by the host's thread. */
 	struct cds_list_head link;
-	struct nd_task begin, greeted, ended;
-	bool known;
+	struct nd_task begin, ended;
+	bool known;			  /* under the collector's lock */
 	const char *_Atomic close_reason; /* why it must close; "" if that is not an error */
 
 	struct nd_transport *transport;
@@ -159,6 +160,9 @@ static inline const char *nd_rx_connection_lack(const struct nd_rx_connection *c
 {
 	return (connection->hello.version >= 3 ? connection->host->must_wait : NULL) ?: "";
 }
+
+/* collector.c. Before the welcome: closes the connection that this one replaces. */
+void nd_collector_note_greeting(struct nd_rx_connection *connection);
 
 /* connection.c */
 void nd_rx_connection_begin(struct nd_task *begin);

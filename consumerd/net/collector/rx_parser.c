@@ -312,7 +312,7 @@ static int read_hello(struct nd_rx_connection *connection, struct nd_error *err)
 	connection->node->costly_connections += is_costly(connection);
 	nd_transport_offload(connection->transport, true);
 	connection->phase = ND_RX_WELCOMED;
-	nd_loop_post(connection->collector->loop, &connection->greeted);
+	nd_collector_note_greeting(connection);
 	nd_rx_connection_reply(connection, ND_REPLY_WELCOME,
 			       MIN(connection->hello.version, ND_RELAY_VERSION),
 			       nd_rx_connection_lack(connection));

@@ -34,34 +34,36 @@ bool nd_relayd_stream_has_stored(struct nd_relayd_stream *stream, struct nd_rela
 	return is_drained(stream, sink) && stream->unlogged_packets == 0;
 }
 
-/* No live timer gives a beacon just one cycle after the stream's last time. So `cat` takes one to
- * mean that it has had the last packet, and other viewers learn nothing new. */
-static void mark_end(struct nd_relayd_stream *stream)
+/* A beacon `offset` cycles after the stream's last time, which tells viewers nothing new. */
+static void repeat_last_time(struct nd_relayd_stream *stream, uint64_t offset)
 {
 	const struct nd_packet_facts *packet =
 		&stream->indexes[(stream->sent - 1) % ND_RELAYD_WAITING_INDEXES].facts;
 	const struct nd_packet_facts last =
 		packet->end > stream->beacon.facts.end ? *packet : stream->beacon.facts;
 
-	stream->has_marked_end = true;
 	if (stream->content == ND_CONTENT_METADATA || last.end == 0)
 		return;
 	stream->beacon = (struct nd_relayd_index){
-		.facts = {.end = last.end + 1, .stream_class = last.stream_class}};
+		.facts = {.end = last.end + offset, .stream_class = last.stream_class}};
 	stream->has_beacon = true;
 }
 
 /* lttng-relayd shows viewers nothing more of a stream once that has no chunk, and does not tell
- * them. So a live stream stays until they have had time to read its last time, and then the mark.
- */
+ * them. So a live stream stays until they have had time to read its last time, and then a mark: a
+ * beacon just one cycle later. No live timer gives that, so `cat` knows that it has had all. */
 static bool lingers(struct nd_relayd_stream *stream, const struct nd_relayd_sink *sink)
 {
 	const uint64_t now = nd_loop_now(stream->data->loop);
 
 	if (stream->live && sink->link.next == &stream->sinks && !stream->session->failure) {
-		stream->lingers_since = stream->lingers_since ?: now;
-		if (now >= stream->lingers_since + MARK_DELAY && !stream->has_marked_end)
-			mark_end(stream);
+		if (!stream->lingers_since) { /* it drops a beacon that overtakes a packet */
+			stream->lingers_since = now;
+			repeat_last_time(stream, 0);
+		} else if (now >= stream->lingers_since + MARK_DELAY && !stream->has_marked_end) {
+			stream->has_marked_end = true;
+			repeat_last_time(stream, 1);
+		}
 		if (now < stream->lingers_since + LINGER) {
 			nd_loop_set_tick(stream->data->loop, &stream->timer, REPORT_PERIOD);
 			return true;

@@ -226,7 +226,7 @@ static int poll_stream(struct session *session, struct trace *trace, struct stre
 			stream->state = CUT;
 			stream->lacks_packet = true;
 		} else if (index.end >
-			   stream->known_until) { /* see mark_end in sinks/relayd/stream.c */
+			   stream->known_until) { /* see `lingers` in sinks/relayd/stream.c */
 			stream->state = index.end == stream->known_until + 1 ? ENDED : OPEN;
 			stream->known_until = index.end;
 			trace->has_marked_end |= stream->state == ENDED;
@@ -347,6 +347,9 @@ static void note_cuts(struct session *session, const struct trace *trace)
 {
 	uint64_t first = UINT64_MAX;
 
+	for (ND_EACH(stream, &trace->streams))
+			stream->at_relay.name, stream->state, stream->lacks_packet,
+			stream->known_until, stream->last.facts.end);
 	for (ND_EACH(stream, &trace->streams))
 		if (stream->lacks_packet || (trace->is_of_process && stream->state == CUT &&
 					     (stream->known_until || !trace->has_marked_end)))
