@@ -33,7 +33,7 @@ check() {
 	announce "$1"
 	output=$("${@:2}" 2>&1) || status=$?
 	[[ -z $output ]] || echo "$output"
-	record "$1" "$status" $((status == 0)) 0 0 "$output"
+	record "$1" "$status" $((status == 0)) 0 0 "$(grep 'error:' <<<"$output" || echo "$output")"
 }
 
 # require NAME COMMAND...: counts only if it fails, which ends the run.

@@ -86,9 +86,10 @@ def test_each_side_verifies_the_other(network, sandbox, start_service):
     collector = network.collector()
     port = network.site.address.rpartition(":")[2]
     for keys, sender_says, collector_says in [
-        ({"tls": {**theirs.of(SENDER), "ca": ours.of(SENDER)["ca"]}}, "it refuses us",
+        ({"tls": {**theirs.of(SENDER), "ca": ours.of(SENDER)["ca"], "crl": None}}, "it refuses us",
          "issuer is unknown"),
-        ({"tls": {**ours.of(SENDER), "ca": theirs.of(SENDER)["ca"]}}, "issuer is unknown", "TLS"),
+        ({"tls": {**ours.of(SENDER), "ca": theirs.of(SENDER)["ca"], "crl": None}},
+         "issuer is unknown", "TLS"),
         ({"to": f"localhost:{port}"}, "name in the certificate does not match", "TLS"),
         ({"name": "web2"}, "its certificate is not for web2", "its certificate is not for web2"),
         ({"tls": ours.of("collector"), "name": "127.0.0.1"}, "it refuses us", "intended purpose"),

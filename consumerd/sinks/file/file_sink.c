@@ -94,8 +94,7 @@ static bool shed(struct nd_sink *base, bool now)
 	struct nd_file_sink *sink = nd_file_sink_of(base);
 	struct nd_packet *packet;
 
-	cds_list_for_each_entry_reverse(packet, &sink->waiting, link)
-	{
+	cds_list_for_each_entry_reverse(packet, &sink->waiting, link) {
 		if (sink->durability || packet->lent || packet == nd_first_packet(&sink->waiting))
 			break;
 		if (!nd_packet_is_parked(packet))

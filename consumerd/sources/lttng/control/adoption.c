@@ -114,8 +114,7 @@ static int resume_metadata(struct nd_connection *connection, struct nd_inheritan
 						 : NULL,
 					 err) < 0)
 		return err->code;
-	cds_list_for_each_entry_reverse(channel, &connection->channels.all, link)
-	{
+	cds_list_for_each_entry_reverse(channel, &connection->channels.all, link) {
 		if (!channel->settings.is_metadata)
 			continue;
 		if (nd_channel_resume(channel, &connection->chunks, inheritance, err) < 0)
@@ -132,8 +131,7 @@ static void end_what_was_ending(struct nd_connection *connection)
 	struct nd_channel *channel, *next;
 	struct nd_chunk *chunk;
 
-	cds_list_for_each_entry_reverse(chunk, &connection->chunks.all, link)
-	{
+	cds_list_for_each_entry_reverse(chunk, &connection->chunks.all, link) {
 		if (chunk->slot->is_closed && chunk->slot->end.action == ND_CHUNK_ERASED)
 			nd_channels_erase_chunk(&connection->channels, chunk);
 		if (chunk->slot->is_closed)

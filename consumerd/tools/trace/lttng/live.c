@@ -348,9 +348,6 @@ static void note_cuts(struct session *session, const struct trace *trace)
 	uint64_t first = UINT64_MAX;
 
 	for (ND_EACH(stream, &trace->streams))
-			stream->at_relay.name, stream->state, stream->lacks_packet,
-			stream->known_until, stream->last.facts.end);
-	for (ND_EACH(stream, &trace->streams))
 		if (stream->lacks_packet || (trace->is_of_process && stream->state == CUT &&
 					     (stream->known_until || !trace->has_marked_end)))
 			first = MIN(first, complete_until(trace, stream));

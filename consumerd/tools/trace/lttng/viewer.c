@@ -11,6 +11,7 @@
 #include <endian.h>
 #include <errno.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <string.h>
 
 #define DEFAULT_PORT "5344"
@@ -58,6 +59,9 @@ struct address {
 
 static int receive(struct nd_viewer *viewer, void *bytes, size_t size, struct nd_error *err)
 {
+	/* lttng-relayd holds back the second part of a reply until the first is acknowledged. */
+	setsockopt(viewer->socket, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
+
 	int r = nd_socket_receive(viewer->socket, bytes, size, err);
 
 	if (r == -EPIPE || r == -ECONNRESET)
@@ -75,9 +79,10 @@ static int ask(struct nd_viewer *viewer, enum command command, const void *reque
 	} message = {.size = htobe64(size), .command = htobe32(command)};
 
 	memcpy(message.body, request, size);
-	return nd_socket_send(viewer->socket, &message,
-			      sizeof(message) - sizeof(message.body) + size, err)
-		       ?: receive(viewer, reply, reply_size, err);
+
+	int r = nd_socket_send(viewer->socket, &message,
+			       sizeof(message) - sizeof(message.body) + size, err);
+	return r < 0 ? r : receive(viewer, reply, reply_size, err);
 }
 
 static int receive_to_file(struct nd_viewer *viewer, uint64_t size, int fd, uint64_t *end,
