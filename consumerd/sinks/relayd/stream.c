@@ -70,7 +70,6 @@ static bool lingers(struct nd_relayd_stream *stream, const struct nd_relayd_sink
 		}
 	}
 	stream->lingers_since = 0;
-	stream->has_marked_end = false;
 	return false;
 }
 
@@ -184,6 +183,7 @@ void nd_relayd_stream_commit(struct nd_relayd_stream *stream)
 void nd_relayd_stream_add_sink(struct nd_relayd_stream *stream, struct nd_relayd_sink *sink)
 {
 	cds_list_add_tail(&sink->link, &stream->sinks);
+	stream->has_marked_end = false;
 	nd_relayd_stream_wake(stream);
 	if (stream->joined)
 		return;
@@ -208,7 +208,7 @@ static void promise_quiet(struct nd_remote_stream *remote, uint64_t time, uint64
 {
 	struct nd_relayd_stream *stream = stream_of(remote);
 
-	if (stream->lingers_since)
+	if (stream->lingers_since || stream->has_marked_end)
 		return;
 	stream->beacon =
 		(struct nd_relayd_index){.facts = {.end = time, .stream_class = stream_class}};

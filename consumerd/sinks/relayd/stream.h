@@ -39,7 +39,7 @@ struct nd_relayd_stream {
 	enum nd_content content;
 	bool live;
 	uint64_t lingers_since; /* 0 unless a live stream waits to leave its last chunk */
-	bool has_marked_end;
+	bool has_marked_end;	/* so it sends no more beacons until it has another chunk */
 
 	struct nd_relayd_sender sender;
 	struct cds_list_head sinks; /* oldest first */
