@@ -66,6 +66,7 @@ def test_each_alert_fires_when_it_should_and_not_otherwise(sandbox):
 
 
 @pytest.mark.needs("rclone")
+@pytest.mark.slow
 def test_a_real_prometheus_answers_the_dashboard_and_has_all_that_the_rules_name(network, sandbox):
     ports = free_port(), free_port()
     network.site = Site(sandbox, certificates=Certificates(sandbox.folder / "tls"))

@@ -8,9 +8,10 @@ import pytest
 
 from collecting import Network
 from mock_sender import MockSender, record
+from scraping import scrape
 from support import LOSSLESS, check_trace
 from test_status import documented
-from tests.harness import Sandbox, status, status_command, wait_until
+from tests.harness import NUMADRAIN, Sandbox, free_port, status, status_command, wait_until
 from tests.harness.collector import SENDER, Collector, Site
 from tests.harness.store import S3Store
 
@@ -38,6 +39,33 @@ def test_a_host_that_has_gone_stays_listed_until_its_folder_is_removed(network, 
     assert "  mock (gone since 2" in sandbox.run(status_command(collector, "-n1ms")).stdout
     shutil.rmtree(network.site.output / "mock")
     wait_until(lambda: not collector.status()["hosts"], "the host to be forgotten")
+
+
+def test_only_so_many_hosts_have_series_of_their_own(network):
+    for number in range(2003):
+        (network.site.output / f"host{number}/.state").mkdir(parents=True)
+    port = free_port()
+    network.collector(f"metrics: 127.0.0.1:{port}")
+    wait_until(lambda: scrape(port)["numadrain_hosts"] == 2003, "the hosts to be listed")
+    samples = scrape(port)
+    assert sum(series.startswith("numadrain_host_connected{") for series in samples) == 2000
+    assert samples["numadrain_hosts_unlabelled"] == 3
+
+
+@pytest.mark.parametrize("config, cause", [
+    ("relay: {to: [localhost, 'LOCALHOST:5350']}", "is listed twice"),
+    ("relay: {to: '127.0.0.1, 127.0.0.2'}", "write several collectors as [A, B]"),
+    ("relay: {to: []}", "'to' is missing"),
+    ("relay: {to: [127.0.0.1, 192.0.2.1]}", "192.0.2.1 is not loopback"),
+    (f"relay: {{to: {[f'127.0.0.{number}' for number in range(17)]}}}", "more than 16"),
+    ("collect: {output: ., quota: 500}", "is its unit missing?"),
+    ("collect: {output: ., retention: 30}", "is not a time from 1s to 3650d"),
+    ("collect: {output: ., retention: 6m}", "could be minutes or months"),
+])
+def test_a_fault_in_a_fleets_keys_is_named(sandbox, config, cause):
+    (sandbox.folder / "tried.yaml").write_text(config)
+    result = sandbox.run([NUMADRAIN, "check", "-c", sandbox.folder / "tried.yaml"], check=False)
+    assert result.returncode == 2 and cause in result.stderr
 
 
 def test_a_rotated_folder_says_where_its_chunk_went(network, sandbox):

@@ -118,6 +118,7 @@ def test_retention_takes_finished_chunks_and_nothing_else(network):
 
 
 @pytest.mark.needs("rclone")
+@pytest.mark.slow
 def test_what_the_archive_has_yet_to_upload_stays(network, sandbox):
     store = sandbox.folder / "store"
     store.write_text("not a folder yet")

@@ -64,6 +64,7 @@ def test_the_default_reserve_is_taken_when_needed_and_given_back(start_daemon, s
     check_trace(session.output, before, during)
 
 
+@pytest.mark.slow
 def test_the_default_reserve_follows_a_long_stall(start_daemon, sandbox, mount):
     disk, daemon = mount("ext4", 256), start_daemon()
     session = daemon.trace(*channel(MIB // 2, 4 * MIB), output=disk.path / "trace")

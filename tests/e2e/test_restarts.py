@@ -30,6 +30,7 @@ def start(start_service, start_daemon):
 
 
 @ALL
+@pytest.mark.slow
 def test_nothing_is_lost_or_repeated(start, sandbox, how, buffers, routing):
     engines = start(how, CONTROL + routing)
     session = engines.daemon.trace(*LOSSLESS, buffers)
@@ -129,6 +130,7 @@ def test_a_service_awaits_the_spool_of_one_that_is_still_stopping(start_service,
 
 
 @ALL
+@pytest.mark.slow
 def test_a_collector_gets_each_packet_once(start, network, sandbox, how):
     network.collector()
     engines = start(how, network.site.sender_config(CONTROL))
