@@ -4,6 +4,9 @@ import itertools
 import os
 import shutil
 import signal
+import sys
+from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +44,18 @@ def pytest_addoption(parser):
                      help="check the tests themselves, by running them on lttng-consumerd")
     parser.addoption("--half", type=int, choices=(0, 1),
                      help="run only this half of the cases of each test that has several")
+
+
+def scan_unless_gone(folder):
+    try:
+        return os.scandir(folder)
+    except FileNotFoundError:
+        return nullcontext(())
+
+
+# Daemons move and remove folders while tests search them. From 3.12, glob allows for that.
+if sys.version_info < (3, 12):
+    Path._scandir = scan_unless_gone
 
 
 def pytest_configure():

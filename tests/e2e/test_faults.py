@@ -158,7 +158,7 @@ def test_a_channel_too_large_for_its_shm_path_is_refused(start_daemon, sandbox, 
     assert float(found[1]) * (1024 if found[2] == "G" else 1) >= 8 * POSSIBLE_CPUS
     assert room - 1 < float(found[3]) <= room
     session.destroy()
-    assert not list(shm.path.rglob("chan_*"))
+    wait_until(lambda: not list(shm.path.rglob("chan_*")), "the rings' files to go")
     check_still_records(daemon, sandbox)
 
 

@@ -118,8 +118,8 @@ def test_options_choose_events_contexts_and_ring_sizes(recorder):
     lines = babeltrace(recorder.output).splitlines()
     assert len(lines) == 5000
     assert all(field in lines[0] for field in ("vtid = ", 'procname = "emit"', "vuid = "))
-    largest = max(stream_files(recorder.output), key=lambda path: path.stat().st_size)
-    assert read_packets(largest)[0].packet_bits == 8 * 64 * 1024
+    assert max(packet.packet_bits for stream in stream_files(recorder.output)
+               for packet in read_packets(stream)) == 8 * 64 * 1024
 
 
 def test_lost_events_are_counted(recorder):
