@@ -4,6 +4,7 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "common/file.h"
+#include "common/list.h"
 #include "consumerd/formats/sidecar/collector_state.h"
 #include "consumerd/sinks/file/routing/routed.h"
 #include "consumerd/sinks/file/usage.h"
@@ -46,8 +47,7 @@ static int by_age(const void *first, const void *second)
 {
 	const struct nd_finished_chunk *a = first, *b = second;
 
-	return (a->last_write > b->last_write) - (a->last_write < b->last_write)
-		       ?: strverscmp(a->state, b->state);
+	return ND_COMPARE(a->last_write, b->last_write) ?: strverscmp(a->state, b->state);
 }
 
 static void sort(struct nd_inventory *inventory, comparison_fn_t compare)

@@ -4,9 +4,9 @@
 #include "common/cleanup.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "consumerd/net/collector/connection.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -274,8 +274,7 @@ static int check_hello(struct nd_rx_connection *connection, struct nd_error *err
 			err, -EKEYREJECTED,
 			"its certificate is not for %s: no subject alternative name says so",
 			hello->name);
-	for (char *c = hello->name; *c; c++) /* one name, one folder */
-		*c = (char)tolower((unsigned char)*c);
+	nd_lowercase(hello->name); /* one name, one folder */
 	return 0;
 }
 

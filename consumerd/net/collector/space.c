@@ -8,6 +8,7 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/list.h"
 #include "common/log.h"
 
 #include <errno.h>
@@ -83,7 +84,7 @@ static int by_staleness(const void *first, const void *second)
 {
 	const struct nd_fleet_host *a = *(void *const *)first, *b = *(void *const *)second;
 
-	return (a->measured_at > b->measured_at) - (a->measured_at < b->measured_at);
+	return ND_COMPARE(a->measured_at, b->measured_at);
 }
 
 /* Operators and the archive remove files, and nothing tells us. */

@@ -3,9 +3,10 @@
 
 #include "common/cleanup.h"
 #include "common/directory.h"
+#include "common/list.h"
+#include "common/text.h"
 #include "consumerd/net/sender/link.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -31,8 +32,7 @@ static uint64_t hash_name(const char *name, uint64_t seed)
 {
 	char *lower = strdupa(name);
 
-	for (char *c = lower; *c; c++)
-		*c = (char)tolower((unsigned char)*c);
+	nd_lowercase(lower);
 	return XXH3_64bits_withSeed(lower, strlen(lower), seed);
 }
 
@@ -40,7 +40,7 @@ static int by_score(const void *first, const void *second)
 {
 	const struct nd_destination *a = first, *b = second;
 
-	return (a->score < b->score) - (a->score > b->score);
+	return ND_COMPARE(b->score, a->score);
 }
 
 void nd_destinations_init(struct nd_destinations *destinations,

@@ -190,7 +190,10 @@ int nd_sender_probe(const struct nd_plan *plan, struct nd_peer_text *collector,
 	if (!sender)
 		return nd_fail(err, -ENOMEM, "relay");
 
-	int r = nd_credentials_load_valid(&sender->tls.current, &settings->tls, err) ?: set_up(sender, settings, "", err) ?: probe(sender, plan, collector, err);
+	int r = nd_credentials_load_valid(&sender->tls.current, &settings->tls, err);
+
+	if (r == 0)
+		r = set_up(sender, settings, "", err) ?: probe(sender, plan, collector, err);
 	nd_tls_deinit(&sender->tls);
 	return r < 0 ? nd_wrap(err, "relay") : 0;
 }

@@ -4,9 +4,9 @@
 #include "common/cleanup.h"
 #include "common/directory.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "consumerd/net/sender/link.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -176,8 +176,7 @@ static void leave_note(const struct sender_chunk *chunk)
 
 	if (fd < 0 || (geteuid() == 0 && fchown(fd, chunk->uid, chunk->gid) < 0))
 		return;
-	for (char *c = host; *c; c++)
-		*c = (char)tolower((unsigned char)*c);
+	nd_lowercase(host);
 	name_place(chunk, place);
 	dprintf(fd,
 		"numadrain has sent this chunk to the collector at %s, or has it in the spool.\n"
