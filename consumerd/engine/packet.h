@@ -44,6 +44,9 @@ struct nd_packet {
 	struct nd_sink *sink;
 	struct cds_list_head link;
 	bool pinned; /* it must not be parked */
+
+	/* For a sink that reads on another thread: `data`, until the packet is parked. */
+	const uint8_t *_Atomic shared;
 };
 
 static inline bool nd_packet_is_parked(const struct nd_packet *packet)
@@ -57,6 +60,10 @@ const uint8_t *nd_packet_run(const struct nd_packet *packet, size_t offset, size
 /* For a sink that is going to read the packet over time: parks it now. False if the reserve has no
  * room, if its source forbids that, or if an older packet of its stream is still in its source. */
 bool nd_packet_park(struct nd_packet *packet);
+
+/* Any thread. Copies bytes of a packet that is `shared`. False if it has been parked, even during
+ * the copy. Only from then on may that thread call nd_packet_run. */
+bool nd_packet_read_shared(struct nd_packet *packet, void *to, size_t offset, size_t size);
 
 /* True if its sink needs stable bytes, and the stream is about to park it for that. */
 bool nd_packet_awaits_copy(const struct nd_packet *packet);

@@ -109,9 +109,21 @@ static bool park(struct nd_stream *stream, struct nd_packet *oldest)
 	}
 	stream->parked_count++;
 	stream->tally.parked_bytes += oldest->size;
+	atomic_exchange(&oldest->shared, NULL);
 	nd_parking_release_oldest(stream);
 	oldest->data = NULL;
 	return true;
+}
+
+/* If this exchange comes before the one in `park`, the copy ended before the slot was released. */
+bool nd_packet_read_shared(struct nd_packet *packet, void *to, size_t offset, size_t size)
+{
+	const uint8_t *data = packet->shared;
+
+	if (!data)
+		return false;
+	memcpy(to, data + offset, size);
+	return atomic_compare_exchange_strong(&packet->shared, &data, data);
 }
 
 bool nd_packet_park(struct nd_packet *packet)
@@ -195,11 +207,28 @@ static void copy_for_sinks(struct nd_stream *stream)
 			sink->ops->commit(sink);
 }
 
+/* While the sink keeps packets for longer than the ring lasts, each will be parked anyway. Doing
+ * that first saves the sink from reading the ring too. */
+static void park_before_reading(struct nd_stream *stream)
+{
+	const unsigned enough = nd_low_occupancy_count(stream->depth);
+	struct nd_packet *oldest;
+
+	if (!stream->packets_may_stay || !stream->sink || !stream->sink->reads_early)
+		return;
+	for (size_t copied = 0;
+	     copied < 2 * BYTES_PER_TURN && stream->parked_count >= enough &&
+	     (oldest = oldest_held(stream)) && !oldest->done && park(stream, oldest);
+	     copied += oldest->size)
+		nd_stream_wake(stream);
+}
+
 void nd_parking_relieve(struct nd_stream *stream)
 {
 	if (stream->backlog == 0 || !stream->source->occupancy)
 		return;
 	copy_for_sinks(stream);
+	park_before_reading(stream);
 
 	for (size_t copied = 0; copied < BYTES_PER_TURN;) {
 		const enum nd_occupancy occupancy = stream->source->occupancy(stream);

@@ -33,9 +33,9 @@ struct nd_sink {
 	bool cut; /* at `close`: the tracer goes on, and nobody takes or counts its events */
 
 	/* The sink keeps these current. */
-	const char *path;	 /* of where it writes, for `status` */
-	enum nd_cause fault;	 /* ND_CAUSE_RING_FULL unless it is failing */
-	bool joins_packets;	 /* it is cheaper to give it several packets at once */
+	const char *path;    /* of where it writes, for `status` */
+	enum nd_cause fault; /* ND_CAUSE_RING_FULL unless it is failing */
+	bool reads_early; /* it reads a packet at once, and then keeps it until that is confirmed */
 	bool needs_stable_bytes; /* so it pins the packets that it writes from the source */
 };
 

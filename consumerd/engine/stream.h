@@ -106,7 +106,11 @@ struct nd_stream {
 	uint64_t backlog;      /* bytes taken and not yet done */
 	uint64_t reserve_used; /* the bytes that it holds in the reserve */
 	struct nd_timer park_timer;
-	bool may_park; /* the source sets this */
+
+	/* The source sets these. */
+	bool may_park;
+	bool packets_may_stay; /* in the source, for long: its writers go on, and a crash loses none
+				*/
 
 	/* A source whose stream outlives this engine sets these. */
 	bool outlives_engine;

@@ -7,6 +7,7 @@ sources += files(
   'collector/host_share.c',
   'collector/inventory.c',
   'collector/metadata_copy.c',
+  'collector/rx_batch.c',
   'collector/rx_parser.c',
   'collector/rx_source.c',
   'collector/rx_stream.c',

@@ -72,6 +72,9 @@ enum nd_record_flag {
 
 	/* Of a chunk's end: other collectors may have sessions of this host and name. */
 	ND_RECORD_ONE_OF_SEVERAL = 1 << 5,
+
+	/* Of a packet: a prompt acknowledgement would save the sender from copying its ring. */
+	ND_RECORD_PUSH = 1 << 6,
 };
 
 struct nd_record_start {

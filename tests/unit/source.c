@@ -52,7 +52,11 @@ static bool take(struct nd_stream *stream, struct nd_packet *packet)
 
 static void release(struct nd_stream *stream, struct nd_packet *packet)
 {
-	source_of(stream)->released++;
+	struct source *source = source_of(stream);
+
+	if (source->overwrites)
+		memset(place_of(source->released), 0xff, source_packet_size(source->released));
+	source->released++;
 }
 
 static void stored(struct nd_stream *stream, const struct nd_packet *packet)

@@ -21,6 +21,7 @@ struct source {
 	} packets[SOURCE_MAX_PACKETS];
 	unsigned open_sinks, damaged_sinks;
 	bool finished;
+	bool overwrites; /* a released packet, until source_make_packets is called again */
 };
 
 int source_init(struct source *source, struct nd_stream_home *home, struct nd_error *err);

@@ -183,6 +183,9 @@ uint64_t nd_host_share_part_size(const struct nd_rx_connection *connection, uint
 bool nd_host_share_take_body(struct nd_rx_connection *connection, struct nd_rx_record *rx);
 void nd_host_share_release_body(struct nd_rx_connection *connection, struct nd_rx_record *rx);
 
+/* True while packets can wait in memory, and keep no others out. */
+bool nd_host_share_has_spare_room(const struct nd_rx_connection *connection);
+
 bool nd_host_share_allows_stream(const struct nd_rx_connection *connection);
 
 /* rx_parser.c */

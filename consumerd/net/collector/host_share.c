@@ -87,6 +87,14 @@ void nd_host_share_release_body(struct nd_rx_connection *connection, struct nd_r
 		nd_rx_connection_wake(connection);
 }
 
+bool nd_host_share_has_spare_room(const struct nd_rx_connection *connection)
+{
+	const struct nd_reserve *reserve = &nd_drain_home(connection->drain)->reserve;
+
+	return connection->share->reserve_used <= most_buffered(reserve) / 2 &&
+	       reserve->used <= reserve->allowed / 4;
+}
+
 bool nd_host_share_allows_stream(const struct nd_rx_connection *connection)
 {
 	return connection->share->streams < MAX_STREAMS &&

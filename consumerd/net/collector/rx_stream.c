@@ -205,6 +205,7 @@ void nd_rx_stream_enter(struct nd_rx_stream *stream, enum nd_rx_stream_state sta
 
 	assert(may_follow[state] & 1U << stream->state);
 	stream->state = state;
+	nd_rx_batch_release(stream);
 	if (state == ND_RX_OPENING) {
 		begin_opening(stream);
 	} else if (state == ND_RX_BUSY) {
@@ -254,6 +255,7 @@ static struct nd_rx_stream *new_stream(struct nd_rx_connection *connection,
 		.retry.expire = retry,
 		.chunk_finished.run = chunk_finished,
 	};
+	nd_rx_batch_init(stream);
 	memcpy(stream->head, head, record->fields.start.head_size);
 	if (asprintf(&label, "%s, %s, %s/%s", connection->hello.name, names->session,
 		     *names->directory ? names->directory : nd_domain_names[stream->key.domain],
@@ -274,6 +276,7 @@ static struct nd_rx_stream *new_stream(struct nd_rx_connection *connection,
 static void request_close(struct nd_rx_stream *stream)
 {
 	stream->leaving = true;
+	nd_rx_batch_release(stream);
 	if (stream->state == ND_RX_STREAMING)
 		nd_stream_wake(&stream->base);
 	else if (stream->state == ND_RX_BUSY && stream->connection->closing)
@@ -309,9 +312,7 @@ int nd_rx_stream_deliver(struct nd_rx_connection *connection, const struct nd_re
 		return nd_fail(err, -ENOMEM, "opening a stream");
 	note_use(stream);
 	stream->awaits_part = rx->after > 0;
-	cds_list_add_tail(&rx->link, &stream->waiting);
-	if (stream->state == ND_RX_STREAMING)
-		nd_stream_wake(&stream->base);
+	nd_rx_batch_add(stream, rx);
 	return 1;
 }
 

@@ -25,6 +25,16 @@ struct nd_rx_stream {
 
 	struct cds_list_head waiting, undurable; /* records */
 	uint64_t next_number;
+
+	/* The newest packets, behind those `waiting`. None is acknowledged before the next sync,
+	 * so they wait for that here, and share one write. */
+	struct nd_rx_batch {
+		struct cds_list_head records;
+		uint64_t bytes;
+		uint64_t synced_at; /* when a batch last went with a sync */
+		struct nd_timer timer;
+	} batch;
+
 	enum {
 		ND_RX_STREAM_CUT, /* also until its sender says otherwise */
 		ND_RX_STREAM_IN_ORDER,
@@ -60,6 +70,11 @@ extern const struct nd_source_ops nd_rx_stream_source;
 void nd_rx_stream_acknowledge(struct nd_rx_stream *stream, uint64_t records);
 
 void nd_rx_stream_restore_losses(struct nd_rx_stream *stream); /* to a journal that was lost */
+
+/* rx_batch.c */
+void nd_rx_batch_init(struct nd_rx_stream *stream);
+void nd_rx_batch_add(struct nd_rx_stream *stream, struct nd_rx_record *rx);
+void nd_rx_batch_release(struct nd_rx_stream *stream); /* its records join those `waiting` */
 
 /* rx_stream.c */
 void nd_rx_stream_enter(struct nd_rx_stream *stream, enum nd_rx_stream_state state);

@@ -16,9 +16,6 @@
 /* A link that is down keeps records in memory this long, so that they share a write. */
 #define SPILL_DELAY (500 * ND_MILLISECOND)
 
-/* A larger packet is read from its ring where that is safe, as copies would double the ring. */
-#define MAX_NEEDLESS_COPY (8 * ND_MIB)
-
 #define MAX_POSTPONED_BYTES (64 * ND_MIB)
 
 enum {
@@ -30,18 +27,18 @@ static struct nd_link *link_of(struct nd_spool_queue *spool)
 	return ND_CONTAINER_OF(spool, struct nd_link, spool);
 }
 
-static bool is_parked(const struct nd_tx_record *record)
+/* One that is still in its ring counts too, as it may be parked at any time. */
+static uint64_t parked_size(const struct nd_tx_record *record)
 {
-	return record->packet && nd_packet_is_parked(record->packet);
+	return record->packet && !record->holds_ring ? record->body_size : 0;
 }
 
 static void arrive(struct nd_task *task)
 {
 	struct nd_tx_record *record = ND_CONTAINER_OF(task, struct nd_tx_record, task);
 	struct nd_link *link = record->link;
-	bool holds_ring = record->packet && !is_parked(record);
-	bool stays = record->is_steady && record->body_size > MAX_NEEDLESS_COPY;
-	int r = holds_ring && !stays ? nd_tx_record_copy_body(record) : 0;
+	bool stays = record->is_steady && record->body_size > ND_TX_MAX_COPY;
+	int r = record->holds_ring && !stays ? nd_tx_record_copy_body(record) : 0;
 
 	if (r < 0) {
 		record->outcome = r == -EFAULT ? ND_TX_UNREADABLE : ND_TX_GIVEN_UP;
@@ -53,8 +50,8 @@ static void arrive(struct nd_task *task)
 		link->progress_at = record->queued_at;
 	cds_list_add_tail(&record->order, &link->unsent);
 	link->memory_bytes += record->body_size;
-	link->parked_bytes += is_parked(record) ? record->body_size : 0;
-	if (record->urgent || holds_ring)
+	link->parked_bytes += parked_size(record);
+	if (record->urgent || record->holds_ring)
 		cds_list_add_tail(&record->urgency, &link->urgent);
 	if (record->urgent && record->stream)
 		record->stream->urgent_until = record->number + 1;
@@ -86,7 +83,7 @@ void nd_link_unqueue(struct nd_link *link, struct nd_tx_record *record)
 	cds_list_del(&record->order);
 	cds_list_del_init(&record->urgency);
 	link->memory_bytes -= record->body_size;
-	link->parked_bytes -= is_parked(record) ? record->body_size : 0;
+	link->parked_bytes -= parked_size(record);
 	if (!record->home) {
 		link->postponed_count--;
 		link->postponed_bytes -= record->body_size;

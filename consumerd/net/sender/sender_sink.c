@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The sink that hands one stream's packets to a link. Its packets are parked at once: an
- * acknowledgement takes longer than a busy ring lasts, and the link's thread needs bytes that stay
- * where they are. */
+/* The sink that hands one stream's packets to a link. As with a disk, a packet stays in its ring
+ * until it is acknowledged, or the ring gets crowded. Where it cannot stay, it is parked at once.
+ */
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/net/sender/link.h"
@@ -11,6 +11,9 @@
 #include <string.h>
 
 #define RETRY_WITHOUT_MEMORY (100 * ND_MILLISECOND)
+
+/* A sync for less than this costs the collector more than it saves here. */
+#define MIN_PUSHED_BYTES (2 * ND_MIB)
 
 /* A packet's record is numbered by its place in the ring, so the collector drops one that a later
  * engine sends again. These low bits number the records between two packets. */
@@ -137,12 +140,37 @@ static void returned(struct nd_task *task)
 	}
 }
 
+/* With no room to park it later, it would hold its ring, and must then count as urgent. */
+static bool may_stay_in_ring(const struct nd_packet *packet)
+{
+	const struct nd_stream *stream = packet->stream;
+	const struct nd_reserve *reserve = &stream->home->reserve;
+
+	return stream->packets_may_stay && !nd_packet_is_parked(packet) &&
+	       packet->size <= ND_TX_MAX_COPY &&
+	       reserve->used + 2 * packet->size <= reserve->allowed;
+}
+
+/* The next batch would fill the ring to where parking begins. */
+static bool needs_push(const struct sender_sink *sink, const struct nd_packet *packet)
+{
+	const struct nd_stream *stream = packet->stream;
+
+	return packet->shared && packet->link.next == &sink->waiting &&
+	       stream->held_count >= stream->depth / 4 &&
+	       stream->held_count * packet->size >= MIN_PUSHED_BYTES &&
+	       stream->parked_count < stream->held_count;
+}
+
 static unsigned flags_of(const struct sender_sink *sink, enum nd_record_kind kind,
 			 const struct nd_packet *packet)
 {
 	if (kind == ND_RECORD_STREAM_END)
 		return sink->sink.cut ? ND_RECORD_CUT : ND_RECORD_IN_ORDER;
-	return packet && packet->restarts ? ND_RECORD_RESTARTS : 0;
+	if (!packet)
+		return 0;
+	return (packet->restarts ? ND_RECORD_RESTARTS : 0) |
+	       (needs_push(sink, packet) ? ND_RECORD_PUSH : 0);
 }
 
 /* While packets are sent again, what comes between them is a repeat too, whatever its number. */
@@ -163,6 +191,8 @@ static bool submit(struct sender_sink *sink, enum nd_record_kind kind, struct nd
 {
 	struct nd_record_fields *fields = &sink->record.fields;
 
+	if (packet)
+		packet->shared = may_stay_in_ring(packet) ? packet->data : NULL;
 	fields->number = number_for(sink, packet);
 	fields->start =
 		nd_record_start(kind, flags_of(sink, kind, packet), packet ? packet->size : 0);
@@ -183,7 +213,8 @@ static bool submit(struct sender_sink *sink, enum nd_record_kind kind, struct nd
 	record->is_steady = sink->sink.stream->may_park;
 	if (packet) {
 		cds_list_del(&packet->link);
-		packet->pinned = true;
+		packet->pinned = !packet->shared;
+		record->holds_ring = packet->pinned && !nd_packet_is_parked(packet);
 		fields->packets++;
 		sink->last_time = packet->facts.end;
 	}
@@ -203,8 +234,9 @@ static bool is_ready(struct sender_sink *sink, struct nd_packet *packet)
 {
 	const struct nd_stream *stream = sink->sink.stream;
 
-	return nd_packet_park(packet) || sink->sink.flush_requested || sink->in_flight == 0 ||
-	       !stream->may_park || stream->home->reserve.allowed < 2 * packet->size;
+	return may_stay_in_ring(packet) || nd_packet_park(packet) || sink->sink.flush_requested ||
+	       sink->in_flight == 0 || !stream->may_park ||
+	       stream->home->reserve.allowed < 2 * packet->size;
 }
 
 static void commit(struct nd_sink *base)
@@ -331,9 +363,7 @@ struct nd_sink *nd_sender_sink_new(struct nd_link **link, const struct nd_record
 		return NULL;
 	}
 	*sink = (struct sender_sink){
-		.sink = {.ops = &ops,
-			 .path = (*link)->destination->name.text,
-			 .joins_packets = true},
+		.sink = {.ops = &ops, .path = (*link)->destination->name.text, .reads_early = true},
 		.link = *link,
 		.slot = slot,
 		.numbers_by_position =

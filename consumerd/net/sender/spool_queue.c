@@ -62,6 +62,10 @@ static bool choose(struct nd_spool_queue *queue, uint64_t room)
 		if (spill->end + spill->size == 0)
 			size += nd_segment_header_size();
 		if (nd_spool_claim(queue->spool, size, record->essential)) {
+			if (!nd_tx_record_fix_body(record)) {
+				nd_spool_release(queue->spool, size);
+				break;
+			}
 			record->spilling = true;
 			spill->records[spill->count++] = record;
 			spill->size += size;

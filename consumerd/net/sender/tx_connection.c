@@ -21,6 +21,7 @@ struct sending {
 	size_t body_done;	     /* bytes that have been made into parts */
 	const uint8_t *part;
 	size_t part_size;
+	bool part_is_copy; /* so it is in the connection's memory, and not in the record's */
 };
 
 struct nd_tx_connection {
@@ -35,6 +36,7 @@ struct nd_tx_connection {
 	struct nd_record_backlog backlog; /* as last sent */
 	uint64_t backlog_due;
 	struct nd_codec codec;
+	uint8_t ring_bytes[ND_RELAY_MAX_BLOCK];
 	uint8_t block[]; /* a header and its packed bytes */
 };
 
@@ -152,15 +154,31 @@ static void end_record(struct nd_tx_connection *connection)
 	connection->finished++;
 }
 
+/* Bytes in a ring may change once their packet is parked, and what the socket has taken cannot be
+ * called back. So they pass through a buffer that is small enough to stay in the CPU's cache. */
+static void find_next_bytes(struct nd_tx_connection *connection)
+{
+	struct sending *sending = &connection->sending;
+	size_t size = MIN(sending->record->body_size - sending->body_done,
+			  sizeof(connection->ring_bytes));
+
+	sending->part_is_copy = nd_tx_record_read_ring(sending->record, connection->ring_bytes,
+						       sending->body_done, size);
+	sending->part = sending->part_is_copy
+				? connection->ring_bytes
+				: nd_tx_record_run(sending->record, sending->body_done, &size);
+	sending->part_size = MIN(size, BYTES_PER_TURN);
+}
+
 /* Returns how much of the body it covers. */
 static size_t make_part(struct nd_tx_connection *connection)
 {
 	struct sending *sending = &connection->sending;
 	uint8_t *packed = connection->block + sizeof(struct nd_block_header);
-	size_t size;
 
-	sending->part = nd_tx_record_run(sending->record, sending->body_done, &size);
-	sending->part_size = size = MIN(size, BYTES_PER_TURN);
+	find_next_bytes(connection);
+
+	size_t size = sending->part_size;
 	if (connection->codec.compression != ND_COMPRESSION_NONE) {
 		size = MIN(size, ND_RELAY_MAX_BLOCK);
 
@@ -171,6 +189,7 @@ static size_t make_part(struct nd_tx_connection *connection)
 			memcpy(packed, sending->part, size);
 		sending->part = memcpy(connection->block, &header, sizeof(header));
 		sending->part_size = sizeof(header) + header.packed_size;
+		sending->part_is_copy = true;
 	}
 	sending->body_done += size;
 	return size;
@@ -248,7 +267,7 @@ int nd_tx_connection_detach(struct nd_tx_connection *connection, const struct nd
 		return nd_fail(err, -ENOMEM, "copying a record");
 	if (sending->body_done == 0)
 		sending->part = copy->head + copy->head_size - sending->part_size;
-	else if (connection->codec.compression == ND_COMPRESSION_NONE)
+	else if (!sending->part_is_copy)
 		sending->part = copy->body + sending->body_done - sending->part_size;
 	sending->record = copy;
 	sending->owned = true;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/net/sender/tx_record.h"
+#include "common/cleanup.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -73,7 +74,11 @@ struct nd_tx_record *nd_tx_record_copy(const struct nd_tx_record *record)
 
 	if (!copy)
 		return NULL;
-	for (size_t done = 0, size; done < copy->body_size; done += size) {
+
+	size_t done = nd_tx_record_read_ring(record, copy->body, 0, copy->body_size)
+			      ? copy->body_size
+			      : 0;
+	for (size_t size; done < copy->body_size; done += size) {
 		const uint8_t *run = nd_tx_record_run(record, done, &size);
 
 		memcpy(copy->body + done, run, size);
@@ -110,6 +115,29 @@ int nd_tx_record_copy_body(struct nd_tx_record *record)
 			return -EFAULT;
 	}
 	return 0;
+}
+
+static bool is_in_ring(const struct nd_tx_record *record)
+{
+	return !record->body && record->packet && record->packet->shared;
+}
+
+bool nd_tx_record_fix_body(struct nd_tx_record *record)
+{
+	if (!is_in_ring(record))
+		return true;
+
+	ND_CLEANUP(nd_freep) uint8_t *body = malloc(record->body_size);
+	if (!body)
+		return false;
+	if (nd_packet_read_shared(record->packet, body, 0, record->body_size))
+		record->body = ND_TAKE(body);
+	return true;
+}
+
+bool nd_tx_record_read_ring(const struct nd_tx_record *record, void *to, size_t offset, size_t size)
+{
+	return is_in_ring(record) && nd_packet_read_shared(record->packet, to, offset, size);
 }
 
 const uint8_t *nd_tx_record_run(const struct nd_tx_record *record, size_t offset, size_t *size)

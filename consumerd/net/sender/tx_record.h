@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* One record on its way to the collector. Whoever makes it hands it to a link, and gets it back
- * once it is acknowledged, spooled or given up. Until then its packet's bytes stay where they are.
- */
+ * once it is acknowledged, spooled or given up. Meanwhile its packet may move from its ring to the
+ * reserve. */
 #pragma once
 
 #include "consumerd/net/protocol.h"
@@ -15,6 +15,10 @@ struct nd_tx_stream {
 	uint64_t skipped_in;   /* the last spill that had no room for one of them */
 };
 
+/* A larger packet is never copied to the heap where that can be avoided, as such copies would
+ * double the ring. */
+#define ND_TX_MAX_COPY (8 * ND_MIB)
+
 struct nd_tx_record {
 	/* Set by its creator. A record without a `home` belongs to the link. */
 	struct nd_loop *home;
@@ -23,9 +27,10 @@ struct nd_tx_record {
 	struct nd_tx_stream *stream; /* may be NULL */
 	struct nd_packet *packet;    /* likewise */
 	uint64_t number;
-	bool urgent;	/* somebody waits for it, and so for its stream's earlier ones */
-	bool is_steady; /* no program can truncate the ring that has its packet */
-	bool essential; /* small, and the trace needs it: anything but a packet of events */
+	bool urgent;	 /* somebody waits for it, and so for its stream's earlier ones */
+	bool holds_ring; /* its packet will never be parked */
+	bool is_steady;	 /* no program can truncate the ring that has its packet */
+	bool essential;	 /* small, and the trace needs it: anything but a packet of events */
 
 	enum nd_tx_outcome {
 		ND_TX_SAFE,
@@ -64,6 +69,14 @@ void nd_tx_record_free(struct nd_tx_record *record); /* accepts NULL */
 
 /* For a packet that is not parked: a program can change or truncate its ring at any time. */
 int nd_tx_record_copy_body(struct nd_tx_record *record);
+
+/* For a packet that may yet be parked: after this, its bytes stay where they are. False without
+ * memory. */
+bool nd_tx_record_fix_body(struct nd_tx_record *record);
+
+/* Copies bytes of a body that is still in its ring. False if it is not: use nd_tx_record_run. */
+bool nd_tx_record_read_ring(const struct nd_tx_record *record, void *to, size_t offset,
+			    size_t size);
 
 /* The contiguous bytes of its body at `offset`. Sets `size` to their number. */
 const uint8_t *nd_tx_record_run(const struct nd_tx_record *record, size_t offset, size_t *size);

@@ -10,10 +10,6 @@
 
 #define FORMAT "numadrain-checkpoint 1\n"
 
-/* Each sync costs a few flushes of the disk, and each millisecond between two costs the sender a
- * millisecond's packets in memory. */
-#define SYNC_PERIOD (40 * ND_MILLISECOND)
-
 _Static_assert(sizeof(struct nd_checkpoint) <= 512, "a checkpoint is written atomically");
 
 int nd_checkpoint_read(int fd, struct nd_checkpoint *checkpoint, struct nd_error *err)
@@ -134,11 +130,15 @@ static bool sync_is_due(struct nd_file_sink *sink, unsigned ops)
 	    (sink->file.data < 0 && nd_file_sink_owes_ending(sink)))
 		return false;
 
-	uint64_t waited = nd_loop_now(sink->loop) - sink->durability->synced_at;
-	if (waited >= SYNC_PERIOD || sink->sink.flush_requested || (ops & ND_FILE_OP_CLOSE))
+	const struct nd_durability *durability = sink->durability;
+	uint64_t waited = nd_loop_now(sink->loop) - durability->synced_at;
+	bool is_awaited = durability->awaited_records > durability->durable_records &&
+			  durability->stored.records >= durability->awaited_records;
+	if (waited >= ND_SYNC_PERIOD || is_awaited || sink->sink.flush_requested ||
+	    (ops & ND_FILE_OP_CLOSE))
 		return true;
 	sink->next_sync.expire = time_to_sync;
-	nd_loop_set_timer(sink->loop, &sink->next_sync, SYNC_PERIOD - waited);
+	nd_loop_set_timer(sink->loop, &sink->next_sync, ND_SYNC_PERIOD - waited);
 	return false;
 }
 

@@ -7,7 +7,12 @@
  * acknowledges nothing more, and the next one starts from the checkpoint. */
 #pragma once
 
+#include "common/clock.h"
 #include "consumerd/sinks/file/journal.h"
+
+/* Each sync costs a few flushes of the disk, and each millisecond between two costs the sender a
+ * millisecond's packets in memory. */
+#define ND_SYNC_PERIOD (40 * ND_MILLISECOND)
 
 enum {
 	ND_RECEIPT_CAUSES = 16
@@ -34,7 +39,8 @@ struct nd_durability {
 	struct nd_checkpoint checkpoint; /* the worker's, during a sync */
 	struct nd_receipt stored;	 /* the source keeps this current */
 	uint64_t synced_at;
-	uint64_t partial;  /* the sink's, as a sync began */
+	uint64_t awaited_records; /* the source wants a sync as soon as this many are stored */
+	uint64_t partial;	  /* the sink's, as a sync began */
 	bool wants_check;  /* the source wants a sync with no new records, so that `confirm` runs */
 	bool has_past;	   /* its first record on this connection is not the stream's first */
 	bool omits_ending; /* its sender cannot say whether the stream ended in order */

@@ -319,7 +319,6 @@ struct nd_sink *nd_file_sink_new(struct nd_file_series *series, const struct nd_
 	sink->sink =
 		(struct nd_sink){.ops = &ops,
 				 .path = nd_disk_queue_path(place->disk_queue),
-				 .joins_packets = true,
 				 .next_position = nd_buffered_value(&slot->position).next_position,
 				 .continues = nd_slot_as_parent(slot).id};
 	sink->slot = slot;

@@ -196,7 +196,7 @@ static void start_write(struct nd_file_sink *sink)
 		sink->writing_count++;
 		sink->started += packet->size;
 		sink->write.lazy_reap = packet->low_occupancy && !sink->writes_from_reserve &&
-					sink->policy.size_limit == 0;
+					sink->policy.size_limit == 0 && !sink->durability;
 	} while ((packet = writable_packet(sink)) && join_write(sink, packet));
 
 	sink->extent = MAX(sink->extent, sink->started);

@@ -149,6 +149,64 @@ static void a_new_connection_goes_on_from_the_checkpoint(void **state)
 	close(socket);
 }
 
+/* Leaves the stream just synced, with two packets. */
+static int begin_stream(void)
+{
+	int socket = greet(0);
+
+	say_packets(socket, 0, 1);
+	stepper_pass(100 * ND_MILLISECOND);
+	say_packets(socket, 1, 2);
+	assert_int_equal(hear(socket, 0).durable, 2);
+	return socket;
+}
+
+static void packets_wait_for_the_next_sync_and_are_then_written_together(void **state)
+{
+	int socket = begin_stream();
+
+	say_packets(socket, 2, 5);
+	assert_int_equal(hear(socket, 39 * ND_MILLISECOND).count, 0);
+	assert_true(source_is_in_file(collecting_find("chan_0"), 0, 2));
+	assert_int_equal(hear(socket, ND_MILLISECOND).durable, 5);
+	assert_true(source_is_in_file(collecting_find("chan_0"), 0, 5));
+	close(socket);
+}
+
+static void a_push_brings_the_sync_forward_to_15_ms(void **state)
+{
+	int socket = begin_stream();
+
+	say_packets(socket, 2, 3);
+	say_head(socket, ND_RECORD_PACKET, ND_RECORD_PUSH, 3);
+	say(socket, source_packet_bytes(3), source_packet_size(3));
+	say_packets(socket, 4, 5);
+	assert_int_equal(hear(socket, 14 * ND_MILLISECOND).count, 0);
+	assert_int_equal(hear(socket, ND_MILLISECOND).durable, 5);
+	close(socket);
+}
+
+static void a_flush_ends_that_wait(void **state)
+{
+	int socket = begin_stream();
+
+	say_packets(socket, 2, 3);
+	say_head(socket, ND_RECORD_FLUSH, 0, 3);
+	assert_int_equal(hear(socket, 0).durable, 4);
+	close(socket);
+}
+
+static void so_does_a_hang_up(void **state)
+{
+	int socket = begin_stream();
+
+	say_packets(socket, 2, 3);
+	close(socket);
+	stepper_settle();
+	assert_int_equal(collector->connection_count, 0);
+	assert_true(source_is_in_file(collecting_find("chan_0"), 0, 3));
+}
+
 static void packets_that_never_came_before_the_end_make_it_a_cut(void **state)
 {
 	int socket = greet(0);
@@ -185,6 +243,13 @@ int main(void)
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(
 			packets_that_never_came_before_the_end_make_it_a_cut, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+			packets_wait_for_the_next_sync_and_are_then_written_together, set_up,
+			tear_down),
+		cmocka_unit_test_setup_teardown(a_push_brings_the_sync_forward_to_15_ms, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(a_flush_ends_that_wait, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(so_does_a_hang_up, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_stream_waits_for_the_connection_that_has_it,
 						set_up, tear_down),
 	};

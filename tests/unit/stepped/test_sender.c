@@ -9,6 +9,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
 
 static struct world {
 	struct nd_sender *sender;
@@ -62,6 +64,7 @@ static void start_sender(const char *spool_limit)
 	assert_int_equal(nd_sender_chunk_new(&world.sender->output, &chunk, &world.chunk, &err), 0);
 	assert_int_equal(world.chunk->ops->make_sink(world.chunk, &request, &sink, &err), 0);
 	assert_int_equal(source_init(&world.source, nd_drain_home(request.drain), &err), 0);
+	world.source.overwrites = true;
 	world.link = nd_sender_link_for(world.sender, world.sender->destinations.ranked, &request);
 	nd_stream_start(&world.source.stream, sink);
 	stepper_settle();
@@ -90,6 +93,7 @@ static void freeze_collector(void)
 
 static void check_collected(unsigned first)
 {
+	source_make_packets();
 	assert_true(source_is_in_file(collecting_find("chan_0"), first, world.source.offered));
 	assert_int_equal(collecting_missed_packets(), first);
 }
@@ -97,6 +101,7 @@ static void check_collected(unsigned first)
 static int set_up(void **state)
 {
 	world = (struct world){0};
+	source_make_packets();
 	if (stepper_enter(state) < 0)
 		return -1;
 	collecting_start();
@@ -138,6 +143,82 @@ static void a_packet_counts_as_stored_only_once_it_is_acknowledged(void **state)
 	stepper_freeze(NULL);
 	stepper_pass(100 * ND_MILLISECOND);
 	assert_int_equal(stored(), 6);
+	check_collected(0);
+}
+
+static void start_sender_from_ring(const char *spool_limit)
+{
+	start_sender(spool_limit);
+	world.source.stream.packets_may_stay = true;
+}
+
+static void a_packet_stays_in_its_ring_until_it_is_acknowledged(void **state)
+{
+	start_sender_from_ring("0");
+	freeze_collector();
+	offer(SOURCE_DEPTH);
+	stepper_pass(ND_SECOND);
+	assert_int_equal(world.source.released, 0);
+
+	stepper_freeze(NULL);
+	stepper_pass(100 * ND_MILLISECOND);
+	assert_int_equal(world.source.released, SOURCE_DEPTH);
+	assert_int_equal(world.source.stream.tally.parked_bytes, 0);
+	check_collected(0);
+}
+
+static void a_link_that_cannot_run_does_not_hold_a_crowded_ring(void **state)
+{
+	start_sender_from_ring("0");
+	stepper_freeze(world.link->loop);
+	offer(SOURCE_MAX_PACKETS);
+	stepper_pass(ND_SECOND);
+	assert_int_equal(world.source.released, SOURCE_MAX_PACKETS);
+
+	stepper_freeze(NULL);
+	stepper_pass(100 * ND_MILLISECOND);
+	check_collected(0);
+}
+
+static void protect_first_packet(int protection)
+{
+	mprotect((void *)source_packet_bytes(0), source_packet_size(0), protection);
+}
+
+/* The drain thread runs in the middle of the link's copy. */
+static void crowd_the_ring(int signal)
+{
+	protect_first_packet(PROT_READ | PROT_WRITE);
+	stepper_freeze(world.link->loop);
+	offer(SOURCE_DEPTH);
+	stepper_pass(10 * ND_MILLISECOND);
+	stepper_freeze(NULL);
+}
+
+static void a_packet_that_is_overwritten_while_the_link_reads_it_arrives_unchanged(void **state)
+{
+	struct sigaction earlier;
+
+	start_sender_from_ring("0");
+	sigaction(SIGSEGV, &(struct sigaction){.sa_handler = crowd_the_ring}, &earlier);
+	protect_first_packet(PROT_NONE);
+	offer(1);
+	stepper_pass(100 * ND_MILLISECOND);
+	sigaction(SIGSEGV, &earlier, NULL);
+	assert_int_equal(stored(), SOURCE_DEPTH + 1);
+	check_collected(0);
+}
+
+static void packets_in_the_ring_go_to_the_spool_too(void **state)
+{
+	world.unreachable = true;
+	start_sender_from_ring("1MiB");
+	offer(SOURCE_DEPTH);
+	stepper_pass(700 * ND_MILLISECOND);
+	assert_int_equal(world.source.released, SOURCE_DEPTH);
+
+	world.unreachable = false;
+	stepper_pass(3 * ND_SECOND);
 	check_collected(0);
 }
 
@@ -236,6 +317,15 @@ int main(void)
 		cmocka_unit_test_setup_teardown(
 			a_silent_collector_is_left_after_6_seconds_and_nothing_is_stored_twice,
 			set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_packet_stays_in_its_ring_until_it_is_acknowledged,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_link_that_cannot_run_does_not_hold_a_crowded_ring,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(
+			a_packet_that_is_overwritten_while_the_link_reads_it_arrives_unchanged,
+			set_up, tear_down),
+		cmocka_unit_test_setup_teardown(packets_in_the_ring_go_to_the_spool_too, set_up,
+						tear_down),
 		cmocka_unit_test_setup_teardown(an_idle_connection_lasts, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(dialling_slows_to_once_in_2_or_3_seconds, set_up,
 						tear_down),
@@ -248,6 +338,5 @@ int main(void)
 			a_deadline_waits_for_a_collector_that_is_only_frozen, set_up, tear_down),
 	};
 
-	source_make_packets();
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

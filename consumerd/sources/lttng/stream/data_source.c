@@ -279,7 +279,7 @@ static bool waits_for_more(struct data_stream *data)
 	const struct nd_stream *base = &data->stream.base;
 	const uint64_t size = data->reader.ring->packet_size;
 
-	if (data->batching.size < 2 || is_urgent(data) || !base->sink || !base->sink->joins_packets)
+	if (data->batching.size < 2 || is_urgent(data) || !base->sink)
 		return false;
 
 	uint64_t delay = nd_batching_delay(&data->batching, data->reader.cursor / size,

@@ -378,6 +378,8 @@ int nd_data_stream_new(struct nd_lttng_stream **stream, const struct nd_lttng_st
 	data->stream.packet_size = ring->packet_size;
 	data->stream.packet_count = ring->packet_count;
 	data->stream.base.may_park = place->monitored && !ring->survives_crash;
+	data->stream.base.packets_may_stay =
+		data->stream.base.may_park && nd_low_occupancy_count(ring->depth) > 0;
 	data->stream.watch.ready = signalled;
 	if (!data->stream.slot->moved_by)
 		nd_data_stream_save(data, NULL);
