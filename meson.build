@@ -29,4 +29,4 @@ subdir('consumerd')
 subdir('docs')
 subdir('tests')
 
-alias_target('installed', numadrain, fork_helper, man_pages)
+alias_target('installed', numadrain, preload, man_pages)

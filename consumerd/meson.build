@@ -47,6 +47,6 @@ installed_headers = include_directories('include')
 install_headers('include/numadrain/fire.h', subdir: 'numadrain')
 
 # It goes into users' programs, which a sanitizer's runtime must not.
-fork_helper = shared_module('numadrain-fork', 'preload/fork.c', name_prefix: '',
+preload = shared_module('numadrain-record', 'preload/exec.c', 'preload/fork.c', name_prefix: '',
   override_options: ['b_sanitize=none', 'b_coverage=false'],
   install: true, install_dir: get_option('libexecdir') / 'numadrain')

@@ -14,8 +14,8 @@ import pytest
 
 from catting import cat, events, stats
 from recording import Recorder
-from tests.harness import (DEADLINE, NUMADRAIN, Process, STOCK, Sessiond, Unavailable, read_trace,
-                           stream_files, wait_until)
+from tests.harness import (DEADLINE, LTTNG_MINOR, NUMADRAIN, Process, STOCK, Sessiond,
+                           Unavailable, read_trace, stream_files, wait_until)
 
 pytestmark = pytest.mark.own
 
@@ -27,6 +27,43 @@ for name in ("shop.cart", "other"):
     logging.getLogger(name).warning("%d", os.getpid())
 if child:
     os.wait()
+"""
+STARTS_CHILDREN = """
+import ctypes, os, sys
+c, path = ctypes.CDLL(None), sys.argv[1].encode()
+def strings(*items):
+    return (ctypes.c_char_p * (len(items) + 1))(*items, None)
+none, pid, fd = strings(), ctypes.byref(ctypes.c_int()), os.open(path, os.O_RDONLY)
+ways = [lambda tag: c.execv(path, strings(path, tag)),
+        lambda tag: c.execvp(path, strings(path, tag)),
+        lambda tag: c.execve(path, strings(path, tag), None),
+        lambda tag: c.execvpe(path, strings(path, tag), none),
+        lambda tag: c.execveat(-100, path, strings(path, tag), none, 0),
+        lambda tag: c.fexecve(fd, strings(path, tag), none),
+        lambda tag: c.execl(path, path, tag, None),
+        lambda tag: c.execlp(path, path, tag, None),
+        lambda tag: c.execle(path, path, tag, None, none),
+        lambda tag: c.posix_spawn(pid, path, None, None, strings(path, tag), none),
+        lambda tag: c.posix_spawnp(pid, path, None, None, strings(path, tag), none)]
+c.clearenv()
+for tag, way in enumerate(ways):
+    if not os.fork():
+        way(b"--tag=%d" % tag)
+        os._exit(os.wait()[1])
+    assert os.wait()[1] == 0
+print(len(ways))
+"""
+REGISTERS_AS_32_BIT = """
+import os, socket, struct
+sockets = [socket.socket(socket.AF_UNIX) for kind in range(2)]
+for kind, each in enumerate(sockets):
+    each.connect(os.environ["LTTNG_HOME"] + "/.lttng/lttng-ust-sock-8")
+    each.sendall(struct.pack("<14I16s64x", 0xC57C57C5, 9, 0, os.getpid(), os.getppid(), os.getuid(),
+                             os.getgid(), 32, 8, 16, 32, 32, 32, kind, b"narrow"))
+while request := sockets[0].recv(4096):  # each has a handle and a command, and is granted
+    sockets[0].sendall(request[:8].ljust(316, b"\\0"))
+    if request[4] == 0x44:  # its registration is done
+        break
 """
 LOGS_IN_JAVA = """
 class Logs {
@@ -144,10 +181,35 @@ def test_java(recorder):
         [("of.jul", 1), ("of.log4j", 1)]
 
 
-def test_no_contexts_and_nothing_preloaded(recorder):
-    script = 'echo "[$LD_PRELOAD]"; "$0" --events=1 >/dev/null'
-    assert recorder.run("-t", "none", "sh", "-c", script, recorder.emit).stdout == "[]\n"
+def test_no_contexts(recorder):
+    recorder.run("-t", "none", recorder.emit, "--events=1")
     assert cat("-e", "emit:*", recorder.output)[0]["context"] == {}
+
+
+def test_children_with_new_environments_are_recorded(recorder):
+    result = recorder.run("env", "-i", PYTHON, "-c", STARTS_CHILDREN, recorder.emit)
+    ways = int(result.stdout.split()[-1])
+    assert ways == 11
+    assert read_trace(recorder.output).runs == {(tag, 0): [range(1000)] for tag in range(ways)}
+
+
+@pytest.mark.parametrize("given, added", [
+    ("A=1", {"LTTNG_HOME", "LTTNG_UST_REGISTER_TIMEOUT", "LD_PRELOAD", "ASAN_OPTIONS"}),
+    ("ASAN_OPTIONS=own", {"LTTNG_HOME", "LTTNG_UST_REGISTER_TIMEOUT"}),
+    ("LTTNG_HOME=/own", set())])
+def test_what_such_a_child_is_given_stays_as_it_is(recorder, given, added):
+    first, *rest = recorder.run("env", "-i", given, "/usr/bin/env").stdout.splitlines()
+    assert first == given
+    assert {line.partition("=")[0] for line in rest} - {"LTTNG_UST_APP_PATH"} == added
+
+
+def test_a_32_bit_program_is_named_as_the_cause(recorder):
+    if LTTNG_MINOR != 13:
+        raise Unavailable("needs LTTng 2.13, whose registration it imitates")
+    result = recorder.run("sh", "-c", '"$0" && "$1" -c "$2"', recorder.emit, PYTHON,
+                          REGISTERS_AS_32_BIT, status=1)
+    assert result.stderr.count("a 32-bit program is not recorded") == 1
+    assert read_trace(recorder.output).runs == {(0, 0): [range(1000)]}
 
 
 def test_a_command_that_leaves_a_daemon_is_warned_of(recorder):

@@ -23,6 +23,9 @@ static void end_line(struct nd_daemon_log *log)
 
 	if (nd_starts_with(log->line, "numadrain: "))
 		dprintf(STDERR_FILENO, "%s\n", log->line);
+	else if (strstr(log->line, "Consumer socket fd -1 not found"))
+		nd_log_warning_once(
+			"a 32-bit program is not recorded, and keeps the session from closing in order: it needs a 32-bit lttng-consumerd, named by LTTNG_CONSUMERD32_BIN");
 	else if (!is_noise(log->line))
 		nd_log_info("lttng-sessiond: %s", log->line);
 }

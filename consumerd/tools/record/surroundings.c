@@ -13,7 +13,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#define FORK_HELPER "numadrain-fork.so"
+#define HELPER "numadrain-record.so"
 
 /* A program waits this long for its rings, then runs untraced. The tracer's own 3 s is too short to
  * allocate them on a large or busy machine. */
@@ -41,17 +41,17 @@ static bool add_to_variable(const char *name, const char *first, const char *las
 
 /* In a build folder it lies beside the program. AddressSanitizer refuses to run behind a preloaded
  * library unless it is told not to mind. */
-static bool preload_fork_helper(void)
+static bool preload_helper(void)
 {
-	char self[PATH_MAX], beside[PATH_MAX + sizeof(FORK_HELPER)] = "";
+	char self[PATH_MAX], beside[PATH_MAX + sizeof(HELPER)] = "";
 
 	if (realpath("/proc/self/exe", self))
-		snprintf(beside, sizeof(beside), "%s/" FORK_HELPER, dirname(self));
+		snprintf(beside, sizeof(beside), "%s/" HELPER, dirname(self));
 
-	const char *path = access(beside, R_OK) == 0 ? beside : ND_LIBEXEC "/" FORK_HELPER;
+	const char *path = access(beside, R_OK) == 0 ? beside : ND_LIBEXEC "/" HELPER;
 	if (access(path, R_OK) < 0 || strpbrk(path, " :")) {
 		nd_log_warning(
-			"%s cannot be preloaded, so a child that is forked without exec has its parent's vpid and vtid",
+			"%s cannot be preloaded, so a child with a new environment is not recorded, and one that is forked without exec has its parent's vpid and vtid",
 			path);
 		return true;
 	}
@@ -69,7 +69,7 @@ static bool meet_session_daemon(const struct nd_home *home, const struct nd_trac
 		setenv("LTTNG_UST_APP_PATH", nd_home_path(home, ND_HOME_RUN_FOLDER).text, 1) ==
 			0) &&
 	       setenv("LTTNG_UST_REGISTER_TIMEOUT", REGISTER_TIMEOUT_MS, 1) == 0 &&
-	       (!(command->options->contexts & ND_THREAD_CONTEXTS) || preload_fork_helper());
+	       preload_helper();
 }
 
 /* Only tracefs becomes the command's own: what it mounts elsewhere spreads as the machine has it.
