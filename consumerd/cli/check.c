@@ -51,7 +51,10 @@ static int check_all(const struct nd_plan *plan, struct nd_error *err)
 		return nd_wrap(err, "archive");
 	if (*settings->collect.output && nd_collector_check(&settings->collect, err) < 0)
 		return err->code;
-	return check_certificate("collect", &settings->collect.tls, err) ?: check_certificate("relay", &settings->relay.tls, err) ?: nd_check_service(plan, err);
+	if (check_certificate("collect", &settings->collect.tls, err) < 0 ||
+	    check_certificate("relay", &settings->relay.tls, err) < 0)
+		return err->code;
+	return nd_check_service(plan, err);
 }
 
 static int print_json(const struct nd_plan *plan)

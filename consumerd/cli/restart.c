@@ -5,8 +5,6 @@
 #include "consumerd/cli/commands.h"
 #include "consumerd/service/control/control_client.h"
 
-#include <errno.h>
-
 static const char help[] =
 	"Usage: numadrain restart [-c FILE]\n\n"
 	"Has the running service start its program again, with its configuration as it is now. The\n"
@@ -18,14 +16,11 @@ static const char help[] =
 
 static int request_restart(const char *path, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int engine = nd_control_connect(path, ND_CONTROL_RESTART, err);
+	ND_CLEANUP(nd_closep) int engine = nd_control_request(path, ND_CONTROL_RESTART, err);
 	struct nd_error failure;
 
-	if (engine == -ENOENT || engine == -ECONNREFUSED)
-		return nd_reject(err, engine, "no numadrain is running on %s", path);
 	if (engine < 0)
 		return engine;
-	nd_socket_set_timeout(engine, 0);
 	if (nd_socket_receive(engine, &failure, sizeof(failure), err) < 0)
 		return nd_wrap(err, "the numadrain on %s has ended, or is too old for this", path);
 	if (failure.code < 0)

@@ -48,13 +48,10 @@ static int find_engine(const char *config_path, struct nd_control_path *path, st
 static int request_snapshot(const char *path, const struct nd_control_snapshot_request *request,
 			    struct nd_control_snapshot_reply *reply, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep) int engine = nd_control_connect(path, ND_CONTROL_SNAPSHOT, err);
+	ND_CLEANUP(nd_closep) int engine = nd_control_request(path, ND_CONTROL_SNAPSHOT, err);
 
-	if (engine == -ENOENT || engine == -ECONNREFUSED)
-		return nd_reject(err, engine, "no numadrain is running on %s", path);
 	if (engine < 0)
 		return engine;
-	nd_socket_set_timeout(engine, 0);
 	if (nd_socket_send(engine, request, sizeof(*request), err) < 0 ||
 	    nd_socket_receive(engine, reply, sizeof(*reply), err) < 0)
 		return nd_wrap(err, "the numadrain on %s did not answer", path);

@@ -74,8 +74,8 @@ def test_each_offence_is_refused_with_its_cause(network):
     for offence, cause in OFFENCES:
         with MockSender(network.site.address, offence) as sender:
             assert cause in sender.refusal()
-    wait_until(lambda: len(refusals(collector)) == len(OFFENCES), "a line for each refusal")
-    assert all(cause in line for (_, cause), line in zip(OFFENCES, refusals(collector)))
+    wait_until(lambda: all(cause in "\n".join(refusals(collector)) for _, cause in OFFENCES),
+               "a line for each cause")
     assert collector.status()["refused"] == len(OFFENCES)
     assert not list(network.site.output.iterdir())
 

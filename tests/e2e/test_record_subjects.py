@@ -60,10 +60,7 @@ for kind, each in enumerate(sockets):
     each.connect(os.environ["LTTNG_HOME"] + "/.lttng/lttng-ust-sock-8")
     each.sendall(struct.pack("<14I16s64x", 0xC57C57C5, 9, 0, os.getpid(), os.getppid(), os.getuid(),
                              os.getgid(), 32, 8, 16, 32, 32, 32, kind, b"narrow"))
-while request := sockets[0].recv(4096):  # each has a handle and a command, and is granted
-    sockets[0].sendall(request[:8].ljust(316, b"\\0"))
-    if request[4] == 0x44:  # its registration is done
-        break
+sockets[0].recv(1)  # the daemon has taken it on
 """
 LOGS_IN_JAVA = """
 class Logs {

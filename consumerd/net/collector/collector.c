@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Admitting connections, on the host's thread. */
 #include "common/cleanup.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/socket.h"
 #include "consumerd/net/collector/connection.h"
@@ -9,6 +10,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <xxhash.h>
+
+#define REFUSAL_LOG_PERIOD (600 * ND_SECOND)
 
 enum {
 	MAX_OPEN_STREAMS = 16384,
@@ -45,6 +49,24 @@ void nd_collector_note_greeting(struct nd_rx_connection *connection)
 	pthread_mutex_unlock(&connection->collector->lock);
 	if (from_same_host >= ND_RELAY_MAX_LINKS)
 		request_close(connection, "its host has as many connections as one may");
+}
+
+/* A sender that is refused tries again every 2 s, from a new port. */
+void nd_collector_note_refusal(struct nd_collector *collector, const char *peer,
+			       const struct nd_error *why)
+{
+	const char *port = strrchr(peer, ':') ?: peer;
+	const uint64_t hash = XXH3_64bits_withSeed(why->text, strlen(why->text),
+						   XXH3_64bits(peer, (size_t)(port - peer)));
+	const uint64_t mark = hash + (nd_now() - collector->started_at) / REFUSAL_LOG_PERIOD;
+	struct nd_error refusal = *why;
+
+	nd_wrap(&refusal, "refusing %s", peer);
+	if (atomic_exchange(
+		    &collector->logged_refusals[hash % ND_ARRAY_SIZE(collector->logged_refusals)],
+		    mark) != mark)
+		nd_log_warning("%s", refusal.text);
+	nd_engine_note_refusal(collector->engine, &refusal);
 }
 
 static void connection_ended(struct nd_task *task)
@@ -118,9 +140,7 @@ static void connected(struct nd_acceptor *acceptor, int socket)
 	const struct nd_address_text address = nd_listen_address_format(&peer);
 	if (admit(collector, socket, &address, &err) == 0)
 		return;
-	nd_wrap(&err, "refusing %s", address.text);
-	nd_log_warning("%s", err.text);
-	nd_engine_note_refusal(collector->engine, &err);
+	nd_collector_note_refusal(collector, address.text, &err);
 	close(socket);
 }
 
@@ -203,6 +223,7 @@ int nd_collector_start(struct nd_collector **result, struct nd_engine *engine, s
 		return nd_fail(err, -ENOMEM, "collect");
 	collector->engine = engine;
 	collector->loop = loop;
+	collector->started_at = nd_now();
 	collector->acceptor.connected = connected;
 	pthread_mutex_init(&collector->lock, NULL);
 	CDS_INIT_LIST_HEAD(&collector->connections);
@@ -264,11 +285,11 @@ void nd_collector_free(struct nd_collector *collector)
 	nd_fleet_close(&collector->fleet);
 	nd_fleet_deinit(&collector->fleet);
 	for (size_t i = 0; i < collector->engine->drain_count; i++) {
-		while (collector->nodes[i].receiver_count > 0)
-			nd_disk_queue_free(
-				collector->nodes[i]
-					.receivers[--collector->nodes[i].receiver_count]);
-		free(collector->nodes[i].receivers);
+		const struct nd_collector_node *node = &collector->nodes[i];
+
+		for (size_t j = 0; j < node->receiver_count; j++)
+			nd_disk_queue_free(node->receivers[j]);
+		free(node->receivers);
 	}
 	nd_tls_deinit(&collector->tls);
 	nd_store_close(&collector->store);

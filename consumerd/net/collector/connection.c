@@ -61,19 +61,14 @@ static void close_connection(struct nd_rx_connection *connection)
 /* A sender that must wait asks again every 2 s, and the fleet has logged it once. */
 void nd_rx_connection_refuse(struct nd_rx_connection *connection, const struct nd_error *why)
 {
-	struct nd_error refusal = *why;
-
 	if (connection->closing)
 		return;
 	if (connection->parser.is_lent) {
 		connection->refusal = connection->refusal.code ? connection->refusal : *why;
 		return;
 	}
-	if (!connection->sender_resumes) {
-		nd_wrap(&refusal, "refusing %s", peer_of(connection).text);
-		nd_log_warning("%s", refusal.text);
-		nd_engine_note_refusal(connection->collector->engine, &refusal);
-	}
+	if (!connection->sender_resumes)
+		nd_collector_note_refusal(connection->collector, peer_of(connection).text, why);
 	if (connection->phase != ND_RX_HANDSHAKE)
 		nd_rx_connection_reply(connection, ND_REPLY_REFUSAL,
 				       connection->sender_resumes ? ND_REFUSAL_WAIT : 0, why->text);
@@ -188,16 +183,26 @@ static int send_replies(struct nd_rx_connection *connection, struct nd_error *er
 }
 
 /* Replies come first, as reading may lend the transport to a worker. */
-static void exchange(struct nd_rx_connection *connection)
+static int reply_and_read(struct nd_rx_connection *connection, struct nd_error *err)
 {
 	const char *close_reason = connection->close_reason;
-	struct nd_error err = connection->refusal;
-	int r = err.code ?: close_reason ? nd_reject(&err, -ECANCELED, "%s", close_reason)
-			     : send_replies(connection, &err) ?: nd_rx_parser_read(connection, &err);
+
+	if (connection->refusal.code)
+		return (*err = connection->refusal).code;
+	if (close_reason)
+		return nd_reject(err, -ECANCELED, "%s", close_reason);
+	return send_replies(connection, err) ?: nd_rx_parser_read(connection, err);
+}
+
+static void exchange(struct nd_rx_connection *connection)
+{
+	struct nd_error err;
+	int r = reply_and_read(connection, &err);
 
 	if (r >= 0)
 		return;
-	close_reason = connection->close_reason;
+
+	const char *close_reason = connection->close_reason;
 	connection->sender_resumes |= close_reason && !*close_reason;
 	if ((r == -EPIPE || r == -ECONNRESET) && !close_reason)
 		note_disconnect(connection);

@@ -26,7 +26,11 @@ struct nd_collector {
 	pthread_mutex_t lock; /* a leaf, for changing the list, and for other threads to read it */
 	struct cds_list_head connections;
 	unsigned connection_count;
-	uint64_t last_id;
+	uint64_t last_id, started_at;
+
+	/* By a hash of the peer and the cause: that hash, plus the period in which it was last
+	 * logged. */
+	_Atomic uint64_t logged_refusals[4096];
 
 	unsigned max_open_streams;
 	atomic_uint open_streams;
@@ -163,6 +167,10 @@ static inline const char *nd_rx_connection_lack(const struct nd_rx_connection *c
 
 /* collector.c. Before the welcome: closes the connection that this one replaces. */
 void nd_collector_note_greeting(struct nd_rx_connection *connection);
+
+/* Any thread. `peer` ends in its port. */
+void nd_collector_note_refusal(struct nd_collector *collector, const char *peer,
+			       const struct nd_error *why);
 
 /* connection.c */
 void nd_rx_connection_begin(struct nd_task *begin);

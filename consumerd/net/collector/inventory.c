@@ -139,12 +139,10 @@ static int add_placed(const struct nd_tree_entry *entry, void *survey, struct nd
 static int add_session(const struct nd_tree_entry *entry, void *context, struct nd_error *err)
 {
 	struct survey *survey = context;
-	ND_CLEANUP(nd_closep)
-	int state = entry->type == DT_DIR ? nd_directory_open(entry->folder, entry->name, err) : -1;
+	ND_CLEANUP(nd_closep) int state = nd_store_open_state(entry, survey->name);
 	char path[NAME_MAX + sizeof("/archives")];
 
-	if (state < 0 || nd_store_read_text(state, ND_STORE_NAME_FILE, ND_STORE_NAME_HEADER,
-					    survey->name, sizeof(survey->name), err) < 0)
+	if (state < 0)
 		return 0;
 	survey->state = state;
 	survey->state_path = entry->path;

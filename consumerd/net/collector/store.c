@@ -128,16 +128,25 @@ int nd_store_write_text(int folder, const char *name, const char *format, const 
 	return 0;
 }
 
+int nd_store_open_state(const struct nd_tree_entry *entry, char name[NAME_MAX + 1])
+{
+	struct nd_error ignored;
+	ND_CLEANUP(nd_closep)
+	int state = entry->type == DT_DIR ? nd_directory_open(entry->folder, entry->name, &ignored)
+					  : -1;
+
+	if (state < 0 || nd_store_read_text(state, ND_STORE_NAME_FILE, ND_STORE_NAME_HEADER, name,
+					    NAME_MAX + 1, &ignored) < 0)
+		return -1;
+	return nd_take_fd(&state);
+}
+
 static int drop_claim(const struct nd_tree_entry *entry, void *name, struct nd_error *err)
 {
-	ND_CLEANUP(nd_closep)
-	int state = entry->type == DT_DIR ? nd_directory_open(entry->folder, entry->name, err) : -1;
 	char claimed[NAME_MAX + 1];
+	ND_CLEANUP(nd_closep) int state = nd_store_open_state(entry, claimed);
 
-	if (state < 0 ||
-	    nd_store_read_text(state, ND_STORE_NAME_FILE, ND_STORE_NAME_HEADER, claimed,
-			       sizeof(claimed), err) < 0 ||
-	    strcmp(claimed, name) != 0)
+	if (state < 0 || strcmp(claimed, name) != 0)
 		return 0;
 	return unlinkat(state, ND_STORE_NAME_FILE, 0) < 0 || fsync(state) < 0
 		       ? nd_fail(err, -errno, "writing its state")

@@ -14,6 +14,7 @@
 #pragma once
 
 #include "common/directory.h"
+#include "common/tree.h"
 #include "consumerd/archive/archive.h"
 #include "consumerd/formats/sidecar/collector_state.h"
 #include "consumerd/net/protocol.h"
@@ -76,6 +77,10 @@ int nd_store_enter(struct nd_store_session *session, const struct nd_store *stor
 int nd_store_open_folder(struct nd_store_session *session, const char *wanted,
 			 struct nd_error *err);
 void nd_store_leave(struct nd_store_session *session);
+
+/* Opens an entry of a host's state, and gives the name of that session's folder. -1 if it has none.
+ */
+int nd_store_open_state(const struct nd_tree_entry *entry, char name[NAME_MAX + 1]);
 
 /* The small files of the state, each a line that gives its format and then a text. Reading gives
  * the text, and fails with -ENOENT if there is no such file. Writing is atomic and durable. */

@@ -139,14 +139,13 @@ void nd_link_adopt_connection(struct nd_link *link, struct nd_transport *transpo
 			    interfaces[link->own_interface].name);
 	nd_link_drop_connection(link, NULL);
 	link->version = link->dial.version;
-	link->lacks_room = link->dial.lacks_room;
 	link->supplier = (struct nd_tx_supplier){link->loop, &link->turn, next_record,
 						 link->version >= 3 ? &link->sender->spool : NULL};
 	link->interface = link->dial.interface;
 	link->down_since = ND_NEVER;
 	link->dial_at = link->interface == link->own_interface ? now : now + FAILBACK_INTERVAL;
 	if (nd_tx_connection_new(&link->connection, &link->supplier, transport,
-				 link->sender->hello.compression, &err) < 0)
+				 link->sender->hello.compression, link->dial.lacks_room, &err) < 0)
 		note_failure(link, &err);
 }
 
@@ -230,7 +229,6 @@ static void take_acknowledgement(struct nd_link *link)
 	uint64_t reach = acknowledged - link->acknowledged_at_progress;
 	struct nd_tx_record *record;
 
-	link->lacks_room = nd_tx_connection_progress(link->connection).lacks_room;
 	if (reach > link->furthest || !nd_link_has_backlog(link))
 		note_success(link);
 	link->furthest = MAX(link->furthest, reach);

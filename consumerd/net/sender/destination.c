@@ -137,6 +137,11 @@ static struct nd_destination *choose(struct nd_destinations *destinations)
 	return each < end ? each : first;
 }
 
+static bool has_notes(const struct nd_destinations *destinations)
+{
+	return destinations->count > 1 && *destinations->notes;
+}
+
 /* A symbolic link of this name holds a session's tag, for a later engine. */
 static struct nd_path_text note_of(const struct nd_destinations *destinations,
 				   const struct nd_stream_key *key)
@@ -170,7 +175,7 @@ static void leave_note(const struct nd_destinations *destinations, const struct 
 	char text[16];
 
 	snprintf(text, sizeof(text), "%08" PRIx32, tag);
-	if (destinations->count > 1 && *destinations->notes)
+	if (has_notes(destinations))
 		(void)!symlink(text, note_of(destinations, key).text);
 }
 
@@ -194,6 +199,8 @@ static void forget_a_session(struct nd_destinations *destinations)
 			continue;
 		cds_list_del(&session->link);
 		destinations->session_count--;
+		if (has_notes(destinations))
+			unlink(note_of(destinations, &session->key).text);
 		free(session);
 		return;
 	}

@@ -41,9 +41,10 @@ static void publish_status(struct nd_link *link)
 	int interface = link->connection ? link->interface : link->own_interface;
 	struct nd_link_status *status = &link->status;
 
-	link->health = *link->trouble || (link->connection && link->lacks_room) ? ND_HEALTH_DOWN
-		       : link->connection					? ND_HEALTH_UP
-										: ND_HEALTH_UNKNOWN;
+	link->health = *link->trouble || nd_tx_connection_progress(link->connection).lacks_room
+			       ? ND_HEALTH_DOWN
+		       : link->connection ? ND_HEALTH_UP
+					  : ND_HEALTH_UNKNOWN;
 	pthread_mutex_lock(&link->status_lock);
 	status->connected = link->connection;
 	status->stands_by = stands_by(link);

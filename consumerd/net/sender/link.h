@@ -59,7 +59,6 @@ struct nd_link {
 	struct nd_tx_connection *connection; /* NULL while the link is down */
 	int interface;			     /* that the connection uses */
 	unsigned version;
-	bool lacks_room; /* its collector says so */
 	uint64_t acknowledged_at_progress;
 
 	struct nd_dial dial;

@@ -60,7 +60,7 @@ static void socket_signalled(struct nd_watch *watch, uint32_t events)
 
 int nd_tx_connection_new(struct nd_tx_connection **result, struct nd_tx_supplier *supplier,
 			 struct nd_transport *transport, enum nd_compression compression,
-			 struct nd_error *err)
+			 bool lacks_room, struct nd_error *err)
 {
 	struct nd_tx_connection *connection =
 		malloc(sizeof(*connection) + sizeof(struct nd_block_header) + ND_RELAY_MAX_BLOCK);
@@ -74,6 +74,7 @@ int nd_tx_connection_new(struct nd_tx_connection **result, struct nd_tx_supplier
 		.transport = transport,
 		.watch.ready = socket_signalled,
 		.readable = true,
+		.lacks_room = lacks_room,
 		.heard_at = nd_loop_now(supplier->loop),
 		.sent_at = nd_loop_now(supplier->loop),
 		.codec.compression = compression,

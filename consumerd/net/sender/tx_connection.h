@@ -26,13 +26,13 @@ struct nd_tx_progress {
 	uint64_t acknowledged; /* records */
 	uint64_t wire_bytes;
 	uint64_t heard_at;
-	bool lacks_room; /* says its last acknowledgement */
+	bool lacks_room; /* says its welcome, or its last acknowledgement */
 };
 
 /* Takes `transport`, on failure too. */
 int nd_tx_connection_new(struct nd_tx_connection **connection, struct nd_tx_supplier *supplier,
 			 struct nd_transport *transport, enum nd_compression compression,
-			 struct nd_error *err);
+			 bool lacks_room, struct nd_error *err);
 void nd_tx_connection_free(struct nd_tx_connection *connection);
 
 struct nd_transport *nd_tx_connection_transport(const struct nd_tx_connection *connection);

@@ -66,3 +66,14 @@ int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err)
 		return nd_wrap(err, "%s", path);
 	return nd_take_fd(&socket);
 }
+
+int nd_control_request(const char *path, uint32_t kind, struct nd_error *err)
+{
+	int engine = nd_control_connect(path, kind, err);
+
+	if (engine == -ENOENT || engine == -ECONNREFUSED)
+		return nd_reject(err, engine, "no numadrain is running on %s", path);
+	if (engine >= 0)
+		nd_socket_set_timeout(engine, 0);
+	return engine;
+}

@@ -57,6 +57,9 @@ struct nd_control_path nd_usual_control_path(const struct nd_service_settings *s
  * -ENOENT or -ECONNREFUSED if nobody listens. Only root talks to another user's engine. */
 int nd_control_connect(const char *path, uint32_t kind, struct nd_error *err);
 
+/* The same, for a request whose answer may take any time. */
+int nd_control_request(const char *path, uint32_t kind, struct nd_error *err);
+
 /* control_socket.c: the listening end of the control socket.
  *
  * Threads: that of `loop`. */

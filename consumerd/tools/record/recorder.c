@@ -185,12 +185,10 @@ void nd_recorder_await_snapshots(const struct nd_recorder *recorder)
 	struct nd_error ignored; /* nd_recorder_finish tells if it has died */
 	ND_CLEANUP(nd_closep)
 	int socket =
-		nd_control_connect(recorder->control.text, ND_CONTROL_LAST_SNAPSHOTS, &ignored);
+		nd_control_request(recorder->control.text, ND_CONTROL_LAST_SNAPSHOTS, &ignored);
 
-	if (socket < 0)
-		return;
-	nd_socket_set_timeout(socket, 0);
-	nd_socket_receive(socket, &(char){0}, 1, &ignored);
+	if (socket >= 0)
+		nd_socket_receive(socket, &(char){0}, 1, &ignored);
 }
 
 int nd_recorder_finish(struct nd_recorder *recorder, struct nd_recorder_totals *totals,

@@ -105,6 +105,12 @@ static void print_sinks(FILE *out, json_object *sample)
 	}
 }
 
+static void print_rest(FILE *out, size_t count, size_t rows)
+{
+	if (count > rows)
+		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
+}
+
 static void delivery_cells(FILE *out, json_object *link)
 {
 	number_cell(out, link, "node");
@@ -143,8 +149,7 @@ static void print_senders(FILE *out, json_object *sample, size_t rows)
 		nd_sample_print(out, nd_sample_text(nd_sample_item(sample, "senders", i), "peer"));
 		fputc('\n', out);
 	}
-	if (count > rows)
-		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
+	print_rest(out, count, rows);
 }
 
 static bool has_trouble(json_object *host)
@@ -207,8 +212,7 @@ static void print_fleet(FILE *out, json_object *sample, size_t rows)
 	fputs("\nRATE\tON DISK\tLOST EVENTS\tLOST PACKETS\tIN SPOOL\tCERTIFICATE\tHOST\n", out);
 	for (size_t i = 0; i < MIN(count, rows); i++)
 		print_host(out, nd_sample_item(sample, "hosts", i));
-	if (count > rows)
-		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
+	print_rest(out, count, rows);
 }
 
 /* Streams that are losing or parking data come first, then those with past losses, then the
@@ -289,8 +293,7 @@ static void print_streams(FILE *out, json_object *sample, size_t rows)
 	fputs("\nNODE\tRATE\tSTORED\tRING\tIN RESERVE\tLOST EVENTS\tLOST PACKETS\tSTREAM\n", out);
 	for (size_t i = 0; i < MIN(count, rows); i++)
 		print_stream(out, nd_sample_item(sample, "streams", i));
-	if (count > rows)
-		fprintf(out, "... and %zu more, which --all lists.\n", count - rows);
+	print_rest(out, count, rows);
 }
 
 static char *tabbed_text(json_object *sample, size_t stream_rows)

@@ -12,7 +12,7 @@ wrapped = [
 ]
 
 stepped_tests = {
-  'collector': [],
+  'collector': ['nd_log'],
   'lttng_stream': ['nd_writer_check_close', 'nd_writer_check_found_vacated',
     'nd_writer_check_obstacle', 'nd_writer_check_open'],
   'relayd_sink': [],

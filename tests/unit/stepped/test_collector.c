@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A collector, and senders that are only sockets. */
+#include "common/log.h"
 #include "consumerd/formats/sidecar/ending.h"
 #include "tests/unit/scratch.h"
 #include "tests/unit/source.h"
@@ -117,6 +118,37 @@ static void a_silent_sender_is_refused_after_10_seconds_wherever_it_stops(void *
 		assert_contains(replies.refusal, "sent next to nothing for 10 s");
 		close(sockets[i]);
 	}
+}
+
+static unsigned warnings;
+
+WRAP(void, nd_log, (int level, const char *format, ...))
+{
+	warnings += level == LOG_WARNING;
+}
+
+static void be_refused(const char *greeting)
+{
+	int socket = collecting_connect();
+
+	say(socket, greeting, strlen(greeting));
+	assert_true(*hear(socket, 0).refusal);
+	close(socket);
+	stepper_settle();
+}
+
+static void a_refusal_that_repeats_is_logged_once_and_counted_each_time(void **state)
+{
+	warnings = 0;
+	be_refused("GET /");
+	be_refused("GET /");
+	assert_int_equal(warnings, 1);
+	be_refused("\x16");
+	assert_int_equal(warnings, 2);
+	collector->started_at -= 600 * ND_SECOND;
+	be_refused("GET /");
+	assert_int_equal(warnings, 3);
+	assert_int_equal(collector->engine->refused, 4);
 }
 
 static void it_speaks_every_second(void **state)
@@ -237,6 +269,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(
 			a_silent_sender_is_refused_after_10_seconds_wherever_it_stops, set_up,
+			tear_down),
+		cmocka_unit_test_setup_teardown(
+			a_refusal_that_repeats_is_logged_once_and_counted_each_time, set_up,
 			tear_down),
 		cmocka_unit_test_setup_teardown(it_speaks_every_second, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_new_connection_goes_on_from_the_checkpoint,
