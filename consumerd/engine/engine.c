@@ -4,7 +4,6 @@
 #include "consumerd/engine/placement/memory.h"
 
 #include <errno.h>
-#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -73,29 +72,10 @@ void nd_engine_finish_streams(struct nd_engine *engine, bool all)
 			     &(struct finishing){engine->drains[i], all});
 }
 
-struct freezing {
-	struct nd_task task;
-	sem_t frozen;
-};
-
-static void freeze(struct nd_task *task)
-{
-	sem_post(&ND_CONTAINER_OF(task, struct freezing, task)->frozen);
-	for (;;)
-		pause();
-}
-
 void nd_engine_freeze(struct nd_engine *engine)
 {
-	struct freezing *all = alloca(engine->drain_count * sizeof(*all));
-
-	for (size_t i = 0; i < engine->drain_count; i++) {
-		all[i].task = (struct nd_task){.run = freeze};
-		sem_init(&all[i].frozen, 0, 0);
-		nd_loop_post(nd_drain_loop(engine->drains[i]), &all[i].task);
-	}
 	for (size_t i = 0; i < engine->drain_count; i++)
-		TEMP_FAILURE_RETRY(sem_wait(&all[i].frozen));
+		nd_loop_freeze(nd_drain_loop(engine->drains[i]));
 }
 
 struct nd_drain *nd_engine_drain_of(const struct nd_engine *engine, unsigned cpu)

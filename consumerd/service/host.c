@@ -87,6 +87,8 @@ static void log_unfinished(const struct nd_status *status)
 static _Noreturn void let_go(struct nd_host *host, int status)
 {
 	nd_log_flush();
+	if (host->outputs.sender)
+		nd_sender_freeze(host->outputs.sender);
 	nd_engine_freeze(host->server.engine);
 	nd_control_server_let_go(&host->server);
 	nd_holder_let_go(&host->holder);

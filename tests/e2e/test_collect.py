@@ -11,7 +11,7 @@ from reports import causes, report
 from stalls import THREADS, burst, channel, settle
 from support import LOSSLESS, ROOMY, TINY, check_trace, files_under, trace_declarations
 from tests.harness import (EMIT, NUMADRAIN, REPOSITORY, Lost, free_port, read_packets, read_trace,
-                           status_command, stream_files, wait_until)
+                           status, status_command, stream_files, wait_until)
 from tests.harness.accounts import check_accounts, journalled
 from tests.harness.collector import SENDER, Certificates, Site
 from tests.harness.mounts import FuseMount
@@ -132,6 +132,18 @@ def test_losses_are_recorded_there(network, sandbox):
     assert journalled(folder) == {"ring_full": lost}
     assert causes(report(folder)) == {"ring_full"}
     assert sum(node["lost_events"] for node in collector.status()["nodes"]) == lost
+
+
+@pytest.mark.parametrize("mode, copies", [("--discard", False), ("--overwrite", True)])
+def test_a_ring_with_room_is_sent_without_parking(network, sandbox, mode, copies):
+    network.collector()
+    daemon = network.sender()
+    session = daemon.trace("--subbuf-size=1M", "--num-subbuf=16", mode)
+    emitted = sandbox.emit(events=2500, size=1000)
+    session.stop()
+    assert any(node["parked_bytes"] for node in status(daemon)["nodes"]) == copies
+    session.destroy()
+    check_trace(network.site.folder(session), emitted)
 
 
 def test_record_relays(network, sandbox):

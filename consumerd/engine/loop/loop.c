@@ -158,14 +158,31 @@ static void run_call(struct nd_task *task)
 	sem_post(&call->returned);
 }
 
+static void freeze(struct nd_task *task)
+{
+	sem_post(&ND_CONTAINER_OF(task, struct call, task)->returned);
+	for (;;)
+		pause();
+}
+
+static void post_and_wait(struct nd_loop *loop, struct call *call)
+{
+	sem_init(&call->returned, 0, 0);
+	nd_loop_post(loop, &call->task);
+	TEMP_FAILURE_RETRY(sem_wait(&call->returned));
+	sem_destroy(&call->returned);
+}
+
 void nd_loop_call(struct nd_loop *loop, void (*function)(void *argument), void *argument)
 {
-	struct call call = {.task.run = run_call, .function = function, .argument = argument};
+	post_and_wait(
+		loop,
+		&(struct call){.task.run = run_call, .function = function, .argument = argument});
+}
 
-	sem_init(&call.returned, 0, 0);
-	nd_loop_post(loop, &call.task);
-	TEMP_FAILURE_RETRY(sem_wait(&call.returned));
-	sem_destroy(&call.returned);
+void nd_loop_freeze(struct nd_loop *loop)
+{
+	post_and_wait(loop, &(struct call){.task.run = freeze});
 }
 
 int nd_loop_watch(struct nd_loop *loop, struct nd_watch *watch, int fd, uint32_t events,

@@ -52,6 +52,9 @@ void nd_loop_post(struct nd_loop *loop, struct nd_task *task);
 /* Any other thread. Runs `function` on the loop's thread and waits for it. */
 void nd_loop_call(struct nd_loop *loop, void (*function)(void *argument), void *argument);
 
+/* Any other thread. Stops the loop's thread for good, between two tasks. */
+void nd_loop_freeze(struct nd_loop *loop);
+
 /* `events` are epoll's. */
 int nd_loop_watch(struct nd_loop *loop, struct nd_watch *watch, int fd, uint32_t events,
 		  struct nd_error *err);

@@ -46,23 +46,47 @@ static bool can_wait(const struct nd_rx_stream *stream, const struct nd_rx_recor
 {
 	return stream->state == ND_RX_STREAMING && !stream->leaving &&
 	       stream->record.fields.content != ND_CONTENT_METADATA &&
-	       rx->start.kind == ND_RECORD_PACKET && rx->before + rx->after == 0 &&
-	       stream->batch.bytes < MAX_BYTES && nd_host_share_has_spare_room(stream->connection);
+	       rx->start.kind == ND_RECORD_PACKET && rx->before + rx->after == 0;
+}
+
+static void sync_within(struct nd_rx_stream *stream, uint64_t period)
+{
+	struct nd_loop *loop = stream->connection->loop;
+	struct nd_rx_batch *batch = &stream->batch;
+	const uint64_t due = batch->synced_at + period;
+
+	if (due <= nd_loop_now(loop))
+		release_with_sync(stream);
+	else if (!batch->timer.set || due < batch->timer.due)
+		nd_loop_set_timer(loop, &batch->timer, due - nd_loop_now(loop));
+}
+
+/* Acknowledgements are cumulative, so any stream's batch would hold this one's up. */
+static void push(struct nd_rx_connection *connection)
+{
+	struct nd_rx_stream *stream;
+
+	cds_list_for_each_entry_reverse(stream, &connection->streams, link) {
+		if (stream->used_at + ND_SYNC_PERIOD < nd_loop_now(connection->loop))
+			return;
+		if (!cds_list_empty(&stream->batch.records))
+			sync_within(stream, MIN_SYNC_PERIOD);
+	}
 }
 
 void nd_rx_batch_add(struct nd_rx_stream *stream, struct nd_rx_record *rx)
 {
-	struct nd_loop *loop = stream->connection->loop;
 	struct nd_rx_batch *batch = &stream->batch;
-	const uint64_t waited = nd_loop_now(loop) - batch->synced_at;
-	const uint64_t period = rx->start.flags & ND_RECORD_PUSH ? MIN_SYNC_PERIOD : ND_SYNC_PERIOD;
 
 	cds_list_add_tail(&rx->link, &batch->records);
 	batch->bytes += rx->size;
-	if (!can_wait(stream, rx))
+	if (!can_wait(stream, rx)) {
 		nd_rx_batch_release(stream);
-	else if (waited >= period)
-		release_with_sync(stream);
-	else if (!batch->timer.set || period == MIN_SYNC_PERIOD)
-		nd_loop_set_timer(loop, &batch->timer, period - waited);
+		return;
+	}
+	sync_within(stream, ND_SYNC_PERIOD);
+	if (rx->start.flags & ND_RECORD_PUSH)
+		push(stream->connection);
+	if (batch->bytes >= MAX_BYTES || !nd_host_share_has_spare_room(stream->connection))
+		nd_rx_batch_release(stream);
 }

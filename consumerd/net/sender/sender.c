@@ -251,6 +251,13 @@ void nd_sender_stop(struct nd_sender *sender)
 	free(sender);
 }
 
+void nd_sender_freeze(struct nd_sender *sender)
+{
+	for_each_link(link, sender)
+		if ((*link)->started)
+			nd_loop_freeze((*link)->loop);
+}
+
 struct nd_output *nd_sender_output(struct nd_sender *sender)
 {
 	return &sender->output;

@@ -30,6 +30,9 @@ struct nd_output *nd_sender_output(struct nd_sender *sender);
 /* Any thread. Adds the collectors. */
 void nd_sender_describe(struct nd_sender *sender, struct nd_status *status);
 
+/* Stops its links for good, so that none reads a ring that the next engine has moved on. */
+void nd_sender_freeze(struct nd_sender *sender);
+
 /* For a reload. The first is for any thread, can block, and may give credentials after a failure
  * too. The second takes them; links then connect again if they must. */
 int nd_sender_load_credentials(const struct nd_sender *sender,

@@ -140,26 +140,29 @@ static void returned(struct nd_task *task)
 	}
 }
 
-/* With no room to park it later, it would hold its ring, and must then count as urgent. */
-static bool may_stay_in_ring(const struct nd_packet *packet)
+/* With no room to park it later, it would hold its ring, and must then count as urgent. The sizes
+ * are those of the largest packets: a small one that stayed would keep a later one from being
+ * parked. */
+static bool may_stay_in_ring(const struct sender_sink *sink, const struct nd_packet *packet)
 {
 	const struct nd_stream *stream = packet->stream;
 	const struct nd_reserve *reserve = &stream->home->reserve;
+	const uint64_t size = sink->record.fields.packet_size;
 
-	return stream->packets_may_stay && !nd_packet_is_parked(packet) &&
-	       packet->size <= ND_TX_MAX_COPY &&
-	       reserve->used + 2 * packet->size <= reserve->allowed;
+	return stream->packets_may_stay && !nd_packet_is_parked(packet) && size <= ND_TX_MAX_COPY &&
+	       reserve->used + 2 * size <= reserve->allowed;
 }
 
-/* The next batch would fill the ring to where parking begins. */
+/* What is unacknowledged still fits in the ring, but would be parked when the next batch comes. */
 static bool needs_push(const struct sender_sink *sink, const struct nd_packet *packet)
 {
 	const struct nd_stream *stream = packet->stream;
+	const uint64_t count = stream->held_count + stream->parked_count;
 
-	return packet->shared && packet->link.next == &sink->waiting &&
-	       stream->held_count >= stream->depth / 4 &&
-	       stream->held_count * packet->size >= MIN_PUSHED_BYTES &&
-	       stream->parked_count < stream->held_count;
+	return stream->packets_may_stay && packet->link.next == &sink->waiting &&
+	       count >= stream->depth / 4 && count <= stream->depth / 2 &&
+	       stream->backlog >= MIN_PUSHED_BYTES &&
+	       sink->record.fields.packet_size <= ND_TX_MAX_COPY;
 }
 
 static unsigned flags_of(const struct sender_sink *sink, enum nd_record_kind kind,
@@ -191,8 +194,6 @@ static bool submit(struct sender_sink *sink, enum nd_record_kind kind, struct nd
 {
 	struct nd_record_fields *fields = &sink->record.fields;
 
-	if (packet)
-		packet->shared = may_stay_in_ring(packet) ? packet->data : NULL;
 	fields->number = number_for(sink, packet);
 	fields->start =
 		nd_record_start(kind, flags_of(sink, kind, packet), packet ? packet->size : 0);
@@ -213,6 +214,7 @@ static bool submit(struct sender_sink *sink, enum nd_record_kind kind, struct nd
 	record->is_steady = sink->sink.stream->may_park;
 	if (packet) {
 		cds_list_del(&packet->link);
+		packet->shared = may_stay_in_ring(sink, packet) ? packet->data : NULL;
 		packet->pinned = !packet->shared;
 		record->holds_ring = packet->pinned && !nd_packet_is_parked(packet);
 		fields->packets++;
@@ -234,8 +236,8 @@ static bool is_ready(struct sender_sink *sink, struct nd_packet *packet)
 {
 	const struct nd_stream *stream = sink->sink.stream;
 
-	return may_stay_in_ring(packet) || nd_packet_park(packet) || sink->sink.flush_requested ||
-	       sink->in_flight == 0 || !stream->may_park ||
+	return may_stay_in_ring(sink, packet) || nd_packet_park(packet) ||
+	       sink->sink.flush_requested || sink->in_flight == 0 || !stream->may_park ||
 	       stream->home->reserve.allowed < 2 * packet->size;
 }
 

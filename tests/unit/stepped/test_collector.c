@@ -34,17 +34,20 @@ static int greet(uint16_t link)
 	return socket;
 }
 
+static const char *stream_name;
+
 static void say_head(int socket, enum nd_record_kind kind, unsigned flags, unsigned number)
 {
 	const struct nd_record record = {
 		.fields = {.start = nd_record_start(
 				   kind, flags,
 				   kind == ND_RECORD_PACKET ? source_packet_size(number) : 0),
+			   .key.stream = stream_name[strlen("chan_")],
 			   .number = number,
 			   .packets = number,
 			   .content = ND_CONTENT_INDEXED_PACKETS,
 			   .facts = {.begin = 10 * number + 1, .end = 10 * number + 9}},
-		.names = {"session", "", "", "chan_0"},
+		.names = {"session", "", "", stream_name},
 	};
 	uint8_t head[ND_RELAY_MAX_HEAD];
 
@@ -92,6 +95,7 @@ static int set_up(void **state)
 {
 	if (stepper_enter(state) < 0)
 		return -1;
+	stream_name = "chan_0";
 	collecting_start();
 	return 0;
 }
@@ -218,6 +222,21 @@ static void a_push_brings_the_sync_forward_to_15_ms(void **state)
 	close(socket);
 }
 
+static void a_push_does_not_wait_for_another_stream(void **state)
+{
+	int socket = begin_stream();
+
+	stream_name = "chan_1";
+	say_packets(socket, 0, 1);
+	stepper_pass(100 * ND_MILLISECOND);
+	say_packets(socket, 1, 3);
+	stream_name = "chan_0";
+	say_head(socket, ND_RECORD_PACKET, ND_RECORD_PUSH, 2);
+	say(socket, source_packet_bytes(2), source_packet_size(2));
+	assert_int_equal(hear(socket, 15 * ND_MILLISECOND).durable, 6);
+	close(socket);
+}
+
 static void a_flush_ends_that_wait(void **state)
 {
 	int socket = begin_stream();
@@ -282,6 +301,8 @@ int main(void)
 			packets_wait_for_the_next_sync_and_are_then_written_together, set_up,
 			tear_down),
 		cmocka_unit_test_setup_teardown(a_push_brings_the_sync_forward_to_15_ms, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(a_push_does_not_wait_for_another_stream, set_up,
 						tear_down),
 		cmocka_unit_test_setup_teardown(a_flush_ends_that_wait, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(so_does_a_hang_up, set_up, tear_down),

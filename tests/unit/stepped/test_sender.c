@@ -19,6 +19,7 @@ static struct world {
 	struct nd_trace_chunk *chunk;
 	bool unreachable;
 	unsigned dials;
+	uint64_t largest_packet;
 } world;
 
 WRAP(void, nd_dial, (struct nd_dial * dial))
@@ -55,7 +56,8 @@ static void start_sender(const char *spool_limit)
 	const struct nd_sink_request request = {.directory = "",
 						.name = "chan_0",
 						.drain = nd_engine_drain_of(engine, 0),
-						.content = ND_CONTENT_INDEXED_PACKETS};
+						.content = ND_CONTENT_INDEXED_PACKETS,
+						.packet_size = world.largest_packet};
 	struct nd_sink *sink;
 	struct nd_error err;
 
@@ -165,6 +167,17 @@ static void a_packet_stays_in_its_ring_until_it_is_acknowledged(void **state)
 	assert_int_equal(world.source.released, SOURCE_DEPTH);
 	assert_int_equal(world.source.stream.tally.parked_bytes, 0);
 	check_collected(0);
+}
+
+static void a_small_packet_does_not_stay_ahead_of_one_that_must_be_parked(void **state)
+{
+	world.largest_packet = 2 * ND_TX_MAX_COPY;
+	start_sender_from_ring("0");
+	freeze_collector();
+	offer(1);
+	stepper_settle();
+	assert_int_equal(world.source.released, 1);
+	stepper_freeze(NULL);
 }
 
 static void a_link_that_cannot_run_does_not_hold_a_crowded_ring(void **state)
@@ -326,6 +339,9 @@ int main(void)
 			set_up, tear_down),
 		cmocka_unit_test_setup_teardown(packets_in_the_ring_go_to_the_spool_too, set_up,
 						tear_down),
+		cmocka_unit_test_setup_teardown(
+			a_small_packet_does_not_stay_ahead_of_one_that_must_be_parked, set_up,
+			tear_down),
 		cmocka_unit_test_setup_teardown(an_idle_connection_lasts, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(dialling_slows_to_once_in_2_or_3_seconds, set_up,
 						tear_down),
