@@ -11,6 +11,9 @@
 #define PARK_DELAY ND_MILLISECOND
 #define PARK_DELAY_PER_MIB (2 * ND_MILLISECOND)
 
+/* A collector that keeps up takes half as long. */
+#define LATE_CONFIRMATION (100 * ND_MILLISECOND)
+
 /* A stream that cannot park polls, as it is not woken when another frees room in the reserve. */
 #define RETRY_PERIOD (20 * ND_MILLISECOND)
 
@@ -207,20 +210,27 @@ static void copy_for_sinks(struct nd_stream *stream)
 			sink->ops->commit(sink);
 }
 
-/* While the sink keeps packets for longer than the ring lasts, each will be parked anyway. Doing
- * that first saves the sink from reading the ring too. */
+static bool is_confirmed_late(struct nd_stream *stream, const struct nd_packet *oldest)
+{
+	return stream->parked_count >= nd_low_occupancy_count(stream->depth) ||
+	       nd_loop_now(stream->loop) >= oldest->taken_at + LATE_CONFIRMATION;
+}
+
+/* While confirmations are late, each packet will be parked anyway. Doing that at once keeps the
+ * whole ring free, and saves the sink from reading the ring too. */
 static void park_before_reading(struct nd_stream *stream)
 {
-	const unsigned enough = nd_low_occupancy_count(stream->depth);
-	struct nd_packet *oldest;
-
 	if (!stream->packets_may_stay || !stream->sink || !stream->sink->reads_early)
 		return;
-	for (size_t copied = 0;
-	     copied < 2 * BYTES_PER_TURN && stream->parked_count >= enough &&
-	     (oldest = oldest_held(stream)) && !oldest->done && park(stream, oldest);
-	     copied += oldest->size)
+	for (size_t copied = 0; copied < 2 * BYTES_PER_TURN;) {
+		struct nd_packet *oldest = oldest_held(stream);
+
+		if (!oldest || oldest->done || !is_confirmed_late(stream, oldest) ||
+		    !park(stream, oldest))
+			return;
+		copied += oldest->size;
 		nd_stream_wake(stream);
+	}
 }
 
 void nd_parking_relieve(struct nd_stream *stream)

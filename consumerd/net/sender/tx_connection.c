@@ -14,6 +14,9 @@
 /* After this much, the owner looks at its acknowledgements and its spool. */
 #define BYTES_PER_TURN (2 * ND_MIB)
 
+/* Half of a usual L2 cache. Both half and twice this take more CPU. */
+#define RING_READ (512 * ND_KIB)
+
 /* The record that is being written. */
 struct sending {
 	struct nd_tx_record *record; /* NULL between records */
@@ -36,7 +39,7 @@ struct nd_tx_connection {
 	struct nd_record_backlog backlog; /* as last sent */
 	uint64_t backlog_due;
 	struct nd_codec codec;
-	uint8_t ring_bytes[ND_RELAY_MAX_BLOCK];
+	uint8_t ring_bytes[RING_READ];
 	uint8_t block[]; /* a header and its packed bytes */
 };
 
@@ -157,18 +160,17 @@ static void end_record(struct nd_tx_connection *connection)
 
 /* Bytes in a ring may change once their packet is parked, and what the socket has taken cannot be
  * called back. So they pass through a buffer that is small enough to stay in the CPU's cache. */
-static void find_next_bytes(struct nd_tx_connection *connection)
+static void find_next_bytes(struct nd_tx_connection *connection, size_t most)
 {
 	struct sending *sending = &connection->sending;
-	size_t size = MIN(sending->record->body_size - sending->body_done,
-			  sizeof(connection->ring_bytes));
+	size_t size = MIN(sending->record->body_size - sending->body_done, MIN(most, RING_READ));
 
 	sending->part_is_copy = nd_tx_record_read_ring(sending->record, connection->ring_bytes,
 						       sending->body_done, size);
 	sending->part = sending->part_is_copy
 				? connection->ring_bytes
 				: nd_tx_record_run(sending->record, sending->body_done, &size);
-	sending->part_size = MIN(size, BYTES_PER_TURN);
+	sending->part_size = MIN(size, most);
 }
 
 /* Returns how much of the body it covers. */
@@ -176,13 +178,12 @@ static size_t make_part(struct nd_tx_connection *connection)
 {
 	struct sending *sending = &connection->sending;
 	uint8_t *packed = connection->block + sizeof(struct nd_block_header);
+	const bool packs = connection->codec.compression != ND_COMPRESSION_NONE;
 
-	find_next_bytes(connection);
+	find_next_bytes(connection, packs ? ND_RELAY_MAX_BLOCK : BYTES_PER_TURN);
 
 	size_t size = sending->part_size;
-	if (connection->codec.compression != ND_COMPRESSION_NONE) {
-		size = MIN(size, ND_RELAY_MAX_BLOCK);
-
+	if (packs) {
 		const struct nd_block_header header = {
 			(uint32_t)size,
 			(uint32_t)nd_codec_pack(&connection->codec, sending->part, size, packed)};

@@ -169,6 +169,21 @@ static void a_packet_stays_in_its_ring_until_it_is_acknowledged(void **state)
 	check_collected(0);
 }
 
+static void a_packet_that_has_waited_100_ms_makes_room(void **state)
+{
+	start_sender_from_ring("0");
+	freeze_collector();
+	offer(1);
+	stepper_pass(90 * ND_MILLISECOND);
+	offer(1);
+	stepper_pass(20 * ND_MILLISECOND);
+	assert_int_equal(world.source.released, 0);
+	offer(1);
+	stepper_settle();
+	assert_int_equal(world.source.released, 3);
+	stepper_freeze(NULL);
+}
+
 static void a_small_packet_does_not_stay_ahead_of_one_that_must_be_parked(void **state)
 {
 	world.largest_packet = 2 * ND_TX_MAX_COPY;
@@ -342,6 +357,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(
 			a_small_packet_does_not_stay_ahead_of_one_that_must_be_parked, set_up,
 			tear_down),
+		cmocka_unit_test_setup_teardown(a_packet_that_has_waited_100_ms_makes_room, set_up,
+						tear_down),
 		cmocka_unit_test_setup_teardown(an_idle_connection_lasts, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(dialling_slows_to_once_in_2_or_3_seconds, set_up,
 						tear_down),
