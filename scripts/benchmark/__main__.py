@@ -9,8 +9,8 @@ from typing import Iterator
 
 from tests.harness import Sandbox, Unavailable, ordinary_user
 
-from . import (GIB, Failure, crowd, fio, iperf, killed_writer, links, machine, options, placement,
-               plot, report, restart)
+from . import (GIB, Failure, cores, crowd, fio, iperf, killed_writer, links, machine, options,
+               placement, plot, report, restart)
 from .figures import DISK, LINK, OURS, Figure, Readings, Results
 from .measures import MEASURES, Measure, turns
 from .options import APART, CROWD, FIO, IPERF, TITLES, TWO_LINKS, Options
@@ -34,8 +34,7 @@ class Run:
             self._measure_disks(folders)
             for measure in MEASURES:
                 self._compare(measure, folders)
-            self._measure_placement(folders)
-            self._measure_ours_alone(folders[:1])
+            self._measure_ours_alone(folders)
             self._measure_route(folders[:1])
             self._measure_two_links(folders[:1])
             self._measure_crowd(folders[:1])
@@ -59,19 +58,15 @@ class Run:
             else:
                 self._add(FIO, DISK, {Figure("Written", "MiB/s"): rate})
 
-    def _measure_placement(self, folders: list[Path]) -> None:
-        try:
-            for _ in self._rounds(placement.NAME):
-                self._add(placement.NAME, OURS, placement.measure(
-                    self._options.consumers[OURS], folders, self._options.seconds))
-        except Unavailable as lack:
-            self._results.note(f"`{placement.NAME}` is left out: it {lack}")
-
     def _measure_ours_alone(self, folders: list[Path]) -> None:
-        for each in (killed_writer, restart):
-            for _ in self._rounds(each.NAME):
-                self._add(each.NAME, OURS, each.measure(
-                    self._options.consumers[OURS], folders, self._options.seconds))
+        for each in (placement, killed_writer, restart, cores):
+            try:
+                for _ in self._rounds(each.NAME):
+                    self._add(each.NAME, OURS, each.measure(
+                        self._options.consumers[OURS],
+                        folders if each is placement else folders[:1], self._options.seconds))
+            except Unavailable as lack:
+                self._results.note(f"`{each.NAME}` is left out: it {lack}")
 
     def _measure_route(self, folders: list[Path]) -> None:
         seconds = self._options.seconds
@@ -135,7 +130,7 @@ class Run:
 
 def _count_steps(rounds: dict[str, int]) -> int:
     return (sum(rounds[name] for name in (FIO, placement.NAME, killed_writer.NAME, restart.NAME,
-                                          IPERF, TWO_LINKS, CROWD))
+                                          cores.NAME, IPERF, TWO_LINKS, CROWD))
             + sum(len(turns(rounds[measure.name])) for measure in MEASURES)
             + sum(bool(rounds[each.NAME]) for each in APART))
 

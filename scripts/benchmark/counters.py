@@ -30,6 +30,12 @@ def family_cpu_seconds(process: Process) -> float:
             + sum(map(family_cpu_seconds, process.children())))
 
 
+def drain_cpu_seconds(process: Process) -> float:
+    """The part of a collector's work that more CPUs on a node do not share."""
+    return sum(int(thread.read("schedstat").split()[0]) / 1e9
+               for thread in process.threads("nd-drain-"))
+
+
 def kernel_thread_cpu_seconds() -> dict[int, float]:
     """By thread. Empty in a container, which sees none."""
     clocks = {}

@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack, redirect_stderr
 from pathlib import Path
 
-from tests.harness import Process, Sandbox, Sessiond
+from tests.harness import Sandbox, Sessiond
 from tests.harness.collector import Certificates, Collector, Site
 
 from . import GIB, MIB, counters, scratch
@@ -18,12 +18,6 @@ RATE = 2  # MiB/s each
 # The bounds of docs/collector.md.
 _BASE_MEMORY, _MEMORY_PER_CONNECTION, _MEMORY_PER_STREAM = 16 * MIB, 1.5 * MIB, 64 << 10
 _BASE_DESCRIPTORS, _DESCRIPTORS_PER_STREAM = 32, 5
-
-
-def _drain_seconds(collector: Process) -> float:
-    """The part that more CPUs on a node do not share."""
-    return sum(int(thread.read("schedstat").split()[0]) / 1e9
-               for thread in collector.threads("nd-drain-"))
 
 
 def measure(consumer: Path, folders: list[Path], seconds: float) -> Readings:
@@ -43,7 +37,7 @@ def measure(consumer: Path, folders: list[Path], seconds: float) -> Readings:
                     .ready() for daemon in daemons]
 
         cpu = -counters.family_cpu_seconds(collector.process)
-        serial_cpu = -_drain_seconds(collector.process)
+        serial_cpu = -counters.drain_cpu_seconds(collector.process)
         for emitter in emitters:
             emitter.go()
         time.sleep(seconds)
@@ -51,7 +45,7 @@ def measure(consumer: Path, folders: list[Path], seconds: float) -> Readings:
         for session in sessions:
             session.stop()
         cpu += counters.family_cpu_seconds(collector.process)
-        serial_cpu += _drain_seconds(collector.process)
+        serial_cpu += counters.drain_cpu_seconds(collector.process)
         status, descriptors = collector.status(), len(collector.process.descriptors())
         memory = int(collector.process.status("VmHWM").split()[0]) << 10
 

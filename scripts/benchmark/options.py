@@ -6,8 +6,9 @@ from pathlib import Path
 
 from tests.harness import BUILD, NUMADRAIN, STOCK
 
-from . import (cat_ftrace, cat_lttng, crowd, figures, flight, follow, ftrace_cpu, ftrace_disks,
-               kernel_cpu, killed_writer, links, placement, restart, round_trip, scale, two_disks)
+from . import (cat_ftrace, cat_lttng, cores, crowd, figures, flight, follow, ftrace_cpu,
+               ftrace_disks, kernel_cpu, killed_writer, links, placement, restart, round_trip,
+               scale, two_disks)
 from .measures import MEASURES
 
 FIO, IPERF, TWO_LINKS, CROWD = "fio", "iperf3", "two-links", "crowd"
@@ -23,6 +24,7 @@ _MEASURES = {
     placement.NAME: (placement.TITLE, placement.ROUNDS, 1),
     killed_writer.NAME: (killed_writer.TITLE, killed_writer.ROUNDS, 0),
     restart.NAME: (restart.TITLE, restart.ROUNDS, 0),
+    cores.NAME: (cores.TITLE, cores.ROUNDS, 0),
     IPERF: ("The limits of loopback, and of durable writes", 3, 0),
     TWO_LINKS: (f"Two links shaped to {links.SHAPED_RATE} MiB/s", 2, 0),
     CROWD: (f"{crowd.SENDERS} senders of {crowd.RATE} MiB/s, with TLS", 1, 0),

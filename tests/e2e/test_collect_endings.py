@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from mock_sender import CHUNK_END, CUT, FLUSH, IN_ORDER, STREAM_END, MockSender, record
 from stalls import channel, settle
 from tests.harness import wait_until
+from tests.harness.mock_sender import (CHUNK_END, CUT, FLUSH, IN_ORDER, STREAM_END, MockSender,
+                                       record)
 
 pytestmark = pytest.mark.own
 

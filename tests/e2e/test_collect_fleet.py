@@ -7,12 +7,12 @@ import time
 import pytest
 
 from collecting import Network
-from mock_sender import MockSender, record
 from scraping import scrape
 from support import LOSSLESS, check_trace
 from test_status import documented
 from tests.harness import NUMADRAIN, Sandbox, free_port, status, status_command, wait_until
 from tests.harness.collector import SENDER, Collector, Site
+from tests.harness.mock_sender import MockSender, record
 from tests.harness.store import S3Store
 
 pytestmark = pytest.mark.own

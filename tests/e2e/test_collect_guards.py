@@ -6,12 +6,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from mock_sender import (CHUNK_END, ERASES, FLUSH, INCIDENT, INDEXED, PACKET, PAGE, STREAM_END,
-                         WELCOME, MockSender, backlog, block, hello, record)
 from support import files_under, is_sanitized, kibibytes
 from tests.harness import wait_until
 from tests.harness.accounts import journalled
 from tests.harness.collector import Collector
+from tests.harness.mock_sender import (CHUNK_END, ERASES, FLUSH, INCIDENT, INDEXED, PACKET, PAGE,
+                                       STREAM_END, WELCOME, MockSender, backlog, block, hello,
+                                       record)
 
 pytestmark = pytest.mark.own
 

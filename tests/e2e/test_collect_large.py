@@ -6,10 +6,11 @@ import struct
 
 import pytest
 
-from mock_sender import (DURABLE, IN_PAGES, INDEXED, PAGE, WELCOME, MockSender, block, record)
 from stalls import MIB
 from support import is_sanitized, kibibytes, wait_for_message
 from tests.harness import DEADLINE, check_indexes, stream_files, wait_until
+from tests.harness.mock_sender import (DURABLE, IN_PAGES, INDEXED, PAGE, WELCOME, MockSender, block,
+                                       record)
 
 pytestmark = pytest.mark.own
 

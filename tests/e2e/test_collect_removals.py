@@ -4,11 +4,12 @@ import shutil
 
 import pytest
 
-from mock_sender import CHUNK_END, FLUSH, METADATA, RESTARTS, STREAM_END, MockSender, record
 from stalls import channel, settle
 from support import FIRST_CPU, check_trace, files_under
 from tests.harness import read_trace, wait_until
 from tests.harness.accounts import journalled
+from tests.harness.mock_sender import (CHUNK_END, FLUSH, METADATA, RESTARTS, STREAM_END, MockSender,
+                                       record)
 
 pytestmark = pytest.mark.own
 

@@ -7,11 +7,11 @@ import time
 
 import pytest
 
-from mock_sender import (CHUNK_END, DURABLE, IN_ORDER, REFUSAL, STREAM_END, WELCOME, MockSender,
-                         backlog, record)
 from support import LOSSLESS, check_trace, files_under
 from tests.harness import wait_until
 from tests.harness.collector import SENDER, Site
+from tests.harness.mock_sender import (CHUNK_END, DURABLE, IN_ORDER, REFUSAL, STREAM_END, WELCOME,
+                                       MockSender, backlog, record)
 
 pytestmark = pytest.mark.own
 
