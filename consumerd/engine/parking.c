@@ -212,8 +212,13 @@ static void copy_for_sinks(struct nd_stream *stream)
 
 static bool is_confirmed_late(struct nd_stream *stream, const struct nd_packet *oldest)
 {
-	return stream->parked_count >= nd_low_occupancy_count(stream->depth) ||
-	       nd_loop_now(stream->loop) >= oldest->taken_at + LATE_CONFIRMATION;
+	const uint64_t waited = nd_loop_now(stream->loop) - oldest->taken_at;
+
+	if (stream->parked_count >= nd_low_occupancy_count(stream->depth) ||
+	    waited >= LATE_CONFIRMATION)
+		return true;
+	nd_loop_set_timer(stream->loop, &stream->park_timer, LATE_CONFIRMATION - waited);
+	return false;
 }
 
 /* While confirmations are late, each packet will be parked anyway. Doing that at once keeps the
@@ -235,6 +240,8 @@ static void park_before_reading(struct nd_stream *stream)
 
 void nd_parking_relieve(struct nd_stream *stream)
 {
+	if (stream->backlog == 0)
+		nd_loop_cancel_timer(stream->loop, &stream->park_timer);
 	if (stream->backlog == 0 || !stream->source->occupancy)
 		return;
 	copy_for_sinks(stream);

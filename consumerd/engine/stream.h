@@ -109,8 +109,7 @@ struct nd_stream {
 
 	/* The source sets these. */
 	bool may_park;
-	bool packets_may_stay; /* in the source, for long: its writers go on, and a crash loses none
-				*/
+	bool packets_may_stay; /* in it for long: its writers go on, and a crash loses none */
 
 	/* A source whose stream outlives this engine sets these. */
 	bool outlives_engine;

@@ -147,6 +147,7 @@ struct nd_rx_connection {
 	void *streams_by_key;	      /* for tsearch */
 	struct cds_list_head streams; /* the one used longest ago first */
 	unsigned stream_count;
+	uint64_t pushed_at; /* streams last used before then have had their push */
 
 	struct nd_job chunk_job;
 	struct nd_rx_record *chunk_end; /* NULL unless that job is under way */

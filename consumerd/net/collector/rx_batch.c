@@ -67,11 +67,12 @@ static void push(struct nd_rx_connection *connection)
 	struct nd_rx_stream *stream;
 
 	cds_list_for_each_entry_reverse(stream, &connection->streams, link) {
-		if (stream->used_at + ND_SYNC_PERIOD < nd_loop_now(connection->loop))
-			return;
+		if (stream->used_at < connection->pushed_at)
+			break;
 		if (!cds_list_empty(&stream->batch.records))
 			sync_within(stream, MIN_SYNC_PERIOD);
 	}
+	connection->pushed_at = nd_loop_now(connection->loop);
 }
 
 void nd_rx_batch_add(struct nd_rx_stream *stream, struct nd_rx_record *rx)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The sink that hands one stream's packets to a link. As with a disk, a packet stays in its ring
- * until it is acknowledged, or the ring gets crowded. Where it cannot stay, it is parked at once.
- */
+ * until it is acknowledged, or the ring gets crowded. One that cannot stay is parked at once. */
 #include "common/clock.h"
 #include "common/log.h"
 #include "consumerd/net/sender/link.h"

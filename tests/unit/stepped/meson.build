@@ -16,7 +16,7 @@ stepped_tests = {
   'lttng_stream': ['nd_writer_check_close', 'nd_writer_check_found_vacated',
     'nd_writer_check_obstacle', 'nd_writer_check_open'],
   'relayd_sink': [],
-  'sender': ['nd_dial'],
+  'sender': ['memcpy', 'nd_dial'],
 }
 
 stepper = static_library('stepper', 'collecting.c', 'stepper.c', dependencies: unit_dependencies)

@@ -9,15 +9,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/mman.h>
 
 static struct world {
 	struct nd_sender *sender;
 	struct nd_link *link;
 	struct source source;
 	struct nd_trace_chunk *chunk;
-	bool unreachable;
+	bool unreachable, crowds_the_ring;
 	unsigned dials;
 	uint64_t largest_packet;
 } world;
@@ -159,7 +157,7 @@ static void a_packet_stays_in_its_ring_until_it_is_acknowledged(void **state)
 	start_sender_from_ring("0");
 	freeze_collector();
 	offer(SOURCE_DEPTH);
-	stepper_pass(ND_SECOND);
+	stepper_pass(50 * ND_MILLISECOND);
 	assert_int_equal(world.source.released, 0);
 
 	stepper_freeze(NULL);
@@ -174,13 +172,10 @@ static void a_packet_that_has_waited_100_ms_makes_room(void **state)
 	start_sender_from_ring("0");
 	freeze_collector();
 	offer(1);
-	stepper_pass(90 * ND_MILLISECOND);
-	offer(1);
-	stepper_pass(20 * ND_MILLISECOND);
+	stepper_pass(99 * ND_MILLISECOND);
 	assert_int_equal(world.source.released, 0);
-	offer(1);
-	stepper_settle();
-	assert_int_equal(world.source.released, 3);
+	stepper_pass(2 * ND_MILLISECOND);
+	assert_int_equal(world.source.released, 1);
 	stepper_freeze(NULL);
 }
 
@@ -200,7 +195,7 @@ static void a_link_that_cannot_run_does_not_hold_a_crowded_ring(void **state)
 	start_sender_from_ring("0");
 	stepper_freeze(world.link->loop);
 	offer(SOURCE_MAX_PACKETS);
-	stepper_pass(ND_SECOND);
+	stepper_pass(50 * ND_MILLISECOND);
 	assert_int_equal(world.source.released, SOURCE_MAX_PACKETS);
 
 	stepper_freeze(NULL);
@@ -208,31 +203,25 @@ static void a_link_that_cannot_run_does_not_hold_a_crowded_ring(void **state)
 	check_collected(0);
 }
 
-static void protect_first_packet(int protection)
+/* The drain thread runs after the link has begun its copy. */
+WRAP(void *, memcpy, (void *to, const void *from, size_t size))
 {
-	mprotect((void *)source_packet_bytes(0), source_packet_size(0), protection);
-}
-
-/* The drain thread runs in the middle of the link's copy. */
-static void crowd_the_ring(int signal)
-{
-	protect_first_packet(PROT_READ | PROT_WRITE);
-	stepper_freeze(world.link->loop);
-	offer(SOURCE_DEPTH);
-	stepper_pass(10 * ND_MILLISECOND);
-	stepper_freeze(NULL);
+	if (from == source_packet_bytes(0) && world.crowds_the_ring) {
+		world.crowds_the_ring = false;
+		stepper_freeze(world.link->loop);
+		offer(SOURCE_DEPTH);
+		stepper_pass(10 * ND_MILLISECOND);
+		stepper_freeze(NULL);
+	}
+	return REAL(memcpy)(to, from, size);
 }
 
 static void a_packet_that_is_overwritten_while_the_link_reads_it_arrives_unchanged(void **state)
 {
-	struct sigaction earlier;
-
 	start_sender_from_ring("0");
-	sigaction(SIGSEGV, &(struct sigaction){.sa_handler = crowd_the_ring}, &earlier);
-	protect_first_packet(PROT_NONE);
+	world.crowds_the_ring = true;
 	offer(1);
 	stepper_pass(100 * ND_MILLISECOND);
-	sigaction(SIGSEGV, &earlier, NULL);
 	assert_int_equal(stored(), SOURCE_DEPTH + 1);
 	check_collected(0);
 }
@@ -242,8 +231,10 @@ static void packets_in_the_ring_go_to_the_spool_too(void **state)
 	world.unreachable = true;
 	start_sender_from_ring("1MiB");
 	offer(SOURCE_DEPTH);
-	stepper_pass(700 * ND_MILLISECOND);
+	nd_stream_request_flush(&world.source.stream);
+	stepper_pass(50 * ND_MILLISECOND);
 	assert_int_equal(world.source.released, SOURCE_DEPTH);
+	assert_int_equal(world.source.stream.tally.parked_bytes, 0);
 
 	world.unreachable = false;
 	stepper_pass(3 * ND_SECOND);
