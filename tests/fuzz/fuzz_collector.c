@@ -63,10 +63,11 @@ static void check_replies(int socket, size_t input_size)
 			require(reply.value <= most_records(input_size));
 			durable = reply.value;
 		} else {
-			require(reply.kind == ND_REPLY_REFUSAL);
-			require(reply.text_size > 0 && reply.text_size <= sizeof(text));
-			require(read(socket, text, reply.text_size) == reply.text_size);
+			require(reply.kind == ND_REPLY_REFUSAL && reply.text_size > 0);
 		}
+		/* The others have one while there is no room for this host. */
+		require(reply.text_size <= sizeof(text));
+		require(read(socket, text, reply.text_size) == reply.text_size);
 	}
 }
 
