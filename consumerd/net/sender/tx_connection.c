@@ -39,8 +39,8 @@ struct nd_tx_connection {
 	struct nd_record_backlog backlog; /* as last sent */
 	uint64_t backlog_due;
 	struct nd_codec codec;
-	uint8_t ring_bytes[RING_READ];
-	uint8_t block[]; /* a header and its packed bytes */
+	uint8_t *ring_bytes; /* behind `block`, so that neither has memory until it is used */
+	uint8_t block[];     /* a header and its packed bytes */
 };
 
 static const struct nd_record_start heartbeat = {.head_size = sizeof(heartbeat),
@@ -65,8 +65,8 @@ int nd_tx_connection_new(struct nd_tx_connection **result, struct nd_tx_supplier
 			 struct nd_transport *transport, enum nd_compression compression,
 			 bool lacks_room, struct nd_error *err)
 {
-	struct nd_tx_connection *connection =
-		malloc(sizeof(*connection) + sizeof(struct nd_block_header) + ND_RELAY_MAX_BLOCK);
+	const size_t block_size = sizeof(struct nd_block_header) + ND_RELAY_MAX_BLOCK;
+	struct nd_tx_connection *connection = malloc(sizeof(*connection) + block_size + RING_READ);
 
 	if (!connection) {
 		nd_disconnect(transport);
@@ -81,6 +81,7 @@ int nd_tx_connection_new(struct nd_tx_connection **result, struct nd_tx_supplier
 		.heard_at = nd_loop_now(supplier->loop),
 		.sent_at = nd_loop_now(supplier->loop),
 		.codec.compression = compression,
+		.ring_bytes = connection->block + block_size,
 	};
 	if (nd_loop_watch(supplier->loop, &connection->watch, transport->socket,
 			  EPOLLIN | EPOLLOUT | EPOLLET, err) < 0) {
