@@ -85,6 +85,12 @@ def test_each_side_verifies_the_other(network, sandbox, start_service):
     theirs = Certificates(sandbox.folder / "theirs")
     collector = network.collector()
     port = network.site.address.rpartition(":")[2]
+
+    def refusals_after(count):
+        """The log leaves out one that repeats."""
+        now = collector.status()
+        return [each["text"] for each in now["refusals"][::-1][:now["refused"] - count]]
+
     for keys, sender_says, collector_says in [
         ({"tls": {**theirs.of(SENDER), "ca": ours.of(SENDER)["ca"], "crl": None}}, "it refuses us",
          "issuer is unknown"),
@@ -95,8 +101,11 @@ def test_each_side_verifies_the_other(network, sandbox, start_service):
         ({"tls": ours.of("collector"), "name": "127.0.0.1"}, "it refuses us", "intended purpose"),
         ({"tls": "off"}, "it expects TLS", "does not speak TLS"),
     ]:
+        refused = collector.status()["refused"]
         service = start_service(network.site.sender_config(**keys))
         wait_until(lambda: any(sender_says in line for line in service.messages()), sender_says)
+        wait_until(lambda: any(collector_says in text for text in refusals_after(refused)),
+                   collector_says)
         wait_until(lambda: any(collector_says in line for line in collector.messages()),
                    collector_says)
         service.close()
