@@ -136,6 +136,12 @@ def test_record_fails_when_its_collector_refuses_it(network, certificates, sandb
     assert status == 1 and f"{network.site.address} has not taken the trace" in said
 
 
+def worker_sleeps(collector):
+    """A worker wakes only for a job."""
+    return sum(int(worker.status("voluntary_ctxt_switches"))
+               for worker in collector.process.threads("nd-receive-"))
+
+
 @pytest.mark.parametrize("compression", ["none", "zstd"])
 def test_workers_share_the_work_of_several_senders(network, certificates, compression):
     if len(os.sched_getaffinity(0)) < 2:
@@ -150,10 +156,10 @@ def test_workers_share_the_work_of_several_senders(network, certificates, compre
         sessions = [daemon.trace("--subbuf-size=512K", "--blocking-timeout=inf")
                     for daemon in daemons]
         wait_until(lambda: len(collector.status()["hosts"]) == len(names), "the connections")
+        idle = worker_sleeps(collector)
         emitters = [daemon.sandbox.emitter(events=10000, size=1000).go() for daemon in daemons]
         for name, session, emitter in zip(names, sessions, emitters):
             emitted = emitter.finish()
             session.destroy()
             check_trace(network.site.folder(session, name), emitted)
-        assert sum(int(worker.status("voluntary_ctxt_switches"))
-                   for worker in collector.process.threads("nd-receive-")) > 10
+        assert worker_sleeps(collector) > idle

@@ -120,24 +120,15 @@ def rotated(run):
 
 
 def cleared(run):
-    run.begin(*ROOMY)
-    run.emit(100)
-    run.lttng("clear")
-    run.emit(10)
-    run.lttng("rotate", "stop", "clear", "rotate", "start")
-    run.emit(100)
-    run.lttng("stop", "list", "destroy")
-
-
-def cleared_once_sent(run):
-    """Under lttng-consumerd, clearing a stream that has sent nothing races with its rotation."""
+    """Under lttng-consumerd, clearing a stream that has sent nothing races with its rotation, so
+    every stream first sends a packet."""
     run.begin(*ROOMY)
     run.emit(100)
     run.lttng("stop", "start", "clear")
     run.emit(10)
-    run.lttng("rotate", "stop", "clear", "start")
+    run.lttng("rotate", "stop", "clear", "rotate", "start")
     run.emit(100)
-    run.lttng("destroy")
+    run.lttng("stop", "list", "destroy")
 
 
 def limited(run):
@@ -190,7 +181,7 @@ def test_same_as_stock(consumer, scenario):
 
 
 @pytest.mark.parametrize("scenario", [
-    plain, per_process, discarded, rotated, cleared_once_sent, limited, regenerated, snapshots])
+    plain, per_process, discarded, rotated, cleared, limited, regenerated, snapshots])
 @pytest.mark.slow
 def test_same_as_stock_through_relayd(consumer, scenario):
     assert play(scenario, consumer, relayed=True) == play(scenario, STOCK, relayed=True)

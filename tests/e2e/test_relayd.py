@@ -91,6 +91,7 @@ def test_a_live_trace_has_no_metadata_before_its_first_packet(daemon, sandbox, r
     session = daemon.trace(*LOSSLESS, "--monitor-timer=0", create=("--live=600000000",),
                            relay=relay)
     emitter = sandbox.emitter().ready()
+    wait_until(lambda: any(session.output.rglob("metadata")), "the relay to add the stream")
     session.lttng("list")
     assert [path.stat().st_size for path in session.output.rglob("metadata")] == [0]
     emitted = emitter.finish()
