@@ -48,5 +48,5 @@ install_headers('include/numadrain/fire.h', subdir: 'numadrain')
 
 # It goes into users' programs, which a sanitizer's runtime must not.
 preload = shared_module('numadrain-record', 'preload/exec.c', 'preload/fork.c', name_prefix: '',
-  override_options: ['b_sanitize=none', 'b_coverage=false'],
+  include_directories: top, override_options: ['b_sanitize=none', 'b_coverage=false'],
   install: true, install_dir: get_option('libexecdir') / 'numadrain')

@@ -3,7 +3,9 @@
  * its environment, so one that is started with a new environment, as by `env -i`, would go
  * unrecorded without a word. Such a program gets the recording's variables back.
  *
- * These calls can follow a vfork, so they allocate only on the stack. */
+ * The exec calls can follow a vfork, so they allocate only on the stack. */
+#include "consumerd/preload/sudo.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <spawn.h>
@@ -44,6 +46,8 @@ static struct {
 	typeof(execvpe) *execvpe;
 	typeof(fexecve) *fexecve;
 	typeof(posix_spawn) *posix_spawn, *posix_spawnp;
+	typeof(system) *system;
+	typeof(popen) *popen;
 } next;
 
 static const char *find(char *const environment[], const char *name)
@@ -73,6 +77,8 @@ static __attribute__((constructor)) void prepare(void)
 	next.fexecve = dlsym(RTLD_NEXT, "fexecve");
 	next.posix_spawn = dlsym(RTLD_NEXT, "posix_spawn");
 	next.posix_spawnp = dlsym(RTLD_NEXT, "posix_spawnp");
+	next.system = dlsym(RTLD_NEXT, "system");
+	next.popen = dlsym(RTLD_NEXT, "popen");
 	next.execve = dlsym(RTLD_NEXT, "execve");
 }
 
@@ -118,44 +124,104 @@ static char *const *complete(char *const environment[], char *room[], size_t siz
 	return room;
 }
 
-#define WITH_VARIABLES(environment, call)                        \
+static void note_sudo(const char *file)
+{
+	if (entries[HOME])
+		nd_note_sudo(entries[HOME] + strlen(names[HOME]), file);
+}
+
+#define WITH_VARIABLES(file, environment, call)                  \
 	({                                                       \
 		const size_t size = room_for(environment);       \
 		char *room[size];                                \
+		note_sudo(file);                                 \
 		environment = complete(environment, room, size); \
 		call;                                            \
 	})
 
 int execve(const char *path, char *const argv[], char *const envp[])
 {
-	return WITH_VARIABLES(envp, next.execve(path, argv, envp));
+	return WITH_VARIABLES(path, envp, next.execve(path, argv, envp));
 }
 
 int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
-	return WITH_VARIABLES(envp, next.execveat(fd, path, argv, envp, flags));
+	return WITH_VARIABLES(path, envp, next.execveat(fd, path, argv, envp, flags));
 }
 
 int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-	return WITH_VARIABLES(envp, next.execvpe(file, argv, envp));
+	return WITH_VARIABLES(file, envp, next.execvpe(file, argv, envp));
 }
 
 int fexecve(int fd, char *const argv[], char *const envp[])
 {
-	return WITH_VARIABLES(envp, next.fexecve(fd, argv, envp));
+	return WITH_VARIABLES("", envp, next.fexecve(fd, argv, envp));
 }
 
 int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *file_actions,
 		const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])
 {
-	return WITH_VARIABLES(envp, next.posix_spawn(pid, path, file_actions, attrp, argv, envp));
+	return WITH_VARIABLES(path, envp,
+			      next.posix_spawn(pid, path, file_actions, attrp, argv, envp));
 }
 
 int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *file_actions,
 		 const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])
 {
-	return WITH_VARIABLES(envp, next.posix_spawnp(pid, file, file_actions, attrp, argv, envp));
+	return WITH_VARIABLES(file, envp,
+			      next.posix_spawnp(pid, file, file_actions, attrp, argv, envp));
+}
+
+static void print_export(FILE *script, const char *entry)
+{
+	fputs("export '", script);
+	for (; *entry; entry++) {
+		if (*entry == '\'')
+			fputs("'\\'", script);
+		fputc(*entry, script);
+	}
+	fputs("'; ", script);
+}
+
+/* The shell of `system` and `popen` gets `environ`, which other threads may be reading. So its
+ * command sets the variables. Returns NULL if the command can stay as it is. */
+static char *with_exports(const char *command)
+{
+	char *const *const given = environ;
+	const size_t size = room_for(given);
+	char *room[size], *text = NULL;
+	size_t length;
+	FILE *script = command && size > 1 ? open_memstream(&text, &length) : NULL;
+
+	if (!script)
+		return NULL;
+	for (char *const *added = complete(given, room, size) + size - VARIABLE_COUNT - 1; *added;
+	     added++)
+		print_export(script, *added);
+	fputs(command, script);
+	if (fclose(script) == 0)
+		return text;
+	free(text);
+	return NULL;
+}
+
+int system(const char *command)
+{
+	char *script = with_exports(command);
+	const int status = next.system(script ?: command);
+
+	free(script);
+	return status;
+}
+
+FILE *popen(const char *command, const char *modes)
+{
+	char *script = with_exports(command);
+	FILE *pipe = next.popen(script ?: command, modes);
+
+	free(script);
+	return pipe;
 }
 
 /* The C library's own versions of the rest do not pass through those above. */

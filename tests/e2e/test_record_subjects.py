@@ -15,7 +15,7 @@ import pytest
 from catting import cat, events, stats
 from recording import Recorder
 from tests.harness import (DEADLINE, LTTNG_MINOR, NUMADRAIN, Process, STOCK, Sessiond,
-                           Unavailable, read_trace, stream_files, wait_until)
+                           Unavailable, ordinary_user, read_trace, stream_files, wait_until)
 
 pytestmark = pytest.mark.own
 
@@ -44,7 +44,9 @@ ways = [lambda tag: c.execv(path, strings(path, tag)),
         lambda tag: c.execlp(path, path, tag, None),
         lambda tag: c.execle(path, path, tag, None, none),
         lambda tag: c.posix_spawn(pid, path, None, None, strings(path, tag), none),
-        lambda tag: c.posix_spawnp(pid, path, None, None, strings(path, tag), none)]
+        lambda tag: c.posix_spawnp(pid, path, None, None, strings(path, tag), none),
+        lambda tag: os._exit(c.system(b"'%s' %s" % (path, tag)) != 0),
+        lambda tag: c.popen(b"'%s' %s" % (path, tag), b"w")]
 c.clearenv()
 for tag, way in enumerate(ways):
     if not os.fork():
@@ -184,9 +186,10 @@ def test_no_contexts(recorder):
 
 
 def test_children_with_new_environments_are_recorded(recorder):
+    recorder.temporary = recorder.temporary.rename(recorder.home / "it's $a")
     result = recorder.run("env", "-i", PYTHON, "-c", STARTS_CHILDREN, recorder.emit)
     ways = int(result.stdout.split()[-1])
-    assert ways == 11
+    assert ways == 13
     assert read_trace(recorder.output).runs == {(tag, 0): [range(1000)] for tag in range(ways)}
 
 
@@ -198,6 +201,23 @@ def test_what_such_a_child_is_given_stays_as_it_is(recorder, given, added):
     first, *rest = recorder.run("env", "-i", given, "/usr/bin/env").stdout.splitlines()
     assert first == given
     assert {line.partition("=")[0] for line in rest} - {"LTTNG_UST_APP_PATH"} == added
+
+
+@pytest.mark.parametrize("command, is_warned_of", [
+    (["su", "--version"], True), (["sh", "-c", "su --version; true"], True),
+    (["sh", "-c", "/missing/sudo; true"], False)], ids=["itself", "child", "missing"])
+def test_an_ordinary_user_is_warned_of_sudo_and_its_like(sandbox, command, is_warned_of):
+    said = Recorder(sandbox, ordinary_user()).run("--", *command).stderr
+    assert ("the command ran su, whose children" in said) == is_warned_of
+    assert said.endswith("losses unknown\n" if is_warned_of else " 0 events lost\n")
+    assert ("ran no program that uses LTTng-UST" in said) != is_warned_of
+
+
+@pytest.mark.root
+def test_root_records_what_su_starts_in_a_new_environment(recorder):
+    said = recorder.run("--", "su", "--login", "--shell", recorder.emit).stderr
+    assert read_trace(recorder.output).runs == {(0, 0): [range(1000)]}
+    assert "warning" not in said
 
 
 def test_a_32_bit_program_is_named_as_the_cause(recorder):

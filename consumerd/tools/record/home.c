@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "consumerd/tools/record/home.h"
 
+#include "consumerd/preload/sudo.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -44,6 +46,14 @@ struct nd_home_path nd_home_path(const struct nd_home *home, const char *name)
 
 	snprintf(path.text, sizeof(path.text), "%s/%s", home->path, name);
 	return path;
+}
+
+struct nd_sudo nd_home_find_sudo(const struct nd_home *home)
+{
+	struct nd_sudo sudo = {""};
+
+	(void)!readlink(nd_home_path(home, ND_SUDO_NOTE).text, sudo.name, sizeof(sudo.name) - 1);
+	return sudo;
 }
 
 void nd_home_remove(const struct nd_home *home)

@@ -21,5 +21,12 @@ int nd_home_create(struct nd_home *home, struct nd_error *err);
 /* Use as nd_home_path(home, name).text within one expression. */
 struct nd_home_path nd_home_path(const struct nd_home *home, const char *name);
 
+/* The name of sudo or its like if the command ran it, or "". See preload/sudo.h. */
+struct nd_sudo {
+	char name[16];
+};
+
+struct nd_sudo nd_home_find_sudo(const struct nd_home *home);
+
 /* Call it once in each process that has a copy of `home`. Warns if it cannot. */
 void nd_home_remove(const struct nd_home *home);

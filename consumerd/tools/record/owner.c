@@ -127,6 +127,7 @@ static _Noreturn void run_owner(const struct context *context)
 	setsid();
 	prctl(PR_SET_NAME, "nd-owner");
 	report.error.code = record(context, &report);
+	report.sudo = nd_home_find_sudo(context->home);
 	nd_home_remove(context->home);
 	send_report(context, &report);
 	_exit(0);

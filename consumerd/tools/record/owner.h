@@ -21,6 +21,7 @@ struct nd_owner_report {
 	struct nd_recorder started; /* in the first report, if there is a recorder */
 	uint64_t lost_events;	    /* in user space */
 	struct nd_recorder_totals recorder;
+	struct nd_sudo sudo;
 };
 
 /* The owner inherits the caller's signal mask, which must block the signals that end a process. */

@@ -68,6 +68,11 @@ static struct nd_phrase format_losses(struct nd_loss_total lost, bool more)
 	return phrase;
 }
 
+static bool may_lack_more(const struct nd_outcome *outcome)
+{
+	return outcome->failed || *outcome->sudo.name;
+}
+
 static void print_ftrace_advice(const struct nd_record_options *options,
 				const struct nd_tally *ftrace)
 {
@@ -90,7 +95,7 @@ static void print_advice(const struct nd_record_options *options, const struct c
 
 	if (*options->ftrace.events)
 		print_ftrace_advice(options, &outcome->recorder.ftrace);
-	if (!options->has_user_space)
+	if (!options->has_user_space || (*outcome->sudo.name && !contents->has_streams))
 		return;
 	if (contents->overflowed)
 		nd_log_warning("events did not fit each CPU's %" PRIu64
@@ -157,9 +162,8 @@ static int print_totals(const struct nd_record_options *options,
 	uint64_t bytes = contents.bytes + outcome->recorder.ftrace.stored_bytes;
 	double seconds = (double)outcome->nanoseconds / ND_SECOND;
 	int r = check_whole(&report, err);
-	bool failed = r < 0 || outcome->failed;
 
-	if (!failed)
+	if (r == 0 && !outcome->failed)
 		print_advice(options, &contents, outcome);
 	if (!options->command && contents.bytes > 0 && report.ended == ND_ENDED_UNKNOWN)
 		nd_log_warning(
@@ -168,7 +172,8 @@ static int print_totals(const struct nd_record_options *options,
 	nd_log_info("recorded %s in %.2f s (%s/s), %s", nd_size_format(bytes).text, seconds,
 		    nd_size_format((uint64_t)((double)bytes / seconds)).text,
 		    format_losses(all_losses(contents.lost, outcome),
-				  failed || (report.bytes > 0 && report.ended != ND_ENDED_IN_ORDER))
+				  r < 0 || may_lack_more(outcome) ||
+					  (report.bytes > 0 && report.ended != ND_ENDED_IN_ORDER))
 			    .text);
 	return r;
 }
@@ -179,7 +184,8 @@ static void print_relayed(const struct nd_record_output *output, const char *col
 {
 	nd_log_info("trace for the collector at %s, as %s", collector, basename(output->path));
 	nd_log_info("recorded for %.2f s, %s", (double)outcome->nanoseconds / ND_SECOND,
-		    format_losses(all_losses((struct nd_loss_total){0}, outcome), outcome->failed)
+		    format_losses(all_losses((struct nd_loss_total){0}, outcome),
+				  may_lack_more(outcome))
 			    .text);
 }
 
@@ -204,6 +210,10 @@ int nd_record_summarize(const struct nd_record_options *options,
 			const struct nd_record_output *output, const char *collector,
 			const struct nd_outcome *outcome, struct nd_error *err)
 {
+	if (*outcome->sudo.name)
+		nd_log_warning(
+			"the command ran %s, whose children are recorded only if it passes on their environment; run `numadrain record` as root instead",
+			outcome->sudo.name);
 	if (nd_flight_is_on(&options->flight))
 		print_snapshots(output, collector, &outcome->recorder.flight);
 	else if (*collector)

@@ -324,6 +324,7 @@ int nd_supervise(struct nd_record_options *options, const char *folder, unsigned
 	self.reports_due = 0;
 	outcome.lost_events = self.report.lost_events;
 	outcome.recorder = self.report.recorder;
+	outcome.sudo = self.report.sudo;
 	outcome.failed = self.log.consumer_failed || recording_failed(&self);
 	listener(&outcome, recording_failed(&self) ? &self.report.error : NULL, context);
 	await_command(&self);

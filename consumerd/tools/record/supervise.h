@@ -13,6 +13,7 @@ struct nd_outcome {
 	enum nd_limit limit;  /* that ended it */
 	uint64_t lost_events; /* in user space */
 	struct nd_recorder_totals recorder;
+	struct nd_sudo sudo;
 	bool failed; /* a daemon has died, or the consumer has logged an error */
 };
 

@@ -3,6 +3,7 @@
 
 #include "common/cleanup.h"
 #include "common/log.h"
+#include "consumerd/preload/sudo.h"
 #include "consumerd/sources/lttng/wire/dialect.h"
 
 #include <libgen.h>
@@ -63,6 +64,7 @@ static bool preload_helper(void)
 static bool meet_session_daemon(const struct nd_home *home, const struct nd_traced *command)
 {
 	raise_descriptor_limit(command->cpus);
+	nd_note_sudo(home->path, command->options->command[0]);
 	/* From LTTng 2.14 the second keeps other daemons from seeing the command. */
 	return setenv("LTTNG_HOME", home->path, 1) == 0 &&
 	       (!nd_dialect->has_run_folder_variables ||
