@@ -47,6 +47,7 @@ static int start_session(const struct context *context, struct nd_session *sessi
 	start_timeout.sessiond = sessiond;
 	signal(SIGALRM, on_alarm);
 	alarm(sessiond > 0 ? START_SECONDS : 0);
+	nd_targets_await(context->options);
 	int r = nd_session_start(session, context->options, context->folder, err);
 	alarm(0);
 
@@ -83,7 +84,6 @@ static int run_session(const struct context *context, const struct nd_recorder *
 
 	int r = start_session(context, &session, sessiond, err);
 	if (r == 0) {
-		nd_targets_await(options);
 		await_stop_request(context, recorder);
 		r = nd_session_finish(&session, lost_events, err);
 	}
