@@ -27,6 +27,9 @@
 /* numadrain keeps a stream that has ended open for a second. */
 #define MAX_PAUSE (900 * ND_MILLISECOND)
 
+/* lttng-consumerd can show a trace's first packets before its metadata. */
+#define METADATA_TIMEOUT (10 * ND_SECOND)
+
 struct stream {
 	struct nd_viewer_stream at_relay;
 	enum {
@@ -41,6 +44,9 @@ struct stream {
 	uint64_t known_until; /* cycles */
 	uint64_t found_at;    /* it has no event before this time */
 
+	struct nd_viewer_index index; /* the last */
+	bool is_held;		      /* its packet waits for the metadata */
+
 	int batch; /* -1 while there is none */
 	uint64_t batch_size, batch_begin;
 };
@@ -52,6 +58,7 @@ struct trace {
 	bool has_metadata_stream, is_described;
 	int metadata;
 	uint64_t metadata_size;
+	uint64_t awaited_since; /* when a packet first had to wait for it */
 	struct nd_trace_metadata description;
 	ND_LIST(struct stream) streams;
 };
@@ -203,6 +210,14 @@ static int fetch_packet(struct session *session, struct trace *trace, struct str
 	return 0;
 }
 
+static bool awaits_metadata(const struct session *session, struct trace *trace)
+{
+	if (trace->is_described)
+		return false;
+	trace->awaited_since = trace->awaited_since ?: session->polled_at;
+	return session->polled_at - trace->awaited_since < METADATA_TIMEOUT;
+}
+
 static int poll_stream(struct session *session, struct trace *trace, struct stream *stream,
 		       struct nd_error *err)
 {
@@ -210,13 +225,18 @@ static int poll_stream(struct session *session, struct trace *trace, struct stre
 
 	while (index.kind == ND_VIEWER_PACKET && stream->state < CLOSED &&
 	       stream->batch_size < MAX_BATCH) {
-		if (nd_viewer_get_index(&session->viewer, stream->at_relay.id, &index, err) < 0)
+		if (!stream->is_held && nd_viewer_get_index(&session->viewer, stream->at_relay.id,
+							    &stream->index, err) < 0)
 			return err->code;
+		index = stream->index;
 		if (index.kind == ND_VIEWER_NOT_YET)
 			break;
 		if ((index.has_new_metadata || !trace->is_described) &&
 		    fetch_metadata(session, trace, err) < 0)
 			return err->code;
+		stream->is_held = index.kind == ND_VIEWER_PACKET && awaits_metadata(session, trace);
+		if (stream->is_held)
+			break;
 		if (index.kind == ND_VIEWER_PACKET) {
 			if (fetch_packet(session, trace, stream, &index, err) < 0)
 				return err->code;
