@@ -6,6 +6,7 @@ import pytest
 
 from stalls import channel, settle
 from tests.harness import wait_until
+from tests.harness.accounts import read_ending
 from tests.harness.mock_sender import (CHUNK_END, CUT, FLUSH, IN_ORDER, STREAM_END, MockSender,
                                        record)
 
@@ -15,8 +16,7 @@ SWITCHED_OFF = 8
 
 
 def endings(folder):
-    return {json.loads(path.read_text().splitlines()[0])["ended"]
-            for path in folder.rglob(".*.ended")}
+    return {read_ending(path)[0]["ended"] for path in folder.rglob(".*.ended")}
 
 
 @pytest.mark.parametrize("last, expected", [

@@ -25,7 +25,9 @@ class Journal:
 def read_journals(folder: Path) -> list[Journal]:
     journals = []
     for path in sorted(folder.rglob(".*.journal")):
-        header, *entries = map(json.loads, path.read_text().splitlines())
+        if not (text := path.read_text()):
+            continue  # only just created
+        header, *entries = map(json.loads, text.splitlines())
         assert header["numadrain_journal"] == 1, f"{path} begins with {header}"
         for entry in entries:
             assert entry["end"] is None or entry["begin"] <= entry["end"], f"{path} has {entry}"
@@ -34,14 +36,22 @@ def read_journals(folder: Path) -> list[Journal]:
     return journals
 
 
+def read_ending(path: Path) -> list[Entry]:
+    """The lines of an .ended file. It gets that name first, and its text a moment later."""
+    try:
+        heading, *entries = map(json.loads, path.read_text().splitlines())
+    except ValueError:
+        return [{"ended": "unfinished"}]
+    assert heading["numadrain_ended"] == 1, f"{path} begins with {heading}"
+    return [heading, *entries]
+
+
 def read_endings(folder: Path) -> dict[str, str]:
     """How each stream ended, by its name. A stream that has not is "unfinished"."""
     endings = {path.name[1:-len(".unfinished")]: "unfinished"
                for path in folder.rglob(".*.unfinished")}
     for path in folder.rglob(".*.ended"):
-        heading = json.loads(path.read_text().splitlines()[0])
-        assert heading["numadrain_ended"] == 1, f"{path} begins with {heading}"
-        endings.setdefault(path.name[1:-len(".ended")], heading["ended"])
+        endings.setdefault(path.name[1:-len(".ended")], read_ending(path)[0]["ended"])
     return endings
 
 
@@ -50,8 +60,7 @@ def journalled(folder: Path, unit: str = "events") -> dict[str, int]:
     totals: Counter[str] = Counter()
     losses = [loss for journal in read_journals(folder) for loss in journal.losses]
     for ending in folder.rglob(".*.ended"):
-        entries = map(json.loads, ending.read_text().splitlines()[1:])
-        losses += [entry for entry in entries if entry["type"] == "loss"]
+        losses += [entry for entry in read_ending(ending)[1:] if entry["type"] == "loss"]
     for loss in losses:
         totals[loss["cause"]] += loss.get(unit, 0)
     return dict(+totals)

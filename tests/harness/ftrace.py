@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterable, Optional
 
+from .accounts import read_ending
 from .build import BUILD, NUMADRAIN
 from .sandbox import Command, Sandbox
 
@@ -28,7 +29,7 @@ def instances(pattern: str = "numadrain-*") -> list[str]:
 
 def endings(folder: Path) -> dict[int, str]:
     """By CPU: "in_order" or "cut"."""
-    return {int(path.stem.rpartition("_")[2]): json.loads(path.read_text().splitlines()[0])["ended"]
+    return {int(path.stem.rpartition("_")[2]): read_ending(path)[0]["ended"]
             for path in folder.glob(".ftrace_*.ended")}
 
 
