@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A sender, a collector, and a cable between them that can fail."""
 import socket
+import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -87,3 +88,9 @@ class Cable:
         if whole and getattr(self, switch):
             with suppress(OSError):
                 destination.shutdown(socket.SHUT_RDWR)
+
+
+def remove(path):
+    """The collector may write its state into a folder while that is being emptied."""
+    assert path.exists()
+    wait_until(lambda: subprocess.run(["rm", "-rf", path]).returncode == 0, f"{path} to go")

@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What a collector says of its hosts, and senders with several collectors."""
 import re
-import shutil
 import time
 
 import pytest
 
-from collecting import Network
+from collecting import Network, remove
 from scraping import scrape
 from support import LOSSLESS, check_trace
 from test_status import documented
@@ -37,7 +36,7 @@ def test_a_host_that_has_gone_stays_listed_until_its_folder_is_removed(network, 
                                   if host["disk_bytes"]], "the host to be listed")
     assert not host["connected"] and began - 1 <= host["last_seen"] <= time.time()
     assert "  mock (gone since 2" in sandbox.run(status_command(collector, "-n1ms")).stdout
-    shutil.rmtree(network.site.output / "mock")
+    remove(network.site.output / "mock")
     wait_until(lambda: not collector.status()["hosts"], "the host to be forgotten")
 
 

@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Whatever is removed at a collector, later events land in a trace that can be read."""
-import shutil
-
 import pytest
 
+from collecting import remove
 from stalls import channel, settle
 from support import FIRST_CPU, check_trace, files_under
 from tests.harness import read_trace, wait_until
@@ -12,10 +11,6 @@ from tests.harness.mock_sender import (CHUNK_END, FLUSH, METADATA, RESTARTS, STR
                                        record)
 
 pytestmark = pytest.mark.own
-
-
-def remove(path):
-    shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 @pytest.mark.parametrize("victim, routed", [

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from collecting import remove
 from support import LOSSLESS, check_trace, files_under
 from tests.harness import wait_until
 from tests.harness.collector import SENDER, Site
@@ -83,7 +84,7 @@ def test_a_host_that_finishes_no_chunk_cannot_take_the_others_share(network):
 
 def test_a_session_in_a_removed_sessions_folder_does_not_count_as_finished(network):
     collector = network.collector(retention="1d")
-    shutil.rmtree(send_chunk(network, "a", 1, 1, lambda _: ""))
+    remove(send_chunk(network, "a", 1, 1, lambda _: ""))
     with MockSender(network.site.address, name=b"a") as sender:
         sender.send(record(session_id=1)).wait_for(1)
     control = send_chunk(network, "b", 1, 1)
