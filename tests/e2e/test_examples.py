@@ -139,12 +139,15 @@ def test_the_readmes_recording(terminal):
 
 
 @pytest.mark.slow
-def test_record_and_prune(terminal):
+def test_record_and_prune(terminal, mount):
+    """Root records to a small file system, as prune searches all of it."""
+    place = terminal.home / "place"
+    place.symlink_to(mount("tmpfs", 64).path if os.geteuid() == 0 else terminal.home)
     terminal.check(example("README.md", "disks:").without("reserve"))
     printed = terminal.run(example("commands.md", "$ numadrain record").replacing(
-        {"myapp:*": "emit:*"}))
+        {"myapp:*": "emit:*", " run1": " place/run1"}))
     assert printed.count('procname = "emit"') == 1000
-    shutil.rmtree(terminal.home / "run1")
+    shutil.rmtree(place / "run1")
     terminal.run(example("commands.md", "$ numadrain prune").replacing(
         {"prune": "prune" if os.geteuid() == 0 else "prune --force"}))
 
