@@ -56,8 +56,15 @@ def test_streams_that_outlive_a_daemon_are_cut_unless_stopped(start_service, sta
         daemon.expected_status = -signal.SIGKILL
         os.kill(daemon.keeper.pid, signal.SIGKILL)
     expected = all_streams("in_order" if stopped else "cut")
-    wait_until(lambda: read_endings(session.output).keys() == expected.keys()
-               and "unfinished" not in read_endings(session.output).values(), "the streams to end")
+
+    def have_ended():
+        try:
+            endings = read_endings(session.output)
+        except ValueError:  # an ending gets its name first, and its text a moment later
+            return False
+        return endings.keys() == expected.keys() and "unfinished" not in endings.values()
+
+    wait_until(have_ended, "the streams to end")
     assert read_endings(session.output) == expected
 
 

@@ -25,9 +25,7 @@ class Journal:
 def read_journals(folder: Path) -> list[Journal]:
     journals = []
     for path in sorted(folder.rglob(".*.journal")):
-        if not (text := path.read_text()):
-            continue  # only just created
-        header, *entries = map(json.loads, text.splitlines())
+        header, *entries = map(json.loads, path.read_text().splitlines())
         assert header["numadrain_journal"] == 1, f"{path} begins with {header}"
         for entry in entries:
             assert entry["end"] is None or entry["begin"] <= entry["end"], f"{path} has {entry}"
@@ -37,11 +35,8 @@ def read_journals(folder: Path) -> list[Journal]:
 
 
 def read_ending(path: Path) -> list[Entry]:
-    """The lines of an .ended file. It gets that name first, and its text a moment later."""
-    try:
-        heading, *entries = map(json.loads, path.read_text().splitlines())
-    except ValueError:
-        return [{"ended": "unfinished"}]
+    """The lines of an .ended file."""
+    heading, *entries = map(json.loads, path.read_text().splitlines())
     assert heading["numadrain_ended"] == 1, f"{path} begins with {heading}"
     return [heading, *entries]
 
